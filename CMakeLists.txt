@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.18)
+project(rocal LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+
+pybind11_add_module(_native NO_EXTRAS
+  csrc/cpu/dlpack.cpp
+  csrc/cpu/file_reader.cpp
+  csrc/cpu/image_header.cpp
+  csrc/cpu/jpeg_header.cpp
+  csrc/cpu/module.cpp
+  csrc/cpu/stage.cpp
+  csrc/cpu/thread_pool.cpp
+  csrc/cpu/work.cpp)
+target_include_directories(_native PRIVATE csrc)
+# Contraction would make results depend on fusion and on the processor. Nothing reads floating-point
+# exception flags, and saying so lets the compiler vectorise loops that compare floats.
+target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-math -fno-math-errno)
+
+# Plain libjpeg has no partial decoding, so only libjpeg-turbo will do.
+find_package(JPEG)
+if(JPEG_FOUND)
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
+  set(CMAKE_REQUIRED_LIBRARIES ${JPEG_LIBRARIES})
+  check_cxx_symbol_exists(jpeg_crop_scanline "stdio.h;jpeglib.h" JPEG_IS_TURBO)
+endif()
+if(JPEG_FOUND AND JPEG_IS_TURBO)
+  target_sources(_native PRIVATE csrc/cpu/jpeg_decoder.cpp)
+  target_compile_definitions(_native PRIVATE ROCAL_HAS_LIBJPEG)
+  target_link_libraries(_native PRIVATE JPEG::JPEG)
+else()
+  message(WARNING "libjpeg-turbo's headers were not found: JPEG will be decoded by OpenCV, slowly.")
+endif()
+
+install(TARGETS _native DESTINATION rocal)
+# GPU kernels ship as source and are compiled on the machine that runs them.
+install(DIRECTORY csrc/hip csrc/ops DESTINATION rocal/_kernels)

@@ -1,0 +1,48 @@
+// The parts of rocal._native. Addresses cross as integers; Python keeps their buffers alive.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include "cpu/thread_pool.h"
+
+namespace rocal {
+
+namespace py = pybind11;
+
+template <class T>
+using Table = py::array_t<T, py::array::c_style>;
+
+// Python's handle on a job. It owns what the job uses, and outlasts the job's last row.
+class JobHandle {
+ public:
+  JobHandle(int rows, std::function<void(int)> work, py::object owned)
+      : job(std::make_shared<Job>(rows, std::move(work))), owned_(std::move(owned)) {}
+  JobHandle(const JobHandle&) = delete;
+  ~JobHandle() { cancel(); }
+
+  // Returns once no thread is working on the job.
+  void cancel() {
+    if (job->done() || getpid() != process_) return;  // A forked child has no workers to wait for.
+    py::gil_scoped_release unlocked;
+    job->cancel();
+    job->help();
+    job->wait();
+  }
+
+  const std::shared_ptr<Job> job;
+
+ private:
+  py::object owned_;
+  pid_t process_ = getpid();
+};
+
+void bind_threads(py::module_& module);
+void bind_random(py::module_& module);
+void bind_files(py::module_& module);
+void bind_work(py::module_& module);
+void bind_dlpack(py::module_& module);
+
+}  // namespace rocal

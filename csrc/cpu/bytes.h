@@ -1,0 +1,49 @@
+// Bounds-checked reading of file headers.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+
+#include "cpu/thread_pool.h"
+#include "ops/portable.h"
+
+namespace rocal {
+
+class Bytes {
+ public:
+  Bytes(const u8* data, i64 size) : data_(data), size_(size) {}
+
+  const u8* data() const { return data_; }
+  i64 size() const { return size_; }
+
+  // Throws BadSample unless the range lies inside.
+  Bytes slice(i64 offset, i64 count) const {
+    if (offset < 0 || count < 0 || offset + count > size_) {
+      throw BadSample("its header is cut short or malformed");
+    }
+    return {data_ + offset, count};
+  }
+  Bytes from(i64 offset) const { return slice(offset, size_ - offset); }
+
+  int operator[](i64 offset) const { return *slice(offset, 1).data_; }
+
+  i64 big_endian(i64 offset, int count) const { return number(offset, count, true); }
+  i64 little_endian(i64 offset, int count) const { return number(offset, count, false); }
+  i64 number(i64 offset, int count, bool big) const {
+    const u8* digits = slice(offset, count).data_;
+    i64 value = 0;
+    for (int i = 0; i < count; ++i) value = value << 8 | digits[big ? i : count - 1 - i];
+    return value;
+  }
+
+  bool has(i64 offset, std::string_view text) const {
+    return offset >= 0 && offset + i64(text.size()) <= size_ &&
+           std::memcmp(data_ + offset, text.data(), text.size()) == 0;
+  }
+
+ private:
+  const u8* data_;
+  i64 size_;
+};
+
+}  // namespace rocal

@@ -1,0 +1,40 @@
+// Reads a batch's files, from many threads, into one buffer.
+#pragma once
+
+#include <atomic>
+
+#include "cpu/image_header.h"
+
+namespace rocal {
+
+// A larger file is refused before memory is allocated for it.
+constexpr i64 kMaxFileBytes = i64{1} << 30;
+
+// Hands out parts of a buffer whose size was chosen before the files' sizes were known.
+class Arena {
+ public:
+  Arena(u8* data, i64 capacity) : data_(data), capacity_(capacity) {}
+
+  u8* data() const { return data_; }
+  // The offset of `bytes` bytes, or -1 if they do not fit. They are counted either way.
+  i64 reserve(i64 bytes);
+  // More than the capacity if the batch has to be read again into a larger buffer.
+  i64 used() const { return used_; }
+
+ private:
+  u8* data_;
+  i64 capacity_;
+  std::atomic<i64> used_ = 0;
+};
+
+// Where a sample's bytes lie in the arena.
+struct EncodedSample {
+  i64 offset;
+  i64 size;
+  ImageHeader header;
+};
+
+// Throws BadSample if the file cannot be read. Does nothing if the arena has no room for it.
+void read_file(const char* path, Arena& arena, EncodedSample& sample);
+
+}  // namespace rocal

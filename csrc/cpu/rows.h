@@ -1,0 +1,143 @@
+// Loops over one row of pixels, written so that the compiler vectorises them.
+//
+// Between its gather and its store a row is a float32 array per channel, small enough to stay in
+// the first-level cache.
+#pragma once
+
+#include "cpu/stage.h"
+
+namespace rocal {
+
+// Calls `use` with a value of the element's type.
+template <class Use>
+ROCAL_INLINE void with_element(ElementId id, Use use) {
+#define ROCAL_CASE(name) \
+  case ElementId::name:  \
+    return use(name{});
+  switch (id) { ROCAL_FOR_EACH_ELEMENT(ROCAL_CASE) }
+#undef ROCAL_CASE
+}
+
+struct Row {
+  float* values;
+  i64 plane;  // Floats from one channel to the next.
+  int width;
+
+  Row channel(int c) const { return {values + c * plane, plane, width}; }
+};
+
+template <class Element, int kChannels>
+ROCAL_INLINE void load_row(const u8* source, Row row) {
+  const auto* stored = reinterpret_cast<const typename Element::Stored*>(source);
+#pragma GCC ivdep
+  for (i64 x = 0; x < row.width; ++x) {
+    for (int c = 0; c < kChannels; ++c) {
+      row.values[c * row.plane + x] = Element::load(stored[x * kChannels + c]);
+    }
+  }
+}
+
+template <class Element, int kChannels>
+ROCAL_INLINE void store_row(Row row, u8* target) {
+  auto* stored = reinterpret_cast<typename Element::Stored*>(target);
+#pragma GCC ivdep
+  for (i64 x = 0; x < row.width; ++x) {
+    for (int c = 0; c < kChannels; ++c) {
+      stored[x * kChannels + c] = Element::store(row.values[c * row.plane + x]);
+    }
+  }
+}
+
+template <int kChannels, void (*kStep)(Pixel<kChannels>&, const float*)>
+ROCAL_INLINE void map_row(Row row, const float* __restrict args) {
+#pragma GCC ivdep
+  for (i64 x = 0; x < row.width; ++x) {
+    Pixel<kChannels> pixel;
+    for (int c = 0; c < kChannels; ++c) pixel[c] = row.values[c * row.plane + x];
+    kStep(pixel, args);
+    for (int c = 0; c < kChannels; ++c) row.values[c * row.plane + x] = pixel[c];
+  }
+}
+
+template <int kChannels>
+ROCAL_INLINE void apply_step(StepId id, Row row, const float* args) {
+#define ROCAL_CASE(name) \
+  case StepId::name:     \
+    return map_row<kChannels, name<kChannels>>(row, args);
+  switch (id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
+#undef ROCAL_CASE
+}
+
+// Adds kTaps weighted source rows to `sums`, or starts them if kFirst.
+template <class Element, int kTaps, bool kFirst>
+ROCAL_INLINE void add_rows(const u8* source, i64 row_bytes, const float* __restrict weights,
+                           float* __restrict sums, i64 count) {
+  for (i64 i = 0; i < count; ++i) {
+    float sum = kFirst ? 0 : sums[i];
+    for (int k = 0; k < kTaps; ++k) {
+      const auto* row = reinterpret_cast<const typename Element::Stored*>(source + k * row_bytes);
+      sum = multiply_add(weights[k], Element::load(row[i]), sum);
+    }
+    sums[i] = sum;
+  }
+}
+
+// The vertical half of a resample. It needs no shuffles, so it goes first, where rows are longest.
+template <class Element>
+ROCAL_INLINE void blend_rows(const u8* source, i64 row_bytes, const float* weights, int taps,
+                             float* sums, i64 count) {
+  int k = taps == 1 ? 1 : 2 + taps % 2;
+  if (k == 1) add_rows<Element, 1, true>(source, row_bytes, weights, sums, count);
+  if (k == 2) add_rows<Element, 2, true>(source, row_bytes, weights, sums, count);
+  if (k == 3) add_rows<Element, 3, true>(source, row_bytes, weights, sums, count);
+  for (; k < taps; k += 2) {
+    add_rows<Element, 2, false>(source + k * row_bytes, row_bytes, weights + k, sums, count);
+  }
+}
+
+// Columns are blended in groups of this many, so rows and tap tables are padded to a multiple.
+constexpr int kColumnGroup = 4;
+
+using Float4 = float __attribute__((vector_size(16), aligned(4), may_alias));
+
+// The horizontal half, for interleaved RGB. A pixel and one ignored neighbour fill a vector.
+ROCAL_INLINE void blend_rgb_columns(const float* sums, const int* firsts, const float* weights,
+                                    int taps, Row row) {
+  for (i64 x = 0; x < row.width; x += kColumnGroup) {
+    Float4 pixels[kColumnGroup] = {};
+    for (i64 k = 0; k < taps; ++k) {
+      for (int i = 0; i < kColumnGroup; ++i) {
+        const Float4 tap = *reinterpret_cast<const Float4*>(sums + 3 * (firsts[x + i] + k));
+        const float weight = weights[x * taps + k * kColumnGroup + i];
+        pixels[i] = Float4{
+            multiply_add(weight, tap[0], pixels[i][0]), multiply_add(weight, tap[1], pixels[i][1]),
+            multiply_add(weight, tap[2], pixels[i][2]), multiply_add(weight, tap[3], pixels[i][3])};
+      }
+    }
+    const Float4 rg01 = __builtin_shufflevector(pixels[0], pixels[1], 0, 4, 1, 5);
+    const Float4 rg23 = __builtin_shufflevector(pixels[2], pixels[3], 0, 4, 1, 5);
+    const Float4 b01 = __builtin_shufflevector(pixels[0], pixels[1], 2, 6, 3, 7);
+    const Float4 b23 = __builtin_shufflevector(pixels[2], pixels[3], 2, 6, 3, 7);
+    const auto at = [&](int c) { return reinterpret_cast<Float4*>(row.channel(c).values + x); };
+    *at(0) = __builtin_shufflevector(rg01, rg23, 0, 1, 4, 5);
+    *at(1) = __builtin_shufflevector(rg01, rg23, 2, 3, 6, 7);
+    *at(2) = __builtin_shufflevector(b01, b23, 0, 1, 4, 5);
+  }
+}
+
+// The horizontal half, for one plane.
+ROCAL_INLINE void blend_columns(const float* sums, const int* firsts, const float* weights,
+                                int taps, Row row) {
+  for (i64 x = 0; x < row.width; x += kColumnGroup) {
+    float values[kColumnGroup] = {};
+    for (i64 k = 0; k < taps; ++k) {
+      for (int i = 0; i < kColumnGroup; ++i) {
+        const float weight = weights[x * taps + k * kColumnGroup + i];
+        values[i] = multiply_add(weight, sums[firsts[x + i] + k], values[i]);
+      }
+    }
+    for (int i = 0; i < kColumnGroup; ++i) row.values[x + i] = values[i];
+  }
+}
+
+}  // namespace rocal

@@ -1,0 +1,167 @@
+// A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
+#include "cpu/bindings.h"
+#include "cpu/file_reader.h"
+#include "cpu/jpeg_decoder.h"
+#include "cpu/stage.h"
+
+namespace rocal {
+namespace {
+
+// An address and false, or an offset into the running thread's scratch memory and true.
+using Place = std::pair<u64, bool>;
+
+u8* resolve(Place place, u8* scratch) {
+  return place.second ? scratch + place.first : reinterpret_cast<u8*>(place.first);
+}
+
+// Holds what passes from task to task. Each sample reuses it, so it stays in cache.
+u8* thread_scratch(i64 bytes) {
+  constexpr i64 kKeptBytes = 64 << 20;  // One huge image must not pin its memory for good.
+  thread_local std::unique_ptr<u8[]> memory;
+  thread_local i64 capacity = 0;
+  if (bytes > capacity || (capacity > kKeptBytes && bytes < capacity / 4)) {
+    memory.reset();
+    capacity = 0;
+    memory.reset(new u8[bytes]);
+    capacity = bytes;
+  }
+  return memory.get();
+}
+
+void decode_in_python(py::handle decode, int row, const u8* target) {
+  py::gil_scoped_acquire locked;
+  try {
+    const py::object problem = decode(row, reinterpret_cast<u64>(target));
+    if (!problem.is_none()) throw BadSample(problem.cast<std::string>());
+  } catch (const py::error_already_set& error) {
+    throw std::runtime_error(error.what());  // It must hold nothing that needs the GIL.
+  }
+}
+
+class Work {
+ public:
+  explicit Work(int rows) : rows_(rows) {}
+
+  Place reserve_scratch(i64 bytes) {
+    const Place place = {scratch_bytes_, true};
+    scratch_bytes_ += divide_up<i64>(bytes, 64) * 64;
+    return place;
+  }
+
+  // JPEG files are decoded here if `jpeg_color` is given. `fallback(row, address)` does the rest.
+  void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
+                  std::optional<Color> jpeg_color, py::function fallback, Place target) {
+    owned_.append(py::make_tuple(encoded, samples, fallback));
+    tasks_.push_back([files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
+                      fallback = py::handle(fallback)](int row, u8* scratch) {
+      u8* const pixels = resolve(target, scratch);
+#ifdef ROCAL_HAS_LIBJPEG
+      const EncodedSample& file = encoded[row];
+      if (jpeg_color && file.header.format == kJpeg) {
+        const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
+        return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
+      }
+#endif
+      decode_in_python(fallback, row, pixels + samples[row].target_offset);
+    });
+  }
+
+  void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args, Place source,
+                 Place target) {
+    owned_.append(py::make_tuple(samples, args));
+    tasks_.push_back([stage, source, target, samples = samples.data(), args = args.data(),
+                      arg_count = args.shape(1)](int row, u8* scratch) {
+      run_stage(stage, samples[row], args + row * arg_count, resolve(source, scratch),
+                resolve(target, scratch));
+    });
+  }
+
+  std::unique_ptr<JobHandle> job(py::object owned) {
+    auto work = [tasks = tasks_, scratch_bytes = scratch_bytes_](int row) {
+      u8* const scratch = thread_scratch(scratch_bytes);
+      for (size_t task = 0; task < tasks.size(); ++task) {
+        try {
+          tasks[task](row, scratch);
+        } catch (BadSample& bad) {
+          bad.task = task;
+          throw;
+        }
+      }
+    };
+    return std::make_unique<JobHandle>(rows_, work, py::make_tuple(owned_, owned));
+  }
+
+ private:
+  int rows_;
+  i64 scratch_bytes_ = 0;
+  std::vector<std::function<void(int, u8*)>> tasks_;
+  py::list owned_;
+};
+
+// Sets each sample's tap counts and the place of its tap tables. Returns the tables' total words.
+i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
+  StageSample* const samples = table.mutable_data();
+  i64 words = 0;
+  for (i64 row = 0, rows = table.size(); row < rows; ++row) {
+    StageSample& sample = samples[row];
+    sample.taps_offset = words;
+    for (const int axis : {kY, kX}) {
+      sample.taps[axis] = AxisFilter(filter, antialias, sample, axis).taps();
+      words += i64{sample.count[axis]} * (sample.taps[axis] + 1);
+    }
+  }
+  return words;
+}
+
+void bind_enums(py::module_& module) {
+  py::enum_<Color>(module, "Color")
+      .value("rgb", Color::rgb)
+      .value("bgr", Color::bgr)
+      .value("gray", Color::gray);
+  py::enum_<Filter>(module, "Filter")
+      .value("nearest", Filter::nearest)
+      .value("triangle", Filter::triangle)
+      .value("cubic", Filter::cubic)
+      .value("lanczos", Filter::lanczos)
+      .value("gaussian", Filter::gaussian);
+#define ROCAL_ELEMENT(name) .value(#name, ElementId::name)
+  py::enum_<ElementId>(module, "Element") ROCAL_FOR_EACH_ELEMENT(ROCAL_ELEMENT);
+#define ROCAL_STEP(name) .value(#name, StepId::name)
+  py::enum_<StepId>(module, "Step") ROCAL_FOR_EACH_STEP(ROCAL_STEP);
+}
+
+}  // namespace
+
+void bind_work(py::module_& module) {
+  bind_enums(module);
+  PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
+                       orientation);
+  PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,
+                       target_offset, target_row_bytes, target_plane_bytes, taps_offset,
+                       source_size, scaled_size, taps, first, direction, count, margin,
+                       target_size);
+  module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
+  module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
+#ifdef ROCAL_HAS_LIBJPEG
+  module.attr("HAS_LIBJPEG") = true;
+#else
+  module.attr("HAS_LIBJPEG") = false;
+#endif
+
+  py::class_<Stage::Step>(module, "StageStep").def(py::init<StepId, int>());
+  py::class_<Stage>(module, "Stage")
+      .def(py::init<int, ElementId, bool, ElementId, bool, std::optional<Filter>, bool,
+                    std::vector<Stage::Step>>());
+  py::class_<Work>(module, "Work")
+      .def(py::init<int>())
+      .def("reserve_scratch", &Work::reserve_scratch)
+      .def("add_decode", &Work::add_decode)
+      .def("add_stage", &Work::add_stage)
+      .def("job", &Work::job);
+  module.def("plan_taps", plan_taps);
+  module.def("simd_levels", simd_levels);
+  module.def("simd_level", simd_level);
+  module.def("set_simd_level", set_simd_level);
+}
+
+}  // namespace rocal

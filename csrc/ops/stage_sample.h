@@ -1,0 +1,31 @@
+// What a stage does to one sample. Python fills a table of these for each batch.
+#pragma once
+
+#include "ops/portable.h"
+
+namespace rocal {
+
+enum Axis { kY, kX };
+
+// Along each axis, the source is resampled to `scaled_size` (or taken as it is). Target position
+// `margin + i`, for i below `count`, gets position `first + i * direction` of the result. The rest
+// of the target is padding.
+struct StageSample {
+  i64 source_offset;  // Bytes from the start of the buffer to the first pixel.
+  i64 source_row_bytes;
+  i64 source_plane_bytes;  // Between channels, in a planar layout.
+  i64 target_offset;
+  i64 target_row_bytes;
+  i64 target_plane_bytes;
+  i64 taps_offset;  // Words from the start of the GPU's tap tables to this sample's.
+  int source_size[2];
+  int scaled_size[2];
+  int taps[2];  // Source pixels under each resampled pixel.
+  int first[2];
+  int direction[2];  // 1, or -1 when flipped.
+  int count[2];
+  int margin[2];
+  int target_size[2];
+};
+
+}  // namespace rocal

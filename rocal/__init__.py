@@ -1,0 +1,33 @@
+"""Fast, reproducible data loading for vision models."""
+
+try:
+    from rocal import _native  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        f"cannot load rocal's compiled part. If {__path__[0]} is a source checkout, it hides "
+        "any installed rocal: run Python from another folder, or `pip install -e .` there"
+    ) from error
+
+from rocal import fn, types
+from rocal.errors import ArgumentError, DataError, DeviceError, GraphError, RocalError
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.pipeline import Pipeline, pipeline_def
+from rocal.tensor import Batch, Tensor
+
+__version__ = "0.1.0"
+__all__ = [
+    "ArgumentError",
+    "Batch",
+    "DataError",
+    "DeviceError",
+    "Edge",
+    "GraphError",
+    "Pipeline",
+    "RocalError",
+    "Tensor",
+    "TensorInfo",
+    "fn",
+    "pipeline_def",
+    "types",
+]

@@ -1,0 +1,221 @@
+"""A pipeline without rocAL's older calls: its graph, its position, and iteration."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from rocal import _state
+from rocal.backends import open_backend
+from rocal.errors import DataError, RocalError
+from rocal.graph.arguments import integer
+from rocal.graph.executor import Executor, Position, Result, Skipped
+from rocal.graph.graph import Graph
+from rocal.graph.node import Edge
+from rocal.graph.program import Program
+from rocal.loaders.sampler import ShardSampler, merge_sampling
+from rocal.tensor import Batch, Tensor
+from rocal.types import Device, LastBatch
+
+
+@dataclass(frozen=True)
+class Settings:
+    batch_size: int
+    num_threads: int
+    device: Device
+    device_id: int
+    seed: int
+    prefetch_queue_depth: int
+    skip: bool
+    max_skipped: int | None
+    optimize: bool
+
+
+@dataclass(frozen=True)
+class Built:
+    program: Program
+    sampler: ShardSampler
+
+
+class CorePipeline:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._graph = Graph()
+        self._built: Built | None = None
+        self._executor: Executor | None = None
+        self._closed = False
+        self._skipped: dict[int, Skipped] = {}
+        self._epoch = 0
+        self._step = 0  # Of the next batch.
+        self._resume_step = 0  # Stays at a batch that raised, so that a checkpoint loses nothing.
+        self._taken = False  # Whether a batch was taken since the position was last set.
+        self._loop = 0  # Counts the times that it was set, which ends any loop in progress.
+
+    def __enter__(self) -> Self:
+        self._graph.enter()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._graph.leave()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has the same graph and position, and is built again where it is used."""
+        return vars(self) | {"_built": None, "_executor": None}
+
+    def set_outputs(self, *outputs: Edge) -> None:
+        self._graph.set_outputs(outputs)
+
+    def build(self) -> Self:
+        """Verifies the graph, opens the device and starts prefetching. First use does this too."""
+        executor = self._open()
+        if self._step < len(self):
+            executor.start(self._position(self._fills()))
+        return self
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        return self._verified().sampler.steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Batch]:
+        """One epoch: the next one, if a batch was taken since the position was last set."""
+        self._open()
+        self._seek(*((self._epoch + 1, 0) if self._taken else (self._epoch, self._step)))
+        return _Epoch(self)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop this epoch. A position just loaded within it is kept."""
+        epoch = integer("epoch", epoch, 0, 2**32 - 1)
+        self._seek(epoch, self._step if epoch == self._epoch and not self._taken else 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A small, JSON-able record of the position. Prefetched batches do not count as taken."""
+        built = self._verified()
+        sampling = asdict(built.sampler.sampling)
+        policy = sampling.pop("last_batch_policy")
+        return {
+            "version": _state.VERSION,
+            "epoch": self._epoch,
+            "step": self._resume_step,
+            "data": "-".join(source.fingerprint() for source in built.program.sources.values()),
+            "graph": built.program.fingerprint(),
+            "seed": self._settings.seed,
+            "batch_size": self._settings.batch_size,
+            "last_batch_policy": policy and str(policy),
+            **sampling,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Makes the next loop yield what was left of the saved epoch. A mismatch raises."""
+        self._seek(*_state.check_state(state, self.state_dict(), len(self)))
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The samples that on_error="skip" has replaced, once each: `path`, `reason`, `index`."""
+        return list(self._skipped.values())
+
+    def explain(self) -> str:
+        """The plan after fusion, for people to read. Its wording may change in any release."""
+        head = (
+            f"{self._open().backend.describe()}; {len(self)} batches of {self._settings.batch_size}"
+        )
+        return "\n".join([head, *self._verified().program.explain()])
+
+    def stats(self) -> dict[str, float]:
+        """Counts, seconds and bytes so far. The keys may change in any release."""
+        backend = self._executor.backend if self._executor else None
+        measured = {**backend.counters, **backend.memory()} if backend else {}
+        return {"batches": 0, "samples": 0, **measured, "skipped": len(self._skipped)}
+
+    def close(self) -> None:
+        """Stops the threads and frees the memory. Batches that were handed out stay valid."""
+        self._closed = True
+        if self._executor:
+            self._executor.close()
+
+    def _verified(self) -> Built:
+        if self._built is None:
+            settings = self._settings
+            program = Program(self._graph, optimize=settings.optimize)
+            sampling = merge_sampling([*program.sources, *program.nodes])
+            sampler = ShardSampler(
+                len(program.source), settings.batch_size, settings.seed, sampling
+            )
+            self._built, self._graph.sealed = Built(program, sampler), True
+        return self._built
+
+    def _open(self) -> Executor:
+        if self._closed:
+            raise RocalError("the pipeline is closed")
+        # A forked child has none of its parent's threads, so it starts its own.
+        if self._executor is None or self._executor.process != os.getpid():
+            built, settings = self._verified(), self._settings
+            self._executor = Executor(
+                built.program,
+                open_backend(settings.device, settings.device_id, settings.num_threads),
+                built.sampler,
+                settings.seed,
+                settings.prefetch_queue_depth,
+                settings.skip,
+            )
+            weakref.finalize(self, self._executor.close)
+        return self._executor
+
+    def _seek(self, epoch: int, step: int) -> None:
+        self._epoch, self._step, self._resume_step = epoch, step, step
+        self._taken = False
+        self._loop += 1
+
+    def _fills(self) -> bool:
+        return self._verified().sampler.sampling.last_batch_policy == LastBatch.FILL
+
+    def _position(self, filled: bool) -> Position:
+        """Only a last batch can be short, but the whole queue is planned one way or the other."""
+        short = self._verified().sampler.length % self._settings.batch_size
+        return Position(self._epoch, self._step, filled and short > 0)
+
+    def _take(self, filled: bool) -> Result:
+        executor = self._open()
+        try:
+            result = executor.take(self._position(filled))
+            self._note_skipped(result.skipped)
+        except DataError:  # A caller who catches this moves on to the next batch.
+            self._step, self._taken = self._step + 1, True
+            raise
+        self._step, self._taken = self._step + 1, True
+        self._resume_step = self._step
+        executor.backend.counters["batches"] += 1
+        executor.backend.counters["samples"] += len(result.indices)
+        return result
+
+    def _note_skipped(self, records: list[Skipped]) -> None:
+        limit = self._settings.max_skipped
+        for record in records:
+            self._skipped.setdefault(record.index, record)
+        if records and limit is not None and len(self._skipped) > limit:
+            raise DataError(
+                f"{len(self._skipped)} samples are bad, and max_skipped is {limit}. "
+                f"The latest is {records[-1].path}: {records[-1].reason}"
+            )
+
+
+class _Epoch(Iterator[Batch]):
+    def __init__(self, pipeline: CorePipeline) -> None:
+        self._pipeline: CorePipeline | None = pipeline
+        self._loop = pipeline._loop
+
+    def __next__(self) -> Batch:
+        if (pipeline := self._pipeline) is None:
+            raise StopIteration
+        if self._loop != pipeline._loop:
+            raise RocalError("this loop is over: the pipeline has since been moved to another")
+        if pipeline._step == len(pipeline):
+            pipeline._seek(pipeline._epoch + 1, 0)
+            self._pipeline = None
+            raise StopIteration
+        result, backend = pipeline._take(pipeline._fills()), pipeline._open().backend
+        tensors = [Tensor(output, backend) for output in result.outputs]
+        return Batch(tensors, result.valid, result.indices, pipeline._epoch)

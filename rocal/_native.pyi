@@ -1,0 +1,114 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+
+HAS_LIBJPEG: bool
+IMAGE_FORMATS: tuple[str, ...]
+MAX_PIXELS: int
+MAX_SIDE: int
+ENCODED_SAMPLE: np.dtype[np.void]
+DECODE_SAMPLE: np.dtype[np.void]
+STAGE_SAMPLE: np.dtype[np.void]
+
+_Place = tuple[int, bool]
+
+class Color: ...
+class Element: ...
+class Filter: ...
+class Step: ...
+
+class Job:
+    def done(self) -> bool: ...
+    def cancel(self) -> None: ...
+    def failures(self) -> dict[int, tuple[int, str]]: ...
+    def thread_seconds(self) -> float: ...
+
+class ThreadPool:
+    def __init__(self, threads: int, /) -> None: ...
+    def submit(self, job: Job, urgent: bool, /) -> None: ...
+    def run(self, job: Job, /) -> None: ...
+    def jobs_finished(self) -> int: ...
+    def wait_for_progress(self, seen: int, seconds: float, /) -> None: ...
+    def close(self) -> None: ...
+
+class Arena:
+    def __init__(self, address: int, capacity: int, /) -> None: ...
+    def used(self) -> int: ...
+
+class StageStep:
+    def __init__(self, step: Step, first_arg: int, /) -> None: ...
+
+class Stage:
+    def __init__(
+        self,
+        channels: int,
+        source: Element,
+        source_planar: bool,
+        target: Element,
+        target_planar: bool,
+        filter: Filter | None,
+        antialias: bool,
+        steps: Sequence[StageStep],
+        /,
+    ) -> None: ...
+
+class Work:
+    def __init__(self, rows: int, /) -> None: ...
+    def reserve_scratch(self, nbytes: int, /) -> _Place: ...
+    def add_decode(
+        self,
+        files: int,
+        encoded: Array,
+        samples: Array,
+        jpeg_color: Color | None,
+        fallback: Callable[[int, int], str | None],
+        target: _Place,
+        /,
+    ) -> None: ...
+    def add_stage(
+        self, stage: Stage, samples: Array, args: Array, source: _Place, target: _Place, /
+    ) -> None: ...
+    def job(self, owned: object, /) -> Job: ...
+
+def on_worker_thread() -> bool: ...
+def uniform(key: int, epoch: int, indices: Array, count: int, /) -> Array: ...
+def random_windows(
+    key: int,
+    epoch: int,
+    indices: Array,
+    sizes: Array,
+    area: tuple[float, float],
+    ratio: tuple[float, float],
+    attempts: int,
+    /,
+) -> Array: ...
+def permute(key: int, size: int, positions: Array, /) -> Array: ...
+def read_files(
+    root: bytes,
+    names: Array,
+    name_starts: Array,
+    rows: Array,
+    arena: Arena,
+    samples: Array,
+    owned: object,
+    /,
+) -> Job: ...
+def plan_taps(samples: Array, filter: Filter, antialias: bool, /) -> int: ...
+def simd_levels() -> list[str]: ...
+def simd_level() -> str: ...
+def set_simd_level(name: str, /) -> None: ...
+def export_dlpack(
+    owner: object,
+    address: int,
+    device: tuple[int, int],
+    dtype: tuple[int, int],
+    shape: Sequence[int],
+    versioned: bool,
+    /,
+) -> object: ...
+def inspect_dlpack(
+    capsule: Any, /
+) -> tuple[int, tuple[int, int], list[int], list[int] | None, bool]: ...

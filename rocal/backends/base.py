@@ -1,0 +1,116 @@
+"""What the two back ends share: the thread pool, host memory, and decoding on the host."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+
+from rocal import _native
+from rocal._dlpack import HOST
+from rocal._dtypes import Array
+from rocal.backends.memory import Buffer, Pool, Waitable, bytes_at
+from rocal.backends.tasks import (
+    BadSamples,
+    DecodeTask,
+    Images,
+    PixelFormat,
+    StageTask,
+    Task,
+)
+from rocal.backends.threads import usable_cores
+from rocal.errors import RocalError
+
+# Work that yields whatever it has to wait for, so that one thread can drive many batches.
+Steps = Generator[Waitable, None, None]
+
+
+class Backend(ABC):
+    device: tuple[int, int] = HOST  # As DLPack names it.
+
+    def __init__(self, threads: int, host_memory: Pool) -> None:
+        self.thread_count = threads or usable_cores()
+        self.threads = _native.ThreadPool(self.thread_count)
+        self.host_memory = host_memory
+        self.counters: defaultdict[str, float] = defaultdict(int)
+        self.lock = threading.RLock()  # Held while memory is taken from the pools.
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != HOST
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+        """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made."""
+
+    @abstractmethod
+    def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
+        """Runs a stage ahead of any batch, into the user's memory on `device`, and waits."""
+
+    def lay_out(self, format: PixelFormat, sizes: Array, *, is_output: bool) -> Images:
+        return Images.lay_out(format, sizes, is_output=is_output)
+
+    def new_output(self, format: PixelFormat, sizes: Array) -> Images:
+        images = self.lay_out(format, sizes, is_output=True)
+        images.store_in(self.allocate(images.nbytes))
+        return images
+
+    def allocate(self, nbytes: int) -> Buffer:
+        """Memory on the back end's device, for use outside a batch."""
+        with self.lock:
+            return self.host_memory.take(nbytes)
+
+    def duplicate(self, data: Array | Buffer) -> Array | Buffer:
+        """A copy on the same device."""
+        return np.array(data)
+
+    def active(self) -> AbstractContextManager[object]:
+        """Wraps every use of the device."""
+        return nullcontext()
+
+    def memory(self) -> dict[str, int]:
+        return {"host_bytes": self.host_memory.nbytes}
+
+    def close(self) -> None:
+        self.threads.close()
+        self.host_memory.close()
+
+    def run_job(
+        self, job: _native.Job, nodes: Sequence[str], counter: str, *, urgent: bool = False
+    ) -> Steps:
+        """Waits for a native job. `nodes` names its tasks in errors."""
+        try:
+            self.threads.submit(job, urgent)
+            yield job
+        finally:
+            job.cancel()
+        self.counters[counter] += job.thread_seconds()
+        try:
+            failures = job.failures()
+        except RuntimeError as error:
+            raise RocalError(f"a worker thread failed: {error}") from None
+        if failures:
+            raise BadSamples({row: (nodes[task], why) for row, (task, why) in failures.items()})
+
+
+def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) -> None:
+    """Has worker threads decode a task's files into `place`."""
+    files, samples, spec = task.files, task.samples, task.spec
+
+    def fallback(row: int, address: int) -> str | None:
+        pixels = spec.fallback(files[row], files.samples["header"][row], samples[row])
+        if isinstance(pixels, str):
+            return pixels
+        rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1).view(np.uint8)
+        row_bytes = int(samples["target_row_bytes"][row])
+        target = bytes_at(address, len(rows) * row_bytes).reshape(len(rows), row_bytes)
+        target[:, : rows.shape[1]] = rows
+        return None
+
+    color = getattr(_native.Color, spec.jpeg_color) if spec.jpeg_color else None
+    work.add_decode(files.buffer.address, files.samples, samples, color, fallback, place)

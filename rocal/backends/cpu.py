@@ -1,0 +1,84 @@
+"""The CPU back end: one thread takes a sample through every task."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from rocal import _native
+from rocal._dlpack import HOST
+from rocal._dtypes import Array
+from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.gpu.device import gpu_of
+from rocal.backends.memory import Pool
+from rocal.backends.tasks import (
+    DecodeTask,
+    Images,
+    PixelFormat,
+    PlaceTask,
+    StageSpec,
+    StageTask,
+    Task,
+)
+
+
+class CpuBackend(Backend):
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads, Pool())
+
+    def describe(self) -> str:
+        return f"CPU ({_native.simd_level()}), {self.thread_count} threads"
+
+    def lay_out(self, format: PixelFormat, sizes: Array, *, is_output: bool) -> Images:
+        images = super().lay_out(format, sizes, is_output=is_output)
+        if not is_output:  # Each sample in turn has its thread's scratch memory to itself.
+            images.offsets = np.zeros_like(images.offsets)
+        return images
+
+    def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+        work = _native.Work(rows)
+        places: dict[Images, tuple[int, bool]] = {}
+        nodes = []
+        for task in tasks:
+            if isinstance(task, PlaceTask):
+                continue
+            target = task.target
+            if target.is_output:
+                target.store_in(self.host_memory.take(target.nbytes))
+                places[target] = (target.address, False)
+            else:
+                places[target] = work.reserve_scratch(int(target.sample_bytes.max()))
+            if isinstance(task, DecodeTask):
+                add_decode(work, task, places[target])
+            else:
+                stage = _native_stage(task.spec)
+                work.add_stage(stage, task.samples, task.args, places[task.source], places[target])
+            nodes.append(task.node if isinstance(task, DecodeTask) else "")
+        if nodes:
+            yield from self.run_job(work.job(tasks), nodes, "work_thread_seconds")
+
+    def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
+        target = task.target
+        staging = None if device == HOST else self.host_memory.take(target.nbytes)
+        work = _native.Work(len(task.samples))
+        source, result = (task.source.address, False), ((staging or target).address, False)
+        work.add_stage(_native_stage(task.spec), task.samples, task.args, source, result)
+        job = work.job(task)
+        self.threads.run(job)
+        job.failures()
+        if staging:
+            gpu_of(device).copy_now(target.address, staging.address, target.nbytes)
+
+
+@cache
+def _native_stage(spec: StageSpec) -> _native.Stage:
+    return _native.Stage(
+        spec.source.channels,
+        getattr(_native.Element, spec.source.dtype),
+        spec.source.planar,
+        getattr(_native.Element, spec.target.dtype),
+        spec.target.planar,
+        getattr(_native.Filter, spec.filter) if spec.filter else None,
+        spec.antialias,
+        [_native.StageStep(getattr(_native.Step, name), first) for name, first in spec.steps],
+    )

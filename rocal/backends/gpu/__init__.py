@@ -1,0 +1,1 @@
+"""The GPU back end, over a HIP or a CUDA driver."""

@@ -1,0 +1,125 @@
+"""NVIDIA GPUs, through cuda-bindings and NVRTC."""
+
+from typing import Any
+
+from cuda.bindings import driver as cuda
+from cuda.bindings import nvrtc
+
+from rocal._dlpack import CUDA
+from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
+from rocal.errors import DeviceError
+
+_NOT_READY = cuda.CUresult.CUDA_ERROR_NOT_READY
+
+
+def _check(result: tuple[Any, ...]) -> Any:
+    """Each call returns its status, then its results."""
+    if result[0]:
+        out_of_memory = result[0] is cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        raise (OutOfMemoryError if out_of_memory else DeviceError)(f"CUDA: {result[0].name}")
+    return result[-1]
+
+
+def compile_for(architecture: str, source: str) -> bytes:
+    program = _check(nvrtc.nvrtcCreateProgram(source.encode(), b"rocal.cu", 0, [], []))
+    try:
+        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"--fmad=false"]
+        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
+            log = bytearray(_check(nvrtc.nvrtcGetProgramLogSize(program)))
+            _check(nvrtc.nvrtcGetProgramLog(program, log))
+            raise DeviceError(f"NVRTC cannot compile a kernel:\n{log[:-1].decode()}")
+        code = bytearray(_check(nvrtc.nvrtcGetCUBINSize(program)))
+        _check(nvrtc.nvrtcGetCUBIN(program, code))
+        return bytes(code)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+class CudaDriver(Driver):
+    dlpack_type = CUDA
+
+    def __init__(self, device_id: int) -> None:
+        try:
+            _check(cuda.cuInit(0))
+        except (RuntimeError, OSError, DeviceError) as error:
+            raise NoGpuError(f"the driver is missing or finds no GPU ({_brief(error)})") from None
+        try:
+            self.compiler = "nvrtc {1}.{2}".format(*nvrtc.nvrtcVersion())
+        except (RuntimeError, OSError) as error:
+            raise NoGpuError(f"NVRTC is missing: install rocal[cuda] ({_brief(error)})") from None
+        count = _check(cuda.cuDeviceGetCount())
+        if device_id >= count:
+            raise DeviceError(f"device_id is {device_id}, but there are {count} NVIDIA GPUs")
+        device = _check(cuda.cuDeviceGet(device_id))
+        self.name = _check(cuda.cuDeviceGetName(256, device)).split(b"\0")[0].decode()
+        attributes = cuda.CUdevice_attribute
+        major, minor = (
+            _check(cuda.cuDeviceGetAttribute(attribute, device))
+            for attribute in (
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self.architecture = f"sm_{major}{minor}"
+        # The primary context is the one that torch, JAX and TensorFlow use, whoever comes first.
+        self._context = _check(cuda.cuDevicePrimaryCtxRetain(device))
+
+    def __enter__(self) -> None:
+        _check(cuda.cuCtxPushCurrent(self._context))
+
+    def __exit__(self, *error: object) -> None:
+        cuda.cuCtxPopCurrent()
+
+    def allocate(self, nbytes: int, *, pinned: bool) -> int:
+        return int(_check(cuda.cuMemHostAlloc(nbytes, 0) if pinned else cuda.cuMemAlloc(nbytes)))
+
+    def free(self, address: int, *, pinned: bool) -> None:
+        _check(cuda.cuMemFreeHost(address) if pinned else cuda.cuMemFree(address))
+
+    def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        _check(cuda.cuMemcpyAsync(target, source, nbytes, stream))
+
+    def create_stream(self) -> int:
+        highest = _check(cuda.cuCtxGetStreamPriorityRange())
+        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING
+        return int(_check(cuda.cuStreamCreateWithPriority(flags, highest)))
+
+    def destroy_stream(self, stream: int) -> None:
+        _check(cuda.cuStreamDestroy(stream))
+
+    def synchronize(self, stream: int) -> None:
+        _check(cuda.cuStreamSynchronize(stream))
+
+    def record_event(self, stream: int) -> int:
+        event = _check(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        _check(cuda.cuEventRecord(event, stream))
+        return int(event)
+
+    def event_passed(self, event: int) -> bool:
+        result = cuda.cuEventQuery(event)
+        if result[0] is _NOT_READY:
+            return False
+        _check(result)
+        return True
+
+    def wait_for_event(self, stream: int, event: int) -> None:
+        _check(cuda.cuStreamWaitEvent(stream, event, 0))
+
+    def destroy_event(self, event: int) -> None:
+        cuda.cuEventDestroy(event)
+
+    def compile(self, source: str) -> bytes:
+        return compile_for(self.architecture, source)
+
+    def load(self, code: bytes) -> int:
+        return int(_check(cuda.cuModuleLoadData(code)))
+
+    def function(self, module: int, name: str) -> int:
+        return int(_check(cuda.cuModuleGetFunction(module, name.encode())))
+
+    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
+        _check(cuda.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, args, 0))
+
+
+def _brief(error: Exception) -> str:
+    return str(error).partition("\n")[0][:120]

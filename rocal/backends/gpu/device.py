@@ -1,0 +1,94 @@
+"""A GPU as the whole process shares it: its driver and its loaded kernels."""
+
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+
+from rocal._dlpack import CUDA, ROCM
+from rocal.backends.gpu.driver import Driver, NoGpuError
+from rocal.backends.gpu.kernels import Module
+from rocal.errors import DeviceError
+
+_VENDORS = (
+    ("AMD", "hip", "HipDriver", "hip-python"),
+    ("NVIDIA", "cuda", "CudaDriver", "cuda-bindings"),
+)
+
+
+class Gpu:
+    def __init__(self, driver: Driver, device_id: int) -> None:
+        self.driver = driver
+        self.device = (driver.dlpack_type, device_id)
+        self._process = os.getpid()
+        self._modules: dict[object, Module] = {}
+        with driver:
+            self.copy_stream = driver.create_stream()  # For work that the user waits for.
+
+    def usable(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
+        """False in a forked child and at exit, where destructors must leave the driver alone."""
+        return not _is_finalizing() and os.getpid() == self._process
+
+    def active(self) -> Driver:
+        if os.getpid() != self._process:
+            raise DeviceError(
+                "a GPU cannot be used in a process that was forked after it was opened. Start "
+                'the process with "spawn", or fork before any GPU pipeline is built'
+            )
+        return self.driver
+
+    def module(self, key: object, source: Callable[[], str]) -> Module:
+        if (module := self._modules.get(key)) is None:
+            module = self._modules[key] = Module(self.driver, source())
+        return module
+
+    def copy_now(self, target: int, source: int, nbytes: int) -> None:
+        with self.active():
+            self.driver.copy(target, source, nbytes, self.copy_stream)
+            self.driver.synchronize(self.copy_stream)
+
+
+class Fence:
+    """Passes when everything that is now queued on a stream is done."""
+
+    __slots__ = ("_gpu", "event")
+
+    def __init__(self, gpu: Gpu, stream: int) -> None:
+        self._gpu, self.event = gpu, 0
+        self.event = gpu.driver.record_event(stream)
+
+    def done(self) -> bool:
+        return self._gpu.driver.event_passed(self.event)
+
+    def __del__(self) -> None:
+        if self.event and self._gpu.usable():
+            self._gpu.driver.destroy_event(self.event)
+
+
+_opened: dict[int, Gpu] = {}
+
+
+def open_gpu(device_id: int) -> Gpu:
+    if device_id not in _opened:
+        _opened[device_id] = Gpu(_find_driver(device_id), device_id)
+    _opened[device_id].active()
+    return _opened[device_id]
+
+
+def gpu_of(device: tuple[int, int]) -> Gpu:
+    """The GPU that DLPack calls `device`."""
+    if device[0] not in (CUDA, ROCM) or (gpu := open_gpu(device[1])).device != device:
+        raise DeviceError(f"rocal cannot write to memory of DLPack device type {device[0]}")
+    return gpu
+
+
+def _find_driver(device_id: int) -> Driver:
+    missing = []
+    for vendor, name, driver_class, package in _VENDORS:
+        try:
+            return getattr(import_module(f"{__package__}.{name}"), driver_class)(device_id)
+        except ImportError:
+            missing.append(f"{vendor}: {package} is not installed; install rocal[{name}]")
+        except NoGpuError as error:
+            missing.append(f"{vendor}: {error}")
+    raise NoGpuError("no GPU can be used.\n  " + "\n  ".join(missing))

@@ -1,0 +1,74 @@
+"""The little that rocal needs of a GPU vendor. Addresses and handles are plain integers."""
+
+from abc import ABC, abstractmethod
+
+from rocal.errors import DeviceError
+
+
+class NoGpuError(DeviceError):
+    """There is no GPU that this vendor's software can use."""
+
+
+class OutOfMemoryError(DeviceError):
+    pass
+
+
+class Driver(ABC):
+    """One GPU. Every call but `compile` belongs inside `with driver:`, which makes it current."""
+
+    name: str
+    architecture: str
+    compiler: str  # Its name and version: cached kernels depend on it.
+    dlpack_type: int
+
+    @abstractmethod
+    def __enter__(self) -> None: ...
+
+    @abstractmethod
+    def __exit__(self, *error: object) -> None: ...
+
+    @abstractmethod
+    def allocate(self, nbytes: int, *, pinned: bool) -> int: ...
+
+    @abstractmethod
+    def free(self, address: int, *, pinned: bool) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        """Queues a copy in any direction."""
+
+    @abstractmethod
+    def create_stream(self) -> int:
+        """A stream of high priority that does not wait for the default stream."""
+
+    @abstractmethod
+    def destroy_stream(self, stream: int) -> None: ...
+
+    @abstractmethod
+    def synchronize(self, stream: int) -> None: ...
+
+    @abstractmethod
+    def record_event(self, stream: int) -> int:
+        """A new event that passes when the stream's work so far is done."""
+
+    @abstractmethod
+    def event_passed(self, event: int) -> bool: ...
+
+    @abstractmethod
+    def wait_for_event(self, stream: int, event: int) -> None: ...
+
+    @abstractmethod
+    def destroy_event(self, event: int) -> None: ...
+
+    @abstractmethod
+    def compile(self, source: str) -> bytes: ...
+
+    @abstractmethod
+    def load(self, code: bytes) -> int: ...
+
+    @abstractmethod
+    def function(self, module: int, name: str) -> int: ...
+
+    @abstractmethod
+    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
+        """`args` is the address of an array of pointers to the arguments."""

@@ -1,0 +1,120 @@
+"""AMD GPUs, through hip-python and hipRTC."""
+
+import threading
+from typing import Any
+
+from hip import hip, hiprtc
+
+from rocal._dlpack import ROCM
+from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
+from rocal.errors import DeviceError
+
+_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # hipStreamNonBlocking, hipEventDisableTiming.
+
+
+def _status(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple) else result
+
+
+def _check(result: Any) -> Any:
+    """Each call returns its status, then its results."""
+    if status := _status(result):
+        out_of_memory = status is hip.hipError_t.hipErrorOutOfMemory
+        raise (OutOfMemoryError if out_of_memory else DeviceError)(f"HIP: {status.name}")
+    return result[-1] if isinstance(result, tuple) else None
+
+
+def compile_for(architecture: str, source: str) -> bytes:
+    program = _check(hiprtc.hiprtcCreateProgram(source.encode(), b"rocal.hip", 0, [], []))
+    try:
+        options = [f"--offload-arch={architecture}".encode(), b"-std=c++17", b"-ffp-contract=off"]
+        if _status(hiprtc.hiprtcCompileProgram(program, len(options), options)):
+            log = bytearray(_check(hiprtc.hiprtcGetProgramLogSize(program)))
+            _check(hiprtc.hiprtcGetProgramLog(program, log))
+            raise DeviceError(f"hipRTC cannot compile a kernel:\n{log.decode(errors='replace')}")
+        code = bytearray(_check(hiprtc.hiprtcGetCodeSize(program)))
+        _check(hiprtc.hiprtcGetCode(program, code))
+        return bytes(code)
+    finally:
+        hiprtc.hiprtcDestroyProgram(program.createRef())
+
+
+class HipDriver(Driver):
+    dlpack_type = ROCM
+
+    def __init__(self, device_id: int) -> None:
+        try:
+            count = _check(hip.hipGetDeviceCount())
+            self.compiler = "hiprtc {1}.{2}".format(*hiprtc.hiprtcVersion())
+        except (RuntimeError, OSError, DeviceError) as error:
+            raise NoGpuError(f"ROCm is missing or finds no GPU ({error})") from None
+        if device_id >= count:
+            raise DeviceError(f"device_id is {device_id}, but there are {count} AMD GPUs")
+        properties = _check(hip.hipGetDeviceProperties(device_id))
+        self.name = _text(properties.name)
+        self.architecture = _text(properties.gcnArchName)
+        self._device_id = device_id
+        self._thread = threading.local()  # Each thread has its own current device to restore.
+
+    def __enter__(self) -> None:
+        vars(self._thread).setdefault("earlier", []).append(_check(hip.hipGetDevice()))
+        _check(hip.hipSetDevice(self._device_id))
+
+    def __exit__(self, *error: object) -> None:
+        hip.hipSetDevice(self._thread.earlier.pop())
+
+    def allocate(self, nbytes: int, *, pinned: bool) -> int:
+        return int(_check(hip.hipHostMalloc(nbytes, 0) if pinned else hip.hipMalloc(nbytes)))
+
+    def free(self, address: int, *, pinned: bool) -> None:
+        _check(hip.hipHostFree(address) if pinned else hip.hipFree(address))
+
+    def copy(self, target: int, source: int, nbytes: int, stream: int) -> None:
+        kind = hip.hipMemcpyKind.hipMemcpyDefault
+        _check(hip.hipMemcpyAsync(target, source, nbytes, kind, stream))
+
+    def create_stream(self) -> int:
+        highest = _check(hip.hipDeviceGetStreamPriorityRange())
+        return int(_check(hip.hipStreamCreateWithPriority(_NON_BLOCKING, highest)))
+
+    def destroy_stream(self, stream: int) -> None:
+        _check(hip.hipStreamDestroy(stream))
+
+    def synchronize(self, stream: int) -> None:
+        _check(hip.hipStreamSynchronize(stream))
+
+    def record_event(self, stream: int) -> int:
+        event = _check(hip.hipEventCreateWithFlags(_DISABLE_TIMING))
+        _check(hip.hipEventRecord(event, stream))
+        return int(event)
+
+    def event_passed(self, event: int) -> bool:
+        result = hip.hipEventQuery(event)
+        if _status(result) is hip.hipError_t.hipErrorNotReady:
+            return False
+        _check(result)
+        return True
+
+    def wait_for_event(self, stream: int, event: int) -> None:
+        _check(hip.hipStreamWaitEvent(stream, event, 0))
+
+    def destroy_event(self, event: int) -> None:
+        hip.hipEventDestroy(event)
+
+    def compile(self, source: str) -> bytes:
+        return compile_for(self.architecture, source)
+
+    def load(self, code: bytes) -> int:
+        return int(_check(hip.hipModuleLoadData(code)))
+
+    def function(self, module: int, name: str) -> int:
+        return int(_check(hip.hipModuleGetFunction(module, name.encode())))
+
+    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
+        _check(
+            hip.hipModuleLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, args, None)
+        )
+
+
+def _text(field: bytes | str) -> str:
+    return field if isinstance(field, str) else field.split(b"\0")[0].decode()

@@ -1,0 +1,82 @@
+"""Assembles kernel source, compiles it once per machine, and launches it."""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import re
+import tempfile
+import threading
+from pathlib import Path
+
+from rocal import _native
+from rocal.backends.gpu.driver import Driver
+
+_SOURCES = Path(_native.__file__).parent / "_kernels"
+_INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
+_DIGEST_BYTES = 32
+_MAX_ARGS = 16
+
+
+def expand(source: str) -> str:
+    """Inlines the files that a source includes, so that its text alone decides what is compiled."""
+    seen = set()
+
+    def inline(match: re.Match[str]) -> str:
+        if match[1] is None or match[1] in seen:
+            return ""
+        seen.add(match[1])
+        return _INCLUDE.sub(inline, (_SOURCES / match[1]).read_text())
+
+    return _INCLUDE.sub(inline, source)
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("ROCAL_CACHE_DIR"):
+        return Path(folder)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "rocal"
+
+
+def compile_cached(driver: Driver, source: str) -> bytes:
+    """An entry is a checksum and the code. A damaged or missing one costs a compile."""
+    key = "\0".join([driver.compiler, driver.architecture, source])
+    path = cache_folder() / "kernels-v1" / hashlib.sha256(key.encode()).hexdigest()
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
+            return entry[_DIGEST_BYTES:]
+    code = driver.compile(source)
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            draft.write(hashlib.sha256(code).digest() + code)
+        os.replace(draft.name, path)  # Ranks that start together never see half an entry.
+    return code
+
+
+class Module:
+    """Compiled kernels. Each of their arguments is a pointer or a 64-bit integer."""
+
+    def __init__(self, driver: Driver, source: str) -> None:
+        self._driver = driver
+        self._code = compile_cached(driver, expand(source))  # HIP may load from it lazily.
+        self._handle = driver.load(self._code)
+        self._functions: dict[str, int] = {}
+
+    def launch(self, name: str, blocks: int, threads: int, stream: int, *args: int) -> None:
+        if name not in self._functions:
+            self._functions[name] = self._driver.function(self._handle, name)
+        values, pointers = _arguments.values, _arguments.pointers
+        values[: len(args)] = list(args)
+        self._driver.launch(self._functions[name], blocks, threads, stream, pointers)
+
+
+class _Arguments(threading.local):
+    def __init__(self) -> None:
+        self.values = (ctypes.c_uint64 * _MAX_ARGS)()
+        first = ctypes.addressof(self.values)
+        self._pointers = (ctypes.c_uint64 * _MAX_ARGS)(*range(first, first + 8 * _MAX_ARGS, 8))
+        self.pointers = ctypes.addressof(self._pointers)
+
+
+_arguments = _Arguments()

@@ -1,0 +1,56 @@
+"""One batch's work on one stream, and the memory that it needs until the work is done."""
+
+from typing import Self
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.gpu.device import Fence, Gpu
+from rocal.backends.memory import Buffer, Pool
+
+
+class Queue:
+    """Leaving the `with` block waits for the stream, so no buffer is reused while it is in use."""
+
+    def __init__(self, gpu: Gpu, stream: int, device_memory: Pool, pinned_memory: Pool) -> None:
+        self.gpu = gpu
+        self.stream = stream
+        self._device_memory = device_memory
+        self._pinned_memory = pinned_memory
+        self._held: list[Buffer] = []
+        self._fence: Fence | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *error: object) -> None:
+        if (error_type or self._fence is None) and self.gpu.usable():
+            self.gpu.driver.synchronize(self.stream)
+        self._held.clear()
+
+    def fence(self) -> Fence:
+        """Whoever has waited for the last fence may leave the block without blocking."""
+        self._fence = Fence(self.gpu, self.stream)
+        return self._fence
+
+    def device(self, nbytes: int) -> Buffer:
+        buffer = self._device_memory.take(nbytes)
+        for reader in buffer.take_readers():
+            self.gpu.driver.wait_for_event(self.stream, reader.event)
+        self._held.append(buffer)
+        return buffer
+
+    def pinned(self, nbytes: int) -> Buffer:
+        self._held.append(buffer := self._pinned_memory.take(nbytes))
+        return buffer
+
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        self.gpu.driver.copy(target, source, nbytes, self.stream)
+
+    def upload(self, *arrays: Array) -> Buffer:
+        """Copies contiguous arrays to the device, one straight after the other."""
+        nbytes = sum(array.nbytes for array in arrays)
+        staging, buffer = self.pinned(nbytes), self.device(nbytes)
+        np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays], out=staging.array())
+        self.copy(buffer.address, staging.address, nbytes)
+        return buffer

@@ -1,0 +1,140 @@
+"""Pooled memory. A block is reused only once nothing refers to the buffer that held it."""
+
+import ctypes
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from rocal._dtypes import Array
+
+_HEADROOM = 1.25  # Batches vary in size. A roomier block also serves most of the later ones.
+_SMALL_BYTES = 4096
+_IDLE_LIMIT = 512  # A block that this many requests have passed over is freed.
+TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the data.
+
+
+class Waitable(Protocol):
+    def done(self) -> bool: ...
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    address: int
+    capacity: int
+    owner: object = None
+    idle_since: int = 0
+    readers: list[Any] = field(default_factory=list)  # Fences for reads that may still be running.
+
+
+class Buffer:
+    """A block on loan. It goes back to its pool with the last reference, on any thread."""
+
+    __slots__ = ("_block", "_pool", "address", "nbytes", "streams")
+
+    def __init__(self, pool: "Pool", block: Block, nbytes: int) -> None:
+        self._pool = pool
+        self._block = block
+        self.address = block.address
+        self.nbytes = nbytes
+        self.streams: set[int] = set()  # The user's GPU streams that were given this memory.
+
+    def __del__(self) -> None:
+        self._pool.release(self._block, self.streams)
+
+    def array(self) -> Array:
+        """The bytes of a host buffer. The array keeps the buffer on loan."""
+        return np.asarray(self)
+
+    @property
+    def __array_interface__(self) -> dict[str, object]:
+        return {"version": 3, "typestr": "|u1", "shape": (self.nbytes,), "data": (self.address, 0)}
+
+    def take_readers(self) -> list[Any]:
+        """Fences that must pass before the buffer is written."""
+        readers, self._block.readers = self._block.readers, []
+        return readers
+
+
+def bytes_at(address: int, nbytes: int) -> Array:
+    """Host memory that someone else keeps alive."""
+    return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), np.uint8)
+
+
+class Pool:
+    """A pool of pageable host memory. Subclasses pool other kinds."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+        self._returned: deque[Block] = deque()  # Appended to from any thread, without a lock.
+        self._idle: list[Block] = []
+        self._requests = 0
+        self._closed = False
+        self._trimming = threading.RLock()  # After close(), any thread may trim.
+
+    def take(self, nbytes: int) -> Buffer:
+        needed = nbytes + TAIL_BYTES
+        block = None if self._closed else self._reuse(needed)
+        if block is None:
+            block = self._allocate(self._capacity_for(needed))
+            self.nbytes += block.capacity
+        return Buffer(self, block, nbytes)
+
+    def release(self, block: Block, streams: set[int]) -> None:
+        self._returned.append(block)
+        if self._closed:
+            self.trim()
+
+    def trim(self) -> None:
+        """Frees every block that is not on loan."""
+        with self._trimming:
+            self._collect()
+            while self._idle:
+                self._discard(self._idle.pop())
+
+    def close(self) -> None:
+        """From now on, blocks are freed as they come back."""
+        self._closed = True
+        self.trim()
+
+    def _collect(self) -> None:
+        while self._returned:
+            block = self._returned.popleft()
+            block.idle_since = self._requests
+            self._idle.append(block)
+
+    def _reuse(self, needed: int) -> Block | None:
+        self._requests += 1
+        self._collect()
+        if self._idle and self._requests - self._idle[0].idle_since > _IDLE_LIMIT:
+            self._discard(self._idle.pop(0))
+        largest = 2 * needed + _SMALL_BYTES
+        chosen = None
+        # The newest block that nobody reads, so that surplus ones age; else the oldest.
+        for block in reversed(self._idle):
+            if needed <= block.capacity <= largest:
+                chosen = block
+                if not block.readers or all(reader.done() for reader in block.readers):
+                    block.readers.clear()
+                    break
+        if chosen is not None:
+            self._idle.remove(chosen)
+        return chosen
+
+    def _discard(self, block: Block) -> None:
+        self.nbytes -= block.capacity
+        self._free(block)
+
+    def _capacity_for(self, needed: int) -> int:
+        return max(int(needed * _HEADROOM), _SMALL_BYTES)
+
+    def _allocate(self, capacity: int) -> Block:
+        alignment = 64  # A cache line, and what JAX needs to share memory.
+        memory = np.empty(capacity + alignment, np.uint8)
+        address = memory.ctypes.data
+        return Block(address + -address % alignment, capacity, memory)
+
+    def _free(self, block: Block) -> None:
+        block.owner = None

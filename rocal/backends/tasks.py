@@ -1,0 +1,128 @@
+"""What a back end is asked to do for one batch.
+
+Per-sample pairs are arrays of shape [2, N]: heights, then widths.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import STORAGE, Array
+from rocal.backends.memory import Buffer
+from rocal.types import DType
+
+
+class BadSamples(Exception):
+    """Some rows of a batch cannot be made. `reasons` maps each to (node, cause)."""
+
+    def __init__(self, reasons: dict[int, tuple[str, str]]) -> None:
+        self.reasons = reasons
+
+
+@dataclass(frozen=True)
+class PixelFormat:
+    dtype: DType
+    planar: bool
+    channels: int
+
+    @property
+    def column_bytes(self) -> int:
+        return STORAGE[self.dtype].itemsize * (1 if self.planar else self.channels)
+
+
+@dataclass(slots=True, eq=False)
+class Images:
+    """Where a batch of images lies in a buffer."""
+
+    format: PixelFormat
+    sizes: Array
+    offsets: Array
+    row_bytes: Array
+    plane_bytes: Array
+    sample_bytes: Array
+    is_output: bool
+    buffer: Buffer | None = None  # A back end supplies it, unless `address` is already set.
+    address: int = 0
+
+    @classmethod
+    def lay_out(cls, format: PixelFormat, sizes: Array, *, is_output: bool) -> Self:
+        """Outputs are packed. Rows that only kernels see are padded, so that they load as words."""
+        row_bytes = sizes[1] * format.column_bytes
+        if not is_output:
+            row_bytes = (row_bytes + 15) & -16
+        plane_bytes = row_bytes * sizes[0]
+        sample_bytes = plane_bytes * format.channels if format.planar else plane_bytes
+        offsets = np.add.accumulate(sample_bytes) - sample_bytes
+        return cls(format, sizes, offsets, row_bytes, plane_bytes, sample_bytes, is_output)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.offsets[-1] + self.sample_bytes[-1])
+
+    def store_in(self, buffer: Buffer) -> None:
+        self.buffer, self.address = buffer, buffer.address
+
+
+@dataclass(slots=True)
+class Files:
+    """A batch of encoded files."""
+
+    buffer: Buffer
+    arena: _native.Arena  # How much of the buffer is used.
+    samples: Array  # A table of _native.ENCODED_SAMPLE.
+    indices: Array  # The sample that each row holds, or -1 until one is read.
+
+    def __getitem__(self, row: int) -> Array:
+        start = self.samples["offset"][row]
+        return self.buffer.array()[start : start + self.samples["size"][row]]
+
+
+@dataclass(frozen=True)
+class DecodeSpec:
+    jpeg_color: str | None  # "rgb", "bgr" or "gray" if native code can serve JPEG files.
+    # (file, its ENCODED_SAMPLE header, its DECODE_SAMPLE) -> pixels, or why there are none.
+    fallback: Callable[[Array, np.void, np.void], Array | str]
+
+
+@dataclass(slots=True)
+class DecodeTask:
+    node: str
+    spec: DecodeSpec
+    files: Files
+    samples: Array  # A table of _native.DECODE_SAMPLE.
+    target: Images
+
+
+@dataclass(frozen=True)
+class StageSpec:
+    """One gather, a chain of steps, one store. A GPU compiles a kernel for each distinct spec."""
+
+    source: PixelFormat
+    target: PixelFormat
+    filter: str | None  # One of csrc/ops/taps.h; None copies.
+    antialias: bool
+    steps: tuple[tuple[str, int], ...]  # Each function in csrc/ops/steps.h, and its first argument.
+    arg_count: int  # A sample's arguments start with its padding value for each channel.
+
+
+@dataclass(slots=True)
+class StageTask:
+    spec: StageSpec
+    samples: Array  # A table of _native.STAGE_SAMPLE.
+    args: Array  # float32 [N, arg_count].
+    tap_words: int  # The size of the GPU's tap tables.
+    source: Images
+    target: Images
+
+
+@dataclass(slots=True)
+class PlaceTask:
+    """Puts numbers that planning worked out on the back end's device."""
+
+    data: Array | Buffer
+
+
+Task = DecodeTask | StageTask | PlaceTask

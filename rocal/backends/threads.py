@@ -1,0 +1,34 @@
+"""How many threads a pipeline gets."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def usable_cores(system_root: Path = Path("/")) -> int:
+    """The cores that this process may run on, less whatever its control groups' quotas deny it."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, math.ceil(min([cores or 1, *_quotas(system_root)])))
+
+
+def _quotas(system_root: Path) -> Iterator[float]:
+    for line in _read(system_root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 2 lists no controllers. A quota on any parent binds too.
+        mount = system_root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        path = Path(group.lstrip("/"))
+        for folder in (mount / part for part in (path, *path.parents)):
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            fields = " ".join(_read(folder / name) for name in names).split()
+            if len(fields) == 2 and fields[0].isdigit():
+                yield int(fields[0]) / int(fields[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,1 @@
+"""rocAL's pointer-and-getter calls, as a thin layer over the pipeline. Internal."""

@@ -1,0 +1,83 @@
+"""The layout, dtype and scaling that rocAL's Pipeline and iterators can be told to deliver."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from rocal._dtypes import PIXEL_DTYPES
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import flag, items, number
+from rocal.graph.info import IMAGE_LAYOUTS, TensorInfo
+from rocal.graph.node import Node
+from rocal.graph.rewrites import live_nodes
+from rocal.types import DType, Layout
+
+Coefficients = tuple[float, ...]
+_ONES, _ZEROS = (1.0,) * 3, (0.0,) * 3
+
+
+def coefficients(name: str, value: object, low: float = -float("inf")) -> Coefficients:
+    """One for each of three channels."""
+    return tuple(number(name, item, low) for item in items(name, value, 3))
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """None keeps what the graph gives."""
+
+    layout: Layout | None = None
+    dtype: DType | None = None
+    reverse_channels: bool = False
+    multiplier: Coefficients = _ONES
+    offset: Coefficients = _ZEROS
+
+    @classmethod
+    def of_pipeline(
+        cls, layout: object, dtype: object, reverse_channels: object, mean: object, std: object
+    ) -> Self:
+        return cls().override(layout, dtype, reverse_channels, *_from_statistics(mean, std))
+
+    def override(
+        self, layout: object, dtype: object, reverse: object, multiplier: object, offset: object
+    ) -> Self:
+        """With those of the arguments that are not None."""
+        return replace(
+            self,
+            layout=Layout._parse(layout, "tensor_layout", IMAGE_LAYOUTS) if layout else self.layout,
+            dtype=DType._parse(dtype, "tensor_dtype", PIXEL_DTYPES) if dtype else self.dtype,
+            reverse_channels=(
+                self.reverse_channels if reverse is None else flag("reverse_channels", reverse)
+            ),
+            multiplier=self.multiplier
+            if multiplier is None
+            else coefficients("multiplier", multiplier),
+            offset=self.offset if offset is None else coefficients("offset", offset),
+        )
+
+    @property
+    def scales(self) -> bool:
+        return (self.multiplier, self.offset) != (_ONES, _ZEROS)
+
+    def left_to_do(self, output: Node, nodes: list[Node]) -> Self:
+        """With a layout and a dtype for one output. Scripts often give the same mean and std to an
+        op and to the pipeline, and mean it once."""
+        info = output.action.info
+        assert info
+        result = self
+        for node in live_nodes(nodes, [output]):
+            with suppress(ArgumentError):  # Per-sample statistics are never the pipeline's.
+                applied = _from_statistics(node.arguments.get("mean"), node.arguments.get("std"))
+                if applied == (self.multiplier, self.offset):
+                    result = replace(self, multiplier=_ONES, offset=_ZEROS)
+        dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
+        return replace(result, layout=result.layout or info.layout, dtype=dtype)
+
+    def changes(self, info: TensorInfo) -> bool:
+        same = (self.layout, self.dtype) == (info.layout, info.dtype)
+        return self.scales or self.reverse_channels or not same
+
+
+def _from_statistics(mean: object, std: object) -> tuple[Coefficients, Coefficients]:
+    means = _ZEROS if mean is None else coefficients("mean", mean)
+    stds = _ONES if std is None else coefficients("std", std, 1e-30)
+    return tuple(1 / s for s in stds), tuple(-m / s for m, s in zip(means, stds, strict=True))

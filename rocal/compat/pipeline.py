@@ -1,0 +1,186 @@
+"""The Pipeline methods that rocAL's scripts call."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rocal._copy_out import copy_images, copy_numbers
+from rocal._core import CorePipeline, Settings
+from rocal._dtypes import PIXEL_DTYPES, Array
+from rocal.compat.conversion import Conversion
+from rocal.compat.tensor import PaddedTensor, fill, region_at
+from rocal.errors import ArgumentError, DataError, GraphError, RocalError
+from rocal.graph.arguments import integer
+from rocal.graph.executor import Result
+from rocal.graph.headers import upright_sizes
+from rocal.graph.info import IMAGE_LAYOUTS, image_shape
+from rocal.graph.node import Edge, Node
+from rocal.tensor import Batch
+from rocal.types import Device, DType, Layout, MemoryType, Status
+
+
+class RocalPipeline(CorePipeline):
+    def __init__(self, settings: Settings, conversion: Conversion, memory_type: object) -> None:
+        super().__init__(settings)
+        self._conversion = conversion
+        self._memory_type = memory_type and MemoryType._parse(memory_type, "output_memory_type")
+        self._result: Result | None = None
+        # rocAL's scripts read these.
+        self._batch_size = settings.batch_size
+        self._device_id = settings.device_id
+        self._multiplier = list(conversion.multiplier)
+        self._offset = list(conversion.offset)
+        self._reverse_channels = conversion.reverse_channels
+        self._tensor_layout = conversion.layout or Layout.NCHW
+        self._tensor_dtype = conversion.dtype or DType.FLOAT32
+
+    @property
+    def _output_memory_type(self) -> MemoryType:
+        if isinstance(self._memory_type, MemoryType):
+            return self._memory_type
+        return MemoryType.DEVICE if self._open().backend.on_gpu else MemoryType.HOST
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_result": None}
+
+    def __iter__(self) -> Iterator[Batch]:
+        nodes = self._verified().program.nodes
+        for node in self._graph.outputs:
+            info = Edge(node).info
+            if info.channels and self._conversion.left_to_do(node, nodes).changes(info):
+                raise GraphError(
+                    "Pipeline's tensor_layout, tensor_dtype, reverse_channels, mean and std are "
+                    f"for rocAL's iterators, and would change {node}. Give them to an op instead, "
+                    "such as fn.crop_mirror_normalize"
+                )
+        return super().__iter__()
+
+    def rocal_run(self) -> int:
+        """Moves to the next batch, which is always full. Not 0 at the end of the epoch."""
+        if self.is_empty():
+            return Status.RUNTIME_ERROR
+        self._result = None
+        self._result = self._take(filled=True)
+        return Status.OK
+
+    def get_output_tensors(self) -> list[PaddedTensor]:
+        backend = self._open().backend
+        pairs = zip(self._current().outputs, self._graph.outputs, strict=True)
+        return [PaddedTensor(output, backend, node, self._device_id) for output, node in pairs]
+
+    def run(self) -> list[PaddedTensor] | None:
+        """The next batch's tensors, or None at the end of the epoch."""
+        return None if self.rocal_run() else self.get_output_tensors()
+
+    def rocal_reset_loaders(self) -> None:
+        """Starts the next epoch, unless the present one has not begun."""
+        if self._taken or self.is_empty():
+            self._seek(self._epoch + 1, 0)
+
+    def rocal_release(self) -> None:
+        self._result = None
+        self.close()
+
+    def get_remaining_images(self) -> int:
+        """Filler included."""
+        return (len(self) - self._step) * self._batch_size
+
+    def is_empty(self) -> bool:
+        return self._step >= len(self)
+
+    def get_last_batch_padded_size(self) -> int:
+        return -self._verified().sampler.length % self._batch_size
+
+    def get_image_labels(self) -> Array:
+        return self._labels().astype(np.int32)
+
+    def get_one_hot_encoded_labels(self, array_ptr: Any, dest_device_type: object) -> None:
+        """Writes int32 [N, classes], with a 1 in column `label`, to an array or an address."""
+        if (encoded := self._one_hot_labels()) is None:
+            raise GraphError("the graph has no fn.one_hot")
+        on_gpu = dest_device_type in (MemoryType.DEVICE, Device.GPU, 1)
+        memory = MemoryType.DEVICE if on_gpu else MemoryType.HOST
+        target = region_at(array_ptr, encoded.shape, DType.INT32, memory, self._device_id)
+        copy_numbers(encoded, target)
+
+    def get_image_name_length(self, idx: Array) -> int:
+        lengths = np.array([len(name) for name in self._base_names()])
+        fill(idx, lengths)
+        return int(lengths.sum())
+
+    def get_image_name(self, array_len: int) -> bytes:
+        """The files' base names, joined. `array_len` is a hint."""
+        return b"".join(self._base_names())
+
+    def get_img_sizes(self, array: Array) -> None:
+        """Writes each file's upright width and height."""
+        if (headers := self._current().headers) is None:
+            raise GraphError("no output of the pipeline reads the files")
+        sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
+        fill(array, sizes[::-1].T)
+
+    def get_roi_img_sizes(self, array: Array) -> None:
+        """Writes the width and height of each picture in the first output, without padding."""
+        output = self._current().outputs[0]
+        if not output.images:
+            raise GraphError("the pipeline's first output is not images")
+        fill(array, (output.roi[1] if output.roi else output.images.sizes)[::-1].T)
+
+    def copyToExternalTensor(
+        self,
+        array: Any,
+        multiplier: Sequence[float],
+        offset: Sequence[float],
+        reverse_channels: bool,
+        tensor_format: Layout | str,
+        tensor_dtype: DType | str,
+        max_roi_height: int = 0,
+        max_roi_width: int = 0,
+    ) -> None:
+        """`Tensor.copy_to` for the only output, at its padded size or in a top-left window."""
+        tensor, *others = self.get_output_tensors()
+        if others or not (images := tensor._output.images):
+            raise GraphError("copyToExternalTensor needs a pipeline whose only output is images")
+        layout = Layout._parse(tensor_format, "tensor_format", IMAGE_LAYOUTS)
+        dtype = DType._parse(tensor_dtype, "tensor_dtype", PIXEL_DTYPES)
+        window = (
+            integer("max_roi_height", max_roi_height, 0),
+            integer("max_roi_width", max_roi_width, 0),
+        )
+        if any(window) and not all(window):
+            raise ArgumentError("give both of max_roi_height and max_roi_width, or neither")
+        channels = images.format.channels
+        size = window if all(window) else tensor._padded_size
+        shape = (len(tensor), *image_shape(layout, *size, channels))
+        target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
+        # Scripts pass three coefficients for grey images too.
+        gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
+        copy_images(tensor._backend, images, target, layout, gains, shifts, reverse_channels)
+
+    def _current(self) -> Result:
+        if self._result is None:
+            raise RocalError("there is no current batch: call rocal_run() or run() first")
+        return self._result
+
+    def _labels(self) -> Array:
+        return self._verified().program.source.labels[self._current().indices]
+
+    def _base_names(self) -> list[bytes]:
+        source = self._verified().program.source
+        return [os.fsencode(os.path.basename(source.path(i))) for i in self._current().indices]
+
+    def _one_hot_labels(self) -> Array | None:
+        """rocAL's scripts declare fn.one_hot without making it an output."""
+        nodes: list[Node] = [node for node in self._graph.nodes if node.op.op_name == "one_hot"]
+        if not nodes:
+            return None
+        labels, classes = self._labels(), int(nodes[-1].arguments["num_classes"])
+        for row in np.flatnonzero((labels < 0) | (labels >= classes)):
+            path = self._verified().program.source.path(self._current().indices[row])
+            raise DataError(
+                f"{nodes[-1]} cannot read {path}: its label is {labels[row]}, and num_classes is "
+                f"{classes}"
+            )
+        return (labels[:, None] == np.arange(classes)).astype(np.int32)

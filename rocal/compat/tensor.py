@@ -1,0 +1,143 @@
+"""rocAL's view of a batch: a dense buffer whose shape never changes, and each sample's ROI."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rocal._copy_out import copy_images, copy_numbers, region_of
+from rocal._dlpack import HOST, Region
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.gpu.device import open_gpu
+from rocal.backends.gpu.driver import NoGpuError
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.actions import Decode, Transform
+from rocal.graph.info import image_shape
+from rocal.graph.node import Node
+from rocal.graph.planner import Output
+from rocal.tensor import Tensor
+from rocal.types import DType, Layout, MemoryType
+
+
+def region_at(
+    pointer: Any, shape: Sequence[int], dtype: DType, memory: MemoryType, device_id: int
+) -> Region:
+    """The memory behind an array, which is checked, or behind a bare address, which cannot be."""
+    if hasattr(pointer, "__dlpack__"):
+        region = region_of(pointer)
+        if region.dtype != dtype or math.prod(region.shape) < math.prod(shape):
+            raise ArgumentError(
+                f"the buffer is {region.dtype} {list(region.shape)}, and the batch needs "
+                f"{dtype} {list(shape)}"
+            )
+        return Region(region.address, tuple(shape), dtype, region.device, region)
+    address = pointer.value if isinstance(pointer, ctypes.c_void_p) else pointer
+    address = pointer.data_ptr() if hasattr(pointer, "data_ptr") else address
+    if not isinstance(address, int) or address <= 0:
+        raise ArgumentError(f"expected an array or an address, not {pointer!r}")
+    device = open_gpu(device_id).device if memory == MemoryType.DEVICE else HOST
+    return Region(address, tuple(shape), dtype, device)
+
+
+def fill(array: Any, values: Array) -> None:
+    """Writes the result of one of rocAL's getters to the start of the user's array."""
+    if not isinstance(array, np.ndarray) or array.size < values.size:
+        raise ArgumentError(f"expected a NumPy array of at least {values.size} integers")
+    array.flat[: values.size] = values.reshape(-1)
+
+
+class PaddedTensor(Tensor):
+    def __init__(self, output: Output, backend: Backend, node: Node, device_id: int) -> None:
+        super().__init__(output, backend)
+        self._node = node
+        self._device_id = device_id
+
+    def dimensions(self) -> list[int]:
+        """The padded shape of the whole batch. It is the same for every batch."""
+        if self.info.channels:
+            return list(self._padded_shape(self.info.layout))
+        if self.info.max_shape is None:
+            raise GraphError(f"{self._node} has no fixed size: take its samples with tensor[i]")
+        return [len(self), *self.info.max_shape]
+
+    def batch_size(self) -> int:
+        return len(self)
+
+    def max_shape(self) -> list[int]:
+        """[width, height] for images; otherwise a sample's shape."""
+        return list(self._padded_size[::-1]) if self.info.channels else self.dimensions()[1:]
+
+    def layout(self) -> str:
+        return str(self.info.layout)
+
+    def dtype(self) -> str:
+        return str(self.info.dtype)
+
+    def roi_dims_size(self) -> int:
+        return self.roi.shape[1] // 2
+
+    def copy_roi(self, array: Array) -> None:
+        fill(array, self.roi)
+
+    def copy_data(self, target: Any, memory_type: MemoryType | str | None = None) -> None:
+        """Writes exactly `dimensions()`, padded with zeros, to an array or an address.
+
+        Without a `memory_type`, an int is a device address wherever there is a GPU.
+        """
+        memory = MemoryType._parse(memory_type or MemoryType.HOST, "memory_type")
+        if memory_type is None and isinstance(target, int):
+            try:
+                open_gpu(self._device_id)
+                memory = MemoryType.DEVICE
+            except NoGpuError:
+                pass
+        region = region_at(target, self.dimensions(), self.info.dtype, memory, self._device_id)
+        if self._output.images:
+            copy_images(self._backend, self._output.images, region, self.info.layout)
+        else:
+            copy_numbers(self.numpy(), region)
+
+    def at(self, row: int) -> Array:
+        """One sample, padded with zeros."""
+        sample = np.asarray(self[row])
+        padded = np.zeros(self.dimensions()[1:], sample.dtype)
+        padded[tuple(slice(side) for side in sample.shape)] = sample
+        return padded
+
+    def dlpack_device(self, device_id: int = 0) -> tuple[int, int]:
+        return self.__dlpack_device__()
+
+    def __dlpack__(self, device_id: int | None = None, **standard: Any) -> Any:
+        """Shares the batch at its padded shape, which takes a copy if any sample is smaller."""
+        images = self._output.images
+        if not images or self._dense_shape == tuple(self.dimensions()):
+            return super().__dlpack__(**standard)
+        sizes = np.zeros_like(images.sizes) + np.array(self._padded_size)[:, None]
+        padded = self._backend.new_output(images.format, sizes)
+        shape, device = tuple(self.dimensions()), self._backend.device
+        region = Region(padded.address, shape, self.info.dtype, device)
+        copy_images(self._backend, images, region, self.info.layout)
+        return Tensor(Output.of_images(self.info, padded, self._backend), self._backend).__dlpack__(
+            **standard
+        )
+
+    def _padded_shape(self, layout: Layout) -> tuple[int, ...]:
+        assert self.info.channels
+        return (len(self), *image_shape(layout, *self._padded_size, self.info.channels))
+
+    @cached_property
+    def _padded_size(self) -> tuple[int, int]:
+        action, images = self._node.action, self._output.images
+        assert isinstance(action, Decode | Transform)
+        assert images
+        size = action.extent(False).largest() or action.extent(True).largest()
+        if size is None or (images.sizes.max(axis=1) > size).any():
+            raise GraphError(
+                f"{self._node} gives images of up to {images.sizes.max(axis=1).tolist()}, and "
+                "rocAL's calls need a size that no image exceeds: give the resize a max_size"
+            )
+        return size

@@ -1,0 +1,14 @@
+"""The ops. Each call adds a node to the current pipeline and returns its edge."""
+
+from rocal.fn import decoders as decoders
+from rocal.fn import random as random
+from rocal.fn import readers as readers
+from rocal.nodes.cast import *
+from rocal.nodes.color import *
+from rocal.nodes.crop import *
+from rocal.nodes.flip import *
+from rocal.nodes.metadata import *
+from rocal.nodes.normalize import *
+from rocal.nodes.pad import *
+from rocal.nodes.random import uniform as uniform
+from rocal.nodes.resize import *

@@ -1,0 +1,3 @@
+"""Ops that turn encoded files into images."""
+
+from rocal.loaders.decoders import *

@@ -1,0 +1,3 @@
+"""Ops that draw a number for each sample."""
+
+from rocal.nodes.random import *

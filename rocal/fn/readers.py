@@ -1,0 +1,3 @@
+"""Ops that declare a data set."""
+
+from rocal.loaders.readers import *

@@ -1,0 +1,135 @@
+"""Checks of an op's arguments. Each returns the value in the form that planning uses."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.actions import Compute, Decode, Read, Transform
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.types import DType
+
+# A constant, or an edge with one number for each sample.
+PerSample = float | Edge
+PerChannel = PerSample | Sequence[PerSample]
+
+_KINDS = {Read: "encoded files", Compute: "numbers", Decode: "images", Transform: "images"}
+
+
+def kind_of(value: object) -> str:
+    if not isinstance(value, Edge):
+        return f"a {type(value).__name__}"
+    return "text" if value.info.dtype == DType.STR else _KINDS[type(value.node.action)]
+
+
+def edge_of(kind: str, value: object, name: str = "its input") -> Edge:
+    """`kind` is "encoded files", "numbers" or "images"."""
+    if not isinstance(value, Edge) or kind_of(value) != kind:
+        source = f" from {value.node}" if isinstance(value, Edge) else ""
+        undecoded = kind == "images" and kind_of(value) == "encoded files"
+        advice = ". Decode them with fn.decoders.image" if undecoded else ""
+        raise ArgumentError(f"{name} must be {kind}, not {kind_of(value)}{source}{advice}")
+    return value
+
+
+def _limits(low: float, high: float) -> str:
+    if high < math.inf:
+        return f" from {low:.12g} to {high:.12g}"
+    return f" of at least {low:.12g}" if low > -math.inf else ""
+
+
+def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    finite = isinstance(value, Real | np.bool_) and math.isfinite(value)
+    if not (finite and low <= value <= high):
+        raise ArgumentError(f"{name} must be a number{_limits(low, high)}, not {value!r}")
+    return float(value)
+
+
+def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+    if not (isinstance(value, Real) and value % 1 == 0 and low <= float(value) <= high):
+        raise ArgumentError(f"{name} must be a whole number{_limits(low, high)}, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def items(name: str, value: Any, count: int) -> list[Any]:
+    """`count` values from a sequence of that length, or from one value that stands for all."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) not in (1, count):
+        expected = "1 value" if count == 1 else f"1 or {count} values"
+        raise ArgumentError(f"{name} must have {expected}, not {len(values)}")
+    return values * (count // len(values))
+
+
+def interval(name: str, value: Any, low: float, high: float = math.inf) -> tuple[float, float]:
+    start, end = (number(name, item, low, high) for item in items(name, value, 2))
+    if start > end:
+        raise ArgumentError(f"{name} must be [lower, upper], not {value!r}")
+    return start, end
+
+
+@dataclass(frozen=True)
+class Param:
+    """A per-sample argument. Called with a batch's rows, it gives a float or an array [N]."""
+
+    name: str
+    constant: float | None = None
+    edge: Edge | None = None
+    # The limits of an edge's values, or with no constant and no edge, the range to draw from.
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __call__(self, rows: Rows) -> float | Array:
+        if self.constant is not None:
+            return self.constant
+        if self.edge is None:
+            return self.low + (self.high - self.low) * rows.uniform(stream=self.name)[0]
+        values = rows[self.edge].reshape(-1)
+        if self.low > -math.inf and not (self.low <= values.min() and values.max() <= self.high):
+            wrong = values[~((values >= self.low) & (values <= self.high))][0]
+            raise GraphError(
+                f"{rows.node}: {self.name} must be a number{_limits(self.low, self.high)}, "
+                f"but {self.edge.node} gave {wrong}"
+            )
+        return values
+
+
+def per_sample(
+    name: str,
+    value: object,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    drawn: tuple[float, float] | None = None,
+) -> Param:
+    """If `drawn` is given, None means a uniform draw from that range."""
+    if value is None and drawn:
+        return Param(name, low=drawn[0], high=drawn[1])
+    if not isinstance(value, Edge):
+        return Param(name, constant=number(name, value, low, high))
+    if edge_of("numbers", value, name).info.max_shape not in ((), (1,)):
+        raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
+    return Param(name, edge=value, low=low, high=high)
+
+
+def per_channel(name: str, value: object, channels: int, low: float = -math.inf) -> list[Param]:
+    return [per_sample(name, item, low) for item in items(name, value, channels)]
+
+
+def pair(rows: Rows, vertical: float | Array, horizontal: float | Array, dtype: type) -> Array:
+    """[2, N] from two constants or arrays."""
+    result: Array = np.empty((2, len(rows)), dtype)
+    result[0], result[1] = vertical, horizontal
+    return result

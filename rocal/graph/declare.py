@@ -1,0 +1,73 @@
+"""Turns a declaration into an `fn.*` function.
+
+A declaration is a function from an op's arguments to an Action. It runs when the graph is verified,
+and refuses a wrong argument with ArgumentError. Its signature and docstring are the op's.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from rocal.graph.actions import Action
+from rocal.graph.graph import current_graph
+from rocal.graph.node import Edge, Op
+
+Declaration = Callable[..., Action]
+
+_COMMON = [
+    inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
+    for name in ("name", "device")
+]
+
+
+def sharing(*helpers: Callable[..., object]) -> Callable[[Declaration], Declaration]:
+    """Spells out a declaration's `**options` as the keyword-only arguments of its helpers."""
+
+    def decorate(declaration: Declaration) -> Declaration:
+        parameters = dict(inspect.signature(declaration).parameters)
+        parameters.pop("options", None)
+        for helper in helpers:
+            for parameter in inspect.signature(helper).parameters.values():
+                if parameter.kind == parameter.KEYWORD_ONLY:
+                    parameters.setdefault(parameter.name, parameter)
+        vars(declaration)["__signature__"] = inspect.Signature(list(parameters.values()))
+        return declaration
+
+    return decorate
+
+
+def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Declaration], Op]:
+    """`hints` are the arguments that never affect results.
+
+    Every op also takes `name`, and the hint `device`: the pipeline decides where ops run.
+    """
+
+    def decorate(declaration: Declaration) -> Op:
+        own = inspect.signature(declaration).parameters
+        added = [parameter for parameter in _COMMON if parameter.name not in own]
+        signature = inspect.Signature([*own.values(), *added], return_annotation=Edge)
+        op_name = name or declaration.__name__
+
+        @functools.wraps(declaration)
+        def function(*inputs: Any, **keywords: Any) -> Edge:
+            try:
+                given = signature.bind(*inputs, **keywords).arguments
+            except TypeError as error:
+                raise TypeError(f"fn.{op_name}(): {error}") from None
+            arguments = {
+                key: value.copy() if isinstance(value, list) else value
+                for key, value in given.items()
+                if key in own and not (value is None and own[key].default is None)
+            }
+            return current_graph().add(cast(Op, function), arguments, given.get("name"))
+
+        vars(function).update(
+            __signature__=signature,
+            op_name=op_name,
+            declaration=declaration,
+            hints=frozenset({*hints, "device"}),
+        )
+        return cast(Op, function)
+
+    return decorate

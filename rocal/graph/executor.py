@@ -1,0 +1,207 @@
+"""Keeps several batches in flight, from the caller's own thread.
+
+A batch is a generator that yields whatever it has to wait for. Each `take` moves every batch as far
+as it can go without waiting, then sleeps on the native pool until the first is finished. A Python
+background thread would instead stall whenever the training loop holds the GIL.
+"""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import BadSamples
+from rocal.errors import DataError, RocalError
+from rocal.graph.planner import BatchPlan, Output
+from rocal.graph.program import Program
+from rocal.graph.rows import Rows
+
+# A batch gets through one wait for each `take` if the consumer is slow, so this many more are in
+# flight than the user asked to have ready.
+_WAITS_PER_BATCH = 2
+_SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
+_GPU_POLL_SECONDS = 50e-6  # A GPU does not wake the pool's sleepers.
+_MAX_SUBSTITUTES = 1000  # For one row.
+
+
+class Position(NamedTuple):
+    epoch: int
+    step: int
+    filled: bool  # Whether a short last batch is filled up.
+
+
+class Sampler(Protocol):
+    steps: int
+
+    def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]: ...
+
+    def substitute(self, epoch: int, index: int, attempt: int) -> int: ...
+
+
+class Skipped(NamedTuple):
+    """A sample that on_error="skip" replaced."""
+
+    path: str
+    reason: str
+    index: int  # type: ignore[assignment]  # Its position in the data set.
+
+
+@dataclass(slots=True)
+class Result:
+    outputs: list[Output]
+    indices: Array
+    valid: Array
+    skipped: list[Skipped]
+    headers: Array | None  # Of the first reader's files.
+
+
+class _Flight:
+    def __init__(self, position: Position, steps: Generator[Waitable, None, Result]) -> None:
+        self.position = position
+        self.steps = steps
+        self.awaited: Waitable | None = None
+        self.outcome: Result | Exception | None = None
+
+    def advance(self) -> None:
+        try:
+            while self.outcome is None and (self.awaited is None or self.awaited.done()):
+                self.awaited = next(self.steps)
+        except StopIteration as stop:
+            self.outcome, self.awaited = stop.value, None
+        except Exception as error:  # It is raised when this batch's turn comes.
+            self.outcome, self.awaited = error, None
+
+
+class Executor:
+    def __init__(
+        self,
+        program: Program,
+        backend: Backend,
+        sampler: Sampler,
+        seed: int,
+        depth: int,
+        skip: bool,
+    ) -> None:
+        self.backend = backend
+        self.process = os.getpid()
+        self._program = program
+        self._sampler = sampler
+        self._seed = seed
+        self._depth = depth + _WAITS_PER_BATCH
+        self._skip = skip
+        self._flights: deque[_Flight] = deque()
+        self._closed = False
+
+    def start(self, position: Position) -> None:
+        """Begins to prefetch."""
+        with self.backend.lock, self.backend.active():
+            self._fill(position)
+
+    def take(self, position: Position) -> Result:
+        with self.backend.lock, self.backend.active():
+            if self._closed:
+                raise RocalError("the pipeline is closed")
+            started = time.perf_counter()
+            try:
+                outcome = self._finish(position)
+            except BaseException:  # An interrupt may have cut any batch short.
+                self._drop_flights()
+                raise
+            self.backend.counters["next_seconds"] += time.perf_counter() - started
+        if isinstance(outcome, Result):
+            return outcome
+        try:
+            raise outcome
+        finally:
+            del outcome  # Or the traceback's frames and the error would keep each other alive.
+
+    def close(self) -> None:
+        if os.getpid() != self.process:
+            return
+        if _native.on_worker_thread():  # The garbage collector can run anywhere.
+            threading.Thread(target=self.close).start()
+            return
+        with self.backend.lock, self.backend.active():
+            self._closed = True
+            self._drop_flights()
+            self.backend.close()
+
+    def _finish(self, position: Position) -> Result | Exception:
+        threads, counters = self.backend.threads, self.backend.counters
+        self._fill(position)
+        first = self._flights[0]
+        while True:
+            seen = threads.jobs_finished()
+            for flight in self._flights:
+                flight.advance()
+            if first.outcome is not None:
+                break
+            on_gpu = not isinstance(first.awaited, _native.Job)
+            started = time.perf_counter()
+            threads.wait_for_progress(seen, _GPU_POLL_SECONDS if on_gpu else _SIGNAL_SECONDS)
+            counters["wait_seconds"] += time.perf_counter() - started
+        self._flights.popleft()
+        self._fill(self._after(position))
+        return first.outcome
+
+    def _fill(self, position: Position) -> None:
+        """Puts `position` first in flight, and the batches that follow it behind."""
+        if self._flights and self._flights[0].position != position:
+            self._drop_flights()
+        while len(self._flights) < self._depth:
+            if self._flights:
+                position = self._after(self._flights[-1].position)
+            self._flights.append(_Flight(position, self._make(position)))
+            self._flights[-1].advance()
+
+    def _after(self, position: Position) -> Position:
+        epoch, step = divmod(position.step + 1, self._sampler.steps)
+        return Position(position.epoch + epoch, step, position.filled)
+
+    def _drop_flights(self) -> None:
+        while self._flights:
+            self._flights.pop().steps.close()
+
+    def _make(self, position: Position) -> Generator[Waitable, None, Result]:
+        program, backend = self._program, self.backend
+        wanted, valid = self._sampler.rows(*position)
+        indices = wanted
+        files = {
+            node: source.prepare(backend, len(wanted)) for node, source in program.reads.items()
+        }
+        skipped: list[Skipped] = []
+        attempts: dict[int, int] = {}
+        while True:
+            try:
+                for node, source in program.reads.items():
+                    yield from source.read(backend, files[node], indices, str(node))
+                rows = Rows(self._seed, position.epoch, indices)
+                rows.values.update(files)
+                plan = BatchPlan(program, backend, rows)
+                yield from backend.run(plan.tasks, len(indices))
+                headers = next((batch.samples["header"] for batch in files.values()), None)
+                return Result(plan.outputs(), indices, valid, skipped, headers)
+            except BadSamples as bad:
+                reasons = sorted(bad.reasons.items())
+            indices = indices.copy()
+            for row, (label, cause) in reasons:
+                index = int(indices[row])
+                path = program.source_of(label).path(index)
+                attempt = attempts[row] = attempts.get(row, 0) + 1
+                if not self._skip or attempt > min(len(program.source), _MAX_SUBSTITUTES):
+                    raise DataError(f"{label} cannot read {path}: {cause}. {self._advice()}")
+                skipped.append(Skipped(path, f"{label}: {cause}", index))
+                indices[row] = self._sampler.substitute(position.epoch, int(wanted[row]), attempt)
+                valid[row] = False
+
+    def _advice(self) -> str:
+        if self._skip:
+            return "No readable sample was found to take its place."
+        return 'Replace the file, or pass on_error="skip".'

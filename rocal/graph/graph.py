@@ -1,0 +1,127 @@
+"""A graph as the user declares it, and its verification."""
+
+import hashlib
+import inspect
+import json
+import os
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rocal.errors import GraphError
+from rocal.graph.node import Edge, Node, Op
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class _Declaring(threading.local):
+    def __init__(self) -> None:
+        self.open: list[Graph] = []
+        self.latest: Graph | None = None  # As in rocAL, it stays current after its block.
+
+
+_declaring = _Declaring()
+
+
+def current_graph() -> "Graph":
+    graph = _declaring.open[-1] if _declaring.open else _declaring.latest
+    if graph is None:
+        raise GraphError("call ops inside `with pipe:` or in a @pipeline_def function")
+    return graph
+
+
+def user_line() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else "?"
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []  # Each comes after its inputs.
+        self.outputs: list[Node] = []
+        self.sealed = False
+        self._calls: Counter[str] = Counter()
+
+    def enter(self) -> None:
+        _declaring.open.append(self)
+        _declaring.latest = self
+
+    def leave(self) -> None:
+        _declaring.open.remove(self)
+
+    def add(self, op: Op, arguments: dict[str, Any], name: str | None) -> Edge:
+        self._check_open()
+        self._calls[op.op_name] += 1
+        if name is None:
+            ordinal = self._calls[op.op_name]
+            name = op.op_name if ordinal == 1 else f"{op.op_name}#{ordinal}"
+        self.nodes.append(Node(op, arguments, str(name), user_line()))
+        return Edge(self.nodes[-1])
+
+    def set_outputs(self, outputs: Sequence[object]) -> None:
+        self._check_open()
+        nodes = []
+        for position, output in enumerate(outputs):
+            if not isinstance(output, Edge):
+                raise GraphError(
+                    f"{user_line()}: output {position} must be the result of an fn.* call, "
+                    f"not a {type(output).__name__}"
+                )
+            nodes.append(output.node)
+        self.outputs = nodes
+
+    def verify(self) -> None:
+        """Infers every edge's info, dead ones too, and refuses a wrong graph."""
+        if not self.outputs:
+            raise GraphError("the pipeline has no outputs: return them, or call set_outputs()")
+        members = set(self.nodes)
+        for node in self.outputs:
+            if node not in members:
+                raise GraphError(f"an output comes from {node}, which is in another pipeline")
+        by_name: dict[str, Node] = {}
+        for node in self.nodes:
+            if by_name.setdefault(node.name, node) is not node:
+                raise GraphError(
+                    f"{node} has the name of {by_name[node.name]}, and would repeat its draws"
+                )
+            for source in node.inputs:
+                if source not in members:
+                    raise GraphError(f"{node} uses {source}, which is in another pipeline")
+            _ = node.action
+
+    def _check_open(self) -> None:
+        if self.sealed:
+            raise GraphError(f"{user_line()}: the pipeline is built, so its graph cannot change")
+
+
+def fingerprint(nodes: Sequence[Node], outputs: Sequence[Node]) -> str:
+    """Covers the arguments that the user gave, so an op can gain one without spoiling old state."""
+    described = {
+        node.name: [
+            node.op.op_name,
+            {
+                key: _plain(value)
+                for key, value in node.arguments.items()
+                if key not in node.op.hints
+            },
+        ]
+        for node in nodes
+    }
+    text = json.dumps([described, [node.name for node in outputs]], sort_keys=True)
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Edge):
+        return {"edge": value.node.name}
+    if isinstance(value, np.generic) or hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return float(value) if isinstance(value, Real) else str(value).lower()

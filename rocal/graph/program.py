@@ -1,0 +1,82 @@
+"""A verified graph, rewritten and lowered: what is the same for every batch."""
+
+from rocal.errors import GraphError
+from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
+from rocal.graph.graph import Graph, fingerprint
+from rocal.graph.lowering import lower
+from rocal.graph.node import Node
+from rocal.graph.rewrites import (
+    DecodePass,
+    StagePass,
+    crop_in_decoders,
+    fuse_neighbours,
+    live_nodes,
+    separate_passes,
+)
+
+
+class Program:
+    def __init__(self, graph: Graph, *, optimize: bool) -> None:
+        graph.verify()
+        self.outputs = graph.outputs
+        self.nodes = live_nodes(graph.nodes, self.outputs)
+        self._dead = [node for node in graph.nodes if node not in self.nodes]
+        # Outputs that are all random draws still take their samples from the reader.
+        self.sources = _sources(self.nodes) or _sources(graph.nodes)
+        self._check_sources()
+        self.reads = {n: n.action.source for n in self.nodes if isinstance(n.action, Read)}
+
+        passes = separate_passes(self.nodes, self.outputs)
+        if optimize:
+            passes = crop_in_decoders(fuse_neighbours(passes, self.outputs), self.outputs)
+        self.decodes = [p for p in passes if isinstance(p, DecodePass)]
+        self.stages = [lower(p) for p in passes if isinstance(p, StagePass)]
+        self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
+
+    @property
+    def source(self) -> Source:
+        return next(iter(self.sources.values()))
+
+    def source_of(self, label: str) -> Source:
+        """The data set behind the node that errors call `label`."""
+        node = next(node for node in self.nodes if str(node) == label)
+        return next(iter(_sources(live_nodes(self.nodes, [node])).values()), self.source)
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.nodes, self.outputs)
+
+    def explain(self) -> list[str]:
+        def names(nodes: list[Node] | tuple[Node, ...]) -> str:
+            return " + ".join(node.name for node in nodes)
+
+        lines = [
+            f"read     {node.name}: {len(source)} samples" for node, source in self.reads.items()
+        ]
+        if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
+            lines.append(f"plan     {', '.join(node.name for node in planned)}")
+        for decode in self.decodes:
+            window = ", only the pixels that are used" if decode.windowed else ""
+            lines.append(f"decode   {decode.result.name}{window}: {decode.result.action.info}")
+        for stage in self.stages:
+            fused = stage.fused
+            lines.append(f"stage    {names(fused.nodes)}, from {fused.source.name}")
+            lines.append(f"           {stage.describe()}: {fused.result.action.info}")
+        lines += [f"output {i} {n.name}: {n.action.info}" for i, n in enumerate(self.outputs)]
+        if unused := [node.name for node in self._dead if isinstance(node.action, Transform)]:
+            lines.append(f"dropped  {', '.join(unused)}")
+        return lines
+
+    def _check_sources(self) -> None:
+        if not self.sources:
+            raise GraphError("the pipeline has no reader, such as fn.readers.file")
+        (first, source), *others = self.sources.items()
+        for node, other in others:
+            if len(other) != len(source):
+                raise GraphError(
+                    f"{node} has {len(other)} samples and {first} has {len(source)}, but the "
+                    "readers of a pipeline are read in step"
+                )
+
+
+def _sources(nodes: list[Node]) -> dict[Node, Source]:
+    return {node: node.action.source for node in nodes if isinstance(node.action, Dataset)}

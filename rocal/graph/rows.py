@@ -1,0 +1,48 @@
+"""The rows of the batch that is being planned, as an op sees them."""
+
+import hashlib
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.tasks import BadSamples
+
+if TYPE_CHECKING:
+    from rocal.graph.node import Edge, Node
+
+
+@lru_cache(maxsize=4096)
+def random_key(*parts: object) -> int:
+    """A generator key. Users' results depend on exactly how it is made."""
+    digest = hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+class Rows:
+    node: "Node"  # The one being planned.
+
+    def __init__(self, seed: int, epoch: int, indices: Array) -> None:
+        self.seed = seed
+        self.epoch = epoch
+        self.indices = indices
+        self.values: dict[Node, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, edge: "Edge") -> Any:
+        """An input's value: an array of numbers, Files, or an image edge's sizes."""
+        return self.values[edge.node]
+
+    def key(self, stream: str = "") -> int:
+        """The key of one of the node's independent streams of draws."""
+        return random_key(self.seed, self.node.name, stream)
+
+    def uniform(self, count: int = 1, stream: str = "") -> Array:
+        """[count, N] draws in (0, 1) that depend on seed, epoch, sample and node alone."""
+        return _native.uniform(self.key(stream), self.epoch, self.indices, count)
+
+    def refuse(self, causes: dict[int, str]) -> NoReturn:
+        """Reports some rows as bad samples."""
+        raise BadSamples({int(row): (str(self.node), cause) for row, cause in causes.items()})

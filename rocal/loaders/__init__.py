@@ -1,0 +1,1 @@
+"""Where samples come from: the sampler, the readers and the decoders. Internal."""

@@ -1,0 +1,64 @@
+"""Decoding at a scale of some eighths, which a JPEG decoder gets almost for free."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import integer, items
+from rocal.types import DecodeSize
+
+FULL = 8
+_LARGEST = 16
+
+
+def scaled(sizes: Array, eighths: Array | int) -> Array:
+    return -(-sizes * eighths // FULL)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    cap: Array  # float [2, 1]; infinite where there is none.
+    enlarges: bool
+    floor: Array | None  # int [2, 1].
+
+    @classmethod
+    def parse(
+        cls,
+        max_height: int | None,
+        max_width: int | None,
+        policy: DecodeSize | str | None,
+        min_size: int | tuple[int, int] | None,
+        all_sizes: Callable[[], Array],
+    ) -> Self | None:
+        """None if every image is decoded at full size."""
+        given = {"max_decoded_height": max_height, "max_decoded_width": max_width}
+        cap = np.array([[np.inf if v is None else integer(k, v, 1)] for k, v in given.items()])
+        policy = DecodeSize._parse(policy or DecodeSize.USER_GIVEN_SIZE_ORIG, "decode_size_policy")
+        if policy == DecodeSize.USER_GIVEN_SIZE and np.isinf(cap).all():
+            raise ArgumentError("USER_GIVEN_SIZE needs max_decoded_width or max_decoded_height")
+        if policy == DecodeSize.MAX_SIZE:
+            cap = np.minimum(cap, all_sizes().max(axis=1, keepdims=True))
+        elif policy == DecodeSize.MOST_FREQUENT_SIZE:
+            sizes, counts = np.unique(all_sizes(), axis=1, return_counts=True)
+            cap = np.minimum(cap, sizes[:, [counts.argmax()]])
+        floor = None
+        if min_size is not None:
+            sides = items("min_decoded_size", min_size, 2)
+            floor = np.array([[integer("min_decoded_size", side, 1)] for side in sides])
+        if floor is None and np.isinf(cap).all():
+            return None
+        return cls(cap, not policy.endswith("_orig"), floor)
+
+    def eighths(self, sizes: Array, is_jpeg: Array | bool) -> Array:
+        """The scale for each window; 0 if even the smallest is over the cap."""
+        largest = _LARGEST if self.enlarges else FULL
+        eighths = np.minimum((self.cap * FULL / sizes).min(axis=0), largest).astype(np.int64)
+        if self.floor is not None:
+            for reduced in (4, 2, 1):  # libjpeg-turbo has quick paths for these.
+                enough = is_jpeg & (sizes * reduced // FULL >= self.floor).all(axis=0)
+                eighths = np.where(enough, np.minimum(eighths, reduced), eighths)
+        return eighths

@@ -1,0 +1,172 @@
+"""Decoders turn encoded files into images."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.tasks import DecodeSpec
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Decode
+from rocal.graph.arguments import edge_of, flag
+from rocal.graph.declare import op, sharing
+from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, image_shape
+from rocal.graph.moves import Crop
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.loaders import opencv
+from rocal.loaders.decode_scale import FULL, Scaling, scaled
+from rocal.loaders.readers import Path, path_argument, source_of
+from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.nodes.crop import random_window
+from rocal.types import Color, DecoderType, DecodeSize, DType, LastBatch, Layout
+
+__all__ = ["image", "image_random_crop", "image_slice"]
+
+_JPEG = _native.IMAGE_FORMATS.index("JPEG")
+_JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+_HINTS = ("file_root", "path", "decoder_type", *SAMPLING_ARGUMENTS)
+
+
+def _decode(
+    files: Edge,
+    crop: Crop | None,
+    *,
+    output_type: Color | str = Color.RGB,
+    output_dtype: DType | str = DType.UINT8,
+    adjust_orientation: bool = True,
+    min_decoded_size: int | tuple[int, int] | None = None,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    decoder_type: DecoderType | str | None = None,
+    file_root: Path = "",
+    path: Path = "",
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+) -> Decode:
+    sampling = given_sampling(locals())
+    source = source_of(edge_of("encoded files", files))
+    _check_same_folder(source.root, file_root=file_root, path=path)
+    DecoderType._parse(decoder_type or DecoderType.TJPEG, "decoder_type")
+    color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
+    dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
+    turned = flag("adjust_orientation", adjust_orientation)
+
+    def all_sizes() -> Array:
+        heights, widths, orientations = source.headers
+        if not len(heights):
+            raise DataError(f"none of the files in {source.root} is a readable image")
+        return upright_sizes(heights, widths, orientations if turned else 1)
+
+    scaling = Scaling.parse(
+        max_decoded_height, max_decoded_width, decode_size_policy, min_decoded_size, all_sizes
+    )
+
+    @cache
+    def extent(scan: bool) -> Extent:
+        if scaling and (not scan or scaling.enlarges or np.isfinite(scaling.cap).all()):
+            return Extent(scaling.cap, exact=False, scanned=scan)
+        if not scan:
+            return UNBOUNDED
+        sizes = np.unique(all_sizes(), axis=1).astype(float)
+        return Extent(sizes, exact=not (crop or scaling), scanned=True)
+
+    channels = 1 if color in (Color.GRAY, Color.RAW) else 3
+    largest = extent(False).largest()
+    max_shape = image_shape(Layout.NHWC, *largest, channels) if largest else None
+    info = TensorInfo(dtype, Layout.NHWC, max_shape, channels)
+    plan = partial(_plan, files, crop, turned, scaling)
+    return Decode(info, files, _spec(color, dtype), plan, extent, sampling)
+
+
+def _check_same_folder(root: str, **given: Path) -> None:
+    """rocAL's decoders are told the reader's folder again."""
+    for name, value in given.items():
+        folder = path_argument(name, value)
+        if folder and os.path.realpath(folder) != os.path.realpath(root):
+            raise ArgumentError(f"{name} is {folder}, but the reader's files are in {root}")
+
+
+def _spec(color: Color, dtype: DType) -> DecodeSpec:
+    if not _native.HAS_LIBJPEG:
+        warnings.warn(
+            "rocal was built without libjpeg-turbo's headers, so JPEG files are decoded whole, by "
+            "OpenCV, which is slower and passes over some damage. Install the headers and then "
+            "install rocal again",
+            stacklevel=1,
+        )
+    jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
+    return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype))
+
+
+def _plan(
+    files: Edge, crop: Crop | None, turned: bool, scaling: Scaling | None, rows: Rows
+) -> tuple[Array, Array, Array | int, Array | int]:
+    headers = readable_headers(rows, files)
+    orientations = headers["orientation"] if turned else 1
+    whole = upright_sizes(headers["height"], headers["width"], orientations)
+    start, size = crop.window(rows, whole) if crop else (np.zeros_like(whole), whole)
+    if not scaling:
+        return start, size, FULL, orientations
+    eighths = scaling.eighths(size, headers["format"] == _JPEG)
+    if not eighths.all():
+        cause = "even an eighth of {}x{} pixels is over max_decoded_width or max_decoded_height"
+        rows.refuse({int(r): cause.format(*size[::-1, r]) for r in np.flatnonzero(eighths == 0)})
+    return start * eighths // FULL, scaled(size, eighths), eighths, orientations
+
+
+@op("decoders.image", hints=_HINTS)
+@sharing(_decode)
+def image(files: Edge, **options: Any) -> Decode:
+    """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
+
+    `output_type` is RGB, BGR, GRAY, or RAW for one channel of palette indices or unscaled grey
+    levels. Alpha is dropped. With `output_dtype="uint16"` values are as stored; otherwise 16-bit
+    files give their high byte. `adjust_orientation` turns images upright, as their EXIF data says.
+
+    `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
+    that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
+    docs/operators.md has `decode_size_policy`. The arguments from `file_root` on repeat the
+    reader's, as in rocAL, and `decoder_type` is a hint.
+    """
+    return _decode(files, None, **options)
+
+
+@op("decoders.image_random_crop", hints=_HINTS)
+@sharing(_decode)
+def image_random_crop(
+    files: Edge,
+    *,
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.8, 1.25),
+    num_attempts: int = 10,
+    **options: Any,
+) -> Decode:
+    """Decodes a random window, drawn as in `random_resized_crop`. Takes `image`'s arguments too."""
+    return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)
+
+
+@op("decoders.image_slice", hints=_HINTS)
+@sharing(_decode)
+def image_slice(
+    files: Edge,
+    *,
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
+    num_attempts: int = 100,
+    **options: Any,
+) -> Decode:
+    """`image_random_crop` with wider aspect ratios and more attempts by default."""
+    return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)

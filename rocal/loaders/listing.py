@@ -1,0 +1,105 @@
+"""Finds a data set's files and labels, in folders or in a list file."""
+
+import codecs
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from rocal.errors import DataError
+
+EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+
+_LABEL = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+
+
+@dataclass
+class Listing:
+    root: str
+    names: list[str] = field(default_factory=list)  # Relative to the root, or absolute.
+    labels: list[int] = field(default_factory=list)
+    class_names: list[str] = field(default_factory=list)
+
+
+def list_folders(root: str, wanted: Callable[[str], bool]) -> Listing:
+    """Classes and samples come in the order of torchvision's ImageFolder."""
+    folders, loose = _entries(root, wanted)
+    listing = Listing(root, class_names=folders)
+    for label, folder in enumerate(folders):
+        for path, names in sorted(_walk(root, folder, wanted, frozenset())):
+            listing.names += [f"{path}/{name}" for name in names]
+            listing.labels += [label] * len(names)
+    if not listing.names:
+        return Listing(root, loose, [0] * len(loose))
+    if loose:
+        warnings.warn(
+            f"{len(loose)} files in {root}, such as {loose[0]}, are outside every class folder "
+            "and are left out",
+            stacklevel=1,
+        )
+    return listing
+
+
+def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+    """Sorted subfolders and wanted files. Hidden ones belong to other programs."""
+    folders, files = [], []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith("."):
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.name)
+                elif wanted(entry.name):
+                    files.append(entry.name)
+    except OSError as error:
+        raise DataError(f"cannot list {error.filename or folder}: {error.strerror}") from None
+    return sorted(folders), sorted(files)
+
+
+def _walk(
+    root: str, path: str, wanted: Callable[[str], bool], parents: frozenset[str]
+) -> Iterator[tuple[str, list[str]]]:
+    folder = os.path.realpath(os.path.join(root, path))
+    if folder in parents or folder == os.path.realpath(root):
+        raise DataError(f"{os.path.join(root, path)} is a link to a folder that contains it")
+    folders, files = _entries(os.path.join(root, path), wanted)
+    yield path, files
+    for name in folders:
+        yield from _walk(root, f"{path}/{name}", wanted, parents | {folder})
+
+
+def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:
+    """Each line is a path, white space and a whole-number label."""
+    listing = Listing(root)
+    for number, line in enumerate(_lines(path), start=1):
+        if not (fields := line.strip().rsplit(None, 1)):
+            continue
+        if len(fields) < 2 or not _LABEL.fullmatch(fields[1]) or "\0" in line:
+            raise DataError(
+                f"{path}, line {number}: expected a path, a space and a whole-number label, "
+                f"not {line.strip()[:200]!r}"
+            )
+        name = fields[0]
+        if len(name) > 2 and name[0] == name[-1] == '"':
+            name = name[1:-1]
+        if wanted(name):
+            listing.names.append(name)
+            listing.labels.append(int(fields[1]))
+    return listing
+
+
+def _lines(path: str) -> Iterator[str]:
+    try:
+        with open(path, "rb") as file:
+            utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        # Bytes that are not UTF-8 are kept as they are: file names need not be.
+        encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8-sig", "surrogateescape")
+        with open(path, encoding=encoding, errors=errors) as text:
+            yield from text
+    except (OSError, UnicodeError) as error:
+        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None

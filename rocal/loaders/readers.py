@@ -1,0 +1,140 @@
+"""Readers declare a data set, and how it is shuffled and sharded."""
+
+import fnmatch
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Compute, Dataset, Read
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.loaders.file_source import FileSource
+from rocal.loaders.listing import EXTENSIONS, list_folders, read_list
+from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.types import DType, LastBatch
+
+__all__ = ["file"]
+
+Path = str | os.PathLike[str]
+
+
+class FilesEdge(Edge):
+    """A reader's encoded files. `labels` and `names` are further edges."""
+
+    def __init__(self, contents: Edge, labels: Edge, names: Edge) -> None:
+        super().__init__(contents.node)
+        self.labels = labels
+        self.names = names
+
+    @property
+    def class_names(self) -> list[str]:
+        """The class folders, in label order. Empty for a flat folder or a list file."""
+        return list(source_of(self).class_names)
+
+
+def file(
+    file_root: Path = "",
+    file_filters: str | Sequence[str] | None = None,
+    file_list: Path = "",
+    *,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> tuple[FilesEdge, Edge]:
+    """Reads one file for each sample. Returns the encoded files and their int64 labels.
+
+    `file_root` holds a folder for each class, labelled in sorted order, or holds the images
+    themselves, all labelled 0. With `file_list`, each line of that file is a path and a label;
+    relative paths start at `file_root`, or else at the list's folder. `file_filters` are patterns
+    such as "*.png" for the file names to use.
+
+    The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
+    order.
+    """
+    given = {key: value for key, value in locals().items() if value is not None}
+    dataset = _file_dataset(**given)
+    prefix = dataset.node.name
+    labels = _labels(dataset, name=f"{prefix}.labels")
+    names = _names(dataset, name=f"{prefix}.names")
+    return FilesEdge(_contents(dataset, name=f"{prefix}.read"), labels, names), labels
+
+
+def source_of(edge: Edge) -> FileSource:
+    action = edge.node.action
+    assert isinstance(action, Dataset | Read)
+    assert isinstance(action.source, FileSource)
+    return action.source
+
+
+def path_argument(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
+        raise ArgumentError(f"{name} must be a path, not {value!r}")
+    return os.path.expanduser(os.fspath(value))
+
+
+# The data and the sampling have their own places in a pipeline's state, so that the data can move.
+@op("readers.file", hints=("file_root", "file_filters", "file_list", *SAMPLING_ARGUMENTS))
+@sharing(file)
+def _file_dataset(
+    file_root: Path, file_list: Path, file_filters: object = None, **options: Any
+) -> Dataset:
+    root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
+    checked, matches = given_sampling(options), _name_filter(file_filters)
+    if list_path:
+        listing = read_list(list_path, root or os.path.dirname(list_path), matches or bool)
+        if not listing.names:
+            raise DataError(
+                f"{list_path} lists no files" + " that match file_filters" * bool(matches)
+            )
+    elif root:
+        listing = list_folders(root, matches or (lambda name: name.lower().endswith(EXTENSIONS)))
+        if not listing.names:
+            raise DataError(
+                f"there are no images in {root}. Expected {os.path.join(root, 'CLASS', 'NAME')} or "
+                f"{os.path.join(root, 'NAME')}, where NAME "
+                + (f"matches {file_filters}" if matches else f"ends in {', '.join(EXTENSIONS)}")
+            )
+    else:
+        raise ArgumentError("give file_root, file_list or both")
+    return Dataset(FileSource(listing), checked)
+
+
+def _name_filter(filters: object) -> Callable[[str], bool] | None:
+    patterns = [filters] if isinstance(filters, str) else filters or []
+    if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
+        raise ArgumentError(f'file_filters must be patterns such as "*.png", not {filters!r}')
+    if not patterns:
+        return None
+    return lambda path: any(
+        fnmatch.fnmatchcase(os.path.basename(path).lower(), pattern.lower()) for pattern in patterns
+    )
+
+
+@op("readers.read")
+def _contents(dataset: Edge) -> Read:
+    return Read(TensorInfo(DType.UINT8), source_of(dataset))
+
+
+@op("readers.labels")
+def _labels(dataset: Edge) -> Compute:
+    labels = source_of(dataset).labels
+    return Compute(TensorInfo(DType.INT64, max_shape=()), lambda rows: labels[rows.indices])
+
+
+@op("readers.names")
+def _names(dataset: Edge) -> Compute:
+    source = source_of(dataset)
+    return Compute(
+        TensorInfo(DType.STR, max_shape=()),
+        lambda rows: np.array([source.name(index) for index in rows.indices]),
+    )

@@ -1,0 +1,122 @@
+"""Which samples make up each batch. It keeps no state: a batch is a function of its position."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.errors import GraphError
+from rocal.graph.actions import Dataset, Decode
+from rocal.graph.arguments import flag, integer
+from rocal.graph.node import Node
+from rocal.graph.rows import random_key
+from rocal.types import LastBatch
+
+
+@dataclass(frozen=True)
+class Sampling:
+    random_shuffle: bool = False
+    shuffle_seed: int | None = None
+    shard_id: int = 0
+    num_shards: int = 1
+    last_batch_policy: LastBatch | None = None
+    pad_last_batch: bool = True
+    stick_to_shard: bool | None = None
+    shard_size: int = -1
+
+
+_CHECKS: dict[str, Any] = {
+    "random_shuffle": flag,
+    "shuffle_seed": integer,
+    "shard_id": lambda name, value: integer(name, value, 0),
+    "num_shards": lambda name, value: integer(name, value, 1),
+    "last_batch_policy": lambda name, value: LastBatch._parse(value, name),
+    "pad_last_batch": flag,
+    "stick_to_shard": flag,
+    "shard_size": lambda name, value: integer(name, value, -1),
+}
+SAMPLING_ARGUMENTS = tuple(_CHECKS)
+
+
+def given_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The sampler's arguments among an op's, checked. Those that are None were not given."""
+    return {
+        name: check(name, arguments[name])
+        for name, check in _CHECKS.items()
+        if arguments.get(name) is not None
+    }
+
+
+def merge_sampling(nodes: Iterable[Node]) -> Sampling:
+    """Readers and decoders may each give any of the arguments, if they agree."""
+    values: dict[str, Any] = {}
+    givers: dict[str, Node] = {}
+    for node in nodes:
+        if isinstance(node.action, Dataset | Decode):
+            for name, value in node.action.sampling.items():
+                if values.setdefault(name, value) != value:
+                    raise GraphError(
+                        f"{node} has {name}={value}, but {givers[name]} has {name}={values[name]}"
+                    )
+                givers.setdefault(name, node)
+    sampling = Sampling(**values)
+    if sampling.shard_id >= sampling.num_shards:
+        raise GraphError(
+            f"{givers['shard_id']}: shard_id must be below num_shards, which is "
+            f"{sampling.num_shards}, not {sampling.shard_id}"
+        )
+    return sampling
+
+
+class ShardSampler:
+    def __init__(self, size: int, batch_size: int, seed: int, sampling: Sampling) -> None:
+        self.sampling = sampling
+        self._size = size
+        self._batch_size = batch_size
+        self._order_seed = seed if sampling.shuffle_seed is None else sampling.shuffle_seed
+        # Every shard counts as long as the longest, so that all ranks take the same steps.
+        longest = -(-size // sampling.num_shards)
+        self.length = sampling.shard_size if sampling.shard_size > 0 else longest
+        if sampling.last_batch_policy == LastBatch.DROP:
+            if self.length < batch_size:
+                raise GraphError(
+                    f'last_batch_policy="drop" leaves no batch: a shard has {self.length} samples '
+                    f"and batch_size is {batch_size}"
+                )
+            self.length -= self.length % batch_size
+        self.steps = -(-self.length // batch_size)
+
+    def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
+        """A batch's data set indices, and which of its rows are not filler."""
+        sampling, size = self.sampling, self._size
+        shard = sampling.shard_id
+        if sampling.stick_to_shard is False:
+            shard = (shard + epoch) % sampling.num_shards
+        start = shard * size // sampling.num_shards
+        count = (shard + 1) * size // sampling.num_shards - start
+
+        end = (step + 1) * self._batch_size
+        places = np.arange(end - self._batch_size, end if filled else min(end, self.length))
+        real = min(count, self.length)
+        valid = places < real
+        if end > real:
+            real = max(real, 1)  # An empty shard borrows its neighbour's first sample as filler.
+            places = np.minimum(places, real - 1) if sampling.pad_last_batch else places % real
+
+        if not sampling.random_shuffle:
+            return start + places, valid
+        order = random_key("order", self._order_seed, epoch, shard)
+        indices = start + _native.permute(order, max(count, 1), places)
+        if sampling.num_shards > 1 and not sampling.stick_to_shard:
+            # Ranks may each have their own `seed`, so it must play no part in who gets a sample.
+            deal = random_key("shards", sampling.shuffle_seed or 0, epoch)
+            indices = _native.permute(deal, size, indices)
+        return indices, valid
+
+    def substitute(self, epoch: int, index: int, attempt: int) -> int:
+        """The sample to try in place of a bad one. `size` attempts go through them all."""
+        place = np.array([attempt % self._size])
+        return int(_native.permute(random_key("substitute", epoch, index), self._size, place)[0])

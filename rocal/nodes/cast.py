@@ -1,0 +1,43 @@
+"""Changes of dtype."""
+
+from typing import Any
+
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, convert, white
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute
+from rocal.graph.arguments import edge_of, flag, kind_of
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import TensorInfo
+from rocal.graph.moves import Move, Step
+from rocal.graph.node import Edge
+from rocal.nodes.image_op import rounding, transform
+from rocal.types import DType
+
+__all__ = ["cast"]
+
+
+@op()
+@sharing(transform)
+def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: Any) -> Action:
+    """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
+
+    Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
+    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats.
+    """
+    if kind_of(data) == "numbers":
+        if rescale or options:
+            raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
+        target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
+        info = TensorInfo(target, max_shape=data.info.max_shape)
+        return Compute(info, lambda rows: convert(rows[data], target))
+
+    info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
+    assert info.channels
+    moves: list[Move] = []
+    if flag("rescale", rescale):
+        gain = white(target) / white(info.dtype)
+        shift = 128 * (gain * (info.dtype == DType.INT8) - (target == DType.INT8))
+        moves.append(Step("affine", (gain,) * info.channels + (shift,) * info.channels))
+    if target != info.dtype:
+        moves += rounding(target)
+    return transform(data, moves, target, **options)

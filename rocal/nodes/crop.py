@@ -1,0 +1,127 @@
+"""Crops. One that is larger than an image shrinks to fit it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import Param, PerSample, integer, interval, items, pair, per_sample
+from rocal.graph.info import Extent
+from rocal.graph.moves import Crop, Move
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.image_op import image_op
+
+__all__ = ["center_crop", "centre_crop", "crop"]
+
+# rocAL's ranges for a crop without a size: a share of each side, and of the room that is left.
+_RANDOM_SIDE = (0.55, 0.95)
+_RANDOM_POSITION = (0.01, 0.99)
+
+
+def crop_size(
+    *,
+    crop: PerSample | Sequence[PerSample] | None = None,
+    crop_h: PerSample = 0,
+    crop_w: PerSample = 0,
+    crop_d: int = 1,
+) -> tuple[Param, Param] | None:
+    """A crop's height and width, where 0 is the whole side; None if neither is given."""
+    if isinstance(crop, list | tuple) and len(crop) == 3:
+        crop_d, *crop = crop  # type: ignore[assignment]
+    integer("the depth of an image's crop", crop_d, 0, 1)
+    sides = []
+    for name, joint, separate in zip(
+        ("crop_h", "crop_w"),
+        items("crop", 0 if crop is None else crop, 2),
+        (crop_h, crop_w),
+        strict=True,
+    ):
+        given = [side for side in (joint, separate) if side != 0]
+        if len(given) == 2 and joint != separate:
+            raise ArgumentError(f"crop and {name} disagree: give one of them")
+        side = given[0] if given else 0
+        checked = side if isinstance(side, Edge) else integer(name, side, 0, _native.MAX_SIDE)
+        sides.append(per_sample(name, checked, 0, _native.MAX_SIDE))
+    return None if sides[0].constant == sides[1].constant == 0 else (sides[0], sides[1])
+
+
+def placed_crop(size: tuple[Param, Param], pos_y: object, pos_x: object) -> Crop:
+    """A position is a share of the room that the crop leaves: 0.5 centres it."""
+    down, across = per_sample("crop_pos_y", pos_y, 0, 1), per_sample("crop_pos_x", pos_x, 0, 1)
+
+    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        wanted = pair(rows, np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
+        kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
+        return _place(rows, down, across, sizes - kept), kept
+
+    def bound(extent: Extent) -> Extent:
+        limit = np.array([[side.constant or np.inf] for side in size])
+        fixed = all(side.constant is not None for side in size)
+        return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
+
+    return Crop(window, bound)
+
+
+def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
+    areas = interval("random_area", area, 1e-9, 1)
+    ratios = interval("random_aspect_ratio", aspect_ratio, 1e-6, 1e6)
+    tries = integer("num_attempts", attempts, 1, 10_000)
+
+    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        key = rows.key("window")
+        drawn = _native.random_windows(key, rows.epoch, rows.indices, sizes, areas, ratios, tries)
+        return drawn[:2], drawn[2:]
+
+    return Crop(window, _no_larger)
+
+
+def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
+    return np.rint(pair(rows, down(rows), across(rows), np.float64) * room).astype(np.int64)
+
+
+def _no_larger(extent: Extent) -> Extent:
+    return extent._replace(exact=False)
+
+
+@image_op(shares=[crop_size], hints=["crop_pos_z"])
+def crop(
+    images: Edge,
+    *,
+    crop_pos_x: PerSample | None = None,
+    crop_pos_y: PerSample | None = None,
+    crop_pos_z: float = 0.5,
+    **options: Any,
+) -> list[Move]:
+    """Cuts out a window of `crop=(height, width)`, or of `crop_h` and `crop_w`.
+
+    Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
+    of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
+    a random place unless one is given.
+    """
+    if size := crop_size(**options):
+        pos_y, pos_x = (0.5 if pos is None else pos for pos in (crop_pos_y, crop_pos_x))
+        return [placed_crop(size, pos_y, pos_x)]
+    down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=_RANDOM_POSITION)
+    across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=_RANDOM_POSITION)
+
+    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        low, high = _RANDOM_SIDE
+        kept = np.rint(sizes * (low + (high - low) * rows.uniform(2, "size"))).astype(np.int64)
+        return _place(rows, down, across, sizes - kept), kept
+
+    return [Crop(window, _no_larger)]
+
+
+@image_op(shares=[crop_size])
+def center_crop(images: Edge, **options: Any) -> list[Move]:
+    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does."""
+    if not (size := crop_size(**options)):
+        raise ArgumentError("give crop=(height, width), or crop_h and crop_w")
+    return [placed_crop(size, 0.5, 0.5)]
+
+
+centre_crop = center_crop

@@ -1,0 +1,30 @@
+"""Flips."""
+
+from rocal.graph.arguments import PerSample, flag, per_sample
+from rocal.graph.moves import Flip, Move, PerRow
+from rocal.graph.node import Edge
+from rocal.nodes.image_op import image_op
+
+__all__ = ["flip"]
+
+
+def flips(vertical: object, horizontal: object, horizontal_name: str = "horizontal") -> list[Move]:
+    if vertical == 0 and horizontal == 0:
+        return []
+    return [Flip(_switch("vertical", vertical), _switch(horizontal_name, horizontal))]
+
+
+def _switch(name: str, value: object) -> PerRow:
+    if value is None:
+        return lambda rows: rows.uniform(stream=name)[0] < 0.5
+    if not isinstance(value, Edge):
+        flag(name, value)
+    return per_sample(name, value)
+
+
+@image_op()
+def flip(
+    images: Edge, *, horizontal: PerSample | None = 0, vertical: PerSample | None = 0
+) -> list[Move]:
+    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin."""
+    return flips(vertical, horizontal)

@@ -1,0 +1,109 @@
+"""What all image ops share: their output's dtype, layout and bounds."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from rocal._dtypes import PIXEL_DTYPES
+from rocal.graph.actions import Decode, Transform
+from rocal.graph.arguments import edge_of
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import IMAGE_LAYOUTS, Extent, image_shape
+from rocal.graph.moves import Crop, Move, Pad, Resample, Step, fit_one_stage
+from rocal.graph.node import Edge, Op
+from rocal.types import DType, Layout, RoiType
+
+_INT8_BLACK = -128.0
+
+
+def image_op(
+    *,
+    dtype: DType | None = None,
+    hints: Iterable[str] = (),
+    shares: Iterable[Callable[..., object]] = (),
+) -> Callable[[Callable[..., list[Move]]], Op]:
+    """Declares an op by a function from an image edge and arguments to a list of moves.
+
+    The op also takes `output_dtype` (by default `dtype`, or else the input's), `output_layout` and
+    `roi_type`. Its steps see levels, from 0 up, even for int8. A function that takes `**options`
+    gets the keyword arguments of the functions that it `shares` in them.
+    """
+
+    def decorate(moves_of: Callable[..., list[Move]]) -> Op:
+        @functools.wraps(moves_of)
+        def declaration(
+            images: Edge,
+            output_dtype: DType | str | None = dtype,
+            output_layout: Layout | str | None = None,
+            roi_type: RoiType | str | None = None,
+            **arguments: Any,
+        ) -> Transform:
+            source = edge_of("images", images).info.dtype
+            target = DType._parse(output_dtype or source, "output_dtype", PIXEL_DTYPES)
+            moves = _on_levels(moves_of(images, **arguments), source, target)
+            return transform(images, moves, target, output_layout=output_layout, roi_type=roi_type)
+
+        return op(hints=hints)(sharing(*shares, _output_dtype, transform)(declaration))
+
+    return decorate
+
+
+def _output_dtype(*, output_dtype: DType | str | None = None) -> None:
+    """Lends its argument to every image op's signature."""
+
+
+def rounding(dtype: DType) -> list[Move]:
+    """Does to values what storing them would, so that fusion changes no result."""
+    return [] if dtype == DType.FLOAT32 else [Step(f"round_{dtype}")]
+
+
+def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
+    """Adds the steps that take `source` values to levels, and levels to `target` values."""
+    geometry = [move for move in moves if not isinstance(move, Step | Pad)]
+    steps: list[Move] = [move for move in moves if isinstance(move, Step)]
+    padding = [move for move in moves if isinstance(move, Pad)]
+    if not steps and source == target:
+        resampled = any(isinstance(move, Resample) for move in geometry)
+        return [*geometry, *(rounding(target) if resampled else []), *padding]
+    if source == DType.INT8:
+        steps.insert(0, Step("add", (-_INT8_BLACK,)))
+    if target == DType.INT8:
+        steps += [*rounding(DType.UINT8), Step("add", (_INT8_BLACK,))]
+    else:
+        steps += rounding(target)
+    return [*geometry, *steps, *padding]
+
+
+def transform(
+    images: Edge,
+    moves: list[Move],
+    dtype: DType,
+    *,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+) -> Transform:
+    """The action that applies moves to images as they are stored."""
+    assert fit_one_stage(moves)
+    source, info = images.node.action, images.info
+    assert isinstance(source, Decode | Transform)
+    assert info.channels
+
+    @functools.cache
+    def extent(scan: bool) -> Extent:
+        result = source.extent(scan)
+        for move in moves:
+            if isinstance(move, Crop | Resample | Pad):
+                result = move.bound(result)
+        return result
+
+    layout = Layout._parse(output_layout or info.layout, "output_layout", IMAGE_LAYOUTS)
+    largest = extent(False).largest()
+    result = replace(
+        info,
+        dtype=dtype,
+        layout=layout,
+        max_shape=image_shape(layout, *largest, info.channels) if largest else None,
+        roi_type=RoiType._parse(roi_type or info.roi_type, "roi_type"),
+    )
+    return Transform(result, images, tuple(moves), extent)

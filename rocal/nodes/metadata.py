@@ -1,0 +1,93 @@
+"""Numbers about samples, worked out while a batch is planned. They cost no pixel work."""
+
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, Array, convert
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.arguments import edge_of, flag, integer, kind_of, number
+from rocal.graph.declare import op
+from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.info import TensorInfo, image_shapes
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.types import Color, DType, Layout
+
+__all__ = ["one_hot", "peek_image_shape", "shapes"]
+
+_SHAPE_DTYPES = (DType.INT32, DType.INT64, DType.FLOAT32)  # Those that hold any side exactly.
+_MAX_CLASSES = 1 << 24
+
+
+@op()
+def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
+    """Each sample's shape: three numbers in an image's layout order, or a file's size in bytes."""
+    kind, target = kind_of(data), DType._parse(dtype, "dtype", _SHAPE_DTYPES)
+    if kind == "encoded files":
+        info = TensorInfo(target, max_shape=(1,))
+        return Compute(info, lambda rows: rows[data].samples["size"][:, None].astype(target))
+    if kind == "numbers":
+        shape = np.array(data.info.max_shape, target)
+        info = TensorInfo(target, max_shape=shape.shape)
+        return Compute(info, lambda rows: np.tile(shape, (len(rows), 1)))
+    images = edge_of("images", data).info
+    info = TensorInfo(target, max_shape=(3,))
+    return Compute(info, lambda rows: image_shapes(images, rows[data]).astype(target))
+
+
+@op()
+def peek_image_shape(
+    files: Edge,
+    *,
+    adjust_orientation: bool = True,
+    dtype: DType | str = DType.INT64,
+    image_type: Color | str = Color.RGB,
+) -> Compute:
+    """The [height, width, channels] that decoding would give, read from each file's header."""
+    edge_of("encoded files", files)
+    turned = flag("adjust_orientation", adjust_orientation)
+    target = DType._parse(dtype, "dtype", _SHAPE_DTYPES)
+    grey = Color._parse(image_type, "image_type") in (Color.GRAY, Color.RAW)
+    decoded = TensorInfo(DType.UINT8, Layout.NHWC, channels=1 if grey else 3)
+
+    def evaluate(rows: Rows) -> Array:
+        headers = readable_headers(rows, files)
+        orientations = headers["orientation"] if turned else 1
+        sizes = upright_sizes(headers["height"], headers["width"], orientations)
+        return image_shapes(decoded, sizes).astype(target)
+
+    return Compute(TensorInfo(target, max_shape=(3,)), evaluate)
+
+
+@op()
+def one_hot(
+    labels: Edge,
+    *,
+    num_classes: int,
+    dtype: DType | str = DType.FLOAT32,
+    on_value: float = 1.0,
+    off_value: float = 0.0,
+) -> Compute:
+    """[num_classes] for each label: `on_value` in column `label`, and `off_value` in the rest.
+
+    A label outside 0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if
+    the graph has this node.
+    """
+    info = edge_of("numbers", labels).info
+    if info.dtype in FLOAT_DTYPES or info.max_shape != ():
+        raise ArgumentError(f"its input must be one integer a sample, not {info}")
+    classes = integer("num_classes", num_classes, 1, _MAX_CLASSES)
+    target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
+    values = np.array([number("off_value", off_value), number("on_value", on_value)])
+    off, on = convert(values, target)
+
+    def evaluate(rows: Rows) -> Array:
+        columns = rows[labels]
+        if len(wrong := np.flatnonzero((columns < 0) | (columns >= classes))):
+            cause = f"its label is {{}}, and num_classes is {classes}"
+            rows.refuse({int(row): cause.format(columns[row]) for row in wrong})
+        encoded = np.full((len(rows), classes), off)
+        encoded[np.arange(len(rows)), columns] = on
+        return encoded
+
+    return Compute(TensorInfo(target, max_shape=(classes,)), evaluate)

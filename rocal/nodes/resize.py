@@ -1,0 +1,85 @@
+"""Resizes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import PerSample, flag, integer, items
+from rocal.graph.moves import Move, Resample
+from rocal.graph.node import Edge
+from rocal.nodes.crop import random_window
+from rocal.nodes.image_op import image_op
+from rocal.nodes.resize_rule import ResizeRule, resize_rule
+from rocal.types import Interpolation
+
+__all__ = ["random_resized_crop", "resize"]
+
+_FILTERS = {
+    Interpolation.NEAREST_NEIGHBOR: "nearest",
+    Interpolation.LINEAR: "triangle",
+    Interpolation.CUBIC: "cubic",
+    Interpolation.LANCZOS: "lanczos",
+    Interpolation.GAUSSIAN: "gaussian",
+    Interpolation.TRIANGULAR: "triangle",
+}
+
+
+def resample(
+    rule: ResizeRule,
+    *,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+) -> Resample:
+    if isinstance(interpolation_type, int):
+        interpolation_type = list(Interpolation)[
+            integer("interpolation_type", interpolation_type, 0, 5)
+        ]
+    kind = Interpolation._parse(
+        interpolation_type or Interpolation.TRIANGULAR, "interpolation_type"
+    )
+    if antialias is None:
+        antialias = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
+    elif flag("antialias", antialias) and kind == Interpolation.NEAREST_NEIGHBOR:
+        raise ArgumentError("nearest-neighbour interpolation cannot antialias")
+    return Resample(rule, rule.bound, _FILTERS[kind], bool(antialias))
+
+
+def resize_move(options: dict[str, Any]) -> Resample:
+    """From the arguments of `resize_rule` and `resample` together."""
+    filtering = {key: options.pop(key, None) for key in ("interpolation_type", "antialias")}
+    return resample(resize_rule(**options), **filtering)
+
+
+@image_op(shares=[resize_rule, resample])
+def resize(images: Edge, **options: Any) -> list[Move]:
+    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`), or so that one
+    side is `resize_shorter` or `resize_longer`.
+
+    `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
+    bilinear. Shrinking antialiases, unless LINEAR, nearest or `antialias=False` is named.
+    """
+    return [resize_move(options)]
+
+
+@image_op(shares=[resample])
+def random_resized_crop(
+    images: Edge,
+    *,
+    size: PerSample | Sequence[PerSample],
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (3 / 4, 4 / 3),
+    num_attempts: int = 10,
+    **options: Any,
+) -> list[Move]:
+    """Resizes a random window to `size`: (height, width), or one number for both.
+
+    The window's share of the image is uniform in `random_area`, and its width over height is
+    log-uniform in `random_aspect_ratio`. If `num_attempts` draws do not fit, it is the largest
+    window within those limits. Its place is uniform.
+    """
+    sides = items("size", size, 2)
+    for side in sides:
+        if not isinstance(side, Edge):
+            integer("size", side, 1)
+    window = random_window(random_area, random_aspect_ratio, num_attempts)
+    return [window, resample(resize_rule(size=sides), **options)]

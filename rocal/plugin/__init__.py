@@ -1,0 +1,1 @@
+"""Hands batches to training frameworks. Each module imports its own framework."""

@@ -1,0 +1,74 @@
+"""rocAL's NumPy iterators. They yield (outputs, labels), with each output at its padded size."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rocal._dlpack import HOST
+from rocal._dtypes import Array
+from rocal.compat.iterator import BatchIterator, only
+from rocal.compat.tensor import PaddedTensor
+from rocal.pipeline import Pipeline
+from rocal.types import DType, Layout
+
+__all__ = ["ROCALClassificationIterator", "ROCALGenericIterator", "ROCALNumpyIterator"]
+
+
+class _NumpyIterator(BatchIterator):
+    def _share(self, tensor: PaddedTensor) -> Any:
+        shareable = tensor.__dlpack_device__() == HOST and tensor.info.dtype != DType.BFLOAT16
+        return np.from_dlpack(tensor) if shareable else None
+
+    def _empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        return np.empty(shape, DType.FLOAT32 if dtype == DType.BFLOAT16 else dtype)
+
+    def _from_numpy(self, values: Array) -> Any:
+        return values
+
+
+class ROCALGenericIterator(_NumpyIterator):
+    """Converts images as told, or else as the pipeline was. `device` and `device_id` are hints."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        tensor_layout: Layout | str | None = None,
+        reverse_channels: bool | None = None,
+        multiplier: Sequence[float] | None = None,
+        offset: Sequence[float] | None = None,
+        tensor_dtype: DType | str | None = None,
+        display: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        conversion = (tensor_layout, reverse_channels, multiplier, offset, tensor_dtype)
+        super().__init__(pipeline, *conversion, display=display)
+
+
+class ROCALClassificationIterator(_NumpyIterator):
+    """`fill_last_batch=False` cuts the filler off. The other options are hints."""
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = 0,
+        auto_reset: bool = False,
+        fill_last_batch: bool = True,
+        dynamic_shape: bool = False,
+        last_batch_padded: bool = False,
+        display: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        super().__init__(only(pipelines), display=display, fill_last_batch=fill_last_batch)
+
+
+class ROCALNumpyIterator(_NumpyIterator):
+    """Yields the outputs without labels."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__(pipeline)
+
+    def __next__(self) -> Any:
+        return super().__next__()[0]

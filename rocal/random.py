@@ -1,0 +1,3 @@
+"""`fn.random`, where rocAL has it too."""
+
+from rocal.fn.random import *  # noqa: F403

@@ -1,0 +1,3 @@
+"""`fn.readers`, where rocAL has it too."""
+
+from rocal.fn.readers import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Empty, as in rocAL, whose scripts import it."""

@@ -1,0 +1,211 @@
+"""What a pipeline yields."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from rocal._copy_out import copy_images, copy_numbers, region_of
+from rocal._dlpack import HOST, Region
+from rocal._dtypes import STORAGE, Array
+from rocal.backends.base import Backend
+from rocal.backends.gpu.device import gpu_of
+from rocal.backends.memory import Buffer
+from rocal.errors import ArgumentError, RocalError
+from rocal.graph.info import IMAGE_LAYOUTS, TensorInfo, image_shape, image_shapes
+from rocal.graph.planner import Output
+from rocal.types import DType, Layout, RoiType
+
+__all__ = ["Batch", "Tensor"]
+
+# DLPack's names for a default stream, and for "do not synchronise".
+_DEFAULT_STREAMS = (None, -1, 0, 1, 2)
+
+
+class Tensor:
+    """One output of a batch. It belongs to the user: the pipeline never writes to it again."""
+
+    def __init__(self, output: Output, backend: Backend) -> None:
+        self._output = output
+        self._backend = backend
+
+    @property
+    def info(self) -> TensorInfo:
+        return self._output.info
+
+    @property
+    def shapes(self) -> Array:
+        """Each sample's shape, as int64 [N, axes]."""
+        output = self._output
+        if output.images:
+            return image_shapes(self.info, output.images.sizes)
+        if isinstance(output.shapes, tuple):
+            return np.tile(np.array(output.shapes[1:], np.int64), (len(self), 1))
+        return np.array(output.shapes)
+
+    @property
+    def roi(self) -> Array:
+        """Where each image's picture lies, as int32 [N, 4] in the form of `info.roi_type`.
+
+        That is the whole image, except after `fn.pad`. Other samples have their starts, which are
+        0, and then their shapes.
+        """
+        if not (images := self._output.images):
+            return np.hstack([np.zeros_like(self.shapes), self.shapes]).astype(np.int32)
+        start, size = self._output.roi or (np.zeros_like(images.sizes), images.sizes)
+        end = start + size - 1 if self.info.roi_type == RoiType.LTRB else size
+        return np.stack([start[1], start[0], end[1], end[0]], axis=1).astype(np.int32)
+
+    def __len__(self) -> int:
+        output = self._output
+        if output.images:
+            return len(output.images.offsets)
+        return output.shapes[0] if isinstance(output.shapes, tuple) else len(self.shapes)
+
+    def __getitem__(self, row: int) -> Any:
+        """One sample, at its own size, as a NumPy array."""
+        row = range(len(self))[operator.index(row)]
+        if self.info.dtype == DType.STR:
+            return str(self.numpy()[row])
+        shapes, starts = self._rows
+        return self._on_host(starts[row], starts[row + 1], tuple(shapes[row]))
+
+    def __repr__(self) -> str:
+        shape = "ragged" if self._dense_shape is None else list(self._dense_shape)
+        layout = "" if self.info.layout == Layout.NONE else f" {self.info.layout}"
+        place = "cpu" if self.__dlpack_device__() == HOST else f"gpu:{self.__dlpack_device__()[1]}"
+        return f"<Tensor of {len(self)}: {self.info.dtype}{layout} {shape} on {place}>"
+
+    def numpy(self) -> Array:
+        """The whole batch. It shares a host tensor's memory. bfloat16 is widened to float32."""
+        data, shape = self._output.data, self._shape()
+        if self.info.dtype == DType.STR:
+            return np.asarray(data)
+        return self._on_host(0, data.nbytes, shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._backend.device if isinstance(self._output.data, Buffer) else HOST
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares the batch, which is complete. Its memory is not reused until the last reference
+        is gone and `stream` has done the work that was queued by then."""
+        data, shape, device = self._output.data, self._shape(), self.__dlpack_device__()
+        if self.info.dtype == DType.STR:
+            raise BufferError("DLPack cannot carry text: use numpy()")
+        wanted = device if dl_device is None else (int(dl_device[0]), dl_device[1])
+        if wanted != device and (wanted != HOST or copy is False):
+            raise BufferError(f"the tensor is on DLPack device {device}, not {wanted}")
+        if wanted != device:
+            data = self._host_bytes(0, data.nbytes)
+        elif copy:
+            data = self._backend.duplicate(data)
+        if isinstance(data, Buffer):
+            data.streams.add(0 if stream in _DEFAULT_STREAMS else int(stream or 0))
+        address = data.address if isinstance(data, Buffer) else data.ctypes.data
+        region = Region(address, shape, self.info.dtype, wanted, data)
+        return region.capsule(versioned=max_version is not None and max_version[0] >= 1)
+
+    def copy_to(
+        self,
+        buffer: Any,
+        multiplier: float | Sequence[float] = 1.0,
+        offset: float | Sequence[float] = 0.0,
+        reverse_channels: bool = False,
+        layout: Layout | str | None = None,
+    ) -> Any:
+        """Writes the batch into `buffer`, on the host or on a GPU, and returns it when it is done.
+
+        out[c] = in[c] * multiplier[c] + offset[c], after any reversal, in the buffer's dtype. The
+        buffer is anything that supports DLPack. It must be contiguous, and have the batch's shape
+        in `layout`, which is the tensor's own by default.
+        """
+        shape, images = self._shape(), self._output.images
+        if self.info.dtype == DType.STR:
+            raise ArgumentError("text cannot be copied to a buffer: use numpy()")
+        if images:
+            layout = Layout._parse(layout or self.info.layout, "layout", IMAGE_LAYOUTS)
+            height, width = images.sizes[:, 0].tolist()
+            shape = (len(self), *image_shape(layout, height, width, images.format.channels))
+        elif reverse_channels or layout:
+            raise ArgumentError("reverse_channels and layout apply only to images")
+        target = region_of(buffer)
+        if target.shape != shape:
+            raise ArgumentError(f"the buffer has shape {target.shape}, and the batch needs {shape}")
+        if images:
+            copy_images(
+                self._backend,
+                images,
+                target,
+                Layout(str(layout)),
+                multiplier,
+                offset,
+                reverse_channels,
+            )
+        else:
+            copy_numbers(self.numpy(), target, multiplier, offset)
+        return buffer
+
+    @cached_property
+    def _dense_shape(self) -> tuple[int, ...] | None:
+        if isinstance(self._output.shapes, tuple):
+            return self._output.shapes
+        shapes = self.shapes
+        return (len(shapes), *shapes[0].tolist()) if (shapes == shapes[0]).all() else None
+
+    def _shape(self) -> tuple[int, ...]:
+        if self._dense_shape is None:
+            shapes = self.shapes
+            other = shapes[(shapes != shapes[0]).any(axis=1)][0]
+            raise RocalError(
+                f"the samples differ in shape, such as {shapes[0].tolist()} and {other.tolist()}. "
+                "Resize them, pad them with fn.pad, or take them one by one with tensor[i]"
+            )
+        return self._dense_shape
+
+    @cached_property
+    def _rows(self) -> tuple[Array, list[int]]:
+        """Each sample's shape, and the byte where it starts, with the end of the last."""
+        shapes = self.shapes
+        ends = np.cumsum(shapes.prod(axis=1) * STORAGE[self.info.dtype].itemsize)
+        return shapes, [0, *ends.tolist()]
+
+    def _host_bytes(self, start: int, end: int) -> Array:
+        data = self._output.data
+        if not isinstance(data, Buffer):
+            return data.reshape(-1).view(np.uint8)[start:end]
+        copied = np.empty(end - start, np.uint8)
+        gpu_of(self._backend.device).copy_now(copied.ctypes.data, data.address + start, end - start)
+        return copied
+
+    def _on_host(self, start: int, end: int, shape: tuple[int, ...]) -> Array:
+        values = self._host_bytes(start, end).view(STORAGE[self.info.dtype])
+        if self.info.dtype == DType.BFLOAT16:
+            values = (values.astype(np.uint32) << 16).view(np.float32)
+        return values.reshape(shape)
+
+
+class Batch(tuple[Tensor, ...]):
+    """A tuple with one Tensor for each output."""
+
+    valid: Array
+    """A bool for each row: False for filler, and for the stand-in of a skipped sample."""
+    indices: Array
+    """Each row's position in the data set."""
+    epoch: int
+
+    def __new__(cls, tensors: Iterable[Tensor], valid: Array, indices: Array, epoch: int) -> Self:
+        batch = super().__new__(cls, tensors)
+        batch.valid, batch.indices, batch.epoch = valid, indices, epoch
+        return batch

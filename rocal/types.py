@@ -1,0 +1,155 @@
+"""Constants for dtypes, layouts and policies. Each one's value, a plain string, works as well."""
+
+from collections.abc import Iterable
+from enum import Enum, IntEnum, StrEnum
+from typing import Self
+
+import numpy as np
+
+from rocal.errors import ArgumentError
+
+
+class _Choice(StrEnum):
+    @classmethod
+    def _parse(cls, value: object, argument: str, allowed: Iterable[Self] = ()) -> Self:
+        """The member that a user means by a constant, its name or its value, in any case."""
+        members = list(allowed or cls)
+        if isinstance(value, type) and issubclass(value, np.generic):
+            value = np.dtype(value)
+        text = str(value).removeprefix("torch.").upper()
+        for member in members:
+            if text == member.upper() or globals().get(text) is member:
+                return member
+        options = ", ".join(repr(str(member)) for member in members)
+        raise ArgumentError(f"{argument} must be one of {options}, not {str(value)!r}")
+
+
+class Status(IntEnum):
+    OK = 0
+    CONTEXT_INVALID = 1
+    RUNTIME_ERROR = 2
+    UPDATE_PARAMETER_FAILED = 3
+    INVALID_PARAMETER_TYPE = 4
+
+
+class Device(_Choice):
+    AUTO = "auto"
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+class MemoryType(_Choice):
+    HOST = "host"
+    DEVICE = "device"
+    PINNED = "pinned"
+
+
+class DType(_Choice):
+    UINT8 = "uint8"
+    INT8 = "int8"
+    UINT16 = "uint16"
+    INT16 = "int16"
+    INT32 = "int32"
+    INT64 = "int64"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
+    STR = "str"
+
+
+class Layout(_Choice):
+    NONE = "NONE"
+    NHWC = "NHWC"
+    NCHW = "NCHW"
+    NFHWC = "NFHWC"
+    NFCHW = "NFCHW"
+    NHW = "NHW"
+    NFT = "NFT"
+    NTF = "NTF"
+    NDHWC = "NDHWC"
+    NCDHW = "NCDHW"
+
+
+class RoiType(_Choice):
+    XYWH = "XYWH"
+    LTRB = "LTRB"  # Both ends inclusive.
+
+
+class Color(_Choice):
+    RGB = "RGB"
+    BGR = "BGR"
+    GRAY = "GRAY"
+    RGB_PLANAR = "RGB_PLANAR"
+    RAW = "RAW"  # One channel of stored values: palette indices or grey levels.
+
+
+class DecodeSize(_Choice):
+    MAX_SIZE = "max_size"
+    USER_GIVEN_SIZE = "user_given_size"
+    MOST_FREQUENT_SIZE = "most_frequent_size"
+    MAX_SIZE_ORIG = "max_size_orig"
+    USER_GIVEN_SIZE_ORIG = "user_given_size_orig"
+
+
+class DecoderType(_Choice):
+    TJPEG = "tjpeg"
+    OPENCV = "opencv"
+    ROCJPEG = "rocjpeg"
+
+
+class ScalingMode(_Choice):
+    DEFAULT = "default"
+    STRETCH = "stretch"
+    NOT_SMALLER = "not_smaller"
+    NOT_LARGER = "not_larger"
+    MIN_MAX = "min_max"
+
+
+class Interpolation(_Choice):
+    """In rocAL's order: the numbers 0 to 5 mean these too."""
+
+    NEAREST_NEIGHBOR = "nearest"
+    LINEAR = "linear"
+    CUBIC = "cubic"
+    LANCZOS = "lanczos"
+    GAUSSIAN = "gaussian"
+    TRIANGULAR = "triangular"
+
+
+class LastBatch(_Choice):
+    FILL = "fill"
+    DROP = "drop"
+    PARTIAL = "partial"
+
+
+OK, CONTEXT_INVALID, RUNTIME_ERROR, UPDATE_PARAMETER_FAILED, INVALID_PARAMETER_TYPE = Status
+CPU, GPU = Device.CPU, Device.GPU
+HOST_MEMORY, DEVICE_MEMORY, PINNED_MEMORY = MemoryType
+UINT8, INT8, UINT16, INT16 = DType.UINT8, DType.INT8, DType.UINT16, DType.INT16
+INT32, INT64, FLOAT16, BFLOAT16 = DType.INT32, DType.INT64, DType.FLOAT16, DType.BFLOAT16
+FLOAT = FLOAT32 = DType.FLOAT32
+NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW = Layout
+XYWH, LTRB = RoiType
+RGB, BGR, GRAY, RGB_PLANAR, RAW = Color
+MAX_SIZE, USER_GIVEN_SIZE, MOST_FREQUENT_SIZE, MAX_SIZE_ORIG, USER_GIVEN_SIZE_ORIG = DecodeSize
+DECODER_TJPEG, DECODER_OPENCV, DECODER_ROCJPEG = DecoderType
+SCALING_MODE_DEFAULT = ScalingMode.DEFAULT
+SCALING_MODE_STRETCH = ScalingMode.STRETCH
+SCALING_MODE_NOT_SMALLER = ScalingMode.NOT_SMALLER
+SCALING_MODE_NOT_LARGER = ScalingMode.NOT_LARGER
+SCALING_MODE_MIN_MAX = ScalingMode.MIN_MAX
+NEAREST_NEIGHBOR_INTERPOLATION = Interpolation.NEAREST_NEIGHBOR
+LINEAR_INTERPOLATION = Interpolation.LINEAR
+CUBIC_INTERPOLATION = Interpolation.CUBIC
+LANCZOS_INTERPOLATION = Interpolation.LANCZOS
+GAUSSIAN_INTERPOLATION = Interpolation.GAUSSIAN
+TRIANGULAR_INTERPOLATION = Interpolation.TRIANGULAR
+LAST_BATCH_FILL, LAST_BATCH_DROP, LAST_BATCH_PARTIAL = LastBatch
+
+
+def data_type_function(constant: Enum) -> str:
+    """The name that a constant has in this module, such as "FLOAT16"."""
+    for name, value in globals().items():
+        if value is constant and name.isupper():
+            return name
+    raise ArgumentError(f"{constant!r} is not one of the constants in rocal.types")

@@ -1,0 +1,79 @@
+import functools
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import emulator
+import pytest
+
+ROOT = Path(__file__).parents[1]
+os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
+
+
+@functools.cache
+def gpu_kind():
+    """ "real", "emulated" or None. A child process looks, as hip-python loads its library once."""
+    probe = "from rocal.backends.gpu.device import open_gpu; print(open_gpu(0).driver.architecture)"
+    found = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    if found.returncode == 0:
+        return "emulated" if found.stdout.strip() == "emulator" else "real"
+    if not importlib.util.find_spec("hip"):
+        return None
+    os.environ["ROCM_PATH"] = str(emulator.build())
+    return "emulated"
+
+
+def pytest_configure():
+    gpu_kind()
+
+
+def pytest_report_header():
+    return f"GPU: {gpu_kind()}; data: {os.environ.get('ROCAL_TEST_DATA')}"
+
+
+@pytest.fixture
+def gpu():
+    """A real GPU if there is one, and else the emulated one."""
+    if not gpu_kind():
+        pytest.skip("needs a GPU, or hip-python for the emulated one")
+    return "gpu"
+
+
+@pytest.fixture
+def real_gpu():
+    if gpu_kind() != "real":
+        pytest.skip("needs a real GPU")
+    return "gpu"
+
+
+@pytest.fixture
+def emulated_gpu():
+    if gpu_kind() != "emulated":
+        pytest.skip("needs the emulated GPU")
+    return "gpu"
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    return request.getfixturevalue("gpu") if request.param == "gpu" else "cpu"
+
+
+@pytest.fixture(params=[True, False], ids=["fused", "unfused"])
+def backend(request, device):
+    """Pipeline keywords for each device, fused and unfused."""
+    return {"device": device, "optimize": request.param}
+
+
+@pytest.fixture
+def data():
+    """Finds a third-party data set by name, or skips the test."""
+
+    def find(name):
+        root = os.environ.get("ROCAL_TEST_DATA")
+        if not root or not (path := Path(root) / name).exists():
+            pytest.skip(f"needs {name} under ROCAL_TEST_DATA")
+        return path
+
+    return find

@@ -1,0 +1,67 @@
+"""Generated images, and short ways to run a graph on them."""
+
+import numpy as np
+from PIL import Image
+
+from rocal import Pipeline, fn
+
+
+def picture(height, width, seed=0):
+    """Smooth colour with sharp edges and a little noise, so that a misplaced pixel shows."""
+    rng = np.random.default_rng([seed, height, width])
+    coarse = rng.integers(0, 256, (height // 6 + 2, width // 6 + 2, 3), np.uint8)
+    pixels = np.array(Image.fromarray(coarse).resize((width, height), Image.BICUBIC), np.int16)
+    pixels[height // 3 : height // 2, width // 4 :] ^= 0x80
+    return (pixels + rng.integers(-8, 9, pixels.shape)).clip(0, 255).astype(np.uint8)
+
+
+def save_images(folder, images, extension="png", **options):
+    """A flat folder whose order is that of `images`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, image in enumerate(images):
+        Image.fromarray(image).save(folder / f"{index:04}.{extension}", **options)
+    return folder
+
+
+def class_folders(root, count=10, classes=2, size=(24, 32)):
+    """`count` JPEG files, each a little larger than the last, in data set order."""
+    for index in range(count):
+        folder = root / f"class{index * classes // count}"
+        folder.mkdir(parents=True, exist_ok=True)
+        image = picture(size[0] + index % 7, size[1] + index % 5, seed=index)
+        Image.fromarray(image).save(folder / f"{index:04}.jpg", quality=90)
+    return root
+
+
+def pipeline(graph, batch_size=4, device="cpu", **options):
+    """`graph()` returns the outputs."""
+    with Pipeline(batch_size, device=device, **options) as pipe:
+        outputs = graph()
+    pipe.set_outputs(*(outputs if isinstance(outputs, tuple) else [outputs]))
+    return pipe
+
+
+def samples(pipe, output=0):
+    """One epoch of an output, as a list of arrays."""
+    return [sample for batch in pipe for sample in batch[output]]
+
+
+def run(folder, ops=lambda images: images, decode=None, **options):
+    """The samples of `ops(images)` over a folder. `decode` has the decoder's arguments."""
+
+    def graph():
+        return ops(fn.decoders.image(fn.readers.file(folder)[0], **(decode or {})))
+
+    pipe = pipeline(graph, **options)
+    try:
+        return samples(pipe)
+    finally:
+        pipe.close()
+
+
+def assert_same(actual, expected, tolerance=0):
+    """Two lists of samples have the same shapes, and values within an absolute tolerance."""
+    assert [a.shape for a in actual] == [np.shape(e) for e in expected]
+    for index, (a, e) in enumerate(zip(actual, expected, strict=True)):
+        a, e = a.astype(np.float64), np.asarray(e, np.float64)
+        np.testing.assert_allclose(a, e, rtol=0, atol=tolerance, err_msg=f"sample {index}")
