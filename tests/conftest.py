@@ -8,6 +8,8 @@ from pathlib import Path
 import emulator
 import pytest
 
+from rocal.backends.memory import Pool
+
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 
@@ -25,8 +27,19 @@ def gpu_kind():
     return "emulated"
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption(
+        "--exact-buffers",
+        action="store_true",
+        help="give each buffer its own allocation of its own size, so that sanitizers see overruns",
+    )
+
+
+def pytest_configure(config):
     gpu_kind()
+    if config.getoption("--exact-buffers"):
+        Pool._capacity_for = lambda self, needed: needed
+        Pool._reuse = lambda self, needed: self.trim()
 
 
 def pytest_report_header():

@@ -1,0 +1,46 @@
+"""The training recipe from files to a batch, beside DALI and DataLoader with as many threads."""
+
+import argparse
+import importlib.util
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import recipe
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="class folders of JPEG files")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+
+    entries, gpu = recipe.repeated_entries(args.data, 50_000), args.device == "gpu"
+    sizes = (args.batch_size, args.threads)
+    timed = partial(recipe.rate, batch_size=args.batch_size, seconds=args.seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        pipe = recipe.training_pipeline(
+            recipe.write_list(entries, folder),
+            decoder_device="cpu",
+            device=args.device,
+            batch_size=args.batch_size,
+            num_threads=args.threads,
+        )
+        print(pipe.explain().splitlines()[0])
+    runs = {"rocal, decoding on the host": partial(timed, recipe.rocal_batches(pipe))}
+    if not gpu and importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"):
+        runs["DALI"] = partial(timed, recipe.dali_batches(entries, *sizes))
+    peers = {"DataLoader": False} | ({"DataLoader, normalising on the GPU": True} if gpu else {})
+    for name, late in peers.items():
+        batches = recipe.dataloader_batches(entries, *sizes, gpu, normalize_on_gpu=late)
+        runs[name] = partial(timed, batches, group=args.threads)
+    recipe.compare(runs, args.rounds)
+
+
+if __name__ == "__main__":
+    main()

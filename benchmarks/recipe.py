@@ -1,0 +1,154 @@
+"""The ImageNet training recipe in rocal and in its peers, and a fair way to time them.
+
+Shuffle, decode, antialiased random resized crop to 224, flip, normalise, NCHW float32.
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rocal import Pipeline, fn, pipeline_def
+
+SIZE = 224
+MEAN = [255 * value for value in (0.485, 0.456, 0.406)]
+STD = [255 * value for value in (0.229, 0.224, 0.225)]
+WARM_UP_SECONDS = 1.0  # Long enough to use up what a loader prefetched while it was not timed.
+
+Entries = list[tuple[str, int]]
+Batches = Iterator[tuple[Any, Any]]
+
+
+def repeated_entries(root: Path, count: int) -> Entries:
+    """A folder's files, listed again and again. No loader here caches anything by name."""
+    classes = sorted(folder for folder in root.resolve().iterdir() if folder.is_dir())
+    once = [(str(f), label) for label, c in enumerate(classes) for f in sorted(c.iterdir())]
+    return [once[index % len(once)] for index in range(count)]
+
+
+def write_list(entries: Entries, folder: str) -> Path:
+    path = Path(folder) / "list.txt"
+    path.write_text("".join(f"{name} {label}\n" for name, label in entries))
+    return path
+
+
+@pipeline_def
+def training_pipeline(file_list: Path, decoder_device: str | None = None, dtype: str = "float32"):
+    jpegs, labels = fn.readers.file(
+        file_list=file_list, random_shuffle=True, last_batch_policy="drop"
+    )
+    images = fn.random_resized_crop(fn.decoders.image(jpegs, device=decoder_device), size=SIZE)
+    mirror = fn.random.coin_flip()
+    images = fn.crop_mirror_normalize(
+        images, mirror=mirror, mean=MEAN, std=STD, output_layout="NCHW", output_dtype=dtype
+    )
+    return images, labels
+
+
+def endless(epochs: Iterable[Any]) -> Iterator[Any]:
+    while True:
+        yield from epochs
+
+
+def rocal_batches(pipe: Pipeline) -> Batches:
+    for images, labels in endless(pipe):
+        yield torch.from_dlpack(images), torch.from_dlpack(labels)
+
+
+def dali_batches(entries: Entries, batch_size: int, threads: int) -> Batches:
+    from nvidia import dali
+
+    @dali.pipeline_def(batch_size=batch_size, num_threads=threads, device_id=None, seed=1)
+    def graph():
+        files, labels = (list(column) for column in zip(*entries, strict=True))
+        jpegs, labels = dali.fn.readers.file(files=files, labels=labels, random_shuffle=True)
+        images = dali.fn.decoders.image_random_crop(jpegs, device="cpu")
+        images = dali.fn.resize(images, size=[SIZE, SIZE], antialias=True)
+        mirror = dali.fn.random.coin_flip()
+        return dali.fn.crop_mirror_normalize(images, mirror=mirror, mean=MEAN, std=STD), labels
+
+    pipe = graph()
+    while True:
+        yield pipe.run()  # Left in DALI's own buffers, which spares it a copy.
+
+
+class _Files(torch.utils.data.Dataset):
+    def __init__(self, entries: Entries, load: Callable[[str], torch.Tensor]) -> None:
+        self.entries, self.load = entries, load
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, int]:
+        path, label = self.entries[index]
+        return self.load(path), label
+
+
+def dataloader_batches(
+    entries: Entries, batch_size: int, workers: int, gpu: bool, normalize_on_gpu: bool = False
+) -> Batches:
+    """torchvision's fastest path: its own JPEG decoder, and a SIMD resize of uint8 tensors."""
+    from torchvision.io import decode_image
+    from torchvision.transforms import v2
+
+    augment = v2.Compose([v2.RandomResizedCrop(SIZE, antialias=True), v2.RandomHorizontalFlip()])
+    place = "cuda" if normalize_on_gpu else "cpu"
+    mean, std = (torch.tensor(values, device=place)[:, None, None] for values in (MEAN, STD))
+
+    def normalize(images: torch.Tensor) -> torch.Tensor:
+        return images.contiguous().float().sub_(mean).div_(std)
+
+    def load(path: str) -> torch.Tensor:
+        image = augment(decode_image(path, mode="RGB"))
+        return image if normalize_on_gpu else normalize(image)
+
+    loader = torch.utils.data.DataLoader(
+        _Files(entries, load),
+        batch_size,
+        shuffle=True,
+        num_workers=workers,
+        pin_memory=gpu,
+        drop_last=True,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+    for images, labels in endless(loader):
+        if gpu:
+            images, labels = images.cuda(non_blocking=True), labels.cuda(non_blocking=True)
+        yield normalize(images) if normalize_on_gpu else images, labels
+
+
+def rate(batches: Iterator[Any], batch_size: int, seconds: float, group: int = 1) -> float:
+    """Images a second. Worker processes finish together, so batches are counted by the `group`."""
+
+    def consume(duration: float) -> float:
+        started, count = time.perf_counter(), 0
+        while count % group or time.perf_counter() - started < duration:
+            next(batches)
+            count += 1
+        if torch.cuda.is_initialized():
+            torch.cuda.current_stream().synchronize()
+        return count * batch_size / (time.perf_counter() - started)
+
+    next(batches)
+    consume(WARM_UP_SECONDS)
+    return consume(seconds)
+
+
+def compare(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Interleaves the runs and prints their medians, each as a ratio of the first's."""
+    rates: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            rates[name].append(run())
+    medians = {name: statistics.median(values) for name, values in rates.items()}
+    first = next(iter(medians))
+    for name, values in rates.items():
+        print(
+            f"{name:44} {medians[name]:9,.0f} images/s ({min(values):,.0f} to {max(values):,.0f})"
+            + ("" if name == first else f"  first row is {medians[first] / medians[name]:.2f}x")
+        )
+    return medians
