@@ -11,6 +11,8 @@ pybind11_add_module(_native NO_EXTRAS
   csrc/cpu/file_reader.cpp
   csrc/cpu/image_header.cpp
   csrc/cpu/jpeg_header.cpp
+  csrc/cpu/jpeg_plan.cpp
+  csrc/cpu/jpeg_scan.cpp
   csrc/cpu/module.cpp
   csrc/cpu/stage.cpp
   csrc/cpu/thread_pool.cpp

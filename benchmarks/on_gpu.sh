@@ -2,7 +2,9 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [training]
+#
+# SKIP_BUILD=1 uses the rocal that is already built.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONUNBUFFERED=1
@@ -10,17 +12,19 @@ imagenet="$ROCAL_TEST_DATA/imagenet-250"
 
 run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/test_examples.py; }
 run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
+run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
+run_training() { python3 benchmarks/training.py "$imagenet"; }
 run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }
 run_sanitize() {
   for tool in memcheck racecheck; do
     compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      python3 -m pytest -q --tb=short --exact-buffers tests/test_fusion.py -k gpu || return
+      python3 -m pytest -q --tb=short --exact-buffers tests/test_fusion.py tests/test_gpu_jpeg.py -k gpu || return
   done
 }
 
-python3 -m pip install -q --no-index --no-deps --no-build-isolation -e . || exit
+[ -n "${SKIP_BUILD:-}" ] || python3 -m pip install -q --no-index --no-deps --no-build-isolation -e . || exit
 status=0
 for part in "$@"; do
   echo "== $part"

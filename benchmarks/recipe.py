@@ -36,14 +36,16 @@ def write_list(entries: Entries, folder: str) -> Path:
 
 
 @pipeline_def
-def training_pipeline(file_list: Path, decoder_device: str | None = None, dtype: str = "float32"):
+def training_pipeline(
+    file_list: Path, decoder_device: str | None = None, layout: str = "NCHW", dtype: str = "float32"
+):
     jpegs, labels = fn.readers.file(
         file_list=file_list, random_shuffle=True, last_batch_policy="drop"
     )
     images = fn.random_resized_crop(fn.decoders.image(jpegs, device=decoder_device), size=SIZE)
     mirror = fn.random.coin_flip()
     images = fn.crop_mirror_normalize(
-        images, mirror=mirror, mean=MEAN, std=STD, output_layout="NCHW", output_dtype=dtype
+        images, mirror=mirror, mean=MEAN, std=STD, output_layout=layout, output_dtype=dtype
     )
     return images, labels
 
@@ -121,7 +123,13 @@ def dataloader_batches(
         yield normalize(images) if normalize_on_gpu else images, labels
 
 
-def rate(batches: Iterator[Any], batch_size: int, seconds: float, group: int = 1) -> float:
+def rate(
+    batches: Iterator[Any],
+    batch_size: int,
+    seconds: float,
+    group: int = 1,
+    warm_up: float = WARM_UP_SECONDS,
+) -> float:
     """Images a second. Worker processes finish together, so batches are counted by the `group`."""
 
     def consume(duration: float) -> float:
@@ -134,7 +142,7 @@ def rate(batches: Iterator[Any], batch_size: int, seconds: float, group: int = 1
         return count * batch_size / (time.perf_counter() - started)
 
     next(batches)
-    consume(WARM_UP_SECONDS)
+    consume(warm_up)
     return consume(seconds)
 
 

@@ -1,22 +1,11 @@
 #include "cpu/jpeg_header.h"
 
+#include "cpu/jpeg_markers.h"
+
 namespace rocal {
 namespace {
 
 using namespace std::string_view_literals;
-
-enum Marker {
-  kTemporary = 0x01,
-  kBaselineFrame = 0xc0,
-  kHuffmanTables = 0xc4,
-  kReservedFrame = 0xc8,
-  kArithmeticTables = 0xcc,
-  kLastFrame = 0xcf,
-  kFirstRestart = 0xd0,
-  kLastRestart = 0xd7,
-  kStartOfScan = 0xda,
-  kExif = 0xe1,
-};
 
 bool starts_frame(int marker) {
   return marker >= kBaselineFrame && marker <= kLastFrame && marker != kHuffmanTables &&
@@ -60,8 +49,9 @@ void read_jpeg_header(Bytes file, ImageHeader& header) {
       seen_exif = true;
     } else if (marker == kStartOfScan) {
       if (!header.height) throw BadSample("the JPEG data has no frame header");
-      if (has_end_marker(file.from(at))) return;
-      break;
+      if (!has_end_marker(file.from(at))) break;
+      header.scan = find_baseline_scan(file);
+      return;
     }
   }
   throw truncated("JPEG", file);

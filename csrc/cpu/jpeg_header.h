@@ -5,7 +5,7 @@
 
 namespace rocal {
 
-// Sets the size and the orientation. Throws BadSample if the file is malformed or not whole.
+// Sets the size, orientation and scan. Throws BadSample if the file is malformed or not whole.
 void read_jpeg_header(Bytes file, ImageHeader& header);
 
 }  // namespace rocal

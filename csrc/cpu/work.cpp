@@ -2,6 +2,7 @@
 #include "cpu/bindings.h"
 #include "cpu/file_reader.h"
 #include "cpu/jpeg_decoder.h"
+#include "cpu/jpeg_plan.h"
 #include "cpu/stage.h"
 
 namespace rocal {
@@ -113,6 +114,24 @@ i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
   return words;
 }
 
+void bind_jpeg_plan(py::module_& module) {
+  py::class_<JpegPlan>(module, "JpegPlan")
+      .def(py::init([](Table<EncodedSample> files, Table<DecodeSample> samples, Color color) {
+        return new JpegPlan(files.data(), samples.data(), samples.size(), color);
+      }))
+      .def("host_rows", &JpegPlan::host_rows)
+      .def("file_range", &JpegPlan::file_range)
+      .def("scratch_bytes", &JpegPlan::scratch_bytes)
+      .def("table_bytes", &JpegPlan::table_bytes)
+      .def("progress_range", &JpegPlan::progress_range)
+      .def("lists", &JpegPlan::lists)
+      .def("write_table",
+           [](const JpegPlan& self, u64 table) { self.write_table(reinterpret_cast<u8*>(table)); })
+      .def("failed_rows", [](const JpegPlan& self, u64 progress) {
+        return self.failed_rows(reinterpret_cast<const JpegProgress*>(progress));
+      });
+}
+
 void bind_enums(py::module_& module) {
   py::enum_<Color>(module, "Color")
       .value("rgb", Color::rgb)
@@ -134,6 +153,7 @@ void bind_enums(py::module_& module) {
 
 void bind_work(py::module_& module) {
   bind_enums(module);
+  bind_jpeg_plan(module);
   PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
                        orientation);
   PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,

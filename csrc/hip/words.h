@@ -23,6 +23,34 @@ ROCAL_INLINE float unpack<uint8>(u32 word, int index) {
   return float_from(__byte_perm(word, bits_of(0x1p23f), 0x7650 + index)) - 0x1p23f;
 }
 
+// Four bytes from any address. It touches the word after them, as load_run may.
+ROCAL_INLINE u32 load_word(const u8* address) {
+  const u32 misalignment = reinterpret_cast<u64>(address) & 3;
+  const u32* aligned = reinterpret_cast<const u32*>(address - misalignment);
+  return __funnelshift_r(aligned[0], aligned[1], 8 * misalignment);
+}
+
+ROCAL_INLINE void unpack_bytes(u32 word, int (&bytes)[4]) {
+  ROCAL_UNROLL
+  for (int i = 0; i < 4; ++i) bytes[i] = word >> 8 * i & 0xff;
+}
+
+// Four levels, saturated to bytes.
+ROCAL_INLINE u32 pack_levels(const int* levels) {
+#ifdef __CUDACC_RTC__
+  u32 high, word;
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(high) : "r"(levels[3]), "r"(levels[2]));
+  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"
+      : "=r"(word)
+      : "r"(levels[1]), "r"(levels[0]), "r"(high));
+#else
+  u32 word = 0;
+  ROCAL_UNROLL
+  for (int i = 0; i < 4; ++i) word |= u32(clamp(levels[i], 0, 255)) << 8 * i;
+#endif
+  return word;
+}
+
 // Reads kCount elements, a whole number of words, from any element's address. It may touch the
 // word after the last element, which every device buffer has room for.
 template <class Element, int kCount>

@@ -4,7 +4,7 @@ Per-sample pairs are arrays of shape [2, N]: heights, then widths.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -60,10 +60,16 @@ class Images:
 
     @property
     def nbytes(self) -> int:
-        return int(self.offsets[-1] + self.sample_bytes[-1])
+        return int(self.offsets[-1] + self.sample_bytes[-1] - self.offsets[0])
 
     def store_in(self, buffer: Buffer) -> None:
         self.buffer, self.address = buffer, buffer.address
+
+    def select(self, rows: slice) -> Self:
+        """Some of the images, which keep their offsets."""
+        fields = ("offsets", "row_bytes", "plane_bytes", "sample_bytes")
+        cut = {name: getattr(self, name)[rows] for name in fields}
+        return replace(self, sizes=self.sizes[:, rows], **cut)
 
 
 @dataclass(slots=True)
@@ -85,6 +91,7 @@ class DecodeSpec:
     jpeg_color: str | None  # "rgb", "bgr" or "gray" if native code can serve JPEG files.
     # (file, its ENCODED_SAMPLE header, its DECODE_SAMPLE) -> pixels, or why there are none.
     fallback: Callable[[Array, np.void, np.void], Array | str]
+    on_host: bool = False  # Even in a GPU pipeline.
 
 
 @dataclass(slots=True)
@@ -94,6 +101,10 @@ class DecodeTask:
     files: Files
     samples: Array  # A table of _native.DECODE_SAMPLE.
     target: Images
+
+    def select(self, rows: slice | Array, target: Images) -> Self:
+        files = replace(self.files, samples=self.files.samples[rows])
+        return replace(self, files=files, samples=self.samples[rows], target=target)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from rocal.loaders.decode_scale import FULL, Scaling, scaled
 from rocal.loaders.readers import Path, path_argument, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
-from rocal.types import Color, DecoderType, DecodeSize, DType, LastBatch, Layout
+from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]
 
@@ -45,6 +45,7 @@ def _decode(
     max_decoded_width: int | None = None,
     max_decoded_height: int | None = None,
     decode_size_policy: DecodeSize | str | None = None,
+    device: Device | str | None = None,
     decoder_type: DecoderType | str | None = None,
     file_root: Path = "",
     path: Path = "",
@@ -62,6 +63,8 @@ def _decode(
     DecoderType._parse(decoder_type or DecoderType.TJPEG, "decoder_type")
     color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
     dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
+    # DALI calls decoding on a GPU "mixed".
+    on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = flag("adjust_orientation", adjust_orientation)
 
     def all_sizes() -> Array:
@@ -88,7 +91,7 @@ def _decode(
     max_shape = image_shape(Layout.NHWC, *largest, channels) if largest else None
     info = TensorInfo(dtype, Layout.NHWC, max_shape, channels)
     plan = partial(_plan, files, crop, turned, scaling)
-    return Decode(info, files, _spec(color, dtype), plan, extent, sampling)
+    return Decode(info, files, _spec(color, dtype, on_host), plan, extent, sampling)
 
 
 def _check_same_folder(root: str, **given: Path) -> None:
@@ -99,7 +102,7 @@ def _check_same_folder(root: str, **given: Path) -> None:
             raise ArgumentError(f"{name} is {folder}, but the reader's files are in {root}")
 
 
-def _spec(color: Color, dtype: DType) -> DecodeSpec:
+def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
     if not _native.HAS_LIBJPEG:
         warnings.warn(
             "rocal was built without libjpeg-turbo's headers, so JPEG files are decoded whole, by "
@@ -108,7 +111,7 @@ def _spec(color: Color, dtype: DType) -> DecodeSpec:
             stacklevel=1,
         )
     jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
-    return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype))
+    return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype), on_host)
 
 
 def _plan(
@@ -140,6 +143,9 @@ def image(files: Edge, **options: Any) -> Decode:
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
     docs/operators.md has `decode_size_policy`. The arguments from `file_root` on repeat the
     reader's, as in rocAL, and `decoder_type` is a hint.
+
+    A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them
+    instead, to the same pixels.
     """
     return _decode(files, None, **options)
 

@@ -20,6 +20,22 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
+// Threads take turns only at barriers, so plain arithmetic is atomic.
+inline unsigned exchange(unsigned* at, unsigned value) {
+  const unsigned old = *at;
+  *at = value;
+  return old;
+}
+inline unsigned atomicAdd(unsigned* at, unsigned value) { return exchange(at, *at + value); }
+inline unsigned atomicSub(unsigned* at, unsigned value) { return exchange(at, *at - value); }
+inline unsigned atomicOr(unsigned* at, unsigned value) { return exchange(at, *at | value); }
+inline unsigned atomicMin(unsigned* at, unsigned value) {
+  return exchange(at, *at < value ? *at : value);
+}
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+
 inline unsigned long long joined(unsigned low, unsigned high) {
   return static_cast<unsigned long long>(high) << 32 | low;
 }

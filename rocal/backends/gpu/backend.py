@@ -1,20 +1,21 @@
 """The GPU back end. Batches take turns on a few streams, so uploads overlap kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager
 from itertools import cycle
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
-from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.base import Backend, Steps
+from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.memory import GpuPool
+from rocal.backends.gpu.parts import split
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.gpu.stages import launch_stage
-from rocal.backends.memory import Buffer
-from rocal.backends.tasks import DecodeTask, PlaceTask, StageTask, Task
+from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.tasks import BadSamples, DecodeTask, PlaceTask, StageTask, Task
 
 _STREAMS = 4
 
@@ -40,16 +41,41 @@ class GpuBackend(Backend):
         return super().memory() | {"device_bytes": self._device_memory.nbytes}
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+        failures: dict[int, tuple[str, str]] = {}
         with self._queue(next(self._turns)) as queue:
+            pixel_tasks = []
             for task in tasks:
-                if isinstance(task, DecodeTask):
-                    yield from self._decode(queue, task)
-                elif isinstance(task, PlaceTask):
+                if isinstance(task, PlaceTask):
                     task.data = queue.upload(np.ascontiguousarray(task.data))
-                else:
+                    continue
+                pixel_tasks.append(task)
+                if task.target.is_output:
                     task.target.store_in(queue.device(task.target.nbytes))
-                    launch_stage(queue, task, task.target.address)
-            yield queue.fence()
+            for first_row, part in split(pixel_tasks, rows):
+                for decoding in (yield from self._run_part(queue, part))[::-1]:
+                    failures |= {first_row + row: why for row, why in decoding.failures.items()}
+                queue.release()
+        if failures:
+            raise BadSamples(failures)
+
+    def _run_part(
+        self, queue: Queue, tasks: Sequence[DecodeTask | StageTask]
+    ) -> Generator[Waitable, None, list[Decoding]]:
+        for task in tasks:
+            if not (target := task.target).is_output:
+                target.address = queue.device(target.nbytes).address - int(target.offsets[0])
+        decodings = [Decoding(self, queue, task) for task in tasks if isinstance(task, DecodeTask)]
+        stages = [task for task in tasks if isinstance(task, StageTask)]
+        for decoding in decodings:
+            yield from decoding.start()
+        yield from _run_stages(queue, stages)
+        # Stages do not wait to hear how decoding went, as it nearly always goes well.
+        mended = False
+        for decoding in decodings:
+            mended |= yield from decoding.mend()
+        if mended:
+            yield from _run_stages(queue, stages)
+        return decodings
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         target = task.target
@@ -82,11 +108,8 @@ class GpuBackend(Backend):
     def _queue(self, stream: int) -> Queue:
         return Queue(self.gpu, stream, self._device_memory, self.host_memory)
 
-    def _decode(self, queue: Queue, task: DecodeTask) -> Steps:
-        target = task.target
-        staging = queue.pinned(target.nbytes)
-        work = _native.Work(len(task.samples))
-        add_decode(work, task, (staging.address, False))
-        yield from self.run_job(work.job((task, staging)), [task.node], "work_thread_seconds")
-        target.store_in(queue.device(target.nbytes))
-        queue.copy(target.address, staging.address, target.nbytes)
+
+def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Steps:
+    for stage in stages:
+        launch_stage(queue, stage, stage.target.address)
+    yield queue.fence()

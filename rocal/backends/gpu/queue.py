@@ -26,6 +26,10 @@ class Queue:
     def __exit__(self, error_type: object, *error: object) -> None:
         if (error_type or self._fence is None) and self.gpu.usable():
             self.gpu.driver.synchronize(self.stream)
+        self.release()
+
+    def release(self) -> None:
+        """Call this only when the stream has finished."""
         self._held.clear()
 
     def fence(self) -> Fence:

@@ -1,0 +1,196 @@
+#include "cpu/jpeg_plan.h"
+
+namespace rocal {
+namespace {
+
+// A block that starts inside the stream is at most 64 symbols of 31 bits, and readers look ahead.
+constexpr i64 kStreamSlackBytes = 512;
+// One thread decodes each restart interval. Past this mean length the host is quicker.
+constexpr i64 kMaxMeanIntervalBytes = 64 << 10;
+
+int log2_of(int sampling) { return sampling / 2; }  // It is 1, 2 or 4.
+
+i64 mcus_along(const ImageHeader& header, int axis) {
+  return divide_up(axis == kY ? header.height : header.width,
+                   8 * header.scan.components[0].sampling[axis]);
+}
+
+bool suits_gpu(const EncodedSample& file, const DecodeSample& sample) {
+  const ImageHeader& header = file.header;
+  if (header.format != kJpeg || !header.scan.start || sample.eighths != 8) return false;
+  const i64 mcus = mcus_along(header, kY) * mcus_along(header, kX);
+  const int interval = header.scan.restart_interval;
+  return interval == 0 || interval >= mcus ||
+         file.size / divide_up<i64>(mcus, interval) <= kMaxMeanIntervalBytes;
+}
+
+// Components that use the same Huffman tables share a pair.
+void describe_coding(const JpegScan& scan, JpegImage& image) {
+  for (int c = 0; c < scan.component_count; ++c) {
+    const JpegScan::Component& coded = scan.components[c];
+    int pair = 0;
+    while (pair < image.pairs && (image.huffman_at[2 * pair] != coded.huffman_at[0] ||
+                                  image.huffman_at[2 * pair + 1] != coded.huffman_at[1])) {
+      ++pair;
+    }
+    image.pairs = greater(image.pairs, pair + 1);
+    image.huffman_at[2 * pair] = coded.huffman_at[0];
+    image.huffman_at[2 * pair + 1] = coded.huffman_at[1];
+
+    JpegComponent& component = image.components[c];
+    component.quantization_at = coded.quantization_at;
+    component.pair = pair;
+    component.first_slot = image.mcu_blocks;
+    for (int i = 0; i < coded.sampling[kY] * coded.sampling[kX]; ++i) {
+      image.slot_pairs |= pair << 2 * image.mcu_blocks++;
+    }
+  }
+  // With one pair nothing in the data tells the slots apart, so no decoder may need to know.
+  image.slot_period = image.pairs == 1 ? 1 : image.mcu_blocks;
+}
+
+void describe_blocks(const ImageHeader& header, const StoredWindow& window, int c,
+                     JpegComponent& component) {
+  for (const int axis : {kY, kX}) {
+    component.sampling_log2[axis] = log2_of(header.scan.components[c].sampling[axis]);
+    const int shrink = component.shrink_log2[axis] =
+        log2_of(header.scan.components[0].sampling[axis]) - component.sampling_log2[axis];
+    component.size[axis] = divide_up(axis == kY ? header.height : header.width, 1 << shrink);
+    const int neighbours = shrink == 1;  // Smooth upsampling reads one more sample each way.
+    const int first = greater((window.start[axis] >> shrink) - neighbours, 0);
+    const int last = lesser(((window.start[axis] + window.size[axis] - 1) >> shrink) + neighbours,
+                            component.size[axis] - 1);
+    component.first_block[axis] = first / 8;
+    component.blocks[axis] = last / 8 - first / 8 + 1;
+  }
+}
+
+void describe_extent(const ImageHeader& header, JpegImage& image) {
+  // libjpeg reads up to one row of MCUs past the window. Damage there must be found here too.
+  const int mcu_height = 8 * header.scan.components[0].sampling[kY];
+  const i64 window_rows = divide_up(image.window.start[kY] + image.window.size[kY], mcu_height);
+  image.mcus_across = mcus_along(header, kX);
+  const i64 mcus = mcus_along(header, kY) * image.mcus_across;
+  image.needed_blocks = lesser((window_rows + 1) * image.mcus_across, mcus) * image.mcu_blocks;
+  const int interval = header.scan.restart_interval < mcus ? header.scan.restart_interval : 0;
+  image.interval_blocks = interval * image.mcu_blocks;
+  image.intervals = interval ? divide_up(image.needed_blocks, image.interval_blocks) : 1;
+}
+
+template <class T>
+u8* append(u8* table, const std::vector<T>& items) {
+  if (!items.empty()) std::memcpy(table, items.data(), items.size() * sizeof(T));
+  return table + items.size() * sizeof(T);
+}
+
+}  // namespace
+
+JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int rows, Color color) {
+  for (int row = 0; row < rows; ++row) {
+    const EncodedSample& file = files[row];
+    if (!suits_gpu(file, samples[row])) {
+      host_rows_.push_back(row);
+      continue;
+    }
+    files_start_ = gpu_rows_.empty() ? file.offset : lesser(files_start_, file.offset);
+    files_end_ = greater(files_end_, file.offset + divide_up<i64>(file.size, 64) * 64);
+    gpu_rows_.push_back(row);
+  }
+  images_.reserve(gpu_rows_.size());
+  for (const int row : gpu_rows_) add_image(files[row], samples[row], color);
+}
+
+void JpegPlan::add_image(const EncodedSample& file, const DecodeSample& sample, Color color) {
+  const ImageHeader& header = file.header;
+  JpegImage& image = images_.emplace_back();
+  image.file = file.offset - files_start_;
+  image.scan_start = header.scan.start;
+  image.scan_limit = file.size - 1;  // The last byte cannot start a marker.
+  image.color = color;
+  image.window = stored_window(sample, header.height, header.width, color == Color::gray ? 1 : 3);
+  image.component_count = color == Color::gray ? 1 : header.scan.component_count;
+  describe_coding(header.scan, image);
+  describe_extent(header, image);
+  progress_.push_back({image.scan_limit, 0, 0, 0, image.intervals, 0});
+
+  const i64 scan_bytes = file.size - image.scan_start;
+  const i64 chunks = divide_up<i64>(scan_bytes + image.scan_start % kBytesPerThread, kChunkBytes);
+  const i64 pieces = divide_up<i64>(scan_bytes, 4 * kPieceWords);
+  image.chunk_counts = reserve(chunks * sizeof(u32));
+  image.stream = reserve(scan_bytes + kStreamSlackBytes);
+  image.tables = reserve(sizeof(HuffmanTables));
+  image.block_starts = reserve(i64{image.needed_blocks} * sizeof(u32));
+  image.dc_sums = reserve(i64{image.needed_blocks} * sizeof(u16));
+  add_work(kChunks, chunks);
+  add_work(kPairs, image.pairs);
+  if (image.interval_blocks) {
+    image.interval_starts = reserve((i64{image.intervals} + 1) * sizeof(u32));
+    add_work(kLocators, divide_up<i64>(image.intervals, kJpegThreads));
+  } else {
+    image.pieces = reserve(pieces * sizeof(Piece));
+    add_work(kPieceGroups, divide_up<i64>(greater<i64>(pieces - kLeadPieces, 1), kGroupPieces));
+    add_work(kImages, 1);
+    add_work(kLocators, divide_up<i64>(pieces, kJpegThreads));
+  }
+
+  add_work(kComponents, image.component_count);
+  for (int c = 0; c < image.component_count; ++c) {
+    JpegComponent& component = image.components[c];
+    describe_blocks(header, image.window, c, component);
+    const i64 blocks = i64{component.blocks[kY]} * component.blocks[kX];
+    component.plane = reserve(64 * blocks);
+    add_work(kBlocks, divide_up<i64>(blocks, kBlockThreads), u32(c) << kComponentShift);
+  }
+  const i64 patches =
+      i64{divide_up(image.window.size[kY], kColorRows)} * divide_up(image.window.size[kX], 4);
+  add_work(kPixels, divide_up<i64>(patches, kJpegThreads));
+}
+
+void JpegPlan::add_work(JpegList list, i64 parts, u32 first_part) {
+  std::vector<JpegWork>& work = lists_[list];
+  const u32 image = images_.size() - 1;
+  work.resize(work.size() + parts);
+  JpegWork* const added = work.data() + work.size() - parts;
+  for (u32 part = 0; part < parts; ++part) added[part] = {image, first_part + part};
+}
+
+// Leaves room after each array for a reader of whole words.
+i64 JpegPlan::reserve(i64 bytes) {
+  const i64 offset = scratch_bytes_;
+  scratch_bytes_ += divide_up<i64>(bytes + 16, 128) * 128;
+  return offset;
+}
+
+std::pair<i64, i64> JpegPlan::progress_range() const {
+  return {images_.size() * sizeof(JpegImage), progress_.size() * sizeof(JpegProgress)};
+}
+
+std::array<std::pair<i64, i64>, kJpegLists> JpegPlan::lists() const {
+  std::array<std::pair<i64, i64>, kJpegLists> places;
+  i64 offset = progress_range().first + progress_range().second;
+  for (int list = 0; list < kJpegLists; ++list) {
+    places[list] = {offset, lists_[list].size()};
+    offset += lists_[list].size() * sizeof(JpegWork);
+  }
+  return places;
+}
+
+i64 JpegPlan::table_bytes() const {
+  const auto [offset, length] = lists().back();
+  return offset + length * sizeof(JpegWork);
+}
+
+void JpegPlan::write_table(u8* table) const {
+  table = append(append(table, images_), progress_);
+  for (const std::vector<JpegWork>& list : lists_) table = append(table, list);
+}
+
+std::vector<int> JpegPlan::failed_rows(const JpegProgress* progress) const {
+  std::vector<int> rows;
+  for (size_t i = 0; i < gpu_rows_.size(); ++i) {
+    if (progress[i].unlocated || progress[i].irregular) rows.push_back(gpu_rows_[i]);
+  }
+  return rows;
+}
+
+}  // namespace rocal

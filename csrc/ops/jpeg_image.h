@@ -1,0 +1,112 @@
+// What the GPU's JPEG decoder is told about each image. docs/gpu-jpeg.md explains the steps.
+#pragma once
+
+#include "ops/decode_sample.h"
+
+namespace rocal {
+
+constexpr int kJpegThreads = 256;
+constexpr int kBlockThreads = 128;  // Of the step that decodes 8x8 blocks, which needs registers.
+
+constexpr int kBytesPerThread = 32;  // When unstuffing.
+constexpr int kChunkBytes = kBytesPerThread * kJpegThreads;
+
+// The compressed data is cut into pieces, and each thread decodes one.
+constexpr int kPieceWords = 64;
+// A group of threads also decodes this many pieces before its own, to fall into step.
+constexpr int kLeadPieces = 8;
+constexpr int kGroupPieces = kJpegThreads - kLeadPieces;
+
+// When converting colours, a thread makes this many rows of four pixels.
+constexpr int kColorRows = 4;
+
+// Huffman codes up to this long are decoded by one lookup.
+constexpr int kLookupBits = 10;
+constexpr int kLookupSize = 1 << kLookupBits;
+
+// The codes of each length are consecutive numbers, and longer codes follow shorter ones.
+struct alignas(16) CanonicalCode {
+  u32 limit[17];  // By length: the first 16-bit prefix that starts a longer code.
+  int base[17];   // By length: what to add to a code to get its index in `symbols`.
+  u8 symbols[256];
+};
+
+// For passing over symbols without reading their values. huffman.h has the entries' layout.
+struct SkipTable {
+  u32 entries[kLookupSize];
+  CanonicalCode code;
+};
+
+// Each pair is a DC table and then an AC table.
+struct HuffmanTables {
+  SkipTable skips[6];
+  u32 symbols[6][kLookupSize];
+};
+
+struct Piece {
+  u16 start, end;  // The decoder's state at each end.
+  u32 blocks;      // How many blocks end in the piece. Later, how many end before it.
+};
+
+struct JpegComponent {
+  u32 quantization_at;   // In the file: the byte that gives the table's precision.
+  int pair;              // Of Huffman tables.
+  int first_slot;        // Among the blocks of a minimum coded unit (MCU).
+  int sampling_log2[2];  // Of its blocks in an MCU.
+  int shrink_log2[2];    // Of pixels to a sample.
+  int size[2];           // In samples.
+  int first_block[2];    // The rectangle of blocks that the window needs.
+  int blocks[2];
+  i64 plane;  // In scratch memory: those blocks' samples.
+};
+
+struct JpegImage {
+  i64 file;                    // Bytes from the start of the batch's files.
+  u32 scan_start, scan_limit;  // In the file: the compressed data lies between these.
+  u32 huffman_at[6];           // In the file: each table's counts of codes by length.
+  int pairs;
+  u32 slot_pairs;   // Two bits for each block of an MCU: its pair.
+  int slot_period;  // After how many blocks that pattern repeats.
+
+  int mcu_blocks;
+  int mcus_across;
+  u32 needed_blocks;    // In file order, down to the bottom of the window.
+  u32 interval_blocks;  // From one restart marker to the next, or 0.
+  u32 intervals;        // That hold needed blocks.
+
+  int component_count;  // 1 if only luma is there, or wanted.
+  JpegComponent components[3];
+  StoredWindow window;
+  Color color;
+
+  // Bytes from the start of the batch's scratch memory.
+  i64 chunk_counts;     // u32 for each chunk.
+  i64 stream;           // The compressed data alone, as words whose high bit comes first.
+  i64 interval_starts;  // u32 bit positions.
+  i64 tables;           // HuffmanTables.
+  i64 pieces;
+  i64 block_starts;  // u32 bit positions.
+  i64 dc_sums;       // u16 for each block.
+};
+
+// What the steps find out. If `unlocated` or `irregular` is not 0 at the end, the host decodes the
+// image again, and its pixels or its error stand.
+struct JpegProgress {
+  u32 scan_end;  // In the file.
+  u32 stream_bits;
+  u32 restarts;
+  u32 unreadable;  // A restart marker is out of order, or the pieces never fell into step.
+  u32 unlocated;   // Intervals whose blocks have not all been found.
+  u32 irregular;   // Some coefficients are larger than any real image's.
+};
+
+// What one group of threads is to do.
+struct JpegWork {
+  u32 image;
+  u32 part;
+};
+
+// Parts of the step that decodes blocks are numbered for each component.
+constexpr int kComponentShift = 30;
+
+}  // namespace rocal

@@ -1,0 +1,64 @@
+"""Fills a decoder's images on the GPU. The host decodes the files that the GPU does not."""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from rocal import _native
+from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.gpu.jpeg import GpuJpegs
+from rocal.backends.gpu.queue import Queue
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import BadSamples, DecodeTask
+
+
+class Decoding:
+    def __init__(self, backend: Backend, queue: Queue, task: DecodeTask) -> None:
+        self._backend = backend
+        self._queue = queue
+        self._task = task
+        self._jpegs = GpuJpegs(task) if task.spec.jpeg_color and not task.spec.on_host else None
+        self.failures: dict[int, tuple[str, str]] = {}  # As in BadSamples.
+
+    def start(self) -> Steps:
+        """Queues all the decoding. The GPU works on its files while the host does on the others."""
+        rows = range(len(self._task.samples))
+        if self._jpegs:
+            self._jpegs.launch(self._queue)
+        host_rows = self._jpegs.host_rows if self._jpegs else rows
+        self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
+        yield from self._on_host(host_rows)
+
+    def mend(self) -> Generator[Waitable, None, bool]:
+        """Once the stream has finished, has the host decode the files that the GPU found damaged
+        or too slow to synchronise. True if there were any."""
+        rows = self._jpegs.failed_rows() if self._jpegs else []
+        self._backend.counters["decoded_on_gpu"] -= len(rows)
+        self._backend.counters["handed_back_by_gpu"] += len(rows)
+        yield from self._on_host(rows)
+        return bool(rows)
+
+    def _on_host(self, wanted: Sequence[int]) -> Steps:
+        if not wanted:
+            return
+        self._backend.counters["decoded_on_host"] += len(wanted)
+        rows, target = np.asarray(wanted), self._task.target
+        sizes = target.sample_bytes[rows]
+        ends = np.add.accumulate(sizes)
+        task = self._task.select(rows, target)
+        task.samples["target_offset"] = ends - sizes
+        staging = self._queue.pinned(int(ends[-1]))
+        work = _native.Work(len(rows))
+        add_decode(work, task, (staging.address, False))
+        try:
+            job = work.job((task, staging))
+            yield from self._backend.run_job(job, [task.node], "work_thread_seconds")
+        except BadSamples as bad:
+            self.failures |= {wanted[row]: reason for row, reason in bad.reasons.items()}
+
+        # Neighbouring rows go in one copy.
+        firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+        starts = [*(ends - sizes)[firsts].tolist(), int(ends[-1])]
+        for i, offset in enumerate(target.offsets[rows[firsts]].tolist()):
+            nbytes = starts[i + 1] - starts[i]
+            self._queue.copy(target.address + offset, staging.address + starts[i], nbytes)
