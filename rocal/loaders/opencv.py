@@ -1,8 +1,9 @@
 """Decodes through OpenCV what libjpeg-turbo does not. Worker threads call this."""
 
+import re
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.types import Color, DType
 
-_TIFF_PHOTOMETRIC, _TIFF_ORIENTATION, _TIFF_BITS = 262, 274, 258
-_TIFF_BLACK_IS_ZERO, _TIFF_PALETTE = 1, 3
+_TIFF_BITS, _TIFF_ORIENTATION, _TIFF_PALETTE, _TIFF_EXTRA_SAMPLES = 258, 274, 320, 338
+_GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
+_PNM_HEADER = re.compile(rb"P\d(?:(?:\s|#[^\r\n]*+)++(\d{1,9}+)){3}")  # Width, height, white.
 _PNG_PALETTE = 3
 
 
@@ -37,7 +39,7 @@ def decode(
     except _Refused as refusal:
         return str(refusal)
     except (cv2.error, struct.error, IndexError):
-        return f"the {format} data is damaged or unsupported"
+        return f"the {format} data is damaged, cut short or unsupported"
     (top, left), (height, width) = sample["start"], sample["size"]
     return _upright(pixels, sample["orientation"])[top : top + height, left : left + width]
 
@@ -46,8 +48,10 @@ def _decode_stored(color: Color, dtype: DType, file: Array, format: str) -> Arra
     import cv2
 
     raw = color == Color.RAW
-    if raw or format == "TIFF":
-        file = np.frombuffer(_edited(bytearray(file), format, raw), np.uint8)
+    gain = None
+    if edit := _EDITS.get(format):
+        gain = edit(edited := bytearray(file), raw)
+        file = np.frombuffer(edited, np.uint8)
     # A JPEG file's grey is its luma plane. Other files' is weighed from their colours, below.
     luma = color == Color.GRAY and format == "JPEG"
     flags = cv2.IMREAD_GRAYSCALE if luma else cv2.IMREAD_COLOR
@@ -56,6 +60,10 @@ def _decode_stored(color: Color, dtype: DType, file: Array, format: str) -> Arra
         raise _Refused(f"the {format} data is damaged, cut short or unsupported")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise _Refused(f"its samples are {pixels.dtype}, and only 8 and 16 bits are supported")
+    if gain and raw:
+        pixels = np.rint(pixels * gain).astype(pixels.dtype)
+    elif gain and dtype == DType.UINT8:
+        pixels = np.rint(np.minimum(pixels * gain, 255)).astype(np.uint8)
     if pixels.dtype == np.uint16 and dtype != DType.UINT16:
         if raw:
             raise _Refused('it has 16-bit values: pass output_dtype="uint16"')
@@ -65,7 +73,7 @@ def _decode_stored(color: Color, dtype: DType, file: Array, format: str) -> Arra
     if raw:
         if (pixels != pixels[..., :1]).any():
             raise _Refused("it is a colour image, and RAW needs palette indices or grey levels")
-        return pixels[..., 0] // _grey_stretch(file, format)
+        return pixels[..., 0]
     if color == Color.BGR or luma:
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if color == Color.GRAY else cv2.COLOR_BGR2RGB)
@@ -79,56 +87,88 @@ def _upright(pixels: Array, orientation: int) -> Array:
     return pixels.swapaxes(0, 1) if orientation >= 5 else pixels
 
 
-def _edited(file: bytearray, format: str, raw: bool) -> bytearray:
-    """OpenCV always applies palettes, and always turns TIFF files. A copy of the file is edited so
-    that it does neither: palette entry i becomes the grey i."""
-    if format == "TIFF":
-        for tag, at, short in _tiff_entries(file):
-            if tag == _TIFF_ORIENTATION:
-                short.pack_into(file, at, 1)
-            elif (
-                raw and tag == _TIFF_PHOTOMETRIC and short.unpack_from(file, at) == (_TIFF_PALETTE,)
-            ):
-                short.pack_into(file, at, _TIFF_BLACK_IS_ZERO)
-    elif format == "PNG" and file[25] == _PNG_PALETTE:
-        at = 8
-        while file[at + 4 : at + 8] != b"PLTE":
-            at += 12 + struct.unpack_from(">I", file, at)[0]
-        (length,) = struct.unpack_from(">I", file, at)
-        chunk = b"PLTE" + _grey_ramp(length // 3, 3)
-        file[at + 4 : at + 12 + length] = chunk + struct.pack(">I", zlib.crc32(chunk))
-    elif format == "BMP":
-        pixels_at, header_bytes = struct.unpack_from("<II", file, 10)
-        entry_bytes, bits_at = (3, 24) if header_bytes == 12 else (4, 28)
-        if file[bits_at] <= 8:
-            start = 14 + header_bytes
-            ramp = _grey_ramp((pixels_at - start) // entry_bytes, entry_bytes)
-            file[start : start + len(ramp)] = ramp
-    elif format == "GIF":
-        raise _Refused("RAW cannot read GIF files; save them as PNG")
-    return file
+def _edit_png(file: bytearray, raw: bool) -> float | None:
+    if not raw:
+        return None
+    bits, colour_type = file[24:26]
+    if colour_type != _PNG_PALETTE:
+        return (2**bits - 1) / 255 if bits < 8 else None
+    at = 8
+    while file[at + 4 : at + 8] != b"PLTE":
+        at += 12 + struct.unpack_from(">I", file, at)[0]
+    (length,) = struct.unpack_from(">I", file, at)
+    chunk = b"PLTE" + _grey_ramp(length // 3, 3)
+    file[at + 4 : at + 12 + length] = chunk + struct.pack(">I", zlib.crc32(chunk))
+    return None
+
+
+def _edit_bmp(file: bytearray, raw: bool) -> None:
+    pixels_at, header_bytes = struct.unpack_from("<II", file, 10)
+    entry_bytes, bits_at = (3, 24) if header_bytes == 12 else (4, 28)
+    if raw and file[bits_at] <= 8:
+        start = 14 + header_bytes
+        ramp = _grey_ramp((pixels_at - start) // entry_bytes, entry_bytes)
+        file[start : start + len(ramp)] = ramp
+
+
+def _edit_gif(file: bytearray, raw: bool) -> None:
+    def pass_palette(flags: int, start: int) -> int:
+        entries = 2 << (flags & 7) if flags & 0x80 else 0
+        if raw:
+            file[start : start + 3 * entries] = _grey_ramp(entries, 3)
+        return start + 3 * entries
+
+    at = pass_palette(file[10], 13)
+    while file[at] == _GIF_EXTENSION:
+        if file[at + 1] == _GIF_FRAME_CONTROL:
+            file[at + 3] &= ~1  # No entry is transparent.
+        at += 2
+        while file[at]:
+            at += 1 + file[at]
+        at += 1
+    pass_palette(file[at + 9], at + 10)  # The first frame's own.
+
+
+def _edit_tiff(file: bytearray, raw: bool) -> float | None:
+    order = ">" if file[:2] == b"MM" else "<"
+    short, long = struct.Struct(order + "H"), struct.Struct(order + "I")
+    (start,) = long.unpack_from(file, 4)
+    entries = range(start + 2, start + 2 + 12 * short.unpack_from(file, start)[0], 12)
+    value_at = {short.unpack_from(file, at)[0]: at + 8 for at in entries}
+    for tag in value_at.keys() & {_TIFF_ORIENTATION, _TIFF_EXTRA_SAMPLES}:
+        short.pack_into(file, value_at[tag], 1)  # Already upright; already multiplied by alpha.
+    if not raw:
+        return None
+    bits = short.unpack_from(file, value_at[_TIFF_BITS])[0] if _TIFF_BITS in value_at else 1
+    if _TIFF_PALETTE not in value_at:
+        return 1 / 255 if bits == 1 else None
+    (at,) = long.unpack_from(file, value_at[_TIFF_PALETTE])
+    ramp = _grey_ramp(2 ** min(bits, 8), 2) * 3  # 16-bit reds, then greens, then blues.
+    file[at : at + len(ramp)] = ramp
+    return None
+
+
+def _edit_pnm(file: bytearray, raw: bool) -> float | None:
+    if file[1] in b"14":  # Bitmaps state no white.
+        return 1 / 255 if raw else None
+    if not (header := _PNM_HEADER.match(file)) or not 0 < (white := int(header[1])) < 2**16:
+        raise _Refused("the PNM header is damaged")
+    file[header.start(1) : header.end(1)] = b"255" if white < 256 else b"65535"
+    return None if raw or white in (255, 65535) else 255 / white
 
 
 def _grey_ramp(entries: int, entry_bytes: int) -> bytes:
     return bytes(level for level in range(min(entries, 256)) for _ in range(entry_bytes))
 
 
-def _tiff_entries(file: bytearray) -> Iterator[tuple[int, int, struct.Struct]]:
-    """Each tag of the first directory, where its value is, and how to read a short there."""
-    order = ">" if file[:2] == b"MM" else "<"
-    short = struct.Struct(order + "H")
-    (start,) = struct.unpack_from(order + "I", file, 4)
-    for at in range(start + 2, start + 2 + 12 * short.unpack_from(file, start)[0], 12):
-        yield short.unpack_from(file, at)[0], at + 8, short
-
-
-def _grey_stretch(file: Array, format: str) -> int:
-    """What OpenCV multiplies greys of under 8 bits by."""
-    bits = 8
-    if format == "PNG" and file[25] != _PNG_PALETTE:
-        bits = int(file[24])
-    elif format == "TIFF":
-        data = bytearray(file)
-        entries = _tiff_entries(data)
-        bits = next((s.unpack_from(data, at)[0] for tag, at, s in entries if tag == _TIFF_BITS), 1)
-    return 255 // (2**bits - 1) if bits in (1, 2, 4) else 1
+# OpenCV turns TIFF files, blends some transparent pixels, applies palettes and stretches some grey
+# levels, and has no switches for these. So a copy of the file is edited until it has no reason to:
+# for RAW, palette entry i becomes the grey i. An edit returns the gain that takes OpenCV's levels
+# to the wanted ones, if they still differ.
+_EDITS: dict[str, Callable[[bytearray, bool], float | None]] = {
+    "PNG": _edit_png,
+    "BMP": _edit_bmp,
+    "GIF": _edit_gif,
+    "TIFF": _edit_tiff,
+    "PNM": _edit_pnm,
+}
