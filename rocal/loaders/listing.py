@@ -14,6 +14,7 @@ EXTENSIONS = (
     *(".ppm", ".pgm", ".pbm", ".pnm"),
 )
 
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and ext4.
 _LABEL = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
 
@@ -41,6 +42,12 @@ def list_folders(root: str, wanted: Callable[[str], bool]) -> Listing:
             "and are left out",
             stacklevel=1,
         )
+    if empty := sorted(set(range(len(folders))) - set(listing.labels)):
+        warnings.warn(
+            f"{len(empty)} folders in {root}, such as {folders[empty[0]]}, hold no samples but "
+            "still take a label",
+            stacklevel=1,
+        )
     return listing
 
 
@@ -50,7 +57,7 @@ def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], lis
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith("."):
+                if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
@@ -87,6 +94,8 @@ def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:
         name = fields[0]
         if len(name) > 2 and name[0] == name[-1] == '"':
             name = name[1:-1]
+        if "\\" in name and not os.path.lexists(os.path.join(root, name)):  # Written on Windows.
+            name = name.replace("\\", "/")
         if wanted(name):
             listing.names.append(name)
             listing.labels.append(int(fields[1]))
@@ -98,8 +107,9 @@ def _lines(path: str) -> Iterator[str]:
         with open(path, "rb") as file:
             utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         # Bytes that are not UTF-8 are kept as they are: file names need not be.
-        encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8-sig", "surrogateescape")
+        encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
         with open(path, encoding=encoding, errors=errors) as text:
-            yield from text
+            for line in text:
+                yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
     except (OSError, UnicodeError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
