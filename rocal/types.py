@@ -11,8 +11,12 @@ from rocal.errors import ArgumentError
 
 class _Choice(StrEnum):
     @classmethod
-    def _parse(cls, value: object, argument: str, allowed: Iterable[Self] = ()) -> Self:
+    def _parse(
+        cls, value: object, argument: str, allowed: Iterable[Self] = (), default: Self | None = None
+    ) -> Self:
         """The member that a user means by a constant, its name or its value, in any case."""
+        if value is None and default is not None:
+            return default
         members = list(allowed or cls)
         if isinstance(value, type) and issubclass(value, np.generic):
             value = np.dtype(value)

@@ -1,9 +1,10 @@
 """Checks of an op's arguments. Each returns the value in the form that planning uses."""
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -44,29 +45,45 @@ def _limits(low: float, high: float) -> str:
     return f" of at least {low:.12g}" if low > -math.inf else ""
 
 
+def plain(value: Any) -> Any:
+    """Arrays and tuples become lists, and NumPy's and torch's scalars become Python's."""
+    if isinstance(value, Fraction):
+        return float(value)
+    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+    return list(value) if isinstance(value, tuple) else value
+
+
+def is_zero(value: object) -> bool:
+    """Safe for any value, unlike `== 0`."""
+    return _is_within(plain(value), 0, 0)
+
+
+def _is_within(value: Any, low: float, high: float) -> bool:
+    finite = isinstance(value, int | float) and abs(value) <= sys.float_info.max
+    return finite and bool(low <= value <= high)
+
+
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    finite = isinstance(value, Real | np.bool_) and math.isfinite(value)
-    if not (finite and low <= value <= high):
+    if not _is_within(value := plain(value), low, high):
         raise ArgumentError(f"{name} must be a number{_limits(low, high)}, not {value!r}")
     return float(value)
 
 
 def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
-    if not (isinstance(value, Real) and value % 1 == 0 and low <= float(value) <= high):
+    if not (_is_within(value := plain(value), low, high) and value % 1 == 0):
         raise ArgumentError(f"{name} must be a whole number{_limits(low, high)}, not {value!r}")
-    return int(value)  # type: ignore[call-overload]
+    return int(value)
 
 
 def flag(name: str, value: object) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+    if not isinstance(value := plain(value), int) or value not in (0, 1):
         raise ArgumentError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
 def items(name: str, value: Any, count: int) -> list[Any]:
     """`count` values from a sequence of that length, or from one value that stands for all."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    values = list(value) if isinstance(value, list | tuple) else [value]
+    values = value if isinstance(value := plain(value), list) else [value]
     if len(values) not in (1, count):
         expected = "1 value" if count == 1 else f"1 or {count} values"
         raise ArgumentError(f"{name} must have {expected}, not {len(values)}")

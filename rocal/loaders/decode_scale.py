@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer, items
@@ -36,8 +37,12 @@ class Scaling:
     ) -> Self | None:
         """None if every image is decoded at full size."""
         given = {"max_decoded_height": max_height, "max_decoded_width": max_width}
-        cap = np.array([[np.inf if v is None else integer(k, v, 1)] for k, v in given.items()])
-        policy = DecodeSize._parse(policy or DecodeSize.USER_GIVEN_SIZE_ORIG, "decode_size_policy")
+        cap = np.array(
+            [[np.inf if v is None else float(integer(k, v, 1))] for k, v in given.items()]
+        )
+        policy = DecodeSize._parse(
+            policy, "decode_size_policy", default=DecodeSize.USER_GIVEN_SIZE_ORIG
+        )
         if policy == DecodeSize.USER_GIVEN_SIZE and np.isinf(cap).all():
             raise ArgumentError("USER_GIVEN_SIZE needs max_decoded_width or max_decoded_height")
         if policy == DecodeSize.MAX_SIZE:
@@ -48,7 +53,9 @@ class Scaling:
         floor = None
         if min_size is not None:
             sides = items("min_decoded_size", min_size, 2)
-            floor = np.array([[integer("min_decoded_size", side, 1)] for side in sides])
+            floor = np.array(
+                [[integer("min_decoded_size", side, 1, _native.MAX_SIDE)] for side in sides]
+            )
         if floor is None and np.isinf(cap).all():
             return None
         return cls(cap, not policy.endswith("_orig"), floor)

@@ -59,7 +59,7 @@ def _decode(
     sampling = given_sampling(locals())
     source = source_of(edge_of("encoded files", files))
     _check_same_folder(source.root, file_root=file_root, path=path)
-    DecoderType._parse(decoder_type or DecoderType.TJPEG, "decoder_type")
+    DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
     color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
     dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
     turned = flag("adjust_orientation", adjust_orientation)
@@ -133,8 +133,9 @@ def image(files: Edge, **options: Any) -> Decode:
     """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
 
     `output_type` is RGB, BGR, GRAY, or RAW for one channel of palette indices or unscaled grey
-    levels. Alpha is dropped. With `output_dtype="uint16"` values are as stored; otherwise 16-bit
-    files give their high byte. `adjust_orientation` turns images upright, as their EXIF data says.
+    levels. Alpha is dropped, and an animation gives its first frame.
+    With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
+    `adjust_orientation` turns images upright, as their EXIF data says.
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.

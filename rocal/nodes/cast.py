@@ -25,7 +25,7 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats.
     """
     if kind_of(data) == "numbers":
-        if rescale or options:
+        if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
         info = TensorInfo(target, max_shape=data.info.max_shape)

@@ -8,7 +8,17 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, integer, interval, items, pair, per_sample
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    integer,
+    interval,
+    is_zero,
+    items,
+    pair,
+    per_sample,
+    plain,
+)
 from rocal.graph.info import Extent
 from rocal.graph.moves import Crop, Move
 from rocal.graph.node import Edge
@@ -30,9 +40,10 @@ def crop_size(
     crop_d: int = 1,
 ) -> tuple[Param, Param] | None:
     """A crop's height and width, where 0 is the whole side; None if neither is given."""
-    if isinstance(crop, list | tuple) and len(crop) == 3:
-        crop_d, *crop = crop  # type: ignore[assignment]
-    integer("the depth of an image's crop", crop_d, 0, 1)
+    integer("crop_d", crop_d, 0, 1)
+    if isinstance(crop := plain(crop), list) and len(crop) == 3:
+        depth, *crop = crop
+        integer("the depth of an image's crop", depth, 0, 1)
     sides = []
     for name, joint, separate in zip(
         ("crop_h", "crop_w"),
@@ -40,8 +51,8 @@ def crop_size(
         (crop_h, crop_w),
         strict=True,
     ):
-        given = [side for side in (joint, separate) if side != 0]
-        if len(given) == 2 and joint != separate:
+        given = [plain(side) for side in (joint, separate) if not is_zero(side)]
+        if len(given) == 2 and given[0] != given[1]:
             raise ArgumentError(f"crop and {name} disagree: give one of them")
         side = given[0] if given else 0
         checked = side if isinstance(side, Edge) else integer(name, side, 0, _native.MAX_SIDE)
@@ -49,10 +60,12 @@ def crop_size(
     return None if sides[0].constant == sides[1].constant == 0 else (sides[0], sides[1])
 
 
-def placed_crop(size: tuple[Param, Param], pos_y: object, pos_x: object) -> Crop:
+def crop_place(pos_y: object, pos_x: object) -> tuple[Param, Param]:
     """A position is a share of the room that the crop leaves: 0.5 centres it."""
-    down, across = per_sample("crop_pos_y", pos_y, 0, 1), per_sample("crop_pos_x", pos_x, 0, 1)
+    return per_sample("crop_pos_y", pos_y, 0, 1), per_sample("crop_pos_x", pos_x, 0, 1)
 
+
+def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         wanted = pair(rows, np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
         kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
@@ -104,7 +117,7 @@ def crop(
     """
     if size := crop_size(**options):
         pos_y, pos_x = (0.5 if pos is None else pos for pos in (crop_pos_y, crop_pos_x))
-        return [placed_crop(size, pos_y, pos_x)]
+        return [placed_crop(size, *crop_place(pos_y, pos_x))]
     down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=_RANDOM_POSITION)
     across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=_RANDOM_POSITION)
 
@@ -121,7 +134,7 @@ def center_crop(images: Edge, **options: Any) -> list[Move]:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does."""
     if not (size := crop_size(**options)):
         raise ArgumentError("give crop=(height, width), or crop_h and crop_w")
-    return [placed_crop(size, 0.5, 0.5)]
+    return [placed_crop(size, *crop_place(0.5, 0.5))]
 
 
 centre_crop = center_crop

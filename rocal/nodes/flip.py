@@ -1,6 +1,6 @@
 """Flips."""
 
-from rocal.graph.arguments import PerSample, flag, per_sample
+from rocal.graph.arguments import PerSample, flag, is_zero, per_sample
 from rocal.graph.moves import Flip, Move, PerRow
 from rocal.graph.node import Edge
 from rocal.nodes.image_op import image_op
@@ -9,7 +9,7 @@ __all__ = ["flip"]
 
 
 def flips(vertical: object, horizontal: object, horizontal_name: str = "horizontal") -> list[Move]:
-    if vertical == 0 and horizontal == 0:
+    if is_zero(vertical) and is_zero(horizontal):
         return []
     return [Flip(_switch("vertical", vertical), _switch(horizontal_name, horizontal))]
 

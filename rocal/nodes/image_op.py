@@ -40,7 +40,7 @@ def image_op(
             **arguments: Any,
         ) -> Transform:
             source = edge_of("images", images).info.dtype
-            target = DType._parse(output_dtype or source, "output_dtype", PIXEL_DTYPES)
+            target = DType._parse(output_dtype, "output_dtype", PIXEL_DTYPES, default=source)
             moves = _on_levels(moves_of(images, **arguments), source, target)
             return transform(images, moves, target, output_layout=output_layout, roi_type=roi_type)
 
@@ -97,13 +97,13 @@ def transform(
                 result = move.bound(result)
         return result
 
-    layout = Layout._parse(output_layout or info.layout, "output_layout", IMAGE_LAYOUTS)
+    layout = Layout._parse(output_layout, "output_layout", IMAGE_LAYOUTS, default=info.layout)
     largest = extent(False).largest()
     result = replace(
         info,
         dtype=dtype,
         layout=layout,
         max_shape=image_shape(layout, *largest, info.channels) if largest else None,
-        roi_type=RoiType._parse(roi_type or info.roi_type, "roi_type"),
+        roi_type=RoiType._parse(roi_type, "roi_type", default=info.roi_type),
     )
     return Transform(result, images, tuple(moves), extent)

@@ -6,7 +6,7 @@ from rocal._dtypes import FLOAT_DTYPES
 from rocal.graph.arguments import Param, PerChannel, PerSample, per_channel
 from rocal.graph.moves import Move, PerRow, Step
 from rocal.graph.node import Edge
-from rocal.nodes.crop import crop_size, placed_crop
+from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
 from rocal.nodes.image_op import image_op, rounding
 from rocal.nodes.resize import resample, resize_move
@@ -51,7 +51,8 @@ def crop_mirror_normalize(
     uint8. `mirror=None` tosses a coin.
     """
     size = crop_size(**options)
-    window: list[Move] = [placed_crop(size, crop_pos_y, crop_pos_x)] if size else []
+    place = crop_place(crop_pos_y, crop_pos_x)
+    window: list[Move] = [placed_crop(size, *place)] if size else []
     return [*window, *flips(0, mirror, "mirror"), _normalize(images, mean, std)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.arguments import PerSample, per_sample
+from rocal.graph.arguments import PerSample, per_sample, plain
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
@@ -41,7 +41,7 @@ def coin_flip(like: Edge | None = None, *, probability: PerSample = 0.5) -> Comp
 def uniform(like: Edge | None = None, *, range: Sequence[PerSample] = (-1.0, 1.0)) -> Compute:
     """A float32 that is uniform between the two ends of `range`."""
     _check_batch(like, "range")
-    if not isinstance(range, list | tuple) or len(range) != 2:
+    if not isinstance(plain(range), list) or len(range) != 2:
         raise ArgumentError(f"range must be [lower, upper], not {range!r}")
     low, high = (per_sample("range", end) for end in range)
     if low.constant is not None and high.constant is not None and low.constant > high.constant:

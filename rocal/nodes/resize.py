@@ -1,10 +1,12 @@
 """Resizes."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any
 
+from rocal import _native
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import PerSample, flag, integer, items
+from rocal.graph.arguments import PerSample, flag, integer, items, plain
 from rocal.graph.moves import Move, Resample
 from rocal.graph.node import Edge
 from rocal.nodes.crop import random_window
@@ -30,12 +32,14 @@ def resample(
     interpolation_type: Interpolation | str | int | None = None,
     antialias: bool | None = None,
 ) -> Resample:
-    if isinstance(interpolation_type, int):
+    if isinstance(interpolation_type, IntEnum):  # Pillow's number for bilinear is ours for cubic.
+        interpolation_type = interpolation_type.name
+    elif isinstance(plain(interpolation_type), int):
         interpolation_type = list(Interpolation)[
             integer("interpolation_type", interpolation_type, 0, 5)
         ]
     kind = Interpolation._parse(
-        interpolation_type or Interpolation.TRIANGULAR, "interpolation_type"
+        interpolation_type, "interpolation_type", default=Interpolation.TRIANGULAR
     )
     if antialias is None:
         antialias = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
@@ -80,6 +84,6 @@ def random_resized_crop(
     sides = items("size", size, 2)
     for side in sides:
         if not isinstance(side, Edge):
-            integer("size", side, 1)
+            integer("size", side, 1, _native.MAX_SIDE)
     window = random_window(random_area, random_aspect_ratio, num_attempts)
     return [window, resample(resize_rule(size=sides), **options)]

@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, integer, items, pair, per_sample
+from rocal.graph.arguments import Param, PerSample, integer, is_zero, items, pair, per_sample, plain
 from rocal.graph.info import Extent
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
@@ -64,7 +64,9 @@ class ResizeRule:
             result = self._with_short_side(sizes, wanted[0])
             for axis in (0, 1):
                 cap = int(min(self.cap[axis, 0], np.iinfo(np.int32).max))
-                result = np.where(result[axis] > cap, result * cap // result[axis], result)
+                result = np.where(
+                    result[axis] > cap, result * cap // np.maximum(result[axis], 1), result
+                )
             return np.maximum(result, 1)
         source = sizes.astype(np.float32)
         if self.mode == ScalingMode.MIN_MAX:
@@ -102,15 +104,15 @@ def resize_rule(
 ) -> ResizeRule:
     mode = ScalingMode._parse(scaling_mode, "scaling_mode")
     if size is not None:
-        if not isinstance(size, list | tuple) or len(size) != 2:
+        if not isinstance(plain(size), list) or len(size) != 2:
             raise ArgumentError("size must be (height, width). For one side, give resize_shorter")
-        if resize_height != 0 or resize_width != 0:
+        if not (is_zero(resize_height) and is_zero(resize_width)):
             raise ArgumentError("give size, or resize_height and resize_width, but not both")
         resize_height, resize_width = size
     height, width = _side("resize_height", resize_height), _side("resize_width", resize_width)
     shorter, longer = _side("resize_shorter", resize_shorter), _side("resize_longer", resize_longer)
     cap = np.full((2, 1), np.inf, np.float32)
-    if max_size is not None and not (isinstance(max_size, list | tuple) and not max_size):
+    if plain(max_size) not in (None, []):
         # rocAL gives this pair as width, height.
         cap[::-1, 0] = [integer("max_size", n, 0) or np.inf for n in items("max_size", max_size, 2)]
 
