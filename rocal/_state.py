@@ -23,7 +23,7 @@ def check_state(saved: object, current: Mapping[str, Any], steps: int) -> tuple[
     if saved["graph"] != current["graph"]:
         raise GraphError("the state was saved with another graph: its ops or arguments differ")
     # Ranks keep in step, so one rank's state serves the others, whatever their seeds.
-    for key in current.keys() - {"version", "data", "graph", "epoch", "step", "shard_id"}:
+    for key in sorted(current.keys() - {"version", "data", "graph", "epoch", "step", "shard_id"}):
         if saved[key] != current[key] and (
             key != "seed" or saved["shard_id"] == current["shard_id"]
         ):

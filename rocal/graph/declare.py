@@ -9,6 +9,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
+import numpy as np
+
 from rocal.graph.actions import Action
 from rocal.graph.graph import current_graph
 from rocal.graph.node import Edge, Op
@@ -56,7 +58,7 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
             except TypeError as error:
                 raise TypeError(f"fn.{op_name}(): {error}") from None
             arguments = {
-                key: value.copy() if isinstance(value, list) else value
+                key: _snapshot(value)
                 for key, value in given.items()
                 if key in own and not (value is None and own[key].default is None)
             }
@@ -71,3 +73,13 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
         return cast(Op, function)
 
     return decorate
+
+
+def _snapshot(value: object) -> object:
+    """A declaration runs later, when the user may have changed a list or an array.
+
+    A NumPy vector becomes a list, so that it serves wherever a list does.
+    """
+    if isinstance(value, np.ndarray):
+        return value.tolist() if value.ndim < 2 else value.copy()
+    return [_snapshot(item) for item in value] if isinstance(value, list) else value

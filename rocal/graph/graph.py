@@ -5,8 +5,9 @@ import inspect
 import json
 import os
 import threading
+import weakref
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -21,14 +22,15 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 class _Declaring(threading.local):
     def __init__(self) -> None:
         self.open: list[Graph] = []
-        self.latest: Graph | None = None  # As in rocAL, it stays current after its block.
+        # As in rocAL, a graph stays current after its block, for as long as its pipeline lives.
+        self.latest: Callable[[], Graph | None] = lambda: None
 
 
 _declaring = _Declaring()
 
 
 def current_graph() -> "Graph":
-    graph = _declaring.open[-1] if _declaring.open else _declaring.latest
+    graph = _declaring.open[-1] if _declaring.open else _declaring.latest()
     if graph is None:
         raise GraphError("call ops inside `with pipe:` or in a @pipeline_def function")
     return graph
@@ -50,10 +52,10 @@ class Graph:
 
     def enter(self) -> None:
         _declaring.open.append(self)
-        _declaring.latest = self
 
     def leave(self) -> None:
         _declaring.open.remove(self)
+        _declaring.latest = weakref.ref(self)
 
     def add(self, op: Op, arguments: dict[str, Any], name: str | None) -> Edge:
         self._check_open()
@@ -120,8 +122,10 @@ def fingerprint(nodes: Sequence[Node], outputs: Sequence[Node]) -> str:
 def _plain(value: Any) -> object:
     if isinstance(value, Edge):
         return {"edge": value.node.name}
-    if isinstance(value, np.generic) or hasattr(value, "tolist"):
+    if isinstance(value, type) and issubclass(value, np.generic):
+        return np.dtype(value).name
+    if hasattr(value, "tolist"):
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return float(value) if isinstance(value, Real) else str(value).lower()
+    return float(value) if isinstance(value, Real) else str(value).lower().removeprefix("torch.")
