@@ -61,7 +61,7 @@ class CorePipeline:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same graph and position, and is built again where it is used."""
-        return vars(self) | {"_built": None, "_executor": None}
+        return vars(self) | {"_built": None, "_executor": None, "_skipped": dict(self._skipped)}
 
     def set_outputs(self, *outputs: Edge) -> None:
         self._graph.set_outputs(outputs)
@@ -208,6 +208,12 @@ class _Epoch(Iterator[Batch]):
         self._loop = pipeline._loop
 
     def __next__(self) -> Batch:
+        if (pipeline := self._pipeline) is None:
+            raise StopIteration
+        with pipeline._open().backend.lock:  # Threads may share a loop.
+            return self._advance()
+
+    def _advance(self) -> Batch:
         if (pipeline := self._pipeline) is None:
             raise StopIteration
         if self._loop != pipeline._loop:

@@ -18,7 +18,9 @@ def _quotas(system_root: Path) -> Iterator[float]:
         if controllers and "cpu" not in controllers.split(","):
             continue
         # Version 2 lists no controllers. A quota on any parent binds too.
-        mount = system_root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+        mount = system_root / "sys/fs/cgroup" / controllers
+        if controllers and not os.path.exists(mount):
+            mount = mount.with_name("cpu")
         path = Path(group.lstrip("/"))
         for folder in (mount / part for part in (path, *path.parents)):
             names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
@@ -29,6 +31,6 @@ def _quotas(system_root: Path) -> Iterator[float]:
 
 def _read(path: Path) -> str:
     try:
-        return path.read_text()
+        return os.fsdecode(path.read_bytes())
     except OSError:
         return ""

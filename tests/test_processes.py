@@ -1,0 +1,187 @@
+"""Forks, pickles, interrupts, exits, and how many cores a process may use."""
+
+import copy
+import json
+import os
+import pickle
+import sys
+from itertools import count
+
+import pytest
+from fixtures.recipes import python, record, training
+from support import class_folders, picture, save_images
+
+from rocal.backends.threads import usable_cores
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("processes"), 12)
+
+
+FORK = """
+    import json, os, sys
+    from fixtures.recipes import record, training
+    from rocal import DeviceError
+    pipe = training(sys.argv[1], device=sys.argv[2])
+    loop = iter(pipe)
+    first = next(loop)
+    if child := os.fork():
+        assert os.waitpid(child, 0)[1] == 0
+    try:
+        print(json.dumps(record([first, *loop])))
+    except DeviceError as error:
+        print(error)
+"""
+
+
+def test_a_forked_child_carries_on_beside_its_parent(root):
+    assert (
+        list(map(json.loads, python(FORK, root, "cpu").splitlines()))
+        == [record(training(root))] * 2
+    )
+
+
+def test_a_forked_child_says_why_it_cannot_use_the_gpu(root, gpu):
+    child, parent = python(FORK, root, gpu).splitlines()
+    assert '"spawn"' in child
+    assert json.loads(parent) == record(training(root, device=gpu))
+
+
+def test_a_built_pipeline_goes_to_a_spawned_child(root, device):
+    code = """
+        import multiprocessing, sys
+        from concurrent.futures import ProcessPoolExecutor
+        from fixtures.recipes import record, training
+        pipe = training(sys.argv[1], device=sys.argv[2])
+        list(pipe)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            batches = child.submit(record, pipe).result()
+        print(len(batches), batches == record(pipe))
+    """
+    assert python(code, root, device) == "3 True"
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda pipe: pickle.loads(pickle.dumps(pipe))]
+)
+def test_a_copy_is_independent(tmp_path, clone):
+    (class_folders(tmp_path) / "class1/0009.jpg").write_bytes(b"")
+    pipe = training(tmp_path, {"random_shuffle": False}, on_error="skip")
+    pipe.run()
+    twin = clone(pipe)
+    batches = record(twin)
+    twin.close()
+    assert (len(twin.skipped), pipe.skipped) == (1, [])
+    assert record(pipe) == batches
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png"])  # Workers need the GIL for PNG files.
+@pytest.mark.parametrize("thread", [False, True], ids=["idle", "daemon thread"])
+def test_the_interpreter_exits_with_live_pipelines(tmp_path, device, extension, thread):
+    save_images(tmp_path, [picture(200, 200)] * 8, extension)
+    code = """
+        import contextlib, sys, threading
+        from fixtures.recipes import decoding
+        from rocal import RocalError
+        pipe = decoding(sys.argv[1], device=sys.argv[2], prefetch_queue_depth=8)
+        loop = iter(pipe)
+        batch = next(loop)
+        capsule, cycle = batch[0].__dlpack__(), [pipe, batch]
+        cycle.append(cycle)
+        def consume():
+            with contextlib.suppress(RocalError):
+                while True:
+                    list(pipe)
+        if sys.argv[3] == "True":
+            threading.Thread(target=consume, daemon=True).start()
+        print("done")
+    """
+    assert python(code, tmp_path, device, thread) == "done"
+
+
+def test_an_interrupt_at_any_call_leaves_a_usable_pipeline(root, device):
+    expected = record(training(root, device=device))
+    pipe = training(root, device=device)
+
+    def interrupt_at(target):
+        calls = count()
+
+        def hook(frame, event, argument):
+            if event != "call" or next(calls) < target:
+                return
+            while frame:  # Python discards what a destructor or a dropped generator raises.
+                if frame.f_code.co_name == "__del__" or "<genexpr>" in frame.f_code.co_name:
+                    return
+                frame = frame.f_back
+            raise KeyboardInterrupt
+
+        return hook
+
+    def take(hook):
+        loop = iter(pipe)
+        sys.setprofile(hook)
+        try:
+            list(loop)
+        finally:
+            sys.setprofile(None)
+
+    for target in range(0, 600, 23):
+        pipe.set_epoch(0)
+        with pytest.raises(KeyboardInterrupt):
+            take(interrupt_at(target))
+        pipe.load_state_dict(state := pipe.state_dict())
+        assert record(pipe) == expected[state["step"] :]
+
+
+def test_ctrl_c_is_seen_while_waiting_for_a_batch(tmp_path):
+    save_images(tmp_path, [picture(8, 8)])
+    code = """
+        import itertools, os, signal, sys
+        import cv2
+        from fixtures.recipes import decoding
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        pipe = decoding(sys.argv[1], num_threads=1)
+        calls, decode = itertools.count(), cv2.imdecode
+        def interrupting(*arguments):
+            if next(calls) == 0:
+                os.kill(os.getpid(), signal.SIGINT)
+            return decode(*arguments)
+        cv2.imdecode = interrupting
+        try:
+            list(pipe)
+        except KeyboardInterrupt:
+            print([(batch.epoch, batch[0].shapes.tolist()) for batch in pipe])
+    """
+    assert python(code, tmp_path) == "[(0, [[8, 8, 3]])]"
+
+
+def quota_v1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": quota, f"{folder}/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "cores"),
+    [
+        (None, {}, 16),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "1000 100000"}, 1),
+        ("0::/", {"cpu.max": "6400000 100000"}, 16),
+        ("0::/a/b", {"a/b/cpu.max": "800000 100000", "a/cpu.max": "200000 100000"}, 2),
+        ("0::/a:\udcff", {"a:\udcff/cpu.max": "400000 100000"}, 4),
+        ("3:cpu,cpuacct:/job", quota_v1("cpu/job", "400000"), 4),
+        ("3:cpu,cpuacct:/job", quota_v1("cpu,cpuacct/job", "400000"), 4),
+        ("3:cpu,cpuacct:/seen/from/the/host", quota_v1("cpu", "500000"), 5),
+        ("3:cpu:/job", quota_v1("cpu/job", "-1"), 16),
+        ("4:cpuset:/other\n3:cpu:/", quota_v1("cpu/other", "100000"), 16),
+    ],
+    ids=ascii,
+)
+def test_usable_cores(tmp_path, monkeypatch, groups, files, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(16), raising=False)
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (tree | ({"proc/self/cgroup": groups} if groups else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(os.fsencode(text + "\n"))
+    assert usable_cores(tmp_path) == cores
