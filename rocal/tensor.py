@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -86,7 +86,14 @@ class Tensor:
         return self._on_host(0, data.nbytes, shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False and (
+            self.__dlpack_device__() != HOST or self.info.dtype == DType.BFLOAT16
+        ):
+            raise ArgumentError(f"NumPy cannot have {self!r} without a copy")
         return np.array(self.numpy(), dtype, copy=copy)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Tensor cannot be pickled or cloned: use its numpy(), or tensor[i]")
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._backend.device if isinstance(self._output.data, Buffer) else HOST
@@ -209,3 +216,6 @@ class Batch(tuple[Tensor, ...]):
         batch = super().__new__(cls, tensors)
         batch.valid, batch.indices, batch.epoch = valid, indices, epoch
         return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self), self.valid, self.indices, self.epoch)
