@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -23,7 +24,7 @@ class Pipeline(RocalPipeline):
         num_threads: Native threads. 0 is one for each core that the process may use.
         device: "auto" (a GPU if one can be used), "cpu" or "gpu". `rocal_cpu` is rocAL's way to
             say the last two.
-        device_id: Which GPU.
+        device_id: Which GPU. A CPU pipeline uses it only for rocAL's copies to device addresses.
         seed: Decides random draws, and the order within a shard.
         prefetch_queue_depth: Batches to have ready. Two more are in the making.
         on_error: "raise", or "skip" to put another sample in a bad one's place.
@@ -70,11 +71,12 @@ class Pipeline(RocalPipeline):
             raise ArgumentError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
         if max_skipped is not None and on_error != "skip":
             raise ArgumentError('max_skipped needs on_error="skip"')
+        least_id = -math.inf if chosen == Device.CPU else 0  # Scripts say -1 for no GPU.
         settings = Settings(
             batch_size=integer("batch_size", batch_size, 1, 2**24),
             num_threads=integer("num_threads", num_threads, 0, 4096),
             device=chosen,
-            device_id=0 if chosen == Device.CPU else integer("device_id", device_id or 0, 0),
+            device_id=max(integer("device_id", device_id or 0, least_id), 0),
             seed=integer("seed", seed),
             prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
             skip=on_error == "skip",

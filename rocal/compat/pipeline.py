@@ -20,6 +20,11 @@ from rocal.graph.node import Edge, Node
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
 
+_MEMORY_OF_DEVICE: dict[object, MemoryType] = {
+    **dict.fromkeys([Device.CPU, 0], MemoryType.HOST),
+    **dict.fromkeys([Device.GPU, 1], MemoryType.DEVICE),
+}
+
 
 class RocalPipeline(CorePipeline):
     def __init__(self, settings: Settings, conversion: Conversion, memory_type: object) -> None:
@@ -100,8 +105,9 @@ class RocalPipeline(CorePipeline):
         """Writes int32 [N, classes], with a 1 in column `label`, to an array or an address."""
         if (encoded := self._one_hot_labels()) is None:
             raise GraphError("the graph has no fn.one_hot")
-        on_gpu = dest_device_type in (MemoryType.DEVICE, Device.GPU, 1)
-        memory = MemoryType.DEVICE if on_gpu else MemoryType.HOST
+        memory = MemoryType._parse(
+            _MEMORY_OF_DEVICE.get(dest_device_type, dest_device_type), "dest_device_type"
+        )
         target = region_at(array_ptr, encoded.shape, DType.INT32, memory, self._device_id)
         copy_numbers(encoded, target)
 

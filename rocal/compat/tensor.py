@@ -39,14 +39,21 @@ def region_at(
     address = pointer.data_ptr() if hasattr(pointer, "data_ptr") else address
     if not isinstance(address, int) or address <= 0:
         raise ArgumentError(f"expected an array or an address, not {pointer!r}")
-    device = open_gpu(device_id).device if memory == MemoryType.DEVICE else HOST
-    return Region(address, tuple(shape), dtype, device)
+    if memory != MemoryType.DEVICE:
+        return Region(address, tuple(shape), dtype, HOST)
+    gpu = open_gpu(device_id)
+    with gpu.active():
+        # An address names no stream. Scripts reuse one while their last step is still queued on
+        # the default stream, which ours do not wait for.
+        gpu.driver.synchronize(0)
+    return Region(address, tuple(shape), dtype, gpu.device)
 
 
 def fill(array: Any, values: Array) -> None:
     """Writes the result of one of rocAL's getters to the start of the user's array."""
-    if not isinstance(array, np.ndarray) or array.size < values.size:
-        raise ArgumentError(f"expected a NumPy array of at least {values.size} integers")
+    writable = isinstance(array, np.ndarray) and array.flags.writeable
+    if not writable or array.size < values.size or array.itemsize < 4:
+        raise ArgumentError(f"expected a writable NumPy array of at least {values.size} int32")
     array.flat[: values.size] = values.reshape(-1)
 
 
@@ -88,6 +95,8 @@ class PaddedTensor(Tensor):
 
         Without a `memory_type`, an int is a device address wherever there is a GPU.
         """
+        if self.info.dtype == DType.STR:
+            raise ArgumentError("text cannot be copied to a buffer: use numpy()")
         memory = MemoryType._parse(memory_type or MemoryType.HOST, "memory_type")
         if memory_type is None and isinstance(target, int):
             try:

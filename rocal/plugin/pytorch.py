@@ -1,6 +1,7 @@
 """rocAL's PyTorch iterators. They yield (outputs, labels), with each output at its padded size.
 
-Any `device` but "cpu" puts the tensors on GPU `device_id`.
+Any `device` but "cpu" puts the tensors on a GPU: the one that it names, as "cuda:1" does, or else
+`device_id`.
 """
 
 from collections.abc import Sequence
@@ -22,8 +23,9 @@ class _TorchIterator(BatchIterator):
     _resets_itself = True
 
     def _use_device(self, device: object, device_id: int) -> None:
-        self._gpu = None if str(device) == "cpu" else device_id
-        self._device = torch.device("cpu") if self._gpu is None else torch.device("cuda", device_id)
+        kind, _, index = str(device).partition(":")
+        self._gpu = None if kind == "cpu" else int(index or device_id)
+        self._device = torch.device("cpu") if self._gpu is None else torch.device("cuda", self._gpu)
 
     def _share(self, tensor: PaddedTensor) -> Any:
         device = tensor.__dlpack_device__()
