@@ -110,6 +110,8 @@ void place_row(const u8* row, int width, int channels, u8* target, i64 step) {
 
 // Narrows decoding to whole blocks around the window. Returns the first decoded column.
 int crop_columns(jpeg_decompress_struct& info, const StoredWindow& window) {
+  // libjpeg-turbo misplaces chroma when it both scales and crops 4:1:0 and the like.
+  if (info.scale_num != 8 && greater(info.max_h_samp_factor, info.max_v_samp_factor) > 2) return 0;
   const int width = info.output_width;
   const int margin = window.size[kX] < kMinColumns ? kMinColumns : kMarginColumns;
   JDIMENSION left = greater(window.start[kX] - margin, 0);

@@ -42,7 +42,8 @@ class Buffer:
         self.streams: set[int] = set()  # The user's GPU streams that were given this memory.
 
     def __del__(self) -> None:
-        self._pool.release(self._block, self.streams)
+        if hasattr(self, "streams"):  # Ctrl-C can cut __init__ short.
+            self._pool.release(self._block, self.streams)
 
     def array(self) -> Array:
         """The bytes of a host buffer. The array keeps the buffer on loan."""

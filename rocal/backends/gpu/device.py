@@ -20,6 +20,7 @@ class Gpu:
     def __init__(self, driver: Driver, device_id: int) -> None:
         self.driver = driver
         self.device = (driver.dlpack_type, device_id)
+        self.busy: set[object] = set()  # Owners of memory that queued work may still use.
         self._process = os.getpid()
         self._modules: dict[object, Module] = {}
         with driver:

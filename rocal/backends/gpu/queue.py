@@ -21,12 +21,14 @@ class Queue:
         self._fence: Fence | None = None
 
     def __enter__(self) -> Self:
+        self.gpu.busy.add(self)  # Keeps the buffers on loan if Ctrl-C cuts the wait below short.
         return self
 
     def __exit__(self, error_type: object, *error: object) -> None:
         if (error_type or self._fence is None) and self.gpu.usable():
             self.gpu.driver.synchronize(self.stream)
         self.release()
+        self.gpu.busy.discard(self)
 
     def release(self) -> None:
         """Call this only when the stream has finished."""
