@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv. docs/development.md describes them.
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Folders are listed too, so that deleting a source file also rebuilds.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
+NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
+	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
+
+.PHONY: demo test lint format
+.NOTPARALLEL:
+
+demo: .venv/has-demo
+	$(BIN)/python examples/demo.py $(ARGS)
+
+test: .venv/has-test
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run -Werror $(NATIVE_SOURCES)
+
+format: .venv/has-lint
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(NATIVE_SOURCES)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# .venv/has-NAME records an editable install with the extra NAME.
+.venv/has-demo .venv/has-test: $(BUILD_INPUTS)
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[$*]'
+	touch $@
