@@ -1,0 +1,91 @@
+"""The examples and the manual's code run as a user would run them."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import class_folders, save_images
+
+ROOT = Path(__file__).parents[1]
+DEMO, TRAIN = ROOT / "examples/demo.py", ROOT / "examples/train_classifier.py"
+
+
+def python(folder, *arguments, succeeds=True):
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (result.returncode == 0) == succeeds, result.stdout + result.stderr
+    return result.stdout if succeeds else result.stderr
+
+
+def python_blocks(page):
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    assert blocks
+    return blocks
+
+
+def last_accuracy(output):
+    return float(re.findall(r"validation accuracy ([\d.]+)%", output)[-1])
+
+
+@pytest.fixture(autouse=True)
+def one_torch_thread(monkeypatch):
+    """Other tests have the other cores, and PyTorch's threads spin while they wait for one."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A folder with the data that the manual speaks of, and no emulated GPU to choose."""
+    class_folders(tmp_path / "data/train", count=40)
+    if "emulator" in os.environ.get("ROCM_PATH", ""):
+        monkeypatch.delenv("ROCM_PATH")
+    return tmp_path
+
+
+def test_demo_prints_plan_and_rate_and_draws_photos(project):
+    output = python(project, DEMO, "--seconds", 0.1)
+    assert "random_resized_crop + crop_mirror_normalize" in output
+    assert re.search(r"Rate: [1-9][\d,]* images/s", output)
+    sheet = np.array(Image.open(project / "contact-sheet.png"))
+    tiles = sheet.reshape(4, 224, 8, 224, 3).swapaxes(1, 2).reshape(32, -1)
+    assert len({tile.tobytes() for tile in tiles}) == 32
+
+
+def test_demo_keeps_the_colours_of_a_small_folder(tmp_path):
+    colour = (200, 100, 30)
+    folder = save_images(tmp_path / "images", [np.full((30, 40, 3), colour, np.uint8)])
+    python(tmp_path, DEMO, "--data", folder, "--device", "cpu", "--seconds", 0.1)
+    sheet = np.array(Image.open(tmp_path / "contact-sheet.png"))
+    assert (sheet[:224, :224] == colour).all()
+    assert not sheet[224:].any()
+
+
+def test_demo_reports_a_missing_folder_without_a_traceback(tmp_path):
+    message = python(tmp_path, DEMO, "--data", "nowhere", succeeds=False)
+    assert message.startswith("DataError")
+    assert "nowhere" in message
+
+
+def test_training_learns_digits(tmp_path):
+    assert last_accuracy(python(tmp_path, TRAIN)) >= 95  # Chance is 10.
+
+
+def test_training_learns_ants_and_bees(data, tmp_path):
+    output = python(tmp_path, TRAIN, "--data", data("ants-bees").resolve(), "--epochs", 2)
+    assert last_accuracy(output) >= 90  # Chance is 50.
+
+
+def test_readme_prints_what_it_says(project):
+    code = python_blocks("README.md")[0]
+    printed = python(project, "-c", code).replace("gpu:0", "cpu").splitlines()
+    assert printed[:2] == re.findall(r"# (<Tensor.*>)", code)
+
+
+@pytest.mark.parametrize("page", ["operators", "sampling", "batches", "migrating"])
+def test_manual_code_runs(project, page):
+    python(project, "-c", "\n".join(python_blocks(f"docs/{page}.md")))
