@@ -11,7 +11,7 @@ import recipe
 from PIL import Image
 
 # Threads for nvJPEG's hardware engines, its GPU Huffman decoder and its host Huffman decoder.
-NVJPEG_MIXES = [(1, 0, 0), (1, 0, 14), (2, 4, 0), (1, 4, 10)]
+NVJPEG_MIXES = [(1, 0, 0), (1, 0, 14), (1, 0, 15), (2, 0, 14)]
 
 
 def nvjpeg_best(files: list[str], folder: str, seconds: float) -> float:

@@ -168,6 +168,12 @@ class Tensor:
     def _dense_shape(self) -> tuple[int, ...] | None:
         if isinstance(self._output.shapes, tuple):
             return self._output.shapes
+        if images := self._output.images:
+            heights, widths = images.sizes.tolist()
+            if not heights.count(heights[0]) == widths.count(widths[0]) == len(heights):
+                return None
+            layout, channels = self.info.layout, images.format.channels
+            return (len(heights), *image_shape(layout, heights[0], widths[0], channels))
         shapes = self.shapes
         return (len(shapes), *shapes[0].tolist()) if (shapes == shapes[0]).all() else None
 

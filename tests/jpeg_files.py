@@ -69,12 +69,12 @@ def with_samplings(size, samplings, restart=0, quality=90):
 def with_third_tables(file):
     """Cr gets copies of Cb's Huffman tables, as tables of its own."""
     parts = list(segments(file))
-    copies = b"".join(
-        file[start : start + 4] + bytes([file[start + 4] + 1]) + file[start + 5 : end]
-        for marker, start, end in parts
-        if marker == 0xC4 and file[start + 4] & 15 == 1
-    )
     scan = parts[-1][1]
+    copies = b"".join(
+        file[start : start + 4] + bytes([file[start + 4] & 0xF0 | 2]) + file[start + 5 : end]
+        for marker, start, end in parts
+        if marker == 0xC4 and file[start + 4] & 15 == file[scan + 8] & 15
+    )
     return file[:scan] + copies + file[scan : scan + 10] + b"\x22" + file[scan + 11 :]
 
 
@@ -90,7 +90,7 @@ def damaged(seed):
     rng = np.random.default_rng(seed)
     file = bytearray(
         encode(
-            picture(*rng.integers(1, 120, 2), seed),
+            picture(*rng.integers(1, 120, 2), rng.integers(1 << 30)),
             rng.choice(list(SAMPLINGS)),
             int(rng.choice([5, 75, 100])),
             int(rng.choice([0, 0, 1, 5])),

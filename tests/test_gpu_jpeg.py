@@ -116,14 +116,16 @@ def test_real_files(gpu, data, name, decoder):
 
 
 def test_other_files_go_to_the_host_in_the_same_batch(tmp_path, gpu):
-    noise = np.random.default_rng(0).integers(0, 256, (375, 500, 3), np.uint8)
+    noise = np.random.default_rng(0).integers(0, 256, (160, 160, 3), np.uint8)
     png = io.BytesIO()
     Image.fromarray(picture(9, 9)).save(png, "PNG")
     plain = encode(picture(30, 40))
     files = [plain, encode(picture(30, 40), progressive=True), png.getvalue(), plain]
-    files += [encode(noise, "444", 100), plain]
+    # All its tables are alike, so nothing ever tells a decoder which component it is in.
+    never_in_step = with_third_tables(with_samplings((400, 400), [0x11] * 3))
+    files += [never_in_step, encode(noise, "444", 100), plain]
     stats = compare(save_files(tmp_path, files), fn.decoders.image_random_crop).stats()
-    assert 0 < stats["handed_back_by_gpu"] < stats["decoded_on_host"]  # The noise, and the rest.
+    assert 0 < stats["handed_back_by_gpu"] < stats["decoded_on_host"]
     assert stats["decoded_on_gpu"] > 0
 
 

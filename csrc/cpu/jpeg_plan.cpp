@@ -77,15 +77,14 @@ void describe_extent(const ImageHeader& header, JpegImage& image) {
   image.intervals = interval ? divide_up(image.needed_blocks, image.interval_blocks) : 1;
 }
 
-template <class T>
-u8* append(u8* table, const std::vector<T>& items) {
-  if (!items.empty()) std::memcpy(table, items.data(), items.size() * sizeof(T));
-  return table + items.size() * sizeof(T);
-}
-
 }  // namespace
 
-JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int rows, Color color) {
+i64 JpegPlan::max_table_bytes(int rows) {
+  return rows * (sizeof(JpegImage) + sizeof(JpegProgress) + kJpegSplits * sizeof(u32));
+}
+
+JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int rows, Color color,
+                   u8* table) {
   for (int row = 0; row < rows; ++row) {
     const EncodedSample& file = files[row];
     if (!suits_gpu(file, samples[row])) {
@@ -96,13 +95,21 @@ JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int 
     files_end_ = greater(files_end_, file.offset + divide_up<i64>(file.size, 64) * 64);
     gpu_rows_.push_back(row);
   }
-  images_.reserve(gpu_rows_.size());
-  for (const int row : gpu_rows_) add_image(files[row], samples[row], color);
+  const int count = gpu_rows_.size();
+  images_ = reinterpret_cast<JpegImage*>(table);
+  progress_ = reinterpret_cast<JpegProgress*>(images_ + count);
+  first_groups_ = reinterpret_cast<u32*>(progress_ + count);
+  for (int i = 0; i < count; ++i) {
+    for (int split = 0; split < kJpegSplits; ++split)
+      first_groups_[split * count + i] = groups_[split];
+    add_image(i, files[gpu_rows_[i]], samples[gpu_rows_[i]], color);
+  }
 }
 
-void JpegPlan::add_image(const EncodedSample& file, const DecodeSample& sample, Color color) {
+void JpegPlan::add_image(int index, const EncodedSample& file, const DecodeSample& sample,
+                         Color color) {
   const ImageHeader& header = file.header;
-  JpegImage& image = images_.emplace_back();
+  JpegImage& image = images_[index] = {};
   image.file = file.offset - files_start_;
   image.scan_start = header.scan.start;
   image.scan_limit = file.size - 1;  // The last byte cannot start a marker.
@@ -111,7 +118,7 @@ void JpegPlan::add_image(const EncodedSample& file, const DecodeSample& sample, 
   image.component_count = color == Color::gray ? 1 : header.scan.component_count;
   describe_coding(header.scan, image);
   describe_extent(header, image);
-  progress_.push_back({image.scan_limit, 0, 0, 0, image.intervals, 0});
+  progress_[index] = {image.scan_limit, 0, 0, 0, image.intervals, 0};
 
   const i64 scan_bytes = file.size - image.scan_start;
   const i64 chunks = divide_up<i64>(scan_bytes + image.scan_start % kBytesPerThread, kChunkBytes);
@@ -121,37 +128,31 @@ void JpegPlan::add_image(const EncodedSample& file, const DecodeSample& sample, 
   image.tables = reserve(sizeof(HuffmanTables));
   image.block_starts = reserve(i64{image.needed_blocks} * sizeof(u32));
   image.dc_sums = reserve(i64{image.needed_blocks} * sizeof(u16));
-  add_work(kChunks, chunks);
-  add_work(kPairs, image.pairs);
+  groups_[kChunks] += chunks;
+  groups_[kPairs] += image.pairs;
   if (image.interval_blocks) {
     image.interval_starts = reserve((i64{image.intervals} + 1) * sizeof(u32));
-    add_work(kLocators, divide_up<i64>(image.intervals, kJpegThreads));
+    groups_[kLocators] += divide_up<i64>(image.intervals, kJpegThreads);
   } else {
     image.pieces = reserve(pieces * sizeof(Piece));
-    add_work(kPieceGroups, divide_up<i64>(greater<i64>(pieces - kLeadPieces, 1), kGroupPieces));
-    add_work(kImages, 1);
-    add_work(kLocators, divide_up<i64>(pieces, kJpegThreads));
+    groups_[kPieceGroups] += divide_up<i64>(greater<i64>(pieces - kLeadPieces, 1), kGroupPieces);
+    groups_[kImages] += 1;
+    groups_[kLocators] += divide_up<i64>(pieces, kJpegThreads);
   }
 
-  add_work(kComponents, image.component_count);
+  groups_[kComponents] += image.component_count;
+  const u32 first_block_group = groups_[kBlocks];
   for (int c = 0; c < image.component_count; ++c) {
     JpegComponent& component = image.components[c];
     describe_blocks(header, image.window, c, component);
     const i64 blocks = i64{component.blocks[kY]} * component.blocks[kX];
     component.plane = reserve(64 * blocks);
-    add_work(kBlocks, divide_up<i64>(blocks, kBlockThreads), u32(c) << kComponentShift);
+    component.first_part = groups_[kBlocks] - first_block_group;
+    groups_[kBlocks] += divide_up<i64>(blocks, kBlockThreads);
   }
   const i64 patches =
       i64{divide_up(image.window.size[kY], kColorRows)} * divide_up(image.window.size[kX], 4);
-  add_work(kPixels, divide_up<i64>(patches, kJpegThreads));
-}
-
-void JpegPlan::add_work(JpegList list, i64 parts, u32 first_part) {
-  std::vector<JpegWork>& work = lists_[list];
-  const u32 image = images_.size() - 1;
-  work.resize(work.size() + parts);
-  JpegWork* const added = work.data() + work.size() - parts;
-  for (u32 part = 0; part < parts; ++part) added[part] = {image, first_part + part};
+  groups_[kPixels] += divide_up<i64>(patches, kJpegThreads);
 }
 
 // Leaves room after each array for a reader of whole words.
@@ -162,33 +163,22 @@ i64 JpegPlan::reserve(i64 bytes) {
 }
 
 std::pair<i64, i64> JpegPlan::progress_range() const {
-  return {images_.size() * sizeof(JpegImage), progress_.size() * sizeof(JpegProgress)};
+  return {gpu_rows_.size() * sizeof(JpegImage), gpu_rows_.size() * sizeof(JpegProgress)};
 }
 
-std::array<std::pair<i64, i64>, kJpegLists> JpegPlan::lists() const {
-  std::array<std::pair<i64, i64>, kJpegLists> places;
-  i64 offset = progress_range().first + progress_range().second;
-  for (int list = 0; list < kJpegLists; ++list) {
-    places[list] = {offset, lists_[list].size()};
-    offset += lists_[list].size() * sizeof(JpegWork);
+std::array<std::pair<i64, u32>, kJpegSplits> JpegPlan::splits() const {
+  const i64 start = progress_range().first + progress_range().second;
+  std::array<std::pair<i64, u32>, kJpegSplits> splits;
+  for (int split = 0; split < kJpegSplits; ++split) {
+    splits[split] = {start + split * gpu_rows_.size() * sizeof(u32), groups_[split]};
   }
-  return places;
+  return splits;
 }
 
-i64 JpegPlan::table_bytes() const {
-  const auto [offset, length] = lists().back();
-  return offset + length * sizeof(JpegWork);
-}
-
-void JpegPlan::write_table(u8* table) const {
-  table = append(append(table, images_), progress_);
-  for (const std::vector<JpegWork>& list : lists_) table = append(table, list);
-}
-
-std::vector<int> JpegPlan::failed_rows(const JpegProgress* progress) const {
+std::vector<int> JpegPlan::failed_rows() const {
   std::vector<int> rows;
   for (size_t i = 0; i < gpu_rows_.size(); ++i) {
-    if (progress[i].unlocated || progress[i].irregular) rows.push_back(gpu_rows_[i]);
+    if (progress_[i].unlocated || progress_[i].irregular) rows.push_back(gpu_rows_[i]);
   }
   return rows;
 }

@@ -116,20 +116,18 @@ i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
 
 void bind_jpeg_plan(py::module_& module) {
   py::class_<JpegPlan>(module, "JpegPlan")
-      .def(py::init([](Table<EncodedSample> files, Table<DecodeSample> samples, Color color) {
-        return new JpegPlan(files.data(), samples.data(), samples.size(), color);
-      }))
+      .def(py::init(
+          [](Table<EncodedSample> files, Table<DecodeSample> samples, Color color, u64 table) {
+            return new JpegPlan(files.data(), samples.data(), samples.size(), color,
+                                reinterpret_cast<u8*>(table));
+          }))
+      .def_static("max_table_bytes", &JpegPlan::max_table_bytes)
       .def("host_rows", &JpegPlan::host_rows)
       .def("file_range", &JpegPlan::file_range)
       .def("scratch_bytes", &JpegPlan::scratch_bytes)
-      .def("table_bytes", &JpegPlan::table_bytes)
       .def("progress_range", &JpegPlan::progress_range)
-      .def("lists", &JpegPlan::lists)
-      .def("write_table",
-           [](const JpegPlan& self, u64 table) { self.write_table(reinterpret_cast<u8*>(table)); })
-      .def("failed_rows", [](const JpegPlan& self, u64 progress) {
-        return self.failed_rows(reinterpret_cast<const JpegProgress*>(progress));
-      });
+      .def("splits", &JpegPlan::splits)
+      .def("failed_rows", &JpegPlan::failed_rows);
 }
 
 void bind_enums(py::module_& module) {

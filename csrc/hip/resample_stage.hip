@@ -1,4 +1,4 @@
-// A stage that resamples. `Stage` also gives kFilter and kAntialias.
+// A stage that resamples. `Stage` also gives kFilter, kAntialias and kSourcePadded.
 //
 // A block makes a tile of kTileRows by kStageThreads target pixels. It blends source rows into
 // shared memory, then each thread blends one column of the tile from there. Taps are summed in the
@@ -8,6 +8,7 @@
 namespace rocal {
 
 constexpr int kTileRows = 8;
+constexpr int kRowsAtOnce = 4;  // More would keep more loads in flight, but fewer threads.
 // Source elements of a row in shared memory at once. A wider span takes several chunks.
 constexpr int kChunk = 4 * kStageThreads;
 // Leaves room to round a chunk's start down to a word.
@@ -46,90 +47,94 @@ struct alignas(16) Sums {
   float values[4];
 };
 
+// The place in a tap table of a target position. Padding borrows the nearest pixel's.
+ROCAL_INLINE int table_index(const StageSample& sample, int axis, int position) {
+  return clamp(position - sample.margin[axis], 0, sample.count[axis] - 1);
+}
+
 // Blends four neighbouring elements of the source rows for each row of the tile.
 // `load(row, values)` reads them from one source row.
 template <class Load>
-ROCAL_INLINE void blend_rows(const TapTable& rows, const int (&row_indices)[kTileRows], Load load,
+ROCAL_INLINE void blend_rows(const StageSample& sample, const TapTable& rows, int tile_y, Load load,
                              Sums (&chunk)[kTileRows][kStageThreads]) {
-  Sums sums[kTileRows] = {};
-  int firsts[kTileRows];
-  ROCAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) firsts[r] = rows.firsts[row_indices[r]];
-  for (int k = 0; k < rows.taps; ++k) {
+  ROCAL_KEEP_ROLLED
+  for (int top = 0; top < kTileRows; top += kRowsAtOnce) {
+    Sums sums[kRowsAtOnce] = {};
+    u32 indices[kRowsAtOnce], firsts[kRowsAtOnce];
     ROCAL_UNROLL
-    for (int r = 0; r < kTileRows; ++r) {
-      const float weight = rows.weights[k * rows.count + row_indices[r]];
-      float values[4];
-      load(firsts[r] + k, values);
+    for (int r = 0; r < kRowsAtOnce; ++r) {
+      indices[r] = table_index(sample, kY, tile_y + top + r);
+      firsts[r] = rows.firsts[indices[r]];
+    }
+    ROCAL_KEEP_ROLLED
+    for (int k = 0; k < rows.taps; ++k) {
       ROCAL_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        sums[r].values[i] = multiply_add(weight, values[i], sums[r].values[i]);
+      for (int r = 0; r < kRowsAtOnce; ++r) {
+        const float weight = rows.weights[k * rows.count + indices[r]];
+        float values[4];
+        load(firsts[r] + k, values);
+        ROCAL_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          sums[r].values[i] = multiply_add(weight, values[i], sums[r].values[i]);
+        }
       }
     }
+    ROCAL_UNROLL
+    for (int r = 0; r < kRowsAtOnce; ++r) chunk[top + r][threadIdx.x] = sums[r];
   }
-  ROCAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) chunk[r][threadIdx.x] = sums[r];
 }
 
-// Fills the chunk with source columns [left, right), interleaved. Returns where `left` starts in
-// it.
+// Fills the chunk with source columns [left, right), interleaved. Returns where `left` starts.
 ROCAL_INLINE int fill_chunk(const StageSample& sample, const u8* source, const TapTable& rows,
-                            const int (&row_indices)[kTileRows], int left, int right,
+                            int tile_y, int left, int right,
                             Sums (&chunk)[kTileRows][kStageThreads]) {
   const int elements = (right - left) * kChannels, mine = 4 * threadIdx.x;
-  const int row_bytes = sample.source_row_bytes;
-  const bool interleaved = !Stage::kSourcePlanar || kChannels == 1;
+  const u32 row_bytes = sample.source_row_bytes;
+  constexpr bool kInterleaved = !Stage::kSourcePlanar || kChannels == 1;
 
   // Decoded images take this path: bytes whose rows all start at the same place in a word.
-  if (sizeof(Stage::Source::Stored) == 1 && interleaved && row_bytes % 4 == 0) {
-    const u8* start = source + left * kChannels;
-    const int skipped = reinterpret_cast<u64>(start) & 3;
-    const auto load = [=](int row, float (&values)[4]) {
-      const u32 word = *reinterpret_cast<const u32*>(start - skipped + mine + i64{row} * row_bytes);
+  if constexpr (sizeof(Stage::Source::Stored) == 1 && kInterleaved && Stage::kSourcePadded) {
+    const int skipped = reinterpret_cast<u64>(source + left * kChannels) & 3;
+    const u8* start = source + (left * kChannels - skipped + mine);
+    const auto load = [=](u32 row, float (&values)[4]) {
+      const u32 word = *reinterpret_cast<const u32*>(start + u64{row} * row_bytes);
       ROCAL_UNROLL
       for (int i = 0; i < 4; ++i) values[i] = unpack<Stage::Source>(word, i);
     };
-    if (mine < skipped + elements) blend_rows(rows, row_indices, load, chunk);
+    if (mine < skipped + elements) blend_rows(sample, rows, tile_y, load, chunk);
     return skipped;
+  } else {
+    const auto load = [&](u32 row, float (&values)[4]) {
+      ROCAL_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const int element = lesser(mine + i, elements - 1);
+        const i64 offset = source_offset(sample, left + element / kChannels, element % kChannels);
+        values[i] = load_element(source + u64{row} * row_bytes + offset);
+      }
+    };
+    if (mine < elements) blend_rows(sample, rows, tile_y, load, chunk);
+    return 0;
   }
-
-  const auto load = [&](int row, float (&values)[4]) {
-    ROCAL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int element = lesser(mine + i, elements - 1);
-      const i64 offset = source_offset(sample, left + element / kChannels, element % kChannels);
-      values[i] = load_element(source + i64{row} * row_bytes + offset);
-    }
-  };
-  if (mine < elements) blend_rows(rows, row_indices, load, chunk);
-  return 0;
 }
 
 ROCAL_INLINE void make_tile(const StageSample& sample, const float* args, float* tables,
                             const u8* source, u8* target, int tile_y, int tile_x) {
   __shared__ Sums chunk[kTileRows][kStageThreads];
   const TapTable rows(tables, sample, kY), columns(tables, sample, kX);
-  // Padding takes the nearest pixel's place in the tables, and drops what it gathers.
-  const auto table_index = [&](int axis, int position) {
-    return clamp(position - sample.margin[axis], 0, sample.count[axis] - 1);
-  };
-  int row_indices[kTileRows];
-  ROCAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) row_indices[r] = table_index(kY, tile_y + r);
-
-  const int x = tile_x + threadIdx.x, column = table_index(kX, x);
+  const int x = tile_x + threadIdx.x, column = table_index(sample, kX, x);
   const bool in_target = x < sample.target_size[kX];
   const int first = columns.firsts[column];
-  const int one_end = columns.firsts[table_index(kX, tile_x)];
-  const int other_end = columns.firsts[table_index(kX, tile_x + kStageThreads - 1)];
+  const int one_end = columns.firsts[table_index(sample, kX, tile_x)];
+  const int other_end = columns.firsts[table_index(sample, kX, tile_x + kStageThreads - 1)];
   const int span_right = greater(one_end, other_end) + columns.taps;
 
   Pixel<kChannels> pixels[kTileRows] = {};
   for (int left = lesser(one_end, other_end); left < span_right; left += kChunkPixels) {
     const int right = lesser(left + kChunkPixels, span_right);
-    const int skipped = fill_chunk(sample, source, rows, row_indices, left, right, chunk);
+    const int skipped = fill_chunk(sample, source, rows, tile_y, left, right, chunk);
     __syncthreads();
     const int end = in_target ? lesser(columns.taps, right - first) : 0;
+    ROCAL_KEEP_ROLLED
     for (int k = greater(left - first, 0); k < end; ++k) {
       const float weight = columns.weights[k * columns.count + column];
       const float* tap = reinterpret_cast<float*>(chunk) + skipped + (first + k - left) * kChannels;
@@ -155,7 +160,7 @@ ROCAL_INLINE void make_tile(const StageSample& sample, const float* args, float*
 }
 
 // The blocks of one sample stride over its tiles together.
-extern "C" __global__ void __launch_bounds__(kStageThreads)
+extern "C" __global__ void __launch_bounds__(kStageThreads, 4)
     resample_stage(const StageSample* __restrict__ samples, const float* __restrict__ all_args,
                    const u8* __restrict__ source, u8* __restrict__ target, u64 blocks_per_sample,
                    float* __restrict__ tables) {

@@ -30,11 +30,6 @@ ROCAL_INLINE u32 load_word(const u8* address) {
   return __funnelshift_r(aligned[0], aligned[1], 8 * misalignment);
 }
 
-ROCAL_INLINE void unpack_bytes(u32 word, int (&bytes)[4]) {
-  ROCAL_UNROLL
-  for (int i = 0; i < 4; ++i) bytes[i] = word >> 8 * i & 0xff;
-}
-
 // Four levels, saturated to bytes.
 ROCAL_INLINE u32 pack_levels(const int* levels) {
 #ifdef __CUDACC_RTC__

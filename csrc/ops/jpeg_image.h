@@ -57,7 +57,8 @@ struct JpegComponent {
   int size[2];           // In samples.
   int first_block[2];    // The rectangle of blocks that the window needs.
   int blocks[2];
-  i64 plane;  // In scratch memory: those blocks' samples.
+  u32 first_part;  // Of the image's parts in the step that decodes blocks.
+  i64 plane;       // In scratch memory: those blocks' samples.
 };
 
 struct JpegImage {
@@ -99,14 +100,5 @@ struct JpegProgress {
   u32 unlocated;   // Intervals whose blocks have not all been found.
   u32 irregular;   // Some coefficients are larger than any real image's.
 };
-
-// What one group of threads is to do.
-struct JpegWork {
-  u32 image;
-  u32 part;
-};
-
-// Parts of the step that decodes blocks are numbered for each component.
-constexpr int kComponentShift = 30;
 
 }  // namespace rocal

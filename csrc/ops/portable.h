@@ -9,9 +9,11 @@
 #define ROCAL_ON_GPU 1
 #define ROCAL_INLINE __device__ __forceinline__
 #define ROCAL_UNROLL _Pragma("unroll")
+#define ROCAL_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #define ROCAL_INLINE inline __attribute__((always_inline))
 #define ROCAL_UNROLL
+#define ROCAL_KEEP_ROLLED
 #endif
 
 namespace rocal {

@@ -117,6 +117,7 @@ class StageSpec:
     antialias: bool
     steps: tuple[tuple[str, int], ...]  # Each function in csrc/ops/steps.h, and its first argument.
     arg_count: int  # A sample's arguments start with its padding value for each channel.
+    source_padded: bool = False  # Whether its rows are, as those of all but outputs are.
 
 
 @dataclass(slots=True)

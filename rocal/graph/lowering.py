@@ -31,7 +31,7 @@ class LoweredStage:
         return " -> ".join([gather, *(name for name, _ in spec.steps), "store"])
 
 
-def lower(fused: StagePass) -> LoweredStage:
+def lower(fused: StagePass, outputs: list[Node]) -> LoweredStage:
     source, target = (pixel_format(Edge(node).info) for node in (fused.source, fused.result))
     args: list[tuple[Node, PerRow | float]] = [(fused.result, 0.0)] * target.channels
     steps: list[tuple[str, int]] = []
@@ -46,5 +46,6 @@ def lower(fused: StagePass) -> LoweredStage:
             args[: target.channels] = [(node, value) for value in move.fill]
     if steps and steps[-1][0] == f"round_{target.dtype}":  # The store rounds anyway.
         steps.pop()
-    spec = StageSpec(source, target, filter, antialias, tuple(steps), len(args))
+    padded = fused.source not in outputs
+    spec = StageSpec(source, target, filter, antialias, tuple(steps), len(args), padded)
     return LoweredStage(fused, spec, tuple(args))

@@ -30,7 +30,7 @@ class Program:
         if optimize:
             passes = crop_in_decoders(fuse_neighbours(passes, self.outputs), self.outputs)
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
-        self.stages = [lower(p) for p in passes if isinstance(p, StagePass)]
+        self.stages = [lower(p, self.outputs) for p in passes if isinstance(p, StagePass)]
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
 
     @property

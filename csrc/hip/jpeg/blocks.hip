@@ -69,8 +69,11 @@ ROCAL_INLINE void decode_blocks(const Job& job) {
   __shared__ BlockTables tables;
   __shared__ uint4 coefficient_vectors[8 * kBlockThreads];
   if (job.progress.unlocated) return;
-  const JpegComponent& component = job.image.components[job.part >> kComponentShift];
-  const u32 index = job.part % (1u << kComponentShift) * kBlockThreads + threadIdx.x;
+  const JpegComponent* components = job.image.components;
+  int c = job.image.component_count - 1;
+  while (components[c].first_part > job.part) --c;
+  const JpegComponent& component = components[c];
+  const u32 index = (job.part - component.first_part) * kBlockThreads + threadIdx.x;
   const u32 across = component.blocks[kX], y = index / across, x = index - y * across;
   const bool needed = y < component.blocks[kY];
 

@@ -14,20 +14,18 @@ ROCAL_INLINE void convert_color(int luma, int cb, int cr, bool bgr, int* pixel) 
   pixel[2] = bgr ? red : blue;
 }
 
-// Saturates and writes the first `count` of four pixels, `step` bytes apart.
+// Writes the first `count` of four packed pixels, `step` bytes apart.
 template <int kChannels>
-ROCAL_INLINE void store_pixels(const int (&levels)[4 * kChannels], int count, u8* target,
-                               i64 step) {
+ROCAL_INLINE void store_pixels(const u32 (&words)[kChannels], int count, u8* target, i64 step) {
   if (count >= 4 && step == kChannels && reinterpret_cast<u64>(target) % 4 == 0) {
     ROCAL_UNROLL
-    for (int i = 0; i < kChannels; ++i)
-      reinterpret_cast<u32*>(target)[i] = pack_levels(levels + 4 * i);
+    for (int i = 0; i < kChannels; ++i) reinterpret_cast<u32*>(target)[i] = words[i];
     return;
   }
   ROCAL_UNROLL
   for (int i = 0; i < 4 * kChannels; ++i) {
     if (i / kChannels < count)
-      target[i / kChannels * step + i % kChannels] = clamp(levels[i], 0, 255);
+      target[i / kChannels * step + i % kChannels] = words[i / 4] >> 8 * (i % 4);
   }
 }
 
@@ -35,31 +33,43 @@ ROCAL_INLINE void write_pixels(const Job& job) {
   if (job.progress.unlocated) return;
   const JpegImage& image = job.image;
   const StoredWindow window = image.window;
-  const u32 patch = job.part * kJpegThreads + threadIdx.x, across = divide_up(window.size[kX], 4);
-  const int top = patch / across * kColorRows, left = patch % across * 4;
-  const int x = window.start[kX] + left, count = window.size[kX] - left, last_x = x + count - 1;
-  const bool colored = image.component_count == 3;
-  const Color color = image.color;
-  const Upsampler lumas(job, image.components[0]);
-  const Upsampler blues(job, image.components[1]), reds(job, image.components[2]);
+  const u32 index = job.part * kJpegThreads + threadIdx.x, across = divide_up(window.size[kX], 4);
+  const int top = index / across * kColorRows, left = index % across * 4;
+  if (top >= window.size[kY]) return;
+  const Patch patch = {window.start[kY] + top, window.start[kX] + left,
+                       window.start[kY] + window.size[kY] - 1,
+                       window.start[kX] + window.size[kX] - 1};
 
-  for (int row = top; row < lesser(top + kColorRows, window.size[kY]); ++row) {
-    const int y = window.start[kY] + row;
-    u8* const target = job.target + window.origin + row * window.step[kY] + left * window.step[kX];
-    int luma[4], cb[4] = {128, 128, 128, 128}, cr[4] = {128, 128, 128, 128}, levels[12];
-    lumas.read(y, x, last_x, luma);
+  u32 words[3][kColorRows];
+  ROCAL_UNROLL
+  for (int c = 0; c < 3; ++c) {
+    ROCAL_UNROLL
+    for (int row = 0; row < kColorRows; ++row) words[c][row] = 0x80808080;  // No colour.
+  }
+  Upsampler(job, image.components[0]).read_whole(patch, words[0]);
+  if (image.component_count == 3) {
+    Upsampler(job, image.components[1]).read(patch, words[1]);
+    Upsampler(job, image.components[2]).read(patch, words[2]);
+  }
+
+  const Color color = image.color;
+  const int count = window.size[kX] - left;
+  u8* target = job.target + window.origin + top * window.step[kY] + left * window.step[kX];
+  ROCAL_UNROLL
+  for (int row = 0; row < kColorRows; ++row, target += window.step[kY]) {
+    if (top + row == window.size[kY]) break;
     if (color == Color::gray) {
-      store_pixels<1>(luma, count, target, window.step[kX]);
+      store_pixels<1>({words[0][row]}, count, target, window.step[kX]);
       continue;
     }
-    if (colored) {
-      blues.read(y, x, last_x, cb);
-      reds.read(y, x, last_x, cr);
-    }
+    int levels[12];
     ROCAL_UNROLL
-    for (int i = 0; i < 4; ++i)
-      convert_color(luma[i], cb[i], cr[i], color == Color::bgr, levels + 3 * i);
-    store_pixels<3>(levels, count, target, window.step[kX]);
+    for (int i = 0; i < 4; ++i) {
+      const auto sample = [&](int c) { return words[c][row] >> 8 * i & 0xff; };
+      convert_color(sample(0), sample(1), sample(2), color == Color::bgr, levels + 3 * i);
+    }
+    store_pixels<3>({pack_levels(levels), pack_levels(levels + 4), pack_levels(levels + 8)}, count,
+                    target, window.step[kX]);
   }
 }
 ROCAL_JPEG_KERNEL(write_pixels, kJpegThreads)

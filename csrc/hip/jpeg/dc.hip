@@ -8,7 +8,8 @@
 
 namespace rocal {
 
-constexpr int kDcBlocksPerThread = 6;
+constexpr int kDcBlocksPerThread = 7;  // Odd, so that runs start in different banks.
+constexpr u32 kNone = ~0u;
 
 ROCAL_INLINE int blocks_per_mcu_log2(const JpegComponent& component) {
   return component.sampling_log2[kY] + component.sampling_log2[kX];
@@ -22,36 +23,48 @@ ROCAL_INLINE void sum_dc(const Job& job) {
   const u32* symbols = job.tables().symbols[2 * component.pair];
   const CanonicalCode& code = job.tables().skips[2 * component.pair].code;
   u32* const starts = job.array<u32>(job.image.block_starts);
+  u16* const sums = job.array<u16>(job.image.dc_sums);
+  const u32* stream = job.stream();
 
+  // Neighbouring threads read and write neighbouring blocks, but each sums a run of its own.
+  __shared__ u32 differences[kDcBlocksPerThread * kJpegThreads];
+  u32* const my_run = differences + threadIdx.x * kDcBlocksPerThread;
   u32 earlier = 0;
   for (u32 round = 0; round < count; round += kDcBlocksPerThread * kJpegThreads) {
-    const u32 mine = round + threadIdx.x * kDcBlocksPerThread;
     // Each load is made for all of the thread's blocks before any result is needed.
     u32 blocks[kDcBlocksPerThread], bits[kDcBlocksPerThread], nexts[kDcBlocksPerThread];
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {
-      blocks[i] = ((mine + i) >> log2) * mcu_blocks + first_slot + (mine + i) % (1u << log2);
-      bits[i] = mine + i < count ? starts[blocks[i]] : 0;
+      const u32 nth = round + i * kJpegThreads + threadIdx.x;
+      blocks[i] =
+          nth < count ? (nth >> log2) * mcu_blocks + first_slot + nth % (1u << log2) : kNone;
+      bits[i] = blocks[i] == kNone ? 0 : starts[blocks[i]];
     }
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {
-      nexts[i] = WordWindow(job.stream(), bits[i] / 32).peek(bits[i]);
+      nexts[i] = WordWindow(stream, bits[i] / 32).peek(bits[i]);
     }
-    u32 sum = 0, sums[kDcBlocksPerThread];
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {
       const Symbol symbol = decode(symbols, code, nexts[i], false);
-      sums[i] = sum += symbol.value(nexts[i]);
+      differences[i * kJpegThreads + threadIdx.x] = symbol.value(nexts[i]);
       bits[i] += symbol.bits();
     }
+    __syncthreads();
 
-    u32 total;
-    const u32 before = earlier + sum_before(sum, total);
+    u32 sum = 0, total;
+    ROCAL_UNROLL
+    for (int i = 0; i < kDcBlocksPerThread; ++i) sum += my_run[i];
+    sum = earlier + sum_before(sum, total);
     earlier += total;
     ROCAL_UNROLL
+    for (int i = 0; i < kDcBlocksPerThread; ++i) my_run[i] = sum += my_run[i];
+    __syncthreads();
+
+    ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {
-      if (mine + i >= count) break;
-      job.array<u16>(job.image.dc_sums)[blocks[i]] = before + sums[i];
+      if (blocks[i] == kNone) break;
+      sums[blocks[i]] = differences[i * kJpegThreads + threadIdx.x];
       starts[blocks[i]] = bits[i];  // Now where the block's AC coefficients start.
     }
   }

@@ -54,7 +54,11 @@ ROCAL_INLINE void locate_blocks(const Job& job) {
   u32 block = stretch.block;
   if (restarts || index == 0) starts[block] = walker.bit();
   while (walker.word() < stretch.end_word && block < stretch.end_block) {
-    if (walker.advance() && ++block < stretch.end_block) starts[block] = walker.bit();
+    walker.walk_word([&] {
+      if (++block == stretch.end_block) return false;
+      starts[block] = walker.bit();
+      return true;
+    });
   }
   if (walker.stumbled()) {
     atomicOr(&job.progress.unlocated, kSpoilt);

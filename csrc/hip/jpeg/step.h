@@ -22,15 +22,24 @@ struct Job {
   ROCAL_INLINE HuffmanTables& tables() const { return *array<HuffmanTables>(image.tables); }
 };
 
+// `firsts` has the number of each image's first group of threads.
+ROCAL_INLINE u32 image_of_group(const u32* firsts, u32 count) {
+  u32 image = 0;
+  for (; count > 1; count -= count / 2) {
+    if (firsts[image + count / 2] <= blockIdx.x) image += count / 2;
+  }
+  return image;
+}
+
 // Defines the kernel jpeg_<step>, which calls `step(job)`.
-#define ROCAL_JPEG_KERNEL(step, threads)                                                   \
-  extern "C" __global__ void __launch_bounds__(threads)                                    \
-      jpeg_##step(const JpegWork* __restrict__ list, const JpegImage* __restrict__ images, \
-                  JpegProgress* __restrict__ progress, const u8* __restrict__ files,       \
-                  u8* __restrict__ scratch, u8* __restrict__ target) {                     \
-    const JpegWork work = list[blockIdx.x];                                                \
-    const JpegImage& image = images[work.image];                                           \
-    step({image, progress[work.image], work.part, files + image.file, scratch, target});   \
+#define ROCAL_JPEG_KERNEL(step, threads)                                                           \
+  extern "C" __global__ void __launch_bounds__(threads)                                            \
+      jpeg_##step(const u32* __restrict__ firsts, u64 count, const JpegImage* __restrict__ images, \
+                  JpegProgress* __restrict__ progress, const u8* __restrict__ files,               \
+                  u8* __restrict__ scratch, u8* __restrict__ target) {                             \
+    const u32 i = image_of_group(firsts, count);                                                   \
+    step({images[i], progress[i], blockIdx.x - firsts[i], files + images[i].file, scratch,         \
+          target});                                                                                \
   }
 
 // The sum of `value` over all earlier threads of the group, which must all call this.

@@ -32,6 +32,22 @@ class Walker {
   // Whether it has met bits that are no code. A walker that is out of step often does.
   ROCAL_INLINE bool stumbled() const { return stumbled_; }
 
+  // Passes the symbols that start in the current word, or stops when `on_block_end` returns false.
+  //
+  // Threads go word by word together. If each fetched its next word when it came to it, a warp
+  // would wait for someone's memory at nearly every symbol.
+  template <class OnBlockEnd>
+  ROCAL_INLINE void walk_word(OnBlockEnd on_block_end) {
+    while (!(cursor_ & kWordUsed)) {
+      if (advance() && !on_block_end()) return;
+    }
+    cursor_ &= ~kWordUsed;
+    words_.next_word();
+  }
+
+ private:
+  static constexpr u32 kWordUsed = 32, kBit = 63, kCursor = 63 << 8 | kBit, kBlockFull = 64 << 8;
+
   // Passes one symbol, or a run of short ones. True if that ends a block.
   //
   // A table entry has the step of the first symbol in its low half, and in its high half that of
@@ -42,7 +58,6 @@ class Walker {
     if (!steps) steps = long_step(next) * 0x10001;
     const u32 after_run = cursor_ + (steps >> 16);
     cursor_ = after_run & kBlockFull ? cursor_ + steps : after_run;
-    if (cursor_ & kWordUsed) words_.next_word();
 
     const bool ended = cursor_ & (kBlockFull | kEndOfBlock << 8);
     cursor_ &= ended ? kBit : kCursor;
@@ -53,9 +68,6 @@ class Walker {
     }
     return ended;
   }
-
- private:
-  static constexpr u32 kBit = 0x1f, kWordUsed = 0x20, kCursor = 0x3f1f, kBlockFull = 64 << 8;
 
   ROCAL_INLINE u32 dc_table() const { return (slot_pairs_ >> 2 * slot_ & 3) * 2; }
 
@@ -94,7 +106,7 @@ ROCAL_INLINE Piece walk_piece(const Job& job, const SkipTable* tables, u32 index
   const u32 end_word = piece_end_word(job, index);
   Walker walker(job, tables, index * kPieceWords, start);
   u32 blocks = 0;
-  while (walker.word() < end_word) blocks += walker.advance();
+  while (walker.word() < end_word) walker.walk_word([&] { return ++blocks, true; });
   return {start, walker.state(), blocks};
 }
 

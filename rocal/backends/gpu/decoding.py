@@ -6,7 +6,7 @@ import numpy as np
 
 from rocal import _native
 from rocal.backends.base import Backend, Steps, add_decode
-from rocal.backends.gpu.jpeg import GpuJpegs
+from rocal.backends.gpu.jpeg import launch_jpeg
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, DecodeTask
@@ -17,22 +17,22 @@ class Decoding:
         self._backend = backend
         self._queue = queue
         self._task = task
-        self._jpegs = GpuJpegs(task) if task.spec.jpeg_color and not task.spec.on_host else None
+        self._plan: _native.JpegPlan | None = None
         self.failures: dict[int, tuple[str, str]] = {}  # As in BadSamples.
 
     def start(self) -> Steps:
         """Queues all the decoding. The GPU works on its files while the host does on the others."""
-        rows = range(len(self._task.samples))
-        if self._jpegs:
-            self._jpegs.launch(self._queue)
-        host_rows = self._jpegs.host_rows if self._jpegs else rows
+        rows, spec = range(len(self._task.samples)), self._task.spec
+        if spec.jpeg_color and not spec.on_host:
+            self._plan = launch_jpeg(self._queue, self._task, spec.jpeg_color)
+        host_rows = self._plan.host_rows() if self._plan else rows
         self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
         yield from self._on_host(host_rows)
 
     def mend(self) -> Generator[Waitable, None, bool]:
         """Once the stream has finished, has the host decode the files that the GPU found damaged
         or too slow to synchronise. True if there were any."""
-        rows = self._jpegs.failed_rows() if self._jpegs else []
+        rows = self._plan.failed_rows() if self._plan else []
         self._backend.counters["decoded_on_gpu"] -= len(rows)
         self._backend.counters["handed_back_by_gpu"] += len(rows)
         yield from self._on_host(rows)

@@ -6,7 +6,7 @@ from rocal.backends.tasks import DecodeTask
 
 SOURCE = '#include "hip/jpeg/decoder.hip"'
 
-# Each kernel, the list of work that it takes (a JpegList), and its threads.
+# Each kernel, how it divides an image (a JpegSplit), and its threads.
 _CHUNKS, _PAIRS, _PIECE_GROUPS, _IMAGES, _LOCATORS, _COMPONENTS, _BLOCKS, _PIXELS = range(8)
 _STEPS = (
     ("jpeg_count_bytes", _CHUNKS, 256),
@@ -21,42 +21,29 @@ _STEPS = (
 )
 
 
-class GpuJpegs:
-    """The files of a task that the GPU can decode."""
+def launch_jpeg(queue: Queue, task: DecodeTask, color: str) -> _native.JpegPlan:
+    """Queues the decoding of the files that the GPU takes. The plan lasts as long as the queue."""
+    rows = len(task.samples)
+    staging = queue.pinned(_native.JpegPlan.max_table_bytes(rows))
+    plan = _native.JpegPlan(
+        task.files.samples, task.samples, getattr(_native.Color, color), staging.address
+    )
+    if not (images := rows - len(plan.host_rows())):
+        return plan
 
-    def __init__(self, task: DecodeTask) -> None:
-        assert task.spec.jpeg_color
-        self._task = task
-        color = getattr(_native.Color, task.spec.jpeg_color)
-        self._plan = _native.JpegPlan(task.files.samples, task.samples, color)
-        self.host_rows = self._plan.host_rows()
-        self._progress = 0
+    start, end = plan.file_range()
+    files, table = queue.device(end - start).address, queue.device(staging.nbytes).address
+    # The files were read into pinned memory, so they go as they lie.
+    queue.copy(files, task.files.buffer.address + start, end - start)
+    queue.copy(table, staging.address, staging.nbytes)
 
-    def launch(self, queue: Queue) -> None:
-        plan = self._plan
-        if len(self.host_rows) == len(self._task.samples):
-            return
-        module = queue.gpu.module(SOURCE, lambda: SOURCE)
-        # The files were read into pinned memory, so they go as they lie.
-        start, end = plan.file_range()
-        files = queue.device(end - start).address
-        queue.copy(files, self._task.files.buffer.address + start, end - start)
-        table_bytes = plan.table_bytes()
-        staging, table = queue.pinned(table_bytes).address, queue.device(table_bytes).address
-        plan.write_table(staging)
-        queue.copy(table, staging, table_bytes)
-
-        progress, progress_bytes = plan.progress_range()
-        scratch = queue.device(plan.scratch_bytes()).address
-        args = (table, table + progress, files, scratch, self._task.target.address)
-        lists = plan.lists()
-        for kernel, list_index, threads in _STEPS:
-            offset, groups = lists[list_index]
-            if groups:
-                module.launch(kernel, groups, threads, queue.stream, table + offset, *args)
-        self._progress = staging + progress
-        queue.copy(self._progress, table + progress, progress_bytes)
-
-    def failed_rows(self) -> list[int]:
-        """Once the stream has finished: the rows that the host must decode after all."""
-        return self._plan.failed_rows(self._progress) if self._progress else []
+    module, splits = queue.gpu.module(SOURCE, lambda: SOURCE), plan.splits()
+    progress, progress_bytes = plan.progress_range()
+    scratch = queue.device(plan.scratch_bytes()).address
+    args = (images, table, table + progress, files, scratch, task.target.address)
+    for kernel, split, threads in _STEPS:
+        offset, groups = splits[split]
+        if groups:
+            module.launch(kernel, groups, threads, queue.stream, table + offset, *args)
+    queue.copy(staging.address + progress, table + progress, progress_bytes)
+    return plan

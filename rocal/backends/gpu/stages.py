@@ -22,6 +22,7 @@ struct Stage {{
   using Target = {spec.target.dtype};
   static constexpr int kChannels = {spec.source.channels};
   static constexpr bool kSourcePlanar = {spec.source.planar:d};
+  static constexpr bool kSourcePadded = {spec.source_padded:d};
   static constexpr bool kTargetPlanar = {spec.target.planar:d};
   static constexpr Filter kFilter = Filter::{spec.filter or "nearest"};
   static constexpr bool kAntialias = {spec.antialias:d};
