@@ -20,9 +20,13 @@ constexpr int kGroupPieces = kJpegThreads - kLeadPieces;
 // When converting colours, a thread makes this many rows of four pixels.
 constexpr int kColorRows = 4;
 
-// Huffman codes up to this long are decoded by one lookup.
-constexpr int kLookupBits = 10;
-constexpr int kLookupSize = 1 << kLookupBits;
+// One lookup decodes nearly every Huffman code. A table's head is indexed by the next kHeadBits
+// bits. Longer codes start with many ones, so its tail has the highest 16-bit prefixes one by one.
+constexpr int kHeadBits = 10;
+constexpr int kTailSize = 512;
+constexpr int kTailStart = (1 << 16) - kTailSize;  // As a prefix.
+constexpr int kHeadSize = kTailStart >> (16 - kHeadBits);
+constexpr int kLookupSize = kHeadSize + kTailSize;
 
 // The codes of each length are consecutive numbers, and longer codes follow shorter ones.
 struct alignas(16) CanonicalCode {

@@ -48,14 +48,15 @@ ROCAL_INLINE u32 read_coefficients(const Job& job, const BlockTables& tables, u3
     energy += value * value;
   };
   store(0, dc);
-  WordWindow words(job.stream(), bit / 32);
+  const u32* words = job.stream() + bit / 32;
+  u32 first = words[0], second = words[1], third = words[2];  // Loaded a word before it is needed.
   for (u32 position = 0; position < 63;) {
-    const u32 next = words.peek(bit);
+    const u32 next = peek(first, second, bit);
     const Symbol symbol = decode(tables.symbols, tables.code, next, true);
     position += symbol.advance();
     // The end of a block has the value 0. libjpeg too keeps a run past the end in the last place.
     store(lesser(position, 63u), symbol.value(next));
-    if ((bit ^ (bit + symbol.bits())) & 32) words.next_word();
+    if ((bit ^ (bit + symbol.bits())) & 32) first = second, second = third, third = (++words)[2];
     bit += symbol.bits();
   }
   return energy;

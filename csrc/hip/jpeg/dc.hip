@@ -42,7 +42,7 @@ ROCAL_INLINE void sum_dc(const Job& job) {
     }
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {
-      nexts[i] = WordWindow(stream, bits[i] / 32).peek(bits[i]);
+      nexts[i] = peek(stream[bits[i] / 32], stream[bits[i] / 32 + 1], bits[i]);
     }
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) {

@@ -47,35 +47,19 @@ ROCAL_INLINE Symbol search(const CanonicalCode& code, u32 next, bool ac) {
   return Symbol::make(length, code.symbols[index & 0xff], ac);
 }
 
-ROCAL_INLINE u32 lookup_index(u32 next) { return next >> (32 - kLookupBits); }
+// The second number overtakes the first just where the tail starts.
+ROCAL_INLINE int lookup_index(u32 next) {
+  return greater<int>(next >> (32 - kHeadBits), (next >> 16) - (kTailStart - kHeadSize));
+}
 
 ROCAL_INLINE Symbol decode(const u32* symbols, const CanonicalCode& code, u32 next, bool ac) {
   const u32 packed = symbols[lookup_index(next)];
-  return packed ? Symbol{packed} : search<kLookupBits + 1>(code, next, ac).or_zero(ac);
+  return packed ? Symbol{packed} : search<kHeadBits + 1>(code, next, ac).or_zero(ac);
 }
 
-// Two words of the stream in registers, and a third on its way from memory.
-class WordWindow {
- public:
-  ROCAL_INLINE WordWindow(const u32* stream, u32 word)
-      : stream_(stream),
-        word_(word),
-        first_(stream[word]),
-        second_(stream[word + 1]),
-        third_(stream[word + 2]) {}
-
-  ROCAL_INLINE u32 word() const { return word_; }
-  // The 32 bits that start `offset % 32` bits into the word.
-  ROCAL_INLINE u32 peek(u32 offset) const { return __funnelshift_l(second_, first_, offset); }
-  ROCAL_INLINE void next_word() {
-    first_ = second_;
-    second_ = third_;
-    third_ = stream_[++word_ + 2];
-  }
-
- private:
-  const u32* stream_;
-  u32 word_, first_, second_, third_;
-};
+// The 32 bits that start `offset % 32` bits into the first of two words.
+ROCAL_INLINE u32 peek(u32 first, u32 second, u32 offset) {
+  return __funnelshift_l(second, first, offset);
+}
 
 }  // namespace rocal

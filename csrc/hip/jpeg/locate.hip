@@ -53,13 +53,11 @@ ROCAL_INLINE void locate_blocks(const Job& job) {
   Walker walker(job, tables, stretch.word, stretch.state);
   u32 block = stretch.block;
   if (restarts || index == 0) starts[block] = walker.bit();
-  while (walker.word() < stretch.end_word && block < stretch.end_block) {
-    walker.walk_word([&] {
-      if (++block == stretch.end_block) return false;
-      starts[block] = walker.bit();
-      return true;
-    });
-  }
+  walker.walk(stretch.end_word, [&](bool block_ended) {
+    block += block_ended;
+    if (block_ended && block < stretch.end_block) starts[block] = walker.bit();
+    return block < stretch.end_block;
+  });
   if (walker.stumbled()) {
     atomicOr(&job.progress.unlocated, kSpoilt);
   } else if (block == stretch.end_block && walker.bit() <= stretch.end_bit) {

@@ -18,12 +18,23 @@ ROCAL_INLINE void read_code(const u8* definition, CanonicalCode& code) {
   code.symbols[threadIdx.x] = threadIdx.x < symbols ? definition[16 + threadIdx.x] : 0;
 }
 
-// The step of the first symbol in `index` and of all the AC symbols whose codes follow within it.
-ROCAL_INLINE u32 run_step(Symbol first, u32 index, const u32* ac_symbols) {
+// The bits that lead to one entry of a lookup table.
+struct Prefix {
+  u32 bits;  // At the top of the word.
+  u32 length;
+};
+
+ROCAL_INLINE Prefix prefix_of(u32 index) {
+  if (index < kHeadSize) return {index << (32 - kHeadBits), kHeadBits};
+  return {(index - kHeadSize + kTailStart) << 16, 16};
+}
+
+// The step of the first symbol and of all the AC symbols whose codes follow within the prefix.
+ROCAL_INLINE u32 run_step(Symbol first, Prefix prefix, const u32* ac_symbols) {
   u32 bits = first.bits(), advance = first.advance();
-  while (first.packed && bits < kLookupBits && advance < kEndOfBlock) {
-    const Symbol next = {ac_symbols[(index << bits) % kLookupSize]};
-    const bool within = next.packed && bits + next.code_bits() <= kLookupBits;
+  while (first.packed && bits < prefix.length && advance < kEndOfBlock) {
+    const Symbol next = {ac_symbols[lookup_index(prefix.bits << bits)]};
+    const bool within = next.packed && bits + next.code_bits() <= prefix.length;
     if (!within || (advance + next.advance()) % kEndOfBlock > 63) break;
     bits += next.bits();
     advance += next.advance();
@@ -41,8 +52,8 @@ ROCAL_INLINE void build_tables(const Job& job) {
 
   for (u32 i = threadIdx.x; i < 2 * kLookupSize; i += kJpegThreads) {
     const u32 ac = i / kLookupSize, index = i % kLookupSize;
-    const Symbol symbol = search<1>(codes[ac], index << (32 - kLookupBits), ac);
-    symbols[ac][index] = symbol.code_bits() <= kLookupBits ? symbol.packed : 0;
+    const Symbol symbol = search<1>(codes[ac], prefix_of(index).bits, ac);
+    symbols[ac][index] = symbol.code_bits() <= prefix_of(index).length ? symbol.packed : 0;
   }
   __syncthreads();
 
@@ -51,8 +62,8 @@ ROCAL_INLINE void build_tables(const Job& job) {
     const u32 ac = i / kLookupSize, index = i % kLookupSize;
     const Symbol symbol = {symbols[ac][index]};
     tables.symbols[first + ac][index] = symbol.packed;
-    tables.skips[first + ac].entries[index] = symbol.step() | run_step(symbol, index, symbols[1])
-                                                                  << 16;
+    tables.skips[first + ac].entries[index] =
+        symbol.step() | run_step(symbol, prefix_of(index), symbols[1]) << 16;
   }
   for (int ac = 0; ac < 2; ++ac) {
     copy_vectors<kJpegThreads>(&tables.skips[first + ac].code, &codes[ac], sizeof(CanonicalCode));

@@ -18,69 +18,92 @@ using State = u16;
 class Walker {
  public:
   ROCAL_INLINE Walker(const Job& job, const SkipTable* tables, u32 word, State state)
-      : tables_(tables),
+      : tables_(reinterpret_cast<const u8*>(tables)),
+        stream_(job.stream()),
         slot_pairs_(job.image.slot_pairs),
         slot_period_(job.image.slot_period),
-        words_(job.stream(), word),
+        word_(word),
         cursor_(state & kCursor),
         slot_((state >> 6 & 3) | (state >> 12 & 12)),
-        table_(dc_table() + (cursor_ >> 8 != 0)) {}
+        ac_table_(dc_table(slot_) + sizeof(SkipTable)),
+        table_(cursor_ >> 8 ? ac_table_ : dc_table(slot_)) {}
 
-  ROCAL_INLINE u32 word() const { return words_.word(); }
-  ROCAL_INLINE u32 bit() const { return word() * 32 + (cursor_ & kBit); }
+  ROCAL_INLINE u32 bit() const { return word_ * 32 + (cursor_ & kBit); }
   ROCAL_INLINE State state() const { return cursor_ | (slot_ & 3) << 6 | (slot_ & 12) << 12; }
   // Whether it has met bits that are no code. A walker that is out of step often does.
   ROCAL_INLINE bool stumbled() const { return stumbled_; }
 
-  // Passes the symbols that start in the current word, or stops when `on_block_end` returns false.
+  // Passes the symbols that start before `end_word`. After each it calls `carry_on(block_ended)`.
   //
-  // Threads go word by word together. If each fetched its next word when it came to it, a warp
-  // would wait for someone's memory at nearly every symbol.
-  template <class OnBlockEnd>
-  ROCAL_INLINE void walk_word(OnBlockEnd on_block_end) {
-    while (!(cursor_ & kWordUsed)) {
-      if (advance() && !on_block_end()) return;
+  // Threads fetch a few words at a time, together and ahead of need. If each fetched a word when it
+  // came to it, a warp would wait for someone's memory at nearly every symbol.
+  template <class CarryOn>
+  ROCAL_INLINE void walk(u32 end_word, CarryOn carry_on) {
+    u32 words[kFetchedWords + 1], fetched[kFetchedWords + 1];
+    const auto fetch = [&](u32 first) {
+      ROCAL_UNROLL
+      for (int i = 0; i <= kFetchedWords; ++i) fetched[i] = stream_[first + i];
+    };
+    fetch(word_);
+    for (bool more = true; more && word_ < end_word;) {
+      ROCAL_UNROLL
+      for (int i = 0; i <= kFetchedWords; ++i) words[i] = fetched[i];
+      fetch(word_ + kFetchedWords);
+      for (const u32 stop = lesser(word_ + kFetchedWords, end_word); more && word_ < stop;) {
+        const u32 cursor = advance(peek(words[0], words[1], cursor_));
+        if (cursor & kWordUsed) {
+          ++word_;
+          ROCAL_UNROLL
+          for (int i = 0; i < kFetchedWords; ++i) words[i] = words[i + 1];
+        }
+        more = carry_on((cursor & kBlockEnded) != 0);
+      }
     }
-    cursor_ &= ~kWordUsed;
-    words_.next_word();
   }
 
  private:
-  static constexpr u32 kWordUsed = 32, kBit = 63, kCursor = 63 << 8 | kBit, kBlockFull = 64 << 8;
+  static constexpr int kFetchedWords = 4;
+  static constexpr u32 kBit = 31, kWordUsed = 32, kCursor = 63 << 8 | kBit;
+  static constexpr u32 kBlockFull = 64 << 8, kBlockEnded = kBlockFull | kEndOfBlock << 8;
 
-  // Passes one symbol, or a run of short ones. True if that ends a block.
+  // Passes one symbol, or a run of short ones. Returns the cursor with its carries.
   //
   // A table entry has the step of the first symbol in its low half, and in its high half that of
   // as many symbols as the lookup shows. The run is of no use if the block fills up within it.
-  ROCAL_INLINE bool advance() {
-    const u32 next = words_.peek(cursor_);
-    u32 steps = tables_[table_].entries[lookup_index(next)];
-    if (!steps) steps = long_step(next) * 0x10001;
+  ROCAL_INLINE u32 advance(u32 next) {
+    const SkipTable& table = *reinterpret_cast<const SkipTable*>(tables_ + table_);
+    u32 steps = table.entries[lookup_index(next)];
+    // This fills the wait for the lookup, whether or not the block is about to end.
+    const u32 next_slot = slot_ + 1 == slot_period_ ? 0 : slot_ + 1,
+              next_table = dc_table(next_slot);
+    if (!steps) steps = rare_step(table.code, next) * 0x10001;
+
     const u32 after_run = cursor_ + (steps >> 16);
-    cursor_ = after_run & kBlockFull ? cursor_ + steps : after_run;
-
-    const bool ended = cursor_ & (kBlockFull | kEndOfBlock << 8);
-    cursor_ &= ended ? kBit : kCursor;
-    table_ |= 1;
-    if (ended) {
-      slot_ = slot_ + 1 == slot_period_ ? 0 : slot_ + 1;
-      table_ = dc_table();
-    }
-    return ended;
+    const u32 cursor = after_run & kBlockFull ? cursor_ + steps : after_run;
+    const bool ended = cursor & kBlockEnded;
+    cursor_ = cursor & (ended ? kBit : kCursor);
+    table_ = ended ? next_table : ac_table_;
+    ac_table_ = ended ? next_table + sizeof(SkipTable) : ac_table_;
+    slot_ = ended ? next_slot : slot_;
+    return cursor;
   }
 
-  ROCAL_INLINE u32 dc_table() const { return (slot_pairs_ >> 2 * slot_ & 3) * 2; }
+  // Tables go by their offsets in bytes.
+  ROCAL_INLINE u32 dc_table(u32 slot) const {
+    return (slot_pairs_ >> 2 * slot & 3) * u32{2 * sizeof(SkipTable)};
+  }
 
-  ROCAL_INLINE u32 long_step(u32 next) {
-    const Symbol symbol = search<kLookupBits + 1>(tables_[table_].code, next, table_ & 1);
+  ROCAL_INLINE u32 rare_step(const CanonicalCode& code, u32 next) {
+    const bool ac = table_ == ac_table_;
+    const Symbol symbol = search<kHeadBits + 1>(code, next, ac);
     stumbled_ |= !symbol.packed;
-    return symbol.or_zero(table_ & 1).step();
+    return symbol.or_zero(ac).step();
   }
 
-  const SkipTable* tables_;
+  const u8* tables_;
+  const u32* stream_;
   u32 slot_pairs_, slot_period_;
-  WordWindow words_;
-  u32 cursor_, slot_, table_;
+  u32 word_, cursor_, slot_, ac_table_, table_;
   bool stumbled_ = false;
 };
 
@@ -103,10 +126,12 @@ ROCAL_INLINE u32 piece_end_word(const Job& job, u32 index) {
 
 // Walks piece number `index` from a state that may or may not be the true one.
 ROCAL_INLINE Piece walk_piece(const Job& job, const SkipTable* tables, u32 index, State start) {
-  const u32 end_word = piece_end_word(job, index);
   Walker walker(job, tables, index * kPieceWords, start);
   u32 blocks = 0;
-  while (walker.word() < end_word) walker.walk_word([&] { return ++blocks, true; });
+  walker.walk(piece_end_word(job, index), [&](bool block_ended) {
+    blocks += block_ended;
+    return true;
+  });
   return {start, walker.state(), blocks};
 }
 
