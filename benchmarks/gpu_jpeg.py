@@ -3,7 +3,6 @@
 import argparse
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -39,23 +38,34 @@ def awkward_entries(entries: recipe.Entries, folder: str) -> recipe.Entries:
     return entries
 
 
+def large_entries(entries: recipe.Entries, folder: str) -> recipe.Entries:
+    """12-megapixel photos: mosaics of the data set's, saved as a phone would."""
+    mosaic = Image.new("RGB", (4000, 3000))
+    for tile in range(64):
+        photo = Image.open(entries[tile][0]).convert("RGB").resize((500, 375))
+        mosaic.paste(photo, (tile % 8 * 500, tile // 8 * 375))
+    mosaic.save(f"{folder}/large.jpg", quality=92, subsampling=2)
+    return [(f"{folder}/large.jpg", 0)] * 5000
+
+
 def measure(name: str, file_list: Path, threads: int, batch_size: int, seconds: float) -> float:
     pipe = recipe.training_pipeline(
         file_list, device="gpu", batch_size=batch_size, num_threads=threads
     )
     batches = recipe.rocal_batches(pipe)
     recipe.rate(batches, batch_size, 0)
-    before, started = pipe.stats(), time.perf_counter()
+    before = pipe.stats()
     rate = recipe.rate(batches, batch_size, seconds, warm_up=0)
-    elapsed, after = time.perf_counter() - started, pipe.stats()
+    after = pipe.stats()
     spent = {key: value - before.get(key, 0) for key, value in after.items()}
-    python = (elapsed - spent["wait_seconds"]) / spent["batches"]
+    python = (spent["next_seconds"] - spent["wait_seconds"]) / spent["batches"]
     print(
         f"rocal, {name}, {threads:2} threads, batch {batch_size:3}: {rate:7,.0f} images/s; "
         f"Python {python * 1e3:.2f} ms a batch; "
         f"reading {spent['read_thread_seconds'] / spent['samples'] * 1e6:.0f} us a file; "
         f"{spent.get('decoded_on_host', 0) / spent['samples']:.1%} decoded on the host; "
-        f"{after['device_bytes'] / 2**30:.1f} GiB on the GPU"
+        f"{after['device_bytes'] / 2**30:.1f} GiB on the GPU, "
+        f"{after['host_bytes'] / 2**30:.1f} pinned"
     )
     pipe.close()
     return rate
@@ -77,6 +87,8 @@ def main() -> None:
         }
         file_list = recipe.write_list(awkward_entries(entries, folder), folder)
         awkward = measure("awkward", file_list, 16, 256, args.seconds)
+        file_list = recipe.write_list(large_entries(entries, folder), folder)
+        measure("12 megapixels", file_list, 16, 256, args.seconds)
         if not args.without_nvjpeg:
             best = nvjpeg_best(sorted({path for path, _ in entries}), folder, args.seconds)
             print(f"over nvJPEG: clean {rates[16, 256] / best:.1f}x, awkward {awkward / best:.1f}x")

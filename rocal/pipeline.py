@@ -26,7 +26,7 @@ class Pipeline(RocalPipeline):
             say the last two.
         device_id: Which GPU. A CPU pipeline uses it only for rocAL's copies to device addresses.
         seed: Decides random draws, and the order within a shard.
-        prefetch_queue_depth: Batches to have ready. Two more are in the making.
+        prefetch_queue_depth: Batches to have ready. A few more are in the making.
         on_error: "raise", or "skip" to put another sample in a bad one's place.
         max_skipped: With "skip", how many distinct bad samples to bear before raising.
         optimize: False runs each node on its own. The results are the same.

@@ -19,6 +19,8 @@ constexpr int kMinColumns = 16;
 // Each scan of a progressive file costs a pass over the whole image. Encoders write about ten.
 constexpr int kMaxScans = 500;
 constexpr int kRowsPerCall = 4;
+// libjpeg-turbo writes aligned rows past the cache, and these are read again at once.
+constexpr int kRowOffset = 8;
 
 // libjpeg reports errors through a callback that must not return.
 class Decompressor {
@@ -143,9 +145,10 @@ void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& samp
         stored_window(sample, info.output_height, info.output_width, channels);
     const int skipped_bytes =
         (window.start[kX] - crop_columns(info, window)) * info.output_components;
-    JSAMPARRAY rows =
-        info.mem->alloc_sarray(reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
-                               info.output_width * info.output_components, kRowsPerCall);
+    JSAMPARRAY rows = info.mem->alloc_sarray(
+        reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
+        info.output_width * info.output_components + kRowOffset, kRowsPerCall);
+    for (int i = 0; i < kRowsPerCall; ++i) rows[i] += kRowOffset;
     if (window.start[kY] > 0) jpeg_skip_scanlines(&info, window.start[kY]);
 
     for (int y = 0; y < window.size[kY];) {

@@ -95,49 +95,4 @@ ROCAL_INLINE void blend_rows(const u8* source, i64 row_bytes, const float* weigh
   }
 }
 
-// Columns are blended in groups of this many, so rows and tap tables are padded to a multiple.
-constexpr int kColumnGroup = 4;
-
-using Float4 = float __attribute__((vector_size(16), aligned(4), may_alias));
-
-// The horizontal half, for interleaved RGB. A pixel and one ignored neighbour fill a vector.
-ROCAL_INLINE void blend_rgb_columns(const float* sums, const int* firsts, const float* weights,
-                                    int taps, Row row) {
-  for (i64 x = 0; x < row.width; x += kColumnGroup) {
-    Float4 pixels[kColumnGroup] = {};
-    for (i64 k = 0; k < taps; ++k) {
-      for (int i = 0; i < kColumnGroup; ++i) {
-        const Float4 tap = *reinterpret_cast<const Float4*>(sums + 3 * (firsts[x + i] + k));
-        const float weight = weights[x * taps + k * kColumnGroup + i];
-        pixels[i] = Float4{
-            multiply_add(weight, tap[0], pixels[i][0]), multiply_add(weight, tap[1], pixels[i][1]),
-            multiply_add(weight, tap[2], pixels[i][2]), multiply_add(weight, tap[3], pixels[i][3])};
-      }
-    }
-    const Float4 rg01 = __builtin_shufflevector(pixels[0], pixels[1], 0, 4, 1, 5);
-    const Float4 rg23 = __builtin_shufflevector(pixels[2], pixels[3], 0, 4, 1, 5);
-    const Float4 b01 = __builtin_shufflevector(pixels[0], pixels[1], 2, 6, 3, 7);
-    const Float4 b23 = __builtin_shufflevector(pixels[2], pixels[3], 2, 6, 3, 7);
-    const auto at = [&](int c) { return reinterpret_cast<Float4*>(row.channel(c).values + x); };
-    *at(0) = __builtin_shufflevector(rg01, rg23, 0, 1, 4, 5);
-    *at(1) = __builtin_shufflevector(rg01, rg23, 2, 3, 6, 7);
-    *at(2) = __builtin_shufflevector(b01, b23, 0, 1, 4, 5);
-  }
-}
-
-// The horizontal half, for one plane.
-ROCAL_INLINE void blend_columns(const float* sums, const int* firsts, const float* weights,
-                                int taps, Row row) {
-  for (i64 x = 0; x < row.width; x += kColumnGroup) {
-    float values[kColumnGroup] = {};
-    for (i64 k = 0; k < taps; ++k) {
-      for (int i = 0; i < kColumnGroup; ++i) {
-        const float weight = weights[x * taps + k * kColumnGroup + i];
-        values[i] = multiply_add(weight, sums[firsts[x + i] + k], values[i]);
-      }
-    }
-    for (int i = 0; i < kColumnGroup; ++i) row.values[x + i] = values[i];
-  }
-}
-
 }  // namespace rocal

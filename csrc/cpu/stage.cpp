@@ -4,7 +4,7 @@
 #include <atomic>
 #include <stdexcept>
 
-#include "cpu/rows.h"
+#include "cpu/columns.h"
 
 namespace rocal {
 namespace {
@@ -48,7 +48,7 @@ class CopyGather {
 };
 
 // Makes a sample's rows by resampling. Only the source columns that are needed are read.
-template <int kChannels>
+template <int kChannels, class Columns>
 class ResampleGather {
  public:
   ResampleGather(const Stage& stage, const StageSample& sample, const u8* source)
@@ -67,9 +67,8 @@ class ResampleGather {
     }
     const int left = std::min(firsts_[0], firsts_[count - 1]);
     const int right = std::max(firsts_[0], firsts_[count - 1]) + taps;
-    for (int x = 0; x < count; ++x) firsts_[x] -= left;
-
     const int interleaved = stage.source_planar ? 1 : kChannels;
+    for (int x = 0; x < count; ++x) firsts_[x] = (firsts_[x] - left) * interleaved;
     source_ = source + i64{left} * interleaved * element_bytes(stage.source_element);
     sums_.resize(i64{right - left} * interleaved + 1);  // The last RGB pixel's ignored neighbour.
   }
@@ -84,11 +83,11 @@ class ResampleGather {
         blend_rows<decltype(element)>(source, sample_.source_row_bytes, row_weights_.data(),
                                       sample_.taps[kY], sums_.data(), sums_.size() - 1);
       });
-      const int taps = sample_.taps[kX];
+      const ColumnTaps taps = {firsts_.data(), column_weights_.data(), sample_.taps[kX]};
       if (interleaved) {
-        blend_rgb_columns(sums_.data(), firsts_.data(), column_weights_.data(), taps, row);
+        Columns::blend_rgb(sums_.data(), taps, row);
       } else {
-        blend_columns(sums_.data(), firsts_.data(), column_weights_.data(), taps, row.channel(c));
+        blend_columns<1>(sums_.data(), taps, row.channel(c));
       }
     }
   }
@@ -99,7 +98,7 @@ class ResampleGather {
   const AxisFilter rows_;
   std::vector<float> row_weights_;
   std::vector<int> firsts_;
-  std::vector<float> column_weights_;  // By group of columns, then by tap, then by column.
+  std::vector<float> column_weights_;
   std::vector<float> sums_;
   const u8* source_;
 };
@@ -153,29 +152,32 @@ struct Call {
   u8* target;
 };
 
-template <int kChannels>
+template <int kChannels, class Columns>
 void run_channels(const Call& call) {
   const auto& [stage, sample, args, source, target] = call;
   if (stage.filter) {
-    run_rows<kChannels>(stage, sample, args, ResampleGather<kChannels>(stage, sample, source),
-                        target);
+    run_rows<kChannels>(stage, sample, args,
+                        ResampleGather<kChannels, Columns>(stage, sample, source), target);
   } else {
     run_rows<kChannels>(stage, sample, args, CopyGather<kChannels>(stage, sample, source), target);
   }
 }
 
+template <class Columns>
 void run(const Call& call) {
-  call.stage.channels == 1 ? run_channels<1>(call) : run_channels<3>(call);
+  call.stage.channels == 1 ? run_channels<1, Columns>(call) : run_channels<3, Columns>(call);
 }
 
 // `flatten` inlines everything above into each of these, which compiles the one source once per
 // instruction set. No code outside them can use an instruction that the processor may lack.
-[[gnu::flatten]] void run_portable(const Call& call) { run(call); }
+[[gnu::flatten]] void run_portable(const Call& call) { run<PortableColumns>(call); }
 #ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const Call& call) { run(call); }
+[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const Call& call) {
+  run<Avx2Columns>(call);
+}
 [[gnu::flatten, gnu::target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
     const Call& call) {
-  run(call);
+  run<Avx2Columns>(call);
 }
 #endif
 

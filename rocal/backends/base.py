@@ -29,6 +29,8 @@ Steps = Generator[Waitable, None, None]
 
 class Backend(ABC):
     device: tuple[int, int] = HOST  # As DLPack names it.
+    # Kept in flight beside those that the user wants ready: one being read, one being made.
+    batches_in_progress = 2
 
     def __init__(self, threads: int, host_memory: Pool) -> None:
         self.thread_count = threads or usable_cores()

@@ -12,7 +12,6 @@ from rocal._dtypes import Array
 
 _HEADROOM = 1.25  # Batches vary in size. A roomier block also serves most of the later ones.
 _SMALL_BYTES = 4096
-_IDLE_LIMIT = 512  # A block that this many requests have passed over is freed.
 TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the data.
 
 
@@ -67,6 +66,8 @@ def bytes_at(address: int, nbytes: int) -> Array:
 class Pool:
     """A pool of pageable host memory. Subclasses pool other kinds."""
 
+    _idle_limit = 512  # A block that this many requests have passed over is freed.
+
     def __init__(self) -> None:
         self.nbytes = 0
         self._returned: deque[Block] = deque()  # Appended to from any thread, without a lock.
@@ -109,7 +110,7 @@ class Pool:
     def _reuse(self, needed: int) -> Block | None:
         self._requests += 1
         self._collect()
-        if self._idle and self._requests - self._idle[0].idle_since > _IDLE_LIMIT:
+        if self._idle and self._requests - self._idle[0].idle_since > self._idle_limit:
             self._discard(self._idle.pop(0))
         largest = 2 * needed + _SMALL_BYTES
         chosen = None

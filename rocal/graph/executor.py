@@ -23,9 +23,6 @@ from rocal.graph.planner import BatchPlan, Output
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 
-# A batch gets through one wait for each `take` if the consumer is slow, so this many more are in
-# flight than the user asked to have ready.
-_WAITS_PER_BATCH = 2
 _SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
 _GPU_POLL_SECONDS = 50e-6  # A GPU does not wake the pool's sleepers.
 _MAX_SUBSTITUTES = 1000  # For one row.
@@ -94,7 +91,7 @@ class Executor:
         self._program = program
         self._sampler = sampler
         self._seed = seed
-        self._depth = depth + _WAITS_PER_BATCH
+        self._depth = depth + backend.batches_in_progress
         self._skip = skip
         self._flights: deque[_Flight] = deque()
         self._closed = False

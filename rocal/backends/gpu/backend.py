@@ -17,10 +17,13 @@ from rocal.backends.gpu.stages import launch_stage
 from rocal.backends.memory import Buffer, Waitable
 from rocal.backends.tasks import BadSamples, DecodeTask, PlaceTask, StageTask, Task
 
-_STREAMS = 4
+_STREAMS = 6
 
 
 class GpuBackend(Backend):
+    # Reading, planning, uploading and the kernels each take about as long as a batch may.
+    batches_in_progress = 5
+
     def __init__(self, gpu: Gpu, threads: int) -> None:
         super().__init__(threads, GpuPool(gpu, pinned=True))
         self.gpu = gpu

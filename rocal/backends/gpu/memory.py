@@ -6,13 +6,15 @@ from rocal.backends.memory import Block, Pool
 
 
 class GpuPool(Pool):
+    _idle_limit = 8192  # Freeing waits for the whole GPU, the training step included.
+
     def __init__(self, gpu: Gpu, *, pinned: bool) -> None:
         super().__init__()
         self._gpu = gpu
         self._pinned = pinned
 
     def release(self, block: Block, streams: set[int]) -> None:
-        if not self._gpu.usable():
+        if (streams or self._closed) and not self._gpu.usable():
             return
         if streams:  # The user has let go, but kernels that they queued may not have run yet.
             with self._gpu.driver:
