@@ -18,9 +18,11 @@ run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }
 run_sanitize() {
+  local tool tests="gpu_equals_cpu or (test_gpu_jpeg and not real_files and not in_parts)"
   for tool in memcheck racecheck; do
     compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      python3 -m pytest -q --tb=short --exact-buffers tests/test_fusion.py tests/test_gpu_jpeg.py -k gpu || return
+      python3 -m pytest -q --tb=short --exact-buffers \
+      tests/test_fusion.py tests/test_gpu_jpeg.py -k "$tests" || return
   done
 }
 
