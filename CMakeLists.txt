@@ -7,6 +7,7 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
 pybind11_add_module(_native NO_EXTRAS
+  csrc/cpu/convert_frame.cpp
   csrc/cpu/dlpack.cpp
   csrc/cpu/file_reader.cpp
   csrc/cpu/image_header.cpp

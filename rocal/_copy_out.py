@@ -13,6 +13,7 @@ from rocal.backends.stage_plan import StagePlan
 from rocal.backends.tasks import Images, PixelFormat, StageSpec
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, items, number
+from rocal.graph.info import is_planar
 from rocal.types import DType, Layout
 
 
@@ -41,7 +42,7 @@ def copy_images(
         raise ArgumentError(
             f"images cannot be copied to {target.dtype}; use one of {', '.join(PIXEL_DTYPES)}"
         )
-    channels, planar = source.format.channels, layout == Layout.NCHW
+    channels, planar = source.format.channels, is_planar(layout)
     gains, shifts = _coefficients(multiplier, offset, channels)
     steps = [("reverse_channels", 0)] if flag("reverse_channels", reverse_channels) else []
     if (gains, shifts) != ([1] * channels, [0] * channels):
@@ -50,7 +51,7 @@ def copy_images(
     spec = StageSpec(source.format, format, None, False, tuple(steps), 3 * channels)
 
     corner = np.zeros_like(source.sizes)
-    sizes = corner + np.array(target.shape[2:] if planar else target.shape[1:3])[:, None]
+    sizes = corner + np.array(target.shape[-2:] if planar else target.shape[-3:-1])[:, None]
     plan = StagePlan(source.sizes)
     plan.crop(corner, np.minimum(source.sizes, sizes))
     plan.pad(corner, sizes)

@@ -10,7 +10,7 @@ from rocal.types import DType
 Array = NDArray[Any]
 
 PIXEL_DTYPES = (DType.UINT8, DType.INT8, DType.UINT16, DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32)
-FLOAT_DTYPES = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32)
+FLOAT_DTYPES = (DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64)
 NUMBER_DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.BFLOAT16, DType.STR))
 
 # NumPy has no bfloat16, so its bits travel as uint16.

@@ -14,7 +14,7 @@ from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, RocalError
-from rocal.graph.info import IMAGE_LAYOUTS, TensorInfo, image_shape, image_shapes
+from rocal.graph.info import TensorInfo, parse_layout, sample_shape, sample_shapes
 from rocal.graph.planner import Output
 from rocal.types import DType, Layout, RoiType
 
@@ -40,7 +40,7 @@ class Tensor:
         """Each sample's shape, as int64 [N, axes]."""
         output = self._output
         if output.images:
-            return image_shapes(self.info, output.images.sizes)
+            return sample_shapes(self.info, output.images.sizes)
         if isinstance(output.shapes, tuple):
             return np.tile(np.array(output.shapes[1:], np.int64), (len(self), 1))
         return np.array(output.shapes)
@@ -48,6 +48,7 @@ class Tensor:
     @property
     def roi(self) -> Array:
         """Where each image's picture lies, as int32 [N, 4] in the form of `info.roi_type`.
+        Sequences have a row for each frame.
 
         That is the whole image, except after `fn.pad`. Other samples have their starts, which are
         0, and then their shapes.
@@ -61,7 +62,7 @@ class Tensor:
     def __len__(self) -> int:
         output = self._output
         if output.images:
-            return len(output.images.offsets)
+            return len(output.images.offsets) // (self.info.sequence_length or 1)
         return output.shapes[0] if isinstance(output.shapes, tuple) else len(self.shapes)
 
     def __getitem__(self, row: int) -> Any:
@@ -69,6 +70,12 @@ class Tensor:
         row = range(len(self))[operator.index(row)]
         if self.info.dtype == DType.STR:
             return str(self.numpy()[row])
+        if (images := self._output.images) and (frames := self.info.sequence_length):
+            sizes = images.sizes[:, row * frames : (row + 1) * frames]
+            if (sizes != sizes[:, :1]).any():
+                raise RocalError(
+                    f"the frames of sample {row} differ in size: resize them, or use fn.pad"
+                )
         shapes, starts = self._rows
         return self._on_host(starts[row], starts[row + 1], tuple(shapes[row]))
 
@@ -142,9 +149,9 @@ class Tensor:
         if self.info.dtype == DType.STR:
             raise ArgumentError("text cannot be copied to a buffer: use numpy()")
         if images:
-            layout = Layout._parse(layout or self.info.layout, "layout", IMAGE_LAYOUTS)
+            layout = parse_layout(layout, "layout", self.info)
             height, width = images.sizes[:, 0].tolist()
-            shape = (len(self), *image_shape(layout, height, width, images.format.channels))
+            shape = (len(self), *sample_shape(self.info, height, width, layout))
         elif reverse_channels or layout:
             raise ArgumentError("reverse_channels and layout apply only to images")
         target = region_of(buffer)
@@ -172,14 +179,15 @@ class Tensor:
             heights, widths = images.sizes.tolist()
             if not heights.count(heights[0]) == widths.count(widths[0]) == len(heights):
                 return None
-            layout, channels = self.info.layout, images.format.channels
-            return (len(heights), *image_shape(layout, heights[0], widths[0], channels))
+            return (len(self), *sample_shape(self.info, heights[0], widths[0]))
         shapes = self.shapes
         return (len(shapes), *shapes[0].tolist()) if (shapes == shapes[0]).all() else None
 
     def _shape(self) -> tuple[int, ...]:
         if self._dense_shape is None:
-            shapes = self.shapes
+            shapes, images = self.shapes, self._output.images
+            if images and self.info.sequence_length:
+                shapes = images.sizes.T
             other = shapes[(shapes != shapes[0]).any(axis=1)][0]
             raise RocalError(
                 f"the samples differ in shape, such as {shapes[0].tolist()} and {other.tolist()}. "
@@ -191,6 +199,8 @@ class Tensor:
     def _rows(self) -> tuple[Array, list[int]]:
         """Each sample's shape, and the byte where it starts, with the end of the last."""
         shapes = self.shapes
+        if images := self._output.images:
+            return shapes, [*images.offsets[:: self.info.sequence_length].tolist(), images.nbytes]
         ends = np.cumsum(shapes.prod(axis=1) * STORAGE[self.info.dtype].itemsize)
         return shapes, [0, *ends.tolist()]
 

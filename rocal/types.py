@@ -58,6 +58,7 @@ class DType(_Choice):
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
     FLOAT32 = "float32"
+    FLOAT64 = "float64"
     STR = "str"
 
 
@@ -99,6 +100,25 @@ class DecoderType(_Choice):
     TJPEG = "tjpeg"
     OPENCV = "opencv"
     ROCJPEG = "rocjpeg"
+    VIDEO_FFMPEG_SW = "video_ffmpeg_sw"
+    VIDEO_ROCDECODE = "video_rocdecode"
+
+
+class DecoderMode(_Choice):
+    SOFTWARE = "software"
+    HARDWARE = "hardware"
+
+
+class ClipSampling(_Choice):
+    SLIDING = "sliding"
+    RANDOM = "random"
+    UNIFORM = "uniform"
+
+
+class ShortVideos(_Choice):
+    PAD = "pad"
+    DROP = "drop"
+    RAISE = "raise"
 
 
 class ScalingMode(_Choice):
@@ -132,11 +152,15 @@ HOST_MEMORY, DEVICE_MEMORY, PINNED_MEMORY = MemoryType
 UINT8, INT8, UINT16, INT16 = DType.UINT8, DType.INT8, DType.UINT16, DType.INT16
 INT32, INT64, FLOAT16, BFLOAT16 = DType.INT32, DType.INT64, DType.FLOAT16, DType.BFLOAT16
 FLOAT = FLOAT32 = DType.FLOAT32
+FLOAT64 = DType.FLOAT64
 NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW = Layout
 XYWH, LTRB = RoiType
 RGB, BGR, GRAY, RGB_PLANAR, RAW = Color
 MAX_SIZE, USER_GIVEN_SIZE, MOST_FREQUENT_SIZE, MAX_SIZE_ORIG, USER_GIVEN_SIZE_ORIG = DecodeSize
-DECODER_TJPEG, DECODER_OPENCV, DECODER_ROCJPEG = DecoderType
+DECODER_TJPEG, DECODER_OPENCV, DECODER_ROCJPEG, DECODER_VIDEO_FFMPEG_SW, DECODER_VIDEO_ROCDECODE = (
+    DecoderType
+)
+SOFTWARE_DECODE, HARDWARE_DECODE = DecoderMode
 SCALING_MODE_DEFAULT = ScalingMode.DEFAULT
 SCALING_MODE_STRETCH = ScalingMode.STRETCH
 SCALING_MODE_NOT_SMALLER = ScalingMode.NOT_SMALLER

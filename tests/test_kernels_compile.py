@@ -8,7 +8,7 @@ import os
 import pytest
 from fixtures.recipes import python
 
-from rocal.backends.gpu import jpeg, kernels, stages
+from rocal.backends.gpu import frames, jpeg, kernels, stages
 from rocal.backends.tasks import PixelFormat, StageSpec
 from rocal.types import DType
 
@@ -28,6 +28,7 @@ ROUNDING = [f"round_{dtype}" for dtype in ("uint8", "int8", "uint16", "float16",
 # Each dtype and layout is read and written. Every new kernel belongs here too.
 SOURCES = {
     "jpeg": jpeg.SOURCE,
+    "frames": frames.SOURCE,
     "resample-imagenet": stage("uint8 NHWC", "float16 NCHW", "triangle", ["normalize"]),
     "resample-planar": stage("float32 NCHW", "uint8 NHWC", "lanczos", ["scale_shift"]),
     "resample-grey": stage("uint16 NHWC", "bfloat16 NHWC", "cubic", channels=1),

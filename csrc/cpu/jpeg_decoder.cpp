@@ -8,6 +8,8 @@
 #include <jerror.h>
 // clang-format on
 
+#include "cpu/place_row.h"
+
 namespace rocal {
 namespace {
 
@@ -97,16 +99,6 @@ void convert_cmyk(u8* row, int width, Color color) {
     } else {
       for (int c = 0; c < 3; ++c) row[3 * x + c] = rgb[color == Color::bgr ? 2 - c : c];
     }
-  }
-}
-
-void place_row(const u8* row, int width, int channels, u8* target, i64 step) {
-  if (step == channels) {
-    std::memcpy(target, row, i64{width} * channels);
-    return;
-  }
-  for (int x = 0; x < width; ++x) {
-    for (int c = 0; c < channels; ++c) target[x * step + c] = row[x * channels + c];
   }
 }
 

@@ -1,5 +1,6 @@
 // A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
 #include "cpu/bindings.h"
+#include "cpu/convert_frame.h"
 #include "cpu/file_reader.h"
 #include "cpu/jpeg_decoder.h"
 #include "cpu/jpeg_plan.h"
@@ -53,25 +54,36 @@ class Work {
   void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
                   std::optional<Color> jpeg_color, py::function fallback, Place target) {
     owned_.append(py::make_tuple(encoded, samples, fallback));
-    tasks_.push_back([files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
-                      fallback = py::handle(fallback)](int row, u8* scratch) {
-      u8* const pixels = resolve(target, scratch);
+    add(samples.size(),
+        [files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
+         fallback = py::handle(fallback)](int row, u8* scratch) {
+          u8* const pixels = resolve(target, scratch);
 #ifdef ROCAL_HAS_LIBJPEG
-      const EncodedSample& file = encoded[row];
-      if (jpeg_color && file.header.format == kJpeg) {
-        const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
-        return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
-      }
+          const EncodedSample& file = encoded[row];
+          if (jpeg_color && file.header.format == kJpeg) {
+            const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
+            return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
+          }
 #endif
-      decode_in_python(fallback, row, pixels + samples[row].target_offset);
+          decode_in_python(fallback, row, pixels + samples[row].target_offset);
+        });
+  }
+
+  void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
+                   Place target) {
+    owned_.append(py::make_tuple(table, samples));
+    add(samples.size(), [frames, channels, target, table = table.data(), samples = samples.data()](
+                            int image, u8* scratch) {
+      convert_frame(table[image], reinterpret_cast<const u8*>(frames), samples[image], channels,
+                    resolve(target, scratch));
     });
   }
 
   void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args, Place source,
                  Place target) {
     owned_.append(py::make_tuple(samples, args));
-    tasks_.push_back([stage, source, target, samples = samples.data(), args = args.data(),
-                      arg_count = args.shape(1)](int row, u8* scratch) {
+    add(samples.size(), [stage, source, target, samples = samples.data(), args = args.data(),
+                         arg_count = args.shape(1)](int row, u8* scratch) {
       run_stage(stage, samples[row], args + row * arg_count, resolve(source, scratch),
                 resolve(target, scratch));
     });
@@ -93,11 +105,30 @@ class Work {
   }
 
  private:
+  using Task = std::function<void(int, u8*)>;
+
+  // A row may be a sequence of several images.
+  void add(i64 images, Task task) {
+    tasks_.push_back([task, count = int(images / rows_)](int row, u8* scratch) {
+      for (int image = row * count; image < (row + 1) * count; ++image) task(image, scratch);
+    });
+  }
+
   int rows_;
   i64 scratch_bytes_ = 0;
-  std::vector<std::function<void(int, u8*)>> tasks_;
+  std::vector<Task> tasks_;
   py::list owned_;
 };
+
+std::unique_ptr<JobHandle> copy_bytes(Table<i64> targets, Table<i64> sources, Table<i64> sizes,
+                                      py::object owned) {
+  auto work = [targets = targets.data(), sources = sources.data(), sizes = sizes.data()](int row) {
+    std::memcpy(reinterpret_cast<u8*>(targets[row]), reinterpret_cast<u8*>(sources[row]),
+                sizes[row]);
+  };
+  return std::make_unique<JobHandle>(sizes.size(), work,
+                                     py::make_tuple(targets, sources, sizes, owned));
+}
 
 // Sets each sample's tap counts and the place of its tap tables. Returns the tables' total words.
 i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
@@ -158,6 +189,8 @@ void bind_work(py::module_& module) {
                        target_offset, target_row_bytes, target_plane_bytes, taps_offset,
                        source_size, scaled_size, taps, first, direction, count, margin,
                        target_size);
+  PYBIND11_NUMPY_DTYPE(YuvFrame, offset, size, chroma_shift, matrix);
+  module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
   module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
   module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
 #ifdef ROCAL_HAS_LIBJPEG
@@ -174,8 +207,10 @@ void bind_work(py::module_& module) {
       .def(py::init<int>())
       .def("reserve_scratch", &Work::reserve_scratch)
       .def("add_decode", &Work::add_decode)
+      .def("add_convert", &Work::add_convert)
       .def("add_stage", &Work::add_stage)
       .def("job", &Work::job);
+  module.def("copy_bytes", copy_bytes);
   module.def("plan_taps", plan_taps);
   module.def("simd_levels", simd_levels);
   module.def("simd_level", simd_level);

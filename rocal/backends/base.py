@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Backend(ABC):
         self.threads = _native.ThreadPool(self.thread_count)
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
+        self.services: dict[str, Any] = {}  # What readers start, to be closed with the back end.
         self.lock = threading.RLock()  # Held while memory is taken from the pools.
 
     @property
@@ -48,17 +50,21 @@ class Backend(ABC):
 
     @abstractmethod
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
-        """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made."""
+        """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made.
+
+        Each task has a whole number of images for each of `rows`, which are independent.
+        """
 
     @abstractmethod
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         """Runs a stage ahead of any batch, into the user's memory on `device`, and waits."""
 
-    def lay_out(self, format: PixelFormat, sizes: Array, *, is_output: bool) -> Images:
+    def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
+        """`rows` is as in `run`."""
         return Images.lay_out(format, sizes, is_output=is_output)
 
     def new_output(self, format: PixelFormat, sizes: Array) -> Images:
-        images = self.lay_out(format, sizes, is_output=True)
+        images = Images.lay_out(format, sizes, is_output=True)
         images.store_in(self.allocate(images.nbytes))
         return images
 
@@ -80,6 +86,8 @@ class Backend(ABC):
 
     def close(self) -> None:
         self.threads.close()
+        while self.services:
+            self.services.popitem()[1].close()
         self.host_memory.close()
 
     def run_job(

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
@@ -12,6 +10,7 @@ from rocal.backends.base import Backend, Steps, add_decode
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import (
+    ConvertTask,
     DecodeTask,
     Images,
     PixelFormat,
@@ -29,10 +28,11 @@ class CpuBackend(Backend):
     def describe(self) -> str:
         return f"CPU ({_native.simd_level()}), {self.thread_count} threads"
 
-    def lay_out(self, format: PixelFormat, sizes: Array, *, is_output: bool) -> Images:
-        images = super().lay_out(format, sizes, is_output=is_output)
-        if not is_output:  # Each sample in turn has its thread's scratch memory to itself.
-            images.offsets = np.zeros_like(images.offsets)
+    def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
+        images = super().lay_out(format, sizes, rows, is_output=is_output)
+        if not is_output:  # Each row in turn has its thread's scratch memory to itself.
+            offsets = images.offsets.reshape(rows, -1)
+            images.offsets = (offsets - offsets[:, :1]).reshape(-1)
         return images
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
@@ -47,9 +47,16 @@ class CpuBackend(Backend):
                 target.store_in(self.host_memory.take(target.nbytes))
                 places[target] = (target.address, False)
             else:
-                places[target] = work.reserve_scratch(int(target.sample_bytes.max()))
+                places[target] = work.reserve_scratch(
+                    int((target.offsets + target.sample_bytes).max())
+                )
             if isinstance(task, DecodeTask):
                 add_decode(work, task, places[target])
+            elif isinstance(task, ConvertTask):
+                frames, channels = task.frames, target.format.channels
+                work.add_convert(
+                    frames.buffer.address, frames.samples, task.samples, channels, places[target]
+                )
             else:
                 stage = _native_stage(task.spec)
                 work.add_stage(stage, task.samples, task.args, places[task.source], places[target])

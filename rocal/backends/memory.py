@@ -16,6 +16,8 @@ TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the
 
 
 class Waitable(Protocol):
+    """A native job wakes whoever waits for it. Anything else has `poll_seconds`."""
+
     def done(self) -> bool: ...
 
 
@@ -23,7 +25,7 @@ class Waitable(Protocol):
 class Block:
     address: int
     capacity: int
-    owner: object = None
+    owner: Any = None
     idle_since: int = 0
     readers: list[Any] = field(default_factory=list)  # Fences for reads that may still be running.
 
@@ -43,6 +45,10 @@ class Buffer:
     def __del__(self) -> None:
         if hasattr(self, "streams"):  # Ctrl-C can cut __init__ short.
             self._pool.release(self._block, self.streams)
+
+    @property
+    def owner(self) -> Any:
+        return self._block.owner
 
     def array(self) -> Array:
         """The bytes of a host buffer. The array keeps the buffer on loan."""

@@ -19,6 +19,7 @@ class StagePlan:
         self._origin = self._first = self._margin = self._zeros
         self._source_size = self._scaled_size = self._count = self.target_size = sizes
         self._flipped: Array | None = None
+        self._sources: Array | None = None  # The source image of each result, if not its own.
         self._resamples = self._crops_result = False
 
     def crop(self, start: Array, size: Array) -> None:
@@ -36,6 +37,13 @@ class StagePlan:
         self._origin, self._source_size, self._first = self._first, self._count, self._zeros
         self._scaled_size = self._count = self.target_size = size
         self._resamples = True
+
+    def select(self, images: Array) -> None:
+        """Result i becomes what result `images[i]` was."""
+        self._sources = images if self._sources is None else self._sources[images]
+        for name, pairs in vars(self).items():
+            if isinstance(pairs, np.ndarray) and pairs.ndim == 2:
+                setattr(self, name, pairs[:, images])
 
     def pad(self, margin: Array, size: Array) -> None:
         """Comes last."""
@@ -64,15 +72,13 @@ class StagePlan:
     ) -> StageTask:
         """`source_start` is where `source` begins, if it holds only a window of the images."""
         samples = np.empty(len(target.offsets), _native.STAGE_SAMPLE)
-        if source_start is self._origin or (source_start is None and self._origin is self._zeros):
-            samples["source_offset"] = source.offsets
-        else:
+        own = slice(None) if self._sources is None else self._sources
+        offsets, row_bytes = source.offsets[own], source.row_bytes[own]
+        if self._origin is not (self._zeros if source_start is None else source_start):
             y, x = self._origin if source_start is None else self._origin - source_start
-            samples["source_offset"] = (
-                source.offsets + y * source.row_bytes + x * source.format.column_bytes
-            )
-        samples["source_row_bytes"] = source.row_bytes
-        samples["source_plane_bytes"] = source.plane_bytes
+            offsets = offsets + y * row_bytes + x * source.format.column_bytes
+        samples["source_offset"], samples["source_row_bytes"] = offsets, row_bytes
+        samples["source_plane_bytes"] = source.plane_bytes[own]
         samples["target_offset"] = target.offsets
         samples["target_row_bytes"] = target.row_bytes
         samples["target_plane_bytes"] = target.plane_bytes

@@ -21,6 +21,18 @@ class BadSamples(Exception):
     def __init__(self, reasons: dict[int, tuple[str, str]]) -> None:
         self.reasons = reasons
 
+    def by_sequence(self, frames: int) -> "BadSamples":
+        """If the rows are the frames of sequences: the same, with a row for each sequence."""
+        if frames == 1:
+            return self
+        last_first = sorted(self.reasons.items(), reverse=True)
+        return BadSamples(
+            {
+                row // frames: (node, f"frame {row % frames}: {why}")
+                for row, (node, why) in last_first
+            }
+        )
+
 
 @dataclass(frozen=True)
 class PixelFormat:
@@ -86,6 +98,25 @@ class Files:
         return self.buffer.array()[start : start + self.samples["size"][row]]
 
 
+@dataclass(slots=True)
+class Frames:
+    """A batch of decoded video frames. Clips that share a frame share its planes."""
+
+    buffer: Buffer
+    samples: Array  # A table of _native.YUV_FRAME, with a row for each frame of each clip.
+    orientations: Array  # As in EXIF.
+
+    def nbytes(self) -> Array:
+        return frame_bytes(self.samples["size"], self.samples["chroma_shift"])
+
+
+def frame_bytes(sizes: Array, chroma_shifts: Array) -> Array:
+    """Pairs are along the last axis."""
+    return sizes.prod(axis=-1, dtype=int) + 2 * (((sizes - 1) >> chroma_shifts) + 1).prod(
+        axis=-1, dtype=int
+    )
+
+
 @dataclass(frozen=True)
 class DecodeSpec:
     jpeg_color: str | None  # "rgb", "bgr" or "gray" if native code can serve JPEG files.
@@ -105,6 +136,17 @@ class DecodeTask:
     def select(self, rows: slice | Array, target: Images) -> Self:
         files = replace(self.files, samples=self.files.samples[rows])
         return replace(self, files=files, samples=self.samples[rows], target=target)
+
+
+@dataclass(slots=True)
+class ConvertTask:
+    frames: Frames
+    samples: Array  # A table of _native.DECODE_SAMPLE.
+    target: Images
+
+    def select(self, rows: slice, target: Images) -> Self:
+        frames = replace(self.frames, samples=self.frames.samples[rows])
+        return replace(self, frames=frames, samples=self.samples[rows], target=target)
 
 
 @dataclass(frozen=True)
@@ -137,4 +179,5 @@ class PlaceTask:
     data: Array | Buffer
 
 
-Task = DecodeTask | StageTask | PlaceTask
+PixelTask = DecodeTask | ConvertTask | StageTask
+Task = PixelTask | PlaceTask

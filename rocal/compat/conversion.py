@@ -7,7 +7,7 @@ from typing import Self
 from rocal._dtypes import PIXEL_DTYPES
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, items, number
-from rocal.graph.info import IMAGE_LAYOUTS, TensorInfo
+from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS, TensorInfo, parse_layout
 from rocal.graph.node import Node
 from rocal.graph.rewrites import live_nodes
 from rocal.types import DType, Layout
@@ -43,7 +43,9 @@ class Conversion:
         """With those of the arguments that are not None."""
         return replace(
             self,
-            layout=Layout._parse(layout, "tensor_layout", IMAGE_LAYOUTS) if layout else self.layout,
+            layout=Layout._parse(layout, "tensor_layout", IMAGE_LAYOUTS + SEQUENCE_LAYOUTS)
+            if layout
+            else self.layout,
             dtype=DType._parse(dtype, "tensor_dtype", PIXEL_DTYPES) if dtype else self.dtype,
             reverse_channels=(
                 self.reverse_channels if reverse is None else flag("reverse_channels", reverse)
@@ -70,7 +72,10 @@ class Conversion:
                 if applied == (self.multiplier, self.offset):
                     result = replace(self, multiplier=_ONES, offset=_ZEROS)
         dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
-        return replace(result, layout=result.layout or info.layout, dtype=dtype)
+        layout = (
+            parse_layout(result.layout, "tensor_layout", info) if info.channels else info.layout
+        )
+        return replace(result, layout=layout, dtype=dtype)
 
     def changes(self, info: TensorInfo) -> bool:
         same = (self.layout, self.dtype) == (info.layout, info.dtype)

@@ -15,7 +15,7 @@ from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.graph.arguments import integer
 from rocal.graph.executor import Result
 from rocal.graph.headers import upright_sizes
-from rocal.graph.info import IMAGE_LAYOUTS, image_shape
+from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge, Node
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
@@ -123,7 +123,7 @@ class RocalPipeline(CorePipeline):
     def get_img_sizes(self, array: Array) -> None:
         """Writes each file's upright width and height."""
         if (headers := self._current().headers) is None:
-            raise GraphError("no output of the pipeline reads the files")
+            raise GraphError("no output of the pipeline reads single image files")
         sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
         fill(array, sizes[::-1].T)
 
@@ -149,7 +149,7 @@ class RocalPipeline(CorePipeline):
         tensor, *others = self.get_output_tensors()
         if others or not (images := tensor._output.images):
             raise GraphError("copyToExternalTensor needs a pipeline whose only output is images")
-        layout = Layout._parse(tensor_format, "tensor_format", IMAGE_LAYOUTS)
+        layout = parse_layout(tensor_format, "tensor_format", tensor.info)
         dtype = DType._parse(tensor_dtype, "tensor_dtype", PIXEL_DTYPES)
         window = (
             integer("max_roi_height", max_roi_height, 0),
@@ -159,7 +159,7 @@ class RocalPipeline(CorePipeline):
             raise ArgumentError("give both of max_roi_height and max_roi_width, or neither")
         channels = images.format.channels
         size = window if all(window) else tensor._padded_size
-        shape = (len(tensor), *image_shape(layout, *size, channels))
+        shape = (len(tensor), *sample_shape(tensor.info, *size, layout))
         target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
         # Scripts pass three coefficients for grey images too.
         gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
@@ -175,7 +175,7 @@ class RocalPipeline(CorePipeline):
 
     def _base_names(self) -> list[bytes]:
         source = self._verified().program.source
-        return [os.fsencode(os.path.basename(source.path(i))) for i in self._current().indices]
+        return [os.fsencode(source.base_name(i)) for i in self._current().indices]
 
     def _one_hot_labels(self) -> Array | None:
         """rocAL's scripts declare fn.one_hot without making it an output."""

@@ -16,7 +16,7 @@ from rocal.backends.gpu.device import open_gpu
 from rocal.backends.gpu.driver import NoGpuError
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.info import image_shape
+from rocal.graph.info import sample_shape
 from rocal.graph.node import Node
 from rocal.graph.planner import Output
 from rocal.tensor import Tensor
@@ -135,8 +135,7 @@ class PaddedTensor(Tensor):
         )
 
     def _padded_shape(self, layout: Layout) -> tuple[int, ...]:
-        assert self.info.channels
-        return (len(self), *image_shape(layout, *self._padded_size, self.info.channels))
+        return (len(self), *sample_shape(self.info, *self._padded_size, layout))
 
     @cached_property
     def _padded_size(self) -> tuple[int, int]:

@@ -12,3 +12,4 @@ from rocal.nodes.normalize import *
 from rocal.nodes.pad import *
 from rocal.nodes.random import uniform as uniform
 from rocal.nodes.resize import *
+from rocal.nodes.sequence import *

@@ -1,12 +1,13 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
-from rocal.backends.base import Backend, Steps
-from rocal.backends.tasks import DecodeSpec, Files
+from rocal.backends.base import Backend
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import DecodeSpec, Files, Frames
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.moves import Move
 from rocal.graph.rows import Rows
@@ -18,21 +19,26 @@ if TYPE_CHECKING:
 class Source(Protocol):
     """A data set whose samples can be read by index, in any order."""
 
-    @property
-    def labels(self) -> Array: ...
+    labels: Array
+    class_names: list[str]
 
     def __len__(self) -> int: ...
 
     def path(self, index: int) -> str:
         """What errors call a sample."""
 
+    def name(self, index: int) -> str:
+        """Its path from the data set's root."""
+
+    def base_name(self, index: int) -> str:
+        """What rocAL calls it."""
+
     def fingerprint(self) -> str: ...
 
-    def prepare(self, backend: Backend, rows: int) -> Files:
-        """Room for a batch."""
-
-    def read(self, backend: Backend, files: Files, indices: Array, node: str) -> Steps:
-        """Reads those of the samples that `files` does not hold yet. May raise BadSamples."""
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Files | Frames]:
+        """Reads a batch, or raises BadSamples. `kept` lasts for every attempt at the same batch."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,13 @@ class Dataset:
 
     source: Source
     sampling: Mapping[str, Any]  # The sampler's arguments that the user gave.
+    sequence_length: int | None = None
     info: None = None
 
 
 @dataclass(frozen=True)
 class Read:
-    """Yields Files."""
+    """Yields Files or Frames."""
 
     info: TensorInfo
     source: Source
@@ -64,7 +71,7 @@ class Compute:
 class Decode:
     info: TensorInfo
     files: "Edge"
-    spec: DecodeSpec
+    spec: DecodeSpec | None  # None for Frames, which only need converting.
     # The pixels to decode: (start, size, scale in eighths, orientation).
     plan: Callable[[Rows], tuple[Array, Array, Array | int, Array | int]]
     extent: Callable[[bool], Extent]  # If told True, it may read the whole data set to find out.

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, Decode, Read, Transform
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
 from rocal.types import DType
 
@@ -114,6 +114,8 @@ class Param:
         if self.edge is None:
             return self.low + (self.high - self.low) * rows.uniform(stream=self.name)[0]
         values = rows[self.edge].reshape(-1)
+        if rows.frames > 1 and not self.edge.info.sequence_length:
+            values = values.repeat(rows.frames)
         if self.low > -math.inf and not (self.low <= values.min() and values.max() <= self.high):
             wrong = values[~((values >= self.low) & (values <= self.high))][0]
             raise GraphError(
@@ -136,9 +138,20 @@ def per_sample(
         return Param(name, low=drawn[0], high=drawn[1])
     if not isinstance(value, Edge):
         return Param(name, constant=number(name, value, low, high))
-    if edge_of("numbers", value, name).info.max_shape not in ((), (1,)):
+    info = edge_of("numbers", value, name).info
+    if info.max_shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
     return Param(name, edge=value, low=low, high=high)
+
+
+def check_frames(arguments: Iterable[object], length: int | None) -> None:
+    """Numbers with one for each frame must go with sequences of their own length."""
+    for edge in edges_in(list(arguments)):
+        if (own := edge.info.sequence_length) not in (None, length):
+            wanted = f"sequences of {length}" if length else "one number a sample"
+            raise ArgumentError(
+                f"{edge.node} has a number for each of {own} frames, but this is for {wanted}"
+            )
 
 
 def per_channel(name: str, value: object, channels: int, low: float = -math.inf) -> list[Param]:

@@ -7,7 +7,7 @@ and refuses a wrong argument with ArgumentError. Its signature and docstring are
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rocal.graph.graph import current_graph
 from rocal.graph.node import Edge, Op
 
 Declaration = Callable[..., Action]
+Function = TypeVar("Function", bound=Callable[..., object])
 
 _COMMON = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
@@ -23,16 +24,22 @@ _COMMON = [
 ]
 
 
-def sharing(*helpers: Callable[..., object]) -> Callable[[Declaration], Declaration]:
-    """Spells out a declaration's `**options` as the keyword-only arguments of its helpers."""
+def sharing(
+    *helpers: Callable[..., object], positional: bool = False
+) -> Callable[[Function], Function]:
+    """Spells out a declaration's `**options` as the keyword-only arguments of its helpers.
 
-    def decorate(declaration: Declaration) -> Declaration:
+    With `positional`, their other arguments too.
+    """
+
+    def decorate(declaration: Function) -> Function:
         parameters = dict(inspect.signature(declaration).parameters)
         parameters.pop("options", None)
         for helper in helpers:
             for parameter in inspect.signature(helper).parameters.values():
-                if parameter.kind == parameter.KEYWORD_ONLY:
-                    parameters.setdefault(parameter.name, parameter)
+                if positional or parameter.kind == parameter.KEYWORD_ONLY:
+                    keyword = parameter.replace(kind=parameter.KEYWORD_ONLY)
+                    parameters.setdefault(parameter.name, keyword)
         vars(declaration)["__signature__"] = inspect.Signature(list(parameters.values()))
         return declaration
 

@@ -24,7 +24,6 @@ from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 
 _SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
-_GPU_POLL_SECONDS = 50e-6  # A GPU does not wake the pool's sleepers.
 _MAX_SUBSTITUTES = 1000  # For one row.
 
 
@@ -140,9 +139,8 @@ class Executor:
                 flight.advance()
             if first.outcome is not None:
                 break
-            on_gpu = not isinstance(first.awaited, _native.Job)
             started = time.perf_counter()
-            threads.wait_for_progress(seen, _GPU_POLL_SECONDS if on_gpu else _SIGNAL_SECONDS)
+            threads.wait_for_progress(seen, getattr(first.awaited, "poll_seconds", _SIGNAL_SECONDS))
             counters["wait_seconds"] += time.perf_counter() - started
         self._flights.popleft()
         self._fill(self._after(position))
@@ -170,21 +168,18 @@ class Executor:
         program, backend = self._program, self.backend
         wanted, valid = self._sampler.rows(*position)
         indices = wanted
-        files = {
-            node: source.prepare(backend, len(wanted)) for node, source in program.reads.items()
-        }
+        kept: dict[object, object] = {}
         skipped: list[Skipped] = []
         attempts: dict[int, int] = {}
         while True:
             try:
-                for node, source in program.reads.items():
-                    yield from source.read(backend, files[node], indices, str(node))
                 rows = Rows(self._seed, position.epoch, indices)
-                rows.values.update(files)
+                for node, source in program.reads.items():
+                    rows.turn_to(node)
+                    rows.values[node] = yield from source.read(backend, rows, kept)
                 plan = BatchPlan(program, backend, rows)
-                yield from backend.run(plan.tasks, len(indices))
-                headers = next((batch.samples["header"] for batch in files.values()), None)
-                return Result(plan.outputs(), indices, valid, skipped, headers)
+                yield from plan.run()
+                return Result(plan.outputs(), indices, valid, skipped, plan.headers())
             except BadSamples as bad:
                 reasons = sorted(bad.reasons.items())
             indices = indices.copy()

@@ -1,6 +1,6 @@
 """What is known of an edge before any sample is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from rocal.backends.tasks import PixelFormat
 from rocal.types import DType, Layout, RoiType
 
 IMAGE_LAYOUTS = (Layout.NHWC, Layout.NCHW)
+SEQUENCE_LAYOUTS = (Layout.NFHWC, Layout.NFCHW)
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class TensorInfo:
 
     `max_shape` bounds each sample's shape, in layout order and without the batch axis. It is None
     if the graph alone sets no bound. `channels` is None for anything but images.
+    `sequence_length` is the frames in a sample, for sequences and for numbers with one a frame.
     """
 
     dtype: DType
@@ -51,18 +53,43 @@ class Extent(NamedTuple):
 UNBOUNDED = Extent(np.full((2, 1), np.inf), exact=False)
 
 
+def is_planar(layout: Layout) -> bool:
+    return layout in (Layout.NCHW, Layout.NFCHW)
+
+
 def pixel_format(info: TensorInfo) -> PixelFormat:
     assert info.channels
-    return PixelFormat(info.dtype, info.layout == Layout.NCHW, info.channels)
+    return PixelFormat(info.dtype, is_planar(info.layout), info.channels)
 
 
-def image_shape(layout: Layout, height: int, width: int, channels: int) -> tuple[int, int, int]:
-    return (channels, height, width) if layout == Layout.NCHW else (height, width, channels)
+def parse_layout(value: object, argument: str, info: TensorInfo) -> Layout:
+    """A layout for the same images: their own if None. For sequences, NCHW means NFCHW."""
+    allowed = IMAGE_LAYOUTS + SEQUENCE_LAYOUTS * bool(info.sequence_length)
+    layout = Layout._parse(value, argument, allowed, default=info.layout)
+    return allowed[-1] if is_planar(layout) else allowed[-2]
 
 
-def image_shapes(info: TensorInfo, sizes: Array) -> Array:
-    """[N, 3], in the layout's order."""
-    shapes = np.full((sizes.shape[1], 3), info.channels, np.int64)
-    first = int(info.layout == Layout.NCHW)
-    shapes[:, first : first + 2] = sizes.T
+def sample_shape(
+    info: TensorInfo, height: int, width: int, layout: Layout | None = None
+) -> tuple[int, ...]:
+    assert info.channels
+    frames = (info.sequence_length,) if info.sequence_length else ()
+    if is_planar(layout or info.layout):
+        return (*frames, info.channels, height, width)
+    return (*frames, height, width, info.channels)
+
+
+def bounded(info: TensorInfo, extent: Extent) -> TensorInfo:
+    """With the `max_shape` that follows from the extent."""
+    largest = extent.largest()
+    return replace(info, max_shape=sample_shape(info, *largest) if largest else None)
+
+
+def sample_shapes(info: TensorInfo, sizes: Array) -> Array:
+    """[N, axes], from the size of each image. A sequence has the size that holds all its frames."""
+    if info.sequence_length:
+        sizes = sizes.reshape(2, -1, info.sequence_length).max(axis=2)
+    shape = np.array(sample_shape(info, 0, 0))
+    shapes = np.tile(shape, (sizes.shape[1], 1))
+    shapes[:, shape == 0] = sizes.T
     return shapes

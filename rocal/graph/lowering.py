@@ -1,27 +1,43 @@
 """Lowers a stage's moves to the spec of one kernel and the arguments that it takes."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.tasks import StageSpec
 from rocal.graph.info import pixel_format
-from rocal.graph.moves import Pad, PerRow, Resample, Step
+from rocal.graph.moves import Pad, PerRow, Rearrange, Resample, Step
 from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import StagePass
 from rocal.graph.rows import Rows
+
+
+class Argument(NamedTuple):
+    node: Node
+    value: PerRow | float
+    later: tuple[Rearrange, ...] = ()  # What becomes of the frames that it is worked out for.
 
 
 @dataclass(frozen=True)
 class LoweredStage:
     fused: StagePass
     spec: StageSpec
-    args: tuple[tuple[Node, PerRow | float], ...]
+    args: tuple[Argument, ...]
 
     def evaluate_args(self, rows: Rows) -> list[float | Array]:
         values = []
-        for node, arg in self.args:
-            rows.node = node
-            values.append(arg(rows) if callable(arg) else arg)
+        for node, arg, later in self.args:
+            rows.turn_to(node)
+            value = arg(rows) if callable(arg) else arg
+            for move in later:
+                value = (
+                    value[move.images(len(rows.samples))]
+                    if isinstance(value, np.ndarray)
+                    else value
+                )
+            values.append(value)
         return values
 
     def describe(self) -> str:
@@ -33,17 +49,19 @@ class LoweredStage:
 
 def lower(fused: StagePass, outputs: list[Node]) -> LoweredStage:
     source, target = (pixel_format(Edge(node).info) for node in (fused.source, fused.result))
-    args: list[tuple[Node, PerRow | float]] = [(fused.result, 0.0)] * target.channels
+    args = [Argument(fused.result, 0.0)] * target.channels
     steps: list[tuple[str, int]] = []
     filter, antialias = None, False
     for node, move in fused.moves:
         if isinstance(move, Step):
             steps.append((move.name, len(args)))
-            args += [(node, arg) for arg in move.args]
+            args += [Argument(node, arg) for arg in move.args]
         elif isinstance(move, Resample):
             filter, antialias = move.filter, move.antialias
+        elif isinstance(move, Rearrange):
+            args = [arg._replace(later=(*arg.later, move)) for arg in args]
         elif isinstance(move, Pad):
-            args[: target.channels] = [(node, value) for value in move.fill]
+            args[: target.channels] = [Argument(node, value) for value in move.fill]
     if steps and steps[-1][0] == f"round_{target.dtype}":  # The store rounds anyway.
         steps.pop()
     padded = fused.source not in outputs

@@ -7,6 +7,8 @@ input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from rocal._dtypes import Array
 from rocal.graph.info import Extent
 from rocal.graph.rows import Rows
@@ -48,13 +50,25 @@ class Pad:
     fill: tuple[PerRow | float, ...]  # For each channel.
 
 
-Move = Crop | Resample | Flip | Step | Pad
+@dataclass(frozen=True)
+class Rearrange:
+    order: tuple[int, ...]  # The input frame that each frame of a sequence is.
+    input_length: int
+
+    def images(self, sequences: int) -> Array:
+        """The same for a whole batch."""
+        return (np.arange(sequences)[:, None] * self.input_length + self.order).reshape(-1)
+
+
+Move = Crop | Resample | Flip | Step | Pad | Rearrange
 
 
 def fit_one_stage(moves: list[Move]) -> bool:
-    """A stage resamples once at most, after nothing but crops, and pads last."""
+    """A stage resamples once at most, after nothing but crops and rearranging, and pads last."""
     for index, move in enumerate(moves):
-        if isinstance(move, Resample) and not all(isinstance(m, Crop) for m in moves[:index]):
+        if isinstance(move, Resample) and not all(
+            isinstance(m, Crop | Rearrange) for m in moves[:index]
+        ):
             return False
         if isinstance(move, Pad) and index < len(moves) - 1:
             return False

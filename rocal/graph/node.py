@@ -36,7 +36,7 @@ class Node:
 
     @property
     def inputs(self) -> list["Node"]:
-        return [edge.node for edge in _edges_in(list(self.arguments.values()))]
+        return [edge.node for edge in edges_in(list(self.arguments.values()))]
 
     @cached_property
     def action(self) -> Action:
@@ -73,9 +73,9 @@ class Edge:
         )
 
 
-def _edges_in(value: object) -> Iterator[Edge]:
+def edges_in(value: object) -> Iterator[Edge]:
     if isinstance(value, Edge):
         yield value
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _edges_in(item)
+            yield from edges_in(item)

@@ -7,14 +7,14 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.backends.base import Backend
+from rocal.backends.base import Backend, Steps
 from rocal.backends.memory import Buffer
 from rocal.backends.stage_plan import StagePlan
-from rocal.backends.tasks import DecodeTask, Files, Images, PlaceTask, Task
+from rocal.backends.tasks import BadSamples, ConvertTask, DecodeTask, Files, Images, PlaceTask, Task
 from rocal.graph.actions import Compute, Decode, Read, Transform
 from rocal.graph.arguments import pair
 from rocal.graph.info import TensorInfo, pixel_format
-from rocal.graph.moves import Crop, Flip, Pad, Resample
+from rocal.graph.moves import Crop, Flip, Pad, Rearrange, Resample
 from rocal.graph.node import Edge, Node
 from rocal.graph.program import Program
 from rocal.graph.rewrites import DecodePass
@@ -53,7 +53,21 @@ class BatchPlan:
         self._plans: dict[Node, StagePlan] = {}
         for node in program.nodes:
             self._evaluate(node)
-        self.tasks = self._make_tasks()
+        self._work_rows = len(rows.samples) * program.frames_apart
+        self._tasks = self._make_tasks()
+
+    def run(self) -> Steps:
+        try:
+            yield from self._backend.run(self._tasks, self._work_rows)
+        except BadSamples as bad:
+            raise bad.by_sequence(self._program.frames_apart) from None
+
+    def headers(self) -> Array | None:
+        """Those of the first reader's files, if it has one for each sample."""
+        for node in self._program.reads:
+            if not Edge(node).info.sequence_length:
+                return self._rows.values[node].samples["header"]
+        return None
 
     def outputs(self) -> list[Output]:
         """Call this once the tasks are done."""
@@ -61,7 +75,7 @@ class BatchPlan:
 
     def _evaluate(self, node: Node) -> None:
         rows, action = self._rows, node.action
-        rows.node = node
+        rows.turn_to(node)
         if isinstance(action, Compute):
             rows.values[node] = action.evaluate(rows)
         elif isinstance(action, Decode):
@@ -89,6 +103,10 @@ class BatchPlan:
                 plan.flip(pair(rows, move.vertical(rows), move.horizontal(rows), np.bool_))
             elif isinstance(move, Resample):
                 plan.resample(self._within_limits(move.size(rows, sizes)))
+            elif isinstance(move, Rearrange):
+                plan.select(images := move.images(len(rows.samples)))
+                roi = roi and (roi[0][:, images], roi[1][:, images])
+                continue
             elif isinstance(move, Pad):
                 margin, padded = move.frame(rows, sizes)
                 plan.pad(margin, self._within_limits(padded))
@@ -130,7 +148,7 @@ class BatchPlan:
                 self._placed[node] = PlaceTask(self._rows.values[node])
         return [*tasks, *self._placed.values()]
 
-    def _decode_task(self, decode: DecodePass) -> tuple[DecodeTask, Array | None]:
+    def _decode_task(self, decode: DecodePass) -> tuple[Task, Array | None]:
         """Also returns where the decoded pixels start in the node's images, if windowed."""
         node, action = decode.result, decode.result.action
         assert isinstance(action, Decode)
@@ -145,16 +163,20 @@ class BatchPlan:
                 size = end - used_start
             start = start + used_start
         target = self._lay_out(node, size)
-        samples = np.empty(len(self._rows), _native.DECODE_SAMPLE)
+        samples = np.empty(size.shape[1], _native.DECODE_SAMPLE)
         samples["target_offset"], samples["target_row_bytes"] = target.offsets, target.row_bytes
         samples["start"], samples["size"] = start.T, size.T
         samples["eighths"], samples["orientation"] = eighths, orientation
-        task = DecodeTask(str(node), action.spec, self._rows[action.files], samples, target)
-        return task, used_start
+        encoded = self._rows[action.files]
+        if action.spec is None:
+            return ConvertTask(encoded, samples, target), used_start
+        return DecodeTask(str(node), action.spec, encoded, samples, target), used_start
 
     def _lay_out(self, node: Node, sizes: Array) -> Images:
         format, is_output = pixel_format(Edge(node).info), node in self._program.outputs
-        self._images[node] = self._backend.lay_out(format, sizes, is_output=is_output)
+        self._images[node] = self._backend.lay_out(
+            format, sizes, self._work_rows, is_output=is_output
+        )
         return self._images[node]
 
     def _output(self, node: Node) -> Output:
@@ -165,6 +187,6 @@ class BatchPlan:
             return output
         if isinstance(node.action, Read):
             files: Files = value
-            packed = np.concatenate([files[row] for row in range(len(self._rows))])
+            packed = np.concatenate([files[row] for row in range(len(files.samples))])
             return Output(info, packed, files.samples["size"][:, None].copy())
         return Output(info, self._placed[node].data if node in self._placed else value, value.shape)

@@ -4,7 +4,7 @@ from rocal.errors import GraphError
 from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
 from rocal.graph.graph import Graph, fingerprint
 from rocal.graph.lowering import lower
-from rocal.graph.node import Node
+from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import (
     DecodePass,
     StagePass,
@@ -31,6 +31,10 @@ class Program:
             passes = crop_in_decoders(fuse_neighbours(passes, self.outputs), self.outputs)
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
         self.stages = [lower(p, self.outputs) for p in passes if isinstance(p, StagePass)]
+        # Threads share a sequence's frames, unless some frame depends on another's place.
+        lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
+        apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
+        self.frames_apart = lengths.pop() if apart else 1
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.moves import Move, fit_one_stage
+from rocal.graph.moves import Move, Rearrange, fit_one_stage
 from rocal.graph.node import Node
 
 
@@ -23,6 +23,10 @@ class StagePass:
     @property
     def result(self) -> Node:
         return self.nodes[-1]
+
+    @property
+    def rearranges(self) -> bool:
+        return any(isinstance(move, Rearrange) for _, move in self.moves)
 
     @property
     def moves(self) -> list[tuple[Node, Move]]:
@@ -77,7 +81,8 @@ def fuse_neighbours(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pas
 
 def crop_in_decoders(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pass]:
     """Has a decoder leave out the pixels that no stage reads."""
+    whole = {*outputs, *(p.source for p in passes if isinstance(p, StagePass) and p.rearranges)}
     return [
-        replace(p, windowed=True) if isinstance(p, DecodePass) and p.result not in outputs else p
+        replace(p, windowed=True) if isinstance(p, DecodePass) and p.result not in whole else p
         for p in passes
     ]

@@ -20,29 +20,41 @@ def random_key(*parts: object) -> int:
 
 
 class Rows:
+    """A node that works on sequences sees a row for each frame."""
+
     node: "Node"  # The one being planned.
 
-    def __init__(self, seed: int, epoch: int, indices: Array) -> None:
+    def __init__(self, seed: int, epoch: int, samples: Array) -> None:
         self.seed = seed
         self.epoch = epoch
-        self.indices = indices
+        self.samples = self.indices = samples  # Data set indices, for each sample and each row.
+        self.frames = 1
         self.values: dict[Node, Any] = {}
+
+    def turn_to(self, node: "Node") -> None:
+        self.node, info = node, node.action.info
+        if self.frames != (frames := (info and info.sequence_length) or 1):
+            self.frames, self.indices = frames, self.samples.repeat(frames)
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, edge: "Edge") -> Any:
-        """An input's value: an array of numbers, Files, or an image edge's sizes."""
+        """An input's value: an array of numbers, Files, Frames, or an image edge's sizes."""
         return self.values[edge.node]
 
     def key(self, stream: str = "") -> int:
         """The key of one of the node's independent streams of draws."""
         return random_key(self.seed, self.node.name, stream)
 
-    def uniform(self, count: int = 1, stream: str = "") -> Array:
-        """[count, N] draws in (0, 1) that depend on seed, epoch, sample and node alone."""
-        return _native.uniform(self.key(stream), self.epoch, self.indices, count)
+    def uniform(self, count: int = 1, stream: str = "", *, per_frame: bool = False) -> Array:
+        """[count, rows] draws in (0, 1) that depend on seed, epoch, sample and node alone."""
+        if not per_frame:
+            return _native.uniform(self.key(stream), self.epoch, self.indices, count)
+        draws = _native.uniform(self.key(stream), self.epoch, self.samples, self.frames * count)
+        return draws.reshape(self.frames, count, -1).transpose(1, 2, 0).reshape(count, -1)
 
     def refuse(self, causes: dict[int, str]) -> NoReturn:
         """Reports some rows as bad samples."""
-        raise BadSamples({int(row): (str(self.node), cause) for row, cause in causes.items()})
+        reasons = {int(row): (str(self.node), cause) for row, cause in causes.items()}
+        raise BadSamples(reasons).by_sequence(self.frames)

@@ -16,13 +16,14 @@ from rocal.graph.actions import Decode
 from rocal.graph.arguments import edge_of, flag
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import readable_headers, upright_sizes
-from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, image_shape
+from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
 from rocal.graph.moves import Crop
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders import opencv
 from rocal.loaders.decode_scale import FULL, Scaling, scaled
-from rocal.loaders.readers import Path, path_argument, source_of
+from rocal.loaders.edges import Path, path_argument, source_of
+from rocal.loaders.file_source import FileSource
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
@@ -59,6 +60,7 @@ def _decode(
 ) -> Decode:
     sampling = given_sampling(locals())
     source = source_of(edge_of("encoded files", files))
+    assert isinstance(source, FileSource)
     _check_same_folder(source.root, file_root=file_root, path=path)
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
     color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
@@ -87,9 +89,11 @@ def _decode(
         return Extent(sizes, exact=not (crop or scaling), scanned=True)
 
     channels = 1 if color in (Color.GRAY, Color.RAW) else 3
-    largest = extent(False).largest()
-    max_shape = image_shape(Layout.NHWC, *largest, channels) if largest else None
-    info = TensorInfo(dtype, Layout.NHWC, max_shape, channels)
+    frames = files.info.sequence_length
+    layout = Layout.NFHWC if frames else Layout.NHWC
+    info = bounded(
+        TensorInfo(dtype, layout, channels=channels, sequence_length=frames), extent(False)
+    )
     plan = partial(_plan, files, crop, turned, scaling)
     return Decode(info, files, _spec(color, dtype, on_host), plan, extent, sampling)
 

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Generator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend, Steps
 from rocal.backends.cpu import CpuBackend
+from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, Files
+from rocal.graph.rows import Rows
 from rocal.loaders.listing import Listing
 
 _HEADROOM = 1.125  # Over the largest batch so far.
@@ -26,6 +30,7 @@ class FileSource:
         self._names = np.frombuffer(os.fsencode("\0".join([*listing.names, ""])), np.uint8)
         self._starts = np.concatenate([[0], np.flatnonzero(self._names == 0) + 1])
         self._prefix = os.fsencode(os.path.join(os.path.abspath(self.root), ""))
+        self._file_count = len(listing.names)
         self._batch_bytes = 0
 
     def __len__(self) -> int:
@@ -37,6 +42,9 @@ class FileSource:
     def path(self, index: int) -> str:
         return os.path.join(self.root, self.name(index))
 
+    def base_name(self, index: int) -> str:
+        return os.path.basename(self.path(index))
+
     def fingerprint(self) -> str:
         return self._fingerprint
 
@@ -47,12 +55,28 @@ class FileSource:
         digest.update(self.labels.astype("<i8").data)
         return digest.hexdigest()
 
-    def prepare(self, backend: Backend, rows: int) -> Files:
+    def _prepare(self, backend: Backend, rows: int) -> Files:
         buffer = backend.host_memory.take(self._batch_bytes)
         arena = _native.Arena(buffer.address, buffer.nbytes)
         return Files(buffer, arena, np.zeros(rows, _native.ENCODED_SAMPLE), np.full(rows, -1))
 
-    def read(self, backend: Backend, files: Files, indices: Array, node: str) -> Steps:
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Files]:
+        indices = self._files_of(rows.samples)
+        if rows.node not in kept:
+            kept[rows.node] = self._prepare(backend, len(indices))
+        try:
+            yield from self._fill(backend, kept[rows.node], indices, str(rows.node))
+        except BadSamples as bad:
+            raise bad.by_sequence(rows.frames) from None
+        return kept[rows.node]
+
+    def _files_of(self, samples: Array) -> Array:
+        return samples
+
+    def _fill(self, backend: Backend, files: Files, indices: Array, node: str) -> Steps:
+        """Reads those of the files that are not there yet."""
         while len(rows := np.flatnonzero(files.indices != indices)):
             starts = self._starts[indices[rows]]
             job = _native.read_files(
@@ -66,7 +90,7 @@ class FileSource:
             files.indices[rows] = indices[rows]
             if files.arena.used() > files.buffer.nbytes:  # Now their sizes are known: start again.
                 self._batch_bytes = int(files.arena.used() * _HEADROOM)
-                larger = self.prepare(backend, len(indices))
+                larger = self._prepare(backend, len(indices))
                 files.buffer, files.arena, files.indices = (
                     larger.buffer,
                     larger.arena,
@@ -82,11 +106,11 @@ class FileSource:
         backend = CpuBackend(0)
         found = []
         try:
-            for start in range(0, len(self), _SCAN_ROWS):
-                indices = np.arange(start, min(start + _SCAN_ROWS, len(self)))
-                files = self.prepare(backend, len(indices))
+            for start in range(0, self._file_count, _SCAN_ROWS):
+                indices = np.arange(start, min(start + _SCAN_ROWS, self._file_count))
+                files = self._prepare(backend, len(indices))
                 try:
-                    for job in self.read(backend, files, indices, ""):
+                    for job in self._fill(backend, files, indices, ""):
                         assert isinstance(job, _native.Job)
                         backend.threads.run(job)
                 except BadSamples:

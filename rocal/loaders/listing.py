@@ -83,7 +83,7 @@ def _walk(
 def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:
     """Each line is a path, white space and a whole-number label."""
     listing = Listing(root)
-    for number, line in enumerate(_lines(path), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         if not (fields := line.strip().rsplit(None, 1)):
             continue
         if len(fields) < 2 or not _LABEL.fullmatch(fields[1]) or "\0" in line:
@@ -91,18 +91,21 @@ def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:
                 f"{path}, line {number}: expected a path, a space and a whole-number label, "
                 f"not {line.strip()[:200]!r}"
             )
-        name = fields[0]
-        if len(name) > 2 and name[0] == name[-1] == '"':
-            name = name[1:-1]
-        if "\\" in name and not os.path.lexists(os.path.join(root, name)):  # Written on Windows.
-            name = name.replace("\\", "/")
-        if wanted(name):
+        if wanted(name := listed_path(fields[0], root)):
             listing.names.append(name)
             listing.labels.append(int(fields[1]))
     return listing
 
 
-def _lines(path: str) -> Iterator[str]:
+def listed_path(name: str, root: str) -> str:
+    if len(name) > 2 and name[0] == name[-1] == '"':
+        name = name[1:-1]
+    if "\\" in name and not os.path.lexists(os.path.join(root, name)):  # Written on Windows.
+        name = name.replace("\\", "/")
+    return name
+
+
+def read_lines(path: str) -> Iterator[str]:
     try:
         with open(path, "rb") as file:
             utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

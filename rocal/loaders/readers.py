@@ -5,35 +5,17 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Compute, Dataset, Read
+from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
+from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import EXTENSIONS, list_folders, read_list
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.types import DType, LastBatch
+from rocal.types import LastBatch
 
 __all__ = ["file"]
-
-Path = str | os.PathLike[str]
-
-
-class FilesEdge(Edge):
-    """A reader's encoded files. `labels` and `names` are further edges."""
-
-    def __init__(self, contents: Edge, labels: Edge, names: Edge) -> None:
-        super().__init__(contents.node)
-        self.labels = labels
-        self.names = names
-
-    @property
-    def class_names(self) -> list[str]:
-        """The class folders, in label order. Empty for a flat folder or a list file."""
-        return list(source_of(self).class_names)
 
 
 def file(
@@ -50,7 +32,7 @@ def file(
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
     name: str | None = None,
-) -> tuple[FilesEdge, Edge]:
+) -> tuple[ReaderEdge, Edge]:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
     `file_root` holds a folder for each class, labelled in sorted order, or holds the images
@@ -63,23 +45,8 @@ def file(
     """
     given = {key: value for key, value in locals().items() if value is not None}
     dataset = _file_dataset(**given)
-    prefix = dataset.node.name
-    labels = _labels(dataset, name=f"{prefix}.labels")
-    names = _names(dataset, name=f"{prefix}.names")
-    return FilesEdge(_contents(dataset, name=f"{prefix}.read"), labels, names), labels
-
-
-def source_of(edge: Edge) -> FileSource:
-    action = edge.node.action
-    assert isinstance(action, Dataset | Read)
-    assert isinstance(action.source, FileSource)
-    return action.source
-
-
-def path_argument(name: str, value: object) -> str:
-    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
-        raise ArgumentError(f"{name} must be a path, not {value!r}")
-    return os.path.expanduser(os.fspath(value))
+    files = ReaderEdge(contents(dataset, name=f"{dataset.node.name}.read"), dataset)
+    return files, files.labels
 
 
 # The data and the sampling have their own places in a pipeline's state, so that the data can move.
@@ -117,24 +84,4 @@ def _name_filter(filters: object) -> Callable[[str], bool] | None:
         return None
     return lambda path: any(
         fnmatch.fnmatchcase(os.path.basename(path).lower(), pattern.lower()) for pattern in patterns
-    )
-
-
-@op("readers.read")
-def _contents(dataset: Edge) -> Read:
-    return Read(TensorInfo(DType.UINT8), source_of(dataset))
-
-
-@op("readers.labels")
-def _labels(dataset: Edge) -> Compute:
-    labels = source_of(dataset).labels
-    return Compute(TensorInfo(DType.INT64, max_shape=()), lambda rows: labels[rows.indices])
-
-
-@op("readers.names")
-def _names(dataset: Edge) -> Compute:
-    source = source_of(dataset)
-    return Compute(
-        TensorInfo(DType.STR, max_shape=()),
-        lambda rows: np.array([source.name(index) for index in rows.indices]),
     )

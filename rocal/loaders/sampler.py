@@ -50,6 +50,14 @@ def given_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def given_sequence_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
+    """rocAL's sequence readers have `num_shards` and no `shard_id`, and give every process all."""
+    given = given_sampling(arguments)
+    if "shard_id" not in given:
+        given.pop("num_shards", None)
+    return given
+
+
 def merge_sampling(nodes: Iterable[Node]) -> Sampling:
     """Readers and decoders may each give any of the arguments, if they agree."""
     values: dict[str, Any] = {}

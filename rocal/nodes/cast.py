@@ -1,5 +1,6 @@
 """Changes of dtype."""
 
+from dataclasses import replace
 from typing import Any
 
 from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, convert, white
@@ -7,7 +8,6 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
 from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
 from rocal.nodes.image_op import rounding, transform
@@ -28,7 +28,7 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
-        info = TensorInfo(target, max_shape=data.info.max_shape)
+        info = replace(data.info, dtype=target)
         return Compute(info, lambda rows: convert(rows[data], target))
 
     info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)

@@ -7,10 +7,10 @@ from typing import Any
 
 from rocal._dtypes import PIXEL_DTYPES
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.arguments import edge_of
+from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import IMAGE_LAYOUTS, Extent, image_shape
-from rocal.graph.moves import Crop, Move, Pad, Resample, Step, fit_one_stage
+from rocal.graph.info import Extent, bounded, parse_layout
+from rocal.graph.moves import Crop, Move, Pad, Rearrange, Resample, Step, fit_one_stage
 from rocal.graph.node import Edge, Op
 from rocal.types import DType, Layout, RoiType
 
@@ -42,6 +42,7 @@ def image_op(
             source = edge_of("images", images).info.dtype
             target = DType._parse(output_dtype, "output_dtype", PIXEL_DTYPES, default=source)
             moves = _on_levels(moves_of(images, **arguments), source, target)
+            check_frames(arguments.values(), images.info.sequence_length)
             return transform(images, moves, target, output_layout=output_layout, roi_type=roi_type)
 
         return op(hints=hints)(sharing(*shares, _output_dtype, transform)(declaration))
@@ -97,13 +98,12 @@ def transform(
                 result = move.bound(result)
         return result
 
-    layout = Layout._parse(output_layout, "output_layout", IMAGE_LAYOUTS, default=info.layout)
-    largest = extent(False).largest()
+    orders = [move.order for move in moves if isinstance(move, Rearrange)]
     result = replace(
         info,
         dtype=dtype,
-        layout=layout,
-        max_shape=image_shape(layout, *largest, info.channels) if largest else None,
+        layout=parse_layout(output_layout, "output_layout", info),
         roi_type=RoiType._parse(roi_type, "roi_type", default=info.roi_type),
+        sequence_length=len(orders[-1]) if orders else info.sequence_length,
     )
-    return Transform(result, images, tuple(moves), extent)
+    return Transform(bounded(result, extent(False)), images, tuple(moves), extent)

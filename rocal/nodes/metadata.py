@@ -8,7 +8,7 @@ from rocal.graph.actions import Compute
 from rocal.graph.arguments import edge_of, flag, integer, kind_of, number
 from rocal.graph.declare import op
 from rocal.graph.headers import readable_headers, upright_sizes
-from rocal.graph.info import TensorInfo, image_shapes
+from rocal.graph.info import TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.types import Color, DType, Layout
@@ -21,7 +21,7 @@ _MAX_CLASSES = 1 << 24
 
 @op()
 def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
-    """Each sample's shape: three numbers in an image's layout order, or a file's size in bytes."""
+    """Each sample's shape: in layout order for pixels, or a file's size in bytes."""
     kind, target = kind_of(data), DType._parse(dtype, "dtype", _SHAPE_DTYPES)
     if kind == "encoded files":
         info = TensorInfo(target, max_shape=(1,))
@@ -31,8 +31,8 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
         info = TensorInfo(target, max_shape=shape.shape)
         return Compute(info, lambda rows: np.tile(shape, (len(rows), 1)))
     images = edge_of("images", data).info
-    info = TensorInfo(target, max_shape=(3,))
-    return Compute(info, lambda rows: image_shapes(images, rows[data]).astype(target))
+    info = TensorInfo(target, max_shape=(4 if images.sequence_length else 3,))
+    return Compute(info, lambda rows: sample_shapes(images, rows[data]).astype(target))
 
 
 @op()
@@ -54,7 +54,7 @@ def peek_image_shape(
         headers = readable_headers(rows, files)
         orientations = headers["orientation"] if turned else 1
         sizes = upright_sizes(headers["height"], headers["width"], orientations)
-        return image_shapes(decoded, sizes).astype(target)
+        return sample_shapes(decoded, sizes).astype(target)
 
     return Compute(TensorInfo(target, max_shape=(3,)), evaluate)
 

@@ -10,12 +10,21 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend, Steps
 from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
+from rocal.backends.gpu.frames import convert_frames
 from rocal.backends.gpu.memory import GpuPool
 from rocal.backends.gpu.parts import split
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.gpu.stages import launch_stage
 from rocal.backends.memory import Buffer, Waitable
-from rocal.backends.tasks import BadSamples, DecodeTask, PlaceTask, StageTask, Task
+from rocal.backends.tasks import (
+    BadSamples,
+    ConvertTask,
+    DecodeTask,
+    PixelTask,
+    PlaceTask,
+    StageTask,
+    Task,
+)
 
 _STREAMS = 6
 
@@ -54,15 +63,15 @@ class GpuBackend(Backend):
                 pixel_tasks.append(task)
                 if task.target.is_output:
                     task.target.store_in(queue.device(task.target.nbytes))
-            for first_row, part in split(pixel_tasks, rows):
+            for part_rows, part in split(pixel_tasks, rows):
                 for decoding in (yield from self._run_part(queue, part))[::-1]:
-                    failures |= {first_row + row: why for row, why in decoding.failures.items()}
+                    failures |= decoding.failed(part_rows)
                 queue.release()
         if failures:
             raise BadSamples(failures)
 
     def _run_part(
-        self, queue: Queue, tasks: Sequence[DecodeTask | StageTask]
+        self, queue: Queue, tasks: Sequence[PixelTask]
     ) -> Generator[Waitable, None, list[Decoding]]:
         for task in tasks:
             if not (target := task.target).is_output:
@@ -71,6 +80,9 @@ class GpuBackend(Backend):
         stages = [task for task in tasks if isinstance(task, StageTask)]
         for decoding in decodings:
             yield from decoding.start()
+        for task in tasks:
+            if isinstance(task, ConvertTask):
+                yield from convert_frames(self, queue, task)
         yield from _run_stages(queue, stages)
         # Stages do not wait to hear how decoding went, as it nearly always goes well.
         mended = False

@@ -53,6 +53,7 @@ class Fence:
     """Passes when everything that is now queued on a stream is done."""
 
     __slots__ = ("_gpu", "event")
+    poll_seconds = 50e-6
 
     def __init__(self, gpu: Gpu, stream: int) -> None:
         self._gpu, self.event = gpu, 0

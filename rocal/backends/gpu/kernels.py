@@ -1,20 +1,16 @@
 """Assembles kernel source, compiles it once per machine, and launches it."""
 
-import contextlib
 import ctypes
-import hashlib
-import os
 import re
-import tempfile
 import threading
 from pathlib import Path
 
 from rocal import _native
+from rocal._cache import cache_folder, entry_path, read_entry, write_entry
 from rocal.backends.gpu.driver import Driver
 
 _SOURCES = Path(_native.__file__).parent / "_kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
-_DIGEST_BYTES = 32
 _MAX_ARGS = 16
 
 
@@ -31,26 +27,11 @@ def expand(source: str) -> str:
     return _INCLUDE.sub(inline, source)
 
 
-def cache_folder() -> Path:
-    if folder := os.environ.get("ROCAL_CACHE_DIR"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "rocal"
-
-
 def compile_cached(driver: Driver, source: str) -> bytes:
-    """An entry is a checksum and the code. A damaged or missing one costs a compile."""
     key = "\0".join([driver.compiler, driver.architecture, source])
-    path = cache_folder() / "kernels-v1" / hashlib.sha256(key.encode()).hexdigest()
-    with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
-            return entry[_DIGEST_BYTES:]
-    code = driver.compile(source)
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(code).digest() + code)
-        os.replace(draft.name, path)  # Ranks that start together never see half an entry.
+    path = entry_path(cache_folder() / "kernels-v1", key.encode())
+    if (code := read_entry(path)) is None:
+        write_entry(path, code := driver.compile(source))
     return code
 
 

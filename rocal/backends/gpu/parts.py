@@ -6,51 +6,54 @@ from dataclasses import replace
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.tasks import DecodeTask, StageTask
+from rocal.backends.tasks import ConvertTask, DecodeTask, Images, PixelTask, StageTask
 
 PART_BYTES = 512 << 20
 
-PixelTasks = Sequence[DecodeTask | StageTask]
+PixelTasks = Sequence[PixelTask]
 
 
-def split(tasks: PixelTasks, rows: int) -> Iterator[tuple[int, PixelTasks]]:
-    """Yields each part's first row and its tasks. A part has one row at least."""
+def split(tasks: PixelTasks, rows: int) -> Iterator[tuple[range, PixelTasks]]:
+    """Yields each part's rows and its tasks. A part has one row at least."""
     ends = np.add.accumulate(_working_bytes(tasks, rows))
     if ends[-1] <= PART_BYTES:
-        yield 0, tasks
+        yield range(rows), tasks
         return
     first = 0
     while first < rows:
         limit = PART_BYTES + (ends[first - 1] if first else 0)
         end = max(int(np.searchsorted(ends, limit, "right")), first + 1)
-        yield first, _select(tasks, slice(first, end))
+        yield range(first, end), _select(tasks, first, end, rows)
         first = end
 
 
 def _working_bytes(tasks: PixelTasks, rows: int) -> Array:
     total = np.zeros(rows, np.int64)
     for task in tasks:
+        needed = task.target.sample_bytes
         if isinstance(task, DecodeTask):
             # The file and its stream; the window and its planes; 6 bytes for each 8x8 block.
             files = task.files.samples
-            total += 2 * (files["size"] + task.target.sample_bytes)
-            total += files["header"]["height"] * files["header"]["width"] // 3
-        elif not task.target.is_output:
-            total += task.target.sample_bytes
+            pixels = files["header"]["height"] * files["header"]["width"]
+            needed = 2 * (files["size"] + needed) + pixels // 3
+        elif isinstance(task, ConvertTask):
+            needed = needed + task.frames.nbytes()
+        elif task.target.is_output:
+            continue
+        total += needed if len(needed) == rows else needed.reshape(rows, -1).sum(axis=1)
     return total
 
 
-def _select(tasks: PixelTasks, rows: slice) -> PixelTasks:
-    images = {task.target: task.target.select(rows) for task in tasks}
-    return [
-        task.select(rows, images[task.target])
-        if isinstance(task, DecodeTask)
-        else replace(
-            task,
-            samples=task.samples[rows],
-            args=task.args[rows],
-            source=images[task.source],
-            target=images[task.target],
-        )
-        for task in tasks
-    ]
+def _select(tasks: PixelTasks, first: int, end: int, rows: int) -> PixelTasks:
+    selected: list[PixelTask] = []
+    images: dict[Images, Images] = {}
+    for task in tasks:
+        each = len(task.samples) // rows
+        cut = slice(first * each, end * each)
+        target = images[task.target] = task.target.select(cut)
+        if isinstance(task, StageTask):
+            samples, args, source = task.samples[cut], task.args[cut], images[task.source]
+            selected.append(replace(task, samples=samples, args=args, source=source, target=target))
+        else:
+            selected.append(task.select(cut, target))
+    return selected

@@ -1,0 +1,35 @@
+// A decoded video frame, and the conversion of its pixels.
+#pragma once
+
+#include "ops/decode_sample.h"
+
+namespace rocal {
+
+// Three packed planes of bytes, one after the other. A chroma sample serves every pixel under it.
+struct YuvFrame {
+  i64 offset;
+  int size[2];
+  int chroma_shift[2];
+  // For each output channel: the weights of the three planes, and a constant. 16 bits are fraction.
+  int matrix[3][4];
+};
+
+struct YuvRow {
+  const u8 *luma, *first_chroma, *second_chroma;
+};
+
+ROCAL_INLINE YuvRow yuv_row(const YuvFrame& frame, const u8* frames, int y) {
+  const i64 chroma_height = ((frame.size[kY] - 1) >> frame.chroma_shift[kY]) + 1;
+  const i64 chroma_width = ((frame.size[kX] - 1) >> frame.chroma_shift[kX]) + 1;
+  const u8* const luma = frames + frame.offset;
+  const u8* const chroma =
+      luma + i64{frame.size[kY]} * frame.size[kX] + (y >> frame.chroma_shift[kY]) * chroma_width;
+  return {luma + i64{y} * frame.size[kX], chroma, chroma + chroma_height * chroma_width};
+}
+
+ROCAL_INLINE u8 mix_planes(const int (&weights)[4], int luma, int first, int second) {
+  return clamp((weights[0] * luma + weights[1] * first + weights[2] * second + weights[3]) >> 16, 0,
+               255);
+}
+
+}  // namespace rocal

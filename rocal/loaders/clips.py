@@ -1,0 +1,70 @@
+"""Which frames of which stream make up each sample, for videos and for folders of frames."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import integer
+from rocal.types import ClipSampling
+
+MAX_SEQUENCE_LENGTH = 1 << 14
+
+
+@dataclass(frozen=True)
+class ClipRule:
+    length: int
+    step: int
+    stride: int
+    sampling: ClipSampling
+
+    @classmethod
+    def parse(cls, length: object, step: object, stride: object, sampling: object) -> Self:
+        """A step or a stride of 0 is rocAL's way to say the sequence's length, and 1."""
+        frames = integer("sequence_length", length, 1, MAX_SEQUENCE_LENGTH)
+        kind = ClipSampling._parse(sampling, "sampling")
+        if step is not None and kind != ClipSampling.SLIDING:
+            raise ArgumentError(f'step does not apply to sampling="{kind}": one clip a video')
+        if stride is not None and kind == ClipSampling.UNIFORM:
+            raise ArgumentError('stride does not apply to sampling="uniform"')
+        between = integer("step", 1 if step is None else step, 0, 2**31) or frames
+        return cls(frames, between, integer("stride", stride or 0, 0, 2**31) or 1, kind)
+
+    @property
+    def span(self) -> int:
+        """The frames that a stream needs for a clip without padding."""
+        return (self.length - 1) * self.stride + 1
+
+    def counts(self, frames: Array) -> Array:
+        """The clips in streams of these lengths. One that is too short has one, padded."""
+        if self.sampling != ClipSampling.SLIDING:
+            return np.ones_like(frames)
+        return np.maximum(frames - self.span, 0) // self.step + 1
+
+    def positions(self, frames: Array, ordinals: Array, draws: Array) -> Array:
+        """[N, length] from each clip's stream length, its number there, and a uniform draw."""
+        within = np.arange(self.length)
+        if self.sampling == ClipSampling.UNIFORM:  # The middle of each of `length` equal parts.
+            return (2 * within + 1) * frames[:, None] // (2 * self.length)
+        starts = ordinals * self.step
+        if self.sampling == ClipSampling.RANDOM:
+            starts = (draws * (np.maximum(frames - self.span, 0) + 1)).astype(np.int64)
+        return np.minimum(starts[:, None] + within * self.stride, frames[:, None] - 1)
+
+
+class Clips:
+    """Numbers the clips of many streams."""
+
+    def __init__(self, counts: Array) -> None:
+        self.counts = counts
+        self._ends = np.cumsum(counts)
+
+    def __len__(self) -> int:
+        return int(self._ends[-1])
+
+    def locate(self, samples: Array | int) -> tuple[Array, Array]:
+        """Each sample's stream, and its number within that stream."""
+        streams = np.asarray(np.searchsorted(self._ends, samples, "right"))
+        return streams, samples - (self._ends[streams] - self.counts[streams])

@@ -1,0 +1,63 @@
+"""The edges and arguments that every reader has."""
+
+import os
+
+import numpy as np
+
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute, Dataset, Read, Source
+from rocal.graph.declare import op
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.types import DType
+
+Path = str | os.PathLike[str]
+
+
+class ReaderEdge(Edge):
+    """A reader's first result. `labels` and `names` are further edges."""
+
+    def __init__(self, result: Edge, dataset: Edge) -> None:
+        super().__init__(result.node)
+        self._dataset = dataset
+        self.labels = _labels(dataset, name=f"{dataset.node.name}.labels")
+        self.names = _names(dataset, name=f"{dataset.node.name}.names")
+
+    @property
+    def class_names(self) -> list[str]:
+        """The class folders, in label order. Empty for a flat folder or a list file."""
+        return list(source_of(self._dataset).class_names)
+
+
+def source_of(edge: Edge) -> Source:
+    action = edge.node.action
+    assert isinstance(action, Dataset | Read)
+    return action.source
+
+
+def path_argument(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
+        raise ArgumentError(f"{name} must be a path, not {value!r}")
+    return os.path.expanduser(os.fspath(value))
+
+
+@op("readers.read")
+def contents(dataset: Edge) -> Read:
+    action = dataset.node.action
+    assert isinstance(action, Dataset)
+    return Read(TensorInfo(DType.UINT8, sequence_length=action.sequence_length), action.source)
+
+
+@op("readers.labels")
+def _labels(dataset: Edge) -> Compute:
+    labels = source_of(dataset).labels
+    return Compute(TensorInfo(DType.INT64, max_shape=()), lambda rows: labels[rows.indices])
+
+
+@op("readers.names")
+def _names(dataset: Edge) -> Compute:
+    source = source_of(dataset)
+    return Compute(
+        TensorInfo(DType.STR, max_shape=()),
+        lambda rows: np.array([source.name(index) for index in rows.indices]),
+    )

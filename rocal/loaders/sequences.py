@@ -1,0 +1,117 @@
+"""Sequences from folders of image files."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.graph.actions import Compute, Dataset
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.loaders import decoders
+from rocal.loaders.clips import ClipRule, Clips
+from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
+from rocal.loaders.file_source import FileSource
+from rocal.loaders.listing import EXTENSIONS, Listing, list_folders
+from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
+from rocal.types import ClipSampling, Color, DType, LastBatch
+
+__all__ = ["sequence_reader"]
+
+
+class SequenceSource(FileSource):
+    """Each folder's files, in order of name, are the frames of one stream."""
+
+    def __init__(self, listing: Listing, rule: ClipRule) -> None:
+        super().__init__(listing)
+        folders = [os.path.dirname(name) for name in listing.names]
+        self._firsts = np.flatnonzero(
+            [a != b for a, b in zip([None, *folders], folders, strict=False)]
+        )
+        self._lengths = np.diff(self._firsts, append=len(folders))
+        for first, length in zip(self._firsts, self._lengths, strict=True):
+            if length < rule.span:
+                raise DataError(
+                    f"{os.path.join(listing.root, folders[first])} has {length} frames, and a "
+                    f"sequence spans {rule.span}"
+                )
+        self._rule = rule
+        self._clips = Clips(rule.counts(self._lengths))
+        self.labels = self.labels[self._firsts].repeat(self._clips.counts)
+
+    def name(self, index: int) -> str:
+        """That of the first frame."""
+        return super().name(self._files_of(np.array([index]))[0])
+
+    def frame_numbers(self, samples: Array) -> Array:
+        streams, ordinals = self._clips.locate(samples)
+        return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
+
+    def _files_of(self, samples: Array) -> Array:
+        firsts = self._firsts[self._clips.locate(samples)[0]]
+        return (firsts[:, None] + self.frame_numbers(samples)).reshape(-1)
+
+
+class SequenceEdge(ReaderEdge):
+    """Also has `frame_numbers`, an edge of int64 [F]."""
+
+    def __init__(self, result: Edge, dataset: Edge) -> None:
+        super().__init__(result, dataset)
+        self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
+
+
+def sequence_reader(
+    file_root: Path,
+    sequence_length: int,
+    image_type: Color | str = Color.RGB,
+    num_shards: int | None = None,
+    random_shuffle: bool | None = None,
+    step: int = 3,
+    stride: int = 1,
+    stick_to_shard: bool | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> SequenceEdge:
+    """Reads and decodes NFHWC sequences from folders of frames, which are taken in order of name.
+
+    Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
+    that is too short is an error. The label is the rank of the folder directly under `file_root`.
+    `pad_last_batch_repeated` is a hint, and so is `num_shards` without `shard_id`, as in rocAL.
+    """
+    dataset = _sequence_dataset(**{key: v for key, v in locals().items() if v is not None})
+    files = contents(dataset, name=f"{dataset.node.name}.read")
+    images = decoders.image(files, output_type=image_type, name=f"{dataset.node.name}.decode")
+    return SequenceEdge(images, dataset)
+
+
+@op("readers.sequence_reader", hints=("file_root", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS))
+@sharing(sequence_reader, positional=True)
+def _sequence_dataset(
+    file_root: Path, sequence_length: int, step: int, stride: int, **options: Any
+) -> Dataset:
+    rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)
+    root = path_argument("file_root", file_root)
+    listing = list_folders(root, lambda name: name.lower().endswith(EXTENSIONS))
+    if not listing.names:
+        raise DataError(
+            f"there are no frames in {root}. Expected a folder of images for each stream"
+        )
+    return Dataset(SequenceSource(listing, rule), given_sequence_sampling(options), rule.length)
+
+
+@op("readers.frame_numbers")
+def _frame_numbers(dataset: Edge) -> Compute:
+    source = source_of(dataset)
+    assert isinstance(source, SequenceSource)
+    length = source._rule.length
+    info = TensorInfo(DType.INT64, max_shape=(length,), sequence_length=length)
+    return Compute(info, lambda rows: source.frame_numbers(rows.samples))

@@ -1,0 +1,76 @@
+"""What is known of one video file, and its stored form. docs/video.md describes the format."""
+
+import json
+import os
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from rocal._cache import entry_path, read_entry
+from rocal._dtypes import Array
+
+FOLDER = "video-index-v1"
+VERSION = 1
+
+PACKET = np.dtype([("offset", "<i8"), ("size", "<i4")])
+# The packet that a frame comes from, the packet to start decoding at, and its time in seconds.
+FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
+
+
+class BadVideo(Exception):
+    """Why a file cannot be read."""
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    stamp: list[int]  # The file's size and time of change.
+    codec: str
+    codec_tag: str
+    extradata: str  # In hexadecimal.
+    # "direct": packets are read from their offsets. "demuxed": the container is read from its
+    # start. "counted": so too, and frames are told apart only by counting from the first.
+    access: str
+    size: list[int]  # Height and width as stored.
+    pixel_format: str  # Planar: the one that frames are delivered from.
+    chroma_shift: list[int]
+    color_space: int  # As in ITU-T H.273.
+    full_range: bool
+    orientation: int  # As in EXIF.
+    packets: Array  # In decoding order.
+    frames: Array  # In display order.
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the two tables."""
+        head = {field.name: getattr(self, field.name) for field in fields(self)}
+        head |= {"version": VERSION, "packets": len(self.packets), "frames": len(self.frames)}
+        return b"".join([json.dumps(head).encode(), b"\n", self.packets.data, self.frames.data])
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        line, _, tables = stored.partition(b"\n")
+        head = json.loads(line)
+        del head["version"]
+        head["packets"] = np.frombuffer(tables, PACKET, head["packets"])
+        head["frames"] = np.frombuffer(tables, FRAME, head["frames"], head["packets"].nbytes)
+        return cls(**head)
+
+
+def stamp_of(path: str) -> list[int]:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise BadVideo(error.strerror) from None
+    return [status.st_size, status.st_mtime_ns]
+
+
+def index_path(folder: Path, path: str) -> Path:
+    return entry_path(folder, os.fsencode(os.path.realpath(path)))
+
+
+def stored_index(folder: Path, path: str) -> VideoIndex | None:
+    """None if there is none for the file as it now is."""
+    stamp, stored = stamp_of(path), read_entry(index_path(folder, path))
+    index = VideoIndex.from_bytes(stored) if stored else None
+    return index if index and index.stamp == stamp else None

@@ -1,0 +1,59 @@
+"""The indexes of a data set's videos: made once, in parallel, and kept in the cache."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from rocal._cache import cache_folder
+from rocal.backends.threads import usable_cores
+from rocal.errors import RocalError
+from rocal.loaders.video.index import FOLDER, BadVideo, VideoIndex, stored_index
+from rocal.loaders.video.workers import Request, Workers
+
+_INDEXES_IN_MEMORY = 1024
+
+
+class Library:
+    def __init__(self) -> None:
+        self.folder = cache_folder() / FOLDER
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.folder).close()
+        except OSError:
+            self.folder = Path(tempfile.mkdtemp(prefix="rocal-"))
+            weakref.finalize(self, _remove, self.folder, os.getpid())
+        self.index = lru_cache(_INDEXES_IN_MEMORY)(self._load)
+
+    def survey(self, paths: list[str]) -> Iterator[tuple[str, VideoIndex | str]]:
+        """Each path with its index, or with why it has none, in any order."""
+        requests = {}
+        for path in dict.fromkeys(paths):
+            try:
+                if index := stored_index(self.folder, path):
+                    yield path, index
+                else:
+                    requests[path] = Request({"folder": str(self.folder), "path": path})
+            except BadVideo as bad:
+                yield path, str(bad)
+        workers = Workers(usable_cores())
+        try:
+            workers.wait(workers.submit(list(requests.values())))
+        finally:
+            workers.close()
+        for path, request in requests.items():
+            result = request.problem or stored_index(self.folder, path)
+            if result is None:
+                raise RocalError(f"cannot keep the index of {path} in {self.folder}: is it full?")
+            yield path, result
+
+    def _load(self, path: str) -> VideoIndex | str:
+        return dict(self.survey([path]))[path]
+
+
+def _remove(folder: Path, process: int) -> None:
+    if os.getpid() == process:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,152 @@
+"""Makes a video's index from its packets. It is decoded only if their order is in doubt."""
+
+import mmap
+import os
+import re
+import stat
+from dataclasses import dataclass
+from typing import Any
+
+import av
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.loaders.video.index import FRAME, PACKET, BadVideo, VideoIndex, stamp_of
+
+# Each packet of these is one frame, and needs nothing from the container but `extradata`.
+_PLAIN_CODECS = ("h264", "hevc", "vp9", "libdav1d")
+_MP4, _MATROSKA = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"
+# Playlists and the like could name other files and hosts.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
+_FRAMING_BYTES = 32  # How far past its stated position a packet's data may start.
+_PLANAR_YUV = re.compile(r"yuv[ja]?(4[0-4][0-4])p(?:\d+le)?")
+_CHROMA_SHIFTS = {"444": [0, 0], "422": [0, 1], "440": [1, 0], "420": [1, 1], "411": [0, 2]}
+_ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}  # By degrees anticlockwise.
+_FULL_RANGE, _RGB_SPACE = 2, 0
+_MISSING_SECONDS = 1.0  # A Matroska file whose data ends this much early is cut short.
+
+
+def open_video(path: str) -> tuple[Any, Any]:
+    """The container and its video stream."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise BadVideo("it is not a regular file")
+    limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+    limits["max_pixels"] = str(_native.MAX_PIXELS)
+    container = av.open(f"file:{path}", options=limits, metadata_errors="ignore")
+    for stream in container.streams.video:
+        if stream.codec_context and not stream.disposition & av.stream.Disposition.attached_pic:
+            stream.codec_context.thread_count = 1
+            return container, stream
+    container.close()
+    raise BadVideo("it has no video stream that can be decoded")
+
+
+@dataclass
+class _Packets:
+    places: Array  # PACKET; an offset is -1 if the data is not in the file as it is.
+    times: list[int | None]
+    keys: Array
+    shown: Array  # False where an edit list hides the frame.
+
+
+def scan(path: str) -> VideoIndex:
+    stamp = stamp_of(path)
+    container, stream = open_video(path)
+    with container:
+        context = stream.codec_context
+        packets, first = _read_packets(path, container, stream)
+        plain = context.name in _PLAIN_CODECS and container.format.name in (_MP4, _MATROSKA)
+        direct = (plain or context.name == "mpeg4") and (packets.places["offset"] >= 0).all()
+        access = "direct" if direct else "demuxed"
+        if plain and _times_give_order(packets, context.has_b_frames):
+            order = np.argsort(np.array(packets.times))
+        else:
+            order = _decoded_order(path)
+            if len(set(order)) < len(order) or order.min() < 0:
+                access = "counted"
+        frames = _frame_table(order, packets, stream, counted=access == "counted")
+        planar = _PLANAR_YUV.fullmatch(first.format.name)
+        shift = _CHROMA_SHIFTS.get(planar[1]) if planar else None
+        return VideoIndex(
+            stamp=stamp,
+            codec=context.name,
+            codec_tag=context.codec_tag if context.name == "mpeg4" else "",
+            extradata=(context.extradata or b"").hex(),
+            access=access,
+            size=[first.height, first.width],
+            pixel_format=first.format.name if shift else "gbrp",
+            chroma_shift=shift or [0, 0],
+            color_space=int(first.colorspace) if shift else _RGB_SPACE,
+            full_range=first.color_range == _FULL_RANGE or first.format.name.startswith("yuvj"),
+            orientation=_ORIENTATIONS.get(round(first.rotation) % 360, 1),
+            packets=packets.places,
+            frames=frames,
+        )
+
+
+def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any]:
+    """Also decodes as far as the first frame, which has the size, colours and rotation."""
+    rows: list[tuple[int, int, int | None, bool, bool]] = []
+    first, end = None, 0.0
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        for packet in container.demux():
+            if packet.pts is not None:
+                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+            if packet.stream.index != stream.index:
+                continue
+            if packet.is_corrupt:
+                raise BadVideo(f"the video data is damaged or cut short at packet {len(rows)}")
+            if packet.size:
+                start = packet.pos or 0
+                offset = data.find(packet, start, start + packet.size + _FRAMING_BYTES)
+                offset = -1 if packet.has_sidedata("new_extradata") else offset
+                rows.append(
+                    (offset, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
+                )
+            if first is None:
+                first = next(iter(packet.decode()), None)
+    if first is None:
+        raise BadVideo("it has no frame that can be decoded")
+    if container.format.name == _MP4 and len(rows) < len(stream.index_entries):
+        raise BadVideo(f"the video data stops after {len(rows)} of {stream.frames} frames")
+    promised = (container.duration or 0) / av.time_base
+    if container.format.name == _MATROSKA and end < promised - _MISSING_SECONDS:
+        raise BadVideo(f"the video data stops after {end:.1f} of {promised:.1f} seconds")
+    offsets, sizes, times, keys, shown = zip(*rows, strict=True)
+    places = np.array(list(zip(offsets, sizes, strict=True)), PACKET)
+    return _Packets(places, list(times), np.array(keys), np.array(shown)), first
+
+
+def _times_give_order(packets: _Packets, reorders: bool) -> bool:
+    times = [time for time in packets.times if time is not None]
+    if len(set(times)) < len(packets.times) or not packets.keys[0] or min(times) < times[0]:
+        return False
+    return not (reorders and times == sorted(times))  # Then they may be decoding times.
+
+
+def _decoded_order(path: str) -> Array:
+    """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
+    container, stream = open_video(path)
+    with container:
+        order = []
+        number = 0
+        for packet in container.demux(stream):
+            if packet.size:
+                packet.pts, number = number, number + 1
+            order += [-1 if frame.pts is None else frame.pts for frame in packet.decode()]
+    return np.array(order)
+
+
+def _frame_table(order: Array, packets: _Packets, stream: Any, counted: bool) -> Array:
+    frames = np.zeros(len(order), FRAME)
+    frames["packet"] = np.arange(len(order)) if counted else order
+    if not counted:
+        # A frame that is shown before a key frame may need the pictures before that one.
+        frames["key"] = np.maximum.accumulate(np.where(packets.keys[order], order, 0))
+    times = [None] if counted else [packets.times[packet] for packet in order]
+    if None in times:
+        frames["time"] = np.arange(len(order)) / float(stream.guessed_rate or 25)
+    else:
+        frames["time"] = np.sort(np.array(times)) * float(stream.time_base)
+    return frames if counted else frames[packets.shown[order]]

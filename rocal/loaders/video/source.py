@@ -1,0 +1,224 @@
+"""A data set whose samples are clips of videos."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dlpack import CUDA
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.tasks import BadSamples, Frames, frame_bytes
+from rocal.errors import DataError
+from rocal.graph.rows import Rows, random_key
+from rocal.loaders.clips import ClipRule, Clips
+from rocal.loaders.video.colors import color_matrix
+from rocal.loaders.video.index import VideoIndex
+from rocal.loaders.video.library import Library
+from rocal.loaders.video.listing import VideoListing
+from rocal.loaders.video.workers import Request, Workers
+from rocal.types import Color, ShortVideos
+
+_TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
+_FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
+
+
+@dataclass(frozen=True)
+class VideoOptions:
+    rule: ClipRule
+    frame_rate: float | None
+    ranges_in_frames: bool
+    short_videos: ShortVideos
+    color: Color
+    hardware: bool
+    name: str  # The reader's, which keys the draws of random clips.
+
+
+class VideoSource:
+    """A video that cannot be indexed counts as one sample, which is bad."""
+
+    def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
+        self.options = options
+        self.class_names = listing.class_names
+        self._listing = listing
+        self._paths = [os.path.abspath(os.path.join(listing.root, name)) for name in listing.names]
+        self._library = Library()
+        self._problems: dict[int, str] = {}
+        self._lengths = np.ones(len(self._paths), np.int64)
+        self._stamps = np.zeros((len(self._paths), 2), np.int64)
+        self.pictures: set[tuple[int, int, int]] = set()  # Heights, widths and orientations.
+        self._survey()
+        self._clips = Clips(self._count_clips())
+        self.labels = np.array(listing.labels, np.int64).repeat(self._clips.counts)
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def name(self, index: int) -> str:
+        return self._listing.names[self._clips.locate(index)[0]]
+
+    def path(self, index: int) -> str:
+        return os.path.join(self._listing.root, self.name(index))
+
+    def base_name(self, index: int) -> str:
+        video, ordinal = map(int, self._clips.locate(index))
+        start = (
+            0
+            if video in self._problems
+            else self._timeline(video)[ordinal * self.options.rule.step]
+        )
+        return f"{video}#{os.path.basename(self.name(index))}_{start}"
+
+    def fingerprint(self) -> str:
+        listing = self._listing
+        described = [listing.names, listing.labels, listing.ranges, self._lengths.tolist()]
+        return hashlib.blake2b(ascii(described).encode(), digest_size=8).hexdigest()
+
+    def choose(self, rows: Rows) -> tuple[list[int], list[VideoIndex], Array]:
+        """Each sample's video, its index and its frame numbers. Raises BadSamples."""
+        streams, ordinals = self._clips.locate(rows.samples)
+        videos: list[int] = streams.tolist()
+        indexes = [self._index(video) for video in videos]
+        if bad := {
+            row: (str(rows.node), why) for row, why in enumerate(indexes) if isinstance(why, str)
+        }:
+            raise BadSamples(bad)
+        key = random_key(rows.seed, self.options.name, "start")
+        draws = _native.uniform(key, rows.epoch, rows.samples, 1)[0]
+        positions = self.options.rule.positions(self._lengths[streams], ordinals, draws)
+        numbers = [self._timeline(video)[row] for video, row in zip(videos, positions, strict=True)]
+        return videos, [index for index in indexes if not isinstance(index, str)], np.array(numbers)
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Frames]:
+        """Each distinct frame of the batch is decoded once, however many clips hold it."""
+        videos, indexes, numbers = self.choose(rows)
+        node = str(rows.node)
+        if "video" not in backend.services:
+            backend.services["video"] = Workers(backend.thread_count)
+        workers: Workers = backend.services["video"]
+
+        table = np.empty(numbers.shape, _native.YUV_FRAME)
+        offsets: dict[tuple[str, int], int] = {}
+        end = 0
+        for row, (video, index) in enumerate(zip(videos, indexes, strict=True)):
+            clip = table[row]
+            clip["size"], clip["chroma_shift"] = index.size, index.chroma_shift
+            clip["matrix"] = color_matrix(index.color_space, index.full_range, self.options.color)
+            nbytes = int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
+            for number in numbers[row].tolist():
+                if offsets.setdefault((self._paths[video], number), end) == end:
+                    end += nbytes
+            clip["offset"] = [
+                offsets[self._paths[video], number] for number in numbers[row].tolist()
+            ]
+
+        buffer = workers.memory.take(end)
+        by_path = {self._paths[video]: index for video, index in zip(videos, indexes, strict=True)}
+        requests = self._requests(backend, by_path, offsets, buffer)
+        backend.counters["video_frames"] += len(offsets)
+        yield workers.submit(requests)
+        failed = {
+            (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
+        }
+        bad = {
+            row: (node, problem)
+            for row, video in enumerate(videos if failed else [])
+            for number in numbers[row].tolist()
+            if (problem := failed.get((self._paths[video], number)))
+        }
+        if bad:
+            raise BadSamples(bad)
+        orientations = np.repeat([index.orientation for index in indexes], numbers.shape[1])
+        return Frames(buffer, table.reshape(-1), orientations)
+
+    def _requests(
+        self,
+        backend: Backend,
+        indexes: dict[str, VideoIndex],
+        offsets: dict[tuple[str, int], int],
+        buffer: Buffer,
+    ) -> list[Request]:
+        """One for each key frame that decoding has to start at."""
+        groups: dict[tuple[str, int], list[int]] = {}
+        for path, number in offsets:
+            groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
+        kind, device_id = backend.device
+        hardware = ("cuda", device_id) if self.options.hardware and kind == CUDA else None
+        requests = []
+        for (path, key), group in groups.items():
+            index = indexes[path]
+            for first in range(0, len(group), _FRAMES_PER_REQUEST):
+                numbers = group[first : first + _FRAMES_PER_REQUEST]
+                body = {
+                    "folder": str(self._library.folder),
+                    "path": path,
+                    "stamp": index.stamp,
+                    "frames": numbers,
+                    "offsets": [offsets[path, number] for number in numbers],
+                    "hardware": hardware,
+                }
+                packets = int(index.frames["packet"][numbers].max()) - key + 1
+                requests.append(Request(body, buffer, packets * index.size[0] * index.size[1]))
+        return requests
+
+    def _survey(self) -> None:
+        videos_of: dict[str, list[int]] = {}
+        for video, path in enumerate(self._paths):
+            videos_of.setdefault(path, []).append(video)
+        for path, index in self._library.survey(self._paths):
+            for video in videos_of[path]:
+                if isinstance(index, str):
+                    self._problems[video] = index
+                elif length := len(self._timeline(video, index)):
+                    self._lengths[video], self._stamps[video] = length, index.stamp
+                    self.pictures.add((index.size[0], index.size[1], index.orientation))
+                else:
+                    self._problems[video] = "it has no frame in the listed range"
+
+    def _count_clips(self) -> Array:
+        rule, policy = self.options.rule, self.options.short_videos
+        counts = rule.counts(self._lengths)
+        short = [v for v in np.flatnonzero(self._lengths < rule.span) if v not in self._problems]
+        if not short or policy == ShortVideos.PAD:
+            return counts
+        found = (
+            f"{len(short)} videos have under the {rule.span} frames that a clip spans, such as "
+            f"{self._paths[short[0]]} with {self._lengths[short[0]]}"
+        )
+        counts[short] = 0
+        if policy == ShortVideos.RAISE or not counts.any():
+            raise DataError(found)
+        warnings.warn(f"{found}, and are left out", stacklevel=1)
+        return counts
+
+    def _index(self, video: int) -> VideoIndex | str:
+        index = self._problems.get(video) or self._library.index(self._paths[video])
+        if not isinstance(index, str) and index.stamp != self._stamps[video].tolist():
+            return "the file has changed since the pipeline was built"
+        return index
+
+    def _timeline(self, video: int, index: VideoIndex | None = None) -> Array:
+        """The frames that clips are cut from: the listed range, at the wanted rate."""
+        found = index or self._index(video)
+        assert not isinstance(found, str)
+        times = found.frames["time"] - found.frames["time"][0]
+        start, end = self._listing.ranges.get(video, (0, 0))
+        if not self.options.ranges_in_frames:
+            # As in rocAL, a frame counts if the whole of its time is within the range.
+            ends = np.append(times[1:], 2 * times[-1] - times[max(len(times) - 2, 0)])
+            start = float(np.searchsorted(times, start - _TIME_SLACK))
+            end = end and (float(np.searchsorted(ends, end + _TIME_SLACK)) or -1)
+        numbers = np.arange(int(start), min(int(end) or len(times), len(times)))
+        if not (rate := self.options.frame_rate) or not len(numbers):
+            return numbers
+        times = times[numbers]
+        ticks = times[0] + np.arange(int((times[-1] - times[0] + _TIME_SLACK) * rate) + 1) / rate
+        return numbers[np.searchsorted(times, ticks + _TIME_SLACK) - 1]  # The frame then showing.
