@@ -35,9 +35,13 @@ def main() -> None:
     runs = {"rocal, decoding on the host": partial(timed, recipe.rocal_batches(pipe))}
     if not gpu and importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"):
         runs["DALI"] = partial(timed, recipe.dali_batches(entries, *sizes))
-    peers = {"DataLoader": False} | ({"DataLoader, normalising on the GPU": True} if gpu else {})
-    for name, late in peers.items():
-        batches = recipe.dataloader_batches(entries, *sizes, gpu, normalize_on_gpu=late)
+    peers = {"DataLoader": {}}
+    if gpu:
+        peers["DataLoader, normalising on the GPU"] = {"normalize_on_gpu": True}
+    else:
+        peers["DataLoader with Pillow"] = {"pillow": True}
+    for name, variant in peers.items():
+        batches = recipe.dataloader_batches(entries, *sizes, gpu, **variant)
         runs[name] = partial(timed, batches, group=args.threads)
     recipe.compare(runs, args.rounds)
 

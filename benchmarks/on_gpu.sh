@@ -2,7 +2,7 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [training]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [training] [video]
 #
 # SKIP_BUILD=1 uses the rocal that is already built.
 set -uo pipefail
@@ -14,6 +14,7 @@ run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/test_examples
 run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
 run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
+run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 3 --rounds 1; }
 run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
 from rocal import Pipeline, fn, pipeline_def
 
@@ -90,9 +91,15 @@ class _Files(torch.utils.data.Dataset):
 
 
 def dataloader_batches(
-    entries: Entries, batch_size: int, workers: int, gpu: bool, normalize_on_gpu: bool = False
+    entries: Entries,
+    batch_size: int,
+    workers: int,
+    gpu: bool,
+    normalize_on_gpu: bool = False,
+    pillow: bool = False,
 ) -> Batches:
-    """torchvision's fastest path: its own JPEG decoder, and a SIMD resize of uint8 tensors."""
+    """torchvision's fastest path is its own JPEG decoder and a SIMD resize of uint8 tensors. With
+    `pillow` it is the path of ImageFolder, which most scripts take."""
     from torchvision.io import decode_image
     from torchvision.transforms import v2
 
@@ -104,7 +111,10 @@ def dataloader_batches(
         return images.contiguous().float().sub_(mean).div_(std)
 
     def load(path: str) -> torch.Tensor:
-        image = augment(decode_image(path, mode="RGB"))
+        if pillow:
+            image = v2.functional.pil_to_tensor(augment(Image.open(path).convert("RGB")))
+        else:
+            image = augment(decode_image(path, mode="RGB"))
         return image if normalize_on_gpu else normalize(image)
 
     loader = torch.utils.data.DataLoader(
@@ -146,7 +156,9 @@ def rate(
     return consume(seconds)
 
 
-def compare(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+def compare(
+    runs: dict[str, Callable[[], float]], rounds: int, unit: str = "images"
+) -> dict[str, float]:
     """Interleaves the runs and prints their medians, each as a ratio of the first's."""
     rates: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
@@ -156,7 +168,7 @@ def compare(runs: dict[str, Callable[[], float]], rounds: int) -> dict[str, floa
     first = next(iter(medians))
     for name, values in rates.items():
         print(
-            f"{name:44} {medians[name]:9,.0f} images/s ({min(values):,.0f} to {max(values):,.0f})"
+            f"{name:44} {medians[name]:9,.1f} {unit}/s ({min(values):,.1f} to {max(values):,.1f})"
             + ("" if name == first else f"  first row is {medians[first] / medians[name]:.2f}x")
         )
     return medians
