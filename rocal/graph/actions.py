@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
@@ -39,6 +39,13 @@ class Source(Protocol):
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Files | Frames]:
         """Reads a batch, or raises BadSamples. `kept` lasts for every attempt at the same batch."""
+
+
+@runtime_checkable
+class FrameFiles(Protocol):
+    """A source with a file for each frame of a sample."""
+
+    def frame_path(self, index: int, frame: int) -> str: ...
 
 
 @dataclass(frozen=True)

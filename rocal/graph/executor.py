@@ -183,9 +183,9 @@ class Executor:
             except BadSamples as bad:
                 reasons = sorted(bad.reasons.items())
             indices = indices.copy()
-            for row, (label, cause) in reasons:
+            for row, (label, why) in reasons:
                 index = int(indices[row])
-                path = program.source_of(label).path(index)
+                path, cause = program.blame(label, index, why)
                 attempt = attempts[row] = attempts.get(row, 0) + 1
                 if not self._skip or attempt > min(len(program.source), _MAX_SUBSTITUTES):
                     raise DataError(f"{label} cannot read {path}: {cause}. {self._advice()}")

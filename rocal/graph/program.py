@@ -1,7 +1,9 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
+import re
+
 from rocal.errors import GraphError
-from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
+from rocal.graph.actions import Compute, Dataset, FrameFiles, Read, Source, Transform
 from rocal.graph.graph import Graph, fingerprint
 from rocal.graph.lowering import lower
 from rocal.graph.node import Edge, Node
@@ -41,10 +43,15 @@ class Program:
     def source(self) -> Source:
         return next(iter(self.sources.values()))
 
-    def source_of(self, label: str) -> Source:
-        """The data set behind the node that errors call `label`."""
+    def blame(self, label: str, index: int, cause: str) -> tuple[str, str]:
+        """The file at fault and the cause, for a sample that the node called `label` refused."""
         node = next(node for node in self.nodes if str(node) == label)
-        return next(iter(_sources(live_nodes(self.nodes, [node])).values()), self.source)
+        source = next(iter(_sources(live_nodes(self.nodes, [node])).values()), self.source)
+        framed = re.match(r"frame (\d+): ", cause)  # From BadSamples.by_sequence.
+        # An op may see the frames in another order.
+        if framed and isinstance(source, FrameFiles) and not isinstance(node.action, Transform):
+            return source.frame_path(index, int(framed[1])), cause[framed.end() :]
+        return source.path(index), cause
 
     def fingerprint(self) -> str:
         return fingerprint(self.nodes, self.outputs)

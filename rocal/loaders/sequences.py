@@ -46,6 +46,9 @@ class SequenceSource(FileSource):
         """That of the first frame."""
         return super().name(self._files_of(np.array([index]))[0])
 
+    def frame_path(self, index: int, frame: int) -> str:
+        return os.path.join(self.root, super().name(self._files_of(np.array([index]))[frame]))
+
     def frame_numbers(self, samples: Array) -> Array:
         streams, ordinals = self._clips.locate(samples)
         return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
