@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import class_folders, save_images
+from support import class_folders, picture, save_images
 
 ROOT = Path(__file__).parents[1]
 DEMO, TRAIN = ROOT / "examples/demo.py", ROOT / "examples/train_classifier.py"
+TRAIN_VIDEO = ROOT / "examples/train_video_classifier.py"
 
 
 def python(folder, *arguments, succeeds=True):
@@ -78,6 +80,22 @@ def test_training_learns_digits(tmp_path):
 def test_training_learns_ants_and_bees(data, tmp_path):
     output = python(tmp_path, TRAIN, "--data", data("ants-bees").resolve(), "--epochs", 2)
     assert last_accuracy(output) >= 90  # Chance is 50.
+
+
+def test_training_learns_directions_of_motion(tmp_path):
+    assert last_accuracy(python(tmp_path, TRAIN_VIDEO)) >= 90  # Chance is 25.
+
+
+def test_video_manual_code_runs(project):
+    for index in range(4):
+        path = project / f"videos/train/class{index % 2}/{index}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with av.open(path, "w") as container:
+            stream = container.add_stream("mpeg4", rate=25, width=48, height=32)
+            for seed in range(20):
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(32, 48, seed))))
+            container.mux(stream.encode())
+    python(project, "-c", "\n".join(python_blocks("docs/video.md")))
 
 
 def test_readme_prints_what_it_says(project):
