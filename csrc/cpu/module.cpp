@@ -26,7 +26,7 @@ class ProcessPool {
 py::dict failures(const JobHandle& handle) {
   py::dict by_row;
   for (const auto& [row, failure] : handle.job->failures()) {
-    by_row[py::int_(row)] = py::make_tuple(failure.task, failure.reason);
+    by_row[py::int_(row)] = py::make_tuple(failure.task, failure.frame, failure.reason);
   }
   return by_row;
 }

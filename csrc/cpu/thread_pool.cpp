@@ -16,7 +16,7 @@ void Job::run(int row) {
     work_(row);
   } catch (const BadSample& bad) {
     std::lock_guard lock(mutex_);
-    failures_[row] = {bad.task, bad.what()};
+    failures_[row] = {bad.task, bad.frame, bad.what()};
   } catch (const std::exception&) {
     std::lock_guard lock(mutex_);
     fault_ = std::current_exception();

@@ -15,16 +15,16 @@
 
 namespace rocal {
 
-// Why a sample could not be made. `task` tells which part of a job failed.
+// Why a sample could not be made. `task` and `frame` tell which part of a row failed.
 struct Failure {
-  int task;
+  int task, frame;
   std::string reason;
 };
 
 // Thrown by the work on a sample whose data is at fault. Any other exception is the machine's.
 struct BadSample : std::runtime_error {
   using std::runtime_error::runtime_error;
-  int task = 0;
+  int task = 0, frame = 0;
 };
 
 // One function to be called for each of `rows` rows, in any order and on any thread.

@@ -92,14 +92,7 @@ class Work {
   std::unique_ptr<JobHandle> job(py::object owned) {
     auto work = [tasks = tasks_, scratch_bytes = scratch_bytes_](int row) {
       u8* const scratch = thread_scratch(scratch_bytes);
-      for (size_t task = 0; task < tasks.size(); ++task) {
-        try {
-          tasks[task](row, scratch);
-        } catch (BadSample& bad) {
-          bad.task = task;
-          throw;
-        }
-      }
+      for (const Task& task : tasks) task(row, scratch);
     };
     return std::make_unique<JobHandle>(rows_, work, py::make_tuple(owned_, owned));
   }
@@ -109,8 +102,16 @@ class Work {
 
   // A row may be a sequence of several images.
   void add(i64 images, Task task) {
-    tasks_.push_back([task, count = int(images / rows_)](int row, u8* scratch) {
-      for (int image = row * count; image < (row + 1) * count; ++image) task(image, scratch);
+    const int number = tasks_.size(), frames = images / rows_;
+    tasks_.push_back([task, number, frames](int row, u8* scratch) {
+      for (int frame = 0; frame < frames; ++frame) {
+        try {
+          task(row * frames + frame, scratch);
+        } catch (BadSample& bad) {
+          bad.task = number, bad.frame = frame;
+          throw;
+        }
+      }
     });
   }
 

@@ -16,6 +16,7 @@ from rocal.backends.memory import Buffer, Pool, Waitable, bytes_at
 from rocal.backends.tasks import (
     BadSamples,
     DecodeTask,
+    Fault,
     Images,
     PixelFormat,
     StageTask,
@@ -105,7 +106,12 @@ class Backend(ABC):
         except RuntimeError as error:
             raise RocalError(f"a worker thread failed: {error}") from None
         if failures:
-            raise BadSamples({row: (nodes[task], why) for row, (task, why) in failures.items()})
+            raise BadSamples(
+                {
+                    row: Fault(nodes[task], why, frame)
+                    for row, (task, frame, why) in failures.items()
+                }
+            )
 
 
 def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) -> None:

@@ -5,7 +5,7 @@ Per-sample pairs are arrays of shape [2, N]: heights, then widths.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,23 +15,24 @@ from rocal.backends.memory import Buffer
 from rocal.types import DType
 
 
-class BadSamples(Exception):
-    """Some rows of a batch cannot be made. `reasons` maps each to (node, cause)."""
+class Fault(NamedTuple):
+    node: str
+    cause: str
+    frame: int = 0  # If the row is a sequence.
 
-    def __init__(self, reasons: dict[int, tuple[str, str]]) -> None:
-        self.reasons = reasons
+
+class BadSamples(Exception):
+    """Some rows of a batch cannot be made."""
+
+    def __init__(self, faults: dict[int, Fault]) -> None:
+        self.faults = faults
 
     def by_sequence(self, frames: int) -> "BadSamples":
         """If the rows are the frames of sequences: the same, with a row for each sequence."""
         if frames == 1:
             return self
-        last_first = sorted(self.reasons.items(), reverse=True)
-        return BadSamples(
-            {
-                row // frames: (node, f"frame {row % frames}: {why}")
-                for row, (node, why) in last_first
-            }
-        )
+        last_first = sorted(self.faults.items(), reverse=True)
+        return BadSamples({row // frames: f._replace(frame=row % frames) for row, f in last_first})
 
 
 @dataclass(frozen=True)

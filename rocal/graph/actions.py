@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
@@ -24,8 +24,8 @@ class Source(Protocol):
 
     def __len__(self) -> int: ...
 
-    def path(self, index: int) -> str:
-        """What errors call a sample."""
+    def path(self, index: int, frame: int = 0) -> str:
+        """The file that holds a sample, or one of its frames."""
 
     def name(self, index: int) -> str:
         """Its path from the data set's root."""
@@ -39,13 +39,6 @@ class Source(Protocol):
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Files | Frames]:
         """Reads a batch, or raises BadSamples. `kept` lasts for every attempt at the same batch."""
-
-
-@runtime_checkable
-class FrameFiles(Protocol):
-    """A source with a file for each frame of a sample."""
-
-    def frame_path(self, index: int, frame: int) -> str: ...
 
 
 @dataclass(frozen=True)

@@ -181,11 +181,11 @@ class Executor:
                 yield from plan.run()
                 return Result(plan.outputs(), indices, valid, skipped, plan.headers())
             except BadSamples as bad:
-                reasons = sorted(bad.reasons.items())
+                faults = sorted(bad.faults.items())
             indices = indices.copy()
-            for row, (label, why) in reasons:
+            for row, fault in faults:
                 index = int(indices[row])
-                path, cause = program.blame(label, index, why)
+                label, cause, path = fault.node, fault.cause, program.path_of(index, fault)
                 attempt = attempts[row] = attempts.get(row, 0) + 1
                 if not self._skip or attempt > min(len(program.source), _MAX_SUBSTITUTES):
                     raise DataError(f"{label} cannot read {path}: {cause}. {self._advice()}")

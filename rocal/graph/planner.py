@@ -60,23 +60,7 @@ class BatchPlan:
         try:
             yield from self._backend.run(self._tasks, self._work_rows)
         except BadSamples as bad:
-            reasons = bad.by_sequence(self._program.frames_apart).reasons
-        else:
-            return
-        if self._program.frames_apart == 1:
-            yield from self._find_bad_frames({label for label, _ in reasons.values()})
-        raise BadSamples(reasons)
-
-    def _find_bad_frames(self, labels: set[str]) -> Steps:
-        """A whole sequence failed as one row. Decoding with a row a frame says which is bad."""
-        for decode in self._program.decodes:
-            frames = Edge(decode.result).info.sequence_length or 1
-            if frames > 1 and str(decode.result) in labels:
-                self._work_rows = len(self._rows.samples) * frames
-                try:
-                    yield from self._backend.run([self._decode_task(decode)[0]], self._work_rows)
-                except BadSamples as bad:
-                    raise bad.by_sequence(frames) from None
+            raise bad.by_sequence(self._program.frames_apart) from None
 
     def headers(self) -> Array | None:
         """Those of the first reader's files, if it has one for each sample."""

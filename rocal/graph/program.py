@@ -1,9 +1,8 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
-import re
-
+from rocal.backends.tasks import Fault
 from rocal.errors import GraphError
-from rocal.graph.actions import Compute, Dataset, FrameFiles, Read, Source, Transform
+from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
 from rocal.graph.graph import Graph, fingerprint
 from rocal.graph.lowering import lower
 from rocal.graph.node import Edge, Node
@@ -43,15 +42,12 @@ class Program:
     def source(self) -> Source:
         return next(iter(self.sources.values()))
 
-    def blame(self, label: str, index: int, cause: str) -> tuple[str, str]:
-        """The file at fault and the cause, for a sample that the node called `label` refused."""
-        node = next(node for node in self.nodes if str(node) == label)
+    def path_of(self, index: int, fault: Fault) -> str:
+        """The file at fault in a sample."""
+        node = next(node for node in self.nodes if str(node) == fault.node)
         source = next(iter(_sources(live_nodes(self.nodes, [node])).values()), self.source)
-        framed = re.match(r"frame (\d+): ", cause)  # From BadSamples.by_sequence.
-        # An op may see the frames in another order.
-        if framed and isinstance(source, FrameFiles) and not isinstance(node.action, Transform):
-            return source.frame_path(index, int(framed[1])), cause[framed.end() :]
-        return source.path(index), cause
+        # An op may see the frames in another order than the reader's.
+        return source.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
     def fingerprint(self) -> str:
         return fingerprint(self.nodes, self.outputs)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.backends.tasks import BadSamples
+from rocal.backends.tasks import BadSamples, Fault
 
 if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
@@ -56,5 +56,5 @@ class Rows:
 
     def refuse(self, causes: dict[int, str]) -> NoReturn:
         """Reports some rows as bad samples."""
-        reasons = {int(row): (str(self.node), cause) for row, cause in causes.items()}
+        reasons = {int(row): Fault(str(self.node), cause) for row, cause in causes.items()}
         raise BadSamples(reasons).by_sequence(self.frames)

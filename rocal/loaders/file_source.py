@@ -37,10 +37,13 @@ class FileSource:
         return len(self.labels)
 
     def name(self, index: int) -> str:
+        return self._file_name(index)
+
+    def _file_name(self, index: int) -> str:
         return os.fsdecode(self._names[self._starts[index] : self._starts[index + 1] - 1].tobytes())
 
-    def path(self, index: int) -> str:
-        return os.path.join(self.root, self.name(index))
+    def path(self, index: int, frame: int = 0) -> str:
+        return os.path.join(self.root, self._file_name(self._files_of(np.array([index]))[frame]))
 
     def base_name(self, index: int) -> str:
         return os.path.basename(self.path(index))
@@ -86,7 +89,7 @@ class FileSource:
             try:
                 yield from backend.run_job(job, [node], "read_thread_seconds", urgent=True)
             except BadSamples as bad:
-                unread = {int(rows[i]): reason for i, reason in bad.reasons.items()}
+                unread = {int(rows[i]): reason for i, reason in bad.faults.items()}
             files.indices[rows] = indices[rows]
             if files.arena.used() > files.buffer.nbytes:  # Now their sizes are known: start again.
                 self._batch_bytes = int(files.arena.used() * _HEADROOM)

@@ -44,10 +44,7 @@ class SequenceSource(FileSource):
 
     def name(self, index: int) -> str:
         """That of the first frame."""
-        return super().name(self._files_of(np.array([index]))[0])
-
-    def frame_path(self, index: int, frame: int) -> str:
-        return os.path.join(self.root, super().name(self._files_of(np.array([index]))[frame]))
+        return self._file_name(self._files_of(np.array([index]))[0])
 
     def frame_numbers(self, samples: Array) -> Array:
         streams, ordinals = self._clips.locate(samples)

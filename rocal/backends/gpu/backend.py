@@ -20,6 +20,7 @@ from rocal.backends.tasks import (
     BadSamples,
     ConvertTask,
     DecodeTask,
+    Fault,
     PixelTask,
     PlaceTask,
     StageTask,
@@ -53,7 +54,7 @@ class GpuBackend(Backend):
         return super().memory() | {"device_bytes": self._device_memory.nbytes}
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
-        failures: dict[int, tuple[str, str]] = {}
+        failures: dict[int, Fault] = {}
         with self._queue(next(self._turns)) as queue:
             pixel_tasks = []
             for task in tasks:
@@ -65,7 +66,7 @@ class GpuBackend(Backend):
                     task.target.store_in(queue.device(task.target.nbytes))
             for part_rows, part in split(pixel_tasks, rows):
                 for decoding in (yield from self._run_part(queue, part))[::-1]:
-                    failures |= decoding.failed(part_rows)
+                    failures |= decoding.faults(part_rows)
                 queue.release()
         if failures:
             raise BadSamples(failures)

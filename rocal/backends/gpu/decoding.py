@@ -9,7 +9,7 @@ from rocal.backends.base import Backend, Steps, add_decode
 from rocal.backends.gpu.jpeg import launch_jpeg
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.memory import Waitable
-from rocal.backends.tasks import BadSamples, DecodeTask
+from rocal.backends.tasks import BadSamples, DecodeTask, Fault
 
 
 class Decoding:
@@ -18,7 +18,7 @@ class Decoding:
         self._queue = queue
         self._task = task
         self._plan: _native.JpegPlan | None = None
-        self._failures: dict[int, tuple[str, str]] = {}  # By image.
+        self._failures: dict[int, Fault] = {}  # By image.
 
     def start(self) -> Steps:
         """Queues all the decoding. The GPU works on its files while the host does on the others."""
@@ -38,11 +38,10 @@ class Decoding:
         yield from self._on_host(rows)
         return bool(rows)
 
-    def failed(self, rows: range) -> dict[int, tuple[str, str]]:
-        """BadSamples' reasons, if the task's images are those of `rows`."""
-        each = len(self._task.samples) // len(rows)
-        last_first = sorted(self._failures.items(), reverse=True)
-        return {rows[image // each]: reason for image, reason in last_first}
+    def faults(self, rows: range) -> dict[int, Fault]:
+        """By row, if the task's images are those of `rows`."""
+        bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
+        return {rows[row]: fault for row, fault in bad.faults.items()}
 
     def _on_host(self, wanted: Sequence[int]) -> Steps:
         if not wanted:
@@ -60,7 +59,7 @@ class Decoding:
             job = work.job((task, staging))
             yield from self._backend.run_job(job, [task.node], "work_thread_seconds")
         except BadSamples as bad:
-            self._failures |= {wanted[row]: reason for row, reason in bad.reasons.items()}
+            self._failures |= {wanted[row]: reason for row, reason in bad.faults.items()}
 
         # Neighbouring rows go in one copy.
         firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
