@@ -30,7 +30,8 @@ class ClipRule:
         if stride is not None and kind == ClipSampling.UNIFORM:
             raise ArgumentError('stride does not apply to sampling="uniform"')
         between = integer("step", 1 if step is None else step, 0, 2**31) or frames
-        return cls(frames, between, integer("stride", stride or 0, 0, 2**31) or 1, kind)
+        within = integer("stride", 1 if stride is None else stride, 0, 2**31) or 1
+        return cls(frames, between, within, kind)
 
     @property
     def span(self) -> int:

@@ -54,6 +54,8 @@ def _from_packet(
     skipping &= index.codec == "h264" and index.access != "counted"
     end = None if index.access == "counted" else last + 1
     counter = itertools.count()
+    # A key frame may only begin a gradual refresh. It is trusted once it gives an intra picture.
+    trusted = start == 0
     with _packets(path, index, start, end, accelerator) as (context, packets):
         for number, packet in enumerate(itertools.chain(packets, [None]), start):
             if packet is not None:
@@ -63,11 +65,16 @@ def _from_packet(
             try:
                 decoded = context.decode(packet)
             except av.FFmpegError as error:
+                if not trusted:
+                    return
                 if number in judged or packet is None:
                     raise BadVideo(f"packet {number} is damaged ({error.strerror})") from None
                 continue
             for frame in decoded:
                 source = next(counter) if index.access == "counted" else frame.pts
+                trusted |= source == start and frame.pict_type == av.video.frame.PictureType.I
+                if not trusted and source in judged:
+                    return
                 if frame.is_corrupt and source in judged:
                     raise BadVideo(f"packet {source} is damaged")
                 if source in wanted:

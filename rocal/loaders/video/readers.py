@@ -138,7 +138,7 @@ def video_resize(
 def _read(arguments: dict[str, Any]) -> tuple[Edge, Edge]:
     """The data set's edge and the clips'."""
     given = {key: value for key, value in arguments.items() if value is not None}
-    dataset = _video_dataset(**given)
+    dataset = _video_dataset(**given | {"sequence_length": arguments["sequence_length"]})
     name = dataset.node.arguments["name"] = dataset.node.name  # It keys the draws of random clips.
     frames = contents(dataset, name=f"{name}.read")
     upright = given.get("adjust_orientation", True)

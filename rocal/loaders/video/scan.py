@@ -22,15 +22,20 @@ _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe
 _FRAMING_BYTES = 32  # How far past its stated position a packet's data may start.
 _PLANAR_YUV = re.compile(r"yuv[ja]?(4[0-4][0-4])p(?:\d+le)?")
 _CHROMA_SHIFTS = {"444": [0, 0], "422": [0, 1], "440": [1, 0], "420": [1, 1], "411": [0, 2]}
-_ORIENTATIONS = {0: 1, 90: 8, 180: 3, 270: 6}  # By degrees anticlockwise.
+# EXIF's orientations from 1 to 8, as the part of a display matrix that turns and mirrors.
+_TURNS = [(1, 0, 0, 1), (-1, 0, 0, 1), (-1, 0, 0, -1), (1, 0, 0, -1)]
+_TURNS += [(0, 1, 1, 0), (0, 1, -1, 0), (0, -1, -1, 0), (0, -1, 1, 0)]
 _FULL_RANGE, _RGB_SPACE = 2, 0
-_MISSING_SECONDS = 1.0  # A Matroska file whose data ends this much early is cut short.
+_SEGMENT = bytes.fromhex("18538067")  # The element of Matroska that holds all the rest.
 
 
 def open_video(path: str) -> tuple[Any, Any]:
     """The container and its video stream."""
-    if not stat.S_ISREG(os.stat(path).st_mode):
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
         raise BadVideo("it is not a regular file")
+    if not status.st_size:
+        raise BadVideo("the file is empty")
     limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
     limits["max_pixels"] = str(_native.MAX_PIXELS)
     container = av.open(f"file:{path}", options=limits, metadata_errors="ignore")
@@ -48,6 +53,7 @@ class _Packets:
     times: list[int | None]
     keys: Array
     shown: Array  # False where an edit list hides the frame.
+    one_frame_each: bool
 
 
 def scan(path: str) -> VideoIndex:
@@ -59,7 +65,7 @@ def scan(path: str) -> VideoIndex:
         plain = context.name in _PLAIN_CODECS and container.format.name in (_MP4, _MATROSKA)
         direct = (plain or context.name == "mpeg4") and (packets.places["offset"] >= 0).all()
         access = "direct" if direct else "demuxed"
-        if plain and _times_give_order(packets, context.has_b_frames):
+        if plain and packets.one_frame_each and _times_give_order(packets, context.has_b_frames):
             order = np.argsort(np.array(packets.times))
         else:
             order = _decoded_order(path)
@@ -79,25 +85,33 @@ def scan(path: str) -> VideoIndex:
             chroma_shift=shift or [0, 0],
             color_space=int(first.colorspace) if shift else _RGB_SPACE,
             full_range=first.color_range == _FULL_RANGE or first.format.name.startswith("yuvj"),
-            orientation=_ORIENTATIONS.get(round(first.rotation) % 360, 1),
+            orientation=_orientation(first),
             packets=packets.places,
             frames=frames,
         )
 
 
+def _orientation(frame: Any) -> int:
+    """The nearest one to the display matrix. Its angle alone would take a mirror for a turn."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 1
+    return int(np.argmax(np.array(_TURNS) @ np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]])) + 1
+
+
 def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any]:
     """Also decodes as far as the first frame, which has the size, colours and rotation."""
     rows: list[tuple[int, int, int | None, bool, bool]] = []
-    first, end = None, 0.0
+    first, one_frame_each = None, True
+    is_vp9 = stream.codec_context.name == "vp9"
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        for packet in container.demux():
-            if packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index != stream.index:
-                continue
+        if container.format.name == _MATROSKA and len(data) < (stated := _matroska_bytes(data)):
+            raise BadVideo(f"the file stops after {len(data)} of {stated} bytes")
+        for packet in container.demux(stream):
             if packet.is_corrupt:
                 raise BadVideo(f"the video data is damaged or cut short at packet {len(rows)}")
             if packet.size:
+                one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
                 start = packet.pos or 0
                 offset = data.find(packet, start, start + packet.size + _FRAMING_BYTES)
                 offset = -1 if packet.has_sidedata("new_extradata") else offset
@@ -110,12 +124,30 @@ def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any
         raise BadVideo("it has no frame that can be decoded")
     if container.format.name == _MP4 and len(rows) < len(stream.index_entries):
         raise BadVideo(f"the video data stops after {len(rows)} of {stream.frames} frames")
-    promised = (container.duration or 0) / av.time_base
-    if container.format.name == _MATROSKA and end < promised - _MISSING_SECONDS:
-        raise BadVideo(f"the video data stops after {end:.1f} of {promised:.1f} seconds")
     offsets, sizes, times, keys, shown = zip(*rows, strict=True)
     places = np.array(list(zip(offsets, sizes, strict=True)), PACKET)
-    return _Packets(places, list(times), np.array(keys), np.array(shown)), first
+    return _Packets(places, list(times), np.array(keys), np.array(shown), one_frame_each), first
+
+
+def _matroska_bytes(data: mmap.mmap) -> int:
+    """The length that the file states for itself. 0 if it has none, as in a live recording."""
+    if (found := data.find(_SEGMENT, 0, 1024)) < 0:
+        return 0
+    start = found + len(_SEGMENT)
+    width = 9 - data[start].bit_length()
+    unknown = (1 << 7 * width) - 1
+    size = int.from_bytes(data[start : start + width]) & unknown
+    return 0 if size == unknown else start + width + size
+
+
+def _shows_one_vp9_frame(data: memoryview) -> bool:
+    """True of a lone frame that is shown, and of a superframe that starts with a hidden one."""
+    header = data[0] << 1 if data[0] & 0x30 == 0x30 else data[0]  # Profile 3 has a spare bit.
+    shown = bool(header & 0b1010)  # show_existing_frame or show_frame.
+    marker = data[-1]
+    index_bytes = 2 + ((marker & 7) + 1) * ((marker >> 3 & 3) + 1)
+    superframe = marker >> 5 == 0b110 and len(data) > index_bytes and data[-index_bytes] == marker
+    return shown != superframe
 
 
 def _times_give_order(packets: _Packets, reorders: bool) -> bool:

@@ -18,6 +18,7 @@ from rocal.loaders.video.scan import scan
 from rocal.loaders.video.workers import MAX_MESSAGE_BYTES, READY
 
 _ORPHAN_CHECK_SECONDS = 1
+_MAX_PROBLEM_LENGTH = 1000
 
 
 @lru_cache(maxsize=256)
@@ -44,7 +45,17 @@ def _serve(request: dict[str, Any], memory: list[int]) -> None:
     for number, frame in decode_frames(path, index, request["frames"], hardware):
         planes = [plane.data for plane in planes_of(frame, index)]
         if os.pwritev(memory[0], planes, offsets[number]) != sum(plane.nbytes for plane in planes):
-            raise MemoryError
+            raise MemoryError("no room for the frame")
+
+
+def answer(request: dict[str, Any], memory: list[int]) -> str:
+    try:
+        _serve(request, memory)
+    except (BadVideo, av.FFmpegError, OSError) as error:
+        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    except Exception as error:  # PyAV raises many kinds when a header makes no sense.
+        return f"it cannot be decoded ({type(error).__name__}: {error})"
+    return ""
 
 
 def main() -> None:
@@ -58,11 +69,7 @@ def main() -> None:
             continue
         if not message:
             return
-        try:
-            _serve(json.loads(message), memory)
-            problem = ""
-        except (BadVideo, av.FFmpegError, OSError) as error:
-            problem = getattr(error, "strerror", None) or str(error)
+        problem = answer(json.loads(message), memory)[:_MAX_PROBLEM_LENGTH]
         for descriptor in memory:
             os.close(descriptor)
         channel.send(f"{problem}\n".encode(errors="replace"))

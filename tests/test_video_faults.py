@@ -1,0 +1,257 @@
+"""Bad videos, the cache of indexes, and the lives of worker processes."""
+
+import contextlib
+import gc
+import os
+import random
+import select
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import pytest
+from support import assert_same
+from video_files import error, frames_of, read, reading, reference, rows, write_video
+
+from rocal import DataError
+from rocal._cache import read_entry
+from rocal.loaders.video import worker
+from rocal.loaders.video.index import FOLDER, VideoIndex
+
+TESTS = Path(__file__).parent
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(folder))
+    return folder / FOLDER
+
+
+@pytest.fixture
+def video(tmp_path):
+    return write_video(tmp_path / "good.mp4")
+
+
+def halve(path):
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+
+
+def spoil_packet(path, number=7):
+    with av.open(str(path)) as container:
+        packet = bytes(list(container.demux(video=0))[number])
+    path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))
+
+
+FAST_START = {"muxer": {"movflags": "faststart"}}
+DAMAGE = {
+    "empty.mp4": ({}, lambda path: path.write_bytes(b""), "is empty"),
+    "garbage.mp4": ({}, lambda path: path.write_bytes(b"garbage " * 99), "Invalid data"),
+    "missing.mp4": ({}, Path.unlink, "No such file"),
+    "pipe.mp4": ({}, lambda path: (path.unlink(), os.mkfifo(path)), "not a regular file"),
+    "headless.mp4": ({}, halve, "Invalid data"),
+    "cut.mp4": (FAST_START, halve, "cut short|stops after"),
+    "cut.mkv": ({}, halve, "stops after"),
+    "nipped.mkv": ({}, lambda path: path.write_bytes(path.read_bytes()[:-400]), "stops after"),
+    "spoilt.mp4": ({}, spoil_packet, "packet 7 is damaged"),
+    "spoilt.mkv": ({}, spoil_packet, "packet 7 is damaged"),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGE)
+def test_a_bad_video_is_reported_or_replaced(tmp_path, video, name):
+    options, damage, cause = DAMAGE[name]
+    damage(write_video(tmp_path / name, 90, **options))
+    (listed := tmp_path / "list.txt").write_text(f"good.mp4 0\n{name} 1 0 12\n")
+    options = {"file_list_frame_num": True, "name": "clips"}
+    with pytest.raises(DataError, match=rf"node 'clips.*{name}: .*({cause})"):
+        read(listed, 12, **options)
+    with contextlib.closing(reading(listed, 12, pipe={"on_error": "skip"}, **options)) as pipe:
+        (batch,) = pipe
+        assert [record.path for record in pipe.skipped] == [str(tmp_path / name)]
+    assert (batch.valid.tolist(), batch[2].numpy().tolist()) == ([True, False], [0, 0])
+    assert_same(list(batch[0]), [reference(video)] * 2, 1)  # Fixed-point rounding.
+
+
+def test_damage_spoils_only_the_clips_that_depend_on_it(tmp_path):
+    path = write_video(tmp_path / "a.mp4", 18)
+    expected = reference(path)
+    spoil_packet(path)
+    with contextlib.closing(reading(path, 6, step=6, pipe={"on_error": "skip"})) as pipe:
+        (batch,) = pipe
+    assert batch.valid.tolist() == [True, False, True]
+    assert error(batch[0].numpy(), expected[batch[1].numpy()]) <= 1  # Fixed-point rounding.
+
+
+def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
+    rng = random.Random(0)
+    kinds = {"mp4": {}, "mkv": {}, "ts": {}, "avi": {"codec": "mpeg4"}}
+    kinds["webm"] = {"codec": "libvpx-vp9"}
+    for extension, options in kinds.items():
+        original = write_video(tmp_path / f"good.{extension}", 6, **options).read_bytes()
+        for number in range(60):
+            content = bytearray(original)
+            for _ in range(rng.randint(1, 6)):  # Headers are at either end.
+                at = rng.randrange(min(len(content), rng.choice([300, 900, 99999])))
+                content[at * rng.choice([1, -1])] = rng.randrange(256)
+            (tmp_path / f"{number}.{extension}").write_bytes(content)
+    pipe = reading(tmp_path, 3, 8, {"on_error": "skip"}, sampling="uniform")
+    with contextlib.closing(pipe):
+        assert len(rows(pipe)) == 305
+    assert 10 < len(pipe.skipped) < 300
+    assert not [r for r in pipe.skipped if "good" in Path(r.path).name or "crashed" in r.reason]
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [(ValueError("odd size"), "ValueError: odd size"), (MemoryError(), "MemoryError")],
+)
+def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, failure, cause):
+    def fail(path):
+        raise failure
+
+    monkeypatch.setattr(worker, "scan", fail)
+    assert cause in worker.answer({"folder": "", "path": "a.mp4"}, [])
+
+
+def test_the_index_is_cached_and_renewed(tmp_path, video, cache):
+    expected = frames_of(video)
+    assert list(tmp_path.iterdir()) == [video]
+    (entry,) = cache.iterdir()
+    stored, inode = entry.read_bytes(), entry.stat().st_ino
+    assert error(frames_of(video), expected) == 0
+    assert entry.stat().st_ino == inode
+    for damage in (halve, Path.unlink):
+        damage(entry)
+        assert error(frames_of(video), expected) == 0
+        assert entry.read_bytes() == stored
+    write_video(video, 7, seed=1)
+    assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
+
+
+def test_the_cache_may_be_deleted_under_a_pipeline(video, cache):
+    with contextlib.closing(reading(video)) as pipe:
+        assert len(pipe) == 3  # Indexes it, and decodes nothing.
+        shutil.rmtree(cache)
+        assert_same([row[0][0] for row in rows(pipe)], reference(video), 1)  # Rounding.
+
+
+def test_a_cache_that_cannot_be_written_to(video, monkeypatch):
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(video / "cache"))  # Even root cannot make this.
+    assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
+
+
+def test_a_video_that_changes_under_a_pipeline(video):
+    with contextlib.closing(reading(video)) as pipe:
+        assert len(pipe) == 3  # Indexes it, and decodes nothing.
+        write_video(video, 7)
+        with pytest.raises(DataError, match="has changed"):
+            rows(pipe)
+
+
+def test_a_version_1_index_is_still_read():
+    """It is of `write_video` with its defaults."""
+    index = VideoIndex.from_bytes(read_entry(TESTS / "fixtures/video-index-v1.bin"))
+    assert (index.codec, index.access, index.size) == ("h264", "direct", [32, 48])
+    assert index.frames["key"].tolist() == [0] * 6 + [6] * 6
+    assert index.frames["packet"].tolist() == [0, 2, 3, 1, 5, 4, 6, 8, 9, 7, 11, 10]
+    assert index.frames["time"] == pytest.approx([n / 25 for n in range(12)])
+    offsets, sizes = index.packets["offset"], index.packets["size"]
+    assert (offsets + sizes)[:-1].tolist() == offsets[1:].tolist()
+
+
+def children(parent):
+    found = set()
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(status.read_text().rpartition(")")[2].split()[1]) == parent:
+                found.add(int(status.parent.name))
+    return found
+
+
+@pytest.fixture
+def workers():
+    """Lists the processes that the test has started."""
+    gc.collect()
+    before = children(os.getpid())
+    return lambda: children(os.getpid()) - before
+
+
+def test_a_killed_worker_loses_nothing(video, workers):
+    expected, found = reference(video), []
+    with contextlib.closing(reading(video, 1, 1)) as pipe:
+        for number, batch in enumerate(pipe):
+            found.append(batch[0][0][0])
+            if number == 1:
+                (process,) = workers()
+                os.kill(process, signal.SIGKILL)
+        assert process not in workers()
+    assert_same(found, expected, 1)  # Fixed-point rounding.
+
+
+@pytest.mark.parametrize("closed", [True, False], ids=["closed", "collected"])
+def test_workers_end_with_their_pipeline(video, workers, closed):
+    pipe = reading(video)
+    batch = next(iter(pipe))
+    assert workers()
+    if closed:
+        pipe.close()
+    else:
+        del pipe
+        gc.collect()
+    assert not workers()
+    assert error(batch[0].numpy()[:, 0], reference(video)[:4]) <= 1  # Fixed-point rounding.
+
+
+def test_processes_and_descriptors_are_bounded(tmp_path, video, workers):
+    for number in range(200):
+        shutil.copy(video, tmp_path / f"{number}.mp4")
+    before = len(os.listdir("/proc/self/fd"))
+    with contextlib.closing(reading(tmp_path, 2, 4, {"num_threads": 2}, sampling="random")) as pipe:
+        assert len(rows(pipe)) == 201
+        assert len(workers()) == 2
+        assert max(len(os.listdir(f"/proc/{process}/fd")) for process in workers()) < 12
+        assert len(os.listdir("/proc/self/fd")) < before + 40  # Two for each buffer in flight.
+    assert len(os.listdir("/proc/self/fd")) <= before
+
+
+@contextlib.contextmanager
+def script(video, code):
+    """Runs a file that has no __main__ guard, once it has taken a batch."""
+    (path := video.with_suffix(".py")).write_text(
+        "import os, sys\nfrom video_files import *\n"
+        f"pipe = reading({str(video)!r}, 1, 1)\nloop = iter(pipe)\nnext(loop)\n{code}"
+    )
+    paths = os.pathsep.join([str(TESTS), *sys.path])
+    with subprocess.Popen(
+        [sys.executable, path],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"PYTHONPATH": paths},
+    ) as process:
+        yield process
+
+
+def test_workers_end_when_their_parent_is_killed(video):
+    with script(video, "print(flush=True)\ninput()") as parent:
+        parent.stdout.readline()
+        assert children(parent.pid)
+        parent.kill()
+        # Workers share this pipe, so it ends when they do. The limit only stops a hang.
+        assert select.select([parent.stdout], [], [], 60)[0]
+        assert parent.stdout.read() == ""
+
+
+def test_both_sides_of_a_fork_carry_on(video):
+    code = f"""
+if child := os.fork():
+    assert os.waitpid(child, 0)[1] == 0
+print(error(np.array([batch[0][0][0] for batch in loop]), reference({str(video)!r})[1:]) <= 1)
+"""
+    with script(video, code) as parent:
+        assert parent.stdout.read().split() == ["True", "True"]
+        assert parent.wait() == 0
