@@ -160,7 +160,6 @@ def main() -> None:
             print(f"H.264 at {name}, {args.threads} cores, {args.device}")
             recipe.compare(runs, args.rounds, "clips")
             for pipe in pipes:
-                print({k: round(v, 1) for k, v in pipe.stats().items()})
                 pipe.close()
 
 

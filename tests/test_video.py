@@ -12,7 +12,9 @@ from video_files import write_video as write
 
 from rocal import fn
 from rocal._cache import cache_folder
+from rocal.loaders.video.decode import decode_frames
 from rocal.loaders.video.index import FOLDER, stored_index
+from rocal.loaders.video.scan import scan
 
 ROUNDING = 1  # Fixed point against floating point.
 DEEP = 2  # Deeper planes are first rounded to 8 bits: half a level, times gains of 1.2 and 2.1.
@@ -238,3 +240,22 @@ def test_a_change_of_size_within_a_video_keeps_the_first_size(tmp_path):
     parts = [write(tmp_path / f"{n}.h264", 6, (32 * n, 48 * n)) for n in (1, 2)]
     (path := tmp_path / "both.h264").write_bytes(b"".join(p.read_bytes() for p in parts))
     check_every_start(path, np.array([rgb(frame.reformat(48, 32)) for frame in decoded(path)]))
+
+
+@pytest.mark.parametrize("name", ["open-gop.mp4", "pyramid.mkv"])
+def test_hardware_decoding_gives_the_same_frames(tmp_path, gpu, name):
+    """Without NVDEC, this is the fall back to software."""
+    path = write(tmp_path / name, 40, **STREAMS[name][0] | {"size": (128, 160)})
+
+    def clips(**options):
+        reader = {"file_root": path, "stride": 3, "random_shuffle": True, **options}
+        return samples(pipeline(lambda: fn.readers.video(2, **reader), 4, gpu, num_threads=1))
+
+    np.testing.assert_array_equal(clips(decoder_mode="hardware"), clips())
+
+
+def test_hardware_decoding_really_uses_the_gpu(tmp_path, real_gpu):
+    path = str(write(tmp_path / "a.mp4", size=(128, 160)))
+    for _ in range(2):  # The second time reuses the decoder.
+        frames = decode_frames(path, scan(path), [7, 9], gpu=0)
+        assert [(n, frame.format.name) for n, frame in frames] == [(7, "nv12"), (9, "nv12")]

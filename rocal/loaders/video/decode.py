@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -14,16 +14,21 @@ from rocal._dtypes import Array
 from rocal.loaders.video.index import BadVideo, VideoIndex
 from rocal.loaders.video.scan import open_video
 
+_EXACT_ON_GPU = ("h264", "hevc", "vp9")  # Their standards fix every bit of a picture.
+
 
 def decode_frames(
-    path: str, index: VideoIndex, numbers: list[int], hardware: tuple[str, int] | None
+    path: str, index: VideoIndex, numbers: list[int], gpu: int | None
 ) -> Iterator[tuple[int, Any]]:
-    """Yields each number with its frame. They must all have the same key frame."""
+    """Yields each number with its frame. They must all have the same key frame.
+
+    `gpu` is the NVIDIA GPU to try first, if any.
+    """
     key = int(index.frames["key"][numbers[0]])
     wanted = dict(zip(index.frames["packet"][numbers].tolist(), numbers, strict=True))
-    if hardware and index.access == "direct":
+    if gpu is not None and index.access == "direct" and index.codec in _EXACT_ON_GPU:
         with contextlib.suppress(av.FFmpegError, RuntimeError, NotImplementedError, BadVideo):
-            yield from _from_packet(path, index, key, wanted, _accelerator(*hardware))
+            yield from _from_packet(path, index, key, wanted, gpu)
     if wanted:
         yield from _from_packet(path, index, key, wanted, None)
     if wanted:  # Some streams mark key frames that a decoder cannot start at.
@@ -32,17 +37,12 @@ def decode_frames(
         raise BadVideo(f"frame {min(wanted.values())} cannot be decoded")
 
 
-@cache
-def _accelerator(kind: str, device_id: int) -> Any:
-    return av.codec.hwaccel.HWAccel(kind, device=str(device_id), allow_software_fallback=False)
-
-
 def _from_packet(
     path: str,
     index: VideoIndex,
     start: int,
     wanted: dict[int, int],
-    accelerator: Any,
+    gpu: int | None,
     skipping: bool = True,
 ) -> Iterator[tuple[int, Any]]:
     """`wanted` maps packets to frame numbers. Those that are delivered are taken out of it."""
@@ -56,7 +56,7 @@ def _from_packet(
     counter = itertools.count()
     # A key frame may only begin a gradual refresh. It is trusted once it gives an intra picture.
     trusted = start == 0
-    with _packets(path, index, start, end, accelerator) as (context, packets):
+    with _packets(path, index, start, end, gpu) as (context, packets):
         for number, packet in enumerate(itertools.chain(packets, [None]), start):
             if packet is not None:
                 packet.pts = number  # The decoder passes it on to the frame.
@@ -85,23 +85,40 @@ def _from_packet(
 
 @contextlib.contextmanager
 def _packets(
-    path: str, index: VideoIndex, start: int, end: int | None, accelerator: Any
+    path: str, index: VideoIndex, start: int, end: int | None, gpu: int | None
 ) -> Iterator[tuple[Any, Iterator[Any]]]:
-    """A fresh decoder, and the packets from `start` to `end`."""
+    """An empty decoder, and the packets from `start` to `end`."""
     if index.access != "direct":
         container, stream = open_video(path)
         with container:
             packets = (packet for packet in container.demux(stream) if packet.size)
             yield stream.codec_context, itertools.islice(packets, start, end)
         return
-    context = av.CodecContext.create(index.codec, "r", accelerator)
-    context.thread_count = 1
-    context.extradata = bytes.fromhex(index.extradata) or None
-    if index.codec_tag:
-        context.codec_tag = index.codec_tag
-        context.height, context.width = index.size
+    coding = (index.codec, index.codec_tag, index.extradata, *index.size)
+    context = _new_decoder(*coding) if gpu is None else _hardware_decoder(gpu, *coding)
+    context.flush_buffers()
     with open(path, "rb", buffering=0) as file:
         yield context, (_read(file, *place) for place in index.packets[start:end].tolist())
+
+
+def _new_decoder(
+    codec: str, tag: str, extradata: str, height: int, width: int, accelerator: Any = None
+) -> Any:
+    context = av.CodecContext.create(codec, "r", accelerator)
+    context.thread_count = 1
+    context.extradata = bytes.fromhex(extradata) or None
+    if tag:
+        context.codec_tag = tag
+        context.height, context.width = height, width
+    return context
+
+
+@lru_cache(maxsize=1)
+def _hardware_decoder(gpu: int, *coding: Any) -> Any:
+    """The last one is kept, and with it the CUDA context, which is very slow to make."""
+    options = {"primary_ctx": "1"}
+    accelerator = av.codec.hwaccel.HWAccel("cuda", str(gpu), False, options)
+    return _new_decoder(*coding, accelerator=accelerator)  # type: ignore[misc]
 
 
 def _read(file: Any, offset: int, size: int) -> Any:

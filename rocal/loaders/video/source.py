@@ -14,7 +14,7 @@ from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer, Waitable
-from rocal.backends.tasks import BadSamples, Frames, frame_bytes
+from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
 from rocal.errors import DataError
 from rocal.graph.rows import Rows, random_key
 from rocal.loaders.clips import ClipRule, Clips
@@ -63,7 +63,7 @@ class VideoSource:
     def name(self, index: int) -> str:
         return self._listing.names[self._clips.locate(index)[0]]
 
-    def path(self, index: int) -> str:
+    def path(self, index: int, frame: int = 0) -> str:
         return os.path.join(self._listing.root, self.name(index))
 
     def base_name(self, index: int) -> str:
@@ -86,7 +86,9 @@ class VideoSource:
         videos: list[int] = streams.tolist()
         indexes = [self._index(video) for video in videos]
         if bad := {
-            row: (str(rows.node), why) for row, why in enumerate(indexes) if isinstance(why, str)
+            row: Fault(str(rows.node), why)
+            for row, why in enumerate(indexes)
+            if isinstance(why, str)
         }:
             raise BadSamples(bad)
         key = random_key(rows.seed, self.options.name, "start")
@@ -129,7 +131,7 @@ class VideoSource:
             (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
         }
         bad = {
-            row: (node, problem)
+            row: Fault(node, problem)
             for row, video in enumerate(videos if failed else [])
             for number in numbers[row].tolist()
             if (problem := failed.get((self._paths[video], number)))
@@ -151,7 +153,7 @@ class VideoSource:
         for path, number in offsets:
             groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
         kind, device_id = backend.device
-        hardware = ("cuda", device_id) if self.options.hardware and kind == CUDA else None
+        gpu = device_id if self.options.hardware and kind == CUDA else None
         requests = []
         for (path, key), group in groups.items():
             index = indexes[path]
@@ -163,7 +165,7 @@ class VideoSource:
                     "stamp": index.stamp,
                     "frames": numbers,
                     "offsets": [offsets[path, number] for number in numbers],
-                    "hardware": hardware,
+                    "gpu": gpu,
                 }
                 packets = int(index.frames["packet"][numbers].max()) - key + 1
                 requests.append(Request(body, buffer, packets * index.size[0] * index.size[1]))

@@ -41,8 +41,7 @@ def _serve(request: dict[str, Any], memory: list[int]) -> None:
         raise BadVideo("the file has changed since the pipeline was built")
     index = _index(folder, path, tuple(request["stamp"]))
     offsets = dict(zip(request["frames"], request["offsets"], strict=True))
-    hardware = request["hardware"] and tuple(request["hardware"])
-    for number, frame in decode_frames(path, index, request["frames"], hardware):
+    for number, frame in decode_frames(path, index, request["frames"], request["gpu"]):
         planes = [plane.data for plane in planes_of(frame, index)]
         if os.pwritev(memory[0], planes, offsets[number]) != sum(plane.nbytes for plane in planes):
             raise MemoryError("no room for the frame")
