@@ -14,16 +14,16 @@ run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/test_examples
 run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
 run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
-run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 3 --rounds 1; }
+run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2; }
 run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }
 run_sanitize() {
-  local tool tests="gpu_equals_cpu or (test_gpu_jpeg and not real_files and not in_parts)"
+  local tool tests="gpu_equals_cpu or same_frames or (test_gpu_jpeg and not real_files and not in_parts)"
   for tool in memcheck racecheck; do
     compute-sanitizer --tool "$tool" --error-exitcode 1 \
       python3 -m pytest -q --tb=short --exact-buffers \
-      tests/test_fusion.py tests/test_gpu_jpeg.py -k "$tests" || return
+      tests/test_fusion.py tests/test_gpu_jpeg.py tests/test_video.py -k "$tests" || return
   done
 }
 

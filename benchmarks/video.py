@@ -133,7 +133,12 @@ def main() -> None:
     args = parser.parse_args()
     args.videos.mkdir(parents=True, exist_ok=True)
     depth = max(2, args.threads // 2)  # Enough clips in flight for every core.
-    timed = partial(settled_rate, seconds=args.seconds, ahead=depth + 2, group=1)
+    timed = partial(
+        settled_rate,
+        seconds=args.seconds,
+        ahead=depth + (5 if args.device == "gpu" else 2),
+        group=1,
+    )
     options = {"device": args.device, "num_threads": args.threads, "prefetch_queue_depth": depth}
 
     for name in SIZES:
@@ -146,7 +151,7 @@ def main() -> None:
             os.environ["ROCAL_CACHE_DIR"] = f"{folder}/.cache"
             pipes = [clip_pipeline(folder, **options)]
             batches = recipe.rocal_batches(pipes[0])
-            runs = {"rocal": partial(timed, batches)}
+            runs = {"rocal, software decoding": partial(timed, batches)}
             if args.device == "gpu":
                 pipes.append(clip_pipeline(folder, "hardware", **options))
                 runs["rocal, hardware decoding"] = partial(timed, recipe.rocal_batches(pipes[1]))

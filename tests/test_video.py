@@ -6,15 +6,14 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from fixtures.recipes import python
 from support import pipeline, samples
 from video_files import decoded, error, frames_of, read, reading, reference, rgb, upright
 from video_files import write_video as write
 
 from rocal import fn
 from rocal._cache import cache_folder
-from rocal.loaders.video.decode import decode_frames
 from rocal.loaders.video.index import FOLDER, stored_index
-from rocal.loaders.video.scan import scan
 
 ROUNDING = 1  # Fixed point against floating point.
 DEEP = 2  # Deeper planes are first rounded to 8 bits: half a level, times gains of 1.2 and 2.1.
@@ -251,11 +250,18 @@ def test_hardware_decoding_gives_the_same_frames(tmp_path, gpu, name):
         reader = {"file_root": path, "stride": 3, "random_shuffle": True, **options}
         return samples(pipeline(lambda: fn.readers.video(2, **reader), 4, gpu, num_threads=1))
 
-    np.testing.assert_array_equal(clips(decoder_mode="hardware"), clips())
+    np.testing.assert_array_equal(clips(decoder_mode="hardware"), clips(decoder_mode="software"))
 
 
 def test_hardware_decoding_really_uses_the_gpu(tmp_path, real_gpu):
-    path = str(write(tmp_path / "a.mp4", size=(128, 160)))
-    for _ in range(2):  # The second time reuses the decoder.
-        frames = decode_frames(path, scan(path), [7, 9], gpu=0)
-        assert [(n, frame.format.name) for n, frame in frames] == [(7, "nv12"), (9, "nv12")]
+    """In a process of its own, as a worker is. The second decode reuses the first's decoder."""
+    code = """
+        import sys
+        from rocal.loaders.video.decode import decode_frames
+        from rocal.loaders.video.scan import scan
+        for _ in range(2):
+            for number, frame in decode_frames(sys.argv[1], scan(sys.argv[1]), [7, 9], gpu=0):
+                print(number, frame.format.name)
+    """
+    printed = python(code, write(tmp_path / "a.mp4", size=(128, 160)))
+    assert printed.split() == ["7", "nv12", "9", "nv12"] * 2

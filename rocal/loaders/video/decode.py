@@ -94,7 +94,7 @@ def _packets(
             packets = (packet for packet in container.demux(stream) if packet.size)
             yield stream.codec_context, itertools.islice(packets, start, end)
         return
-    coding = (index.codec, index.codec_tag, index.extradata, *index.size)
+    coding: tuple[Any, ...] = (index.codec, index.codec_tag, index.extradata, *index.size)
     context = _new_decoder(*coding) if gpu is None else _hardware_decoder(gpu, *coding)
     context.flush_buffers()
     with open(path, "rb", buffering=0) as file:

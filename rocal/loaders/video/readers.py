@@ -37,6 +37,10 @@ from rocal.types import (
 __all__ = ["video", "video_resize"]
 
 _MAX_FRAME_RATE = 1000
+_MODES = {
+    DecoderType.VIDEO_FFMPEG_SW: DecoderMode.SOFTWARE,
+    DecoderType.VIDEO_ROCDECODE: DecoderMode.HARDWARE,
+}
 _HINTS = (
     *("file_root", "file_list", "decoder_mode", "decoder_type", "pad_last_batch_repeated"),
     *("enable_frame_num", "enable_timestamps", "skip_vfr_check", "name", *SAMPLING_ARGUMENTS),
@@ -159,10 +163,9 @@ def _video_dataset(sequence_length: int, name: str = "", **options: Any) -> Data
     if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
     rate = given("frame_rate")
-    mode = DecoderMode._parse(given("decoder_mode"), "decoder_mode", default=DecoderMode.SOFTWARE)
-    decoder = DecoderType._parse(
-        given("decoder_type"), "decoder_type", default=DecoderType.VIDEO_FFMPEG_SW
-    )
+    mode = DecoderMode.AUTO
+    if given("decoder_type") is not None:
+        mode = _MODES[DecoderType._parse(given("decoder_type"), "decoder_type", _MODES)]
     chosen = VideoOptions(
         rule=ClipRule.parse(
             sequence_length, given("step"), given("stride"), given("sampling", ClipSampling.SLIDING)
@@ -175,7 +178,7 @@ def _video_dataset(sequence_length: int, name: str = "", **options: Any) -> Data
         color=Color._parse(
             given("image_type"), "image_type", [Color.RGB, Color.BGR, Color.GRAY], Color.RGB
         ),
-        hardware=mode == DecoderMode.HARDWARE or decoder == DecoderType.VIDEO_ROCDECODE,
+        decoder_mode=DecoderMode._parse(given("decoder_mode"), "decoder_mode", default=mode),
         name=name,
     )
     sampling = given_sequence_sampling(options)

@@ -23,10 +23,16 @@ from rocal.loaders.video.index import VideoIndex
 from rocal.loaders.video.library import Library
 from rocal.loaders.video.listing import VideoListing
 from rocal.loaders.video.workers import Request, Workers
-from rocal.types import Color, ShortVideos
+from rocal.types import Color, DecoderMode, ShortVideos
 
 _TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
 _FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
+# Small frames decode faster on the host's cores than they come back from NVDEC.
+_HARDWARE_FROM_PIXELS = {
+    DecoderMode.AUTO: 1280 * 720,
+    DecoderMode.HARDWARE: 0,
+    DecoderMode.SOFTWARE: np.inf,
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class VideoOptions:
     ranges_in_frames: bool
     short_videos: ShortVideos
     color: Color
-    hardware: bool
+    decoder_mode: DecoderMode
     name: str  # The reader's, which keys the draws of random clips.
 
 
@@ -153,10 +159,11 @@ class VideoSource:
         for path, number in offsets:
             groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
         kind, device_id = backend.device
-        gpu = device_id if self.options.hardware and kind == CUDA else None
+        least = _HARDWARE_FROM_PIXELS[self.options.decoder_mode] if kind == CUDA else np.inf
         requests = []
         for (path, key), group in groups.items():
             index = indexes[path]
+            pixels = index.size[0] * index.size[1]
             for first in range(0, len(group), _FRAMES_PER_REQUEST):
                 numbers = group[first : first + _FRAMES_PER_REQUEST]
                 body = {
@@ -165,10 +172,10 @@ class VideoSource:
                     "stamp": index.stamp,
                     "frames": numbers,
                     "offsets": [offsets[path, number] for number in numbers],
-                    "gpu": gpu,
+                    "gpu": device_id if pixels >= least else None,
                 }
                 packets = int(index.frames["packet"][numbers].max()) - key + 1
-                requests.append(Request(body, buffer, packets * index.size[0] * index.size[1]))
+                requests.append(Request(body, buffer, packets * pixels))
         return requests
 
     def _survey(self) -> None:

@@ -22,6 +22,7 @@ from rocal.errors import RocalError
 
 MAX_MESSAGE_BYTES = 1 << 16
 READY = b"ready"
+_HARDWARE_WORKERS = 6  # Each holds a CUDA context, which takes GPU memory.
 
 
 class SharedMemory(Pool):
@@ -151,9 +152,12 @@ class Workers:
 
     def _assign(self, requests: list[Request]) -> None:
         for request in requests:
-            if len(self._workers) < self._count and all(worker.load for worker in self._workers):
+            count = self._count
+            if request.body.get("gpu") is not None:
+                count = min(count, _HARDWARE_WORKERS)
+            if len(self._workers) < count and all(worker.load for worker in self._workers):
                 self._workers.append(_Worker())
-            worker = min(self._workers, key=lambda worker: worker.load)
+            worker = min(self._workers[:count], key=lambda worker: worker.load)
             worker.waiting.append(request)
             worker.load += request.cost
 
