@@ -21,7 +21,7 @@ run_host() {
 run_sanitize() {
   local tool tests="gpu_equals_cpu or same_frames or (test_gpu_jpeg and not real_files and not in_parts)"
   for tool in memcheck racecheck; do
-    compute-sanitizer --tool "$tool" --error-exitcode 1 \
+    compute-sanitizer --target-processes application-only --tool "$tool" --error-exitcode 1 \
       python3 -m pytest -q --tb=short --exact-buffers \
       tests/test_fusion.py tests/test_gpu_jpeg.py tests/test_video.py -k "$tests" || return
   done
