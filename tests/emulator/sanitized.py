@@ -5,6 +5,7 @@ python tests/emulator/sanitized.py tests/test_gpu_jpeg.py -k fuzzed
 
 import importlib.util
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,14 +17,15 @@ BUILD = ROOT / "build/sanitized"
 def build_native():
     import pybind11
 
+    cmake = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
     options = [
         "-DCMAKE_CXX_FLAGS=-O1 -fsanitize=address",
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
         f"-DPython_EXECUTABLE={sys.executable}",
     ]
-    subprocess.run(["cmake", "-S", ROOT, "-B", BUILD, *options], check=True)
-    subprocess.run(["cmake", "--build", BUILD, "-j", str(os.cpu_count())], check=True)
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", BUILD], check=True)
+    subprocess.run([cmake, "-S", ROOT, "-B", BUILD, *options], check=True)
+    subprocess.run([cmake, "--build", BUILD, "-j", str(os.cpu_count())], check=True)
+    subprocess.run([cmake, "--install", BUILD, "--prefix", BUILD], check=True)
 
 
 def restart_sanitized():
