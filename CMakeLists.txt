@@ -10,6 +10,7 @@ pybind11_add_module(_native NO_EXTRAS
   csrc/cpu/convert_frame.cpp
   csrc/cpu/dlpack.cpp
   csrc/cpu/file_reader.cpp
+  csrc/cpu/huffman_decoder.cpp
   csrc/cpu/image_header.cpp
   csrc/cpu/jpeg_header.cpp
   csrc/cpu/jpeg_plan.cpp

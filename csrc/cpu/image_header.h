@@ -17,7 +17,7 @@ struct ImageHeader {
   int height, width;  // As stored, before any turning.
   int orientation;    // EXIF's 1 to 8.
   char problem[112];  // Why the format is kUnreadable.
-  JpegScan scan;      // Python does not see this.
+  JpegScan scan;
 
   void set_size(i64 stored_height, i64 stored_width);
 };

@@ -8,6 +8,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include "cpu/huffman_decoder.h"
 #include "cpu/place_row.h"
 
 namespace rocal {
@@ -49,6 +50,21 @@ class Decompressor {
     work();
   }
 
+  // Call this after jpeg_start_decompress. The decoder's every complaint is an error.
+  void use(HuffmanDecoder& huffman) {
+    // libjpeg keeps the type private, but every version 6b and libjpeg-turbo starts it like this.
+    struct EntropyMethods {
+      void (*start_pass)(j_decompress_ptr);
+      boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+    };
+    huffman_ = &huffman;
+    reinterpret_cast<EntropyMethods*>(info.entropy)->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+      auto& self = *static_cast<Decompressor*>(info->client_data);
+      if (!self.huffman_->decode_mcu(blocks)) std::longjmp(self.escape_, 1);
+      return TRUE;
+    };
+  }
+
   jpeg_decompress_struct info{};
 
  private:
@@ -74,6 +90,7 @@ class Decompressor {
     std::longjmp(self.escape_, 1);
   }
 
+  HuffmanDecoder* huffman_ = nullptr;
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_;
@@ -114,10 +131,8 @@ int crop_columns(jpeg_decompress_struct& info, const StoredWindow& window) {
   return left;
 }
 
-}  // namespace
-
-void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
-                 u8* target) {
+void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
+                 u8* target, HuffmanDecoder* huffman) {
   Decompressor decompressor;
   jpeg_decompress_struct& info = decompressor.info;
   decompressor.run([&] {
@@ -131,6 +146,7 @@ void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& samp
     info.scale_num = sample.eighths;
     info.scale_denom = 8;
     jpeg_start_decompress(&info);
+    if (huffman) decompressor.use(*huffman);
 
     const int channels = color == Color::gray ? 1 : 3;
     const StoredWindow window =
@@ -154,6 +170,20 @@ void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& samp
       }
     }
   });
+}
+
+}  // namespace
+
+void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color, u8* target) {
+  if (header.scan.start) {
+    try {
+      HuffmanDecoder huffman(file, header.scan);
+      return decode_window(file, header, sample, color, target, &huffman);
+    } catch (const BadSample&) {
+      // libjpeg on its own gives the pixels or the error.
+    }
+  }
+  decode_window(file, header, sample, color, target, nullptr);
 }
 
 }  // namespace rocal

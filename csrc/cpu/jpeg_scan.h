@@ -1,4 +1,4 @@
-// Where a baseline JPEG file keeps what the GPU's decoder needs.
+// Where a baseline JPEG file keeps what our own decoders need.
 #pragma once
 
 #include "cpu/bytes.h"
@@ -13,14 +13,14 @@ struct JpegScan {
     u32 huffman_at[2];  // DC, then AC.
   };
 
-  u32 start;  // Of the compressed data. 0 if the file is not one that the GPU decodes.
+  u32 start;  // Of the compressed data. 0 if the file is not one that they take.
   int restart_interval;
   int component_count;
   Component components[3];
 };
 
 // Accepts only single-scan grey or YCbCr files whose headers libjpeg would read in the same way and
-// without complaint. The host's decoder is the judge of all others.
+// without complaint. libjpeg is the judge of all others.
 JpegScan find_baseline_scan(Bytes file);
 
 }  // namespace rocal

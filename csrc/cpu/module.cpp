@@ -121,7 +121,10 @@ void bind_random(py::module_& module) {
 }
 
 void bind_files(py::module_& module) {
-  PYBIND11_NUMPY_DTYPE(ImageHeader, format, height, width, orientation, problem);
+  // Python reads no JpegScan, but NumPy copies only the fields that it knows.
+  PYBIND11_NUMPY_DTYPE(JpegScan::Component, sampling, quantization_at, huffman_at);
+  PYBIND11_NUMPY_DTYPE(JpegScan, start, restart_interval, component_count, components);
+  PYBIND11_NUMPY_DTYPE(ImageHeader, format, height, width, orientation, problem, scan);
   PYBIND11_NUMPY_DTYPE(EncodedSample, offset, size, header);
   module.attr("ENCODED_SAMPLE") = py::dtype::of<EncodedSample>();
   module.attr("IMAGE_FORMATS") =

@@ -63,10 +63,7 @@ ROCAL_INLINE u32 read_coefficients(const Job& job, const BlockTables& tables, u3
 }
 
 ROCAL_INLINE void decode_blocks(const Job& job) {
-  constexpr int kZigzag[64] = {0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,
-                               12, 19, 26, 33, 40, 48, 41, 34, 27, 20, 13, 6,  7,  14, 21, 28,
-                               35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23, 30, 37, 44, 51,
-                               58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+  constexpr Zigzag kZigzag;
   __shared__ BlockTables tables;
   __shared__ uint4 coefficient_vectors[8 * kBlockThreads];
   if (job.progress.unlocated) return;
@@ -99,7 +96,7 @@ ROCAL_INLINE void decode_blocks(const Job& job) {
   }
   int block[64];
   ROCAL_UNROLL
-  for (int i = 0; i < 64; ++i) block[kZigzag[i]] = coefficients[i * kBlockThreads];
+  for (int i = 0; i < 64; ++i) block[kZigzag.natural[i]] = coefficients[i * kBlockThreads];
   idct(block);
 
   uint2* const rows = job.array<uint2>(component.plane) + (8 * y * across + x);

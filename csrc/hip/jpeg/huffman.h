@@ -1,51 +1,10 @@
-// Reading Huffman symbols. Each is a code, which tells how many bits of value follow it and, in
-// an AC table, how many zero coefficients come first.
+// Looking up Huffman symbols in the stream.
 #pragma once
 
 #include "hip/jpeg/step.h"
+#include "ops/huffman.h"
 
 namespace rocal {
-
-// The advance of the symbol that ends a block. No sum of other advances reaches this bit.
-constexpr u32 kEndOfBlock = 128;
-
-// A decoded code, packed so that it fits a lookup table. 0 stands for none.
-struct Symbol {
-  u32 packed;
-
-  static ROCAL_INLINE Symbol make(u32 code_bits, u32 byte, bool ac) {
-    const u32 value_bits = byte & 15, zeros = byte >> 4;
-    const u32 advance = !ac ? 1 : value_bits || zeros == 15 ? zeros + 1 : kEndOfBlock;
-    return {(code_bits + value_bits) | advance << 8 | value_bits << 16 | code_bits << 24};
-  }
-
-  // Bits that are no code read as a long symbol 0, so that every decoder keeps moving.
-  ROCAL_INLINE Symbol or_zero(bool ac) const { return packed ? *this : make(16, 0, ac); }
-
-  ROCAL_INLINE u32 bits() const { return packed & 0xff; }          // Of the code and the value.
-  ROCAL_INLINE u32 advance() const { return packed >> 8 & 0xff; }  // Along the zigzag.
-  ROCAL_INLINE u32 step() const { return packed & 0xffff; }        // Both of those.
-  ROCAL_INLINE u32 code_bits() const { return packed >> 24; }
-
-  // `next` is the 32 bits that start with the code. A value whose first bit is 0 is negative.
-  ROCAL_INLINE int value(u32 next) const {
-    const u32 digits = next << code_bits();
-    const u32 negative = ~(static_cast<int>(digits) >> 31);
-    return __funnelshift_l(digits, negative, packed >> 16) - negative;
-  }
-};
-
-// Finds a code of at least kShortest bits at the start of `next`, or none.
-template <int kShortest>
-ROCAL_INLINE Symbol search(const CanonicalCode& code, u32 next, bool ac) {
-  const u32 prefix = next >> 16;
-  if (prefix >= code.limit[16]) return {0};
-  u32 length = kShortest;
-  ROCAL_UNROLL
-  for (int i = kShortest; i < 16; ++i) length += prefix >= code.limit[i];
-  const u32 index = (prefix >> (16 - length)) + code.base[length];
-  return Symbol::make(length, code.symbols[index & 0xff], ac);
-}
 
 // The second number overtakes the first just where the tail starts.
 ROCAL_INLINE int lookup_index(u32 next) {

@@ -1,0 +1,56 @@
+// Entropy decoding of a baseline scan, in place of libjpeg's own.
+//
+// That takes half the time of a cropped decode, much of it in mispredicted branches. This decoder
+// has one branch for each symbol. It accepts only flawless data: libjpeg is the judge of the rest.
+#pragma once
+
+#include <memory>
+
+#include "cpu/jpeg_scan.h"
+#include "ops/huffman.h"
+
+namespace rocal {
+
+class HuffmanDecoder {
+ public:
+  HuffmanDecoder(Bytes file, const JpegScan& scan);
+
+  // Reads the next MCU into zeroed blocks of 64 coefficients, or passes over it if `blocks` is null.
+  // False if the data is irregular in any way.
+  bool decode_mcu(i16 (*const* blocks)[64]);
+
+ private:
+  struct Table {
+    u32 symbols[1 << kHeadBits];
+    CanonicalCode code;
+
+    void read(const u8* definition, bool ac);
+  };
+
+  // The stream's next bits, highest first.
+  struct Reader {
+    const u8* next;
+    u64 bits;
+    u32 count;
+  };
+
+  bool start_interval();
+  bool decode_with_bmi2(i16 (*const* blocks)[64]);
+  bool decode_blocks(i16 (*const* blocks)[64]);
+  template <bool kKeep>
+  bool decode_block(Reader& reader, int component, i16* block);
+
+  Bytes file_;
+  const JpegScan& scan_;
+  Table tables_[3][2];
+  const Table* tables_of_[3];  // Each component's DC table, which its AC table follows.
+  i64 file_position_;
+  int intervals_ = 0;
+  i64 mcus_left_ = 0;  // In this restart interval.
+  std::unique_ptr<u8[]> stream_;  // The interval without its stuffed zeros.
+  const u8* stream_end_;
+  Reader reader_;
+  u32 predictions_[3];
+};
+
+}  // namespace rocal
