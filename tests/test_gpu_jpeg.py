@@ -156,6 +156,26 @@ def test_fuzzed_files_decode_or_skip_as_on_the_host(tmp_path, gpu, decoder):
     assert pipe.stats()["handed_back_by_gpu"] > 0
 
 
+def test_fuzzed_files_that_are_accepted_have_pillows_pixels(tmp_path):
+    files = [damaged([FUZZ_SEED, index]) for index in range(FUZZ_FILES)]
+    # Pillow is stricter than libjpeg about some headers.
+    files = [file for file in files if claimed_pixels(file) < 200_000 and opens(file)]
+    save_files(tmp_path, files)
+    pipe = pipeline(lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]), on_error="skip")
+    pairs = [(b[0][row], b.indices[row]) for b in pipe for row in np.flatnonzero(b.valid)]
+    assert len(pairs) > len(files) / 4
+    for pixels, index in pairs:
+        assert np.array_equal(pixels, Image.open(io.BytesIO(files[index])).convert("RGB")), index
+
+
+def opens(file):
+    try:
+        Image.open(io.BytesIO(file)).load()
+    except OSError:
+        return False
+    return True
+
+
 def claimed_pixels(file):
     frame = file[file.find(b"\xff\xc0") :]
     return int.from_bytes(frame[5:7]) * int.from_bytes(frame[7:9])
@@ -188,4 +208,4 @@ def test_fuzzing_under_address_sanitizer(emulated_gpu):
     command = [sys.executable, script, __file__, "-k", "fuzzed or unusual"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
-    assert "4 passed" in result.stdout
+    assert "5 passed" in result.stdout

@@ -113,7 +113,8 @@ ROCAL_INLINE bool HuffmanDecoder::decode_blocks(i16 (*const* blocks)[64]) {
   for (int c = 0; c < scan_.component_count; ++c) {
     const int* sampling = scan_.components[c].sampling;
     for (int i = 0; i < sampling[0] * sampling[1]; ++i) {
-      if (!(blocks ? decode_block<true>(reader, c, **blocks++) : decode_block<false>(reader, c, nullptr))) {
+      if (!(blocks ? decode_block<true>(reader, c, **blocks++)
+                   : decode_block<false>(reader, c, nullptr))) {
         return false;
       }
     }
@@ -124,7 +125,8 @@ ROCAL_INLINE bool HuffmanDecoder::decode_blocks(i16 (*const* blocks)[64]) {
 
 #ifdef __x86_64__
 // BMI2 shifts by a variable amount in one operation instead of three.
-[[gnu::target("bmi2"), gnu::flatten]] bool HuffmanDecoder::decode_with_bmi2(i16 (*const* blocks)[64]) {
+[[gnu::target("bmi2"), gnu::flatten]] bool HuffmanDecoder::decode_with_bmi2(
+    i16 (*const* blocks)[64]) {
   return decode_blocks(blocks);
 }
 #endif

@@ -15,8 +15,8 @@ class HuffmanDecoder {
  public:
   HuffmanDecoder(Bytes file, const JpegScan& scan);
 
-  // Reads the next MCU into zeroed blocks of 64 coefficients, or passes over it if `blocks` is null.
-  // False if the data is irregular in any way.
+  // Reads the next MCU into zeroed blocks of 64 coefficients, or passes over it if `blocks` is
+  // null. False if the data is irregular in any way.
   bool decode_mcu(i16 (*const* blocks)[64]);
 
  private:
@@ -46,7 +46,7 @@ class HuffmanDecoder {
   const Table* tables_of_[3];  // Each component's DC table, which its AC table follows.
   i64 file_position_;
   int intervals_ = 0;
-  i64 mcus_left_ = 0;  // In this restart interval.
+  i64 mcus_left_ = 0;             // In this restart interval.
   std::unique_ptr<u8[]> stream_;  // The interval without its stuffed zeros.
   const u8* stream_end_;
   Reader reader_;

@@ -58,7 +58,8 @@ class Decompressor {
       boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
     };
     huffman_ = &huffman;
-    reinterpret_cast<EntropyMethods*>(info.entropy)->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+    reinterpret_cast<EntropyMethods*>(info.entropy)->decode_mcu = [](j_decompress_ptr info,
+                                                                     JBLOCKROW* blocks) -> boolean {
       auto& self = *static_cast<Decompressor*>(info->client_data);
       if (!self.huffman_->decode_mcu(blocks)) std::longjmp(self.escape_, 1);
       return TRUE;
@@ -132,7 +133,7 @@ int crop_columns(jpeg_decompress_struct& info, const StoredWindow& window) {
 }
 
 void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
-                 u8* target, HuffmanDecoder* huffman) {
+                   u8* target, HuffmanDecoder* huffman) {
   Decompressor decompressor;
   jpeg_decompress_struct& info = decompressor.info;
   decompressor.run([&] {
@@ -174,7 +175,8 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
 
 }  // namespace
 
-void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color, u8* target) {
+void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
+                 u8* target) {
   if (header.scan.start) {
     try {
       HuffmanDecoder huffman(file, header.scan);
