@@ -8,6 +8,7 @@ from pathlib import Path
 import emulator
 import pytest
 
+from rocal import _native
 from rocal.backends.memory import Pool
 
 ROOT = Path(__file__).parents[1]
@@ -16,7 +17,7 @@ os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 
 @functools.cache
 def gpu_kind():
-    """ "real", "emulated" or None. A child process looks, as hip-python loads its library once."""
+    """Real, emulated or None. A child process looks, as hip-python loads its library once."""
     probe = "from rocal.backends.gpu.device import open_gpu; print(open_gpu(0).driver.architecture)"
     found = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
     if found.returncode == 0:
@@ -40,6 +41,11 @@ def pytest_configure(config):
     if config.getoption("--exact-buffers"):
         Pool._capacity_for = lambda self, needed: needed
         Pool._reuse = lambda self, needed: self.trim()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("libjpeg") and not _native.HAS_LIBJPEG:
+        pytest.skip("needs a build with libjpeg-turbo")
 
 
 def pytest_report_header():

@@ -78,6 +78,7 @@ def test_oversized(tmp_path, device, format):
     assert_refused(tmp_path, oversized(format), "65000x65000.*limit", device=device)
 
 
+@pytest.mark.libjpeg
 def test_a_jpeg_file_with_a_hole(tmp_path, device):
     whole = encoded("JPEG", (100, 100))
     assert_refused(tmp_path, whole[:900] + whole[-200:], "damaged", device=device)

@@ -26,7 +26,12 @@ DAMAGE = {
 }
 
 
-@pytest.fixture(params=DAMAGE)
+# OpenCV passes over damage in the middle of a JPEG file.
+@pytest.fixture(
+    params=[
+        pytest.param(kind, marks=[pytest.mark.libjpeg] * (kind == "mid-stream")) for kind in DAMAGE
+    ]
+)
 def damage(request):
     return DAMAGE[request.param]
 

@@ -66,17 +66,20 @@ def on(*names):
 
 
 @on("generated", "imagenet-250", "coco/val2017", "image-formats")
+@pytest.mark.libjpeg
 def test_rgb_equals_pillow(folder, device):
     assert_same(run(folder, device=device, batch_size=16), [pillow(p) for p in files_in(folder)])
 
 
 @on("generated", "image-formats")
+@pytest.mark.libjpeg
 def test_bgr_equals_pillow(folder, device):
     expected = [pillow(path)[..., ::-1] for path in files_in(folder)]
     assert_same(run(folder, decode={"output_type": "BGR"}, device=device), expected)
 
 
 @on("generated", "image-formats")
+@pytest.mark.libjpeg
 def test_grey_equals_pillow(folder, device):
     greys = run(folder, decode={"output_type": "GRAY"}, device=device)
     for grey, path in zip(greys, files_in(folder), strict=True):
@@ -172,6 +175,7 @@ def holds(whole, part):
 
 
 @pytest.mark.parametrize("decoder", [fn.decoders.image_random_crop, fn.decoders.image_slice])
+@pytest.mark.libjpeg
 def test_random_crop_decoders_give_a_window_within_their_limits(jpegs, device, decoder):
     def graph():
         limits = {"random_area": [0.2, 0.3], "random_aspect_ratio": [1, 1.5]}
@@ -185,6 +189,7 @@ def test_random_crop_decoders_give_a_window_within_their_limits(jpegs, device, d
             assert 1 / 1.08 < window.shape[1] / window.shape[0] < 1.5 * 1.08
 
 
+@pytest.mark.libjpeg
 def test_a_scaled_random_crop_is_a_window_of_the_scaled_image(tmp_path, device):
     save_images(tmp_path, [picture(160, 160, seed) for seed in range(6)], "jpg")
 
@@ -200,6 +205,7 @@ def test_a_scaled_random_crop_is_a_window_of_the_scaled_image(tmp_path, device):
 
 @pytest.mark.parametrize("side", [4, 15, 30])
 @on("generated", "image-formats/jpeg")
+@pytest.mark.libjpeg
 def test_min_decoded_size_equals_pillows_draft(folder, device, side):
     expected = [pillow(path, draft=(side, side)) for path in files_in(folder)]
     assert_same(run(folder, decode={"min_decoded_size": side}, device=device), expected)
