@@ -158,6 +158,7 @@ def test_a_million_paths_are_held_compactly(tmp_path):
 def test_dropped_pipelines_stop_their_threads_without_the_collector(root, device):
     code = """
         import gc, sys, time
+        import cv2  # It starts a thread, which would take the name of a worker that imported it.
         from pathlib import Path
         from fixtures.recipes import training
         def workers(expected):
