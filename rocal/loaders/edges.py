@@ -1,14 +1,17 @@
 """The edges and arguments that every reader has."""
 
 import os
+from typing import Protocol, cast
 
 import numpy as np
 
+from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, Dataset, Read, Source
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
 from rocal.types import DType
 
 Path = str | os.PathLike[str]
@@ -27,6 +30,26 @@ class ReaderEdge(Edge):
     def class_names(self) -> list[str]:
         """The class folders, in label order. Empty for a flat folder or a list file."""
         return list(source_of(self._dataset).class_names)
+
+
+class SequenceEdge(ReaderEdge):
+    """Also has `frame_numbers`, an edge of int64 [F]."""
+
+    def __init__(self, result: Edge, dataset: Edge) -> None:
+        super().__init__(result, dataset)
+        self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
+
+
+class _NumbersFrames(Protocol):
+    def frame_numbers(self, rows: Rows) -> Array: ...
+
+
+def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
+    action = dataset.node.action
+    assert isinstance(action, Dataset)
+    length = action.sequence_length
+    assert length
+    return TensorInfo(dtype, max_shape=(length,), sequence_length=length)
 
 
 def source_of(edge: Edge) -> Source:
@@ -61,3 +84,9 @@ def _names(dataset: Edge) -> Compute:
         TensorInfo(DType.STR, max_shape=()),
         lambda rows: np.array([source.name(index) for index in rows.indices]),
     )
+
+
+@op("readers.frame_numbers")
+def _frame_numbers(dataset: Edge) -> Compute:
+    source = cast(_NumbersFrames, source_of(dataset))
+    return Compute(for_each_frame(dataset, DType.INT64), source.frame_numbers)

@@ -7,17 +7,16 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.graph.actions import Compute, Dataset
+from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
 from rocal.loaders import decoders
 from rocal.loaders.clips import ClipRule, Clips
-from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
+from rocal.loaders.edges import Path, SequenceEdge, contents, path_argument
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import EXTENSIONS, Listing, list_folders
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
-from rocal.types import ClipSampling, Color, DType, LastBatch
+from rocal.types import ClipSampling, Color, LastBatch
 
 __all__ = ["sequence_reader"]
 
@@ -46,21 +45,16 @@ class SequenceSource(FileSource):
         """That of the first frame."""
         return self._file_name(self._files_of(np.array([index]))[0])
 
-    def frame_numbers(self, samples: Array) -> Array:
+    def frame_numbers(self, rows: Rows) -> Array:
+        return self._positions(rows.samples)
+
+    def _positions(self, samples: Array) -> Array:
         streams, ordinals = self._clips.locate(samples)
         return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
 
     def _files_of(self, samples: Array) -> Array:
         firsts = self._firsts[self._clips.locate(samples)[0]]
-        return (firsts[:, None] + self.frame_numbers(samples)).reshape(-1)
-
-
-class SequenceEdge(ReaderEdge):
-    """Also has `frame_numbers`, an edge of int64 [F]."""
-
-    def __init__(self, result: Edge, dataset: Edge) -> None:
-        super().__init__(result, dataset)
-        self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
+        return (firsts[:, None] + self._positions(samples)).reshape(-1)
 
 
 def sequence_reader(
@@ -106,12 +100,3 @@ def _sequence_dataset(
             f"there are no frames in {root}. Expected a folder of images for each stream"
         )
     return Dataset(SequenceSource(listing, rule), given_sequence_sampling(options), rule.length)
-
-
-@op("readers.frame_numbers")
-def _frame_numbers(dataset: Edge) -> Compute:
-    source = source_of(dataset)
-    assert isinstance(source, SequenceSource)
-    length = source._rule.length
-    info = TensorInfo(DType.INT64, max_shape=(length,), sequence_length=length)
-    return Compute(info, lambda rows: source.frame_numbers(rows.samples))

@@ -16,7 +16,14 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.clips import ClipRule
 from rocal.loaders.decode_scale import FULL
-from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
+from rocal.loaders.edges import (
+    Path,
+    SequenceEdge,
+    contents,
+    for_each_frame,
+    path_argument,
+    source_of,
+)
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
 from rocal.loaders.video.listing import list_videos
 from rocal.loaders.video.source import VideoOptions, VideoSource
@@ -47,12 +54,11 @@ _HINTS = (
 )
 
 
-class ClipsEdge(ReaderEdge):
-    """Also has the edges `frame_numbers`, int64 [F], and `timestamps`, float64 [F] in seconds."""
+class ClipsEdge(SequenceEdge):
+    """Also has `timestamps`, an edge of float64 [F] in seconds."""
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
         super().__init__(result, dataset)
-        self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
         self.timestamps = _timestamps(dataset, name=f"{dataset.node.name}.timestamps")
 
 
@@ -216,17 +222,6 @@ def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
     return Decode(info, frames, None, plan, extent, {})
 
 
-def _for_each_frame(source: VideoSource, dtype: DType) -> TensorInfo:
-    length = source.options.rule.length
-    return TensorInfo(dtype, max_shape=(length,), sequence_length=length)
-
-
-@op("readers.frame_numbers")
-def _frame_numbers(dataset: Edge) -> Compute:
-    source = _video_source(dataset)
-    return Compute(_for_each_frame(source, DType.INT64), lambda rows: source.choose(rows)[2])
-
-
 @op("readers.timestamps")
 def _timestamps(dataset: Edge) -> Compute:
     source = _video_source(dataset)
@@ -235,4 +230,4 @@ def _timestamps(dataset: Edge) -> Compute:
         _, indexes, numbers = source.choose(rows)
         return np.array([i.frames["time"][n] for i, n in zip(indexes, numbers, strict=True)])
 
-    return Compute(_for_each_frame(source, DType.FLOAT64), evaluate)
+    return Compute(for_each_frame(dataset, DType.FLOAT64), evaluate)

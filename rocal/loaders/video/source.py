@@ -103,6 +103,9 @@ class VideoSource:
         numbers = [self._timeline(video)[row] for video, row in zip(videos, positions, strict=True)]
         return videos, [index for index in indexes if not isinstance(index, str)], np.array(numbers)
 
+    def frame_numbers(self, rows: Rows) -> Array:
+        return self.choose(rows)[2]
+
     def read(
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Frames]:
