@@ -16,6 +16,7 @@ from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.info import TensorInfo, parse_layout, sample_shape, sample_shapes
 from rocal.graph.planner import Output
+from rocal.graph.ragged import Ragged
 from rocal.types import DType, Layout, RoiType
 
 __all__ = ["Batch", "Tensor"]
@@ -66,10 +67,12 @@ class Tensor:
         return output.shapes[0] if isinstance(output.shapes, tuple) else len(self.shapes)
 
     def __getitem__(self, row: int) -> Any:
-        """One sample, at its own size, as a NumPy array."""
+        """One sample, at its own size, as a NumPy array. Text is a str, or a list of them."""
         row = range(len(self))[operator.index(row)]
         if self.info.dtype == DType.STR:
-            return str(self.numpy()[row])
+            texts, shapes = np.asarray(self._output.data), self._output.shapes
+            ragged = isinstance(shapes, np.ndarray)
+            return (Ragged(texts, self.shapes).arrays() if ragged else texts)[row].tolist()
         if (images := self._output.images) and (frames := self.info.sequence_length):
             sizes = images.sizes[:, row * frames : (row + 1) * frames]
             if (sizes != sizes[:, :1]).any():
@@ -89,7 +92,7 @@ class Tensor:
         """The whole batch. It shares a host tensor's memory. bfloat16 is widened to float32."""
         data, shape = self._output.data, self._shape()
         if self.info.dtype == DType.STR:
-            return np.asarray(data)
+            return np.asarray(data).reshape(shape)
         return self._on_host(0, data.nbytes, shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -209,7 +212,9 @@ class Tensor:
         if not isinstance(data, Buffer):
             return data.reshape(-1).view(np.uint8)[start:end]
         copied = np.empty(end - start, np.uint8)
-        gpu_of(self._backend.device).copy_now(copied.ctypes.data, data.address + start, end - start)
+        if len(copied):
+            gpu = gpu_of(self._backend.device)
+            gpu.copy_now(copied.ctypes.data, data.address + start, len(copied))
         return copied
 
     def _on_host(self, start: int, end: int, shape: tuple[int, ...]) -> Array:

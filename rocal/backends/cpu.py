@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
+
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
@@ -13,6 +15,7 @@ from rocal.backends.tasks import (
     ConvertTask,
     DecodeTask,
     Images,
+    LoadTask,
     PixelFormat,
     PlaceTask,
     StageSpec,
@@ -41,6 +44,10 @@ class CpuBackend(Backend):
         nodes = []
         for task in tasks:
             if isinstance(task, PlaceTask):
+                task.data = np.asarray(task.data)
+                continue
+            if isinstance(task, LoadTask):
+                places[task.images] = (task.images.address, False)
                 continue
             target = task.target
             if target.is_output:

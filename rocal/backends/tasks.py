@@ -71,6 +71,14 @@ class Images:
         offsets = np.add.accumulate(sample_bytes) - sample_bytes
         return cls(format, sizes, offsets, row_bytes, plane_bytes, sample_bytes, is_output)
 
+    @classmethod
+    def found_in(cls, buffer: Buffer, format: PixelFormat, sizes: Array, offsets: Array) -> Self:
+        """Packed images at any offsets that are multiples of an element's size."""
+        images = cls.lay_out(format, sizes, is_output=True)
+        images.offsets = offsets
+        images.store_in(buffer)
+        return images
+
     @property
     def nbytes(self) -> int:
         return int(self.offsets[-1] + self.sample_bytes[-1] - self.offsets[0])
@@ -177,8 +185,15 @@ class StageTask:
 class PlaceTask:
     """Puts numbers that planning worked out on the back end's device."""
 
-    data: Array | Buffer
+    data: Array | Buffer  # A Buffer starts in host memory.
+
+
+@dataclass(slots=True)
+class LoadTask:
+    """Puts images that lie in host memory where the back end's stages can read them."""
+
+    images: Images
 
 
 PixelTask = DecodeTask | ConvertTask | StageTask
-Task = PixelTask | PlaceTask
+Task = PixelTask | PlaceTask | LoadTask

@@ -9,14 +9,17 @@ import numpy as np
 from rocal._copy_out import copy_images, copy_numbers
 from rocal._core import CorePipeline, Settings
 from rocal._dtypes import PIXEL_DTYPES, Array
+from rocal.backends.tasks import BadSamples, Files
 from rocal.compat.conversion import Conversion
 from rocal.compat.tensor import PaddedTensor, fill, region_at
 from rocal.errors import ArgumentError, DataError, GraphError, RocalError
+from rocal.graph.actions import Compute, Decode, Pick
 from rocal.graph.arguments import integer
 from rocal.graph.executor import Result
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge, Node
+from rocal.graph.rewrites import ancestry, with_parts
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
 
@@ -122,8 +125,13 @@ class RocalPipeline(CorePipeline):
 
     def get_img_sizes(self, array: Array) -> None:
         """Writes each file's upright width and height."""
-        if (headers := self._current().headers) is None:
+        program = self._verified().program
+        decoders = (node.action for node in program.nodes if isinstance(node.action, Decode))
+        nodes = [*(decoder.files.node for decoder in decoders), *program.reads]
+        values = (self._current().rows.values[n] for n in nodes if not Edge(n).info.sequence_length)
+        if (files := next((value for value in values if isinstance(value, Files)), None)) is None:
             raise GraphError("no output of the pipeline reads single image files")
+        headers = files.samples["header"]
         sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
         fill(array, sizes[::-1].T)
 
@@ -171,9 +179,29 @@ class RocalPipeline(CorePipeline):
         return self._result
 
     def _labels(self) -> Array:
-        return self._verified().program.source.labels[self._current().indices]
+        if (labels := self._published("labels")) is None:
+            raise GraphError("the pipeline's reader has no labels")
+        return self._value(labels)
+
+    def _published(self, name: str) -> Node | None:
+        return next(iter(self._verified().program.sources)).published.get(name)
+
+    def _value(self, node: Node) -> Any:
+        """Works out, for the current batch, numbers that need not be among its outputs."""
+        result = self._current()
+        try:
+            for each in with_parts(ancestry(node)):
+                if each not in result.rows.values and isinstance(each.action, Compute | Pick):
+                    result.rows.values[each] = each.action.evaluate(result.rows.seen_by(each))
+        except BadSamples as bad:
+            row, fault = min(bad.faults.items())
+            path = self._verified().program.path_of(int(result.indices[row]), fault)
+            raise DataError(f"{fault.node} cannot read {path}: {fault.cause}") from None
+        return result.rows.values[node]
 
     def _base_names(self) -> list[bytes]:
+        if names := self._published("base_names"):
+            return [os.fsencode(name) for name in self._value(names)]
         source = self._verified().program.source
         return [os.fsencode(source.base_name(i)) for i in self._current().indices]
 

@@ -15,7 +15,7 @@ from rocal.backends.base import Backend
 from rocal.backends.gpu.device import open_gpu
 from rocal.backends.gpu.driver import NoGpuError
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Decode, Transform
+from rocal.graph.actions import ImageAction
 from rocal.graph.info import sample_shape
 from rocal.graph.node import Node
 from rocal.graph.planner import Output
@@ -140,7 +140,7 @@ class PaddedTensor(Tensor):
     @cached_property
     def _padded_size(self) -> tuple[int, int]:
         action, images = self._node.action, self._output.images
-        assert isinstance(action, Decode | Transform)
+        assert isinstance(action, ImageAction)
         assert images
         size = action.extent(False).largest() or action.extent(True).largest()
         if size is None or (images.sizes.max(axis=1) > size).any():

@@ -7,6 +7,7 @@ from rocal.nodes.cast import *
 from rocal.nodes.color import *
 from rocal.nodes.crop import *
 from rocal.nodes.flip import *
+from rocal.nodes.follow import *
 from rocal.nodes.metadata import *
 from rocal.nodes.normalize import *
 from rocal.nodes.pad import *

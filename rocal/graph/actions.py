@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any, Protocol
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
-from rocal.backends.tasks import DecodeSpec, Files, Frames
+from rocal.backends.tasks import DecodeSpec, Files, Images
+from rocal.graph.annotations import Annotation
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.moves import Move
+from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
 
 if TYPE_CHECKING:
-    from rocal.graph.node import Edge
+    from rocal.graph.node import Edge, Node
 
 
 class Source(Protocol):
     """A data set whose samples can be read by index, in any order."""
 
-    labels: Array
-    class_names: list[str]
+    root: str  # The folder or file that the user named. If empty, a decoder may set it.
 
     def __len__(self) -> int: ...
 
@@ -37,7 +38,7 @@ class Source(Protocol):
 
     def read(
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Files | Frames]:
+    ) -> Generator[Waitable, None, Any]:
         """Reads a batch, or raises BadSamples. `kept` lasts for every attempt at the same batch."""
 
 
@@ -53,18 +54,41 @@ class Dataset:
 
 @dataclass(frozen=True)
 class Read:
-    """Yields Files or Frames."""
+    """Yields Files, Frames, or records that only the reader's own nodes look into."""
 
     info: TensorInfo
     source: Source
 
 
 @dataclass(frozen=True)
-class Compute:
-    """Works out an array with a row for each sample, while the batch is planned."""
+class Pick:
+    """Takes the encoded files in one field of the records that a Read yields."""
 
     info: TensorInfo
-    evaluate: Callable[[Rows], Array]
+    source: Source
+    evaluate: Callable[[Rows], Files]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Works out numbers or text for each sample, while the batch is planned.
+
+    That is an array with a row for each sample, unless `info.max_shape` is None.
+    """
+
+    info: TensorInfo
+    evaluate: Callable[[Rows], Array | Ragged | Drawing]
+    item_shape: tuple[int, ...] | None = None  # If each sample is a list of such items.
+    annotation: Annotation | None = None
+
+
+@dataclass(frozen=True)
+class Load:
+    """Images that need no decoding. Only a stage reads them: see `image_op.loaded`."""
+
+    info: TensorInfo
+    evaluate: Callable[[Rows], Images]  # They lie in a buffer of the back end's host memory.
+    extent: Callable[[bool], Extent]
 
 
 @dataclass(frozen=True)
@@ -76,6 +100,9 @@ class Decode:
     plan: Callable[[Rows], tuple[Array, Array, Array | int, Array | int]]
     extent: Callable[[bool], Extent]  # If told True, it may read the whole data set to find out.
     sampling: Mapping[str, Any]  # rocAL's decoders take the sampler's arguments too.
+    # For annotations: the size of the whole images, and the moves that the plan amounts to.
+    whole: Callable[[Rows], Array] | None = None
+    moves: tuple[Move, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,6 +111,8 @@ class Transform:
     images: "Edge"
     moves: tuple[Move, ...]  # They fit one stage.
     extent: Callable[[bool], Extent]
+    follows: "Node | None" = None  # For a mask: the images that it was moved to match.
 
 
-Action = Dataset | Read | Compute | Decode | Transform
+ImageAction = Decode | Load | Transform
+Action = Dataset | Read | Pick | Compute | ImageAction

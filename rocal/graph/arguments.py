@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
-
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Compute, Decode, Read, Transform
+from rocal.graph.actions import Compute, Pick, Read
 from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
 from rocal.types import DType
@@ -20,13 +18,15 @@ from rocal.types import DType
 PerSample = float | Edge
 PerChannel = PerSample | Sequence[PerSample]
 
-_KINDS = {Read: "encoded files", Compute: "numbers", Decode: "images", Transform: "images"}
+_KINDS = {Read: "encoded files", Pick: "encoded files", Compute: "numbers"}
 
 
 def kind_of(value: object) -> str:
     if not isinstance(value, Edge):
         return f"a {type(value).__name__}"
-    return "text" if value.info.dtype == DType.STR else _KINDS[type(value.node.action)]
+    if value.info.dtype == DType.STR:
+        return "text"
+    return _KINDS.get(type(value.node.action), "images")
 
 
 def edge_of(kind: str, value: object, name: str = "its input") -> Edge:
@@ -156,10 +156,3 @@ def check_frames(arguments: Iterable[object], length: int | None) -> None:
 
 def per_channel(name: str, value: object, channels: int, low: float = -math.inf) -> list[Param]:
     return [per_sample(name, item, low) for item in items(name, value, channels)]
-
-
-def pair(rows: Rows, vertical: float | Array, horizontal: float | Array, dtype: type) -> Array:
-    """[2, N] from two constants or arrays."""
-    result: Array = np.empty((2, len(rows)), dtype)
-    result[0], result[1] = vertical, horizontal
-    return result

@@ -55,7 +55,7 @@ class Result:
     indices: Array
     valid: Array
     skipped: list[Skipped]
-    headers: Array | None  # Of the first reader's files.
+    rows: Rows  # For rocAL's getters.
 
 
 class _Flight:
@@ -179,7 +179,7 @@ class Executor:
                     rows.values[node] = yield from source.read(backend, rows, kept)
                 plan = BatchPlan(program, backend, rows)
                 yield from plan.run()
-                return Result(plan.outputs(), indices, valid, skipped, plan.headers())
+                return Result(plan.outputs(), indices, valid, skipped, rows)
             except BadSamples as bad:
                 faults = sorted(bad.faults.items())
             indices = indices.copy()

@@ -7,6 +7,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.tasks import StageSpec
+from rocal.graph.actions import Load
 from rocal.graph.info import pixel_format
 from rocal.graph.moves import Pad, PerRow, Rearrange, Resample, Step
 from rocal.graph.node import Edge, Node
@@ -64,6 +65,6 @@ def lower(fused: StagePass, outputs: list[Node]) -> LoweredStage:
             args[: target.channels] = [Argument(node, value) for value in move.fill]
     if steps and steps[-1][0] == f"round_{target.dtype}":  # The store rounds anyway.
         steps.pop()
-    padded = fused.source not in outputs
+    padded = fused.source not in outputs and not isinstance(fused.source.action, Load)
     spec = StageSpec(source, target, filter, antialias, tuple(steps), len(args), padded)
     return LoweredStage(fused, spec, tuple(args))

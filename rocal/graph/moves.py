@@ -5,7 +5,8 @@ input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,44 +14,115 @@ from rocal._dtypes import Array
 from rocal.graph.info import Extent
 from rocal.graph.rows import Rows
 
+if TYPE_CHECKING:
+    from rocal.graph.node import Node
+
 PerRow = Callable[[Rows], float | Array]
 Bound = Callable[[Extent], Extent]
+Fill = tuple[PerRow | float, ...]  # For each channel.
 
 
-@dataclass(frozen=True)
+class Motion(NamedTuple):
+    """Where a move takes each point. Pixel (0, 0) is the square from (0, 0) to (1, 1)."""
+
+    matrix: Array  # [N, 3, 3], to be applied to the column (x, y, 1).
+    size: Array  # Of the result.
+    by_centres: bool = False  # As in Crop.
+
+    @classmethod
+    def of(cls, size: Array, scale: Array | None = None, shift: Array | None = None) -> Self:
+        """Scales, then shifts."""
+        matrix = np.tile(np.eye(3), (size.shape[1], 1, 1))
+        if scale is not None:
+            matrix[:, 1, 1], matrix[:, 0, 0] = scale
+        if shift is not None:
+            matrix[:, 1, 2], matrix[:, 0, 2] = shift
+        return cls(matrix, size)
+
+    @property
+    def mirrors(self) -> Array:
+        return np.linalg.det(self.matrix) < 0
+
+    def apply(self, points: Array, samples: Array) -> Array:
+        """`points` is [objects, points, 2] of x and y, and `samples` has each object's row."""
+        matrix = self.matrix[samples]
+        moved = points @ matrix[:, :, :2].swapaxes(1, 2) + matrix[:, None, :, 2]
+        return moved[..., :2] / moved[..., 2:]
+
+
+def _as_for(node: "Node", function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a move's function give another node what it gives its own."""
+    return lambda rows, *sizes: function(rows.seen_by(node), *sizes)
+
+
+@dataclass(frozen=True, eq=False)
 class Crop:
     window: Callable[[Rows, Array], tuple[Array, Array]]  # Its start and size, inside the input.
     bound: Bound
+    by_centres: bool = False  # Whether it drops the boxes whose centres it leaves out.
+
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        start, size = self.window(rows, sizes)
+        return Motion.of(size, shift=-start)._replace(by_centres=self.by_centres)
+
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        """The move that does to a mask image what this one does in `node`."""
+        return replace(self, window=_as_for(node, self.window))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Resample:
     size: Callable[[Rows, Array], Array]
     bound: Bound
     filter: str  # One of csrc/ops/taps.h.
     antialias: bool
 
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        size = self.size(rows, sizes)
+        return Motion.of(size, scale=size / sizes)
 
-@dataclass(frozen=True)
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        return replace(self, size=_as_for(node, self.size), filter="nearest", antialias=False)
+
+
+@dataclass(frozen=True, eq=False)
 class Flip:
     vertical: PerRow
     horizontal: PerRow
 
+    def flipped(self, rows: Rows) -> Array:
+        return rows.pair(self.vertical(rows), self.horizontal(rows), np.bool_)
 
-@dataclass(frozen=True)
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        flipped = self.flipped(rows)
+        return Motion.of(sizes, scale=1 - 2 * flipped, shift=sizes * flipped)
+
+    def for_mask(self, node: "Node", fill: Fill) -> "Flip":
+        return Flip(_as_for(node, self.vertical), _as_for(node, self.horizontal))
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
     name: str  # A function in csrc/ops/steps.h.
     args: tuple[PerRow | float, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pad:
     frame: Callable[[Rows, Array], tuple[Array, Array]]  # Where the input starts, and the new size.
     bound: Bound
-    fill: tuple[PerRow | float, ...]  # For each channel.
+    fill: Fill
+    shifts: bool = False  # Whether the input may start anywhere but at the top left.
+
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        margin, size = self.frame(rows, sizes)
+        return Motion.of(size, shift=margin)
+
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        return replace(self, frame=_as_for(node, self.frame), fill=fill)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rearrange:
     order: tuple[int, ...]  # The input frame that each frame of a sequence is.
     input_length: int
@@ -59,8 +131,12 @@ class Rearrange:
         """The same for a whole batch."""
         return (np.arange(sequences)[:, None] * self.input_length + self.order).reshape(-1)
 
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        return self
 
-Move = Crop | Resample | Flip | Step | Pad | Rearrange
+
+Geometric = Crop | Resample | Flip | Pad
+Move = Geometric | Step | Rearrange
 
 
 def fit_one_stage(moves: list[Move]) -> bool:

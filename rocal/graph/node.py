@@ -1,7 +1,8 @@
 """Nodes, and the edges that users pass from op to op."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn, Protocol
 
@@ -27,12 +28,16 @@ class Node:
     arguments: dict[str, Any]  # Those that the user gave.
     name: str  # Unique in its graph. It keys the node's random draws.
     origin: str  # The user's file and line.
+    # A data set's edges that rocAL's getters return, by name.
+    published: dict[str, "Node"] = field(default_factory=dict)
+    parts: list["Node"] = field(default_factory=list)  # See `part`.
 
     def __str__(self) -> str:
         return f"node '{self.name}' ({self.origin})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "action"}
+        state = {name: value for name, value in vars(self).items() if name != "action"}
+        return state | {"parts": []}
 
     @property
     def inputs(self) -> list["Node"]:
@@ -43,12 +48,35 @@ class Node:
         """Verifies the node, and those before it, on first use."""
         for node in self.inputs:
             _ = node.action
+        self.parts, outer = [], _verifying.set(self)
         try:
             return self.op.declaration(**self.arguments)
         except ArgumentError as error:
             raise GraphError(f"{self}: {error}") from None
         except DataError as error:
             raise DataError(f"{self}: {error}") from None
+        finally:
+            _verifying.reset(outer)
+
+
+_verifying: ContextVar[Node] = ContextVar("verifying")
+
+
+def verifying() -> Node:
+    """For a declaration: the node that it is run for."""
+    return _verifying.get()
+
+
+def part(action: Action) -> "Edge":
+    """For a declaration that takes several actions: the result of one before its last.
+
+    A part has its node's name and inputs, and so its draws.
+    """
+    whole = verifying()
+    node = Node(whole.op, whole.arguments, whole.name, whole.origin)
+    vars(node)["action"] = action
+    whole.parts.append(node)
+    return Edge(node)
 
 
 class Edge:

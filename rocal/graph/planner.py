@@ -6,17 +6,26 @@ from typing import Self
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array
+from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend, Steps
 from rocal.backends.memory import Buffer
 from rocal.backends.stage_plan import StagePlan
-from rocal.backends.tasks import BadSamples, ConvertTask, DecodeTask, Files, Images, PlaceTask, Task
-from rocal.graph.actions import Compute, Decode, Read, Transform
-from rocal.graph.arguments import pair
+from rocal.backends.tasks import (
+    BadSamples,
+    ConvertTask,
+    DecodeTask,
+    Files,
+    Images,
+    LoadTask,
+    PlaceTask,
+    Task,
+)
+from rocal.graph.actions import Compute, Decode, Load, Pick, Transform
 from rocal.graph.info import TensorInfo, pixel_format
 from rocal.graph.moves import Crop, Flip, Pad, Rearrange, Resample
 from rocal.graph.node import Edge, Node
 from rocal.graph.program import Program
+from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rewrites import DecodePass
 from rocal.graph.rows import Rows
 from rocal.types import DType
@@ -49,7 +58,9 @@ class BatchPlan:
         self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
         self._rois: dict[Node, tuple[Array, Array]] = {}
         self._images: dict[Node, Images] = {}
+        self._loads: list[Task] = []
         self._placed: dict[Node, PlaceTask] = {}
+        self._drawings: list[tuple[Node, Drawing, Buffer]] = []
         self._plans: dict[Node, StagePlan] = {}
         for node in program.nodes:
             self._evaluate(node)
@@ -57,17 +68,13 @@ class BatchPlan:
         self._tasks = self._make_tasks()
 
     def run(self) -> Steps:
+        for node, drawing, buffer in self._drawings:
+            job = drawing.job(buffer.address)
+            yield from self._backend.run_job(job, [str(node)], "work_thread_seconds")
         try:
             yield from self._backend.run(self._tasks, self._work_rows)
         except BadSamples as bad:
             raise bad.by_sequence(self._program.frames_apart) from None
-
-    def headers(self) -> Array | None:
-        """Those of the first reader's files, if it has one for each sample."""
-        for node in self._program.reads:
-            if not Edge(node).info.sequence_length:
-                return self._rows.values[node].samples["header"]
-        return None
 
     def outputs(self) -> list[Output]:
         """Call this once the tasks are done."""
@@ -76,8 +83,12 @@ class BatchPlan:
     def _evaluate(self, node: Node) -> None:
         rows, action = self._rows, node.action
         rows.turn_to(node)
-        if isinstance(action, Compute):
+        if isinstance(action, Compute | Pick):
             rows.values[node] = action.evaluate(rows)
+        elif isinstance(action, Load):
+            self._images[node] = action.evaluate(rows)
+            self._loads.append(LoadTask(self._images[node]))
+            rows.values[node] = self._images[node].sizes
         elif isinstance(action, Decode):
             self._windows[node] = action.plan(rows)
             rows.values[node] = self._windows[node][1]
@@ -100,7 +111,7 @@ class BatchPlan:
             if isinstance(move, Crop):
                 plan.crop(*move.window(rows, sizes))
             elif isinstance(move, Flip):
-                plan.flip(pair(rows, move.vertical(rows), move.horizontal(rows), np.bool_))
+                plan.flip(move.flipped(rows))
             elif isinstance(move, Resample):
                 plan.resample(self._within_limits(move.size(rows, sizes)))
             elif isinstance(move, Rearrange):
@@ -132,7 +143,7 @@ class BatchPlan:
         return sizes
 
     def _make_tasks(self) -> list[Task]:
-        tasks: list[Task] = []
+        tasks = self._loads.copy()
         window_starts: dict[Node, Array | None] = {}
         for decode in self._program.decodes:
             task, window_starts[decode.result] = self._decode_task(decode)
@@ -145,8 +156,19 @@ class BatchPlan:
             tasks.append(plan.task(stage.spec, args, self._images[source], target, start))
         for node in self._program.outputs:
             if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
-                self._placed[node] = PlaceTask(self._rows.values[node])
+                self._placed[node] = PlaceTask(self._numbers(node))
         return [*tasks, *self._placed.values()]
+
+    def _numbers(self, node: Node) -> Array | Buffer:
+        value = self._rows.values[node]
+        if isinstance(value, np.ndarray):
+            return value
+        if isinstance(value, Ragged):
+            return value.flat
+        elements = int(value.shapes.prod(axis=1).sum())
+        buffer = self._backend.host_memory.take(elements * STORAGE[Edge(node).info.dtype].itemsize)
+        self._drawings.append((node, value, buffer))
+        return buffer
 
     def _decode_task(self, decode: DecodePass) -> tuple[Task, Array | None]:
         """Also returns where the decoded pixels start in the node's images, if windowed."""
@@ -185,8 +207,8 @@ class BatchPlan:
             output = Output.of_images(info, self._images[node], self._backend)
             output.roi = self._rois.get(node)
             return output
-        if isinstance(node.action, Read):
-            files: Files = value
-            packed = np.concatenate([files[row] for row in range(len(files.samples))])
-            return Output(info, packed, files.samples["size"][:, None].copy())
-        return Output(info, self._placed[node].data if node in self._placed else value, value.shape)
+        if isinstance(value, Files):
+            packed = np.concatenate([value[row] for row in range(len(value.samples))])
+            return Output(info, packed, value.samples["size"][:, None].copy())
+        data = self._placed[node].data if node in self._placed else self._numbers(node)
+        return Output(info, data, value.shape if isinstance(value, np.ndarray) else value.shapes)

@@ -3,16 +3,19 @@
 from rocal.backends.tasks import Fault
 from rocal.errors import GraphError
 from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
+from rocal.graph.geometry import check_followed
 from rocal.graph.graph import Graph, fingerprint
 from rocal.graph.lowering import lower
 from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import (
     DecodePass,
     StagePass,
+    ancestry,
     crop_in_decoders,
     fuse_neighbours,
     live_nodes,
     separate_passes,
+    with_parts,
 )
 
 
@@ -20,8 +23,10 @@ class Program:
     def __init__(self, graph: Graph, *, optimize: bool) -> None:
         graph.verify()
         self.outputs = graph.outputs
-        self.nodes = live_nodes(graph.nodes, self.outputs)
-        self._dead = [node for node in graph.nodes if node not in self.nodes]
+        self.declared = live_nodes(graph.nodes, self.outputs)
+        self.nodes = with_parts(self.declared)
+        self._dead = [node for node in graph.nodes if node not in self.declared]
+        check_followed(self.outputs)
         # Outputs that are all random draws still take their samples from the reader.
         self.sources = _sources(self.nodes) or _sources(graph.nodes)
         self._check_sources()
@@ -44,17 +49,17 @@ class Program:
 
     def path_of(self, index: int, fault: Fault) -> str:
         """The file at fault in a sample."""
-        node = next(node for node in self.nodes if str(node) == fault.node)
-        source = next(iter(_sources(live_nodes(self.nodes, [node])).values()), self.source)
+        node = next(node for node in (*self.declared, *self._dead) if str(node) == fault.node)
+        source = next(iter(_sources(ancestry(node)).values()), self.source)
         # An op may see the frames in another order than the reader's.
         return source.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
     def fingerprint(self) -> str:
-        return fingerprint(self.nodes, self.outputs)
+        return fingerprint(self.declared, self.outputs)
 
     def explain(self) -> list[str]:
         def names(nodes: list[Node] | tuple[Node, ...]) -> str:
-            return " + ".join(node.name for node in nodes)
+            return " + ".join(dict.fromkeys(node.name for node in nodes))
 
         lines = [
             f"read     {node.name}: {len(source)} samples" for node, source in self.reads.items()

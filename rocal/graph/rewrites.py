@@ -50,6 +50,24 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
     return [node for node in nodes if node in live]
 
 
+def ancestry(node: Node) -> list[Node]:
+    """The node and all that it depends on, each after its inputs."""
+    found: dict[Node, None] = {}
+
+    def visit(each: Node) -> None:
+        if each not in found:
+            for source in each.inputs:
+                visit(source)
+            found[each] = None
+
+    visit(node)
+    return list(found)
+
+
+def with_parts(nodes: Sequence[Node]) -> list[Node]:
+    return [each for node in nodes for each in (*node.parts, node)]
+
+
 def separate_passes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Pass]:
     """A pass for each node whose pixels reach an output. Sizes alone need no pass."""
     needed = set(outputs)

@@ -1,8 +1,11 @@
 """The rows of the batch that is being planned, as an op sees them."""
 
+import copy
 import hashlib
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
@@ -36,12 +39,23 @@ class Rows:
         if self.frames != (frames := (info and info.sequence_length) or 1):
             self.frames, self.indices = frames, self.samples.repeat(frames)
 
+    def seen_by(self, node: "Node") -> "Rows":
+        view = copy.copy(self)
+        view.turn_to(node)
+        return view
+
     def __len__(self) -> int:
         return len(self.indices)
 
     def __getitem__(self, edge: "Edge") -> Any:
-        """An input's value: an array of numbers, Files, Frames, or an image edge's sizes."""
+        """An input's value: numbers, Files, Frames, records, or an image edge's sizes."""
         return self.values[edge.node]
+
+    def pair(self, vertical: float | Array, horizontal: float | Array, dtype: type) -> Array:
+        """[2, rows] from two constants or arrays."""
+        result: Array = np.empty((2, len(self)), dtype)
+        result[0], result[1] = vertical, horizontal
+        return result
 
     def key(self, stream: str = "") -> int:
         """The key of one of the node's independent streams of draws."""

@@ -10,6 +10,9 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer, items
+from rocal.graph.info import UNBOUNDED, Extent
+from rocal.graph.moves import Crop, Move, Pad, Resample
+from rocal.graph.rows import Rows
 from rocal.types import DecodeSize
 
 FULL = 8
@@ -18,6 +21,24 @@ _LARGEST = 16
 
 def scaled(sizes: Array, eighths: Array | int) -> Array:
     return -(-sizes * eighths // FULL)
+
+
+def scaled_moves(
+    plan: Callable[[Rows], tuple[Array, Array, Array | int, object]], crop: Crop | None
+) -> tuple[Move, ...]:
+    """What a scaled decode amounts to: whole blocks are scaled, and a window is cut from them."""
+
+    def blocks(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        return np.zeros_like(sizes), -(-sizes // FULL) * FULL
+
+    def unknown(extent: Extent) -> Extent:
+        return UNBOUNDED
+
+    return (
+        Pad(blocks, unknown, fill=()),
+        Resample(lambda rows, sizes: scaled(sizes, plan(rows)[2]), unknown, "triangle", True),
+        Crop(lambda rows, sizes: plan(rows)[:2], unknown, bool(crop and crop.by_centres)),
+    )
 
 
 @dataclass(frozen=True)

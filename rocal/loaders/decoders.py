@@ -1,8 +1,7 @@
 """Decoders turn encoded files into images."""
 
-import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -11,19 +10,18 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.tasks import DecodeSpec
-from rocal.errors import ArgumentError, DataError
+from rocal.errors import DataError
 from rocal.graph.actions import Decode
 from rocal.graph.arguments import edge_of, flag
 from rocal.graph.declare import op, sharing
-from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.headers import readable_headers, scan_headers, upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
 from rocal.graph.moves import Crop
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders import opencv
-from rocal.loaders.decode_scale import FULL, Scaling, scaled
-from rocal.loaders.edges import Path, path_argument, source_of
-from rocal.loaders.file_source import FileSource
+from rocal.loaders.decode_scale import FULL, Scaling, scaled, scaled_moves
+from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
@@ -32,7 +30,10 @@ __all__ = ["image", "image_random_crop", "image_slice"]
 
 _JPEG = _native.IMAGE_FORMATS.index("JPEG")
 _JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
-_HINTS = ("file_root", "path", "decoder_type", *SAMPLING_ARGUMENTS)
+_HINTS = (
+    *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
+    *("decoder_type", *SAMPLING_ARGUMENTS),
+)
 
 
 def _decode(
@@ -50,6 +51,9 @@ def _decode(
     decoder_type: DecoderType | str | None = None,
     file_root: Path = "",
     path: Path = "",
+    annotations_file: Path = "",
+    index_path: Path = "",
+    user_feature_key_map: Mapping[str, str] | None = None,
     random_shuffle: bool | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
@@ -60,8 +64,7 @@ def _decode(
 ) -> Decode:
     sampling = given_sampling(locals())
     source = source_of(edge_of("encoded files", files))
-    assert isinstance(source, FileSource)
-    _check_same_folder(source.root, file_root=file_root, path=path)
+    agree_on_root(source, file_root=file_root, path=path)
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
     color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
     dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
@@ -69,8 +72,9 @@ def _decode(
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = flag("adjust_orientation", adjust_orientation)
 
+    @cache
     def all_sizes() -> Array:
-        heights, widths, orientations = source.headers
+        heights, widths, orientations = scan_headers(files)
         if not len(heights):
             raise DataError(f"none of the files in {source.root} is a readable image")
         return upright_sizes(heights, widths, orientations if turned else 1)
@@ -95,15 +99,9 @@ def _decode(
         TensorInfo(dtype, layout, channels=channels, sequence_length=frames), extent(False)
     )
     plan = partial(_plan, files, crop, turned, scaling)
-    return Decode(info, files, _spec(color, dtype, on_host), plan, extent, sampling)
-
-
-def _check_same_folder(root: str, **given: Path) -> None:
-    """rocAL's decoders are told the reader's folder again."""
-    for name, value in given.items():
-        folder = path_argument(name, value)
-        if folder and os.path.realpath(folder) != os.path.realpath(root):
-            raise ArgumentError(f"{name} is {folder}, but the reader's files are in {root}")
+    spec, whole = _spec(color, dtype, on_host), partial(_whole_sizes, files, turned)
+    moves = scaled_moves(plan, crop) if scaling else (crop,) if crop else ()
+    return Decode(info, files, spec, plan, extent, sampling, whole, moves)
 
 
 def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
@@ -116,6 +114,11 @@ def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
         )
     jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
     return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype), on_host)
+
+
+def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:
+    headers = rows[files].samples["header"]
+    return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
 
 
 def _plan(

@@ -7,7 +7,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute, Dataset, Read, Source
+from rocal.graph.actions import Compute, Dataset, Pick, Read, Source
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
@@ -24,12 +24,13 @@ class ReaderEdge(Edge):
         super().__init__(result.node)
         self._dataset = dataset
         self.labels = _labels(dataset, name=f"{dataset.node.name}.labels")
-        self.names = _names(dataset, name=f"{dataset.node.name}.names")
+        self.names = names(dataset, name=f"{dataset.node.name}.names")
+        publish(dataset, labels=self.labels)
 
     @property
     def class_names(self) -> list[str]:
         """The class folders, in label order. Empty for a flat folder or a list file."""
-        return list(source_of(self._dataset).class_names)
+        return list(cast(_Labelled, source_of(self._dataset)).class_names)
 
 
 class SequenceEdge(ReaderEdge):
@@ -40,8 +41,21 @@ class SequenceEdge(ReaderEdge):
         self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
 
 
+class _Labelled(Protocol):
+    labels: Array
+    class_names: list[str]
+
+
 class _NumbersFrames(Protocol):
     def frame_numbers(self, rows: Rows) -> Array: ...
+
+
+def publish(dataset: Edge, **edges: Edge) -> None:
+    """Offers a data set's edges to rocAL's getters, which work out those that are no outputs.
+
+    The names are labels, base_names, image_ids, boxes, box_labels and polygons.
+    """
+    dataset.node.published |= {name: edge.node for name, edge in edges.items()}
 
 
 def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
@@ -54,7 +68,7 @@ def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
 
 def source_of(edge: Edge) -> Source:
     action = edge.node.action
-    assert isinstance(action, Dataset | Read)
+    assert isinstance(action, Dataset | Read | Pick)
     return action.source
 
 
@@ -62,6 +76,15 @@ def path_argument(name: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
         raise ArgumentError(f"{name} must be a path, not {value!r}")
     return os.path.expanduser(os.fspath(value))
+
+
+def agree_on_root(source: Source, **given: Path) -> None:
+    """rocAL's decoders are told the reader's folder again. Its COCO reader is never told."""
+    for name, value in given.items():
+        folder = path_argument(name, value)
+        source.root = source.root or folder
+        if folder and os.path.realpath(folder) != os.path.realpath(source.root):
+            raise ArgumentError(f"{name} is {folder}, but the reader's files are in {source.root}")
 
 
 @op("readers.read")
@@ -73,12 +96,12 @@ def contents(dataset: Edge) -> Read:
 
 @op("readers.labels")
 def _labels(dataset: Edge) -> Compute:
-    labels = source_of(dataset).labels
+    labels = cast(_Labelled, source_of(dataset)).labels
     return Compute(TensorInfo(DType.INT64, max_shape=()), lambda rows: labels[rows.indices])
 
 
 @op("readers.names")
-def _names(dataset: Edge) -> Compute:
+def names(dataset: Edge) -> Compute:
     source = source_of(dataset)
     return Compute(
         TensorInfo(DType.STR, max_shape=()),

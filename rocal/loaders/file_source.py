@@ -11,14 +11,12 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend, Steps
-from rocal.backends.cpu import CpuBackend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, Files
 from rocal.graph.rows import Rows
 from rocal.loaders.listing import Listing
 
 _HEADROOM = 1.125  # Over the largest batch so far.
-_SCAN_ROWS = 256
 
 
 class FileSource:
@@ -30,7 +28,6 @@ class FileSource:
         self._names = np.frombuffer(os.fsencode("\0".join([*listing.names, ""])), np.uint8)
         self._starts = np.concatenate([[0], np.flatnonzero(self._names == 0) + 1])
         self._prefix = os.fsencode(os.path.join(os.path.abspath(self.root), ""))
-        self._file_count = len(listing.names)
         self._batch_bytes = 0
 
     def __len__(self) -> int:
@@ -102,25 +99,3 @@ class FileSource:
             elif unread:
                 files.indices[list(unread)] = -1
                 raise BadSamples(unread)
-
-    @cached_property
-    def headers(self) -> Array:
-        """The height, width and orientation of every readable image. This reads every file."""
-        backend = CpuBackend(0)
-        found = []
-        try:
-            for start in range(0, self._file_count, _SCAN_ROWS):
-                indices = np.arange(start, min(start + _SCAN_ROWS, self._file_count))
-                files = self._prepare(backend, len(indices))
-                try:
-                    for job in self._fill(backend, files, indices, ""):
-                        assert isinstance(job, _native.Job)
-                        backend.threads.run(job)
-                except BadSamples:
-                    pass  # Such a file is reported when its batch comes.
-                headers = files.samples["header"]
-                readable = headers[headers["format"] != 0]
-                found.append(np.stack([readable[f] for f in ("height", "width", "orientation")]))
-        finally:
-            backend.close()
-        return np.concatenate(found, axis=1).astype(np.int64)

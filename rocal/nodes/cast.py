@@ -3,13 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, convert, white
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
+from rocal.graph.annotations import Shape
 from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged
+from rocal.graph.rows import Rows
 from rocal.nodes.image_op import rounding, transform
 from rocal.types import DType
 
@@ -28,8 +31,7 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
-        info = replace(data.info, dtype=target)
-        return Compute(info, lambda rows: convert(rows[data], target))
+        return _cast_numbers(data, target)
 
     info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
     assert info.channels
@@ -41,3 +43,18 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     if target != info.dtype:
         moves += rounding(target)
     return transform(data, moves, target, **options)
+
+
+def _cast_numbers(data: Edge, dtype: DType) -> Compute:
+    action = data.node.action
+    assert isinstance(action, Compute)
+    if action.annotation and action.annotation.shape == Shape.MASKS:
+        raise ArgumentError("a reader's masks are always uint8: convert the output instead")
+
+    def evaluate(rows: Rows) -> Array | Ragged:
+        if isinstance(values := rows[data], Ragged):
+            return replace(values, flat=convert(values.flat, dtype))
+        return convert(values, dtype)
+
+    annotation = action.annotation and replace(action.annotation, shape=Shape.TARGETS)
+    return Compute(replace(data.info, dtype=dtype), evaluate, action.item_shape, annotation)

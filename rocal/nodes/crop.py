@@ -15,7 +15,6 @@ from rocal.graph.arguments import (
     interval,
     is_zero,
     items,
-    pair,
     per_sample,
     plain,
 )
@@ -67,7 +66,7 @@ def crop_place(pos_y: object, pos_x: object) -> tuple[Param, Param]:
 
 def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        wanted = pair(rows, np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
+        wanted = rows.pair(np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
         kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
         return _place(rows, down, across, sizes - kept), kept
 
@@ -93,7 +92,7 @@ def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
 
 
 def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
-    return np.rint(pair(rows, down(rows), across(rows), np.float64) * room).astype(np.int64)
+    return np.rint(rows.pair(down(rows), across(rows), np.float64) * room).astype(np.int64)
 
 
 def _no_larger(extent: Extent) -> Extent:

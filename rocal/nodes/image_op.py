@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from rocal._dtypes import PIXEL_DTYPES
-from rocal.graph.actions import Decode, Transform
+from rocal.graph.actions import ImageAction, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import Extent, bounded, parse_layout
 from rocal.graph.moves import Crop, Move, Pad, Rearrange, Resample, Step, fit_one_stage
-from rocal.graph.node import Edge, Op
+from rocal.graph.node import Edge, Op, part
 from rocal.types import DType, Layout, RoiType
 
 _INT8_BLACK = -128.0
@@ -84,10 +84,18 @@ def transform(
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
 ) -> Transform:
-    """The action that applies moves to images as they are stored."""
-    assert fit_one_stage(moves)
+    """The action that applies moves to images as they are stored.
+
+    If they take several stages, the images between those keep the input's dtype.
+    """
+    if not fit_one_stage(moves):
+        first = next(n for n in range(len(moves), 0, -1) if fit_one_stage(moves[:n]))
+        images = part(transform(images, moves[:first], images.info.dtype))
+        return transform(
+            images, moves[first:], dtype, output_layout=output_layout, roi_type=roi_type
+        )
     source, info = images.node.action, images.info
-    assert isinstance(source, Decode | Transform)
+    assert isinstance(source, ImageAction)
     assert info.channels
 
     @functools.cache
@@ -107,3 +115,8 @@ def transform(
         sequence_length=len(orders[-1]) if orders else info.sequence_length,
     )
     return Transform(bounded(result, extent(False)), images, tuple(moves), extent)
+
+
+def loaded(load: Load, moves: Iterable[Move] = (), **options: Any) -> Transform:
+    """The action for images that need no decoding: a stage, which later ops fuse into."""
+    return transform(part(load), list(moves), load.info.dtype, **options)

@@ -10,6 +10,7 @@ from rocal.graph.declare import op
 from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.info import TensorInfo, sample_shapes
 from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.types import Color, DType, Layout
 
@@ -26,6 +27,8 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
     if kind == "encoded files":
         info = TensorInfo(target, max_shape=(1,))
         return Compute(info, lambda rows: rows[data].samples["size"][:, None].astype(target))
+    if kind == "numbers" and data.info.max_shape is None:
+        return Compute(TensorInfo(target), lambda rows: _ragged_shapes(rows[data].shapes, target))
     if kind == "numbers":
         shape = np.array(data.info.max_shape, target)
         info = TensorInfo(target, max_shape=shape.shape)
@@ -33,6 +36,10 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
     images = edge_of("images", data).info
     info = TensorInfo(target, max_shape=(4 if images.sequence_length else 3,))
     return Compute(info, lambda rows: sample_shapes(images, rows[data]).astype(target))
+
+
+def _ragged_shapes(shapes: Array, dtype: DType) -> Ragged:
+    return Ragged.of_items(shapes.astype(dtype).reshape(-1), np.full(len(shapes), shapes.shape[1]))
 
 
 @op()

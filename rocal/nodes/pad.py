@@ -47,7 +47,8 @@ def pad(
     def bound(extent: Extent) -> Extent:
         return extent._replace(sizes=padded(extent.sizes), exact=extent.exact and least is not None)
 
-    return [Pad(frame, bound, tuple(per_channel("fill_value", fill_value, images.info.channels)))]
+    fill = tuple(per_channel("fill_value", fill_value, images.info.channels))
+    return [Pad(frame, bound, fill, shifts=bool(margin.any()))]
 
 
 def _sides(name: str, value: object, low: int) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, integer, is_zero, items, pair, per_sample, plain
+from rocal.graph.arguments import Param, PerSample, integer, is_zero, items, per_sample, plain
 from rocal.graph.info import Extent
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
@@ -31,8 +31,8 @@ class ResizeRule:
     def __call__(self, rows: Rows, sizes: Array) -> Array:
         first, second = self.wanted
         if self._fixed_size:
-            return pair(rows, *self._fixed_size, np.int64)
-        return self._apply(sizes, np.floor(pair(rows, first(rows), second(rows), np.float32) + 0.5))
+            return rows.pair(*self._fixed_size, np.int64)
+        return self._apply(sizes, np.floor(rows.pair(first(rows), second(rows), np.float32) + 0.5))
 
     def bound(self, extent: Extent) -> Extent:
         if self._fixed_size:

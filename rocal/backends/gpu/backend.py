@@ -21,6 +21,8 @@ from rocal.backends.tasks import (
     ConvertTask,
     DecodeTask,
     Fault,
+    Images,
+    LoadTask,
     PixelTask,
     PlaceTask,
     StageTask,
@@ -59,11 +61,13 @@ class GpuBackend(Backend):
             pixel_tasks = []
             for task in tasks:
                 if isinstance(task, PlaceTask):
-                    task.data = queue.upload(np.ascontiguousarray(task.data))
-                    continue
-                pixel_tasks.append(task)
-                if task.target.is_output:
-                    task.target.store_in(queue.device(task.target.nbytes))
+                    task.data = _place(queue, task.data)
+                elif isinstance(task, LoadTask):
+                    _load(queue, task.images)
+                else:
+                    pixel_tasks.append(task)
+                    if task.target.is_output:
+                        task.target.store_in(queue.device(task.target.nbytes))
             for part_rows, part in split(pixel_tasks, rows):
                 for decoding in (yield from self._run_part(queue, part))[::-1]:
                     failures |= decoding.faults(part_rows)
@@ -123,6 +127,18 @@ class GpuBackend(Backend):
 
     def _queue(self, stream: int) -> Queue:
         return Queue(self.gpu, stream, self._device_memory, self.host_memory)
+
+
+def _place(queue: Queue, data: Array | Buffer) -> Buffer:
+    if isinstance(data, Buffer):
+        return queue.upload_pinned(data, data.nbytes)
+    return queue.upload(np.ascontiguousarray(data))
+
+
+def _load(queue: Queue, images: Images) -> None:
+    assert images.buffer
+    end = int((images.offsets + images.sample_bytes).max())
+    images.store_in(queue.upload_pinned(images.buffer, end))
 
 
 def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Steps:

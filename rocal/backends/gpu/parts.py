@@ -52,7 +52,8 @@ def _select(tasks: PixelTasks, first: int, end: int, rows: int) -> PixelTasks:
         cut = slice(first * each, end * each)
         target = images[task.target] = task.target.select(cut)
         if isinstance(task, StageTask):
-            samples, args, source = task.samples[cut], task.args[cut], images[task.source]
+            samples, args = task.samples[cut], task.args[cut]
+            source = images.get(task.source, task.source)  # Loaded images stay whole.
             selected.append(replace(task, samples=samples, args=args, source=source, target=target))
         else:
             selected.append(task.select(cut, target))

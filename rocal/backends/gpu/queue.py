@@ -56,7 +56,14 @@ class Queue:
     def upload(self, *arrays: Array) -> Buffer:
         """Copies contiguous arrays to the device, one straight after the other."""
         nbytes = sum(array.nbytes for array in arrays)
-        staging, buffer = self.pinned(nbytes), self.device(nbytes)
+        staging = self._pinned_memory.take(nbytes)
         np.concatenate([array.reshape(-1).view(np.uint8) for array in arrays], out=staging.array())
-        self.copy(buffer.address, staging.address, nbytes)
+        return self.upload_pinned(staging, nbytes)
+
+    def upload_pinned(self, source: Buffer, nbytes: int) -> Buffer:
+        """Copies the start of a buffer of pinned memory to the device."""
+        self._held.append(source)
+        buffer = self.device(nbytes)
+        if nbytes:
+            self.copy(buffer.address, source.address, nbytes)
         return buffer

@@ -12,7 +12,7 @@ from rocal.graph.arguments import flag, number
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, verifying
 from rocal.graph.rows import Rows
 from rocal.loaders.clips import ClipRule
 from rocal.loaders.decode_scale import FULL
@@ -50,7 +50,7 @@ _MODES = {
 }
 _HINTS = (
     *("file_root", "file_list", "decoder_mode", "decoder_type", "pad_last_batch_repeated"),
-    *("enable_frame_num", "enable_timestamps", "skip_vfr_check", "name", *SAMPLING_ARGUMENTS),
+    *("enable_frame_num", "enable_timestamps", "skip_vfr_check", *SAMPLING_ARGUMENTS),
 )
 
 
@@ -149,7 +149,7 @@ def _read(arguments: dict[str, Any]) -> tuple[Edge, Edge]:
     """The data set's edge and the clips'."""
     given = {key: value for key, value in arguments.items() if value is not None}
     dataset = _video_dataset(**given | {"sequence_length": arguments["sequence_length"]})
-    name = dataset.node.arguments["name"] = dataset.node.name  # It keys the draws of random clips.
+    name = dataset.node.name
     frames = contents(dataset, name=f"{name}.read")
     upright = given.get("adjust_orientation", True)
     return dataset, _convert(frames, adjust_orientation=upright, name=f"{name}.convert")
@@ -157,7 +157,7 @@ def _read(arguments: dict[str, Any]) -> tuple[Edge, Edge]:
 
 @op("readers.video", hints=_HINTS)
 @sharing(video, positional=True)
-def _video_dataset(sequence_length: int, name: str = "", **options: Any) -> Dataset:
+def _video_dataset(sequence_length: int, **options: Any) -> Dataset:
     given = options.get
     for argument, instead in [
         ("normalized", "fn.cast(..., rescale=True)"),
@@ -185,7 +185,7 @@ def _video_dataset(sequence_length: int, name: str = "", **options: Any) -> Data
             given("image_type"), "image_type", [Color.RGB, Color.BGR, Color.GRAY], Color.RGB
         ),
         decoder_mode=DecoderMode._parse(given("decoder_mode"), "decoder_mode", default=mode),
-        name=name,
+        name=verifying().name,  # It keys the draws of random clips.
     )
     sampling = given_sequence_sampling(options)
     source = VideoSource(list_videos(root, list_path, chosen.ranges_in_frames), chosen)

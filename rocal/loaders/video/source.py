@@ -51,6 +51,7 @@ class VideoSource:
 
     def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
         self.options = options
+        self.root = listing.root
         self.class_names = listing.class_names
         self._listing = listing
         self._paths = [os.path.abspath(os.path.join(listing.root, name)) for name in listing.names]

@@ -1,0 +1,82 @@
+"""Numbers whose shape differs from sample to sample, such as boxes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, runtime_checkable
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """An array for each sample. Most are lists: only their first axis varies."""
+
+    flat: Array  # 1-D: the samples' elements, one sample after another.
+    shapes: Array  # int64 [N, axes].
+
+    @classmethod
+    def of_items(cls, items: Array, counts: Array) -> Self:
+        """Lists. Sample i has the next `counts[i]` of `items`."""
+        shapes = np.empty((len(counts), items.ndim), np.int64)
+        shapes[:, 0], shapes[:, 1:] = counts, items.shape[1:]
+        return cls(items.reshape(-1), shapes)
+
+    @classmethod
+    def of_arrays(cls, arrays: Sequence[Array]) -> Self:
+        shapes = np.array([array.shape for array in arrays], np.int64)
+        return cls(np.concatenate([array.reshape(-1) for array in arrays]), shapes)
+
+    def arrays(self) -> list[Array]:
+        pieces = np.split(self.flat, np.cumsum(self.shapes.prod(axis=1))[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+
+    @property
+    def counts(self) -> Array:
+        return self.shapes[:, 0]
+
+    @property
+    def items(self) -> Array:
+        """All the lists, joined."""
+        item_shape = self.shapes[0, 1:].tolist()
+        return self.flat.reshape(len(self.flat) // math.prod(item_shape), *item_shape)
+
+    def with_items(self, items: Array) -> "Ragged":
+        return Ragged.of_items(items, self.counts)
+
+    def select(self, kept: Array) -> "Ragged":
+        """`kept` has a bool for each item."""
+        return Ragged.of_items(self.items[kept], kept_counts(self.counts, kept))
+
+
+@runtime_checkable
+class Drawing(Protocol):
+    """A ragged value too large for planning to make. Threads draw it if it becomes an output."""
+
+    @property
+    def shapes(self) -> Array: ...
+
+    def job(self, address: int) -> _native.Job:
+        """Writes the samples to host memory, one after another."""
+
+
+def owners(counts: Array) -> Array:
+    """The sample that each item of some lists belongs to."""
+    return np.arange(len(counts)).repeat(counts)
+
+
+def places(counts: Array) -> Array:
+    """Each item's position in its own list."""
+    return np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
+
+
+def spans(starts: Array, counts: Array) -> Array:
+    """The `counts[i]` numbers from `starts[i]` on, for each i in turn."""
+    return starts.repeat(counts) + places(counts)
+
+
+def kept_counts(counts: Array, kept: Array) -> Array:
+    return np.bincount(owners(counts)[kept], minlength=len(counts))

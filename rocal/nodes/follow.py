@@ -1,0 +1,195 @@
+"""Moves annotations as their images were moved."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute, ImageAction, Transform
+from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import edge_of, kind_of, number
+from rocal.graph.declare import op
+from rocal.graph.geometry import History, history, lineage
+from rocal.graph.info import TensorInfo, bounded
+from rocal.graph.moves import Crop, Motion, Move
+from rocal.graph.node import Edge, Node
+from rocal.graph.rows import Rows
+from rocal.nodes import objects
+from rocal.nodes.image_op import transform
+from rocal.types import DType
+
+__all__ = ["follow"]
+
+_BOXES = (Shape.BOXES, Shape.XYWH)
+
+
+def follow(
+    images: Edge,
+    *annotations: Edge,
+    min_visibility: float = 0.0,
+    min_size: float = 0.0,
+    fill_value: float = 0,
+    name: str | None = None,
+) -> Any:
+    """Moves annotations through every geometric op that made `images`, cropped decodes included.
+
+    Returns an edge for each annotation, in order; for just one, that edge itself. They may be
+    boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
+    object, such as labels.
+
+    Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
+    box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
+    Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding.
+    """
+    limits = {"min_visibility": min_visibility, "min_size": min_size}
+    moved = _follow(images, annotations, name=name, **{k: v for k, v in limits.items() if v})
+    results = tuple(
+        _result(moved, images, edge, fill_value, name=f"{moved.node.name}.{place}")
+        for place, edge in enumerate(annotations)
+    )
+    return results[0] if len(results) == 1 else results
+
+
+class Followed(NamedTuple):
+    """One list of annotations, and its way to the images. Labels and the like have neither."""
+
+    edge: Edge
+    annotation: Annotation | None
+    history: History | None
+
+    @classmethod
+    def of(cls, images: Edge, edge: Edge) -> "Followed":
+        action = edge.node.action
+        if not isinstance(action, Compute) or (action.item_shape is None and not action.annotation):
+            raise ArgumentError(f"{edge.node} is neither images nor a list of objects")
+        if not (annotation := action.annotation):
+            return cls(edge, None, None)
+        if annotation.shape == Shape.TARGETS:
+            raise ArgumentError(f"{edge.node} is padded or encoded: follow before doing that")
+        if images.info.sequence_length:
+            raise ArgumentError(f"only mask images can follow sequences, and {edge.node} is not")
+        return cls(edge, annotation, history(images.node, annotation.frame))
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.annotation.shape if self.annotation else None
+
+
+def move_together(
+    rows: Rows, lists: Sequence[Followed], min_visibility: float, min_size: float
+) -> list[Any]:
+    """The value of each list, moved, with the same objects dropped from all."""
+    counts = _common_counts(rows, lists)
+    kept = np.ones(counts.sum(), bool)
+    motions: dict[Node, list[Motion]] = {}
+    values = []
+    for edge, annotation, way in lists:
+        value = rows[edge]
+        if annotation and way:
+            if annotation.frame not in motions:
+                motions[annotation.frame] = way.motions(rows)
+            moves = motions[annotation.frame]
+            if annotation.shape in _BOXES:
+                xywh = annotation.shape == Shape.XYWH
+                corners = objects.corners_of(value.items) if xywh else value.items
+                corners, visibility = objects.move_boxes(corners, counts, moves)
+                sides = objects.xywh_of(corners)
+                kept &= (visibility > 0) & (visibility >= min_visibility * (1 - 1e-9))
+                kept &= sides[:, 2:].min(axis=1) >= min_size
+                value = value.with_items((sides if xywh else corners).astype(np.float32))
+            elif annotation.shape == Shape.KEYPOINTS:
+                value = objects.move_keypoints(value, moves, annotation.mirrored_order)
+            elif annotation.shape == Shape.POLYGONS:
+                value = objects.move_polygons(value, moves)
+            else:
+                _check_mask_sizes(rows, value.shapes[:, 1:].T, moves[0].size)
+                value = value.moved(moves[1:])
+        values.append(value)
+    if kept.all():
+        return values
+    return [
+        objects.select_polygons(value, counts, kept)
+        if each.shape == Shape.POLYGONS
+        else value.select(kept)
+        for value, each in zip(values, lists, strict=True)
+    ]
+
+
+def _common_counts(rows: Rows, lists: Sequence[Followed]) -> Array:
+    edges = [each.edge for each in lists if each.shape != Shape.POLYGONS]
+    counts = rows[edges[0]].shapes[:, 0] if edges else np.zeros(len(rows), np.int64)
+    for edge in edges[1:]:
+        own = rows[edge].shapes[:, 0]
+        if len(wrong := np.flatnonzero(own != counts)):
+            cause = f"it has {{}} items in {edges[0].node}, but {{}} in {edge.node}"
+            rows.refuse({int(row): cause.format(counts[row], own[row]) for row in wrong})
+    return counts
+
+
+def _check_mask_sizes(rows: Rows, sizes: Array, wanted: Array) -> None:
+    if len(wrong := np.flatnonzero((sizes != wanted).any(axis=0))):
+        cause = "its mask is {}x{}, and its image is {}x{}"
+        rows.refuse({int(r): cause.format(*sizes[::-1, r], *wanted[::-1, r]) for r in wrong})
+
+
+def _lists(annotations: Sequence[Edge]) -> list[Edge]:
+    return [edge for edge in annotations if kind_of(edge) != "images"]
+
+
+@op("follow")
+def _follow(
+    images: Edge, annotations: Sequence[Edge], min_visibility: float = 0, min_size: float = 0
+) -> Compute:
+    """Its value is each list's, by node."""
+    edge_of("images", images)
+    if not annotations or not all(isinstance(edge, Edge) for edge in annotations):
+        raise ArgumentError("give the images, and then each annotation's edge as its own argument")
+    lists = [Followed.of(images, edge) for edge in _lists(annotations)]
+    limits = number("min_visibility", min_visibility, 0, 1), number("min_size", min_size, 0)
+    shapes = {each.shape for each in lists}
+    if not shapes.intersection(_BOXES) and (shapes == {None} or any(limits)):
+        raise ArgumentError("none of its annotations is boxes. Mark your own with fn.as_boxes")
+
+    def evaluate(rows: Rows) -> Any:
+        values = move_together(rows, lists, *limits)
+        return {each.edge.node: value for each, value in zip(lists, values, strict=True)}
+
+    return Compute(TensorInfo(DType.FLOAT32), evaluate)
+
+
+@op("follow.result")
+def _result(moved: Edge, images: Edge, annotation: Edge, fill_value: float) -> Action:
+    if kind_of(annotation) == "images":
+        return _mask_image(images, annotation, number("fill_value", fill_value))
+    action = annotation.node.action
+    assert isinstance(action, Compute)
+    return replace(
+        action,
+        evaluate=lambda rows: rows[moved][annotation.node],
+        annotation=action.annotation and replace(action.annotation, frame=images.node),
+    )
+
+
+def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
+    actions = (node.action for node in lineage(mask.node))
+    frame = next((a.follows for a in actions if isinstance(a, Transform) and a.follows), None)
+    way = history(images.node, frame)
+    if mask.info.sequence_length != Edge(way.start).info.sequence_length:
+        raise ArgumentError(f"{mask.node} and {way.start} differ in their number of frames")
+
+    def whole(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        _check_mask_sizes(rows.seen_by(mask.node), sizes, way.start_sizes(rows))
+        return np.zeros_like(sizes), sizes
+
+    assert mask.info.channels
+    fills = (fill,) * mask.info.channels
+    moves: list[Move] = [Crop(whole, lambda extent: extent)]
+    moves += [move.for_mask(node, fills) for node, move in way.moves]
+    action = images.node.action
+    assert isinstance(action, ImageAction)
+    moved = transform(mask, moves, mask.info.dtype)
+    info = bounded(moved.info, action.extent(False))
+    return replace(moved, info=info, extent=action.extent, follows=images.node)

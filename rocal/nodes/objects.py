@@ -1,0 +1,97 @@
+"""The maths of moving a batch's boxes, keypoints and polygons, all objects at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.graph.moves import Motion
+from rocal.graph.ragged import Drawing, Ragged, kept_counts, owners, places
+
+
+class Masks(Drawing, Protocol):
+    """The value of an edge of masks. `shapes` has each sample's count, height and width."""
+
+    def select(self, kept: Array) -> Self:
+        """`kept` has a bool for each mask."""
+
+    def moved(self, motions: Sequence[Motion]) -> Self:
+        """Each motion in turn takes the nearest pixel, and 0 from outside."""
+
+    def padded(self, counts: Array) -> Self:
+        """With empty masks after each sample's own, up to `counts`."""
+
+
+class MovedBoxes(NamedTuple):
+    corners: Array  # [boxes, 4]: left, top, right, bottom, clipped.
+    visibility: Array  # The share of its area that clipping left; 0 if a crop drops the box.
+
+
+def corners_of(boxes: Array) -> Array:
+    """From left, top, width and height."""
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def xywh_of(corners: Array) -> Array:
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+
+def area(corners: Array) -> Array:
+    return (corners[..., 2:] - corners[..., :2]).clip(0).prod(axis=-1)
+
+
+def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
+    """A box becomes the smallest one around its moved corners."""
+    samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
+    for motion in motions:
+        points = motion.apply(corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], samples)
+        hull = np.hstack([points.min(axis=1), points.max(axis=1)])
+        ends = motion.size[::-1].T[samples]
+        corners = hull.clip(0, np.hstack([ends, ends]))
+        visibility *= area(corners) / np.maximum(area(hull), 1e-30)
+        if motion.by_centres:
+            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends)
+    return MovedBoxes(corners, visibility)
+
+
+def move_keypoints(
+    keypoints: Ragged, motions: Sequence[Motion], mirrored_order: Sequence[int]
+) -> Ragged:
+    """Those that leave the image become unlabelled: all zeros."""
+    samples, items = owners(keypoints.counts), keypoints.items
+    points, shown = items[..., :2], items[..., 2] > 0
+    mirrored = np.zeros(len(keypoints.counts), bool)
+    for motion in motions:
+        points = motion.apply(points, samples)
+        shown &= _inside(points, motion.size[::-1].T[samples, None])
+        mirrored ^= motion.mirrors
+    moved = np.where(shown[..., None], np.dstack([points, items[..., 2]]), 0).astype(np.float32)
+    if mirrored_order:
+        moved = np.where(mirrored[samples, None, None], moved[:, mirrored_order], moved)
+    return keypoints.with_items(moved)
+
+
+def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
+    """They are not clipped."""
+    samples, vertices = owners(polygons.counts), polygons.items.copy()
+    points = vertices[:, None, 2:]
+    for motion in motions:
+        points = motion.apply(points, samples)
+    vertices[:, 2:] = points[:, 0]
+    return polygons.with_items(vertices)
+
+
+def select_polygons(polygons: Ragged, counts: Array, kept: Array) -> Ragged:
+    """Those of the kept objects, which are numbered afresh."""
+    firsts = np.cumsum(counts) - counts
+    objects = firsts[owners(polygons.counts)] + polygons.items[:, 0].astype(np.int64)
+    numbers = np.zeros(len(kept), np.int64)
+    numbers[kept] = places(kept_counts(counts, kept))
+    vertices = polygons.items.copy()
+    vertices[:, 0] = numbers[objects]
+    return polygons.with_items(vertices).select(kept[objects])
+
+
+def _inside(points: Array, ends: Array) -> Array:
+    return np.logical_and.reduce((points >= 0) & (points <= ends), axis=-1)
