@@ -6,19 +6,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
-pybind11_add_module(_native NO_EXTRAS
-  csrc/cpu/convert_frame.cpp
-  csrc/cpu/dlpack.cpp
-  csrc/cpu/file_reader.cpp
-  csrc/cpu/huffman_decoder.cpp
-  csrc/cpu/image_header.cpp
-  csrc/cpu/jpeg_header.cpp
-  csrc/cpu/jpeg_plan.cpp
-  csrc/cpu/jpeg_scan.cpp
-  csrc/cpu/module.cpp
-  csrc/cpu/stage.cpp
-  csrc/cpu/thread_pool.cpp
-  csrc/cpu/work.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
+list(FILTER sources EXCLUDE REGEX jpeg_decoder.cpp)
+pybind11_add_module(_native NO_EXTRAS ${sources})
 target_include_directories(_native PRIVATE csrc)
 # Contraction would make results depend on fusion and on the processor. Nothing reads floating-point
 # exception flags, and saying so lets the compiler vectorise loops that compare floats.

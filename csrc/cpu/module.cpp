@@ -146,6 +146,8 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_threads(module);
   rocal::bind_random(module);
   rocal::bind_files(module);
+  rocal::bind_records(module);
+  rocal::bind_coco(module);
   rocal::bind_work(module);
   rocal::bind_dlpack(module);
 }

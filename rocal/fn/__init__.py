@@ -3,6 +3,10 @@
 from rocal.fn import decoders as decoders
 from rocal.fn import random as random
 from rocal.fn import readers as readers
+from rocal.loaders.external import *
+from rocal.nodes.anchors import *
+from rocal.nodes.box_crops import *
+from rocal.nodes.boxes import *
 from rocal.nodes.cast import *
 from rocal.nodes.color import *
 from rocal.nodes.crop import *
