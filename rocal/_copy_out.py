@@ -10,7 +10,7 @@ from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import bytes_at
 from rocal.backends.stage_plan import StagePlan
-from rocal.backends.tasks import Images, PixelFormat, StageSpec
+from rocal.backends.tasks import Images, PixelFormat, StageSpec, StepSpec
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, items, number
 from rocal.graph.info import is_planar
@@ -44,11 +44,11 @@ def copy_images(
         )
     channels, planar = source.format.channels, is_planar(layout)
     gains, shifts = _coefficients(multiplier, offset, channels)
-    steps = [("reverse_channels", 0)] if flag("reverse_channels", reverse_channels) else []
+    steps = [StepSpec("reverse_channels")] if flag("reverse_channels", reverse_channels) else []
     if (gains, shifts) != ([1] * channels, [0] * channels):
-        steps.append(("affine", channels))
+        steps.append(StepSpec("affine", channels))
     format = PixelFormat(target.dtype, planar, channels)
-    spec = StageSpec(source.format, format, None, False, tuple(steps), 3 * channels)
+    spec = StageSpec(source.format, format, tuple(steps), 3 * channels)
 
     corner = np.zeros_like(source.sizes)
     sizes = corner + np.array(target.shape[-2:] if planar else target.shape[-3:-1])[:, None]
@@ -57,10 +57,9 @@ def copy_images(
     plan.pad(corner, sizes)
     images = Images.lay_out(format, sizes, is_output=True)
     images.address = target.address
+    args = np.tile(np.array([0] * channels + gains + shifts, np.float32), (sizes.shape[1], 1))
     with backend.lock:
-        backend.run_now(
-            plan.task(spec, [0] * channels + gains + shifts, source, images), target.device
-        )
+        backend.run_now(plan.task(spec, args, source, images), target.device)
 
 
 def copy_numbers(

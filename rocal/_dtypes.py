@@ -22,6 +22,11 @@ def white(dtype: DType) -> float:
     return 1.0 if dtype in FLOAT_DTYPES else 65535.0 if dtype == DType.UINT16 else 255.0
 
 
+def black(dtype: DType) -> float:
+    """The stored value of level 0."""
+    return -128.0 if dtype == DType.INT8 else 0.0
+
+
 def convert(values: Array, dtype: DType) -> Array:
     """Converts as the kernels do: integers are rounded half to even and saturated."""
     if dtype not in FLOAT_DTYPES:

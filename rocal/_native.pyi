@@ -7,6 +7,8 @@ from rocal._dtypes import Array
 
 HAS_LIBJPEG: bool
 IMAGE_FORMATS: tuple[str, ...]
+MAX_CONVOLUTION: int
+STATISTICS_BYTES: int
 MAX_PIXELS: int
 MAX_SIDE: int
 ENCODED_SAMPLE: np.dtype[np.void]
@@ -18,7 +20,10 @@ _Place = tuple[int, bool]
 
 class Color: ...
 class Element: ...
+class Edges: ...
 class Filter: ...
+class Gather: ...
+class Map: ...
 class Step: ...
 
 class Job:
@@ -39,19 +44,35 @@ class Arena:
     def __init__(self, address: int, capacity: int, /) -> None: ...
     def used(self) -> int: ...
 
+class StageFormat:
+    def __init__(self, element: Element, planar: bool, channels: int, /) -> None: ...
+
+class StageGather:
+    def __init__(
+        self,
+        kind: Gather,
+        filter: Filter,
+        antialias: bool,
+        map: Map,
+        edges: Edges,
+        taps_down: int,
+        taps_across: int,
+        first_arg: int,
+        /,
+    ) -> None: ...
+
 class StageStep:
-    def __init__(self, step: Step, first_arg: int, /) -> None: ...
+    def __init__(self, step: Step, first_arg: int, when_arg: int, compiled: int, /) -> None: ...
 
 class Stage:
     def __init__(
         self,
-        channels: int,
-        source: Element,
-        source_planar: bool,
-        target: Element,
-        target_planar: bool,
-        filter: Filter | None,
-        antialias: bool,
+        source: StageFormat,
+        target: StageFormat,
+        other: StageFormat,
+        paired: bool,
+        gather: StageGather,
+        measuring_arg: int,
         steps: Sequence[StageStep],
         /,
     ) -> None: ...
@@ -73,7 +94,14 @@ class Work:
         self, frames: int, table: Array, samples: Array, channels: int, target: _Place, /
     ) -> None: ...
     def add_stage(
-        self, stage: Stage, samples: Array, args: Array, source: _Place, target: _Place, /
+        self,
+        stage: Stage,
+        samples: Array,
+        args: Array,
+        sources: Sequence[_Place],
+        others: Sequence[_Place],
+        target: _Place,
+        /,
     ) -> None: ...
     def job(self, owned: object, /) -> Job: ...
 
@@ -100,6 +128,7 @@ def random_windows(
     attempts: int,
     /,
 ) -> Array: ...
+def symmetric_beta(key: int, epoch: int, indices: Array, alpha: float | Array, /) -> Array: ...
 def permute(key: int, size: int, positions: Array, /) -> Array: ...
 def read_files(
     root: bytes,

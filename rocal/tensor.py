@@ -15,7 +15,7 @@ from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.info import TensorInfo, parse_layout, sample_shape, sample_shapes
-from rocal.graph.planner import Output
+from rocal.graph.outputs import Output
 from rocal.graph.ragged import Ragged
 from rocal.types import DType, Layout, RoiType
 

@@ -107,6 +107,9 @@ void bind_random(py::module_& module) {
         }
         return result;
       });
+  module.def("symmetric_beta", py::vectorize([](u64 key, u32 epoch, i64 index, double alpha) {
+               return symmetric_beta(key, epoch, index, alpha);
+             }));
   module.def("permute", [](u64 key, u64 size, Table<i64> positions) {
     const Permutation permutation(key, size);
     Table<i64> result(positions.size());

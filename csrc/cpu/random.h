@@ -29,6 +29,26 @@ inline void draw_block(u64 key, u32 epoch, u64 index, u32 block, double (&draws)
   for (int i = 0; i < 4; ++i) draws[i] = (words[i] + 0.5) * 0x1p-32;
 }
 
+// A draw from Beta(alpha, alpha): one of two gamma variates' share of their sum. Each is made by
+// Marsaglia and Tsang's method for alpha + 1, and lowered in logarithms, which a small alpha needs.
+inline double symmetric_beta(u64 key, u32 epoch, u64 index, double alpha) {
+  constexpr double kTurn = 6.283185307179586;
+  const double d = alpha + 2.0 / 3, c = 1 / std::sqrt(9 * d);
+  u32 block = 0;
+  const auto log_gamma_variate = [&] {
+    for (double draws[4];;) {
+      draw_block(key, epoch, index, block++, draws);
+      const double normal = std::sqrt(-2 * std::log(draws[0])) * std::cos(kTurn * draws[1]);
+      const double root = 1 + c * normal, v = root * root * root;
+      if (v > 0 && std::log(draws[2]) < normal * normal / 2 + d * (1 - v + std::log(v))) {
+        return std::log(v) + std::log(draws[3]) / alpha;
+      }
+    }
+  };
+  const double first = log_gamma_variate();
+  return 1 / (1 + std::exp(log_gamma_variate() - first));
+}
+
 struct Window {
   i64 top, left, height, width;
 };

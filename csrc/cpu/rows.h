@@ -1,8 +1,7 @@
 // Loops over one row of pixels, written so that the compiler vectorises them.
-//
-// Between its gather and its store a row is a float32 array per channel, small enough to stay in
-// the first-level cache.
 #pragma once
+
+#include <algorithm>
 
 #include "cpu/stage.h"
 
@@ -18,13 +17,17 @@ ROCAL_INLINE void with_element(ElementId id, Use use) {
 #undef ROCAL_CASE
 }
 
-struct Row {
-  float* values;
-  i64 plane;  // Floats from one channel to the next.
-  int width;
+inline i64 column_bytes(const Stage::Format& format) {
+  i64 bytes = 0;
+  with_element(format.element,
+               [&](auto element) { bytes = sizeof(typename decltype(element)::Stored); });
+  return format.planar ? bytes : bytes * format.channels;
+}
 
-  Row channel(int c) const { return {values + c * plane, plane, width}; }
-};
+// The first column that a sample takes of its gathered image, whichever way round it takes them.
+inline i64 leftmost(const StageSample& sample) {
+  return sample.first[kX] - (sample.direction[kX] < 0 ? sample.count[kX] - 1 : 0);
+}
 
 template <class Element, int kChannels>
 ROCAL_INLINE void load_row(const u8* source, Row row) {
@@ -48,23 +51,45 @@ ROCAL_INLINE void store_row(Row row, u8* target) {
   }
 }
 
-template <int kChannels, void (*kStep)(Pixel<kChannels>&, const float*)>
-ROCAL_INLINE void map_row(Row row, const float* __restrict args) {
-#pragma GCC ivdep
-  for (i64 x = 0; x < row.width; ++x) {
-    Pixel<kChannels> pixel;
-    for (int c = 0; c < kChannels; ++c) pixel[c] = row.values[c * row.plane + x];
-    kStep(pixel, args);
-    for (int c = 0; c < kChannels; ++c) row.values[c * row.plane + x] = pixel[c];
+template <int kChannels>
+ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64 plane_bytes,
+                              Row row) {
+  with_element(format.element, [&](auto element) {
+    using Element = decltype(element);
+    if (kChannels == 3 && !format.planar) return load_row<Element, 3>(source, row);
+    for (int c = 0; c < std::min(kChannels, format.channels); ++c) {
+      load_row<Element, 1>(source + c * plane_bytes, row.channel(c));
+    }
+  });
+}
+
+ROCAL_INLINE void store_pixels(const Stage::Format& format, Row row, u8* target, i64 plane_bytes) {
+  with_element(format.element, [&](auto element) {
+    using Element = decltype(element);
+    if (format.channels == 3 && !format.planar) return store_row<Element, 3>(row, target);
+    for (int c = 0; c < format.channels; ++c) {
+      store_row<Element, 1>(row.channel(c), target + c * plane_bytes);
+    }
+  });
+}
+
+template <int kChannels>
+ROCAL_INLINE void reverse_row(Row row) {
+  for (int c = 0; c < kChannels; ++c) {
+    std::reverse(row.channel(c).values, row.channel(c).values + row.width);
   }
 }
 
 template <int kChannels>
-ROCAL_INLINE void apply_step(StepId id, Row row, const float* args) {
+ROCAL_INLINE void apply_step(const Stage::Step& step, Row row, const float* args,
+                             const RowPlace& place) {
+  if (step.when_arg != kNoArg && !args[step.when_arg]) return;
+  args += step.first_arg;
+  if (step.compiled) return reinterpret_cast<RowStep>(step.compiled)(row, args, place);
 #define ROCAL_CASE(name) \
   case StepId::name:     \
-    return map_row<kChannels, name<kChannels>>(row, args);
-  switch (id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
+    return map_row<kChannels, name<kChannels>>(row, args, place);
+  switch (step.id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
 #undef ROCAL_CASE
 }
 

@@ -2,188 +2,112 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <stdexcept>
 
-#include "cpu/columns.h"
+#include "cpu/convolve_gather.h"
+#include "cpu/measure.h"
+#include "cpu/resample_gather.h"
+#include "cpu/warp_gather.h"
 
 namespace rocal {
 namespace {
 
-int element_bytes(ElementId id) {
-  int bytes = 0;
-  with_element(id, [&](auto element) { bytes = sizeof(typename decltype(element)::Stored); });
-  return bytes;
-}
-
-// Makes a sample's rows by copying.
-template <int kChannels>
-class CopyGather {
- public:
-  CopyGather(const Stage& stage, const StageSample& sample, const u8* source)
-      : stage_(stage), sample_(sample) {
-    const int leftmost = sample.first[kX] - (sample.direction[kX] < 0 ? sample.count[kX] - 1 : 0);
-    const int interleaved = stage.source_planar ? 1 : kChannels;
-    source_ = source + i64{leftmost} * interleaved * element_bytes(stage.source_element);
-  }
-
-  void operator()(int y, Row row) {
-    const u8* const source = source_ + y * sample_.source_row_bytes;
-    with_element(stage_.source_element, [&](auto element) {
-      using Element = decltype(element);
-      if (!stage_.source_planar) return load_row<Element, kChannels>(source, row);
-      for (int c = 0; c < kChannels; ++c) {
-        load_row<Element, 1>(source + c * sample_.source_plane_bytes, row.channel(c));
-      }
-    });
-    if (sample_.direction[kX] > 0) return;
-    for (int c = 0; c < kChannels; ++c) {
-      std::reverse(row.channel(c).values, row.channel(c).values + row.width);
-    }
-  }
-
- private:
-  const Stage& stage_;
-  const StageSample& sample_;
-  const u8* source_;
-};
-
-// Makes a sample's rows by resampling. Only the source columns that are needed are read.
+// Makes a sample's rows in whichever way its stage does.
 template <int kChannels, class Columns>
-class ResampleGather {
+class AnyGather {
  public:
-  ResampleGather(const Stage& stage, const StageSample& sample, const u8* source)
-      : stage_(stage),
-        sample_(sample),
-        rows_(*stage.filter, stage.antialias, sample, kY),
-        row_weights_(sample.taps[kY]),
-        firsts_(divide_up(sample.count[kX], kColumnGroup) * kColumnGroup),
-        column_weights_(firsts_.size() * sample.taps[kX]) {
-    const AxisFilter columns(*stage.filter, stage.antialias, sample, kX);
-    const int count = sample.count[kX], taps = sample.taps[kX];
-    for (int x = 0; x < count; ++x) {
-      const int lane = x % kColumnGroup;
-      firsts_[x] = columns.weigh(sample.first[kX] + x * sample.direction[kX],
-                                 &column_weights_[i64{x - lane} * taps + lane], kColumnGroup);
-    }
-    const int left = std::min(firsts_[0], firsts_[count - 1]);
-    const int right = std::max(firsts_[0], firsts_[count - 1]) + taps;
-    const int interleaved = stage.source_planar ? 1 : kChannels;
-    for (int x = 0; x < count; ++x) firsts_[x] = (firsts_[x] - left) * interleaved;
-    source_ = source + i64{left} * interleaved * element_bytes(stage.source_element);
-    sums_.resize(i64{right - left} * interleaved + 1);  // The last RGB pixel's ignored neighbour.
+  explicit AnyGather(const StageCall& call)
+      : call_(call),
+        copied_(call.source + leftmost(call.sample) * column_bytes(call.stage.source)) {
+    if (call.stage.gather.kind == Gather::resample) make(resample_);
+    if (call.stage.gather.kind == Gather::convolve) make(convolve_);
+    if (call.stage.gather.kind == Gather::warp) make(warp_);
   }
 
   void operator()(int y, Row row) {
-    const int top = rows_.weigh(y, row_weights_.data(), 1);
-    const bool interleaved = kChannels == 3 && !stage_.source_planar;
-    for (int c = 0; c < (interleaved ? 1 : kChannels); ++c) {
-      const u8* const source =
-          source_ + top * sample_.source_row_bytes + c * sample_.source_plane_bytes;
-      with_element(stage_.source_element, [&](auto element) {
-        blend_rows<decltype(element)>(source, sample_.source_row_bytes, row_weights_.data(),
-                                      sample_.taps[kY], sums_.data(), sums_.size() - 1);
-      });
-      const ColumnTaps taps = {firsts_.data(), column_weights_.data(), sample_.taps[kX]};
-      if (interleaved) {
-        Columns::blend_rgb(sums_.data(), taps, row);
-      } else {
-        blend_columns<1>(sums_.data(), taps, row.channel(c));
-      }
-    }
+    if (resample_) return (*resample_)(y, row);
+    if (convolve_) return (*convolve_)(y, row);
+    if (warp_) return (*warp_)(y, row);
+    const StageSample& sample = call_.sample;
+    load_pixels<kChannels>(call_.stage.source, copied_ + y * sample.source_row_bytes,
+                           sample.source_plane_bytes, row);
+    if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
   }
 
  private:
-  const Stage& stage_;
-  const StageSample& sample_;
-  const AxisFilter rows_;
-  std::vector<float> row_weights_;
-  std::vector<int> firsts_;
-  std::vector<float> column_weights_;
-  std::vector<float> sums_;
-  const u8* source_;
+  template <class Kind>
+  void make(std::unique_ptr<Kind>& gather) {
+    gather = std::make_unique<Kind>(call_);
+  }
+
+  const StageCall& call_;
+  const u8* copied_;
+  std::unique_ptr<ResampleGather<kChannels, Columns>> resample_;
+  std::unique_ptr<ConvolveGather<kChannels>> convolve_;
+  std::unique_ptr<WarpGather<kChannels>> warp_;
 };
 
-template <int kChannels>
-void store(const Stage& stage, const StageSample& sample, Row row, u8* target) {
-  with_element(stage.target_element, [&](auto element) {
-    using Element = decltype(element);
-    if (!stage.target_planar) return store_row<Element, kChannels>(row, target);
-    for (int c = 0; c < kChannels; ++c) {
-      store_row<Element, 1>(row.channel(c), target + c * sample.target_plane_bytes);
-    }
-  });
-}
-
-template <int kChannels, class Gather>
-void run_rows(const Stage& stage, const StageSample& sample, const float* args, Gather gather,
-              u8* target) {
+template <int kChannels, class Columns>
+void run_rows(const StageCall& call) {
+  const auto& [stage, sample, args, source, other, target] = call;
   const int width = sample.target_size[kX];
   const i64 plane = divide_up(width + kColumnGroup, 16) * 16;
-  std::vector<float> values(plane * kChannels);
-  const Row whole = {values.data(), plane, width};
+  std::vector<float> values(2 * plane * kChannels);
+  // A grey row stands for every channel of its target.
+  const Row whole = {values.data(), kChannels == 1 ? 0 : plane, width};
   const Row content = {values.data() + sample.margin[kX], plane, sample.count[kX]};
-  const auto pad = [&](int begin, int end) {
+  const Row other_row = {values.data() + plane * kChannels, plane, content.width};
+  const auto pad = [whole, fill = args](int begin, int end) {
     for (int c = 0; c < kChannels; ++c) {
-      std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, args[c]);
+      std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, fill[c]);
     }
   };
 
+  Statistics statistics;
+  if (stage.measuring_arg != kNoArg) measure<kChannels>(call, content, statistics);
+  AnyGather<kChannels, Columns> gather(call);
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
     if (i >= 0 && i < sample.count[kY]) {
       gather(sample.first[kY] + i * sample.direction[kY], content);
-      for (const Stage::Step& step : stage.steps) {
-        apply_step<kChannels>(step.id, content, args + step.first_arg);
+      if (stage.paired) {
+        load_pixels<kChannels>(stage.other, other + i * sample.other_row_bytes,
+                               sample.other_plane_bytes, other_row);
       }
+      const RowPlace place = {i, sample.count[kY], &statistics, other_row};
+      for (const Stage::Step& step : stage.steps) apply_step<kChannels>(step, content, args, place);
       pad(0, sample.margin[kX]);
       pad(sample.margin[kX] + content.width, width);
     } else {
       pad(0, width);
     }
-    store<kChannels>(stage, sample, whole, target + y * sample.target_row_bytes);
-  }
-}
-
-struct Call {
-  const Stage& stage;
-  const StageSample& sample;
-  const float* args;
-  const u8* source;
-  u8* target;
-};
-
-template <int kChannels, class Columns>
-void run_channels(const Call& call) {
-  const auto& [stage, sample, args, source, target] = call;
-  if (stage.filter) {
-    run_rows<kChannels>(stage, sample, args,
-                        ResampleGather<kChannels, Columns>(stage, sample, source), target);
-  } else {
-    run_rows<kChannels>(stage, sample, args, CopyGather<kChannels>(stage, sample, source), target);
+    store_pixels(stage.target, whole, target + y * sample.target_row_bytes,
+                 sample.target_plane_bytes);
   }
 }
 
 template <class Columns>
-void run(const Call& call) {
-  call.stage.channels == 1 ? run_channels<1, Columns>(call) : run_channels<3, Columns>(call);
+void run(const StageCall& call) {
+  call.stage.source.channels == 1 ? run_rows<1, Columns>(call) : run_rows<3, Columns>(call);
 }
 
 // `flatten` inlines everything above into each of these, which compiles the one source once per
 // instruction set. No code outside them can use an instruction that the processor may lack.
-[[gnu::flatten]] void run_portable(const Call& call) { run<PortableColumns>(call); }
+[[gnu::flatten]] void run_portable(const StageCall& call) { run<PortableColumns>(call); }
 #ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const Call& call) {
+[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const StageCall& call) {
   run<Avx2Columns>(call);
 }
 [[gnu::flatten, gnu::target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
-    const Call& call) {
+    const StageCall& call) {
   run<Avx2Columns>(call);
 }
 #endif
 
 struct Level {
   const char* name;
-  void (*run)(const Call&);
+  void (*run)(const StageCall&);
 };
 
 std::vector<Level> supported_levels() {
@@ -208,10 +132,8 @@ std::atomic<const Level*> chosen_level = levels.data();
 
 }  // namespace
 
-void run_stage(const Stage& stage, const StageSample& sample, const float* args, const u8* source,
-               u8* target) {
-  chosen_level.load()->run(
-      {stage, sample, args, source + sample.source_offset, target + sample.target_offset});
+void run_stage(const StageCall& call) {
+  if (call.sample.target_size[kY]) chosen_level.load()->run(call);
 }
 
 std::vector<std::string> simd_levels() {

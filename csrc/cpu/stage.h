@@ -1,10 +1,11 @@
 // Runs a stage on one sample: gather a row, pass it through the steps, store it.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "ops/gathers.h"
+#include "ops/row.h"
 #include "ops/steps.h"
 #include "ops/taps.h"
 
@@ -13,28 +14,52 @@ namespace rocal {
 #define ROCAL_ENUMERATOR(name) name,
 enum class ElementId { ROCAL_FOR_EACH_ELEMENT(ROCAL_ENUMERATOR) };
 enum class StepId { ROCAL_FOR_EACH_STEP(ROCAL_ENUMERATOR) };
+enum class MapId { ROCAL_FOR_EACH_MAP(ROCAL_ENUMERATOR) };
 #undef ROCAL_ENUMERATOR
 
-// What is the same for every sample of every batch.
+// Positions in a sample's arguments are this where a stage has no such arguments.
+constexpr int kNoArg = -1;
+
+// What is the same for every sample of every batch. The fields are those of Python's StageSpec.
 struct Stage {
-  struct Step {
-    StepId id;
+  struct Format {
+    ElementId element;
+    bool planar;
+    int channels;  // 1 or 3.
+  };
+  struct Gathering {
+    Gather kind;
+    Filter filter;
+    bool antialias;
+    MapId map;
+    Edges edges;
+    int taps_down, taps_across;
     int first_arg;
   };
+  struct Step {
+    StepId id;
+    int first_arg, when_arg;
+    u64 compiled;  // The address of a user's RowStep, which takes the place of `id`, or 0.
+  };
 
-  int channels;  // 1 or 3.
-  ElementId source_element;
-  bool source_planar;
-  ElementId target_element;
-  bool target_planar;
-  std::optional<Filter> filter;
-  bool antialias;
+  Format source, target, other;
+  bool paired;
+  Gathering gather;
+  int measuring_arg;
   std::vector<Step> steps;
 };
 
-// `args` starts with the padding's value for each channel.
-void run_stage(const Stage& stage, const StageSample& sample, const float* args, const u8* source,
-               u8* target);
+// One sample's turn. The addresses are those of its first pixels.
+struct StageCall {
+  const Stage& stage;
+  const StageSample& sample;
+  const float* args;  // They start with the padding's value for each channel.
+  const u8* source;
+  const u8* other;
+  u8* target;
+};
+
+void run_stage(const StageCall& call);
 
 // The instruction sets that this processor can run stages with, best first.
 std::vector<std::string> simd_levels();

@@ -10,9 +10,9 @@ namespace rocal {
 namespace {
 
 // An address and false, or an offset into the running thread's scratch memory and true.
-using Place = std::pair<u64, bool>;
+using Location = std::pair<u64, bool>;
 
-u8* resolve(Place place, u8* scratch) {
+u8* resolve(Location place, u8* scratch) {
   return place.second ? scratch + place.first : reinterpret_cast<u8*>(place.first);
 }
 
@@ -44,15 +44,15 @@ class Work {
  public:
   explicit Work(int rows) : rows_(rows) {}
 
-  Place reserve_scratch(i64 bytes) {
-    const Place place = {scratch_bytes_, true};
-    scratch_bytes_ += divide_up<i64>(bytes, 64) * 64;
+  Location reserve_scratch(i64 bytes) {
+    const Location place = {scratch_bytes_, true};
+    scratch_bytes_ += (bytes / 64 + 2) * 64;  // Kernels may read a word past the data.
     return place;
   }
 
   // JPEG files are decoded here if `jpeg_color` is given. `fallback(row, address)` does the rest.
   void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
-                  std::optional<Color> jpeg_color, py::function fallback, Place target) {
+                  std::optional<Color> jpeg_color, py::function fallback, Location target) {
     owned_.append(py::make_tuple(encoded, samples, fallback));
     add(samples.size(),
         [files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
@@ -70,7 +70,7 @@ class Work {
   }
 
   void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
-                   Place target) {
+                   Location target) {
     owned_.append(py::make_tuple(table, samples));
     add(samples.size(), [frames, channels, target, table = table.data(), samples = samples.data()](
                             int image, u8* scratch) {
@@ -79,13 +79,19 @@ class Work {
     });
   }
 
-  void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args, Place source,
-                 Place target) {
+  // A sample names the part of `sources`, and of `others`, that it lies in.
+  void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args,
+                 std::vector<Location> sources, std::vector<Location> others, Location target) {
     owned_.append(py::make_tuple(samples, args));
-    add(samples.size(), [stage, source, target, samples = samples.data(), args = args.data(),
-                         arg_count = args.shape(1)](int row, u8* scratch) {
-      run_stage(stage, samples[row], args + row * arg_count, resolve(source, scratch),
-                resolve(target, scratch));
+    add(samples.size(), [stage, sources, others, target, samples = samples.data(),
+                         args = args.data(), arg_count = args.shape(1)](int row, u8* scratch) {
+      const StageSample& sample = samples[row];
+      const u8* const other =
+          stage.paired ? resolve(others[sample.other_part], scratch) + sample.other_offset
+                       : nullptr;
+      run_stage({stage, sample, args + row * arg_count,
+                 resolve(sources[sample.source_part], scratch) + sample.source_offset, other,
+                 resolve(target, scratch) + sample.target_offset});
     });
   }
 
@@ -175,8 +181,19 @@ void bind_enums(py::module_& module) {
       .value("gaussian", Filter::gaussian);
 #define ROCAL_ELEMENT(name) .value(#name, ElementId::name)
   py::enum_<ElementId>(module, "Element") ROCAL_FOR_EACH_ELEMENT(ROCAL_ELEMENT);
-#define ROCAL_STEP(name) .value(#name, StepId::name)
-  py::enum_<StepId>(module, "Step") ROCAL_FOR_EACH_STEP(ROCAL_STEP);
+#define ROCAL_STEP_ID(name) .value(#name, StepId::name)
+  py::enum_<StepId>(module, "Step") ROCAL_FOR_EACH_STEP(ROCAL_STEP_ID);
+#define ROCAL_MAP_ID(name) .value(#name, MapId::name)
+  py::enum_<MapId>(module, "Map") ROCAL_FOR_EACH_MAP(ROCAL_MAP_ID);
+  py::enum_<Gather>(module, "Gather")
+      .value("copy", Gather::copy)
+      .value("resample", Gather::resample)
+      .value("convolve", Gather::convolve)
+      .value("warp", Gather::warp);
+  py::enum_<Edges>(module, "Edges")
+      .value("hard", Edges::hard)
+      .value("soft", Edges::soft)
+      .value("reflect", Edges::reflect);
 }
 
 }  // namespace
@@ -187,10 +204,13 @@ void bind_work(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
                        orientation);
   PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,
+                       other_offset, other_row_bytes, other_plane_bytes, source_part, other_part,
                        target_offset, target_row_bytes, target_plane_bytes, taps_offset,
                        source_size, scaled_size, taps, first, direction, count, margin,
                        target_size);
   PYBIND11_NUMPY_DTYPE(YuvFrame, offset, size, chroma_shift, matrix);
+  module.attr("MAX_CONVOLUTION") = kMaxConvolution;
+  module.attr("STATISTICS_BYTES") = sizeof(Statistics);
   module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
   module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
   module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
@@ -200,9 +220,12 @@ void bind_work(py::module_& module) {
   module.attr("HAS_LIBJPEG") = false;
 #endif
 
-  py::class_<Stage::Step>(module, "StageStep").def(py::init<StepId, int>());
+  py::class_<Stage::Format>(module, "StageFormat").def(py::init<ElementId, bool, int>());
+  py::class_<Stage::Gathering>(module, "StageGather")
+      .def(py::init<Gather, Filter, bool, MapId, Edges, int, int, int>());
+  py::class_<Stage::Step>(module, "StageStep").def(py::init<StepId, int, int, u64>());
   py::class_<Stage>(module, "Stage")
-      .def(py::init<int, ElementId, bool, ElementId, bool, std::optional<Filter>, bool,
+      .def(py::init<Stage::Format, Stage::Format, Stage::Format, bool, Stage::Gathering, int,
                     std::vector<Stage::Step>>());
   py::class_<Work>(module, "Work")
       .def(py::init<int>())

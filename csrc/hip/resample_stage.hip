@@ -1,4 +1,4 @@
-// A stage that resamples. `Stage` also gives kFilter, kAntialias and kSourcePadded.
+// A stage that resamples.
 //
 // A block makes a tile of kTileRows by kStageThreads target pixels. It blends source rows into
 // shared memory, then each thread blends one column of the tile from there. Taps are summed in the
@@ -85,12 +85,13 @@ ROCAL_INLINE void blend_rows(const StageSample& sample, const TapTable& rows, in
 }
 
 // Fills the chunk with source columns [left, right), interleaved. Returns where `left` starts.
-ROCAL_INLINE int fill_chunk(const StageSample& sample, const u8* source, const TapTable& rows,
-                            int tile_y, int left, int right,
+ROCAL_INLINE int fill_chunk(const Turn& turn, const TapTable& rows, int tile_y, int left, int right,
                             Sums (&chunk)[kTileRows][kStageThreads]) {
+  const StageSample& sample = turn.sample;
+  const u8* const source = turn.source;
   const int elements = (right - left) * kChannels, mine = 4 * threadIdx.x;
   const u32 row_bytes = sample.source_row_bytes;
-  constexpr bool kInterleaved = !Stage::kSourcePlanar || kChannels == 1;
+  constexpr bool kInterleaved = !Stage::Source::kPlanar || kChannels == 1;
 
   // Decoded images take this path: bytes whose rows all start at the same place in a word.
   if constexpr (sizeof(Stage::Source::Stored) == 1 && kInterleaved && Stage::kSourcePadded) {
@@ -99,7 +100,7 @@ ROCAL_INLINE int fill_chunk(const StageSample& sample, const u8* source, const T
     const auto load = [=](u32 row, float (&values)[4]) {
       const u32 word = *reinterpret_cast<const u32*>(start + u64{row} * row_bytes);
       ROCAL_UNROLL
-      for (int i = 0; i < 4; ++i) values[i] = unpack<Stage::Source>(word, i);
+      for (int i = 0; i < 4; ++i) values[i] = unpack<Stage::Source::Element>(word, i);
     };
     if (mine < skipped + elements) blend_rows(sample, rows, tile_y, load, chunk);
     return skipped;
@@ -108,8 +109,7 @@ ROCAL_INLINE int fill_chunk(const StageSample& sample, const u8* source, const T
       ROCAL_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int element = lesser(mine + i, elements - 1);
-        const i64 offset = source_offset(sample, left + element / kChannels, element % kChannels);
-        values[i] = load_element(source + u64{row} * row_bytes + offset);
+        values[i] = turn.load(row, left + element / kChannels, element % kChannels);
       }
     };
     if (mine < elements) blend_rows(sample, rows, tile_y, load, chunk);
@@ -117,8 +117,8 @@ ROCAL_INLINE int fill_chunk(const StageSample& sample, const u8* source, const T
   }
 }
 
-ROCAL_INLINE void make_tile(const StageSample& sample, const float* args, float* tables,
-                            const u8* source, u8* target, int tile_y, int tile_x) {
+ROCAL_INLINE void make_tile(const Turn& turn, float* tables, int tile_y, int tile_x) {
+  const StageSample& sample = turn.sample;
   __shared__ Sums chunk[kTileRows][kStageThreads];
   const TapTable rows(tables, sample, kY), columns(tables, sample, kX);
   const int x = tile_x + threadIdx.x, column = table_index(sample, kX, x);
@@ -131,7 +131,7 @@ ROCAL_INLINE void make_tile(const StageSample& sample, const float* args, float*
   Pixel<kChannels> pixels[kTileRows] = {};
   for (int left = lesser(one_end, other_end); left < span_right; left += kChunkPixels) {
     const int right = lesser(left + kChunkPixels, span_right);
-    const int skipped = fill_chunk(sample, source, rows, tile_y, left, right, chunk);
+    const int skipped = fill_chunk(turn, rows, tile_y, left, right, chunk);
     __syncthreads();
     const int end = in_target ? lesser(columns.taps, right - first) : 0;
     ROCAL_KEEP_ROLLED
@@ -154,24 +154,17 @@ ROCAL_INLINE void make_tile(const StageSample& sample, const float* args, float*
   for (int r = 0; r < kTileRows; ++r) {
     const int y = tile_y + r;
     if (y >= sample.target_size[kY]) break;
-    const bool content = is_content(sample, kY, y) && is_content(sample, kX, x);
-    finish_pixel(sample, args, pixels[r], content, target + y * sample.target_row_bytes, x);
+    turn.finish(pixels[r], y, x);
   }
 }
 
-// The blocks of one sample stride over its tiles together.
 extern "C" __global__ void __launch_bounds__(kStageThreads, 4)
-    resample_stage(const StageSample* __restrict__ samples, const float* __restrict__ all_args,
-                   const u8* __restrict__ source, u8* __restrict__ target, u64 blocks_per_sample,
-                   float* __restrict__ tables) {
-  const u32 blocks = blocks_per_sample, index = blockIdx.x / blocks;
-  const StageSample& sample = samples[index];
-  const u32 across = divide_up(sample.target_size[kX], kStageThreads);
-  const u32 tiles = across * divide_up(sample.target_size[kY], kTileRows);
-  for (u32 tile = blockIdx.x % blocks; tile < tiles; tile += blocks) {
-    make_tile(sample, all_args + index * Stage::kArgs, tables, source + sample.source_offset,
-              target + sample.target_offset, tile / across * kTileRows,
-              tile % across * kStageThreads);
+    resample_stage(ROCAL_STAGE_PARAMETERS, float* __restrict__ tables) {
+  const Turn turn = ROCAL_TURN;
+  const u32 across = divide_up(turn.sample.target_size[kX], kStageThreads);
+  const u32 tiles = across * divide_up(turn.sample.target_size[kY], kTileRows);
+  for (u32 tile = turn.block; tile < tiles; tile += turn.blocks) {
+    make_tile(turn, tables, tile / across * kTileRows, tile % across * kStageThreads);
   }
 }
 

@@ -1,8 +1,6 @@
 // What the stage kernels share: addressing, the steps, and the store.
 //
-// Python writes a struct `Stage` ahead of these files. It gives the element types Source and
-// Target, the constants kChannels, kSourcePlanar, kTargetPlanar and kArgs, and `steps(pixel,
-// args)`.
+// Python writes a struct `Stage` ahead of these files, from a StageSpec: see stages.py.
 #pragma once
 
 #include "hip/words.h"
@@ -10,41 +8,94 @@
 
 namespace rocal {
 
-constexpr int kChannels = Stage::kChannels;
+constexpr int kChannels = Stage::Source::kChannels;
 constexpr int kStageThreads = 256;
 
-template <class Element, bool kPlanar>
+template <class Format>
 ROCAL_INLINE i64 element_offset(int x, int c, i64 plane_bytes) {
-  constexpr int kBytes = sizeof(typename Element::Stored);
-  return kPlanar ? c * plane_bytes + x * kBytes : (x * kChannels + c) * kBytes;
+  constexpr int kBytes = sizeof(typename Format::Stored);
+  return Format::kPlanar ? c * plane_bytes + x * kBytes : (x * Format::kChannels + c) * kBytes;
 }
 
-ROCAL_INLINE i64 source_offset(const StageSample& sample, int x, int c) {
-  return element_offset<Stage::Source, Stage::kSourcePlanar>(x, c, sample.source_plane_bytes);
-}
-
-ROCAL_INLINE i64 target_offset(const StageSample& sample, int x, int c) {
-  return element_offset<Stage::Target, Stage::kTargetPlanar>(x, c, sample.target_plane_bytes);
-}
-
+template <class Format>
 ROCAL_INLINE float load_element(const u8* address) {
-  return Stage::Source::load(*reinterpret_cast<const Stage::Source::Stored*>(address));
+  return Format::load(*reinterpret_cast<const typename Format::Stored*>(address));
 }
 
-// Whether a target position gets a pixel rather than padding.
-ROCAL_INLINE bool is_content(const StageSample& sample, int axis, int position) {
-  return u32(position - sample.margin[axis]) < u32(sample.count[axis]);
-}
+// The parameters that every stage kernel starts with.
+#define ROCAL_STAGE_PARAMETERS                                                              \
+  const StageSample* __restrict__ samples, const float* __restrict__ all_args,              \
+      const u8* __restrict__ source, const u8* __restrict__ other, u8* __restrict__ target, \
+      Statistics* __restrict__ statistics, u64 blocks_per_sample
 
-// Stores a gathered pixel after the steps, or else the padding, with which `args` starts.
-ROCAL_INLINE void finish_pixel(const StageSample& sample, const float* args,
-                               Pixel<kChannels>& pixel, bool content, u8* target_row, int x) {
-  Stage::steps(pixel, args);
-  ROCAL_UNROLL
-  for (int c = 0; c < kChannels; ++c) {
-    *reinterpret_cast<Stage::Target::Stored*>(target_row + target_offset(sample, x, c)) =
-        Stage::Target::store(content ? pixel[c] : args[c]);
+// What a block works on. The blocks of one sample stride over its pixels together.
+struct Turn {
+  const StageSample& sample;
+  const float* args;  // They start with the padding's value for each channel.
+  const u8 *source, *other;
+  u8* target;
+  Statistics* statistics;
+  u32 block, blocks;
+
+  static ROCAL_INLINE Turn of(ROCAL_STAGE_PARAMETERS) {
+    const u32 blocks = blocks_per_sample, index = blockIdx.x / blocks;
+    const StageSample& sample = samples[index];
+    return {sample,
+            all_args + index * Stage::kArgs,
+            source + sample.source_offset,
+            other + sample.other_offset,
+            target + sample.target_offset,
+            statistics + index,
+            blockIdx.x % blocks,
+            blocks};
   }
-}
+
+  ROCAL_INLINE i64 source_offset(int x, int c) const {
+    return element_offset<Stage::Source>(x, c, sample.source_plane_bytes);
+  }
+
+  ROCAL_INLINE float load(int y, int x, int c) const {
+    return load_element<Stage::Source>(source + y * sample.source_row_bytes + source_offset(x, c));
+  }
+
+  // Whether a target position gets a pixel rather than padding.
+  ROCAL_INLINE bool is_content(int axis, int position) const {
+    return u32(position - sample.margin[axis]) < u32(sample.count[axis]);
+  }
+
+  // The position in the gathered image of a target position.
+  ROCAL_INLINE int gathered(int axis, int position) const {
+    return sample.first[axis] + (position - sample.margin[axis]) * sample.direction[axis];
+  }
+
+  ROCAL_INLINE Place<kChannels> place(int y, int x) const {
+    return {y - sample.margin[kY],
+            x - sample.margin[kX],
+            sample.count[kY],
+            sample.count[kX],
+            statistics,
+            {}};
+  }
+
+  // Stores a gathered pixel after the steps, or else the padding.
+  ROCAL_INLINE void finish(Pixel<kChannels>& pixel, int y, int x) const {
+    const bool content = is_content(kY, y) && is_content(kX, x);
+    Place<kChannels> at = place(y, x);
+    ROCAL_UNROLL
+    for (int c = 0; c < kChannels && Stage::kPaired && content; ++c) {
+      const i64 offset = element_offset<Stage::Other>(at.x, c, sample.other_plane_bytes);
+      at.other[c] = load_element<Stage::Other>(other + at.y * sample.other_row_bytes + offset);
+    }
+    Stage::steps(pixel, args, at);
+    ROCAL_UNROLL
+    for (int c = 0; c < Stage::Target::kChannels; ++c) {
+      const i64 offset = element_offset<Stage::Target>(x, c, sample.target_plane_bytes);
+      *reinterpret_cast<Stage::Target::Stored*>(target + y * sample.target_row_bytes + offset) =
+          Stage::Target::store(content ? pixel[c % kChannels] : args[c]);
+    }
+  }
+};
+
+#define ROCAL_TURN Turn::of(samples, all_args, source, other, target, statistics, blocks_per_sample)
 
 }  // namespace rocal

@@ -9,10 +9,12 @@
 #define ROCAL_ON_GPU 1
 #define ROCAL_INLINE __device__ __forceinline__
 #define ROCAL_UNROLL _Pragma("unroll")
+#define ROCAL_UNROLL_FEW ROCAL_UNROLL
 #define ROCAL_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #define ROCAL_INLINE inline __attribute__((always_inline))
 #define ROCAL_UNROLL
+#define ROCAL_UNROLL_FEW _Pragma("GCC unroll 4")  // Or the loop around it would not vectorise.
 #define ROCAL_KEEP_ROLLED
 #endif
 
@@ -52,6 +54,9 @@ ROCAL_INLINE float saturate(float x, float low, float high) { return fminf(fmaxf
 ROCAL_INLINE float multiply_add(float a, float b, float c) { return fmaf(a, b, c); }
 ROCAL_INLINE u32 bits_of(float value) { return __float_as_uint(value); }
 ROCAL_INLINE float float_from(u32 bits) { return __uint_as_float(bits); }
+ROCAL_INLINE float floor_of(float x) { return floorf(x); }
+ROCAL_INLINE float magnitude(float x) { return fabsf(x); }
+ROCAL_INLINE float square_root(float x) { return sqrtf(x); }
 ROCAL_INLINE double sine(double x) { return sin(x); }
 ROCAL_INLINE double exponential(double x) { return exp(x); }
 ROCAL_INLINE double ceiling(double x) { return ceil(x); }
@@ -60,6 +65,9 @@ ROCAL_INLINE float saturate(float x, float low, float high) { return clamp(x, lo
 ROCAL_INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 ROCAL_INLINE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 ROCAL_INLINE float float_from(u32 bits) { return __builtin_bit_cast(float, bits); }
+ROCAL_INLINE float floor_of(float x) { return __builtin_floorf(x); }
+ROCAL_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
+ROCAL_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
 ROCAL_INLINE double sine(double x) { return __builtin_sin(x); }
 ROCAL_INLINE double exponential(double x) { return __builtin_exp(x); }
 ROCAL_INLINE double ceiling(double x) { return __builtin_ceil(x); }

@@ -7,17 +7,21 @@ namespace rocal {
 
 enum Axis { kY, kX };
 
-// Along each axis, the source is resampled to `scaled_size` (or taken as it is). Target position
+// Along each axis, the source is gathered to `scaled_size` (or taken as it is). Target position
 // `margin + i`, for i below `count`, gets position `first + i * direction` of the result. The rest
-// of the target is padding.
+// of the target is padding. A sample that the stage passes over has no target and a count of 0.
 struct StageSample {
   i64 source_offset;  // Bytes from the start of the buffer to the first pixel.
   i64 source_row_bytes;
   i64 source_plane_bytes;  // Between channels, in a planar layout.
+  i64 other_offset;        // The second image, if there is one, has the size `count`.
+  i64 other_row_bytes;
+  i64 other_plane_bytes;
   i64 target_offset;
   i64 target_row_bytes;
   i64 target_plane_bytes;
-  i64 taps_offset;  // Words from the start of the GPU's tap tables to this sample's.
+  i64 taps_offset;              // Words from the start of the GPU's tap tables to this sample's.
+  int source_part, other_part;  // Which buffer, if samples lie in several.
   int source_size[2];
   int scaled_size[2];
   int taps[2];  // Source pixels under each resampled pixel.

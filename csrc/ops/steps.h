@@ -1,68 +1,17 @@
-// Pointwise steps: the maths of one pixel. Neighbouring steps share a pass on every device.
-//
-// To add one, write its function and list it at the bottom. `args` holds the sample's arguments in
-// the order that the op's `Step` gives them.
+// Every step. To add one, write its function in one of these files and list it below.
 #pragma once
 
-#include "ops/element.h"
-
-namespace rocal {
-
-template <int kChannels>
-using Pixel = float[kChannels];
-
-// args: gain, shift, upper limit.
-template <int kChannels>
-ROCAL_INLINE void scale_shift(Pixel<kChannels>& pixel, const float* args) {
-  for (float& value : pixel) value = saturate(args[0] * value + args[1], 0, args[2]);
-}
-
-// args: a multiplier for each channel, then an offset for each.
-template <int kChannels>
-ROCAL_INLINE void affine(Pixel<kChannels>& pixel, const float* args) {
-  for (int c = 0; c < kChannels; ++c) pixel[c] = pixel[c] * args[c] + args[kChannels + c];
-}
-
-// args: a mean for each channel, then 1 / std for each.
-template <int kChannels>
-ROCAL_INLINE void normalize(Pixel<kChannels>& pixel, const float* args) {
-  for (int c = 0; c < kChannels; ++c) pixel[c] = (pixel[c] - args[c]) * args[kChannels + c];
-}
-
-// args: the amount.
-template <int kChannels>
-ROCAL_INLINE void add(Pixel<kChannels>& pixel, const float* args) {
-  for (float& value : pixel) value += args[0];
-}
-
-template <int kChannels>
-ROCAL_INLINE void reverse_channels(Pixel<kChannels>& pixel, const float*) {
-  const float first = pixel[0];
-  pixel[0] = pixel[kChannels - 1];
-  pixel[kChannels - 1] = first;
-}
-
-// round_uint8 and its siblings do to a value what storing it between two nodes would.
-#define ROCAL_ROUNDING_STEP(Element)                                         \
-  template <int kChannels>                                                   \
-  ROCAL_INLINE void round_##Element(Pixel<kChannels>& pixel, const float*) { \
-    for (float& value : pixel) value = Element::round(value);                \
-  }
-ROCAL_FOR_EACH_ELEMENT(ROCAL_ROUNDING_STEP)
-#undef ROCAL_ROUNDING_STEP
+#include "ops/steps/arithmetic.h"
+#include "ops/steps/color.h"
+#include "ops/steps/effects.h"
 
 // clang-format off
-#define ROCAL_FOR_EACH_STEP(X) \
-  X(scale_shift)               \
-  X(affine)                    \
-  X(normalize)                 \
-  X(add)                       \
-  X(reverse_channels)          \
-  X(round_uint8)               \
-  X(round_int8)                \
-  X(round_uint16)              \
-  X(round_float16)             \
-  X(round_bfloat16)
+#define ROCAL_FOR_EACH_STEP(X)                                                                  \
+  X(scale_shift) X(affine) X(normalize) X(standardize) X(add) X(add_other) X(log_one_plus)      \
+  X(reverse_channels) X(round_down)                                                             \
+  X(round_uint8) X(round_int8) X(round_uint16) X(round_float16) X(round_bfloat16)               \
+  X(gamma) X(turn_hue) X(scale_from_grey) X(scale_from_mean) X(solarize) X(posterize)           \
+  X(autocontrast) X(equalize) X(to_grey)                                                        \
+  X(mix) X(sharpen) X(erase) X(erase_with_noise) X(vignette) X(salt_and_pepper) X(snow) X(rain) \
+  X(fog)
 // clang-format on
-
-}  // namespace rocal

@@ -78,6 +78,10 @@ class Backend(ABC):
         """A copy on the same device."""
         return np.array(data)
 
+    def on_host(self, buffer: Buffer) -> Array:
+        """The bytes of one of the device's buffers, which is complete."""
+        return buffer.array()
+
     def active(self) -> AbstractContextManager[object]:
         """Wraps every use of the device."""
         return nullcontext()

@@ -9,6 +9,7 @@ from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.compiled_steps import compile_step
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import (
@@ -40,33 +41,36 @@ class CpuBackend(Backend):
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
         work = _native.Work(rows)
-        places: dict[Images, tuple[int, bool]] = {}
+        scratch: dict[Images, tuple[int, bool]] = {}
         nodes = []
+
+        def place(images: Images) -> tuple[int, bool]:
+            return scratch.get(images) or (images.address, False)
+
         for task in tasks:
             if isinstance(task, PlaceTask):
                 task.data = np.asarray(task.data)
                 continue
             if isinstance(task, LoadTask):
-                places[task.images] = (task.images.address, False)
                 continue
             target = task.target
             if target.is_output:
                 target.store_in(self.host_memory.take(target.nbytes))
-                places[target] = (target.address, False)
             else:
-                places[target] = work.reserve_scratch(
+                scratch[target] = work.reserve_scratch(
                     int((target.offsets + target.sample_bytes).max())
                 )
             if isinstance(task, DecodeTask):
-                add_decode(work, task, places[target])
+                add_decode(work, task, place(target))
             elif isinstance(task, ConvertTask):
                 frames, channels = task.frames, target.format.channels
                 work.add_convert(
-                    frames.buffer.address, frames.samples, task.samples, channels, places[target]
+                    frames.buffer.address, frames.samples, task.samples, channels, place(target)
                 )
             else:
                 stage = _native_stage(task.spec)
-                work.add_stage(stage, task.samples, task.args, places[task.source], places[target])
+                sources, others = ([place(i) for i in each] for each in (task.sources, task.others))
+                work.add_stage(stage, task.samples, task.args, sources, others, place(target))
             nodes.append(task.node if isinstance(task, DecodeTask) else "")
         if nodes:
             yield from self.run_job(work.job(tasks), nodes, "work_thread_seconds")
@@ -75,8 +79,8 @@ class CpuBackend(Backend):
         target = task.target
         staging = None if device == HOST else self.host_memory.take(target.nbytes)
         work = _native.Work(len(task.samples))
-        source, result = (task.source.address, False), ((staging or target).address, False)
-        work.add_stage(_native_stage(task.spec), task.samples, task.args, source, result)
+        source, result = (task.sources[0].address, False), ((staging or target).address, False)
+        work.add_stage(_native_stage(task.spec), task.samples, task.args, [source], [], result)
         job = work.job(task)
         self.threads.run(job)
         job.failures()
@@ -86,13 +90,28 @@ class CpuBackend(Backend):
 
 @cache
 def _native_stage(spec: StageSpec) -> _native.Stage:
-    return _native.Stage(
-        spec.source.channels,
-        getattr(_native.Element, spec.source.dtype),
-        spec.source.planar,
-        getattr(_native.Element, spec.target.dtype),
-        spec.target.planar,
-        getattr(_native.Filter, spec.filter) if spec.filter else None,
-        spec.antialias,
-        [_native.StageStep(getattr(_native.Step, name), first) for name, first in spec.steps],
+    gather, channels = spec.gather, spec.source.channels
+    gathering = _native.StageGather(
+        getattr(_native.Gather, gather.kind),
+        getattr(_native.Filter, gather.filter),
+        gather.antialias,
+        getattr(_native.Map, gather.map),
+        getattr(_native.Edges, gather.edges),
+        *gather.taps,
+        gather.first_arg,
     )
+    steps = [
+        _native.StageStep(
+            getattr(_native.Step, "add" if code else name),
+            first_arg,
+            when_arg,
+            compile_step(name, code, channels) if code else 0,
+        )
+        for name, first_arg, when_arg, code in spec.steps
+    ]
+    source, target, other = (
+        _native.StageFormat(getattr(_native.Element, each.dtype), each.planar, each.channels)
+        for each in (spec.source, spec.target, spec.other or spec.source)
+    )
+    paired = spec.other is not None
+    return _native.Stage(source, target, other, paired, gathering, spec.measuring_arg, steps)

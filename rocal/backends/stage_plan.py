@@ -1,7 +1,5 @@
 """Builds a stage's per-sample table from the crops, flips and resizes that it is made of."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from rocal import _native
@@ -20,7 +18,7 @@ class StagePlan:
         self._source_size = self._scaled_size = self._count = self.target_size = sizes
         self._flipped: Array | None = None
         self._sources: Array | None = None  # The source image of each result, if not its own.
-        self._resamples = self._crops_result = False
+        self._gathers = self._resamples = self._crops_result = False
 
     def crop(self, start: Array, size: Array) -> None:
         if self._flipped is not None:
@@ -32,11 +30,11 @@ class StagePlan:
     def flip(self, flipped: Array) -> None:
         self._flipped = flipped if self._flipped is None else self._flipped ^ flipped
 
-    def resample(self, size: Array) -> None:
+    def gather(self, size: Array, *, resamples: bool) -> None:
         """Comes before any flip. Taps stay inside what earlier crops left."""
         self._origin, self._source_size, self._first = self._first, self._count, self._zeros
         self._scaled_size = self._count = self.target_size = size
-        self._resamples = True
+        self._gathers, self._resamples = True, resamples
 
     def select(self, images: Array) -> None:
         """Result i becomes what result `images[i]` was."""
@@ -51,7 +49,7 @@ class StagePlan:
 
     def source_window(self) -> tuple[Array, Array]:
         """The start and size of the part of the source that the stage reads."""
-        if not self._resamples:
+        if not self._gathers:
             return self._first, self._count
         if not self._crops_result:
             return self._origin, self._source_size
@@ -65,28 +63,29 @@ class StagePlan:
     def task(
         self,
         spec: StageSpec,
-        args: Sequence[float | Array],
+        args: Array,
         source: Images,
         target: Images,
         source_start: Array | None = None,
     ) -> StageTask:
-        """`source_start` is where `source` begins, if it holds only a window of the images."""
-        samples = np.empty(len(target.offsets), _native.STAGE_SAMPLE)
-        own = slice(None) if self._sources is None else self._sources
-        offsets, row_bytes = source.offsets[own], source.row_bytes[own]
+        """`source_start` is where `source` begins, if it holds only a window of the images.
+
+        The stage passes over the samples that have no size in `target`.
+        """
+        samples = np.zeros(len(target.offsets), _native.STAGE_SAMPLE)
+        _locate(samples, "source", source, self._sources)
         if self._origin is not (self._zeros if source_start is None else source_start):
             y, x = self._origin if source_start is None else self._origin - source_start
-            offsets = offsets + y * row_bytes + x * source.format.column_bytes
-        samples["source_offset"], samples["source_row_bytes"] = offsets, row_bytes
-        samples["source_plane_bytes"] = source.plane_bytes[own]
-        samples["target_offset"] = target.offsets
-        samples["target_row_bytes"] = target.row_bytes
-        samples["target_plane_bytes"] = target.plane_bytes
+            samples["source_offset"] += (
+                y * samples["source_row_bytes"] + x * source.format.column_bytes
+            )
+        _locate(samples, "target", target)
         samples["source_size"] = self._source_size.T
         samples["scaled_size"] = self._scaled_size.T
-        samples["count"] = self._count.T
-        samples["margin"] = self._margin.T
-        samples["target_size"] = self.target_size.T
+        samples["count"] = np.minimum(self._count, target.sizes).T
+        samples["target_size"] = target.sizes.T
+        if self._margin is not self._zeros:
+            samples["margin"] = self._margin.T
         if self._flipped is None:
             samples["first"], samples["direction"] = self._first.T, 1
         else:
@@ -94,10 +93,25 @@ class StagePlan:
             samples["direction"] = (1 - 2 * self._flipped).T
 
         tap_words = 0
-        if spec.filter:
-            filter = getattr(_native.Filter, spec.filter)
-            tap_words = _native.plan_taps(samples, filter, spec.antialias)
-        table = np.empty((len(samples), spec.arg_count), np.float32)
-        for column, values in enumerate(args):
-            table[:, column] = values
-        return StageTask(spec, samples, table, tap_words, source, target)
+        if (gather := spec.gather).kind == "resample":
+            filter = getattr(_native.Filter, gather.filter)
+            tap_words = _native.plan_taps(samples, filter, gather.antialias)
+        return StageTask(spec, samples, args, tap_words, source.parts or (source,), (), target)
+
+
+def pair_with(task: StageTask, other: Images, order: Array | None) -> None:
+    """Gives the steps of sample i the image `order[i]` of `other`, or by default its image i."""
+    _locate(task.samples, "other", other, order)
+    task.others = other.parts or (other,)
+
+
+def _locate(samples: Array, role: str, images: Images, order: Array | None = None) -> None:
+    fields = {
+        "offset": images.offsets,
+        "row_bytes": images.row_bytes,
+        "plane_bytes": images.plane_bytes,
+    }
+    if isinstance(images.part_of, np.ndarray):
+        fields["part"] = images.part_of
+    for name, values in fields.items():
+        samples[f"{role}_{name}"] = values if order is None else values[order]

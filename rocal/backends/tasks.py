@@ -3,7 +3,7 @@
 Per-sample pairs are arrays of shape [2, N]: heights, then widths.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -59,6 +59,9 @@ class Images:
     is_output: bool
     buffer: Buffer | None = None  # A back end supplies it, unless `address` is already set.
     address: int = 0
+    # Images that `chosen` made have no memory: each lies in one of these.
+    parts: tuple["Images", ...] = ()
+    part_of: Array | int = 0
 
     @classmethod
     def lay_out(cls, format: PixelFormat, sizes: Array, *, is_output: bool) -> Self:
@@ -77,6 +80,21 @@ class Images:
         images = cls.lay_out(format, sizes, is_output=True)
         images.offsets = offsets
         images.store_in(buffer)
+        return images
+
+    @classmethod
+    def chosen(cls, options: Sequence["Images"], choice: Array) -> Self:
+        """Image i is that of `options[choice[i]]`, where it lies."""
+        tables = np.empty((len(options), 7, len(choice)), np.int64)
+        parts: list[Images] = []
+        for table, each in zip(tables, options, strict=True):
+            table[:2], table[2], table[3] = each.sizes, each.offsets, each.row_bytes
+            table[4], table[5] = each.plane_bytes, each.sample_bytes
+            table[6] = each.part_of + len(parts)
+            parts += each.parts or (each,)
+        table = tables[choice, :, np.arange(len(choice))].T
+        images = cls(options[0].format, table[:2], table[2], table[3], table[4], table[5], False)
+        images.parts, images.part_of = tuple(parts), table[6]
         return images
 
     @property
@@ -158,16 +176,39 @@ class ConvertTask:
         return replace(self, frames=frames, samples=self.samples[rows], target=target)
 
 
+NO_ARG = -1
+
+
+class GatherSpec(NamedTuple):
+    """Its names are those of csrc/ops/gathers.h and taps.h."""
+
+    kind: str = "copy"
+    filter: str = "nearest"
+    antialias: bool = False
+    map: str = "affine_map"
+    edges: str = "hard"
+    taps: tuple[int, int] = (1, 1)  # A convolution's.
+    first_arg: int = 0
+
+
+class StepSpec(NamedTuple):
+    name: str  # A function in csrc/ops/steps, or in `code`.
+    first_arg: int = 0
+    when_arg: int = NO_ARG  # Samples with a 0 there pass the step over.
+    code: str = ""
+
+
 @dataclass(frozen=True)
 class StageSpec:
     """One gather, a chain of steps, one store. A GPU compiles a kernel for each distinct spec."""
 
     source: PixelFormat
     target: PixelFormat
-    filter: str | None  # One of csrc/ops/taps.h; None copies.
-    antialias: bool
-    steps: tuple[tuple[str, int], ...]  # Each function in csrc/ops/steps.h, and its first argument.
+    steps: tuple[StepSpec, ...]
     arg_count: int  # A sample's arguments start with its padding value for each channel.
+    gather: GatherSpec = GatherSpec()  # noqa: RUF009
+    other: PixelFormat | None = None  # Of the second image that its steps see.
+    measuring_arg: int = NO_ARG  # Where a Measuring of csrc/ops/statistics.h starts.
     source_padded: bool = False  # Whether its rows are, as those of all but outputs are.
 
 
@@ -177,7 +218,8 @@ class StageTask:
     samples: Array  # A table of _native.STAGE_SAMPLE.
     args: Array  # float32 [N, arg_count].
     tap_words: int  # The size of the GPU's tap tables.
-    source: Images
+    sources: tuple[Images, ...]  # Each sample says which one it lies in.
+    others: tuple[Images, ...]
     target: Images
 
 

@@ -18,7 +18,7 @@ from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import ImageAction
 from rocal.graph.info import sample_shape
 from rocal.graph.node import Node
-from rocal.graph.planner import Output
+from rocal.graph.outputs import Output
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout, MemoryType
 

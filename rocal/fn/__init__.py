@@ -8,13 +8,22 @@ from rocal.nodes.anchors import *
 from rocal.nodes.box_crops import *
 from rocal.nodes.boxes import *
 from rocal.nodes.cast import *
+from rocal.nodes.choice import *
 from rocal.nodes.color import *
 from rocal.nodes.crop import *
+from rocal.nodes.effects import *
+from rocal.nodes.filters import *
 from rocal.nodes.flip import *
 from rocal.nodes.follow import *
 from rocal.nodes.metadata import *
+from rocal.nodes.mix import *
 from rocal.nodes.normalize import *
 from rocal.nodes.pad import *
+from rocal.nodes.pointwise import *
+from rocal.nodes.policies import *
 from rocal.nodes.random import uniform as uniform
 from rocal.nodes.resize import *
+from rocal.nodes.resize_crop import *
 from rocal.nodes.sequence import *
+from rocal.nodes.tone import *
+from rocal.nodes.warp import *

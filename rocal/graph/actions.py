@@ -10,7 +10,7 @@ from rocal.backends.memory import Waitable
 from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.graph.annotations import Annotation
 from rocal.graph.info import Extent, TensorInfo
-from rocal.graph.moves import Move
+from rocal.graph.moves import Move, Pair
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
 
@@ -80,6 +80,7 @@ class Compute:
     evaluate: Callable[[Rows], Array | Ragged | Drawing]
     item_shape: tuple[int, ...] | None = None  # If each sample is a list of such items.
     annotation: Annotation | None = None
+    setting: Callable[[], object] | None = None  # What it depends on that the user may change.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,35 @@ class Transform:
     moves: tuple[Move, ...]  # They fit one stage.
     extent: Callable[[bool], Extent]
     follows: "Node | None" = None  # For a mask: the images that it was moved to match.
+    in_place: bool = False  # Whether annotations stay as they are, whatever its moves.
+
+    @property
+    def pair(self) -> Pair | None:
+        return next((move for move in self.moves if isinstance(move, Pair)), None)
 
 
-ImageAction = Decode | Load | Transform
-Action = Dataset | Read | Pick | Compute | ImageAction
+@dataclass(frozen=True)
+class Choose:
+    """Each row is that of one branch, where it lies. Only a stage reads it: see `image_op.chosen`.
+
+    No stage makes a row that nothing takes.
+    """
+
+    info: TensorInfo
+    images: "Edge"  # What the branches were made from.
+    branches: tuple["Edge", ...]
+    choice: Callable[[Rows], Array]
+    extent: Callable[[bool], Extent]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Runs Python on its inputs, once they are finished and on the host."""
+
+    info: TensorInfo
+    inputs: tuple["Edge", ...]
+    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]
+
+
+ImageAction = Decode | Load | Transform | Choose
+Action = Dataset | Read | Pick | Compute | Call | ImageAction

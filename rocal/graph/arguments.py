@@ -2,10 +2,12 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
+
+import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
@@ -124,6 +126,18 @@ class Param:
             )
         return values
 
+    def tries(self, rows: Rows, count: int) -> Array:
+        """[count, N], with a fresh draw in each row if it is drawn."""
+        if self.constant is None and self.edge is None:
+            return self.low + (self.high - self.low) * rows.uniform(count, self.name)
+        return np.broadcast_to(self(rows), (count, len(rows)))
+
+    def then(self, function: Callable[[Any], Any]) -> float | Callable[[Rows], float | Array]:
+        """A function of its values, which for a constant is worked out once."""
+        if self.constant is not None:
+            return float(function(self.constant))
+        return lambda rows: function(self(rows))
+
 
 def per_sample(
     name: str,
@@ -142,6 +156,24 @@ def per_sample(
     if info.max_shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
     return Param(name, edge=value, low=low, high=high)
+
+
+def per_sample_or_range(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf
+) -> Param:
+    """A [lower, upper] pair means a uniform draw between them."""
+    if isinstance(plain(value), list):
+        return per_sample(name, None, drawn=interval(name, value, low, high))
+    return per_sample(name, value, low, high)
+
+
+def fixed_list(name: str, value: Any, count: int) -> list[Param]:
+    """Exactly `count` numbers, each of which may be per sample. Rows of a matrix are joined."""
+    values = value if isinstance(value := plain(value), list) else [value]
+    values = [n for row in map(plain, values) for n in (row if isinstance(row, list) else [row])]
+    if len(values) != count:
+        raise ArgumentError(f"{name} must have {count} numbers, not {len(values)}")
+    return [per_sample(name, item) for item in values]
 
 
 def check_frames(arguments: Iterable[object], length: int | None) -> None:

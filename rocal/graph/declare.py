@@ -89,4 +89,6 @@ def _snapshot(value: object) -> object:
     """
     if isinstance(value, np.ndarray):
         return value.tolist() if value.ndim < 2 else value.copy()
+    if isinstance(value, dict):
+        return {key: _snapshot(item) for key, item in value.items()}
     return [_snapshot(item) for item in value] if isinstance(value, list) else value

@@ -19,7 +19,8 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples
 from rocal.errors import DataError, RocalError
-from rocal.graph.planner import BatchPlan, Output
+from rocal.graph.outputs import Output
+from rocal.graph.planner import BatchPlan
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 
@@ -177,9 +178,8 @@ class Executor:
                 for node, source in program.reads.items():
                     rows.turn_to(node)
                     rows.values[node] = yield from source.read(backend, rows, kept)
-                plan = BatchPlan(program, backend, rows)
-                yield from plan.run()
-                return Result(plan.outputs(), indices, valid, skipped, rows)
+                outputs = yield from BatchPlan(program, backend, rows).run()
+                return Result(outputs, indices, valid, skipped, rows)
             except BadSamples as bad:
                 faults = sorted(bad.faults.items())
             indices = indices.copy()

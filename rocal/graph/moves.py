@@ -4,8 +4,9 @@ A geometric move states its coordinate map once, as a function of the batch's ro
 input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -15,11 +16,21 @@ from rocal.graph.info import Extent
 from rocal.graph.rows import Rows
 
 if TYPE_CHECKING:
-    from rocal.graph.node import Node
+    from rocal.graph.node import Edge, Node
 
 PerRow = Callable[[Rows], float | Array]
 Bound = Callable[[Extent], Extent]
 Fill = tuple[PerRow | float, ...]  # For each channel.
+
+
+class Columns(NamedTuple):
+    """Several of a kernel's arguments that are worked out together."""
+
+    width: int
+    values: Callable[[Rows], Array]  # [width, rows], or [width, 1] for all of them.
+
+
+Arg = float | PerRow | Columns
 
 
 class Motion(NamedTuple):
@@ -102,9 +113,74 @@ class Flip:
 
 
 @dataclass(frozen=True, eq=False)
+class Warp:
+    map: str  # A function in csrc/ops/gathers.h.
+    args: tuple[Arg, ...]
+    fill: Fill
+    linear: bool
+    edges: str = "hard"
+    size: Callable[[Rows, Array], Array] = lambda rows, sizes: sizes
+    bound: Bound = lambda extent: extent
+    # If the map is projective: [N, 3, 3], from a pixel's x, y and 1 to its source's.
+    matrix: Callable[[Rows], Array] | None = None
+
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        assert self.matrix
+        matrix = self.matrix(rows)
+        if len(flat := np.flatnonzero(np.linalg.det(matrix) == 0)):
+            rows.refuse(dict.fromkeys(flat, "its matrix has no inverse, which annotations need"))
+        to_centres = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
+        return Motion(np.linalg.inv(matrix @ to_centres) @ to_centres, self.size(rows, sizes))
+
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        args = tuple(
+            arg._replace(values=_as_for(node, arg.values))
+            if isinstance(arg, Columns)
+            else (_as_for(node, arg) if callable(arg) else arg)
+            for arg in self.args
+        )
+        return replace(self, args=args, fill=fill, linear=False, size=_as_for(node, self.size))
+
+
+@dataclass(frozen=True, eq=False)
+class Convolve:
+    taps: tuple[int, int]  # Both odd.
+    weights: tuple[Arg, ...]  # Those down, then those across.
+    fill: float | None  # What lies outside. None reflects the image about its last pixels.
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """Gives the steps after it the statistics of the images, for the samples that want them."""
+
+    summarises: PerRow | float
+    equalizes: PerRow | float
+    black: float
+    white: float
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Gives the steps after it a second image of the same size."""
+
+    other: "Edge | None" = None  # None is the stage's own input.
+    partners: Callable[[Rows], Array] | None = None  # Which of them, if not the row's own.
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
-    name: str  # A function in csrc/ops/steps.h.
-    args: tuple[PerRow | float, ...] = ()
+    name: str  # A function in csrc/ops/steps, or in `code`.
+    args: tuple[Arg, ...] = ()
+    when: PerRow | None = None  # Rows with a 0 pass it over.
+    placed: bool = False  # Whether it looks at where a pixel is.
+    code: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Channels:
+    """Stores the first channel of three, or one channel three times."""
+
+    count: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,17 +211,28 @@ class Rearrange:
         return self
 
 
-Geometric = Crop | Resample | Flip | Pad
-Move = Geometric | Step | Rearrange
+@dataclass(frozen=True, eq=False)
+class Branches:
+    """Each row takes the moves of one branch. It becomes a stage for each: see actions.Choose."""
+
+    choice: Callable[[Rows], Array]
+    moves: tuple[Sequence["Move"], ...]
 
 
-def fit_one_stage(moves: list[Move]) -> bool:
-    """A stage resamples once at most, after nothing but crops and rearranging, and pads last."""
-    for index, move in enumerate(moves):
-        if isinstance(move, Resample) and not all(
-            isinstance(m, Crop | Rearrange) for m in moves[:index]
-        ):
-            return False
-        if isinstance(move, Pad) and index < len(moves) - 1:
-            return False
-    return True
+Gather = Resample | Warp | Convolve
+Geometric = Crop | Resample | Warp | Flip | Pad
+Move = Geometric | Convolve | Measure | Pair | Step | Channels | Rearrange | Branches
+
+
+def fit_one_stage(moves: Sequence[Move]) -> bool:
+    return all(_may_follow(earlier, later) for earlier, later in combinations(moves, 2))
+
+
+def _may_follow(earlier: Move, later: Move) -> bool:
+    if isinstance(earlier, Pad | Channels):  # These are part of the store.
+        return False
+    if isinstance(later, Gather | Measure):  # These read the source.
+        return isinstance(earlier, Crop | Rearrange)
+    if isinstance(earlier, Pair) or (isinstance(earlier, Step) and earlier.placed):
+        return isinstance(later, Step | Pad | Channels)
+    return not (isinstance(earlier, Measure) and isinstance(later, Crop))

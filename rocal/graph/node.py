@@ -104,6 +104,6 @@ class Edge:
 def edges_in(value: object) -> Iterator[Edge]:
     if isinstance(value, Edge):
         yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
             yield from edges_in(item)

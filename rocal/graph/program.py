@@ -1,30 +1,31 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
+from typing import NamedTuple
+
 from rocal.backends.tasks import Fault
 from rocal.errors import GraphError
-from rocal.graph.actions import Compute, Dataset, Read, Source, Transform
+from rocal.graph import rewrites
+from rocal.graph.actions import Call, Compute, Dataset, Load, Read, Source, Transform
 from rocal.graph.geometry import check_followed
 from rocal.graph.graph import Graph, fingerprint
-from rocal.graph.lowering import lower
+from rocal.graph.lowering import LoweredStage, lower
 from rocal.graph.node import Edge, Node
-from rocal.graph.rewrites import (
-    DecodePass,
-    StagePass,
-    ancestry,
-    crop_in_decoders,
-    fuse_neighbours,
-    live_nodes,
-    separate_passes,
-    with_parts,
-)
+from rocal.graph.rewrites import DecodePass, Pass, StagePass, ViewPass, ancestry
+from rocal.graph.waves import homes, number_waves, read_by_later_waves
+
+
+class Wave(NamedTuple):
+    nodes: list[Node]
+    decodes: list[DecodePass]
+    stages: list[LoweredStage]
 
 
 class Program:
     def __init__(self, graph: Graph, *, optimize: bool) -> None:
         graph.verify()
         self.outputs = graph.outputs
-        self.declared = live_nodes(graph.nodes, self.outputs)
-        self.nodes = with_parts(self.declared)
+        self.declared = rewrites.live_nodes(graph.nodes, self.outputs)
+        self.nodes = rewrites.with_parts(self.declared)
         self._dead = [node for node in graph.nodes if node not in self.declared]
         check_followed(self.outputs)
         # Outputs that are all random draws still take their samples from the reader.
@@ -32,16 +33,44 @@ class Program:
         self._check_sources()
         self.reads = {n: n.action.source for n in self.nodes if isinstance(n.action, Read)}
 
-        passes = separate_passes(self.nodes, self.outputs)
+        actions = [node.action for node in self.nodes]
+        self._settings = [a.setting for a in actions if isinstance(a, Compute) and a.setting]
+        called = (edge.node for a in actions if isinstance(a, Call) for edge in a.inputs)
+        # Images that are packed, and whole for every row.
+        self.held = {*self.outputs, *called}
+        waves = number_waves(self.nodes)
+        passes = rewrites.separate_passes(self.nodes, self.held)
         if optimize:
-            passes = crop_in_decoders(fuse_neighbours(passes, self.outputs), self.outputs)
+            passes = rewrites.drop_copies(rewrites.fuse_neighbours(passes, self.held), self.held)
+        self.held |= read_by_later_waves(passes, waves)
+        if optimize:
+            passes = rewrites.crop_in_decoders(passes, self.held)
+
+        self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
-        self.stages = [lower(p, self.outputs) for p in passes if isinstance(p, StagePass)]
+        self.stages = [self._lower(p, passes) for p in passes if isinstance(p, StagePass)]
+        self.waves = [
+            Wave(
+                [node for node in self.nodes if waves[node] == number],
+                [decode for decode in self.decodes if waves[decode.result] == number],
+                [stage for stage in self.stages if waves[stage.fused.result] == number],
+            )
+            for number in range(max(waves.values()) + 1)
+        ]
         # Threads share a sequence's frames, unless some frame depends on another's place.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
-        apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
+        apart = len(lengths) == 1 and not any(stage.rearranges for stage in self.stages)
         self.frames_apart = lengths.pop() if apart else 1
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
+
+    def _lower(self, stage: StagePass, passes: list[Pass]) -> LoweredStage:
+        sources = homes(passes, stage.source)
+        packed = any(node in self.held or isinstance(node.action, Load) for node in sources)
+        return lower(stage, source_padded=not packed)
+
+    def settings(self) -> list[object]:
+        """The present values of what the user may change between batches."""
+        return [setting() for setting in self._settings]
 
     @property
     def source(self) -> Source:
@@ -65,7 +94,7 @@ class Program:
             f"read     {node.name}: {len(source)} samples" for node, source in self.reads.items()
         ]
         if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
-            lines.append(f"plan     {', '.join(node.name for node in planned)}")
+            lines.append(f"plan     {', '.join(dict.fromkeys(n.name for n in planned))}")
         for decode in self.decodes:
             window = ", only the pixels that are used" if decode.windowed else ""
             lines.append(f"decode   {decode.result.name}{window}: {decode.result.action.info}")

@@ -1,18 +1,28 @@
 """Rewrites that make a graph cheaper and change no result. Each returns new passes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from rocal.graph.actions import Decode, Transform
-from rocal.graph.moves import Move, Rearrange, fit_one_stage
-from rocal.graph.node import Node
+from rocal.graph.actions import Choose, Decode, Transform
+from rocal.graph.info import pixel_format
+from rocal.graph.moves import Move, Pair, Rearrange, fit_one_stage
+from rocal.graph.node import Edge, Node
 
 
 @dataclass(frozen=True)
 class DecodePass:
     result: Node
     windowed: bool = False  # Decodes only the rectangle that its readers need.
+    reads: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class ViewPass:
+    """Touches no pixel: its images lie where those that it reads do."""
+
+    result: Node
+    reads: tuple[Node, ...]  # With several, `result` chooses among them.
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,11 @@ class StagePass:
     @property
     def result(self) -> Node:
         return self.nodes[-1]
+
+    @property
+    def reads(self) -> tuple[Node, ...]:
+        pairs = (move for _, move in self.moves if isinstance(move, Pair))
+        return (self.source, *(pair.other.node for pair in pairs if pair.other is not None))
 
     @property
     def rearranges(self) -> bool:
@@ -38,7 +53,7 @@ class StagePass:
         ]
 
 
-Pass = DecodePass | StagePass
+Pass = DecodePass | ViewPass | StagePass
 
 
 def live_nodes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
@@ -68,26 +83,31 @@ def with_parts(nodes: Sequence[Node]) -> list[Node]:
     return [each for node in nodes for each in (*node.parts, node)]
 
 
-def separate_passes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Pass]:
-    """A pass for each node whose pixels reach an output. Sizes alone need no pass."""
-    needed = set(outputs)
+def separate_passes(nodes: Sequence[Node], wanted: Collection[Node]) -> list[Pass]:
+    """A pass for each node whose pixels reach one that is wanted. Sizes alone need no pass."""
+    needed = set(wanted)
     passes: list[Pass] = []
     for node in reversed(nodes):
-        if node in needed and isinstance(node.action, Decode):
+        action = node.action
+        if node not in needed or not isinstance(action, Decode | Choose | Transform):
+            continue
+        if isinstance(action, Decode):
             passes.append(DecodePass(node))
-        elif node in needed and isinstance(node.action, Transform):
-            passes.append(StagePass(node.action.images.node, (node,)))
-            needed.add(node.action.images.node)
+        elif isinstance(action, Choose):
+            passes.append(ViewPass(node, tuple(edge.node for edge in action.branches)))
+        else:
+            passes.append(StagePass(action.images.node, (node,)))
+        needed.update(passes[-1].reads)
     return passes[::-1]
 
 
-def fuse_neighbours(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pass]:
+def fuse_neighbours(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
     """Joins a stage to the one before it, if nothing else wants the images between them."""
-    uses = Counter([*outputs, *(p.source for p in passes if isinstance(p, StagePass))])
+    uses = Counter([*wanted, *(node for p in passes for node in p.reads)])
     by_result: dict[Node, Pass] = {}
     for current in passes:
         if isinstance(current, StagePass) and uses[current.source] == 1:
-            earlier = by_result[current.source]
+            earlier = by_result.get(current.source)
             if isinstance(earlier, StagePass):
                 fused = StagePass(earlier.source, earlier.nodes + current.nodes)
                 if fit_one_stage([move for _, move in fused.moves]):
@@ -97,9 +117,23 @@ def fuse_neighbours(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pas
     return list(by_result.values())
 
 
-def crop_in_decoders(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pass]:
+def drop_copies(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
+    """A stage that would change nothing lets its readers see its source."""
+
+    def copies(stage: StagePass) -> bool:
+        before, after = (pixel_format(Edge(node).info) for node in (stage.source, stage.result))
+        return before == after and not stage.moves and stage.result not in wanted
+
+    return [
+        ViewPass(p.result, p.reads) if isinstance(p, StagePass) and copies(p) else p for p in passes
+    ]
+
+
+def crop_in_decoders(passes: Sequence[Pass], whole: Collection[Node]) -> list[Pass]:
     """Has a decoder leave out the pixels that no stage reads."""
-    whole = {*outputs, *(p.source for p in passes if isinstance(p, StagePass) and p.rearranges)}
+    whole = set(whole)
+    for p in passes:
+        whole.update(p.reads[1:] if isinstance(p, StagePass) and not p.rearranges else p.reads)
     return [
         replace(p, windowed=True) if isinstance(p, DecodePass) and p.result not in whole else p
         for p in passes

@@ -1,19 +1,44 @@
-"""Colour ops. They take uint8 as 0 to 255, int8 as -128 to 127, and floats as 0 to 1."""
+"""Colour ops. They take uint8 as 0 to 255, int8 as -128 to 127, and floats as 0 to 1.
 
-from rocal._dtypes import white
-from rocal.graph.arguments import PerSample, per_sample
-from rocal.graph.moves import Move, Step
+These are rocAL's. An argument that is None is drawn for each sample, from the range that the op
+states.
+"""
+
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, white
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import Param, PerSample, per_sample
+from rocal.graph.moves import Arg, Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import image_op
+from rocal.nodes.image_op import channels_of, image_op
 
-__all__ = ["brightness", "brightness_fixed"]
+__all__ = [
+    "brightness",
+    "brightness_fixed",
+    "color_temp",
+    "color_twist",
+    "contrast",
+    "exposure",
+    "gamma_correction",
+    "hue",
+    "saturation",
+]
 
 
-def _scale_shift(images: Edge, gain: object, shift: object) -> list[Move]:
+def on_scale(images: Edge, levels: Param) -> Arg:
+    """From the scale of 0 to 255 to that of the images."""
+    return levels.then(lambda level: level * (white(images.info.dtype) / 255))
+
+
+def scale_shift(images: Edge, gain: Arg, shift: Arg = 0.0) -> Step:
+    return Step("scale_shift", (gain, shift, white(images.info.dtype)))
+
+
+def _brightness(images: Edge, gain: object, shift: object) -> list[Move]:
     gains = per_sample("brightness", gain, drawn=(0.1, 1.95))
     shifts = per_sample("brightness_shift", shift, drawn=(0, 25))
-    limit = white(images.info.dtype)
-    return [Step("scale_shift", (gains, lambda rows: shifts(rows) * (limit / 255), limit))]
+    return [scale_shift(images, gains, on_scale(images, shifts))]
 
 
 @image_op()
@@ -25,7 +50,7 @@ def brightness(
     An argument that is left out is drawn for each sample: `brightness` from 0.1 to 1.95, and
     `brightness_shift` from 0 to 25.
     """
-    return _scale_shift(images, brightness, brightness_shift)
+    return _brightness(images, brightness, brightness_shift)
 
 
 @image_op()
@@ -33,4 +58,91 @@ def brightness_fixed(
     images: Edge, *, brightness: PerSample = 1.0, brightness_shift: PerSample = 0.0
 ) -> list[Move]:
     """`brightness` with defaults that change nothing."""
-    return _scale_shift(images, brightness, brightness_shift)
+    return _brightness(images, brightness, brightness_shift)
+
+
+@image_op()
+def contrast(
+    images: Edge, *, contrast: PerSample | None = None, contrast_center: PerSample | None = None
+) -> list[Move]:
+    """(x - contrast_center) * contrast + contrast_center, saturated.
+
+    None draws `contrast` from 0.1 to 1.95, and `contrast_center` from 60 to 90 of 255.
+    """
+    gains = per_sample("contrast", contrast, drawn=(0.1, 1.95))
+    centres = per_sample("contrast_center", contrast_center, drawn=(60, 90))
+    scale = white(images.info.dtype) / 255
+    return [scale_shift(images, gains, lambda rows: centres(rows) * scale * (1 - gains(rows)))]
+
+
+@image_op()
+def exposure(images: Edge, *, exposure: PerSample | None = 0.5) -> list[Move]:
+    """x * 2 ** exposure, saturated. None draws from 0.15 to 0.95."""
+    stops = per_sample("exposure", exposure, -64, 64, drawn=(0.15, 0.95))
+    return [scale_shift(images, stops.then(lambda stop: 2.0**stop))]
+
+
+@image_op()
+def gamma_correction(images: Edge, *, gamma: PerSample | None = 0.5) -> list[Move]:
+    """white * (x / white) ** gamma, rounded down for integers. None draws from 0.3 to 7."""
+    limit = white(images.info.dtype)
+    step = Step("gamma", (per_sample("gamma", gamma, 0, drawn=(0.3, 7)), limit))
+    return (
+        [step] if images.info.dtype in FLOAT_DTYPES else [step, Step("round_down", (limit * 2e-6,))]
+    )
+
+
+@image_op()
+def color_twist(
+    images: Edge,
+    *,
+    brightness: PerSample | None = 1.0,
+    contrast: PerSample | None = 1.0,
+    hue: PerSample | None = 0.0,
+    saturation: PerSample | None = 1.0,
+) -> list[Move]:
+    """In HSV, turns the hue by whole degrees and scales the saturation; then x * brightness + contrast.
+
+    As in rocAL, `contrast` is a shift on the scale of 0 to 255. None draws `brightness` from 0.1 to
+    1.95, `contrast` from 0.1 to 25, `hue` from 5 to 170 and `saturation` from 0.1 to 0.4. Grey
+    images have no hue or saturation to change.
+    """
+    sixths = per_sample("hue", hue, drawn=(5, 170)).then(lambda d: np.trunc(d) % 360 / 60)
+    saturations = per_sample("saturation", saturation, drawn=(0.1, 0.4))
+    gains = per_sample("brightness", brightness, drawn=(0.1, 1.95))
+    shifts = on_scale(images, per_sample("contrast", contrast, drawn=(0.1, 25)))
+    return [Step("turn_hue", (sixths, saturations)), scale_shift(images, gains, shifts)]
+
+
+@image_op(hints=["seed"])
+def hue(images: Edge, *, hue: PerSample | None = None, seed: int = 0) -> list[Move]:
+    """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
+
+    Grey images stay as they are. `seed` is a hint.
+    """
+    degrees = per_sample("hue", hue, drawn=(-359, 359))
+    return [Step("turn_hue", (degrees.then(lambda d: d % 360 / 60), 1.0))]
+
+
+@image_op()
+def saturation(images: Edge, *, saturation: PerSample | None = 1.0) -> list[Move]:
+    """Scales the saturation in HSV, and clamps it to 0 to 1. None draws from -0.5 to 0.5.
+
+    Grey images stay as they are.
+    """
+    return [Step("turn_hue", (0.0, per_sample("saturation", saturation, drawn=(-0.5, 0.5))))]
+
+
+@image_op()
+def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list[Move]:
+    """Adds whole levels of 255 to red, the first channel, and takes them from blue, the last.
+
+    None draws from -99 to 99.
+    """
+    if channels_of(images) != 3:
+        raise ArgumentError("its input must have three channels")
+    amounts = per_sample("adjustment_value", adjustment_value, drawn=(-99.5, 99.5))
+    scale = white(images.info.dtype) / 255
+    red = amounts.then(lambda amount: np.rint(amount) * scale)
+    blue = amounts.then(lambda amount: np.rint(amount) * -scale)
+    return [Step("affine", (1.0, 1.0, 1.0, red, 0.0, blue)), scale_shift(images, 1.0)]

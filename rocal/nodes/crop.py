@@ -28,7 +28,7 @@ __all__ = ["center_crop", "centre_crop", "crop"]
 
 # rocAL's ranges for a crop without a size: a share of each side, and of the room that is left.
 _RANDOM_SIDE = (0.55, 0.95)
-_RANDOM_POSITION = (0.01, 0.99)
+RANDOM_POSITION = (0.01, 0.99)
 
 
 def crop_size(
@@ -88,14 +88,14 @@ def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
         drawn = _native.random_windows(key, rows.epoch, rows.indices, sizes, areas, ratios, tries)
         return drawn[:2], drawn[2:]
 
-    return Crop(window, _no_larger)
+    return Crop(window, no_larger)
 
 
 def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
     return np.rint(rows.pair(down(rows), across(rows), np.float64) * room).astype(np.int64)
 
 
-def _no_larger(extent: Extent) -> Extent:
+def no_larger(extent: Extent) -> Extent:
     return extent._replace(exact=False)
 
 
@@ -117,15 +117,15 @@ def crop(
     if size := crop_size(**options):
         pos_y, pos_x = (0.5 if pos is None else pos for pos in (crop_pos_y, crop_pos_x))
         return [placed_crop(size, *crop_place(pos_y, pos_x))]
-    down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=_RANDOM_POSITION)
-    across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=_RANDOM_POSITION)
+    down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=RANDOM_POSITION)
+    across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=RANDOM_POSITION)
 
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         low, high = _RANDOM_SIDE
         kept = np.rint(sizes * (low + (high - low) * rows.uniform(2, "size"))).astype(np.int64)
         return _place(rows, down, across, sizes - kept), kept
 
-    return [Crop(window, _no_larger)]
+    return [Crop(window, no_larger)]
 
 
 @image_op(shares=[crop_size])

@@ -1,20 +1,35 @@
-"""What all image ops share: their output's dtype, layout and bounds."""
+"""What all image ops share: their stages, and their output's dtype, layout and bounds."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rocal._dtypes import PIXEL_DTYPES
-from rocal.graph.actions import ImageAction, Load, Transform
+import numpy as np
+
+from rocal._dtypes import PIXEL_DTYPES, Array, black
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Choose, Compute, ImageAction, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import Extent, bounded, parse_layout
-from rocal.graph.moves import Crop, Move, Pad, Rearrange, Resample, Step, fit_one_stage
+from rocal.graph.info import Extent, TensorInfo, bounded, parse_layout
+from rocal.graph.moves import (
+    Branches,
+    Channels,
+    Crop,
+    Gather,
+    Move,
+    Pad,
+    Pair,
+    Rearrange,
+    Resample,
+    Step,
+    Warp,
+    fit_one_stage,
+)
 from rocal.graph.node import Edge, Op, part
+from rocal.graph.rows import Rows
 from rocal.types import DType, Layout, RoiType
-
-_INT8_BLACK = -128.0
 
 
 def image_op(
@@ -22,12 +37,14 @@ def image_op(
     dtype: DType | None = None,
     hints: Iterable[str] = (),
     shares: Iterable[Callable[..., object]] = (),
+    in_place: bool = False,
 ) -> Callable[[Callable[..., list[Move]]], Op]:
     """Declares an op by a function from an image edge and arguments to a list of moves.
 
     The op also takes `output_dtype` (by default `dtype`, or else the input's), `output_layout` and
     `roi_type`. Its steps see levels, from 0 up, even for int8. A function that takes `**options`
-    gets the keyword arguments of the functions that it `shares` in them.
+    gets the keyword arguments of the functions that it `shares` in them. An op that is `in_place`
+    leaves annotations as they are, although it has geometric moves.
     """
 
     def decorate(moves_of: Callable[..., list[Move]]) -> Op:
@@ -41,9 +58,10 @@ def image_op(
         ) -> Transform:
             source = edge_of("images", images).info.dtype
             target = DType._parse(output_dtype, "output_dtype", PIXEL_DTYPES, default=source)
-            moves = _on_levels(moves_of(images, **arguments), source, target)
+            moves = moves_of(images, **arguments)
             check_frames(arguments.values(), images.info.sequence_length)
-            return transform(images, moves, target, output_layout=output_layout, roi_type=roi_type)
+            last = _stages(images, moves, target, _on_levels, in_place)
+            return _stored_as(last, output_layout, roi_type)
 
         return op(hints=hints)(sharing(*shares, _output_dtype, transform)(declaration))
 
@@ -54,69 +72,141 @@ def _output_dtype(*, output_dtype: DType | str | None = None) -> None:
     """Lends its argument to every image op's signature."""
 
 
-def rounding(dtype: DType) -> list[Move]:
-    """Does to values what storing them would, so that fusion changes no result."""
-    return [] if dtype == DType.FLOAT32 else [Step(f"round_{dtype}")]
-
-
-def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
-    """Adds the steps that take `source` values to levels, and levels to `target` values."""
-    geometry = [move for move in moves if not isinstance(move, Step | Pad)]
-    steps: list[Move] = [move for move in moves if isinstance(move, Step)]
-    padding = [move for move in moves if isinstance(move, Pad)]
-    if not steps and source == target:
-        resampled = any(isinstance(move, Resample) for move in geometry)
-        return [*geometry, *(rounding(target) if resampled else []), *padding]
-    if source == DType.INT8:
-        steps.insert(0, Step("add", (-_INT8_BLACK,)))
-    if target == DType.INT8:
-        steps += [*rounding(DType.UINT8), Step("add", (_INT8_BLACK,))]
-    else:
-        steps += rounding(target)
-    return [*geometry, *steps, *padding]
-
-
 def transform(
     images: Edge,
-    moves: list[Move],
+    moves: Sequence[Move],
     dtype: DType,
     *,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
 ) -> Transform:
-    """The action that applies moves to images as they are stored.
-
-    If they take several stages, the images between those keep the input's dtype.
-    """
-    if not fit_one_stage(moves):
-        first = next(n for n in range(len(moves), 0, -1) if fit_one_stage(moves[:n]))
-        images = part(transform(images, moves[:first], images.info.dtype))
-        return transform(
-            images, moves[first:], dtype, output_layout=output_layout, roi_type=roi_type
-        )
-    source, info = images.node.action, images.info
-    assert isinstance(source, ImageAction)
-    assert info.channels
-
-    @functools.cache
-    def extent(scan: bool) -> Extent:
-        result = source.extent(scan)
-        for move in moves:
-            if isinstance(move, Crop | Resample | Pad):
-                result = move.bound(result)
-        return result
-
-    orders = [move.order for move in moves if isinstance(move, Rearrange)]
-    result = replace(
-        info,
-        dtype=dtype,
-        layout=parse_layout(output_layout, "output_layout", info),
-        roi_type=RoiType._parse(roi_type, "roi_type", default=info.roi_type),
-        sequence_length=len(orders[-1]) if orders else info.sequence_length,
-    )
-    return Transform(bounded(result, extent(False)), images, tuple(moves), extent)
+    """The action that applies moves to images as they are stored."""
+    last = _stages(images, moves, dtype, lambda moves, source, target: moves, in_place=False)
+    return _stored_as(last, output_layout, roi_type)
 
 
 def loaded(load: Load, moves: Iterable[Move] = (), **options: Any) -> Transform:
     """The action for images that need no decoding: a stage, which later ops fuse into."""
     return transform(part(load), list(moves), load.info.dtype, **options)
+
+
+def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Edge:
+    """A part in which each row is that of one of the branches made from `images`."""
+    first, *others = (replace(branch.info, max_shape=None) for branch in branches)
+    for info in others:
+        if info != first:
+            raise ArgumentError(
+                f"its branches must give the same kind of images, not {_kind(first)} and "
+                f"{_kind(info)}"
+            )
+
+    @functools.cache
+    def extent(scan: bool) -> Extent:
+        extents = [_extent(branch, scan) for branch in branches]
+        return Extent(
+            np.unique(np.hstack([each.sizes for each in extents]), axis=1),
+            all(each.exact for each in extents),
+            any(each.scanned for each in extents),
+        )
+
+    return part(Choose(bounded(first, extent(False)), images, tuple(branches), choice, extent))
+
+
+def planned(images: Edge, evaluate: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
+    """Works something out once a batch, for several of an image op's moves to use."""
+    info = TensorInfo(DType.FLOAT64, sequence_length=images.info.sequence_length)
+    edge = part(Compute(info, evaluate))
+    return lambda rows: rows[edge]
+
+
+def channels_of(images: Edge) -> int:
+    assert images.info.channels
+    return images.info.channels
+
+
+def rounding(dtype: DType) -> list[Move]:
+    """Does to values what storing them would, so that fusion changes no result."""
+    return [] if dtype == DType.FLOAT32 else [Step(f"round_{dtype}")]
+
+
+def _kind(info: TensorInfo) -> str:
+    frames = f"{info.sequence_length} frames of " if info.sequence_length else ""
+    return f"{frames}{info.dtype} {info.layout} with {info.channels} channels"
+
+
+def _extent(images: Edge, scan: bool) -> Extent:
+    action = images.node.action
+    assert isinstance(action, ImageAction)
+    return action.extent(scan)
+
+
+def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
+    """Adds the steps that take `source` values to levels, and levels to `target` values."""
+    reading = [move for move in moves if not isinstance(move, Step | Pad | Channels)]
+    steps: list[Move] = [move for move in moves if isinstance(move, Step)]
+    storing = [move for move in moves if isinstance(move, Pad | Channels)]
+    if not steps and source == target:
+        gathered = any(isinstance(move, Gather) for move in reading)
+        return [*reading, *(rounding(target) if gathered else []), *storing]
+    if black(source):
+        steps.insert(0, Step("add", (-black(source),)))
+    if black(target):
+        steps += [*rounding(DType.UINT8), Step("add", (black(target),))]
+    else:
+        steps += rounding(target)
+    return [*reading, *steps, *storing]
+
+
+def _stages(
+    images: Edge,
+    moves: Sequence[Move],
+    dtype: DType,
+    complete: Callable[[list[Move], DType, DType], list[Move]],
+    in_place: bool,
+) -> Transform:
+    """The last of the stages that the moves take. The others are parts, in the input's dtype."""
+    source = images.info.dtype
+    run: list[Move] = []
+    for move in moves:
+        if run and (isinstance(move, Branches) or not fit_one_stage([*run, move])):
+            images, run = part(_stage(images, complete(run, source, source), source, in_place)), []
+        if isinstance(move, Branches):
+            branches = [
+                part(_stages(images, own, source, complete, in_place)) if own else images
+                for own in move.moves
+            ]
+            images = chosen(images, branches, move.choice)
+        else:
+            run.append(move)
+    return _stage(images, complete(run, source, dtype), dtype, in_place)
+
+
+def _stage(images: Edge, moves: list[Move], dtype: DType, in_place: bool) -> Transform:
+    moves = [
+        replace(m, other=images) if isinstance(m, Pair) and m.other is None else m for m in moves
+    ]
+
+    @functools.cache
+    def extent(scan: bool) -> Extent:
+        result = _extent(images, scan)
+        for move in moves:
+            if isinstance(move, Crop | Resample | Warp | Pad):
+                result = move.bound(result)
+        return result
+
+    info = replace(images.info, dtype=dtype)
+    for move in moves:
+        if isinstance(move, Rearrange):
+            info = replace(info, sequence_length=len(move.order))
+        elif isinstance(move, Channels):
+            info = replace(info, channels=move.count)
+    return Transform(bounded(info, extent(False)), images, tuple(moves), extent, in_place=in_place)
+
+
+def _stored_as(stage: Transform, layout: object, roi_type: object) -> Transform:
+    info = replace(
+        stage.info,
+        layout=parse_layout(layout, "output_layout", stage.info),
+        roi_type=RoiType._parse(roi_type, "roi_type", default=stage.info.roi_type),
+    )
+    return replace(stage, info=bounded(info, stage.extent(False)))

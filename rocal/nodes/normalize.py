@@ -3,12 +3,12 @@
 from typing import Any
 
 from rocal._dtypes import FLOAT_DTYPES
-from rocal.graph.arguments import Param, PerChannel, PerSample, per_channel
-from rocal.graph.moves import Move, PerRow, Step
+from rocal.graph.arguments import PerChannel, PerSample, per_channel
+from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
 from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
-from rocal.nodes.image_op import image_op, rounding
+from rocal.nodes.image_op import channels_of, image_op, rounding
 from rocal.nodes.resize import resample, resize_move
 from rocal.nodes.resize_rule import resize_rule
 from rocal.types import Color, DType
@@ -19,17 +19,10 @@ _LEAST_STD = 1e-30
 
 
 def _normalize(images: Edge, mean: object, std: object, mean_scale: float = 1.0) -> Step:
-    channels = images.info.channels
-    assert channels
-
-    def scaled(param: Param) -> PerRow:
-        return lambda rows: param(rows) * mean_scale
-
-    def inverse(param: Param) -> PerRow:
-        return lambda rows: 1 / param(rows)
-
-    means = map(scaled, per_channel("mean", mean, channels))
-    return Step("normalize", (*means, *map(inverse, per_channel("std", std, channels, _LEAST_STD))))
+    channels = channels_of(images)
+    means = [each.then(lambda m: m * mean_scale) for each in per_channel("mean", mean, channels)]
+    gains = [each.then(lambda s: 1 / s) for each in per_channel("std", std, channels, _LEAST_STD)]
+    return Step("normalize", (*means, *gains))
 
 
 @image_op(dtype=DType.FLOAT32, shares=[crop_size], hints=["image_type"])

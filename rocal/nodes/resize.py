@@ -1,6 +1,6 @@
 """Resizes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import Any
 
@@ -26,21 +26,23 @@ _FILTERS = {
 }
 
 
+def interpolation(
+    value: Any, default: Interpolation, allowed: Iterable[Interpolation] = ()
+) -> Interpolation:
+    if isinstance(value, IntEnum):  # Pillow's number for bilinear is ours for cubic.
+        value = value.name
+    elif isinstance(plain(value), int):
+        value = list(Interpolation)[integer("interpolation_type", value, 0, 5)]
+    return Interpolation._parse(value, "interpolation_type", allowed, default)
+
+
 def resample(
     rule: ResizeRule,
     *,
     interpolation_type: Interpolation | str | int | None = None,
     antialias: bool | None = None,
 ) -> Resample:
-    if isinstance(interpolation_type, IntEnum):  # Pillow's number for bilinear is ours for cubic.
-        interpolation_type = interpolation_type.name
-    elif isinstance(plain(interpolation_type), int):
-        interpolation_type = list(Interpolation)[
-            integer("interpolation_type", interpolation_type, 0, 5)
-        ]
-    kind = Interpolation._parse(
-        interpolation_type, "interpolation_type", default=Interpolation.TRIANGULAR
-    )
+    kind = interpolation(interpolation_type, Interpolation.TRIANGULAR)
     if antialias is None:
         antialias = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
     elif flag("antialias", antialias) and kind == Interpolation.NEAREST_NEIGHBOR:

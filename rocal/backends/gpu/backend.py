@@ -114,6 +114,11 @@ class GpuBackend(Backend):
         self.gpu.copy_now(copied.address, data.address, data.nbytes)
         return copied
 
+    def on_host(self, buffer: Buffer) -> Array:
+        copied = self.host_memory.take(buffer.nbytes)
+        self.gpu.copy_now(copied.address, buffer.address, buffer.nbytes)
+        return copied.array()
+
     def allocate(self, nbytes: int) -> Buffer:
         with self.lock, self.active(), self._queue(self.gpu.copy_stream) as queue:
             return queue.device(nbytes)

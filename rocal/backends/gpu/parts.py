@@ -1,7 +1,6 @@
 """Splits a batch of large images into runs of rows, so that its working memory stays bounded."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -53,8 +52,14 @@ def _select(tasks: PixelTasks, first: int, end: int, rows: int) -> PixelTasks:
         target = images[task.target] = task.target.select(cut)
         if isinstance(task, StageTask):
             samples, args = task.samples[cut], task.args[cut]
-            source = images.get(task.source, task.source)  # Loaded images stay whole.
-            selected.append(replace(task, samples=samples, args=args, source=source, target=target))
+            # Images that were there before these tasks stay whole.
+            sources, others = (
+                tuple(images.get(each, each) for each in read)
+                for read in (task.sources, task.others)
+            )
+            selected.append(
+                StageTask(task.spec, samples, args, task.tap_words, sources, others, target)
+            )
         else:
             selected.append(task.select(cut, target))
     return selected

@@ -1,54 +1,100 @@
 """Writes a stage's kernel and launches it."""
 
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
 from rocal.backends.gpu.queue import Queue
-from rocal.backends.tasks import StageSpec, StageTask
+from rocal.backends.tasks import NO_ARG, Images, PixelFormat, StageSpec, StageTask, StepSpec
 
 _THREADS = 256  # kStageThreads.
+_MEASURE_THREADS = 512  # kMeasureThreads.
 _TILE_ROWS = 8  # kTileRows.
-_COPY_PIXELS_PER_BLOCK = 4 * 4 * _THREADS  # Four groups of four pixels to a thread.
+_GROUPED_PIXELS_PER_BLOCK = 4 * 4 * _THREADS  # Four groups of four pixels to a thread.
 # Every sample gets the same number of blocks. In a very uneven batch the largest samples take
 # several turns, rather than having the others' idle blocks swamp the GPU.
 _MAX_BLOCKS_OVER_MEAN = 8
 
 
 def stage_source(spec: StageSpec) -> str:
-    steps = "".join(f"    {name}(pixel, args + {first});\n" for name, first in spec.steps)
-    return f"""\
+    gather = spec.gather
+    own_steps = "\n".join(dict.fromkeys(step.code for step in spec.steps if step.code))
+    calls = "\n    ".join(map(_call, spec.steps))
+    return (
+        f"""\
+#include "hip/format.h"
+#include "ops/gathers.h"
 #include "ops/steps.h"
 #include "ops/taps.h"
 namespace rocal {{
+{own_steps}
 struct Stage {{
-  using Source = {spec.source.dtype};
-  using Target = {spec.target.dtype};
-  static constexpr int kChannels = {spec.source.channels};
-  static constexpr bool kSourcePlanar = {spec.source.planar:d};
+  using Source = {_format(spec.source)};
+  using Other = {_format(spec.other or spec.source)};
+  using Target = {_format(spec.target)};
   static constexpr bool kSourcePadded = {spec.source_padded:d};
-  static constexpr bool kTargetPlanar = {spec.target.planar:d};
-  static constexpr Filter kFilter = Filter::{spec.filter or "nearest"};
-  static constexpr bool kAntialias = {spec.antialias:d};
+  static constexpr bool kPaired = {spec.other is not None:d};
+  static constexpr Filter kFilter = Filter::{gather.filter};
+  static constexpr bool kAntialias = {gather.antialias:d};
+  static constexpr Edges kEdges = Edges::{gather.edges};
+  static constexpr int kTapsDown = {gather.taps[0]}, kTapsAcross = {gather.taps[1]};
   static constexpr int kArgs = {spec.arg_count};
-  static ROCAL_INLINE void steps(Pixel<kChannels>& pixel, const float* args) {{
-{steps}  }}
+  static constexpr int kGatherArg = {gather.first_arg}, kMeasuringArg = {spec.measuring_arg};
+  static ROCAL_MAP(map) {{ return {gather.map}(y, x, height, width, args); }}
+  template <class Pixel, class Place>
+  static ROCAL_INLINE void steps(Pixel& pixel, const float* args, const Place& at) {{
+    {calls}
+  }}
 }};
 }}
-#include "hip/{"resample" if spec.filter else "copy"}_stage.hip"
+#include "hip/{gather.kind}_stage.hip"
 """
+        + '#include "hip/measure.hip"\n' * (spec.measuring_arg != NO_ARG)
+    )
+
+
+def _format(format: PixelFormat) -> str:
+    return f"Format<{format.dtype}, {format.planar:d}, {format.channels}>"
+
+
+def _call(step: StepSpec) -> str:
+    condition = "" if step.when_arg == NO_ARG else f"if (args[{step.when_arg}]) "
+    return f"{condition}{step.name}(pixel, args + {step.first_arg}, at);"
 
 
 def launch_stage(queue: Queue, task: StageTask, target: int) -> None:
-    spec, rows = task.spec, len(task.samples)
-    module = queue.gpu.module(spec, lambda: stage_source(spec))
-    samples = queue.upload(task.samples, task.args).address
+    spec, rows, kind = task.spec, len(task.samples), task.spec.gather.kind
     heights, widths = task.target.sizes
-    if spec.filter:
+    if kind in ("resample", "convolve"):
         needed = -(-heights // _TILE_ROWS) * -(-widths // _THREADS)
     else:
-        needed = -(-heights * widths // _COPY_PIXELS_PER_BLOCK)
-    blocks = min(int(needed.max()), _MAX_BLOCKS_OVER_MEAN * int(needed.sum()) // rows)
-    args = (samples, samples + task.samples.nbytes, task.source.address, target, blocks)
-    if spec.filter:
-        tables = queue.device(4 * task.tap_words).address
+        needed = -(-heights * widths // _GROUPED_PIXELS_PER_BLOCK)
+    if not (made := int(np.count_nonzero(needed))):
+        return
+    blocks = min(int(needed.max()), _MAX_BLOCKS_OVER_MEAN * int(needed.sum()) // made)
+
+    table, source = _addressed(task.samples, "source", task.sources)
+    table, other = _addressed(table, "other", task.others)
+    samples = queue.upload(table, task.args).address
+    measures = spec.measuring_arg != NO_ARG
+    statistics = queue.device(rows * _native.STATISTICS_BYTES).address if measures else 0
+    args = [samples, samples + table.nbytes, source, other, target, statistics]
+
+    module = queue.gpu.module(spec, lambda: stage_source(spec))
+    if measures:
+        module.launch("measure", rows, _MEASURE_THREADS, queue.stream, *args, 1)
+    args.append(blocks)
+    if kind == "resample":
+        args.append(tables := queue.device(4 * task.tap_words).address)
         module.launch("weigh_taps", 2 * rows, _THREADS, queue.stream, samples, tables)
-        module.launch("resample_stage", rows * blocks, _THREADS, queue.stream, *args, tables)
-    else:
-        module.launch("copy_stage", rows * blocks, _THREADS, queue.stream, *args)
+    module.launch(f"{kind}_stage", rows * blocks, _THREADS, queue.stream, *args)
+
+
+def _addressed(samples: Array, role: str, parts: tuple[Images, ...]) -> tuple[Array, int]:
+    """A table whose offsets all count from one address, and that address."""
+    base = parts[0].address if parts else 0
+    if len(parts) > 1:
+        samples = samples.copy()
+        shifts = np.array([part.address - base for part in parts])
+        samples[f"{role}_offset"] += shifts[samples[f"{role}_part"]]
+    return samples, base

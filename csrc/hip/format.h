@@ -1,0 +1,15 @@
+// How images lie in memory, as a type.
+#pragma once
+
+#include "ops/element.h"
+
+namespace rocal {
+
+template <class ElementType, bool kIsPlanar, int kChannelCount>
+struct Format : ElementType {
+  using Element = ElementType;
+  static constexpr bool kPlanar = kIsPlanar;
+  static constexpr int kChannels = kChannelCount;
+};
+
+}  // namespace rocal

@@ -1,0 +1,123 @@
+// Which source pixels a warp or a convolution reads. Resampling is in taps.h.
+#pragma once
+
+#include "ops/maths.h"
+#include "ops/stage_sample.h"
+
+namespace rocal {
+
+enum class Gather { copy, resample, convolve, warp };
+
+// What lies outside the source. For a warp, `hard` fills every pixel whose top-left tap is outside,
+// and `soft` lets the picture fade into the fill. Only a convolution can `reflect`.
+enum class Edges { hard, soft, reflect };
+
+constexpr int kMaxConvolution = 127;
+
+// The position that a convolution reads for one that may be outside the source; -1 for the fill.
+ROCAL_INLINE int tap_position(Edges edges, int position, int size) {
+  if (u32(position) < u32(size)) return position;
+  if (edges != Edges::reflect) return -1;
+  const int period = greater(2 * size - 2, 1), phase = greater(position, -position) % period;
+  return lesser(phase, period - phase);
+}
+
+// Pixel centres are at whole positions.
+struct Point {
+  float y, x;
+};
+
+constexpr Point kNowhere = {-2, -2};
+
+// A map takes a position in the result to one in a source of the given size.
+#define ROCAL_MAP(name)                                                                          \
+  ROCAL_INLINE Point name(int y, int x, [[maybe_unused]] int height, [[maybe_unused]] int width, \
+                          [[maybe_unused]] const float* args)
+
+ROCAL_INLINE float matrix_row(const float* row, int y, int x) {
+  return multiply_add(row[0], x, multiply_add(row[1], y, row[2]));
+}
+
+// args: a matrix's rows for x and for y, to be applied to (x, y, 1).
+ROCAL_MAP(affine_map) { return {matrix_row(args + 3, y, x), matrix_row(args, y, x)}; }
+
+// args: the same, and the row for the divisor.
+ROCAL_MAP(projective_map) {
+  const float divisor = matrix_row(args + 6, y, x), scale = 1 / divisor;
+  const Point point = affine_map(y, x, height, width, args);
+  return {point.y * scale, divisor > 0 ? point.x * scale : kNowhere.x};
+}
+
+ROCAL_MAP(fish_eye_map) {
+  const float down = 2.0f * y / height - 1, across = 2.0f * x / width - 1;
+  const float squared = down * down + across * across, radius = square_root(squared);
+  const float read = (radius + 1 - square_root(greater(1 - squared, 0.0f))) / 2;
+  const float scale = read / greater(radius, 1e-30f);
+  const float column = floor_of((across * scale + 1) * (0.5f * width));
+  return {floor_of((down * scale + 1) * (0.5f * height)), squared <= 1 ? column : kNowhere.x};
+}
+
+// Brown and Conrady's model. args: fx, cx, fy, cy, k1, k2, p1, p2, k3.
+ROCAL_MAP(lens_map) {
+  const float u = (x - args[1]) * (1 / args[0]), v = (y - args[3]) * (1 / args[2]);
+  const float squared = u * u + v * v, p1 = args[6], p2 = args[7];
+  const float radial = polynomial(squared, 1.0f, args[4], args[5], args[8]);
+  return {args[3] + args[2] * (v * radial + p1 * (squared + 2 * v * v) + 2 * p2 * u * v),
+          args[1] + args[0] * (u * radial + p2 * (squared + 2 * u * u) + 2 * p1 * u * v)};
+}
+
+// args: fx, cx, fy, cy, the strength, the zoom.
+ROCAL_MAP(barrel_map) {
+  const float across = x - args[1], down = y - args[3];
+  const float u = across * (1 / args[0]), v = down * (1 / args[2]);
+  const float scale = args[5] * arctangent_ratio(args[4] * square_root(u * u + v * v));
+  return {args[3] + down * scale, args[1] + across * scale};
+}
+
+// args: two draws, the side of the neighbourhood.
+ROCAL_MAP(jitter_map) {
+  const u32 bits = Noise(args).bits(y, x), side = int(args[2]);
+  const int down = (bits >> 16) * side >> 16, across = (bits & 0xffff) * side >> 16;
+  const int half = (side - 1) / 2;
+  return {float(clamp(y + down - half, 0, height - 1)),
+          float(clamp(x + across - half, 0, width - 1))};
+}
+
+#define ROCAL_FOR_EACH_MAP(X) \
+  X(affine_map) X(projective_map) X(fish_eye_map) X(lens_map) X(barrel_map) X(jitter_map)
+
+constexpr u32 kOutside = ~0u;
+
+// The source pixels around a point, as byte offsets or kOutside, in reading order. The nearest
+// pixel alone is in the first.
+struct WarpTaps {
+  u32 offsets[4];
+  float down, across;  // The shares of the second row and of the second column.
+
+  ROCAL_INLINE float blend(float top_left, float top_right, float bottom_left,
+                           float bottom_right) const {
+    return interpolate(interpolate(top_left, top_right, across),
+                       interpolate(bottom_left, bottom_right, across), down);
+  }
+};
+
+template <bool kLinear>
+ROCAL_INLINE WarpTaps warp_taps(Point point, bool hard, int height, int width, u32 row_bytes,
+                                u32 column_bytes) {
+  const float y = saturate(point.y, -2, height + 1), x = saturate(point.x, -2, width + 1);
+  const int top = kLinear ? floor_of(y) : nearest(y), left = kLinear ? floor_of(x) : nearest(x);
+  const auto inside = [=](int row, int column) {
+    return (u32(row) < u32(height)) & (u32(column) < u32(width));
+  };
+  WarpTaps taps = {{}, y - top, x - left};
+  ROCAL_UNROLL_FEW
+  for (int i = 0; i < (kLinear ? 4 : 1); ++i) {
+    const int row = top + i / 2, column = left + i % 2;
+    const u32 offset =
+        lesser(row, height - 1) * row_bytes + lesser(column, width - 1) * column_bytes;
+    taps.offsets[i] = inside(hard ? top : row, hard ? left : column) ? offset : kOutside;
+  }
+  return taps;
+}
+
+}  // namespace rocal

@@ -1,0 +1,94 @@
+// Steps that change a pixel's colour wherever it is. Levels run from 0 to the argument `white`.
+#pragma once
+
+#include "ops/step.h"
+
+namespace rocal {
+
+// BT.601's weights.
+template <int kChannels>
+ROCAL_INLINE float luma(const Pixel<kChannels>& pixel) {
+  if constexpr (kChannels == 1) {
+    return pixel[0];
+  } else {
+    return 0.299f * pixel[0] + 0.587f * pixel[1] + 0.114f * pixel[2];
+  }
+}
+
+// args: the exponent, white.
+ROCAL_STEP(gamma) {
+  const float white = args[1], log_white = log_two(white);
+  for (float& value : pixel) {
+    const float exponent = args[0] * (log_two(saturate(value, 0, white)) - log_white);
+    value = white * power_of_two(value > 0 || args[0] == 0 ? exponent : -127);
+  }
+}
+
+// In HSV, where S is clamped to 1. args: sixths of a turn, the factor for S.
+ROCAL_STEP(turn_hue) {
+  if constexpr (kChannels == 3) {
+    const float red = pixel[0], green = pixel[1], blue = pixel[2];
+    const float value = greater(red, greater(green, blue));
+    const float range = value - lesser(red, lesser(green, blue));
+    const float along = value == red ? green - blue : value == green ? blue - red : red - green;
+    const float sector = value == red ? 0 : value == green ? 2 : 4;
+    const float hue = sector + along / greater(range, 1e-30f) + args[0];
+    const float chroma = saturate(range * args[1], 0, value);
+    for (int c = 0; c < 3; ++c) {
+      const float turns = (hue - 2 * c) * (1.0f / 6);
+      const float away = 6 * magnitude(turns - nearest(turns));  // From this channel's own hue.
+      pixel[c] = value - chroma * saturate(away - 1, 0, 1);
+    }
+  }
+}
+
+ROCAL_STEP(to_grey) {
+  const float grey = luma(pixel);
+  for (float& value : pixel) value = grey;
+}
+
+// args: the factor, white.
+ROCAL_STEP(scale_from_grey) {
+  const float grey = luma(pixel);
+  for (float& value : pixel) value = saturate(interpolate(grey, value, args[0]), 0, args[1]);
+}
+
+// args: the factor, white.
+ROCAL_STEP(scale_from_mean) {
+  Pixel<kChannels> means;
+  for (int c = 0; c < kChannels; ++c) means[c] = at.statistics->channels[c].mean;
+  const float mean = luma(means);
+  for (float& value : pixel) value = saturate(interpolate(mean, value, args[0]), 0, args[1]);
+}
+
+// args: threshold, white.
+ROCAL_STEP(solarize) {
+  const float threshold = args[0], white = args[1];
+  for (float& value : pixel) value = value >= threshold ? white - value : value;
+}
+
+// args: the distance between the levels that are left, a power of two, and the highest of them.
+ROCAL_STEP(posterize) {
+  for (float& value : pixel)
+    value = saturate(floor_of(value * (1 / args[0])) * args[0], 0, args[1]);
+}
+
+// args: white.
+ROCAL_STEP(autocontrast) {
+  for (int c = 0; c < kChannels; ++c) {
+    const float low = at.statistics->channels[c].low, white = args[0];
+    const float range = at.statistics->channels[c].high - low;
+    const float stretched = (pixel[c] - low) * (white / greater(range, 1e-30f));
+    pixel[c] = saturate(range > 0 ? stretched : pixel[c], 0, white);
+  }
+}
+
+// args: white.
+ROCAL_STEP(equalize) {
+  const Measuring scale = {0, 0, 0, args[0]};
+  for (int c = 0; c < kChannels; ++c) {
+    pixel[c] = at.statistics->equalized[c][scale.bin(pixel[c])] * (args[0] / (kLevels - 1));
+  }
+}
+
+}  // namespace rocal

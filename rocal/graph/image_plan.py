@@ -1,0 +1,209 @@
+"""Works out the sizes of one batch's images, where they lie, and the tasks that make them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.stage_plan import StagePlan, pair_with
+from rocal.backends.tasks import ConvertTask, DecodeTask, Images, LoadTask, Task
+from rocal.errors import GraphError
+from rocal.graph.actions import Choose, Decode, ImageAction, Load, Transform
+from rocal.graph.info import pixel_format
+from rocal.graph.lowering import LoweredStage
+from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
+from rocal.graph.node import Edge, Node
+from rocal.graph.program import Program, Wave
+from rocal.graph.rewrites import DecodePass
+from rocal.graph.rows import Rows
+
+_SAFE_SIDE = int(_native.MAX_PIXELS**0.5)
+
+Roi = tuple[Array, Array]  # Start and size.
+
+
+class ImagePlan:
+    def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
+        self.images: dict[Node, Images] = {}
+        self.rois: dict[Node, Roi] = {}  # Of the images that have padding.
+        self.work_rows = len(rows.samples) * program.frames_apart
+        self._program = program
+        self._backend = backend
+        self._rows = rows
+        self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
+        self._plans: dict[Node, StagePlan] = {}
+        self._choices: dict[Node, Array] = {}
+
+    def sizes(self, node: Node, action: ImageAction) -> Array:
+        """Plans a node, after its inputs."""
+        rows = self._rows
+        if isinstance(action, Transform):
+            source = action.images.node
+            fused = node in self._program.fused_with_input
+            plan = self._plans[source] if fused else StagePlan(rows.values[source])
+            self._plans[node] = plan
+            if roi := self._apply_moves(action, plan, self.rois.get(source)):
+                self.rois[node] = roi
+            return plan.target_size
+        if isinstance(action, Decode):
+            self._windows[node] = action.plan(rows)
+            return self._windows[node][1]
+        if isinstance(action, Load):
+            self.images[node] = action.evaluate(rows)
+            return self.images[node].sizes
+        return self._choose(node, action)
+
+    def tasks(self, wave: Wave) -> list[Task]:
+        tasks: list[Task] = [
+            LoadTask(self.images[node]) for node in wave.nodes if isinstance(node.action, Load)
+        ]
+        window_starts: dict[Node, Array | None] = {}
+        for decode in wave.decodes:
+            task, window_starts[decode.result] = self._decode_task(decode)
+            tasks.append(task)
+        needed = self._needed_rows(wave) if self._choices else {}
+        for stage in wave.stages:
+            source, result = stage.fused.source, stage.fused.result
+            plan, made = self._plans[result], needed.get(result, True)
+            target = self._lay_out(
+                result, plan.target_size if made is True else plan.target_size * made
+            )
+            if made is True or made.any():
+                tasks.append(self._stage_task(stage, plan, target, window_starts.get(source)))
+        return tasks
+
+    def _apply_moves(self, action: Transform, plan: StagePlan, roi: Roi | None) -> Roi | None:
+        """Returns where the picture lies among padding. Moving pixels forgets that."""
+        rows = self._rows
+        for move in action.moves:
+            sizes = plan.target_size
+            if isinstance(move, Crop):
+                plan.crop(*move.window(rows, sizes))
+            elif isinstance(move, Flip):
+                plan.flip(move.flipped(rows))
+            elif isinstance(move, Resample | Warp):
+                size = self._within_limits(move.size(rows, sizes))
+                plan.gather(size, resamples=isinstance(move, Resample))
+            elif isinstance(move, Pad):
+                margin, padded = move.frame(rows, sizes)
+                plan.pad(margin, self._within_limits(padded))
+                return (margin + roi[0], roi[1]) if roi else (margin, sizes)
+            elif isinstance(move, Rearrange):
+                plan.select(images := move.images(len(rows.samples)))
+                roi = roi and (roi[0][:, images], roi[1][:, images])
+            elif isinstance(move, Convolve):
+                plan.gather(sizes, resamples=False)
+            elif isinstance(move, Pair):
+                self._check_pair(move, sizes)
+            if roi and isinstance(move, Crop | Flip | Resample | Warp) and not action.in_place:
+                roi = None
+        return roi
+
+    def _within_limits(self, sizes: Array) -> Array:
+        if sizes.max() > _SAFE_SIDE:
+            wrong = (sizes.max(axis=0) > _native.MAX_SIDE) | (
+                sizes.prod(axis=0) > _native.MAX_PIXELS
+            )
+            if wrong.any():
+                limit = f"the limit of {_native.MAX_PIXELS} pixels, or {_native.MAX_SIDE} a side"
+                self._rows.refuse(
+                    {
+                        int(row): f"at {sizes[1, row]}x{sizes[0, row]} the result is past {limit}"
+                        for row in np.flatnonzero(wrong)
+                    }
+                )
+        return sizes
+
+    def _check_pair(self, pair: Pair, sizes: Array) -> None:
+        assert pair.other is not None
+        rows = self._rows
+        others = rows[pair.other][:, pair.partners(rows)] if pair.partners else rows[pair.other]
+        if len(wrong := np.flatnonzero((others != sizes).any(axis=0))):
+            if pair.partners:  # No other sample would mend that.
+                raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
+            cause = "it is {}x{}, and the image to go with it is {}x{}"
+            rows.refuse({int(r): cause.format(*sizes[::-1, r], *others[::-1, r]) for r in wrong})
+
+    def _choose(self, node: Node, action: Choose) -> Array:
+        rows = self._rows
+        choice = self._choices[node] = np.broadcast_to(action.choice(rows), len(rows)).astype(int)
+
+        def chosen(pairs: Iterable[Array]) -> Array:
+            return np.array(list(pairs))[choice, :, np.arange(len(rows))].T
+
+        sizes = [rows[branch] for branch in action.branches]
+        if any(branch.node in self.rois for branch in action.branches):
+            starts, extents = zip(
+                *(self.rois.get(b.node, (0 * rows[b], rows[b])) for b in action.branches),
+                strict=True,
+            )
+            self.rois[node] = chosen(starts), chosen(extents)
+        return sizes[0] if all(each is sizes[0] for each in sizes) else chosen(sizes)
+
+    def _needed_rows(self, wave: Wave) -> dict[Node, Any]:
+        """Which images of each stage reach the end of the wave: a bool for each, or True."""
+        needed: dict[Node, Any] = dict.fromkeys(self._program.held, True)
+
+        def need(node: Node, rows: Any) -> None:
+            needed[node] = rows | needed.get(node, False)
+            choice = self._choices.get(node)
+            for number, read in enumerate(self._program.views.get(node, ())):
+                need(read, rows if choice is None else rows & (choice == number))
+
+        for stage in reversed(wave.stages):
+            rows = needed[stage.fused.result]
+            need(stage.fused.source, stage.rearranges or rows)
+            if stage.pair and (other := stage.pair[1].other) is not None:
+                need(other.node, rows)
+        return needed
+
+    def _lying(self, node: Node) -> Images:
+        if node not in self.images:
+            options = [self._lying(read) for read in self._program.views[node]]
+            choice = self._choices.get(node)
+            self.images[node] = options[0] if choice is None else Images.chosen(options, choice)
+        return self.images[node]
+
+    def _stage_task(
+        self, stage: LoweredStage, plan: StagePlan, target: Images, start: Array | None
+    ) -> Task:
+        args = stage.args.evaluate(self._rows, len(target.offsets))
+        task = plan.task(stage.spec, args, self._lying(stage.fused.source), target, start)
+        if stage.pair:
+            node, pair = stage.pair
+            assert pair.other is not None
+            partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
+            pair_with(task, self._lying(pair.other.node), partners)
+        return task
+
+    def _decode_task(self, decode: DecodePass) -> tuple[Task, Array | None]:
+        """Also returns where the decoded pixels start in the node's images, if windowed."""
+        node, action = decode.result, decode.result.action
+        assert isinstance(action, Decode)
+        start, size, eighths, orientation = self._windows[node]
+        used_start = None
+        if decode.windowed:
+            readers = (s.fused.result for s in self._program.stages if s.fused.source is node)
+            (used_start, size), *others = (self._plans[r].source_window() for r in readers)
+            for other_start, other_size in others:
+                end = np.maximum(used_start + size, other_start + other_size)
+                used_start = np.minimum(used_start, other_start)
+                size = end - used_start
+            start = start + used_start
+        target = self._lay_out(node, size)
+        samples = np.empty(size.shape[1], _native.DECODE_SAMPLE)
+        samples["target_offset"], samples["target_row_bytes"] = target.offsets, target.row_bytes
+        samples["start"], samples["size"] = start.T, size.T
+        samples["eighths"], samples["orientation"] = eighths, orientation
+        encoded = self._rows[action.files]
+        if action.spec is None:
+            return ConvertTask(encoded, samples, target), used_start
+        return DecodeTask(str(node), action.spec, encoded, samples, target), used_start
+
+    def _lay_out(self, node: Node, sizes: Array) -> Images:
+        format, held = pixel_format(Edge(node).info), node in self._program.held
+        self.images[node] = self._backend.lay_out(format, sizes, self.work_rows, is_output=held)
+        return self.images[node]

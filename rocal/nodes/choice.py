@@ -1,0 +1,83 @@
+"""Ops that send each sample down one of several branches. A branch does no work for the others."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.actions import Transform
+from rocal.graph.arguments import PerSample, check_frames, edge_of, number, per_sample, plain
+from rocal.graph.declare import op
+from rocal.graph.graph import user_line
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.image_op import chosen, transform
+
+__all__ = ["one_of", "random_apply"]
+
+Branch = Callable[[Edge], Edge]
+
+
+def random_apply(
+    images: Edge, function: Branch, *, probability: PerSample = 0.5, name: str | None = None
+) -> Edge:
+    """`function(images)` for each sample with the given probability, and else `images`.
+
+    `function` is called once, now, to declare its ops. It must keep the dtype, the layout and the
+    number of channels. An edge of 0s and 1s as `probability` says which samples take it.
+    """
+    return _random_apply(images, _declare(function, images), probability, name=name)
+
+
+def one_of(
+    images: Edge,
+    functions: Sequence[Branch | None],
+    *,
+    weights: Sequence[float] | None = None,
+    name: str | None = None,
+) -> Edge:
+    """For each sample, one of `functions` applied to `images`. None leaves a sample as it is.
+
+    The chances are equal, or in proportion to `weights`. Each function is called once, now, to
+    declare its ops. All must give the same dtype, layout and number of channels.
+    """
+    if not isinstance(functions, list | tuple) or not functions:
+        raise GraphError(f"{user_line()}: fn.one_of needs a list of functions, not {functions!r}")
+    branches = [images if each is None else _declare(each, images) for each in functions]
+    return _one_of(images, branches, weights, name=name)
+
+
+def _declare(function: Branch, images: Edge) -> Edge:
+    if not callable(function):
+        raise GraphError(
+            f"{user_line()}: a branch must be a function of the images, such as "
+            f"`lambda x: fn.invert(x)`, not {function!r}"
+        )
+    return function(images)
+
+
+def _choose(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Transform:
+    edge_of("images", images)
+    results = [edge_of("images", branch, "a branch's result") for branch in branches]
+    return transform(chosen(images, results, choice), [], results[0].info.dtype)
+
+
+@op("random_apply")
+def _random_apply(images: Edge, branch: Edge, probability: PerSample) -> Transform:
+    chance = per_sample("probability", probability, 0, 1)
+    check_frames([probability], edge_of("images", images).info.sequence_length)
+    return _choose(images, [images, branch], lambda rows: rows.uniform()[0] < chance(rows))
+
+
+@op("one_of")
+def _one_of(
+    images: Edge, branches: list[Edge], weights: Sequence[float] | None = None
+) -> Transform:
+    given = [1] * len(branches) if weights is None else plain(weights)
+    if not isinstance(given, list) or len(given) != len(branches):
+        raise ArgumentError(f"weights must have a number for each of {len(branches)} functions")
+    ends = np.cumsum([number("weights", weight, 0) for weight in given])
+    if not ends[-1]:
+        raise ArgumentError("weights cannot all be 0")
+    return _choose(images, branches, lambda rows: ends.searchsorted(rows.uniform()[0] * ends[-1]))

@@ -1,0 +1,197 @@
+"""Noise, weather and other effects that leave every object where it is.
+
+An argument that is None is drawn for each sample, from the range that the op states.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array, white
+from rocal.graph.arguments import (
+    PerChannel,
+    PerSample,
+    integer,
+    interval,
+    is_zero,
+    per_channel,
+    per_sample,
+)
+from rocal.graph.moves import Arg, Columns, Move, Resample, Step
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.image_op import channels_of, image_op, planned
+from rocal.nodes.warp import warp
+
+__all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]
+
+_STREAK_SIZE = (16, 1)
+_STREAK_LEVEL = 200
+_ERASING_ATTEMPTS = 10
+
+
+def _noise(seed: object = 0) -> Columns:
+    stream = f"noise {integer('seed', seed)}"
+    return Columns(2, lambda rows: rows.uniform(2, stream))
+
+
+def _placed(name: str, *args: Arg) -> Step:
+    return Step(name, args, placed=True)
+
+
+@image_op()
+def vignette(images: Edge, *, vignette: PerSample | None = 0.5) -> list[Move]:
+    """x * exp(-vignette * d * d / (4 * R * R)), where d is the distance from the pixel
+    (width // 2, height // 2) and R is the larger of those two. None draws from 40 to 60."""
+    strength = per_sample("vignette", vignette, drawn=(40, 60))
+    return [_placed("vignette", strength, white(images.info.dtype))]
+
+
+@image_op(in_place=True)
+def pixelate(images: Edge, *, pixelate_percent: PerSample = 50.0) -> list[Move]:
+    """Shrinks each side by that percentage, linearly, and enlarges it again by repeating pixels."""
+    percent = per_sample("pixelate_percent", pixelate_percent, 0, 100)
+
+    def shrunk(rows: Rows, sizes: Array) -> Array:
+        return np.maximum(sizes * (100 - percent(rows)) // 100, 1).astype(np.int64)
+
+    return [
+        Resample(shrunk, lambda extent: extent, "triangle", antialias=False),
+        Resample(lambda rows, _: rows[images], lambda extent: extent, "nearest", antialias=False),
+    ]
+
+
+@image_op(in_place=True, hints=["fill_value"])
+def jitter(
+    images: Edge, *, kernel_size: PerSample | None = None, seed: int = 0, fill_value: float = 0
+) -> list[Move]:
+    """Replaces each pixel by a random one of the `kernel_size` square around it, inside the image.
+
+    None draws from 2 to 5. Another `seed` picks other pixels. `fill_value` is a hint.
+    """
+    if not isinstance(kernel_size, Edge | None):
+        integer("kernel_size", kernel_size)
+    side = per_sample("kernel_size", kernel_size, 1, 2**15, drawn=(2, 6)).then(np.floor)
+    return [warp(images, "jitter_map", (_noise(seed), side), interpolation_type="nearest")]
+
+
+@image_op()
+def snp_noise(
+    images: Edge,
+    *,
+    p_noise: PerSample | None = 0.0,
+    p_salt: PerSample | None = 0.0,
+    noise_val: PerSample | None = 0.0,
+    salt_val: PerSample | None = 0.0,
+    seed: int = 0,
+) -> list[Move]:
+    """Salt and pepper. A pixel is hit with probability `p_noise`. As in rocAL, a hit becomes
+    `noise_val` with probability `p_salt`, and else `salt_val`, both on the scale of 0 to 1.
+
+    None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
+    pixels.
+    """
+    hit = per_sample("p_noise", p_noise, 0, 1, drawn=(0.1, 1))
+    first = per_sample("p_salt", p_salt, 0, 1, drawn=(0.1, 1))
+    values = (
+        per_sample("noise_val", noise_val, 0, 1, drawn=(0.1, 1)),
+        per_sample("salt_val", salt_val, 0, 1, drawn=(0, 0.5)),
+    )
+    levels = (value.then(lambda share: share * white(images.info.dtype)) for value in values)
+    return [_placed("salt_and_pepper", _noise(seed), hit, first, *levels)]
+
+
+@image_op()
+def snow(images: Edge, *, snow: PerSample | None = 0.5) -> list[Move]:
+    """Adds about snow * width * height * channels / 100 white flakes, each within 5x5 pixels.
+
+    `snow` is from 0 to 1. None draws from 0.1 to 0.8.
+    """
+    amount = per_sample("snow", snow, 0, 1, drawn=(0.1, 0.8))
+    density = amount.then(lambda value: value * channels_of(images) / 100)
+    return [_placed("snow", _noise(), density, white(images.info.dtype))]
+
+
+@image_op()
+def rain(
+    images: Edge,
+    *,
+    rain: PerSample | None = None,
+    rain_width: PerSample = 0,
+    rain_height: PerSample = 0,
+    rain_transparency: PerSample | None = None,
+    rain_slant_angle: PerSample = 0.0,
+) -> list[Move]:
+    """Blends, by `rain_transparency`, towards a black layer with about 0.004 * rain * width * height
+    streaks of level 200 of 255.
+
+    A streak is `rain_width` by `rain_height` pixels, where 0 means 1 and 16. It falls to the right
+    by `rain_slant_angle` degrees, 80 at most either way. None draws `rain` from 0.15 to 0.95, and
+    `rain_transparency` from 0.2 to 0.3.
+    """
+    density = per_sample("rain", rain, 0, drawn=(0.15, 0.95)).then(lambda value: 0.004 * value)
+    given = {"rain_height": rain_height, "rain_width": rain_width}
+    size = (
+        per_sample(name, default if is_zero(side) else side, 1, _native.MAX_SIDE).then(np.rint)
+        for (name, side), default in zip(given.items(), _STREAK_SIZE, strict=True)
+    )
+    angle = per_sample("rain_slant_angle", rain_slant_angle, -80, 80)
+    slope = angle.then(lambda degrees: np.tan(np.radians(degrees)))
+    opacity = per_sample("rain_transparency", rain_transparency, 0, 1, drawn=(0.2, 0.3))
+    level = _STREAK_LEVEL * white(images.info.dtype) / 255
+    return [_placed("rain", _noise(), density, *size, slope, opacity, level)]
+
+
+@image_op()
+def fog(
+    images: Edge, *, intensity_factor: PerSample | None = 0.5, gray_factor: PerSample | None = 0.5
+) -> list[Move]:
+    """Blends towards each pixel's grey by `gray_factor`, then towards random pale clouds by
+    `intensity_factor` and up to 0.4 more where they are thickest.
+
+    None draws `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
+    """
+    intensity = per_sample("intensity_factor", intensity_factor, 0, 1, drawn=(0.1, 0.5))
+    grey = per_sample("gray_factor", gray_factor, 0, 1, drawn=(0.2, 0.8))
+    return [_placed("fog", _noise(), intensity, grey, white(images.info.dtype))]
+
+
+@image_op()
+def random_erasing(
+    images: Edge,
+    *,
+    probability: PerSample = 0.5,
+    scale: Sequence[float] = (0.02, 0.33),
+    ratio: Sequence[float] = (0.3, 3.3),
+    value: PerChannel | str = 0,
+) -> list[Move]:
+    """With the given probability, fills a random rectangle with `value`, as torchvision does.
+
+    Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
+    `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
+    noise, which suits normalised images.
+    """
+    chance = per_sample("probability", probability, 0, 1)
+    least, most = interval("scale", scale, 0, 1)
+    widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
+
+    def draw(rows: Rows) -> Array:
+        sizes, draws = rows[images], rows.uniform(3 + 2 * _ERASING_ATTEMPTS)
+        side = np.sqrt(sizes[0] * sizes[1] * (least + (most - least) * draws[3::2]))
+        stretch = np.exp(widest + (tallest - widest) * draws[4::2])
+        tried = np.rint([side * stretch, side / stretch])
+        fits = (tried < sizes[:, None]).all(axis=0) & (draws[0] < chance(rows))
+        size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(rows))]
+        start = np.floor(draws[1:3] * (sizes - size + 1))
+        return np.vstack([start, start + size])
+
+    boxes = planned(images, draw)
+    if isinstance(value, str) and value == "random":
+        step = _placed("erase_with_noise", Columns(4, boxes), _noise())
+    else:
+        step = _placed(
+            "erase", Columns(4, boxes), *per_channel("value", value, channels_of(images))
+        )
+    return [replace(step, when=lambda rows: boxes(rows)[2] > boxes(rows)[0])]

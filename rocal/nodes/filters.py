@@ -1,0 +1,75 @@
+"""Ops that weigh each pixel's neighbours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import FLOAT_DTYPES, Array, black
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import PerSample, integer, items, per_sample_or_range
+from rocal.graph.moves import Arg, Columns, Convolve, Move, Pair, Step
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.image_op import image_op
+from rocal.nodes.tone import level_step
+
+__all__ = ["blur", "gaussian_blur", "sharpness"]
+
+
+def _mean_of_nine(images: Edge) -> Convolve:
+    return Convolve((3, 3), (1 / 3,) * 6, fill=black(images.info.dtype))
+
+
+def sharpen(images: Edge, factor: Arg) -> list[Move]:
+    step = level_step(images, "sharpen", factor, black(images.info.dtype))
+    return [_mean_of_nine(images), Pair(), step]
+
+
+@image_op(hints=["window_size", "sigma"])
+def blur(images: Edge, *, window_size: int | None = None, sigma: float | None = None) -> list[Move]:
+    """The mean of each 3x3 window, with black outside, rounded down for integers.
+
+    As in rocAL, `window_size` and `sigma` are hints. `gaussian_blur` honours both.
+    """
+    if images.info.dtype in FLOAT_DTYPES:
+        return [_mean_of_nine(images)]
+    return [_mean_of_nine(images), Step("round_down", (0.5 / 9,))]
+
+
+@image_op()
+def gaussian_blur(
+    images: Edge,
+    *,
+    kernel_size: int | Sequence[int],
+    sigma: PerSample | Sequence[float] = (0.1, 2.0),
+) -> list[Move]:
+    """Blurs with a Gaussian cut to `kernel_size`: odd, up to 127, one number or (height, width).
+
+    `sigma` is in pixels. A pair is a range to draw it from. The image is reflected at its edges.
+    """
+    down, across = (
+        integer("kernel_size", side, 1, _native.MAX_CONVOLUTION)
+        for side in items("kernel_size", kernel_size, 2)
+    )
+    if not down % 2 == across % 2 == 1:
+        raise ArgumentError(f"kernel_size must be odd, not {kernel_size!r}")
+    sigmas = per_sample_or_range("sigma", sigma, 1e-6)
+
+    def weights(rows: Rows) -> Array:
+        distances = np.arange(max(down, across) // 2 + 1.0)[:, None] / sigmas(rows)
+        # Weights too small to show would be subnormal, which slows a CPU down.
+        bell = np.exp(-0.5 * distances**2) * (distances < 7)
+        axes = [bell[abs(np.arange(taps) - taps // 2)] for taps in (down, across)]
+        return np.vstack([axis / axis.sum(axis=0) for axis in axes])
+
+    return [Convolve((down, across), (Columns(down + across, weights),), fill=None)]
+
+
+@image_op()
+def sharpness(images: Edge, *, sharpness_factor: PerSample | Sequence[float] = 2.0) -> list[Move]:
+    """Scales an image away from a smoothed copy: 0 gives that copy, and 1 changes nothing.
+
+    A pair is a range to draw from. As in torchvision, the outermost pixels stay as they are.
+    """
+    return sharpen(images, per_sample_or_range("sharpness_factor", sharpness_factor, 0))

@@ -1,0 +1,150 @@
+"""Policies that pick ops and strengths at random, from torchvision's lists."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal._dtypes import Array, white
+from rocal.graph.arguments import PerChannel, PerSample, integer, per_sample
+from rocal.graph.moves import Branches, Move, PerRow
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.color import scale_shift
+from rocal.nodes.filters import sharpen
+from rocal.nodes.image_op import image_op, planned
+from rocal.nodes.tone import level_step, measure, posterize_step
+from rocal.nodes.warp import about, affine, turning
+from rocal.types import Interpolation
+
+__all__ = ["rand_augment", "trivial_augment"]
+
+
+class Op(IntEnum):
+    """Users' results depend on this order."""
+
+    IDENTITY, SHEAR_X, SHEAR_Y, TRANSLATE_X, TRANSLATE_Y, ROTATE = range(6)
+    BRIGHTNESS, COLOR, CONTRAST, SHARPNESS, POSTERIZE, SOLARIZE, AUTOCONTRAST, EQUALIZE = range(
+        6, 14
+    )
+
+
+# Which ops take a stage of their own: 1 for a warp, and 2 for a convolution.
+_STAGES = np.array([(Op.SHEAR_X <= op <= Op.ROTATE) + 2 * (op == Op.SHARPNESS) for op in Op])
+
+
+class _Limits(NamedTuple):
+    """What each op does at the greatest magnitude."""
+
+    shear: float
+    shift: Callable[[Array], Array | float]  # In pixels, from the images' sizes.
+    degrees: float
+    enhancement: float
+    bits_lost: int
+
+
+_RAND_AUGMENT = _Limits(0.3, lambda sizes: sizes * (150 / 331), 30, 0.9, 4)
+_TRIVIAL_AUGMENT = _Limits(0.99, lambda sizes: 32, 135, 0.99, 6)
+
+
+class _Draws(NamedTuple):
+    ops: Array
+    chosen: Array  # bool [ops, rows].
+    strength: Array  # From 0 to 1.
+    signed: Array
+
+
+def _warping(
+    *, interpolation_type: Interpolation | str | int = "nearest", fill_value: PerChannel = 0
+) -> dict[str, Any]:
+    return {"interpolation_type": interpolation_type, "fill_value": fill_value}
+
+
+def _one_op(
+    images: Edge, limits: _Limits, strength: PerRow, stream: str, options: dict[str, Any]
+) -> list[Move]:
+    def draw(rows: Rows) -> _Draws:
+        which, sign = rows.uniform(2, stream)
+        ops, amount = (which * len(Op)).astype(int), np.asarray(strength(rows), float)
+        chosen = ops == np.arange(len(Op))[:, None]
+        return _Draws(ops, chosen, amount, np.where(sign < 0.5, -amount, amount))
+
+    drawn: Callable[[Rows], _Draws] = planned(images, draw)
+
+    def matrix(rows: Rows) -> Array:
+        sizes, amounts = rows[images], drawn(rows).chosen[: Op.ROTATE + 1] * drawn(rows).signed
+        result = about(turning(rows, amounts[Op.ROTATE] * limits.degrees), (sizes - 1) / 2)
+        shears = amounts[[Op.SHEAR_X, Op.SHEAR_Y]] * limits.shear
+        shifts = np.trunc(amounts[[Op.TRANSLATE_X, Op.TRANSLATE_Y]] * limits.shift(sizes[::-1]))
+        result[:, [0, 1], [1, 0]] += shears.T
+        result[:, :2, 2] += (shears / 2 - shifts).T  # Shears keep the top left corner in place.
+        return result
+
+    def factor(rows: Rows) -> Array:
+        return 1 + drawn(rows).signed * limits.enhancement
+
+    def bits(rows: Rows) -> Array:
+        return np.rint(8 - drawn(rows).strength * limits.bits_lost)
+
+    def threshold(rows: Rows) -> Array:
+        return white(images.info.dtype) * (1 - drawn(rows).strength)
+
+    def when(*ops: Op) -> PerRow:
+        return lambda rows: drawn(rows).chosen[ops[0]] | drawn(rows).chosen[ops[-1]]
+
+    warp = replace(affine(images, matrix, **_warping(**options)), edges="soft")
+    steps = {
+        Op.BRIGHTNESS: scale_shift(images, factor),
+        Op.COLOR: level_step(images, "scale_from_grey", factor),
+        Op.CONTRAST: level_step(images, "scale_from_mean", factor),
+        Op.POSTERIZE: posterize_step(images, bits),
+        Op.SOLARIZE: level_step(images, "solarize", threshold),
+        Op.AUTOCONTRAST: level_step(images, "autocontrast"),
+        Op.EQUALIZE: level_step(images, "equalize"),
+    }
+    return [
+        Branches(lambda rows: _STAGES[drawn(rows).ops], ([], [warp], sharpen(images, factor))),
+        measure(images, when(Op.CONTRAST, Op.AUTOCONTRAST), when(Op.EQUALIZE)),
+        *(replace(step, when=when(op)) for op, step in steps.items()),
+    ]
+
+
+@image_op(shares=[_warping])
+def trivial_augment(images: Edge, *, num_magnitude_bins: int = 31, **options: Any) -> list[Move]:
+    """torchvision's TrivialAugmentWide: one of 14 ops, at one of `num_magnitude_bins` strengths.
+
+    The ops are identity, shears, translations, rotation, brightness, saturation, contrast,
+    sharpness, posterize, solarize, autocontrast and equalize. The geometric ones take
+    `interpolation_type`, nearest or LINEAR, and `fill_value`.
+    """
+    bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
+
+    def strength(rows: Rows) -> Array:
+        return np.floor(rows.uniform(stream="magnitude")[0] * bins) / (bins - 1)
+
+    return _one_op(images, _TRIVIAL_AUGMENT, strength, "op", options)
+
+
+@image_op(shares=[_warping])
+def rand_augment(
+    images: Edge,
+    *,
+    num_ops: int = 2,
+    magnitude: PerSample = 9,
+    num_magnitude_bins: int = 31,
+    **options: Any,
+) -> list[Move]:
+    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, over narrower ranges.
+
+    All have the strength `magnitude`, from 0 to num_magnitude_bins - 1.
+    """
+    bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
+    magnitudes = per_sample("magnitude", magnitude, 0, bins - 1)
+
+    def strength(rows: Rows) -> float | Array:
+        return magnitudes(rows) / (bins - 1)
+
+    turns = range(integer("num_ops", num_ops, 0, 32))
+    return [m for n in turns for m in _one_op(images, _RAND_AUGMENT, strength, f"op {n}", options)]

@@ -1,0 +1,162 @@
+"""Colour ops with torchvision's meaning. They round to the nearest level where it rounds down."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, Array, black, white
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    integer,
+    is_zero,
+    number,
+    per_sample,
+    per_sample_or_range,
+    plain,
+)
+from rocal.graph.moves import Arg, Channels, Columns, Measure, Move, PerRow, Step
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.nodes.color import on_scale, scale_shift
+from rocal.nodes.image_op import channels_of, image_op, planned
+
+__all__ = [
+    "autocontrast",
+    "color_jitter",
+    "equalize",
+    "grayscale",
+    "invert",
+    "posterize",
+    "solarize",
+]
+
+Spread = PerSample | Sequence[float]
+
+
+def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
+    return Measure(summarises, equalizes, black(images.info.dtype), white(images.info.dtype))
+
+
+def level_step(images: Edge, name: str, *args: Arg) -> Step:
+    """A step whose last argument is white."""
+    return Step(name, (*args, white(images.info.dtype)))
+
+
+def posterize_step(images: Edge, bits: PerRow) -> Step:
+    span = white(images.info.dtype) + (images.info.dtype not in FLOAT_DTYPES)
+
+    def values(rows: Rows) -> Array:
+        distance = span / 2.0 ** np.floor(bits(rows))
+        return np.array([distance, span - distance]).reshape(2, -1)
+
+    return Step("posterize", (Columns(2, values),))
+
+
+@image_op()
+def color_jitter(
+    images: Edge,
+    *,
+    brightness: Spread = 0,
+    contrast: Spread = 0,
+    saturation: Spread = 0,
+    hue: Spread = 0,
+) -> list[Move]:
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    The first three scale an image away from black, from its mean grey and from each pixel's grey.
+    A number x draws the factor from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from -x to x,
+    where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or turn.
+    """
+    steps = {}
+    if factor := _spread("brightness", brightness, 1, 0, np.inf):
+        steps["brightness"] = scale_shift(images, planned(images, factor))
+    if factor := _spread("saturation", saturation, 1, 0, np.inf):
+        steps["saturation"] = level_step(images, "scale_from_grey", planned(images, factor))
+    if turns := _spread("hue", hue, 0, -0.5, 0.5):
+        steps["hue"] = Step("turn_hue", (planned(images, lambda rows: 6 * turns(rows)), 1.0))
+    # Every order of these can be picked out of this one list.
+    names = (list(steps) * len(steps))[: len(steps) ** 2 - len(steps) + 1]
+    if factor := _spread("contrast", contrast, 1, 0, np.inf):
+        steps["contrast"] = level_step(images, "scale_from_mean", factor)
+        names = [*names, "contrast", *names]
+    taken = np.array([_picks(names, order) for order in itertools.permutations(steps)]).T
+    drawn = planned(
+        images,
+        lambda rows: taken[:, (rows.uniform(stream="order")[0] * taken.shape[1]).astype(int)],
+    )
+
+    def when(place: int) -> PerRow:
+        return lambda rows: drawn(rows)[place]
+
+    moves: list[Move] = []
+    for place, name in enumerate(names):
+        moves += [measure(images, summarises=1)] if name == "contrast" else []
+        moves.append(replace(steps[name], when=when(place)))
+    return moves
+
+
+def _spread(name: str, value: object, neutral: float, low: float, high: float) -> Param | None:
+    if is_zero(value):
+        return None
+    if not isinstance(plain(value), list | Edge):
+        reach = number(name, value, 0, high)
+        value = [max(neutral - reach, low), neutral + reach]
+    return per_sample_or_range(name, value, low, high)
+
+
+def _picks(names: Sequence[str], order: Sequence[str]) -> list[bool]:
+    left, picks = list(order), []
+    for name in names:
+        picks.append(left[:1] == [name])
+        del left[: picks[-1]]
+    return picks
+
+
+@image_op()
+def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[Move]:
+    """0.299 R + 0.587 G + 0.114 B, in 1 or 3 channels: by default as many as the input has."""
+    own = channels_of(images)
+    count = (
+        own if num_output_channels is None else integer("num_output_channels", num_output_channels)
+    )
+    if count not in (1, 3):
+        raise ArgumentError(f"num_output_channels must be 1 or 3, not {count}")
+    steps: list[Move] = [Step("to_grey")] if own == 3 else []
+    return steps if count == own else [*steps, Channels(count)]
+
+
+@image_op()
+def invert(images: Edge) -> list[Move]:
+    """white - x."""
+    channels = channels_of(images)
+    return [Step("affine", (-1.0,) * channels + (white(images.info.dtype),) * channels)]
+
+
+@image_op()
+def solarize(images: Edge, *, threshold: PerSample = 128) -> list[Move]:
+    """Inverts the values at or above `threshold`, which is on the scale of 0 to 255."""
+    thresholds = on_scale(images, per_sample("threshold", threshold, 0, 256))
+    return [level_step(images, "solarize", thresholds)]
+
+
+@image_op()
+def posterize(images: Edge, *, bits: PerSample = 4) -> list[Move]:
+    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest."""
+    checked = bits if isinstance(bits, Edge) else integer("bits", bits, 0, 8)
+    return [posterize_step(images, per_sample("bits", checked, 0, 8))]
+
+
+@image_op()
+def autocontrast(images: Edge) -> list[Move]:
+    """Stretches each channel of each image from black to white. A flat one stays as it is."""
+    return [measure(images, summarises=1), level_step(images, "autocontrast")]
+
+
+@image_op()
+def equalize(images: Edge) -> list[Move]:
+    """Flattens the histogram of each channel of each image, over 256 levels, as Pillow does."""
+    return [measure(images, equalizes=1), level_step(images, "equalize")]
