@@ -7,92 +7,64 @@
 
 namespace rocal {
 
-template <int kChannels>
+template <int kChannels, class Simd>
 class ConvolveGather {
  public:
   explicit ConvolveGather(const StageCall& call)
       : call_(call),
         gather_(call.stage.gather),
-        runs_(call.stage.source.planar ? kChannels : 1),
-        interleaved_(kChannels / runs_),
         width_(call.sample.source_size[kX]),
-        elements_(divide_up(i64{width_} * interleaved_, kBlock) * kBlock),
-        source_rows_(gather_.taps_down * runs_ * elements_),
-        held_(gather_.taps_down, kNoRow),
-        taps_(std::max(gather_.taps_down, gather_.taps_across)),
-        sums_(elements_ + gather_.taps_across * interleaved_ + kBlock),
-        result_(elements_ + kBlock) {}
+        fill_(call.args[gather_.first_arg]),
+        ring_(gather_.taps_down * kChannels, width_),
+        held_(gather_.taps_down, -1),
+        sums_(1, width_ + 2 * kMargin) {}
 
   void operator()(int y, Row row) {
-    const StageSample& sample = call_.sample;
-    const float* const fill = call_.args + gather_.first_arg;
     const int down = gather_.taps_down, across = gather_.taps_across, reach = across / 2;
-    float* const sums = sums_.data() + reach * interleaved_;
-    for (int k = 0; k < down; ++k) hold(y + k, *fill);
-    for (int run = 0; run < runs_; ++run) {
-      for (int k = 0; k < down; ++k) taps_[k] = source_row(y + k, run);
-      weigh(fill + 1, down, sums, elements_);
+    const float* const weights = call_.args + gather_.first_arg + 1;
+    const Row sums = {sums_.row().values + kMargin, 0, width_};
+    const float *rows[kMaxConvolution], *columns[kMaxConvolution];
+    for (int k = 0; k < down; ++k) rows[k] = source_row(y + k);
+    for (int k = 0; k < across; ++k) columns[k] = sums.values + k - reach;
+    for (int c = 0; c < kChannels; ++c) {
+      Simd::weigh(rows, c * ring_.row().plane, weights, down, sums);
       for (int i = 1; i <= reach; ++i) {
         for (const int x : {-i, width_ - 1 + i}) {
           const int read = tap_position(gather_.edges, x, width_);
-          for (int c = 0; c < interleaved_; ++c) {
-            sums[x * interleaved_ + c] = read < 0 ? *fill : sums[read * interleaved_ + c];
-          }
+          sums.values[x] = read < 0 ? fill_ : sums.values[read];
         }
       }
-      for (int k = 0; k < across; ++k) taps_[k] = &sums_[(leftmost(sample) + k) * interleaved_];
-      weigh(fill + 1 + down, across, result_.data(), i64{row.width} * interleaved_);
-      load_pixels<kChannels>({ElementId::float32, runs_ > 1, interleaved_},
-                             reinterpret_cast<const u8*>(result_.data()), 0, row.channel(run));
+      Simd::weigh(columns, leftmost(call_.sample), weights + down, across, row.channel(c));
     }
-    if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
+    if (call_.sample.direction[kX] < 0) reverse_row<kChannels>(row);
   }
 
  private:
-  static constexpr i64 kBlock = 64;  // Enough independent sums to keep the multipliers busy.
-  static constexpr int kNoRow = -1;
+  static constexpr int kMargin = (kMaxConvolution + 1) / 2;
 
   // Source rows are converted once, into a ring. `index` counts from the first above the image.
-  float* source_row(int index, int run) {
-    return &source_rows_[(index % gather_.taps_down * runs_ + run) * elements_];
-  }
-
-  void hold(int index, float fill) {
-    if (std::exchange(held_[index % gather_.taps_down], index) == index) return;
+  const float* source_row(int index) {
+    const int place = index % gather_.taps_down;
+    const Row row = ring_.row().channel(place * kChannels);
+    if (std::exchange(held_[place], index) == index) return row.values;
     const StageSample& sample = call_.sample;
-    const int y =
-        tap_position(gather_.edges, index - gather_.taps_down / 2, sample.source_size[kY]);
-    for (int run = 0; run < runs_; ++run) {
-      const Row row = {source_row(index, run), 0, width_ * interleaved_};
-      if (y < 0) {
-        std::fill_n(row.values, row.width, fill);
-      } else {
-        const u8* const source =
-            call_.source + y * sample.source_row_bytes + run * sample.source_plane_bytes;
-        load_pixels<1>(call_.stage.source, source, 0, row);
-      }
+    const int y = tap_position(gather_.edges, index - gather_.taps_down / 2, sample.source_size[kY]);
+    if (y < 0) {
+      std::fill_n(row.values, kChannels * row.plane, fill_);
+    } else {
+      load_pixels<kChannels, Simd>(call_.stage.source, call_.source + y * sample.source_row_bytes,
+                                   sample.source_plane_bytes, row);
     }
-  }
-
-  void weigh(const float* weights, int taps, float* result, i64 count) const {
-    for (i64 start = 0; start < count; start += kBlock) {
-      float sums[kBlock] = {};
-      for (int k = 0; k < taps; ++k) {
-        const float weight = weights[k], *const tap = taps_[k] + start;
-        for (i64 i = 0; i < kBlock; ++i) sums[i] = multiply_add(weight, tap[i], sums[i]);
-      }
-      std::copy_n(sums, kBlock, result + start);
-    }
+    return row.values;
   }
 
   const StageCall& call_;
   const Stage::Gathering& gather_;
-  const int runs_, interleaved_, width_;
-  const i64 elements_;
-  std::vector<float> source_rows_;
+  const int width_;
+  const float fill_;
+  RowBuffer ring_;
   std::vector<int> held_;
-  std::vector<const float*> taps_;
-  std::vector<float> sums_, result_;
+  RowBuffer sums_;
 };
 
 }  // namespace rocal

@@ -45,7 +45,7 @@ class LaneTotals {
 };
 
 // `row` is working memory of the sample's width.
-template <int kChannels>
+template <int kChannels, class Simd>
 void measure(const StageCall& call, Row row, Statistics& statistics) {
   const StageSample& sample = call.sample;
   const auto wanted = *reinterpret_cast<const Measuring*>(call.args + call.stage.measuring_arg);
@@ -56,7 +56,7 @@ void measure(const StageCall& call, Row row, Statistics& statistics) {
   const u8* const source = call.source + leftmost(sample) * column_bytes(call.stage.source);
   for (int i = 0; i < sample.count[kY]; ++i) {
     const i64 y = sample.first[kY] + i * sample.direction[kY];
-    load_pixels<kChannels>(call.stage.source, source + y * sample.source_row_bytes,
+    load_pixels<kChannels, Simd>(call.stage.source, source + y * sample.source_row_bytes,
                            sample.source_plane_bytes, row);
     for (int c = 0; c < kChannels && wanted.summarises; ++c) {
       lanes[c].add(row.channel(c).values, row.width, wanted.black);

@@ -1,11 +1,11 @@
 // Makes a sample's rows by resampling. Only the source columns that are needed are read.
 #pragma once
 
-#include "cpu/columns.h"
+#include "cpu/rows.h"
 
 namespace rocal {
 
-template <int kChannels, class Columns>
+template <int kChannels, class Simd>
 class ResampleGather {
  public:
   explicit ResampleGather(const StageCall& call)
@@ -45,7 +45,7 @@ class ResampleGather {
       });
       const ColumnTaps taps = {firsts_.data(), column_weights_.data(), sample_.taps[kX]};
       if (interleaved) {
-        Columns::blend_rgb(sums_.data(), taps, row);
+        Simd::blend_rgb(sums_.data(), taps, row);
       } else {
         blend_columns<1>(sums_.data(), taps, row.channel(c));
       }

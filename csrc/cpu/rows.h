@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cpu/simd.h"
 #include "cpu/stage.h"
 
 namespace rocal {
@@ -29,41 +30,47 @@ inline i64 leftmost(const StageSample& sample) {
   return sample.first[kX] - (sample.direction[kX] < 0 ? sample.count[kX] - 1 : 0);
 }
 
-template <class Element, int kChannels>
-ROCAL_INLINE void load_row(const u8* source, Row row) {
-  const auto* stored = reinterpret_cast<const typename Element::Stored*>(source);
-#pragma GCC ivdep
-  for (i64 x = 0; x < row.width; ++x) {
-    for (int c = 0; c < kChannels; ++c) {
-      row.values[c * row.plane + x] = Element::load(stored[x * kChannels + c]);
-    }
-  }
+inline bool is_rgb_bytes(const Stage::Format& format) {
+  return format.element == ElementId::uint8 && format.channels == 3 && !format.planar;
 }
 
-template <class Element, int kChannels>
-ROCAL_INLINE void store_row(Row row, u8* target) {
-  auto* stored = reinterpret_cast<typename Element::Stored*>(target);
-#pragma GCC ivdep
-  for (i64 x = 0; x < row.width; ++x) {
-    for (int c = 0; c < kChannels; ++c) {
-      stored[x * kChannels + c] = Element::store(row.values[c * row.plane + x]);
-    }
-  }
-}
+// A buffer for each channel of a row. Loops may run on to the end of a block.
+class RowBuffer {
+ public:
+  RowBuffer(int channels, int width)
+      : width_(width),
+        plane_(divide_up(width + kColumnGroup, kSumBlock) * kSumBlock + kSumBlock),
+        values_(channels * plane_ + kLine) {}
 
-template <int kChannels>
+  Row row() {
+    const i64 misalignment = reinterpret_cast<u64>(values_.data()) / sizeof(float) % kLine;
+    return {values_.data() + kLine - misalignment, plane_, width_};
+  }
+
+ private:
+  static constexpr i64 kLine = 16;  // Floats in a cache line.
+
+  int width_;
+  i64 plane_;
+  std::vector<float> values_;
+};
+
+template <int kChannels, class Simd>
 ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64 plane_bytes,
                               Row row) {
+  if (kChannels == 3 && is_rgb_bytes(format)) return Simd::load_rgb(source, row);
   with_element(format.element, [&](auto element) {
     using Element = decltype(element);
     if (kChannels == 3 && !format.planar) return load_row<Element, 3>(source, row);
-    for (int c = 0; c < std::min(kChannels, format.channels); ++c) {
+    for (int c = 0; c < kChannels; ++c) {
       load_row<Element, 1>(source + c * plane_bytes, row.channel(c));
     }
   });
 }
 
+template <class Simd>
 ROCAL_INLINE void store_pixels(const Stage::Format& format, Row row, u8* target, i64 plane_bytes) {
+  if (is_rgb_bytes(format)) return Simd::store_rgb(row, target);
   with_element(format.element, [&](auto element) {
     using Element = decltype(element);
     if (format.channels == 3 && !format.planar) return store_row<Element, 3>(row, target);
@@ -80,10 +87,13 @@ ROCAL_INLINE void reverse_row(Row row) {
   }
 }
 
+inline bool applies(const Stage::Step& step, const float* args) {
+  return step.when_arg == kNoArg || args[step.when_arg];
+}
+
 template <int kChannels>
 ROCAL_INLINE void apply_step(const Stage::Step& step, Row row, const float* args,
                              const RowPlace& place) {
-  if (step.when_arg != kNoArg && !args[step.when_arg]) return;
   args += step.first_arg;
   if (step.compiled) return reinterpret_cast<RowStep>(step.compiled)(row, args, place);
 #define ROCAL_CASE(name) \

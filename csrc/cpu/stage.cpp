@@ -5,16 +5,20 @@
 #include <memory>
 #include <stdexcept>
 
+#include "cpu/byte_stage.h"
 #include "cpu/convolve_gather.h"
 #include "cpu/measure.h"
 #include "cpu/resample_gather.h"
 #include "cpu/warp_gather.h"
+#ifdef __x86_64__
+#include "cpu/avx2.h"
+#endif
 
 namespace rocal {
 namespace {
 
 // Makes a sample's rows in whichever way its stage does.
-template <int kChannels, class Columns>
+template <int kChannels, class Simd>
 class AnyGather {
  public:
   explicit AnyGather(const StageCall& call)
@@ -30,7 +34,7 @@ class AnyGather {
     if (convolve_) return (*convolve_)(y, row);
     if (warp_) return (*warp_)(y, row);
     const StageSample& sample = call_.sample;
-    load_pixels<kChannels>(call_.stage.source, copied_ + y * sample.source_row_bytes,
+    load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
                            sample.source_plane_bytes, row);
     if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
   }
@@ -43,21 +47,20 @@ class AnyGather {
 
   const StageCall& call_;
   const u8* copied_;
-  std::unique_ptr<ResampleGather<kChannels, Columns>> resample_;
-  std::unique_ptr<ConvolveGather<kChannels>> convolve_;
+  std::unique_ptr<ResampleGather<kChannels, Simd>> resample_;
+  std::unique_ptr<ConvolveGather<kChannels, Simd>> convolve_;
   std::unique_ptr<WarpGather<kChannels>> warp_;
 };
 
-template <int kChannels, class Columns>
+template <int kChannels, class Simd>
 void run_rows(const StageCall& call) {
   const auto& [stage, sample, args, source, other, target] = call;
   const int width = sample.target_size[kX];
-  const i64 plane = divide_up(width + kColumnGroup, 16) * 16;
-  std::vector<float> values(2 * plane * kChannels);
-  // A grey row stands for every channel of its target.
-  const Row whole = {values.data(), kChannels == 1 ? 0 : plane, width};
-  const Row content = {values.data() + sample.margin[kX], plane, sample.count[kX]};
-  const Row other_row = {values.data() + plane * kChannels, plane, content.width};
+  RowBuffer own(kChannels, width), others(kChannels, sample.count[kX]);
+  Row whole = own.row();
+  const Row content = {whole.values + sample.margin[kX], whole.plane, sample.count[kX]};
+  const Row other_row = others.row();
+  if (kChannels == 1) whole.plane = 0;  // A grey row stands for every channel of its target.
   const auto pad = [whole, fill = args](int begin, int end) {
     for (int c = 0; c < kChannels; ++c) {
       std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, fill[c]);
@@ -65,43 +68,49 @@ void run_rows(const StageCall& call) {
   };
 
   Statistics statistics;
-  if (stage.measuring_arg != kNoArg) measure<kChannels>(call, content, statistics);
-  AnyGather<kChannels, Columns> gather(call);
+  if (stage.measuring_arg != kNoArg) measure<kChannels, Simd>(call, content, statistics);
+  std::vector<Stage::Step> steps;
+  for (const Stage::Step& step : stage.steps) {
+    if (applies(step, args)) steps.push_back(step);
+  }
+  if (run_on_bytes<kChannels, Simd>(call, steps, statistics)) return;
+
+  AnyGather<kChannels, Simd> gather(call);
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
     if (i >= 0 && i < sample.count[kY]) {
       gather(sample.first[kY] + i * sample.direction[kY], content);
       if (stage.paired) {
-        load_pixels<kChannels>(stage.other, other + i * sample.other_row_bytes,
+        load_pixels<kChannels, Simd>(stage.other, other + i * sample.other_row_bytes,
                                sample.other_plane_bytes, other_row);
       }
       const RowPlace place = {i, sample.count[kY], &statistics, other_row};
-      for (const Stage::Step& step : stage.steps) apply_step<kChannels>(step, content, args, place);
+      for (const Stage::Step& step : steps) apply_step<kChannels>(step, content, args, place);
       pad(0, sample.margin[kX]);
       pad(sample.margin[kX] + content.width, width);
     } else {
       pad(0, width);
     }
-    store_pixels(stage.target, whole, target + y * sample.target_row_bytes,
+    store_pixels<Simd>(stage.target, whole, target + y * sample.target_row_bytes,
                  sample.target_plane_bytes);
   }
 }
 
-template <class Columns>
+template <class Simd>
 void run(const StageCall& call) {
-  call.stage.source.channels == 1 ? run_rows<1, Columns>(call) : run_rows<3, Columns>(call);
+  call.stage.source.channels == 1 ? run_rows<1, Simd>(call) : run_rows<3, Simd>(call);
 }
 
 // `flatten` inlines everything above into each of these, which compiles the one source once per
 // instruction set. No code outside them can use an instruction that the processor may lack.
-[[gnu::flatten]] void run_portable(const StageCall& call) { run<PortableColumns>(call); }
+[[gnu::flatten]] void run_portable(const StageCall& call) { run<PortableSimd>(call); }
 #ifdef __x86_64__
 [[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const StageCall& call) {
-  run<Avx2Columns>(call);
+  run<Avx2Simd>(call);
 }
 [[gnu::flatten, gnu::target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
     const StageCall& call) {
-  run<Avx2Columns>(call);
+  run<Avx2Simd>(call);
 }
 #endif
 

@@ -17,6 +17,12 @@ enum class StepId { ROCAL_FOR_EACH_STEP(ROCAL_ENUMERATOR) };
 enum class MapId { ROCAL_FOR_EACH_MAP(ROCAL_ENUMERATOR) };
 #undef ROCAL_ENUMERATOR
 
+constexpr bool is_levelwise(StepId id) {
+#define ROCAL_OR(name) || id == StepId::name
+  return false ROCAL_FOR_EACH_LEVELWISE_STEP(ROCAL_OR);
+#undef ROCAL_OR
+}
+
 // Positions in a sample's arguments are this where a stage has no such arguments.
 constexpr int kNoArg = -1;
 

@@ -18,7 +18,8 @@ constexpr int kMaxConvolution = 127;
 ROCAL_INLINE int tap_position(Edges edges, int position, int size) {
   if (u32(position) < u32(size)) return position;
   if (edges != Edges::reflect) return -1;
-  const int period = greater(2 * size - 2, 1), phase = greater(position, -position) % period;
+  const int period = greater(2 * size - 2, 1), far = greater(position, -position);
+  const int phase = far < period ? far : far % period;
   return lesser(phase, period - phase);
 }
 
@@ -49,7 +50,7 @@ ROCAL_MAP(projective_map) {
 }
 
 ROCAL_MAP(fish_eye_map) {
-  const float down = 2.0f * y / height - 1, across = 2.0f * x / width - 1;
+  const float down = (2 * y - height) * (1.0f / height), across = (2 * x - width) * (1.0f / width);
   const float squared = down * down + across * across, radius = square_root(squared);
   const float read = (radius + 1 - square_root(greater(1 - squared, 0.0f))) / 2;
   const float scale = read / greater(radius, 1e-30f);
