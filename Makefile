@@ -7,14 +7,17 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
 NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
-.PHONY: demo test lint format
+.PHONY: demo test test-all lint format
 .NOTPARALLEL:
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto --frameworks=skip $(ARGS)
+
+test-all: .venv/has-test-all
+	$(BIN)/python -m pytest -n auto --frameworks=require $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -31,7 +34,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 # .venv/has-NAME records an editable install with the extra NAME.
-.venv/has-demo .venv/has-test: $(BUILD_INPUTS)
+.venv/has-demo .venv/has-test .venv/has-test-all: $(BUILD_INPUTS)
 .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[$*]'
 	touch $@

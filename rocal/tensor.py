@@ -73,12 +73,7 @@ class Tensor:
             texts, shapes = np.asarray(self._output.data), self._output.shapes
             ragged = isinstance(shapes, np.ndarray)
             return (Ragged(texts, self.shapes).arrays() if ragged else texts)[row].tolist()
-        if (images := self._output.images) and (frames := self.info.sequence_length):
-            sizes = images.sizes[:, row * frames : (row + 1) * frames]
-            if (sizes != sizes[:, :1]).any():
-                raise RocalError(
-                    f"the frames of sample {row} differ in size: resize them, or use fn.pad"
-                )
+        self._check_frames(row, row + 1)
         shapes, starts = self._rows
         return self._on_host(starts[row], starts[row + 1], tuple(shapes[row]))
 
@@ -197,6 +192,29 @@ class Tensor:
                 "Resize them, pad them with fn.pad, or take them one by one with tensor[i]"
             )
         return self._dense_shape
+
+    def _check_frames(self, first: int, end: int) -> None:
+        if (images := self._output.images) and (frames := self.info.sequence_length):
+            sizes = images.sizes.reshape(2, -1, frames)[:, first:end]
+            for row in first + np.flatnonzero((sizes != sizes[..., :1]).any(axis=(0, 2))):
+                raise RocalError(
+                    f"the frames of sample {row} differ in size: resize them, or use fn.pad"
+                )
+
+    def _flattened(self) -> "Tensor":
+        """The samples' elements end to end, in the same memory. DLPack can carry that."""
+        self._check_frames(0, len(self))
+        data = self._output.data
+        length = data.nbytes // STORAGE[self.info.dtype].itemsize
+        return Tensor(Output(self.info, data, (length,)), self._backend)
+
+    def _elements(self) -> Array:
+        """The same on the host, with bfloat16 as its bits."""
+        data = self._output.data
+        if self.info.dtype == DType.STR:
+            return np.asarray(data).reshape(-1)
+        self._check_frames(0, len(self))
+        return self._host_bytes(0, data.nbytes).view(STORAGE[self.info.dtype])
 
     @cached_property
     def _rows(self) -> tuple[Array, list[int]]:

@@ -13,6 +13,8 @@ from rocal.backends.memory import Pool
 
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
+# Slow to install and to import. Tests get them with pytest.importorskip.
+FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "tensorflow")
 
 
 @functools.cache
@@ -28,15 +30,30 @@ def gpu_kind():
     return "emulated"
 
 
+def import_framework(policy, importorskip, name, *arguments, **options):
+    if name.partition(".")[0] not in FRAMEWORKS:
+        return importorskip(name, *arguments, **options)
+    if policy == "skip":
+        pytest.skip(f"needs {name}: run `make test-all`", allow_module_level=True)
+    return importlib.import_module(name)
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--exact-buffers",
         action="store_true",
         help="give each buffer its own allocation of its own size, so that sanitizers see overruns",
     )
+    parser.addoption(
+        "--frameworks",
+        choices=["skip", "require"],
+        help=f"for tests that need {', '.join(FRAMEWORKS)}. By default they run if they can",
+    )
 
 
 def pytest_configure(config):
+    if frameworks := config.getoption("--frameworks"):
+        pytest.importorskip = functools.partial(import_framework, frameworks, pytest.importorskip)
     gpu_kind()
     if config.getoption("--exact-buffers"):
         Pool._capacity_for = lambda self, needed: needed
@@ -50,6 +67,13 @@ def pytest_runtest_setup(item):
 
 def pytest_report_header():
     return f"GPU: {gpu_kind()}; data: {os.environ.get('ROCAL_TEST_DATA')}"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.getoption("--frameworks") == "skip":
+        terminalreporter.write_line(
+            f"Tests that need {', '.join(FRAMEWORKS)} were left out: `make test-all` runs them."
+        )
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import assert_same, picture, pipeline, save_images
 
 from rocal import ArgumentError, fn, types
@@ -127,11 +128,22 @@ def test_the_pipeline_outlives_its_iterator_and_resumes_through_another(plugin, 
         assert labels_of(plugin.ROCALClassificationIterator(source)) == [2, 3, 4, 4]
 
 
+def test_display_writes_each_row_as_a_png_file(plugin, make, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("pictures"))
+    next(plugin.ROCALClassificationIterator(make(), display=True))
+    assert_same([np.array(Image.open(f"{row}_train.png")) for row in range(2)], IMAGES[:2])
+
+    pipe = make(lambda images: fn.crop_mirror_normalize(images, std=7, output_layout="NCHW"))
+    next(plugin.ROCALGenericIterator(pipe, display=True))
+    stretched = (IMAGES[1] - IMAGES[1].min()) / np.ptp(IMAGES[1]) * 255
+    assert_same([np.array(Image.open("1_train.png"))], [stretched], 0.51)  # Rounding.
+
+
 def test_what_cannot_be_honoured_is_refused(plugin, make):
     with pytest.raises(ArgumentError, match="one pipeline"):
         plugin.ROCALClassificationIterator([make(), make()])
     with pytest.raises(ArgumentError, match="display"):
-        plugin.ROCALClassificationIterator(make(), display=True)
+        plugin.ROCALClassificationIterator(make(fn.shapes), display=True)
     with pytest.raises(ArgumentError, match="tensor_dtype"):
         plugin.ROCALGenericIterator(make(), tensor_dtype=types.INT64)
 

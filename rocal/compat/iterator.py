@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rocal._copy_out import copy_images, region_of
 from rocal._dtypes import Array
@@ -11,6 +14,8 @@ from rocal.compat.pipeline import RocalPipeline
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag
+from rocal.graph.info import is_planar
+from rocal.graph.node import Edge
 from rocal.types import DType, LastBatch, Layout
 
 
@@ -39,8 +44,6 @@ class BatchIterator(Iterator[Any], ABC):
         display: bool = False,
         fill_last_batch: bool = True,
     ) -> None:
-        if display:
-            raise ArgumentError("display=True is not supported: save the yielded images instead")
         self.loader = pipeline
         self.batch_size = pipeline._batch_size
         built = pipeline._verified()
@@ -52,6 +55,9 @@ class BatchIterator(Iterator[Any], ABC):
         ]
         partial = built.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
         self._cuts_filler = partial or not flag("fill_last_batch", fill_last_batch)
+        self._display = flag("display", display)
+        if self._display and not any(Edge(node).info.channels for node in built.program.outputs):
+            raise ArgumentError("display=True needs an output that is images")
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -71,15 +77,23 @@ class BatchIterator(Iterator[Any], ABC):
             rows -= self.loader.get_last_batch_padded_size()
         pairs = zip(tensors, self._conversions, strict=True)
         outputs = [self._deliver(tensor, conversion)[:rows] for tensor, conversion in pairs]
-        one_hot = self.loader._one_hot_labels()
-        labels = self.loader._labels()[:rows] if one_hot is None else one_hot[None, :rows]
-        return outputs, self._from_numpy(labels)
+        if self._display:
+            _write_pictures(next(tensor for tensor in tensors if tensor.info.channels), rows)
+        return outputs, *self._targets(rows)
 
     def next(self) -> Any:
         return self.__next__()
 
     def reset(self) -> None:
         self.loader.rocal_reset_loaders()
+
+    def _targets(self, rows: int) -> tuple[Any, ...]:
+        """What follows the outputs in a batch."""
+        if not self.loader._published("labels"):
+            return (None,)
+        one_hot = self.loader._one_hot_labels()
+        labels = self.loader._labels()[:rows] if one_hot is None else one_hot[None, :rows]
+        return (self._from_numpy(labels),)
 
     def _deliver(self, tensor: PaddedTensor, conversion: Conversion) -> Any:
         if not (images := tensor._output.images):
@@ -111,3 +125,19 @@ class BatchIterator(Iterator[Any], ABC):
 
     @abstractmethod
     def _from_numpy(self, values: Array) -> Any: ...
+
+
+def _write_pictures(images: PaddedTensor, rows: int) -> None:
+    """As ROW_train.png in the working directory, with a sequence's frames one below another."""
+    import cv2
+
+    for row in range(rows):
+        pixels = np.moveaxis(images[row], -3, -1) if is_planar(images.info.layout) else images[row]
+        pixels = pixels.reshape(-1, *pixels.shape[-2:])
+        if pixels.dtype != np.uint8:
+            pixels = cv2.normalize(
+                pixels.astype(np.float32), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U
+            )
+        Path(f"{row}_train.png").write_bytes(
+            cv2.imencode(".png", np.atleast_3d(pixels)[..., ::-1])[1].tobytes()
+        )

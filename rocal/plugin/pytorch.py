@@ -1,10 +1,11 @@
-"""rocAL's PyTorch iterators. They yield (outputs, labels), with each output at its padded size.
+"""Hands batches to PyTorch: with TorchLoader, or through rocAL's iterators.
 
-Any `device` but "cpu" puts the tensors on a GPU: the one that it names, as "cuda:1" does, or else
-`device_id`.
+Those yield (outputs, labels), with each output at its padded size. For them, any `device` but "cpu"
+puts the tensors on a GPU: the one that it names, as "cuda:1" does, or else `device_id`.
 """
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -13,10 +14,80 @@ from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.compat.iterator import BatchIterator, only
 from rocal.compat.tensor import PaddedTensor
+from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
+from rocal.plugin._form import Form
+from rocal.plugin._loader import Loader, texts
+from rocal.tensor import Tensor
 from rocal.types import DType, Layout
 
-__all__ = ["ROCALClassificationIterator", "ROCALGenericIterator", "ROCALNumpyIterator"]
+__all__ = [
+    "ROCALClassificationIterator",
+    "ROCALGenericIterator",
+    "ROCALNumpyIterator",
+    "TorchLoader",
+]
+
+
+class TorchLoader(Loader):
+    """Takes a DataLoader's place: it yields a tuple with a torch.Tensor for each output.
+
+    The tensors share the batch's memory, and may be used on the stream that was current when they
+    were yielded. An output whose samples may differ in shape is a list of views of one block, and
+    text is a list of str.
+
+    Args:
+        names: A key for each output, to yield dicts.
+        valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+        device: Where to put the tensors. By default they stay on the pipeline's device, or go to
+            the CPU if this PyTorch cannot use a GPU.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        *,
+        names: Sequence[str] | None = None,
+        valid: bool = False,
+        device: Any = None,
+    ) -> None:
+        super().__init__(pipeline, names, valid)
+        try:
+            self._device = (
+                None if device is None else torch.device("cuda" if device == "gpu" else device)
+            )
+        except (RuntimeError, TypeError):
+            raise ArgumentError(f"device must name a torch.device, not {device!r}") from None
+
+    @property
+    def sampler(self) -> Any:
+        """Has `set_epoch`, which Lightning and distributed scripts call here."""
+        try:
+            len(self)
+        except TypeError:  # Lightning has by then taken a batch, which set_epoch would lose.
+            return None
+        return SimpleNamespace(set_epoch=self.set_epoch)
+
+    def _value(self, tensor: Tensor, form: Form) -> Any:
+        if tensor.info.dtype == DType.STR:
+            return texts(tensor)
+        if tensor.__dlpack_device__() != HOST and torch.cuda.is_available():
+            block = torch.from_dlpack(tensor._flattened())
+        else:
+            block = torch.from_numpy(tensor._elements()).view(getattr(torch, tensor.info.dtype))
+        block = block.to(self._device)
+        if not form.ragged:
+            return block.view(tensor._shape())
+        shapes = tensor.shapes
+        pieces = block.split(shapes.prod(axis=1).tolist())
+        return [piece.view(shape) for piece, shape in zip(pieces, shapes.tolist(), strict=True)]
+
+    def _from_numpy(self, values: Array) -> Any:
+        device, backend = self._device, self.pipeline._open().backend
+        if device is None and backend.on_gpu and torch.cuda.is_available():
+            device = torch.device("cuda", backend.device[1])
+        # Pageable memory is read before this returns, and the stream is not waited for.
+        return torch.from_numpy(values).to(device, non_blocking=True)
 
 
 class _TorchIterator(BatchIterator):
@@ -26,6 +97,11 @@ class _TorchIterator(BatchIterator):
         kind, _, index = str(device).partition(":")
         self._gpu = None if kind == "cpu" else int(index or device_id)
         self._device = torch.device("cpu") if self._gpu is None else torch.device("cuda", self._gpu)
+
+    def _targets(self, rows: int) -> tuple[Any, ...]:
+        if self.loader._published("ascii"):
+            return ([samples[:rows] for samples in self.loader.get_ascii_datas()],)
+        return super()._targets(rows)
 
     def _share(self, tensor: PaddedTensor) -> Any:
         device = tensor.__dlpack_device__()

@@ -1,0 +1,58 @@
+"""Whether an output is one array or a list of them. A model needs the same for every batch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal.graph.actions import Compute, ImageAction
+from rocal.graph.annotations import Shape
+from rocal.graph.geometry import history
+from rocal.graph.info import Extent, sample_shape
+from rocal.graph.moves import Flip, Pad, Rearrange
+from rocal.graph.node import Edge, Node
+
+# Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
+_SMALL = Extent(np.array([[1.0, 2.0], [2.0, 1.0]]), exact=True)
+_LARGE = Extent(_SMALL.sizes * (_native.MAX_SIDE // 2), exact=True)
+
+
+class Form(NamedTuple):
+    ragged: bool  # Whether the samples of a batch may differ in shape.
+    shape: tuple[int | None, ...] | None  # A sample's. None where it varies, or if the rank does.
+
+
+def form_of(node: Node, scan: bool = True) -> Form:
+    """With `scan`, images that no op sizes are looked up in the data set."""
+    action, info = node.action, Edge(node).info
+    if isinstance(action, ImageAction):
+        ragged, size = _image_size(node, scan)
+        return Form(ragged, tuple(side or None for side in sample_shape(info, *(size or (0, 0)))))
+    if not isinstance(action, Compute):
+        return Form(True, (None,))  # Encoded files.
+    if info.max_shape is not None:
+        return Form(False, info.max_shape)
+    if action.annotation and action.annotation.shape == Shape.MASKS:
+        return Form(True, (None, None, None))
+    return Form(True, None if action.item_shape is None else (None, *action.item_shape))
+
+
+def _image_size(node: Node, scan: bool) -> tuple[bool, tuple[int, int] | None]:
+    """Whether sizes differ within a batch, and the size if it never changes."""
+    action, (start, _, moves) = node.action, history(node)
+    assert isinstance(action, ImageAction)
+    assert isinstance(start.action, ImageAction)
+    sizing = [move for _, move in moves if not isinstance(move, Flip | Rearrange)]
+    scan = scan and not sizing
+    extent = start.action.extent(scan)
+    alike = extent.exact and _one_size(extent)
+    for move in sizing:
+        pads = isinstance(move, Pad)
+        extent = move.bound(extent if alike and extent.exact else _SMALL if pads else _LARGE)
+        alike = (extent.exact or pads) and _one_size(extent)
+    size = action.extent(scan).largest()
+    return not alike, size if alike and extent.exact and extent.largest() == size else None
+
+
+def _one_size(extent: Extent) -> bool:
+    return bool((extent.sizes == extent.sizes[:, :1]).all())

@@ -1,0 +1,86 @@
+"""What the loaders share, whatever framework they serve."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import flag
+from rocal.graph.ragged import Ragged
+from rocal.pipeline import Pipeline
+from rocal.plugin._form import Form, form_of
+from rocal.tensor import Batch, Tensor
+
+
+class Loader(ABC):
+    def __init__(self, pipeline: Pipeline, names: Sequence[str] | None, valid: bool) -> None:
+        if not isinstance(pipeline, Pipeline):
+            raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
+        self.pipeline = pipeline
+        self.batch_size = pipeline._batch_size
+        self._outputs = pipeline._verified().program.outputs
+        self._valid = flag("valid", valid)
+        self._keys = None if names is None else _keys(names, len(self._outputs), self._valid)
+        self._forms: list[Form] = []
+
+    def __len__(self) -> int:
+        """The number of batches in an epoch."""
+        return len(self.pipeline)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        """One epoch. Which one is settled when its first batch is taken."""
+        # Trainers make iterators early, and spare ones. `chain` puts off iter(pipeline), and unlike
+        # a generator it can go on after a DataError.
+        return map(self._convert, itertools.chain(self.pipeline))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes the next loop this epoch. A position just loaded within it is kept."""
+        self.pipeline.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.pipeline.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.pipeline.load_state_dict(state)
+
+    def _convert(self, batch: Batch) -> Any:
+        # A batch of mixed sizes settles the question without a look at every file.
+        self._forms = self._forms or [
+            form_of(node, scan=tensor._dense_shape is not None)
+            for node, tensor in zip(self._outputs, batch, strict=True)
+        ]
+        values = [self._value(*pair) for pair in zip(batch, self._forms, strict=True)]
+        return self._pack(values + ([self._from_numpy(batch.valid)] if self._valid else []))
+
+    def _pack(self, values: list[Any]) -> Any:
+        return tuple(values) if self._keys is None else dict(zip(self._keys, values, strict=True))
+
+    @abstractmethod
+    def _value(self, tensor: Tensor, form: Form) -> Any: ...
+
+    @abstractmethod
+    def _from_numpy(self, values: Array) -> Any: ...
+
+
+def texts(tensor: Tensor) -> list[Any]:
+    """A str for each sample, or a list of them."""
+    if tensor._dense_shape is not None:
+        return tensor.numpy().tolist()
+    return [each.tolist() for each in Ragged(tensor._elements(), tensor.shapes).arrays()]
+
+
+def _keys(names: object, outputs: int, valid: bool) -> list[str]:
+    if (
+        not isinstance(names, list | tuple)
+        or [isinstance(n, str) for n in names] != [True] * outputs
+    ):
+        raise ArgumentError(f"names must be a list of {outputs} str, one an output, not {names!r}")
+    keys = [*names, *["valid"] * valid]
+    if len(set(keys)) < len(keys):
+        raise ArgumentError(f"a batch cannot have the same key twice: {keys}")
+    return keys

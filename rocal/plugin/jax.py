@@ -1,0 +1,86 @@
+"""Hands batches to JAX."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from rocal._dlpack import HOST
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.ragged import Ragged
+from rocal.pipeline import Pipeline
+from rocal.plugin._form import Form
+from rocal.plugin._loader import Loader, texts
+from rocal.tensor import Tensor
+from rocal.types import DType
+
+__all__ = ["JaxLoader"]
+
+
+class JaxLoader(Loader):
+    """Yields a tuple with a jax.Array for each output. One loop is one epoch.
+
+    An output whose samples may differ in shape is a list of arrays, and text is a list of str.
+    Unless jax_enable_x64 is set, float64 becomes float32, and int64 becomes int32 or, if a value
+    does not fit, raises DataError.
+
+    Args:
+        names: A key for each output, to yield dicts.
+        valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+        device: A jax.Device, or a Sharding of the batch axis. By default a GPU pipeline's arrays
+            stay on its GPU, and others go to JAX's default device.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        *,
+        names: Sequence[str] | None = None,
+        valid: bool = False,
+        device: Any = None,
+    ) -> None:
+        super().__init__(pipeline, names, valid)
+        if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
+            raise ArgumentError(f"device must be a jax.Device or a Sharding, not {device!r}")
+        self._device = device
+
+    def _value(self, tensor: Tensor, form: Form) -> Any:
+        if tensor.info.dtype == DType.STR:
+            return texts(tensor)
+        if form.ragged:
+            return self._list(tensor)
+        dtype = np.dtype(tensor.info.dtype.value)
+        on_gpu = tensor.__dlpack_device__() != HOST and jax.default_backend() == "gpu"
+        if on_gpu and jax.dtypes.canonicalize_dtype(dtype) == dtype:
+            return self._placed(jax.dlpack.from_dlpack(tensor))
+        return self._from_numpy(tensor._elements().view(dtype).reshape(tensor._shape()))
+
+    def _list(self, tensor: Tensor) -> Any:
+        if isinstance(self._device, jax.sharding.Sharding) and len(self._device.device_set) > 1:
+            raise ArgumentError(
+                "an output whose samples differ in shape cannot be sharded: give them one shape"
+            )
+        # By way of the host, as slicing a jax.Array compiles a kernel for each new shape.
+        elements = _narrowed(tensor._elements().view(tensor.info.dtype.value))
+        return jax.device_put(Ragged(elements, tensor.shapes).arrays(), self._device)
+
+    def _from_numpy(self, values: Array) -> Any:
+        return self._placed(_narrowed(values))
+
+    def _placed(self, array: Any) -> Any:
+        if isinstance(self._device, jax.sharding.Sharding):
+            return jax.make_array_from_process_local_data(self._device, array)
+        return jax.device_put(array, self._device)
+
+
+def _narrowed(values: Array) -> Array:
+    """In the dtype that JAX will hold, which would itself wrap large integers around."""
+    narrow = values.astype(jax.dtypes.canonicalize_dtype(values.dtype), copy=False)
+    if narrow is not values and values.dtype.kind != "f" and (narrow != values).any():
+        raise DataError(
+            f"{values[narrow != values][0]} does not fit in {narrow.dtype}, which JAX uses for "
+            f'{values.dtype}: call jax.config.update("jax_enable_x64", True)'
+        )
+    return narrow

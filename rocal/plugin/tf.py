@@ -1,0 +1,230 @@
+"""Hands batches to TensorFlow: as a tf.data.Dataset, or through rocAL's iterators.
+
+A GPU pipeline's batches come by way of the host, where tf.data runs. TensorFlow's DLPack import
+names no stream, so GPU memory that it had let go of could be reused while its kernels read it.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from rocal._dlpack import HOST, Region
+from rocal._dtypes import Array
+from rocal.compat.iterator import only
+from rocal.errors import GraphError, RocalError
+from rocal.graph.node import Edge, Node
+from rocal.pipeline import Pipeline
+from rocal.plugin._form import Form, form_of
+from rocal.plugin._loader import Loader
+from rocal.plugin.generic import ROCALNumpyIterator, _NumpyIterator
+from rocal.tensor import Tensor
+from rocal.types import DType, Layout
+
+__all__ = [
+    "ROCALGenericImageIterator",
+    "ROCALGenericIteratorDetection",
+    "ROCALIterator",
+    "ROCAL_iterator",
+    "as_dataset",
+]
+
+_ALIGNMENT = 64  # TensorFlow's kernels abort on memory with less.
+_BOX_ROWS = 100  # rocAL pads each image's boxes to this many.
+
+
+def as_dataset(
+    pipeline: Pipeline, *, names: Sequence[str] | None = None, valid: bool = False
+) -> Any:
+    """A tf.data.Dataset of batches: tuples with a tensor for each output. Each pass is an epoch.
+
+    An output whose samples may differ in shape is a RaggedTensor.
+
+    Args:
+        names: A key for each output, to yield dicts.
+        valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+    """
+    return _DatasetSource(pipeline, names, valid).dataset()
+
+
+class _DatasetSource(Loader):
+    def dataset(self) -> Any:
+        try:
+            self._steps: int | None = len(self)
+        except TypeError:  # A Python iterable, whose last batch may be short.
+            self._steps = None
+        rows = self.batch_size if self._steps is not None and self._batches_are_full() else None
+        self._forms = [form_of(node) for node in self._outputs]
+        specs = [_spec(*pair, rows) for pair in zip(self._outputs, self._forms, strict=True)]
+        signature = self._pack(specs + [tf.TensorSpec([rows], tf.bool)] * self._valid)
+        dataset = tf.data.Dataset.from_generator(self._epoch, output_signature=signature)
+        if self._steps is not None:
+            dataset = dataset.apply(tf.data.experimental.assert_cardinality(self._steps))
+        # The pipeline prefetches. A thread that ran further ahead would take batches from the next
+        # pass, and could be calling Python as it exits.
+        options = tf.data.Options()
+        options.experimental_optimization.inject_prefetch = False
+        return dataset.with_options(options)
+
+    def _batches_are_full(self) -> bool:
+        samples = self.pipeline._verified().sampler.length
+        return self.pipeline._fills() or samples >= len(self) * self.batch_size
+
+    def _epoch(self) -> Iterator[Any]:
+        pipeline = self.pipeline
+        if pipeline._step and not pipeline._taken and self._steps is not None:
+            if pipeline._step < self._steps:
+                raise RocalError(
+                    "a pass over a tf.data.Dataset is a whole epoch, so it cannot resume at batch "
+                    f"{pipeline._step}: use set_epoch() instead of load_state_dict()"
+                )
+            pipeline.set_epoch(pipeline._epoch + 1)
+        return iter(self)
+
+    def _value(self, tensor: Tensor, form: Form) -> Any:
+        elements, dtype = tensor._elements(), tensor.info.dtype
+        if not form.ragged:
+            return _shared(elements.reshape(tensor._shape()), dtype)
+        shapes, axes = tensor.shapes, _ragged_axes(form)
+        lengths = [shapes[:, axis].repeat(shapes[:, :axis].prod(axis=1)) for axis in range(axes)]
+        splits = [np.concatenate([[0], each.cumsum()]) for each in lengths]
+        values = _shared(elements.reshape(splits[-1][-1], *shapes[0, axes:]), dtype)
+        return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+
+    def _from_numpy(self, values: Array) -> Any:
+        return values
+
+
+def _spec(node: Node, form: Form, rows: int | None) -> Any:
+    if form.shape is None:
+        raise GraphError(f"{node} does not say how many axes its samples have, which tf.data needs")
+    dtype = _tf_dtype(Edge(node).info.dtype)
+    if not form.ragged:
+        return tf.TensorSpec([rows, *form.shape], dtype)
+    axes = _ragged_axes(form)
+    return tf.RaggedTensorSpec([rows, *[None] * axes, *form.shape[axes:]], dtype, axes)
+
+
+def _ragged_axes(form: Form) -> int:
+    """A RaggedTensor's axes are ragged up to the last that varies."""
+    assert form.shape
+    return max(axis for axis, side in enumerate(form.shape, 1) if side is None)
+
+
+def _tf_dtype(dtype: DType) -> Any:
+    return tf.string if dtype == DType.STR else tf.as_dtype(dtype.value)
+
+
+def _shared(values: Array, dtype: DType) -> Any:
+    """Without a copy, unless the array is one of the small ones that no pool has aligned."""
+    if dtype == DType.STR:
+        texts = [text.encode(errors="surrogateescape") for text in values.reshape(-1).tolist()]
+        return tf.constant(texts, tf.string, values.shape)
+    if values.ctypes.data % _ALIGNMENT or not values.size:
+        return tf.constant(values.view(_tf_dtype(dtype).as_numpy_dtype))
+    region = Region(values.ctypes.data, values.shape, dtype, HOST, values)
+    return tf.experimental.dlpack.from_dlpack(region.capsule(versioned=False))
+
+
+class _TensorFlowIterator(_NumpyIterator):
+    def __len__(self) -> int:
+        """In samples, filler included."""
+        return super().__len__() * self.batch_size
+
+    def __next__(self) -> Any:
+        arrays, *targets = super().__next__()
+        with tf.device(self._device):
+            pairs = zip(arrays, self._conversions, strict=True)
+            return [_placed(array, conversion.dtype) for array, conversion in pairs], *targets
+
+    def _use_device(self, device: object, device_id: int) -> None:
+        kind, _, index = str(device or "cpu").lower().lstrip("/").partition(":")
+        self._device = "CPU:0" if kind == "cpu" else f"GPU:{index or device_id}"
+
+    def _targets(self, rows: int) -> tuple[Any, ...]:
+        if not self.loader._published("boxes"):
+            (labels,) = super()._targets(rows)
+            return (None if labels is None else labels.astype(np.int32),)
+        labels = self.loader.get_bounding_box_labels()[:rows]
+        boxes = self.loader.get_bounding_box_cords()[:rows]
+        counts = np.array([len(each) for each in labels], np.int32)
+        used = np.arange(max(_BOX_ROWS, counts.max())) < counts[:, None]
+        padded_boxes = np.zeros((*used.shape, 4), np.float32)
+        padded_labels = np.zeros((*used.shape, 1), np.int32)
+        padded_boxes[used] = np.concatenate(boxes).reshape(-1, 4)
+        padded_labels[used] = np.concatenate(labels).reshape(-1, 1)
+        return padded_boxes, padded_labels, counts
+
+
+def _placed(array: Array, dtype: DType | None) -> Any:
+    assert dtype
+    if dtype == DType.BFLOAT16:  # NumPy held it as float32.
+        return tf.cast(_shared(array, DType.FLOAT32), tf.bfloat16)
+    return tf.identity(_shared(array, dtype))
+
+
+class ROCALGenericIteratorDetection(_TensorFlowIterator):
+    """Yields (outputs, labels), or (outputs, boxes, labels, counts) if the reader has boxes.
+
+    The outputs are TensorFlow's tensors, and the rest NumPy's. Boxes and their labels are padded
+    with zeros to 100 an image, or to the batch's largest count if that is more. Images are
+    converted as told, or else as the pipeline was told.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        tensor_layout: Layout | str | None = None,
+        reverse_channels: bool | None = None,
+        multiplier: Sequence[float] | None = None,
+        offset: Sequence[float] | None = None,
+        tensor_dtype: DType | str | None = None,
+        device: str | None = None,
+        device_id: int = 0,
+    ) -> None:
+        conversion = (tensor_layout, reverse_channels, multiplier, offset, tensor_dtype)
+        super().__init__(pipeline, *conversion)
+        self._use_device(device, device_id)
+
+
+class ROCALIterator(_TensorFlowIterator):
+    """Yields what ROCALGenericIteratorDetection does. `fill_last_batch=False` cuts the filler off.
+    The options around it are hints."""
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = 0,
+        auto_reset: bool = False,
+        fill_last_batch: bool = True,
+        dynamic_shape: bool = False,
+        last_batch_padded: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        super().__init__(only(pipelines), fill_last_batch=fill_last_batch)
+        self._use_device(device, device_id)
+
+
+class ROCALGenericImageIterator(ROCALNumpyIterator):
+    """Yields the outputs as NumPy arrays, without labels."""
+
+
+class ROCAL_iterator(_NumpyIterator):
+    """Yields the outputs as NumPy arrays, without labels. `fill_last_batch=False` cuts the filler
+    off. The other options are hints."""
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = 0,
+        auto_reset: bool = False,
+        fill_last_batch: bool = True,
+        dynamic_shape: bool = False,
+        last_batch_padded: bool = False,
+    ) -> None:
+        super().__init__(only(pipelines), fill_last_batch=fill_last_batch)
+
+    def __next__(self) -> Any:
+        return super().__next__()[0]
