@@ -20,18 +20,6 @@ constexpr i64 kAlignment = 64;
   throw BadSample(std::generic_category().message(errno));
 }
 
-class OpenFile {
- public:
-  // O_NONBLOCK keeps a named pipe from blocking the call. Regular files ignore it.
-  explicit OpenFile(const char* path) : descriptor(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    if (descriptor < 0) throw_errno(path);
-  }
-  OpenFile(const OpenFile&) = delete;
-  ~OpenFile() { close(descriptor); }
-
-  const int descriptor;
-};
-
 }  // namespace
 
 i64 Arena::reserve(i64 bytes) {
@@ -40,26 +28,46 @@ i64 Arena::reserve(i64 bytes) {
   return offset + padded <= capacity_ ? offset : -1;
 }
 
-void read_file(const char* path, Arena& arena, EncodedSample& sample) {
-  const OpenFile file(path);
+// O_NONBLOCK keeps a named pipe from blocking the call. Regular files ignore it.
+OpenFile::OpenFile(const char* path)
+    : path_(path), descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) throw_errno(path);
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+i64 OpenFile::size() const {
   struct stat status;
-  if (fstat(file.descriptor, &status) != 0) throw_errno(path);
+  if (fstat(descriptor_, &status) != 0) throw_errno(path_);
   if (!S_ISREG(status.st_mode)) throw BadSample("it is not a regular file");
-  if (status.st_size > kMaxFileBytes) {
-    throw BadSample("at " + std::to_string(status.st_size) + " bytes it is past the limit of " +
+  return status.st_size;
+}
+
+void OpenFile::read(i64 offset, i64 count, u8* target) const {
+  for (i64 filled = 0; filled < count;) {
+    const ssize_t got = pread(descriptor_, target + filled, count - filled, offset + filled);
+    if (got == 0) throw BadSample("the file shrank while it was read");
+    if (got < 0 && errno != EINTR) throw_errno(path_);
+    if (got > 0) filled += got;
+  }
+}
+
+bool OpenFile::read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const {
+  if (count > kMaxFileBytes) {
+    throw BadSample("at " + std::to_string(count) + " bytes it is past the limit of " +
                     std::to_string(kMaxFileBytes));
   }
-  const i64 offset = arena.reserve(status.st_size);
-  if (offset < 0) return;
+  const i64 place = arena.reserve(count);
+  if (place < 0) return false;
+  read(offset, count, arena.data() + place);
+  sample.offset = place, sample.size = count;
+  return true;
+}
 
-  u8* const data = arena.data() + offset;
-  for (i64 filled = 0; filled < status.st_size;) {
-    const ssize_t count = read(file.descriptor, data + filled, status.st_size - filled);
-    if (count == 0) throw BadSample("the file shrank while it was read");
-    if (count < 0 && errno != EINTR) throw_errno(path);
-    if (count > 0) filled += count;
-  }
-  sample = {offset, status.st_size, read_image_header(Bytes(data, status.st_size))};
+void read_file(const char* path, Arena& arena, EncodedSample& sample) {
+  const OpenFile file(path);
+  if (!file.read(0, file.size(), arena, sample)) return;
+  sample.header = read_image_header(Bytes(arena.data() + sample.offset, sample.size));
 }
 
 }  // namespace rocal

@@ -34,6 +34,23 @@ struct EncodedSample {
   ImageHeader header;
 };
 
+// A regular file. Each call throws BadSample if it cannot be read.
+class OpenFile {
+ public:
+  explicit OpenFile(const char* path);
+  OpenFile(const OpenFile&) = delete;
+  ~OpenFile();
+
+  i64 size() const;
+  void read(i64 offset, i64 count, u8* target) const;
+  // Reads a range into the arena. False if it has no room. Leaves the sample's header alone.
+  bool read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const;
+
+ private:
+  const char* path_;
+  int descriptor_;
+};
+
 // Throws BadSample if the file cannot be read. Does nothing if the arena has no room for it.
 void read_file(const char* path, Arena& arena, EncodedSample& sample);
 

@@ -1,7 +1,212 @@
+// Scans and reads local files of records, in any RecordFormat.
+#include <algorithm>
+#include <chrono>
+
 #include "cpu/bindings.h"
+#include "cpu/file_reader.h"
+#include "cpu/records/crc32c.h"
+#include "cpu/records/format.h"
 
 namespace rocal {
+namespace {
 
-void bind_records(py::module_&) {}
+Bytes bytes_of(std::string_view text) {
+  return {reinterpret_cast<const u8*>(text.data()), i64(text.size())};
+}
+
+// Reads little around the headers of large records, and long runs of small ones.
+class ScannedFile : public ByteSource {
+ public:
+  // `check()` is called now and then. It ends the scan by raising.
+  ScannedFile(const char* path, py::handle check) : file_(path), check_(check) {}
+
+  i64 size() const override { return size_; }
+
+  Bytes view(i64 offset, i64 count) override {
+    if (offset < start_ || offset + count > start_ + filled_) fill(offset, count);
+    return {buffer_.data() + (offset - start_), count};
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr i64 kPage = 4096, kMostAhead = 256 << 10;
+
+  void fill(i64 offset, i64 count) {
+    if (Clock::now() - checked_ > std::chrono::milliseconds(50)) {
+      py::gil_scoped_acquire locked;
+      check_();
+      checked_ = Clock::now();
+    }
+    const bool near = offset < start_ + filled_ + kPage;
+    const i64 ahead = near ? std::clamp(2 * filled_, kPage, kMostAhead) : kPage;
+    start_ = offset, filled_ = std::min(std::max(count, ahead), size_ - offset);
+    if (filled_ > i64(buffer_.size())) buffer_.resize(filled_);
+    try {
+      file_.read(start_, filled_, buffer_.data());
+    } catch (const BadSample& bad) {  // A format would take it for damage, and carry on.
+      throw std::runtime_error(bad.what());
+    }
+  }
+
+  const OpenFile file_;
+  const i64 size_ = file_.size();
+  py::handle check_;
+  Clock::time_point checked_ = Clock::now();
+  std::vector<u8> buffer_;
+  i64 start_ = 0, filled_ = 0;
+};
+
+py::tuple scan(const RecordFormat& format, const std::string& path, py::function check) {
+  RecordIndex index;
+  {
+    py::gil_scoped_release unlocked;
+    ScannedFile file(path.c_str(), check);
+    index = format.scan(file);
+  }
+  return py::make_tuple(Table<i64>({i64(index.ranges.size() / 2), i64{2}}, index.ranges.data()),
+                        py::bytes(index.keys), py::bytes(index.layouts));
+}
+
+// By name: the kind and number of a field's values, and the start of its first string.
+py::dict outline(const RecordFormat& format, std::string_view record, size_t start_bytes) {
+  py::dict fields;
+  for (const Field& field : format.fields(bytes_of(record))) {
+    Values values;
+    const int kind = format.values(field.data, kStrings, values);
+    const auto first = values.strings.empty() ? "" : text_of(values.strings[0]);
+    fields[py::bytes(field.name)] =
+        py::make_tuple(kind, values.count(), py::bytes(first.substr(0, start_bytes)));
+  }
+  return fields;
+}
+
+// Where a record's field lies in the arena.
+struct FieldPlace {
+  i64 offset, size;
+  int kind, count;
+};
+
+struct Wanted {
+  std::vector<std::string> names;  // The first that a record has.
+  int kind;
+  int encoded;  // Its row in the table of encoded files, or -1.
+};
+
+const Field* find(const std::vector<Field>& fields, const Wanted& wanted) {
+  for (const std::string& name : wanted.names) {
+    for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
+      if (field->name == name) return &*field;
+    }
+  }
+  return nullptr;
+}
+
+// A batch's tables, each [fields, rows].
+struct FieldTables {
+  FieldPlace* places;
+  EncodedSample* encoded;
+  i64 rows;
+
+  // Checks a record that is in the arena, while it is still in cache, and finds its fields.
+  void fill(i64 row, const RecordFormat& format, const std::vector<Wanted>& all_wanted,
+            const u8* arena, Bytes record) const {
+    const std::vector<Field> fields = format.fields(record);
+    Values values;
+    FieldPlace* place = places + row;
+    for (const Wanted& wanted : all_wanted) {
+      const Field* const field = find(fields, wanted);
+      const Bytes data = field ? field->data : record.slice(0, 0);
+      values.clear();
+      const int kind = field ? format.values(data, ValueKind(wanted.kind), values) : kNoValues;
+      *place = {data.data() - arena, data.size(), kind, int(values.count())};
+      place += rows;
+      if (wanted.encoded < 0) continue;
+      const Bytes file = values.strings.empty() ? data.slice(0, 0) : values.strings[0];
+      encoded[wanted.encoded * rows + row] = {file.data() - arena, file.size(),
+                                              read_image_header(file)};
+    }
+  }
+};
+
+class RecordReader {
+ public:
+  // `ranges` has each record's file, offset and size.
+  RecordReader(const RecordFormat& format, std::vector<std::string> paths, Table<i64> ranges)
+      : format_(format), paths_(std::move(paths)), ranges_(ranges) {}
+
+  void want(std::vector<std::string> names, int kind, int encoded) {
+    wanted_.push_back({std::move(names), kind, encoded});
+  }
+
+  // Reads record `indices[row]` for each of `rows`.
+  std::unique_ptr<JobHandle> read(Table<i64> indices, Table<i64> rows, py::object arena,
+                                  Table<FieldPlace> places, Table<EncodedSample> encoded,
+                                  py::object owned) {
+    const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), indices.size()};
+    auto work = [this, tables, wanted = wanted_, ranges = ranges_.data(), indices = indices.data(),
+                 rows = rows.data(), arena = arena.cast<Arena*>()](int i) {
+      const i64* const range = ranges + 3 * indices[rows[i]];
+      EncodedSample record;
+      if (!OpenFile(paths_[range[0]].c_str()).read(range[1], range[2], *arena, record)) return;
+      tables.fill(rows[i], format_, wanted, arena->data(),
+                  Bytes(arena->data() + record.offset, record.size));
+    };
+    return std::make_unique<JobHandle>(
+        rows.size(), work, py::make_tuple(this, indices, rows, arena, places, encoded, owned));
+  }
+
+  // A field's values in all rows, joined. Rows that have any must have this kind.
+  py::object values(u64 arena, Table<FieldPlace> table, int kind) const {
+    const u8* const start = reinterpret_cast<const u8*>(arena);
+    const FieldPlace *const places = table.data(), *const end = places + table.size();
+    // Other cores wrote these bytes, and waiting for each row's in turn would take most of the
+    // time.
+    for (auto* place = places; place != end; ++place) {
+      __builtin_prefetch(start + place->offset);
+      __builtin_prefetch(start + place->offset + place->size);
+    }
+    Values values;
+    for (auto* place = places; place != end; ++place) {
+      if (place->count)
+        format_.values({start + place->offset, place->size}, ValueKind(kind), values);
+    }
+    if (kind == kIntegers) return Table<i64>(values.integers.size(), values.integers.data());
+    if (kind == kFloats) return Table<float>(values.floats.size(), values.floats.data());
+    py::list strings;
+    for (const Bytes string : values.strings) strings.append(py::bytes(text_of(string)));
+    return std::move(strings);
+  }
+
+ private:
+  const RecordFormat format_;
+  const std::vector<std::string> paths_;
+  const Table<i64> ranges_;
+  std::vector<Wanted> wanted_;
+};
+
+}  // namespace
+
+void bind_records(py::module_& module) {
+  PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count);
+  module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
+  module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
+
+  py::class_<RecordFormat>(module, "RecordFormat")
+      .def("recognises", [](const RecordFormat& self,
+                            std::string_view start) { return self.recognises(bytes_of(start)); })
+      .def("scan", scan)
+      .def("outline", outline);
+  module.attr("TFRECORD") = RecordFormat(kTfRecord);
+  module.attr("TAR") = RecordFormat(kTar);
+
+  py::class_<RecordReader>(module, "RecordReader")
+      .def(py::init<const RecordFormat&, std::vector<std::string>, Table<i64>>())
+      .def("want", &RecordReader::want)
+      .def("read", &RecordReader::read)
+      .def("values", &RecordReader::values);
+  module.def("crc32c", [](std::string_view data, bool portable) {
+    return (portable ? portable_crc32c : crc32c)(bytes_of(data));
+  });
+}
 
 }  // namespace rocal

@@ -1,1 +1,1 @@
-""""""
+"""Data sets that keep many samples in each file: TFRecord and WebDataset."""

@@ -1,0 +1,76 @@
+"""Finds the files that a record reader's `path` names."""
+
+import glob
+import os
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from rocal.errors import ArgumentError, DataError
+from rocal.loaders.edges import path_argument
+
+MAX_FILES = 1_000_000  # That one pattern's braces may stand for.
+
+_BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}", re.ASCII)
+
+
+def list_files(path: object, wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
+    """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
+    several = isinstance(path, list | tuple)
+    given = [
+        path_argument("path", each) for each in (path if isinstance(path, list | tuple) else [path])
+    ]
+    if not given or not all(given):
+        raise ArgumentError("path must name a file, a folder or a pattern, or be a list of them")
+    files = [file for each in given for file in _files(each, wanted)]
+    return common_folder(files) if several else given[0], files
+
+
+def common_folder(files: list[str]) -> str:
+    return os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+
+
+def _files(path: str, wanted: Callable[[str], bool]) -> list[str]:
+    if os.path.isdir(path):
+        return _in_folder(path, wanted)
+    if os.path.lexists(path):
+        return [path]
+    if "://" in path or path.startswith("pipe:"):
+        raise ArgumentError(f"path must be on a file system, unlike {path}")
+    if _BRACES.search(path):
+        if any(islice(_expanded(path), MAX_FILES, None)):
+            raise ArgumentError(f"{path} is past the limit of {MAX_FILES} files")
+        return [file for each in _expanded(path) for file in _files(each, wanted)]
+    if glob.escape(path) == path:
+        raise DataError(f"there is no file or folder {path}")
+    if files := sorted(file for file in glob.glob(path, recursive=True) if not os.path.isdir(file)):
+        return files
+    raise DataError(f"no file matches {path}")
+
+
+def _in_folder(folder: str, wanted: Callable[[str], bool]) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            names = {entry.name: entry.is_dir() for entry in entries if entry.name[0] != "."}
+    except OSError as error:
+        raise DataError(f"cannot list {folder}: {error.strerror}") from None
+    if files := sorted(name for name in names if not names[name] and wanted(name.lower())):
+        return [os.path.join(folder, name) for name in files]
+    held = f"It holds {', '.join(sorted(names)[:5])}" if names else "It is empty"
+    raise DataError(f"there are no files of records in {folder}. {held}")
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    """As a shell expands {008..011} and {a,b}."""
+    if not (braces := _BRACES.search(pattern)):
+        yield pattern
+        return
+    for choice in braces[3].split(",") if braces[3] else _numbers(braces[1], braces[2]):
+        for rest in _expanded(pattern[braces.end() :]):
+            yield pattern[: braces.start()] + choice + rest
+
+
+def _numbers(first: str, last: str) -> Iterator[str]:
+    padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
+    width, step = max(len(first), len(last)) * padded, 1 if int(first) <= int(last) else -1
+    return (str(number).zfill(width) for number in range(int(first), int(last) + step, step))

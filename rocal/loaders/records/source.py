@@ -1,0 +1,176 @@
+"""A data set whose samples are byte ranges in some files."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import Files
+from rocal.errors import DataError
+from rocal.graph.rows import Rows
+from rocal.loaders.arena import ArenaFiller
+from rocal.loaders.records.index import Format, index_files
+from rocal.loaders.records.listing import common_folder, list_files
+
+_OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
+
+
+class Kind(IntEnum):
+    """As in csrc/cpu/records/format.h."""
+
+    NONE = 0
+    STRINGS = 1
+    FLOATS = 2
+    INTEGERS = 3
+
+
+class Outline(NamedTuple):
+    """What one record has in one field."""
+
+    kind: Kind
+    length: int
+    start: bytes  # Of its first string.
+
+
+class Column(NamedTuple):
+    """A field's rows in the tables of RecordBatch."""
+
+    places: int
+    encoded: int
+
+
+@dataclass(slots=True)
+class RecordBatch:
+    files: Files  # The buffer that holds the records.
+    places: Array  # _native.FIELD_PLACE [fields, rows].
+    encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
+
+
+class RecordSource:
+    def __init__(
+        self, format: Format, path: object, select: Callable[[bytes], Array] | None = None
+    ) -> None:
+        """`select(layouts)` tells which records to keep. RecordIndex explains layouts."""
+        self.format = format
+        self.root, self._paths = list_files(path, format.in_folder)
+        self._folder = common_folder(self._paths)
+        self._plain_paths, indexes = zip(*index_files(format, self._paths), strict=True)
+        counts = [len(index.ranges) for index in indexes]
+        if not sum(counts):
+            raise DataError(f"there are no {format.record}s in {self.root}")
+        self._firsts = np.cumsum([0, *counts])
+        files = np.arange(len(counts)).repeat(counts)
+        self._ranges = np.column_stack([files, np.concatenate([i.ranges for i in indexes])])
+        self._keys = b"".join(index.keys for index in indexes)
+        self._numbers: Array | range = range(len(files))  # Among all records, kept or not.
+        if select:
+            self._numbers = np.flatnonzero(select(b"".join(index.layouts for index in indexes)))
+            self._ranges = self._ranges[self._numbers]
+
+        paths = [os.fsencode(plain) for plain in self._plain_paths]
+        self._reader = _native.RecordReader(format.native, paths, self._ranges)
+        self._fields = self._encoded_fields = 0
+        self._filler = ArenaFiller()
+        self._outlines: dict[int, dict[str, Outline] | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._ranges)
+
+    def path(self, index: int, frame: int = 0) -> str:
+        file, number = self._place(index)
+        key = self._key(index)
+        return f"{self._paths[file]}, {self.format.record} {number}" + f" ({key})" * bool(key)
+
+    def name(self, index: int) -> str:
+        file, number = self._place(index)
+        return self._key(index) or f"{self._file_names[file]}:{number}"
+
+    def base_name(self, index: int) -> str:
+        return os.path.basename(self.name(index))
+
+    def _place(self, index: int) -> tuple[int, int]:
+        file = self._ranges[index, 0]
+        return file, self._numbers[index] - self._firsts[file]
+
+    def _key(self, index: int) -> str:
+        if not self._keys:
+            return ""
+        number = self._numbers[index]
+        return os.fsdecode(self._keys[self._key_starts[number] : self._key_starts[number + 1] - 1])
+
+    @cached_property
+    def _key_starts(self) -> Array:
+        return np.append(0, np.flatnonzero(np.frombuffer(self._keys, np.uint8) == 0) + 1)
+
+    @cached_property
+    def _file_names(self) -> list[str]:
+        return [os.path.relpath(path, self._folder) for path in self._paths]
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Of the files' names and where their records lie, so that a data set can move."""
+        digest = hashlib.blake2b(os.fsencode("\0".join(self._file_names)), digest_size=8)
+        digest.update(self._ranges.astype("<i8").data)
+        digest.update(self._keys)
+        return digest.hexdigest()
+
+    def want(self, key: str, kind: Kind, *, encoded: bool) -> Column:
+        """Has every later read find a field, and if it is `encoded`, read its image header."""
+        column = Column(self._fields, self._encoded_fields if encoded else -1)
+        names = [os.fsencode(name) for name in self.format.stored_names(key)]
+        self._reader.want(names, kind, column.encoded)
+        self._fields += 1
+        self._encoded_fields += encoded
+        return column
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, RecordBatch]:
+        indices, key = rows.samples, (rows.node, "fields")
+        if key not in kept:
+            kept[key] = (
+                np.zeros((self._fields, len(indices)), _native.FIELD_PLACE),
+                np.zeros((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
+            )
+        places, encoded = kept[key]
+
+        def job_for(files: Files, missing: Array) -> _native.Job:
+            return self._reader.read(indices, missing, files.arena, places, encoded, files.buffer)
+
+        files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
+        return RecordBatch(files, places, encoded)
+
+    def values(self, batch: RecordBatch, places: Array, kind: Kind) -> Any:
+        """All the rows' values, joined: an array of numbers, or a list of bytes."""
+        return self._reader.values(batch.files.buffer.address, places, kind)
+
+    def outline(self, index: int) -> dict[str, Outline] | None:
+        """A record's fields. None if it cannot be read, which its batch will report."""
+        file, offset, size = self._ranges[index].tolist()
+        if size <= _native.MAX_FILE_BYTES:
+            with contextlib.suppress(OSError, RuntimeError):
+                with open(self._plain_paths[file], "rb") as stored:
+                    record = os.pread(stored.fileno(), size, offset)
+                fields = self.format.native.outline(record, _OUTLINED_BYTES)
+                return {os.fsdecode(n): Outline(Kind(k), *rest) for n, (k, *rest) in fields.items()}
+        return None
+
+    def survey(self, count: int, most_bytes: int) -> dict[int, dict[str, Outline] | None]:
+        """The outlines of up to `count` records, from the first to the last, by index."""
+        count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
+        indices: Iterable[int] = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
+        self._outlines |= {i: self.outline(i) for i in indices if i not in self._outlines}
+        return {index: self._outlines[index] for index in indices}
