@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import GraphError
-from rocal.graph.actions import Dataset, Decode
+from rocal.graph.actions import Dataset, Decode, Source
 from rocal.graph.arguments import flag, integer
 from rocal.graph.node import Node
 from rocal.graph.rows import random_key
@@ -79,9 +80,35 @@ def merge_sampling(nodes: Iterable[Node]) -> Sampling:
     return sampling
 
 
+def groups_of(sources: Iterable[Source]) -> Array | None:
+    """A source may have `groups`: a number for each sample, which its batch should share."""
+    offered = (getattr(source, "groups", None) for source in sources)
+    return next((groups for groups in offered if groups is not None), None)
+
+
+def _grouped_order(groups: Array, batch_size: int) -> Array:
+    """Deals places out to a batch for each group. Each comes when it is full, the rest last."""
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+    full = [own[: len(own) - len(own) % batch_size].reshape(-1, batch_size) for own in members]
+    rest = [own[batches.size :] for own, batches in zip(members, full, strict=True)]
+    batches = np.concatenate(full)
+    return np.concatenate([batches[batches[:, -1].argsort()].reshape(-1), *rest])
+
+
+class _Shard(NamedTuple):
+    number: int
+    start: int
+    size: int
+
+
 class ShardSampler:
-    def __init__(self, size: int, batch_size: int, seed: int, sampling: Sampling) -> None:
+    def __init__(
+        self, size: int, batch_size: int, seed: int, sampling: Sampling, groups: Array | None = None
+    ) -> None:
         self.sampling = sampling
+        self._groups = groups
+        # Prefetching runs on into the next epoch.
+        self._grouped = lru_cache(maxsize=2)(self._group)
         self._size = size
         self._batch_size = batch_size
         self._order_seed = seed if sampling.shuffle_seed is None else sampling.shuffle_seed
@@ -99,30 +126,43 @@ class ShardSampler:
 
     def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
         """A batch's data set indices, and which of its rows are not filler."""
-        sampling, size = self.sampling, self._size
-        shard = sampling.shard_id
-        if sampling.stick_to_shard is False:
-            shard = (shard + epoch) % sampling.num_shards
-        start = shard * size // sampling.num_shards
-        count = (shard + 1) * size // sampling.num_shards - start
-
         end = (step + 1) * self._batch_size
         places = np.arange(end - self._batch_size, end if filled else min(end, self.length))
-        real = min(count, self.length)
+        real = min(self._shard(epoch).size, self.length)
         valid = places < real
+        real = max(real, 1)  # An empty shard borrows its neighbour's first sample as filler.
         if end > real:
-            real = max(real, 1)  # An empty shard borrows its neighbour's first sample as filler.
-            places = np.minimum(places, real - 1) if sampling.pad_last_batch else places % real
+            last = real - 1
+            places = np.minimum(places, last) if self.sampling.pad_last_batch else places % real
+        if self._groups is None:
+            return self._indices(epoch, places), valid
+        return self._grouped(epoch, real)[places], valid
 
+    def _shard(self, epoch: int) -> _Shard:
+        number, shards = self.sampling.shard_id, self.sampling.num_shards
+        if self.sampling.stick_to_shard is False:
+            number = (number + epoch) % shards
+        start = number * self._size // shards
+        return _Shard(number, start, (number + 1) * self._size // shards - start)
+
+    def _indices(self, epoch: int, places: Array) -> Array:
+        """The samples at some places of the shard's order."""
+        sampling, shard = self.sampling, self._shard(epoch)
         if not sampling.random_shuffle:
-            return start + places, valid
-        order = random_key("order", self._order_seed, epoch, shard)
-        indices = start + _native.permute(order, max(count, 1), places)
+            return shard.start + places
+        order = random_key("order", self._order_seed, epoch, shard.number)
+        indices = shard.start + _native.permute(order, max(shard.size, 1), places)
         if sampling.num_shards > 1 and not sampling.stick_to_shard:
             # Ranks may each have their own `seed`, so it must play no part in who gets a sample.
             deal = random_key("shards", sampling.shuffle_seed or 0, epoch)
-            indices = _native.permute(deal, size, indices)
-        return indices, valid
+            indices = _native.permute(deal, self._size, indices)
+        return indices
+
+    def _group(self, epoch: int, count: int) -> Array:
+        """The same samples as without groups, in another order."""
+        assert self._groups is not None
+        indices = self._indices(epoch, np.arange(count))
+        return indices[_grouped_order(self._groups[indices], self._batch_size)]
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int:
         """The sample to try in place of a bad one. `size` attempts go through them all."""

@@ -1,1 +1,1 @@
-""""""
+"""Data sets in COCO's JSON format."""

@@ -1,0 +1,141 @@
+"""The images that an annotations file lists, and the objects in each."""
+
+import hashlib
+import os
+from collections.abc import Generator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import Files
+from rocal.errors import DataError, GraphError
+from rocal.graph.ragged import Ragged, owners, places, spans
+from rocal.graph.rows import Rows
+from rocal.loaders.coco.index import CocoIndex
+from rocal.loaders.coco.masks import CocoMasks
+from rocal.loaders.file_source import FileSource
+from rocal.loaders.listing import Listing
+
+
+class CocoSource(FileSource):
+    def __init__(
+        self,
+        annotations_file: str,
+        index: CocoIndex,
+        root: str,
+        class_labels: list[int],
+        *,
+        skip_crowds: bool,
+        skip_empty: bool,
+        grouped: bool,
+    ) -> None:
+        self.annotations_file, self.index = annotations_file, index
+        self.class_labels = np.array(class_labels, np.int64)  # For each category.
+        order = np.argsort(index.images, kind="stable")
+        self._annotations = order[~index.crowds[order]] if skip_crowds else order
+        counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
+        images = np.flatnonzero(counts) if skip_empty else np.arange(len(counts))
+        self._counts = counts[images]
+        self._firsts = np.cumsum(self._counts) - self._counts
+        self._sizes = index.sizes[images].T
+        self.image_ids = index.image_ids[images]
+        self.groups = self._sizes[0] > self._sizes[1] if grouped else None
+        names = index.names.tobytes().decode().split("\0")
+        listed = [names[image] for image in images.tolist()]
+        self._needs_root = not all(name.startswith("/") for name in listed)
+        super().__init__(Listing(root, listed, [0] * len(listed)))
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Files]:
+        if self._needs_root and not self.root:
+            raise GraphError(f"{rows.node}: give the images' folder as file_root")
+        self._prefix = os.fsencode(os.path.join(os.path.abspath(self.root), ""))
+        return super().read(backend, rows, kept)
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()}{self._objects_fingerprint}"
+
+    @cached_property
+    def _objects_fingerprint(self) -> str:
+        digest, chosen = hashlib.blake2b(digest_size=8), self._annotations
+        labels = self.class_labels[self.index.classes[chosen]]
+        for table in (self._sizes, self._counts, labels, self.index.boxes[chosen]):
+            digest.update(table.tobytes())
+        return digest.hexdigest()
+
+    def check_sizes(self, rows: Rows, sizes: Array, orientations: Array, turned: bool) -> None:
+        """Refuses the images that a decoder makes at another size than they were annotated at."""
+        causes, stated = {}, self._sizes[:, rows.samples]
+        for row in np.flatnonzero((sizes != stated).any(axis=0)):
+            (height, width), wanted = sizes[:, row], stated[:, row].tolist()
+            causes[row] = (
+                f"it is {width}x{height}, but {self.annotations_file} says {wanted[1]}x{wanted[0]}"
+            )
+            if orientations[row] >= 5 and wanted == [width, height]:
+                causes[row] += (
+                    f". Its EXIF data turns it: if the annotations are for the "
+                    f"{'stored' if turned else 'upright'} pixels, give the decoder "
+                    f"adjust_orientation={not turned}"
+                )
+        if causes:
+            rows.refuse(causes)
+
+    def objects(self, rows: Rows) -> tuple[Array, Array]:
+        """The batch's annotations, as positions in the index, and how many each sample has."""
+        counts = self._counts[rows.samples]
+        return self._annotations[spans(self._firsts[rows.samples], counts)], counts
+
+    def lists(self, rows: Rows, table: Array) -> Ragged:
+        """`table` has an item for each annotation."""
+        chosen, counts = self.objects(rows)
+        return Ragged.of_items(table[chosen], counts)
+
+    def box_labels(self, rows: Rows) -> Ragged:
+        classes = self.lists(rows, self.index.classes)
+        return classes.with_items(self.class_labels[classes.items])
+
+    def boxes(self, rows: Rows, ltrb: bool) -> Ragged:
+        boxes = self.lists(rows, self.index.boxes)
+        ends = self._sizes[::-1, rows.samples].T.repeat(boxes.counts, axis=0)
+        near, sides = boxes.items[:, :2], boxes.items[:, 2:]
+        near, far = near.clip(0, ends), (near + sides).clip(0, ends)
+        return boxes.with_items(np.hstack([near, far if ltrb else far - near], dtype=np.float32))
+
+    def masks(self, rows: Rows) -> CocoMasks:
+        return CocoMasks(self.index, *self._segmented(rows), self._sizes[:, rows.samples])
+
+    def polygons(self, rows: Rows) -> Ragged:
+        chosen, counts = self._segmented(rows)
+        polygons, polygon_counts = _items(self.index.polygon_starts, chosen)
+        vertices, vertex_counts = _items(self.index.vertex_starts, polygons)
+        polygon = owners(vertex_counts)
+        owner = owners(polygon_counts)[polygon]
+        numbers = places(counts)[owner], places(polygon_counts)[polygon]
+        items = np.column_stack([*numbers, self.index.vertices[vertices]]).astype(np.float32)
+        return Ragged.of_items(items, np.bincount(owners(counts)[owner], minlength=len(counts)))
+
+    def _segmented(self, rows: Rows) -> tuple[Array, Array]:
+        """`objects`, if their segmentations can be used."""
+        index, (chosen, counts) = self.index, self.objects(rows)
+        bad = index.problem_starts[chosen + 1] > index.problem_starts[chosen]
+        if bad.any():
+            rows.refuse(
+                {
+                    row: f"{self.annotations_file} has a bad segmentation in {index.problem(each)}"
+                    for row, each in zip(owners(counts)[bad], chosen[bad], strict=True)
+                }
+            )
+        if len(chosen) and not (len(index.vertices) or len(index.runs)):
+            raise DataError(f"{rows.node}: {self.annotations_file} has no segmentations")
+        return chosen, counts
+
+
+def _items(starts: Array, chosen: Array) -> tuple[Array, Array]:
+    """What the chosen rows of one table have in the next, and how much each has."""
+    counts = starts[chosen + 1] - starts[chosen]
+    return spans(starts[chosen], counts), counts
