@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from rocal._copy_out import copy_images, copy_numbers
-from rocal._core import CorePipeline, Settings
+from rocal._core import Settings
 from rocal._dtypes import PIXEL_DTYPES, Array
-from rocal.backends.tasks import BadSamples, Files
+from rocal.backends.tasks import Files
 from rocal.compat.conversion import Conversion
+from rocal.compat.detection import DetectionGetters
 from rocal.compat.tensor import PaddedTensor, fill, region_at
-from rocal.errors import ArgumentError, DataError, GraphError, RocalError
-from rocal.graph.actions import Compute, Decode, Pick
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.actions import Decode
 from rocal.graph.arguments import integer
-from rocal.graph.executor import Result
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge, Node
-from rocal.graph.rewrites import ancestry, with_parts
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
 
@@ -29,12 +28,11 @@ _MEMORY_OF_DEVICE: dict[object, MemoryType] = {
 }
 
 
-class RocalPipeline(CorePipeline):
+class RocalPipeline(DetectionGetters):
     def __init__(self, settings: Settings, conversion: Conversion, memory_type: object) -> None:
         super().__init__(settings)
         self._conversion = conversion
         self._memory_type = memory_type and MemoryType._parse(memory_type, "output_memory_type")
-        self._result: Result | None = None
         # rocAL's scripts read these.
         self._batch_size = settings.batch_size
         self._device_id = settings.device_id
@@ -49,9 +47,6 @@ class RocalPipeline(CorePipeline):
         if isinstance(self._memory_type, MemoryType):
             return self._memory_type
         return MemoryType.DEVICE if self._open().backend.on_gpu else MemoryType.HOST
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_result": None}
 
     def __iter__(self) -> Iterator[Batch]:
         nodes = self._verified().program.nodes
@@ -173,31 +168,8 @@ class RocalPipeline(CorePipeline):
         gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
         copy_images(tensor._backend, images, target, layout, gains, shifts, reverse_channels)
 
-    def _current(self) -> Result:
-        if self._result is None:
-            raise RocalError("there is no current batch: call rocal_run() or run() first")
-        return self._result
-
     def _labels(self) -> Array:
-        if (labels := self._published("labels")) is None:
-            raise GraphError("the pipeline's reader has no labels")
-        return self._value(labels)
-
-    def _published(self, name: str) -> Node | None:
-        return next(iter(self._verified().program.sources)).published.get(name)
-
-    def _value(self, node: Node) -> Any:
-        """Works out, for the current batch, numbers that need not be among its outputs."""
-        result = self._current()
-        try:
-            for each in with_parts(ancestry(node)):
-                if each not in result.rows.values and isinstance(each.action, Compute | Pick):
-                    result.rows.values[each] = each.action.evaluate(result.rows.seen_by(each))
-        except BadSamples as bad:
-            row, fault = min(bad.faults.items())
-            path = self._verified().program.path_of(int(result.indices[row]), fault)
-            raise DataError(f"{fault.node} cannot read {path}: {fault.cause}") from None
-        return result.rows.values[node]
+        return self._value(self._required("labels"))
 
     def _base_names(self) -> list[bytes]:
         if names := self._published("base_names"):

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, Decode, ImageAction, Load, Transform
+from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.moves import Geometric, Motion, Move, Pad, Rearrange
-from rocal.graph.node import Node
+from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
 
 
@@ -54,6 +55,14 @@ def history(images: Node, frame: Node | None = None) -> History:
         if isinstance(move, Geometric | Rearrange)
     ]
     return History(since[-1] if decoded else start, decoded, moves)
+
+
+def frame_sizes(rows: Rows, frame: Node, turned: bool = True) -> Array:
+    """The sizes of images, or of those that encoded files hold."""
+    if isinstance(frame.action, ImageAction):
+        return rows.values[frame]
+    headers = readable_headers(rows, Edge(frame))
+    return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
 
 
 def check_followed(outputs: Sequence[Node]) -> None:

@@ -48,8 +48,31 @@ class Ragged:
         return Ragged.of_items(items, self.counts)
 
     def select(self, kept: Array) -> "Ragged":
-        """`kept` has a bool for each item."""
-        return Ragged.of_items(self.items[kept], kept_counts(self.counts, kept))
+        """`kept` has a bool for each item, that is, for each place along the first axes."""
+        shapes = self.shapes.copy()
+        shapes[:, 0] = kept_counts(self.counts, kept)
+        item_sizes = shapes[:, 1:].prod(axis=1).repeat(self.counts)
+        return Ragged(self.flat[kept.repeat(item_sizes)], shapes)
+
+    def padded(self, shape: Array, fill: float) -> Array:
+        """[N, *shape], with each sample at the start of every axis."""
+        result = np.full((len(self.shapes), *shape), fill, self.flat.dtype)
+        if (self.shapes[:, 1:] == shape[1:]).all():
+            result[np.arange(shape[0]) < self.counts[:, None]] = self.flat.reshape(
+                self.counts.sum(), *shape[1:]
+            )
+        else:
+            for target, array in zip(result, self.arrays(), strict=True):
+                target[tuple(map(slice, array.shape))] = array
+        return result
+
+
+def as_ragged(value: Array | Ragged) -> Ragged:
+    """A single number is a list of one."""
+    if isinstance(value, Ragged):
+        return value
+    shape = np.array(value.shape[1:] or (1,), np.int64)
+    return Ragged(value.reshape(-1), np.tile(shape, (len(value), 1)))
 
 
 @runtime_checkable

@@ -1,1 +1,154 @@
-__all__: list[str] = []
+"""Marks the user's own lists as annotations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import edge_of, flag, integer, kind_of, plain
+from rocal.graph.declare import op
+from rocal.graph.geometry import frame_sizes
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged, as_ragged, owners
+from rocal.graph.rows import Rows
+from rocal.nodes.objects import corners_of
+from rocal.types import DType
+
+__all__ = ["as_boxes", "as_keypoints"]
+
+_FORMATS = ("ltrb", "xywh", "cxcywh")
+_MAX_JOINTS = 1 << 16
+_FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
+
+
+@op()
+def as_boxes(
+    images: Edge,
+    boxes: Edge | Sequence[Edge],
+    *,
+    format: str = "ltrb",
+    relative: bool = False,
+    adjust_orientation: bool = True,
+) -> Compute:
+    """Boxes that `follow` can move: float32 [k, 4] of left, top, right and bottom, in pixels.
+
+    `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
+    [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
+    "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
+    the image that a decoder with the same `adjust_orientation` gives.
+    """
+    edges = _coordinates("boxes", boxes, (1, 4))
+    if not isinstance(format, str) or (order := format.lower()) not in _FORMATS:
+        raise ArgumentError(f"format must be 'ltrb', 'xywh' or 'cxcywh', not {format!r}")
+    scaled, turned = flag("relative", relative), flag("adjust_orientation", adjust_orientation)
+
+    def evaluate(rows: Rows) -> Ragged:
+        corners, counts = _objects(rows, edges, (4,))
+        if order == "cxcywh":
+            corners[:, :2] -= corners[:, 2:] / 2
+        if order != "ltrb":
+            corners = corners_of(corners)
+        backwards = (corners[:, 2:] < corners[:, :2]).any(axis=1)
+        _refuse(rows, counts, backwards, f"read as {order}, one of its boxes has a negative side")
+        if scaled:
+            corners *= np.tile(frame_sizes(rows, images.node, turned)[::-1].T, 2)[owners(counts)]
+        return Ragged.of_items(corners.astype(np.float32), counts)
+
+    return Compute(
+        TensorInfo(DType.FLOAT32), evaluate, (4,), Annotation(Shape.BOXES, _frame(images).node)
+    )
+
+
+@op()
+def as_keypoints(
+    images: Edge,
+    keypoints: Edge | Sequence[Edge],
+    *,
+    num_joints: int,
+    visibility: bool = True,
+    flip_pairs: Sequence[Sequence[int]] = (),
+    relative: bool = False,
+    adjust_orientation: bool = True,
+) -> Compute:
+    """Keypoints that `follow` can move: float32 [k, num_joints, 3] of x, y and visibility.
+
+    `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
+    visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
+    joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
+    in a mirror. The other arguments are those of `as_boxes`.
+    """
+    joints = integer("num_joints", num_joints, 1, _MAX_JOINTS)
+    width = 3 if flag("visibility", visibility) else 2
+    edges = _coordinates("keypoints", keypoints, (1, width))
+    scaled, turned = flag("relative", relative), flag("adjust_orientation", adjust_orientation)
+
+    def evaluate(rows: Rows) -> Ragged:
+        given, counts = _objects(rows, edges, (joints, width))
+        if scaled:
+            given[..., :2] *= frame_sizes(rows, images.node, turned)[::-1].T[owners(counts), None]
+        points = np.ones((len(given), joints, 3), np.float32)
+        points[..., :width] = given
+        return Ragged.of_items(points, counts)
+
+    annotation = Annotation(Shape.KEYPOINTS, _frame(images).node, _swapped(flip_pairs, joints))
+    return Compute(TensorInfo(DType.FLOAT32), evaluate, (joints, 3), annotation)
+
+
+def _frame(images: Edge) -> Edge:
+    if kind_of(images) != "encoded files":
+        edge_of("images", images, "its first input, unless it is encoded files,")
+    if images.info.sequence_length:
+        raise ArgumentError(f"{images.node} gives sequences, which only mask images can follow")
+    return images
+
+
+def _coordinates(name: str, value: object, lengths: tuple[int, int]) -> list[Edge]:
+    edges = list(value) if isinstance(value, list | tuple) else [value]
+    if len(edges) not in lengths:
+        raise ArgumentError(f"{name} must be one edge or {lengths[1]}, not {len(edges)}")
+    return [edge_of("numbers", edge, name) for edge in edges]
+
+
+def _swapped(pairs: object, joints: int) -> tuple[int, ...]:
+    if not isinstance(pairs := plain(pairs), list) or not all(
+        isinstance(plain(pair), list) and len(pair) == 2 for pair in pairs
+    ):
+        raise ArgumentError(f"flip_pairs must be a list of pairs of joints, not {pairs!r}")
+    named = [integer("flip_pairs", joint, 0, joints - 1) for pair in pairs for joint in pair]
+    if len(set(named)) < len(named):
+        raise ArgumentError("flip_pairs names a joint twice")
+    partners = {joint: named[place ^ 1] for place, joint in enumerate(named)}
+    return tuple(partners.get(joint, joint) for joint in range(joints))
+
+
+def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Array, Array]:
+    """The batch's objects as float64 [objects, *item], and each sample's count."""
+    values = [as_ragged(rows[edge]) for edge in edges]
+    each = int(np.prod(item)) // len(edges)
+    counts = values[0].shapes.prod(axis=1) // each
+    for edge, value in zip(edges, values, strict=True):
+        wrong = value.shapes.prod(axis=1) != counts * each
+        if len(edges) == 1 and value.shapes.shape[1] > 1:
+            wrong |= (counts > 0) & ~np.isin(value.shapes[:, -1], (item[-1], each))
+        if wrong.any():
+            wanted = f"a list of {list(item)}" if edge is edges[0] else f"as in {edges[0].node}"
+            rows.refuse(
+                {
+                    int(row): f"its shape in {edge.node} is {value.shapes[row].tolist()}, "
+                    f"which is not {wanted}"
+                    for row in np.flatnonzero(wrong)
+                }
+            )
+    numbers = np.stack([value.flat for value in values], axis=-1, dtype=np.float64)
+    wild = ~(np.abs(numbers.reshape(-1, each * len(edges))) < _FAR).all(axis=1)
+    _refuse(rows, counts, wild, f"one of its coordinates is not a number below {_FAR:.0e}")
+    return numbers.reshape(-1, *item), counts
+
+
+def _refuse(rows: Rows, counts: Array, wrong: Array, cause: str) -> None:
+    if wrong.any():
+        rows.refuse(dict.fromkeys(owners(counts)[wrong].tolist(), cause))

@@ -16,14 +16,13 @@ from rocal.graph.geometry import History, history, lineage
 from rocal.graph.info import TensorInfo, bounded
 from rocal.graph.moves import Crop, Motion, Move
 from rocal.graph.node import Edge, Node
+from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes import objects
 from rocal.nodes.image_op import transform
 from rocal.types import DType
 
 __all__ = ["follow"]
-
-_BOXES = (Shape.BOXES, Shape.XYWH)
 
 
 def follow(
@@ -53,7 +52,7 @@ def follow(
     return results[0] if len(results) == 1 else results
 
 
-class Followed(NamedTuple):
+class _Followed(NamedTuple):
     """One list of annotations, and its way to the images. Labels and the like have neither."""
 
     edge: Edge
@@ -61,11 +60,10 @@ class Followed(NamedTuple):
     history: History | None
 
     @classmethod
-    def of(cls, images: Edge, edge: Edge) -> "Followed":
-        action = edge.node.action
-        if not isinstance(action, Compute) or (action.item_shape is None and not action.annotation):
+    def of(cls, images: Edge, edge: Edge) -> "_Followed":
+        if not isinstance(edge.node.action, Compute) or edge.info.max_shape == ():
             raise ArgumentError(f"{edge.node} is neither images nor a list of objects")
-        if not (annotation := action.annotation):
+        if not (annotation := edge.node.action.annotation):
             return cls(edge, None, None)
         if annotation.shape == Shape.TARGETS:
             raise ArgumentError(f"{edge.node} is padded or encoded: follow before doing that")
@@ -78,36 +76,38 @@ class Followed(NamedTuple):
         return self.annotation.shape if self.annotation else None
 
 
-def move_together(
-    rows: Rows, lists: Sequence[Followed], min_visibility: float, min_size: float
+def _move_together(
+    rows: Rows, lists: Sequence[_Followed], min_visibility: float, min_size: float
 ) -> list[Any]:
     """The value of each list, moved, with the same objects dropped from all."""
-    counts = _common_counts(rows, lists)
+    counted = [each.edge for each in lists if each.shape != Shape.POLYGONS]
+    counts = objects.common_counts(rows, counted) if counted else np.zeros(len(rows), np.int64)
     kept = np.ones(counts.sum(), bool)
     motions: dict[Node, list[Motion]] = {}
     values = []
     for edge, annotation, way in lists:
         value = rows[edge]
-        if annotation and way:
-            if annotation.frame not in motions:
-                motions[annotation.frame] = way.motions(rows)
-            moves = motions[annotation.frame]
-            if annotation.shape in _BOXES:
-                xywh = annotation.shape == Shape.XYWH
-                corners = objects.corners_of(value.items) if xywh else value.items
-                corners, visibility = objects.move_boxes(corners, counts, moves)
-                sides = objects.xywh_of(corners)
-                kept &= (visibility > 0) & (visibility >= min_visibility * (1 - 1e-9))
-                kept &= sides[:, 2:].min(axis=1) >= min_size
-                value = value.with_items((sides if xywh else corners).astype(np.float32))
-            elif annotation.shape == Shape.KEYPOINTS:
-                value = objects.move_keypoints(value, moves, annotation.mirrored_order)
-            elif annotation.shape == Shape.POLYGONS:
-                value = objects.move_polygons(value, moves)
-            else:
-                _check_mask_sizes(rows, value.shapes[:, 1:].T, moves[0].size)
-                value = value.moved(moves[1:])
-        values.append(value)
+        if not (annotation and way):
+            values.append(as_ragged(value))
+            continue
+        if annotation.frame not in motions:
+            motions[annotation.frame] = way.motions(rows)
+        moves = motions[annotation.frame]
+        if annotation.shape in objects.BOX_SHAPES:
+            moved = objects.move_boxes(objects.corners(value, annotation), counts, moves)
+            corners = moved.corners.astype(np.float32)
+            xywh = objects.xywh_of(corners)
+            shorter = xywh[:, 2:].min(axis=1)
+            kept &= (moved.visibility > 0) & (moved.visibility >= min_visibility * (1 - 1e-9))
+            kept &= (shorter > 0) & (shorter >= min_size)
+            values.append(value.with_items(xywh if annotation.shape == Shape.XYWH else corners))
+        elif annotation.shape == Shape.KEYPOINTS:
+            values.append(objects.move_keypoints(value, moves, annotation.mirrored_order))
+        elif annotation.shape == Shape.POLYGONS:
+            values.append(objects.move_polygons(value, moves))
+        else:
+            _check_mask_sizes(rows, value.shapes[:, 1:].T, moves[0].size)
+            values.append(value.moved(moves[1:]))
     if kept.all():
         return values
     return [
@@ -118,25 +118,10 @@ def move_together(
     ]
 
 
-def _common_counts(rows: Rows, lists: Sequence[Followed]) -> Array:
-    edges = [each.edge for each in lists if each.shape != Shape.POLYGONS]
-    counts = rows[edges[0]].shapes[:, 0] if edges else np.zeros(len(rows), np.int64)
-    for edge in edges[1:]:
-        own = rows[edge].shapes[:, 0]
-        if len(wrong := np.flatnonzero(own != counts)):
-            cause = f"it has {{}} items in {edges[0].node}, but {{}} in {edge.node}"
-            rows.refuse({int(row): cause.format(counts[row], own[row]) for row in wrong})
-    return counts
-
-
 def _check_mask_sizes(rows: Rows, sizes: Array, wanted: Array) -> None:
     if len(wrong := np.flatnonzero((sizes != wanted).any(axis=0))):
         cause = "its mask is {}x{}, and its image is {}x{}"
         rows.refuse({int(r): cause.format(*sizes[::-1, r], *wanted[::-1, r]) for r in wrong})
-
-
-def _lists(annotations: Sequence[Edge]) -> list[Edge]:
-    return [edge for edge in annotations if kind_of(edge) != "images"]
 
 
 @op("follow")
@@ -147,14 +132,14 @@ def _follow(
     edge_of("images", images)
     if not annotations or not all(isinstance(edge, Edge) for edge in annotations):
         raise ArgumentError("give the images, and then each annotation's edge as its own argument")
-    lists = [Followed.of(images, edge) for edge in _lists(annotations)]
+    lists = [_Followed.of(images, edge) for edge in annotations if kind_of(edge) != "images"]
     limits = number("min_visibility", min_visibility, 0, 1), number("min_size", min_size, 0)
     shapes = {each.shape for each in lists}
-    if not shapes.intersection(_BOXES) and (shapes == {None} or any(limits)):
+    if not shapes.intersection(objects.BOX_SHAPES) and (shapes == {None} or any(limits)):
         raise ArgumentError("none of its annotations is boxes. Mark your own with fn.as_boxes")
 
     def evaluate(rows: Rows) -> Any:
-        values = move_together(rows, lists, *limits)
+        values = _move_together(rows, lists, *limits)
         return {each.edge.node: value for each, value in zip(lists, values, strict=True)}
 
     return Compute(TensorInfo(DType.FLOAT32), evaluate)
@@ -166,10 +151,12 @@ def _result(moved: Edge, images: Edge, annotation: Edge, fill_value: float) -> A
         return _mask_image(images, annotation, number("fill_value", fill_value))
     action = annotation.node.action
     assert isinstance(action, Compute)
-    return replace(
-        action,
-        evaluate=lambda rows: rows[moved][annotation.node],
-        annotation=action.annotation and replace(action.annotation, frame=images.node),
+    fixed = action.info.max_shape  # A list of a fixed length may lose items too.
+    return Compute(
+        TensorInfo(action.info.dtype),
+        lambda rows: rows[moved][annotation.node],
+        fixed[1:] if fixed else action.item_shape,
+        action.annotation and replace(action.annotation, frame=images.node),
     )
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
+from rocal.graph.annotations import Shape
 from rocal.graph.arguments import edge_of, flag, integer, kind_of, number
 from rocal.graph.declare import op
 from rocal.graph.headers import readable_headers, upright_sizes
@@ -22,13 +23,19 @@ _MAX_CLASSES = 1 << 24
 
 @op()
 def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
-    """Each sample's shape: in layout order for pixels, or a file's size in bytes."""
+    """Each sample's shape: in layout order for pixels, or a file's size in bytes.
+
+    For a list, such as boxes, the first number is its count.
+    """
     kind, target = kind_of(data), DType._parse(dtype, "dtype", _SHAPE_DTYPES)
     if kind == "encoded files":
         info = TensorInfo(target, max_shape=(1,))
         return Compute(info, lambda rows: rows[data].samples["size"][:, None].astype(target))
     if kind == "numbers" and data.info.max_shape is None:
-        return Compute(TensorInfo(target), lambda rows: _ragged_shapes(rows[data].shapes, target))
+        if (rank := _rank(data)) is None:
+            return Compute(TensorInfo(target), lambda rows: _lists(rows[data].shapes, target), ())
+        info = TensorInfo(target, max_shape=(rank,))
+        return Compute(info, lambda rows: rows[data].shapes.astype(target))
     if kind == "numbers":
         shape = np.array(data.info.max_shape, target)
         info = TensorInfo(target, max_shape=shape.shape)
@@ -38,7 +45,15 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
     return Compute(info, lambda rows: sample_shapes(images, rows[data]).astype(target))
 
 
-def _ragged_shapes(shapes: Array, dtype: DType) -> Ragged:
+def _rank(ragged: Edge) -> int | None:
+    action = ragged.node.action
+    assert isinstance(action, Compute)
+    if action.annotation and action.annotation.shape == Shape.MASKS:
+        return 3
+    return None if action.item_shape is None else 1 + len(action.item_shape)
+
+
+def _lists(shapes: Array, dtype: DType) -> Ragged:
     return Ragged.of_items(shapes.astype(dtype).reshape(-1), np.full(len(shapes), shapes.shape[1]))
 
 

@@ -6,8 +6,15 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.annotations import Annotation, Shape
 from rocal.graph.moves import Motion
-from rocal.graph.ragged import Drawing, Ragged, kept_counts, owners, places
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
+from rocal.graph.rows import Rows
+
+BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 
 
 class Masks(Drawing, Protocol):
@@ -26,6 +33,41 @@ class Masks(Drawing, Protocol):
 class MovedBoxes(NamedTuple):
     corners: Array  # [boxes, 4]: left, top, right, bottom, clipped.
     visibility: Array  # The share of its area that clipping left; 0 if a crop drops the box.
+    least_share: Array  # The least that one move left, crops by centres aside.
+
+
+def annotation_of(edge: object) -> Annotation | None:
+    action = edge.node.action if isinstance(edge, Edge) else None
+    return action.annotation if isinstance(action, Compute) else None
+
+
+def boxes_in(edge: object) -> Annotation:
+    annotation = annotation_of(edge)
+    if not annotation or annotation.shape not in BOX_SHAPES:
+        source = edge.node if isinstance(edge, Edge) else repr(edge)
+        raise ArgumentError(f"{source} is not a list of boxes. Mark your own with fn.as_boxes")
+    return annotation
+
+
+def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
+    """Each sample's number of objects. A sample whose lists disagree on it is bad."""
+    values = (rows[edge] for edge in edges)
+    shapes = (as_ragged(v).shapes if isinstance(v, np.ndarray) else v.shapes for v in values)
+    counts, *others = (each[:, 0] for each in shapes)
+    for edge, own in zip(edges[1:], others, strict=True):
+        if len(wrong := np.flatnonzero(own != counts)):
+            rows.refuse(
+                {
+                    int(row): f"it has {counts[row]} items in {edges[0].node}, "
+                    f"but {own[row]} in {edge.node}"
+                    for row in wrong
+                }
+            )
+    return counts
+
+
+def corners(boxes: Ragged, annotation: Annotation) -> Array:
+    return corners_of(boxes.items) if annotation.shape == Shape.XYWH else boxes.items
 
 
 def corners_of(boxes: Array) -> Array:
@@ -44,15 +86,19 @@ def area(corners: Array) -> Array:
 def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
     """A box becomes the smallest one around its moved corners."""
     samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
+    least_share = visibility.copy()
     for motion in motions:
         points = motion.apply(corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], samples)
         hull = np.hstack([points.min(axis=1), points.max(axis=1)])
         ends = motion.size[::-1].T[samples]
         corners = hull.clip(0, np.hstack([ends, ends]))
-        visibility *= area(corners) / np.maximum(area(hull), 1e-30)
+        share = area(corners) / np.maximum(area(hull), 1e-30)
+        visibility *= share
         if motion.by_centres:
             visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends)
-    return MovedBoxes(corners, visibility)
+        else:
+            least_share = np.minimum(least_share, share)
+    return MovedBoxes(corners, visibility, least_share)
 
 
 def move_keypoints(

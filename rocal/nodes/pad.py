@@ -1,15 +1,22 @@
 """Padding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array
-from rocal.graph.arguments import PerChannel, integer, items, per_channel
-from rocal.graph.info import Extent
+from rocal._dtypes import FLOAT_DTYPES, Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute
+from rocal.graph.annotations import Shape
+from rocal.graph.arguments import PerChannel, integer, items, kind_of, number, per_channel, plain
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
+from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.image_op import image_op
 
@@ -17,7 +24,7 @@ __all__ = ["pad"]
 
 
 @image_op()
-def pad(
+def _pad_images(
     images: Edge,
     *,
     size: int | Sequence[int] | None = None,
@@ -25,13 +32,6 @@ def pad(
     border: int | Sequence[int] = 0,
     fill_value: PerChannel = 0,
 ) -> list[Move]:
-    """Pads at the bottom and the right to the largest image of the batch, which makes it dense.
-
-    With `size=(height, width)` it pads to at least that instead, whatever else is in the batch;
-    `size=0` leaves each image its own size. `border` first adds that many pixels on every side, and
-    `align` last rounds the size up to a multiple. Each is one number or a (vertical, horizontal)
-    pair. `fill_value` is stored as it is, in the output's dtype. The ROI marks the picture.
-    """
     assert images.info.channels
     least = None if size is None else _sides("size", size, 0)
     multiple, margin = _sides("align", align, 1), _sides("border", border, 0)
@@ -49,6 +49,90 @@ def pad(
 
     fill = tuple(per_channel("fill_value", fill_value, images.info.channels))
     return [Pad(frame, bound, fill, shifts=bool(margin.any()))]
+
+
+@op()
+@sharing(_pad_images.declaration)
+def pad(images: Edge, **options: Any) -> Action:
+    """Pads at the bottom and the right to the largest image of the batch, which makes it dense.
+
+    With `size=(height, width)` it pads to at least that instead, whatever else is in the batch;
+    `size=0` leaves each image its own size. `border` first adds that many pixels on every side, and
+    `align` last rounds the size up to a multiple. Each is one number or a (vertical, horizontal)
+    pair. `fill_value` is stored as it is, in the output's dtype. The ROI marks the picture.
+
+    Lists, such as boxes, and other ragged numbers are padded at the end of each axis, to the
+    longest of the batch. For them `size` and `align` are for the first axis, or lists for the first
+    few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
+    """
+    if kind_of(images) != "numbers":
+        return _pad_images.declaration(images=images, **options)
+    if others := options.keys() - {"size", "align", "fill_value"}:
+        raise ArgumentError(f"{min(others)} is for images, and {images.node} gives numbers")
+    return _pad_numbers(images, **options)
+
+
+def _pad_numbers(
+    data: Edge, size: object = None, align: object = 1, fill_value: object = 0
+) -> Compute:
+    action = data.node.action
+    assert isinstance(action, Compute)
+    info, annotation = action.info, action.annotation
+    if info.max_shape == () or (annotation and annotation.shape == Shape.TARGETS):
+        raise ArgumentError(f"{data.node} is no list, or is padded or encoded already")
+    wanted, multiples = _axes("size", [] if size is None else size), _axes("align", align)
+    limits = np.iinfo(info.dtype) if info.dtype not in FLOAT_DTYPES else None
+    fill = (
+        integer("fill_value", fill_value, limits.min, limits.max)
+        if limits
+        else number("fill_value", fill_value)
+    )
+    masks = annotation is not None and annotation.shape == Shape.MASKS
+    if masks and fill:
+        raise ArgumentError("masks are padded with empty ones, so fill_value must be 0")
+    item = info.max_shape[1:] if info.max_shape else action.item_shape
+    axes = max(len(wanted), len(multiples))
+    if axes > 1 and (annotation or (item is not None and axes > 1 + len(item))):
+        raise ArgumentError(f"size and align have more axes than {data.node} can be padded along")
+
+    def aligned(shape: Array) -> Array:
+        shape[: len(wanted)] = wanted
+        shape[: len(multiples)] += -shape[: len(multiples)] % multiples
+        return shape
+
+    fixed = None
+    if item is not None and (len(wanted) or info.max_shape):
+        fixed = aligned(np.array(info.max_shape or (0, *item)))
+
+    def evaluate(rows: Rows) -> Any:
+        value = rows[data] if masks else as_ragged(rows[data])
+        shapes = value.shapes
+        if shapes.shape[1] < axes:
+            cause = f"it has {shapes.shape[1]} axes, and size or align has {axes}"
+            rows.refuse(dict.fromkeys(range(len(rows)), cause))
+        if len(long := np.flatnonzero((shapes[:, : len(wanted)] > wanted).any(axis=1))):
+            cause = f"its shape is {{}}, and size is {size}"
+            rows.refuse({int(row): cause.format(shapes[row].tolist()) for row in long})
+        shape = aligned(shapes.max(axis=0)) if fixed is None else fixed
+        if shape.prod(dtype=float) > _native.MAX_PIXELS:
+            cause = f"{shape.tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
+            rows.refuse(dict.fromkeys(shapes.argmax(axis=0).tolist(), cause))
+        if masks:
+            return value.padded(np.full(len(rows), shape[0]))
+        padded = value.padded(shape, fill)
+        return as_ragged(padded) if fixed is None else padded
+
+    return Compute(
+        TensorInfo(info.dtype, max_shape=None if fixed is None else tuple(fixed.tolist())),
+        evaluate,
+        item if axes <= 1 and fixed is None else None,
+        annotation and replace(annotation, shape=Shape.TARGETS),
+    )
+
+
+def _axes(name: str, value: object) -> Array:
+    values = value if isinstance(value := plain(value), list) else [value]
+    return np.array([integer(name, n, 1, _native.MAX_PIXELS) for n in values], np.int64)
 
 
 def _sides(name: str, value: object, low: int) -> Array:

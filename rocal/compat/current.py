@@ -1,0 +1,53 @@
+"""The batch that rocAL's getters tell of."""
+
+from typing import Any
+
+from rocal._core import CorePipeline
+from rocal.backends.tasks import BadSamples
+from rocal.errors import DataError, GraphError, RocalError
+from rocal.graph.actions import Compute, Dataset, Pick
+from rocal.graph.executor import Result
+from rocal.graph.node import Node
+from rocal.graph.rewrites import ancestry, with_parts
+
+
+class CurrentBatch(CorePipeline):
+    _result: Result | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_result": None}
+
+    def _current(self) -> Result:
+        if self._result is None:
+            raise RocalError("there is no current batch: call rocal_run() or run() first")
+        return self._result
+
+    def _reader(self) -> Node:
+        return next(iter(self._verified().program.sources))
+
+    def _published(self, name: str) -> Node | None:
+        return self._reader().published.get(name)
+
+    def _required(self, name: str) -> Node:
+        if (node := self._published(name)) is None:
+            raise GraphError(f"the pipeline's reader has no {name.replace('_', ' ')}")
+        return node
+
+    def _value(self, node: Node) -> Any:
+        """Works out, for the current batch, numbers that need not be among its outputs."""
+        rows = self._current().rows
+        for each in with_parts(ancestry(node)):
+            if each in rows.values or isinstance(each.action, Dataset):
+                continue
+            if not isinstance(each.action, Compute | Pick):
+                raise GraphError(f"{node} needs {each}, which no output of the pipeline uses")
+            try:
+                rows.values[each] = each.action.evaluate(rows.seen_by(each))
+            except BadSamples as bad:
+                raise self._error_of(bad) from None
+        return rows.values[node]
+
+    def _error_of(self, bad: BadSamples) -> DataError:
+        row, fault = min(bad.faults.items())
+        path = self._verified().program.path_of(int(self._current().indices[row]), fault)
+        return DataError(f"{fault.node} cannot read {path}: {fault.cause}")

@@ -1,0 +1,131 @@
+"""rocAL's getters for annotations. They follow the first output, by rocAL's rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.tasks import BadSamples
+from rocal.compat.current import CurrentBatch
+from rocal.compat.tensor import fill
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.actions import ImageAction
+from rocal.graph.annotations import Shape
+from rocal.graph.geometry import history
+from rocal.graph.moves import Motion
+from rocal.graph.node import Edge, Node
+from rocal.graph.ragged import Ragged, as_ragged, owners
+from rocal.nodes import objects
+
+_LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.
+
+
+class _Moved(NamedTuple):
+    corners: Ragged  # Of the boxes that are kept.
+    counts: Array  # Before any was dropped.
+    kept: Array
+    motions: list[Motion]
+
+
+class DetectionGetters(CurrentBatch):
+    def get_image_id(self, array: Array) -> None:
+        """Writes each image's COCO id."""
+        ids = self._value(self._required("image_ids"))
+        if isinstance(array, np.ndarray) and (ids.astype(array.dtype) != ids).any():
+            raise ArgumentError(f"image id {ids.max()} does not fit {array.dtype}: pass int64")
+        fill(array, ids)
+
+    def get_bounding_box_count(self) -> int:
+        """The number of boxes in the whole batch."""
+        return int(self._moved(self._required("boxes")).kept.sum())
+
+    def get_bounding_box_labels(self) -> list[Array]:
+        """int32 [k] for each image."""
+        labels = self._kept(self._required("box_labels"), self._required("boxes"))
+        return [own.astype(np.int32) for own in labels.arrays()]
+
+    def get_bounding_box_cords(self) -> list[Array]:
+        """Flat float32 [4 * k] for each image, in the pixels of the first output."""
+        boxes = self._required("boxes")
+        corners = self._moved(boxes).corners
+        if objects.boxes_in(Edge(boxes)).shape == Shape.XYWH:
+            corners = corners.with_items(objects.xywh_of(corners.items))
+        return [own.reshape(-1) for own in corners.arrays()]
+
+    def get_mask_count(self, array: Array) -> int:
+        """Writes the number of polygons of each object, and returns their sum."""
+        counts = [len(polygons) for image in self._polygons() for polygons in image]
+        fill(array, np.array(counts, np.int64))
+        return sum(counts)
+
+    def get_mask_coordinates(
+        self, array_count: Array, array: Array | None = None
+    ) -> list[list[list[list[float]]]]:
+        """[image][object][polygon][x, y, x, y ...]. Writes each polygon's length to `array_count`.
+
+        `array` is a hint.
+        """
+        images = self._polygons()
+        lengths = [len(polygon) for image in images for polygons in image for polygon in polygons]
+        fill(array_count, np.array(lengths, np.int64))
+        return images
+
+    def get_ascii_datas(self) -> list[list[Array]]:
+        """The bytes of a WebDataset's other members: uint8 arrays by [extension][sample]."""
+        published = self._reader().published.items()
+        values = [self._value(node) for name, node in published if name.startswith("ascii.")]
+        if not values:
+            raise GraphError("the pipeline's reader has no members besides its images")
+        rows = range(len(self._current().indices))
+        return [
+            [own.copy() for own in value.arrays()]
+            if isinstance(value, Ragged)
+            else [value[row].copy() for row in rows]
+            for value in values
+        ]
+
+    def _moved(self, boxes: Node) -> _Moved:
+        first, annotation = self._graph.outputs[0], objects.boxes_in(Edge(boxes))
+        if not isinstance(first.action, ImageAction):
+            raise GraphError("boxes follow the pipeline's first output, which is not images")
+        try:
+            way = history(first, annotation.frame)
+        except ArgumentError as error:
+            raise GraphError(f"boxes follow the pipeline's first output, but {error}") from None
+        value = self._value(boxes)
+        corners, motions = objects.corners(value, annotation), way.motions(self._current().rows)
+        moved = objects.move_boxes(corners, value.counts, motions)
+        kept = (moved.visibility > 0) & (moved.least_share >= _LEAST_SHARE)
+
+        # With masks, rocAL's boxes end at their last pixel. This op mirrors as if all did.
+        for (node, _), motion in zip(way.moves, motions[1:], strict=True):
+            if node.op.op_name == "resize_mirror_normalize":
+                motion.matrix[:, 0, 2] -= motion.mirrors
+        if boxes is self._published("boxes") and self._reader().arguments.get("masks"):
+            corners = np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - 1, corners[:, :2])])
+        corners = objects.move_boxes(corners, value.counts, motions).corners.astype(np.float32)
+        return _Moved(value.with_items(corners).select(kept), value.counts, kept, motions)
+
+    def _kept(self, labels: Node, boxes: Node) -> Ragged:
+        value, moved = as_ragged(self._value(labels)), self._moved(boxes)
+        try:
+            objects.common_counts(self._current().rows.seen_by(labels), [Edge(boxes), Edge(labels)])
+        except BadSamples as bad:
+            raise self._error_of(bad) from None
+        return value.select(moved.kept)
+
+    def _polygons(self) -> list[list[list[list[float]]]]:
+        polygons = self._value(self._required("polygons"))
+        moved = self._moved(self._required("boxes"))
+        polygons = objects.move_polygons(polygons, moved.motions)
+        polygons = objects.select_polygons(polygons, moved.counts, moved.kept)
+        keys = np.column_stack([owners(polygons.counts), polygons.items[:, :2].astype(np.int64)])
+        starts = np.flatnonzero(np.diff(keys, axis=0, prepend=-1).any(axis=1))
+        coordinates = polygons.items[:, 2:].reshape(-1).tolist()
+        bounds = [*(2 * starts).tolist(), len(coordinates)]
+        images: list[list[list[list[float]]]] = [
+            [[] for _ in range(count)] for count in moved.corners.counts
+        ]
+        for place, (row, number, _) in enumerate(keys[starts].tolist()):
+            images[row][number].append(coordinates[bounds[place] : bounds[place + 1]])
+        return images
