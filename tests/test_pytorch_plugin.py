@@ -190,7 +190,6 @@ def test_a_loop_goes_on_after_a_bad_file(make, tmp_path):
 
 
 def test_rocal_imports_no_framework_and_works_before_torch(torch, tmp_path):
-    """This process has the other order: see test_processes.py."""
     code = f"""
 import sys
 from rocal import Pipeline, fn

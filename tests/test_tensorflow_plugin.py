@@ -109,7 +109,8 @@ def test_each_pass_is_a_whole_new_epoch(plugin, make):
     dataset = plugin.as_dataset(make(**SHUFFLED))
     _spare = iter(dataset)
     assert labels_of(dataset) == expected[0]
-    assert labels_of([next(peeking := iter(dataset))]) == expected[1][:2]
+    peeking = iter(dataset)
+    assert labels_of([next(peeking)]) == expected[1][:2]
     assert labels_of(dataset.prefetch(2)) == expected[2]
     del peeking
     assert labels_of(dataset.repeat(2)) == expected[3] + expected[4]
@@ -169,7 +170,9 @@ ahead = iter(as_dataset(graph()).repeat().prefetch(200))
 kept = next(plain), next(ahead)
 assert (kept[0][0].numpy() == kept[1][0].numpy()).all()
 """
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=120
+    )
     assert result.returncode == 0, result.stderr
     assert "Error" not in result.stderr
 

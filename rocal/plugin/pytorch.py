@@ -43,6 +43,8 @@ class TorchLoader(Loader):
             the CPU if this PyTorch cannot use a GPU.
     """
 
+    batch_sampler = None  # Lightning expects it of anything with a sampler.
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -99,7 +101,7 @@ class _TorchIterator(BatchIterator):
         self._device = torch.device("cpu") if self._gpu is None else torch.device("cuda", self._gpu)
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
-        if self.loader._published("ascii"):
+        if any(name.startswith("ascii.") for name in self.loader._reader().published):
             return ([samples[:rows] for samples in self.loader.get_ascii_datas()],)
         return super()._targets(rows)
 

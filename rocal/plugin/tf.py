@@ -4,8 +4,11 @@ A GPU pipeline's batches come by way of the host, where tf.data runs. TensorFlow
 names no stream, so GPU memory that it had let go of could be reused while its kernels read it.
 """
 
+import atexit
+import math
+import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -31,6 +34,7 @@ __all__ = [
 ]
 
 _ALIGNMENT = 64  # TensorFlow's kernels abort on memory with less.
+_QUIET_SECONDS = 0.5  # A thread that has not asked for a batch for this long has a full buffer.
 _BOX_ROWS = 100  # rocAL pads each image's boxes to this many.
 
 
@@ -62,7 +66,7 @@ class _DatasetSource(Loader):
         if self._steps is not None:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self._steps))
         # The pipeline prefetches. A thread that ran further ahead would take batches from the next
-        # pass, and could be calling Python as it exits.
+        # pass, and move the pipeline's state past what the model has seen.
         options = tf.data.Options()
         options.experimental_optimization.inject_prefetch = False
         return dataset.with_options(options)
@@ -80,7 +84,7 @@ class _DatasetSource(Loader):
                     f"{pipeline._step}: use set_epoch() instead of load_state_dict()"
                 )
             pipeline.set_epoch(pipeline._epoch + 1)
-        return iter(self)
+        return _Pass(iter(self))
 
     def _value(self, tensor: Tensor, form: Form) -> Any:
         elements, dtype = tensor._elements(), tensor.info.dtype
@@ -94,6 +98,37 @@ class _DatasetSource(Loader):
 
     def _from_numpy(self, values: Array) -> Any:
         return values
+
+
+class _Pass(Iterator[Any]):
+    """Ends early when Python exits. That kills any thread that calls into it, and TensorFlow would
+    then wait for ever for its prefetching thread."""
+
+    _exiting = False
+    _running: ClassVar[set["_Pass"]] = set()
+    _last_call = -math.inf
+
+    def __init__(self, batches: Iterator[Any]) -> None:
+        self._batches = batches
+
+    def __next__(self) -> Any:
+        _Pass._running.add(self)
+        try:
+            if _Pass._exiting:
+                raise StopIteration
+            return next(self._batches)
+        finally:
+            _Pass._last_call = time.monotonic()
+            _Pass._running.discard(self)
+
+    @classmethod
+    def end_all(cls) -> None:
+        cls._exiting = True
+        while cls._running or time.monotonic() < cls._last_call + _QUIET_SECONDS:
+            time.sleep(_QUIET_SECONDS / 10)
+
+
+atexit.register(_Pass.end_all)
 
 
 def _spec(node: Node, form: Form, rows: int | None) -> Any:
