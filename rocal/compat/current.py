@@ -1,5 +1,7 @@
 """The batch that rocAL's getters tell of."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rocal._core import CorePipeline
@@ -41,13 +43,15 @@ class CurrentBatch(CorePipeline):
                 continue
             if not isinstance(each.action, Compute | Pick):
                 raise GraphError(f"{node} needs {each}, which no output of the pipeline uses")
-            try:
+            with self._naming_bad_samples():
                 rows.values[each] = each.action.evaluate(rows.seen_by(each))
-            except BadSamples as bad:
-                raise self._error_of(bad) from None
         return rows.values[node]
 
-    def _error_of(self, bad: BadSamples) -> DataError:
-        row, fault = min(bad.faults.items())
-        path = self._verified().program.path_of(int(self._current().indices[row]), fault)
-        return DataError(f"{fault.node} cannot read {path}: {fault.cause}")
+    @contextmanager
+    def _naming_bad_samples(self) -> Iterator[None]:
+        try:
+            yield
+        except BadSamples as bad:
+            row, fault = min(bad.faults.items())
+            path = self._verified().program.path_of(int(self._current().indices[row]), fault)
+            raise DataError(f"{fault.node} cannot read {path}: {fault.cause}") from None

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.tasks import BadSamples
 from rocal.compat.current import CurrentBatch
 from rocal.compat.tensor import fill
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import ImageAction
+from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.annotations import Shape
 from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
-from rocal.graph.ragged import Ragged, as_ragged, owners
+from rocal.graph.ragged import Ragged, as_ragged, draw_now, owners
 from rocal.nodes import objects
+from rocal.nodes.anchors import Targets
 
 _LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.
 
@@ -31,6 +31,8 @@ class DetectionGetters(CurrentBatch):
     def get_image_id(self, array: Array) -> None:
         """Writes each image's COCO id."""
         ids = self._value(self._required("image_ids"))
+        if ids.dtype.kind != "i":
+            raise GraphError("the images' ids are text: make the reader's image_ids an output")
         if isinstance(array, np.ndarray) and (ids.astype(array.dtype) != ids).any():
             raise ArgumentError(f"image id {ids.max()} does not fit {array.dtype}: pass int64")
         fill(array, ids)
@@ -70,6 +72,29 @@ class DetectionGetters(CurrentBatch):
         fill(array_count, np.array(lengths, np.int64))
         return images
 
+    def get_encoded_boxes_and_lables(
+        self, batch_size: int, num_anchors: int
+    ) -> tuple[Array, Array]:
+        """`fn.box_encoder`'s int32 labels [N, A], and its float32 boxes [N * A * 4]."""
+        labels, boxes = self._encoded()
+        if (batch_size, num_anchors) != labels.shape:
+            raise ArgumentError(
+                f"batch_size and num_anchors are {labels.shape}, not {(batch_size, num_anchors)}"
+            )
+        return labels, boxes.reshape(-1)
+
+    def copy_encoded_boxes_and_lables(self, bbox_array: Array, label_array: Array) -> None:
+        """Writes what `get_encoded_boxes_and_lables` returns."""
+        if not isinstance(bbox_array, np.ndarray) or bbox_array.dtype.kind != "f":
+            raise ArgumentError("bbox_array must be a NumPy array of float32")
+        labels, boxes = self._encoded()
+        fill(bbox_array, boxes)
+        fill(label_array, labels)
+
+    def get_matched_indices(self) -> Array:
+        """`fn.box_iou_matcher`'s int32 [N * A], numbering the boxes that the getters give."""
+        return self._targets("box_iou_matcher").reshape(-1)
+
     def get_ascii_datas(self) -> list[list[Array]]:
         """The bytes of a WebDataset's other members: uint8 arrays by [extension][sample]."""
         published = self._reader().published.items()
@@ -108,11 +133,28 @@ class DetectionGetters(CurrentBatch):
 
     def _kept(self, labels: Node, boxes: Node) -> Ragged:
         value, moved = as_ragged(self._value(labels)), self._moved(boxes)
-        try:
+        with self._naming_bad_samples():
             objects.common_counts(self._current().rows.seen_by(labels), [Edge(boxes), Edge(labels)])
-        except BadSamples as bad:
-            raise self._error_of(bad) from None
         return value.select(moved.kept)
+
+    def _encoded(self) -> tuple[Array, Array]:
+        boxes = self._targets("box_encoder")
+        return self._targets("box_encoder.labels").astype(np.int32), boxes
+
+    def _targets(self, op_name: str) -> Array:
+        """rocAL's scripts declare these ops on the reader's boxes, and do not output them."""
+        if not (nodes := [node for node in self._graph.nodes if node.op.op_name == op_name]):
+            raise GraphError(f"the graph has no fn.{op_name}")
+        action, rows = nodes[-1].action, self._current().rows.seen_by(nodes[-1])
+        assert isinstance(action, Compute)
+        targets = action.evaluate
+        assert isinstance(targets, Targets)
+        boxes, labels = targets.boxes.node, targets.labels
+        moved, kept = self._moved(boxes), None if labels is None else self._kept(labels.node, boxes)
+        with self._naming_bad_samples():
+            drawing = targets.of(rows, moved.corners, kept, moved.motions[-1].size)
+        drawn = draw_now(drawing, action.info.dtype, self._open().backend.threads)
+        return drawn.flat.reshape(len(rows), *targets.shape)
 
     def _polygons(self) -> list[list[list[list[float]]]]:
         polygons = self._value(self._required("polygons"))

@@ -67,14 +67,6 @@ class Ragged:
         return result
 
 
-def as_ragged(value: Array | Ragged) -> Ragged:
-    """A single number is a list of one."""
-    if isinstance(value, Ragged):
-        return value
-    shape = np.array(value.shape[1:] or (1,), np.int64)
-    return Ragged(value.reshape(-1), np.tile(shape, (len(value), 1)))
-
-
 @runtime_checkable
 class Drawing(Protocol):
     """A ragged value too large for planning to make. Threads draw it if it becomes an output."""
@@ -84,6 +76,28 @@ class Drawing(Protocol):
 
     def job(self, address: int) -> _native.Job:
         """Writes the samples to host memory, one after another."""
+
+
+def as_ragged(value: Array | Ragged) -> Ragged:
+    """A single number is a list of one."""
+    if isinstance(value, Ragged):
+        return value
+    shape = np.array(value.shape[1:] or (1,), np.int64)
+    return Ragged(value.reshape(-1), np.tile(shape, (len(value), 1)))
+
+
+def draw_now(drawing: Drawing, dtype: str, threads: _native.ThreadPool | None = None) -> Ragged:
+    """On the calling thread, with the help of any others."""
+    flat = np.empty(drawing.shapes.prod(axis=1).sum(), dtype)
+    job = drawing.job(flat.ctypes.data)
+    (threads or _native.ThreadPool(0)).run(job)
+    job.failures()  # Raises what went wrong.
+    return Ragged(flat, drawing.shapes)
+
+
+def bounds(counts: Array) -> Array:
+    """Where each of some lists starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts)])
 
 
 def owners(counts: Array) -> Array:

@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array
+from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.backends.tasks import DecodeSpec
-from rocal.errors import DataError
-from rocal.graph.actions import Decode
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Decode, Transform
 from rocal.graph.arguments import edge_of, flag
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import readable_headers, scan_headers, upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
 from rocal.graph.moves import Crop
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, part
+from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.loaders import opencv
 from rocal.loaders.decode_scale import FULL, Scaling, scaled, scaled_moves
 from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
+from rocal.nodes.image_op import transform
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]
@@ -61,12 +63,13 @@ def _decode(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-) -> Decode:
+) -> Decode | Transform:
     sampling = given_sampling(locals())
     source = source_of(edge_of("encoded files", files))
     agree_on_root(source, file_root=file_root, path=path)
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
-    color = Color._parse(output_type, "output_type", [*_JPEG_COLORS, Color.RAW])
+    wanted = Color._parse(output_type, "output_type")
+    color = Color.RGB if wanted == Color.RGB_PLANAR else wanted
     dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
@@ -101,7 +104,10 @@ def _decode(
     plan = partial(_plan, files, crop, turned, scaling)
     spec, whole = _spec(color, dtype, on_host), partial(_whole_sizes, files, turned)
     moves = scaled_moves(plan, crop) if scaling else (crop,) if crop else ()
-    return Decode(info, files, spec, plan, extent, sampling, whole, moves)
+    decode = Decode(info, files, spec, plan, extent, sampling, whole, moves)
+    if wanted == Color.RGB_PLANAR:
+        return transform(part(decode), [], dtype, output_layout=Layout.NCHW)
+    return decode
 
 
 def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
@@ -139,11 +145,11 @@ def _plan(
 
 @op("decoders.image", hints=_HINTS)
 @sharing(_decode)
-def image(files: Edge, **options: Any) -> Decode:
+def image(files: Edge, **options: Any) -> Decode | Transform:
     """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
 
-    `output_type` is RGB, BGR, GRAY, or RAW for one channel of palette indices or unscaled grey
-    levels. Alpha is dropped, and an animation gives its first frame.
+    `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
+    or unscaled grey levels. Alpha is dropped, and an animation gives its first frame.
     With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
     `adjust_orientation` turns images upright, as their EXIF data says.
 
@@ -167,7 +173,7 @@ def image_random_crop(
     random_aspect_ratio: Sequence[float] = (0.8, 1.25),
     num_attempts: int = 10,
     **options: Any,
-) -> Decode:
+) -> Decode | Transform:
     """Decodes a random window, drawn as in `random_resized_crop`. Takes `image`'s arguments too."""
     return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)
 
@@ -176,11 +182,42 @@ def image_random_crop(
 @sharing(_decode)
 def image_slice(
     files: Edge,
+    anchor: Edge | None = None,
+    shape: Edge | None = None,
     *,
     random_area: Sequence[float] = (0.08, 1.0),
     random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
     num_attempts: int = 100,
     **options: Any,
-) -> Decode:
-    """`image_random_crop` with wider aspect ratios and more attempts by default."""
+) -> Decode | Transform:
+    """Decodes the window at `anchor` (x, y) of `shape` (width, height), in whole pixels, as
+    `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
+
+    Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
+    With them, the three arguments of that random window are hints.
+    """
+    if anchor is not None or shape is not None:
+        return _decode(files, _given_window(anchor, shape), **options)
     return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)
+
+
+def _given_window(anchor: object, shape: object) -> Crop:
+    edges = edge_of("numbers", anchor, "anchor"), edge_of("numbers", shape, "shape")
+    for edge in edges:
+        if edge.info.max_shape not in ((2,), None) or edge.info.dtype in FLOAT_DTYPES:
+            raise ArgumentError(f"anchor and shape must be two integers each, unlike {edge.node}")
+
+    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        values = [as_ragged(rows[edge]) for edge in edges]
+        if (odd := np.any([v.shapes.prod(axis=1) != 2 for v in values], axis=0)).any():
+            samples = np.flatnonzero(odd.repeat(rows.frames)).tolist()
+            rows.refuse(dict.fromkeys(samples, "its anchor and shape are not two numbers each"))
+        pairs = (v.flat.astype(np.int64).reshape(-1, 2).repeat(rows.frames, axis=0) for v in values)
+        start, size = (pair.T[::-1].copy() for pair in pairs)
+        if len(wrong := np.flatnonzero(((start < 0) | (size < 1) | (size > sizes - start)).any(0))):
+            cause = "the window of {}x{} at ({}, {}) is not inside its {}x{} pixels"
+            numbers = np.vstack([size[::-1], start[::-1], sizes[::-1]])
+            rows.refuse({int(row): cause.format(*numbers[:, row]) for row in wrong})
+        return start, size
+
+    return Crop(window, lambda extent: extent._replace(exact=False), by_centres=True)

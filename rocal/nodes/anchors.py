@@ -1,1 +1,220 @@
-__all__: list[str] = []
+"""Training targets for a detector's anchors. The native threads write them."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import FLOAT_DTYPES, Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import edge_of, flag, items, number, plain
+from rocal.graph.declare import op
+from rocal.graph.geometry import frame_sizes
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged, as_ragged, bounds, owners
+from rocal.graph.rows import Rows
+from rocal.nodes import objects
+from rocal.types import DType
+
+__all__ = ["box_encoder", "box_iou_matcher"]
+
+_MAX_ANCHORS = 1 << 24
+_RELATIVE_LIMIT = 2  # Unclipped relative anchors reach past 1, but not this far.
+_LEAST = 1e-30
+
+
+def box_encoder(
+    boxes: Edge | None = None,
+    labels: Edge | None = None,
+    *,
+    anchors: Any,
+    criteria: float = 0.5,
+    offset: bool = False,
+    means: Sequence[float] | None = None,
+    stds: Sequence[float] | None = None,
+    scale: float = 1.0,
+    relative_anchors: bool | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge]:
+    """SSD's targets: float32 [anchors, 4] boxes and int64 [anchors] labels.
+
+    Each box takes its best anchor, and any other anchor its best box if their IoU is above
+    `criteria`. It gets that box's label, and its centre x, centre y, width and height, in the
+    anchors' units. An anchor with no box gets label 0 and its own numbers. With `offset` the
+    numbers are ((dx / width, dy / height, log of width ratio, log of height ratio) - means) / stds,
+    relative to the anchor, or zeros. `scale` cancels out of those, and is a hint.
+
+    `anchors` is [A, 4] or flat: left, top, right and bottom. They are pixels, or if
+    `relative_anchors` 0 to 1 across the image. By default they are relative if none exceeds 2.
+    Without `boxes` and `labels` it takes the reader's, for rocAL's getters.
+    """
+    boxes = objects.or_published(boxes, "boxes")
+    shared = {"anchors": _Anchors.of(anchors, relative_anchors), "criteria": criteria}
+    encoded = _encoded_boxes(boxes, **shared, offset=offset, means=means, stds=stds, name=name)
+    labels = objects.or_published(labels, "box_labels")
+    return encoded, _encoded_labels(boxes, labels, **shared, name=f"{encoded.node.name}.labels")
+
+
+def box_iou_matcher(
+    boxes: Edge | None = None,
+    *,
+    anchors: Any,
+    high_threshold: float = 0.5,
+    low_threshold: float = 0.4,
+    allow_low_quality_matches: bool = True,
+    relative_anchors: bool | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge]:
+    """RetinaNet's matches, as int32 [anchors], and the boxes that they number.
+
+    Each anchor gets the number of its best box, or -1 if their IoU is below `low_threshold`, or -2
+    if it is below `high_threshold`. `allow_low_quality_matches` spares each box's best anchors from
+    that. The other arguments are those of `box_encoder`.
+    """
+    boxes = objects.or_published(boxes, "boxes")
+    limits = high_threshold, low_threshold, allow_low_quality_matches
+    return _matches(boxes, _Anchors.of(anchors, relative_anchors), *limits, name=name), boxes
+
+
+@dataclass(frozen=True, eq=False)
+class _Anchors:
+    """One argument for the graph to look at, in place of a million numbers."""
+
+    corners: Array
+    relative: bool
+    digest: str
+
+    @classmethod
+    def of(cls, anchors: Any, relative: object) -> "_Anchors":
+        try:
+            corners = np.array(anchors if isinstance(anchors, np.ndarray) else plain(anchors), "f4")
+        except (TypeError, ValueError, OverflowError):
+            raise ArgumentError("anchors must be numbers: [A, 4] or flat") from None
+        if corners.size % 4 or (corners.ndim > 1 and corners.shape[-1] != 4):
+            raise ArgumentError(f"anchors must be [A, 4] or flat, not {list(corners.shape)}")
+        if not 1 <= len(corners := corners.reshape(-1, 4)) <= _MAX_ANCHORS:
+            raise ArgumentError(f"there must be 1 to {_MAX_ANCHORS} anchors, not {len(corners)}")
+        sound = (np.abs(corners) < objects.FAR) & np.tile(corners[:, 2:] >= corners[:, :2], 2)
+        if not sound.all():
+            wrong = np.flatnonzero(~sound.all(axis=1))[0]
+            raise ArgumentError(
+                f"anchor {wrong} is {corners[wrong].tolist()}, not left, top, right and bottom"
+            )
+        relative = corners.max() <= _RELATIVE_LIMIT if relative is None else relative
+        digest = hashlib.blake2b(corners.tobytes(), digest_size=8).hexdigest()
+        return cls(corners, flag("relative_anchors", relative), digest)
+
+    def __str__(self) -> str:
+        """For the graph's fingerprint."""
+        return f"{self.digest} {self.relative}"
+
+
+class _Drawing(NamedTuple):
+    shapes: Array
+    job: Callable[[int], _native.Job]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """How a node's value follows from boxes. rocAL's getters give it other boxes than its own."""
+
+    boxes: Edge
+    labels: Edge | None
+    relative: bool
+    shape: tuple[int, ...]
+    job: Callable[..., _native.Job]  # From corners, their bounds, any labels, and an address.
+
+    def __call__(self, rows: Rows) -> _Drawing:
+        boxes, annotation = rows[self.boxes], objects.boxes_in(self.boxes)
+        if self.labels is not None:
+            objects.common_counts(rows, [self.boxes, self.labels])
+        labels = None if self.labels is None else as_ragged(rows[self.labels])
+        corners = boxes.with_items(objects.corners(boxes, annotation))
+        return self.of(rows, corners, labels, frame_sizes(rows, annotation.frame))
+
+    def of(self, rows: Rows, boxes: Ragged, labels: Ragged | None, sizes: Array) -> _Drawing:
+        corners = boxes.items
+        if self.relative:
+            corners = corners / np.tile(sizes[::-1].T, 2)[owners(boxes.counts)]
+        inputs = [corners.astype(np.float32), bounds(boxes.counts)]
+        if labels is not None:
+            if len(wrong := np.flatnonzero(labels.shapes.prod(axis=1) != boxes.counts)):
+                rows.refuse(dict.fromkeys(wrong.tolist(), "it has not one label for each box"))
+            inputs.append(labels.flat.astype(np.int64))
+        return _Drawing(np.tile(self.shape, (len(rows), 1)), partial(self.job, *inputs))
+
+
+def _targets(
+    dtype: DType,
+    item: tuple[int, ...],
+    anchors: _Anchors,
+    job: Callable[..., _native.Job],
+    boxes: Edge,
+    labels: Edge | None = None,
+) -> Compute:
+    annotation = Annotation(Shape.TARGETS, objects.boxes_in(boxes).frame)
+    shape, job = (len(anchors.corners), *item), partial(job, _native.Anchors(anchors.corners))
+    targets = Targets(boxes, labels, anchors.relative, shape, job)
+    return Compute(TensorInfo(dtype, max_shape=shape), targets, annotation=annotation)
+
+
+@op("box_encoder")
+def _encoded_boxes(
+    boxes: Edge,
+    anchors: _Anchors,
+    criteria: float,
+    offset: bool,
+    means: Sequence[float] | None = None,
+    stds: Sequence[float] | None = None,
+) -> Compute:
+    settings = (
+        number("criteria", criteria, 0, 1),
+        flag("offset", offset),
+        [number("means", mean) for mean in items("means", 0 if means is None else means, 4)],
+        [number("stds", std, _LEAST) for std in items("stds", 1 if stds is None else stds, 4)],
+    )
+
+    def job(native: _native.Anchors, corners: Array, ends: Array, address: int) -> _native.Job:
+        return native.encode_job(corners, ends, *settings, address)
+
+    return _targets(DType.FLOAT32, (4,), anchors, job, boxes)
+
+
+@op("box_encoder.labels")
+def _encoded_labels(boxes: Edge, labels: Edge, anchors: _Anchors, criteria: float) -> Compute:
+    if edge_of("numbers", labels, "labels").info.dtype in FLOAT_DTYPES:
+        raise ArgumentError(f"labels must be integers, unlike those of {labels.node}")
+
+    def job(
+        native: _native.Anchors, corners: Array, ends: Array, values: Array, address: int
+    ) -> _native.Job:
+        return native.label_job(corners, ends, float(criteria), values, address)
+
+    return _targets(DType.INT64, (), anchors, job, boxes, labels)
+
+
+@op("box_iou_matcher")
+def _matches(
+    boxes: Edge,
+    anchors: _Anchors,
+    high_threshold: float,
+    low_threshold: float,
+    allow_low_quality_matches: bool,
+) -> Compute:
+    high = number("high_threshold", high_threshold, 0, 1)
+    low = number("low_threshold", low_threshold, 0, high)
+    spare = flag("allow_low_quality_matches", allow_low_quality_matches)
+
+    def job(native: _native.Anchors, corners: Array, ends: Array, address: int) -> _native.Job:
+        return native.match_job(corners, ends, low, high, spare, address)
+
+    return _targets(DType.INT32, (), anchors, job, boxes)

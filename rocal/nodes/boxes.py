@@ -15,14 +15,13 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, owners
 from rocal.graph.rows import Rows
-from rocal.nodes.objects import corners_of
+from rocal.nodes.objects import FAR, corners_of
 from rocal.types import DType
 
 __all__ = ["as_boxes", "as_keypoints"]
 
 _FORMATS = ("ltrb", "xywh", "cxcywh")
 _MAX_JOINTS = 1 << 16
-_FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
 
 
 @op()
@@ -144,8 +143,8 @@ def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Arra
                 }
             )
     numbers = np.stack([value.flat for value in values], axis=-1, dtype=np.float64)
-    wild = ~(np.abs(numbers.reshape(-1, each * len(edges))) < _FAR).all(axis=1)
-    _refuse(rows, counts, wild, f"one of its coordinates is not a number below {_FAR:.0e}")
+    wild = ~(np.abs(numbers.reshape(-1, each * len(edges))) < FAR).all(axis=1)
+    _refuse(rows, counts, wild, f"one of its coordinates is not a number below {FAR:.0e}")
     return numbers.reshape(-1, *item), counts
 
 

@@ -1,4 +1,4 @@
-"""The maths of moving a batch's boxes, keypoints and polygons, all objects at once."""
+"""A batch's boxes, keypoints and polygons, and the maths of moving all of them at once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, Self
@@ -9,12 +9,14 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
 
 BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
+FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
 
 
 class Masks(Drawing, Protocol):
@@ -36,13 +38,19 @@ class MovedBoxes(NamedTuple):
     least_share: Array  # The least that one move left, crops by centres aside.
 
 
-def annotation_of(edge: object) -> Annotation | None:
-    action = edge.node.action if isinstance(edge, Edge) else None
-    return action.annotation if isinstance(action, Compute) else None
+def or_published(edge: Edge | None, name: str) -> Edge:
+    """rocAL's ops need not be given their inputs: they take the reader's."""
+    if edge is not None:
+        return edge
+    for node in current_graph().nodes:
+        if name in node.published:
+            return Edge(node.published[name])
+    raise ArgumentError(f"give the op {name.replace('_', ' ')}: no reader before it has any")
 
 
 def boxes_in(edge: object) -> Annotation:
-    annotation = annotation_of(edge)
+    action = edge.node.action if isinstance(edge, Edge) else None
+    annotation = action.annotation if isinstance(action, Compute) else None
     if not annotation or annotation.shape not in BOX_SHAPES:
         source = edge.node if isinstance(edge, Edge) else repr(edge)
         raise ArgumentError(f"{source} is not a list of boxes. Mark your own with fn.as_boxes")
