@@ -71,7 +71,7 @@ class CocoSource(FileSource):
     def check_sizes(self, rows: Rows, sizes: Array, orientations: Array, turned: bool) -> None:
         """Refuses the images that a decoder makes at another size than they were annotated at."""
         causes, stated = {}, self._sizes[:, rows.samples]
-        for row in np.flatnonzero((sizes != stated).any(axis=0)):
+        for row in np.flatnonzero((sizes != stated).any(axis=0)).tolist():
             (height, width), wanted = sizes[:, row], stated[:, row].tolist()
             causes[row] = (
                 f"it is {width}x{height}, but {self.annotations_file} says {wanted[1]}x{wanted[0]}"
