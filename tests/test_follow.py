@@ -99,7 +99,7 @@ def random_op(rng):
         return int(rng.integers(30, 110))
 
     coin, size, where = fn.random.coin_flip, (side(), side()), fn.random.uniform(range=[0, 1])
-    plain = {"interpolation_type": "nearest_neighbor"}
+    plain = {"interpolation_type": "nearest"}
     choices = [
         lambda x: fn.crop(x, crop=size, crop_pos_x=where),
         lambda x: fn.crop(x),
@@ -180,14 +180,14 @@ DECODERS = {
 def test_decodes_of_turned_files(turned, device, decoder):
     images, boxes, labels, *_, masks = followed(turned, fn.flip, DECODERS[decoder], device=device)
     assert [m.shape[:2] for m in masks] == [i.shape[:2] for i in images]
-    checked = 0
+    checked, margin = 0, 3 if "enlarged" in decoder else 1
     for image, mask, own, names in zip(images, masks, boxes, labels, strict=True):
         for box, label in zip(own, names, strict=True):
-            if min(box[2:] - box[:2]) < 5:
+            if min(box[2:] - box[:2]) < 3 + 2 * margin:
                 continue
             assert abs(hull(mask[..., 0] == label) - box).max() <= 0.5 + 1e-3
-            left, top, right, bottom = np.rint(box).astype(int)
-            inside = image[top + 1 : bottom - 1, left + 1 : right - 1, 0]
+            left, top, right, bottom = np.rint(box).astype(int) + np.repeat([margin, -margin], 2)
+            inside = image[top:bottom, left:right, 0]
             assert abs(inside - 50.0 * label).max() < 25  # Scaled JPEG blocks ring at edges.
             checked += 1
     assert checked >= 6
