@@ -14,6 +14,7 @@ from rocal.graph.executor import Executor, Position, Result, Skipped
 from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
+from rocal.loaders.external.stream import Stream, StreamSampler
 from rocal.loaders.sampler import ShardSampler, merge_sampling
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
@@ -35,7 +36,7 @@ class Settings:
 @dataclass(frozen=True)
 class Built:
     program: Program
-    sampler: ShardSampler
+    sampler: ShardSampler | StreamSampler
 
 
 class CorePipeline:
@@ -69,12 +70,12 @@ class CorePipeline:
     def build(self) -> Self:
         """Verifies the graph, opens the device and starts prefetching. First use does this too."""
         executor = self._open()
-        if self._step < len(self):
+        if not self._at_end():
             executor.start(self._position(self._fills()))
         return self
 
     def __len__(self) -> int:
-        """The number of batches in an epoch."""
+        """The number of batches in an epoch. TypeError for an iterable of unknown length."""
         return self._verified().sampler.steps
 
     def __bool__(self) -> bool:
@@ -110,7 +111,11 @@ class CorePipeline:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Makes the next loop yield what was left of the saved epoch. A mismatch raises."""
-        self._seek(*_state.check_state(state, self.state_dict(), len(self)))
+        stream = self._stream()
+        position = _state.check_state(state, self.state_dict(), None if stream else len(self))
+        if stream:
+            stream.check_resumable(*position)
+        self._seek(*position)
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -119,9 +124,8 @@ class CorePipeline:
 
     def explain(self) -> str:
         """The plan after fusion, for people to read. Its wording may change in any release."""
-        head = (
-            f"{self._open().backend.describe()}; {len(self)} batches of {self._settings.batch_size}"
-        )
+        batches = "batches" if self._stream() else f"{len(self)} batches"
+        head = f"{self._open().backend.describe()}; {batches} of {self._settings.batch_size}"
         return "\n".join([head, *self._verified().program.explain()])
 
     def stats(self) -> dict[str, float]:
@@ -141,11 +145,23 @@ class CorePipeline:
             settings = self._settings
             program = Program(self._graph, optimize=settings.optimize)
             sampling = merge_sampling([*program.sources, *program.nodes])
-            sampler = ShardSampler(
-                len(program.source), settings.batch_size, settings.seed, sampling
+            source, batch_size = program.source, settings.batch_size
+            sampler = (
+                source.sampler(batch_size, sampling)
+                if isinstance(source, Stream)
+                else ShardSampler(len(source), batch_size, settings.seed, sampling)
             )
             self._built, self._graph.sealed = Built(program, sampler), True
+            self._move_to(self._epoch, self._step)
         return self._built
+
+    def _stream(self) -> StreamSampler | None:
+        sampler = self._verified().sampler
+        return sampler if isinstance(sampler, StreamSampler) else None
+
+    def _at_end(self) -> bool:
+        stream = self._stream()
+        return not stream.has(self._step) if stream else self._step >= len(self)
 
     def _open(self) -> Executor:
         if self._closed:
@@ -165,17 +181,22 @@ class CorePipeline:
         return self._executor
 
     def _seek(self, epoch: int, step: int) -> None:
-        self._epoch, self._step, self._resume_step = epoch, step, step
-        self._taken = False
+        self._move_to(epoch, step)
+        self._resume_step, self._taken = step, False
         self._loop += 1
+
+    def _move_to(self, epoch: int, step: int) -> None:
+        self._epoch, self._step = epoch, step
+        if self._built and (stream := self._stream()):
+            stream.move_to(epoch, step)
 
     def _fills(self) -> bool:
         return self._verified().sampler.sampling.last_batch_policy == LastBatch.FILL
 
     def _position(self, filled: bool) -> Position:
         """Only a last batch can be short, but the whole queue is planned one way or the other."""
-        short = self._verified().sampler.length % self._settings.batch_size
-        return Position(self._epoch, self._step, filled and short > 0)
+        short = self._stream() or self._verified().sampler.length % self._settings.batch_size
+        return Position(self._epoch, self._step, filled and bool(short))
 
     def _take(self, filled: bool) -> Result:
         executor = self._open()
@@ -183,13 +204,17 @@ class CorePipeline:
             result = executor.take(self._position(filled))
             self._note_skipped(result.skipped)
         except DataError:  # A caller who catches this moves on to the next batch.
-            self._step, self._taken = self._step + 1, True
+            self._pass_batch()
             raise
-        self._step, self._taken = self._step + 1, True
+        self._pass_batch()
         self._resume_step = self._step
         executor.backend.counters["batches"] += 1
         executor.backend.counters["samples"] += len(result.indices)
         return result
+
+    def _pass_batch(self) -> None:
+        self._move_to(self._epoch, self._step + 1)
+        self._taken = True
 
     def _note_skipped(self, records: list[Skipped]) -> None:
         limit = self._settings.max_skipped
@@ -218,7 +243,7 @@ class _Epoch(Iterator[Batch]):
             raise StopIteration
         if self._loop != pipeline._loop:
             raise RocalError("this loop is over: the pipeline has since been moved to another")
-        if pipeline._step == len(pipeline):
+        if pipeline._at_end():
             pipeline._seek(pipeline._epoch + 1, 0)
             self._pipeline = None
             raise StopIteration

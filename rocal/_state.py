@@ -1,5 +1,6 @@
 """The stored form of a pipeline's position. Every version must stay readable."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,8 +9,11 @@ from rocal.errors import ArgumentError, DataError, GraphError
 VERSION = 1
 
 
-def check_state(saved: object, current: Mapping[str, Any], steps: int) -> tuple[int, int]:
-    """The epoch and step of a saved state, if it suits the pipeline's `current` one."""
+def check_state(saved: object, current: Mapping[str, Any], steps: int | None) -> tuple[int, int]:
+    """The epoch and step of a saved state, if it suits the pipeline's `current` one.
+
+    `steps` is None if the length of an epoch is unknown.
+    """
     if not isinstance(saved, Mapping) or "version" not in saved:
         raise ArgumentError("this is not a state from Pipeline.state_dict()")
     if saved["version"] != VERSION:
@@ -31,6 +35,7 @@ def check_state(saved: object, current: Mapping[str, Any], steps: int) -> tuple[
                 f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}"
             )
     epoch, step = saved["epoch"], saved["step"]
-    if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and 0 <= step <= steps):
+    last = math.inf if steps is None else steps
+    if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and 0 <= step <= last):
         raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
     return epoch, step

@@ -11,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from rocal import _native
 from rocal._dtypes import Array
@@ -34,11 +34,19 @@ class Position(NamedTuple):
 
 
 class Sampler(Protocol):
-    steps: int
+    @property
+    def steps(self) -> int: ...
 
     def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]: ...
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int: ...
+
+
+@runtime_checkable
+class OpenEnded(Protocol):
+    """A sampler that finds the end of an epoch only by getting there."""
+
+    def has(self, step: int) -> bool: ...
 
 
 class Skipped(NamedTuple):
@@ -89,6 +97,8 @@ class Executor:
         self.process = os.getpid()
         self._program = program
         self._sampler = sampler
+        self._open_ended = sampler if isinstance(sampler, OpenEnded) else None
+        self._substitutes = _MAX_SUBSTITUTES if self._open_ended else len(program.source)
         self._seed = seed
         self._depth = depth + backend.batches_in_progress
         self._skip = skip
@@ -146,17 +156,22 @@ class Executor:
         self._fill(self._after(position))
         return first.outcome
 
-    def _fill(self, position: Position) -> None:
+    def _fill(self, position: Position | None) -> None:
         """Puts `position` first in flight, and the batches that follow it behind."""
         if self._flights and self._flights[0].position != position:
             self._drop_flights()
         while len(self._flights) < self._depth:
             if self._flights:
                 position = self._after(self._flights[-1].position)
+            if position is None:
+                break
             self._flights.append(_Flight(position, self._make(position)))
             self._flights[-1].advance()
 
-    def _after(self, position: Position) -> Position:
+    def _after(self, position: Position) -> Position | None:
+        if self._open_ended:
+            step = position.step + 1
+            return position._replace(step=step) if self._open_ended.has(step) else None
         epoch, step = divmod(position.step + 1, self._sampler.steps)
         return Position(position.epoch + epoch, step, position.filled)
 
@@ -181,14 +196,15 @@ class Executor:
                 yield from plan.run()
                 return Result(plan.outputs(), indices, valid, skipped, rows)
             except BadSamples as bad:
-                faults = sorted(bad.faults.items())
+                faults, error = sorted(bad.faults.items()), bad.__cause__
             indices = indices.copy()
             for row, fault in faults:
                 index = int(indices[row])
                 label, cause, path = fault.node, fault.cause, program.path_of(index, fault)
                 attempt = attempts[row] = attempts.get(row, 0) + 1
-                if not self._skip or attempt > min(len(program.source), _MAX_SUBSTITUTES):
-                    raise DataError(f"{label} cannot read {path}: {cause}. {self._advice()}")
+                if not self._skip or attempt > min(self._substitutes, _MAX_SUBSTITUTES):
+                    message = f"{label} cannot read {path}: {cause}. {self._advice()}"
+                    raise DataError(message) from error if row == faults[0][0] else None
                 skipped.append(Skipped(path, f"{label}: {cause}", index))
                 indices[row] = self._sampler.substitute(position.epoch, int(wanted[row]), attempt)
                 valid[row] = False

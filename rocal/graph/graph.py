@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import os
+import re
 import threading
 import weakref
 from collections import Counter
@@ -17,6 +18,7 @@ from rocal.errors import GraphError
 from rocal.graph.node import Edge, Node, Op
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # In an object's repr. It differs from run to run.
 
 
 class _Declaring(threading.local):
@@ -128,4 +130,7 @@ def _plain(value: Any) -> object:
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return float(value) if isinstance(value, Real) else str(value).lower().removeprefix("torch.")
+    if isinstance(value, Real):
+        return float(value)
+    text = value if isinstance(value, str) else _ADDRESS.sub("", str(value))
+    return text.lower().removeprefix("torch.")

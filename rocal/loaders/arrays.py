@@ -1,0 +1,55 @@
+"""What the sources of arrays share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import STORAGE, Array
+from rocal.backends.memory import Pool
+from rocal.backends.tasks import Images, PixelFormat
+from rocal.graph.actions import Compute
+from rocal.graph.info import Extent
+from rocal.graph.rows import Rows
+
+
+@dataclass(frozen=True)
+class Measurable(Compute):
+    """Ragged numbers whose largest shape can be found by reading the data set."""
+
+    largest: Callable[[], tuple[int, ...]] = field(kw_only=True)
+
+
+def pack_images(rows: Rows, arrays: Sequence[Array], format: PixelFormat, memory: Pool) -> Images:
+    """Copies an image for each row into a back end's host memory, as a Load's result.
+
+    Each has three axes, in the order and with the channels of `format`, and its storage dtype.
+    """
+    shapes = np.array([array.shape for array in arrays], np.int64).T
+    sizes = shapes[1:] if format.planar else shapes[:2]
+    check_sizes(rows, sizes)
+    images = Images.lay_out(format, sizes, is_output=True)
+    buffer = memory.take(images.nbytes)
+    flat = buffer.array().view(STORAGE[format.dtype])
+    np.concatenate([array.reshape(-1) for array in arrays], out=flat)
+    return Images.found_in(buffer, format, sizes, images.offsets)
+
+
+def usable_sizes(sizes: Array) -> Array:
+    """A bool for each height and width."""
+    within = ((sizes >= 1) & (sizes <= _native.MAX_SIDE)).all(axis=0)
+    return within & (sizes.prod(axis=0) <= _native.MAX_PIXELS)
+
+
+def check_sizes(rows: Rows, sizes: Array) -> None:
+    if len(wrong := np.flatnonzero(~usable_sizes(sizes))):
+        limit = f"1 to {_native.MAX_PIXELS} pixels, and up to {_native.MAX_SIDE} a side"
+        rows.refuse(
+            {row: f"it is {sizes[1, row]}x{sizes[0, row]}; an image has {limit}" for row in wrong}
+        )
+
+
+def up_to(height: float, width: float, *, exact: bool = False) -> Callable[[bool], Extent]:
+    """For a Load whose bound needs no scan."""
+    return lambda scan: Extent(np.array([[height], [width]], float), exact)

@@ -1,0 +1,215 @@
+"""fn.external_source."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import NUMBER_DTYPES, Array
+from rocal.backends.tasks import Images
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.actions import Action, Compute, Dataset, Load, Read
+from rocal.graph.arguments import integer
+from rocal.graph.declare import op, sharing
+from rocal.graph.graph import Graph, current_graph
+from rocal.graph.info import TensorInfo, bounded, pixel_format
+from rocal.graph.node import Edge, verifying
+from rocal.graph.ragged import Ragged
+from rocal.graph.rows import Rows
+from rocal.loaders import decoders
+from rocal.loaders.arrays import pack_images, up_to
+from rocal.loaders.edges import contents, publish, source_of
+from rocal.loaders.external.batches import Batches
+from rocal.loaders.external.feed import Feed
+from rocal.loaders.external.fields import IMAGE_KINDS, Field, Kind, judge
+from rocal.loaders.external.samples import Key, arrange, keys_of
+from rocal.loaders.external.sources import FileField, IndexedSource, PythonSource
+from rocal.loaders.external.stream import Stream
+from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.nodes.image_op import loaded
+from rocal.types import Color, DType, LastBatch, Layout
+
+_ROCAL_MAX_SIDE = 2000
+_ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
+_LABEL_KEYS = ((1,), ("label",), ("labels",))
+_READS_FILES = ("decoders.", "peek_image_shape")
+
+
+def external_source(
+    source: Any = None,
+    device: str | None = None,
+    color_format: Color | str | None = None,
+    random_shuffle: bool | None = None,
+    mode: str | None = None,
+    max_width: int | None = None,
+    max_height: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    samples: Any = None,
+    kinds: Any = None,
+    dtypes: Any = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
+    function. Returns an edge for each field, in tuples and dicts like those of a sample.
+
+        files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
+
+    The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
+    say otherwise. The kinds are "file", "image", "planar_image", "array", "list" and "text".
+
+    `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
+    and `max_height`, and returns (images, labels). See docs/external-source.md.
+    """
+    given = {key: value for key, value in locals().items() if value is not None}
+    if "pad_last_batch_repeated" in given:
+        given.setdefault("pad_last_batch", given.pop("pad_last_batch_repeated"))
+    if ("source" in given) == ("samples" in given):
+        raise TypeError("fn.external_source(): give samples, or else rocAL's source")
+    own, other = (
+        ("source", ("kinds", "dtypes")) if samples is None else ("samples", _ROCAL_ARGUMENTS)
+    )
+    if misplaced := [key for key in other if key in given]:
+        raise TypeError(f"fn.external_source(): {misplaced[0]} does not go with {own}")
+    if samples is None:
+        return _from_batches(given)
+
+    feed = Feed(samples)
+    dataset = _dataset(**given | {"samples": feed})
+    with _blaming(dataset):
+        fields = _judge_fields(feed, kinds, dtypes)
+    return arrange(feed.outline, iter(_edges(dataset, fields)))
+
+
+def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
+    feed = Feed(batches := Batches(given.pop("source")))
+    dataset = _dataset(**{"pad_last_batch": False, **given, "samples": feed})
+    with _blaming(dataset):
+        color = Color._parse(given.get("color_format"), "color_format", default=Color.RGB)
+        height, width = (
+            integer(key, given.get(key, _ROCAL_MAX_SIDE), 1) for key in ("max_height", "max_width")
+        )
+        batches.prepare(given.get("mode"), color == Color.RGB_PLANAR)
+        pixels = Kind.PLANAR_IMAGE if color == Color.RGB_PLANAR else Kind.IMAGE
+        fields = _judge_fields(feed, [Kind.FILE if batches.encoded else pixels], None)
+    if (1,) in fields:
+        fields[1,] = Field(Kind.ARRAY, DType.INT64)
+    if not batches.encoded:
+        channels = 1 if color in (Color.GRAY, Color.RAW) else 3
+        fields[0,] = replace(fields[0,], channels=channels, largest=(height, width))
+    images, *labels = _edges(dataset, fields)
+    if batches.encoded:
+        images = decoders.image(
+            images,
+            output_type=color,
+            max_decoded_height=height,
+            max_decoded_width=width,
+            name=f"{dataset.node.name}.decode",
+        )
+    return images, labels[0] if labels else []
+
+
+@contextmanager
+def _blaming(dataset: Edge) -> Iterator[None]:
+    """The first samples are taken before the graph is verified, which would name the node."""
+    try:
+        yield
+    except ArgumentError as error:
+        raise GraphError(f"{dataset.node}: {error}") from None
+    except DataError as error:
+        raise DataError(f"{dataset.node}: {error}") from error.__cause__
+
+
+def _judge_fields(feed: Feed, kinds: object, dtypes: object) -> dict[Key, Field]:
+    examples = feed.examples()
+    keys = list(keys_of(feed.outline))
+    said_kinds, said_dtypes = _by_key("kinds", kinds, keys), _by_key("dtypes", dtypes, keys)
+    fields = {}
+    for key, values in zip(keys, zip(*examples, strict=True), strict=True):
+        kind, dtype = said_kinds.get(key), said_dtypes.get(key)
+        try:
+            fields[key] = judge(
+                values,
+                None if kind is None else Kind._parse(kind, "its kind"),
+                None if dtype is None else DType._parse(dtype, "its dtype", NUMBER_DTYPES),
+            )
+        except ArgumentError as error:
+            raise ArgumentError(f"sample{_subscripts(key)}: {error}") from None
+    return fields
+
+
+def _by_key(argument: str, said: object, keys: list[Key], key: Key = ()) -> dict[Key, object]:
+    if isinstance(said, Mapping | list | tuple):
+        pairs = said.items() if isinstance(said, Mapping) else enumerate(said)
+        found = (_by_key(argument, inner, keys, (*key, each)) for each, inner in pairs)
+        return {inner: value for each in found for inner, value in each.items()}
+    if said is not None and key not in keys:
+        fields = ", ".join(f"sample{_subscripts(each)}" for each in keys)
+        raise ArgumentError(f"{argument} names sample{_subscripts(key)}. The fields are {fields}")
+    return {key: said}
+
+
+def _subscripts(key: Key) -> str:
+    return "".join(f"[{each!r}]" for each in key)
+
+
+def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
+    name = dataset.node.name
+    records, edges = contents(dataset, name=f"{name}.read"), []
+    for position, (key, field) in enumerate(fields.items()):
+        suffix = _subscripts(key) or ".sample"
+        edges.append(_field(records, position, field, current_graph(), name=name + suffix))
+        if key in _LABEL_KEYS and field.kind == Kind.ARRAY and not field.rank:
+            publish(dataset, labels=edges[-1])
+    return edges
+
+
+@op("external_source", hints=("samples", *SAMPLING_ARGUMENTS))
+@sharing(external_source, positional=True)
+def _dataset(samples: Feed, **options: Any) -> Dataset:
+    source = IndexedSource(samples) if samples.indexed else Stream(samples, str(verifying()))
+    return Dataset(source, given_sampling(options))
+
+
+@op("external_source.field", hints=("position", "field", "graph"))
+def _field(records: Edge, position: int, field: Field, graph: Graph) -> Action:
+    node, source = verifying(), source_of(records)
+    assert isinstance(source, PythonSource)
+    # Only its use tells a path from other text, or a file's bytes from other numbers.
+    users = (each.op.op_name for each in graph.nodes if node in each.inputs[:1])
+    could_be_file = field.kind == Kind.TEXT or (field.dtype, field.rank) == (DType.UINT8, 1)
+    if could_be_file and any(user.startswith(_READS_FILES) for user in users):
+        field = Field(Kind.FILE)
+    if field.kind == Kind.FILE:
+        return Read(TensorInfo(DType.UINT8), FileField(source, records, position, field))
+    if field.kind in IMAGE_KINDS:
+        return loaded(_images(records, position, field))
+
+    def evaluate(rows: Rows) -> Array | Ragged:
+        arrays = rows[records].column(rows, position, field)
+        return Ragged.of_arrays(arrays) if field.rank else np.array(arrays)
+
+    info = TensorInfo(field.dtype, max_shape=None if field.rank else ())
+    return Compute(info, evaluate, field.item_shape)
+
+
+def _images(records: Edge, position: int, field: Field) -> Load:
+    layout = Layout.NCHW if field.kind == Kind.PLANAR_IMAGE else Layout.NHWC
+    extent = up_to(*field.largest or (math.inf, math.inf))
+    info = bounded(TensorInfo(field.dtype, layout, channels=field.channels), extent(False))
+
+    def evaluate(rows: Rows) -> Images:
+        arrays = rows[records].column(rows, position, field)
+        return pack_images(rows, arrays, pixel_format(info), rows[records].memory)
+
+    return Load(info, evaluate, extent)

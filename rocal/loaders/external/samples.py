@@ -1,0 +1,129 @@
+"""Splits what the user's code gives into fields, and copies them."""
+
+import os
+import pathlib
+import sys
+from collections.abc import Iterator, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+Key = tuple[Any, ...]  # The subscripts that lead from a sample to one of its fields.
+Outline = dict[Any, "Outline"] | tuple["Outline", ...] | None  # None is a field.
+
+
+class Flaw(Exception):
+    """Stands for a value that cannot be used. Its `__cause__` is any error that was raised."""
+
+    @classmethod
+    def raised(cls, error: Exception, by: str) -> "Flaw":
+        flaw = cls(f"{by} raised {type(error).__name__}: {error}".removesuffix(": "))
+        flaw.__cause__ = error
+        return flaw
+
+
+class Sample(list[Any]):
+    """A value for each field: bytes, a Path, a str, a number, an array, a PIL image or a Flaw.
+
+    Nothing in it is shared with the source, unless it is immutable.
+    """
+
+
+def outline_of(value: object, *, nested: bool = False) -> Outline:
+    if isinstance(value, Mapping) and not _is_stored_file(value):
+        return {key: outline_of(item, nested=True) for key, item in value.items()}
+    if isinstance(value, tuple) and not (nested and _is_plain(value)):
+        return tuple(outline_of(item, nested=True) for item in value)
+    if isinstance(value, list) and not nested and not _is_plain(value):
+        return outline_of(tuple(value))
+    return None
+
+
+def keys_of(outline: Outline) -> Iterator[Key]:
+    if outline is None:
+        yield ()
+        return
+    for key, inner in outline.items() if isinstance(outline, dict) else enumerate(outline):
+        yield from ((key, *rest) for rest in keys_of(inner))
+
+
+def arrange(outline: Outline, fields: Iterator[Any]) -> Any:
+    """The fields, in tuples and dicts like a sample's."""
+    if isinstance(outline, dict):
+        return {key: arrange(inner, fields) for key, inner in outline.items()}
+    return next(fields) if outline is None else tuple(arrange(inner, fields) for inner in outline)
+
+
+def take(value: object, outline: Outline) -> Sample:
+    sample = Sample()
+    _split(value, outline, sample)
+    return sample
+
+
+def is_pil_image(value: object) -> bool:
+    module = sys.modules.get("PIL.Image")
+    return module is not None and isinstance(value, module.Image)
+
+
+def describe(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype} {list(value.shape)}"
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+def _is_stored_file(value: Mapping[Any, Any]) -> bool:
+    """Hugging Face's form of an image that it has not decoded."""
+    return value.keys() == {"bytes", "path"}
+
+
+def _is_plain(values: list[Any] | tuple[Any, ...]) -> bool:
+    """Whether they make one array, rather than a field each."""
+    return any(
+        all(isinstance(value, kind) for value in values) for kind in (Number, str, list | tuple)
+    )
+
+
+def _split(value: Any, outline: Outline, sample: Sample) -> None:
+    if outline is None:
+        sample.append(_copy(value))
+    elif isinstance(outline, dict) and isinstance(value, Mapping):
+        for key, inner in outline.items():
+            _split(value[key] if key in value else Flaw(f"it has no key {key!r}"), inner, sample)
+    elif isinstance(outline, tuple) and isinstance(value, tuple | list):
+        if len(value) != len(outline):
+            flaw = Flaw(f"it has {len(value)} items, and the first sample has {len(outline)}")
+            value = [flaw] * len(outline)
+        for item, inner in zip(value, outline, strict=True):
+            _split(item, inner, sample)
+    else:
+        if not isinstance(value, Flaw):
+            value = Flaw(f"it has {describe(value)} where the first has {describe(outline)}")
+        sample.extend(value for _ in keys_of(outline))
+
+
+def _copy(value: Any) -> Any:
+    if isinstance(value, bytes | str | int | float | Flaw):
+        return value
+    try:
+        return _copy_mutable(value)
+    except Exception as error:  # A PIL image is first decoded here, for one.
+        return Flaw.raised(error, f"copying {describe(value)}")
+
+
+def _copy_mutable(value: Any) -> Any:
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, os.PathLike):
+        return pathlib.Path(os.fsdecode(value))
+    if isinstance(value, Mapping) and _is_stored_file(value):
+        return pathlib.Path(value["path"]) if value["bytes"] is None else bytes(value["bytes"])
+    if is_pil_image(value):
+        return value.copy()
+    if hasattr(value, "detach"):  # A torch tensor. NumPy has no bfloat16.
+        value = value.detach().cpu()
+        value = (value.float() if "bfloat16" in str(value.dtype) else value).numpy()
+    array = np.asarray(value).copy()
+    if array.dtype.kind in "biuf" or (array.dtype.kind == "U" and array.ndim < 2):
+        return array
+    return Flaw(f"it is {describe(value)}, which is not a file, an image, numbers or text")
