@@ -1,8 +1,8 @@
 """Trains an image classifier with Keras, fed by rocal from TFRecord files.
 
-By default a small CNN learns scikit-learn's handwritten digits. With --data, a new head on a frozen,
-pretrained ResNet-18 learns from DATA/train/ and is scored on DATA/val/. Those hold either the shards
-that write_tfrecords.py writes, or class folders, which are then written as shards first.
+By default a small CNN learns scikit-learn's handwritten digits. With --data, a new head on a
+frozen, pretrained ResNet-18 learns from DATA/train/ and is scored on DATA/val/. Those hold either
+shards from write_tfrecords.py, or class folders, which are then written as shards first.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 import gc
 import importlib
+import io
+import tarfile
 from itertools import islice
 
 import numpy as np
@@ -126,6 +128,36 @@ def test_the_pipeline_outlives_its_iterator_and_resumes_through_another(plugin, 
     resumed.load_state_dict(pipe.state_dict())
     for source in (pipe, resumed):
         assert labels_of(plugin.ROCALClassificationIterator(source)) == [2, 3, 4, 4]
+
+
+def test_a_source_without_labels_gives_none(plugin):
+    pipe = pipeline(lambda: fn.resize(fn.external_source(samples=list(IMAGES)), size=(6, 8)), 2)
+    batches = list(plugin.ROCALClassificationIterator(pipe))
+    assert [labels for _, labels in batches] == [None] * 3
+    np.testing.assert_array_equal(images_of(batches), FILLED)
+
+
+def test_pytorch_yields_a_webdatasets_other_members(tmp_path):
+    pytest.importorskip("torch")
+    from rocal.plugin.pytorch import ROCALClassificationIterator
+
+    files = sorted(save_images(tmp_path / "images", IMAGES[:3]).iterdir())
+    with tarfile.open(tmp_path / "shard.tar", "w") as tar:
+        for label, path in enumerate(files):
+            tar.add(path, path.name)
+            member = tarfile.TarInfo(f"{path.stem}.cls")
+            member.size = 2
+            tar.addfile(member, io.BytesIO(b"1%d" % label))
+
+    def graph():
+        return fn.decoders.image(
+            fn.readers.webdataset(tmp_path / "shard.tar", ext=[{"png", "cls"}])
+        )
+
+    batches = list(ROCALClassificationIterator(pipeline(graph, 2), fill_last_batch=False))
+    np.testing.assert_array_equal(images_of(batches), IMAGES[:3])
+    members = [[each.tobytes() for each in classes] for _, [classes] in batches]
+    assert members == [[b"10", b"11"], [b"12"]]
 
 
 def test_display_writes_each_row_as_a_png_file(plugin, make, tmp_path_factory, monkeypatch):

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from plugin_data import BOXES, detections
 from support import assert_same, picture, pipeline, samples, save_images
 
 from rocal import ArgumentError, DataError, fn
@@ -63,6 +64,13 @@ def test_ragged_outputs_names_and_valid(jax, make, device):
     assert_same([np.asarray(x) for batch in batches for x in batch["x"]], IMAGES)
     assert isinstance(batches[2]["x"][0], jax.Array)
     assert batches[2]["valid"].tolist() == [True]
+
+
+def test_boxes_are_lists_even_when_empty(jax, device):
+    from rocal.plugin.jax import JaxLoader
+
+    loader = JaxLoader(detections(device=device))
+    assert_same([np.asarray(each) for (boxes,) in loader for each in boxes], BOXES)
 
 
 def test_large_labels_never_wrap(jax, make):

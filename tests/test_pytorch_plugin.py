@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from plugin_data import BOXES, WORDS, detections, stream
 from support import assert_same, class_folders, picture, pipeline, samples, save_images
 
 from rocal import ArgumentError, DataError, RocalError, fn
@@ -149,6 +150,44 @@ def test_names_text_and_valid(torch, tmp_path):
     assert (last["valid"].dtype, last["valid"].tolist()) == (torch.bool, [True, False])
 
 
+def test_lists_stay_lists_when_alike_or_empty(torch, device):
+    from rocal.plugin.pytorch import TorchLoader
+
+    batches = list(TorchLoader(detections(lambda boxes, words, _: (boxes, words), device)))
+    assert {type(boxes) for boxes, _ in batches} == {list}
+    assert_same([each.cpu().numpy() for boxes, _ in batches for each in boxes], BOXES)
+    assert [each for _, words in batches for each in words] == WORDS
+
+
+def test_padded_lists_and_stated_shapes_are_stacked(torch):
+    from rocal.plugin.pytorch import TorchLoader
+
+    pipe = detections(lambda boxes, _, matrix: (fn.cast(fn.pad(boxes), dtype="int32"), matrix))
+    shapes = [[x.shape for x in batch] for batch in TorchLoader(pipe, shapes=[None, (2, 9)])]
+    assert shapes == [[(2, 2, 4), (2, 2, 9)], [(2, 0, 4), (2, 2, 9)], [(1, 3, 4), (1, 2, 9)]]
+    for wrong in [(9, 2), (18,), (None, 3)]:
+        with pytest.raises(DataError, match=r"gave a sample of shape \[2, 9\]"):
+            list(TorchLoader(pipe, shapes=[None, wrong]))
+
+
+def test_coco_targets_match_the_pipelines(torch, data, device):
+    from rocal.plugin.pytorch import TorchLoader
+
+    def graph():
+        root = data("coco")
+        files, boxes, labels = fn.readers.coco(
+            next(root.rglob("instances*.json")), file_root=next(root.rglob("*.jpg")).parent
+        )
+        images = fn.resize(fn.decoders.image(files, device="cpu"), resize_shorter=24)
+        return images, *fn.follow(images, boxes, labels, files.masks)
+
+    loader = TorchLoader(pipeline(graph, 3, device))
+    actual = next(iter(loader))
+    loader.set_epoch(0)
+    for tensors, expected in zip(actual, next(iter(loader.pipeline)), strict=True):
+        assert_same([tensor.cpu().numpy() for tensor in tensors], list(expected))
+
+
 def test_device_moves_every_tensor(make):
     images, labels, valid = next(iter(make(lambda x: x, valid=True, device="meta")))
     assert {tensor.device.type for tensor in (*images, labels, valid)} == {"meta"}
@@ -160,6 +199,8 @@ def test_device_moves_every_tensor(make):
         ({"names": ["image"]}, "list of 2 str"),
         ({"names": "xy"}, "list of 2 str"),
         ({"names": ["image", "valid"], "valid": True}, "same key twice"),
+        ({"shapes": [None]}, "for each output"),
+        ({"shapes": (6, 8)}, "tuple of ints"),
         ({"device": "abacus"}, "abacus"),
     ],
 )
@@ -256,6 +297,16 @@ def test_lightning_sees_every_epoch_in_turn(trainer, make, limit):
     model = trainer("fit", train, make(), limit_train_batches=limit)
     assert model.trained == steps_of(reference.pipeline, limit)
     assert model.validated == [[0, 1], [2, 3]] + [[0, 1], [2, 3], [4]] * 3  # A sanity check first.
+
+
+def test_lightning_trains_on_an_iterable_without_a_length(trainer):
+    from rocal.plugin.pytorch import TorchLoader
+
+    loader = TorchLoader(stream())
+    with pytest.raises(TypeError):
+        len(loader)
+    expected = [(epoch, labels) for epoch in range(3) for labels in ([0, 1], [2, 3], [4])]
+    assert trainer("fit", loader).trained == expected
 
 
 def test_lightning_weighs_a_short_batch_by_its_size(trainer, make):

@@ -1,15 +1,20 @@
 """as_dataset, under tf.data and Keras, and rocAL's TensorFlow iterators."""
 
+import re
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, picture, pipeline, samples, save_images
+from plugin_data import BOXES, WORDS, detections, stream
+from support import assert_same, class_folders, picture, pipeline, samples, save_images
 
-from rocal import fn
+from rocal import GraphError, fn
 
 IMAGES = [picture(10 + index % 3, 12 + index, index) for index in range(5)]
+EXAMPLES = Path(__file__).parents[1] / "examples"
 SHUFFLED = {"random_shuffle": True}
 
 
@@ -102,6 +107,35 @@ def test_ragged_images_text_and_valid(tf, plugin, tmp_path, device, layout):
     assert_same(actual, [x if layout == "NHWC" else x.transpose(2, 0, 1) for x in IMAGES])
     assert batches[2]["name"].numpy().tolist() == ["é/0004.png".encode()]
     assert batches[2]["valid"].numpy().tolist() == [True]
+
+
+def test_lists_are_ragged_tensors_unless_padded(tf, plugin, device):
+    pipe = detections(lambda boxes, words, _: (boxes, words, fn.pad(boxes)), device)
+    dataset = plugin.as_dataset(pipe)
+    assert dataset.element_spec == (
+        tf.RaggedTensorSpec([None, None, 4], tf.float32, 1),
+        tf.RaggedTensorSpec([None, None], tf.string, 1),
+        tf.TensorSpec([None, None, 4]),
+    )
+    batches = list(dataset)
+    assert_same([each.numpy() for batch in batches for each in batch[0]], BOXES)
+    words = [each for batch in batches for each in batch[1].to_list()]
+    assert [[word.decode() for word in each] for each in words] == WORDS
+
+
+def test_an_unknown_rank_must_be_stated(tf, plugin):
+    pipe = detections(lambda boxes, words, matrix: matrix)
+    with pytest.raises(GraphError, match="pass `shapes`"):
+        plugin.as_dataset(pipe)
+    dataset = plugin.as_dataset(pipe, shapes=[(2, 9)])
+    assert dataset.element_spec == (tf.TensorSpec([None, 2, 9], tf.int16),)
+    assert [batch[:, 1, 8].numpy().tolist() for (batch,) in dataset] == [[0, 1], [2, 3], [4]]
+
+
+def test_an_iterable_has_unknown_cardinality(tf, plugin):
+    dataset = plugin.as_dataset(stream())
+    assert dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY
+    assert labels_of(dataset.repeat(2)) == [0, 1, 2, 3, 4] * 2
 
 
 def test_each_pass_is_a_whole_new_epoch(plugin, make):
@@ -198,3 +232,76 @@ def test_image_iterators_yield_numpy_outputs(plugin, make):
     cut = list(plugin.ROCAL_iterator(make(), fill_last_batch=False))
     assert_same([image for images, _ in cut for image in images], samples(make()))
     assert labels_of(plugin.ROCALGenericImageIterator(make())) == [0, 1, 2, 3, 4, 4]
+
+
+@pytest.mark.parametrize("counts", [[3, 0], [1, 130]])
+def test_detection_records_lose_no_box(tf, plugin, tmp_path, counts):
+    rng, sides = np.random.default_rng(0), ["xmin", "ymin", "xmax", "ymax"]
+    keys = ["image/encoded", "image/class/label", *(f"image/object/bbox/{s}" for s in sides)]
+    expected = [rng.uniform(0, 0.4, (count, 4)) + np.array([0, 0, 0.5, 0.5]) for count in counts]
+    with tf.io.TFRecordWriter(str(tmp_path / "shard")) as writer:
+        for boxes in expected:
+            example = tf.train.Example()
+            image, labels, *columns = (example.features.feature[key] for key in keys)
+            image.bytes_list.value.append(tf.io.encode_png(IMAGES[0]).numpy())
+            labels.int64_list.value.extend(range(1, len(boxes) + 1))
+            for column, values in zip(columns, boxes.T, strict=True):
+                column.float_list.value.extend(values)
+            writer.write(example.SerializeToString())
+
+    def graph():
+        records = fn.readers.tfrecord(tmp_path, dict(zip(keys, keys, strict=True)), reader_type=1)
+        return fn.resize(fn.decoders.image(records["image/encoded"]), size=(20, 30))
+
+    [images], boxes, labels, found = next(plugin.ROCALIterator(pipeline(graph, 2)))
+    rows = max(100, *counts)
+    assert (images.shape, labels.shape, found.tolist()) == ((2, 20, 30, 3), (2, rows, 1), counts)
+    padded = [np.pad(each * [30, 20, 30, 20], [(0, rows - len(each)), (0, 0)]) for each in expected]
+    assert_same(list(boxes), padded, 1e-4)  # float32's rounding.
+    for row, count in zip(labels[..., 0].tolist(), counts, strict=True):
+        assert row == [*range(1, count + 1), *[0] * (rows - count)]
+
+
+@pytest.fixture
+def example(tf, monkeypatch):
+    """Runs a script in this process, which has already paid for importing TensorFlow."""
+
+    def run(name, *arguments):
+        monkeypatch.syspath_prepend(EXAMPLES)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+    return run
+
+
+def test_written_shards_hold_each_file_and_its_class(tf, example, tmp_path):
+    files = sorted(class_folders(tmp_path / "images", count=5).rglob("*.jpg"))
+    arguments = ("write_tfrecords.py", tmp_path / "images", tmp_path / "shards", "--shard-size", 2)
+    example(*arguments)
+    shards = sorted(map(str, (tmp_path / "shards").iterdir()))
+    records = tf.data.TFRecordDataset(shards).as_numpy_iterator()
+    features = [tf.train.Example.FromString(record).features.feature for record in records]
+    assert len(shards) == 3
+    assert [f["image/encoded"].bytes_list.value[0] for f in features] == [
+        p.read_bytes() for p in files
+    ]
+    assert [f["image/class/label"].int64_list.value[0] for f in features] == [0, 0, 0, 1, 1]
+    with pytest.raises(SystemExit, match="not empty"):
+        example(*arguments)
+
+
+def test_keras_learns_digits(example, capsys):
+    example("train_keras.py", "--epochs", 2)
+    accuracy = re.search(r"validation accuracy ([\d.]+)%", capsys.readouterr().out)
+    assert float(accuracy[1]) >= 90  # Chance is 10.
+
+
+def test_manual_code_runs(tf, tmp_path, monkeypatch):
+    pytest.importorskip("jax")
+    pytest.importorskip("torch")
+    class_folders(tmp_path / "data/train", count=20)
+    monkeypatch.chdir(tmp_path)
+    page = (EXAMPLES.parent / "docs/frameworks.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
+    assert blocks
+    exec("\n".join(blocks).replace("batch_size=8", 'batch_size=8, device="cpu"', 1), {})

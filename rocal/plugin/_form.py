@@ -1,12 +1,15 @@
 """Whether an output is one array or a list of them. A model needs the same for every batch."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rocal import _native
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.annotations import Shape
+from rocal.graph.arguments import integer
 from rocal.graph.geometry import history
 from rocal.graph.info import Extent, sample_shape
 from rocal.graph.moves import Flip, Pad, Rearrange
@@ -21,6 +24,22 @@ class Form(NamedTuple):
     ragged: bool  # Whether the samples of a batch may differ in shape.
     shape: tuple[int | None, ...] | None  # A sample's. None where it varies, or if the rank does.
 
+    @classmethod
+    def stated(cls, shape: object) -> Self:
+        if not isinstance(shape, list | tuple):
+            raise ArgumentError(f"a shape must be a tuple of ints and None, not {shape!r}")
+        sides = tuple(None if side is None else integer("a side", side, 0) for side in shape)
+        return cls(None in sides, sides)
+
+    def misfit(self, shapes: Array) -> list[int] | None:
+        """The first of some samples' shapes that is not this one."""
+        assert self.shape is not None
+        if shapes.shape[1] != len(self.shape):
+            return shapes[0].tolist()
+        fixed = [axis for axis, side in enumerate(self.shape) if side is not None]
+        wrong = (shapes[:, fixed] != [self.shape[axis] for axis in fixed]).any(axis=1)
+        return shapes[wrong][0].tolist() if wrong.any() else None
+
 
 def form_of(node: Node, scan: bool = True) -> Form:
     """With `scan`, images that no op sizes are looked up in the data set."""
@@ -32,6 +51,11 @@ def form_of(node: Node, scan: bool = True) -> Form:
         return Form(True, (None,))  # Encoded files.
     if info.max_shape is not None:
         return Form(False, info.max_shape)
+    if (op := node.op.op_name) in ("cast", "pad"):
+        ragged, shape = form_of(node.inputs[0])
+        if shape and action.item_shape is None:
+            shape = (None,) * len(shape)
+        return Form(ragged and op == "cast", shape)
     if action.annotation and action.annotation.shape == Shape.MASKS:
         return Form(True, (None, None, None))
     return Form(True, None if action.item_shape is None else (None, *action.item_shape))

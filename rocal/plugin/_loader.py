@@ -6,16 +6,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import flag
 from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form, form_of
 from rocal.tensor import Batch, Tensor
 
+Shapes = Sequence[Sequence[int | None] | None]
+
 
 class Loader(ABC):
-    def __init__(self, pipeline: Pipeline, names: Sequence[str] | None, valid: bool) -> None:
+    def __init__(
+        self, pipeline: Pipeline, names: Sequence[str] | None, valid: bool, shapes: Shapes | None
+    ) -> None:
         if not isinstance(pipeline, Pipeline):
             raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
         self.pipeline = pipeline
@@ -23,6 +27,10 @@ class Loader(ABC):
         self._outputs = pipeline._verified().program.outputs
         self._valid = flag("valid", valid)
         self._keys = None if names is None else _keys(names, len(self._outputs), self._valid)
+        shapes = [None] * len(self._outputs) if shapes is None else shapes
+        if not isinstance(shapes, list | tuple) or len(shapes) != len(self._outputs):
+            raise ArgumentError(f"shapes must have a shape or None for each output, not {shapes!r}")
+        self._stated = [None if shape is None else Form.stated(shape) for shape in shapes]
         self._forms: list[Form] = []
 
     def __len__(self) -> int:
@@ -49,10 +57,15 @@ class Loader(ABC):
         self.pipeline.load_state_dict(state)
 
     def _convert(self, batch: Batch) -> Any:
+        for node, tensor, form in zip(self._outputs, batch, self._stated, strict=True):
+            if form and (shape := form.misfit(tensor.shapes)) is not None:
+                raise DataError(
+                    f"{node} gave a sample of shape {shape}, not {list(form.shape or ())}"
+                )
         # A batch of mixed sizes settles the question without a look at every file.
         self._forms = self._forms or [
-            form_of(node, scan=tensor._dense_shape is not None)
-            for node, tensor in zip(self._outputs, batch, strict=True)
+            form or form_of(node, scan=tensor._dense_shape is not None)
+            for node, tensor, form in zip(self._outputs, batch, self._stated, strict=True)
         ]
         values = [self._value(*pair) for pair in zip(batch, self._forms, strict=True)]
         return self._pack(values + ([self._from_numpy(batch.valid)] if self._valid else []))

@@ -12,7 +12,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, texts
+from rocal.plugin._loader import Loader, Shapes, texts
 from rocal.tensor import Tensor
 from rocal.types import DType
 
@@ -29,6 +29,8 @@ class JaxLoader(Loader):
     Args:
         names: A key for each output, to yield dicts.
         valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+        shapes: For each output, None or a sample's shape, with None for the sides that vary.
+            It says what the graph cannot, such as that all of a source's arrays are alike.
         device: A jax.Device, or a Sharding of the batch axis. By default a GPU pipeline's arrays
             stay on its GPU, and others go to JAX's default device.
     """
@@ -39,9 +41,10 @@ class JaxLoader(Loader):
         *,
         names: Sequence[str] | None = None,
         valid: bool = False,
+        shapes: Shapes | None = None,
         device: Any = None,
     ) -> None:
-        super().__init__(pipeline, names, valid)
+        super().__init__(pipeline, names, valid, shapes)
         if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise ArgumentError(f"device must be a jax.Device or a Sharding, not {device!r}")
         self._device = device

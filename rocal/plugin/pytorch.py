@@ -17,7 +17,7 @@ from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, texts
+from rocal.plugin._loader import Loader, Shapes, texts
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout
 
@@ -39,6 +39,8 @@ class TorchLoader(Loader):
     Args:
         names: A key for each output, to yield dicts.
         valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+        shapes: For each output, None or a sample's shape, with None for the sides that vary.
+            It says what the graph cannot, such as that all of a source's arrays are alike.
         device: Where to put the tensors. By default they stay on the pipeline's device, or go to
             the CPU if this PyTorch cannot use a GPU.
     """
@@ -51,9 +53,10 @@ class TorchLoader(Loader):
         *,
         names: Sequence[str] | None = None,
         valid: bool = False,
+        shapes: Shapes | None = None,
         device: Any = None,
     ) -> None:
-        super().__init__(pipeline, names, valid)
+        super().__init__(pipeline, names, valid, shapes)
         try:
             self._device = (
                 None if device is None else torch.device("cuda" if device == "gpu" else device)

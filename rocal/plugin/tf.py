@@ -20,7 +20,7 @@ from rocal.errors import GraphError, RocalError
 from rocal.graph.node import Edge, Node
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form, form_of
-from rocal.plugin._loader import Loader
+from rocal.plugin._loader import Loader, Shapes
 from rocal.plugin.generic import ROCALNumpyIterator, _NumpyIterator
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout
@@ -39,7 +39,11 @@ _BOX_ROWS = 100  # rocAL pads each image's boxes to this many.
 
 
 def as_dataset(
-    pipeline: Pipeline, *, names: Sequence[str] | None = None, valid: bool = False
+    pipeline: Pipeline,
+    *,
+    names: Sequence[str] | None = None,
+    valid: bool = False,
+    shapes: Shapes | None = None,
 ) -> Any:
     """A tf.data.Dataset of batches: tuples with a tensor for each output. Each pass is an epoch.
 
@@ -48,18 +52,26 @@ def as_dataset(
     Args:
         names: A key for each output, to yield dicts.
         valid: Adds a last item, or the key "valid": a bool for each row, as in `Batch.valid`.
+        shapes: For each output, None or a sample's shape, with None for the sides that vary.
+            It says what the graph cannot, such as that all of a source's arrays are alike.
     """
-    return _DatasetSource(pipeline, names, valid).dataset()
+    return _DatasetSource(pipeline, names, valid, shapes).dataset()
 
 
 class _DatasetSource(Loader):
     def dataset(self) -> Any:
+        # Opening arranges for the pipeline to be closed at exit, and later handlers run sooner.
+        self.pipeline._open()
+        atexit.unregister(_Pass.end_all)
+        atexit.register(_Pass.end_all)
         try:
             self._steps: int | None = len(self)
         except TypeError:  # A Python iterable, whose last batch may be short.
             self._steps = None
         rows = self.batch_size if self._steps is not None and self._batches_are_full() else None
-        self._forms = [form_of(node) for node in self._outputs]
+        self._forms = [
+            form or form_of(node) for node, form in zip(self._outputs, self._stated, strict=True)
+        ]
         specs = [_spec(*pair, rows) for pair in zip(self._outputs, self._forms, strict=True)]
         signature = self._pack(specs + [tf.TensorSpec([rows], tf.bool)] * self._valid)
         dataset = tf.data.Dataset.from_generator(self._epoch, output_signature=signature)
@@ -128,12 +140,11 @@ class _Pass(Iterator[Any]):
             time.sleep(_QUIET_SECONDS / 10)
 
 
-atexit.register(_Pass.end_all)
-
-
 def _spec(node: Node, form: Form, rows: int | None) -> Any:
     if form.shape is None:
-        raise GraphError(f"{node} does not say how many axes its samples have, which tf.data needs")
+        raise GraphError(
+            f"tf.data needs to know how many axes the samples of {node} have: pass `shapes`"
+        )
     dtype = _tf_dtype(Edge(node).info.dtype)
     if not form.ragged:
         return tf.TensorSpec([rows, *form.shape], dtype)
