@@ -80,9 +80,34 @@ def small_cnn() -> list[keras.Layer]:
 
 
 def frozen_resnet() -> list[keras.Layer]:
-    import keras_hub
+    """ResNet-18 without its head, with timm's ImageNet weights from Hugging Face."""
+    from huggingface_hub import hf_hub_download
+    from safetensors.numpy import load_file
 
-    backbone = keras_hub.models.Backbone.from_preset("hf://timm/resnet18.a1_in1k")
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+
+    def convolve(x: keras.KerasTensor, conv: str, norm: str, stride: int = 1) -> keras.KerasTensor:
+        kernel = weights[f"{conv}.weight"].transpose(2, 3, 1, 0)  # From PyTorch's order.
+        side, filters = len(kernel), kernel.shape[-1]
+        convolution = keras.layers.Conv2D(filters, side, stride, use_bias=False)
+        normalization = keras.layers.BatchNormalization(epsilon=1e-5)
+        # With a stride, Keras's own "same" padding is lopsided.
+        x = normalization(convolution(keras.layers.ZeroPadding2D(side // 2)(x)))
+        convolution.set_weights([kernel])
+        parts = ("weight", "bias", "running_mean", "running_var")
+        normalization.set_weights([weights[f"{norm}.{part}"] for part in parts])
+        return x
+
+    images = keras.Input((None, None, 3))
+    x = keras.ops.relu(convolve(images, "conv1", "bn1", stride=2))
+    x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))
+    for block in (f"layer{stage}.{place}" for stage in (1, 2, 3, 4) for place in (0, 1)):
+        halves = f"{block}.downsample.0.weight" in weights
+        y = keras.ops.relu(convolve(x, f"{block}.conv1", f"{block}.bn1", 2 if halves else 1))
+        if halves:
+            x = convolve(x, f"{block}.downsample.0", f"{block}.downsample.1", 2)
+        x = keras.ops.relu(x + convolve(y, f"{block}.conv2", f"{block}.bn2"))
+    backbone = keras.Model(images, x)
     backbone.trainable = False  # This also fixes the batch norms' statistics.
     return [backbone, keras.layers.GlobalAveragePooling2D()]
 

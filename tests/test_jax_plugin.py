@@ -85,10 +85,10 @@ def test_a_wrong_device_is_refused(make):
         make(device="cpu")
 
 
-@pytest.mark.parametrize("imports", ["jax, rocal", "rocal, jax"])
-def test_two_devices_in_either_order_of_import(jax, tmp_path, imports):
+def test_importing_jax_first_and_sharding_over_two_devices(jax, tmp_path):
+    """The other tests import rocal first."""
     code = f"""
-import {imports}
+import jax, rocal
 from rocal import fn
 from rocal.plugin.jax import JaxLoader
 

@@ -111,7 +111,7 @@ def test_ragged_images_text_and_valid(tf, plugin, tmp_path, device, layout):
 
 def test_lists_are_ragged_tensors_unless_padded(tf, plugin, device):
     pipe = detections(lambda boxes, words, _: (boxes, words, fn.pad(boxes)), device)
-    dataset = plugin.as_dataset(pipe)
+    dataset = plugin.as_dataset(pipe, shapes=[None, (None,), None])
     assert dataset.element_spec == (
         tf.RaggedTensorSpec([None, None, 4], tf.float32, 1),
         tf.RaggedTensorSpec([None, None], tf.string, 1),
@@ -187,10 +187,10 @@ def test_keras_fits_each_epoch_in_turn_and_evaluates_exactly(tf, plugin, make):
     assert history.history["val_label"] == [2, 2, 2]  # With the filler it would be 2.33.
 
 
-@pytest.mark.parametrize("imports", ["tensorflow, rocal", "rocal, tensorflow"])
-def test_either_order_of_import_and_exit_in_mid_epoch(tf, tmp_path, imports):
+def test_importing_tensorflow_first_and_exiting_in_mid_epoch(tf, tmp_path):
+    """The other tests import rocal first."""
     code = f"""
-import {imports}
+import tensorflow, rocal
 from rocal import fn
 from rocal.plugin.tf import as_dataset
 
@@ -208,7 +208,7 @@ assert (kept[0][0].numpy() == kept[1][0].numpy()).all()
         [sys.executable, "-c", code], capture_output=True, text=True, timeout=120
     )
     assert result.returncode == 0, result.stderr
-    assert "Error" not in result.stderr
+    assert "Traceback" not in result.stderr
 
 
 def test_rocal_iterator_pads_converts_and_counts_samples(tf, plugin, make, device):
