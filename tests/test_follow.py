@@ -124,22 +124,32 @@ def hull(mask):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_painted_rectangle_ends_up_where_its_box_says(root, seed):
-    rng = np.random.default_rng(seed)
     decode = [fn.decoders.image, fn.decoders.image_random_crop][seed % 2]
 
-    def ops(images):
+    def stages(images):
+        rng, found = np.random.default_rng(seed), [images]
         for _ in range(rng.integers(1, 5)):
-            images = random_op(rng)(images)
-        return images
+            found.append(random_op(rng)(found[-1]))
+        return found
 
-    outputs = followed(root, ops, decode, seed=seed, optimize=seed % 3 > 0)
+    def outlines():
+        files = read(root)[0]
+        return tuple(fn.follow(stage, files.polygons) for stage in stages(decode(files)))
+
+    outputs = followed(root, lambda x: stages(x)[-1], decode, seed=seed, optimize=seed % 3 > 0)
+    # A resize moves an edge by up to half a pixel, which later ones scale.
+    slacks = []
+    for own in zip(*epoch(pipeline(outlines, seed=seed)), strict=True):
+        spans = np.array([np.ptp(v[:, 2:], axis=0) if len(v) else (1, 1) for v in own])
+        resized = abs(np.diff(spans, axis=0)) > 1e-3
+        slacks.append(np.tile((resized * 0.5 * spans[-1] / spans[1:]).sum(axis=0), 2) + 1e-3)
     checked = 0
-    for scene, image, boxes, labels, points, polygons, masks, mask in zip(
-        SCENES, *outputs, strict=True
+    for slack, image, boxes, labels, points, polygons, masks, mask in zip(
+        slacks, *outputs, strict=True
     ):
         assert_same([50 * mask[..., 0]], [image[..., 0]])
         assert_same([masks], [mask[..., 0] == labels[:, None, None]])
-        for number, (box, label) in enumerate(zip(boxes, labels, strict=True)):
+        for number, box in enumerate(boxes):
             corners = polygons[polygons[:, 0] == number, 2:]
             whole = np.hstack([corners.min(axis=0), corners.max(axis=0)])
             assert (whole[:2] <= box[:2] + 1e-3).all()
@@ -147,10 +157,7 @@ def test_a_painted_rectangle_ends_up_where_its_box_says(root, seed):
             shown = points[number][points[number, :, 2] > 0, :2]
             assert ((shown >= box[:2] - 1e-3) & (shown <= box[2:] + 1e-3)).all()
             if masks[number].any():
-                # Each resize may move an edge by half a pixel, which later ones enlarge.
-                first = scene.boxes[scene.labels == label][0]
-                growth = np.tile((whole[2:] - whole[:2]) / (first[2:] - first[:2]), 2)
-                assert (abs(hull(masks[number]) - box) <= np.maximum(1, 1.5 * growth)).all()
+                assert (abs(hull(masks[number]) - box) <= slack).all()
                 checked += 1
     assert checked
 
@@ -166,11 +173,8 @@ DECODERS = {
     "cropped and halved": lambda x: fn.decoders.image_random_crop(
         x, random_area=(0.6, 1), min_decoded_size=20
     ),
-    "sliced and enlarged": lambda x: fn.decoders.image_slice(
-        x,
-        *fn.random_bbox_crop(allow_no_crop=False)[:2],
-        max_decoded_width=110,
-        decode_size_policy="user_given_size",
+    "sliced and capped": lambda x: fn.decoders.image_slice(
+        x, *fn.random_bbox_crop(allow_no_crop=False)[:2], max_decoded_width=50
     ),
 }
 
@@ -180,17 +184,37 @@ DECODERS = {
 def test_decodes_of_turned_files(turned, device, decoder):
     images, boxes, labels, *_, masks = followed(turned, fn.flip, DECODERS[decoder], device=device)
     assert [m.shape[:2] for m in masks] == [i.shape[:2] for i in images]
-    checked, margin = 0, 3 if "enlarged" in decoder else 1
+    checked = 0
     for image, mask, own, names in zip(images, masks, boxes, labels, strict=True):
         for box, label in zip(own, names, strict=True):
-            if min(box[2:] - box[:2]) < 3 + 2 * margin:
+            if min(box[2:] - box[:2]) < 5:
                 continue
             assert abs(hull(mask[..., 0] == label) - box).max() <= 0.5 + 1e-3
-            left, top, right, bottom = np.rint(box).astype(int) + np.repeat([margin, -margin], 2)
+            left, top, right, bottom = np.rint(box).astype(int) + np.array([1, 1, -1, -1])
             inside = image[top:bottom, left:right, 0]
-            assert abs(inside - 50.0 * label).max() < 25  # Scaled JPEG blocks ring at edges.
+            assert abs(inside - 50.0 * label).max() < 40  # Scaled blocks ring by 15% of an edge.
             checked += 1
     assert checked >= 6
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png"])
+@pytest.mark.parametrize("cap", [20, 40, 60, 130])
+def test_scaled_decodes_keep_a_box_on_its_centre_of_mass(tmp_path, extension, cap):
+    image = np.zeros((73, 81, 3), np.uint8)
+    image[40:64, 40:72] = 200
+    one = annotated.scene(0, 1)._replace(
+        image=image, mask=image[..., 0], boxes=np.array([[40.0, 40, 72, 64]])
+    )
+    root = annotated.save(tmp_path, [one] * 8, extension, turned=extension == "jpg")
+
+    def decode(files):
+        return fn.decoders.image(files, max_decoded_width=cap, decode_size_policy="user_given_size")
+
+    for image, (box,) in zip(*followed(root, fn.flip, decode)[:2], strict=True):
+        mass = image[..., 0] / image[..., 0].sum()
+        centre = [(mass * (places + 0.5)).sum() for places in np.indices(mass.shape)[::-1]]
+        # Ringing moves the centre a little.
+        np.testing.assert_allclose((box[:2] + box[2:]) / 2, centre, atol=0.2)
 
 
 @pytest.mark.parametrize(("across", "down"), [(0, 0), (1, 0), (0, 1), (1, 1)])

@@ -14,7 +14,7 @@ from rocal.compat.conversion import Conversion
 from rocal.compat.detection import DetectionGetters
 from rocal.compat.tensor import PaddedTensor, fill, region_at
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Decode
+from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import parse_layout, sample_shape
@@ -119,16 +119,20 @@ class RocalPipeline(DetectionGetters):
         return b"".join(self._base_names())
 
     def get_img_sizes(self, array: Array) -> None:
-        """Writes each file's upright width and height."""
-        program = self._verified().program
+        """Writes the upright width and height of each file, or of each array that was read."""
+        program, values = self._verified().program, self._current().rows.values
         decoders = (node.action for node in program.nodes if isinstance(node.action, Decode))
-        nodes = [*(decoder.files.node for decoder in decoders), *program.reads]
-        values = (self._current().rows.values[n] for n in nodes if not Edge(n).info.sequence_length)
-        if (files := next((value for value in values if isinstance(value, Files)), None)) is None:
-            raise GraphError("no output of the pipeline reads single image files")
-        headers = files.samples["header"]
-        sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
-        fill(array, sizes[::-1].T)
+        loads = (node for node in program.nodes if isinstance(node.action, Load))
+        for node in (*(decoder.files.node for decoder in decoders), *loads, *program.reads):
+            if Edge(node).info.sequence_length:
+                continue
+            if isinstance(node.action, Load):
+                return fill(array, values[node][::-1].T)
+            if isinstance(values[node], Files):
+                headers = values[node].samples["header"]
+                sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
+                return fill(array, sizes[::-1].T)
+        raise GraphError("no output of the pipeline reads single image files")
 
     def get_roi_img_sizes(self, array: Array) -> None:
         """Writes the width and height of each picture in the first output, without padding."""

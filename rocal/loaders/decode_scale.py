@@ -17,6 +17,8 @@ from rocal.types import DecodeSize
 
 FULL = 8
 _LARGEST = 16
+# By EXIF orientation: whether the upright image runs against the stored one, down and across.
+_REVERSED = np.array([np.isin(range(9), (3, 4, 7, 8)), np.isin(range(9), (2, 3, 6, 7))])
 
 
 def scaled(sizes: Array, eighths: Array | int) -> Array:
@@ -24,12 +26,27 @@ def scaled(sizes: Array, eighths: Array | int) -> Array:
 
 
 def scaled_moves(
-    plan: Callable[[Rows], tuple[Array, Array, Array | int, object]], crop: Crop | None
+    plan: Callable[[Rows], tuple[Array, Array, Array | int, Array | int]],
+    whole: Callable[[Rows], Array],
+    in_blocks: Callable[[Rows], Array],
+    crop: Crop | None,
 ) -> tuple[Move, ...]:
-    """What a scaled decode amounts to: whole blocks are scaled, and a window is cut from them."""
+    """What a scaled decode amounts to.
+
+    libjpeg-turbo, in the rows `in_blocks`, scales whole blocks. The part of the last block that is
+    past the stored image comes first in a side that the orientation reverses.
+    """
+
+    def reversed_sides(rows: Rows) -> Array:
+        return _REVERSED[:, plan(rows)[3]].reshape(2, -1)
 
     def blocks(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        return np.zeros_like(sizes), -(-sizes // FULL) * FULL
+        extra = -sizes % FULL * in_blocks(rows)
+        return extra * reversed_sides(rows), sizes + extra
+
+    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        start, size, eighths, _ = plan(rows)
+        return start + (sizes - scaled(whole(rows), eighths)) * reversed_sides(rows), size
 
     def unknown(extent: Extent) -> Extent:
         return UNBOUNDED
@@ -37,7 +54,7 @@ def scaled_moves(
     return (
         Pad(blocks, unknown, fill=()),
         Resample(lambda rows, sizes: scaled(sizes, plan(rows)[2]), unknown, "triangle", True),
-        Crop(lambda rows, sizes: plan(rows)[:2], unknown, bool(crop and crop.by_centres)),
+        Crop(window, unknown, bool(crop and crop.by_centres)),
     )
 
 

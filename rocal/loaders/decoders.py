@@ -103,7 +103,8 @@ def _decode(
     )
     plan = partial(_plan, files, crop, turned, scaling)
     spec, whole = _spec(color, dtype, on_host), partial(_whole_sizes, files, turned)
-    moves = scaled_moves(plan, crop) if scaling else (crop,) if crop else ()
+    in_blocks = partial(_by_libjpeg, files, spec)
+    moves = scaled_moves(plan, whole, in_blocks, crop) if scaling else (crop,) if crop else ()
     decode = Decode(info, files, spec, plan, extent, sampling, whole, moves)
     if wanted == Color.RGB_PLANAR:
         return transform(part(decode), [], dtype, output_layout=Layout.NCHW)
@@ -120,6 +121,11 @@ def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
         )
     jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
     return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype), on_host)
+
+
+def _by_libjpeg(files: Edge, spec: DecodeSpec, rows: Rows) -> Array:
+    formats = rows[files].samples["header"]["format"]
+    return np.logical_and(formats == _JPEG, _native.HAS_LIBJPEG and spec.jpeg_color is not None)
 
 
 def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:

@@ -1,6 +1,7 @@
 """A batch's boxes, keypoints and polygons, and the maths of moving all of them at once."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from rocal.graph.rows import Rows
 
 BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
+_CORNERS = np.array([[0, 1], [2, 1], [0, 3], [2, 3]])
 
 
 class Masks(Drawing, Protocol):
@@ -88,7 +90,8 @@ def xywh_of(corners: Array) -> Array:
 
 
 def area(corners: Array) -> Array:
-    return (corners[..., 2:] - corners[..., :2]).clip(0).prod(axis=-1)
+    sides = np.maximum(corners[:, 2:] - corners[:, :2], 0)
+    return np.multiply(*sides.T)
 
 
 def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
@@ -96,14 +99,14 @@ def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> Move
     samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
     least_share = visibility.copy()
     for motion in motions:
-        points = motion.apply(corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], samples)
-        hull = np.hstack([points.min(axis=1), points.max(axis=1)])
-        ends = motion.size[::-1].T[samples]
-        corners = hull.clip(0, np.hstack([ends, ends]))
+        points = motion.apply(corners[:, _CORNERS], samples).swapaxes(0, 1)
+        hull = np.hstack([reduce(np.minimum, points), reduce(np.maximum, points)])
+        ends = motion.size[[1, 0, 1, 0]].T[samples]
+        corners = np.minimum(np.maximum(hull, 0), ends)
         share = area(corners) / np.maximum(area(hull), 1e-30)
         visibility *= share
         if motion.by_centres:
-            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends)
+            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends[:, :2])
         else:
             least_share = np.minimum(least_share, share)
     return MovedBoxes(corners, visibility, least_share)
@@ -128,11 +131,9 @@ def move_keypoints(
 
 def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
     """They are not clipped."""
-    samples, vertices = owners(polygons.counts), polygons.items.copy()
-    points = vertices[:, None, 2:]
-    for motion in motions:
-        points = motion.apply(points, samples)
-    vertices[:, 2:] = points[:, 0]
+    matrix = reduce(np.matmul, [motion.matrix for motion in reversed(motions)])
+    vertices, all_at_once = polygons.items.copy(), motions[-1]._replace(matrix=matrix)
+    vertices[:, None, 2:] = all_at_once.apply(vertices[:, None, 2:], owners(polygons.counts))
     return polygons.with_items(vertices)
 
 
