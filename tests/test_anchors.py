@@ -137,6 +137,16 @@ def test_a_box_that_touches_no_anchor_gets_none(root):
     assert_same([*matches, *labels], [[-1]] * 8 + [[0]] * 8)
 
 
+def test_targets_can_be_cast(root):
+    def make(*lists):
+        labels = fn.box_encoder(*lists, anchors=ANCHORS)[1]
+        return labels, fn.cast(labels, "int16")
+
+    labels, short = targets(root, make)
+    assert short[0].dtype == np.int16
+    assert_same(short, labels)
+
+
 def test_state_is_tied_to_the_anchors(root):
     def state(anchors):
         pipe = pipeline(lambda: fn.box_iou_matcher(read(root)[1], anchors=anchors))

@@ -157,6 +157,7 @@ WRONG = {
     "format must be": lambda f: fn.as_boxes(f, f.boxes, format="yolo"),
     "one edge or 4": lambda f: fn.as_boxes(f, [f.areas] * 3),
     "must be images": lambda f: fn.as_boxes(f.boxes, f.boxes),
+    "cannot be the masks": lambda f: fn.as_boxes(f, f.masks),
     "joint twice": lambda f: fn.as_keypoints(f, f.keypoints, num_joints=3, flip_pairs=[(1, 1)]),
     "pairs of joints": lambda f: fn.as_keypoints(f, f.keypoints, num_joints=3, flip_pairs=[1, 2]),
     "border is for images": lambda f: fn.pad(f.boxes, border=1),

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from annotated import epoch, given, read, read_masks
 from PIL import Image
-from support import assert_same, pipeline
+from support import assert_same, picture, pipeline, save_images
 
 from rocal import DataError, GraphError, fn
 
@@ -302,6 +302,22 @@ def test_mask_images_get_their_own_fill(root):
         for s in SCENES
     ]
     assert_same(epoch(pipeline(graph))[0], expected)
+
+
+def test_mask_sequences_follow_their_frames(tmp_path, backend):
+    masks = [picture(20, 30, seed)[..., 0] for seed in range(6)]
+    save_images(tmp_path / "masks/a", masks)
+    save_images(tmp_path / "images/a", [np.dstack([mask] * 3) for mask in masks])
+
+    def graph():
+        clips = fn.readers.sequence_reader(tmp_path / "images", 3, step=1)
+        masks = fn.readers.sequence_reader(tmp_path / "masks", 3, step=1, image_type="RAW")
+        clips = fn.sequence_rearrange(fn.crop(clips), new_order=[2, 0])
+        clips = fn.resize(fn.flip(clips, horizontal=None), size=(9, 40), interpolation_type=0)
+        return clips, fn.follow(clips, masks)
+
+    clips, followed = epoch(pipeline(graph, **backend))
+    assert_same(followed, [clip[..., :1] for clip in clips])
 
 
 def test_skipping_replaces_annotations_with_their_image(tmp_path, device):

@@ -26,6 +26,7 @@ from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
 from rocal.nodes.image_op import transform
+from rocal.nodes.objects import plain_numbers
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]
@@ -208,7 +209,7 @@ def image_slice(
 
 
 def _given_window(anchor: object, shape: object) -> Crop:
-    edges = edge_of("numbers", anchor, "anchor"), edge_of("numbers", shape, "shape")
+    edges = plain_numbers("anchor", anchor), plain_numbers("shape", shape)
     for edge in edges:
         if edge.info.max_shape not in ((2,), None) or edge.info.dtype in FLOAT_DTYPES:
             raise ArgumentError(f"anchor and shape must be two integers each, unlike {edge.node}")

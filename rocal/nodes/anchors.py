@@ -13,7 +13,7 @@ from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of, flag, items, number, plain
+from rocal.graph.arguments import flag, items, number, plain
 from rocal.graph.declare import op
 from rocal.graph.geometry import frame_sizes
 from rocal.graph.info import TensorInfo
@@ -191,7 +191,7 @@ def _encoded_boxes(
 
 @op("box_encoder.labels")
 def _encoded_labels(boxes: Edge, labels: Edge, anchors: _Anchors, criteria: float) -> Compute:
-    if edge_of("numbers", labels, "labels").info.dtype in FLOAT_DTYPES:
+    if objects.plain_numbers("labels", labels).info.dtype in FLOAT_DTYPES:
         raise ArgumentError(f"labels must be integers, unlike those of {labels.node}")
 
     def job(

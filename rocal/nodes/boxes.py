@@ -15,7 +15,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, owners
 from rocal.graph.rows import Rows
-from rocal.nodes.objects import FAR, corners_of
+from rocal.nodes.objects import FAR, corners_of, plain_numbers
 from rocal.types import DType
 
 __all__ = ["as_boxes", "as_keypoints"]
@@ -109,7 +109,7 @@ def _coordinates(name: str, value: object, lengths: tuple[int, int]) -> list[Edg
     edges = list(value) if isinstance(value, list | tuple) else [value]
     if len(edges) not in lengths:
         raise ArgumentError(f"{name} must be one edge or {lengths[1]}, not {len(edges)}")
-    return [edge_of("numbers", edge, name) for edge in edges]
+    return [plain_numbers(name, edge) for edge in edges]
 
 
 def _swapped(pairs: object, joints: int) -> tuple[int, ...]:
@@ -148,6 +148,6 @@ def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Arra
     return numbers.reshape(-1, *item), counts
 
 
-def _refuse(rows: Rows, counts: Array, wrong: Array, cause: str) -> None:
+def _refuse(rows: Rows, counts: Array, wrong: Array | np.bool_, cause: str) -> None:
     if wrong.any():
         rows.refuse(dict.fromkeys(owners(counts)[wrong].tolist(), cause))

@@ -10,6 +10,7 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import edge_of
 from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
@@ -57,6 +58,16 @@ def boxes_in(edge: object) -> Annotation:
         source = edge.node if isinstance(edge, Edge) else repr(edge)
         raise ArgumentError(f"{source} is not a list of boxes. Mark your own with fn.as_boxes")
     return annotation
+
+
+def plain_numbers(name: str, value: object) -> Edge:
+    """An edge whose value is an array or Ragged. Masks and targets may be Drawings."""
+    edge = edge_of("numbers", value, name)
+    assert isinstance(edge.node.action, Compute)
+    annotation = edge.node.action.annotation
+    if annotation and annotation.shape in (Shape.MASKS, Shape.TARGETS):
+        raise ArgumentError(f"{name} cannot be the {annotation.shape} from {edge.node}")
+    return edge
 
 
 def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:

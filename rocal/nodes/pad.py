@@ -105,7 +105,7 @@ def _pad_numbers(
         fixed = aligned(np.array(info.max_shape or (0, *item)))
 
     def evaluate(rows: Rows) -> Any:
-        value = rows[data] if masks else as_ragged(rows[data])
+        value: Any = rows[data] if masks else as_ragged(rows[data])
         shapes = value.shapes
         if shapes.shape[1] < axes:
             cause = f"it has {shapes.shape[1]} axes, and size or align has {axes}"
