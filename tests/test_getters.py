@@ -1,9 +1,12 @@
 """Scripts in rocAL's style: annotations are never outputs, and come from the getters."""
 
+import tarfile
+
 import annotated
 import numpy as np
 import pytest
 from annotated import read
+from support import assert_same
 
 from rocal import ArgumentError, GraphError, Pipeline, RocalError, fn, types
 
@@ -170,3 +173,66 @@ def test_getters_say_what_is_missing(root):
             fn.random_bbox_crop()
     with pytest.raises(RocalError, match="reader has no boxes"):
         pipe.get_bounding_box_cords()
+
+
+def test_detection_records(root, tmp_path):
+    tf = pytest.importorskip("tensorflow")
+    sides = [f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")]
+    with tf.io.TFRecordWriter(str(tmp_path / "scenes.tfrecord")) as writer:
+        for index, scene in enumerate(SCENES):
+            example, name = tf.train.Example(), f"{index:04}.png"
+            own = example.features.feature
+            own["image/encoded"].bytes_list.value.append((root / "images" / name).read_bytes())
+            own["image/filename"].bytes_list.value.append(name.encode())
+            own["image/class/label"].int64_list.value.extend(scene.labels)
+            for side, values in zip(sides, (scene.boxes / (scene.size[::-1] * 2)).T, strict=True):
+                own[side].float_list.value.extend(values)
+            writer.write(example.SerializeToString())
+    keys = {key: key for key in ("image/encoded", "image/filename", "image/class/label", *sides)}
+    with Pipeline(batch_size=N, device="cpu") as pipe:
+        record = fn.readers.tfrecord(tmp_path, keys, dict.fromkeys(keys), reader_type=1)
+        images = fn.resize(fn.decoders.image(record["image/encoded"]), size=(10, 20))
+        marked = fn.as_boxes(record["image/encoded"], [record[s] for s in sides], relative=True)
+        pipe.set_outputs(images, fn.follow(images, marked))
+    followed = pipe.run()[1]
+    expected = [scene.boxes / (scene.size[::-1] * 2) * [20, 10, 20, 10] for scene in SCENES]
+    assert_same(list(followed), expected, 1e-4)
+    assert_same(pipe.get_bounding_box_cords(), [own.reshape(-1) for own in expected], 1e-4)
+    assert_same(pipe.get_bounding_box_labels(), [scene.labels for scene in SCENES])
+    assert_same(sizes_of(pipe), [[scene.size[::-1] for scene in SCENES], [(20, 10)] * N])
+    assert pipe.get_image_name(0) == b"".join(b"%04d.png" % n for n in range(N))
+
+
+def sizes_of(pipe):
+    originals, sizes = np.zeros((2, N, 2), np.int32)
+    pipe.get_img_sizes(originals)
+    pipe.get_roi_img_sizes(sizes)
+    return originals, sizes
+
+
+def test_webdataset_members(root, tmp_path):
+    with tarfile.open(tmp_path / "scenes.tar", "w") as tar:
+        for index in range(N):
+            (tmp_path / "label").write_text(str(7 * index))
+            tar.add(root / f"images/{index:04}.png", f"{index}.png")
+            tar.add(tmp_path / "label", f"{index}.cls")
+    with Pipeline(batch_size=N, device="cpu") as pipe:
+        files = fn.readers.webdataset(tmp_path / "scenes.tar", ext=[{"png", "cls"}])
+        pipe.set_outputs(fn.decoders.image(files))
+    pipe.run()
+    (labels,) = pipe.get_ascii_datas()
+    assert [label.tobytes() for label in labels] == [b"%d" % (7 * n) for n in range(N)]
+    assert_same(sizes_of(pipe), [[scene.size[::-1] for scene in SCENES]] * 2)
+
+
+def test_arrays_from_python():
+    samples = [(scene.image, scene.mask[..., None], scene.boxes, scene.labels) for scene in SCENES]
+    with Pipeline(batch_size=N, device="cpu") as pipe:
+        images, masks, boxes, labels = fn.external_source(samples=samples)
+        boxes, images = fn.as_boxes(images, boxes), fn.flip(images, vertical=1)
+        pipe.set_outputs(images, *fn.follow(images, masks, boxes, labels))
+    _, masks, boxes, labels = pipe.run()
+    assert_same(list(masks), [scene.mask[::-1, :, None] for scene in SCENES])
+    flipped = [abs([0, s.size[0]] * 2 - s.boxes[:, [0, 3, 2, 1]]) for s in SCENES]
+    assert_same([*boxes, *labels], flipped + [scene.labels for scene in SCENES])
+    assert_same(sizes_of(pipe), [[scene.size[::-1] for scene in SCENES]] * 2)
