@@ -42,6 +42,7 @@ def nearest(v2, size):
     return v2.Resize(size, v2.InterpolationMode.NEAREST_EXACT)
 
 
+# Resizes are to powers of two, where torch's float32 arithmetic breaks no tie wrongly.
 RECIPES = {
     "resize": (lambda x: fn.resize(x, size=(64, 128)), lambda v2: [nearest(v2, (64, 128))]),
     "center_crop": (

@@ -43,8 +43,7 @@ def follow(
     box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding.
     """
-    limits = {"min_visibility": min_visibility, "min_size": min_size}
-    moved = _follow(images, annotations, name=name, **{k: v for k, v in limits.items() if v})
+    moved = _follow(images, annotations, min_visibility, min_size, name=name)
     results = tuple(
         _result(moved, images, edge, fill_value, name=f"{moved.node.name}.{place}")
         for place, edge in enumerate(annotations)
@@ -126,7 +125,7 @@ def _check_mask_sizes(rows: Rows, sizes: Array, wanted: Array) -> None:
 
 @op("follow")
 def _follow(
-    images: Edge, annotations: Sequence[Edge], min_visibility: float = 0, min_size: float = 0
+    images: Edge, annotations: Sequence[Edge], min_visibility: float, min_size: float
 ) -> Compute:
     """Its value is each list's, by node."""
     edge_of("images", images)
