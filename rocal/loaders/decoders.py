@@ -26,6 +26,7 @@ from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
 from rocal.nodes.image_op import transform
+from rocal.nodes.objects import plain_numbers
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]
@@ -103,7 +104,8 @@ def _decode(
     )
     plan = partial(_plan, files, crop, turned, scaling)
     spec, whole = _spec(color, dtype, on_host), partial(_whole_sizes, files, turned)
-    moves = scaled_moves(plan, crop) if scaling else (crop,) if crop else ()
+    in_blocks = partial(_by_libjpeg, files, spec)
+    moves = scaled_moves(plan, whole, in_blocks, crop) if scaling else (crop,) if crop else ()
     decode = Decode(info, files, spec, plan, extent, sampling, whole, moves)
     if wanted == Color.RGB_PLANAR:
         return transform(part(decode), [], dtype, output_layout=Layout.NCHW)
@@ -120,6 +122,11 @@ def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
         )
     jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
     return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype), on_host)
+
+
+def _by_libjpeg(files: Edge, spec: DecodeSpec, rows: Rows) -> Array:
+    formats = rows[files].samples["header"]["format"]
+    return np.logical_and(formats == _JPEG, _native.HAS_LIBJPEG and spec.jpeg_color is not None)
 
 
 def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:
@@ -202,7 +209,7 @@ def image_slice(
 
 
 def _given_window(anchor: object, shape: object) -> Crop:
-    edges = edge_of("numbers", anchor, "anchor"), edge_of("numbers", shape, "shape")
+    edges = plain_numbers("anchor", anchor), plain_numbers("shape", shape)
     for edge in edges:
         if edge.info.max_shape not in ((2,), None) or edge.info.dtype in FLOAT_DTYPES:
             raise ArgumentError(f"anchor and shape must be two integers each, unlike {edge.node}")
