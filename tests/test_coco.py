@@ -130,10 +130,13 @@ def test_ids_may_be_text(tmp_path):
         dataset.read("labels", reader={"avoid_class_remapping": True})
 
 
-def test_exporters_spellings_are_read(tmp_path):
-    entry = {"bbox": ["1.5", 2, 3, 4], "iscrowd": True, "area": None, "image_id": 0.0}
-    dataset = write(tmp_path, [(8, 9)], [entry | {"attributes": {"a": [None]}}])
+@pytest.mark.parametrize("crowd", [True, 1.0, "1"])
+def test_exporters_spellings_are_read(tmp_path, crowd):
+    entry = {"bbox": ["1.5", 2, 3, 4], "iscrowd": crowd, "area": None, "image_id": 0.0}
+    entry |= {"attributes": {"a": [None]}, "keypoints": [0] * 51}
+    dataset = write(tmp_path, [(8, 9)], [entry])
     text = dataset.path.read_text().replace('"height": 8', '"height": 8.0')
+    text = text.replace("8x9.jpg", r".\\8x9.jpg")
     dataset.path.write_bytes(text.replace(", ", ",\r\n").encode("utf-8-sig"))
     columns = dataset.read("boxes", "crowds", "areas")
     assert [column[0].tolist() for column in columns] == [[[1.5, 2, 4.5, 6]], [1], [12]]
@@ -185,6 +188,7 @@ def test_a_turned_image_says_what_to_pass(tmp_path, stored, adjust):
         ({"bbox": None}, "got `null`.*bbox"),
         ({"image_id": 5}, "no image has the id 5"),
         ({"image_id": 2**64}, "image_id"),
+        ({"image_id": "x" * 257}, "length <= 256"),
         ({"category_id": 3}, "no category has the id 3"),
         ({"iscrowd": 2}, "iscrowd"),
         ({"category_id": 7, "keypoints": [1, 2, 2]}, "3 numbers, and its category names 5"),

@@ -19,7 +19,7 @@ _CHUNK = 4096
 _MAX_JOINTS = 1024  # Every annotation has room for as many as the category with the most.
 _LARGEST = float(np.finfo(np.float32).max)
 
-_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | str
+_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=256)]
 _Side = Annotated[int, Meta(ge=1, le=_native.MAX_SIDE)]
 _Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 _Length = Annotated[float, Meta(ge=0, le=_LARGEST)]
@@ -50,7 +50,7 @@ class _Annotation(Struct, gc=False):
     category_id: _Id
     bbox: tuple[_Number, _Number, _Length, _Length]
     area: _Number | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | Annotated[int, Meta(ge=0, le=1)] | None = None
     keypoints: list[_Number] | None = None
     segmentation: Raw = Raw(b"null")
 
@@ -190,7 +190,9 @@ class _Tables:
             raise ValueError(f"no image has the id {entry.image_id!r}")
         if entry.category_id not in self._class_places:
             raise ValueError(f"no category has the id {entry.category_id!r}")
-        if entry.keypoints and self._joints:
+        if not (self._joints and entry.keypoints and any(entry.keypoints)):
+            entry.keypoints = None  # Some exporters give zeros to categories that have none.
+        else:
             names = self._categories[self._class_places[entry.category_id]].keypoints
             if len(entry.keypoints) != 3 * len(names):
                 raise ValueError(

@@ -18,7 +18,7 @@ from rocal.graph.rows import Rows
 from rocal.loaders.coco.index import CocoIndex
 from rocal.loaders.coco.masks import CocoMasks
 from rocal.loaders.file_source import FileSource
-from rocal.loaders.listing import Listing
+from rocal.loaders.listing import Listing, listed_path
 
 
 class CocoSource(FileSource):
@@ -45,16 +45,25 @@ class CocoSource(FileSource):
         self.image_ids = index.image_ids[images]
         self.groups = self._sizes[0] > self._sizes[1] if grouped else None
         names = index.names.tobytes().decode().split("\0")
-        listed = [names[image] for image in images.tolist()]
+        listed = [listed_path(names[image], root) for image in images.tolist()]
         self._needs_root = not all(name.startswith("/") for name in listed)
         super().__init__(Listing(root, listed, [0] * len(listed)))
+
+    @property
+    def root(self) -> str:
+        return self._root
+
+    @root.setter
+    def root(self, folder: str) -> None:
+        """rocAL's scripts tell only the decoder, which comes later."""
+        self._root = folder
+        self._prefix = os.fsencode(os.path.join(os.path.abspath(folder), ""))
 
     def read(
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Files]:
         if self._needs_root and not self.root:
             raise GraphError(f"{rows.node}: give the images' folder as file_root")
-        self._prefix = os.fsencode(os.path.join(os.path.abspath(self.root), ""))
         return super().read(backend, rows, kept)
 
     def fingerprint(self) -> str:
