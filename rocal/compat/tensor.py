@@ -12,13 +12,15 @@ from rocal._copy_out import copy_images, copy_numbers, region_of
 from rocal._dlpack import HOST, Region
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.gpu.device import open_gpu
+from rocal.backends.gpu.device import gpu_of, open_gpu
 from rocal.backends.gpu.driver import NoGpuError
-from rocal.errors import ArgumentError, GraphError
+from rocal.backends.memory import Buffer
+from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import ImageAction
 from rocal.graph.info import sample_shape
 from rocal.graph.node import Node
 from rocal.graph.planner import Output
+from rocal.loaders.arrays import Measurable
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout, MemoryType
 
@@ -67,9 +69,15 @@ class PaddedTensor(Tensor):
         """The padded shape of the whole batch. It is the same for every batch."""
         if self.info.channels:
             return list(self._padded_shape(self.info.layout))
+        if isinstance(action := self._node.action, Measurable):
+            return [len(self), *action.largest()]
         if self.info.max_shape is None:
             raise GraphError(f"{self._node} has no fixed size: take its samples with tensor[i]")
         return [len(self), *self.info.max_shape]
+
+    def numpy(self) -> Array:
+        """Arrays from files come at their padded shape."""
+        return self._padded_numbers() if self._lacks_padding() else super().numpy()
 
     def batch_size(self) -> int:
         return len(self)
@@ -122,6 +130,10 @@ class PaddedTensor(Tensor):
 
     def __dlpack__(self, device_id: int | None = None, **standard: Any) -> Any:
         """Shares the batch at its padded shape, which takes a copy if any sample is smaller."""
+        if self._lacks_padding():
+            values = self._padded_numbers()
+            output = Output(self.info, self._on_own_device(values), values.shape)
+            return Tensor(output, self._backend).__dlpack__(**standard)
         images = self._output.images
         if not images or self._dense_shape == tuple(self.dimensions()):
             return super().__dlpack__(**standard)
@@ -133,6 +145,25 @@ class PaddedTensor(Tensor):
         return Tensor(Output.of_images(self.info, padded, self._backend), self._backend).__dlpack__(
             **standard
         )
+
+    def _lacks_padding(self) -> bool:
+        measurable = isinstance(self._node.action, Measurable)
+        return measurable and self._dense_shape != tuple(self.dimensions())
+
+    def _padded_numbers(self) -> Array:
+        padded = np.zeros(self.dimensions(), self.info.dtype)
+        if (self.shapes > padded.shape[1:]).any():
+            raise DataError(f"a file of {self._node} has grown since their shapes were read")
+        for row, shape in enumerate(self.shapes):
+            padded[row, *map(slice, shape)] = self[row]
+        return padded
+
+    def _on_own_device(self, values: Array) -> Array | Buffer:
+        if self.__dlpack_device__() == HOST:
+            return values
+        buffer = self._backend.allocate(values.nbytes)
+        gpu_of(self._backend.device).copy_now(buffer.address, values.ctypes.data, values.nbytes)
+        return buffer
 
     def _padded_shape(self, layout: Layout) -> tuple[int, ...]:
         return (len(self), *sample_shape(self.info, *self._padded_size, layout))

@@ -7,11 +7,12 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import STORAGE, Array
-from rocal.backends.memory import Pool
+from rocal.backends.memory import Buffer, Pool
 from rocal.backends.tasks import Images, PixelFormat
 from rocal.graph.actions import Compute
-from rocal.graph.info import Extent
+from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.rows import Rows
+from rocal.types import Color, DType, Layout
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,21 @@ def pack_images(rows: Rows, arrays: Sequence[Array], format: PixelFormat, memory
     shapes = np.array([array.shape for array in arrays], np.int64).T
     sizes = shapes[1:] if format.planar else shapes[:2]
     check_sizes(rows, sizes)
-    images = Images.lay_out(format, sizes, is_output=True)
-    buffer = memory.take(images.nbytes)
+    buffer = memory.take(sum(array.nbytes for array in arrays))
     flat = buffer.array().view(STORAGE[format.dtype])
     np.concatenate([array.reshape(-1) for array in arrays], out=flat)
-    return Images.found_in(buffer, format, sizes, images.offsets)
+    return packed_in(buffer, format, sizes)
+
+
+def packed_in(buffer: Buffer, format: PixelFormat, sizes: Array) -> Images:
+    """Images that lie one straight after another."""
+    lengths = sizes.prod(axis=0) * (format.channels * STORAGE[format.dtype].itemsize)
+    return Images.found_in(buffer, format, sizes, np.add.accumulate(lengths) - lengths)
+
+
+def stored_as(color: Color) -> TensorInfo:
+    layout = Layout.NCHW if color == Color.RGB_PLANAR else Layout.NHWC
+    return TensorInfo(DType.UINT8, layout, channels=1 if color in (Color.GRAY, Color.RAW) else 3)
 
 
 def usable_sizes(sizes: Array) -> Array:

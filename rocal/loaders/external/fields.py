@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.loaders.external.samples import Flaw, describe, is_pil_image
 from rocal.types import DType, _Choice
 
-_MAX_FILE_BYTES = 1 << 30  # As for a file on disk.
 _MAX_ITEM_WIDTH = 6  # A box, with a score and a class. Wider rows are taken for a matrix's.
 _CHANNELS = (1, 3)
 _WIDENED = {"bool": DType.UINT8, "uint32": DType.INT64, "uint64": DType.INT64}
@@ -22,6 +22,7 @@ _WIDENED = {"bool": DType.UINT8, "uint32": DType.INT64, "uint64": DType.INT64}
 class Kind(_Choice):
     FILE = "file"
     IMAGE = "image"
+    RGB_IMAGE = "rgb_image"  # For PIL images whose first few are all grey.
     PLANAR_IMAGE = "planar_image"
     ARRAY = "array"
     LIST = "list"
@@ -118,9 +119,12 @@ def judge(values: Sequence[Any], kind: Kind | None, dtype: DType | None) -> Fiel
     if kind == Kind.TEXT or (not kind and np.asarray(first).dtype.kind == "U"):
         return _unconverted(Field(Kind.TEXT, DType.STR, np.ndim(first)), dtype)
     if is_pil_image(first):
-        colored = any(_is_colored(value) for value in values if is_pil_image(value))
+        colored = kind == Kind.RGB_IMAGE or any(
+            _is_colored(value) for value in values if is_pil_image(value)
+        )
         kind = kind or Kind.IMAGE
         values = [_pixels(first, 3 if colored else 1, kind == Kind.PLANAR_IMAGE)]
+    kind = Kind.IMAGE if kind == Kind.RGB_IMAGE else kind
     return _judge_arrays([np.asarray(value) for value in values], kind, dtype)
 
 
@@ -188,6 +192,6 @@ def _file(value: Any) -> bytes | Path:
         return Path(value)
     if not isinstance(value, bytes):
         raise Flaw(f"it is {describe(value)}, not a file's bytes or path")
-    if len(value) > _MAX_FILE_BYTES:
-        raise Flaw(f"at {len(value)} bytes it is past the limit of {_MAX_FILE_BYTES}")
+    if len(value) > _native.MAX_FILE_BYTES:
+        raise Flaw(f"at {len(value)} bytes it is past the limit of {_native.MAX_FILE_BYTES}")
     return value

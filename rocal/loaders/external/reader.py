@@ -1,9 +1,9 @@
 """fn.external_source."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from rocal.graph.actions import Action, Compute, Dataset, Load, Read
 from rocal.graph.arguments import integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.graph import Graph, current_graph
-from rocal.graph.info import TensorInfo, bounded, pixel_format
+from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.loaders import decoders
-from rocal.loaders.arrays import pack_images, up_to
+from rocal.loaders.arrays import pack_images, stored_as, up_to, usable_sizes
 from rocal.loaders.edges import contents, publish, source_of
 from rocal.loaders.external.batches import Batches
 from rocal.loaders.external.feed import Feed
@@ -66,7 +66,8 @@ def external_source(
         files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
 
     The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
-    say otherwise. The kinds are "file", "image", "planar_image", "array", "list" and "text".
+    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "array", "list" and
+    "text".
 
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
@@ -105,7 +106,7 @@ def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
     if (1,) in fields:
         fields[1,] = Field(Kind.ARRAY, DType.INT64)
     if not batches.encoded:
-        channels = 1 if color in (Color.GRAY, Color.RAW) else 3
+        channels = stored_as(color).channels
         fields[0,] = replace(fields[0,], channels=channels, largest=(height, width))
     images, *labels = _edges(dataset, fields)
     if batches.encoded:
@@ -193,7 +194,7 @@ def _field(records: Edge, position: int, field: Field, graph: Graph) -> Action:
     if field.kind == Kind.FILE:
         return Read(TensorInfo(DType.UINT8), FileField(source, records, position, field))
     if field.kind in IMAGE_KINDS:
-        return loaded(_images(records, position, field))
+        return loaded(_images(source, records, position, field))
 
     def evaluate(rows: Rows) -> Array | Ragged:
         arrays = rows[records].column(rows, position, field)
@@ -203,9 +204,18 @@ def _field(records: Edge, position: int, field: Field, graph: Graph) -> Action:
     return Compute(info, evaluate, field.item_shape)
 
 
-def _images(records: Edge, position: int, field: Field) -> Load:
+def _images(source: PythonSource, records: Edge, position: int, field: Field) -> Load:
     layout = Layout.NCHW if field.kind == Kind.PLANAR_IMAGE else Layout.NHWC
-    extent = up_to(*field.largest or (math.inf, math.inf))
+
+    @cache
+    def scanned(scan: bool) -> Extent:
+        if not scan:
+            return UNBOUNDED
+        shapes = np.array(list({image.shape for image in source.every_value(position, field)})).T
+        sizes = shapes[1:] if layout == Layout.NCHW else shapes[:2]
+        return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
+
+    extent = up_to(*field.largest) if field.largest else scanned
     info = bounded(TensorInfo(field.dtype, layout, channels=field.channels), extent(False))
 
     def evaluate(rows: Rows) -> Images:

@@ -69,7 +69,8 @@ def is_pil_image(value: object) -> bool:
 def describe(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {list(value.shape)}"
-    return "None" if value is None else f"a {type(value).__name__}"
+    name = type(value).__name__
+    return "None" if value is None else f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
 
 
 def _is_stored_file(value: Mapping[Any, Any]) -> bool:

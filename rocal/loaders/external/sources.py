@@ -4,7 +4,8 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,18 @@ from typing import Any
 import numpy as np
 
 from rocal import _native
+from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Pool, Waitable
 from rocal.backends.tasks import BadSamples, Fault, Files
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.loaders.arena import ArenaFiller
 from rocal.loaders.external.feed import Feed
 from rocal.loaders.external.fields import Field
 from rocal.loaders.external.samples import Flaw, Sample, keys_of
 
 _REMEMBERED_PATHS = 1 << 16  # More than are in flight, for errors and rocAL's names.
-_HEADROOM = 1.125
-_FILE_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,14 @@ class PythonSource(ABC):
         facts = [len(self) if self.feed.indexed else None, keys]
         return hashlib.blake2b(str(facts).encode(), digest_size=8).hexdigest()
 
+    def every_value(self, position: int, field: Field) -> Iterator[Any]:
+        """A field of each good sample. This takes the whole data set."""
+        for index in range(len(self)):
+            (sample,) = self._samples([index])
+            if isinstance(sample, Sample):
+                with suppress(Flaw):  # It is reported when its batch comes.
+                    yield field.conform(sample[position])
+
     def remember(self, index: int, file: Path) -> None:
         self._paths[index] = file
         self._paths.move_to_end(index)
@@ -116,7 +125,7 @@ class FileField:
         self.path, self.name, self.base_name = source.path, source.name, source.base_name
         self.fingerprint = source.fingerprint
         self._source, self._records, self._position, self._field = source, records, position, field
-        self._batch_bytes = 0
+        self._filler = ArenaFiller()
 
     def __len__(self) -> int:
         return len(self._source)
@@ -129,13 +138,10 @@ class FileField:
         for row in np.flatnonzero(are_paths):
             self._source.remember(int(rows.samples[row]), values[row])
             values[row] = os.fsencode(values[row])
-        nbytes = max(sum(map(len, values)) + _FILE_ALIGNMENT * len(values), self._batch_bytes)
-        samples, node = np.zeros(len(values), _native.ENCODED_SAMPLE), str(rows.node)
-        while True:
-            buffer = backend.host_memory.take(nbytes)
-            arena = _native.Arena(buffer.address, buffer.nbytes)
-            job = _native.gather_files(tuple(values), are_paths, arena, samples, buffer)
-            yield from backend.run_job(job, [node], "read_thread_seconds", urgent=True)
-            if arena.used() <= nbytes:
-                return Files(buffer, arena, samples, rows.samples)
-            nbytes = self._batch_bytes = int(arena.used() * _HEADROOM)  # Now the sizes are known.
+
+        def job_for(files: Files, missing: Array) -> _native.Job:
+            return _native.gather_files(
+                tuple(values), are_paths, missing, files.arena, files.samples, files.buffer
+            )
+
+        return (yield from self._filler.fill(backend, rows, kept, rows.samples, job_for))
