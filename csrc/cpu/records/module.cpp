@@ -84,7 +84,19 @@ py::dict outline(const RecordFormat& format, std::string_view record, size_t sta
 struct FieldPlace {
   i64 offset, size;
   int kind, count;
+  i64 first_integer;  // So that the planning thread need not fetch each record for its label.
 };
+
+// The rows that do not have `length` values of a kind. With no length, any list will do.
+std::vector<i64> odd_rows(Table<FieldPlace> table, int kind, std::optional<i64> length) {
+  const auto places = table.unchecked<1>();
+  std::vector<i64> rows;
+  for (i64 row = 0; row < places.size(); ++row) {
+    const i64 count = places[row].count;
+    if (count != length.value_or(count) || (count && places[row].kind != kind)) rows.push_back(row);
+  }
+  return rows;
+}
 
 struct Wanted {
   std::vector<std::string> names;  // The first that a record has.
@@ -118,7 +130,8 @@ struct FieldTables {
       const Bytes data = field ? field->data : record.slice(0, 0);
       values.clear();
       const int kind = field ? format.values(data, ValueKind(wanted.kind), values) : kNoValues;
-      *place = {data.data() - arena, data.size(), kind, int(values.count())};
+      *place = {data.data() - arena, data.size(), kind, int(values.count()),
+                values.integers.empty() ? 0 : values.integers[0]};
       place += rows;
       if (wanted.encoded < 0) continue;
       const Bytes file = values.strings.empty() ? data.slice(0, 0) : values.strings[0];
@@ -158,17 +171,15 @@ class RecordReader {
   // A field's values in all rows, joined. Rows that have any must have this kind.
   py::object values(u64 arena, Table<FieldPlace> table, int kind) const {
     const u8* const start = reinterpret_cast<const u8*>(arena);
-    const FieldPlace *const places = table.data(), *const end = places + table.size();
-    // Other cores wrote these bytes, and waiting for each row's in turn would take most of the
-    // time.
-    for (auto* place = places; place != end; ++place) {
-      __builtin_prefetch(start + place->offset);
-      __builtin_prefetch(start + place->offset + place->size);
-    }
+    const auto places = table.unchecked<1>();
     Values values;
-    for (auto* place = places; place != end; ++place) {
-      if (place->count)
-        format_.values({start + place->offset, place->size}, ValueKind(kind), values);
+    for (i64 row = 0; row < places.size(); ++row) {
+      const FieldPlace& place = places[row];
+      if (kind == kIntegers && place.count == 1) {
+        values.integers.push_back(place.first_integer);
+      } else if (place.count) {
+        format_.values({start + place.offset, place.size}, ValueKind(kind), values);
+      }
     }
     if (kind == kIntegers) return Table<i64>(values.integers.size(), values.integers.data());
     if (kind == kFloats) return Table<float>(values.floats.size(), values.floats.data());
@@ -187,7 +198,7 @@ class RecordReader {
 }  // namespace
 
 void bind_records(py::module_& module) {
-  PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count);
+  PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count, first_integer);
   module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
   module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
 
@@ -204,6 +215,7 @@ void bind_records(py::module_& module) {
       .def("want", &RecordReader::want)
       .def("read", &RecordReader::read)
       .def("values", &RecordReader::values);
+  module.def("odd_rows", odd_rows);
   module.def("crc32c", [](std::string_view data, bool portable) {
     return (portable ? portable_crc32c : crc32c)(bytes_of(data));
   });

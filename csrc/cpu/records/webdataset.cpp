@@ -37,7 +37,8 @@ class Samples {
       start_ = start, key_ = name.key;
     }
     end_ = end;
-    layout_ = whole ? layout_ + name.field + "/" : "";
+    layout_ += name.field + "/";
+    if (!whole) layout_.clear();
   }
 
   void add_damage(i64 start, i64 end) {
@@ -115,7 +116,6 @@ std::vector<Field> fields(Bytes record) {
     end = member.end();
     const auto name = sample_name(member);
     if (!name) continue;
-    // The name itself may not be UTF-8, which errors must be.
     if (member.type == TarMember::kLink) {
       throw BadSample(
           "a member is a link. Make the file with tar --dereference --hard-dereference");

@@ -1,12 +1,13 @@
 """The edges of a record's fields."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.tasks import Files
 from rocal.errors import ArgumentError, DataError, GraphError
@@ -21,6 +22,9 @@ from rocal.loaders.edges import contents, names, source_of
 from rocal.loaders.records.source import Kind, RecordBatch, RecordSource
 from rocal.loaders.records.specs import GLANCE, Spec, listed, settle
 from rocal.types import DType
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # NumPy pads each text to the batch's longest, with four bytes for a character.
 MAX_TEXT_CHARACTERS = 1 << 28
@@ -70,13 +74,17 @@ class Records(Mapping[str, Edge]):
         return len(self._known())
 
 
-@contextmanager
-def as_graph_error(reader: str) -> Iterator[None]:
-    """For the arguments that decide which edges a reader has, and so cannot wait for verifying."""
-    try:
-        yield
-    except ArgumentError as error:
-        raise GraphError(f"fn.readers.{reader} ({user_line()}): {error}") from None
+def checks_at_once(reader: Callable[P, R]) -> Callable[P, R]:
+    """For a reader whose arguments decide which edges it has, and so cannot wait for verifying."""
+
+    @functools.wraps(reader)
+    def checking(*inputs: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return reader(*inputs, **keywords)
+        except ArgumentError as error:
+            raise GraphError(f"fn.readers.{reader.__name__} ({user_line()}): {error}") from None
+
+    return checking
 
 
 def field_name(records: Edge, key: str) -> str:
@@ -111,9 +119,9 @@ class FieldReader:
     def __init__(self, records: Edge, key: str, spec: Spec) -> None:
         self._records, self._key, self._spec = records, key, spec
         self._source = cast(RecordSource, source_of(records))
-        self._kind = spec.kind
+        self._kind = spec.kind.value
         self._length = None if spec.shape is None else math.prod(spec.shape)
-        self._column = self._source.want(key, self._kind, encoded=spec.type is bytes)
+        self._column = self._source.want(key, spec.kind, encoded=spec.type is bytes)
 
     def files(self, rows: Rows) -> Files:
         batch = self._checked(rows)[0]
@@ -161,23 +169,16 @@ class FieldReader:
         """The batch, the field's places in it, and whether no row needs the default."""
         batch: RecordBatch = rows[self._records]
         places = batch.places[self._column.places]
-        kinds, counts = places["kind"], places["count"]
-        if self._length is None:
-            wrong = (kinds != self._kind.value) & (counts > 0)
-        else:
-            wrong = (kinds != self._kind.value) | (counts != self._length)
-        if not wrong.any():
+        if not (odd := _native.odd_rows(places, self._kind, self._length)):
             return batch, places, True
-        if self._spec.default is not None:
-            wrong &= kinds != Kind.NONE
-        if wrong.any():
+        if wrong := [row for row in odd if places[row]["kind"] or not self._spec.default]:
             self.refuse(rows, wrong)
         return batch, places, False
 
-    def refuse(self, rows: Rows, wrong: Array) -> NoReturn:
-        """`wrong` is true for each row whose field is missing, or is not as it should be."""
+    def refuse(self, rows: Rows, wrong: list[int]) -> NoReturn:
+        """Reports rows whose field is missing, or is not as it should be."""
         places = rows[self._records].places[self._column.places]
-        rows.refuse({row: self._cause(rows, row, places[row]) for row in np.flatnonzero(wrong)})
+        rows.refuse({row: self._cause(rows, row, places[row]) for row in wrong})
 
     def _cause(self, rows: Rows, row: int, place: np.void) -> str:
         source, key, index = self._source, self._key, int(rows.indices[row])
@@ -186,7 +187,7 @@ class FieldReader:
         if kind == Kind.NONE:
             return f"it has no {noun} {key!r}. {has}"
         if kind != self._kind:
-            return f"{key!r} holds {_HELD[kind]}, not {_HELD[self._kind]}. {has}"
+            return f"{key!r} holds {_HELD[kind]}, not {_HELD[self._spec.kind]}. {has}"
         cause = f"{key!r} has {count} values, not {self._length or 1}. {has}"
         if self._spec.guessed and self._spec.type:  # The record is sound, and must not be skipped.
             raise DataError(

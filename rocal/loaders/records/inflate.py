@@ -17,6 +17,7 @@ from rocal.errors import DataError
 MAX_INFLATED_BYTES = 64 << 30  # For one file.
 UNUSED_SECONDS = 30 * 24 * 3600
 
+_DRAFT_SECONDS = 3600  # Untouched for so long, a draft was left by a process that was killed.
 _CHUNK_BYTES = 1 << 20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _LOCK_POLL_SECONDS = 0.05
@@ -39,7 +40,7 @@ def plain_copy(path: str, stamp: str, check: Callable[[], None]) -> str:
             folder.mkdir(parents=True, exist_ok=True)
             with _locked(stem, check):
                 if not copy.exists():  # Or else another rank has made it meanwhile.
-                    _remove_old(stem)
+                    _remove_old(copy)
                     _write(copy, _inflated(path), check)
     except OSError as error:
         raise DataError(
@@ -68,18 +69,19 @@ def _locked(path: Path, check: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def _remove_old(stem: Path) -> None:
+def _remove_old(copy: Path) -> None:
     """Removes the copies of a file's earlier versions, and whatever has long gone unused."""
-    for path in stem.parent.iterdir():
+    for path in copy.parent.iterdir():
         with contextlib.suppress(OSError):
             status = path.stat()
-            unused = time.time() - max(status.st_atime, status.st_mtime) > UNUSED_SECONDS
-            if unused or (path.stem == stem.name and path.suffix):
+            idle = time.time() - max(status.st_atime, status.st_mtime)
+            kept_for = _DRAFT_SECONDS if path.suffix == ".draft" else UNUSED_SECONDS
+            if idle > kept_for or (path.stem == copy.stem and path.suffix not in ("", copy.suffix)):
                 path.unlink()
 
 
 def _write(copy: Path, chunks: Iterator[bytes], check: Callable[[], None]) -> None:
-    draft = copy.with_name(f"{copy.name}.{os.urandom(8).hex()}")
+    draft = copy.with_name(f"{copy.name}.{os.urandom(8).hex()}.draft")
     try:
         with draft.open("wb") as file:
             for chunk in chunks:

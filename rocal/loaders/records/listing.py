@@ -16,14 +16,12 @@ _BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}", re.ASC
 
 def list_files(path: object, wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
     """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
-    several = isinstance(path, list | tuple)
-    given = [
-        path_argument("path", each) for each in (path if isinstance(path, list | tuple) else [path])
-    ]
+    listed = path if isinstance(path, list | tuple) else [path]
+    given = [path_argument("path", each) for each in listed]
     if not given or not all(given):
         raise ArgumentError("path must name a file, a folder or a pattern, or be a list of them")
     files = [file for each in given for file in _files(each, wanted)]
-    return common_folder(files) if several else given[0], files
+    return given[0] if len(given) == 1 else common_folder(files), files
 
 
 def common_folder(files: list[str]) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -142,8 +142,8 @@ class RecordSource:
         indices, key = rows.samples, (rows.node, "fields")
         if key not in kept:
             kept[key] = (
-                np.zeros((self._fields, len(indices)), _native.FIELD_PLACE),
-                np.zeros((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
+                np.empty((self._fields, len(indices)), _native.FIELD_PLACE),
+                np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
 
@@ -153,7 +153,7 @@ class RecordSource:
         files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
         return RecordBatch(files, places, encoded)
 
-    def values(self, batch: RecordBatch, places: Array, kind: Kind) -> Any:
+    def values(self, batch: RecordBatch, places: Array, kind: int) -> Any:
         """All the rows' values, joined: an array of numbers, or a list of bytes."""
         return self._reader.values(batch.files.buffer.address, places, kind)
 
@@ -165,12 +165,15 @@ class RecordSource:
                 with open(self._plain_paths[file], "rb") as stored:
                     record = os.pread(stored.fileno(), size, offset)
                 fields = self.format.native.outline(record, _OUTLINED_BYTES)
-                return {os.fsdecode(n): Outline(Kind(k), *rest) for n, (k, *rest) in fields.items()}
+                return {
+                    os.fsdecode(name): Outline(Kind(kind), length, start)
+                    for name, (kind, length, start) in fields.items()
+                }
         return None
 
     def survey(self, count: int, most_bytes: int) -> dict[int, dict[str, Outline] | None]:
         """The outlines of up to `count` records, from the first to the last, by index."""
         count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
-        indices: Iterable[int] = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
+        indices = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
         self._outlines |= {i: self.outline(i) for i in indices if i not in self._outlines}
         return {index: self._outlines[index] for index in indices}

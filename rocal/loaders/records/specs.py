@@ -31,6 +31,10 @@ class Spec:
     default: tuple[Any, ...] | None = None  # The values of a record that lacks the field.
     guessed: bool = False  # Whether the shape is only what some records were seen to have.
 
+    def __str__(self) -> str:
+        """Saved states have a fingerprint of this, so it must not change."""
+        return f"{self.type and self.type.__name__} {self.shape} {self.default}"
+
     @property
     def kind(self) -> Kind:
         return _KINDS[self.type or bytes]
@@ -94,16 +98,18 @@ def settle(source: RecordSource, key: str, spec: Spec | None) -> Spec:
         surveyed = source.survey(*effort)
         readable = {index: fields for index, fields in surveyed.items() if fields is not None}
         seen = [fields[name] for fields in readable.values() for name in names if name in fields]
-        if seen or (spec and spec.default is not None):
+        if seen:
             break
     else:
         if readable:
             index, fields = next(iter(readable.items()))
-            looked = f"any of {len(surveyed)} {source.format.record}s"
-            problem = f"{key!r} is not in {looked}. {source.path(index)} has {listed(fields)}"
-            if not spec or spec.shape is not None or len(surveyed) == len(source):
+            looked = f"the {len(surveyed)} {source.format.record}s that were looked at"
+            problem = f"{key!r} is in none of {looked}. {source.path(index)} has {listed(fields)}"
+            # Writers may leave out an empty list, and the records not seen may have this one.
+            rare = spec and spec.shape is None and len(surveyed) < len(source)
+            if not rare and not (spec and spec.default):
                 raise DataError(problem)
-            warnings.warn(problem, stacklevel=1)  # A list that is mostly empty may be left out.
+            warnings.warn(problem, stacklevel=1)
     if spec:
         return spec if spec.type else replace(spec, type=_string_type(seen, spec.default))
     if not readable:  # Reading will tell why.

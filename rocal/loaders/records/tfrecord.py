@@ -22,7 +22,7 @@ from rocal.loaders.edges import Path, publish, source_of
 from rocal.loaders.records.fields import (
     FieldReader,
     Records,
-    as_graph_error,
+    checks_at_once,
     field,
     field_edge,
     field_name,
@@ -53,6 +53,7 @@ _IMAGE, _LABEL, _FILENAME = "image/encoded", "image/class/label", "image/filenam
 _SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 
 
+@checks_at_once
 def tfrecord(
     path: Path | Sequence[Path],
     user_feature_key_map: Mapping[str, str] | None = None,
@@ -80,18 +81,15 @@ def tfrecord(
     See docs/tfrecord.md, and docs/sampling.md for the other arguments.
     """
     sampling = {key: value for key, value in locals().items() if key in SAMPLING_ARGUMENTS}
-    with as_graph_error("tfrecord"):
-        detection = bool(integer("reader_type", reader_type, 0, 1))
-        if user_feature_key_map is not None:
-            key_map = _checked_key_map(user_feature_key_map, features, detection)
-        elif detection:
-            raise ArgumentError("reader_type=1 needs user_feature_key_map")
-        else:
-            specs = None if features is None else parse_specs("features", features)
-    dataset = _dataset(path, name=name, **sampling)
+    detection = bool(integer("reader_type", reader_type, 0, 1))
     if user_feature_key_map is not None:
-        return _MappedRecords(dataset, key_map, detection)
-    return Records(dataset, partial(_feature, specs or {}), None if specs is None else list(specs))
+        key_map = _checked_key_map(user_feature_key_map, features, detection)
+        return _MappedRecords(_dataset(path, name=name, **sampling), key_map, detection)
+    if detection:
+        raise ArgumentError("reader_type=1 needs user_feature_key_map")
+    specs = {} if features is None else parse_specs("features", features)
+    dataset = _dataset(path, name=name, **sampling)
+    return Records(dataset, partial(_feature, specs), list(specs) or None)
 
 
 @op("readers.tfrecord", hints=("path", *SAMPLING_ARGUMENTS))
@@ -166,7 +164,7 @@ def _first_label(records: Edge, key: str) -> Compute:
         labels = reader.lists(rows)
         counts = labels.counts
         if not counts.all():
-            reader.refuse(rows, counts == 0)
+            reader.refuse(rows, np.flatnonzero(counts == 0).tolist())
         return labels.flat[np.add.accumulate(counts) - counts]
 
     return Compute(TensorInfo(DType.INT64, max_shape=()), evaluate)
@@ -178,7 +176,7 @@ def _fractions(labels: Edge, sides: Sequence[Edge]) -> Compute:
 
     def evaluate(rows: Rows) -> Ragged:
         counts = np.array([rows[edge].counts for edge in (labels, *sides)])
-        if len(uneven := np.flatnonzero((counts != counts[0]).any(axis=0))):
+        if uneven := np.flatnonzero((counts != counts[0]).any(axis=0)).tolist():
             cause = "it has {} labels, and {} xmin, {} ymin, {} xmax and {} ymax values"
             rows.refuse({row: cause.format(*counts[:, row]) for row in uneven})
         boxes = np.stack([rows[side].flat for side in sides], axis=1)
