@@ -114,7 +114,7 @@ def tf_data_batches(
         .shuffle(1024)
         .map(load, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(batch_size, drop_remainder=True)
-        .prefetch(tf.data.AUTOTUNE)
+        .prefetch(2)  # A buffer that tunes itself would go on filling while the others are timed.
         .with_options(options)
     )
 
