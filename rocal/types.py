@@ -147,6 +147,12 @@ class LastBatch(_Choice):
     PARTIAL = "partial"
 
 
+class MissingComponent(_Choice):
+    ERROR = "error"
+    SKIP = "skip"
+    EMPTY = "empty"
+
+
 OK, CONTEXT_INVALID, RUNTIME_ERROR, UPDATE_PARAMETER_FAILED, INVALID_PARAMETER_TYPE = Status
 CPU, GPU = Device.CPU, Device.GPU
 HOST_MEMORY, DEVICE_MEMORY, PINNED_MEMORY = MemoryType
@@ -174,6 +180,7 @@ LANCZOS_INTERPOLATION = Interpolation.LANCZOS
 GAUSSIAN_INTERPOLATION = Interpolation.GAUSSIAN
 TRIANGULAR_INTERPOLATION = Interpolation.TRIANGULAR
 LAST_BATCH_FILL, LAST_BATCH_DROP, LAST_BATCH_PARTIAL = LastBatch
+MISSING_COMPONENT_ERROR, MISSING_COMPONENT_SKIP, MISSING_COMPONENT_EMPTY = MissingComponent
 
 
 def data_type_function(constant: Enum) -> str:

@@ -24,6 +24,19 @@ bool suits_gpu(const EncodedSample& file, const DecodeSample& sample) {
          file.size / divide_up<i64>(mcus, interval) <= kMaxMeanIntervalBytes;
 }
 
+// Kernels load aligned words. So a file inside a record is given the bytes before it, up to this.
+constexpr i64 kFileAlignment = 64;
+
+EncodedSample aligned(EncodedSample file) {
+  const int lead = file.offset % kFileAlignment;
+  file.offset -= lead, file.size += lead, file.header.scan.start += lead;
+  for (JpegScan::Component& component : file.header.scan.components) {
+    component.quantization_at += lead;
+    for (u32& at : component.huffman_at) at += lead;
+  }
+  return file;
+}
+
 // Components that use the same Huffman tables share a pair.
 void describe_coding(const JpegScan& scan, JpegImage& image) {
   for (int c = 0; c < scan.component_count; ++c) {
@@ -86,13 +99,14 @@ i64 JpegPlan::max_table_bytes(int rows) {
 JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int rows, Color color,
                    u8* table) {
   for (int row = 0; row < rows; ++row) {
-    const EncodedSample& file = files[row];
-    if (!suits_gpu(file, samples[row])) {
+    if (!suits_gpu(files[row], samples[row])) {
       host_rows_.push_back(row);
       continue;
     }
+    const EncodedSample file = aligned(files[row]);
     files_start_ = gpu_rows_.empty() ? file.offset : lesser(files_start_, file.offset);
-    files_end_ = greater(files_end_, file.offset + divide_up<i64>(file.size, 64) * 64);
+    files_end_ =
+        greater(files_end_, file.offset + divide_up(file.size, kFileAlignment) * kFileAlignment);
     gpu_rows_.push_back(row);
   }
   const int count = gpu_rows_.size();
@@ -102,7 +116,7 @@ JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int 
   for (int i = 0; i < count; ++i) {
     for (int split = 0; split < kJpegSplits; ++split)
       first_groups_[split * count + i] = groups_[split];
-    add_image(i, files[gpu_rows_[i]], samples[gpu_rows_[i]], color);
+    add_image(i, aligned(files[gpu_rows_[i]]), samples[gpu_rows_[i]], color);
   }
 }
 
