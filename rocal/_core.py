@@ -14,7 +14,7 @@ from rocal.graph.executor import Executor, Position, Result, Skipped
 from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
-from rocal.loaders.sampler import ShardSampler, merge_sampling
+from rocal.loaders.sampler import ShardSampler, groups_of, merge_sampling
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
 
@@ -141,8 +141,9 @@ class CorePipeline:
             settings = self._settings
             program = Program(self._graph, optimize=settings.optimize)
             sampling = merge_sampling([*program.sources, *program.nodes])
+            groups = groups_of(program.sources.values())
             sampler = ShardSampler(
-                len(program.source), settings.batch_size, settings.seed, sampling
+                len(program.source), settings.batch_size, settings.seed, sampling, groups
             )
             self._built, self._graph.sealed = Built(program, sampler), True
         return self._built

@@ -9,6 +9,8 @@ HAS_LIBJPEG: bool
 IMAGE_FORMATS: tuple[str, ...]
 MAX_PIXELS: int
 MAX_SIDE: int
+MAX_COORDINATE: int
+POLYGON_GRID: int
 ENCODED_SAMPLE: np.dtype[np.void]
 DECODE_SAMPLE: np.dtype[np.void]
 YUV_FRAME: np.dtype[np.void]
@@ -111,6 +113,17 @@ def read_files(
     owned: object,
     /,
 ) -> Job: ...
+def draw_masks(
+    address: int,
+    masks: Array,
+    vertex_starts: Array,
+    vertices: Array,
+    runs: Array,
+    sizes: Array,
+    matrices: Array,
+    /,
+) -> Job: ...
+def unpack_runs(text: str, /) -> Array: ...
 def copy_bytes(targets: Array, sources: Array, sizes: Array, owned: object, /) -> Job: ...
 def plan_taps(samples: Array, filter: Filter, antialias: bool, /) -> int: ...
 def simd_levels() -> list[str]: ...

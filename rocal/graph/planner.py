@@ -31,6 +31,7 @@ from rocal.graph.rows import Rows
 from rocal.types import DType
 
 _SAFE_SIDE = int(_native.MAX_PIXELS**0.5)
+_MAX_DRAWN_BYTES = 2**32  # For one sample.
 
 
 @dataclass(slots=True)
@@ -165,8 +166,13 @@ class BatchPlan:
             return value
         if isinstance(value, Ragged):
             return value.flat
-        elements = int(value.shapes.prod(axis=1).sum())
-        buffer = self._backend.host_memory.take(elements * STORAGE[Edge(node).info.dtype].itemsize)
+        sizes = value.shapes.prod(axis=1) * STORAGE[Edge(node).info.dtype].itemsize
+        if len(over := np.flatnonzero(sizes > _MAX_DRAWN_BYTES)):
+            cause = f"a result of shape {{}} is past the limit of {_MAX_DRAWN_BYTES} bytes"
+            self._rows.seen_by(node).refuse(
+                {int(row): cause.format(value.shapes[row].tolist()) for row in over}
+            )
+        buffer = self._backend.host_memory.take(int(sizes.sum()))
         self._drawings.append((node, value, buffer))
         return buffer
 

@@ -127,6 +127,9 @@ def _plan(
     headers = readable_headers(rows, files)
     orientations = headers["orientation"] if turned else 1
     whole = upright_sizes(headers["height"], headers["width"], orientations)
+    # A source may know the sizes that its annotations were made for.
+    if check_sizes := getattr(source_of(files), "check_sizes", None):
+        check_sizes(rows, whole, headers["orientation"], turned)
     start, size = crop.window(rows, whole) if crop else (np.zeros_like(whole), whole)
     if not scaling:
         return start, size, FULL, orientations
