@@ -15,7 +15,7 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
 from rocal.loaders.external.stream import Stream, StreamSampler
-from rocal.loaders.sampler import ShardSampler, merge_sampling
+from rocal.loaders.sampler import ShardSampler, groups_of, merge_sampling
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
 
@@ -146,10 +146,11 @@ class CorePipeline:
             program = Program(self._graph, optimize=settings.optimize)
             sampling = merge_sampling([*program.sources, *program.nodes])
             source, batch_size = program.source, settings.batch_size
+            groups = groups_of(program.sources.values())
             sampler = (
                 source.sampler(batch_size, sampling)
                 if isinstance(source, Stream)
-                else ShardSampler(len(source), batch_size, settings.seed, sampling)
+                else ShardSampler(len(source), batch_size, settings.seed, sampling, groups)
             )
             self._built, self._graph.sealed = Built(program, sampler), True
             self._move_to(self._epoch, self._step)

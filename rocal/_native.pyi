@@ -13,6 +13,8 @@ MAX_FILE_BYTES: int
 TFRECORD: RecordFormat
 TAR: RecordFormat
 FIELD_PLACE: np.dtype[np.void]
+MAX_COORDINATE: int
+POLYGON_GRID: int
 ENCODED_SAMPLE: np.dtype[np.void]
 DECODE_SAMPLE: np.dtype[np.void]
 YUV_FRAME: np.dtype[np.void]
@@ -139,6 +141,17 @@ def read_files(
 ) -> Job: ...
 def odd_rows(places: Array, kind: int, length: int | None, /) -> list[int]: ...
 def crc32c(data: bytes, portable: bool, /) -> int: ...
+def draw_masks(
+    address: int,
+    masks: Array,
+    vertex_starts: Array,
+    vertices: Array,
+    runs: Array,
+    sizes: Array,
+    matrices: Array,
+    /,
+) -> Job: ...
+def unpack_runs(text: str, /) -> Array: ...
 def copy_bytes(targets: Array, sources: Array, sizes: Array, owned: object, /) -> Job: ...
 def plan_taps(samples: Array, filter: Filter, antialias: bool, /) -> int: ...
 def simd_levels() -> list[str]: ...
