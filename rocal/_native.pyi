@@ -39,6 +39,48 @@ class Arena:
     def __init__(self, address: int, capacity: int, /) -> None: ...
     def used(self) -> int: ...
 
+class Anchors:
+    def __init__(self, corners: Array, /) -> None: ...
+    def match_job(
+        self, corners: Array, bounds: Array, low: float, high: float, spare: bool, address: int, /
+    ) -> Job: ...
+    def label_job(
+        self, corners: Array, bounds: Array, criteria: float, labels: Array, address: int, /
+    ) -> Job: ...
+    def encode_job(
+        self,
+        corners: Array,
+        bounds: Array,
+        criteria: float,
+        offset: bool,
+        means: Sequence[float],
+        stds: Sequence[float],
+        address: int,
+        /,
+    ) -> Job: ...
+
+class Sizing:
+    SIDES: Sizing
+    AREA: Sizing
+    FIXED: Sizing
+
+class BoxWindows:
+    def __init__(
+        self, sizing: Sizing, by_iou: bool, all_boxes: bool, no_crop: bool, each: int, total: int, /
+    ) -> None: ...
+    def draw(
+        self,
+        key: int,
+        epoch: int,
+        indices: Array,
+        sizes: Array,
+        rules: Array,
+        thresholds: Array,
+        corners: Array,
+        bounds: Array,
+        /,
+    ) -> Array: ...
+
 class StageStep:
     def __init__(self, step: Step, first_arg: int, /) -> None: ...
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
@@ -11,7 +13,7 @@ from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
-from rocal.graph.ragged import Ragged
+from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
 from rocal.nodes.image_op import rounding, transform
 from rocal.types import DType
@@ -52,9 +54,11 @@ def _cast_numbers(data: Edge, dtype: DType) -> Compute:
         raise ArgumentError("a reader's masks are always uint8: convert the output instead")
 
     def evaluate(rows: Rows) -> Array | Ragged:
-        if isinstance(values := rows[data], Ragged):
-            return replace(values, flat=convert(values.flat, dtype))
-        return convert(values, dtype)
+        if isinstance(values := rows[data], np.ndarray):
+            return convert(values, dtype)
+        ragged = values if isinstance(values, Ragged) else draw_now(values, data.info.dtype)
+        flat, shape = convert(ragged.flat, dtype), data.info.max_shape
+        return replace(ragged, flat=flat) if shape is None else flat.reshape(len(rows), *shape)
 
     annotation = action.annotation and replace(action.annotation, shape=Shape.TARGETS)
     return Compute(replace(data.info, dtype=dtype), evaluate, action.item_shape, annotation)
