@@ -174,7 +174,8 @@ def test_torch_data_sets(backend):
         def __len__(self):
             return self.count
 
-    assert (len(pipe := source(Sized(9), **backend)), numbers(pipe)) == (3, list(range(9)))
+    pipe = source(Sized(9), **backend)
+    assert (len(pipe), numbers(pipe)) == (3, list(range(9)))
 
 
 def test_hugging_face_data_sets():
@@ -298,12 +299,18 @@ def test_an_iterable_is_sharded_as_a_list_of_rounds():
         assert rows(resumed) == steps[taken:], (count, batch, reader, taken)
 
 
+def test_shards_of_an_iterable_can_rotate():
+    pipe = source(Counting(6), reader={"shard_id": 1, "num_shards": 3, "stick_to_shard": False})
+    assert [numbers(pipe) for _ in range(3)] == [[1, 4], [2, 5], [0, 3]]
+
+
 def test_a_one_shot_iterator_loses_nothing_and_says_when_it_is_used_up():
     pipe = source(value for value in range(50))
     seen = next(iter(pipe))[0].numpy().tolist()
     seen += pipe.run()[0].numpy().tolist()  # A filled batch drops those in flight.
     state = pipe.state_dict()
     assert seen + numbers(pipe) == list(range(50))
+    pipe.rocal_reset_loaders()  # Scripts do this after their last epoch too.
     with pytest.raises(DataError, match="used up"):
         list(pipe)
     with pytest.raises(RocalError, match="cannot be replayed"):

@@ -155,7 +155,7 @@ class PaddedTensor(Tensor):
         if (self.shapes > padded.shape[1:]).any():
             raise DataError(f"a file of {self._node} has grown since their shapes were read")
         for row, shape in enumerate(self.shapes):
-            padded[row, *map(slice, shape)] = self[row]
+            padded[row][tuple(slice(side) for side in shape)] = self[row]
         return padded
 
     def _on_own_device(self, values: Array) -> Array | Buffer:

@@ -54,7 +54,7 @@ def usable_sizes(sizes: Array) -> Array:
 
 
 def check_sizes(rows: Rows, sizes: Array) -> None:
-    if len(wrong := np.flatnonzero(~usable_sizes(sizes))):
+    if wrong := np.flatnonzero(~usable_sizes(sizes)).tolist():
         limit = f"1 to {_native.MAX_PIXELS} pixels, and up to {_native.MAX_SIDE} a side"
         rows.refuse(
             {row: f"it is {sizes[1, row]}x{sizes[0, row]}; an image has {limit}" for row in wrong}

@@ -69,7 +69,7 @@ class NpySource(FileSource):
         headers = np.zeros(len(rows), _native.NPY_HEADER)
         job = _native.read_npy_headers(*files, headers)
         yield from backend.run_job(job, nodes, "read_thread_seconds", urgent=True)
-        if len(unlike := np.flatnonzero(~self._alike(headers))):
+        if unlike := np.flatnonzero(~self._alike(headers)).tolist():
             cause = f"it is {{}}, unlike the first file's {_describe(self._first)}"
             rows.refuse({row: cause.format(_describe(headers[row])) for row in unlike})
         ends = np.add.accumulate(headers["data_bytes"])
@@ -196,7 +196,7 @@ def _as_images(read: Edge, source: NpySource, layout: Layout) -> Load | None:
 
     def evaluate(rows: Rows) -> Images:
         arrays, count = rows[read], frames or 1
-        if len(wrong := np.flatnonzero(~fit(arrays.shapes))):
+        if wrong := np.flatnonzero(~fit(arrays.shapes)).tolist():
             cause = f"its shape is {{}}, and the first file's is {source.first_shape}"
             rows.refuse({row * count: cause.format(arrays.shapes[row].tolist()) for row in wrong})
         sizes = arrays.shapes[:, sides].T.repeat(count, axis=1)

@@ -66,12 +66,12 @@ def image_raw(
         given, stored = rows.pair(heights(rows), widths(rows), np.float64), rows[files]
         allowed = (given == np.rint(given)) & (np.abs(given) <= _native.MAX_PIXELS)
         allowed &= given <= [[tallest], [widest]]
-        if len(wrong := np.flatnonzero(~allowed.all(axis=0))):
+        if wrong := np.flatnonzero(~allowed.all(axis=0)).tolist():
             cause = "{:g}x{:g} is not a size within max_decoded_width and max_decoded_height"
             rows.refuse({row: cause.format(*given[::-1, row]) for row in wrong})
         check_sizes(rows, sizes := given.astype(np.int64))
         lengths, needed = stored.samples["size"], sizes.prod(axis=0) * format.channels
-        if len(wrong := np.flatnonzero(lengths != needed)):
+        if wrong := np.flatnonzero(lengths != needed).tolist():
             rows.refuse(
                 {
                     row: f"it has {lengths[row]} bytes, and {sizes[1, row]}x{sizes[0, row]} pixels "

@@ -1,7 +1,7 @@
 """rocAL's sources, which yield whole batches, as iterables of samples."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,16 +52,16 @@ class Batches:
         while (batch := next(batches, None)) is not None:
             if not isinstance(batch, tuple | list) or not batch or not _is_column(batch[0]):
                 raise ValueError("a batch must be a tuple that starts with a list of its images")
-            images, labels, *sizes = (*batch, None) if len(batch) == 1 else batch
+            images, labels, sizes = batch[0], batch[1] if len(batch) > 1 else None, batch[2:]
             if not self.encoded and sizes:
-                places = zip(images, *sizes[:2], strict=True)
+                places = zip(images, sizes[0], sizes[1], strict=True)
                 images = [self._picture(*place, sizes[2:]) for place in places]
             elif sizes and self._mode == types.ExternalSourceMode.RAW_COMPRESSED:
                 images = [image[:count] for image, count in zip(images, sizes[0], strict=True)]
             columns = [images] if labels is None else [images, np.ravel(labels)]
             yield from zip(*columns, strict=True)
 
-    def _picture(self, image: Any, height: int, width: int, padded: list[int]) -> Array:
+    def _picture(self, image: Any, height: int, width: int, padded: Sequence[int]) -> Array:
         """The top left of a padded image."""
         pixels = np.asarray(image)
         if pixels.ndim == 1:

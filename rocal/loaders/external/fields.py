@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, STORAGE, Array
 from rocal.errors import ArgumentError
 from rocal.loaders.external.samples import Flaw, describe, is_pil_image
 from rocal.types import DType, _Choice
@@ -43,7 +43,7 @@ class Field:
     converts: bool = False  # Whether the user chose the dtype, so that floats may be rounded.
 
     def conform(self, value: Any) -> Any:
-        """The value as bytes, a Path, or an array that fits the field. Raises Flaw if it cannot."""
+        """The value as bytes, a path, or an array that fits the field. Raises Flaw if it cannot."""
         if isinstance(value, Flaw):
             raise value
         if self.kind == Kind.FILE:
@@ -56,7 +56,7 @@ class Field:
         if array.dtype.kind not in "biuf":
             raise Flaw(f"it is {describe(value)}, and the field holds numbers")
         array = self._image(array) if self.channels else self._numbers(array)
-        return array if array.dtype == self.dtype.value else self._convert(array)
+        return array if array.dtype == STORAGE[self.dtype] else self._convert(array)
 
     def _text(self, value: Any) -> Array:
         array = np.asarray(os.fspath(value) if isinstance(value, Path) else value)
@@ -94,8 +94,8 @@ class Field:
             converted = array.astype(self.dtype)
         rounds = self.converts and converted.dtype.kind == "f"
         # Levels are not the same in another dtype, even where the numbers are.
-        same_scale = self.converts or not self.channels or array.dtype.name == self.dtype
-        if rounds or ((same_scale or array.dtype == bool) and _equal(converted, array)):
+        same_scale = self.converts or not self.channels or array.dtype.name in (self.dtype, "bool")
+        if rounds or (same_scale and _equal(converted, array)):
             return converted
         raise Flaw(
             f"it is {describe(array)}, which does not fit the field's {self.dtype}; `dtypes` can "
@@ -185,11 +185,11 @@ def _pixels(image: Any, channels: int | None, planar: bool) -> Array:
     return pixels.transpose(2, 0, 1) if planar and pixels.ndim == 3 else pixels
 
 
-def _file(value: Any) -> bytes | Path:
+def _file(value: Any) -> bytes | str:
     if isinstance(value, np.ndarray) and value.dtype == np.uint8 and value.ndim == 1:
         value = value.tobytes()
     if isinstance(value, str | Path) and "\0" not in str(value):
-        return Path(value)
+        return str(value)
     if not isinstance(value, bytes):
         raise Flaw(f"it is {describe(value)}, not a file's bytes or path")
     if len(value) > _native.MAX_FILE_BYTES:

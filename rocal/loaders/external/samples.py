@@ -23,6 +23,9 @@ class Flaw(Exception):
         return flaw
 
 
+_IMMUTABLE = (bytes, str, int, float, Flaw)
+
+
 class Sample(list[Any]):
     """A value for each field: bytes, a Path, a str, a number, an array, a PIL image or a Flaw.
 
@@ -104,7 +107,7 @@ def _split(value: Any, outline: Outline, sample: Sample) -> None:
 
 
 def _copy(value: Any) -> Any:
-    if isinstance(value, bytes | str | int | float | Flaw):
+    if isinstance(value, _IMMUTABLE):
         return value
     try:
         return _copy_mutable(value)
@@ -113,6 +116,8 @@ def _copy(value: Any) -> Any:
 
 
 def _copy_mutable(value: Any) -> Any:
+    if type(value) is np.ndarray and value.dtype.kind in "biuf":  # The usual case comes first.
+        return value.copy()
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
     if isinstance(value, os.PathLike):

@@ -7,7 +7,6 @@ from collections import OrderedDict
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ class PythonSource(ABC):
     def __init__(self, feed: Feed) -> None:
         self.root = ""
         self.feed = feed
-        self._paths: OrderedDict[int, Path] = OrderedDict()
+        self._paths: OrderedDict[int, str] = OrderedDict()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -87,7 +86,7 @@ class PythonSource(ABC):
                 with suppress(Flaw):  # It is reported when its batch comes.
                     yield field.conform(sample[position])
 
-    def remember(self, index: int, file: Path) -> None:
+    def remember(self, index: int, file: str) -> None:
         self._paths[index] = file
         self._paths.move_to_end(index)
         if len(self._paths) > _REMEMBERED_PATHS:
@@ -134,7 +133,7 @@ class FileField:
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Files]:
         values = rows[self._records].column(rows, self._position, self._field)
-        are_paths = np.array([isinstance(value, Path) for value in values])
+        are_paths = np.array([isinstance(value, str) for value in values])
         for row in np.flatnonzero(are_paths):
             self._source.remember(int(rows.samples[row]), values[row])
             values[row] = os.fsencode(values[row])

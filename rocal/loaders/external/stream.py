@@ -117,21 +117,18 @@ class StreamSampler:
             current.held = {i: sample for i, sample in current.held.items() if i >= first}
 
     def has(self, step: int) -> bool:
-        """Whether the present epoch has such a batch. This takes its samples."""
+        """Whether the present epoch has such a batch. This takes its samples, if it must."""
+        if not step:  # Its rows raise if there are none.
+            return True
         start = step * self._batch_size
         current = self._read_rows(start + self._batch_size)
         if current.failure and self._rounds(current.count + 1) > start:
             return self.sampling.shard_size <= 0 or start < self.length  # That batch raises.
-        if not step and current.ended and self._rounds(current.count) <= 0:
-            why = "is used up" if self._feed.one_shot else f"gave no samples in epoch {self._epoch}"
-            raise DataError(f"{self._node}: the iterator {why}. Give it {_REPLAYABLE}")
         if not current.ended and self.sampling.shard_size <= 0:
             return True
-        if not step and not self.length:
-            raise GraphError(f'{self._node}: last_batch_policy="drop" leaves no batch')
-        if start - self._batch_size >= self.length and not current.failure:
+        if start - self._batch_size >= max(self.length, 1) and not current.failure:
             raise DataError(f"{self._node}: the iterable ends before the saved position")
-        return start < self.length and not current.failure
+        return start < self.length and not current.failure and self._rounds(current.count) > 0
 
     def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
         start, end = step * self._batch_size, (step + 1) * self._batch_size
@@ -141,7 +138,12 @@ class StreamSampler:
                 f"{self._node} cannot read sample {current.count}: {failure}. The iterator cannot "
                 "go on after that"
             ) from failure.__cause__
+        if current.ended and self._rounds(current.count) <= 0:
+            why = "is used up" if self._feed.one_shot else f"gave no samples in epoch {epoch}"
+            raise DataError(f"{self._node}: the iterator {why}. Give it {_REPLAYABLE}")
         length = self.length if current.ended or self.sampling.shard_size > 0 else end
+        if not length:
+            raise GraphError(f'{self._node}: last_batch_policy="drop" leaves no batch')
         places = np.arange(start, end if filled else min(end, length))
         indices = (self._origin + places) * self._shards + current.shard
         valid = (places < length) & (indices < current.count)
