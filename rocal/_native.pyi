@@ -11,6 +11,7 @@ MAX_PIXELS: int
 MAX_SIDE: int
 ENCODED_SAMPLE: np.dtype[np.void]
 DECODE_SAMPLE: np.dtype[np.void]
+NPY_HEADER: np.dtype[np.void]
 YUV_FRAME: np.dtype[np.void]
 STAGE_SAMPLE: np.dtype[np.void]
 
@@ -100,6 +101,19 @@ def random_windows(
     attempts: int,
     /,
 ) -> Array: ...
+def gather_files(
+    values: tuple[bytes, ...],
+    are_paths: Array,
+    rows: Array,
+    arena: Arena,
+    samples: Array,
+    owned: object,
+    /,
+) -> Job: ...
+def read_npy_headers(root: bytes, names: Array, name_starts: Array, headers: Array, /) -> Job: ...
+def read_npy_data(
+    root: bytes, names: Array, name_starts: Array, headers: Array, targets: Array, owned: object, /
+) -> Job: ...
 def permute(key: int, size: int, positions: Array, /) -> Array: ...
 def read_files(
     root: bytes,

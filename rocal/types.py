@@ -141,6 +141,12 @@ class Interpolation(_Choice):
     TRIANGULAR = "triangular"
 
 
+class ExternalSourceMode(_Choice):
+    FNAME = "fname"
+    RAW_COMPRESSED = "raw_compressed"
+    RAW_UNCOMPRESSED = "raw_uncompressed"
+
+
 class LastBatch(_Choice):
     FILL = "fill"
     DROP = "drop"
@@ -174,6 +180,7 @@ LANCZOS_INTERPOLATION = Interpolation.LANCZOS
 GAUSSIAN_INTERPOLATION = Interpolation.GAUSSIAN
 TRIANGULAR_INTERPOLATION = Interpolation.TRIANGULAR
 LAST_BATCH_FILL, LAST_BATCH_DROP, LAST_BATCH_PARTIAL = LastBatch
+EXTSOURCE_FNAME, EXTSOURCE_RAW_COMPRESSED, EXTSOURCE_RAW_UNCOMPRESSED = ExternalSourceMode
 
 
 def data_type_function(constant: Enum) -> str:

@@ -44,6 +44,7 @@ void bind_random(py::module_& module);
 void bind_files(py::module_& module);
 void bind_records(py::module_& module);
 void bind_coco(py::module_& module);
+void bind_arrays(py::module_& module);
 void bind_work(py::module_& module);
 void bind_dlpack(py::module_& module);
 

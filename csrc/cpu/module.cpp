@@ -148,6 +148,7 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_files(module);
   rocal::bind_records(module);
   rocal::bind_coco(module);
+  rocal::bind_arrays(module);
   rocal::bind_work(module);
   rocal::bind_dlpack(module);
 }

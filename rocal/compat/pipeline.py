@@ -96,7 +96,7 @@ class RocalPipeline(CorePipeline):
         return (len(self) - self._step) * self._batch_size
 
     def is_empty(self) -> bool:
-        return self._step >= len(self)
+        return self._at_end()
 
     def get_last_batch_padded_size(self) -> int:
         return -self._verified().sampler.length % self._batch_size

@@ -1,7 +1,7 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
@@ -89,6 +89,7 @@ class Load:
     info: TensorInfo
     evaluate: Callable[[Rows], Images]  # They lie in a buffer of the back end's host memory.
     extent: Callable[[bool], Extent]
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # As in Decode.
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ def kind_of(value: object) -> str:
         return f"a {type(value).__name__}"
     if value.info.dtype == DType.STR:
         return "text"
-    return _KINDS.get(type(value.node.action), "images")
+    action = value.node.action
+    return next((kind for cls, kind in _KINDS.items() if isinstance(action, cls)), "images")
 
 
 def edge_of(kind: str, value: object, name: str = "its input") -> Edge:

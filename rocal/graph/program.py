@@ -61,9 +61,7 @@ class Program:
         def names(nodes: list[Node] | tuple[Node, ...]) -> str:
             return " + ".join(dict.fromkeys(node.name for node in nodes))
 
-        lines = [
-            f"read     {node.name}: {len(source)} samples" for node, source in self.reads.items()
-        ]
+        lines = [f"read     {node.name}{_count(source)}" for node, source in self.reads.items()]
         if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
             lines.append(f"plan     {', '.join(node.name for node in planned)}")
         for decode in self.decodes:
@@ -88,6 +86,13 @@ class Program:
                     f"{node} has {len(other)} samples and {first} has {len(source)}, but the "
                     "readers of a pipeline are read in step"
                 )
+
+
+def _count(source: Source) -> str:
+    try:
+        return f": {len(source)} samples"
+    except GraphError:  # An iterable has no length.
+        return ""
 
 
 def _sources(nodes: list[Node]) -> dict[Node, Source]:

@@ -87,7 +87,7 @@ def fuse_neighbours(passes: Sequence[Pass], outputs: Sequence[Node]) -> list[Pas
     by_result: dict[Node, Pass] = {}
     for current in passes:
         if isinstance(current, StagePass) and uses[current.source] == 1:
-            earlier = by_result[current.source]
+            earlier = by_result.get(current.source)  # A Load has no pass.
             if isinstance(earlier, StagePass):
                 fused = StagePass(earlier.source, earlier.nodes + current.nodes)
                 if fit_one_stage([move for _, move in fused.moves]):

@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import GraphError
-from rocal.graph.actions import Dataset, Decode
+from rocal.graph.actions import Dataset, Decode, Load
 from rocal.graph.arguments import flag, integer
 from rocal.graph.node import Node
 from rocal.graph.rows import random_key
@@ -63,7 +63,7 @@ def merge_sampling(nodes: Iterable[Node]) -> Sampling:
     values: dict[str, Any] = {}
     givers: dict[str, Node] = {}
     for node in nodes:
-        if isinstance(node.action, Dataset | Decode):
+        if isinstance(node.action, Dataset | Decode | Load):
             for name, value in node.action.sampling.items():
                 if values.setdefault(name, value) != value:
                     raise GraphError(

@@ -57,4 +57,5 @@ def _cast_numbers(data: Edge, dtype: DType) -> Compute:
         return convert(values, dtype)
 
     annotation = action.annotation and replace(action.annotation, shape=Shape.TARGETS)
-    return Compute(replace(data.info, dtype=dtype), evaluate, action.item_shape, annotation)
+    info = replace(data.info, dtype=dtype)
+    return replace(action, info=info, evaluate=evaluate, annotation=annotation)
