@@ -17,6 +17,7 @@ MAX_COORDINATE: int
 POLYGON_GRID: int
 ENCODED_SAMPLE: np.dtype[np.void]
 DECODE_SAMPLE: np.dtype[np.void]
+NPY_HEADER: np.dtype[np.void]
 YUV_FRAME: np.dtype[np.void]
 STAGE_SAMPLE: np.dtype[np.void]
 
@@ -66,6 +67,7 @@ class RecordReader:
         /,
     ) -> Job: ...
     def values(self, arena: int, places: Array, kind: int, /) -> Any: ...
+
 class Anchors:
     def __init__(self, corners: Array, /) -> None: ...
     def match_job(
@@ -169,6 +171,19 @@ def random_windows(
     attempts: int,
     /,
 ) -> Array: ...
+def gather_files(
+    values: tuple[bytes, ...],
+    are_paths: Array,
+    rows: Array,
+    arena: Arena,
+    samples: Array,
+    owned: object,
+    /,
+) -> Job: ...
+def read_npy_headers(root: bytes, names: Array, name_starts: Array, headers: Array, /) -> Job: ...
+def read_npy_data(
+    root: bytes, names: Array, name_starts: Array, headers: Array, targets: Array, owned: object, /
+) -> Job: ...
 def permute(key: int, size: int, positions: Array, /) -> Array: ...
 def read_files(
     root: bytes,
