@@ -154,7 +154,11 @@ def main() -> None:
             runs["tf.data, on the CPU, left as NHWC"] = partial(timed, peer(channels_first=False))
         recipe.compare(runs, args.rounds)
         for name, pipe in pipes.items():
-            print(f"{name:44} {python_milliseconds(pipe):9.2f} ms of Python for a batch")
+            python, stats = python_milliseconds(pipe), pipe.stats()
+            reading = 1e6 * stats["read_thread_seconds"] / stats["samples"]
+            print(
+                f"{name:44} {python:9.2f} ms of Python a batch, {reading:.0f} us to read a sample"
+            )
             pipe.close()
 
 

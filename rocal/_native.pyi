@@ -53,11 +53,15 @@ class RecordFormat:
         self, record: bytes, start_bytes: int, /
     ) -> dict[bytes, tuple[int, int, bytes]]: ...
 
+class OpenFiles:
+    def close(self) -> None: ...
+
 class RecordReader:
     def __init__(self, format: RecordFormat, paths: Sequence[bytes], ranges: Array, /) -> None: ...
     def want(self, names: Sequence[bytes], kind: int, encoded: int, /) -> None: ...
     def read(
         self,
+        files: OpenFiles,
         indices: Array,
         rows: Array,
         arena: Arena,

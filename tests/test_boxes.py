@@ -50,7 +50,8 @@ def test_as_boxes(root, format, packing, relative):
 
 
 def test_relative_boxes_of_files_that_are_not_turned(root):
-    def graph(files):
+    def graph(_):
+        files, _ = fn.readers.file(root / "images")  # COCO's would refuse their stored sizes.
         whole = lists([np.array([0, 0, 1, 1])] * len(SCENES))
         images = fn.decoders.image(files, adjust_orientation=False)
         boxes = fn.as_boxes(files, whole, relative=True, adjust_orientation=False)

@@ -1,9 +1,11 @@
 """Finding, scanning and inflating files of records, and damage to them."""
 
 import errno
+import gc
 import gzip
 import os
 import re
+import resource
 import signal
 import threading
 import time
@@ -87,12 +89,20 @@ def test_paths_with_nothing_to_read(tmp_path, monkeypatch, name, error, message)
         numbers(tmp_path / name)
 
 
-def test_no_descriptor_is_held_for_a_file(tmp_path):
-    for n in range(100):
+def test_open_shards_take_a_quarter_of_the_descriptors_at_most(tmp_path):
+    for n in range(300):
         write_tfrecord(tmp_path / f"{n:03}", [{"n": n}])
-    before, pipe = len(os.listdir("/dev/fd")), reading(tmp_path, batch_size=50)
-    assert len(rows_of(pipe)) == 100
-    assert len(os.listdir("/dev/fd")) < before + 10
+    gc.collect()  # Earlier pipelines would use up the allowance.
+    limits, before = resource.getrlimit(resource.RLIMIT_NOFILE), len(os.listdir("/dev/fd"))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (before + 200, limits[1]))
+    try:
+        pipe = reading(tmp_path, batch_size=50, num_threads=2)
+        assert len(rows_of(pipe)) == 300
+        assert len(os.listdir("/dev/fd")) <= before + (before + 200) // 4 + 4  # The threads' own.
+        pipe.close()
+        assert len(os.listdir("/dev/fd")) <= before
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ namespace {
 constexpr i64 kAlignment = 64;
 
 // Running out of descriptors or memory is no fault of the file, and must not get it skipped.
-[[noreturn]] void throw_errno(const char* path) {
+[[noreturn]] void throw_errno(const std::string& path) {
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
     throw std::system_error(errno, std::generic_category(), path);
   }

@@ -47,7 +47,7 @@ class OpenFile {
   bool read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const;
 
  private:
-  const char* path_;
+  const std::string path_;
   int descriptor_;
 };
 

@@ -6,6 +6,7 @@
 #include "cpu/file_reader.h"
 #include "cpu/records/crc32c.h"
 #include "cpu/records/format.h"
+#include "cpu/records/open_files.h"
 
 namespace rocal {
 namespace {
@@ -152,20 +153,22 @@ class RecordReader {
   }
 
   // Reads record `indices[row]` for each of `rows`.
-  std::unique_ptr<JobHandle> read(Table<i64> indices, Table<i64> rows, py::object arena,
-                                  Table<FieldPlace> places, Table<EncodedSample> encoded,
-                                  py::object owned) {
+  std::unique_ptr<JobHandle> read(py::object files, Table<i64> indices, Table<i64> rows,
+                                  py::object arena, Table<FieldPlace> places,
+                                  Table<EncodedSample> encoded, py::object owned) {
     const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), indices.size()};
     auto work = [this, tables, wanted = wanted_, ranges = ranges_.data(), indices = indices.data(),
-                 rows = rows.data(), arena = arena.cast<Arena*>()](int i) {
+                 rows = rows.data(), arena = arena.cast<Arena*>(),
+                 files = files.cast<OpenFiles*>()](int i) {
       const i64* const range = ranges + 3 * indices[rows[i]];
       EncodedSample record;
-      if (!OpenFile(paths_[range[0]].c_str()).read(range[1], range[2], *arena, record)) return;
+      if (!files->open(paths_[range[0]])->read(range[1], range[2], *arena, record)) return;
       tables.fill(rows[i], format_, wanted, arena->data(),
                   Bytes(arena->data() + record.offset, record.size));
     };
     return std::make_unique<JobHandle>(
-        rows.size(), work, py::make_tuple(this, indices, rows, arena, places, encoded, owned));
+        rows.size(), work,
+        py::make_tuple(this, files, indices, rows, arena, places, encoded, owned));
   }
 
   // A field's values in all rows, joined. Rows that have any must have this kind.
@@ -210,6 +213,7 @@ void bind_records(py::module_& module) {
   module.attr("TFRECORD") = RecordFormat(kTfRecord);
   module.attr("TAR") = RecordFormat(kTar);
 
+  py::class_<OpenFiles>(module, "OpenFiles").def(py::init()).def("close", &OpenFiles::close);
   py::class_<RecordReader>(module, "RecordReader")
       .def(py::init<const RecordFormat&, std::vector<std::string>, Table<i64>>())
       .def("want", &RecordReader::want)

@@ -146,9 +146,14 @@ class RecordSource:
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
+        if "shards" not in backend.services:
+            backend.services["shards"] = _native.OpenFiles()
 
         def job_for(files: Files, missing: Array) -> _native.Job:
-            return self._reader.read(indices, missing, files.arena, places, encoded, files.buffer)
+            shards = backend.services["shards"]
+            return self._reader.read(
+                shards, indices, missing, files.arena, places, encoded, files.buffer
+            )
 
         files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
         return RecordBatch(files, places, encoded)
