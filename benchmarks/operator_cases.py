@@ -146,7 +146,9 @@ CASES = {
     ),
     "color_jitter": case(fn.color_jitter, torchvision(v2.ColorJitter(**JITTER)), **JITTER),
     "grayscale": case(fn.grayscale, torchvision(v2.Grayscale(3))),
-    "gaussian_blur, 23x23": case(fn.gaussian_blur, torchvision(v2.GaussianBlur(23)), kernel_size=23),
+    "gaussian_blur, 23x23": case(
+        fn.gaussian_blur, torchvision(v2.GaussianBlur(23)), kernel_size=23
+    ),
     "sharpness": case(fn.sharpness, torchvision(lambda x: F.adjust_sharpness(x, 2))),
     "solarize": case(fn.solarize, torchvision(lambda x: F.solarize(x, 128))),
     "posterize": case(fn.posterize, torchvision(lambda x: F.posterize(x, 4))),

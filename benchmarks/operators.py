@@ -28,7 +28,7 @@ ROUNDS = 9
 def prepare(
     case: Case, file_list: Path, device: str, batch_size: int
 ) -> tuple[Callable[[], None], np.ndarray, int]:
-    """A function that runs the op's stages on one batch, that batch, and the bytes of its result."""
+    """A function that runs the op's stages on one batch, that batch, and its result's bytes."""
     with Pipeline(batch_size, num_threads=1, device=device, prefetch_queue_depth=1) as pipe:
         jpegs, labels = fn.readers.file(file_list=file_list)
         images = fn.random_resized_crop(fn.decoders.image(jpegs), size=recipe.SIZE)

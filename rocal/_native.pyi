@@ -11,8 +11,15 @@ MAX_CONVOLUTION: int
 STATISTICS_BYTES: int
 MAX_PIXELS: int
 MAX_SIDE: int
+MAX_FILE_BYTES: int
+TFRECORD: RecordFormat
+TAR: RecordFormat
+FIELD_PLACE: np.dtype[np.void]
+MAX_COORDINATE: int
+POLYGON_GRID: int
 ENCODED_SAMPLE: np.dtype[np.void]
 DECODE_SAMPLE: np.dtype[np.void]
+NPY_HEADER: np.dtype[np.void]
 YUV_FRAME: np.dtype[np.void]
 STAGE_SAMPLE: np.dtype[np.void]
 
@@ -60,6 +67,74 @@ class StageGather:
         first_arg: int,
         /,
     ) -> None: ...
+
+class RecordFormat:
+    def recognises(self, start: bytes, /) -> bool: ...
+    def scan(self, path: bytes, check: Callable[[], None], /) -> tuple[Array, bytes, bytes]: ...
+    def outline(
+        self, record: bytes, start_bytes: int, /
+    ) -> dict[bytes, tuple[int, int, bytes]]: ...
+
+class OpenFiles:
+    def close(self) -> None: ...
+
+class RecordReader:
+    def __init__(self, format: RecordFormat, paths: Sequence[bytes], ranges: Array, /) -> None: ...
+    def want(self, names: Sequence[bytes], kind: int, encoded: int, /) -> None: ...
+    def read(
+        self,
+        files: OpenFiles,
+        indices: Array,
+        rows: Array,
+        arena: Arena,
+        places: Array,
+        encoded: Array,
+        owned: object,
+        /,
+    ) -> Job: ...
+    def values(self, arena: int, places: Array, kind: int, /) -> Any: ...
+
+class Anchors:
+    def __init__(self, corners: Array, /) -> None: ...
+    def match_job(
+        self, corners: Array, bounds: Array, low: float, high: float, spare: bool, address: int, /
+    ) -> Job: ...
+    def label_job(
+        self, corners: Array, bounds: Array, criteria: float, labels: Array, address: int, /
+    ) -> Job: ...
+    def encode_job(
+        self,
+        corners: Array,
+        bounds: Array,
+        criteria: float,
+        offset: bool,
+        means: Sequence[float],
+        stds: Sequence[float],
+        address: int,
+        /,
+    ) -> Job: ...
+
+class Sizing:
+    SIDES: Sizing
+    AREA: Sizing
+    FIXED: Sizing
+
+class BoxWindows:
+    def __init__(
+        self, sizing: Sizing, by_iou: bool, all_boxes: bool, no_crop: bool, each: int, total: int, /
+    ) -> None: ...
+    def draw(
+        self,
+        key: int,
+        epoch: int,
+        indices: Array,
+        sizes: Array,
+        rules: Array,
+        thresholds: Array,
+        corners: Array,
+        bounds: Array,
+        /,
+    ) -> Array: ...
 
 class StageStep:
     def __init__(self, step: Step, first_arg: int, when_arg: int, compiled: int, /) -> None: ...
@@ -129,6 +204,19 @@ def random_windows(
     /,
 ) -> Array: ...
 def symmetric_beta(key: int, epoch: int, indices: Array, alpha: float | Array, /) -> Array: ...
+def gather_files(
+    values: tuple[bytes, ...],
+    are_paths: Array,
+    rows: Array,
+    arena: Arena,
+    samples: Array,
+    owned: object,
+    /,
+) -> Job: ...
+def read_npy_headers(root: bytes, names: Array, name_starts: Array, headers: Array, /) -> Job: ...
+def read_npy_data(
+    root: bytes, names: Array, name_starts: Array, headers: Array, targets: Array, owned: object, /
+) -> Job: ...
 def permute(key: int, size: int, positions: Array, /) -> Array: ...
 def read_files(
     root: bytes,
@@ -140,6 +228,19 @@ def read_files(
     owned: object,
     /,
 ) -> Job: ...
+def odd_rows(places: Array, kind: int, length: int | None, /) -> list[int]: ...
+def crc32c(data: bytes, portable: bool, /) -> int: ...
+def draw_masks(
+    address: int,
+    masks: Array,
+    vertex_starts: Array,
+    vertices: Array,
+    runs: Array,
+    sizes: Array,
+    matrices: Array,
+    /,
+) -> Job: ...
+def unpack_runs(text: str, /) -> Array: ...
 def copy_bytes(targets: Array, sources: Array, sizes: Array, owned: object, /) -> Job: ...
 def plan_taps(samples: Array, filter: Filter, antialias: bool, /) -> int: ...
 def simd_levels() -> list[str]: ...

@@ -141,10 +141,22 @@ class Interpolation(_Choice):
     TRIANGULAR = "triangular"
 
 
+class ExternalSourceMode(_Choice):
+    FNAME = "fname"
+    RAW_COMPRESSED = "raw_compressed"
+    RAW_UNCOMPRESSED = "raw_uncompressed"
+
+
 class LastBatch(_Choice):
     FILL = "fill"
     DROP = "drop"
     PARTIAL = "partial"
+
+
+class MissingComponent(_Choice):
+    ERROR = "error"
+    SKIP = "skip"
+    EMPTY = "empty"
 
 
 OK, CONTEXT_INVALID, RUNTIME_ERROR, UPDATE_PARAMETER_FAILED, INVALID_PARAMETER_TYPE = Status
@@ -174,6 +186,8 @@ LANCZOS_INTERPOLATION = Interpolation.LANCZOS
 GAUSSIAN_INTERPOLATION = Interpolation.GAUSSIAN
 TRIANGULAR_INTERPOLATION = Interpolation.TRIANGULAR
 LAST_BATCH_FILL, LAST_BATCH_DROP, LAST_BATCH_PARTIAL = LastBatch
+MISSING_COMPONENT_ERROR, MISSING_COMPONENT_SKIP, MISSING_COMPONENT_EMPTY = MissingComponent
+EXTSOURCE_FNAME, EXTSOURCE_RAW_COMPRESSED, EXTSOURCE_RAW_UNCOMPRESSED = ExternalSourceMode
 
 
 def data_type_function(constant: Enum) -> str:

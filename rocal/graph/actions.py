@@ -1,7 +1,7 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
@@ -80,6 +80,8 @@ class Compute:
     evaluate: Callable[[Rows], Array | Ragged | Drawing]
     item_shape: tuple[int, ...] | None = None  # If each sample is a list of such items.
     annotation: Annotation | None = None
+    # If it is ragged: the largest shape of any sample, which reading the data set can find.
+    largest: Callable[[], tuple[int, ...]] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
 
 
@@ -90,6 +92,7 @@ class Load:
     info: TensorInfo
     evaluate: Callable[[Rows], Images]  # They lie in a buffer of the back end's host memory.
     extent: Callable[[bool], Extent]
+    sampling: Mapping[str, Any] = field(default_factory=dict)  # As in Decode.
 
 
 @dataclass(frozen=True)

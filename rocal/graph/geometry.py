@@ -1,20 +1,45 @@
 """The moves that an image edge has been through, which annotations follow."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Compute, Decode, ImageAction, Load, Transform
-from rocal.graph.moves import Geometric, Motion, Move, Pad, Rearrange
-from rocal.graph.node import Node
+from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Transform
+from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.moves import (
+    Branches,
+    Fill,
+    Geometric,
+    Motion,
+    Move,
+    Pad,
+    Pair,
+    Rearrange,
+    Warp,
+    as_for,
+)
+from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
+
+
+class Fork(NamedTuple):
+    """Each row took the moves of one branch."""
+
+    choice: Callable[[Rows], Array]
+    branches: list["Moves"]
+
+
+Moves = list[tuple[Node, Geometric | Rearrange | Pair | Fork]]
 
 
 class History(NamedTuple):
     start: Node  # Images, or the decoder whose whole images these start as.
     decoded: bool  # Whether it is the latter.
-    moves: list[tuple[Node, Geometric | Rearrange]]
+    moves: Moves
 
     def start_sizes(self, rows: Rows) -> Array:
         action = self.start.action
@@ -23,20 +48,72 @@ class History(NamedTuple):
         return rows.values[self.start]
 
     def motions(self, rows: Rows) -> list[Motion]:
-        """The first leaves everything in place. A move gives the same whenever it is asked."""
-        motions = [Motion.of(self.start_sizes(rows))]
-        for node, move in self.moves:
+        """The first leaves everything in place. One follows for each of `each_move`."""
+        sizes = self.start_sizes(rows)
+        return [Motion.of(sizes), *_motions(rows, self.moves, sizes)]
+
+    def each_move(self) -> Iterator[tuple[Node, Move]]:
+        return _each_move(self.moves)
+
+    def check_mapped(self, *, for_points: bool) -> Self:
+        """A mask image can follow any warp. Points need its inverse."""
+        for node, move in self.each_move():
+            if isinstance(move, Pair):
+                raise ArgumentError(f"annotations cannot follow {node}, which mixes samples")
+            if for_points and isinstance(move, Warp) and not move.matrix:
+                raise ArgumentError(f"only mask images can follow {node}, which has no inverse map")
+        return self
+
+    def for_mask(self, fill: Fill) -> list[Move]:
+        return _for_mask(self.moves, fill)
+
+
+def _each_move(moves: Moves) -> Iterator[tuple[Node, Move]]:
+    for node, move in moves:
+        if isinstance(move, Fork):
+            yield from chain.from_iterable(map(_each_move, move.branches))
+        else:
+            yield node, move
+
+
+def _motions(rows: Rows, moves: Moves, sizes: Array) -> list[Motion]:
+    """A move gives the same whenever it is asked."""
+    motions: list[Motion] = []
+    for node, move in moves:
+        if isinstance(move, Fork):
+            choice, start = move.choice(rows.seen_by(node)), sizes
+            for number, branch in enumerate(move.branches):
+                taken = np.broadcast_to(choice == number, len(rows))
+                for own in _motions(rows, branch, start):
+                    sizes = np.where(taken, own.size, sizes)
+                    matrix = np.where(taken[:, None, None], own.matrix, np.eye(3))
+                    motions.append(Motion(matrix, sizes, own.by_centres & taken))
+        else:
             assert isinstance(move, Geometric)
-            motions.append(move.motion(rows.seen_by(node), motions[-1].size))
-        return motions
+            motions.append(move.motion(rows.seen_by(node), sizes))
+            sizes = motions[-1].size
+    return motions
+
+
+def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
+    return [
+        Branches(as_for(node, move.choice), tuple(_for_mask(own, fill) for own in move.branches))
+        if isinstance(move, Fork)
+        else move.for_mask(node, fill)
+        for node, move in moves
+        if not isinstance(move, Pair)
+    ]
 
 
 def lineage(images: Node) -> list[Node]:
-    """The nodes whose pixels these are made from, back to the files if there are any."""
-    action = images.action
-    if isinstance(action, Transform):
-        return [images, *lineage(action.images.node)]
-    return [images, action.files.node] if isinstance(action, Decode) else [images]
+    """The nodes whose pixels these are made from, back to the files if there are any.
+
+    The nodes inside a choice's branches are left out.
+    """
+    nodes = [images]
+    while isinstance(action := nodes[-1].action, Transform | Choose):
+        nodes.append(action.images.node)
+    return [*nodes, action.files.node] if isinstance(action, Decode) else nodes
 
 
 def history(images: Node, frame: Node | None = None) -> History:
@@ -46,19 +123,36 @@ def history(images: Node, frame: Node | None = None) -> History:
         raise ArgumentError(f"{images} is not made from {frame}, which the annotations are for")
     *since, start = nodes[: nodes.index(frame) + 1] if frame else nodes
     decoded = not isinstance(start.action, ImageAction)
-    moves = [
-        (node, move)
-        for node in reversed(since)
-        if isinstance(node.action, Decode | Transform)
-        for move in node.action.moves
-        if isinstance(move, Geometric | Rearrange)
-    ]
+    moves = [each for node in reversed(since) for each in _own_moves(node)]
     return History(since[-1] if decoded else start, decoded, moves)
+
+
+def _own_moves(node: Node) -> Moves:
+    action = node.action
+    if isinstance(action, Choose):
+        branches = [history(edge.node, action.images.node).moves for edge in action.branches]
+        return [(node, Fork(action.choice, branches))] if any(branches) else []
+    assert isinstance(action, Decode | Transform)
+    if isinstance(action, Transform) and action.in_place:
+        return []
+    return [
+        (node, move)
+        for move in action.moves
+        if isinstance(move, Geometric | Rearrange) or (isinstance(move, Pair) and move.partners)
+    ]
+
+
+def frame_sizes(rows: Rows, frame: Node, turned: bool = True) -> Array:
+    """The sizes of images, or of those that encoded files hold."""
+    if isinstance(frame.action, ImageAction):
+        return rows.values[frame]
+    headers = readable_headers(rows, Edge(frame))
+    return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
 
 
 def check_followed(outputs: Sequence[Node]) -> None:
     """Refuses annotations that come out beside their images, but fit none of them."""
-    pictures = [node for node in outputs if isinstance(node.action, Decode | Load | Transform)]
+    pictures = [node for node in outputs if isinstance(node.action, ImageAction)]
     for node in outputs:
         if not isinstance(node.action, Compute) or not node.action.annotation:
             continue
@@ -78,7 +172,7 @@ def _related(images: Node, frame: Node) -> bool:
 def _mover(images: Node, frame: Node) -> Node | None:
     """A node that moves the pixels of one and not of the other."""
     ours, theirs = (
-        [pair for pair in history(node).moves if _shifts(pair[1])]
+        [pair for pair in history(node).each_move() if _shifts(pair[1])]
         if isinstance(node.action, ImageAction)
         else []
         for node in (images, frame)
@@ -87,4 +181,4 @@ def _mover(images: Node, frame: Node) -> Node | None:
 
 
 def _shifts(move: Move) -> bool:
-    return move.shifts if isinstance(move, Pad) else isinstance(move, Geometric)
+    return move.shifts if isinstance(move, Pad) else not isinstance(move, Rearrange)

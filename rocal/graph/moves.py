@@ -38,7 +38,7 @@ class Motion(NamedTuple):
 
     matrix: Array  # [N, 3, 3], to be applied to the column (x, y, 1).
     size: Array  # Of the result.
-    by_centres: bool = False  # As in Crop.
+    by_centres: bool | Array = False  # As in Crop.
 
     @classmethod
     def of(cls, size: Array, scale: Array | None = None, shift: Array | None = None) -> Self:
@@ -61,7 +61,7 @@ class Motion(NamedTuple):
         return moved[..., :2] / moved[..., 2:]
 
 
-def _as_for(node: "Node", function: Callable[..., Any]) -> Callable[..., Any]:
+def as_for(node: "Node", function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a move's function give another node what it gives its own."""
     return lambda rows, *sizes: function(rows.seen_by(node), *sizes)
 
@@ -78,7 +78,7 @@ class Crop:
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
         """The move that does to a mask image what this one does in `node`."""
-        return replace(self, window=_as_for(node, self.window))
+        return replace(self, window=as_for(node, self.window))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,7 @@ class Resample:
         return Motion.of(size, scale=size / sizes)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
-        return replace(self, size=_as_for(node, self.size), filter="nearest", antialias=False)
+        return replace(self, size=as_for(node, self.size), filter="nearest", antialias=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class Flip:
         return Motion.of(sizes, scale=1 - 2 * flipped, shift=sizes * flipped)
 
     def for_mask(self, node: "Node", fill: Fill) -> "Flip":
-        return Flip(_as_for(node, self.vertical), _as_for(node, self.horizontal))
+        return Flip(as_for(node, self.vertical), as_for(node, self.horizontal))
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,12 +134,12 @@ class Warp:
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
         args = tuple(
-            arg._replace(values=_as_for(node, arg.values))
+            arg._replace(values=as_for(node, arg.values))
             if isinstance(arg, Columns)
-            else (_as_for(node, arg) if callable(arg) else arg)
+            else (as_for(node, arg) if callable(arg) else arg)
             for arg in self.args
         )
-        return replace(self, args=args, fill=fill, linear=False, size=_as_for(node, self.size))
+        return replace(self, args=args, fill=fill, linear=False, size=as_for(node, self.size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +195,7 @@ class Pad:
         return Motion.of(size, shift=margin)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
-        return replace(self, frame=_as_for(node, self.frame), fill=fill)
+        return replace(self, frame=as_for(node, self.frame), fill=fill)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,8 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.types import DType
 
+_MAX_DRAWN_BYTES = 2**32  # For one sample.
+
 
 class BatchPlan:
     def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
@@ -60,8 +62,13 @@ class BatchPlan:
             return value
         if isinstance(value, Ragged):
             return value.flat
-        elements = int(value.shapes.prod(axis=1).sum())
-        buffer = self._backend.host_memory.take(elements * STORAGE[Edge(node).info.dtype].itemsize)
+        sizes = value.shapes.prod(axis=1) * STORAGE[Edge(node).info.dtype].itemsize
+        if len(over := np.flatnonzero(sizes > _MAX_DRAWN_BYTES)):
+            cause = f"a result of shape {{}} is past the limit of {_MAX_DRAWN_BYTES} bytes"
+            self._rows.seen_by(node).refuse(
+                {int(row): cause.format(value.shapes[row].tolist()) for row in over}
+            )
+        buffer = self._backend.host_memory.take(int(sizes.sum()))
         job = value.job(buffer.address)
         yield from self._backend.run_job(job, [str(node)], "work_thread_seconds")
         return buffer

@@ -9,6 +9,7 @@ from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Transform
 from rocal.graph.arguments import PerSample, check_frames, edge_of, number, per_sample, plain
 from rocal.graph.declare import op
+from rocal.graph.geometry import lineage
 from rocal.graph.graph import user_line
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
@@ -60,6 +61,9 @@ def _declare(function: Branch, images: Edge) -> Edge:
 def _choose(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Transform:
     edge_of("images", images)
     results = [edge_of("images", branch, "a branch's result") for branch in branches]
+    for result in results:
+        if images.node not in lineage(result.node):
+            raise ArgumentError(f"a branch gives {result.node}, which is not made from its input")
     return transform(chosen(images, results, choice), [], results[0].info.dtype)
 
 

@@ -101,11 +101,11 @@ def color_twist(
     hue: PerSample | None = 0.0,
     saturation: PerSample | None = 1.0,
 ) -> list[Move]:
-    """In HSV, turns the hue by whole degrees and scales the saturation; then x * brightness + contrast.
+    """In HSV, turns the hue by whole degrees and scales the saturation.
 
-    As in rocAL, `contrast` is a shift on the scale of 0 to 255. None draws `brightness` from 0.1 to
-    1.95, `contrast` from 0.1 to 25, `hue` from 5 to 170 and `saturation` from 0.1 to 0.4. Grey
-    images have no hue or saturation to change.
+    Then x * brightness + contrast. As in rocAL, `contrast` is a shift on the scale of 0 to 255.
+    None draws `brightness` from 0.1 to 1.95, `contrast` from 0.1 to 25, `hue` from 5 to 170 and
+    `saturation` from 0.1 to 0.4. Grey images have no hue or saturation to change.
     """
     sixths = per_sample("hue", hue, drawn=(5, 170)).then(lambda d: np.trunc(d) % 360 / 60)
     saturations = per_sample("saturation", saturation, drawn=(0.1, 0.4))

@@ -124,8 +124,8 @@ def rain(
     rain_transparency: PerSample | None = None,
     rain_slant_angle: PerSample = 0.0,
 ) -> list[Move]:
-    """Blends, by `rain_transparency`, towards a black layer with about 0.004 * rain * width * height
-    streaks of level 200 of 255.
+    """Blends, by `rain_transparency`, towards a black layer with about
+    0.004 * rain * width * height streaks of level 200 of 255.
 
     A streak is `rain_width` by `rain_height` pixels, where 0 means 1 and 16. It falls to the right
     by `rain_slant_angle` degrees, 80 at most either way. None draws `rain` from 0.15 to 0.95, and

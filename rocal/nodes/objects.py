@@ -1,13 +1,25 @@
-"""The maths of moving a batch's boxes, keypoints and polygons, all objects at once."""
+"""A batch's boxes, keypoints and polygons, and the maths of moving all of them at once."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import edge_of
+from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
-from rocal.graph.ragged import Drawing, Ragged, kept_counts, owners, places
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
+from rocal.graph.rows import Rows
+
+BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
+FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
+_CORNERS = np.array([[0, 1], [2, 1], [0, 3], [2, 3]])
 
 
 class Masks(Drawing, Protocol):
@@ -26,6 +38,57 @@ class Masks(Drawing, Protocol):
 class MovedBoxes(NamedTuple):
     corners: Array  # [boxes, 4]: left, top, right, bottom, clipped.
     visibility: Array  # The share of its area that clipping left; 0 if a crop drops the box.
+    least_share: Array  # The least that one move left, crops by centres aside.
+
+
+def or_published(edge: Edge | None, name: str) -> Edge:
+    """rocAL's ops need not be given their inputs: they take the reader's."""
+    if edge is not None:
+        return edge
+    for node in current_graph().nodes:
+        if name in node.published:
+            return Edge(node.published[name])
+    raise ArgumentError(f"give the op {name.replace('_', ' ')}: no reader before it has any")
+
+
+def boxes_in(edge: object) -> Annotation:
+    action = edge.node.action if isinstance(edge, Edge) else None
+    annotation = action.annotation if isinstance(action, Compute) else None
+    if not annotation or annotation.shape not in BOX_SHAPES:
+        source = edge.node if isinstance(edge, Edge) else repr(edge)
+        raise ArgumentError(f"{source} is not a list of boxes. Mark your own with fn.as_boxes")
+    return annotation
+
+
+def plain_numbers(name: str, value: object) -> Edge:
+    """An edge whose value is an array or Ragged. Masks and targets may be Drawings."""
+    edge = edge_of("numbers", value, name)
+    assert isinstance(edge.node.action, Compute)
+    annotation = edge.node.action.annotation
+    if annotation and annotation.shape in (Shape.MASKS, Shape.TARGETS):
+        raise ArgumentError(f"{name} cannot be the {annotation.shape} from {edge.node}")
+    return edge
+
+
+def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
+    """Each sample's number of objects. A sample whose lists disagree on it is bad."""
+    values = (rows[edge] for edge in edges)
+    shapes = (as_ragged(v).shapes if isinstance(v, np.ndarray) else v.shapes for v in values)
+    counts, *others = (each[:, 0] for each in shapes)
+    for edge, own in zip(edges[1:], others, strict=True):
+        if len(wrong := np.flatnonzero(own != counts)):
+            rows.refuse(
+                {
+                    int(row): f"it has {counts[row]} items in {edges[0].node}, "
+                    f"but {own[row]} in {edge.node}"
+                    for row in wrong
+                }
+            )
+    return counts
+
+
+def corners(boxes: Ragged, annotation: Annotation) -> Array:
+    return corners_of(boxes.items) if annotation.shape == Shape.XYWH else boxes.items
 
 
 def corners_of(boxes: Array) -> Array:
@@ -38,21 +101,26 @@ def xywh_of(corners: Array) -> Array:
 
 
 def area(corners: Array) -> Array:
-    return (corners[..., 2:] - corners[..., :2]).clip(0).prod(axis=-1)
+    sides = np.maximum(corners[:, 2:] - corners[:, :2], 0)
+    return np.multiply(*sides.T)
 
 
 def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
     """A box becomes the smallest one around its moved corners."""
     samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
+    least_share = visibility.copy()
     for motion in motions:
-        points = motion.apply(corners[:, [[0, 1], [2, 1], [0, 3], [2, 3]]], samples)
-        hull = np.hstack([points.min(axis=1), points.max(axis=1)])
-        ends = motion.size[::-1].T[samples]
-        corners = hull.clip(0, np.hstack([ends, ends]))
-        visibility *= area(corners) / np.maximum(area(hull), 1e-30)
+        points = motion.apply(corners[:, _CORNERS], samples).swapaxes(0, 1)
+        hull = np.hstack([reduce(np.minimum, points), reduce(np.maximum, points)])
+        ends = motion.size[[1, 0, 1, 0]].T[samples]
+        corners = np.minimum(np.maximum(hull, 0), ends)
+        share = area(corners) / np.maximum(area(hull), 1e-30)
+        visibility *= share
         if motion.by_centres:
-            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends)
-    return MovedBoxes(corners, visibility)
+            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends[:, :2])
+        else:
+            least_share = np.minimum(least_share, share)
+    return MovedBoxes(corners, visibility, least_share)
 
 
 def move_keypoints(
@@ -74,11 +142,9 @@ def move_keypoints(
 
 def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
     """They are not clipped."""
-    samples, vertices = owners(polygons.counts), polygons.items.copy()
-    points = vertices[:, None, 2:]
-    for motion in motions:
-        points = motion.apply(points, samples)
-    vertices[:, 2:] = points[:, 0]
+    matrix = reduce(np.matmul, [motion.matrix for motion in reversed(motions)])
+    vertices, all_at_once = polygons.items.copy(), motions[-1]._replace(matrix=matrix)
+    vertices[:, None, 2:] = all_at_once.apply(vertices[:, None, 2:], owners(polygons.counts))
     return polygons.with_items(vertices)
 
 

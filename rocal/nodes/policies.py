@@ -136,9 +136,9 @@ def rand_augment(
     num_magnitude_bins: int = 31,
     **options: Any,
 ) -> list[Move]:
-    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, over narrower ranges.
+    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn.
 
-    All have the strength `magnitude`, from 0 to num_magnitude_bins - 1.
+    Their ranges are narrower, and all have the strength `magnitude`, from 0 to num_magnitude_bins - 1.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
     magnitudes = per_sample("magnitude", magnitude, 0, bins - 1)

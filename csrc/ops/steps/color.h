@@ -17,10 +17,12 @@ ROCAL_INLINE float luma(const Pixel<kChannels>& pixel) {
 
 // args: the exponent, white.
 ROCAL_STEP(gamma) {
-  const float white = args[1], log_white = log_two(white);
-  for (float& value : pixel) {
-    const float exponent = args[0] * (log_two(saturate(value, 0, white)) - log_white);
-    value = white * power_of_two(value > 0 || args[0] == 0 ? exponent : -127);
+  const float white = args[1], log_white = log_two(white), black = args[0] == 0 ? white : 0;
+  ROCAL_UNROLL_FEW
+  for (int c = 0; c < kChannels; ++c) {
+    const float exponent = args[0] * (log_two(saturate(pixel[c], 0, white)) - log_white);
+    const float result = white * power_of_two(exponent);
+    pixel[c] = pixel[c] > 0 ? result : black;
   }
 }
 

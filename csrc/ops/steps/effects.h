@@ -33,11 +33,8 @@ ROCAL_STEP(sharpen) {
 
 // args: a box, a value for each channel.
 ROCAL_STEP(erase) {
-  const bool inside = in_box(at, args);
-  for (int c = 0; c < kChannels; ++c) {
-    const float value = args[4 + c];
-    pixel[c] = inside ? value : pixel[c];
-  }
+  if (!in_box(at, args)) return;
+  for (int c = 0; c < kChannels; ++c) pixel[c] = args[4 + c];
 }
 
 // With standard normal values, by Box and Muller's transform. args: a box, two draws.
