@@ -96,7 +96,7 @@ def test_open_shards_take_a_quarter_of_the_descriptors_at_most(tmp_path):
     limits, before = resource.getrlimit(resource.RLIMIT_NOFILE), len(os.listdir("/dev/fd"))
     resource.setrlimit(resource.RLIMIT_NOFILE, (before + 200, limits[1]))
     try:
-        pipe = reading(tmp_path, batch_size=50, num_threads=2)
+        pipe = reading(tmp_path, batch_size=50)
         assert len(rows_of(pipe)) == 300
         assert len(os.listdir("/dev/fd")) <= before + (before + 200) // 4 + 4  # The threads' own.
         pipe.close()
