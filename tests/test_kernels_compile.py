@@ -9,7 +9,7 @@ import pytest
 from fixtures.recipes import python
 
 from rocal.backends.gpu import frames, jpeg, kernels, stages
-from rocal.backends.tasks import PixelFormat, StageSpec
+from rocal.backends.tasks import GatherSpec, PixelFormat, StageSpec, StepSpec
 from rocal.types import DType
 
 
@@ -19,8 +19,9 @@ def stage(source, target, filter=None, steps=(), channels=3):
         PixelFormat(DType(dtype), layout == "NCHW", channels)
         for dtype, layout in map(str.split, (source, target))
     ]
-    calls = tuple((name, channels) for name in steps)
-    return stages.stage_source(StageSpec(*formats, filter, filter != "cubic", calls, 3 * channels))
+    calls = tuple(StepSpec(name, channels) for name in steps)
+    gather = GatherSpec("resample", filter, filter != "cubic") if filter else GatherSpec()
+    return stages.stage_source(StageSpec(*formats, calls, 3 * channels, gather))
 
 
 ROUNDING = [f"round_{dtype}" for dtype in ("uint8", "int8", "uint16", "float16", "bfloat16")]

@@ -101,7 +101,7 @@ class Executor:
         self._open_ended = sampler if isinstance(sampler, OpenEnded) else None
         self._substitutes = _MAX_SUBSTITUTES if self._open_ended else len(program.source)
         self._seed = seed
-        self._depth = depth + backend.batches_in_progress
+        self._depth = depth + backend.batches_in_progress + len(program.waves) - 1
         self._skip = skip
         self._flights: deque[_Flight] = deque()
         self._closed = False

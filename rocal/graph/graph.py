@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from rocal.errors import GraphError
-from rocal.graph.node import Edge, Node, Op
+from rocal.graph.node import Edge, Node, Op, edges_in
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # In an object's repr. It differs from run to run.
@@ -130,6 +130,8 @@ def _plain(value: Any) -> object:
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, dict) and list(edges_in(value)):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, Real):
         return float(value)
     text = value if isinstance(value, str) else _ADDRESS.sub("", str(value))

@@ -119,6 +119,7 @@ class Warp:
     fill: Fill
     linear: bool
     edges: str = "hard"
+    resizes: bool = False
     size: Callable[[Rows, Array], Array] = lambda rows, sizes: sizes
     bound: Bound = lambda extent: extent
     # If the map is projective: [N, 3, 3], from a pixel's x, y and 1 to its source's.

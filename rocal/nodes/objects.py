@@ -116,10 +116,10 @@ def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> Move
         corners = np.minimum(np.maximum(hull, 0), ends)
         share = area(corners) / np.maximum(area(hull), 1e-30)
         visibility *= share
-        if motion.by_centres:
-            visibility *= _inside((hull[:, :2] + hull[:, 2:]) / 2, ends[:, :2])
-        else:
-            least_share = np.minimum(least_share, share)
+        by_centres = np.broadcast_to(motion.by_centres, len(counts))[samples]
+        if by_centres.any():
+            visibility *= ~by_centres | _inside((hull[:, :2] + hull[:, 2:]) / 2, ends[:, :2])
+        least_share = np.where(by_centres, least_share, np.minimum(least_share, share))
     return MovedBoxes(corners, visibility, least_share)
 
 

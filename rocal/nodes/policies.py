@@ -138,7 +138,8 @@ def rand_augment(
 ) -> list[Move]:
     """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn.
 
-    Their ranges are narrower, and all have the strength `magnitude`, from 0 to num_magnitude_bins - 1.
+    Their ranges are narrower, and all have the strength `magnitude`, from 0 to
+    num_magnitude_bins - 1.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
     magnitudes = per_sample("magnitude", magnitude, 0, bins - 1)

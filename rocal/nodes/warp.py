@@ -90,7 +90,10 @@ def _to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
         sizes = np.where(wanted > 0, wanted, extent.sizes)
         return extent._replace(sizes=sizes, exact=extent.exact or bool(wanted.all()))
 
-    return replace(move, size=lambda rows, sizes: np.where(wanted > 0, wanted, sizes), bound=bound)
+    def size(rows: Rows, sizes: Array) -> Array:
+        return np.where(wanted > 0, wanted, sizes)
+
+    return replace(move, resizes=True, size=size, bound=bound) if wanted.any() else move
 
 
 def _about_middle(

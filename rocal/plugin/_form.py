@@ -1,6 +1,6 @@
 """Whether an output is one array or a list of them. A model needs the same for every batch."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.annotations import Shape
 from rocal.graph.arguments import integer
-from rocal.graph.geometry import history
+from rocal.graph.geometry import Fork, Moves, history
 from rocal.graph.info import Extent, sample_shape
-from rocal.graph.moves import Flip, Pad, Rearrange
+from rocal.graph.moves import Crop, Pad, Resample, Warp
 from rocal.graph.node import Edge, Node
 
 # Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
@@ -63,19 +63,35 @@ def form_of(node: Node, scan: bool = True) -> Form:
 
 def _image_size(node: Node, scan: bool) -> tuple[bool, tuple[int, int] | None]:
     """Whether sizes differ within a batch, and the size if it never changes."""
-    action, (start, _, moves) = node.action, history(node)
+    action, way = node.action, history(node)
     assert isinstance(action, ImageAction)
-    assert isinstance(start.action, ImageAction)
-    sizing = [move for _, move in moves if not isinstance(move, Flip | Rearrange)]
-    scan = scan and not sizing
-    extent = start.action.extent(scan)
-    alike = extent.exact and _one_size(extent)
-    for move in sizing:
-        pads = isinstance(move, Pad)
-        extent = move.bound(extent if alike and extent.exact else _SMALL if pads else _LARGE)
-        alike = (extent.exact or pads) and _one_size(extent)
+    assert isinstance(way.start.action, ImageAction)
+    scan = scan and not any(_resizes(move) for _, move in way.each_move())
+    extent = way.start.action.extent(scan)
+    alike, extent = _after(way.moves, extent.exact and _one_size(extent), extent)
     size = action.extent(scan).largest()
     return not alike, size if alike and extent.exact and extent.largest() == size else None
+
+
+def _resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad]:
+    return move.resizes if isinstance(move, Warp) else isinstance(move, Crop | Resample | Pad)
+
+
+def _after(moves: Moves, alike: bool, extent: Extent) -> tuple[bool, Extent]:
+    for _, move in moves:
+        if isinstance(move, Fork):
+            alikes, extents = zip(
+                *(_after(own, alike, extent) for own in move.branches), strict=True
+            )
+            if any(each is not extent for each in extents):
+                sizes = np.hstack([each.sizes for each in extents])
+                extent = Extent(sizes, exact=all(each.exact for each in extents))
+                alike = all(alikes) and extent.exact and _one_size(extent)
+        elif _resizes(move):
+            pads = isinstance(move, Pad)
+            extent = move.bound(extent if alike and extent.exact else _SMALL if pads else _LARGE)
+            alike = (extent.exact or pads) and _one_size(extent)
+    return alike, extent
 
 
 def _one_size(extent: Extent) -> bool:
