@@ -2,7 +2,7 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [training] [video]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video]
 #
 # SKIP_BUILD=1 uses the rocal that is already built.
 set -uo pipefail
@@ -15,6 +15,10 @@ run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
 run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
 run_records() {
   python3 benchmarks/tfrecord.py "$imagenet" --device gpu --batch-size 256 --seconds 1.5 --rounds 7
+}
+run_ops() { python3 benchmarks/operators.py "$imagenet" --device gpu; }
+run_heavy() {
+  python3 benchmarks/heavy.py "$imagenet" --device gpu --batch-size 256 --seconds 1 --rounds 3 --alone
 }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
 run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2; }

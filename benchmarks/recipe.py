@@ -90,6 +90,27 @@ class _Files(torch.utils.data.Dataset):
         return self.load(path), label
 
 
+def dataloader(
+    entries: Entries,
+    load: Callable[[str], Any],
+    batch_size: int,
+    workers: int,
+    gpu: bool,
+    collate: Callable[[Any], Any] | None = None,
+) -> torch.utils.data.DataLoader:
+    return torch.utils.data.DataLoader(
+        _Files(entries, load),
+        batch_size,
+        shuffle=True,
+        num_workers=workers,
+        collate_fn=collate,
+        pin_memory=gpu,
+        drop_last=True,
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+
+
 def dataloader_batches(
     entries: Entries,
     batch_size: int,
@@ -117,17 +138,7 @@ def dataloader_batches(
             image = augment(decode_image(path, mode="RGB"))
         return image if normalize_on_gpu else normalize(image)
 
-    loader = torch.utils.data.DataLoader(
-        _Files(entries, load),
-        batch_size,
-        shuffle=True,
-        num_workers=workers,
-        pin_memory=gpu,
-        drop_last=True,
-        persistent_workers=True,
-        multiprocessing_context="fork",
-    )
-    for images, labels in endless(loader):
+    for images, labels in endless(dataloader(entries, load, batch_size, workers, gpu)):
         if gpu:
             images, labels = images.cuda(non_blocking=True), labels.cuda(non_blocking=True)
         yield normalize(images) if normalize_on_gpu else images, labels

@@ -12,13 +12,14 @@ namespace rocal {
 struct Avx2Simd {
   // Each half of a vector takes four pixels.
   ROCAL_AVX2 void load_rgb(const u8* source, Row row) {
-    const __m256i reds = _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 0, 3, 6, 9),
-                                         _mm256_set1_epi32(0x80808000));
+    const __m256i reds =
+        _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 0, 3, 6, 9), _mm256_set1_epi32(0x80808000));
     i64 x = 0;
     for (; x + 8 <= row.width; x += 8) {
       const __m256i bytes = _mm256_loadu2_m128i(half(source + 3 * x + 12), half(source + 3 * x));
       for (int c = 0; c < 3; ++c) {
-        const __m256i levels = _mm256_shuffle_epi8(bytes, _mm256_add_epi32(reds, _mm256_set1_epi32(c)));
+        const __m256i levels =
+            _mm256_shuffle_epi8(bytes, _mm256_add_epi32(reds, _mm256_set1_epi32(c)));
         _mm256_storeu_ps(row.channel(c).values + x, _mm256_cvtepi32_ps(levels));
       }
     }
@@ -79,7 +80,8 @@ struct Avx2Simd {
     for (; x + kSumBlock < result.width; x += 2 * kSumBlock) {
       weigh_block<2 * kSumBlock / 8>(rows, start + x, weights, taps, result.values + x);
     }
-    if (x < result.width) weigh_block<kSumBlock / 8>(rows, start + x, weights, taps, result.values + x);
+    if (x < result.width)
+      weigh_block<kSumBlock / 8>(rows, start + x, weights, taps, result.values + x);
   }
 
   // A shuffle looks up 16 entries, and gives 0 for an index with its top bit set. Each sixteenth of

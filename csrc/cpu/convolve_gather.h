@@ -12,29 +12,41 @@ class ConvolveGather {
  public:
   explicit ConvolveGather(const StageCall& call)
       : call_(call),
-        gather_(call.stage.gather),
         width_(call.sample.source_size[kX]),
-        fill_(call.args[gather_.first_arg]),
-        ring_(gather_.taps_down * kChannels, width_),
-        held_(gather_.taps_down, -1),
-        sums_(1, width_ + 2 * kMargin) {}
-
-  void operator()(int y, Row row) {
-    const int down = gather_.taps_down, across = gather_.taps_across, reach = across / 2;
-    const float* const weights = call_.args + gather_.first_arg + 1;
-    const Row sums = {sums_.row().values + kMargin, 0, width_};
-    const float *rows[kMaxConvolution], *columns[kMaxConvolution];
-    for (int k = 0; k < down; ++k) rows[k] = source_row(y + k);
-    for (int k = 0; k < across; ++k) columns[k] = sums.values + k - reach;
-    for (int c = 0; c < kChannels; ++c) {
-      Simd::weigh(rows, c * ring_.row().plane, weights, down, sums);
-      for (int i = 1; i <= reach; ++i) {
-        for (const int x : {-i, width_ - 1 + i}) {
-          const int read = tap_position(gather_.edges, x, width_);
-          sums.values[x] = read < 0 ? fill_ : sums.values[read];
-        }
+        fill_(call.args[call.stage.gather.first_arg]),
+        down_(call.args + call.stage.gather.first_arg + 1, call.stage.gather.taps_down),
+        across_(call.args + call.stage.gather.first_arg + 1 + call.stage.gather.taps_down,
+                call.stage.gather.taps_across),
+        ring_(down_.taps() * kChannels, width_),
+        sums_(1, width_ + 2 * kMargin) {
+    float* const sums = sums_.row().values + kMargin;
+    for (int k = 0; k < down_.taps(); ++k)
+      down_.inputs[k] = ring_.row().channel(k * kChannels).values;
+    for (int k = 0; k < across_.taps(); ++k) across_.inputs[k] = sums + k - across_.reach;
+    for (int i = 1; i <= across_.reach; ++i) {
+      for (const int x : {-i, width_ - 1 + i}) {
+        const int read = tap_position(call.stage.gather.edges, x, width_);
+        margins_.emplace_back(sums + x, read < 0 ? &fill_ : sums + read);
       }
-      Simd::weigh(columns, leftmost(call_.sample), weights + down, across, row.channel(c));
+    }
+  }
+
+  // Rows must be asked for in turn, upwards or downwards.
+  void operator()(int y, Row row) {
+    const int taps = down_.taps(), direction = call_.sample.direction[kY];
+    if (y == call_.sample.first[kY]) {
+      for (int k = 0; k < taps; ++k) load(y, k);
+    } else {
+      float** const rows = down_.inputs;
+      std::rotate(rows, rows + (direction > 0 ? 1 : taps - 1), rows + taps);
+      load(y, direction > 0 ? taps - 1 : 0);
+    }
+    const Row sums = {sums_.row().values + kMargin, 0, width_};
+    for (int c = 0; c < kChannels; ++c) {
+      Simd::weigh(down_.inputs, c * ring_.row().plane, down_.weights, taps, sums);
+      for (const auto& [margin, value] : margins_) *margin = *value;
+      Simd::weigh(across_.inputs, leftmost(call_.sample), across_.weights, across_.taps(),
+                  row.channel(c));
     }
     if (call_.sample.direction[kX] < 0) reverse_row<kChannels>(row);
   }
@@ -42,29 +54,37 @@ class ConvolveGather {
  private:
   static constexpr int kMargin = (kMaxConvolution + 1) / 2;
 
-  // Source rows are converted once, into a ring. `index` counts from the first above the image.
-  const float* source_row(int index) {
-    const int place = index % gather_.taps_down;
-    const Row row = ring_.row().channel(place * kChannels);
-    if (std::exchange(held_[place], index) == index) return row.values;
-    const StageSample& sample = call_.sample;
-    const int y = tap_position(gather_.edges, index - gather_.taps_down / 2, sample.source_size[kY]);
-    if (y < 0) {
-      std::fill_n(row.values, kChannels * row.plane, fill_);
-    } else {
-      load_pixels<kChannels, Simd>(call_.stage.source, call_.source + y * sample.source_row_bytes,
-                                   sample.source_plane_bytes, row);
+  // Outer taps that weigh nothing are left out.
+  struct Axis {
+    Axis(const float* all, int count) : weights(all), reach(count / 2) {
+      while (reach > 0 && weights[0] == 0 && weights[2 * reach] == 0) ++weights, --reach;
     }
-    return row.values;
+    int taps() const { return 2 * reach + 1; }
+
+    const float* weights;
+    int reach;
+    float* inputs[kMaxConvolution];
+  };
+
+  // Source rows are converted once, into a ring.
+  void load(int y, int tap) {
+    const StageSample& sample = call_.sample;
+    const Row row = {down_.inputs[tap], ring_.row().plane, width_};
+    const int read =
+        tap_position(call_.stage.gather.edges, y + tap - down_.reach, sample.source_size[kY]);
+    if (read < 0) return void(std::fill_n(row.values, kChannels * row.plane, fill_));
+    const u8* const source = call_.source + read * sample.source_row_bytes;
+    load_pixels<kChannels, Simd>(call_.stage.source, source, sample.source_plane_bytes, row);
+    prefetch_row(call_.stage.source, source + sample.direction[kY] * sample.source_row_bytes,
+                 sample.source_plane_bytes, width_);
   }
 
   const StageCall& call_;
-  const Stage::Gathering& gather_;
   const int width_;
   const float fill_;
-  RowBuffer ring_;
-  std::vector<int> held_;
-  RowBuffer sums_;
+  Axis down_, across_;
+  RowBuffer ring_, sums_;
+  std::vector<std::pair<float*, const float*>> margins_;  // Of the sums, and what each one repeats.
 };
 
 }  // namespace rocal

@@ -57,7 +57,7 @@ void measure(const StageCall& call, Row row, Statistics& statistics) {
   for (int i = 0; i < sample.count[kY]; ++i) {
     const i64 y = sample.first[kY] + i * sample.direction[kY];
     load_pixels<kChannels, Simd>(call.stage.source, source + y * sample.source_row_bytes,
-                           sample.source_plane_bytes, row);
+                                 sample.source_plane_bytes, row);
     for (int c = 0; c < kChannels && wanted.summarises; ++c) {
       lanes[c].add(row.channel(c).values, row.width, wanted.black);
     }

@@ -34,6 +34,15 @@ inline bool is_rgb_bytes(const Stage::Format& format) {
   return format.element == ElementId::uint8 && format.channels == 3 && !format.planar;
 }
 
+// A row's passes take turns at memory and at arithmetic. Asking ahead lets the two overlap.
+inline void prefetch_row(const Stage::Format& format, const u8* row, i64 plane_bytes, int width) {
+  constexpr i64 kLineBytes = 64, kMostBytes = 1024;  // The processor takes a longer run from there.
+  const i64 bytes = std::min(width * column_bytes(format), kMostBytes);
+  for (int c = 0; c < (format.planar ? format.channels : 1); ++c) {
+    for (i64 at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(row + c * plane_bytes + at);
+  }
+}
+
 // A buffer for each channel of a row. Loops may run on to the end of a block.
 class RowBuffer {
  public:

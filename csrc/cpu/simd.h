@@ -63,8 +63,8 @@ struct PortableSimd {
   }
 
   // result[x] is the sum of weights[k] * rows[k][start + x].
-  static ROCAL_INLINE void weigh(const float* const* rows, i64 start, const float* weights, int taps,
-                                 Row result) {
+  static ROCAL_INLINE void weigh(const float* const* rows, i64 start, const float* weights,
+                                 int taps, Row result) {
     for (i64 x = 0; x < result.width; x += kSumBlock) {
       float sums[kSumBlock] = {};
       for (int k = 0; k < taps; ++k) {

@@ -35,7 +35,9 @@ class AnyGather {
     if (warp_) return (*warp_)(y, row);
     const StageSample& sample = call_.sample;
     load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
-                           sample.source_plane_bytes, row);
+                                 sample.source_plane_bytes, row);
+    prefetch_row(call_.stage.source, copied_ + (y + sample.direction[kY]) * sample.source_row_bytes,
+                 sample.source_plane_bytes, row.width);
     if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
   }
 
@@ -78,11 +80,13 @@ void run_rows(const StageCall& call) {
   AnyGather<kChannels, Simd> gather(call);
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
+    prefetch_row(stage.target, target + y * sample.target_row_bytes, sample.target_plane_bytes,
+                 width);
     if (i >= 0 && i < sample.count[kY]) {
       gather(sample.first[kY] + i * sample.direction[kY], content);
       if (stage.paired) {
         load_pixels<kChannels, Simd>(stage.other, other + i * sample.other_row_bytes,
-                               sample.other_plane_bytes, other_row);
+                                     sample.other_plane_bytes, other_row);
       }
       const RowPlace place = {i, sample.count[kY], &statistics, other_row};
       for (const Stage::Step& step : steps) apply_step<kChannels>(step, content, args, place);
@@ -92,7 +96,7 @@ void run_rows(const StageCall& call) {
       pad(0, width);
     }
     store_pixels<Simd>(stage.target, whole, target + y * sample.target_row_bytes,
-                 sample.target_plane_bytes);
+                       sample.target_plane_bytes);
   }
 }
 

@@ -2,7 +2,7 @@
 // a loop to itself.
 #pragma once
 
-#include <cstring>
+#include <optional>
 
 #include "cpu/rows.h"
 
@@ -15,9 +15,10 @@ class WarpGather {
       : call_(call),
         count_(call.sample.count[kX]),
         points_(2 * count_),
-        offsets_(4 * count_),
+        firsts_(3 * count_),
         words_(4 * count_),
-        corners_(4 * kChannels * count_) {}
+        fill_word_(as_word(call.stage.source, fill())),
+        corners_(fill_word_ ? 0 : 4 * kChannels * count_) {}
 
   void operator()(int y, Row row) {
 #define ROCAL_CASE(name) \
@@ -30,7 +31,20 @@ class WarpGather {
   }
 
  private:
+  static constexpr u32 kOnEdge = kOutside - 1;  // Some corners may be inside.
+
   const float* fill() const { return call_.args + call_.stage.gather.first_arg; }
+
+  // A pixel as the bytes of one word, if the source's pixels are such bytes and it is one of them.
+  static std::optional<u32> as_word(const Stage::Format& format, const float* pixel) {
+    if (format.element != ElementId::uint8 || (format.planar && kChannels > 1)) return {};
+    u32 word = 0;
+    for (int c = 0; c < kChannels; ++c) {
+      if (uint8::round(pixel[c]) != pixel[c]) return {};
+      word |= uint8::store(pixel[c]) << 8 * c;
+    }
+    return word;
+  }
 
   template <Point (*kMap)(int, int, int, int, const float*)>
   void map(int y) {
@@ -46,63 +60,114 @@ class WarpGather {
 
   template <bool kLinear>
   void sample(Row row) {
-    constexpr int kCorners = kLinear ? 4 : 1;
     const Stage::Format& format = call_.stage.source;
-    const StageSample sample = call_.sample;
+    const u8* const source = call_.source;
     const i64 count = count_;
-    const u32 pixel_bytes = column_bytes(format);
-    const bool hard = call_.stage.gather.edges == Edges::hard;
-    float *const downs = points_.data(), *const acrosses = downs + count;
-    u32* const offsets = offsets_.data();
-#pragma GCC ivdep
-    for (i64 x = 0; x < count; ++x) {
-      const WarpTaps taps =
-          warp_taps<kLinear>({downs[x], acrosses[x]}, hard, sample.source_size[kY],
-                             sample.source_size[kX], sample.source_row_bytes, pixel_bytes);
-      for (int i = 0; i < kCorners; ++i) offsets[i * count + x] = taps.offsets[i];
-      downs[x] = taps.down, acrosses[x] = taps.across;
-    }
-
-    if (format.element == ElementId::uint8 && (!format.planar || kChannels == 1)) {
-      u32* const words = words_.data();  // A word holds a whole pixel.
-      for (i64 i = 0; i < kCorners * count; ++i) {
-        std::memcpy(words + i, call_.source + (offsets[i] == kOutside ? 0 : offsets[i]), 4);
-      }
+    locate<kLinear>();
+    if (fill_word_ && !kLinear) return fetch_nearest_words(row);
+    if (fill_word_) {
+      u32* const words = words_.data();
+      each_corner<kLinear>(
+          [=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
+          [=, word = *fill_word_](i64 i) { words[i] = word; });
       return blend<kLinear>(row, [=](i64 i, int c) { return int(words[i] >> 8 * c & 255); });
     }
     float* const corners = corners_.data();
     with_element(format.element, [&](auto element) {
-      using Element = decltype(element);
-      using Stored = typename Element::Stored;
-      for (int c = 0; c < kChannels; ++c) {
-        const u8* const source =
-            call_.source + c * (format.planar ? sample.source_plane_bytes : i64{sizeof(Stored)});
-        for (i64 i = 0; i < kCorners * count; ++i) {
-          const u8* const address = source + (offsets[i] == kOutside ? 0 : offsets[i]);
-          corners[4 * count * c + i] = Element::load(*reinterpret_cast<const Stored*>(address));
-        }
-      }
+      using Stored = typename decltype(element)::Stored;
+      const i64 step = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
+      each_corner<kLinear>(
+          [=](i64 i, u32 offset) {
+            for (int c = 0; c < kChannels; ++c) {
+              const auto stored = *reinterpret_cast<const Stored*>(source + offset + c * step);
+              corners[4 * count * c + i] = element.load(stored);
+            }
+          },
+          [=, fill = fill()](i64 i) {
+            for (int c = 0; c < kChannels; ++c) corners[4 * count * c + i] = fill[c];
+          });
     });
     blend<kLinear>(row, [=](i64 i, int c) { return corners[4 * count * c + i]; });
+  }
+
+  // With one corner to fetch, a branch for each pixel would cost more than the fetch.
+  void fetch_nearest_words(Row row) {
+    const u32* __restrict const firsts = reinterpret_cast<const u32*>(firsts_.data());
+    u32* __restrict const words = words_.data();
+    const u8* const source = call_.source;
+    const i64 count = count_;
+    for (i64 x = 0; x < count; ++x) words[x] = firsts[x] == kOutside ? 0 : firsts[x];
+#pragma GCC unroll 8
+    for (i64 x = 0; x < count; ++x) __builtin_memcpy(words + x, source + words[x], 4);
+    blend<false>(row, [=, fill = *fill_word_](i64 x, int c) {
+      const u32 word = words[x];
+      return int((firsts[x] == kOutside ? fill : word) >> 8 * c & 255);
+    });
+  }
+
+  // Turns the points into shares, and finds the first corner of each: its offset, top and left.
+  template <bool kLinear>
+  void locate() {
+    const int height = call_.sample.source_size[kY], width = call_.sample.source_size[kX];
+    const u32 row_bytes = call_.sample.source_row_bytes,
+              pixel_bytes = column_bytes(call_.stage.source);
+    const i64 count = count_;
+    float* const points = points_.data();
+    int* const firsts = firsts_.data();
+#pragma GCC ivdep
+    for (i64 x = 0; x < count; ++x) {
+      const WarpTaps taps = WarpTaps::at({points[x], points[count + x]}, kLinear, height, width);
+      const auto within = [&](int before, int after) {
+        return (u32(taps.top + before) < u32(height + before - after)) &
+               (u32(taps.left + before) < u32(width + before - after));
+      };
+      const u32 offset = taps.top * row_bytes + taps.left * pixel_bytes;
+      firsts[x] = within(0, kLinear) ? offset : kLinear && within(1, 0) ? kOnEdge : kOutside;
+      if (!kLinear) continue;
+      firsts[count + x] = taps.top, firsts[2 * count + x] = taps.left;
+      points[x] = taps.down, points[count + x] = taps.across;
+    }
+  }
+
+  // Corner i of column x has the place i * count_ + x.
+  template <bool kLinear, class Inside, class Outside>
+  void each_corner(Inside inside, Outside outside) const {
+    constexpr int kCorners = kLinear ? 4 : 1;
+    const int height = call_.sample.source_size[kY], width = call_.sample.source_size[kX];
+    const u32 row_bytes = call_.sample.source_row_bytes,
+              pixel_bytes = column_bytes(call_.stage.source);
+    const int* const firsts = firsts_.data();
+#pragma GCC unroll 2
+    for (i64 x = 0, count = count_; x < count; ++x) {
+      const u32 first = firsts[x];
+      if (first < kOnEdge) {
+        for (int i = 0; i < kCorners; ++i)
+          inside(i * count + x, first + i / 2 * row_bytes + i % 2 * pixel_bytes);
+      } else if (!kLinear || first == kOutside) {
+        for (int i = 0; i < kCorners; ++i) outside(i * count + x);
+      } else {
+        const WarpTaps taps = {firsts[count + x], firsts[2 * count + x], 0, 0};
+        for (int i = 0; i < kCorners; ++i) {
+          const u32 offset =
+              taps.offset(i, call_.stage.gather.edges, height, width, row_bytes, pixel_bytes);
+          offset == kOutside ? outside(i * count + x) : inside(i * count + x, offset);
+        }
+      }
+    }
   }
 
   template <bool kLinear, class Fetched>
   void blend(Row row, Fetched fetched) const {
     const i64 count = count_;
-    const u32* const offsets = offsets_.data();
     const float *const downs = points_.data(), *const acrosses = downs + count;
-    for (int c = 0; c < kChannels; ++c) {
-      const auto corner = [=, outside = fill()[c]](i64 i) {
-        const float value = fetched(i, c);
-        return offsets[i] == kOutside ? outside : value;
-      };
-      float* const values = row.channel(c).values;
 #pragma GCC ivdep
-      for (i64 x = 0; x < count; ++x) {
-        values[x] = !kLinear ? corner(x)
-                             : WarpTaps{{}, downs[x], acrosses[x]}.blend(
-                                   corner(x), corner(count + x), corner(2 * count + x),
-                                   corner(3 * count + x));
+    for (i64 x = 0; x < count; ++x) {
+      const WarpTaps taps = {0, 0, downs[x], acrosses[x]};
+      ROCAL_UNROLL_FEW
+      for (int c = 0; c < kChannels; ++c) {
+        const auto corner = [&](int i) -> float { return fetched(i * count + x, c); };
+        row.values[c * row.plane + x] =
+            kLinear ? taps.blend(corner(0), corner(1), corner(2), corner(3)) : corner(0);
       }
     }
   }
@@ -110,7 +175,9 @@ class WarpGather {
   const StageCall& call_;
   const int count_;
   std::vector<float> points_;
-  std::vector<u32> offsets_, words_;
+  std::vector<int> firsts_;
+  std::vector<u32> words_;
+  const std::optional<u32> fill_word_;
   std::vector<float> corners_;
 };
 

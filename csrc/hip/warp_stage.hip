@@ -8,14 +8,14 @@ struct Warping {
     constexpr bool kLinear = Stage::kFilter != Filter::nearest;
     const float* const fill = turn.args + Stage::kGatherArg;
     const int height = turn.sample.source_size[kY], width = turn.sample.source_size[kX];
-    const WarpTaps taps = warp_taps<kLinear>(
-        Stage::map(y, x, height, width, fill + kChannels), Stage::kEdges == Edges::hard, height,
-        width, turn.sample.source_row_bytes, turn.source_offset(1, 0));
+    const Point point = Stage::map(y, x, height, width, fill + kChannels);
+    const WarpTaps taps = WarpTaps::at(point, kLinear, height, width);
     ROCAL_UNROLL
     for (int c = 0; c < kChannels; ++c) {
       const u8* const channel = turn.source + turn.source_offset(0, c);
       const auto corner = [&](int i) {
-        const u32 offset = taps.offsets[i];
+        const u32 offset = taps.offset(i, Stage::kEdges, height, width,
+                                       turn.sample.source_row_bytes, turn.source_offset(1, 0));
         return offset == kOutside ? fill[c] : load_element<Stage::Source>(channel + offset);
       };
       pixel[c] = kLinear ? taps.blend(corner(0), corner(1), corner(2), corner(3)) : corner(0);

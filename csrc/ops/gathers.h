@@ -89,11 +89,25 @@ ROCAL_MAP(jitter_map) {
 
 constexpr u32 kOutside = ~0u;
 
-// The source pixels around a point, as byte offsets or kOutside, in reading order. The nearest
-// pixel alone is in the first.
+// The source pixels around a point. Without `linear`, the nearest alone is at `top` and `left`.
 struct WarpTaps {
-  u32 offsets[4];
+  int top, left;
   float down, across;  // The shares of the second row and of the second column.
+
+  static ROCAL_INLINE WarpTaps at(Point point, bool linear, int height, int width) {
+    const float y = saturate(point.y, -2, height + 1), x = saturate(point.x, -2, width + 1);
+    const float top = linear ? floor_of(y) : nearest(y), left = linear ? floor_of(x) : nearest(x);
+    return {int(top), int(left), y - top, x - left};
+  }
+
+  // In bytes, or kOutside. The four corners are in reading order.
+  ROCAL_INLINE u32 offset(int corner, Edges edges, int height, int width, u32 row_bytes,
+                          u32 column_bytes) const {
+    const int y = top + corner / 2, x = left + corner % 2;
+    const bool hard = edges == Edges::hard;
+    if (u32(hard ? top : y) >= u32(height) || u32(hard ? left : x) >= u32(width)) return kOutside;
+    return lesser(y, height - 1) * row_bytes + lesser(x, width - 1) * column_bytes;
+  }
 
   ROCAL_INLINE float blend(float top_left, float top_right, float bottom_left,
                            float bottom_right) const {
@@ -101,24 +115,5 @@ struct WarpTaps {
                        interpolate(bottom_left, bottom_right, across), down);
   }
 };
-
-template <bool kLinear>
-ROCAL_INLINE WarpTaps warp_taps(Point point, bool hard, int height, int width, u32 row_bytes,
-                                u32 column_bytes) {
-  const float y = saturate(point.y, -2, height + 1), x = saturate(point.x, -2, width + 1);
-  const int top = kLinear ? floor_of(y) : nearest(y), left = kLinear ? floor_of(x) : nearest(x);
-  const auto inside = [=](int row, int column) {
-    return (u32(row) < u32(height)) & (u32(column) < u32(width));
-  };
-  WarpTaps taps = {{}, y - top, x - left};
-  ROCAL_UNROLL_FEW
-  for (int i = 0; i < (kLinear ? 4 : 1); ++i) {
-    const int row = top + i / 2, column = left + i % 2;
-    const u32 offset =
-        lesser(row, height - 1) * row_bytes + lesser(column, width - 1) * column_bytes;
-    taps.offsets[i] = inside(hard ? top : row, hard ? left : column) ? offset : kOutside;
-  }
-  return taps;
-}
 
 }  // namespace rocal

@@ -33,8 +33,10 @@ ROCAL_STEP(sharpen) {
 
 // args: a box, a value for each channel.
 ROCAL_STEP(erase) {
-  if (!in_box(at, args)) return;
-  for (int c = 0; c < kChannels; ++c) pixel[c] = args[4 + c];
+  const u32 inside = -u32{in_box(at, args)};
+  for (int c = 0; c < kChannels; ++c) {
+    pixel[c] = float_from((bits_of(args[4 + c]) & inside) | (bits_of(pixel[c]) & ~inside));
+  }
 }
 
 // With standard normal values, by Box and Muller's transform. args: a box, two draws.
@@ -68,19 +70,20 @@ ROCAL_STEP(salt_and_pepper) {
 // Each 5x5 cell may hold the centre of one flake, so four cells can reach a pixel.
 // args: two draws, the flakes for each pixel, white.
 ROCAL_STEP(snow) {
-  constexpr int kCell = 5;
+  constexpr int kCell = 5, kClear = 9;  // The squared distance at which a flake has faded out.
   const Noise noise(args);
   const u32 top = u32(at.y + 3) / kCell, left = int((at.x + 3.5f) * (1.0f / kCell));
-  float cover = 0;
+  int least = kClear;
   ROCAL_UNROLL_FEW
   for (int i = 0; i < 4; ++i) {
     const int row = top + i / 2, column = left + i % 2;
     const u32 bits = noise.bits(row, column);
-    const float down = (row - 1) * kCell + int((bits & 255) * kCell >> 8) - at.y;
-    const float across = (column - 1) * kCell + int((bits >> 8 & 255) * kCell >> 8) - at.x;
-    const float flake = saturate(1.125f - (down * down + across * across) * 0.125f, 0, 1);
-    cover = greater(cover, Noise::unit(bits) < args[2] * (kCell * kCell) ? flake : 0);
+    const int down = (row - 1) * kCell + int((bits & 255) * kCell >> 8) - at.y;
+    const int across = (column - 1) * kCell + int((bits >> 8 & 255) * kCell >> 8) - at.x;
+    const int empty = Noise::unit(bits) >= args[2] * (kCell * kCell);
+    least = lesser(least, down * down + across * across + empty * kClear);
   }
+  const float cover = lesser(kClear - least, kClear - 1) * (1.0f / (kClear - 1));
   for (float& value : pixel) value = interpolate(value, args[3], cover);
 }
 
