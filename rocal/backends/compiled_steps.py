@@ -32,27 +32,39 @@ extern "C" void run(Row row, const float* args, const RowPlace& place) {{
 }}
 }}
 """)
-    command = f"{os.environ.get('CXX', 'c++')} {_OPTIONS}"
+    command = f"{os.environ.get('CXX') or 'c++'} {_OPTIONS}"
     command += f" {_SIMD_OPTIONS.get(_native.simd_level(), '')}"
     key = "\0".join([platform.platform(), command, source])
     entry = entry_path(cache_folder() / "steps-v1", key.encode())
+    if not (compiled := read_entry(entry)):
+        compiled, messages = _compile(command, source)
+        if not compiled:
+            raise DeviceError(f"the code of fn.pointwise does not compile:\n{messages}")
+        write_entry(entry, compiled)
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, f"{entry.name}.so")
-        if compiled := read_entry(entry):
-            library.write_bytes(compiled)
-        else:
-            _compile([*shlex.split(command), "-x", "c++", "-", "-o", str(library)], source)
-            write_entry(entry, library.read_bytes())
-        return ctypes.cast(ctypes.CDLL(str(library)).run, ctypes.c_void_p).value or 0
+        library.write_bytes(compiled)
+        try:
+            return ctypes.cast(ctypes.CDLL(str(library)).run, ctypes.c_void_p).value or 0
+        except OSError as error:
+            raise DeviceError(
+                f"the code of fn.pointwise cannot be loaded: {error}. It must define all that it "
+                "calls, and TMPDIR must be a folder that programs may run from"
+            ) from None
 
 
-def _compile(command: list[str], source: str) -> None:
-    try:
-        result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
-    except OSError as error:
-        raise DeviceError(
-            f"on the CPU, fn.pointwise needs a C++ compiler, and {command[0]} cannot be run: "
-            f"{error.strerror}. Install one, or name it in CXX"
-        ) from None
-    if result.returncode:
-        raise DeviceError(f"a kernel does not compile:\n{result.stderr}")
+@cache  # Or each batch in flight would compile a mistake again.
+def _compile(command: str, source: str) -> tuple[bytes, str]:
+    """The library, which is empty if the source is wrong, and the compiler's messages."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "step.so")
+        words = [*shlex.split(command), "-x", "c++", "-", "-o", str(library)]
+        try:
+            result = subprocess.run(words, input=source.encode(), capture_output=True, check=False)
+        except OSError as error:
+            raise DeviceError(
+                f"on the CPU, fn.pointwise needs a C++ compiler, and {words[0]} cannot be run: "
+                f"{error.strerror}. Install one, or name it in CXX"
+            ) from None
+        compiled = b"" if result.returncode else library.read_bytes()
+        return compiled, result.stderr.decode(errors="replace")

@@ -25,8 +25,12 @@ def random_apply(
 ) -> Edge:
     """`function(images)` for each sample with the given probability, and else `images`.
 
-    `function` is called once, now, to declare its ops. It must keep the dtype, the layout and the
-    number of channels. An edge of 0s and 1s as `probability` says which samples take it.
+    `function` is called once, now, to declare its ops, which then make no pixels for the samples
+    that pass them over. Sizes and arguments are still checked for all. It may change the size, but
+    not the dtype, the layout or the number of channels or frames.
+
+    An edge of 0s and 1s as `probability` says which samples take it. A sequence's frames go
+    together, unless the edge has a number for each.
     """
     return _random_apply(images, _declare(function, images), probability, name=name)
 
@@ -40,8 +44,9 @@ def one_of(
 ) -> Edge:
     """For each sample, one of `functions` applied to `images`. None leaves a sample as it is.
 
-    The chances are equal, or in proportion to `weights`. Each function is called once, now, to
-    declare its ops. All must give the same dtype, layout and number of channels.
+    The chances are equal, or in proportion to `weights`, which has a number for each function.
+    The functions are as in `random_apply`, but need only agree with each other in dtype, layout and
+    number of channels and frames. A sequence's frames go together.
     """
     if not isinstance(functions, list | tuple) or not functions:
         raise GraphError(f"{user_line()}: fn.one_of needs a list of functions, not {functions!r}")

@@ -46,7 +46,8 @@ def gaussian_blur(
 ) -> list[Move]:
     """Blurs with a Gaussian cut to `kernel_size`: odd, up to 127, one number or (height, width).
 
-    `sigma` is in pixels. A pair is a range to draw it from. The image is reflected at its edges.
+    `sigma` is in pixels, and the same for both axes. A pair is a range to draw it from uniformly,
+    for each sample. The image is reflected about its outermost pixels, as often as it takes.
     """
     down, across = (
         integer("kernel_size", side, 1, _native.MAX_CONVOLUTION)
@@ -68,8 +69,10 @@ def gaussian_blur(
 
 @image_op()
 def sharpness(images: Edge, *, sharpness_factor: PerSample | Sequence[float] = 2.0) -> list[Move]:
-    """Scales an image away from a smoothed copy: 0 gives that copy, and 1 changes nothing.
+    """smooth + sharpness_factor * (x - smooth), clamped between black and white.
 
-    A pair is a range to draw from. As in torchvision, the outermost pixels stay as they are.
+    `smooth` weighs a pixel 5 and its eight neighbours 1 each. So 0 blurs, 1 changes nothing and
+    more sharpens. A pair is a range to draw from uniformly, for each sample. As in torchvision, the
+    outermost pixels stay as they are.
     """
     return sharpen(images, per_sample_or_range("sharpness_factor", sharpness_factor, 0))

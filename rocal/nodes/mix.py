@@ -8,7 +8,7 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.arguments import PerSample, edge_of, number, per_sample
+from rocal.graph.arguments import PerSample, check_frames, edge_of, integer, number, per_sample
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Arg, Columns, Move, Pair, Step
@@ -55,9 +55,13 @@ def mixup(
 ) -> tuple[Edge, Edge]:
     """Blends each image with the one before it in the batch. Returns images and soft labels.
 
-    An image's own share is drawn from Beta(alpha, alpha), for each sample, where torchvision draws
-    one for the batch. With 1 - `probability` a sample stays as it is. The images must have one
-    size. `labels` are integers below `num_classes`, or float vectors; the result is float32.
+    The first goes with the last, and sequences are mixed frame by frame. The images must have one
+    size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from 1e-6 to 1e6, for
+    each sample, where torchvision draws one for the batch. With 1 - `probability` a sample stays as
+    it is, though the next may still be mixed with it.
+
+    `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
+    the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
     """
     draws = _mixup(images, alpha=alpha, probability=probability, name=name)
     return _mixed(draws, images, labels, num_classes)
@@ -72,7 +76,11 @@ def cutmix(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """`mixup`, but pastes a random rectangle of the other image. The labels go by its true area."""
+    """`mixup`, but pastes in a rectangle from the same place in the other image.
+
+    The rectangle has the image's shape, the other's share of its area and a uniform centre. It is
+    cut off at the image's edges, and the labels go by the area that is left.
+    """
     draws = _cutmix(images, alpha=alpha, probability=probability, name=name)
     return _mixed(draws, images, labels, num_classes)
 
@@ -88,7 +96,10 @@ def cutmix_or_mixup(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`."""
+    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
+
+    `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    """
     draws = _either(images, cutmix_alpha, mixup_alpha, cutmix_probability, probability, name=name)
     return _mixed(draws, images, labels, num_classes)
 
@@ -104,6 +115,7 @@ def _draw(
 ) -> Compute:
     frames = edge_of("images", images).info.sequence_length
     mixes = per_sample("probability", chance, 0, 1)
+    check_frames([chance], None)
 
     def evaluate(rows: Rows) -> Any:
         sizes, draws = rows[images][:, ::frames], rows.uniform(4)
@@ -154,13 +166,28 @@ def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
     return _mix(before, images, lambda rows: rows[draws].blended.repeat(rows.frames), box)
 
 
+def _dense(labels: Edge, classes: int) -> Compute:
+    """For vectors whose length the graph does not know, such as a Python source's."""
+
+    def evaluate(rows: Rows) -> Array:
+        ragged = rows[labels]
+        if len(wrong := np.flatnonzero(ragged.shapes.prod(axis=1) != classes)):
+            cause = f"its labels have {{}} numbers, and num_classes is {classes}"
+            rows.refuse({int(row): cause.format(ragged.shapes[row].prod()) for row in wrong})
+        return np.array(ragged.flat, np.float32).reshape(-1, classes)
+
+    return Compute(TensorInfo(DType.FLOAT32, max_shape=(classes,)), evaluate)
+
+
 @op("mixed_labels")
 def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> Compute:
     info = edge_of("numbers", labels, "labels").info
     if info.dtype in FLOAT_DTYPES and len(info.max_shape or ()) == 1:
         vectors = Compute(info, lambda rows: rows[labels].astype(np.float32))
     elif num_classes is None:
-        raise ArgumentError("give num_classes, or labels that are float vectors")
+        raise ArgumentError("give num_classes, or labels that are float vectors of a known length")
+    elif info.dtype in FLOAT_DTYPES and info.max_shape is None:
+        vectors = _dense(labels, integer("num_classes", num_classes, 1))
     else:
         encoded = one_hot.declaration(labels=labels, num_classes=num_classes)
         assert isinstance(encoded, Compute)

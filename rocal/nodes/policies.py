@@ -113,11 +113,19 @@ def _one_op(
 
 @image_op(shares=[_warping])
 def trivial_augment(images: Edge, *, num_magnitude_bins: int = 31, **options: Any) -> list[Move]:
-    """torchvision's TrivialAugmentWide: one of 14 ops, at one of `num_magnitude_bins` strengths.
+    """torchvision's TrivialAugmentWide: for each sample, one of 14 ops at a random strength.
 
-    The ops are identity, shears, translations, rotation, brightness, saturation, contrast,
-    sharpness, posterize, solarize, autocontrast and equalize. The geometric ones take
-    `interpolation_type`, nearest or LINEAR, and `fill_value`.
+    The strength is one of `num_magnitude_bins` even steps from none to the greatest, with a random
+    sign where the op has one. The ops, and their greatest strengths, are:
+
+    - identity, autocontrast and equalize;
+    - a shear along x or y, by 0.99, about the top left corner;
+    - a translation along x or y, by 32 pixels, and a rotation, by 135 degrees;
+    - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
+    - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
+
+    The geometric ones take `interpolation_type`, nearest or LINEAR, and `fill_value`, which is one
+    number or one for each channel. Sizes do not change.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
 
@@ -136,10 +144,12 @@ def rand_augment(
     num_magnitude_bins: int = 31,
     **options: Any,
 ) -> list[Move]:
-    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn.
+    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, up to 32.
 
-    Their ranges are narrower, and all have the strength `magnitude`, from 0 to
-    num_magnitude_bins - 1.
+    Each op and its sign is drawn afresh for each sample. All have the strength `magnitude`, from 0
+    to num_magnitude_bins - 1. The greatest is a shear by 0.3, a translation by 150 / 331 of the
+    side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9, 4 bits, or a threshold of black.
+    `interpolation_type` and `fill_value` are as in `trivial_augment`.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
     magnitudes = per_sample("magnitude", magnitude, 0, bins - 1)

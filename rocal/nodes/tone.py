@@ -34,7 +34,7 @@ __all__ = [
     "solarize",
 ]
 
-Spread = PerSample | Sequence[float]
+Spread = PerSample | Sequence[float] | None
 
 
 def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
@@ -68,8 +68,12 @@ def color_jitter(
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
     The first three scale an image away from black, from its mean grey and from each pixel's grey.
-    A number x draws the factor from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from -x to x,
-    where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or turn.
+    A number x draws the factor uniformly from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from
+    -x to x, where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or
+    turn. 0 or None leaves that change out.
+
+    Each sample has its own amounts and order, and every order is equally likely. Each change is
+    clamped between black and white. Saturation and hue do nothing to one channel.
     """
     steps = {}
     if factor := _spread("brightness", brightness, 1, 0, np.inf):
@@ -100,7 +104,7 @@ def color_jitter(
 
 
 def _spread(name: str, value: object, neutral: float, low: float, high: float) -> Param | None:
-    if is_zero(value):
+    if value is None or is_zero(value):
         return None
     if not isinstance(plain(value), list | Edge):
         reach = number(name, value, 0, high)
@@ -118,7 +122,11 @@ def _picks(names: Sequence[str], order: Sequence[str]) -> list[bool]:
 
 @image_op()
 def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[Move]:
-    """0.299 R + 0.587 G + 0.114 B, in 1 or 3 channels: by default as many as the input has."""
+    """0.299 R + 0.587 G + 0.114 B, where R is the first channel. One channel is grey already.
+
+    `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
+    the op can be a branch of `random_apply`.
+    """
     own = channels_of(images)
     count = (
         own if num_output_channels is None else integer("num_output_channels", num_output_channels)
@@ -131,32 +139,44 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
 
 @image_op()
 def invert(images: Edge) -> list[Move]:
-    """white - x."""
+    """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats."""
     channels = channels_of(images)
     return [Step("affine", (-1.0,) * channels + (white(images.info.dtype),) * channels)]
 
 
 @image_op()
 def solarize(images: Edge, *, threshold: PerSample = 128) -> list[Move]:
-    """Inverts the values at or above `threshold`, which is on the scale of 0 to 255."""
+    """Inverts the values at or above `threshold`.
+
+    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white.
+    """
     thresholds = on_scale(images, per_sample("threshold", threshold, 0, 256))
     return [level_step(images, "solarize", thresholds)]
 
 
 @image_op()
 def posterize(images: Edge, *, bits: PerSample = 4) -> list[Move]:
-    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest."""
+    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest.
+
+    A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
+    are rounded down to whole bits.
+    """
     checked = bits if isinstance(bits, Edge) else integer("bits", bits, 0, 8)
     return [posterize_step(images, per_sample("bits", checked, 0, 8))]
 
 
 @image_op()
 def autocontrast(images: Edge) -> list[Move]:
-    """Stretches each channel of each image from black to white. A flat one stays as it is."""
+    """Stretches each channel of each image or frame, so that its least value becomes black and its
+    greatest white. A flat channel stays as it is."""
     return [measure(images, summarises=1), level_step(images, "autocontrast")]
 
 
 @image_op()
 def equalize(images: Edge) -> list[Move]:
-    """Flattens the histogram of each channel of each image, over 256 levels, as Pillow does."""
+    """Flattens the histogram of each channel of each image or frame, as Pillow does.
+
+    Values first go to the nearest of 256 levels, whatever the dtype. A channel with fewer than 255
+    pixels below its highest level is not changed beyond that.
+    """
     return [measure(images, equalizes=1), level_step(images, "equalize")]
