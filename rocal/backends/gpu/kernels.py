@@ -8,10 +8,12 @@ from pathlib import Path
 from rocal import _native
 from rocal._cache import cache_folder, entry_path, read_entry, write_entry
 from rocal.backends.gpu.driver import Driver
+from rocal.errors import DeviceError
 
 _SOURCES = Path(_native.__file__).parent / "_kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
 _MAX_ARGS = 16
+_mistakes: dict[str, str] = {}  # Or each batch in flight would compile a wrong source again.
 
 
 def expand(source: str) -> str:
@@ -31,7 +33,14 @@ def compile_cached(driver: Driver, source: str) -> bytes:
     key = "\0".join([driver.compiler, driver.architecture, source])
     path = entry_path(cache_folder() / "kernels-v1", key.encode())
     if (code := read_entry(path)) is None:
-        write_entry(path, code := driver.compile(source))
+        if key in _mistakes:
+            raise DeviceError(_mistakes[key])
+        try:
+            code = driver.compile(source)
+        except DeviceError as error:
+            _mistakes[key] = str(error)
+            raise
+        write_entry(path, code)
     return code
 
 
