@@ -50,7 +50,13 @@ class History(NamedTuple):
     def motions(self, rows: Rows) -> list[Motion]:
         """The first leaves everything in place. One follows for each of `each_move`."""
         sizes = self.start_sizes(rows)
-        return [Motion.of(sizes), *_motions(rows, self.moves, sizes)]
+        motions = _motions(rows, self.moves, sizes)
+        for (node, move), motion in zip(self.each_move(), motions, strict=True):
+            if isinstance(move, Warp) and not (finite := np.isfinite(motion.matrix)).all():
+                flat = np.flatnonzero(~finite.all(axis=(1, 2)))
+                cause = "its matrix has no inverse, which annotations need"
+                rows.seen_by(node).refuse(dict.fromkeys(flat, cause))
+        return [Motion.of(sizes), *motions]
 
     def each_move(self) -> Iterator[tuple[Node, Move]]:
         return _each_move(self.moves)
@@ -58,14 +64,20 @@ class History(NamedTuple):
     def check_mapped(self, *, for_points: bool) -> Self:
         """A mask image can follow any warp. Points need its inverse."""
         for node, move in self.each_move():
-            if isinstance(move, Pair):
-                raise ArgumentError(f"annotations cannot follow {node}, which mixes samples")
-            if for_points and isinstance(move, Warp) and not move.matrix:
-                raise ArgumentError(f"only mask images can follow {node}, which has no inverse map")
+            if reason := _obstacle(node, move, for_points=for_points):
+                raise ArgumentError(reason)
         return self
 
     def for_mask(self, fill: Fill) -> list[Move]:
         return _for_mask(self.moves, fill)
+
+
+def _obstacle(node: Node, move: Move, *, for_points: bool) -> str | None:
+    if isinstance(move, Pair):
+        return f"annotations cannot follow {node}, which mixes samples"
+    if for_points and isinstance(move, Warp) and not move.matrix:
+        return f"only mask images can follow {node}, which has no inverse map"
+    return None
 
 
 def _each_move(moves: Moves) -> Iterator[tuple[Node, Move]]:
@@ -157,27 +169,31 @@ def check_followed(outputs: Sequence[Node]) -> None:
         if not isinstance(node.action, Compute) or not node.action.annotation:
             continue
         frame = node.action.annotation.frame
-        movers = [_mover(images, frame) for images in pictures if _related(images, frame)]
-        if movers and all(movers):
-            raise GraphError(
-                f"{movers[0]} moves pixels, and the output of {node} would not match them. Pass "
-                "the annotations through fn.follow(images, ...), with the images that come out"
-            )
+        missed = [_unshared(images, frame) for images in pictures if _related(images, frame)]
+        if not missed or not all(missed):
+            continue
+        for mover, move in missed[0]:
+            if reason := _obstacle(mover, move, for_points=True):
+                raise GraphError(f"the output of {node} would not match its images, and {reason}")
+        raise GraphError(
+            f"{missed[0][0][0]} moves pixels, and the output of {node} would not match them. Pass "
+            "the annotations through fn.follow(images, ...), with the images that come out"
+        )
 
 
 def _related(images: Node, frame: Node) -> bool:
     return lineage(images)[-1] is lineage(frame)[-1]
 
 
-def _mover(images: Node, frame: Node) -> Node | None:
-    """A node that moves the pixels of one and not of the other."""
+def _unshared(images: Node, frame: Node) -> list[tuple[Node, Move]]:
+    """What moves the pixels of one and not of the other."""
     ours, theirs = (
         [pair for pair in history(node).each_move() if _shifts(pair[1])]
         if isinstance(node.action, ImageAction)
         else []
         for node in (images, frame)
     )
-    return next((pair[0] for pair in ours + theirs if (pair in ours) != (pair in theirs)), None)
+    return [pair for pair in ours + theirs if (pair in ours) != (pair in theirs)]
 
 
 def _shifts(move: Move) -> bool:

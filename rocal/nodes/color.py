@@ -1,4 +1,5 @@
-"""Colour ops. They take uint8 as 0 to 255, int8 as -128 to 127, and floats as 0 to 1.
+"""Colour ops. Black to white is 0 to 255 in uint8, -128 to 127 in int8, 0 to 65535 in uint16, and
+0 to 1 in floats.
 
 These are rocAL's. An argument that is None is drawn for each sample, from the range that the op
 states.
@@ -67,7 +68,8 @@ def contrast(
 ) -> list[Move]:
     """(x - contrast_center) * contrast + contrast_center, saturated.
 
-    None draws `contrast` from 0.1 to 1.95, and `contrast_center` from 60 to 90 of 255.
+    The centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to
+    1.95, and `contrast_center` from 60 to 90.
     """
     gains = per_sample("contrast", contrast, drawn=(0.1, 1.95))
     centres = per_sample("contrast_center", contrast_center, drawn=(60, 90))
@@ -77,14 +79,17 @@ def contrast(
 
 @image_op()
 def exposure(images: Edge, *, exposure: PerSample | None = 0.5) -> list[Move]:
-    """x * 2 ** exposure, saturated. None draws from 0.15 to 0.95."""
+    """x * 2 ** exposure, saturated. `exposure` is from -64 to 64. None draws from 0.15 to 0.95."""
     stops = per_sample("exposure", exposure, -64, 64, drawn=(0.15, 0.95))
     return [scale_shift(images, stops.then(lambda stop: 2.0**stop))]
 
 
 @image_op()
 def gamma_correction(images: Edge, *, gamma: PerSample | None = 0.5) -> list[Move]:
-    """white * (x / white) ** gamma, rounded down for integers. None draws from 0.3 to 7."""
+    """white * (x / white) ** gamma, rounded down for integers. Floats are first clamped to 0 to 1.
+
+    `gamma` is at least 0, and brightens below 1. None draws from 0.3 to 7.
+    """
     limit = white(images.info.dtype)
     step = Step("gamma", (per_sample("gamma", gamma, 0, drawn=(0.3, 7)), limit))
     return (
@@ -101,11 +106,14 @@ def color_twist(
     hue: PerSample | None = 0.0,
     saturation: PerSample | None = 1.0,
 ) -> list[Move]:
-    """In HSV, turns the hue by whole degrees and scales the saturation.
+    """Turns the hue and scales the saturation in HSV, then gives x * brightness + contrast.
 
-    Then x * brightness + contrast. As in rocAL, `contrast` is a shift on the scale of 0 to 255.
+    `hue` is in degrees, from red towards green, and its fraction is dropped. The saturation is
+    clamped to 0 to 1, and the result is saturated. As in rocAL, `contrast` is a shift on the scale
+    of 0 to 255, so its default adds one level. Grey images have no hue or saturation to change.
+
     None draws `brightness` from 0.1 to 1.95, `contrast` from 0.1 to 25, `hue` from 5 to 170 and
-    `saturation` from 0.1 to 0.4. Grey images have no hue or saturation to change.
+    `saturation` from 0.1 to 0.4.
     """
     sixths = per_sample("hue", hue, drawn=(5, 170)).then(lambda d: np.trunc(d) % 360 / 60)
     saturations = per_sample("saturation", saturation, drawn=(0.1, 0.4))
@@ -118,7 +126,8 @@ def color_twist(
 def hue(images: Edge, *, hue: PerSample | None = None, seed: int = 0) -> list[Move]:
     """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
 
-    Grey images stay as they are. `seed` is a hint.
+    The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
+    `seed` is a hint.
     """
     degrees = per_sample("hue", hue, drawn=(-359, 359))
     return [Step("turn_hue", (degrees.then(lambda d: d % 360 / 60), 1.0))]
@@ -126,18 +135,20 @@ def hue(images: Edge, *, hue: PerSample | None = None, seed: int = 0) -> list[Mo
 
 @image_op()
 def saturation(images: Edge, *, saturation: PerSample | None = 1.0) -> list[Move]:
-    """Scales the saturation in HSV, and clamps it to 0 to 1. None draws from -0.5 to 0.5.
+    """Multiplies the saturation in HSV by `saturation`, and clamps it to 0 to 1.
 
-    Grey images stay as they are.
+    At 0 or below, each channel takes the pixel's largest value. None draws from rocAL's range, -0.5
+    to 0.5, which turns half the samples grey. Grey images stay as they are.
     """
     return [Step("turn_hue", (0.0, per_sample("saturation", saturation, drawn=(-0.5, 0.5))))]
 
 
 @image_op()
 def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list[Move]:
-    """Adds whole levels of 255 to red, the first channel, and takes them from blue, the last.
+    """Adds `adjustment_value` to the first channel, red, and takes it from the last, saturated.
 
-    None draws from -99 to 99.
+    It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
+    must have three channels.
     """
     if channels_of(images) != 3:
         raise ArgumentError("its input must have three channels")

@@ -15,7 +15,6 @@ from rocal.graph.arguments import (
     PerSample,
     integer,
     interval,
-    is_zero,
     per_channel,
     per_sample,
 )
@@ -27,7 +26,6 @@ from rocal.nodes.warp import warp
 
 __all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]
 
-_STREAK_SIZE = (16, 1)
 _STREAK_LEVEL = 200
 _ERASING_ATTEMPTS = 10
 
@@ -43,15 +41,23 @@ def _placed(name: str, *args: Arg) -> Step:
 
 @image_op()
 def vignette(images: Edge, *, vignette: PerSample | None = 0.5) -> list[Move]:
-    """x * exp(-vignette * d * d / (4 * R * R)), where d is the distance from the pixel
-    (width // 2, height // 2) and R is the larger of those two. None draws from 40 to 60."""
+    """Darkens towards the corners: x * exp(-vignette * d * d / (4 * R * R)), saturated.
+
+    d is the distance from the pixel (width // 2, height // 2), and R is the larger of those two
+    numbers. None draws from 40 to 60.
+    """
     strength = per_sample("vignette", vignette, drawn=(40, 60))
     return [_placed("vignette", strength, white(images.info.dtype))]
 
 
 @image_op(in_place=True)
 def pixelate(images: Edge, *, pixelate_percent: PerSample = 50.0) -> list[Move]:
-    """Shrinks each side by that percentage, linearly, and enlarges it again by repeating pixels."""
+    """Shrinks an image, and enlarges it to its own size again by repeating pixels.
+
+    Each side shrinks to side * (100 - pixelate_percent) // 100, and at least 1, by linear
+    interpolation without antialiasing. `pixelate_percent` is from 0 to 100. Annotations stay as
+    they are.
+    """
     percent = per_sample("pixelate_percent", pixelate_percent, 0, 100)
 
     def shrunk(rows: Rows, sizes: Array) -> Array:
@@ -67,9 +73,11 @@ def pixelate(images: Edge, *, pixelate_percent: PerSample = 50.0) -> list[Move]:
 def jitter(
     images: Edge, *, kernel_size: PerSample | None = None, seed: int = 0, fill_value: float = 0
 ) -> list[Move]:
-    """Replaces each pixel by a random one of the `kernel_size` square around it, inside the image.
+    """Replaces each pixel by a random one of the `kernel_size` square around it.
 
-    None draws from 2 to 5. Another `seed` picks other pixels. `fill_value` is a hint.
+    A square with an even side reaches one pixel further down and to the right. A pick outside the
+    image takes the nearest pixel inside. `kernel_size` is from 1 to 32768, and None draws from 2 to
+    5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
     """
     if not isinstance(kernel_size, Edge | None):
         integer("kernel_size", kernel_size)
@@ -87,8 +95,10 @@ def snp_noise(
     salt_val: PerSample | None = 0.0,
     seed: int = 0,
 ) -> list[Move]:
-    """Salt and pepper. A pixel is hit with probability `p_noise`. As in rocAL, a hit becomes
-    `noise_val` with probability `p_salt`, and else `salt_val`, both on the scale of 0 to 1.
+    """Salt and pepper noise: each pixel is hit, in all its channels, with probability `p_noise`.
+
+    As in rocAL, a hit becomes `noise_val` with probability `p_salt`, and else `salt_val`. Both run
+    from 0 for black to 1 for white, whatever the dtype. The defaults change nothing.
 
     None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
     pixels.
@@ -105,13 +115,19 @@ def snp_noise(
 
 @image_op()
 def snow(images: Edge, *, snow: PerSample | None = 0.5) -> list[Move]:
-    """Adds about snow * width * height * channels / 100 white flakes, each within 5x5 pixels.
+    """Adds about snow * width * height * channels / 100 white flakes at random places.
 
-    `snow` is from 0 to 1. None draws from 0.1 to 0.8.
+    A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
+    0.8.
     """
     amount = per_sample("snow", snow, 0, 1, drawn=(0.1, 0.8))
     density = amount.then(lambda value: value * channels_of(images) / 100)
     return [_placed("snow", _noise(), density, white(images.info.dtype))]
+
+
+def _streak_side(name: str, value: object, default: int) -> Arg:
+    side = per_sample(name, value, 0, _native.MAX_SIDE)
+    return side.then(lambda pixels: np.where(pixels > 0, np.rint(pixels).clip(1), default))
 
 
 @image_op()
@@ -124,19 +140,17 @@ def rain(
     rain_transparency: PerSample | None = None,
     rain_slant_angle: PerSample = 0.0,
 ) -> list[Move]:
-    """Blends, by `rain_transparency`, towards a black layer with about
-    0.004 * rain * width * height streaks of level 200 of 255.
+    """Blends towards a black layer with about 0.004 * rain * width * height random streaks.
 
-    A streak is `rain_width` by `rain_height` pixels, where 0 means 1 and 16. It falls to the right
-    by `rain_slant_angle` degrees, 80 at most either way. None draws `rain` from 0.15 to 0.95, and
-    `rain_transparency` from 0.2 to 0.3.
+    The result is (1 - t) * x + t * layer, where t is `rain_transparency`, from 0 to 1. A streak has
+    level 200 of 255. It is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high.
+    It falls to the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so
+    they end by covering the layer as `rain` grows.
+
+    None draws `rain` from 0.15 to 0.95, and `rain_transparency` from 0.2 to 0.3.
     """
     density = per_sample("rain", rain, 0, drawn=(0.15, 0.95)).then(lambda value: 0.004 * value)
-    given = {"rain_height": rain_height, "rain_width": rain_width}
-    size = (
-        per_sample(name, default if is_zero(side) else side, 1, _native.MAX_SIDE).then(np.rint)
-        for (name, side), default in zip(given.items(), _STREAK_SIZE, strict=True)
-    )
+    size = _streak_side("rain_height", rain_height, 16), _streak_side("rain_width", rain_width, 1)
     angle = per_sample("rain_slant_angle", rain_slant_angle, -80, 80)
     slope = angle.then(lambda degrees: np.tan(np.radians(degrees)))
     opacity = per_sample("rain_transparency", rain_transparency, 0, 1, drawn=(0.2, 0.3))
@@ -148,10 +162,11 @@ def rain(
 def fog(
     images: Edge, *, intensity_factor: PerSample | None = 0.5, gray_factor: PerSample | None = 0.5
 ) -> list[Move]:
-    """Blends towards each pixel's grey by `gray_factor`, then towards random pale clouds by
-    `intensity_factor` and up to 0.4 more where they are thickest.
+    """Blends towards each pixel's luma by `gray_factor`, and then towards random pale clouds.
 
-    None draws `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
+    The clouds' share is `intensity_factor` where they are thinnest, and up to 0.4 more where they
+    are thickest. They are 75 to 95% of white. Both factors are from 0 to 1. None draws
+    `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
     """
     intensity = per_sample("intensity_factor", intensity_factor, 0, 1, drawn=(0.1, 0.5))
     grey = per_sample("gray_factor", gray_factor, 0, 1, drawn=(0.2, 0.8))

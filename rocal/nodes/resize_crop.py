@@ -63,10 +63,13 @@ def resize_crop(
     y_drift: Drawn = None,
     **options: Any,
 ) -> list[Move]:
-    """Resizes a window of the given share of the area and ratio of width to height.
+    """Resizes a random window. The size and the filter are given as to `resize`.
 
-    Its left edge is round(x_drift * (width - its width)). A pair is a range to draw from, and None
-    draws the area from 0.08 to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99.
+    The window has `crop_area_factor` of the image's area, and its width over its height is
+    `crop_aspect_ratio`. Its left edge is round(x_drift * (width - its width)), and its top edge
+    goes by `y_drift`. Each of the four is a number, an edge, or a pair to draw between. None draws
+    the area from 0.08 to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99.
+
     If five draws do not fit, it is the largest window in the middle with a ratio among theirs.
     """
     place: dict[str, object] = {"y_drift": y_drift, "x_drift": x_drift}
@@ -89,9 +92,11 @@ def random_crop(
     allow_no_crop: bool = True,
     ltrb: bool = True,
 ) -> list[Move]:
-    """Cuts out a window as `resize_crop` does, with `crop_pos_x` and `crop_pos_y` as its drifts.
+    """Cuts out a window as `resize_crop` does, in up to `num_attempts` draws, from 1 to 1000.
 
-    `crop_pox_*` is rocAL's spelling of those. The arguments about boxes are hints:
+    `crop_area_factor` and `crop_aspect_ratio` are as there. `crop_pos_x` and `crop_pos_y` are its
+    drifts, and None draws them from 0.01 to 0.99. `crop_pox_x` and `crop_pox_y` are rocAL's
+    spellings of those. `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are hints:
     `ssd_random_crop` is the crop that looks at boxes.
     """
     place: dict[str, object] = {}
@@ -113,10 +118,11 @@ def roi_resize(
     roi_pos_y: PerSample | None = None,
     **options: Any,
 ) -> list[Move]:
-    """Resizes a window of `roi_w` by `roi_h` pixels. A side that is left out is the whole side.
+    """Resizes a window of `roi_w` by `roi_h` pixels. The size and the filter are as in `resize`.
 
-    A position from 0 to 1 is a share of the room that is left, as in `crop`, and 0.5 by default. A
-    larger one is in pixels. The window is kept inside the image.
+    A side that is left out, 0 or too large is the whole side. A `roi_pos_x` or `roi_pos_y` from 0
+    to 1 is a share of the room that is left, as in `crop`, and 0.5 by default. Above 1, it is the
+    left or top edge in pixels, moved back as far as needed to keep the window inside the image.
     """
     height, width, down, across = (
         per_sample(name, default if value is None else value, 0, _native.MAX_SIDE)
@@ -148,7 +154,8 @@ def resize_crop_mirror(
 ) -> list[Move]:
     """Resizes the top left `crop_w` by `crop_h` pixels, and mirrors where `mirror` is not 0.
 
-    A side of 0 is the whole side. `mirror=None` tosses a coin.
+    The size and the filter are given as to `resize`. A side that is 0 or too large is the whole
+    side. `mirror=None` tosses a coin.
     """
     size = crop_size(crop_h=crop_h, crop_w=crop_w)
     window: list[Move] = [placed_crop(size, *crop_place(0, 0))] if size else []

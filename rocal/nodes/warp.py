@@ -85,6 +85,10 @@ def about(matrix: Array, centres: Array) -> Array:
 def _to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
     given = {"dest_height": dest_height, "dest_width": dest_width}
     wanted = np.array([[integer(name, side, 0, _native.MAX_SIDE)] for name, side in given.items()])
+    if wanted.prod() > _native.MAX_PIXELS:
+        raise ArgumentError(
+            f"{dest_width}x{dest_height} is past the limit of {_native.MAX_PIXELS} pixels"
+        )
 
     def bound(extent: Extent) -> Extent:
         sizes = np.where(wanted > 0, wanted, extent.sizes)
@@ -108,7 +112,8 @@ def _about_middle(
 def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> list[Move]:
     """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
 
-    None draws from 0 to 180. The other arguments are those of `warp_affine`.
+    None draws from 0 to 180. The other arguments are those of `warp_affine`, so the image keeps its
+    size unless `dest_width` or `dest_height` is given. Annotations can follow.
     """
     degrees = per_sample("angle", angle, drawn=(0, 180))
     return _about_middle(images, lambda rows: turning(rows, degrees(rows)), options)
@@ -118,11 +123,17 @@ def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> l
 def warp_affine(
     images: Edge, *, matrix: Sequence[PerSample] = (0.0,) * 6, **options: Any
 ) -> list[Move]:
-    """Pixel (u, v) reads (m0 u + m1 v + m2, m3 u + m4 v + m5), both counted from the input's
-    pixel (width // 2, height // 2).
+    """Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5).
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
-    `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+    Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
+    or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
+
+    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
+    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
+    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+
+    Annotations can follow. A box becomes the smallest one around its moved corners, and a sample
+    whose matrix has no inverse is then a bad sample.
     """
     entries = fixed_list("matrix", matrix, 6)
     return _about_middle(images, lambda rows: matrices(rows, *(e(rows) for e in entries)), options)
@@ -130,8 +141,12 @@ def warp_affine(
 
 @image_op()
 def fish_eye(images: Edge, *, fill_value: PerChannel = 0) -> list[Move]:
-    """With both sides running from -1 to 1, radius r takes the nearest pixel at radius
-    (r + 1 - sqrt(1 - r * r)) / 2. Beyond r = 1 is `fill_value`."""
+    """Bulges the middle of an image, as a fish-eye lens does.
+
+    With both sides running from -1 to 1, a pixel at radius r takes the nearest pixel at radius
+    (r + 1 - sqrt(1 - r * r)) / 2. Beyond r = 1 is `fill_value`, as in `warp_affine`. Of the
+    annotations, only mask images can follow.
+    """
     return [warp(images, "fish_eye_map", (), interpolation_type="nearest", fill_value=fill_value)]
 
 
@@ -148,10 +163,14 @@ def lens_correction(
     """Undoes a lens's distortion, as OpenCV's `undistort` does.
 
     `camera_matrix` is [fx, cx, fy, cy] in pixels, and `distortion_coeffs` is [k1, k2, p1, p2, k3].
-    Without the first, the centre is the image's and both focal lengths are half its diagonal.
+    Each number may be an edge. Without the first list, the centre is the image's and both focal
+    lengths are half its diagonal. Without the second, nothing changes.
 
-    Instead of the coefficients, older scripts give `strength` and `zoom`: with the radius r as a
-    share of that focal length, it reads at zoom * atan(strength * r) / strength.
+    Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
+    the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
+
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
+    fill over one pixel. Of the annotations, only mask images can follow.
     """
     camera: Sequence[Arg] = [Columns(4, lambda rows: _plain_camera(rows[images]))]
     if camera_matrix is not None:
@@ -160,13 +179,14 @@ def lens_correction(
             raise ArgumentError("the focal lengths in camera_matrix cannot be 0")
     if strength is None and zoom is None:
         coeffs = (0,) * 5 if distortion_coeffs is None else distortion_coeffs
-        args = (*camera, *fixed_list("distortion_coeffs", coeffs, 5))
-        return [warp(images, "lens_map", args, **options)]
-    if distortion_coeffs is not None:
+        map, lens = "lens_map", fixed_list("distortion_coeffs", coeffs, 5)
+    elif distortion_coeffs is None:
+        bend = per_sample("strength", 0 if strength is None else strength, 0)
+        map, lens = "barrel_map", [bend, per_sample("zoom", 1 if zoom is None else zoom)]
+    else:
         raise ArgumentError("give distortion_coeffs, or strength and zoom, but not both")
-    bend = per_sample("strength", 0 if strength is None else strength, 0)
-    args = (*camera, bend, per_sample("zoom", 1 if zoom is None else zoom))
-    return [warp(images, "barrel_map", args, **options)]
+    # With hard edges, a rounding error could put the whole first row outside.
+    return [replace(warp(images, map, (*camera, *lens), **options), edges="soft")]
 
 
 def _plain_camera(sizes: Array) -> Array:
