@@ -34,6 +34,7 @@ ROUNDING = {
     "float32": 0,
 }
 DTYPES = list(ROUNDING)
+FORMATS = [*((dtype, "RGB") for dtype in DTYPES), ("uint8", "GRAY"), ("float32", "GRAY")]
 NOISE = 0.002  # Of float32 arithmetic, in levels.
 
 

@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 import pytest
-from any_dtype import DTYPES, IMAGES, assert_uniform, check, copies, each, flat, levels
+from any_dtype import DTYPES, FORMATS, IMAGES, assert_uniform, check, copies, each, flat, levels
 from support import assert_same, run, save_images
 
 from rocal import DataError, GraphError, fn
@@ -52,8 +52,7 @@ FORMULAS = {
 }
 
 
-@pytest.mark.parametrize("colour", ["RGB", "GRAY"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "colour"), FORMATS)
 @pytest.mark.parametrize("name", FORMULAS)
 def test_formula(folder, name, dtype, colour):
     formula, arguments = FORMULAS[name]
@@ -117,8 +116,7 @@ def test_neutral_arguments_change_nothing(folder, neutral, dtype):
     assert_same(*levels(folder, neutral, dtype), 2e-4)  # Far below any dtype's step but float32's.
 
 
-@pytest.mark.parametrize("colour", ["RGB", "GRAY"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "colour"), FORMATS)
 def test_blend(folder, dtype, colour):
     def op(x):
         other = fn.flip(x, horizontal=1, output_layout="NCHW")

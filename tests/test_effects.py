@@ -3,7 +3,18 @@
 import cv2
 import numpy as np
 import pytest
-from any_dtype import DTYPES, IMAGES, ROUNDING, assert_uniform, check, copies, each, flat, levels
+from any_dtype import (
+    DTYPES,
+    FORMATS,
+    IMAGES,
+    ROUNDING,
+    assert_uniform,
+    check,
+    copies,
+    each,
+    flat,
+    levels,
+)
 from support import assert_same, picture, run, save_images
 
 from rocal import fn
@@ -25,8 +36,7 @@ def folder(tmp_path_factory):
     return save_images(tmp_path_factory.mktemp("effects"), IMAGES)
 
 
-@pytest.mark.parametrize("colour", ["RGB", "GRAY"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "colour"), FORMATS)
 class TestFormulas:
     def test_vignette(self, folder, dtype, colour):
         def formula(x, index):

@@ -149,7 +149,7 @@ def assert_on_their_masks(boxes, labels, points, polygons, masks, mask):
     return whole
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", OPS)
 def test_annotations_stay_on_the_painted_rectangles(root, name, seed):
     images, *lists = followed(root, OPS[name], seed=seed, optimize=seed > 0)

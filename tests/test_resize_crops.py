@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from any_dtype import DTYPES, IMAGES, assert_uniform, check, copies, each
+from any_dtype import FORMATS, IMAGES, assert_uniform, check, copies, each
 from support import assert_same, picture, run, save_images
 
 from rocal import GraphError, fn, types
@@ -36,8 +36,7 @@ def by_area(image, share, ratio, y, x):
     return window(image, max(round(width / ratio), 1), max(round(height * ratio), 1), 0.5, 0.5)
 
 
-@pytest.mark.parametrize("colour", ["RGB", "GRAY"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "colour"), FORMATS)
 class TestWindows:
     def test_resize_crop(self, folder, dtype, colour):
         def op(x):

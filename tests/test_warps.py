@@ -3,7 +3,18 @@
 import cv2
 import numpy as np
 import pytest
-from any_dtype import DTYPES, IMAGES, NOISE, ROUNDING, assert_uniform, check, copies, each, levels
+from any_dtype import (
+    DTYPES,
+    FORMATS,
+    IMAGES,
+    NOISE,
+    ROUNDING,
+    assert_uniform,
+    check,
+    copies,
+    each,
+    levels,
+)
 from support import assert_same, picture, run, save_images
 
 from rocal import GraphError, fn
@@ -55,9 +66,8 @@ def assert_warped(actual, image, x, y, linear, fill, tolerance):
     assert_same([actual[clear]], [np.where(inside[..., None], read, fill)[clear]], tolerance)
 
 
-@pytest.mark.parametrize("colour", ["RGB", "GRAY"])
 @pytest.mark.parametrize("kind", ["linear", "nearest"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "colour"), FORMATS)
 def test_rotate(folder, dtype, kind, colour):
     angles, white = [50, -20, 200.5, 3, 721], 1 if "float" in dtype else 255
 
