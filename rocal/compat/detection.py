@@ -118,7 +118,8 @@ class DetectionGetters(CurrentBatch):
         except ArgumentError as error:
             raise GraphError(f"boxes follow the pipeline's first output, but {error}") from None
         value = self._value(boxes)
-        corners, motions = objects.corners(value, annotation), way.motions(self._current().rows)
+        with self._naming_bad_samples():
+            corners, motions = objects.corners(value, annotation), way.motions(self._current().rows)
         moved = objects.move_boxes(corners, value.counts, motions)
         kept = (moved.visibility > 0) & (moved.least_share >= _LEAST_SHARE)
 

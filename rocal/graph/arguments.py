@@ -116,13 +116,13 @@ class Param:
         if self.edge is None:
             return self.low + (self.high - self.low) * rows.uniform(stream=self.name)[0]
         values = rows[self.edge].reshape(-1)
+        values = values.astype(np.result_type(values, np.float32), copy=False)  # Lest sums wrap.
         if rows.frames > 1 and not self.edge.info.sequence_length:
             values = values.repeat(rows.frames)
-        if self.low > -math.inf and not (self.low <= values.min() and values.max() <= self.high):
-            wrong = values[~((values >= self.low) & (values <= self.high))][0]
+        if len(wrong := values[~np.isfinite(values) | (values < self.low) | (values > self.high)]):
             raise GraphError(
                 f"{rows.node}: {self.name} must be a number{_limits(self.low, self.high)}, "
-                f"but {self.edge.node} gave {wrong}"
+                f"but {self.edge.node} gave {wrong[0]:.7g}"
             )
         return values
 

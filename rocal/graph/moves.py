@@ -127,11 +127,10 @@ class Warp:
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         assert self.matrix
-        matrix = self.matrix(rows)
-        if len(flat := np.flatnonzero(np.linalg.det(matrix) == 0)):
-            rows.refuse(dict.fromkeys(flat, "its matrix has no inverse, which annotations need"))
         to_centres = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
-        return Motion(np.linalg.inv(matrix @ to_centres) @ to_centres, self.size(rows, sizes))
+        matrix = self.matrix(rows) @ to_centres
+        matrix[np.linalg.det(matrix) == 0] = np.nan  # History refuses the rows that take it.
+        return Motion(np.linalg.inv(matrix) @ to_centres, self.size(rows, sizes))
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
         args = tuple(
