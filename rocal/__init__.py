@@ -8,12 +8,16 @@ except ImportError as error:
         "any installed rocal: run Python from another folder, or `pip install -e .` there"
     ) from error
 
-from rocal import fn, types
+from rocal import decoders, fn, readers, types
+from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.errors import ArgumentError, DataError, DeviceError, GraphError, RocalError
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.pipeline import Pipeline, pipeline_def
 from rocal.tensor import Batch, Tensor
+
+for _module in (fn, fn.decoders, fn.readers, decoders, readers, types):
+    _explain_missing(_module.__name__)
 
 __version__ = "0.1.0"
 __all__ = [

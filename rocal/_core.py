@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from rocal import _state
@@ -15,7 +15,8 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
 from rocal.loaders.external.stream import Stream, StreamSampler
-from rocal.loaders.sampler import ShardSampler, groups_of, merge_sampling
+from rocal.loaders.sampler import Sampling, ShardSampler, groups_of, merge_sampling
+from rocal.nodes.parameter import parameters_in
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
 
@@ -92,11 +93,30 @@ class CorePipeline:
         epoch = integer("epoch", epoch, 0, 2**32 - 1)
         self._seek(epoch, self._step if epoch == self._epoch and not self._taken else 0)
 
+    def set_seed(self, seed: int = 0) -> None:
+        """Replaces the pipeline's seed, from the next batch on."""
+        settings = replace(self._settings, seed=integer("seed", seed))
+        if (built := self._built) and not self._stream() and settings != self._settings:
+            sampling = built.sampler.sampling
+            if sampling.random_shuffle and self._step and not self._at_end():
+                raise RocalError(
+                    "a new seed within a shuffled epoch would repeat some samples and lose others: "
+                    "call set_epoch() or rocal_reset_loaders() first"
+                )
+            self._built = replace(built, sampler=_sampler(built.program, settings, sampling))
+        self._settings = settings
+        if self._executor and not self._closed:
+            self._open().reseed(settings.seed, self._verified().sampler)
+
     def state_dict(self) -> dict[str, Any]:
-        """A small, JSON-able record of the position. Prefetched batches do not count as taken."""
+        """A small, JSON-able record of the position, and of the values of any parameters.
+
+        Prefetched batches do not count as taken.
+        """
         built = self._verified()
         sampling = asdict(built.sampler.sampling)
         policy = sampling.pop("last_batch_policy")
+        values = {name: each.value for name, each in parameters_in(built.program.declared).items()}
         return {
             "version": _state.VERSION,
             "epoch": self._epoch,
@@ -107,6 +127,7 @@ class CorePipeline:
             "batch_size": self._settings.batch_size,
             "last_batch_policy": policy and str(policy),
             **sampling,
+            **({"parameters": values} if values else {}),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -115,6 +136,10 @@ class CorePipeline:
         position = _state.check_state(state, self.state_dict(), None if stream else len(self))
         if stream:
             stream.check_resumable(*position)
+        parameters = parameters_in(self._verified().program.declared)
+        values = {each: each.checked(state["parameters"][key]) for key, each in parameters.items()}
+        for parameter, value in values.items():
+            parameter.update(value)
         self._seek(*position)
 
     @property
@@ -145,13 +170,7 @@ class CorePipeline:
             settings = self._settings
             program = Program(self._graph, optimize=settings.optimize)
             sampling = merge_sampling([*program.sources, *program.nodes])
-            source, batch_size = program.source, settings.batch_size
-            groups = groups_of(program.sources.values())
-            sampler = (
-                source.sampler(batch_size, sampling)
-                if isinstance(source, Stream)
-                else ShardSampler(len(source), batch_size, settings.seed, sampling, groups)
-            )
+            sampler = _sampler(program, settings, sampling)
             self._built, self._graph.sealed = Built(program, sampler), True
             self._move_to(self._epoch, self._step)
         return self._built
@@ -226,6 +245,15 @@ class CorePipeline:
                 f"{len(self._skipped)} samples are bad, and max_skipped is {limit}. "
                 f"The latest is {records[-1].path}: {records[-1].reason}"
             )
+
+
+def _sampler(
+    program: Program, settings: Settings, sampling: Sampling
+) -> ShardSampler | StreamSampler:
+    source, groups = program.source, groups_of(program.sources.values())
+    if isinstance(source, Stream):
+        return source.sampler(settings.batch_size, sampling)
+    return ShardSampler(len(source), settings.batch_size, settings.seed, sampling, groups)
 
 
 class _Epoch(Iterator[Batch]):

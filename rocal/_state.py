@@ -27,13 +27,19 @@ def check_state(saved: object, current: Mapping[str, Any], steps: int | None) ->
     if saved["graph"] != current["graph"]:
         raise GraphError("the state was saved with another graph: its ops or arguments differ")
     # Ranks keep in step, so one rank's state serves the others, whatever their seeds.
-    for key in sorted(current.keys() - {"version", "data", "graph", "epoch", "step", "shard_id"}):
+    free = {"version", "data", "graph", "epoch", "step", "shard_id", "parameters"}
+    for key in sorted(current.keys() - free):
         if saved[key] != current[key] and (
             key != "seed" or saved["shard_id"] == current["shard_id"]
         ):
             raise GraphError(
                 f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}"
             )
+    if "parameters" in current and not (
+        isinstance(values := saved["parameters"], Mapping)
+        and values.keys() == current["parameters"].keys()
+    ):
+        raise ArgumentError(f"the state's parameters {values!r} are not the pipeline's")
     epoch, step = saved["epoch"], saved["step"]
     last = math.inf if steps is None else steps
     if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and 0 <= step <= last):

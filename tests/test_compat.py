@@ -2,6 +2,9 @@
 
 import ctypes
 import importlib
+import subprocess
+import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -243,3 +246,78 @@ def test_seed_governs_shuffling_and_decoder_crops(script, tmp_path):
 
     assert crops(1) == crops(1)
     assert all(one != other for one, other in zip(crops(1), crops(2), strict=True))
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+def test_tensor_lists_windows_and_from_dlpack(script, device, layout):
+    def arranged(images):
+        return np.ascontiguousarray(images if layout == "NHWC" else np.moveaxis(images, 3, 1))
+
+    tensors = script(device, lambda images: fn.flip(images, output_layout=layout)).run()
+    (tensor,) = tensors
+    assert_same(tensors.at(0), arranged(PADDED[:2]))
+    window = np.ones_like(arranged(PADDED[:2, 1:8, 2:6]))
+    tensor.copy_data(ctypes.c_void_p(window.ctypes.data), 2, 1, 4, 7)
+    assert_same(window, arranged(PADDED[:2, 1:8, 2:6]))
+    for wrong in [(8, 0, 4, 1), (0, 10, 1, 1), (-1, 0, 1, 1), (0, 0)]:
+        with pytest.raises(ArgumentError, match=r"roi_|offset|four numbers"):
+            tensor.copy_data(window, *wrong)
+    assert type(tensor).from_dlpack(arranged(PADDED[2:4]), layout, tensor) is tensor
+    assert_same(tensor.numpy(), arranged(PADDED[2:4]))
+    with pytest.raises(ArgumentError, match="the tensor is"):
+        type(tensor).from_dlpack(window, layout, tensor)
+
+
+def test_a_window_of_matrices(tmp_path):
+    values, window = np.arange(20, dtype=np.float32).reshape(4, 5), np.zeros((1, 2, 3), np.float32)
+    np.save(tmp_path / "a.npy", values)
+    with Pipeline(1, rocal_cpu=True) as pipe:
+        pipe.set_outputs(fn.readers.numpy(file_root=tmp_path))
+    pipe.run()[0].copy_data(window, 1, 2, 3, 2)
+    assert_same(window, [values[2:, 1:4]])
+
+
+def test_timing_and_the_calls_that_do_nothing(script):
+    pipe = script()
+    pipe.run()
+    assert pipe.timing_info().transfer_time == 0
+    pipe.run().at(0)
+    timing = pipe.timing_info()
+    assert min(timing.load_time, timing.decode_time, timing.process_time, timing.transfer_time) > 0
+    assert pipe.get_handle() is pipe
+    with pytest.raises(NotImplementedError, match="pipeline_def"):
+        pipe.define_graph()
+
+
+def test_missing_names_say_so():
+    for module, name, feature in [
+        (fn, "spectrogram", "audio"),
+        (fn.decoders, "audio", "audio"),
+        (types, "MELSCALE_HTK", "audio"),
+        (fn.readers, "caffe2", "Caffe2 reader"),
+        (importlib.import_module("rocal.readers"), "mxnet", "MXNet reader"),
+    ]:
+        with pytest.raises(AttributeError, match=f"{name} is missing.*no {feature}"):
+            getattr(module, name)
+    with pytest.raises(AttributeError, match="no attribute 'resise'"):
+        fn.resise  # noqa: B018
+    pytest.importorskip("torch")
+    with pytest.raises(ImportError, match="no audio"):
+        from rocal.plugin.pytorch import ROCALAudioIterator  # noqa: F401
+
+
+def test_rocal_pybind_imports_and_gives_way_to_amds(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "rocal_pybind", raising=False)
+    with pytest.raises(AttributeError, match="C bindings"):
+        importlib.import_module("rocal_pybind").rocalCreate  # noqa: B018
+    del sys.modules["rocal_pybind"]
+    source = """#include <Python.h>
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "rocal_pybind", "An extension", -1};
+    PyMODINIT_FUNC PyInit_rocal_pybind(void) { return PyModule_Create(&module); }"""
+    options = ["-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "-xc", "-"]
+    options += ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
+    command = ["cc", *options, "-o", tmp_path / "rocal_pybind.so"]
+    subprocess.run(command, input=source, text=True, check=True)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    assert importlib.import_module("rocal_pybind").__doc__ == "An extension"
+    del sys.modules["rocal_pybind"]

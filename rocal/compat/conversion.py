@@ -1,11 +1,14 @@
 """The layout, dtype and scaling that rocAL's Pipeline and iterators can be told to deliver."""
 
+import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 from rocal._dtypes import PIXEL_DTYPES
 from rocal.errors import ArgumentError
+from rocal.graph.actions import ImageAction
 from rocal.graph.arguments import flag, items, number
 from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS, TensorInfo, parse_layout
 from rocal.graph.node import Node
@@ -65,21 +68,38 @@ class Conversion:
         op and to the pipeline, and mean it once."""
         info = output.action.info
         assert info
-        result = self
-        for node in live_nodes(nodes, [output]):
-            with suppress(ArgumentError):  # Per-sample statistics are never the pipeline's.
-                applied = _from_statistics(node.arguments.get("mean"), node.arguments.get("std"))
-                if applied == (self.multiplier, self.offset):
-                    result = replace(self, multiplier=_ONES, offset=_ZEROS)
+        done = (self.multiplier, self.offset) in dict(_scalings(output, nodes)).values()
+        result = replace(self, multiplier=_ONES, offset=_ZEROS) if done else self
         dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
         layout = (
             parse_layout(result.layout, "tensor_layout", info) if info.channels else info.layout
         )
         return replace(result, layout=layout, dtype=dtype)
 
+    def warn_if_twice(self, output: Node, nodes: list[Node]) -> None:
+        """rocAL ignores such scaling, so its scripts may hold one that they never meant."""
+        if self.scales and (twice := next(_scalings(output, nodes), None)):
+            warnings.warn(
+                f"{twice[0]} normalises the images, and the iterator then scales them again by "
+                "the pipeline's mean and std, or its own multiplier and offset. rocAL ignores "
+                "those: remove them to get what it gives",
+                stacklevel=4,
+            )
+
     def changes(self, info: TensorInfo) -> bool:
         same = (self.layout, self.dtype) == (info.layout, info.dtype)
         return self.scales or self.reverse_channels or not same
+
+
+def _scalings(
+    output: Node, nodes: list[Node]
+) -> Iterator[tuple[Node, tuple[Coefficients, Coefficients]]]:
+    """The ops that normalise on the way to an output, each with its multiplier and offset."""
+    for node in live_nodes(nodes, [output]):
+        with suppress(ArgumentError):  # Per-sample statistics are never the pipeline's.
+            applied = _from_statistics(node.arguments.get("mean"), node.arguments.get("std"))
+            if applied != (_ONES, _ZEROS) and isinstance(node.action, ImageAction):
+                yield node, applied
 
 
 def _from_statistics(mean: object, std: object) -> tuple[Coefficients, Coefficients]:

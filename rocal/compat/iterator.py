@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal._copy_out import copy_images, region_of
+from rocal._copy_out import region_of
 from rocal._dtypes import Array
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
@@ -53,6 +53,8 @@ class BatchIterator(Iterator[Any], ABC):
         self._conversions = [
             wanted.left_to_do(n, built.program.nodes) for n in built.program.outputs
         ]
+        for node, conversion in zip(built.program.outputs, self._conversions, strict=True):
+            conversion.warn_if_twice(node, built.program.nodes)
         partial = built.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
         self._cuts_filler = partial or not flag("fill_last_batch", fill_last_batch)
         self._display = flag("display", display)
@@ -105,9 +107,7 @@ class BatchIterator(Iterator[Any], ABC):
         assert conversion.dtype
         array = self._empty(tensor._padded_shape(conversion.layout), conversion.dtype)
         channels = images.format.channels
-        copy_images(
-            tensor._backend,
-            images,
+        tensor._copy_images(
             region_of(array),
             conversion.layout,
             conversion.multiplier[:channels],

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from rocal._copy_out import copy_images, copy_numbers
+from rocal._copy_out import copy_numbers
 from rocal._core import Settings
 from rocal._dtypes import PIXEL_DTYPES, Array
 from rocal.backends.tasks import Files
 from rocal.compat.conversion import Conversion
 from rocal.compat.detection import DetectionGetters
-from rocal.compat.tensor import PaddedTensor, fill, region_at
+from rocal.compat.parameters import ParameterCalls
+from rocal.compat.tensor import PaddedTensor, TensorList, fill, region_at
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer
@@ -28,7 +29,19 @@ _MEMORY_OF_DEVICE: dict[object, MemoryType] = {
 }
 
 
-class RocalPipeline(DetectionGetters):
+_TIMING_COUNTERS = ("read_thread_seconds", "work_thread_seconds", "next_seconds", "copy_seconds")
+
+
+class TimingInfo(NamedTuple):
+    """In microseconds. The first two are summed over the threads."""
+
+    load_time: int  # Reading files.
+    decode_time: int  # Decoding on the CPU, and the ops that run there in the same pass.
+    process_time: int  # The caller's planning of batches, and waiting for them.
+    transfer_time: int  # Copying images out.
+
+
+class RocalPipeline(DetectionGetters, ParameterCalls):
     def __init__(self, settings: Settings, conversion: Conversion, memory_type: object) -> None:
         super().__init__(settings)
         self._conversion = conversion
@@ -66,14 +79,17 @@ class RocalPipeline(DetectionGetters):
             return Status.RUNTIME_ERROR
         self._result = None
         self._result = self._take(filled=True)
+        self._running.add(self)
         return Status.OK
 
-    def get_output_tensors(self) -> list[PaddedTensor]:
+    def get_output_tensors(self) -> TensorList:
         backend = self._open().backend
         pairs = zip(self._current().outputs, self._graph.outputs, strict=True)
-        return [PaddedTensor(output, backend, node, self._device_id) for output, node in pairs]
+        return TensorList(
+            PaddedTensor(output, backend, node, self._device_id) for output, node in pairs
+        )
 
-    def run(self) -> list[PaddedTensor] | None:
+    def run(self) -> TensorList | None:
         """The next batch's tensors, or None at the end of the epoch."""
         return None if self.rocal_run() else self.get_output_tensors()
 
@@ -85,6 +101,19 @@ class RocalPipeline(DetectionGetters):
     def rocal_release(self) -> None:
         self._result = None
         self.close()
+
+    def timing_info(self) -> TimingInfo:
+        """Where the time has gone so far."""
+        stats = self.stats()
+        return TimingInfo(*(round(1e6 * stats.get(name, 0)) for name in _TIMING_COUNTERS))
+
+    def get_handle(self) -> Self:
+        """The pipeline itself: there is no C context behind it."""
+        return self
+
+    def define_graph(self) -> NoReturn:
+        """Raises, as in rocAL."""
+        raise NotImplementedError("declare ops inside `with pipe:`, or in a @pipeline_def function")
 
     def get_remaining_images(self) -> int:
         """Filler included."""
@@ -170,7 +199,7 @@ class RocalPipeline(DetectionGetters):
         target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
         # Scripts pass three coefficients for grey images too.
         gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
-        copy_images(tensor._backend, images, target, layout, gains, shifts, reverse_channels)
+        tensor._copy_images(target, layout, gains, shifts, reverse_channels)
 
     def _labels(self) -> Array:
         return self._value(self._required("labels"))

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -17,7 +18,8 @@ from rocal.backends.gpu.driver import NoGpuError
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Compute, ImageAction
-from rocal.graph.info import sample_shape
+from rocal.graph.arguments import integer
+from rocal.graph.info import is_planar, sample_shape
 from rocal.graph.node import Node
 from rocal.graph.outputs import Output
 from rocal.tensor import Tensor
@@ -97,11 +99,19 @@ class PaddedTensor(Tensor):
     def copy_roi(self, array: Array) -> None:
         fill(array, self.roi)
 
-    def copy_data(self, target: Any, memory_type: MemoryType | str | None = None) -> None:
+    def copy_data(
+        self, target: Any, *options: Any, memory_type: MemoryType | str | None = None
+    ) -> None:
         """Writes exactly `dimensions()`, padded with zeros, to an array or an address.
 
-        Without a `memory_type`, an int is a device address wherever there is a GPU.
+        `options` is the `memory_type`, or else x_offset, y_offset, roi_width and roi_height: only
+        that window of each image or matrix is then written, densely packed. Without a
+        `memory_type`, an int is a device address wherever there is a GPU.
         """
+        if len(options) == 1 and memory_type is None:
+            memory_type, options = options[0], ()
+        if len(options) not in (0, 4):
+            raise ArgumentError("copy_data takes a memory type, or the four numbers of a window")
         if self.info.dtype == DType.STR:
             raise ArgumentError("text cannot be copied to a buffer: use numpy()")
         memory = MemoryType._parse(memory_type or MemoryType.HOST, "memory_type")
@@ -111,11 +121,13 @@ class PaddedTensor(Tensor):
                 memory = MemoryType.DEVICE
             except NoGpuError:
                 pass
-        region = region_at(target, self.dimensions(), self.info.dtype, memory, self._device_id)
-        if self._output.images:
-            copy_images(self._backend, self._output.images, region, self.info.layout)
+        window = self._window(*options) if options else None
+        shape = self.dimensions() if window is None else window.shape
+        region = region_at(target, shape, self.info.dtype, memory, self._device_id)
+        if window is None and self._output.images:
+            self._copy_images(region, self.info.layout)
         else:
-            copy_numbers(self.numpy(), region)
+            copy_numbers(self.numpy() if window is None else window, region)
 
     def at(self, row: int) -> Array:
         """One sample, padded with zeros."""
@@ -127,23 +139,72 @@ class PaddedTensor(Tensor):
     def dlpack_device(self, device_id: int = 0) -> tuple[int, int]:
         return self.__dlpack_device__()
 
+    def from_dlpack(self: Any, layout: Layout | str, tensor: "PaddedTensor") -> "PaddedTensor":
+        """Called as `type(tensor).from_dlpack(array, layout, tensor)`: returns `tensor`, which now
+        holds a copy of an array with its dimensions, dtype and layout."""
+        values, info = np.from_dlpack(self, device="cpu"), tensor.info
+        given = (str(values.dtype), str(Layout._parse(layout, "layout")), list(values.shape))
+        if given != (own := (tensor.dtype(), tensor.layout(), tensor.dimensions())):
+            raise ArgumentError(f"the array is {given}, and the tensor is {own}")
+        if tensor._output.images:
+            output, region = tensor._new_padded()
+            copy_numbers(values, region)
+        else:
+            output = Output(info, tensor._on_own_device(values.copy()), values.shape)
+        state = vars(PaddedTensor(output, tensor._backend, tensor._node, tensor._device_id))
+        tensor.__dict__ = state  # Which also forgets the shapes that were cached.
+        return tensor
+
     def __dlpack__(self, device_id: int | None = None, **standard: Any) -> Any:
         """Shares the batch at its padded shape, which takes a copy if any sample is smaller."""
         if self._lacks_padding():
             values = self._padded_numbers()
             output = Output(self.info, self._on_own_device(values), values.shape)
             return Tensor(output, self._backend).__dlpack__(**standard)
-        images = self._output.images
-        if not images or self._dense_shape == tuple(self.dimensions()):
+        if not self._output.images or self._dense_shape == tuple(self.dimensions()):
             return super().__dlpack__(**standard)
+        output, region = self._new_padded()
+        self._copy_images(region, self.info.layout)
+        return Tensor(output, self._backend).__dlpack__(**standard)
+
+    def _new_padded(self) -> tuple[Output, Region]:
+        """Unwritten images of the padded size, and their memory."""
+        images, backend = self._output.images, self._backend
+        assert images
         sizes = np.zeros_like(images.sizes) + np.array(self._padded_size)[:, None]
-        padded = self._backend.new_output(images.format, sizes)
-        shape, device = tuple(self.dimensions()), self._backend.device
-        region = Region(padded.address, shape, self.info.dtype, device)
-        copy_images(self._backend, images, region, self.info.layout)
-        return Tensor(Output.of_images(self.info, padded, self._backend), self._backend).__dlpack__(
-            **standard
+        padded = backend.new_output(images.format, sizes)
+        region = Region(padded.address, tuple(self.dimensions()), self.info.dtype, backend.device)
+        return Output.of_images(self.info, padded, backend), region
+
+    def _copy_images(self, target: Region, layout: Layout, *scaling: object) -> None:
+        assert self._output.images
+        started = time.perf_counter()
+        copy_images(self._backend, self._output.images, target, layout, *scaling)
+        self._backend.counters["copy_seconds"] += time.perf_counter() - started
+
+    def _padded_on_host(self) -> Array:
+        if not self._output.images:
+            return self.numpy()
+        dtype = DType.FLOAT32 if self.info.dtype == DType.BFLOAT16 else self.info.dtype
+        padded = np.empty(self.dimensions(), dtype)
+        self._copy_images(region_of(padded), self.info.layout)
+        return padded
+
+    def _window(self, x_offset: int, y_offset: int, roi_width: int, roi_height: int) -> Array:
+        values = self._padded_on_host()
+        if values.ndim < 3:
+            raise ArgumentError(
+                f"{self._node} gives neither images nor matrices to cut a window of"
+            )
+        down = -3 if self.info.channels and not is_planar(self.info.layout) else -2
+        height, width = values.shape[down], values.shape[down + 1]
+        left, top = (
+            integer("x_offset", x_offset, 0, width),
+            integer("y_offset", y_offset, 0, height),
         )
+        right = left + integer("roi_width", roi_width, 1, width - left)
+        bottom = top + integer("roi_height", roi_height, 1, height - top)
+        return values.take(range(top, bottom), down).take(range(left, right), down + 1)
 
     def _lacks_padding(self) -> bool:
         measurable = isinstance(action := self._node.action, Compute) and bool(action.largest)
@@ -179,3 +240,9 @@ class PaddedTensor(Tensor):
                 "rocAL's calls need a size that no image exceeds: give the resize a max_size"
             )
         return size
+
+
+class TensorList(list[PaddedTensor]):
+    def at(self, index: int) -> Array:
+        """One output as a NumPy array, at its padded shape."""
+        return self[index]._padded_on_host()

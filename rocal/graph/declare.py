@@ -6,6 +6,7 @@ and refuses a wrong argument with ArgumentError. Its signature and docstring are
 
 import functools
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -22,6 +23,13 @@ _COMMON = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
     for name in ("name", "device")
 ]
+
+
+class Variable(ABC):
+    """A value from outside any graph. Each op that is given one gets an edge in its place."""
+
+    @abstractmethod
+    def edge(self) -> Edge: ...
 
 
 def sharing(
@@ -87,6 +95,10 @@ def _snapshot(value: object) -> object:
 
     A NumPy vector becomes a list, so that it serves wherever a list does.
     """
+    if isinstance(value, Variable):
+        return value.edge()
+    if type(value) is tuple:  # A named one keeps its type.
+        return tuple(_snapshot(item) for item in value)
     if isinstance(value, np.ndarray):
         return value.tolist() if value.ndim < 2 else value.copy()
     if isinstance(value, dict):

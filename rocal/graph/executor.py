@@ -104,12 +104,20 @@ class Executor:
         self._depth = depth + backend.batches_in_progress + len(program.waves) - 1
         self._skip = skip
         self._flights: deque[_Flight] = deque()
+        self._settings = program.settings()  # Those that the flights were begun with.
+        self._changes_in_a_row = 0
         self._closed = False
 
     def start(self, position: Position) -> None:
         """Begins to prefetch."""
         with self.backend.lock, self.backend.active():
-            self._fill(position)
+            self._note_settings()
+            self._fill(position, self._depth)
+
+    def reseed(self, seed: int, sampler: Sampler) -> None:
+        with self.backend.lock, self.backend.active():
+            self._drop_flights()
+            self._seed, self._sampler = seed, sampler
 
     def take(self, position: Position) -> Result:
         with self.backend.lock, self.backend.active():
@@ -142,7 +150,10 @@ class Executor:
 
     def _finish(self, position: Position) -> Result | Exception:
         threads, counters = self.backend.threads, self.backend.counters
-        self._fill(position)
+        self._note_settings()
+        # Where settings change before every batch, prefetching only takes threads from this one.
+        depth = 0 if self._changes_in_a_row > 1 else self._depth
+        self._fill(position, max(depth, 1))
         first = self._flights[0]
         while True:
             seen = threads.jobs_finished()
@@ -154,14 +165,22 @@ class Executor:
             threads.wait_for_progress(seen, getattr(first.awaited, "poll_seconds", _SIGNAL_SECONDS))
             counters["wait_seconds"] += time.perf_counter() - started
         self._flights.popleft()
-        self._fill(self._after(position))
+        self._fill(self._after(position), depth)
         return first.outcome
 
-    def _fill(self, position: Position | None) -> None:
+    def _note_settings(self) -> None:
+        before, self._settings = self._settings, self._program.settings()
+        if before == self._settings:
+            self._changes_in_a_row = 0
+        else:
+            self._changes_in_a_row += 1
+            self._drop_flights()
+
+    def _fill(self, position: Position | None, depth: int) -> None:
         """Puts `position` first in flight, and the batches that follow it behind."""
         if self._flights and self._flights[0].position != position:
             self._drop_flights()
-        while len(self._flights) < self._depth:
+        while len(self._flights) < depth:
             if self._flights:
                 position = self._after(self._flights[-1].position)
             if position is None:

@@ -13,6 +13,7 @@ import torch
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.compat.iterator import BatchIterator, only
+from rocal.compat.missing import explain_missing
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
@@ -27,6 +28,8 @@ __all__ = [
     "ROCALNumpyIterator",
     "TorchLoader",
 ]
+
+explain_missing(__name__, ImportError)
 
 
 class TorchLoader(Loader):
