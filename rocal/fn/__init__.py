@@ -5,11 +5,13 @@ from rocal.fn import random as random
 from rocal.fn import readers as readers
 from rocal.loaders.external import *
 from rocal.nodes.anchors import *
+from rocal.nodes.arithmetic import *
 from rocal.nodes.box_crops import *
 from rocal.nodes.boxes import *
 from rocal.nodes.cast import *
 from rocal.nodes.choice import *
 from rocal.nodes.color import *
+from rocal.nodes.copy import *
 from rocal.nodes.crop import *
 from rocal.nodes.effects import *
 from rocal.nodes.filters import *
@@ -25,5 +27,7 @@ from rocal.nodes.random import uniform as uniform
 from rocal.nodes.resize import *
 from rocal.nodes.resize_crop import *
 from rocal.nodes.sequence import *
+from rocal.nodes.slice import *
 from rocal.nodes.tone import *
+from rocal.nodes.transpose import *
 from rocal.nodes.warp import *

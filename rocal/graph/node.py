@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NoReturn, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol
 
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action
@@ -80,7 +80,13 @@ def part(action: Action) -> "Edge":
 
 
 class Edge:
-    """A node's result, to pass to other ops or to `set_outputs`. It holds no data."""
+    """A node's result, to pass to other ops or to `set_outputs`. It holds no data.
+
+    Its operators add nodes: see `fn.tensor_add_tensor_float`.
+    """
+
+    _operators: ClassVar[dict[str, Op]] = {}  # By symbol. The nodes layer fills it in.
+    __array_ufunc__ = None  # NumPy's scalars and arrays then leave an operator to the edge.
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -99,6 +105,33 @@ class Edge:
             f"{self.node} has no value while the graph is declared, so `if` cannot test it. "
             "Pass it to an op's argument, such as `mirror=`"
         )
+
+    def __add__(self, other: object) -> "Edge":
+        return self._operators["+"](self, other)
+
+    def __radd__(self, other: object) -> "Edge":
+        return self._operators["+"](other, self)
+
+    def __sub__(self, other: object) -> "Edge":
+        return self._operators["-"](self, other)
+
+    def __rsub__(self, other: object) -> "Edge":
+        return self._operators["-"](other, self)
+
+    def __mul__(self, other: object) -> "Edge":
+        return self._operators["*"](self, other)
+
+    def __rmul__(self, other: object) -> "Edge":
+        return self._operators["*"](other, self)
+
+    def __truediv__(self, other: object) -> "Edge":
+        return self._operators["/"](self, other)
+
+    def __rtruediv__(self, other: object) -> "Edge":
+        return self._operators["/"](other, self)
+
+    def __neg__(self) -> "Edge":
+        return self * -1
 
 
 def edges_in(value: object) -> Iterator[Edge]:

@@ -1,21 +1,16 @@
 """Changes of dtype."""
 
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert, white
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, convert, white
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Compute
-from rocal.graph.annotations import Shape
+from rocal.graph.actions import Action
 from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
-from rocal.graph.ragged import Ragged, draw_now
-from rocal.graph.rows import Rows
 from rocal.nodes.image_op import rounding, transform
+from rocal.nodes.numbers import each_number
 from rocal.types import DType
 
 __all__ = ["cast"]
@@ -33,7 +28,7 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
-        return _cast_numbers(data, target)
+        return each_number(data, lambda values: convert(values, target), target)
 
     info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
     assert info.channels
@@ -45,21 +40,3 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     if target != info.dtype:
         moves += rounding(target)
     return transform(data, moves, target, **options)
-
-
-def _cast_numbers(data: Edge, dtype: DType) -> Compute:
-    action = data.node.action
-    assert isinstance(action, Compute)
-    if action.annotation and action.annotation.shape == Shape.MASKS:
-        raise ArgumentError("a reader's masks are always uint8: convert the output instead")
-
-    def evaluate(rows: Rows) -> Array | Ragged:
-        if isinstance(values := rows[data], np.ndarray):
-            return convert(values, dtype)
-        ragged = values if isinstance(values, Ragged) else draw_now(values, data.info.dtype)
-        flat, shape = convert(ragged.flat, dtype), data.info.max_shape
-        return replace(ragged, flat=flat) if shape is None else flat.reshape(len(rows), *shape)
-
-    annotation = action.annotation and replace(action.annotation, shape=Shape.TARGETS)
-    info = replace(data.info, dtype=dtype)
-    return replace(action, info=info, evaluate=evaluate, annotation=annotation)

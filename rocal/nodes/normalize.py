@@ -1,19 +1,37 @@
-"""The ops that end a recipe: some geometry, a mirror, and (x - mean) / std, in one pass."""
+"""(x - mean) / std: by itself, and with the geometry and the mirror that end a recipe."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
-from rocal._dtypes import FLOAT_DTYPES
-from rocal.graph.arguments import PerChannel, PerSample, per_channel
-from rocal.graph.moves import Move, Step
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, Array, white
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute, Transform
+from rocal.graph.arguments import (
+    PerChannel,
+    PerSample,
+    check_frames,
+    edge_of,
+    number,
+    per_channel,
+    plain,
+)
+from rocal.graph.declare import op
+from rocal.graph.info import TensorInfo
+from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
+from rocal.nodes.arithmetic import are_images, on_values, result_dtype, working_dtype
 from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
 from rocal.nodes.image_op import channels_of, image_op, rounding
+from rocal.nodes.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
 from rocal.nodes.resize import resample, resize_move
 from rocal.nodes.resize_rule import resize_rule
-from rocal.types import Color, DType
+from rocal.types import Color, DType, Layout
 
-__all__ = ["crop_mirror_normalize", "resize_mirror_normalize"]
+__all__ = ["crop_mirror_normalize", "normalize", "resize_mirror_normalize"]
 
 _LEAST_STD = 1e-30
 
@@ -73,3 +91,121 @@ def resize_mirror_normalize(
         return [*moves, *rounding(dtype), _normalize(images, mean, std, 1 / 255), unit_range]
     levels = DType.UINT8 if dtype == DType.INT8 else dtype
     return [*moves, *rounding(levels), _normalize(images, mean, std)]
+
+
+@op()
+def normalize(
+    data: Edge,
+    *,
+    axes: Sequence[int] = (),
+    mean: PerChannel = (),
+    stddev: PerChannel = (),
+    scale: float = 1.0,
+    shift: float = 0.0,
+    output_datatype: DType | str = DType.FLOAT32,
+) -> Action:
+    """(x - mean) / stddev * scale + shift, on the stored values of images or arrays.
+
+    A `mean` or `stddev` that is not given is each sample's own, over `axes`. That is the
+    population's deviation, about the sample's own mean; where it is 0, nothing is divided. One that
+    is given is a number, or a flat list with one for each place along the axes not in `axes`.
+
+    Axes are counted in layout order, without the batch's. By default they are all, but for the
+    channels if a list is given. An array whose layout names no channels has them last.
+
+    For images `axes` are the height and width, with or without the channels, and each frame of a
+    sequence is measured by itself. Their `mean` and `stddev` may also be per-sample edges.
+    """
+    dtype = result_dtype("output_datatype", output_datatype, images := are_images(data))
+    means, deviations = (v if isinstance(v := plain(x), list) else [v] for x in (mean, stddev))
+    given = (
+        axis_list("axes", axes),
+        means,
+        deviations,
+        number("scale", scale),
+        number("shift", shift),
+    )
+    return (_of_images if images else _of_arrays)(data, *given, dtype)
+
+
+def _reduced(axes: list[int], rank: int, layout: Layout, listed: bool) -> list[int]:
+    channels = layout.index("C") - 1 if "C" in layout else rank - 1
+    default = [axis for axis in range(rank) if not (listed and axis == channels)]
+    return counted_from_zero("axes", axes, rank) or default
+
+
+def _of_images(
+    images: Edge,
+    axes: list[int],
+    means: list[Any],
+    deviations: list[Any],
+    scale: float,
+    shift: float,
+    dtype: DType,
+) -> Transform:
+    info, channels = images.info, channels_of(images)
+    names, listed = info.layout[1:], max(len(means), len(deviations)) > 1
+    over = {names[axis] for axis in _reduced(axes, len(names), info.layout, listed)}
+    measured = not (means and deviations)
+    if not over >= {"H", "W"} or (measured and axes and "F" in over) or (listed and "C" in over):
+        raise ArgumentError(
+            f"axes is {axes}, but {info.layout} images are normalised over height and width, and "
+            "over channels too unless there is a mean or stddev for each"
+        )
+    check_frames([means, deviations], info.sequence_length)
+    spreads = per_channel("stddev", deviations or 1, channels, _LEAST_STD)
+    gains = [each.then(lambda spread: scale / spread) for each in spreads]
+    moves: list[Move] = [Step("normalize", (*per_channel("mean", means or 0, channels), *gains))]
+    if measured:
+        own = Step("standardize", (float("C" in over), float(not means), float(not deviations)))
+        moves.insert(len(moves) if means else 0, own)
+        moves.insert(0, Measure(1, 0, 0, white(info.dtype)))
+    return on_values(images, [*moves, Step("add", (shift,))] if shift else moves, dtype)
+
+
+def _of_arrays(
+    data: Edge,
+    axes: list[int],
+    means: list[Any],
+    deviations: list[Any],
+    scale: float,
+    shift: float,
+    dtype: DType,
+) -> Compute:
+    info = edge_of("numbers", data).info
+    working = working_dtype(info.dtype, dtype)
+    centres = np.array([number("mean", each) for each in means])
+    spreads = np.array([number("stddev", each, _LEAST_STD) for each in deviations])
+    lengths = {len(means), len(deviations)} - {0, 1}
+    if (rank := rank_of(data)) is not None:
+        counted_from_zero("axes", axes, rank)
+
+    def kept(shape: Sides) -> Sides:
+        over = _reduced(axes, len(shape), info.layout, bool(lengths))
+        return tuple(1 if axis in over else side for axis, side in enumerate(shape))
+
+    def shape_of(shape: Sides) -> Sides:
+        if wrong := lengths - {count := math.prod(kept(shape))}:
+            raise ArgumentError(
+                f"mean or stddev has {min(wrong)} numbers, and the shape {list(shape)} needs {count}"
+            )
+        return shape
+
+    def function(stack: Array) -> Array:
+        if not stack.size:
+            return stack
+        shape = kept(stack.shape[1:])
+        over = tuple(1 + axis for axis, side in enumerate(shape) if side == 1)
+        centre, spread = (v.reshape(shape) if len(v) > 1 else v for v in (centres, spreads))
+        if not means:
+            centre = stack.mean(over, np.float64, keepdims=True)
+        if not deviations:
+            spread = stack.std(over, np.float64, keepdims=True)
+            spread[stack.min(over, keepdims=True) == stack.max(over, keepdims=True)] = 1
+        result = (stack - centre).astype(working)
+        result *= scale / spread
+        result += shift
+        return result
+
+    info = TensorInfo(dtype, info.layout, sequence_length=info.sequence_length)
+    return each_sample([data], function, info, shape_of, lambda bound: bound)

@@ -18,6 +18,10 @@ from rocal.graph.node import Edge, Node
 # Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
 _SMALL = Extent(np.array([[1.0, 2.0], [2.0, 1.0]]), exact=True)
 _LARGE = Extent(_SMALL.sizes * (_native.MAX_SIDE // 2), exact=True)
+# The ops on numbers whose results are alike wherever their inputs are.
+_KEEP_ALIKE = {"cast", "copy", "nop", "log1p", "normalize", "transpose"}
+_KEEP_ALIKE |= {"add", "subtract", "multiply", "divide"}
+_KEEP_ALIKE |= {"tensor_add_tensor_float", "tensor_mul_scalar_float"}
 
 
 class Form(NamedTuple):
@@ -51,11 +55,13 @@ def form_of(node: Node, scan: bool = True) -> Form:
         return Form(True, (None,))  # Encoded files.
     if info.max_shape is not None:
         return Form(False, info.max_shape)
-    if (op := node.op.op_name) in ("cast", "pad"):
-        ragged, shape = form_of(node.inputs[0])
-        if shape and action.item_shape is None:
-            shape = (None,) * len(shape)
-        return Form(ragged and op == "cast", shape)
+    if (op := node.op.op_name) == "pad" or op in _KEEP_ALIKE:
+        forms = [form_of(each) for each in node.inputs if isinstance(each.action, Compute)]
+        ragged = op != "pad" and any(form.ragged for form in forms)
+        if action.item_shape is not None:
+            return Form(ragged, (None, *action.item_shape))
+        ranks = [len(form.shape) for form in forms if form.shape is not None]
+        return Form(ragged, (None,) * max(ranks) if len(ranks) == len(forms) else None)
     if action.annotation and action.annotation.shape == Shape.MASKS:
         return Form(True, (None, None, None))
     return Form(True, None if action.item_shape is None else (None, *action.item_shape))

@@ -1,0 +1,234 @@
+"""Arithmetic on images and numbers, and the operators of an edge."""
+
+from collections.abc import Iterable
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, Array
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute, Transform
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    check_frames,
+    edge_of,
+    kind_of,
+    number,
+    per_channel,
+    per_sample,
+    plain,
+)
+from rocal.graph.declare import op
+from rocal.graph.info import TensorInfo
+from rocal.graph.moves import Arg, Move, Pair, Step
+from rocal.graph.node import Edge, edges_in, part
+from rocal.graph.rows import Rows
+from rocal.nodes.image_op import channels_of, rounding, transform
+from rocal.nodes.mix import check_alike
+from rocal.nodes.numbers import Sides, each_number, each_sample
+from rocal.types import DType, Layout
+
+__all__ = ["log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
+
+_UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+
+
+def are_images(value: object) -> bool:
+    """Refuses an edge that is neither images nor numbers."""
+    if isinstance(value, Edge) and (kind := kind_of(value)) not in ("images", "numbers"):
+        raise ArgumentError(f"it takes images or numbers, not {kind} from {value.node}")
+    return kind_of(value) == "images"
+
+
+def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
+    return DType._parse(value, name, PIXEL_DTYPES if images else NUMBER_DTYPES, default=default)
+
+
+def working_dtype(*dtypes: DType) -> DType:
+    """The floats that a result is worked out in."""
+    return DType.FLOAT64 if DType.FLOAT64 in dtypes else DType.FLOAT32
+
+
+def on_values(images: Edge, moves: Iterable[Move], dtype: DType, **options: Any) -> Transform:
+    """The steps see values as they are stored, even those of int8."""
+    return transform(images, [*moves, *rounding(dtype)], dtype, **options)
+
+
+@op()
+def log1p(data: Edge, *, output_datatype: DType | str = DType.FLOAT32) -> Action:
+    """ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
+
+    As in rocAL, the sign of x is dropped. On images the error is within 1e-6, or a millionth of the
+    result if that is more.
+    """
+    dtype = result_dtype("output_datatype", output_datatype, images := are_images(data))
+    if images:
+        return on_values(data, [Step("log_one_plus")], dtype)
+    working = working_dtype(edge_of("numbers", data).info.dtype, dtype)
+    return each_number(data, lambda values: np.log1p(np.abs(values.astype(working))), dtype)
+
+
+@op()
+def tensor_add_tensor_float(
+    data: Edge, other: Edge, *, output_datatype: DType | str = DType.FLOAT32
+) -> Action:
+    """`data + other`, as `output_datatype`. Integers are rounded half to even and saturated.
+
+    Edges also have the operators +, -, * and /, with an edge or a constant on either side, and
+    unary minus. They work on stored values, and give float32. Numbers give float64 if an edge is
+    float64, and int64 for +, - and * if both sides are integers.
+
+    Images go with images that have as many channels and frames; a pair of two sizes is a bad
+    sample, and annotations follow the left one. They also go with a number, an edge with one for
+    each sample or frame, or a list of either with one for each channel. Dividing images by a number
+    multiplies them by its float32 reciprocal. Arrays are broadcast by NumPy's rules, sample by
+    sample; a pair that cannot be is a bad sample.
+    """
+    images = are_images(data) | are_images(other)
+    return _combine("+", data, other, result_dtype("output_datatype", output_datatype, images))
+
+
+@op()
+def tensor_mul_scalar_float(
+    data: Edge, *, scalar: PerSample = 1.0, output_datatype: DType | str = DType.FLOAT32
+) -> Action:
+    """`data * scalar` for images or numbers, as `output_datatype`.
+
+    `scalar` is a number, or an edge with one for each sample. Integer results are rounded half to
+    even and saturated. `tensor_add_tensor_float` describes the operators.
+    """
+    per_sample("scalar", scalar)
+    dtype = result_dtype("output_datatype", output_datatype, are_images(data))
+    return _combine("*", data, scalar, dtype)
+
+
+@op()
+def add(left: object, right: object) -> Action:
+    return _combine("+", left, right)
+
+
+@op()
+def subtract(left: object, right: object) -> Action:
+    return _combine("-", left, right)
+
+
+@op()
+def multiply(left: object, right: object) -> Action:
+    return _combine("*", left, right)
+
+
+@op()
+def divide(left: object, right: object) -> Action:
+    return _combine("/", left, right)
+
+
+Edge._operators.update({"+": add, "-": subtract, "*": multiply, "/": divide})
+
+
+def _combine(symbol: str, left: Any, right: Any, dtype: DType | None = None) -> Action:
+    if symbol == "/" and not any(True for _ in edges_in(right)) and not _constant(right).all():
+        raise ArgumentError("it divides by 0")
+    if are_images(left) & are_images(right):
+        check_alike(left, right)
+        moves = [Pair(right), *_with_other(symbol, channels_of(left))]
+        return on_values(left, moves, dtype or DType.FLOAT32)
+    if not (are_images(left) or are_images(right)):
+        return _on_numbers(symbol, left, right, dtype)
+    images, other = (left, right) if are_images(left) else (right, left)
+    check_frames([other], images.info.sequence_length)
+    numbers = per_channel("what goes with images", other, channels_of(images))
+    return on_values(images, [_with(symbol, numbers, images is left)], dtype or DType.FLOAT32)
+
+
+def _affine(gains: list[Any], shifts: list[Any]) -> Step:
+    return Step("affine", (*gains, *shifts))
+
+
+def _own_step(name: str, value: str, *args: Arg) -> Step:
+    body = f"for (int c = 0; c < kChannels; ++c) pixel[c] = {value};"
+    return Step(name, args, code=f"ROCAL_STEP({name}) {{ {body} }}")
+
+
+def _with_other(symbol: str, channels: int) -> list[Step]:
+    if symbol in "*/":
+        name = "times_other" if symbol == "*" else "over_other"
+        return [_own_step(name, f"pixel[c] {symbol} at.other[c]")]
+    negate = [_affine([-1.0] * channels, [0.0] * channels)] * (symbol == "-")
+    return [*negate, Step("add_other"), *negate]
+
+
+def _with(symbol: str, numbers: list[Param], images_first: bool) -> Step:
+    ones, zeros = [1.0] * len(numbers), [0.0] * len(numbers)
+    match symbol, images_first:
+        case "+", _:
+            return _affine(ones, numbers)
+        case "*", _:
+            return _affine(numbers, zeros)
+        case "-", True:
+            return Step("normalize", (*numbers, *ones))
+        case "-", False:
+            return _affine([-1.0] * len(numbers), numbers)
+        case "/", True:
+            return _affine([each.then(_reciprocal) for each in numbers], zeros)
+    return _own_step("divide_into", "args[c] / pixel[c]", *numbers)
+
+
+def _reciprocal(values: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return np.divide(1, values, dtype=np.float32)
+
+
+def _constant(value: object) -> Array:
+    items = np.array(plain(value), object)
+    numbers = [number("a constant", item) for item in items.flat]
+    whole = all(isinstance(n := plain(item), int) and abs(n) < 2**63 for item in items.flat)
+    return items.astype(np.int64) if whole else np.array(numbers).reshape(items.shape)
+
+
+def _as_edge(value: object) -> Edge:
+    if isinstance(value, Edge):
+        return value
+    constant = _constant(value)
+
+    def evaluate(rows: Rows) -> Array:
+        return np.broadcast_to(constant, (len(rows), *constant.shape))
+
+    return part(Compute(TensorInfo(DType(constant.dtype.name), max_shape=constant.shape), evaluate))
+
+
+def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -> Compute:
+    given, edges = list(edges_in([left, right])), [_as_edge(left), _as_edge(right)]
+    whole = symbol != "/" and not any(edge.info.dtype in FLOAT_DTYPES for edge in edges)
+    dtypes = [edge.info.dtype for edge in given] + [dtype] * bool(dtype)
+    working = DType.INT64 if whole else working_dtype(*filter(None, dtypes))
+
+    def function(*sides: Array) -> Array:
+        return _UFUNCS[symbol](*sides, dtype=working.value)
+
+    if len(given) == 1 and all(e is given[0] or e.info.max_shape == () for e in edges):
+        sides = [None if each is given[0] else _constant(each) for each in (left, right)]
+        return each_number(
+            given[0], lambda x: function(*(x if s is None else s for s in sides)), dtype or working
+        )
+
+    def broadcast(*stacks: Array) -> Array:
+        rank = max(stack.ndim for stack in stacks)
+        return function(*(np.expand_dims(s, tuple(range(1, 1 + rank - s.ndim))) for s in stacks))
+
+    layout = next((e.info.layout for e in given if e.info.layout != Layout.NONE), Layout.NONE)
+    frames = max(edge.info.sequence_length or 0 for edge in edges) or None
+    info = TensorInfo(dtype or working, layout, sequence_length=frames)
+    return each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)
+
+
+def _broadcast_shape(left: Sides, right: Sides) -> Sides:
+    try:
+        return np.broadcast_shapes(left, right)
+    except ValueError:
+        raise ArgumentError(f"the shapes {list(left)} and {list(right)} do not match") from None
+
+
+def _broadcast_bound(left: Sides, right: Sides) -> Sides:
+    return tuple(map(max, zip_longest(left[::-1], right[::-1], fillvalue=0)))[::-1]
