@@ -152,6 +152,7 @@ AUGMENTATIONS = {
     "brightness_fixed": ({"brightness": 0.5}, lambda x: x / 2),
     "gamma_correction": ({}, lambda x: np.floor(255 * np.sqrt(x / 255))),
     "contrast": ({"contrast": 3.0, "contrast_center": 80.0}, lambda x: (x - 80) * 3 + 80),
+    "transpose": ({"perm": [1, 0, 2]}, lambda x: x.transpose(1, 0, 2)),
     "flip": ({"horizontal": 1}, lambda x: x[:, ::-1]),
     "blur": ({"window_size": 5}, lambda x: cv2.blur(x, (3, 3), borderType=cv2.BORDER_CONSTANT)),
     "warp_affine": ({"matrix": [1.0, 0.0, -3.0, 0.0, 1.0, 0.0]}, moved_right),
@@ -241,16 +242,18 @@ def test_every_augmentation(classes, device):
 
 
 def test_augmentations_of_two_inputs_and_of_older_scripts(classes):
-    blend, zoomed = augmented(
+    copied, blend, zoomed = augmented(
         classes,
         "cpu",
         [
+            lambda x, **formats: fn.copy(fn.nop(x, device="cpu")),
             lambda x, **formats: fn.blend(x, fn.flip(x, vertical=1), ratio=0.25, **formats),
             lambda x, **formats: fn.lens_correction(x, strength=1e-6, zoom=2.0, **formats),
         ],
     )
+    assert_same([copied], IMAGES[:1])
     assert_same([blend], [0.25 * IMAGES[0] + 0.75 * IMAGES[0][::-1]], 0.501)
-    assert_same([zoomed[7:17, 9:23]], [IMAGES[0][2:22:2, 2:30:2]], 1)
+    assert_same([zoomed[7:17, 9:23]], [linear(IMAGES[0][2:22, 2:30], 14, 10)], 1)
 
 
 class OwnIterator:
