@@ -39,10 +39,10 @@ def crop_size(
     crop_d: int = 1,
 ) -> tuple[Param, Param] | None:
     """A crop's height and width, where 0 is the whole side; None if neither is given."""
-    integer("crop_d", crop_d, 0, 1)
+    integer("crop_d", crop_d, 0)  # An image has a depth of 1, and any larger one shrinks to fit.
     if isinstance(crop := plain(crop), list) and len(crop) == 3:
         depth, *crop = crop
-        integer("the depth of an image's crop", depth, 0, 1)
+        integer("the depth of an image's crop", depth, 0)
     sides = []
     for name, joint, separate in zip(
         ("crop_h", "crop_w"),
