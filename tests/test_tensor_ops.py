@@ -151,7 +151,7 @@ def test_windows_of_each_sample(tmp_path, layout, policy):
     def graph():
         source = [(x, [*w[:2], 0], w[2], w[3]) for x, w in zip(arrays, windows, strict=True)]
         kind = "image" if layout else "array"
-        x, anchor, height, width = fn.external_source(source, kinds=[kind])
+        x, anchor, height, width = fn.external_source(samples=source, kinds=[kind])
         return fn.slice(x, anchor=[anchor], shape=[height, width, 3], out_of_bounds_policy=policy)
 
     expected = [
@@ -165,14 +165,14 @@ def test_windows_of_each_sample(tmp_path, layout, policy):
 def test_boxes_follow_transpose_and_slice():
     def graph(follow):
         source = [(PICTURES[0], np.array([[2, 1, 9, 5]], np.float32))]
-        images, boxes = fn.external_source(source)
-        boxes = fn.as_boxes(boxes, images)
+        images, boxes = fn.external_source(samples=source)
+        boxes = fn.as_boxes(images, boxes)
         images = fn.transpose(images, perm=[1, 0, 2])
         images = fn.slice(images, anchor=[3, -2, 0], shape=[20, 20, 3], out_of_bounds_policy="pad")
         return images * 2, (fn.follow(images, boxes) if follow else boxes) / [1, 2, 1, 2]
 
     assert_same(samples(pipeline(lambda: graph(True)), 1), [[[3, 0, 7, 3]]])
-    with pytest.raises(GraphError, match="fn.follow"):
+    with pytest.raises(GraphError, match="moves pixels"):
         pipeline(lambda: graph(False)).build()
 
 
@@ -284,3 +284,19 @@ def test_rpp_golden(data, tmp_path, device, op):
         actual = samples(over(tmp_path, arrays, ops, layout, device=device))
         assert actual[0].dtype == expected[0].dtype
         assert_same(actual, expected, case["tolerance"])
+
+
+def test_windows_of_jpeg_files_and_their_masks(tmp_path):
+    def cut(x):
+        x = fn.slice(x, anchor=[20, -3], shape=[30, 17], axes=[0, 1], out_of_bounds_policy="pad")
+        return fn.transpose(x, perm=[1, 0, 2])
+
+    def graph():
+        files = fn.readers.file(tmp_path)[0]
+        images = cut(fn.decoders.image(files))
+        return images, fn.follow(images, fn.decoders.image(files))
+
+    whole = run(save_images(tmp_path, [picture(40, 50), picture(64, 33)], "jpg"))
+    for output in (0, 1):
+        expected = [padded(x, 20, -3, 30, 17, 0).transpose(1, 0, 2) for x in whole]
+        assert_same(samples(pipeline(graph), output), expected)

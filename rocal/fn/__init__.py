@@ -23,6 +23,7 @@ from rocal.nodes.normalize import *
 from rocal.nodes.pad import *
 from rocal.nodes.pointwise import *
 from rocal.nodes.policies import *
+from rocal.nodes.python_function import *
 from rocal.nodes.random import uniform as uniform
 from rocal.nodes.resize import *
 from rocal.nodes.resize_crop import *

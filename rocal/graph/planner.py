@@ -79,12 +79,19 @@ class BatchPlan:
             return _packed(value)
         if images := self._plan.images.get(node):
             assert images.buffer
+            self._check_frames(node, images.sizes)
             data, shapes = self._backend.on_host(images.buffer), sample_shapes(info, images.sizes)
         elif isinstance(value, np.ndarray | Ragged):
             return value
         else:
             data, shapes = np.asarray((yield from self._numbers(node))), value.shapes
         return Ragged(data.view(STORAGE[info.dtype]), shapes)
+
+    def _check_frames(self, node: Node, sizes: Array) -> None:
+        frames = sizes.reshape(2, len(self._rows.samples), -1)
+        if len(uneven := np.flatnonzero((frames != frames[..., :1]).any(axis=(0, 2)))):
+            cause = f"the frames from {node} differ in size: resize or pad them"
+            self._rows.refuse(dict.fromkeys(uneven, cause))
 
     def _output(self, node: Node) -> Output:
         info, value = Edge(node).info, self._rows.values[node]

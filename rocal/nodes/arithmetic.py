@@ -27,7 +27,7 @@ from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.nodes.image_op import channels_of, rounding, transform
 from rocal.nodes.mix import check_alike
-from rocal.nodes.numbers import Sides, each_number, each_sample
+from rocal.nodes.numbers import Sides, each_number, each_sample, rank_of
 from rocal.types import DType, Layout
 
 __all__ = ["log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
@@ -132,7 +132,7 @@ def _combine(symbol: str, left: Any, right: Any, dtype: DType | None = None) -> 
         raise ArgumentError("it divides by 0")
     if are_images(left) & are_images(right):
         check_alike(left, right)
-        moves = [Pair(right), *_with_other(symbol, channels_of(left))]
+        moves: list[Move] = [Pair(right), *_with_other(symbol, channels_of(left))]
         return on_values(left, moves, dtype or DType.FLOAT32)
     if not (are_images(left) or are_images(right)):
         return _on_numbers(symbol, left, right, dtype)
@@ -217,7 +217,9 @@ def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -
         rank = max(stack.ndim for stack in stacks)
         return function(*(np.expand_dims(s, tuple(range(1, 1 + rank - s.ndim))) for s in stacks))
 
-    layout = next((e.info.layout for e in given if e.info.layout != Layout.NONE), Layout.NONE)
+    ranks = [rank_of(edge) or 0 for edge in edges]
+    widest = (e.info.layout for e, rank in zip(edges, ranks, strict=True) if rank == max(ranks))
+    layout = next((each for each in widest if each != Layout.NONE), Layout.NONE)
     frames = max(edge.info.sequence_length or 0 for edge in edges) or None
     info = TensorInfo(dtype or working, layout, sequence_length=frames)
     return each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)

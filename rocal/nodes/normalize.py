@@ -187,7 +187,7 @@ def _of_arrays(
     def shape_of(shape: Sides) -> Sides:
         if wrong := lengths - {count := math.prod(kept(shape))}:
             raise ArgumentError(
-                f"mean or stddev has {min(wrong)} numbers, and the shape {list(shape)} needs {count}"
+                f"mean or stddev has {min(wrong)} numbers, and {list(shape)} needs {count}"
             )
         return shape
 

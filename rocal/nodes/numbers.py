@@ -14,7 +14,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
-from rocal.types import DType
+from rocal.types import DType, Layout
 
 Sides = tuple[int, ...]
 _UNLIKE_LENGTHS = (1009, 1013)  # Of two lists, to find which sides of a result stay the same.
@@ -40,7 +40,7 @@ def rank_of(data: Edge) -> int | None:
     info = data.info
     if info.max_shape is not None:
         return len(info.max_shape)
-    if info.layout != "NONE":
+    if info.layout != Layout.NONE:
         return len(info.layout) - 1
     item = action_of(data).item_shape
     return None if item is None else 1 + len(item)
@@ -102,8 +102,9 @@ def each_sample(
 
     def evaluate(rows: Rows) -> Array | Ragged:
         values = [stacked(values_of(rows, edge)) for edge in inputs]
-        if dense := all(isinstance(each, np.ndarray) for each in values) and values:
-            result = apply(rows, [np.asarray(each) for each in dense], 0)
+        stacks = [each for each in values if isinstance(each, np.ndarray)]
+        if len(stacks) == len(values):
+            result = apply(rows, stacks, 0)
             return unstacked(result) if shape is None else result
         samples = zip(*values, strict=True)
         return Ragged.of_arrays(
@@ -142,7 +143,10 @@ def past_following(data: Edge) -> Annotation | None:
     """For what is worked out from an edge."""
     annotation = action_of(data).annotation
     if annotation and annotation.shape == Shape.MASKS:
-        raise ArgumentError("a reader's masks are always uint8: convert the output instead")
+        raise ArgumentError(
+            "a reader's masks are always uint8 and whole: change the output, or use "
+            "fn.python_function"
+        )
     return annotation and replace(annotation, shape=Shape.TARGETS)
 
 

@@ -68,12 +68,12 @@ def slice(
 
     Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
     is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
-    list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies before
-    the start. A side of -1, the default, reaches the end.
+    list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
+    before the start. A side of -1, the default, reaches the end.
 
     A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
     keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
-    images one for each channel. The dtype is the input's unless `rocal_tensor_output_type` is given.
+    images one for each channel. The dtype is the input's unless `rocal_tensor_output_type` is set.
 
     Images keep all their channels, and a window with none of their pixels is a bad sample. A window
     along a sequence's frames must be constant and inside it. Annotations follow as they do a crop.
@@ -85,7 +85,7 @@ def slice(
     chosen, rank = None if axes is None else axis_list("axes", axes), rank_of(data)
     count = rank if chosen is None else len(chosen)
     count = _count(anchor) or _count(shape) if count is None else count
-    if not count:
+    if not count or rank == 0:
         raise ArgumentError("give axes: there is none to slice, or their number is not known")
     starts, sides = _places("anchor", anchor, count, 0), _places("shape", shape, count, _REST)
     window = _Window(list(zip(starts, sides, strict=True)), policy)
@@ -181,7 +181,10 @@ def _refuse(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:
     if wrong.any():
         cause = f"the window from {{}} to {{}} {what} its {{}}"
         rows.refuse(
-            {r: cause.format(*(c[:, r].tolist() for c in columns)) for r in np.flatnonzero(wrong)}
+            {
+                int(r): cause.format(*(c[:, r].tolist() for c in columns))
+                for r in np.flatnonzero(wrong)
+            }
         )
 
 
@@ -253,7 +256,7 @@ def _of_arrays(
             raise ArgumentError(f"the window has {len(window.axes)} axes, and the sample {rank}")
         return list(range(rank)) if axes is None else counted_from_zero("axes", axes, rank)
 
-    known: list[int | None] = [None] * (rank_of(data) or (len(window.axes) * (axes is None)))
+    known: list[int | None] = [None] * (rank_of(data) or (len(window.axes) if axes is None else 0))
     if data.info.max_shape is not None or action.item_shape is not None:
         known = list(data.info.max_shape or (None, *(action.item_shape or ())))
     for axis, side in zip(chosen(len(known)) if known else (), window.fixed, strict=False):
@@ -275,10 +278,12 @@ def _of_arrays(
         )
         _refuse(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
         result = _cut(stacked(values), start.T, end.T, fill, dtype)
-        return result if shape is None else result.flat.reshape(len(rows), *shape)
+        return result if shape is None else result.flat.reshape(len(rows), *fixed)
 
     def largest() -> tuple[int, ...]:
-        sizes = np.array(action.largest() if action.largest else data.info.max_shape)[:, None]
+        sizes: Array = np.array(action.largest() if action.largest else data.info.max_shape)[
+            :, None
+        ]
         along = chosen(len(sizes))
         sizes[along] = window.bound(sizes[along])
         return tuple(sizes[:, 0].tolist())

@@ -79,16 +79,16 @@ def _swap_sides(images: Edge) -> Warp:
 
 
 def _of_arrays(data: Edge, order: list[int], dtype: DType, said: object) -> Compute:
-    rank = rank_of(data)
-    if rank is None:
-        rank = len(order) or None
-    _checked(order, rank or 0)
+    if (rank := rank_of(data)) is not None or order:
+        order = _checked(order, len(order) if rank is None else rank)
     own = data.info.layout
     axes = own if own == Layout.NONE else _reordered(own, order)
     default = Layout(axes) if axes in list(Layout) else Layout.NONE
     layout = Layout._parse(said, "output_layout", default=default)
-    if layout != Layout.NONE and len(layout) - 1 != rank:
-        layout = Layout.NONE  # rocAL's scripts say NHWC of any array.
+    if layout != Layout.NONE:
+        if order and len(order) != len(layout) - 1:
+            raise ArgumentError(f"output_layout is {layout}, and the sample has {len(order)} axes")
+        order = _checked(order, len(layout) - 1)
 
     def shape_of(shape: Sides) -> Sides:
         return tuple(shape[axis] for axis in _checked(order, len(shape)))

@@ -14,6 +14,7 @@ from rocal.graph.geometry import Fork, Moves, history
 from rocal.graph.info import Extent, sample_shape
 from rocal.graph.moves import Crop, Pad, Resample, Warp
 from rocal.graph.node import Edge, Node
+from rocal.graph.returned import Returned
 
 # Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
 _SMALL = Extent(np.array([[1.0, 2.0], [2.0, 1.0]]), exact=True)
@@ -72,7 +73,9 @@ def _image_size(node: Node, scan: bool) -> tuple[bool, tuple[int, int] | None]:
     action, way = node.action, history(node)
     assert isinstance(action, ImageAction)
     assert isinstance(way.start.action, ImageAction)
-    scan = scan and not any(_resizes(move) for _, move in way.each_move())
+    scan = scan and not any(
+        _resizes(move) or isinstance(move, Returned) for _, move in way.each_move()
+    )
     extent = way.start.action.extent(scan)
     alike, extent = _after(way.moves, extent.exact and _one_size(extent), extent)
     size = action.extent(scan).largest()
@@ -93,6 +96,9 @@ def _after(moves: Moves, alike: bool, extent: Extent) -> tuple[bool, Extent]:
                 sizes = np.hstack([each.sizes for each in extents])
                 extent = Extent(sizes, exact=all(each.exact for each in extents))
                 alike = all(alikes) and extent.exact and _one_size(extent)
+        elif isinstance(move, Returned):
+            extent = move.extent(False)
+            alike = extent.exact and _one_size(extent)
         elif _resizes(move):
             pads = isinstance(move, Pad)
             extent = move.bound(extent if alike and extent.exact else _SMALL if pads else _LARGE)
