@@ -257,9 +257,11 @@ def _of_arrays(
         return list(range(rank)) if axes is None else counted_from_zero("axes", axes, rank)
 
     known: list[int | None] = [None] * (rank_of(data) or (len(window.axes) if axes is None else 0))
-    if data.info.max_shape is not None or action.item_shape is not None:
-        known = list(data.info.max_shape or (None, *(action.item_shape or ())))
-    for axis, side in zip(chosen(len(known)) if known else (), window.fixed, strict=False):
+    if data.info.max_shape is not None:
+        known = [*data.info.max_shape]
+    elif action.item_shape is not None:
+        known = [None, *action.item_shape]
+    for axis, side in zip(chosen(len(known)) if known else [], window.fixed, strict=False):
         known[axis] = side
     fixed = tuple(side for side in known if side is not None)
     shape = fixed if known and None not in known else None
