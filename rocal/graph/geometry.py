@@ -23,6 +23,7 @@ from rocal.graph.moves import (
     as_for,
 )
 from rocal.graph.node import Edge, Node
+from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
 
 
@@ -33,7 +34,7 @@ class Fork(NamedTuple):
     branches: list["Moves"]
 
 
-Moves = list[tuple[Node, Geometric | Rearrange | Pair | Fork]]
+Moves = list[tuple[Node, Geometric | Rearrange | Pair | Returned | Fork]]
 
 
 class History(NamedTuple):
@@ -52,7 +53,7 @@ class History(NamedTuple):
         sizes = self.start_sizes(rows)
         return [Motion.of(sizes), *_motions(rows, self.moves, sizes)]
 
-    def each_move(self) -> Iterator[tuple[Node, Move]]:
+    def each_move(self) -> Iterator[tuple[Node, Move | Returned]]:
         return _each_move(self.moves)
 
     def check_mapped(self, *, for_points: bool) -> Self:
@@ -60,6 +61,8 @@ class History(NamedTuple):
         for node, move in self.each_move():
             if isinstance(move, Pair):
                 raise ArgumentError(f"annotations cannot follow {node}, which mixes samples")
+            if isinstance(move, Returned):
+                raise ArgumentError(f"annotations cannot follow {node}, unless it keeps_geometry")
             if for_points and isinstance(move, Warp) and not move.matrix:
                 raise ArgumentError(f"only mask images can follow {node}, which has no inverse map")
         return self
@@ -68,7 +71,7 @@ class History(NamedTuple):
         return _for_mask(self.moves, fill)
 
 
-def _each_move(moves: Moves) -> Iterator[tuple[Node, Move]]:
+def _each_move(moves: Moves) -> Iterator[tuple[Node, Move | Returned]]:
     for node, move in moves:
         if isinstance(move, Fork):
             yield from chain.from_iterable(map(_each_move, move.branches))
@@ -101,7 +104,7 @@ def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
         if isinstance(move, Fork)
         else move.for_mask(node, fill)
         for node, move in moves
-        if not isinstance(move, Pair)
+        if not isinstance(move, Pair | Returned)
     ]
 
 
@@ -111,7 +114,7 @@ def lineage(images: Node) -> list[Node]:
     The nodes inside a choice's branches are left out.
     """
     nodes = [images]
-    while isinstance(action := nodes[-1].action, Transform | Choose):
+    while isinstance(action := nodes[-1].action, Transform | Choose | Returned):
         nodes.append(action.images.node)
     return [*nodes, action.files.node] if isinstance(action, Decode) else nodes
 
@@ -132,6 +135,8 @@ def _own_moves(node: Node) -> Moves:
     if isinstance(action, Choose):
         branches = [history(edge.node, action.images.node).moves for edge in action.branches]
         return [(node, Fork(action.choice, branches))] if any(branches) else []
+    if isinstance(action, Returned):
+        return [] if action.in_place else [(node, action)]
     assert isinstance(action, Decode | Transform)
     if isinstance(action, Transform) and action.in_place:
         return []
@@ -180,5 +185,5 @@ def _mover(images: Node, frame: Node) -> Node | None:
     return next((pair[0] for pair in ours + theirs if (pair in ours) != (pair in theirs)), None)
 
 
-def _shifts(move: Move) -> bool:
+def _shifts(move: Move | Returned) -> bool:
     return move.shifts if isinstance(move, Pad) else not isinstance(move, Rearrange)

@@ -100,6 +100,7 @@ class Program:
             fused = stage.fused
             lines.append(f"stage    {names(fused.nodes)}, from {fused.source.name}")
             lines.append(f"           {stage.describe()}: {fused.result.action.info}")
+        lines += [f"call     {node.name}" for node in self.nodes if isinstance(node.action, Call)]
         lines += [f"output {i} {n.name}: {n.action.info}" for i, n in enumerate(self.outputs)]
         if unused := [node.name for node in self._dead if isinstance(node.action, Transform)]:
             lines.append(f"dropped  {', '.join(unused)}")

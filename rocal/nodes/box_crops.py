@@ -194,7 +194,7 @@ def _crop(
     annotation = objects.boxes_in(boxes)
     if images.info.sequence_length:
         raise ArgumentError(f"{images.node} gives sequences, which have no boxes")
-    way = history(images.node, annotation.frame)
+    way = history(images.node, annotation.frame).check_mapped(for_points=True)
     by_area = crop_area_factor is not None
     places = {"crop_pos_x": crop_pos_x, "crop_pos_y": crop_pos_y}
     draw = _windows(
