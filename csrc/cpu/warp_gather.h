@@ -18,7 +18,15 @@ class WarpGather {
         firsts_(3 * count_),
         words_(4 * count_),
         fill_word_(as_word(call.stage.source, fill())),
-        corners_(fill_word_ ? 0 : 4 * kChannels * count_) {}
+        corners_(fill_word_ ? 0 : 4 * kChannels * count_) {
+    // The processor cannot guess a warp's way through its source, which may well fit in cache.
+    const StageSample& sample = call.sample;
+    if (sample.source_size[kY] * sample.source_row_bytes > kCachedBytes) return;
+    for (int y = 0; y < sample.source_size[kY]; ++y) {
+      prefetch_row(call.stage.source, call.source + y * sample.source_row_bytes,
+                   sample.source_plane_bytes, sample.source_size[kX]);
+    }
+  }
 
   void operator()(int y, Row row) {
 #define ROCAL_CASE(name) \
@@ -31,6 +39,7 @@ class WarpGather {
   }
 
  private:
+  static constexpr i64 kCachedBytes = 256 << 10;
   static constexpr u32 kOnEdge = kOutside - 1;  // Some corners may be inside.
 
   const float* fill() const { return call_.args + call_.stage.gather.first_arg; }
@@ -96,12 +105,15 @@ class WarpGather {
     u32* __restrict const words = words_.data();
     const u8* const source = call_.source;
     const i64 count = count_;
-    for (i64 x = 0; x < count; ++x) words[x] = firsts[x] == kOutside ? 0 : firsts[x];
+    const auto unless_outside = [=](i64 x, u32 value, u32 instead) {
+      const u32 outside = -u32{firsts[x] == kOutside};
+      return (value & ~outside) | (instead & outside);
+    };
+    for (i64 x = 0; x < count; ++x) words[x] = unless_outside(x, firsts[x], 0);
 #pragma GCC unroll 8
     for (i64 x = 0; x < count; ++x) __builtin_memcpy(words + x, source + words[x], 4);
     blend<false>(row, [=, fill = *fill_word_](i64 x, int c) {
-      const u32 word = words[x];
-      return int((firsts[x] == kOutside ? fill : word) >> 8 * c & 255);
+      return int(unless_outside(x, words[x], fill) >> 8 * c & 255);
     });
   }
 

@@ -23,6 +23,7 @@ from rocal.graph.moves import (
     as_for,
 )
 from rocal.graph.node import Edge, Node
+from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
 
 
@@ -33,7 +34,7 @@ class Fork(NamedTuple):
     branches: list["Moves"]
 
 
-Moves = list[tuple[Node, Geometric | Rearrange | Pair | Fork]]
+Moves = list[tuple[Node, Geometric | Rearrange | Pair | Returned | Fork]]
 
 
 class History(NamedTuple):
@@ -58,7 +59,7 @@ class History(NamedTuple):
                 rows.seen_by(node).refuse(dict.fromkeys(flat, cause))
         return [Motion.of(sizes), *motions]
 
-    def each_move(self) -> Iterator[tuple[Node, Move]]:
+    def each_move(self) -> Iterator[tuple[Node, Move | Returned]]:
         return _each_move(self.moves)
 
     def check_mapped(self, *, for_points: bool) -> Self:
@@ -72,7 +73,9 @@ class History(NamedTuple):
         return _for_mask(self.moves, fill)
 
 
-def _obstacle(node: Node, move: Move, *, for_points: bool) -> str | None:
+def _obstacle(node: Node, move: Move | Returned, *, for_points: bool) -> str | None:
+    if isinstance(move, Returned):
+        return f"annotations cannot follow {node}, unless it keeps_geometry"
     if isinstance(move, Pair):
         return f"annotations cannot follow {node}, which mixes samples"
     if for_points and isinstance(move, Warp) and not move.matrix:
@@ -80,7 +83,7 @@ def _obstacle(node: Node, move: Move, *, for_points: bool) -> str | None:
     return None
 
 
-def _each_move(moves: Moves) -> Iterator[tuple[Node, Move]]:
+def _each_move(moves: Moves) -> Iterator[tuple[Node, Move | Returned]]:
     for node, move in moves:
         if isinstance(move, Fork):
             yield from chain.from_iterable(map(_each_move, move.branches))
@@ -113,7 +116,7 @@ def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
         if isinstance(move, Fork)
         else move.for_mask(node, fill)
         for node, move in moves
-        if not isinstance(move, Pair)
+        if not isinstance(move, Pair | Returned)
     ]
 
 
@@ -123,7 +126,7 @@ def lineage(images: Node) -> list[Node]:
     The nodes inside a choice's branches are left out.
     """
     nodes = [images]
-    while isinstance(action := nodes[-1].action, Transform | Choose):
+    while isinstance(action := nodes[-1].action, Transform | Choose | Returned):
         nodes.append(action.images.node)
     return [*nodes, action.files.node] if isinstance(action, Decode) else nodes
 
@@ -144,6 +147,8 @@ def _own_moves(node: Node) -> Moves:
     if isinstance(action, Choose):
         branches = [history(edge.node, action.images.node).moves for edge in action.branches]
         return [(node, Fork(action.choice, branches))] if any(branches) else []
+    if isinstance(action, Returned):
+        return [] if action.in_place else [(node, action)]
     assert isinstance(action, Decode | Transform)
     if isinstance(action, Transform) and action.in_place:
         return []
@@ -185,7 +190,7 @@ def _related(images: Node, frame: Node) -> bool:
     return lineage(images)[-1] is lineage(frame)[-1]
 
 
-def _unshared(images: Node, frame: Node) -> list[tuple[Node, Move]]:
+def _unshared(images: Node, frame: Node) -> list[tuple[Node, Move | Returned]]:
     """What moves the pixels of one and not of the other."""
     ours, theirs = (
         [pair for pair in history(node).each_move() if _shifts(pair[1])]
@@ -196,5 +201,5 @@ def _unshared(images: Node, frame: Node) -> list[tuple[Node, Move]]:
     return [pair for pair in ours + theirs if (pair in ours) != (pair in theirs)]
 
 
-def _shifts(move: Move) -> bool:
+def _shifts(move: Move | Returned) -> bool:
     return move.shifts if isinstance(move, Pad) else not isinstance(move, Rearrange)

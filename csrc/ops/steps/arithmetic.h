@@ -40,6 +40,19 @@ ROCAL_STEP(add_other) {
   for (int c = 0; c < kChannels; ++c) pixel[c] += at.other[c];
 }
 
+ROCAL_STEP(times_other) {
+  for (int c = 0; c < kChannels; ++c) pixel[c] *= at.other[c];
+}
+
+ROCAL_STEP(over_other) {
+  for (int c = 0; c < kChannels; ++c) pixel[c] /= at.other[c];
+}
+
+// args: the dividend.
+ROCAL_STEP(divide_into) {
+  for (float& value : pixel) value = args[0] / value;
+}
+
 ROCAL_STEP(log_one_plus) {
   for (float& value : pixel) value = log_two(1 + magnitude(value)) * 0.69314718f;
 }
