@@ -1,6 +1,7 @@
 // The row loops that are beyond the compiler's vectoriser. avx2.h has them too, to the same bits.
 #pragma once
 
+#include "ops/gathers.h"
 #include "ops/row.h"
 
 namespace rocal {
@@ -72,6 +73,15 @@ struct PortableSimd {
         for (int i = 0; i < kSumBlock; ++i) sums[i] = multiply_add(weight, row[i], sums[i]);
       }
       for (int i = 0; i < kSumBlock; ++i) result.values[x + i] = sums[i];
+    }
+  }
+
+  // The word at each offset, or `outside` for kOutside.
+  static ROCAL_INLINE void fetch_words(const u8* source, const u32* offsets, u32 outside, u32* words,
+                                       i64 count) {
+    for (i64 i = 0; i < count; ++i) {
+      words[i] = outside;
+      if (offsets[i] != kOutside) __builtin_memcpy(words + i, source + offsets[i], sizeof(u32));
     }
   }
 

@@ -51,7 +51,7 @@ class AnyGather {
   const u8* copied_;
   std::unique_ptr<ResampleGather<kChannels, Simd>> resample_;
   std::unique_ptr<ConvolveGather<kChannels, Simd>> convolve_;
-  std::unique_ptr<WarpGather<kChannels>> warp_;
+  std::unique_ptr<WarpGather<kChannels, Simd>> warp_;
 };
 
 template <int kChannels, class Simd>

@@ -8,7 +8,7 @@
 
 namespace rocal {
 
-template <int kChannels>
+template <int kChannels, class Simd>
 class WarpGather {
  public:
   explicit WarpGather(const StageCall& call)
@@ -73,12 +73,14 @@ class WarpGather {
     const u8* const source = call_.source;
     const i64 count = count_;
     locate<kLinear>();
-    if (fill_word_ && !kLinear) return fetch_nearest_words(row);
     if (fill_word_) {
       u32* const words = words_.data();
-      each_corner<kLinear>(
-          [=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
-          [=, word = *fill_word_](i64 i) { words[i] = word; });
+      if (kLinear) {
+        each_corner<true>([=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
+                          [=, word = *fill_word_](i64 i) { words[i] = word; });
+      } else {
+        Simd::fetch_words(source, reinterpret_cast<u32*>(firsts_.data()), *fill_word_, words, count);
+      }
       return blend<kLinear>(row, [=](i64 i, int c) { return int(words[i] >> 8 * c & 255); });
     }
     float* const corners = corners_.data();
@@ -97,24 +99,6 @@ class WarpGather {
           });
     });
     blend<kLinear>(row, [=](i64 i, int c) { return corners[4 * count * c + i]; });
-  }
-
-  // With one corner to fetch, a branch for each pixel would cost more than the fetch.
-  void fetch_nearest_words(Row row) {
-    const u32* __restrict const firsts = reinterpret_cast<const u32*>(firsts_.data());
-    u32* __restrict const words = words_.data();
-    const u8* const source = call_.source;
-    const i64 count = count_;
-    const auto unless_outside = [=](i64 x, u32 value, u32 instead) {
-      const u32 outside = -u32{firsts[x] == kOutside};
-      return (value & ~outside) | (instead & outside);
-    };
-    for (i64 x = 0; x < count; ++x) words[x] = unless_outside(x, firsts[x], 0);
-#pragma GCC unroll 8
-    for (i64 x = 0; x < count; ++x) __builtin_memcpy(words + x, source + words[x], 4);
-    blend<false>(row, [=, fill = *fill_word_](i64 x, int c) {
-      return int(unless_outside(x, words[x], fill) >> 8 * c & 255);
-    });
   }
 
   // Turns the points into shares, and finds the first corner of each: its offset, top and left.

@@ -11,11 +11,11 @@
   X(scale_shift) X(affine) X(normalize) X(standardize) X(add) X(log_one_plus)       \
   X(round_down) X(round_uint8) X(round_int8) X(round_uint16) X(round_float16)       \
   X(round_bfloat16) X(gamma) X(scale_from_mean) X(solarize) X(posterize)            \
-  X(autocontrast) X(equalize)
+  X(autocontrast) X(equalize) X(divide_into)
 
 #define ROCAL_FOR_EACH_STEP(X)                                                      \
   ROCAL_FOR_EACH_LEVELWISE_STEP(X)                                                  \
   X(add_other) X(reverse_channels) X(turn_hue) X(to_grey) X(scale_from_grey) X(mix) \
   X(sharpen) X(erase) X(erase_with_noise) X(vignette) X(salt_and_pepper) X(snow)    \
-  X(rain) X(fog)
+  X(rain) X(fog) X(times_other) X(over_other)
 // clang-format on

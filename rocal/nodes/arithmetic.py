@@ -146,15 +146,9 @@ def _affine(gains: list[Any], shifts: list[Any]) -> Step:
     return Step("affine", (*gains, *shifts))
 
 
-def _own_step(name: str, value: str, *args: Arg) -> Step:
-    body = f"for (int c = 0; c < kChannels; ++c) pixel[c] = {value};"
-    return Step(name, args, code=f"ROCAL_STEP({name}) {{ {body} }}")
-
-
 def _with_other(symbol: str, channels: int) -> list[Step]:
     if symbol in "*/":
-        name = "times_other" if symbol == "*" else "over_other"
-        return [_own_step(name, f"pixel[c] {symbol} at.other[c]")]
+        return [Step("times_other" if symbol == "*" else "over_other")]
     negate = [_affine([-1.0] * channels, [0.0] * channels)] * (symbol == "-")
     return [*negate, Step("add_other"), *negate]
 
@@ -172,7 +166,7 @@ def _with(symbol: str, numbers: list[Param], images_first: bool) -> Step:
             return _affine([-1.0] * len(numbers), numbers)
         case "/", True:
             return _affine([each.then(_reciprocal) for each in numbers], zeros)
-    return _own_step("divide_into", "args[c] / pixel[c]", *numbers)
+    return Step("divide_into", tuple(numbers))
 
 
 def _reciprocal(values: Any) -> Any:

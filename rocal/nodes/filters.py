@@ -59,8 +59,8 @@ def gaussian_blur(
 
     def weights(rows: Rows) -> Array:
         distances = np.arange(max(down, across) // 2 + 1.0)[:, None] / sigmas(rows)
-        # Weights too small to show would be subnormal, which slows a CPU down.
-        bell = np.exp(-0.5 * distances**2) * (distances < 7)
+        # Weights too small to show are 0, which lets the CPU pass them over.
+        bell = np.exp(-0.5 * distances**2) * (distances < 5.5)
         axes = [bell[abs(np.arange(taps) - taps // 2)] for taps in (down, across)]
         return np.vstack([axis / axis.sum(axis=0) for axis in axes])
 

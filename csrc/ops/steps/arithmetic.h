@@ -48,9 +48,9 @@ ROCAL_STEP(over_other) {
   for (int c = 0; c < kChannels; ++c) pixel[c] /= at.other[c];
 }
 
-// args: the dividend.
+// args: a dividend for each channel.
 ROCAL_STEP(divide_into) {
-  for (float& value : pixel) value = args[0] / value;
+  for (int c = 0; c < kChannels; ++c) pixel[c] = args[c] / pixel[c];
 }
 
 ROCAL_STEP(log_one_plus) {
