@@ -1,13 +1,16 @@
-"""A wrong argument is refused when the graph is built, with the line that gave it."""
+"""Every argument is honoured, or is a documented hint. A wrong one is refused with its line."""
 
+import functools
 import inspect
 
 import numpy as np
 import pytest
+from argument_trials import Rejected, declared_names, outcome, settings, trials, write_data
+from catalog import OPS, hints, parameters
 from PIL import Image
 from support import picture, pipeline, samples, save_images
 
-from rocal import GraphError, fn
+from rocal import GraphError, RocalError, fn
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +102,45 @@ def test_nonsense_in_any_argument_is_a_graph_error(folder, op):
             except GraphError:
                 pass
     assert not accepted
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("trials"))
+
+
+def attempt(root, op, arguments):
+    """The outcome, or None if the call is refused."""
+    try:
+        return outcome(root, op, arguments)
+    except (RocalError, TypeError):
+        return None
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
+    """The reference lists the hints. A new op or argument needs a value in argument_trials.py."""
+    calls = list(settings(op))
+    plain = functools.cache(lambda index: attempt(root, op, calls[index]))
+
+    def effects(argument):
+        for index, call in enumerate(calls):
+            for value in trials(op, argument) if plain(index) is not None else ():
+                expected = isinstance(value, Rejected)
+                varied = attempt(root, op, call | {argument: value.value if expected else value})
+                if varied is None:
+                    yield "rejected" if expected else "refused by accident"
+                else:
+                    yield "none" if varied == plain(index) else "changed"
+
+    wrong = {}
+    for argument in parameters(op).keys() - {"name"}:
+        if argument in hints(op):
+            if (seen := set(effects(argument))) != {"none"}:
+                wrong[argument] = f"a hint, but {seen}"
+        elif not any(effect in ("changed", "rejected") for effect in effects(argument)):
+            wrong[argument] = f"no hint, but {set(effects(argument))}"
+    assert not wrong, str(wrong)
+
+    call = next(call for index, call in enumerate(calls) if plain(index) is not None)
+    assert "chosen" in declared_names(root, op, call | {"name": "chosen"})

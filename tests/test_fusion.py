@@ -1,91 +1,77 @@
-"""Fusion, the device and the SIMD level never change a result."""
+"""Fusion, threads, the SIMD level and the device never change a bit of a result.
 
-import random
+ROCAL_TEST_GRAPHS sets how many random graphs are tried on the CPU. A real GPU gets half.
+"""
 
+import os
+
+import numpy as np
 import pytest
+from catalog import OPS, takes_images
+from random_graphs import FILTERS, RandomGraph, results, write_data
 from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import _native, fn
+from rocal.backends.gpu import parts
 
-DTYPES = ["uint8", "int8", "uint16", "float16", "bfloat16", "float32"]
-FILTERS = ["nearest", "linear", "cubic", "lanczos", "gaussian", "triangular"]
-SIZES = [(1, 1), (2, 67), (45, 3), (33, 50), (64, 48), (20, 400)]
+GRAPHS = 400
+SEEDS = range(int(os.environ.get("ROCAL_TEST_GRAPHS", GRAPHS)))
+GROUPS = 10
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    images = [picture(*size) for size in SIZES]
-    return save_images(tmp_path_factory.mktemp("fusion"), images, "jpg", quality=90)
+def root(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("fusion"))
 
 
-def random_op(rng, images):
-    def side():
-        return rng.choice([1, 3, 8, 21, 40])
-
-    stored = {
-        "output_dtype": rng.choice([None] * 6 + DTYPES),
-        "output_layout": rng.choice([None, None, "NHWC", "NCHW"]),
-    }
-    toss, share = fn.random.coin_flip(), fn.random.uniform(range=[0, 1])
-    filter = {"interpolation_type": rng.choice(FILTERS)}
-    statistics = {"mean": 3.5, "std": 0.9, "mirror": toss}
-    op, arguments = rng.choice(
-        [
-            (fn.resize, {"size": (side(), rng.choice([side(), 300])), **filter}),
-            (fn.resize, {"resize_longer": side(), **filter}),
-            (fn.random_resized_crop, {"size": (side(), side()), **filter}),
-            (fn.crop, {"crop": (side(), side()), "crop_pos_x": share}),
-            (fn.crop, {}),
-            (fn.flip, {"horizontal": toss, "vertical": None}),
-            (fn.brightness, {}),
-            (fn.pad, {"border": (1, 2), "align": 4, "fill_value": 7.5}),
-            (fn.crop_mirror_normalize, {"crop": (side(), side()), **statistics}),
-            (fn.resize_mirror_normalize, {"size": (side(), side()), **statistics}),
-            (fn.cast, {"dtype": rng.choice(DTYPES), "rescale": rng.random() < 0.5}),
-        ]
-    )
-    return op(images, **arguments, **({} if op is fn.cast else stored))
+def assert_same_bits(actual, expected, case):
+    """Any NaN stands for any other: processors differ in the bits of those that they make."""
+    assert [(a.shape, a.dtype) for a in actual] == [(e.shape, e.dtype) for e in expected], case
+    for index, (a, e) in enumerate(zip(actual, expected, strict=True)):
+        bits = f"u{a.itemsize}"
+        wrong = (a.view(bits) != e.view(bits)) & ~(np.isnan(a) & np.isnan(e))
+        assert not wrong.any(), f"{case}, array {index}: {a[wrong][:4]} for {e[wrong][:4]}"
 
 
-def random_graph_results(folder, seed, **options):
-    """Mostly a chain of ops, with the odd branch."""
-
-    def graph():
-        rng = random.Random(seed)
-        files, _ = fn.readers.file(folder)
-        edges = [fn.decoders.image(files, output_type=rng.choice(["RGB", "RGB", "GRAY"]))]
-        for _ in range(rng.randint(2, 5)):
-            edges.append(random_op(rng, edges[-1] if rng.random() < 0.8 else rng.choice(edges)))
-        return edges[-1], edges[-1] if rng.random() < 0.6 else rng.choice(edges)
-
-    pipe = pipeline(graph, batch_size=len(SIZES), seed=seed, **options)
-    results = [sample for batch in pipe for tensor in batch for sample in tensor]
-    pipe.close()
-    return results
+def test_every_image_op_is_drawn(root):
+    graphs = [RandomGraph(root, seed) for seed in range(GRAPHS)]
+    for graph in graphs:
+        pipeline(graph).close()
+    assert {name for graph in graphs for name in graph.drawn} == set(filter(takes_images, OPS))
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_fused_equals_unfused_on_the_cpu(folder, seed):
-    unfused = random_graph_results(folder, seed, optimize=False)
-    assert_same(random_graph_results(folder, seed), unfused)
+@pytest.mark.parametrize("group", range(GROUPS))
+def test_the_cpu_has_one_result(root, group):
+    best, *levels = _native.simd_levels()
+    for seed in SEEDS[group::GROUPS]:
+        expected = results(root, seed)
+        assert_same_bits(results(root, seed, optimize=False), expected, f"seed {seed}, unfused")
+        assert_same_bits(results(root, seed, num_threads=3), expected, f"seed {seed}, 3 threads")
+        try:
+            for level in levels:
+                _native.set_simd_level(level)
+                assert_same_bits(results(root, seed), expected, f"seed {seed}, {level}")
+        finally:
+            _native.set_simd_level(best)
 
 
-@pytest.mark.parametrize("optimize", [True, False])
-@pytest.mark.parametrize("seed", range(20))
-def test_gpu_equals_cpu(folder, gpu, seed, optimize):
-    on_gpu = random_graph_results(folder, seed, device=gpu, optimize=optimize)
-    assert_same(on_gpu, random_graph_results(folder, seed))
+def assert_gpu_equals_cpu(root, seed, monkeypatch, **options):
+    expected = results(root, seed)
+    for part_bytes in (parts.PART_BYTES, 20_000, 1):
+        with monkeypatch.context() as patch:
+            patch.setattr(parts, "PART_BYTES", part_bytes)
+            actual = results(root, seed, device="gpu", **options)
+        assert_same_bits(actual, expected, f"seed {seed}, in parts of {part_bytes} bytes")
 
 
-@pytest.mark.parametrize("level", _native.simd_levels()[1:])
-def test_simd_levels_agree(folder, level):
-    expected = [random_graph_results(folder, seed) for seed in range(30)]
-    _native.set_simd_level(level)
-    try:
-        for seed, results in enumerate(expected):
-            assert_same(random_graph_results(folder, seed), results)
-    finally:
-        _native.set_simd_level(_native.simd_levels()[0])
+@pytest.mark.parametrize("seed", range(4))
+def test_gpu_equals_cpu(root, gpu, monkeypatch, seed):
+    assert_gpu_equals_cpu(root, seed, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", SEEDS[4 : len(SEEDS) // 2])
+def test_real_gpu_equals_cpu(root, real_gpu, monkeypatch, seed):
+    assert_gpu_equals_cpu(root, seed, monkeypatch, optimize=seed % 4 > 0)
 
 
 @pytest.mark.parametrize("filter", FILTERS)

@@ -1,0 +1,52 @@
+"""The public ops, and what their declarations say of their arguments."""
+
+import inspect
+import re
+from collections.abc import Callable
+
+from rocal import fn
+
+Function = Callable[..., object]
+
+# Every public op, by its name under `fn`. An op with two names is here under each.
+OPS: dict[str, Function] = {
+    f"{module.__name__}.{name}".removeprefix("rocal.fn."): value
+    for module in (fn.readers, fn.decoders, fn.random, fn)
+    for name, value in sorted(vars(module).items())
+    if callable(value) and not name.startswith("_")
+}
+
+# The hints of the ops that do not make images of images.
+_OTHER_HINTS = {
+    r"decoders\..*": "decoder_type annotations_file index_path user_feature_key_map",
+    r"readers\.video.*": "enable_frame_num enable_timestamps skip_vfr_check",
+    r"readers\.(video.*|sequence_reader)": "pad_last_batch_repeated",
+    r"readers\.coco": "pixelwise_masks is_box_encoder is_box_iou_matcher",
+    r"readers\.numpy": "seed",
+    r"readers\.webdataset": "index_paths",
+    r"box_encoder": "scale",
+    r"random_bbox_crop": "bbox_layout ltrb input_shape seed",
+    r"ssd_random_crop": "ltrb",
+}
+
+
+def parameters(name: str) -> dict[str, inspect.Parameter]:
+    return dict(inspect.signature(OPS[name]).parameters)
+
+
+def takes_images(name: str) -> bool:
+    """Whether the op makes images of images."""
+    first = next(iter(parameters(name)))
+    on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes")
+    return first in ("images", "data") and not on_annotations
+
+
+def hints(name: str) -> list[str]:
+    """The arguments that never affect results."""
+    found = {"device"}
+    # A decoder also leaves the reader's arguments out of a pipeline's state, and those do count.
+    if takes_images(name):
+        found.update(getattr(OPS[name], "hints", ()))
+    for pattern, names in _OTHER_HINTS.items():
+        found.update(names.split() if re.fullmatch(pattern, name) else ())
+    return [argument for argument in parameters(name) if argument in found]
