@@ -14,10 +14,15 @@ from rocal.graph.geometry import Fork, Moves, history
 from rocal.graph.info import Extent, sample_shape
 from rocal.graph.moves import Crop, Pad, Resample, Warp
 from rocal.graph.node import Edge, Node
+from rocal.graph.returned import Returned
 
 # Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
 _SMALL = Extent(np.array([[1.0, 2.0], [2.0, 1.0]]), exact=True)
 _LARGE = Extent(_SMALL.sizes * (_native.MAX_SIDE // 2), exact=True)
+# The ops on numbers whose results are alike wherever their inputs are.
+_KEEP_ALIKE = {"cast", "copy", "nop", "log1p", "normalize", "transpose"}
+_KEEP_ALIKE |= {"add", "subtract", "multiply", "divide"}
+_KEEP_ALIKE |= {"tensor_add_tensor_float", "tensor_mul_scalar_float"}
 
 
 class Form(NamedTuple):
@@ -51,11 +56,13 @@ def form_of(node: Node, scan: bool = True) -> Form:
         return Form(True, (None,))  # Encoded files.
     if info.max_shape is not None:
         return Form(False, info.max_shape)
-    if (op := node.op.op_name) in ("cast", "pad"):
-        ragged, shape = form_of(node.inputs[0])
-        if shape and action.item_shape is None:
-            shape = (None,) * len(shape)
-        return Form(ragged and op == "cast", shape)
+    if (op := node.op.op_name) == "pad" or op in _KEEP_ALIKE:
+        forms = [form_of(each) for each in node.inputs if isinstance(each.action, Compute)]
+        ragged = op != "pad" and any(form.ragged for form in forms)
+        if action.item_shape is not None:
+            return Form(ragged, (None, *action.item_shape))
+        ranks = [len(form.shape) for form in forms if form.shape is not None]
+        return Form(ragged, (None,) * max(ranks) if len(ranks) == len(forms) else None)
     if action.annotation and action.annotation.shape == Shape.MASKS:
         return Form(True, (None, None, None))
     return Form(True, None if action.item_shape is None else (None, *action.item_shape))
@@ -66,7 +73,9 @@ def _image_size(node: Node, scan: bool) -> tuple[bool, tuple[int, int] | None]:
     action, way = node.action, history(node)
     assert isinstance(action, ImageAction)
     assert isinstance(way.start.action, ImageAction)
-    scan = scan and not any(_resizes(move) for _, move in way.each_move())
+    scan = scan and not any(
+        _resizes(move) or isinstance(move, Returned) for _, move in way.each_move()
+    )
     extent = way.start.action.extent(scan)
     alike, extent = _after(way.moves, extent.exact and _one_size(extent), extent)
     size = action.extent(scan).largest()
@@ -87,6 +96,9 @@ def _after(moves: Moves, alike: bool, extent: Extent) -> tuple[bool, Extent]:
                 sizes = np.hstack([each.sizes for each in extents])
                 extent = Extent(sizes, exact=all(each.exact for each in extents))
                 alike = all(alikes) and extent.exact and _one_size(extent)
+        elif isinstance(move, Returned):
+            extent = move.extent(False)
+            alike = extent.exact and _one_size(extent)
         elif _resizes(move):
             pads = isinstance(move, Pad)
             extent = move.bound(extent if alike and extent.exact else _SMALL if pads else _LARGE)
