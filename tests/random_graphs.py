@@ -69,14 +69,14 @@ class RandomGraph:
         return fn.external_source(samples=arrays, kinds=("planar_image" if planar else "image",))[0]
 
     def op(self, images):
-        name = self.pick(list(ARGUMENTS) + COMMON * 3 + NESTING * 2 * (self.depth < 2))
+        name = self.pick(list(ARGUMENTS) + OWN_WAY + COMMON * 3 + NESTING * 2 * (self.depth < 2))
         frames = images.info.sequence_length
         if frames and self.chance(0.2):
             name = "sequence_rearrange"
         if not self.suits(name, images):
             return self.op(images)
         self.drawn.append(name)
-        if name in NESTING:
+        if name in NESTING + OWN_WAY:
             return getattr(self, name)(images)
         if name in MIXES:
             labels = fn.cast(fn.random.coin_flip(), "int64")
@@ -124,6 +124,28 @@ class RandomGraph:
             pair = [fn.resize(x, size=size) for x in (self.branch(images), self.branch(images))]
         self.rng.shuffle(pair)
         return fn.blend(*pair)
+
+    def python_function(self, images):
+        if images.info.dtype == "bfloat16":
+            images = fn.cast(images, "float32")
+        return fn.python_function(images, function=lambda image: image[..., ::-1, :])
+
+    def tensor_add_tensor_float(self, images):
+        images = fn.cast(images, "float32")
+        return fn.tensor_add_tensor_float(images, fn.flip(images, horizontal=1))
+
+    def transposing(self, images):
+        first = int(bool(images.info.sequence_length))
+        orders = [(1, 0, 2), (2, 0, 1), (2, 1, 0)]
+        if images.info.layout.endswith("CHW"):
+            orders = [(0, 2, 1), (1, 2, 0), (2, 1, 0)]
+        return {"perm": [0] * first + [first + axis for axis in self.pick(orders)]}
+
+    def slicing(self, images):
+        axes = [images.info.layout.index(axis) - 1 for axis in "HW"]
+        anchor, policy = [self.pick([0, -1]), self.pick([0, 0, -2])], "pad"
+        shape = [side + 2 for side in self.size()]
+        return {"axes": axes, "anchor": anchor, "shape": shape, "out_of_bounds_policy": policy}
 
     def resized(self, images):
         return fn.resize(images, size=self.size())
@@ -192,6 +214,7 @@ def one_box(images):
 
 
 NESTING = ["random_apply", "one_of", "blend"]
+OWN_WAY = ["python_function", "tensor_add_tensor_float"]
 MIXES = ["mixup", "cutmix", "cutmix_or_mixup"]
 COMMON = ["resize", "crop", "flip", "pad", "grayscale", "cast"]  # They decide most of what fuses.
 CORNERS = [(0, 0), (20, 0), (20, 20), (0, 20)]
@@ -201,6 +224,11 @@ ARGUMENTS = {
     **dict.fromkeys(MIXES, defaults),
     **dict.fromkeys(["autocontrast", "equalize", "invert", "blur", "fish_eye"], defaults),
     **dict.fromkeys(["brightness", "contrast", "hue", "jitter", "fog", "random_crop"], defaults),
+    **dict.fromkeys(["copy", "nop", "log1p"], defaults),
+    "normalize": lambda g, x: g.pick([{}, {"mean": g.number(0, 9), "stddev": 2.5}]),
+    "slice": RandomGraph.slicing,
+    "tensor_mul_scalar_float": lambda g, x: {"scalar": 0.7},
+    "transpose": RandomGraph.transposing,
     "brightness_fixed": lambda g, x: {"brightness": g.number(0.5, 1.5, x)},
     "cast": lambda g, x: {"dtype": g.pick(DTYPES), "rescale": g.chance(0.7)},
     "center_crop": lambda g, x: {"crop": g.size()},

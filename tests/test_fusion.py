@@ -98,3 +98,9 @@ def test_branches_share_one_windowed_decode(tmp_path, device):
     for view in range(2):
         unfused = samples(pipeline(graph, optimize=False), view)
         assert_same(samples(pipeline(graph, device=device), view), unfused)
+
+
+def test_a_cast_after_a_pad_sees_the_rounded_fill(tmp_path):
+    save_images(tmp_path, [picture(2, 2)])
+    [image] = run(tmp_path, lambda x: fn.cast(fn.pad(x, border=1, fill_value=7.75), "float32"))
+    assert image[0, 0].tolist() == [8, 8, 8]

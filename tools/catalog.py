@@ -38,7 +38,7 @@ def takes_images(name: str) -> bool:
     """Whether the op makes images of images."""
     first = next(iter(parameters(name)))
     on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes")
-    return first in ("images", "data") and not on_annotations
+    return first in ("images", "data", "inputs") and not on_annotations
 
 
 def hints(name: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rocal.graph.actions import Choose, Decode, Transform
 from rocal.graph.info import pixel_format
-from rocal.graph.moves import Move, Pair, Rearrange, fit_one_stage
+from rocal.graph.moves import Move, Pad, Pair, Rearrange, fit_one_stage
 from rocal.graph.node import Edge, Node
 
 
@@ -108,13 +108,19 @@ def fuse_neighbours(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pa
     for current in passes:
         if isinstance(current, StagePass) and uses[current.source] == 1:
             earlier = by_result.get(current.source)
-            if isinstance(earlier, StagePass):
+            if isinstance(earlier, StagePass) and not _rounds_fill(earlier, current):
                 fused = StagePass(earlier.source, earlier.nodes + current.nodes)
                 if fit_one_stage([move for _, move in fused.moves]):
                     del by_result[earlier.result]
                     current = fused
         by_result[current.result] = current
     return list(by_result.values())
+
+
+def _rounds_fill(earlier: StagePass, later: StagePass) -> bool:
+    """Only the store rounds a pad's fill, so the stage must keep its dtype."""
+    before, after = (Edge(stage.result).info.dtype for stage in (earlier, later))
+    return before != after and any(isinstance(move, Pad) for _, move in earlier.moves)
 
 
 def drop_copies(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
