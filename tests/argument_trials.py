@@ -57,6 +57,7 @@ def write_data(root):
         write_video(folder / "videos/0.mp4", count + 3, (16, 32), display=(90,))
         write_video(folder / "videos/1.mp4", 1, (16, 32), display=(90,))
         (folder / "videos.txt").write_text("videos/0.mp4 0 0 4\n")
+        (folder / "whole.txt").write_text("0.mp4 3\n")
     return root
 
 
@@ -78,9 +79,9 @@ class Inputs:
     def images(self):
         return fn.decoders.image(self.objects[0])
 
-    def numbers(self, *shape, low=1, high=30):
+    def numbers(self, *shape, high=30, dtype=np.float32):
         rng = np.random.default_rng(0)
-        return given(tuple(rng.integers(low, high, (COUNT, *shape)).astype(np.float32)))
+        return given(tuple(rng.integers(1, high, (COUNT, *shape)).astype(dtype)))
 
     def sequences(self):
         return fn.readers.sequence_reader(self.root / "a/streams", 3)
@@ -95,8 +96,11 @@ class Batches:
         self.paths = sorted(map(str, (root / "a/images").glob("*/*")))[::order][: self.n]
 
     def __iter__(self):
-        yield self.paths[:4], [0, 1, 2, 3]
-        yield self.paths[4:], [4, 5]
+        self.left = iter([(self.paths[:4], [0, 1, 2, 3]), (self.paths[4:], [4, 5])])
+        return self
+
+    def __next__(self):
+        return next(self.left)
 
 
 def square(side):
@@ -133,7 +137,7 @@ GIVEN = {
     "readers.video_resize": {"step": 1, "stride": 1},
     "as_boxes": {"boxes": Made(lambda i: i.numbers(2, 4)), "format": "xywh"},
     "as_keypoints": {"keypoints": Made(lambda i: i.numbers(12)), "num_joints": 2},
-    "blend": {"other": Made(lambda i: fn.invert(i.images))},
+    "blend|tensor_add.*": {"other": Made(lambda i: fn.invert(i.images))},
     "box_.*": {"boxes": BOXES, "labels": LABELS, "anchors": ANCHORS},
     "cast": {"dtype": "float32"},
     "follow": {
@@ -176,6 +180,8 @@ SETTINGS = [
     {"function": lambda x: [0 * each for each in x] if type(x) is list else x},
     {"offset": True},
     {"like": SEQUENCES},
+    {"like": SEQUENCES, "per_frame": True},
+    {"images": FILES, "relative": True},
     {"random_area": (0.7, 1)},
     {"crop_area_factor": (0.7, 1)},
     {"crop_shape": [30, 50], "shape_layout": "HW"},
@@ -185,8 +191,13 @@ SETTINGS = [
     {"max_decoded_width": 150, "max_decoded_height": 150},
     {"max_decoded_width": 6, "max_decoded_height": 4},
     {"height": 4, "width": 6},
-    {"anchor": Made(lambda i: i.numbers(2)), "shape": Made(lambda i: i.numbers(2))},
+    {
+        "anchor": Made(lambda i: i.numbers(2, dtype=int)),
+        "shape": Made(lambda i: i.numbers(2, dtype=int)),
+    },
     {"samples": SAMPLES},
+    {"source": Made(lambda i: Batches(i.root)), "last_batch_policy": "fill"},
+    {"keeps_geometry": True},
     {"source": Made(lambda i: Batches(i.root))},
     {"file_list": at("a/videos.txt"), "file_root": at("a")},
     {"file_root": at("a")},
@@ -278,12 +289,14 @@ TRIALS = {
         "file_root": Rejected("elsewhere"),
         "path": Rejected("elsewhere"),
         "decoder_type": "opencv",
-        **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9))),
+        **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9, dtype=int))),
     },
     "decoders.image_raw": {
         "files": Made(lambda i: fn.readers.file(i.root / "b/raw")[0]),
         "output_type": "RGB_PLANAR",
-        **dict.fromkeys(["height", "width", "max_decoded_height", "max_decoded_width"], Rejected(3)),
+        **dict.fromkeys(
+            ["height", "width", "max_decoded_height", "max_decoded_width"], Rejected(3)
+        ),
     },
     "peek_image_shape": {"files": Made(lambda i: fn.readers.file(i.root / "a/images")[0])},
     r"readers\.(cifar10|numpy)": {"file_root": at("b"), "filename_prefix": "test_batch"},
@@ -312,13 +325,13 @@ TRIALS = {
         **dict.fromkeys(["enable_frame_num", "enable_timestamps", "skip_vfr_check"], True),
         **dict.fromkeys(["normalized", "file_list_include_preceding_frame"], Rejected(True)),
         "file_root": at("b/videos"),
-        "file_list": at("b/videos.txt"),
+        "file_list": at("b/whole.txt"),
         "file_list_frame_num": True,
         "sampling": "uniform",
-        "short_videos": "skip",
+        "short_videos": "drop",
         "adjust_orientation": False,
-        "decoder_mode": "software",
-        "decoder_type": "video_ffmpeg_sw",
+        "decoder_mode": Rejected("hardware"),
+        "decoder_type": Rejected("video_rocdecode"),
     },
     "external_source": {
         "samples": SAMPLES[::-1],
@@ -335,7 +348,11 @@ TRIALS = {
         "flip_pairs": [(0, 1)],
     },
     "blend": {"images": Made(lambda i: fn.blur(i.images)), "other": IMAGES},
-    "box_encoder": {"scale": 300, "labels": Made(lambda i: i.objects[0].crowds)},
+    "box_encoder": {
+        "boxes": Made(lambda i: fn.as_boxes(i.objects[0], i.objects[1], format="xywh")),
+        "scale": 300,
+        "labels": Made(lambda i: i.objects[0].crowds),
+    },
     "cast": {"dtype": "uint16"},
     "crop_mirror_normalize|resize_mirror_normalize": {"output_dtype": "float16"},
     "follow": {"annotations": Made(lambda i: [i.objects[1]])},
@@ -346,11 +363,17 @@ TRIALS = {
     "one_of": {"functions": [fn.blur, None], "weights": [1, 9]},
     "pointwise": {"code": "pixel[1] *= gain;", "params": {"gain": 0.7}},
     "color_twist": {"hue": 30},
-    "normalize|log1p": {"axes": [0, 1], "scale": 2, "shift": 2, "output_datatype": "float16"},
+    "normalize|log1p|tensor_.*": {
+        "axes": [0, 1],
+        "scale": 2,
+        "shift": 2,
+        "output_datatype": "float16",
+    },
     "python_function": {
         "inputs": Made(lambda i: [fn.invert(i.images)]),
         "function": lambda x: x // 3,
         "num_outputs": Rejected(2),
+        "keeps_geometry": Rejected(False),
         "outputs": [{"dtype": "uint16"}],
     },
     "slice": {
@@ -361,12 +384,14 @@ TRIALS = {
         "out_of_bounds_policy": "trimtoshape",
         "rocal_tensor_output_type": "float32",
     },
-    "tensor_mul_scalar_float": {"scalar": 3},
+    "tensor_.*": {"data": Made(lambda i: fn.invert(i.images)), "other": IMAGES, "scalar": 3},
     "transpose": {"perm": [2, 0, 1], "output_layout": Rejected("NCHW")},
     "random_apply": {"function": fn.blur},
     "random_bbox_crop": {"num_attempts": 9},
     "random_erasing": {"scale": (0.5, 0.6), "ratio": (1, 1)},
-    r"(random\.)?(uniform|normal|coin_flip)": {"like": SMALL},
+    r"(random\.)?(uniform|normal|coin_flip)": {
+        "like": Made(lambda i: fn.sequence_rearrange(i.sequences(), new_order=[0]))
+    },
     "sequence_rearrange": {"images": Made(lambda i: fn.invert(i.sequences())), "new_order": [2]},
 }
 
@@ -379,8 +404,8 @@ def look_up(table, op):
 def settings(op):
     """The calls to vary an argument in. Some may be wrong for the op."""
     names = parameters(op).keys()
-    for sampling in [{}, *SAMPLING]:
-        for setting in SETTINGS:
+    for setting in SETTINGS:
+        for sampling in [{}, *SAMPLING]:
             if (setting | sampling).keys() <= names:
                 yield look_up(GIVEN, op) | setting | sampling
 
@@ -401,10 +426,16 @@ def declare(root, op, arguments):
     if inspect.Parameter.VAR_POSITIONAL in (each.kind for each in parameters(op).values()):
         for name, each in parameters(op).items():
             if each.kind < each.KEYWORD_ONLY:
-                positional += made.pop(name) if each.kind == each.VAR_POSITIONAL else [made.pop(name)]
+                positional += (
+                    made.pop(name) if each.kind == each.VAR_POSITIONAL else [made.pop(name)]
+                )
     result = OPS[op](*positional, **made)
     if op in ("as_boxes", "as_keypoints"):  # Some of their arguments show only once they are moved.
-        result = fn.follow(fn.flip(fn.resize(made["images"], size=(9, 9)), horizontal=1), result)
+        images = made["images"]
+        if images is not inputs.objects[0]:
+            result = fn.follow(fn.flip(images, horizontal=1), result)
+    if "keeps_geometry" in made:
+        result = fn.follow(result, inputs.objects[1])
     if isinstance(result, Edge):
         return (result,)
     return tuple(result.values() if isinstance(result, Mapping) else result)
@@ -428,4 +459,6 @@ def outcome(root, op, arguments):
 
 
 def _plain(sample):
-    return np.shape(sample), np.asarray(sample).tolist() if np.ndim(sample) < 2 else sample.tobytes()
+    return np.shape(sample), np.asarray(sample).tolist() if np.ndim(
+        sample
+    ) < 2 else sample.tobytes()

@@ -24,7 +24,9 @@ def random_sizes(rng):
 
 def random_array(rng, size, dtype, channels, planar):
     levels = picture(*size, rng.randrange(100))[..., :channels].astype(np.int32)
-    values = {"uint8": levels, "int8": levels - 128, "uint16": levels * 257}.get(dtype, levels / 255)
+    values = {"uint8": levels, "int8": levels - 128, "uint16": levels * 257}.get(
+        dtype, levels / 255
+    )
     return np.ascontiguousarray(values.transpose(2, 0, 1) if planar else values, dtype)
 
 
@@ -128,7 +130,7 @@ class RandomGraph:
     def python_function(self, images):
         if images.info.dtype == "bfloat16":
             images = fn.cast(images, "float32")
-        return fn.python_function(images, function=lambda image: image[..., ::-1, :])
+        return fn.python_function(images, function=lambda image: image // 2, keeps_geometry=True)
 
     def tensor_add_tensor_float(self, images):
         images = fn.cast(images, "float32")
@@ -139,7 +141,8 @@ class RandomGraph:
         orders = [(1, 0, 2), (2, 0, 1), (2, 1, 0)]
         if images.info.layout.endswith("CHW"):
             orders = [(0, 2, 1), (1, 2, 0), (2, 1, 0)]
-        return {"perm": [0] * first + [first + axis for axis in self.pick(orders)]}
+        perm = [0] * first + [first + axis for axis in self.pick(orders)]
+        return {"perm": perm, "output_layout": None}
 
     def slicing(self, images):
         axes = [images.info.layout.index(axis) - 1 for axis in "HW"]

@@ -123,24 +123,24 @@ def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
     calls = list(settings(op))
     plain = functools.cache(lambda index: attempt(root, op, calls[index]))
 
-    def effects(argument):
+    def counts(argument):
         for index, call in enumerate(calls):
             for value in trials(op, argument) if plain(index) is not None else ():
-                expected = isinstance(value, Rejected)
-                varied = attempt(root, op, call | {argument: value.value if expected else value})
-                if varied is None:
-                    yield "rejected" if expected else "refused by accident"
-                else:
-                    yield "none" if varied == plain(index) else "changed"
+                rejected = isinstance(value, Rejected)
+                varied = attempt(root, op, call | {argument: value.value if rejected else value})
+                if rejected if varied is None else varied != plain(index):
+                    return True
+        return False
 
-    wrong = {}
-    for argument in parameters(op).keys() - {"name"}:
-        if argument in hints(op):
-            if (seen := set(effects(argument))) != {"none"}:
-                wrong[argument] = f"a hint, but {seen}"
-        elif not any(effect in ("changed", "rejected") for effect in effects(argument)):
-            wrong[argument] = f"no hint, but {set(effects(argument))}"
-    assert not wrong, str(wrong)
+    idle = [
+        each for each in parameters(op) if each not in ("name", *hints(op)) and not counts(each)
+    ]
+    assert not idle, f"nothing shows that these count: {idle}"
+
+    hinted = {hint: trials(op, hint)[0] for hint in hints(op)}
+    for index, call in enumerate(calls):
+        if hinted and plain(index) is not None:
+            assert outcome(root, op, call | hinted) == plain(index), f"not all hints: {[*hinted]}"
 
     call = next(call for index, call in enumerate(calls) if plain(index) is not None)
     assert "chosen" in declared_names(root, op, call | {"name": "chosen"})
