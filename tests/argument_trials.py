@@ -279,7 +279,7 @@ TRIALS = {
         **dict.fromkeys(["output_type", "image_type", "color_format"], "GRAY"),
         **dict.fromkeys(["min_decoded_size", "max_decoded_width", "max_decoded_height"], 15),
         **dict.fromkeys(["max_width", "max_height"], 15),
-        **dict.fromkeys(["sequence_length", "step", "stride", "frame_rate"], {3, 10}),
+        **dict.fromkeys(["sequence_length", "step", "stride", "frame_rate"], 3),
         **dict.fromkeys(["annotations_file", "index_path", "index_paths"], "elsewhere"),
         "user_feature_key_map": KEY_MAP | {"image/class/label": "other"},
         "decode_size_policy": "user_given_size",
