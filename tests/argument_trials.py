@@ -330,8 +330,8 @@ TRIALS = {
         "sampling": "uniform",
         "short_videos": "drop",
         "adjust_orientation": False,
-        "decoder_mode": Rejected("hardware"),
-        "decoder_type": Rejected("video_rocdecode"),
+        "decoder_mode": "software",
+        "decoder_type": "video_ffmpeg_sw",
     },
     "external_source": {
         "samples": SAMPLES[::-1],
@@ -441,9 +441,9 @@ def declare(root, op, arguments):
     return tuple(result.values() if isinstance(result, Mapping) else result)
 
 
-def declared_names(root, op, arguments):
+def declared(root, op, arguments):
     with Pipeline(4, device="cpu"):
-        return {node.name for edge in declare(root, op, arguments) for node in ancestry(edge.node)}
+        return [node for edge in declare(root, op, arguments) for node in ancestry(edge.node)]
 
 
 def outcome(root, op, arguments):

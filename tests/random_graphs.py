@@ -130,7 +130,7 @@ class RandomGraph:
     def python_function(self, images):
         if images.info.dtype == "bfloat16":
             images = fn.cast(images, "float32")
-        return fn.python_function(images, function=lambda image: image // 2, keeps_geometry=True)
+        return fn.python_function(images, function=lambda image: image[..., ::-1, :])
 
     def tensor_add_tensor_float(self, images):
         images = fn.cast(images, "float32")

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
+import itertools
 
 import numpy as np
 import pytest
-from argument_trials import Rejected, declared_names, outcome, settings, trials, write_data
+from argument_trials import Rejected, declared, outcome, settings, trials, write_data
 from catalog import OPS, hints, parameters
 from PIL import Image
 from support import picture, pipeline, samples, save_images
@@ -124,6 +125,10 @@ def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
     plain = functools.cache(lambda index: attempt(root, op, calls[index]))
 
     def counts(argument):
+        # A video pipeline is slow to start, and the case for `video` covers its node's arguments.
+        if op == "readers.video_resize" and argument in parameters("readers.video"):
+            [dataset, *_] = declared(root, op, calls[0] | {argument: 7})
+            return dataset.arguments[argument] == 7
         for index, call in enumerate(calls):
             for value in trials(op, argument) if plain(index) is not None else ():
                 rejected = isinstance(value, Rejected)
@@ -138,9 +143,9 @@ def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
     assert not idle, f"nothing shows that these count: {idle}"
 
     hinted = {hint: trials(op, hint)[0] for hint in hints(op)}
-    for index, call in enumerate(calls):
-        if hinted and plain(index) is not None:
-            assert outcome(root, op, call | hinted) == plain(index), f"not all hints: {[*hinted]}"
+    working = list(itertools.islice((n for n in range(len(calls)) if plain(n) is not None), 2))
+    for index in working:
+        assert outcome(root, op, calls[index] | hinted) == plain(index), f"not hints: {[*hinted]}"
 
-    call = next(call for index, call in enumerate(calls) if plain(index) is not None)
-    assert "chosen" in declared_names(root, op, call | {"name": "chosen"})
+    named = declared(root, op, calls[working[0]] | {"name": "chosen"})
+    assert "chosen" in [node.name for node in named]

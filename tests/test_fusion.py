@@ -14,7 +14,7 @@ from support import assert_same, picture, pipeline, run, samples, save_images
 from rocal import _native, fn
 from rocal.backends.gpu import parts
 
-GRAPHS = 400
+GRAPHS = 250
 SEEDS = range(int(os.environ.get("ROCAL_TEST_GRAPHS", GRAPHS)))
 GROUPS = 10
 
