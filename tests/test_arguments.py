@@ -1,13 +1,17 @@
-"""A wrong argument is refused when the graph is built, with the line that gave it."""
+"""Every argument is honoured, or is a documented hint. A wrong one is refused with its line."""
 
+import functools
 import inspect
+import itertools
 
 import numpy as np
 import pytest
+from argument_trials import Rejected, declared, outcome, settings, trials, write_data
+from catalog import OPS, hints, parameters
 from PIL import Image
 from support import picture, pipeline, samples, save_images
 
-from rocal import GraphError, fn
+from rocal import GraphError, RocalError, fn
 
 
 @pytest.fixture(scope="module")
@@ -99,3 +103,49 @@ def test_nonsense_in_any_argument_is_a_graph_error(folder, op):
             except GraphError:
                 pass
     assert not accepted
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return write_data(tmp_path_factory.mktemp("trials"))
+
+
+def attempt(root, op, arguments):
+    """The outcome, or None if the call is refused."""
+    try:
+        return outcome(root, op, arguments)
+    except (RocalError, TypeError):
+        return None
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
+    """The reference lists the hints. A new op or argument needs a value in argument_trials.py."""
+    calls = list(settings(op))
+    plain = functools.cache(lambda index: attempt(root, op, calls[index]))
+
+    def counts(argument):
+        # A video pipeline is slow to start, and the case for `video` covers its node's arguments.
+        if op == "readers.video_resize" and argument in parameters("readers.video"):
+            [dataset, *_] = declared(root, op, calls[0] | {argument: 7})
+            return dataset.arguments[argument] == 7
+        for index, call in enumerate(calls):
+            for value in trials(op, argument) if plain(index) is not None else ():
+                rejected = isinstance(value, Rejected)
+                varied = attempt(root, op, call | {argument: value.value if rejected else value})
+                if rejected if varied is None else varied != plain(index):
+                    return True
+        return False
+
+    idle = [
+        each for each in parameters(op) if each not in ("name", *hints(op)) and not counts(each)
+    ]
+    assert not idle, f"nothing shows that these count: {idle}"
+
+    hinted = {hint: trials(op, hint)[0] for hint in hints(op)}
+    working = list(itertools.islice((n for n in range(len(calls)) if plain(n) is not None), 2))
+    for index in working:
+        assert outcome(root, op, calls[index] | hinted) == plain(index), f"not hints: {[*hinted]}"
+
+    named = declared(root, op, calls[working[0]] | {"name": "chosen"})
+    assert "chosen" in [node.name for node in named]
