@@ -46,6 +46,7 @@ void bind_records(py::module_& module);
 void bind_coco(py::module_& module);
 void bind_boxes(py::module_& module);
 void bind_arrays(py::module_& module);
+void bind_tables(py::module_& module);
 void bind_work(py::module_& module);
 void bind_dlpack(py::module_& module);
 

@@ -154,5 +154,6 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_boxes(module);
   rocal::bind_arrays(module);
   rocal::bind_work(module);
+  rocal::bind_tables(module);
   rocal::bind_dlpack(module);
 }

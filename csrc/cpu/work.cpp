@@ -137,21 +137,6 @@ std::unique_ptr<JobHandle> copy_bytes(Table<i64> targets, Table<i64> sources, Ta
                                      py::make_tuple(targets, sources, sizes, owned));
 }
 
-// Sets each sample's tap counts and the place of its tap tables. Returns the tables' total words.
-i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
-  StageSample* const samples = table.mutable_data();
-  i64 words = 0;
-  for (i64 row = 0, rows = table.size(); row < rows; ++row) {
-    StageSample& sample = samples[row];
-    sample.taps_offset = words;
-    for (const int axis : {kY, kX}) {
-      sample.taps[axis] = AxisFilter(filter, antialias, sample, axis).taps();
-      words += i64{sample.count[axis]} * (sample.taps[axis] + 1);
-    }
-  }
-  return words;
-}
-
 void bind_jpeg_plan(py::module_& module) {
   py::class_<JpegPlan>(module, "JpegPlan")
       .def(py::init(
@@ -235,7 +220,6 @@ void bind_work(py::module_& module) {
       .def("add_stage", &Work::add_stage)
       .def("job", &Work::job);
   module.def("copy_bytes", copy_bytes);
-  module.def("plan_taps", plan_taps);
   module.def("simd_levels", simd_levels);
   module.def("simd_level", simd_level);
   module.def("set_simd_level", set_simd_level);

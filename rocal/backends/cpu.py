@@ -36,7 +36,7 @@ class CpuBackend(Backend):
         images = super().lay_out(format, sizes, rows, is_output=is_output)
         if not is_output:  # Each row in turn has its thread's scratch memory to itself.
             offsets = images.offsets.reshape(rows, -1)
-            images.offsets = (offsets - offsets[:, :1]).reshape(-1)
+            images.offsets[:] = (offsets - offsets[:, :1]).reshape(-1)
         return images
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:

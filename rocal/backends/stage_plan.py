@@ -13,7 +13,7 @@ class StagePlan:
     """Starts as a plain copy of images of the given sizes. Fields are as in stage_sample.h."""
 
     def __init__(self, sizes: Array) -> None:
-        self._zeros = np.zeros_like(sizes)
+        self._zeros = np.zeros(sizes.shape, np.int64)
         self._origin = self._first = self._margin = self._zeros
         self._source_size = self._scaled_size = self._count = self.target_size = sizes
         self._flipped: Array | None = None
@@ -72,26 +72,14 @@ class StagePlan:
 
         The stage passes over the samples that have no size in `target`.
         """
-        samples = np.zeros(len(target.offsets), _native.STAGE_SAMPLE)
-        _locate(samples, "source", source, self._sources)
-        if self._origin is not (self._zeros if source_start is None else source_start):
-            y, x = self._origin if source_start is None else self._origin - source_start
-            samples["source_offset"] += (
-                y * samples["source_row_bytes"] + x * source.format.column_bytes
-            )
-        _locate(samples, "target", target)
-        samples["source_size"] = self._source_size.T
-        samples["scaled_size"] = self._scaled_size.T
-        samples["count"] = np.minimum(self._count, target.sizes).T
-        samples["target_size"] = target.sizes.T
-        if self._margin is not self._zeros:
-            samples["margin"] = self._margin.T
-        if self._flipped is None:
-            samples["first"], samples["direction"] = self._first.T, 1
-        else:
-            samples["first"] = (self._first + self._flipped * (self._count - 1)).T
-            samples["direction"] = (1 - 2 * self._flipped).T
-
+        samples = _native.stage_samples(
+            source.table if self._sources is None else source.table[:, self._sources],
+            source.format.column_bytes,
+            target.table,
+            self._origin if source_start is None else self._origin - source_start,
+            *(self._source_size, self._scaled_size, self._first, self._count, self._margin),
+            self._zeros if self._flipped is None else self._flipped,
+        )
         tap_words = 0
         if (gather := spec.gather).kind == "resample":
             filter = getattr(_native.Filter, gather.filter)
@@ -101,17 +89,7 @@ class StagePlan:
 
 def pair_with(task: StageTask, other: Images, order: Array | None) -> None:
     """Gives the steps of sample i the image `order[i]` of `other`, or by default its image i."""
-    _locate(task.samples, "other", other, order)
+    table, samples = other.table if order is None else other.table[:, order], task.samples
+    samples["other_offset"], samples["other_row_bytes"], samples["other_plane_bytes"] = table[2:5]
+    samples["other_part"] = table[-1]
     task.others = other.parts or (other,)
-
-
-def _locate(samples: Array, role: str, images: Images, order: Array | None = None) -> None:
-    fields = {
-        "offset": images.offsets,
-        "row_bytes": images.row_bytes,
-        "plane_bytes": images.plane_bytes,
-    }
-    if isinstance(images.part_of, np.ndarray):
-        fields["part"] = images.part_of
-    for name, values in fields.items():
-        samples[f"{role}_{name}"] = values if order is None else values[order]

@@ -46,55 +46,46 @@ class PixelFormat:
         return STORAGE[self.dtype].itemsize * (1 if self.planar else self.channels)
 
 
-@dataclass(slots=True, eq=False)
 class Images:
     """Where a batch of images lies in a buffer."""
 
-    format: PixelFormat
-    sizes: Array
-    offsets: Array
-    row_bytes: Array
-    plane_bytes: Array
-    sample_bytes: Array
-    is_output: bool
-    buffer: Buffer | None = None  # A back end supplies it, unless `address` is already set.
-    address: int = 0
-    # Images that `chosen` made have no memory: each lies in one of these.
-    parts: tuple["Images", ...] = ()
-    part_of: Array | int = 0
+    def __init__(self, format: PixelFormat, table: Array, *, is_output: bool) -> None:
+        self.format = format
+        self.table = table  # Its rows are those below, and last the part that each lies in.
+        self.sizes, self.offsets, self.row_bytes = table[:2], table[2], table[3]
+        self.plane_bytes, self.sample_bytes = table[4], table[5]
+        self.is_output = is_output
+        self.buffer: Buffer | None = None  # A back end supplies it, unless it sets `address`.
+        self.address = 0
+        self.parts: tuple[Images, ...] = ()  # Images that `chosen` made have no memory but these.
 
     @classmethod
     def lay_out(cls, format: PixelFormat, sizes: Array, *, is_output: bool) -> Self:
         """Outputs are packed. Rows that only kernels see are padded, so that they load as words."""
-        row_bytes = sizes[1] * format.column_bytes
-        if not is_output:
-            row_bytes = (row_bytes + 15) & -16
-        plane_bytes = row_bytes * sizes[0]
-        sample_bytes = plane_bytes * format.channels if format.planar else plane_bytes
-        offsets = np.add.accumulate(sample_bytes) - sample_bytes
-        return cls(format, sizes, offsets, row_bytes, plane_bytes, sample_bytes, is_output)
+        planes = format.channels if format.planar else 1
+        table = _native.lay_out(sizes, format.column_bytes, planes, 1 if is_output else 16)
+        return cls(format, table, is_output=is_output)
 
     @classmethod
     def found_in(cls, buffer: Buffer, format: PixelFormat, sizes: Array, offsets: Array) -> Self:
         """Packed images at any offsets that are multiples of an element's size."""
         images = cls.lay_out(format, sizes, is_output=True)
-        images.offsets = offsets
+        images.offsets[:] = offsets
         images.store_in(buffer)
         return images
 
     @classmethod
     def chosen(cls, options: Sequence["Images"], choice: Array) -> Self:
         """Image i is that of `options[choice[i]]`, where it lies."""
-        tables = np.empty((len(options), 7, len(choice)), np.int64)
-        parts: list[Images] = []
-        for table, each in zip(tables, options, strict=True):
-            table[:2], table[2], table[3] = each.sizes, each.offsets, each.row_bytes
-            table[4], table[5] = each.plane_bytes, each.sample_bytes
-            table[6] = each.part_of + len(parts)
+        first, *others = options
+        table, parts = first.table.copy(), first.parts or (first,)
+        for number, each in enumerate(others, 1):
+            taken = choice == number
+            np.copyto(table, each.table, where=taken)
+            table[-1] += taken * len(parts)
             parts += each.parts or (each,)
-        table = tables[choice, :, np.arange(len(choice))].T
-        images = cls(options[0].format, table[:2], table[2], table[3], table[4], table[5], False)
-        images.parts, images.part_of = tuple(parts), table[6]
+        images = cls(first.format, table, is_output=False)
+        images.parts = parts
         return images
 
     @property
@@ -106,9 +97,9 @@ class Images:
 
     def select(self, rows: slice) -> Self:
         """Some of the images, which keep their offsets."""
-        fields = ("offsets", "row_bytes", "plane_bytes", "sample_bytes")
-        cut = {name: getattr(self, name)[rows] for name in fields}
-        return replace(self, sizes=self.sizes[:, rows], **cut)
+        images = type(self)(self.format, self.table[:, rows], is_output=self.is_output)
+        images.buffer, images.address = self.buffer, self.address
+        return images
 
 
 @dataclass(slots=True)

@@ -129,7 +129,7 @@ class ImagePlan:
 
     def _choose(self, node: Node, action: Choose) -> Array:
         rows = self._rows
-        choice = self._choices[node] = np.broadcast_to(action.choice(rows), len(rows)).astype(int)
+        choice = self._choices[node] = action.choice(rows).astype(int)
 
         def chosen(pairs: Iterable[Array]) -> Array:
             return np.array(list(pairs))[choice, :, np.arange(len(rows))].T
@@ -148,16 +148,22 @@ class ImagePlan:
         needed: dict[Node, Any] = dict.fromkeys(self._program.held, True)
 
         def need(node: Node, rows: Any) -> None:
-            needed[node] = rows | needed.get(node, False)
-            choice = self._choices.get(node)
-            for number, read in enumerate(self._program.views.get(node, ())):
-                need(read, rows if choice is None else rows & (choice == number))
+            before = needed.get(node)
+            needed[node] = (
+                rows if before is None else (before is True or rows is True or before | rows)
+            )
 
-        for stage in reversed(wave.stages):
-            rows = needed[stage.fused.result]
-            need(stage.fused.source, stage.rearranges or rows)
-            if stage.pair and (other := stage.pair[1].other) is not None:
-                need(other.node, rows)
+        for each in wave.backwards:
+            if isinstance(each, LoweredStage):
+                rows = needed[each.fused.result]
+                need(each.fused.source, each.rearranges or rows)
+                if each.pair and (other := each.pair[1].other) is not None:
+                    need(other.node, rows)
+            elif (rows := needed.get(each.result)) is not None:
+                choice = self._choices.get(each.result)
+                for number, read in enumerate(each.reads):
+                    taken = rows if choice is None else choice == number
+                    need(read, taken if rows is True or choice is None else taken & rows)
         return needed
 
     def _lying(self, node: Node) -> Images:

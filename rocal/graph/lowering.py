@@ -71,7 +71,7 @@ class Arguments:
         return table
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class LoweredStage:
     fused: StagePass
     spec: StageSpec
@@ -94,11 +94,14 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
     source, target = (pixel_format(Edge(node).info) for node in (fused.source, fused.result))
     args = Arguments(reserved=max(source.channels, target.channels))
     steps: list[StepSpec] = []
+    added: dict[int, int] = {}
     gather, measuring, pair, other = GatherSpec(), NO_ARG, None, None
     for node, move in fused.moves:
         if isinstance(move, Step):
             when = args.add(node, [move.when]) if move.when else NO_ARG
-            steps.append(StepSpec(move.name, args.add(node, move.args), when, move.code))
+            if (key := id(move.args)) not in added:  # A step that repeats shares its arguments.
+                added[key] = args.add(node, move.args)
+            steps.append(StepSpec(move.name, added[key], when, move.code))
         elif isinstance(move, Gather):
             gather = _lower_gather(node, move, args)
         elif isinstance(move, Measure):

@@ -18,6 +18,7 @@ class Wave(NamedTuple):
     nodes: list[Node]
     decodes: list[DecodePass]
     stages: list[LoweredStage]
+    backwards: list[LoweredStage | ViewPass]  # Its stages, and the views that they may read.
 
 
 class Program:
@@ -48,15 +49,23 @@ class Program:
 
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
-        self.stages = [self._lower(p, passes) for p in passes if isinstance(p, StagePass)]
-        self.waves = [
-            Wave(
-                [node for node in self.nodes if waves[node] == number],
-                [decode for decode in self.decodes if waves[decode.result] == number],
-                [stage for stage in self.stages if waves[stage.fused.result] == number],
-            )
-            for number in range(max(waves.values()) + 1)
+        work = [
+            self._lower(p, passes) if isinstance(p, StagePass) else p
+            for p in passes
+            if not isinstance(p, DecodePass)
         ]
+        self.stages = [each for each in work if isinstance(each, LoweredStage)]
+        self.waves = []
+        for number in range(max(waves.values()) + 1):
+            stages = [stage for stage in self.stages if waves[stage.fused.result] == number]
+            self.waves.append(
+                Wave(
+                    [node for node in self.nodes if waves[node] == number],
+                    [decode for decode in self.decodes if waves[decode.result] == number],
+                    stages,
+                    [each for each in work[::-1] if isinstance(each, ViewPass) or each in stages],
+                )
+            )
         # Threads share a sequence's frames, unless some frame depends on another's place.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
         apart = len(lengths) == 1 and not any(stage.rearranges for stage in self.stages)

@@ -22,7 +22,7 @@ from rocal.graph.arguments import (
 )
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
-from rocal.graph.moves import Arg, Move, Pair, Step
+from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.nodes.image_op import channels_of, rounding, transform

@@ -6,34 +6,45 @@ from typing import Any
 
 import numpy as np
 
+from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
-from rocal.graph.arguments import edge_of, kind_of
-from rocal.graph.declare import op
+from rocal.graph.arguments import kind_of
+from rocal.graph.declare import op, sharing
+from rocal.graph.moves import Move
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
-from rocal.nodes.image_op import transform
+from rocal.nodes.image_op import image_op
 
 __all__ = ["copy", "nop"]
 
 
+@image_op()
+def _as_images(images: Edge) -> list[Move]:
+    return []
+
+
 @op()
-def copy(data: Edge) -> Action:
+@sharing(_as_images.declaration)
+def copy(data: Edge, **options: Any) -> Action:
     """The same images, numbers, annotations or text. As an output it has memory of its own.
 
     Between two image ops it costs nothing.
     """
-    return _unchanged(data, _copied)
+    return _unchanged(data, _copied, options)
 
 
 @op()
-def nop(data: Edge) -> Action:
+@sharing(_as_images.declaration)
+def nop(data: Edge, **options: Any) -> Action:
     """`copy`, except that as an output, numbers and text may share their input's memory."""
-    return _unchanged(data, lambda value: value)
+    return _unchanged(data, lambda value: value, options)
 
 
-def _unchanged(data: Edge, passed_on: Callable[[Any], Any]) -> Action:
+def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, Any]) -> Action:
     if kind_of(data) not in ("numbers", "text"):
-        return transform(data, [], edge_of("images", data).info.dtype)
+        return _as_images.declaration(images=data, **options)
+    if options:
+        raise ArgumentError(f"{min(options)} applies only to images")
     action = data.node.action
     assert isinstance(action, Compute)
     return replace(action, evaluate=lambda rows: passed_on(rows[data]))

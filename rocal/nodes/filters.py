@@ -16,6 +16,8 @@ from rocal.nodes.tone import level_step
 
 __all__ = ["blur", "gaussian_blur", "sharpness"]
 
+_LEAST_EXPONENT = -15
+
 
 def _mean_of_nine(images: Edge) -> Convolve:
     return Convolve((3, 3), (1 / 3,) * 6, fill=black(images.info.dtype))
@@ -57,12 +59,19 @@ def gaussian_blur(
         raise ArgumentError(f"kernel_size must be odd, not {kernel_size!r}")
     sigmas = per_sample_or_range("sigma", sigma, 1e-6)
 
+    squares = np.arange(max(down, across) // 2 + 1, dtype=np.float32)[:, None] ** 2
+
     def weights(rows: Rows) -> Array:
-        distances = np.arange(max(down, across) // 2 + 1.0)[:, None] / sigmas(rows)
+        exponents = squares * np.asarray(-0.5 / sigmas(rows) ** 2, np.float32)
         # Weights too small to show are 0, which lets the CPU pass them over.
-        bell = np.exp(-0.5 * distances**2) * (distances < 5.5)
-        axes = [bell[abs(np.arange(taps) - taps // 2)] for taps in (down, across)]
-        return np.vstack([axis / axis.sum(axis=0) for axis in axes])
+        bell = np.exp(exponents.clip(_LEAST_EXPONENT)) * (exponents > _LEAST_EXPONENT)
+        halves = {taps: bell[: taps // 2 + 1] for taps in (down, across)}
+        halves = {
+            taps: half / (2 * half.sum(axis=0, dtype=float) - 1) for taps, half in halves.items()
+        }
+        return np.concatenate(
+            [part for n in (down, across) for part in (halves[n][:0:-1], halves[n])]
+        )
 
     return [Convolve((down, across), (Columns(down + across, weights),), fill=None)]
 

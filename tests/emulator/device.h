@@ -33,6 +33,8 @@ inline unsigned atomicMin(unsigned* at, unsigned value) {
   return exchange(at, *at < value ? *at : value);
 }
 
+extern "C" float sqrtf(float), sinf(float), cosf(float), expf(float), powf(float, float);
+
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 

@@ -14,7 +14,7 @@ from rocal.backends.gpu.frames import convert_frames
 from rocal.backends.gpu.memory import GpuPool
 from rocal.backends.gpu.parts import split
 from rocal.backends.gpu.queue import Queue
-from rocal.backends.gpu.stages import launch_stage
+from rocal.backends.gpu.stages import launch_stages
 from rocal.backends.memory import Buffer, Waitable
 from rocal.backends.tasks import (
     BadSamples,
@@ -101,10 +101,10 @@ class GpuBackend(Backend):
         target = task.target
         with self.active(), self._queue(self.gpu.copy_stream) as queue:
             if device == self.device:
-                launch_stage(queue, task, target.address)
+                launch_stages(queue, [task], target.address)
             else:
                 staging = queue.device(target.nbytes)
-                launch_stage(queue, task, staging.address)
+                launch_stages(queue, [task], staging.address)
                 queue.copy(target.address, staging.address, target.nbytes)
 
     def duplicate(self, data: Array | Buffer) -> Array | Buffer:
@@ -147,6 +147,5 @@ def _load(queue: Queue, images: Images) -> None:
 
 
 def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Steps:
-    for stage in stages:
-        launch_stage(queue, stage, stage.target.address)
+    launch_stages(queue, stages)
     yield queue.fence()

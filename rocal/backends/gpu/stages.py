@@ -1,5 +1,9 @@
 """Writes a stage's kernel and launches it."""
 
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
 import numpy as np
 
 from rocal import _native
@@ -13,7 +17,7 @@ _TILE_ROWS = 8  # kTileRows.
 _GROUPED_PIXELS_PER_BLOCK = 4 * 4 * _THREADS  # Four groups of four pixels to a thread.
 # Every sample gets the same number of blocks. In a very uneven batch the largest samples take
 # several turns, rather than having the others' idle blocks swamp the GPU.
-_MAX_BLOCKS_OVER_MEAN = 8
+_MAX_BLOCKS_OVER_MEAN = 16
 
 
 def stage_source(spec: StageSpec) -> str:
@@ -62,39 +66,54 @@ def _call(step: StepSpec) -> str:
     return f"{condition}{step.name}(pixel, args + {step.first_arg}, at);"
 
 
-def launch_stage(queue: Queue, task: StageTask, target: int) -> None:
-    spec, rows, kind = task.spec, len(task.samples), task.spec.gather.kind
-    heights, widths = task.target.sizes
-    if kind in ("resample", "convolve"):
-        needed = -(-heights // _TILE_ROWS) * -(-widths // _THREADS)
-    else:
-        needed = -(-heights * widths // _GROUPED_PIXELS_PER_BLOCK)
-    if not (made := int(np.count_nonzero(needed))):
+def launch_stages(queue: Queue, tasks: Sequence[StageTask], target: int | None = None) -> None:
+    """`target` is an address to write to, in place of the task's own."""
+    if not tasks:
         return
-    blocks = min(int(needed.max()), _MAX_BLOCKS_OVER_MEAN * int(needed.sum()) // made)
+    tables = [*map(_addressed, tasks), *(task.args for task in tasks)]
+    starts = [
+        *accumulate((table.nbytes for table in tables), initial=queue.upload(*tables).address)
+    ]
+    for task, samples, args in zip(tasks, starts, starts[len(tasks) :], strict=False):
+        _launch(queue, task, samples, args, target or task.target.address)
 
-    table, source = _addressed(task.samples, "source", task.sources)
-    table, other = _addressed(table, "other", task.others)
-    samples = queue.upload(table, task.args).address
+
+def _addressed(task: StageTask) -> Array:
+    """Its table of samples, with offsets that all count from the first part's address."""
+    samples = task.samples
+    for role, parts in (("source", task.sources), ("other", task.others)):
+        if len(parts) > 1:
+            samples = samples.view(np.uint8).copy().view(samples.dtype)  # Bytes copy faster.
+            shifts = np.array([part.address - parts[0].address for part in parts])
+            samples[f"{role}_offset"] += shifts[samples[f"{role}_part"]]
+    return samples
+
+
+def _launch(queue: Queue, task: StageTask, samples: int, args: int, target: int) -> None:
+    spec, rows, kind = task.spec, len(task.samples), task.spec.gather.kind
+    if not (blocks := _blocks(task.target, tiled=kind in ("resample", "convolve"))):
+        return
     measures = spec.measuring_arg != NO_ARG
     statistics = queue.device(rows * _native.STATISTICS_BYTES).address if measures else 0
-    args = [samples, samples + table.nbytes, source, other, target, statistics]
+    source, other = task.sources[0].address, task.others[0].address if task.others else 0
+    values = [samples, args, source, other, target, statistics]
 
     module = queue.gpu.module(spec, lambda: stage_source(spec))
     if measures:
-        module.launch("measure", rows, _MEASURE_THREADS, queue.stream, *args, 1)
-    args.append(blocks)
+        module.launch("measure", rows, _MEASURE_THREADS, queue.stream, *values, 1)
+    values.append(blocks)
     if kind == "resample":
-        args.append(tables := queue.device(4 * task.tap_words).address)
+        values.append(tables := queue.device(4 * task.tap_words).address)
         module.launch("weigh_taps", 2 * rows, _THREADS, queue.stream, samples, tables)
-    module.launch(f"{kind}_stage", rows * blocks, _THREADS, queue.stream, *args)
+    module.launch(f"{kind}_stage", rows * blocks, _THREADS, queue.stream, *values)
 
 
-def _addressed(samples: Array, role: str, parts: tuple[Images, ...]) -> tuple[Array, int]:
-    """A table whose offsets all count from one address, and that address."""
-    base = parts[0].address if parts else 0
-    if len(parts) > 1:
-        samples = samples.copy()
-        shifts = np.array([part.address - base for part in parts])
-        samples[f"{role}_offset"] += shifts[samples[f"{role}_part"]]
-    return samples, base
+def _blocks(target: Images, *, tiled: bool) -> int:
+    """For each sample. Kernels stride over their work, so any number gives the same result."""
+    height, width, *_, largest, _ = np.maximum.reduce(target.table, axis=1).tolist()
+    if tiled:
+        needed = -(-height // _TILE_ROWS) * -(-width // _THREADS)
+    else:
+        needed = -(-height * width // _GROUPED_PIXELS_PER_BLOCK)
+    mean = target.nbytes / len(target.offsets)
+    return needed and math.ceil(needed * min(_MAX_BLOCKS_OVER_MEAN * mean / largest, 1))
