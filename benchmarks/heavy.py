@@ -105,6 +105,7 @@ def dali_batches(
     from nvidia.dali.auto_aug.trivial_augment import trivial_augment_wide
 
     ops = dali.fn
+    files, classes = (list(column) for column in zip(*entries, strict=True))
 
     def chance(probability: float):
         return ops.random.coin_flip(probability=probability)
@@ -128,8 +129,7 @@ def dali_batches(
         batch_size=batch_size, num_threads=threads, device_id=None, enable_conditionals=True
     )
     def graph():
-        files, labels = (list(column) for column in zip(*entries, strict=True))
-        jpegs, labels = ops.readers.file(files=files, labels=labels, random_shuffle=True)
+        jpegs, labels = ops.readers.file(files=files, labels=classes, random_shuffle=True)
         if name == "simclr":
             images = ops.decoders.image(jpegs, device="cpu")
             return view(images), view(images)

@@ -18,7 +18,10 @@ run_records() {
 }
 run_ops() { python3 benchmarks/operators.py "$imagenet" --device gpu; }
 run_heavy() {
-  python3 benchmarks/heavy.py "$imagenet" --device gpu --batch-size 256 --seconds 1 --rounds 3 --alone
+  for threads in 4 16; do
+    python3 benchmarks/heavy.py "$imagenet" --device gpu --batch-size 256 --threads $threads \
+      --seconds 1 --rounds 3 --alone || return
+  done
 }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
 run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2; }

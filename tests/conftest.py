@@ -12,6 +12,7 @@ from rocal import _native
 from rocal.backends.memory import Pool
 
 ROOT = Path(__file__).parents[1]
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 # Slow to install and to import. Tests get them with pytest.importorskip.
 FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "tensorflow")

@@ -193,14 +193,17 @@ def random_erasing(
     widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
 
     def draw(rows: Rows) -> Array:
-        sizes, draws = rows[images], rows.uniform(3 + 2 * _ERASING_ATTEMPTS)
+        draws, boxes = rows.uniform(3 + 2 * _ERASING_ATTEMPTS), np.zeros((4, len(rows)))
+        erased = np.flatnonzero(draws[0] < chance(rows))
+        sizes, draws = rows[images][:, erased], draws[:, erased]
         side = np.sqrt(sizes[0] * sizes[1] * (least + (most - least) * draws[3::2]))
         stretch = np.exp(widest + (tallest - widest) * draws[4::2])
         tried = np.rint([side * stretch, side / stretch])
-        fits = (tried < sizes[:, None]).all(axis=0) & (draws[0] < chance(rows))
-        size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(rows))]
-        start = np.floor(draws[1:3] * (sizes - size + 1))
-        return np.vstack([start, start + size])
+        fits = (tried < sizes[:, None]).all(axis=0)
+        size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(erased))]
+        boxes[:2, erased] = start = np.floor(draws[1:3] * (sizes - size + 1))
+        boxes[2:, erased] = start + size
+        return boxes
 
     boxes = planned(images, draw)
     if isinstance(value, str) and value == "random":

@@ -1,5 +1,7 @@
 """Numbers about samples, worked out while a batch is planned. They cost no pixel work."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, Array, convert
@@ -81,6 +83,23 @@ def peek_image_shape(
     return Compute(TensorInfo(target, max_shape=(3,)), evaluate)
 
 
+def class_columns(labels: Edge, num_classes: object) -> tuple[int, Callable[[Rows], Array]]:
+    """The number of classes, and a batch's labels, each checked to be one of them."""
+    info = edge_of("numbers", labels).info
+    if info.dtype in FLOAT_DTYPES or info.max_shape != ():
+        raise ArgumentError(f"its input must be one integer a sample, not {info}")
+    classes = integer("num_classes", num_classes, 1, _MAX_CLASSES)
+
+    def checked(rows: Rows) -> Array:
+        columns = rows[labels]
+        if len(wrong := np.flatnonzero((columns < 0) | (columns >= classes))):
+            cause = f"its label is {{}}, and num_classes is {classes}"
+            rows.refuse({int(row): cause.format(columns[row]) for row in wrong})
+        return columns
+
+    return classes, checked
+
+
 @op()
 def one_hot(
     labels: Edge,
@@ -95,21 +114,14 @@ def one_hot(
     A label outside 0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if
     the graph has this node.
     """
-    info = edge_of("numbers", labels).info
-    if info.dtype in FLOAT_DTYPES or info.max_shape != ():
-        raise ArgumentError(f"its input must be one integer a sample, not {info}")
-    classes = integer("num_classes", num_classes, 1, _MAX_CLASSES)
+    classes, columns = class_columns(labels, num_classes)
     target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
     values = np.array([number("off_value", off_value), number("on_value", on_value)])
     off, on = convert(values, target)
 
     def evaluate(rows: Rows) -> Array:
-        columns = rows[labels]
-        if len(wrong := np.flatnonzero((columns < 0) | (columns >= classes))):
-            cause = f"its label is {{}}, and num_classes is {classes}"
-            rows.refuse({int(row): cause.format(columns[row]) for row in wrong})
         encoded = np.full((len(rows), classes), off)
-        encoded[np.arange(len(rows)), columns] = on
+        encoded[np.arange(len(rows)), columns(rows)] = on
         return encoded
 
     return Compute(TensorInfo(target, max_shape=(classes,)), evaluate)

@@ -15,7 +15,7 @@ from rocal.graph.moves import Arg, Columns, Move, Pair, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.image_op import image_op
-from rocal.nodes.metadata import one_hot
+from rocal.nodes.metadata import class_columns
 from rocal.types import DType
 
 __all__ = ["blend", "cutmix", "cutmix_or_mixup", "mixup"]
@@ -189,9 +189,7 @@ def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> 
     elif info.dtype in FLOAT_DTYPES and info.max_shape is None:
         vectors = _dense(labels, integer("num_classes", num_classes, 1))
     else:
-        encoded = one_hot.declaration(labels=labels, num_classes=num_classes)
-        assert isinstance(encoded, Compute)
-        vectors = encoded
+        return _mixed_classes(draws, labels, num_classes)
     if num_classes is not None and vectors.info.max_shape != (num_classes,):
         raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
 
@@ -203,3 +201,20 @@ def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> 
         return np.add(mixed, own, out=mixed)
 
     return Compute(TensorInfo(DType.FLOAT32, max_shape=vectors.info.max_shape), evaluate)
+
+
+def _mixed_classes(draws: Edge, labels: Edge, num_classes: int) -> Compute:
+    classes, columns = class_columns(labels, num_classes)
+
+    def evaluate(rows: Rows) -> Array:
+        own, share, places = (
+            columns(rows),
+            rows[draws].share.astype(np.float32),
+            np.arange(len(rows)),
+        )
+        mixed = np.zeros((len(rows), classes), np.float32)
+        mixed[places, own[places - 1]] = 1 - share
+        mixed[places, own] += share
+        return mixed
+
+    return Compute(TensorInfo(DType.FLOAT32, max_shape=(classes,)), evaluate)
