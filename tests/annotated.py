@@ -1,6 +1,7 @@
 """Generated images with painted objects, and their annotations in COCO's format."""
 
 import json
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -109,9 +110,14 @@ def read_masks(root):
     return fn.decoders.image(fn.readers.file(root / "masks")[0], output_type="RAW")
 
 
-@op()
 def given(arrays):
-    """An edge of ragged numbers, whose sample n is `arrays[n]`, a tuple."""
+    """An edge of ragged numbers, whose sample n is `arrays[n]`."""
+    return _given(SimpleNamespace(arrays=arrays))  # An op would turn bare vectors into lists.
+
+
+@op("given")
+def _given(held):
+    arrays = held.arrays
     return Compute(
         TensorInfo(DType(arrays[0].dtype.name)),
         lambda rows: Ragged.of_arrays([arrays[index] for index in rows.indices]),

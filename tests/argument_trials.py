@@ -239,7 +239,7 @@ TRIALS = {
         **dict.fromkeys(["horizontal", "vertical", "mirror", "num_attempts", "num_ops"], 1),
         **dict.fromkeys(["start_points", "end_points"], square(50)),
         "size": (14, 120),
-        "crop_d": Rejected(2),
+        "crop_d": 2,
         "scaling_mode": "not_larger",
         "interpolation_type": {"nearest", "linear"},
         "antialias": False,
