@@ -42,6 +42,7 @@ class JobHandle {
 void bind_threads(py::module_& module);
 void bind_random(py::module_& module);
 void bind_files(py::module_& module);
+void bind_list_file(py::module_& module);
 void bind_records(py::module_& module);
 void bind_coco(py::module_& module);
 void bind_boxes(py::module_& module);

@@ -149,6 +149,7 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_threads(module);
   rocal::bind_random(module);
   rocal::bind_files(module);
+  rocal::bind_list_file(module);
   rocal::bind_records(module);
   rocal::bind_coco(module);
   rocal::bind_boxes(module);

@@ -15,17 +15,31 @@ from rocal.backends.memory import Waitable
 from rocal.backends.tasks import Files
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
-from rocal.loaders.listing import Listing
+from rocal.loaders.listing import Listing, PackedListing
+
+_SCAN_BYTES = 2**20
+
+
+def _name_starts(names: Array, count: int) -> Array:
+    """Looks at a piece at a time: a mask of all the names would double their memory."""
+    starts, found = np.zeros(count + 1, np.int64), 1
+    for offset in range(0, len(names), _SCAN_BYTES):
+        ends = np.flatnonzero(names[offset : offset + _SCAN_BYTES] == 0)
+        starts[found : found + len(ends)] = offset + ends + 1
+        found += len(ends)
+    return starts
 
 
 class FileSource:
-    def __init__(self, listing: Listing) -> None:
+    def __init__(self, listing: Listing | PackedListing) -> None:
+        if isinstance(listing, Listing):
+            listing = listing.packed()
         self.root = listing.root
         self.class_names = listing.class_names
-        self.labels = np.array(listing.labels, np.int64)
+        self.labels = listing.labels
         # One array of NUL-terminated names, which native threads read and a fork shares.
-        self._names = np.frombuffer(os.fsencode("\0".join([*listing.names, ""])), np.uint8)
-        self._starts = np.concatenate([[0], np.flatnonzero(self._names == 0) + 1])
+        self._names = listing.names
+        self._starts = _name_starts(self._names, len(self.labels))
         self._prefix = os.fsencode(os.path.join(os.path.abspath(self.root), ""))
         self._filler = ArenaFiller()
 
@@ -51,7 +65,7 @@ class FileSource:
     def _fingerprint(self) -> str:
         """Of the names and labels, so that a data set can move."""
         digest = hashlib.blake2b(self._names.data, digest_size=8)
-        digest.update(self.labels.astype("<i8").data)
+        digest.update(self.labels.astype("<i8", copy=False).data)
         return digest.hexdigest()
 
     def read(

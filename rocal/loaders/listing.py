@@ -1,12 +1,19 @@
 """Finds a data set's files and labels, in folders or in a list file."""
 
 import codecs
+import io
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import compress
+from typing import NamedTuple
 
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
 from rocal.errors import DataError
 
 EXTENSIONS = (
@@ -15,7 +22,16 @@ EXTENSIONS = (
 )
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and ext4.
-_LABEL = re.compile(r"[+-]?\d{1,18}", re.ASCII)
+_BLOCK_CHARACTERS = 2**16  # Few enough to stay in the processor's cache.
+
+
+class PackedListing(NamedTuple):
+    """Has no Python object for each file, which would take gigabytes for the largest data sets."""
+
+    root: str
+    names: Array  # Bytes, with a NUL after each name.
+    labels: Array
+    class_names: list[str]
 
 
 @dataclass
@@ -24,6 +40,10 @@ class Listing:
     names: list[str] = field(default_factory=list)  # Relative to the root, or absolute.
     labels: list[int] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)
+
+    def packed(self) -> PackedListing:
+        names = np.frombuffer(os.fsencode("\0".join([*self.names, ""])), np.uint8)
+        return PackedListing(self.root, names, np.array(self.labels, np.int64), self.class_names)
 
 
 def list_folders(root: str, wanted: Callable[[str], bool]) -> Listing:
@@ -80,21 +100,47 @@ def _walk(
         yield from _walk(root, f"{path}/{name}", wanted, parents | {folder})
 
 
-def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:
+def read_list(path: str, root: str, wanted: Callable[[str], bool] | None) -> PackedListing:
     """Each line is a path, white space and a whole-number label."""
-    listing = Listing(root)
-    for number, line in enumerate(read_lines(path), start=1):
-        if not (fields := line.strip().rsplit(None, 1)):
-            continue
-        if len(fields) < 2 or not _LABEL.fullmatch(fields[1]) or "\0" in line:
+    all_names, all_labels = bytearray(), bytearray()  # These grow in place, unlike arrays.
+    root_has_backslashes = cache(partial(_may_hold_backslashes, root))
+    for names, labels in _split_blocks(path):
+        if "\\" in names and "/" not in names and not root_has_backslashes():
+            names = names.replace("\\", "/")  # As listed_path would, after a look for each file.
+        if wanted or '"' in names or "\\" in names:
+            paths = [listed_path(name, root) for name in names.split("\0")[:-1]]
+            if wanted:
+                keep = list(map(wanted, paths))
+                paths, labels = list(compress(paths, keep)), labels[keep]
+            names = "\0".join([*paths, ""])
+        all_names += os.fsencode(names)
+        all_labels += labels.data
+    return PackedListing(
+        root, np.frombuffer(all_names, np.uint8), np.frombuffer(all_labels, np.int64), []
+    )
+
+
+def _split_blocks(path: str) -> Iterator[tuple[str, Array]]:
+    """The NUL-terminated paths and the labels of each block of lines."""
+    lines_before = 0
+    for block in _read_blocks(path):
+        names, labels, good_lines, complete = _native.split_list_lines(block)
+        if not complete:
+            line = block.split("\n")[good_lines].removeprefix("\ufeff")
             raise DataError(
-                f"{path}, line {number}: expected a path, a space and a whole-number label, "
-                f"not {line.strip()[:200]!r}"
+                f"{path}, line {lines_before + good_lines + 1}: expected a path, a space and a "
+                f"whole-number label, not {line.strip()[:200]!r}"
             )
-        if wanted(name := listed_path(fields[0], root)):
-            listing.names.append(name)
-            listing.labels.append(int(fields[1]))
-    return listing
+        lines_before += good_lines
+        yield names, labels
+
+
+def _may_hold_backslashes(folder: str) -> bool:
+    try:
+        with os.scandir(folder or ".") as entries:
+            return any("\\" in entry.name for entry in entries)
+    except OSError:
+        return True
 
 
 def listed_path(name: str, root: str) -> str:
@@ -106,13 +152,20 @@ def listed_path(name: str, root: str) -> str:
 
 
 def read_lines(path: str) -> Iterator[str]:
+    for block in _read_blocks(path):
+        for line in io.StringIO(block):
+            yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
+
+
+def _read_blocks(path: str) -> Iterator[str]:
+    """Whole lines, whose ends have all become line feeds."""
     try:
         with open(path, "rb") as file:
             utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
         # Bytes that are not UTF-8 are kept as they are: file names need not be.
         encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
         with open(path, encoding=encoding, errors=errors) as text:
-            for line in text:
-                yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
+            while block := text.read(_BLOCK_CHARACTERS):
+                yield block + text.readline()
     except (OSError, UnicodeError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None

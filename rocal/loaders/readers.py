@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -58,14 +59,15 @@ def _file_dataset(
     root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
     checked, matches = given_sampling(options), _name_filter(file_filters)
     if list_path:
-        listing = read_list(list_path, root or os.path.dirname(list_path), matches or bool)
-        if not listing.names:
+        listing = read_list(list_path, root or os.path.dirname(list_path), matches)
+        if not len(listing.labels):
             raise DataError(
                 f"{list_path} lists no files" + " that match file_filters" * bool(matches)
             )
     elif root:
-        listing = list_folders(root, matches or (lambda name: name.lower().endswith(EXTENSIONS)))
-        if not listing.names:
+        wanted = matches or (lambda name: name.lower().endswith(EXTENSIONS))
+        listing = list_folders(root, wanted).packed()
+        if not len(listing.labels):
             raise DataError(
                 f"there are no images in {root}. Expected {os.path.join(root, 'CLASS', 'NAME')} or "
                 f"{os.path.join(root, 'NAME')}, where NAME "
@@ -82,6 +84,5 @@ def _name_filter(filters: object) -> Callable[[str], bool] | None:
         raise ArgumentError(f'file_filters must be patterns such as "*.png", not {filters!r}')
     if not patterns:
         return None
-    return lambda path: any(
-        fnmatch.fnmatchcase(os.path.basename(path).lower(), pattern.lower()) for pattern in patterns
-    )
+    any_pattern = re.compile("|".join(fnmatch.translate(pattern.lower()) for pattern in patterns))
+    return lambda path: bool(any_pattern.match(path.rpartition("/")[2].lower()))
