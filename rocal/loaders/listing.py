@@ -113,7 +113,12 @@ def read_list(path: str, root: str, wanted: Callable[[str], bool] | None) -> Pac
                 keep = list(map(wanted, paths))
                 paths, labels = list(compress(paths, keep)), labels[keep]
             names = "\0".join([*paths, ""])
-        all_names += os.fsencode(names)
+        try:
+            all_names += os.fsencode(names)
+        except UnicodeError:
+            raise DataError(
+                f"this locale cannot spell a name in {path}: set PYTHONUTF8=1"
+            ) from None
         all_labels += labels.data
     return PackedListing(
         root, np.frombuffer(all_names, np.uint8), np.frombuffer(all_labels, np.int64), []
