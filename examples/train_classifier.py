@@ -1,16 +1,24 @@
-"""Trains an image classifier with PyTorch, fed by rocal, on a CPU or a GPU.
+"""Trains an image classifier with PyTorch, fed by rocal, on CPUs or GPUs.
 
 By default a small CNN learns scikit-learn's handwritten digits. With --data, a pretrained ResNet-18
 learns the classes in DATA/train/CLASS/, and is scored on DATA/val/CLASS/.
+
+To train on four GPUs, and to go on from where the last run stopped:
+
+    torchrun --nproc-per-node 4 train_classifier.py --checkpoint run.pt
 """
 
 import argparse
+import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import torch
-from torch import nn
+from torch import distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from rocal import Edge, Pipeline, fn, pipeline_def
@@ -18,6 +26,8 @@ from rocal import Edge, Pipeline, fn, pipeline_def
 # ImageNet's channel statistics, on the scale of 0 to 255.
 MEAN = (123.675, 116.28, 103.53)
 STD = (58.395, 57.12, 57.375)
+
+LEADER = os.environ.get("RANK", "0") == "0"  # The one process that prints and saves.
 
 
 @pipeline_def
@@ -78,27 +88,50 @@ def class_names(root: Path) -> list[str]:
     return files.class_names
 
 
-def train(model: nn.Module, pipe: Pipeline, optimizer: torch.optim.Optimizer, title: str) -> None:
+def save(path: Path | None, parts: dict[str, Any]) -> None:
+    """Ranks keep in step, so the leader's checkpoint serves them all."""
+    if path and LEADER:
+        draft = path.with_name(f"{path.name}.draft")
+        with draft.open("wb") as file:
+            torch.save({name: part.state_dict() for name, part in parts.items()}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)  # Atomic: a crash leaves the old checkpoint or the new one.
+
+
+def resume(path: Path | None, parts: dict[str, Any]) -> None:
+    if path and path.exists():
+        states = torch.load(path, map_location="cpu", weights_only=True)
+        for name, part in parts.items():
+            part.load_state_dict(states[name])
+
+
+def train(model: nn.Module, pipe: Pipeline, optimizer: torch.optim.Optimizer) -> Iterator[float]:
+    """Trains for what is left of an epoch, and yields the loss after each step."""
     model.train()
-    progress = tqdm(pipe, desc=title, unit="batch", leave=False)
-    for batch in progress:  # One loop is one epoch.
+    for batch in pipe:
         images, labels = map(torch.from_dlpack, batch)  # No copy, and already on the device.
-        loss = nn.functional.cross_entropy(model(images), labels)
+        # Filler rows give every rank the same number of steps, and must not count.
+        valid = torch.tensor(batch.valid, device=labels.device)
+        loss = (nn.functional.cross_entropy(model(images), labels, reduction="none") * valid).mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
+        yield loss.item()
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def accuracy(model: nn.Module, pipe: Pipeline) -> float:
     model.eval()
-    correct = total = 0
+    counts = 0
     for batch in pipe:
         images, labels = map(torch.from_dlpack, batch)
-        hits = (model(images).argmax(dim=1) == labels).cpu().numpy()
-        correct += hits[batch.valid].sum()  # Filler and stand-ins for bad files do not count.
-        total += batch.valid.sum()
+        valid = torch.tensor(batch.valid, device=labels.device)
+        hits = model(images).argmax(dim=1) == labels
+        counts += torch.stack([hits & valid, valid]).sum(dim=1)
+    if distributed.is_initialized():
+        distributed.all_reduce(counts)
+    correct, total = counts.tolist()
     return correct / total
 
 
@@ -108,8 +141,8 @@ def fit(root: Path, args: argparse.Namespace) -> None:
         raise SystemExit(f"{root / 'train'} and {root / 'val'} need the same class folders")
     recipe = photos if args.data else digits
     options = {"batch_size": args.batch_size, "seed": args.seed, "device": args.device}
-    train_pipe = recipe(root / "train", training=True, **options)
-    val_pipe = recipe(root / "val", training=False, **options)
+    train_pipe = recipe(root / "train", training=True, distributed=True, **options)
+    val_pipe = recipe(root / "val", training=False, distributed=True, **options)
 
     torch.manual_seed(args.seed)
     if args.data:
@@ -119,11 +152,34 @@ def fit(root: Path, args: argparse.Namespace) -> None:
     model.to("cuda" if args.device == "gpu" else "cpu")  # ROCm's PyTorch says "cuda" too.
     optimizer = torch.optim.Adam(model.parameters(), lr=args.lr)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs)
-    for epoch in range(1, args.epochs + 1):
-        title = f"epoch {epoch}/{args.epochs}"
-        train(model, train_pipe, optimizer, title)
+    parts = {"model": model, "optimizer": optimizer, "schedule": schedule, "data": train_pipe}
+    resume(args.checkpoint, parts)
+    if distributed.is_initialized():
+        # Unless it looks for unused parameters, DDP regroups the gradients after a run's first
+        # step. A resumed run would then round its sums differently from an unbroken one.
+        model = DistributedDataParallel(model, find_unused_parameters=bool(args.checkpoint))
+
+    while (position := train_pipe.state_dict())["epoch"] < args.epochs:
+        title, done = f"epoch {position['epoch'] + 1}/{args.epochs}", position["step"]
+        losses = train(model, train_pipe, optimizer)
+        progress = tqdm(
+            losses, title, len(train_pipe), leave=False, initial=done, disable=not LEADER
+        )
+        for step, loss in enumerate(progress, start=done + 1):
+            progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
+            if step % args.save_every == 0:
+                save(args.checkpoint, parts)
         schedule.step()
-        print(f"{title}: validation accuracy {accuracy(model, val_pipe):.1%}")
+        save(args.checkpoint, parts)
+        score = accuracy(model, val_pipe)
+        if LEADER:
+            print(f"{title}: validation accuracy {score:.1%}")
+
+
+def join_ranks(device: str) -> None:
+    if device == "gpu":  # The one that a distributed pipeline picks.
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    distributed.init_process_group("nccl" if device == "gpu" else "gloo")
 
 
 def main() -> None:
@@ -131,16 +187,24 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder with train/ and val/ class folders")
     parser.add_argument("--unfreeze", action="store_true", help="train the ResNet's backbone too")
     parser.add_argument("--epochs", type=int, default=4)
-    parser.add_argument("--batch-size", type=int, default=20)
+    parser.add_argument("--batch-size", type=int, default=20, help="for each rank")
     parser.add_argument("--lr", type=float, default=3e-3)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--checkpoint", type=Path, help="a file to save to, and to resume from")
+    parser.add_argument("--save-every", type=int, default=100, metavar="STEPS")
     device = "gpu" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "gpu"], default=device)
     args = parser.parse_args()
     if args.unfreeze and not args.data:
         parser.error("--unfreeze needs --data")
+    if args.save_every < 1:
+        parser.error("--save-every must be at least 1")
+    if "RANK" in os.environ:  # Started by torchrun.
+        join_ranks(args.device)
     with tempfile.TemporaryDirectory() as scratch:
         fit(args.data or write_digits(Path(scratch)), args)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from rocal._core import Settings
+from rocal._ranks import Group
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
 from rocal.errors import ArgumentError
@@ -24,12 +25,15 @@ class Pipeline(RocalPipeline):
         num_threads: Native threads. 0 is one for each core that the process may use.
         device: "auto" (a GPU if one can be used), "cpu" or "gpu". `rocal_cpu` is rocAL's way to
             say the last two.
-        device_id: Which GPU. A CPU pipeline uses it only for rocAL's copies to device addresses.
+        device_id: Which GPU: by default the first, or with `distributed` the local rank's. A CPU
+            pipeline uses it only for rocAL's copies to device addresses.
         seed: Decides random draws, and the order within a shard.
         prefetch_queue_depth: Batches to have ready. A few more are in the making.
         on_error: "raise", or "skip" to put another sample in a bad one's place.
         max_skipped: With "skip", how many distinct bad samples to bear before raising.
         optimize: False runs each node on its own. The results are the same.
+        distributed: True gives each rank of a torchrun job its own shard of every reader. A torch
+            process group shares the data among its members. See docs/distributed.md.
 
     `tensor_layout`, `tensor_dtype`, `reverse_channels`, `mean`, `std` and `output_memory_type` are
     for rocAL's iterators and copy calls: see docs/migrating.md. The remaining arguments are hints
@@ -40,7 +44,7 @@ class Pipeline(RocalPipeline):
         self,
         batch_size: int = -1,
         num_threads: int = 0,
-        device_id: int | None = 0,
+        device_id: int | None = None,
         seed: int = 1,
         exec_pipelined: bool = True,
         prefetch_queue_depth: int = 2,
@@ -60,6 +64,7 @@ class Pipeline(RocalPipeline):
         on_error: str = "raise",
         max_skipped: int | None = None,
         optimize: bool = True,
+        distributed: bool | object = False,
     ) -> None:
         chosen = Device._parse(device, "device")
         if rocal_cpu is not None:
@@ -71,17 +76,20 @@ class Pipeline(RocalPipeline):
             raise ArgumentError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
         if max_skipped is not None and on_error != "skip":
             raise ArgumentError('max_skipped needs on_error="skip"')
-        least_id = -math.inf if chosen == Device.CPU else 0  # Scripts say -1 for no GPU.
+        if device_id is not None:
+            least_id = -math.inf if chosen == Device.CPU else 0  # Scripts say -1 for no GPU.
+            device_id = max(integer("device_id", device_id or 0, least_id), 0)
         settings = Settings(
             batch_size=integer("batch_size", batch_size, 1, 2**24),
             num_threads=integer("num_threads", num_threads, 0, 4096),
             device=chosen,
-            device_id=max(integer("device_id", device_id or 0, least_id), 0),
+            device_id=device_id,
             seed=integer("seed", seed),
             prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
             skip=on_error == "skip",
             max_skipped=None if max_skipped is None else integer("max_skipped", max_skipped, 0),
             optimize=flag("optimize", optimize),
+            group=Group.parse(distributed),
         )
         conversion = Conversion.of_pipeline(
             tensor_layout, tensor_dtype, reverse_channels, mean, std

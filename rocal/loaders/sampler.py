@@ -9,6 +9,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal._ranks import Rank
 from rocal.errors import GraphError
 from rocal.graph.actions import Dataset, Decode, Load, Source
 from rocal.graph.arguments import flag, integer
@@ -59,12 +60,21 @@ def given_sequence_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def merge_sampling(nodes: Iterable[Node]) -> Sampling:
-    """Readers and decoders may each give any of the arguments, if they agree."""
-    values: dict[str, Any] = {}
+def merge_sampling(nodes: Iterable[Node], rank: Rank | None) -> Sampling:
+    """Readers and decoders may each give any of the arguments, if they and the rank agree."""
+    shard = {"shard_id": rank.number, "num_shards": rank.total} if rank else {}
+    values: dict[str, Any] = dict(shard)
     givers: dict[str, Node] = {}
     for node in nodes:
         if isinstance(node.action, Dataset | Decode | Load):
+            # A sequence reader's lone `num_shards` is among its arguments only.
+            given = {**node.arguments, **node.action.sampling}
+            for name, value in shard.items():
+                if given.get(name, value) != value:
+                    raise GraphError(
+                        f"{node} has {name}={given[name]}, but the pipeline is distributed and "
+                        f"this process is {rank}. Leave out shard_id and num_shards"
+                    )
             for name, value in node.action.sampling.items():
                 if values.setdefault(name, value) != value:
                     raise GraphError(
