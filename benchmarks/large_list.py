@@ -45,7 +45,7 @@ def measure(path: Path, batches: int) -> str:
         pipe.set_outputs(fn.decoders.image(files), labels)
     loop = iter(pipe)
     next(loop)
-    ready = time.perf_counter()
+    ready, busy = time.perf_counter(), time.process_time()
     pipe.state_dict()  # The first one hashes the names.
     marks = [time.perf_counter()]
     for _ in range(batches):
@@ -57,8 +57,8 @@ def measure(path: Path, batches: int) -> str:
     batch = statistics.median(b - a for a, b in zip(marks[::10], marks[10::10], strict=False)) / 10
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
     return (
-        f"{ready - started:.1f} s | {peak / 1e6:,.0f} MB | {marks[0] - ready:.2f} s | "
-        f"{batch * 1e3:.1f} ms"
+        f"{ready - started:.1f} s ({busy:.1f} s of CPU) | {peak / 1e6:,.0f} MB | "
+        f"{marks[0] - ready:.2f} s | {batch * 1e3:.1f} ms"
     )
 
 

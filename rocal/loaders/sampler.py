@@ -9,7 +9,6 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal._ranks import Rank
 from rocal.errors import GraphError
 from rocal.graph.actions import Dataset, Decode, Load, Source
 from rocal.graph.arguments import flag, integer
@@ -60,9 +59,12 @@ def given_sequence_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def merge_sampling(nodes: Iterable[Node], rank: Rank | None) -> Sampling:
-    """Readers and decoders may each give any of the arguments, if they and the rank agree."""
-    shard = {"shard_id": rank.number, "num_shards": rank.total} if rank else {}
+def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampling:
+    """Readers and decoders may each give any of the arguments, if they agree.
+
+    In a distributed pipeline, `rank` is the process's number and how many there are.
+    """
+    shard = {"shard_id": rank[0], "num_shards": rank[1]} if rank else {}
     values: dict[str, Any] = dict(shard)
     givers: dict[str, Node] = {}
     for node in nodes:
@@ -73,7 +75,8 @@ def merge_sampling(nodes: Iterable[Node], rank: Rank | None) -> Sampling:
                 if given.get(name, value) != value:
                     raise GraphError(
                         f"{node} has {name}={given[name]}, but the pipeline is distributed and "
-                        f"this process is {rank}. Leave out shard_id and num_shards"
+                        f"this process is rank {shard['shard_id']} of {shard['num_shards']}. "
+                        "Leave out shard_id and num_shards"
                     )
             for name, value in node.action.sampling.items():
                 if values.setdefault(name, value) != value:
