@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 from rocal import _state
+from rocal._ranks import Group, Rank
 from rocal.backends import open_backend
 from rocal.errors import DataError, RocalError
 from rocal.graph.arguments import integer
@@ -26,12 +27,13 @@ class Settings:
     batch_size: int
     num_threads: int
     device: Device
-    device_id: int
+    device_id: int | None
     seed: int
     prefetch_queue_depth: int
     skip: bool
     max_skipped: int | None
     optimize: bool
+    group: Group | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class CorePipeline:
         self._settings = settings
         self._graph = Graph()
         self._built: Built | None = None
+        self._rank: Rank | None = None  # That which a distributed pipeline was built for.
         self._executor: Executor | None = None
         self._closed = False
         self._skipped: dict[int, Skipped] = {}
@@ -85,6 +88,11 @@ class CorePipeline:
     def __iter__(self) -> Iterator[Batch]:
         """One epoch: the next one, if a batch was taken since the position was last set."""
         self._open()
+        if (rank := self._find_rank()) != self._rank:
+            raise RocalError(
+                f"the pipeline was built as {self._rank}, and this process has since become "
+                f"{rank}. Call init_process_group() before the pipeline's first use"
+            )
         self._seek(*((self._epoch + 1, 0) if self._taken else (self._epoch, self._step)))
         return _Epoch(self)
 
@@ -165,13 +173,32 @@ class CorePipeline:
         if self._executor:
             self._executor.close()
 
+    def _find_rank(self) -> Rank | None:
+        """Outside any job, a copy keeps the shard of its original."""
+        group = self._settings.group
+        return (group.find_rank() or self._rank or Rank()) if group else None
+
+    @property
+    def _device_id(self) -> int:
+        if self._settings.device_id is not None:
+            return self._settings.device_id
+        rank = self._rank if self._built else self._find_rank()
+        return rank.gpu() if rank else 0
+
     def _verified(self) -> Built:
         if self._built is None:
-            settings = self._settings
+            settings, rank = self._settings, self._find_rank()
+            if self._step and rank and self._rank and rank.total != self._rank.total:
+                raise RocalError(
+                    f"the pipeline was copied in mid-epoch from {self._rank}, and cannot go on as "
+                    f"{rank}: call set_epoch() with another epoch first"
+                )
             program = Program(self._graph, optimize=settings.optimize)
-            sampling = merge_sampling([*program.sources, *program.nodes])
+            shard = (rank.number, rank.total) if rank else None
+            sampling = merge_sampling([*program.sources, *program.nodes], shard)
             sampler = _sampler(program, settings, sampling)
             self._built, self._graph.sealed = Built(program, sampler), True
+            self._rank = rank
             self._move_to(self._epoch, self._step)
         return self._built
 
@@ -189,9 +216,10 @@ class CorePipeline:
         # A forked child has none of its parent's threads, so it starts its own.
         if self._executor is None or self._executor.process != os.getpid():
             built, settings = self._verified(), self._settings
+            device_id = 0 if settings.device == Device.CPU else self._device_id
             self._executor = Executor(
                 built.program,
-                open_backend(settings.device, settings.device_id, settings.num_threads),
+                open_backend(settings.device, device_id, settings.num_threads),
                 built.sampler,
                 settings.seed,
                 settings.prefetch_queue_depth,

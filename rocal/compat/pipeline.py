@@ -48,7 +48,6 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         self._memory_type = memory_type and MemoryType._parse(memory_type, "output_memory_type")
         # rocAL's scripts read these.
         self._batch_size = settings.batch_size
-        self._device_id = settings.device_id
         self._multiplier = list(conversion.multiplier)
         self._offset = list(conversion.offset)
         self._reverse_channels = conversion.reverse_channels

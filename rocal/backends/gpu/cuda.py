@@ -35,19 +35,23 @@ def compile_for(architecture: str, source: str) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
+def count_gpus() -> int:
+    try:
+        _check(cuda.cuInit(0))
+    except (RuntimeError, OSError, DeviceError) as error:
+        raise NoGpuError(f"the driver is missing or finds no GPU ({_brief(error)})") from None
+    return _check(cuda.cuDeviceGetCount())
+
+
 class CudaDriver(Driver):
     dlpack_type = CUDA
 
     def __init__(self, device_id: int) -> None:
-        try:
-            _check(cuda.cuInit(0))
-        except (RuntimeError, OSError, DeviceError) as error:
-            raise NoGpuError(f"the driver is missing or finds no GPU ({_brief(error)})") from None
+        count = count_gpus()
         try:
             self.compiler = "nvrtc {1}.{2}".format(*nvrtc.nvrtcVersion())
         except (RuntimeError, OSError) as error:
             raise NoGpuError(f"NVRTC is missing: install rocal[cuda] ({_brief(error)})") from None
-        count = _check(cuda.cuDeviceGetCount())
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} NVIDIA GPUs")
         device = _check(cuda.cuDeviceGet(device_id))

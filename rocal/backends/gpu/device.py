@@ -3,6 +3,8 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from importlib import import_module
 
 from rocal._dlpack import CUDA, ROCM
@@ -82,6 +84,15 @@ def gpu_of(device: tuple[int, int]) -> Gpu:
     if device[0] not in (CUDA, ROCM) or (gpu := open_gpu(device[1])).device != device:
         raise DeviceError(f"rocal cannot write to memory of DLPack device type {device[0]}")
     return gpu
+
+
+@cache
+def count_gpus() -> int:
+    """Those that this process can see. It opens none of them."""
+    for _, name, _, _ in _VENDORS:
+        with suppress(ImportError, NoGpuError):
+            return import_module(f"{__package__}.{name}").count_gpus()
+    return 0
 
 
 def _find_driver(device_id: int) -> Driver:

@@ -39,15 +39,22 @@ def compile_for(architecture: str, source: str) -> bytes:
         hiprtc.hiprtcDestroyProgram(program.createRef())
 
 
+def count_gpus() -> int:
+    try:
+        return _check(hip.hipGetDeviceCount())
+    except (RuntimeError, OSError, DeviceError) as error:
+        raise NoGpuError(f"ROCm is missing or finds no GPU ({error})") from None
+
+
 class HipDriver(Driver):
     dlpack_type = ROCM
 
     def __init__(self, device_id: int) -> None:
+        count = count_gpus()
         try:
-            count = _check(hip.hipGetDeviceCount())
             self.compiler = "hiprtc {1}.{2}".format(*hiprtc.hiprtcVersion())
-        except (RuntimeError, OSError, DeviceError) as error:
-            raise NoGpuError(f"ROCm is missing or finds no GPU ({error})") from None
+        except (RuntimeError, OSError) as error:
+            raise NoGpuError(f"hipRTC is missing ({error})") from None
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} AMD GPUs")
         properties = _check(hip.hipGetDeviceProperties(device_id))
