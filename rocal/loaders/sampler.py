@@ -59,12 +59,25 @@ def given_sequence_sampling(arguments: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def merge_sampling(nodes: Iterable[Node]) -> Sampling:
-    """Readers and decoders may each give any of the arguments, if they agree."""
-    values: dict[str, Any] = {}
+def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampling:
+    """Readers and decoders may each give any of the arguments, if they agree.
+
+    In a distributed pipeline, `rank` is the process's number and how many there are.
+    """
+    shard = {"shard_id": rank[0], "num_shards": rank[1]} if rank else {}
+    values: dict[str, Any] = dict(shard)
     givers: dict[str, Node] = {}
     for node in nodes:
         if isinstance(node.action, Dataset | Decode | Load):
+            # A sequence reader's lone `num_shards` is among its arguments only.
+            given = {**node.arguments, **node.action.sampling}
+            for name, value in shard.items():
+                if given.get(name, value) != value:
+                    raise GraphError(
+                        f"{node} has {name}={given[name]}, but the pipeline is distributed and "
+                        f"this process is rank {shard['shard_id']} of {shard['num_shards']}. "
+                        "Leave out shard_id and num_shards"
+                    )
             for name, value in node.action.sampling.items():
                 if values.setdefault(name, value) != value:
                     raise GraphError(
