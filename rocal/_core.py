@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
-from rocal import _state
+from rocal import _state, limits
 from rocal.backends import open_backend
 from rocal.errors import DataError, RocalError
 from rocal.graph.arguments import integer
@@ -31,6 +31,7 @@ class Settings:
     prefetch_queue_depth: int
     skip: bool
     max_skipped: int | None
+    read_timeout: float
     optimize: bool
 
 
@@ -62,8 +63,13 @@ class CorePipeline:
         self._graph.leave()
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has the same graph and position, and is built again where it is used."""
-        return vars(self) | {"_built": None, "_executor": None, "_skipped": dict(self._skipped)}
+        """A copy has the same graph, position and limits, and is built again where it is used."""
+        state = vars(self) | {"_built": None, "_executor": None, "_skipped": dict(self._skipped)}
+        return state | {"limits": limits.current()._changes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        limits.change(**state.pop("limits", {}))
+        vars(self).update(state)
 
     def set_outputs(self, *outputs: Edge) -> None:
         self._graph.set_outputs(outputs)
@@ -196,6 +202,7 @@ class CorePipeline:
                 settings.seed,
                 settings.prefetch_queue_depth,
                 settings.skip,
+                settings.read_timeout,
             )
             weakref.finalize(self, self._executor.close)
         return self._executor

@@ -4,19 +4,27 @@ import copy
 import json
 import os
 import pickle
+import pkgutil
 import sys
 from itertools import count
 
 import pytest
+from every_source import KINDS, source, write_sources
 from fixtures.recipes import python, record, training
 from support import class_folders, picture, save_images
 
+from rocal import RocalError
 from rocal.backends.threads import usable_cores
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     return class_folders(tmp_path_factory.mktemp("processes"), 12)
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    return write_sources(tmp_path_factory.mktemp("sources"))
 
 
 FORK = """
@@ -40,6 +48,75 @@ def test_a_forked_child_carries_on_beside_its_parent(root):
         list(map(json.loads, python(FORK, root, "cpu").splitlines()))
         == [record(training(root))] * 2
     )
+
+
+def test_every_source_survives_a_fork_and_exits_quietly(sources):
+    code = """
+        import os, sys
+        from every_source import KINDS, source
+        from fixtures.recipes import record
+        os.dup2(1, 2)
+        loops = [iter(source(kind, sys.argv[1])) for kind in KINDS]
+        firsts = [next(loop) for loop in loops]
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        print([record([first, *loop]) for first, loop in zip(firsts, loops)])
+    """
+    expected = str([record(source(kind, sources)) for kind in KINDS])
+    assert (
+        python(code, sources, PYTHONWARNINGS="ignore:This process").splitlines() == [expected] * 2
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_source_says_that_it_is_closed(sources, kind):
+    loop = iter(pipe := source(kind, sources))
+    before = record([batch := next(loop)])
+    pipe.close()
+    for use in (loop.__next__, pipe.__iter__, pipe.run, pipe.build):
+        with pytest.raises(RocalError, match="closed"):
+            use()
+    assert record([batch]) == before
+
+
+PLUGINS = {
+    "pytorch.TorchLoader": "torch",
+    "pytorch.ROCALClassificationIterator": "torch",
+    "generic.ROCALClassificationIterator": "numpy",
+    "jax.JaxLoader": "jax",
+    "tf.ROCALIterator": "tensorflow",
+    "tf.as_dataset": "tensorflow",
+}
+
+
+@pytest.mark.parametrize(("plugin", "framework"), PLUGINS.items())
+def test_every_plugin_says_that_it_is_closed(root, plugin, framework):
+    pytest.importorskip(framework)
+    loader = pkgutil.resolve_name(f"rocal.plugin.{plugin}")(pipe := training(root))
+    next(iter(loader))
+    pipe.close()
+    with pytest.raises(Exception, match="the pipeline is closed"):  # TensorFlow wraps errors.
+        list(loader)
+
+
+def test_plugins_survive_a_fork_and_exit_quietly(root):
+    """JAX and TensorFlow do not themselves work after a fork."""
+    pytest.importorskip("torch")
+    code = """
+        import os, pkgutil, sys
+        from fixtures.recipes import training
+        os.dup2(1, 2)
+        plugins = [pkgutil.resolve_name(f"rocal.plugin.{name}") for name in sys.argv[2:]]
+        loops = [iter(plugin(training(sys.argv[1]))) for plugin in plugins]
+        firsts = [next(loop) for loop in loops]
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        print([[batch[1].tolist() for batch in loop] for loop in loops])
+    """
+    plugins = [name for name, framework in PLUGINS.items() if framework in ("torch", "numpy")]
+    labels = [batch[1].numpy().tolist() for batch in training(root)][1:]
+    lines = python(code, root, *plugins, PYTHONWARNINGS="ignore:This process").splitlines()
+    assert lines == [str([labels] * 3)] * 2
 
 
 def test_a_forked_child_says_why_it_cannot_use_the_gpu(root, gpu):

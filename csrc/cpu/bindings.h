@@ -15,6 +15,9 @@ namespace py = pybind11;
 template <class T>
 using Table = py::array_t<T, py::array::c_style>;
 
+// Keeps `owned` alive until release_abandoned() finds the job done.
+void abandon(std::shared_ptr<Job> job, py::object owned);
+
 // Python's handle on a job. It owns what the job uses, and outlasts the job's last row.
 class JobHandle {
  public:
@@ -23,18 +26,24 @@ class JobHandle {
   JobHandle(const JobHandle&) = delete;
   ~JobHandle() { cancel(); }
 
-  // Returns once no thread is working on the job.
+  // Returns once no thread is working on the job, or one is stuck. Then what the job owns is kept
+  // until that thread comes back.
   void cancel() {
     if (job->done() || getpid() != process_) return;  // A forked child has no workers to wait for.
-    py::gil_scoped_release unlocked;
+    if (job->cancelled()) return;
     job->cancel();
-    job->help();
-    job->wait();
+    if (!wait_unless_stuck()) abandon(job, owned_);
   }
 
   const std::shared_ptr<Job> job;
 
  private:
+  bool wait_unless_stuck() {
+    py::gil_scoped_release unlocked;
+    job->help();
+    return job->wait_unless_stuck();
+  }
+
   py::object owned_;
   pid_t process_ = getpid();
 };

@@ -11,6 +11,7 @@ namespace rocal {
 namespace {
 
 constexpr i64 kAlignment = 64;
+constexpr i64 kMostBytesAtOnce = 16 << 20;  // So that a long read is not taken for a stalled one.
 
 // Running out of descriptors or memory is no fault of the file, and must not get it skipped.
 [[noreturn]] void throw_errno(const std::string& path) {
@@ -28,15 +29,24 @@ i64 Arena::reserve(i64 bytes) {
   return offset + padded <= capacity_ ? offset : -1;
 }
 
-// O_NONBLOCK keeps a named pipe from blocking the call. Regular files ignore it.
-OpenFile::OpenFile(const char* path)
-    : path_(path), descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+OpenFile::OpenFile(const char* path) : path_(path) {
+  const FileCall call(path_);
+  // O_NONBLOCK keeps a named pipe from blocking the call. It also refuses a file on which someone
+  // has a lease, as file servers do, and that is worth waiting for.
+  descriptor_ = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  while (descriptor_ < 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
+    descriptor_ = open(path, O_RDONLY | O_CLOEXEC);
+  }
   if (descriptor_ < 0) throw_errno(path);
 }
 
-OpenFile::~OpenFile() { close(descriptor_); }
+OpenFile::~OpenFile() {
+  const FileCall call(path_);
+  close(descriptor_);
+}
 
 i64 OpenFile::size() const {
+  const FileCall call(path_);
   struct stat status;
   if (fstat(descriptor_, &status) != 0) throw_errno(path_);
   if (!S_ISREG(status.st_mode)) throw BadSample("it is not a regular file");
@@ -45,7 +55,9 @@ i64 OpenFile::size() const {
 
 void OpenFile::read(i64 offset, i64 count, u8* target) const {
   for (i64 filled = 0; filled < count;) {
-    const ssize_t got = pread(descriptor_, target + filled, count - filled, offset + filled);
+    const FileCall call(path_);
+    const i64 wanted = lesser(count - filled, kMostBytesAtOnce);
+    const ssize_t got = pread(descriptor_, target + filled, wanted, offset + filled);
     if (got == 0) throw BadSample("the file shrank while it was read");
     if (got < 0 && errno != EINTR) throw_errno(path_);
     if (got > 0) filled += got;
@@ -53,9 +65,8 @@ void OpenFile::read(i64 offset, i64 count, u8* target) const {
 }
 
 bool OpenFile::read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const {
-  if (count > kMaxFileBytes) {
-    throw BadSample("at " + std::to_string(count) + " bytes it is past the limit of " +
-                    std::to_string(kMaxFileBytes));
+  if (count > file_limit.value) {
+    throw BadSample("at " + std::to_string(count) + " bytes it is past " + file_limit.describe());
   }
   const i64 place = arena.reserve(count);
   if (place < 0) return false;

@@ -7,9 +7,6 @@
 
 namespace rocal {
 
-// A larger file is refused before memory is allocated for it.
-constexpr i64 kMaxFileBytes = i64{1} << 30;
-
 // Hands out parts of a buffer whose size was chosen before the files' sizes were known.
 class Arena {
  public:

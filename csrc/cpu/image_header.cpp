@@ -123,11 +123,10 @@ ImageFormat read_any(Bytes file, ImageHeader& header) {
 
 void ImageHeader::set_size(i64 stored_height, i64 stored_width) {
   if (stored_height <= 0 || stored_width <= 0) throw BadSample("its header gives it no pixels");
-  if (stored_height > kMaxSide || stored_width > kMaxSide ||
-      stored_height * stored_width > kMaxPixels) {
-    throw BadSample("at " + std::to_string(stored_width) + "x" + std::to_string(stored_height) +
-                    " it is past the limit of " + std::to_string(kMaxPixels) + " pixels, or " +
-                    std::to_string(kMaxSide) + " a side");
+  const bool too_long = stored_height > side_limit.value || stored_width > side_limit.value;
+  if (too_long || stored_height * stored_width > pixel_limit.value) {
+    throw BadSample(std::to_string(stored_width) + "x" + std::to_string(stored_height) +
+                    " is past " + (too_long ? side_limit : pixel_limit).describe());
   }
   height = stored_height;
   width = stored_width;

@@ -3,12 +3,9 @@
 
 #include "cpu/bytes.h"
 #include "cpu/jpeg_scan.h"
+#include "cpu/size_limits.h"
 
 namespace rocal {
-
-// An image with more pixels is refused before memory is allocated for it.
-constexpr i64 kMaxPixels = i64{1} << 28;
-constexpr i64 kMaxSide = i64{1} << 20;
 
 enum ImageFormat { kUnreadable, kJpeg, kPng, kBmp, kGif, kWebp, kTiff, kPnm };
 

@@ -1,3 +1,5 @@
+#include <list>
+
 #include "cpu/bindings.h"
 #include "cpu/file_reader.h"
 #include "cpu/random.h"
@@ -23,6 +25,24 @@ class ProcessPool {
   pid_t process_ = getpid();
 };
 
+using OwningJobs = std::list<std::pair<std::shared_ptr<Job>, py::object>>;
+
+// Never destroyed, as a stuck thread may wake while the process exits. The GIL guards it.
+OwningJobs& abandoned = *new OwningJobs;
+
+void release_abandoned() {
+  OwningJobs done;  // Releasing runs Python, which may come back here.
+  for (auto next = abandoned.begin(); next != abandoned.end();) {
+    if (const auto each = next++; each->first->done()) done.splice(done.end(), abandoned, each);
+  }
+}
+
+py::object stall(const JobHandle& handle) {
+  const std::optional<Stall> oldest = handle.job->stall();
+  if (!oldest) return py::none();
+  return py::make_tuple(oldest->seconds, py::bytes(oldest->path));
+}
+
 py::dict failures(const JobHandle& handle) {
   py::dict by_row;
   for (const auto& [row, failure] : handle.job->failures()) {
@@ -46,11 +66,16 @@ std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i
 
 }  // namespace
 
+void abandon(std::shared_ptr<Job> job, py::object owned) {
+  abandoned.emplace_back(std::move(job), std::move(owned));
+}
+
 void bind_threads(py::module_& module) {
   using Unlocked = py::call_guard<py::gil_scoped_release>;
   py::class_<JobHandle>(module, "Job")
       .def("done", [](const JobHandle& self) { return self.job->done(); })
       .def("cancel", &JobHandle::cancel)
+      .def("stall", stall)
       .def("failures", failures)
       .def("thread_seconds", [](const JobHandle& self) { return self.job->thread_seconds(); });
 
@@ -74,6 +99,7 @@ void bind_threads(py::module_& module) {
       .def(
           "close", [](ProcessPool& self) { self.inherited() ? void() : self.pool->close(); },
           Unlocked());
+  module.def("release_abandoned", release_abandoned);
   module.def("on_worker_thread", ThreadPool::on_worker_thread);
 }
 
@@ -134,6 +160,9 @@ void bind_files(py::module_& module) {
       py::make_tuple("unreadable", "JPEG", "PNG", "BMP", "GIF", "WebP", "TIFF", "PNM");
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.attr("MAX_SIDE") = kMaxSide;
+  module.def("set_limits", [](i64 pixels, i64 side, i64 file_bytes) {
+    pixel_limit.value = pixels, side_limit.value = side, file_limit.value = file_bytes;
+  });
 
   py::class_<Arena>(module, "Arena")
       .def(py::init([](u64 address, i64 capacity) {

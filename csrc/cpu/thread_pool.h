@@ -2,12 +2,14 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -27,6 +29,23 @@ struct BadSample : std::runtime_error {
   int task = 0, frame = 0;
 };
 
+// A call to the file system that has not come back yet.
+struct Stall {
+  std::string path;
+  double seconds;
+};
+
+// Wraps a call that may never return, as on a dead mount, so that others can give up on it. A job
+// whose work makes such calls must own all that the work uses: see JobHandle.
+class FileCall {
+ public:
+  explicit FileCall(const std::string& path);
+  FileCall(const FileCall&) = delete;
+  ~FileCall();
+};
+
+struct Worker;
+
 // One function to be called for each of `rows` rows, in any order and on any thread.
 class Job {
  public:
@@ -36,9 +55,14 @@ class Job {
   bool help();
   // Unclaimed rows are passed over.
   void cancel() { cancelled_ = true; }
+  bool cancelled() const { return cancelled_; }
   bool all_claimed() const { return next_ >= rows_; }
   bool done() const { return left_ == 0; }
   void wait();
+  // False if it gave up, because a worker is stuck in a FileCall.
+  bool wait_unless_stuck();
+  // The oldest FileCall that a worker is making for this job.
+  std::optional<Stall> stall();
 
   // Once done: the bad samples by row. Rethrows any other exception of the work.
   const std::map<int, Failure>& failures() const;
@@ -55,6 +79,7 @@ class Job {
   std::atomic<long long> nanoseconds_ = 0;
   std::mutex mutex_;
   std::condition_variable finished_;
+  std::vector<Worker*> helpers_;
   std::map<int, Failure> failures_;
   std::exception_ptr fault_;
 };
@@ -70,14 +95,22 @@ class ThreadPool {
   void run(const std::shared_ptr<Job>& job);
 
   long long jobs_finished() const { return jobs_finished_; }
-  // Sleeps until jobs_finished() is no longer `seen`, or for `seconds` at most.
+  // Sleeps until jobs_finished() is no longer `seen`, or for `seconds` at most. Fresh threads
+  // take the place of any that are stuck in cancelled jobs.
   void wait_for_progress(long long seen, double seconds);
 
+  // Leaves behind any thread that is stuck.
   void close();
   static bool on_worker_thread();
 
  private:
-  void work();
+  struct Thread {
+    std::shared_ptr<Worker> worker;
+    std::thread handle;
+  };
+
+  void hire();
+  void work(Worker& worker);
   std::shared_ptr<Job> next_job();
 
   std::mutex mutex_;
@@ -87,7 +120,8 @@ class ThreadPool {
   std::deque<std::shared_ptr<Job>> jobs_;
   std::atomic<long long> jobs_finished_ = 0;
   bool closed_ = false;
-  std::vector<std::thread> threads_;
+  const size_t thread_count_;
+  std::vector<Thread> threads_;
 };
 
 }  // namespace rocal

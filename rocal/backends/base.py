@@ -36,7 +36,12 @@ class Backend(ABC):
 
     def __init__(self, threads: int, host_memory: Pool) -> None:
         self.thread_count = threads or usable_cores()
-        self.threads = _native.ThreadPool(self.thread_count)
+        try:
+            self.threads = _native.ThreadPool(self.thread_count)
+        except RuntimeError as error:
+            raise RocalError(
+                f"cannot start {self.thread_count} threads ({error}). Lower num_threads"
+            ) from None
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
         self.services: dict[str, Any] = {}  # What readers start, to be closed with the back end.
@@ -93,6 +98,7 @@ class Backend(ABC):
         self.threads.close()
         while self.services:
             self.services.popitem()[1].close()
+        _native.release_abandoned()
         self.host_memory.close()
 
     def run_job(

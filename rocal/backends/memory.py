@@ -16,7 +16,10 @@ TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the
 
 
 class Waitable(Protocol):
-    """A native job wakes whoever waits for it. Anything else has `poll_seconds`."""
+    """A native job wakes whoever waits for it. Anything else has `poll_seconds`.
+
+    One that reads files has `stall()`: None, or the age in seconds and the path of its oldest read.
+    """
 
     def done(self) -> bool: ...
 
@@ -140,7 +143,11 @@ class Pool:
 
     def _allocate(self, capacity: int) -> Block:
         alignment = 64  # A cache line, and what JAX needs to share memory.
-        memory = np.empty(capacity + alignment, np.uint8)
+        try:
+            memory = np.empty(capacity + alignment, np.uint8)
+        except MemoryError:
+            self.trim()
+            memory = np.empty(capacity + alignment, np.uint8)
         address = memory.ctypes.data
         return Block(address + -address % alignment, capacity, memory)
 

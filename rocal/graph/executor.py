@@ -18,13 +18,14 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples
-from rocal.errors import DataError, RocalError
+from rocal.errors import DataError, ReadTimeoutError, RocalError
 from rocal.graph.outputs import Output
 from rocal.graph.planner import BatchPlan
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 
 _SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
+_CLOSE_SECONDS = 5  # How long to wait for another thread to come out of the user's own code.
 _MAX_SUBSTITUTES = 1000  # For one row.
 
 
@@ -67,6 +68,10 @@ class Result:
     rows: Rows  # For rocAL's getters.
 
 
+class _Stalled(Exception):
+    """Thrown into a batch, with a path, as only the batch knows which node is reading."""
+
+
 class _Flight:
     def __init__(self, position: Position, steps: Generator[Waitable, None, Result]) -> None:
         self.position = position
@@ -83,6 +88,11 @@ class _Flight:
         except Exception as error:  # It is raised when this batch's turn comes.
             self.outcome, self.awaited = error, None
 
+    def check_reads(self, timeout: float) -> None:
+        stall = getattr(self.awaited, "stall", lambda: None)()
+        if stall and stall[0] > timeout:
+            self.steps.throw(_Stalled(os.fsdecode(stall[1])))
+
 
 class Executor:
     def __init__(
@@ -93,6 +103,7 @@ class Executor:
         seed: int,
         depth: int,
         skip: bool,
+        read_timeout: float,
     ) -> None:
         self.backend = backend
         self.process = os.getpid()
@@ -103,6 +114,7 @@ class Executor:
         self._seed = seed
         self._depth = depth + backend.batches_in_progress + len(program.waves) - 1
         self._skip = skip
+        self._read_timeout = read_timeout
         self._flights: deque[_Flight] = deque()
         self._settings = program.settings()  # Those that the flights were begun with.
         self._changes_in_a_row = 0
@@ -121,14 +133,17 @@ class Executor:
 
     def take(self, position: Position) -> Result:
         with self.backend.lock, self.backend.active():
-            if self._closed:
-                raise RocalError("the pipeline is closed")
+            self._check_open()
+            _native.release_abandoned()
             started = time.perf_counter()
             try:
                 outcome = self._finish(position)
             except BaseException:  # An interrupt may have cut any batch short.
                 self._drop_flights()
                 raise
+            finally:
+                if self._closed:  # By a thread that may not have waited.
+                    self.close()
             self.backend.counters["next_seconds"] += time.perf_counter() - started
         if isinstance(outcome, Result):
             return outcome
@@ -143,10 +158,20 @@ class Executor:
         if _native.on_worker_thread():  # The garbage collector can run anywhere.
             threading.Thread(target=self.close).start()
             return
-        with self.backend.lock, self.backend.active():
-            self._closed = True
-            self._drop_flights()
-            self.backend.close()
+        self._closed = True  # A thread that is waiting for a batch sees this, and lets go.
+        if not self.backend.lock.acquire(timeout=_CLOSE_SECONDS):
+            self.backend.threads.close()
+            return
+        try:
+            with self.backend.active():
+                self._drop_flights()
+                self.backend.close()
+        finally:
+            self.backend.lock.release()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise RocalError("the pipeline is closed")
 
     def _finish(self, position: Position) -> Result | Exception:
         threads, counters = self.backend.threads, self.backend.counters
@@ -154,16 +179,22 @@ class Executor:
         # Where settings change before every batch, prefetching only takes threads from this one.
         depth = 0 if self._changes_in_a_row > 1 else self._depth
         self._fill(position, max(depth, 1))
-        first = self._flights[0]
+        first, waited = self._flights[0], 0.0
         while True:
+            self._check_open()
             seen = threads.jobs_finished()
             for flight in self._flights:
                 flight.advance()
             if first.outcome is not None:
                 break
+            if waited > self._read_timeout:
+                for flight in self._flights:  # A later batch's reads may hold every thread.
+                    flight.check_reads(self._read_timeout)
             started = time.perf_counter()
             threads.wait_for_progress(seen, getattr(first.awaited, "poll_seconds", _SIGNAL_SECONDS))
-            counters["wait_seconds"] += time.perf_counter() - started
+            slept = time.perf_counter() - started
+            counters["wait_seconds"] += slept
+            waited += min(slept, 2 * _SIGNAL_SECONDS)  # Any more, and the process was suspended.
         self._flights.popleft()
         self._fill(self._after(position), depth)
         return first.outcome
@@ -207,8 +238,8 @@ class Executor:
         skipped: list[Skipped] = []
         attempts: dict[int, int] = {}
         while True:
+            rows = Rows(self._seed, position.epoch, indices)
             try:
-                rows = Rows(self._seed, position.epoch, indices)
                 for node, source in program.reads.items():
                     rows.turn_to(node)
                     rows.values[node] = yield from source.read(backend, rows, kept)
@@ -216,6 +247,17 @@ class Executor:
                 return Result(outputs, indices, valid, skipped, rows)
             except BadSamples as bad:
                 faults, error = sorted(bad.faults.items()), bad.__cause__
+            except _Stalled as stalled:
+                raise ReadTimeoutError(
+                    f"{rows.node} has waited over {self._read_timeout:g} s to read {stalled}. "
+                    "Check the storage, or give Pipeline a larger read_timeout"
+                ) from None
+            except MemoryError as refusal:
+                raise MemoryError(
+                    f"out of host memory, with {backend.host_memory.nbytes >> 20} MiB held by this "
+                    "pipeline and its batches. Lower batch_size, prefetch_queue_depth or "
+                    "num_threads, or keep fewer batches"
+                ) from refusal
             indices = indices.copy()
             for row, fault in faults:
                 index = int(indices[row])

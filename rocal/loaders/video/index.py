@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from rocal import limits
 from rocal._cache import entry_path, read_entry
 from rocal._dtypes import Array
 
@@ -57,6 +58,14 @@ class VideoIndex:
         return cls(**head)
 
 
+def check_limits(height: int, width: int, frames: int) -> None:
+    allowed = limits.current()
+    if limit := allowed._passed_by(height, width):
+        raise BadVideo(f"at {width}x{height} it is past {limit}")
+    if frames > allowed.video_frames:
+        raise BadVideo(f"it is past {allowed._describe('video_frames')}")
+
+
 def stamp_of(path: str) -> list[int]:
     try:
         status = os.stat(path)
@@ -70,7 +79,10 @@ def index_path(folder: Path, path: str) -> Path:
 
 
 def stored_index(folder: Path, path: str) -> VideoIndex | None:
-    """None if there is none for the file as it now is."""
+    """None if there is none for the file as it now is. It may date from higher limits."""
     stamp, stored = stamp_of(path), read_entry(index_path(folder, path))
     index = VideoIndex.from_bytes(stored) if stored else None
-    return index if index and index.stamp == stamp else None
+    if not index or index.stamp != stamp:
+        return None
+    check_limits(index.size[0], index.size[1], len(index.packets))
+    return index

@@ -12,7 +12,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.loaders.video.index import FRAME, PACKET, BadVideo, VideoIndex, stamp_of
+from rocal.loaders.video.index import FRAME, PACKET, BadVideo, VideoIndex, check_limits, stamp_of
 
 # Each packet of these is one frame, and needs nothing from the container but `extradata`.
 _PLAIN_CODECS = ("h264", "hevc", "vp9", "libdav1d")
@@ -104,6 +104,8 @@ def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any
     rows: list[tuple[int, int, int | None, bool, bool]] = []
     first, one_frame_each = None, True
     is_vp9 = stream.codec_context.name == "vp9"
+    height, width = stream.codec_context.height, stream.codec_context.width
+    check_limits(height, width, len(stream.index_entries))
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         if container.format.name == _MATROSKA and len(data) < (stated := _matroska_bytes(data)):
             raise BadVideo(f"the file stops after {len(data)} of {stated} bytes")
@@ -111,6 +113,7 @@ def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any
             if packet.is_corrupt:
                 raise BadVideo(f"the video data is damaged or cut short at packet {len(rows)}")
             if packet.size:
+                check_limits(height, width, len(rows) + 1)
                 one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
                 start = packet.pos or 0
                 offset = data.find(packet, start, start + packet.size + _FRAMING_BYTES)
@@ -122,6 +125,7 @@ def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any
                 first = next(iter(packet.decode()), None)
     if first is None:
         raise BadVideo("it has no frame that can be decoded")
+    check_limits(first.height, first.width, len(rows))
     if container.format.name == _MP4 and len(rows) < len(stream.index_entries):
         raise BadVideo(f"the video data stops after {len(rows)} of {stream.frames} frames")
     offsets, sizes, times, keys, shown = zip(*rows, strict=True)

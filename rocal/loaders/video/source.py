@@ -136,7 +136,11 @@ class VideoSource:
         by_path = {self._paths[video]: index for video, index in zip(videos, indexes, strict=True)}
         requests = self._requests(backend, by_path, offsets, buffer)
         backend.counters["video_frames"] += len(offsets)
-        yield workers.submit(requests)
+        try:
+            yield workers.submit(requests)
+        finally:
+            for request in requests:
+                request.wanted = False
         failed = {
             (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
         }

@@ -11,6 +11,7 @@ from typing import Any
 
 import av
 
+from rocal import limits
 from rocal._cache import write_entry
 from rocal.loaders.video.decode import decode_frames, planes_of
 from rocal.loaders.video.index import BadVideo, VideoIndex, index_path, stamp_of, stored_index
@@ -68,7 +69,9 @@ def main() -> None:
             continue
         if not message:
             return
-        problem = answer(json.loads(message), memory)[:_MAX_PROBLEM_LENGTH]
+        request = json.loads(message)
+        limits._enforce(limits.Limits(**request["limits"]))
+        problem = answer(request, memory)[:_MAX_PROBLEM_LENGTH]
         for descriptor in memory:
             os.close(descriptor)
         channel.send(f"{problem}\n".encode(errors="replace"))

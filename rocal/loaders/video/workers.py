@@ -4,6 +4,8 @@ They are plain child processes, so the user's script needs no `__main__` guard. 
 thread for them: requests wait in each one's socket, and replies are collected when someone asks.
 """
 
+import contextlib
+import errno
 import json
 import mmap
 import os
@@ -11,18 +13,22 @@ import select
 import socket
 import subprocess
 import sys
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rocal import limits
 from rocal.backends.memory import Block, Buffer, Pool
 from rocal.errors import RocalError
 
 MAX_MESSAGE_BYTES = 1 << 16
 READY = b"ready"
 _HARDWARE_WORKERS = 6  # Each holds a CUDA context, which takes GPU memory.
+_STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
+_KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel.
 
 
 class SharedMemory(Pool):
@@ -31,7 +37,11 @@ class SharedMemory(Pool):
     def _allocate(self, capacity: int) -> Block:
         file = open(os.memfd_create("rocal-frames"), "r+b", buffering=0)  # noqa: SIM115
         file.truncate(capacity)
-        mapping = np.frombuffer(mmap.mmap(file.fileno(), capacity), np.uint8)
+        try:
+            mapping = np.frombuffer(mmap.mmap(file.fileno(), capacity), np.uint8)
+        except OSError as error:
+            file.close()
+            raise MemoryError if error.errno == errno.ENOMEM else error from None
         return Block(mapping.ctypes.data, capacity, (file, mapping))
 
     def _free(self, block: Block) -> None:
@@ -45,6 +55,7 @@ class Request:
     memory: Buffer | None = None  # Stays on loan until the worker has finished with it.
     cost: int = 1
     retried: bool = False
+    wanted: bool = True  # False once its batch is dropped.
     problem: str | None = None  # None until it is answered, then empty if all went well.
 
 
@@ -56,6 +67,7 @@ class _Worker:
         self.sent: deque[Request] = deque()
         self.waiting: deque[Request] = deque()
         self.load = 0
+        self._since = 0.0  # When it was last seen to be idle, or to answer.
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         with theirs:
             self.process = subprocess.Popen(
@@ -76,6 +88,7 @@ class _Worker:
         """Collects replies and sends what the socket has room for. False if the process is gone."""
         try:
             while reply := self.channel.recv(MAX_MESSAGE_BYTES):
+                self._since = time.monotonic()
                 if reply == READY:
                     self.ready = True
                 else:
@@ -85,11 +98,14 @@ class _Worker:
             pass
         except ConnectionError:
             return False
+        if not self.sent:
+            self._since = time.monotonic()
         try:
             while self.waiting:
                 request = self.waiting[0]
                 memory = [request.memory.owner[0].fileno()] if request.memory else []
-                socket.send_fds(self.channel, [json.dumps(request.body).encode()], memory)
+                message = json.dumps(request.body | {"limits": vars(limits.current())})
+                socket.send_fds(self.channel, [message.encode()], memory)
                 self.sent.append(self.waiting.popleft())
         except (BlockingIOError, ConnectionError):
             pass
@@ -100,10 +116,19 @@ class _Worker:
         request.problem, request.memory = problem, None
         self.load -= request.cost
 
-    def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        self.channel.close()
+    def busy_seconds(self) -> float:
+        """How long its present request has taken."""
+        return time.monotonic() - self._since if self.ready and self.sent else 0
+
+
+def _stop(workers: list[_Worker]) -> None:
+    for worker in workers:
+        worker.process.kill()
+        worker.channel.close()
+    deadline = time.monotonic() + _KILL_SECONDS
+    for worker in workers:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            worker.process.wait(deadline - time.monotonic())
 
 
 class Workers:
@@ -122,8 +147,7 @@ class Workers:
 
     def exchange(self) -> None:
         if self._exchanging:  # Ctrl-C cut the last call short, so replies may be out of step.
-            for worker in list(self._workers):
-                self._replace(worker)
+            self._replace(list(self._workers))
         self._exchanging = True
         for worker in [worker for worker in self._workers if not worker.exchange()]:
             status = worker.process.wait()
@@ -135,8 +159,15 @@ class Workers:
                 worker.sent[0].retried = True  # Something else may have killed it.
             elif worker.sent:
                 worker.answer(f"the decoder crashed on it (exit status {status})")
-            self._replace(worker)
+            self._replace([worker])
+        slow = (worker for worker in self._workers if worker.busy_seconds() > _STUCK_SECONDS)
+        if stuck := [worker for worker in slow if not worker.sent[0].wanted]:
+            self._replace(stuck)
         self._exchanging = False
+
+    def stall(self, requests: list[Request]) -> tuple[float, str] | None:
+        busy = [worker for worker in self._workers if worker.sent and worker.sent[0] in requests]
+        return max(((w.busy_seconds(), w.sent[0].body["path"]) for w in busy), default=None)
 
     def wait(self, replies: "Replies") -> None:
         while not replies.done():
@@ -146,8 +177,8 @@ class Workers:
             waiting.poll(50)
 
     def close(self) -> None:
-        while self._workers:
-            self._workers.pop().stop()
+        _stop(self._workers)
+        self._workers.clear()
         self.memory.close()
 
     def _assign(self, requests: list[Request]) -> None:
@@ -161,10 +192,10 @@ class Workers:
             worker.waiting.append(request)
             worker.load += request.cost
 
-    def _replace(self, worker: _Worker) -> None:
-        worker.stop()
-        self._workers.remove(worker)
-        self._assign([*worker.sent, *worker.waiting])
+    def _replace(self, workers: list[_Worker]) -> None:
+        _stop(workers)
+        self._workers = [worker for worker in self._workers if worker not in workers]
+        self._assign([r for worker in workers for r in (*worker.sent, *worker.waiting) if r.wanted])
 
 
 class Replies:
@@ -179,3 +210,6 @@ class Replies:
         while self._open and self._open[-1].problem is not None:
             self._open.pop()
         return not self._open
+
+    def stall(self) -> tuple[float, str] | None:
+        return self._workers.stall(self._open)
