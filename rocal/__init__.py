@@ -8,9 +8,16 @@ except ImportError as error:
         "any installed rocal: run Python from another folder, or `pip install -e .` there"
     ) from error
 
-from rocal import decoders, fn, readers, types
+from rocal import decoders, fn, limits, readers, types
 from rocal.compat.missing import explain_missing as _explain_missing
-from rocal.errors import ArgumentError, DataError, DeviceError, GraphError, RocalError
+from rocal.errors import (
+    ArgumentError,
+    DataError,
+    DeviceError,
+    GraphError,
+    ReadTimeoutError,
+    RocalError,
+)
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.pipeline import Pipeline, pipeline_def
@@ -28,10 +35,12 @@ __all__ = [
     "Edge",
     "GraphError",
     "Pipeline",
+    "ReadTimeoutError",
     "RocalError",
     "Tensor",
     "TensorInfo",
     "fn",
+    "limits",
     "pipeline_def",
     "types",
 ]

@@ -1,6 +1,13 @@
 """The errors that rocal raises."""
 
-__all__ = ["ArgumentError", "DataError", "DeviceError", "GraphError", "RocalError"]
+__all__ = [
+    "ArgumentError",
+    "DataError",
+    "DeviceError",
+    "GraphError",
+    "ReadTimeoutError",
+    "RocalError",
+]
 
 
 class RocalError(Exception):
@@ -13,6 +20,10 @@ class GraphError(RocalError):
 
 class DataError(RocalError):
     """A sample or a data set cannot be read. The message names the file, the node and the cause."""
+
+
+class ReadTimeoutError(RocalError, TimeoutError):
+    """Storage has stopped answering. No sample is skipped: the batch can be asked for again."""
 
 
 class DeviceError(RocalError):

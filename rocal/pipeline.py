@@ -10,7 +10,7 @@ from rocal._core import Settings
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import flag, integer
+from rocal.graph.arguments import flag, integer, number
 from rocal.types import Device, DType, Layout, MemoryType
 
 __all__ = ["Pipeline", "pipeline_def"]
@@ -29,6 +29,7 @@ class Pipeline(RocalPipeline):
         prefetch_queue_depth: Batches to have ready. A few more are in the making.
         on_error: "raise", or "skip" to put another sample in a bad one's place.
         max_skipped: With "skip", how many distinct bad samples to bear before raising.
+        read_timeout: Seconds to wait for a read that has stalled. None waits for ever.
         optimize: False runs each node on its own. The results are the same.
 
     `tensor_layout`, `tensor_dtype`, `reverse_channels`, `mean`, `std` and `output_memory_type` are
@@ -59,6 +60,7 @@ class Pipeline(RocalPipeline):
         device: Device | str = "auto",
         on_error: str = "raise",
         max_skipped: int | None = None,
+        read_timeout: float | None = 600.0,
         optimize: bool = True,
     ) -> None:
         chosen = Device._parse(device, "device")
@@ -81,6 +83,9 @@ class Pipeline(RocalPipeline):
             prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
             skip=on_error == "skip",
             max_skipped=None if max_skipped is None else integer("max_skipped", max_skipped, 0),
+            read_timeout=math.inf
+            if read_timeout is None
+            else number("read_timeout", read_timeout, 1e-3),
             optimize=flag("optimize", optimize),
         )
         conversion = Conversion.of_pipeline(

@@ -240,7 +240,7 @@ def test_bare_pipeline_def_returns_an_unbuilt_pipeline(root, tmp_path):
 
 # Lowest first. Whatever is not named here is the public layer, just below the plugins.
 LAYERS = [
-    {"errors", "types", "_native", "_cache", "_dtypes", "_dlpack"},
+    {"errors", "types", "limits", "_native", "_cache", "_dtypes", "_dlpack"},
     {"backends"},
     {"graph"},
     {"loaders", "nodes"},

@@ -18,6 +18,7 @@ import pytest
 from record_files import example, fields_of, framed, header, mutated, rows_of, write_tfrecord
 
 from rocal import DataError, GraphError, _native, fn
+from rocal.limits import Limits
 from rocal.loaders.records import index, inflate
 
 FUZZ_CASES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
@@ -248,12 +249,12 @@ def test_old_copies_are_removed(tmp_path, cache):
         (gzip.compress(PLAIN)[:-3], "the file is cut short"),
         (flipped(gzip.compress(PLAIN), -6), "incorrect data check"),
         (gzip.compress(PLAIN) + b"more", "incorrect header check"),
-        (gzip.compress(PLAIN * 30), "inflates past 10000 bytes"),
+        (gzip.compress(PLAIN * 30), "inflates past the limit of 10000 bytes"),
     ],
     ids=["cut", "flipped", "trailing", "large"],
 )
 def test_a_bad_compressed_file_leaves_no_copy(tmp_path, cache, monkeypatch, data, message):
-    monkeypatch.setattr(inflate, "MAX_INFLATED_BYTES", 10_000)
+    monkeypatch.setattr("rocal.limits._current", Limits(inflated_bytes=10_000))
     with pytest.raises(DataError, match=f"{tmp_path}/a.*{message}"):
         numbers(stored(tmp_path / "a", data))
     assert not copies(cache)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal import _native
+from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.stage_plan import StagePlan, pair_with
@@ -19,8 +19,6 @@ from rocal.graph.node import Edge, Node
 from rocal.graph.program import Program, Wave
 from rocal.graph.rewrites import DecodePass
 from rocal.graph.rows import Rows
-
-_SAFE_SIDE = int(_native.MAX_PIXELS**0.5)
 
 Roi = tuple[Array, Array]  # Start and size.
 
@@ -103,18 +101,15 @@ class ImagePlan:
         return roi
 
     def _within_limits(self, sizes: Array) -> Array:
-        if sizes.max() > _SAFE_SIDE:
-            wrong = (sizes.max(axis=0) > _native.MAX_SIDE) | (
-                sizes.prod(axis=0) > _native.MAX_PIXELS
-            )
-            if wrong.any():
-                limit = f"the limit of {_native.MAX_PIXELS} pixels, or {_native.MAX_SIDE} a side"
-                self._rows.refuse(
-                    {
-                        int(row): f"at {sizes[1, row]}x{sizes[0, row]} the result is past {limit}"
-                        for row in np.flatnonzero(wrong)
-                    }
-                )
+        allowed, longest = limits.current(), int(sizes.max())
+        if allowed._passed_by(longest, longest):
+            causes = {
+                row: f"at {width}x{height} the result is past {limit}"
+                for row, (height, width) in enumerate(sizes.T.tolist())
+                if (limit := allowed._passed_by(height, width))
+            }
+            if causes:
+                self._rows.refuse(causes)
         return sizes
 
     def _check_pair(self, pair: Pair, sizes: Array) -> None:

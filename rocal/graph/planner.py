@@ -4,6 +4,7 @@ from collections.abc import Generator
 
 import numpy as np
 
+from rocal import limits
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer, Waitable
@@ -17,8 +18,6 @@ from rocal.graph.program import Program
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.types import DType
-
-_MAX_DRAWN_BYTES = 2**32  # For one sample.
 
 
 class BatchPlan:
@@ -63,8 +62,8 @@ class BatchPlan:
         if isinstance(value, Ragged):
             return value.flat
         sizes = value.shapes.prod(axis=1) * STORAGE[Edge(node).info.dtype].itemsize
-        if len(over := np.flatnonzero(sizes > _MAX_DRAWN_BYTES)):
-            cause = f"a result of shape {{}} is past the limit of {_MAX_DRAWN_BYTES} bytes"
+        if len(over := np.flatnonzero(sizes > limits.current().target_bytes)):
+            cause = "a result of shape {} is past " + limits.current()._describe("target_bytes")
             self._rows.seen_by(node).refuse(
                 {int(row): cause.format(value.shapes[row].tolist()) for row in over}
             )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rocal import _native
+from rocal import limits
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.memory import Buffer, Pool
 from rocal.backends.tasks import Images, PixelFormat
@@ -40,16 +40,20 @@ def stored_as(color: Color) -> TensorInfo:
 
 def usable_sizes(sizes: Array) -> Array:
     """A bool for each height and width."""
-    within = ((sizes >= 1) & (sizes <= _native.MAX_SIDE)).all(axis=0)
-    return within & (sizes.prod(axis=0) <= _native.MAX_PIXELS)
+    allowed = limits.current()
+    within = ((sizes >= 1) & (sizes <= allowed.image_side)).all(axis=0)
+    return within & (sizes.prod(axis=0) <= allowed.image_pixels)
 
 
 def check_sizes(rows: Rows, sizes: Array) -> None:
-    if wrong := np.flatnonzero(~usable_sizes(sizes)).tolist():
-        limit = f"1 to {_native.MAX_PIXELS} pixels, and up to {_native.MAX_SIDE} a side"
-        rows.refuse(
-            {row: f"it is {sizes[1, row]}x{sizes[0, row]}; an image has {limit}" for row in wrong}
+    def cause(height: int, width: int) -> str:
+        limit = limits.current()._passed_by(height, width)
+        return f"it is {width}x{height}" + (
+            f", past {limit}" if limit else "; an image has 1 pixel or more"
         )
+
+    if wrong := np.flatnonzero(~usable_sizes(sizes)).tolist():
+        rows.refuse({row: cause(*sizes[:, row].tolist()) for row in wrong})
 
 
 def up_to(height: float, width: float, *, exact: bool = False) -> Callable[[bool], Extent]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal import _native
+from rocal import limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer, Waitable
@@ -87,8 +87,8 @@ class CifarSource:
 def _read_records(path: str) -> Array:
     try:
         size = os.path.getsize(path)
-        if size > _native.MAX_FILE_BYTES:
-            raise DataError(f"{path} is past the limit of {_native.MAX_FILE_BYTES} bytes")
+        if size > limits.current().file_bytes:
+            raise DataError(f"{path} is past {limits.current()._describe('file_bytes')}")
         if not size or size % _RECORD.itemsize:
             raise DataError(
                 f"{path} has {size} bytes, which is no whole number of records of "

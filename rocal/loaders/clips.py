@@ -5,12 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from rocal import limits
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.types import ClipSampling
-
-MAX_SEQUENCE_LENGTH = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,10 @@ class ClipRule:
     @classmethod
     def parse(cls, length: object, step: object, stride: object, sampling: object) -> Self:
         """A step or a stride of 0 is rocAL's way to say the sequence's length, and 1."""
-        frames = integer("sequence_length", length, 1, MAX_SEQUENCE_LENGTH)
+        frames = integer("sequence_length", length, 1)
+        if frames > limits.current().sequence_length:
+            limit = limits.current()._describe("sequence_length")
+            raise ArgumentError(f"sequence_length is {frames}, which is past {limit}")
         kind = ClipSampling._parse(sampling, "sampling")
         if step is not None and kind != ClipSampling.SLIDING:
             raise ArgumentError(f'step does not apply to sampling="{kind}": one clip a video')

@@ -32,6 +32,7 @@ __all__ = ["numpy"]
 
 _SCAN_FILES = 4096
 _PROBE_FILES = 16
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -91,13 +92,19 @@ class NpySource(FileSource):
             for start in range(0, len(self), files_at_once):
                 indices = np.arange(start, min(start + files_at_once, len(self)))
                 headers = np.zeros(len(indices), _native.NPY_HEADER)
-                threads.run(job := _native.read_npy_headers(*self._files(indices), headers))
+                job = _native.read_npy_headers(*self._files(indices), headers)
+                seen = threads.jobs_finished()
+                threads.submit(job, False)
+                while not job.done():  # Ctrl-C could not reach a thread that was itself reading.
+                    threads.wait_for_progress(seen, _POLL_SECONDS)
+                    seen = threads.jobs_finished()
                 failures = job.failures()
                 if not start and 0 in failures:
                     cause = failures[0][2]
                 readable += len(indices) - len(failures)
                 yield np.delete(headers, list(failures))
         finally:
+            job.cancel()
             threads.close()
         if not readable:
             raise DataError(f"cannot read {self.path(0)}, nor any other file: {cause}")

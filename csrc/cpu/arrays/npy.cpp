@@ -118,8 +118,8 @@ i64 data_bytes(const NpyHeader& header) {
   i64 bytes = element_bytes(header);
   bool empty = false;
   for (int axis = 0; axis < header.rank; ++axis) {
-    if (header.shape[axis] > kMaxFileBytes / bytes) {
-      throw BadSample("its array is past the limit of " + std::to_string(kMaxFileBytes) + " bytes");
+    if (header.shape[axis] > file_limit.value / bytes) {
+      throw BadSample("its array is past " + file_limit.describe());
     }
     bytes *= std::max<i64>(header.shape[axis], 1);
     empty |= header.shape[axis] == 0;

@@ -30,8 +30,8 @@ class OpenFiles {
     return file;
   }
 
-  // Call this when no thread is reading.
   void close() {
+    const std::unique_lock lock(mutex_);  // An abandoned read may yet come back.
     kept_in_process_ -= files_.size();
     files_.clear();
   }

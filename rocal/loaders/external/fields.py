@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal import _native
+from rocal import limits
 from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, STORAGE, Array
 from rocal.errors import ArgumentError
 from rocal.loaders.external.samples import Flaw, describe, is_pil_image
@@ -192,6 +192,6 @@ def _file(value: Any) -> bytes | str:
         return str(value)
     if not isinstance(value, bytes):
         raise Flaw(f"it is {describe(value)}, not a file's bytes or path")
-    if len(value) > _native.MAX_FILE_BYTES:
-        raise Flaw(f"at {len(value)} bytes it is past the limit of {_native.MAX_FILE_BYTES}")
+    if len(value) > (allowed := limits.current()).file_bytes:
+        raise Flaw(f"at {len(value)} bytes it is past {allowed._describe('file_bytes')}")
     return value

@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from rocal import limits
 from rocal._cache import cache_folder, entry_path
 from rocal.errors import DataError
 
-MAX_INFLATED_BYTES = 64 << 30  # For one file.
 UNUSED_SECONDS = 30 * 24 * 3600
 
 _DRAFT_SECONDS = 3600  # Untouched for so long, a draft was left by a process that was killed.
@@ -105,10 +105,9 @@ def _inflated(path: str) -> Iterator[bytes]:
                     stream = zlib.decompressobj(_GZIP_OR_ZLIB)
                 chunk = stream.decompress(pending, _CHUNK_BYTES)
                 pending = stream.unused_data if stream.eof else stream.unconsumed_tail
-                if (total := total + len(chunk)) > MAX_INFLATED_BYTES:
-                    raise DataError(
-                        f"{path} inflates past {MAX_INFLATED_BYTES} bytes. Decompress it yourself"
-                    )
+                if (total := total + len(chunk)) > limits.current().inflated_bytes:
+                    limit = limits.current()._describe("inflated_bytes")
+                    raise DataError(f"{path} inflates past {limit}")
                 yield chunk
     except (OSError, zlib.error) as error:
         raise DataError(f"cannot decompress {path}: {getattr(error, 'strerror', error)}") from None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocal import _native
+from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
@@ -165,7 +165,7 @@ class RecordSource:
     def outline(self, index: int) -> dict[str, Outline] | None:
         """A record's fields. None if it cannot be read, which its batch will report."""
         file, offset, size = self._ranges[index].tolist()
-        if size <= _native.MAX_FILE_BYTES:
+        if size <= limits.current().file_bytes:
             with contextlib.suppress(OSError, RuntimeError):
                 with open(self._plain_paths[file], "rb") as stored:
                     record = os.pread(stored.fileno(), size, offset)
