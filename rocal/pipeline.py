@@ -11,7 +11,7 @@ from rocal._ranks import Group
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import flag, integer
+from rocal.graph.arguments import flag, integer, number
 from rocal.types import Device, DType, Layout, MemoryType
 
 __all__ = ["Pipeline", "pipeline_def"]
@@ -31,6 +31,7 @@ class Pipeline(RocalPipeline):
         prefetch_queue_depth: Batches to have ready. A few more are in the making.
         on_error: "raise", or "skip" to put another sample in a bad one's place.
         max_skipped: With "skip", how many distinct bad samples to bear before raising.
+        read_timeout: Seconds to wait for a read that has stalled. None waits for ever.
         optimize: False runs each node on its own. The results are the same.
         distributed: True gives each rank of a torchrun job its own shard of every reader. A torch
             process group shares the data among its members. See docs/distributed.md.
@@ -63,6 +64,7 @@ class Pipeline(RocalPipeline):
         device: Device | str = "auto",
         on_error: str = "raise",
         max_skipped: int | None = None,
+        read_timeout: float | None = 600.0,
         optimize: bool = True,
         distributed: bool | object = False,
     ) -> None:
@@ -88,6 +90,9 @@ class Pipeline(RocalPipeline):
             prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
             skip=on_error == "skip",
             max_skipped=None if max_skipped is None else integer("max_skipped", max_skipped, 0),
+            read_timeout=math.inf
+            if read_timeout is None
+            else number("read_timeout", read_timeout, 1e-3),
             optimize=flag("optimize", optimize),
             group=Group.parse(distributed),
         )
