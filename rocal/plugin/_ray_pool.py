@@ -1,0 +1,153 @@
+"""An executor whose batches in flight are calls to Ray actors."""
+
+import math
+import os
+import threading
+import time
+import warnings
+from collections.abc import Generator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray.core.generated.gcs_pb2 import ActorTableData
+
+from rocal.backends.memory import Waitable
+from rocal.errors import ArgumentError, GraphError, RocalError
+from rocal.graph.executor import Executor, Position, Result
+from rocal.nodes.parameter import parameters_in
+from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, keep
+
+_CHECK_SECONDS = 0.25  # Between looks at an actor that has yet to answer.
+_WARN_SECONDS = 10
+_OPTIONS = {
+    "max_restarts": -1,
+    # Finite, so that a batch that always kills its actor ends in an error. Ray also spends some
+    # while it finds out that a machine is gone.
+    "max_task_retries": 20,
+    # Or the actors would join the caller's placement group, such as Ray Train's, which is full.
+    "scheduling_strategy": "DEFAULT",
+}
+
+
+@dataclass(frozen=True)
+class PoolSettings:
+    actors: int
+    threads: int
+    start_timeout: float | None
+    options: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"{self.actors} Ray actors with {self.threads} threads each"
+
+
+class _Answer:
+    """Waits for a call, or until it is time to look at its actor."""
+
+    poll_seconds = 0.002
+
+    def __init__(self, future: Future[Any]) -> None:
+        self._future, self._until = future, time.monotonic() + _CHECK_SECONDS
+
+    def done(self) -> bool:
+        return self._future.done() or time.monotonic() > self._until
+
+
+class PoolExecutor(Executor):
+    def __init__(
+        self, recipe: Recipe, pool: PoolSettings, *arguments: Any, **keywords: Any
+    ) -> None:
+        super().__init__(*arguments, **keywords)
+        self._session = _session()
+        if self._session is None:
+            raise RocalError("Ray is not running: call ray.init() before using a RayPipeline")
+        self._pool, self._warned = pool, False
+        self._depth = pool.actors * recipe.settings.prefetch_queue_depth
+        self._options = {"num_cpus": pool.threads} | _OPTIONS | pool.options
+        settings = replace(recipe.settings, num_threads=pool.threads, prefetch_queue_depth=1)
+        try:
+            pickled = ray.cloudpickle.dumps(recipe._replace(settings=settings))
+        except Exception as error:
+            raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
+        self._recipe = ray.put(pickled)
+        try:
+            actor = ray.remote(Actor).options(**self._options)
+            self._actors = [actor.remote() for _ in range(pool.actors)]
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"Ray refuses ray_options: {error}") from None
+
+    def take(self, position: Position) -> Result:
+        self._check_session()
+        return keep(super().take(position), self.backend)
+
+    def close(self) -> None:
+        if os.getpid() != self.process:
+            return
+        super().close()
+        if threading.current_thread() is threading.main_thread():
+            self._end_actors()
+        else:  # The garbage collector can run on the thread that Ray needs for this.
+            threading.Thread(target=self._end_actors).start()
+
+    def _end_actors(self) -> None:
+        actors, self._actors, self._recipe = self._actors, [], None
+        if _session() == self._session:
+            for actor in actors:
+                ray.kill(actor)
+
+    def _make(self, position: Position) -> Generator[Waitable, None, Result]:
+        self._check_session()
+        turn = position.epoch * self._sampler.steps + position.step
+        actor = self._actors[turn % self._pool.actors]
+        values = {name: each.value for name, each in parameters_in(self._program.declared).items()}
+        order = Order(position, self._seed, values)
+        # Ray can make a lost result again only while this reference lives.
+        call = actor.make.remote([self._recipe], self._pool.actors, order)
+        future, last_seen = call.future(), time.monotonic()
+        while not future.done():
+            self._check_session()
+            if actor._get_local_state() in (ActorTableData.ALIVE, ActorTableData.DEAD):
+                last_seen = time.monotonic()
+            self._check_absence(time.monotonic() - last_seen)
+            yield _Answer(future)
+        try:
+            outcome: Parcel | RocalError = future.result()
+        except ray.exceptions.RayError as error:
+            raise RocalError(
+                f"Ray could not make batch {position.step} of epoch {position.epoch}: {error}"
+            ) from error
+        if isinstance(outcome, RocalError):
+            raise outcome
+        return outcome.open(self._program)
+
+    def _check_session(self) -> None:
+        if _session() != self._session:
+            raise RocalError("Ray was shut down, and the pipeline's actors with it")
+
+    def _check_absence(self, seconds: float) -> None:
+        if seconds > (self._pool.start_timeout or math.inf):
+            raise RocalError(f"{self._absence(seconds)}. Ask for less, or raise start_timeout")
+        if seconds > _WARN_SECONDS and not self._warned:
+            self._warned = True
+            warnings.warn(f"{self._absence(seconds)}. Still waiting", RuntimeWarning, stacklevel=1)
+
+    def _absence(self, seconds: float) -> str:
+        needs = {"CPU": self._options["num_cpus"], **(self._options.get("resources") or {})}
+        free, total = ray.available_resources(), ray.cluster_resources()
+        amounts = "; ".join(
+            f"{amount} {name}, of which the cluster has {total.get(name, 0):g} with "
+            f"{free.get(name, 0):g} free"
+            for name, amount in needs.items()
+        )
+        return (
+            f"Ray has not started all of the pipeline's {self._pool.actors} actors in "
+            f"{seconds:.0f} s. Each needs {amounts}"
+        )
+
+
+def _session() -> tuple[str, str] | None:
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.get_node_id(), context.get_job_id()
