@@ -1,4 +1,4 @@
-"""Checks that Ray Train's workers get a local run's batches from a pickled pipeline and from a pool.
+"""Checks that Ray Train's workers get a local run's batches, from a pickle and from a pool.
 
 It needs ray[train], and is too slow for the test suite.
 """

@@ -64,7 +64,7 @@ class PoolExecutor(Executor):
             raise RocalError("Ray is not running: call ray.init() before using a RayPipeline")
         self._pool, self._warned = pool, False
         self._depth = pool.actors * recipe.settings.prefetch_queue_depth
-        self._options = {"num_cpus": pool.threads} | _OPTIONS | pool.options
+        self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
         settings = replace(recipe.settings, num_threads=pool.threads, prefetch_queue_depth=1)
         try:
             pickled = ray.cloudpickle.dumps(recipe._replace(settings=settings))
