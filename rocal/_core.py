@@ -189,7 +189,7 @@ class CorePipeline:
         # A forked child has none of its parent's threads, so it starts its own.
         if self._executor is None or self._executor.process != os.getpid():
             built, settings = self._verified(), self._settings
-            self._executor = Executor(
+            self._executor = self._new_executor(
                 built.program,
                 open_backend(settings.device, settings.device_id, settings.num_threads),
                 built.sampler,
@@ -199,6 +199,9 @@ class CorePipeline:
             )
             weakref.finalize(self, self._executor.close)
         return self._executor
+
+    def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
+        return Executor(*arguments, **keywords)
 
     def _seek(self, epoch: int, step: int) -> None:
         self._move_to(epoch, step)

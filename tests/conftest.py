@@ -14,7 +14,7 @@ from rocal.backends.memory import Pool
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 # Slow to install and to import. Tests get them with pytest.importorskip.
-FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "tensorflow")
+FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "ray", "tensorflow")
 
 
 @functools.cache
