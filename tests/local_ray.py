@@ -8,7 +8,6 @@ from unittest import mock
 
 _ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_raylet_start_wait_time_s": "120",  # For a busy machine.
     "RAY_worker_niceness": "0",  # At Ray's 15, actors starve beside other tests.
     # Listens on loopback, rather than on the address that has a route to a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

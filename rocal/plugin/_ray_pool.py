@@ -63,6 +63,7 @@ class PoolExecutor(Executor):
         if self._session is None:
             raise RocalError("Ray is not running: call ray.init() before using a RayPipeline")
         self._pool, self._warned = pool, False
+        self._calls: dict[Future[Any], Any] = {}  # Those that may be unanswered.
         self._depth = pool.actors * recipe.settings.prefetch_queue_depth
         self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
         settings = replace(recipe.settings, num_threads=pool.threads, prefetch_queue_depth=1)
@@ -92,7 +93,10 @@ class PoolExecutor(Executor):
 
     def _end_actors(self) -> None:
         actors, self._actors, self._recipe = self._actors, [], None
+        calls, self._calls = self._calls, {}
         if _session() == self._session:
+            for call in calls.values():  # Or Ray would log that it retries them.
+                ray.cancel(call)
             for actor in actors:
                 ray.kill(actor)
 
@@ -105,6 +109,7 @@ class PoolExecutor(Executor):
         # Ray can make a lost result again only while this reference lives.
         call = actor.make.remote([self._recipe], self._pool.actors, order)
         future, last_seen = call.future(), time.monotonic()
+        self._calls = {f: c for f, c in self._calls.items() if not f.done()} | {future: call}
         while not future.done():
             self._check_session()
             if actor._get_local_state() in (ActorTableData.ALIVE, ActorTableData.DEAD):
