@@ -223,7 +223,7 @@ class CorePipeline:
         if self._executor is None or self._executor.process != os.getpid():
             built, settings = self._verified(), self._settings
             device_id = 0 if settings.device == Device.CPU else self._device_id
-            self._executor = Executor(
+            self._executor = self._new_executor(
                 built.program,
                 open_backend(settings.device, device_id, settings.num_threads),
                 built.sampler,
@@ -234,6 +234,9 @@ class CorePipeline:
             )
             weakref.finalize(self, self._executor.close)
         return self._executor
+
+    def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
+        return Executor(*arguments, **keywords)
 
     def _seek(self, epoch: int, step: int) -> None:
         self._move_to(epoch, step)

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 # Slow to install and to import. Tests get them with pytest.importorskip.
-FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "tensorflow")
+FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "ray", "tensorflow")
 
 
 @functools.cache
