@@ -2,9 +2,9 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak]
 #
-# SKIP_BUILD=1 uses the rocal that is already built.
+# SKIP_BUILD=1 uses the rocal that is already built. SOAK_MINUTES is 5 unless it is set.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONUNBUFFERED=1
@@ -22,6 +22,9 @@ run_heavy() {
 }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
 run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2; }
+run_soak() {
+  python3 benchmarks/soak.py "$imagenet" --device gpu --batch-size 256 --minutes "${SOAK_MINUTES:-5}"
+}
 run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }
