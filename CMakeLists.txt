@@ -14,6 +14,15 @@ target_include_directories(_native PRIVATE csrc)
 # exception flags, and saying so lets the compiler vectorise loops that compare floats.
 target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
+# With CMAKE_UNITY_BUILD, as in sanitized builds, pybind11's templates are compiled only once.
+set_target_properties(_native PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source ${sources})
+  file(STRINGS ${source} binds REGEX "#include \"cpu/bindings.h\"")
+  if(binds)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP bindings)
+  endif()
+endforeach()
+
 # Plain libjpeg has no partial decoding, so only libjpeg-turbo will do.
 find_package(JPEG)
 if(JPEG_FOUND)

@@ -206,7 +206,7 @@ def test_large_batches_go_in_parts_of_bounded_memory(tmp_path, gpu, monkeypatch)
 def test_fuzzing_under_address_sanitizer(emulated_gpu):
     """Covers the header parsers and the planner, in a sanitized build, and the kernels."""
     script = Path(__file__).parent / "emulator/sanitized.py"
-    command = [sys.executable, script, __file__, "-k", "fuzzed or unusual"]
+    command = [sys.executable, script, "address", __file__, "-k", "fuzzed or unusual"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
     assert "5 passed" in result.stdout

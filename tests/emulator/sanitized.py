@@ -1,6 +1,9 @@
-"""Runs pytest on a build of rocal's native part, and of the emulator, with AddressSanitizer.
+"""Runs pytest on a build of rocal's native part with the sanitizers that are named first.
 
-python tests/emulator/sanitized.py tests/test_gpu_jpeg.py -k fuzzed
+python tests/emulator/sanitized.py address,undefined tests/test_gpu_jpeg.py -k fuzzed
+python tests/emulator/sanitized.py thread tests/test_fusion.py -k "not gpu"
+
+With `address`, the emulated GPU's kernels are checked too. Child processes are not.
 """
 
 import importlib.util
@@ -11,48 +14,69 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-BUILD = ROOT / "build/sanitized"
+LIBRARIES = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libubsan.so"}
+OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
+    "TSAN_OPTIONS": "halt_on_error=1",
+    "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
+}
+# Instrumenting every inlined copy of each kernel takes minutes, so the attributes that force
+# inlining become harmless ones. The AVX2 loops name their own target, and still run.
+QUICK_FLAGS = "-O0 -g1 -Dflatten=unused -Dalways_inline=unused"
+QUICK_FLAGS += " --param=asan-instrumentation-with-call-threshold=0"
 
 
-def build_native():
+def build_native(sanitizers, folder):
     import pybind11
 
     cmake = shutil.which("cmake", path=Path(sys.executable).parent) or "cmake"
+    checks = ",".join(sanitizers).replace("undefined", "undefined,float-cast-overflow")
     options = [
-        "-DCMAKE_CXX_FLAGS=-O1 -fsanitize=address",
+        f"-DCMAKE_CXX_FLAGS={QUICK_FLAGS} -fsanitize={checks}",
+        "-DCMAKE_UNITY_BUILD=ON",
+        f"-DCMAKE_CXX_COMPILER_LAUNCHER={shutil.which('ccache') or ''}",
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
         f"-DPython_EXECUTABLE={sys.executable}",
     ]
-    subprocess.run([cmake, "-S", ROOT, "-B", BUILD, *options], check=True)
-    subprocess.run([cmake, "--build", BUILD, "-j", str(os.cpu_count())], check=True)
-    subprocess.run([cmake, "--install", BUILD, "--prefix", BUILD], check=True)
+    os.environ.setdefault("CCACHE_BASEDIR", str(ROOT))
+    if shutil.which("ninja"):
+        os.environ.setdefault("CMAKE_GENERATOR", "Ninja")
+    subprocess.run([cmake, "-S", ROOT, "-B", folder, *options], check=True)
+    subprocess.run([cmake, "--build", folder, "-j", str(os.cpu_count())], check=True)
+    subprocess.run([cmake, "--install", folder, "--prefix", folder], check=True)
 
 
-def restart_sanitized():
+def restart_sanitized(sanitizers):
     """The sanitizer must be loaded first, and the C++ library with it, for exceptions to work."""
     import emulator
 
     libraries = [
         subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
-        for name in ("libasan.so", "libstdc++.so")
+        for name in (*map(LIBRARIES.get, sanitizers), "libstdc++.so")
     ]
-    environment = {
-        "LD_PRELOAD": " ".join(libraries),
-        "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
-        "ROCM_PATH": str(emulator.build(sanitize=True)),
-    }
-    os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | environment)
+    environment = OPTIONS | os.environ | {"LD_PRELOAD": " ".join(libraries)}
+    environment["ROCM_PATH"] = str(emulator.build(sanitize="address" in sanitizers))
+    command = [sys.executable, *sys.argv]
+    if "thread" in sanitizers:  # It needs fixed addresses that a random layout may have taken.
+        command = ["setarch", "-R", *command]
+    os.execvpe(command[0], command, environment)
 
 
 if __name__ == "__main__":
     sys.path[0] = str(ROOT / "tests")
-    if "libasan" not in os.environ.get("LD_PRELOAD", ""):
-        build_native()
-        restart_sanitized()
-    spec = importlib.util.spec_from_file_location("rocal._native", next(BUILD.glob("rocal/*.so")))
+    sanitizers = sorted(sys.argv[1].split(",")) if sys.argv[1:] else []
+    if not sanitizers or not LIBRARIES.keys() >= set(sanitizers):
+        sys.exit(__doc__)
+    folder = ROOT / "build" / "-".join(["sanitized", *sanitizers])
+    if LIBRARIES[sanitizers[0]] not in os.environ.pop("LD_PRELOAD", ""):
+        build_native(sanitizers, folder)
+        restart_sanitized(sanitizers)
+    spec = importlib.util.spec_from_file_location("rocal._native", next(folder.glob("rocal/*.so")))
     sys.modules["rocal._native"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["rocal._native"])
 
     import pytest
 
-    sys.exit(pytest.main([*sys.argv[1:], "--exact-buffers", "--capture=sys"]))
+    # Overruns show when buffers are exact, and races when they are reused.
+    exact = ["--exact-buffers"] if "address" in sanitizers else []
+    sys.exit(pytest.main([*sys.argv[2:], *exact, "--capture=sys"]))
