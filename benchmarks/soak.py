@@ -271,8 +271,8 @@ def main() -> None:
     print_row("tenth", *tenths[0])
     for number, tenth in enumerate(tenths, 1):
         print_row(number, *tenth.values())
-    if not tenths[-1]["epoch"]:
-        problems = ["not one epoch was finished: give more --minutes or fewer --files"]
+    if not tenths[1]["epoch"]:  # Pools grow until they have met the largest images.
+        problems.append("too short to warm up for an epoch: give more --minutes or fewer --files")
     print("\n".join(f"FAILED: {problem}" for problem in problems) or "Passed")
     sys.exit(bool(problems))
 
