@@ -1,4 +1,4 @@
-// Scans and reads local files of records, in any RecordFormat.
+// Scans and reads files of records, in any RecordFormat.
 #include <algorithm>
 #include <chrono>
 
@@ -57,6 +57,37 @@ class ScannedFile : public ByteSource {
   i64 start_ = 0, filled_ = 0;
 };
 
+// A file that Python fetches. `window(offset, count)` gives bytes that include that range, and
+// their offset.
+class FetchedFile : public ByteSource {
+ public:
+  FetchedFile(i64 size, py::handle window) : size_(size), window_(window) {}
+
+  i64 size() const override { return size_; }
+
+  Bytes view(i64 offset, i64 count) override {
+    if (count == 0) return bytes_.slice(0, 0);
+    if (offset < start_ || offset + count > start_ + bytes_.size()) {
+      py::gil_scoped_acquire locked;
+      std::tie(start_, held_) = window_(offset, count).cast<std::pair<i64, py::bytes>>();
+      bytes_ = bytes_of(std::string_view(held_));
+    }
+    return bytes_.slice(offset - start_, count);
+  }
+
+ private:
+  const i64 size_;
+  py::handle window_;
+  py::bytes held_;
+  Bytes bytes_ = bytes_of("");
+  i64 start_ = 0;
+};
+
+py::tuple as_tuple(const RecordIndex& index) {
+  return py::make_tuple(Table<i64>({i64(index.ranges.size() / 2), i64{2}}, index.ranges.data()),
+                        py::bytes(index.keys), py::bytes(index.layouts));
+}
+
 py::tuple scan(const RecordFormat& format, const std::string& path, py::function check) {
   RecordIndex index;
   {
@@ -64,8 +95,38 @@ py::tuple scan(const RecordFormat& format, const std::string& path, py::function
     ScannedFile file(path.c_str(), check);
     index = format.scan(file);
   }
-  return py::make_tuple(Table<i64>({i64(index.ranges.size() / 2), i64{2}}, index.ranges.data()),
-                        py::bytes(index.keys), py::bytes(index.layouts));
+  return as_tuple(index);
+}
+
+py::tuple scan_fetched(const RecordFormat& format, i64 size, py::function window) {
+  FetchedFile file(size, window);
+  RecordIndex index;
+  {
+    py::gil_scoped_release unlocked;
+    index = format.scan(file);
+  }
+  return as_tuple(index);
+}
+
+// Copies a span, which is an address and a size, into the arena. Nothing if it has no room.
+std::optional<Bytes> copy_in(const i64* span, Arena& arena) {
+  const i64 place = arena.reserve(span[1]);
+  if (place < 0) return {};
+  std::copy_n(reinterpret_cast<const u8*>(span[0]), span[1], arena.data() + place);
+  return Bytes(arena.data() + place, span[1]);
+}
+
+// As read_files, for files that have been fetched: `spans` has one for each of the batch's rows.
+std::unique_ptr<JobHandle> copy_files(Table<i64> spans, Table<i64> rows, py::object arena,
+                                      Table<EncodedSample> samples, py::object owned) {
+  auto work = [spans = spans.data(), rows = rows.data(), arena = arena.cast<Arena*>(),
+               samples = samples.mutable_data()](int i) {
+    if (const auto file = copy_in(spans + 2 * rows[i], *arena)) {
+      samples[rows[i]] = {file->data() - arena->data(), file->size(), read_image_header(*file)};
+    }
+  };
+  return std::make_unique<JobHandle>(rows.size(), work,
+                                     py::make_tuple(spans, rows, arena, samples, owned));
 }
 
 // By name: the kind and number of a field's values, and the start of its first string.
@@ -171,6 +232,22 @@ class RecordReader {
         py::make_tuple(this, files, indices, rows, arena, places, encoded, owned));
   }
 
+  // As `read`, for records that have been fetched into `memory`. See copy_files.
+  std::unique_ptr<JobHandle> copy(Table<i64> spans, py::object memory, Table<i64> rows,
+                                  py::object arena, Table<FieldPlace> places,
+                                  Table<EncodedSample> encoded, py::object owned) {
+    const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), spans.shape(0)};
+    auto work = [this, tables, wanted = wanted_, spans = spans.data(), rows = rows.data(),
+                 arena = arena.cast<Arena*>()](int i) {
+      if (const auto record = copy_in(spans + 2 * rows[i], *arena)) {
+        tables.fill(rows[i], format_, wanted, arena->data(), *record);
+      }
+    };
+    return std::make_unique<JobHandle>(
+        rows.size(), work,
+        py::make_tuple(this, spans, memory, rows, arena, places, encoded, owned));
+  }
+
   // A field's values in all rows, joined. Rows that have any must have this kind.
   py::object values(u64 arena, Table<FieldPlace> table, int kind) const {
     const u8* const start = reinterpret_cast<const u8*>(arena);
@@ -209,6 +286,7 @@ void bind_records(py::module_& module) {
       .def("recognises", [](const RecordFormat& self,
                             std::string_view start) { return self.recognises(bytes_of(start)); })
       .def("scan", scan)
+      .def("scan_fetched", scan_fetched)
       .def("outline", outline);
   module.attr("TFRECORD") = RecordFormat(kTfRecord);
   module.attr("TAR") = RecordFormat(kTar);
@@ -218,7 +296,9 @@ void bind_records(py::module_& module) {
       .def(py::init<const RecordFormat&, std::vector<std::string>, Table<i64>>())
       .def("want", &RecordReader::want)
       .def("read", &RecordReader::read)
+      .def("copy", &RecordReader::copy)
       .def("values", &RecordReader::values);
+  module.def("copy_files", copy_files);
   module.def("odd_rows", odd_rows);
   module.def("crc32c", [](std::string_view data, bool portable) {
     return (portable ? portable_crc32c : crc32c)(bytes_of(data));

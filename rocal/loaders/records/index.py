@@ -20,8 +20,9 @@ from rocal.loaders.records.inflate import is_compressed, plain_copy
 VERSION = 1
 CACHED_FROM_BYTES = 8 << 20  # A smaller file is scanned about as quickly as an entry is found.
 
+START_BYTES = 512  # Enough to tell what a file is.
+
 _SCAN_THREADS = 16  # They mostly wait for storage.
-_START_BYTES = 512
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Format:
 
 @dataclass(frozen=True)
 class RecordIndex:
-    stamp: str  # The file's size and time of change.
+    stamp: str  # A local file's size and time of change, or an object's key.
     ranges: Array  # int64 [records, 2]: offset and size.
     # For tar files: each record's key, and its fields with a "/" after each. A NUL ends each.
     keys: bytes
@@ -55,6 +56,34 @@ class RecordIndex:
         ranges = np.frombuffer(rest, "<i8", 2 * head["records"]).reshape(-1, 2)
         text = rest[ranges.nbytes :]
         return cls(head["stamp"], ranges, text[: head["key_bytes"]], text[head["key_bytes"] :])
+
+
+class IndexEntry:
+    """The cache's place for the index of a file. `stamp` tells the file's versions apart."""
+
+    def __init__(self, format: str, file: str, stamp: str) -> None:
+        self.path = entry_path(cache_folder() / f"{format}-index-v{VERSION}", os.fsencode(file))
+        self._stamp = stamp
+
+    def load(self) -> RecordIndex | None:
+        stored = read_entry(self.path)
+        index = RecordIndex.from_bytes(stored) if stored else None
+        return index if index and index.stamp == self._stamp else None
+
+    def save(self, index: RecordIndex) -> RecordIndex:
+        write_entry(self.path, index.to_bytes())
+        return index
+
+
+def scanned(
+    path: str, stamp: str, start: bytes, scan: Callable[[], tuple[Array, bytes, bytes]]
+) -> RecordIndex:
+    try:
+        return RecordIndex(stamp, *scan())
+    except RuntimeError as error:
+        stub = start.startswith(b"version https://git-lfs")
+        advice = ". It is a Git LFS stub: run `git lfs pull`" * stub
+        raise DataError(f"cannot read {path}: {error}{advice}") from None
 
 
 def index_files(format: Format, paths: list[str]) -> list[tuple[str, RecordIndex]]:
@@ -79,7 +108,7 @@ def _index_file(format: Format, path: str, check: Callable[[], None]) -> tuple[s
         if not stat.S_ISREG(status.st_mode):
             raise DataError(f"cannot read {path}: it is not a regular file")
         with open(path, "rb", buffering=0) as file:
-            start = file.read(_START_BYTES)
+            start = file.read(START_BYTES)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
     stamp = f"{status.st_size}-{status.st_mtime_ns}"
@@ -87,18 +116,10 @@ def _index_file(format: Format, path: str, check: Callable[[], None]) -> tuple[s
     compressed = not format.native.recognises(start) and is_compressed(start)
     plain = plain_copy(path, stamp, check) if compressed else os.path.abspath(path)
 
-    folder = cache_folder() / f"{format.name}-index-v{VERSION}"
-    entry = entry_path(folder, os.fsencode(os.path.realpath(path)))
-    cached = status.st_size >= CACHED_FROM_BYTES
-    stored = cached and read_entry(entry)
-    if stored and (index := RecordIndex.from_bytes(stored)).stamp == stamp:
-        return plain, index
-    try:
-        index = RecordIndex(stamp, *format.native.scan(os.fsencode(plain), check))
-    except RuntimeError as error:
-        stub = start.startswith(b"version https://git-lfs")
-        advice = ". It is a Git LFS stub: run `git lfs pull`" * stub
-        raise DataError(f"cannot read {path}: {error}{advice}") from None
-    if cached:
-        write_entry(entry, index.to_bytes())
-    return plain, index
+    def scan() -> RecordIndex:
+        return scanned(path, stamp, start, lambda: format.native.scan(os.fsencode(plain), check))
+
+    if status.st_size < CACHED_FROM_BYTES:
+        return plain, scan()
+    entry = IndexEntry(format.name, os.path.realpath(path), stamp)
+    return plain, entry.load() or entry.save(scan())

@@ -38,7 +38,7 @@ def plain_copy(path: str, stamp: str, check: Callable[[], None]) -> str:
     try:
         if not copy.exists():
             folder.mkdir(parents=True, exist_ok=True)
-            with _locked(stem, check):
+            with locked(stem, check):
                 if not copy.exists():  # Or else another rank has made it meanwhile.
                     _remove_old(copy)
                     _write(copy, _inflated(path), check)
@@ -53,7 +53,7 @@ def plain_copy(path: str, stamp: str, check: Callable[[], None]) -> str:
 
 
 @contextlib.contextmanager
-def _locked(path: Path, check: Callable[[], None]) -> Iterator[None]:
+def locked(path: Path, check: Callable[[], None]) -> Iterator[None]:
     """Only saves work: without locks, as on some network file systems, each rank makes a draft."""
     with path.open("wb") as file:
         while True:

@@ -8,18 +8,23 @@ from itertools import islice
 
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.edges import path_argument
+from rocal.loaders.remote.urls import shown
 
 MAX_FILES = 1_000_000  # That one pattern's braces may stand for.
 
 _BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}", re.ASCII)
 
 
-def list_files(path: object, wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
-    """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
+def given_paths(path: object) -> list[str]:
     listed = path if isinstance(path, list | tuple) else [path]
     given = [path_argument("path", each) for each in listed]
     if not given or not all(given):
         raise ArgumentError("path must name a file, a folder or a pattern, or be a list of them")
+    return given
+
+
+def list_files(given: list[str], wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
+    """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
     files = [file for each in given for file in _files(each, wanted)]
     return given[0] if len(given) == 1 else common_folder(files), files
 
@@ -33,12 +38,10 @@ def _files(path: str, wanted: Callable[[str], bool]) -> list[str]:
         return _in_folder(path, wanted)
     if os.path.lexists(path):
         return [path]
-    if "://" in path or path.startswith("pipe:"):
-        raise ArgumentError(f"path must be on a file system, unlike {path}")
+    if path.startswith("pipe:") or "://" in path:
+        raise ArgumentError("path must be on a file system or be one URL, not a pipe or a chain")
     if _BRACES.search(path):
-        if any(islice(_expanded(path), MAX_FILES, None)):
-            raise ArgumentError(f"{path} is past the limit of {MAX_FILES} files")
-        return [file for each in _expanded(path) for file in _files(each, wanted)]
+        return [file for each in expand_braces(path) for file in _files(each, wanted)]
     if glob.escape(path) == path:
         raise DataError(f"there is no file or folder {path}")
     if files := sorted(file for file in glob.glob(path, recursive=True) if not os.path.isdir(file)):
@@ -49,13 +52,27 @@ def _files(path: str, wanted: Callable[[str], bool]) -> list[str]:
 def _in_folder(folder: str, wanted: Callable[[str], bool]) -> list[str]:
     try:
         with os.scandir(folder) as entries:
-            names = {entry.name: entry.is_dir() for entry in entries if entry.name[0] != "."}
+            names = {entry.name: entry.is_dir() for entry in entries}
     except OSError as error:
         raise DataError(f"cannot list {folder}: {error.strerror}") from None
+    return [os.path.join(folder, name) for name in chosen_in_folder(folder, names, wanted)]
+
+
+def chosen_in_folder(
+    folder: str, names: dict[str, bool], wanted: Callable[[str], bool]
+) -> list[str]:
+    """`names` tells whether each is a folder."""
+    names = {name: is_folder for name, is_folder in names.items() if not name.startswith(".")}
     if files := sorted(name for name in names if not names[name] and wanted(name.lower())):
-        return [os.path.join(folder, name) for name in files]
+        return files
     held = f"It holds {', '.join(sorted(names)[:5])}" if names else "It is empty"
     raise DataError(f"there are no files of records in {folder}. {held}")
+
+
+def expand_braces(pattern: str) -> Iterator[str]:
+    if any(islice(_expanded(pattern), MAX_FILES, None)):
+        raise ArgumentError(f"{shown(pattern)} is past the limit of {MAX_FILES} files")
+    return _expanded(pattern)
 
 
 def _expanded(pattern: str) -> Iterator[str]:

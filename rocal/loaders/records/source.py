@@ -1,6 +1,5 @@
 """A data set whose samples are byte ranges in some files."""
 
-import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Generator
@@ -19,8 +18,9 @@ from rocal.backends.tasks import Files
 from rocal.errors import DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
-from rocal.loaders.records.index import Format, index_files
-from rocal.loaders.records.listing import common_folder, list_files
+from rocal.loaders.records.index import Format
+from rocal.loaders.records.listing import common_folder
+from rocal.loaders.records.shards import find_shards
 
 _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
@@ -58,13 +58,18 @@ class RecordBatch:
 
 class RecordSource:
     def __init__(
-        self, format: Format, path: object, select: Callable[[bytes], Array] | None = None
+        self,
+        format: Format,
+        path: object,
+        storage_options: object,
+        select: Callable[[bytes], Array] | None = None,
     ) -> None:
         """`select(layouts)` tells which records to keep. RecordIndex explains layouts."""
         self.format = format
-        self.root, self._paths = list_files(path, format.in_folder)
+        self._shards = find_shards(format, path, storage_options)
+        self.root, self._paths = self._shards.root, self._shards.paths
         self._folder = common_folder(self._paths)
-        self._plain_paths, indexes = zip(*index_files(format, self._paths), strict=True)
+        indexes = self._shards.scan()
         counts = [len(index.ranges) for index in indexes]
         if not sum(counts):
             raise DataError(f"there are no {format.record}s in {self.root}")
@@ -77,8 +82,7 @@ class RecordSource:
             self._numbers = np.flatnonzero(select(b"".join(index.layouts for index in indexes)))
             self._ranges = self._ranges[self._numbers]
 
-        paths = [os.fsencode(plain) for plain in self._plain_paths]
-        self._reader = _native.RecordReader(format.native, paths, self._ranges)
+        self._reader = self._shards.open(self._ranges)
         self._fields = self._encoded_fields = 0
         self._filler = ArenaFiller()
         self._outlines: dict[int, dict[str, Outline] | None] = {}
@@ -146,14 +150,10 @@ class RecordSource:
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
-        if "shards" not in backend.services:
-            backend.services["shards"] = _native.OpenFiles()
+        read = yield from self._shards.prepare(backend, rows, kept)
 
         def job_for(files: Files, missing: Array) -> _native.Job:
-            shards = backend.services["shards"]
-            return self._reader.read(
-                shards, indices, missing, files.arena, places, encoded, files.buffer
-            )
+            return read(missing, files.arena, places, encoded, files.buffer)
 
         files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
         return RecordBatch(files, places, encoded)
@@ -164,21 +164,27 @@ class RecordSource:
 
     def outline(self, index: int) -> dict[str, Outline] | None:
         """A record's fields. None if it cannot be read, which its batch will report."""
-        file, offset, size = self._ranges[index].tolist()
-        if size <= _native.MAX_FILE_BYTES:
-            with contextlib.suppress(OSError, RuntimeError):
-                with open(self._plain_paths[file], "rb") as stored:
-                    record = os.pread(stored.fileno(), size, offset)
-                fields = self.format.native.outline(record, _OUTLINED_BYTES)
-                return {
-                    os.fsdecode(name): Outline(Kind(kind), length, start)
-                    for name, (kind, length, start) in fields.items()
-                }
-        return None
+        return self._outlines_of([index])[index]
+
+    def _outlines_of(self, indices: list[int]) -> dict[int, dict[str, Outline] | None]:
+        new = [index for index in indices if index not in self._outlines]
+        if small := [index for index in new if self._ranges[index, 2] <= _native.MAX_FILE_BYTES]:
+            records = self._shards.records(small)
+            self._outlines |= zip(small, map(self._outline, records), strict=True)
+        return {index: self._outlines.get(index) for index in indices}
+
+    def _outline(self, record: bytes) -> dict[str, Outline] | None:
+        try:
+            fields = self.format.native.outline(record, _OUTLINED_BYTES)
+        except RuntimeError:
+            return None
+        return {
+            os.fsdecode(name): Outline(Kind(kind), length, start)
+            for name, (kind, length, start) in fields.items()
+        }
 
     def survey(self, count: int, most_bytes: int) -> dict[int, dict[str, Outline] | None]:
         """The outlines of up to `count` records, from the first to the last, by index."""
         count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
         indices = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
-        self._outlines |= {i: self.outline(i) for i in indices if i not in self._outlines}
-        return {index: self._outlines[index] for index in indices}
+        return self._outlines_of(indices)

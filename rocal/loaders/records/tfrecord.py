@@ -68,12 +68,13 @@ def tfrecord(
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     name: str | None = None,
 ) -> Records:
     """Reads one tf.train.Example for each sample. Returns a mapping from feature name to edge.
 
     `path` is a file, a folder, a pattern or a list of them. Files may be compressed with gzip or
-    zlib, and need no index.
+    zlib, and need no index. For URLs and their `storage_options`, see docs/object-stores.md.
 
     `features` gives types: bytes, str, int or float, a list such as [int], a fixed shape such as
     (float, 4), or TensorFlow's FixedLenFeature and VarLenFeature. Without it the records decide.
@@ -84,15 +85,19 @@ def tfrecord(
     detection = bool(integer("reader_type", reader_type, 0, 1))
     if user_feature_key_map is not None:
         key_map = _checked_key_map(user_feature_key_map, features, detection)
-        return _MappedRecords(_dataset(path, name=name, **sampling), key_map, detection)
+        return _MappedRecords(
+            _dataset(path, storage_options=storage_options, name=name, **sampling),
+            key_map,
+            detection,
+        )
     if detection:
         raise ArgumentError("reader_type=1 needs user_feature_key_map")
     specs = {} if features is None else parse_specs("features", features)
-    dataset = _dataset(path, name=name, **sampling)
+    dataset = _dataset(path, storage_options=storage_options, name=name, **sampling)
     return Records(dataset, partial(_feature, specs), list(specs) or None)
 
 
-@op("readers.tfrecord", hints=("path", *SAMPLING_ARGUMENTS))
+@op("readers.tfrecord", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
 @sharing(tfrecord)
 def _dataset(
     path: object,
@@ -102,7 +107,7 @@ def _dataset(
 ) -> Dataset:
     options |= {"stick_to_shard": stick_to_shard, "pad_last_batch": pad_last_batch}
     sampling = given_sampling(options)
-    return Dataset(RecordSource(_FORMAT, path), sampling)
+    return Dataset(RecordSource(_FORMAT, path, options.get("storage_options")), sampling)
 
 
 def _feature(specs: Mapping[str, Spec], records: Edge, key: str) -> Edge:

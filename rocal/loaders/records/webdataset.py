@@ -61,12 +61,14 @@ def webdataset(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     name: str | None = None,
 ) -> Any:
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
     `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
-    may be compressed with gzip. They need no index, so `index_paths` is a hint.
+    may be compressed with gzip. They need no index, so `index_paths` is a hint. For URLs and
+    their `storage_options`, see docs/object-stores.md.
 
     "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
     fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
@@ -86,18 +88,18 @@ def webdataset(
     if missing == "skip" and not specs:
         raise ArgumentError('missing_components_behavior="skip" needs fields or ext')
     required = [key for key in specs if key != "__key__"] if missing == "skip" else None
-    dataset = _dataset(path, required, name=name, **sampling)
+    dataset = _dataset(path, required, storage_options=storage_options, name=name, **sampling)
     if ext is not None:
         return _images(dataset, list(specs), missing == "empty")
     return Records(dataset, partial(_member, specs, missing == "empty"), list(specs) or None)
 
 
-@op("readers.webdataset", hints=("path", *SAMPLING_ARGUMENTS))
+@op("readers.webdataset", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
 @sharing(webdataset)
 def _dataset(path: object, required: list[str] | None = None, **options: Any) -> Dataset:
     sampling = given_sampling(options)
     select = partial(_complete, required) if required else None
-    return Dataset(RecordSource(_FORMAT, path, select), sampling)
+    return Dataset(RecordSource(_FORMAT, path, options.get("storage_options"), select), sampling)
 
 
 def _complete(required: list[str], stored: bytes) -> Array:

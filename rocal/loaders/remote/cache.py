@@ -1,0 +1,106 @@
+"""Blocks of objects, in a folder of bounded size that processes share.
+
+An entry is a block's bytes. It appears whole, by a rename, and a reader that has opened it is not
+troubled by its removal. Writers take turns, by a lock on a file that holds the folder's size.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import time
+from pathlib import Path
+
+BLOCK_BYTES = 4 << 20
+KEPT_SHARE = 0.9  # Of the limit, after making room. That lists the folder, so it has to be rare.
+
+_PAGE_BYTES = 4096
+_LOCK_SECONDS = 5
+_LOCK_POLL_SECONDS = 0.002
+_REST_SECONDS = 30  # After a write has failed.
+
+
+def object_key(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()
+
+
+class BlockCache:
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder = folder
+        self._limit = limit
+        self._resting_until = 0.0
+
+    def can_keep(self, nbytes: int) -> bool:
+        return nbytes <= self._limit * KEPT_SHARE and time.monotonic() >= self._resting_until
+
+    def read(self, name: str, size: int, offset: int, count: int) -> bytes | None:
+        """Part of an entry. None if it is missing, or is not of this size."""
+        if not self._limit:
+            return None
+        try:
+            entry = os.open(f"{self._folder}/{name}", os.O_RDONLY)
+        except OSError:
+            return None
+        data = None
+        with contextlib.suppress(OSError):
+            if os.fstat(entry).st_size == size:
+                data = os.pread(entry, count, offset)
+                os.utime(entry)
+        os.close(entry)
+        return data
+
+    def write(self, name: str, data: bytes) -> None:
+        """Does nothing if the folder cannot be written to."""
+        if not self.can_keep(_footprint(len(data))):
+            return
+        try:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
+            with open(
+                os.open(self._folder / ".size", os.O_RDWR | os.O_CREAT, 0o666), "r+b"
+            ) as tally:
+                _lock(tally.fileno())
+                counted, needed = tally.read(), _footprint(len(data))
+                used = int(counted) if counted.isdigit() else self._limit
+                if used + needed > self._limit:
+                    used = self._shrink_to(int(self._limit * KEPT_SHARE) - needed)
+                # Counted first, so that a writer that is killed leaves the count too high.
+                os.pwrite(tally.fileno(), b"%020d" % (used + needed), 0)
+                self._place(name, data)
+        except OSError:
+            self._resting_until = time.monotonic() + _REST_SECONDS
+
+    def _place(self, name: str, data: bytes) -> None:
+        draft = self._folder / f"{name}.{os.getpid()}.draft"
+        try:
+            draft.write_bytes(data)
+            os.replace(draft, self._folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _shrink_to(self, target: int) -> int:
+        """Removes the entries that were used longest ago. Returns the size that is left."""
+        with os.scandir(self._folder) as listed:
+            entries = [(each.stat(), each.path) for each in listed if each.name != ".size"]
+        used = sum(_footprint(status.st_size) for status, _ in entries)
+        for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns):
+            if used <= target:
+                break
+            os.unlink(path)
+            used -= _footprint(status.st_size)
+        return used
+
+
+def _footprint(size: int) -> int:
+    return -(-size // _PAGE_BYTES) * _PAGE_BYTES
+
+
+def _lock(descriptor: int) -> None:
+    """Gives up after a while, as the holder may be a process that was suspended."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_LOCK_POLL_SECONDS)

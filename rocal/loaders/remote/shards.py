@@ -1,0 +1,67 @@
+"""Files of records at URLs."""
+
+import glob
+import os
+from collections.abc import Callable, Generator
+from functools import partial
+from typing import Any
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Waitable
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.rows import Rows
+from rocal.loaders.records.index import Format
+from rocal.loaders.records.listing import chosen_in_folder, expand_braces
+from rocal.loaders.remote.remote import Remote, RemoteSamples
+from rocal.loaders.remote.settings import MISSING, Object, table_of
+from rocal.loaders.remote.urls import is_url, is_web, parent, shown
+
+
+class RemoteShards:
+    """See Shards in records/shards.py."""
+
+    def __init__(self, format: Format, given: list[str], storage_options: object) -> None:
+        if not all(map(is_url, given)):
+            raise ArgumentError("path must be all URLs or all local, not some of each")
+        self._format = format
+        self._remote = Remote(storage_options)
+        named = self._remote.run("stat", [url for each in given for url in expand_braces(each)])
+        self._files = [file for each in named for file in self._files_of(each)]
+        self.paths = [shown(file.url) for file in self._files]
+        common = os.path.commonpath([parent(path) for path in self.paths]).replace(":/", "://", 1)
+        self.root = shown(given[0]) if len(given) == 1 else common
+
+    def _files_of(self, named: Object) -> list[Object]:
+        url = named.url.rstrip("/")
+        if named.size != MISSING:
+            return [named]
+        if is_web(url):
+            raise DataError(f"there is no file {shown(url)}")
+        if glob.escape(url) != url:
+            if files := self._remote.run("match", url):
+                return files
+            raise DataError(f"no file matches {shown(url)}")
+        page = self._remote.run("walk", url, 1)[""]
+        names = dict.fromkeys(page.folders, True) | dict.fromkeys(page.files, False)
+        if not names:
+            raise DataError(f"there is no file or folder {shown(url)}")
+        return [page.files[n] for n in chosen_in_folder(shown(url), names, self._format.in_folder)]
+
+    def scan(self) -> Any:
+        return self._remote.run("index", self._format.name, self._files)
+
+    def open(self, ranges: Array) -> _native.RecordReader:
+        self._samples = RemoteSamples(self._remote, table_of(self._files), ranges)
+        self._reader = _native.RecordReader(self._format.native, [], ranges)
+        return self._reader
+
+    def prepare(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Callable[..., _native.Job]]:
+        fetched = yield from self._samples.fetch(backend, rows, kept)
+        return partial(self._reader.copy, fetched.spans, fetched)
+
+    def records(self, indices: list[int]) -> list[bytes]:
+        return self._samples.read_now(indices)

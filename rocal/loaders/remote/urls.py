@@ -1,0 +1,82 @@
+"""URLs, whose user names, passwords and queries are secrets."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote, unquote
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
+_USER = re.compile(r"(?<=://)[^/?#]*@")
+_QUERY = re.compile(r"\?\S+")
+# The parameters that change each time that AWS, Google, Azure or CloudFront signs a URL.
+_SIGNING = re.compile(
+    r"(x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
+    r"|sig|se|st|sk[a-z]+)=",
+    re.IGNORECASE,
+)
+_SHORTEST_SECRET = 4
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and bool(_URL.match(path))
+
+
+def scheme_of(url: str) -> str:
+    return url.partition("://")[0].lower()
+
+
+def is_web(url: str) -> bool:
+    """Elsewhere "?" and "%" are ordinary letters."""
+    return scheme_of(url) in ("http", "https")
+
+
+def _split(url: str) -> tuple[str, str]:
+    """What comes before the query, and the query with its "?"."""
+    place, mark, query = url.partition("?") if is_web(url) else (url, "", "")
+    return place, mark + query
+
+
+def shown(url: str) -> str:
+    """What may be printed or stored. A local path stays as it is."""
+    if not is_url(url):
+        return url
+    place = _USER.sub("", _split(url)[0], count=1)
+    return unquote(place, errors="surrogateescape") if is_web(url) else place
+
+
+def identity(url: str) -> str:
+    """Tells objects apart, but not two signatures for one. It is only for hashing."""
+    place, query = _split(url)
+    kept = [each for each in query[1:].split("&") if not _SIGNING.match(each)]
+    return "\0".join([place, *kept])
+
+
+def join(folder: str, name: str) -> str:
+    """The folder's query, which may be a token for all that it holds, goes with the name."""
+    place, query = _split(folder)
+    if is_web(folder):
+        name = quote(name, errors="surrogateescape")
+    scheme, _, path = place.partition("://")
+    return f"{scheme}://{posixpath.normpath(f'{path}/{name}')}{query}"
+
+
+def parent(url: str) -> str:
+    place, query = _split(url)
+    return place.rpartition("/")[0] + query
+
+
+def scrubbed(text: str, secrets: object) -> str:
+    """Another library's message, without queries, user names or any string in `secrets`."""
+    text = _QUERY.sub("", _USER.sub("", text))
+    for secret in sorted(_strings(secrets), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return text
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(item)

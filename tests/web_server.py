@@ -1,0 +1,75 @@
+"""Serves a folder on loopback, with byte ranges, and with faults on demand."""
+
+import contextlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+
+class WebServer(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, root):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.root = root
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []  # Each one's path, headers, and number of bytes.
+        # Given a name and a range: None, a status, "drop", "cut", "hang" or "no ranges".
+        self.fault = lambda name, start, end: None
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def close(self):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def reads(self):
+        """The requests for more than an object's size."""
+        return [request for request in self.requests if request[2] > 1]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *arguments):
+        pass
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        name = unquote(self.path.partition("?")[0])[1:]
+        start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        self.server.requests.append((self.path, self.headers, last + 1 - start))
+        file, fault = self.server.root / name, self.server.fault(name, start, last + 1)
+        if fault == "hang":
+            self.server.closing.wait()
+        self.close_connection = fault in ("drop", "hang", "cut")
+        if fault in ("drop", "hang"):
+            return
+        if isinstance(fault, int) or not file.is_file():
+            self._head(fault or 404, 0)
+            return
+        status = file.stat()
+        if start >= status.st_size:
+            self._head(416, 0)
+            return
+        headers = {"ETag": f'"{status.st_mtime_ns}"'}
+        with file.open("rb") as stored:
+            if fault == "no ranges":
+                data = stored.read()
+            else:
+                stored.seek(start)
+                data = stored.read(last + 1 - start)
+                headers["Content-Range"] = f"bytes {start}-{start + len(data) - 1}/{status.st_size}"
+        self._head(200 if fault == "no ranges" else 206, len(data), headers)
+        self.wfile.write(data[: len(data) // 2] if fault == "cut" else data)
+
+    def _head(self, status, length, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": length, **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
