@@ -71,6 +71,9 @@ class StageGather:
 class RecordFormat:
     def recognises(self, start: bytes, /) -> bool: ...
     def scan(self, path: bytes, check: Callable[[], None], /) -> tuple[Array, bytes, bytes]: ...
+    def scan_fetched(
+        self, size: int, window: Callable[[int, int], tuple[int, bytes]], /
+    ) -> tuple[Array, bytes, bytes]: ...
     def outline(
         self, record: bytes, start_bytes: int, /
     ) -> dict[bytes, tuple[int, int, bytes]]: ...
@@ -85,6 +88,17 @@ class RecordReader:
         self,
         files: OpenFiles,
         indices: Array,
+        rows: Array,
+        arena: Arena,
+        places: Array,
+        encoded: Array,
+        owned: object,
+        /,
+    ) -> Job: ...
+    def copy(
+        self,
+        spans: Array,
+        memory: object,
         rows: Array,
         arena: Arena,
         places: Array,
@@ -218,6 +232,9 @@ def read_npy_data(
     root: bytes, names: Array, name_starts: Array, headers: Array, targets: Array, owned: object, /
 ) -> Job: ...
 def permute(key: int, size: int, positions: Array, /) -> Array: ...
+def copy_files(
+    spans: Array, rows: Array, arena: Arena, samples: Array, owned: object, /
+) -> Job: ...
 def read_files(
     root: bytes,
     names: Array,

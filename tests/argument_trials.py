@@ -281,6 +281,7 @@ TRIALS = {
         **dict.fromkeys(["max_width", "max_height"], 15),
         **dict.fromkeys(["sequence_length", "step", "stride", "frame_rate"], 3),
         **dict.fromkeys(["annotations_file", "index_path", "index_paths"], "elsewhere"),
+        "storage_options": {"anon": True},
         "user_feature_key_map": KEY_MAP | {"image/class/label": "other"},
         "decode_size_policy": "user_given_size",
     },

@@ -9,8 +9,10 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from rocal import _native
@@ -65,6 +67,12 @@ class Result:
     valid: Array
     skipped: list[Skipped]
     rows: Rows  # For rocAL's getters.
+
+
+def _samples_after(sampler: Sampler, position: Position) -> Iterator[Array]:
+    for number in count(position.step + 1):
+        epochs, step = divmod(number, sampler.steps)
+        yield sampler.rows(position.epoch + epochs, step, position.filled)[0]
 
 
 class _Flight:
@@ -203,12 +211,13 @@ class Executor:
         program, backend = self._program, self.backend
         wanted, valid = self._sampler.rows(*position)
         indices = wanted
+        coming = tuple if self._open_ended else partial(_samples_after, self._sampler, position)
         kept: dict[object, object] = {}
         skipped: list[Skipped] = []
         attempts: dict[int, int] = {}
         while True:
             try:
-                rows = Rows(self._seed, position.epoch, indices)
+                rows = Rows(self._seed, position.epoch, indices, coming)
                 for node, source in program.reads.items():
                     rows.turn_to(node)
                     rows.values[node] = yield from source.read(backend, rows, kept)

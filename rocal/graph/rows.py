@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -27,7 +28,10 @@ class Rows:
 
     node: "Node"  # The one being planned.
 
-    def __init__(self, seed: int, epoch: int, samples: Array) -> None:
+    def __init__(
+        self, seed: int, epoch: int, samples: Array, coming: Callable[[], Iterable[Array]] = tuple
+    ) -> None:
+        self.coming = coming  # The samples of the batches that follow, for reading ahead.
         self.seed = seed
         self.epoch = epoch
         self.samples = self.indices = samples  # Data set indices, for each sample and each row.

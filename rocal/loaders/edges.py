@@ -12,6 +12,7 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.loaders.remote.urls import shown
 from rocal.types import DType
 
 Path = str | os.PathLike[str]
@@ -81,7 +82,7 @@ def path_argument(name: str, value: object) -> str:
 def agree_on_root(source: Source, **given: Path) -> None:
     """rocAL's decoders are told the reader's folder again. Its COCO reader is never told."""
     for name, value in given.items():
-        folder = path_argument(name, value)
+        folder = shown(path_argument(name, value))
         source.root = source.root or folder
         if folder and os.path.realpath(folder) != os.path.realpath(source.root):
             raise ArgumentError(f"{name} is {folder}, but the reader's files are in {source.root}")

@@ -17,6 +17,8 @@ EXTENSIONS = (
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and ext4.
 _LABEL = re.compile(r"[+-]?\d{1,18}", re.ASCII)
 
+Entries = Callable[[str, Callable[[str], bool]], tuple[list[str], list[str]]]  # As `_entries`.
+
 
 @dataclass
 class Listing:
@@ -26,12 +28,15 @@ class Listing:
     class_names: list[str] = field(default_factory=list)
 
 
-def list_folders(root: str, wanted: Callable[[str], bool]) -> Listing:
+def list_folders(
+    root: str, wanted: Callable[[str], bool], entries: Entries | None = None
+) -> Listing:
     """Classes and samples come in the order of torchvision's ImageFolder."""
-    folders, loose = _entries(root, wanted)
+    entries = entries or _entries
+    folders, loose = entries(root, wanted)
     listing = Listing(root, class_names=folders)
     for label, folder in enumerate(folders):
-        for path, names in sorted(_walk(root, folder, wanted, frozenset())):
+        for path, names in sorted(_walk(root, folder, wanted, entries, frozenset())):
             listing.names += [f"{path}/{name}" for name in names]
             listing.labels += [label] * len(names)
     if not listing.names:
@@ -51,13 +56,18 @@ def list_folders(root: str, wanted: Callable[[str], bool]) -> Listing:
     return listing
 
 
+def is_hidden(name: str) -> bool:
+    """Such files and folders belong to other programs."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
+
+
 def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
-    """Sorted subfolders and wanted files. Hidden ones belong to other programs."""
+    """Sorted subfolders and wanted files."""
     folders, files = [], []
     try:
         with os.scandir(folder) as entries:
             for entry in entries:
-                if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+                if is_hidden(entry.name):
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
@@ -69,15 +79,15 @@ def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], lis
 
 
 def _walk(
-    root: str, path: str, wanted: Callable[[str], bool], parents: frozenset[str]
+    root: str, path: str, wanted: Callable[[str], bool], entries: Entries, parents: frozenset[str]
 ) -> Iterator[tuple[str, list[str]]]:
     folder = os.path.realpath(os.path.join(root, path))
     if folder in parents or folder == os.path.realpath(root):
         raise DataError(f"{os.path.join(root, path)} is a link to a folder that contains it")
-    folders, files = _entries(os.path.join(root, path), wanted)
+    folders, files = entries(os.path.join(root, path), wanted)
     yield path, files
     for name in folders:
-        yield from _walk(root, f"{path}/{name}", wanted, parents | {folder})
+        yield from _walk(root, f"{path}/{name}", wanted, entries, parents | {folder})
 
 
 def read_list(path: str, root: str, wanted: Callable[[str], bool]) -> Listing:

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
@@ -12,6 +12,8 @@ from rocal.graph.node import Edge
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import EXTENSIONS, list_folders, read_list
+from rocal.loaders.remote.files import RemoteFiles
+from rocal.loaders.remote.urls import is_url, parent, shown
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.types import LastBatch
 
@@ -31,6 +33,7 @@ def file(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     name: str | None = None,
 ) -> tuple[ReaderEdge, Edge]:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
@@ -38,7 +41,8 @@ def file(
     `file_root` holds a folder for each class, labelled in sorted order, or holds the images
     themselves, all labelled 0. With `file_list`, each line of that file is a path and a label;
     relative paths start at `file_root`, or else at the list's folder. `file_filters` are patterns
-    such as "*.png" for the file names to use.
+    such as "*.png" for the file names to use. For URLs and their `storage_options`, see
+    docs/object-stores.md.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
@@ -50,22 +54,31 @@ def file(
 
 
 # The data and the sampling have their own places in a pipeline's state, so that the data can move.
-@op("readers.file", hints=("file_root", "file_filters", "file_list", *SAMPLING_ARGUMENTS))
+@op(
+    "readers.file",
+    hints=("file_root", "file_filters", "file_list", "storage_options", *SAMPLING_ARGUMENTS),
+)
 @sharing(file)
 def _file_dataset(
     file_root: Path, file_list: Path, file_filters: object = None, **options: Any
 ) -> Dataset:
     root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
     checked, matches = given_sampling(options), _name_filter(file_filters)
+    remote = None
+    if is_url(root) or is_url(list_path):
+        remote = RemoteFiles(options.get("storage_options"))
     if list_path:
-        listing = read_list(list_path, root or os.path.dirname(list_path), matches or bool)
+        folder = root or (parent if remote else os.path.dirname)(list_path)
+        listing = (remote.read_list if remote else read_list)(list_path, folder, matches or bool)
         if not listing.names:
             raise DataError(
-                f"{list_path} lists no files" + " that match file_filters" * bool(matches)
+                f"{shown(list_path)} lists no files" + " that match file_filters" * bool(matches)
             )
     elif root:
-        listing = list_folders(root, matches or (lambda name: name.lower().endswith(EXTENSIONS)))
+        wanted = matches or (lambda name: name.lower().endswith(EXTENSIONS))
+        listing = remote.list_folders(root, wanted) if remote else list_folders(root, wanted)
         if not listing.names:
+            root = listing.root
             raise DataError(
                 f"there are no images in {root}. Expected {os.path.join(root, 'CLASS', 'NAME')} or "
                 f"{os.path.join(root, 'NAME')}, where NAME "
@@ -73,7 +86,7 @@ def _file_dataset(
             )
     else:
         raise ArgumentError("give file_root, file_list or both")
-    return Dataset(FileSource(listing), checked)
+    return Dataset(remote.source(listing) if remote else FileSource(listing), checked)
 
 
 def _name_filter(filters: object) -> Callable[[str], bool] | None:
