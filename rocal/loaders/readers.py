@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -69,15 +70,15 @@ def _file_dataset(
         remote = RemoteFiles(options.get("storage_options"))
     if list_path:
         folder = root or (parent if remote else os.path.dirname)(list_path)
-        listing = (remote.read_list if remote else read_list)(list_path, folder, matches or bool)
-        if not listing.names:
+        listing = (remote.read_list if remote else read_list)(list_path, folder, matches)
+        if not len(listing.labels):
             raise DataError(
                 f"{shown(list_path)} lists no files" + " that match file_filters" * bool(matches)
             )
     elif root:
         wanted = matches or (lambda name: name.lower().endswith(EXTENSIONS))
-        listing = remote.list_folders(root, wanted) if remote else list_folders(root, wanted)
-        if not listing.names:
+        listing = (remote.list_folders if remote else list_folders)(root, wanted).packed()
+        if not len(listing.labels):
             root = listing.root
             raise DataError(
                 f"there are no images in {root}. Expected {os.path.join(root, 'CLASS', 'NAME')} or "
@@ -95,6 +96,5 @@ def _name_filter(filters: object) -> Callable[[str], bool] | None:
         raise ArgumentError(f'file_filters must be patterns such as "*.png", not {filters!r}')
     if not patterns:
         return None
-    return lambda path: any(
-        fnmatch.fnmatchcase(os.path.basename(path).lower(), pattern.lower()) for pattern in patterns
-    )
+    any_pattern = re.compile("|".join(fnmatch.translate(pattern.lower()) for pattern in patterns))
+    return lambda path: bool(any_pattern.match(path.rpartition("/")[2].lower()))

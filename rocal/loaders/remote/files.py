@@ -15,7 +15,7 @@ from rocal.backends.tasks import Files
 from rocal.errors import DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.file_source import FileSource
-from rocal.loaders.listing import Listing, is_hidden, list_folders, read_list
+from rocal.loaders.listing import Listing, PackedListing, is_hidden, list_folders, read_list
 from rocal.loaders.remote.remote import Remote, RemoteSamples
 from rocal.loaders.remote.settings import MISSING, Object, table_of
 from rocal.loaders.remote.urls import is_url, join, shown
@@ -44,7 +44,7 @@ class RemoteFiles:
 
         return list_folders(top, wanted, entries)
 
-    def read_list(self, path: str, root: str, wanted: Wanted) -> Listing:
+    def read_list(self, path: str, root: str, wanted: Wanted | None) -> PackedListing:
         self._root = root
         if not is_url(path):
             return read_list(path, shown(self._root), wanted)
@@ -64,7 +64,7 @@ class RemoteFiles:
             raise DataError(f"{shown(url)} is past the limit of {_native.MAX_FILE_BYTES} bytes")
         return self._remote.read(table_of([stored]), np.array([[0, stored.size]]))[0]
 
-    def source(self, listing: Listing) -> FileSource:
+    def source(self, listing: PackedListing) -> FileSource:
         if not is_url(self._root):
             return FileSource(listing)
         return _RemoteFileSource(listing, self._remote, self._objects)
@@ -80,7 +80,7 @@ class RemoteFiles:
 
 class _RemoteFileSource(FileSource):
     def __init__(
-        self, listing: Listing, remote: Remote, find: Callable[[list[str]], list[Object]]
+        self, listing: PackedListing, remote: Remote, find: Callable[[list[str]], list[Object]]
     ) -> None:
         super().__init__(listing)
         table = table_of(find([self.name(index) for index in range(len(self))]))
