@@ -20,6 +20,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,12 +33,14 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from s3_server import s3_client, s3_server, storage_options
 
 DELAY_SECONDS, FAILING = 0.030, 0.01
+SMALL_CACHE_BATCHES = 40  # That case is slow, so its epoch is cut short and its time is scaled.
 
 
 class Run(NamedTuple):
     build_seconds: float
     epoch_seconds: float
     checksum: int
+    samples: int
 
 
 @pipeline_def(batch_size=64, device="cpu", seed=1)
@@ -63,17 +66,20 @@ def write_shards(photos: Path, folder: Path, count: int, shards: int) -> None:
                     tar.addfile(member, io.BytesIO(data))
 
 
-def one_epoch(path: str, options: dict[str, Any] | None, check: bool = False) -> Run:
+def one_epoch(
+    path: str, options: dict[str, Any] | None, check: bool, batches: int | None = None
+) -> Run:
     """With `check` the checksum covers every pixel. That takes time, so else it has the labels."""
     started, checksum = time.perf_counter(), 0
     with contextlib.closing(training_pipeline(path, options)) as pipe:
         len(pipe)  # Lists and indexes, and prefetches nothing.
-        built = time.perf_counter()
-        for images, labels in pipe:
+        built, samples = time.perf_counter(), 0
+        for images, labels in islice(pipe, batches):
+            samples += len(labels)
             checksum = zlib.crc32(labels.numpy(), checksum)
             if check:
                 checksum = zlib.crc32(images.numpy(), checksum)
-        return Run(built - started, time.perf_counter() - built, checksum)
+        return Run(built - started, time.perf_counter() - built, checksum, samples)
 
 
 def cpu_seconds(process: int) -> float:
@@ -96,9 +102,9 @@ def measure(name: str, run: Callable[[], Run], server: int, proxy: subprocess.Po
 
 def report(runs: dict[str, list[Run]], count: int) -> None:
     def rates(name: str) -> tuple[float, float]:
-        epoch = statistics.median(run.epoch_seconds for run in runs[name])
-        whole = statistics.median(run.build_seconds + run.epoch_seconds for run in runs[name])
-        return count / epoch, count / whole
+        epoch = statistics.median(run.epoch_seconds * count / run.samples for run in runs[name])
+        build = statistics.median(run.build_seconds for run in runs[name])
+        return count / epoch, count / (build + epoch)
 
     print(f"\n{'images/s':10}{'the epoch alone':>22}{'with build and index':>22}")
     for name in runs:
@@ -110,9 +116,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("weed")
-    parser.add_argument("--samples", type=int, default=6400)
-    parser.add_argument("--shards", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--samples", type=int, default=12800)
+    parser.add_argument("--shards", type=int, default=16)
+    parser.add_argument("--rounds", type=int, default=1)
     given = parser.parse_args()
 
     with contextlib.ExitStack() as stack:
@@ -138,7 +144,8 @@ def main() -> None:
             os.environ["ROCAL_REMOTE_CACHE_GB"] = str(cache_share * gigabytes)
             if cold:
                 shutil.rmtree(cache, ignore_errors=True)
-            return one_epoch("s3://shards/train", options, check)
+            batches = SMALL_CACHE_BATCHES if cache_share < 1 else None
+            return one_epoch("s3://shards/train", options, check, batches)
 
         print(f"{given.samples} samples in {given.shards} shards, {gigabytes:.2f} GB")
         if remote(cold=True, check=True).checksum != local(check=True).checksum:
@@ -154,9 +161,10 @@ def main() -> None:
         runs: dict[str, list[Run]] = {}
         for name, run in [*cases * given.rounds, ("1/4 cached", lambda: remote(0.25, cold=True))]:
             runs.setdefault(name, []).append(measure(name, run, server.pid, proxy))
-        if len({run.checksum for each in runs.values() for run in each}) > 1:
+        if len({run.checksum for name, _ in cases for run in runs[name]}) > 1:
             sys.exit("The labels differ")
         report(runs, given.samples)
+        print(f"The last row is scaled from the first {SMALL_CACHE_BATCHES} batches.")
 
 
 if __name__ == "__main__":

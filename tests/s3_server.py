@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -62,6 +63,7 @@ def _answers(endpoint):
 @contextlib.contextmanager
 def s3_server(weed):
     """Yields the endpoint and the process."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # So that it is stopped too.
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/log", "w") as log:
         credentials = [{"accessKey": KEY, "secretKey": SECRET}]
         user = {"name": "tests", "credentials": credentials, "actions": ["Admin"]}

@@ -123,12 +123,12 @@ def test_a_tree_in_any_file_system(tmp_path, device):
     shutil.copytree(tmp_path / "class0", tmp_path / "class1/inner")
     shutil.copytree(tmp_path / "class0", tmp_path / ".hidden")
     remote = files({"device": device}, file_root=f"file://{tmp_path}/", **SHUFFLED)
-    local = files({"device": device}, file_root=tmp_path, **SHUFFLED)
-    assert everything(remote) == everything(local)
-    decoded = [
-        {k for k, v in pipe.stats().items() if "decode" in k and v} for pipe in (remote, local)
-    ]
-    assert decoded[0] == decoded[1]
+    assert everything(remote) == everything(
+        files({"device": device}, file_root=tmp_path, **SHUFFLED)
+    )
+    if device == "gpu":
+        assert remote.stats()["decoded_on_gpu"] >= 8
+        assert not remote.stats().get("decoded_on_host")
 
 
 @pytest.mark.parametrize(

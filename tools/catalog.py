@@ -26,6 +26,7 @@ _OTHER_HINTS = {
     r"readers\.coco": "pixelwise_masks is_box_encoder is_box_iou_matcher",
     r"readers\.numpy": "seed",
     r"readers\.webdataset": "index_paths",
+    r"readers\.(file|tfrecord|webdataset)": "storage_options",
     r"box_encoder": "scale",
     r"random_bbox_crop": "bbox_layout ltrb input_shape seed",
     r"ssd_random_crop": "ltrb",

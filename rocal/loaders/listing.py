@@ -33,6 +33,7 @@ class PackedListing(NamedTuple):
     labels: Array
     class_names: list[str]
 
+
 Entries = Callable[[str, Callable[[str], bool]], tuple[list[str], list[str]]]  # As `_entries`.
 
 

@@ -22,6 +22,12 @@ from rocal.loaders.remote.settings import Settings
 
 NUMBER_BYTES = 8
 _MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
+# Otherwise glibc maps fresh pages for every block that arrives.
+_ENVIRONMENT = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
 def write_letter(descriptor: int, contents: object) -> None:
@@ -77,7 +83,7 @@ class _Process:
                 [sys.executable, "-Pm", f"{__package__}.fetcher", *numbers],
                 stdin=subprocess.DEVNULL,
                 pass_fds=passed,
-                env=os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": paths},
                 process_group=0,  # Ctrl-C is the parent's to handle.
             )
 

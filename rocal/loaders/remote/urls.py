@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _USER = re.compile(r"(?<=://)[^/?#]*@")
+_PASSWORD = re.compile(r"(?<=://)([^/:]*):[^/]*@")
 _QUERY = re.compile(r"\?\S+")
 # The parameters that change each time that AWS, Google, Azure or CloudFront signs a URL.
 _SIGNING = re.compile(
@@ -48,7 +49,7 @@ def identity(url: str) -> str:
     """Tells objects apart, but not two signatures for one. It is only for hashing."""
     place, query = _split(url)
     kept = [each for each in query[1:].split("&") if not _SIGNING.match(each)]
-    return "\0".join([place, *kept])
+    return "\0".join([_PASSWORD.sub(r"\1@", place), *kept])
 
 
 def join(folder: str, name: str) -> str:
