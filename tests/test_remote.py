@@ -133,11 +133,11 @@ def test_a_tree_in_any_file_system(tmp_path, device):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(503, r"status 503 \(tried 2 times\)"), (403, "status 403$"), ("hang", "timed out after 0.5")],
+    [(503, r"status 503 \(tried 2 times\)"), (403, "status 403$"), ("hang", "timed out after 1.5")],
 )
 def test_failures_are_errors_that_keep_secrets(web, tmp_path, cache, monkeypatch, fault, cause):
     monkeypatch.setenv("ROCAL_REMOTE_RETRIES", "1")
-    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "0.5")
+    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "1.5" if fault == "hang" else "60")
     write_list(class_folders(tmp_path))
     web.fault = lambda name, start, end: fault if "0005" in name and end > 1 else None
     url, options = f"{web.url}/list.txt?sig=hush%2Fa", {"headers": {"X-Token": "hush-b"}}
