@@ -27,6 +27,7 @@ _OTHER_HINTS = {
     r"readers\.numpy": "seed",
     r"readers\.webdataset": "index_paths",
     r"crop.*|cent(er|re)_crop": "crop_d",
+    r"readers\.(file|tfrecord|webdataset)": "storage_options",
     r"box_encoder": "scale",
     r"random_bbox_crop": "bbox_layout ltrb input_shape seed",
     r"ssd_random_crop": "ltrb",
