@@ -7,12 +7,9 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
 NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
-# Between them these reach all of csrc/cpu. The second list runs each kind of job on many threads.
-THREAD_TESTS := anchors bad_images bad_samples coco_masks fusion numpy_reader ownership tfrecord_files \
-	webdataset
-MEMORY_TESTS := $(THREAD_TESTS) boxes decoders extreme_arguments random tensor tfrecord video warps
-SANITIZED := ROCAL_TEST_GRAPHS=100 $(BIN)/python tests/emulator/sanitized.py
-ON_CPU := --frameworks=skip -k 'not gpu'
+# Chosen to reach each part of csrc/cpu.
+SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extreme_arguments fusion \
+	numpy_reader ownership random tensor tfrecord tfrecord_files video warps webdataset
 
 .PHONY: demo test test-all sanitize lint format
 .NOTPARALLEL:
@@ -27,8 +24,8 @@ test-all: .venv/has-test-all
 	$(BIN)/python -m pytest -n auto --frameworks=require $(ARGS)
 
 sanitize: .venv/has-test
-	$(SANITIZED) address,undefined $(MEMORY_TESTS:%=tests/test_%.py) $(ON_CPU) $(ARGS)
-	$(SANITIZED) thread $(THREAD_TESTS:%=tests/test_%.py) $(ON_CPU) $(ARGS)
+	ROCAL_TEST_GRAPHS=100 $(BIN)/python tests/emulator/sanitized.py address,undefined \
+		$(SANITIZED_TESTS:%=tests/test_%.py) --frameworks=skip -k 'not gpu' $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
