@@ -1,4 +1,4 @@
-// The loops of simd.h for AVX2. Like every kernel, they may read a word past their source.
+// The loops of simd.h for AVX2.
 #pragma once
 
 #include <immintrin.h>
@@ -13,10 +13,10 @@ struct Avx2Simd {
   // Each half of a vector takes four pixels.
   ROCAL_AVX2 void load_rgb(const u8* source, Row row) {
     const __m256i reds =
-        _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 0, 3, 6, 9), _mm256_set1_epi32(0x80808000));
+        _mm256_or_si256(_mm256_setr_epi32(0, 3, 6, 9, 4, 7, 10, 13), _mm256_set1_epi32(0x80808000));
     i64 x = 0;
     for (; x + 8 <= row.width; x += 8) {
-      const __m256i bytes = _mm256_loadu2_m128i(half(source + 3 * x + 12), half(source + 3 * x));
+      const __m256i bytes = _mm256_loadu2_m128i(half(source + 3 * x + 8), half(source + 3 * x));
       for (int c = 0; c < 3; ++c) {
         const __m256i levels =
             _mm256_shuffle_epi8(bytes, _mm256_add_epi32(reds, _mm256_set1_epi32(c)));
@@ -87,14 +87,16 @@ struct Avx2Simd {
   // The instruction's offsets are signed, so they count from the middle of their range.
   ROCAL_AVX2 void fetch_words(const u8* source, const u32* offsets, u32 outside, u32* words,
                               i64 count) {
-    const auto* const middle = reinterpret_cast<const int*>(reinterpret_cast<u64>(source) + (1u << 31));
+    const auto* const middle =
+        reinterpret_cast<const int*>(reinterpret_cast<u64>(source) + (1u << 31));
     i64 i = 0;
     for (; i + 8 <= count; i += 8) {
       const __m256i own = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets + i));
       const __m256i inside = ~_mm256_cmpeq_epi32(own, _mm256_set1_epi32(kOutside));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(words + i),
-                          _mm256_mask_i32gather_epi32(_mm256_set1_epi32(outside), middle,
-                                                      own ^ _mm256_set1_epi32(1u << 31), inside, 1));
+      _mm256_storeu_si256(
+          reinterpret_cast<__m256i*>(words + i),
+          _mm256_mask_i32gather_epi32(_mm256_set1_epi32(outside), middle,
+                                      own ^ _mm256_set1_epi32(1u << 31), inside, 1));
     }
     PortableSimd::fetch_words(source, offsets + i, outside, words + i, count - i);
   }
@@ -125,9 +127,9 @@ struct Avx2Simd {
 
   // Five pixels at a time. The sixteenth byte is written again by the next five.
   ROCAL_AVX2 void reverse_rgb(const u8* source, u8* target, i64 width) {
-    const __m128i reversed = _mm_setr_epi8(12, 13, 14, 9, 10, 11, 6, 7, 8, 3, 4, 5, 0, 1, 2, 0);
+    const __m128i reversed = _mm_setr_epi8(13, 14, 15, 10, 11, 12, 7, 8, 9, 4, 5, 6, 1, 2, 3, 0);
     for (; width > 5; width -= 5, target += 15) {
-      const __m128i bytes = _mm_loadu_si128(half(source + 3 * (width - 5)));
+      const __m128i bytes = _mm_loadu_si128(half(source + 3 * width - 16));
       _mm_storeu_si128(half(target), _mm_shuffle_epi8(bytes, reversed));
     }
     PortableSimd::reverse_rgb(source, target, width);

@@ -76,10 +76,12 @@ class WarpGather {
     if (fill_word_) {
       u32* const words = words_.data();
       if (kLinear) {
-        each_corner<true>([=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
-                          [=, word = *fill_word_](i64 i) { words[i] = word; });
+        each_corner<true>(
+            [=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
+            [=, word = *fill_word_](i64 i) { words[i] = word; });
       } else {
-        Simd::fetch_words(source, reinterpret_cast<u32*>(firsts_.data()), *fill_word_, words, count);
+        Simd::fetch_words(source, reinterpret_cast<u32*>(firsts_.data()), *fill_word_, words,
+                          count);
       }
       return blend<kLinear>(row, [=](i64 i, int c) { return int(words[i] >> 8 * c & 255); });
     }
