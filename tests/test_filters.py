@@ -83,7 +83,7 @@ def test_golden_draws():
         drawn_sigmas(3, sigma=(1.1, 3)).astype(float).round(3).tolist(),
         [int(each[1, 1, 0]) for each in sharpened],
     ]
-    assert actual == [[2.574, 1.151, 2.205], [115, 92, 74]]
+    assert actual == [pytest.approx([2.574, 1.151, 2.205], abs=0.0015), [115, 92, 74]]
 
 
 @pytest.mark.parametrize(

@@ -290,7 +290,7 @@ def test_annotations_that_it_returns_follow_its_images():
 @pytest.mark.parametrize(
     ("ops", "message"),
     [
-        (lambda x, boxes: (fn.python_function(x, function=same), boxes), "moves pixels"),
+        (lambda x, boxes: (fn.python_function(x, function=same), boxes), "would not match"),
         (lambda x, boxes: fn.follow(fn.python_function(x, function=same), boxes), "keeps_geometry"),
         (
             lambda x, b: fn.python_function(mirror(x), b, function=same, num_outputs=2),
