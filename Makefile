@@ -11,8 +11,13 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extreme_arguments fusion \
 	numpy_reader ownership random tensor tfrecord tfrecord_files video warps webdataset
 
-.PHONY: demo test test-all sanitize lint format
+.PHONY: setup demo test test-all sanitize lint format
 .NOTPARALLEL:
+
+# Each install compiles the native part afresh, so one that serves every target saves minutes.
+setup: | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[lint,test-all]'
+	cd .venv && touch has-demo has-lint has-test has-test-all
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py $(ARGS)
