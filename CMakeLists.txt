@@ -14,8 +14,9 @@ target_include_directories(_native PRIVATE csrc)
 # exception flags, and saying so lets the compiler vectorise loops that compare floats.
 target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
-# With CMAKE_UNITY_BUILD, as in sanitized builds, pybind11's templates are compiled only once.
-set_target_properties(_native PROPERTIES UNITY_BUILD_MODE GROUP)
+# The files that use pybind11 are compiled as one, which halves the build. So their private names
+# must differ.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 foreach(source ${sources})
   file(STRINGS ${source} binds REGEX "#include \"cpu/bindings.h\"")
   if(binds)

@@ -16,7 +16,7 @@ SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extr
 
 # Each install compiles the native part afresh, so one that serves every target saves minutes.
 setup: | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[lint,test-all]'
+	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable '.[lint,test-all]'
 	cd .venv && touch has-demo has-lint has-test has-test-all
 
 demo: .venv/has-demo

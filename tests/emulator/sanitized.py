@@ -33,7 +33,6 @@ def build_native(sanitizers, folder):
     checks = ",".join(sanitizers).replace("undefined", "undefined,float-cast-overflow")
     options = [
         f"-DCMAKE_CXX_FLAGS={QUICK_FLAGS} -fsanitize={checks}",
-        "-DCMAKE_UNITY_BUILD=ON",
         f"-DCMAKE_CXX_COMPILER_LAUNCHER={shutil.which('ccache') or ''}",
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
         f"-DPython_EXECUTABLE={sys.executable}",
