@@ -6,8 +6,8 @@ It fails unless all of these hold:
   may not pass the highest of tenths 3 to 5: by over 2% for memory, or at all for the rest.
 - No sound file was skipped.
 - Each damaged file that Pillow or rocal's whole decode rejects was skipped, unless the damage
-  changed no pixel or is of a kind that docs/sampling.md lists: in a JPEG file below its first row,
-  where a window may not reach, or inside a TIFF file's compressed strips.
+  changed no pixel or is in a JPEG file below its first row,
+  where a window may not reach.
 """
 
 import argparse
@@ -214,10 +214,7 @@ def verdict(file: Damaged, skipped: bool) -> str:
         return "below window" if deep else "WRONG"
     if np.array_equal(pixels, by_rocal(file.original)):
         return "same pixels"
-    if pillow_accepts(file.path):
-        return "well formed"
-    in_strips = file.format == "tiff" and file.damage.endswith("bytes")
-    return "TIFF strip" if in_strips else "WRONG"
+    return "well formed" if pillow_accepts(file.path) else "WRONG"
 
 
 def judge_skips(damaged: list[Damaged], skipped: set[Path]) -> Iterator[str]:
@@ -229,7 +226,7 @@ def judge_skips(damaged: list[Damaged], skipped: set[Path]) -> Iterator[str]:
         if found == "WRONG":
             fate = "skipped, yet decodes whole" if file.path in skipped else "not skipped"
             yield f"{file.path.name} ({file.format}, {file.damage}) was {fate}"
-    verdicts = ("skipped", "below window", "same pixels", "well formed", "TIFF strip", "WRONG")
+    verdicts = ("skipped", "below window", "same pixels", "well formed", "WRONG")
     print_row("damage", *verdicts)
     for damage in DAMAGES:
         print_row(damage, *(counts[damage, each] for each in verdicts))

@@ -46,7 +46,7 @@ class Built:
 class CorePipeline:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._graph = Graph()
+        self._graph = Graph(settings.read_timeout)
         self._built: Built | None = None
         self._rank: Rank | None = None  # That which a distributed pipeline was built for.
         self._executor: Executor | None = None

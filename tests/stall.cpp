@@ -1,5 +1,6 @@
 // Preloaded, it stands in for a dead mount. Opening or reading the file that the link $STALL points
 // to creates $STALL.hit, and then ignores all signals until the link is removed.
+// With $STALL_SLOW, each such call only takes 20 ms longer.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ std::string target_of(const std::string& link) {
 void stall(const std::string& call, const std::string& path) {
   const std::string link = getenv("STALL");
   if (call != getenv("STALL_CALL") || path.empty() || path != target_of(link)) return;
+  if (getenv("STALL_SLOW")) return void(usleep(20000));
   (void)!symlink("hit", (link + ".hit").c_str());
   while (!target_of(link).empty()) usleep(2000);
 }
@@ -38,6 +40,18 @@ void stall(const std::string& call, const std::string& path) {
     stall("read", target_of("/proc/self/fd/" + std::to_string(file)));                         \
     return REAL(name)(file, into, count, at, flags);                                           \
   }
+
+void* stalling_opendir(const char* path) asm("opendir");
+void* stalling_opendir(const char* path) {
+  stall("open", path);
+  return REAL(opendir)(path);
+}
+
+ssize_t stalling_read(int file, void* into, size_t count) asm("read");
+ssize_t stalling_read(int file, void* into, size_t count) {
+  stall("read", target_of("/proc/self/fd/" + std::to_string(file)));
+  return REAL(read)(file, into, count);
+}
 
 OPEN(open)
 OPEN(open64)

@@ -7,11 +7,13 @@ import subprocess
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 from every_source import FILES, source, write_sources
 from fixtures.recipes import python, record
+from support import picture, pipeline, save_images
 
-from rocal import ArgumentError, ReadTimeoutError
+from rocal import ArgumentError, ReadTimeoutError, fn
 
 PRELUDE = """
 import contextlib, gc, os, signal, sys, threading, time
@@ -27,7 +29,7 @@ def stall(kind):
     "Reads that are stuck stay so. Of the later ones, only those of this kind's file stall."
     with contextlib.suppress(OSError):
         os.unlink(link + ".hit")
-    os.symlink(f"{root}/{FILES.get(kind)}", link + ".new")
+    os.symlink(f"{root}/{FILES.get(kind, kind)}", link + ".new")
     os.replace(link + ".new", link)
 
 def await_stall():
@@ -61,9 +63,9 @@ def shim(tmp_path_factory):
 def child(root, shim, tmp_path):
     """The lines that some code prints, to either stream."""
 
-    def run(code, *arguments, call="read"):
+    def run(code, *arguments, call="read", **variables):
         preloaded = f"{os.environ.get('LD_PRELOAD', '')} {shim}"
-        variables = {"LD_PRELOAD": preloaded, "STALL": tmp_path / "stall", "STALL_CALL": call}
+        variables |= {"LD_PRELOAD": preloaded, "STALL": tmp_path / "stall", "STALL_CALL": call}
         return python(PRELUDE + textwrap.dedent(code), root, *arguments, **variables).splitlines()
 
     return run
@@ -127,16 +129,115 @@ def test_ctrl_c_ends_a_stalled_read_and_the_pipeline_carries_on(child, device):
     assert child(code, device, *kinds) == ["True"] * len(kinds)
 
 
-def test_ctrl_c_ends_a_stalled_scan_of_arrays(child):
-    code = """
-        stall("numpy")
-        try:
-            when_stalled(lambda: os.kill(os.getpid(), signal.SIGINT))
-            len(source("numpy", root))
-        except KeyboardInterrupt:
-            print("interrupted")
+BUILDS = """
+        import gzip, pathlib
+        from rocal import fn
+        from support import pipeline
+        from rocal.graph import watch
+        watch._GRACE_SECONDS = 0
+        at, readers = pathlib.Path(root), fn.readers
+        (at / "list.txt").write_text("images/0001.jpg 0")
+        (at / "a.gz").write_bytes(gzip.compress((at / "a.tfrecord").read_bytes()))
+
+        def scanning():
+            files = readers.file(at / "images", name="it")[0]
+            return fn.decoders.image(files, decode_size_policy="max_size")
+
+        def built(kind, **options):
+            graph = {
+                "list": lambda: readers.file(file_list=at / "list.txt", name="it"),
+                "gzip": lambda: readers.tfrecord(at / "a.gz", name="it")["image"],
+                "headers": scanning,
+            }.get(kind)
+            return len(pipeline(graph, **options) if graph else source(kind, root, **options))
+"""
+READ_TO_BUILD = {
+    **{kind: FILES[kind] for kind in ("tfrecord", "webdataset", "numpy", "video")},
+    "list": "list.txt",
+    "gzip": "a.gz",
+    "coco": "coco/annotations.json",
+    "cifar10": "cifar/data_batch_1.bin",
+    "headers": FILES["file"],
+}
+OPENED_TO_BUILD = {"file": "images", "sequence": "frames/a", "coco": READ_TO_BUILD["coco"]}
+
+
+@pytest.mark.parametrize(
+    ("call", "paths"), [("read", READ_TO_BUILD), ("open", OPENED_TO_BUILD)], ids=["read", "open"]
+)
+def test_a_stalled_build_times_out_or_is_interrupted(child, root, tmp_path, call, paths):
+    code = f"""
+        for kind, path in {paths}.items():
+            stall(path)
+            try:
+                when_stalled(lambda: os.kill(os.getpid(), signal.SIGINT))
+                built(kind, read_timeout=None)
+            except KeyboardInterrupt:
+                try:
+                    built(kind, read_timeout=0.3)
+                except ReadTimeoutError as error:
+                    print(error)
+            stall(None)
+            assert built(kind)
+        stall(path)
+        with contextlib.suppress(ReadTimeoutError):  # The process exits with this read stuck.
+            built(kind, read_timeout=0.05)
     """
-    assert child(code) == ["interrupted"]
+    errors = child(BUILDS + code, call=call, ROCAL_CACHE_DIR=tmp_path / "cache")
+    for path, error in zip(paths.values(), errors, strict=True):
+        assert error.startswith("node 'it")
+        assert f"0.3 s to read {root / path}." in error
+
+
+def test_a_slow_build_does_not_time_out(child, tmp_path):
+    code = """
+        import pathlib
+        from record_files import write_tfrecord
+        from rocal import fn
+        from support import pipeline
+        at = pathlib.Path(root)
+        (at / "long.txt").write_text(f"{'a' * 60}.jpg 0\\n" * 70_000)
+        write_tfrecord(at / "long.tfrecord", [{"a": bytes(10_000)}] * 70)
+        for name, graph in {
+            "long.txt": lambda: fn.readers.file(file_list=at / "long.txt"),
+            "long.tfrecord": lambda: fn.readers.tfrecord(at / "long.tfrecord").names,
+        }.items():
+            stall(name)
+            started = time.monotonic()
+            steps = len(pipeline(graph, batch_size=70, read_timeout=1))
+            print(steps, time.monotonic() - started > 1)
+    """
+    assert child(code, STALL_SLOW=1) == ["1000 True", "1 True"]
+
+
+def test_a_list_can_come_through_a_pipe(root):
+    reader, writer = os.pipe()
+    os.write(writer, b"images/0000.jpg 4\nimages/0001.jpg 5\n")
+    os.close(writer)
+    pipe = pipeline(lambda: fn.readers.file(root, file_list=f"/dev/fd/{reader}")[1], batch_size=2)
+    assert [batch[0].numpy().tolist() for batch in pipe] == [[4, 5]]
+    os.close(reader)
+
+
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="sanitizers abort when memory runs out")
+def test_a_lack_of_memory_in_python_is_no_bad_sample(tmp_path, monkeypatch):
+    import cv2
+
+    class Hungry(list):
+        def __getitem__(self, index):
+            return bytes(1 << 62) if index == 20 else index
+
+    def hungry(*arguments):
+        cv2.resize(np.zeros((1, 1, 4)), (1 << 27, 1 << 27))
+
+    monkeypatch.setattr(cv2, "imdecode", hungry)
+    save_images(tmp_path, [picture(4, 4)], "png")
+    for graph in (
+        lambda: fn.external_source(samples=Hungry(range(24))),
+        lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]),
+    ):
+        with pytest.raises(MemoryError, match="out of host memory"):
+            list(pipeline(graph, on_error="skip"))
 
 
 def test_an_abandoned_read_keeps_its_buffer_until_it_comes_back(child):

@@ -5,6 +5,8 @@ import os
 import pickle
 import shutil
 import signal
+import ssl
+import subprocess
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +18,7 @@ from remote_support import SHUFFLED, everything, files, plain, tars, write_shard
 from support import class_folders, pipeline
 from web_server import WebServer
 
-from rocal import DataError, GraphError, _native, fn
+from rocal import DataError, GraphError, ReadTimeoutError, _native, fn
 from rocal.loaders.remote.cache import BLOCK_BYTES, BlockCache
 from rocal.loaders.remote.client import Client
 from rocal.loaders.remote.settings import Object, Settings
@@ -46,7 +48,11 @@ def write_list(root, *more):
 
 
 def fetchers():
-    children = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
+    children = []
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(status.read_text().rpartition(")")[2].split()[1]) == os.getpid():
+                children.append(status.parent.name)
     return {
         int(n) for n in children if b"remote.fetcher" in Path(f"/proc/{n}/cmdline").read_bytes()
     }
@@ -152,6 +158,38 @@ def test_failures_are_errors_that_keep_secrets(web, tmp_path, cache, monkeypatch
     assert stored
     assert "hush" not in repr([told, stored])
     assert all(p.endswith("?sig=hush%2Fa") and h["X-Token"] == "hush-b" for p, h, _ in web.requests)
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_tls_needs_a_trusted_certificate(tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    write_shards(tmp_path, shards=1)
+    with contextlib.closing(WebServer(tmp_path, tls)) as web:
+        with pytest.raises(DataError, match=r"https://.*0\.tar: .*certificate") as info:
+            len(tars(f"{web.url}/0.tar"))
+        assert "tried" not in str(info.value)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        assert everything(tars(f"{web.url}/0.tar")) == everything(tars(tmp_path))
+
+
+def test_a_fetcher_that_stands_still_times_out(web, tmp_path, cache, monkeypatch):
+    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "1")
+    write_shards(tmp_path, shards=1)
+    others, pipe = fetchers(), tars(f"{web.url}/0.tar", {"read_timeout": 30, **SKIP})
+    len(pipe)
+    (fetcher,) = fetchers() - others
+    os.kill(fetcher, signal.SIGSTOP)  # As if the cache's mount had died.
+    pipe._open()._read_timeout = 0.1  # Building has had long enough, even on a busy machine.
+    with pytest.raises(ReadTimeoutError, match=f"node .* to read {cache}"):
+        list(pipe)
+    os.kill(fetcher, signal.SIGCONT)
+    pipe._open()._read_timeout = 30
+    assert everything(pipe) == everything(tars(tmp_path))
 
 
 def test_an_object_that_changes(web, tmp_path, cache):

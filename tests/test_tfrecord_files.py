@@ -168,7 +168,10 @@ def test_a_scan_can_be_interrupted(tmp_path):
             numbers(path)
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert not any(thread.name.startswith("rocal-scan") for thread in threading.enumerate())
+    for thread in threading.enumerate():
+        if thread.name == "rocal-watched":
+            thread.join(30)
+            assert not thread.is_alive()
 
 
 def test_an_index_is_kept_until_its_file_changes(tmp_path, cache, monkeypatch):
@@ -205,7 +208,8 @@ def test_an_index_of_version_1():
 )
 @pytest.mark.parametrize("chunk", [7, 1 << 20])
 def test_compressed_files_are_read_to_the_end(tmp_path, monkeypatch, data, chunk):
-    monkeypatch.setattr(inflate, "_CHUNK_BYTES", chunk)
+    monkeypatch.setattr(inflate, "CHUNK_BYTES", chunk)
+    monkeypatch.setattr("rocal.graph.watch.CHUNK_BYTES", chunk)
     assert numbers(stored(tmp_path / "a", data)) == list(range(6))
 
 

@@ -1,12 +1,15 @@
 """Bad videos, the cache of indexes, and the lives of worker processes."""
 
 import contextlib
+import errno
 import gc
 import os
 import random
+import resource
 import select
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +23,7 @@ from rocal import DataError
 from rocal._cache import read_entry
 from rocal.loaders.video import worker
 from rocal.loaders.video.index import FOLDER, VideoIndex
+from rocal.loaders.video.workers import OUT_OF_MEMORY, READY
 
 TESTS = Path(__file__).parent
 
@@ -107,14 +111,19 @@ def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
 
 @pytest.mark.parametrize(
     ("failure", "cause"),
-    [(ValueError("odd size"), "ValueError: odd size"), (MemoryError(), "MemoryError")],
+    [
+        (ValueError("odd size"), "ValueError: odd size"),
+        (av.error.MemoryError(errno.ENOMEM, "an absurd header"), "an absurd header"),
+        (MemoryError(), OUT_OF_MEMORY),
+        (OSError(errno.ENOMEM, "no room"), OUT_OF_MEMORY),
+    ],
 )
 def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, failure, cause):
-    def fail(path):
+    def fail(path, progress):
         raise failure
 
     monkeypatch.setattr(worker, "scan", fail)
-    assert cause in worker.answer({"folder": "", "path": "a.mp4"}, [])
+    assert cause in worker.answer({"folder": "", "path": "a.mp4"}, [], lambda: None)
 
 
 def test_the_index_is_cached_and_renewed(tmp_path, video, cache):
@@ -178,6 +187,28 @@ def workers():
     gc.collect()
     before = children(os.getpid())
     return lambda: children(os.getpid()) - before
+
+
+def test_a_worker_that_is_out_of_memory_skips_nothing(tmp_path, workers):
+    write_video(video := tmp_path / "a.mp4", 3)
+    with contextlib.closing(reading(video, 1, 1, {"on_error": "skip"})) as pipe:
+        expected = len(rows(pipe))
+        (process,) = workers()
+        allowed = resource.prlimit(process, resource.RLIMIT_AS)
+        resource.prlimit(process, resource.RLIMIT_AS, (1, allowed[1]))
+        with pytest.raises(MemoryError, match="out of host memory"):
+            [rows(pipe) for _ in range(3)]
+        resource.prlimit(process, resource.RLIMIT_AS, allowed)
+        pipe.set_epoch(9)
+        assert (len(rows(pipe)), pipe.skipped) == (expected, [])
+
+
+def test_a_scan_tells_of_its_progress(video):
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours, theirs:
+        request = {"folder": str(video.parent / "indexes"), "path": str(video)}
+        assert worker.answer(request, [], worker._Pulse(theirs)) == ""
+        assert ours.recv(100, socket.MSG_DONTWAIT) == READY
 
 
 def test_a_killed_worker_loses_nothing(video, workers):

@@ -9,10 +9,12 @@ from urllib.parse import unquote
 class WebServer(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, root):
+    def __init__(self, root, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.root = root
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests = []  # Each one's path, headers, and number of bytes.
         # Given a name and a range: None, a status, "drop", "cut", "hang" or "no ranges".
         self.fault = lambda name, start, end: None

@@ -46,4 +46,12 @@ class Bytes {
   i64 size_;
 };
 
+inline Bytes bytes_of(std::string_view text) {
+  return {reinterpret_cast<const u8*>(text.data()), i64(text.size())};
+}
+
+inline std::string_view text_of(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), size_t(bytes.size())};
+}
+
 }  // namespace rocal

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -27,6 +28,13 @@ i64 Arena::reserve(i64 bytes) {
   const i64 padded = divide_up(bytes, kAlignment) * kAlignment;
   const i64 offset = used_.fetch_add(padded);
   return offset + padded <= capacity_ ? offset : -1;
+}
+
+std::optional<Bytes> Arena::copy(Bytes bytes) {
+  const i64 place = reserve(bytes.size());
+  if (place < 0) return {};
+  std::copy_n(bytes.data(), bytes.size(), data_ + place);
+  return Bytes(data_ + place, bytes.size());
 }
 
 OpenFile::OpenFile(const char* path) : path_(path) {
@@ -79,6 +87,12 @@ void read_file(const char* path, Arena& arena, EncodedSample& sample) {
   const OpenFile file(path);
   if (!file.read(0, file.size(), arena, sample)) return;
   sample.header = read_image_header(Bytes(arena.data() + sample.offset, sample.size));
+}
+
+void copy_file(Bytes file, Arena& arena, EncodedSample& sample) {
+  if (const auto copy = arena.copy(file)) {
+    sample = {copy->data() - arena.data(), copy->size(), read_image_header(*copy)};
+  }
 }
 
 }  // namespace rocal

@@ -15,6 +15,8 @@ class Arena {
   u8* data() const { return data_; }
   // The offset of `bytes` bytes, or -1 if they do not fit. They are counted either way.
   i64 reserve(i64 bytes);
+  // The copy, or nothing if it does not fit.
+  std::optional<Bytes> copy(Bytes bytes);
   // More than the capacity if the batch has to be read again into a larger buffer.
   i64 used() const { return used_; }
 
@@ -50,5 +52,18 @@ class OpenFile {
 
 // Throws BadSample if the file cannot be read. Does nothing if the arena has no room for it.
 void read_file(const char* path, Arena& arena, EncodedSample& sample);
+// The same for a file that is in memory.
+void copy_file(Bytes file, Arena& arena, EncodedSample& sample);
+
+// A row of a table of addresses and sizes.
+inline Bytes span_at(const i64* spans, i64 row) {
+  return {reinterpret_cast<const u8*>(spans[2 * row]), spans[2 * row + 1]};
+}
+
+// `root` ends in a slash, and `name` in a NUL.
+inline std::string path_of(const std::string& root, const u8* name) {
+  const char* const text = reinterpret_cast<const char*>(name);
+  return text[0] == '/' ? text : root + text;
+}
 
 }  // namespace rocal

@@ -54,11 +54,9 @@ py::dict failures(const JobHandle& handle) {
 std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i64> name_starts,
                                       Table<i64> rows, py::object arena,
                                       Table<EncodedSample> samples, py::object owned) {
-  auto work = [root, names = reinterpret_cast<const char*>(names.data()),
-               starts = name_starts.data(), rows = rows.data(), arena = arena.cast<Arena*>(),
-               samples = samples.mutable_data()](int i) {
-    const char* name = names + starts[i];
-    read_file(name[0] == '/' ? name : (root + name).c_str(), *arena, samples[rows[i]]);
+  auto work = [root, names = names.data(), starts = name_starts.data(), rows = rows.data(),
+               arena = arena.cast<Arena*>(), samples = samples.mutable_data()](int i) {
+    read_file(path_of(root, names + starts[i]).c_str(), *arena, samples[rows[i]]);
   };
   return std::make_unique<JobHandle>(
       rows.size(), work, py::make_tuple(names, name_starts, rows, arena, samples, owned));
@@ -179,6 +177,8 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_random(module);
   rocal::bind_files(module);
   rocal::bind_list_file(module);
+  rocal::bind_tiff_strips(module);
+  rocal::bind_record_formats(module);
   rocal::bind_records(module);
   rocal::bind_coco(module);
   rocal::bind_boxes(module);

@@ -36,6 +36,7 @@ void decode_in_python(py::handle decode, int row, const u8* target) {
     const py::object problem = decode(row, reinterpret_cast<u64>(target));
     if (!problem.is_none()) throw BadSample(problem.cast<std::string>());
   } catch (const py::error_already_set& error) {
+    if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
     throw std::runtime_error(error.what());  // It must hold nothing that needs the GIL.
   }
 }

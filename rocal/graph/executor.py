@@ -20,11 +20,12 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples
-from rocal.errors import DataError, ReadTimeoutError, RocalError
+from rocal.errors import DataError, RocalError
 from rocal.graph.outputs import Output
 from rocal.graph.planner import BatchPlan
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
+from rocal.graph.watch import timed_out
 
 _SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
 _CLOSE_SECONDS = 5  # How long to wait for another thread to come out of the user's own code.
@@ -257,10 +258,7 @@ class Executor:
             except BadSamples as bad:
                 faults, error = sorted(bad.faults.items()), bad.__cause__
             except _Stalled as stalled:
-                raise ReadTimeoutError(
-                    f"{rows.node} has waited over {self._read_timeout:g} s to read {stalled}. "
-                    "Check the storage, or give Pipeline a larger read_timeout"
-                ) from None
+                raise timed_out(rows.node, str(stalled)) from None
             except MemoryError as refusal:
                 raise MemoryError(
                     f"out of host memory, with {backend.host_memory.nbytes >> 20} MiB held by this "

@@ -46,10 +46,11 @@ def user_line() -> str:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, read_timeout: float) -> None:
         self.nodes: list[Node] = []  # Each comes after its inputs.
         self.outputs: list[Node] = []
         self.sealed = False
+        self._read_timeout = read_timeout
         self._calls: Counter[str] = Counter()
 
     def enter(self) -> None:
@@ -65,7 +66,7 @@ class Graph:
         if name is None:
             ordinal = self._calls[op.op_name]
             name = op.op_name if ordinal == 1 else f"{op.op_name}#{ordinal}"
-        self.nodes.append(Node(op, arguments, str(name), user_line()))
+        self.nodes.append(Node(op, arguments, str(name), user_line(), self._read_timeout))
         return Edge(self.nodes[-1])
 
     def set_outputs(self, outputs: Sequence[object]) -> None:

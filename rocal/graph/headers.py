@@ -1,5 +1,6 @@
 """What planning knows of encoded images: their headers."""
 
+import contextlib
 from collections.abc import Generator
 from typing import Any
 
@@ -11,12 +12,12 @@ from rocal.backends.cpu import CpuBackend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples
 from rocal.graph.actions import Pick, Read
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import ancestry
 from rocal.graph.rows import Rows
+from rocal.graph.watch import wait_on_pool
 
 _SCAN_SAMPLES = 256
-_POLL_SECONDS = 0.05
 
 
 def readable_headers(rows: Rows, files: Edge) -> Array:
@@ -56,7 +57,9 @@ def _headers(files: Edge, backend: CpuBackend, samples: Array) -> Array:
             for node in ancestry(files.node):
                 rows.turn_to(node)
                 if isinstance(node.action, Read):
-                    rows.values[node] = _finish(node.action.source.read(backend, rows, {}), backend)
+                    rows.values[node] = _finish(
+                        node, node.action.source.read(backend, rows, {}), backend
+                    )
                 elif isinstance(node.action, Pick):
                     rows.values[node] = node.action.evaluate(rows)
             return rows[files].samples["header"]
@@ -65,12 +68,10 @@ def _headers(files: Edge, backend: CpuBackend, samples: Array) -> Array:
     return np.zeros(0, _native.ENCODED_SAMPLE)["header"]
 
 
-def _finish(steps: Generator[Waitable, None, Any], backend: CpuBackend) -> Any:
-    try:
-        while True:
-            awaited, seen = next(steps), -1
-            while not awaited.done():
-                backend.threads.wait_for_progress(seen, _POLL_SECONDS)
-                seen = backend.threads.jobs_finished()
-    except StopIteration as stop:
-        return stop.value
+def _finish(node: Node, steps: Generator[Waitable, None, Any], backend: CpuBackend) -> Any:
+    with contextlib.closing(steps):
+        try:
+            while True:
+                wait_on_pool(node, next(steps), backend.threads)
+        except StopIteration as stop:
+            return stop.value

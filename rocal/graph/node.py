@@ -1,5 +1,6 @@
 """Nodes, and the edges that users pass from op to op."""
 
+import math
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ class Node:
     arguments: dict[str, Any]  # Those that the user gave.
     name: str  # Unique in its graph. It keys the node's random draws.
     origin: str  # The user's file and line.
+    read_timeout: float = math.inf  # Its pipeline's.
     # A data set's edges that rocAL's getters return, by name.
     published: dict[str, "Node"] = field(default_factory=dict)
     parts: list["Node"] = field(default_factory=list)  # See `part`.
@@ -73,7 +75,7 @@ def part(action: Action) -> "Edge":
     A part has its node's name and inputs, and so its draws.
     """
     whole = verifying()
-    node = Node(whole.op, whole.arguments, whole.name, whole.origin)
+    node = Node(whole.op, whole.arguments, whole.name, whole.origin, whole.read_timeout)
     vars(node)["action"] = action
     whole.parts.append(node)
     return Edge(node)

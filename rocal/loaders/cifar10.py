@@ -19,9 +19,10 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.info import bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.graph.watch import chunks_of, opened, reading, watched
 from rocal.loaders.arrays import packed_in, stored_as, up_to
-from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
-from rocal.loaders.listing import read_lines
+from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
+from rocal.loaders.listing import entries_of, is_file, read_lines
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.image_op import loaded
 from rocal.types import Color, LastBatch
@@ -49,7 +50,7 @@ class CifarSource:
         self.labels = np.concatenate(labels)
         self._starts = np.cumsum([0, *map(len, labels)])
         listed = os.path.join(root, _CLASS_NAMES)
-        lines = read_lines(listed) if os.path.isfile(listed) else ()
+        lines = read_lines(listed) if is_file(listed) else ()
         self.class_names = [line.strip() for line in lines if line.strip()]
 
     def __len__(self) -> int:
@@ -86,7 +87,8 @@ class CifarSource:
 
 def _read_records(path: str) -> Array:
     try:
-        size = os.path.getsize(path)
+        with reading(path):
+            size = os.path.getsize(path)
         if size > limits.current().file_bytes:
             raise DataError(f"{path} is past {limits.current()._describe('file_bytes')}")
         if not size or size % _RECORD.itemsize:
@@ -94,7 +96,8 @@ def _read_records(path: str) -> Array:
                 f"{path} has {size} bytes, which is no whole number of records of "
                 f"{_RECORD.itemsize}. It is cut short, or is not CIFAR-10's binary version"
             )
-        return np.fromfile(path, _RECORD)
+        with opened(path) as file:
+            return np.frombuffer(b"".join(chunks_of(file)), _RECORD)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
 
@@ -128,13 +131,14 @@ def cifar10(
     `filename_prefix="test_batch"` gives the test set. RGB_PLANAR images are NCHW; RGB, BGR and
     GRAY ones are NHWC. docs/sampling.md has the other arguments.
     """
-    dataset = _cifar_dataset(**{key: v for key, v in locals().items() if v is not None})
+    dataset = _cifar_dataset(**stated(locals()))
     read = contents(dataset, name=f"{dataset.node.name}.read")
     return ReaderEdge(_images(read, name=f"{dataset.node.name}.images"), dataset)
 
 
 @op("readers.cifar10", hints=("file_root", "filename_prefix", *SAMPLING_ARGUMENTS))
 @sharing(cifar10)
+@watched
 def _cifar_dataset(
     file_root: Path, image_type: object, filename_prefix: object, **options: Any
 ) -> Dataset:
@@ -142,11 +146,7 @@ def _cifar_dataset(
     color = Color._parse(image_type, "image_type", _COLORS)
     if not isinstance(filename_prefix, str):
         raise ArgumentError(f"filename_prefix must be text, not {filename_prefix!r}")
-    try:
-        found = sorted(name for name in os.listdir(root) if name.startswith(filename_prefix))
-    except OSError as error:
-        raise DataError(f"cannot list {root}: {error.strerror}") from None
-    found = [name for name in found if os.path.isfile(os.path.join(root, name))]
+    found = entries_of(root, lambda name: name.startswith(filename_prefix))[1]
     names = [name for name in found if name.endswith(".bin")] or found
     if not names:
         raise DataError(f"there is no file in {root} whose name starts with {filename_prefix!r}")

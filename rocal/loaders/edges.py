@@ -1,7 +1,7 @@
 """The edges and arguments that every reader has."""
 
 import os
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.graph.watch import reading, watched
 from rocal.loaders.remote.urls import shown
 from rocal.types import DType
 
@@ -73,6 +74,11 @@ def source_of(edge: Edge) -> Source:
     return action.source
 
 
+def stated(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A reader's arguments, less those that were left at None."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
 def path_argument(name: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
         raise ArgumentError(f"{name} must be a path, not {value!r}")
@@ -84,8 +90,14 @@ def agree_on_root(source: Source, **given: Path) -> None:
     for name, value in given.items():
         folder = shown(path_argument(name, value))
         source.root = source.root or folder
-        if folder and os.path.realpath(folder) != os.path.realpath(source.root):
+        if folder not in ("", source.root) and _resolved(folder) != _resolved(source.root):
             raise ArgumentError(f"{name} is {folder}, but the reader's files are in {source.root}")
+
+
+@watched
+def _resolved(folder: str) -> str:
+    with reading(folder):
+        return os.path.realpath(folder)
 
 
 @op("readers.read")

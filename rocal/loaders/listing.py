@@ -15,6 +15,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
+from rocal.graph.watch import opened, progress, reading
 
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
@@ -34,7 +35,7 @@ class PackedListing(NamedTuple):
     class_names: list[str]
 
 
-Entries = Callable[[str, Callable[[str], bool]], tuple[list[str], list[str]]]  # As `_entries`.
+Entries = Callable[[str, Callable[[str], bool]], tuple[list[str], list[str]]]  # As `entries_of`.
 
 
 @dataclass
@@ -53,7 +54,7 @@ def list_folders(
     root: str, wanted: Callable[[str], bool], entries: Entries | None = None
 ) -> Listing:
     """Classes and samples come in the order of torchvision's ImageFolder."""
-    entries = entries or _entries
+    entries = entries or entries_of
     folders, loose = entries(root, wanted)
     listing = Listing(root, class_names=folders)
     for label, folder in enumerate(folders):
@@ -82,12 +83,18 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
-def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+def is_file(path: str) -> bool:
+    with reading(path):
+        return os.path.isfile(path)
+
+
+def entries_of(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
     """Sorted subfolders and wanted files."""
     folders, files = [], []
     try:
-        with os.scandir(folder) as entries:
+        with reading(folder), os.scandir(folder) as entries:
             for entry in entries:
+                progress()
                 if is_hidden(entry.name):
                     continue
                 if entry.is_dir():
@@ -102,10 +109,11 @@ def _entries(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], lis
 def _walk(
     root: str, path: str, wanted: Callable[[str], bool], entries: Entries, parents: frozenset[str]
 ) -> Iterator[tuple[str, list[str]]]:
-    folder = os.path.realpath(os.path.join(root, path))
-    if folder in parents or folder == os.path.realpath(root):
-        raise DataError(f"{os.path.join(root, path)} is a link to a folder that contains it")
-    folders, files = entries(os.path.join(root, path), wanted)
+    with reading(whole := os.path.join(root, path)):
+        folder = os.path.realpath(whole)
+        if folder in parents or folder == os.path.realpath(root):
+            raise DataError(f"{whole} is a link to a folder that contains it")
+    folders, files = entries(whole, wanted)
     yield path, files
     for name in folders:
         yield from _walk(root, f"{path}/{name}", wanted, entries, parents | {folder})
@@ -153,8 +161,12 @@ def _split_blocks(path: str) -> Iterator[tuple[str, Array]]:
 
 def _may_hold_backslashes(folder: str) -> bool:
     try:
-        with os.scandir(folder or ".") as entries:
-            return any("\\" in entry.name for entry in entries)
+        with reading(folder or "."), os.scandir(folder or ".") as entries:
+            for entry in entries:
+                if "\\" in entry.name:
+                    return True
+                progress()
+        return False
     except OSError:
         return True
 
@@ -162,8 +174,10 @@ def _may_hold_backslashes(folder: str) -> bool:
 def listed_path(name: str, root: str) -> str:
     if len(name) > 2 and name[0] == name[-1] == '"':
         name = name[1:-1]
-    if "\\" in name and not os.path.lexists(os.path.join(root, name)):  # Written on Windows.
-        name = name.replace("\\", "/")
+    if "\\" in name:
+        with reading(path := os.path.join(root, name)):
+            if not os.path.lexists(path):  # Written on Windows.
+                name = name.replace("\\", "/")
     return name
 
 
@@ -173,15 +187,21 @@ def read_lines(path: str) -> Iterator[str]:
             yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
 
 
+def _next_block(path: str, text: io.TextIOBase) -> str:
+    with reading(path):
+        return text.read(_BLOCK_CHARACTERS) + text.readline()
+
+
 def _read_blocks(path: str) -> Iterator[str]:
     """Whole lines, whose ends have all become line feeds."""
     try:
-        with open(path, "rb") as file:
-            utf16 = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        # Bytes that are not UTF-8 are kept as they are: file names need not be.
-        encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
-        with open(path, encoding=encoding, errors=errors) as text:
-            while block := text.read(_BLOCK_CHARACTERS):
-                yield block + text.readline()
+        with opened(path) as file:  # Only once, as it may be a pipe.
+            with reading(path):
+                utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+            # Bytes that are not UTF-8 are kept as they are: file names need not be.
+            encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
+            with io.TextIOWrapper(file, encoding, errors) as text:
+                while block := _next_block(path, text):
+                    yield block
     except (OSError, UnicodeError) as error:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None

@@ -17,11 +17,12 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Action, Compute, Dataset, Load
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, pixel_format
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
+from rocal.graph.watch import wait_on_pool, watched
 from rocal.loaders.arrays import check_sizes, packed_in, usable_sizes
-from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
+from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import Listing, list_folders
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
@@ -32,7 +33,6 @@ __all__ = ["numpy"]
 
 _SCAN_FILES = 4096
 _PROBE_FILES = 16
-_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class NpySource(FileSource):
 
     def __init__(self, listing: Listing) -> None:
         super().__init__(listing)
+        self._node = verifying()
         found = (headers for headers in self._scan(_PROBE_FILES) if len(headers))
         self._first = next(found)[0]
         self.rank = int(self._first["rank"])
@@ -93,11 +94,8 @@ class NpySource(FileSource):
                 indices = np.arange(start, min(start + files_at_once, len(self)))
                 headers = np.zeros(len(indices), _native.NPY_HEADER)
                 job = _native.read_npy_headers(*self._files(indices), headers)
-                seen = threads.jobs_finished()
                 threads.submit(job, False)
-                while not job.done():  # Ctrl-C could not reach a thread that was itself reading.
-                    threads.wait_for_progress(seen, _POLL_SECONDS)
-                    seen = threads.jobs_finished()
+                wait_on_pool(self._node, job, threads)
                 failures = job.failures()
                 if not start and 0 in failures:
                     cause = failures[0][2]
@@ -136,14 +134,14 @@ def numpy(
     relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
     or 3 channels are images, which every image op takes. `seed` is a hint. See docs/arrays.md.
     """
-    given = {key: value for key, value in locals().items() if value is not None}
-    dataset = _npy_dataset(**given)
+    dataset = _npy_dataset(**stated(locals()))
     read = contents(dataset, name=f"{dataset.node.name}.read")
     return ReaderEdge(_arrays(read, output_layout, name=f"{dataset.node.name}.arrays"), dataset)
 
 
 @op("readers.numpy", hints=("file_root", "files", "output_layout", "seed", *SAMPLING_ARGUMENTS))
 @sharing(numpy)
+@watched
 def _npy_dataset(file_root: Path, files: object = (), **options: Any) -> Dataset:
     root, sampling = path_argument("file_root", file_root), given_sampling(options)
     if not isinstance(files, list | tuple):

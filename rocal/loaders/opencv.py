@@ -9,9 +9,10 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal.loaders import tiff
+from rocal.loaders.tiff import Tag
 from rocal.types import Color, DType
 
-_TIFF_BITS, _TIFF_ORIENTATION, _TIFF_PALETTE, _TIFF_EXTRA_SAMPLES = 258, 274, 320, 338
 _GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
 _PNM_HEADER = re.compile(rb"P\d(?:(?:\s|#[^\r\n]*+)++(\d{1,9}+)){3}")  # Width, height, white.
 _PNG_PALETTE = 3
@@ -38,7 +39,9 @@ def decode(
             pixels = cv2.resize(pixels, (width, height), interpolation=method)
     except _Refused as refusal:
         return str(refusal)
-    except (cv2.error, struct.error, IndexError):
+    except (cv2.error, struct.error, IndexError) as error:
+        if "Insufficient memory" in str(error):  # Threads share the attributes of a cv2.error.
+            raise MemoryError from None
         return f"the {format} data is damaged, cut short or unsupported"
     (top, left), (height, width) = sample["start"], sample["size"]
     return _upright(pixels, sample["orientation"])[top : top + height, left : left + width]
@@ -58,6 +61,8 @@ def _decode_stored(color: Color, dtype: DType, file: Array, format: str) -> Arra
     pixels = cv2.imdecode(file, flags | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise _Refused(f"the {format} data is damaged, cut short or unsupported")
+    if format == "TIFF" and not tiff.is_sound(file):
+        raise _Refused("the TIFF data is damaged or cut short, inside a strip or a tile")
     if pixels.dtype not in (np.uint8, np.uint16):
         raise _Refused(f"its samples are {pixels.dtype}, and only 8 and 16 bits are supported")
     if gain and raw:
@@ -130,21 +135,18 @@ def _edit_gif(file: bytearray, raw: bool) -> None:
 
 
 def _edit_tiff(file: bytearray, raw: bool) -> float | None:
-    order = ">" if file[:2] == b"MM" else "<"
-    short, long = struct.Struct(order + "H"), struct.Struct(order + "I")
-    (start,) = long.unpack_from(file, 4)
-    entries = range(start + 2, start + 2 + 12 * short.unpack_from(file, start)[0], 12)
-    value_at = {short.unpack_from(file, at)[0]: at + 8 for at in entries}
-    for tag in value_at.keys() & {_TIFF_ORIENTATION, _TIFF_EXTRA_SAMPLES}:
-        short.pack_into(file, value_at[tag], 1)  # Already upright; already multiplied by alpha.
+    tags = tiff.Directory(memoryview(file))
+    for tag in (Tag.ORIENTATION, Tag.EXTRA_SAMPLES):  # Already upright, and multiplied by alpha.
+        if tag in tags.places:
+            struct.pack_into(tags.order + "H", file, tags.places[tag], 1)
     if not raw:
         return None
-    bits = short.unpack_from(file, value_at[_TIFF_BITS])[0] if _TIFF_BITS in value_at else 1
-    if _TIFF_PALETTE not in value_at:
+    bits = tags.number(Tag.BITS, 1)
+    if Tag.PALETTE not in tags.places:
         return 1 / 255 if bits == 1 else None
-    (at,) = long.unpack_from(file, value_at[_TIFF_PALETTE])
+    (at,) = struct.unpack_from(tags.order + "I", file, tags.places[Tag.PALETTE])
     ramp = _grey_ramp(2 ** min(bits, 8), 2) * 3  # 16-bit reds, then greens, then blues.
-    file[at : at + len(ramp)] = ramp
+    struct.pack_into(f"{len(ramp)}s", file, at, ramp)
     return None
 
 

@@ -10,7 +10,8 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
 from rocal.graph.node import Edge
-from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument
+from rocal.graph.watch import watched
+from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, stated
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import EXTENSIONS, list_folders, read_list
 from rocal.loaders.remote.files import RemoteFiles
@@ -48,8 +49,7 @@ def file(
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
     """
-    given = {key: value for key, value in locals().items() if value is not None}
-    dataset = _file_dataset(**given)
+    dataset = _file_dataset(**stated(locals()))
     files = ReaderEdge(contents(dataset, name=f"{dataset.node.name}.read"), dataset)
     return files, files.labels
 
@@ -60,6 +60,7 @@ def file(
     hints=("file_root", "file_filters", "file_list", "storage_options", *SAMPLING_ARGUMENTS),
 )
 @sharing(file)
+@watched
 def _file_dataset(
     file_root: Path, file_list: Path, file_filters: object = None, **options: Any
 ) -> Dataset:

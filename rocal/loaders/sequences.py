@@ -10,9 +10,10 @@ from rocal.errors import DataError
 from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
 from rocal.graph.rows import Rows
+from rocal.graph.watch import watched
 from rocal.loaders import decoders
 from rocal.loaders.clips import ClipRule, Clips
-from rocal.loaders.edges import Path, SequenceEdge, contents, path_argument
+from rocal.loaders.edges import Path, SequenceEdge, contents, path_argument, stated
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import EXTENSIONS, Listing, list_folders
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
@@ -81,7 +82,7 @@ def sequence_reader(
     that is too short is an error. The label is the rank of the folder directly under `file_root`.
     `pad_last_batch_repeated` is a hint, and so is `num_shards` without `shard_id`, as in rocAL.
     """
-    dataset = _sequence_dataset(**{key: v for key, v in locals().items() if v is not None})
+    dataset = _sequence_dataset(**stated(locals()))
     files = contents(dataset, name=f"{dataset.node.name}.read")
     images = decoders.image(files, output_type=image_type, name=f"{dataset.node.name}.decode")
     return SequenceEdge(images, dataset)
@@ -89,6 +90,7 @@ def sequence_reader(
 
 @op("readers.sequence_reader", hints=("file_root", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS))
 @sharing(sequence_reader, positional=True)
+@watched
 def _sequence_dataset(
     file_root: Path, sequence_length: int, step: int, stride: int, **options: Any
 ) -> Dataset:

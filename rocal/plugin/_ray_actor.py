@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, Self
 import numpy as np
 import ray
 
+from rocal import limits
 from rocal._core import CorePipeline, Settings
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
@@ -19,6 +20,7 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Node
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
+from rocal.limits import Limits
 from rocal.nodes.parameter import parameters_in
 from rocal.types import DType
 
@@ -29,6 +31,7 @@ class Recipe(NamedTuple):
     graph: Graph
     settings: Settings
     data: list[str]  # Fingerprints, since each actor lists the data set for itself.
+    limits: Limits
 
 
 class Order(NamedTuple):
@@ -118,6 +121,7 @@ class _Share(CorePipeline):
 
     def __init__(self, recipe: Recipe, stride: int) -> None:
         super().__init__(recipe.settings)
+        limits._enforce(recipe.limits)
         self._graph, self._stride = recipe.graph, stride
         program = self._verified().program
         for node, found, wanted in zip(program.sources, data_of(program), recipe.data, strict=True):

@@ -112,6 +112,7 @@ class PoolExecutor(Executor):
         self._calls = {f: c for f, c in self._calls.items() if not f.done()} | {future: call}
         while not future.done():
             self._check_session()
+            # Ray's public way to ask this needs its dashboard, and a call would wait in line.
             if actor._get_local_state() in (ActorTableData.ALIVE, ActorTableData.DEAD):
                 last_seen = time.monotonic()
             self._check_absence(time.monotonic() - last_seen)

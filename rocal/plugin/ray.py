@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from rocal import limits
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.graph.actions import Compute, Dataset
 from rocal.graph.arguments import integer, number
@@ -72,7 +73,8 @@ class RayPipeline(Pipeline):
     def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
         if self._executor:
             raise RocalError("a RayPipeline that has started cannot be used in a forked process")
-        recipe = Recipe(self._graph, self._settings, data_of(self._verified().program))
+        data = data_of(self._verified().program)
+        recipe = Recipe(self._graph, self._settings, data, limits.current())
         return PoolExecutor(recipe, self._pool, *arguments, **keywords)
 
     def _value(self, node: Node) -> Any:

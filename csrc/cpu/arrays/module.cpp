@@ -6,14 +6,6 @@
 namespace rocal {
 namespace {
 
-void copy_file(std::string_view file, Arena& arena, EncodedSample& sample) {
-  const i64 size = file.size(), offset = arena.reserve(size);
-  if (offset < 0) return;
-  u8* const data = arena.data() + offset;
-  std::memcpy(data, file.data(), size);
-  sample = {offset, size, read_image_header(Bytes(data, size))};
-}
-
 // Each of `values` is a bytes object, which holds a file or else its path.
 std::unique_ptr<JobHandle> gather_files(py::tuple values, Table<bool> are_paths, Table<i64> rows,
                                         py::object arena, Table<EncodedSample> samples,
@@ -24,15 +16,21 @@ std::unique_ptr<JobHandle> gather_files(py::tuple values, Table<bool> are_paths,
                arena = arena.cast<Arena*>(), samples = samples.mutable_data()](int i) {
     const i64 row = rows[i];
     if (are_paths[row]) return read_file(views[row].data(), *arena, samples[row]);
-    copy_file(views[row], *arena, samples[row]);
+    copy_file(bytes_of(views[row]), *arena, samples[row]);
   };
   return std::make_unique<JobHandle>(
       rows.size(), work, py::make_tuple(values, are_paths, rows, arena, samples, owned));
 }
 
-std::string path_of(const std::string& root, const u8* name) {
-  const char* const text = reinterpret_cast<const char*>(name);
-  return text[0] == '/' ? text : root + text;
+// As read_files, for files that have been fetched: `spans` has one for each of the batch's rows.
+std::unique_ptr<JobHandle> copy_files(Table<i64> spans, Table<i64> rows, py::object arena,
+                                      Table<EncodedSample> samples, py::object owned) {
+  auto work = [spans = spans.data(), rows = rows.data(), arena = arena.cast<Arena*>(),
+               samples = samples.mutable_data()](int i) {
+    copy_file(span_at(spans, rows[i]), *arena, samples[rows[i]]);
+  };
+  return std::make_unique<JobHandle>(rows.size(), work,
+                                     py::make_tuple(spans, rows, arena, samples, owned));
 }
 
 std::unique_ptr<JobHandle> read_headers(std::string root, Table<u8> names, Table<i64> name_starts,
@@ -72,6 +70,7 @@ void bind_arrays(py::module_& module) {
   module.def("read_npy_headers", read_headers);
   module.def("read_npy_data", read_data);
   module.def("gather_files", gather_files);
+  module.def("copy_files", copy_files);
 }
 
 }  // namespace rocal

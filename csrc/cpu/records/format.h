@@ -58,8 +58,4 @@ struct RecordFormat {
 
 extern const RecordFormat kTfRecord, kTar;
 
-inline std::string_view text_of(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), size_t(bytes.size())};
-}
-
 }  // namespace rocal

@@ -1,7 +1,4 @@
-// Scans and reads files of records, in any RecordFormat.
-#include <algorithm>
-#include <chrono>
-
+// Reads a batch of records, in any RecordFormat, and finds their fields.
 #include "cpu/bindings.h"
 #include "cpu/file_reader.h"
 #include "cpu/records/crc32c.h"
@@ -10,137 +7,6 @@
 
 namespace rocal {
 namespace {
-
-Bytes bytes_of(std::string_view text) {
-  return {reinterpret_cast<const u8*>(text.data()), i64(text.size())};
-}
-
-// Reads little around the headers of large records, and long runs of small ones.
-class ScannedFile : public ByteSource {
- public:
-  // `check()` is called now and then. It ends the scan by raising.
-  ScannedFile(const char* path, py::handle check) : file_(path), check_(check) {}
-
-  i64 size() const override { return size_; }
-
-  Bytes view(i64 offset, i64 count) override {
-    if (offset < start_ || offset + count > start_ + filled_) fill(offset, count);
-    return {buffer_.data() + (offset - start_), count};
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  static constexpr i64 kPage = 4096, kMostAhead = 256 << 10;
-
-  void fill(i64 offset, i64 count) {
-    if (Clock::now() - checked_ > std::chrono::milliseconds(50)) {
-      py::gil_scoped_acquire locked;
-      check_();
-      checked_ = Clock::now();
-    }
-    const bool near = offset < start_ + filled_ + kPage;
-    const i64 ahead = near ? std::clamp(2 * filled_, kPage, kMostAhead) : kPage;
-    start_ = offset, filled_ = std::min(std::max(count, ahead), size_ - offset);
-    if (filled_ > i64(buffer_.size())) buffer_.resize(filled_);
-    try {
-      file_.read(start_, filled_, buffer_.data());
-    } catch (const BadSample& bad) {  // A format would take it for damage, and carry on.
-      throw std::runtime_error(bad.what());
-    }
-  }
-
-  const OpenFile file_;
-  const i64 size_ = file_.size();
-  py::handle check_;
-  Clock::time_point checked_ = Clock::now();
-  std::vector<u8> buffer_;
-  i64 start_ = 0, filled_ = 0;
-};
-
-// A file that Python fetches. `window(offset, count)` gives bytes that include that range, and
-// their offset.
-class FetchedFile : public ByteSource {
- public:
-  FetchedFile(i64 size, py::handle window) : size_(size), window_(window) {}
-
-  i64 size() const override { return size_; }
-
-  Bytes view(i64 offset, i64 count) override {
-    if (count == 0) return bytes_.slice(0, 0);
-    if (offset < start_ || offset + count > start_ + bytes_.size()) {
-      py::gil_scoped_acquire locked;
-      std::tie(start_, held_) = window_(offset, count).cast<std::pair<i64, py::bytes>>();
-      bytes_ = bytes_of(std::string_view(held_));
-    }
-    return bytes_.slice(offset - start_, count);
-  }
-
- private:
-  const i64 size_;
-  py::handle window_;
-  py::bytes held_;
-  Bytes bytes_ = bytes_of("");
-  i64 start_ = 0;
-};
-
-py::tuple as_tuple(const RecordIndex& index) {
-  return py::make_tuple(Table<i64>({i64(index.ranges.size() / 2), i64{2}}, index.ranges.data()),
-                        py::bytes(index.keys), py::bytes(index.layouts));
-}
-
-py::tuple scan(const RecordFormat& format, const std::string& path, py::function check) {
-  RecordIndex index;
-  {
-    py::gil_scoped_release unlocked;
-    ScannedFile file(path.c_str(), check);
-    index = format.scan(file);
-  }
-  return as_tuple(index);
-}
-
-py::tuple scan_fetched(const RecordFormat& format, i64 size, py::function window) {
-  FetchedFile file(size, window);
-  RecordIndex index;
-  {
-    py::gil_scoped_release unlocked;
-    index = format.scan(file);
-  }
-  return as_tuple(index);
-}
-
-// Copies a span, which is an address and a size, into the arena. Nothing if it has no room.
-std::optional<Bytes> copy_in(const i64* span, Arena& arena) {
-  const i64 place = arena.reserve(span[1]);
-  if (place < 0) return {};
-  std::copy_n(reinterpret_cast<const u8*>(span[0]), span[1], arena.data() + place);
-  return Bytes(arena.data() + place, span[1]);
-}
-
-// As read_files, for files that have been fetched: `spans` has one for each of the batch's rows.
-std::unique_ptr<JobHandle> copy_files(Table<i64> spans, Table<i64> rows, py::object arena,
-                                      Table<EncodedSample> samples, py::object owned) {
-  auto work = [spans = spans.data(), rows = rows.data(), arena = arena.cast<Arena*>(),
-               samples = samples.mutable_data()](int i) {
-    if (const auto file = copy_in(spans + 2 * rows[i], *arena)) {
-      samples[rows[i]] = {file->data() - arena->data(), file->size(), read_image_header(*file)};
-    }
-  };
-  return std::make_unique<JobHandle>(rows.size(), work,
-                                     py::make_tuple(spans, rows, arena, samples, owned));
-}
-
-// By name: the kind and number of a field's values, and the start of its first string.
-py::dict outline(const RecordFormat& format, std::string_view record, size_t start_bytes) {
-  py::dict fields;
-  for (const Field& field : format.fields(bytes_of(record))) {
-    Values values;
-    const int kind = format.values(field.data, kStrings, values);
-    const auto first = values.strings.empty() ? "" : text_of(values.strings[0]);
-    fields[py::bytes(field.name)] =
-        py::make_tuple(kind, values.count(), py::bytes(first.substr(0, start_bytes)));
-  }
-  return fields;
-}
 
 // Where a record's field lies in the arena.
 struct FieldPlace {
@@ -239,7 +105,7 @@ class RecordReader {
     const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), spans.shape(0)};
     auto work = [this, tables, wanted = wanted_, spans = spans.data(), rows = rows.data(),
                  arena = arena.cast<Arena*>()](int i) {
-      if (const auto record = copy_in(spans + 2 * rows[i], *arena)) {
+      if (const auto record = arena->copy(span_at(spans, rows[i]))) {
         tables.fill(rows[i], format_, wanted, arena->data(), *record);
       }
     };
@@ -282,15 +148,6 @@ void bind_records(py::module_& module) {
   module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
   module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
 
-  py::class_<RecordFormat>(module, "RecordFormat")
-      .def("recognises", [](const RecordFormat& self,
-                            std::string_view start) { return self.recognises(bytes_of(start)); })
-      .def("scan", scan)
-      .def("scan_fetched", scan_fetched)
-      .def("outline", outline);
-  module.attr("TFRECORD") = RecordFormat(kTfRecord);
-  module.attr("TAR") = RecordFormat(kTar);
-
   py::class_<OpenFiles>(module, "OpenFiles").def(py::init()).def("close", &OpenFiles::close);
   py::class_<RecordReader>(module, "RecordReader")
       .def(py::init<const RecordFormat&, std::vector<std::string>, Table<i64>>())
@@ -298,7 +155,6 @@ void bind_records(py::module_& module) {
       .def("read", &RecordReader::read)
       .def("copy", &RecordReader::copy)
       .def("values", &RecordReader::values);
-  module.def("copy_files", copy_files);
   module.def("odd_rows", odd_rows);
   module.def("crc32c", [](std::string_view data, bool portable) {
     return (portable ? portable_crc32c : crc32c)(bytes_of(data));

@@ -1,17 +1,17 @@
 """Keeps a large annotations file's index in a file that every rank maps into memory."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from rocal._cache import cache_folder, entry_path
 from rocal.errors import DataError
+from rocal.graph.watch import CHUNK_BYTES, chunks_of, progress, reading
 from rocal.loaders.coco.index import VERSION, CocoIndex
+from rocal.loaders.turns import one_at_a_time
 
 _WORTH_CACHING = 2**20  # Bytes. A smaller file is parsed in milliseconds.
 _DIGEST_BYTES = 32
@@ -19,18 +19,17 @@ _DIGEST_BYTES = 32
 
 def load_index(path: str) -> CocoIndex:
     try:
-        status = os.stat(path)
+        with reading(path):
+            status, real_path = os.stat(path), os.path.realpath(path)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
     if status.st_size < _WORTH_CACHING:
         return _parse(path)
     stamp = np.array([status.st_size, status.st_mtime_ns, status.st_ctime_ns], "<i8").tobytes()
-    entry = entry_path(
-        cache_folder() / f"coco-index-v{VERSION}", os.fsencode(os.path.realpath(path))
-    )
+    entry = entry_path(cache_folder() / f"coco-index-v{VERSION}", os.fsencode(real_path))
     if index := read_index(entry, stamp):
         return index
-    with _one_at_a_time(entry):
+    with one_at_a_time(entry.with_suffix(".lock")):
         if not (index := read_index(entry, stamp)):
             write_index(entry, stamp, index := _parse(path))
     return read_index(entry, stamp) or index
@@ -42,27 +41,18 @@ def _parse(path: str) -> CocoIndex:
     return parse(path)
 
 
-@contextlib.contextmanager
-def _one_at_a_time(entry: Path) -> Iterator[None]:
-    """Of the ranks that start together, one parses and the others wait, if locks can be had."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context(entry.with_suffix(".lock").open("ab"))
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A forked child may keep it open.
-        yield
-
-
 def read_index(entry: Path, stamp: bytes) -> CocoIndex | None:
     """None if the entry is missing, damaged, or made from a file with another stamp."""
-    with contextlib.suppress(OSError), entry.open("rb") as file:
+    with contextlib.suppress(OSError), reading(entry), entry.open("rb") as file:
         digest = file.read(_DIGEST_BYTES)
         if file.read(len(stamp)) != stamp:
             return None
         line, start = file.readline(), file.tell()
         file.seek(_DIGEST_BYTES)
-        if hashlib.file_digest(file, "sha256").digest() == digest:
+        found = hashlib.sha256()
+        for chunk in chunks_of(file):
+            found.update(chunk)
+        if found.digest() == digest:
             return CocoIndex.of_pieces(line, np.memmap(file, mode="r", offset=start))
     return None
 
@@ -71,12 +61,14 @@ def write_index(entry: Path, stamp: bytes, index: CocoIndex) -> None:
     """Does nothing if the folder cannot be written to."""
     draft, digest = entry.with_suffix(f".{os.urandom(8).hex()}"), hashlib.sha256()
     try:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), reading(entry):
             with draft.open("xb") as file:
                 file.seek(_DIGEST_BYTES)
                 for piece in (stamp, *index.pieces()):
                     digest.update(piece)
-                    file.write(piece)
+                    for start in range(0, len(piece), CHUNK_BYTES):
+                        file.write(piece[start : start + CHUNK_BYTES])
+                        progress()
                 file.seek(0)
                 file.write(digest.digest())
             draft.replace(entry)  # Those who have mapped the old entry keep it.

@@ -13,6 +13,7 @@ from msgspec import Meta, Raw, Struct
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
+from rocal.graph.watch import chunks_of, opened, progress
 from rocal.loaders.coco.index import Category, CocoIndex
 
 _CHUNK = 4096
@@ -75,7 +76,9 @@ _MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 def parse(path: str) -> CocoIndex:
     try:
-        with open(path, "rb") as file:
+        with opened(path) as file:
+            for _ in chunks_of(file):  # The parser holds the GIL, so it must not wait for storage.
+                pass
             text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         start = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
         contents = _decode_file(memoryview(text)[start:])
@@ -86,6 +89,7 @@ def parse(path: str) -> CocoIndex:
     try:
         tables, annotations = _Tables(contents), contents.annotations or []
         for first in range(0, len(annotations), _CHUNK):
+            progress()
             text.madvise(mmap.MADV_DONTNEED)  # Or the whole text stays in this process's memory.
             tables.add(annotations[first : first + _CHUNK], first)
         return tables.index()

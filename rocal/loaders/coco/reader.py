@@ -13,11 +13,12 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
+from rocal.graph.watch import watched
 from rocal.loaders.coco.cache import load_index
 from rocal.loaders.coco.index import Category
 from rocal.loaders.coco.keypoints import mirrored_order
 from rocal.loaders.coco.source import CocoSource
-from rocal.loaders.edges import Path, contents, names, path_argument, publish, source_of
+from rocal.loaders.edges import Path, contents, names, path_argument, publish, source_of, stated
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.types import DType, LastBatch
 
@@ -107,13 +108,14 @@ def coco(
 
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are hints. `ratio` must be False.
     """
-    dataset = _coco_dataset(**{key: value for key, value in locals().items() if value is not None})
+    dataset = _coco_dataset(**stated(locals()))
     files = CocoEdge(dataset, ltrb)
     return files, files.boxes, files.labels
 
 
 @op("readers.coco", hints=_HINTS)
 @sharing(coco, positional=True)
+@watched
 def _coco_dataset(
     annotations_file: Path = "",
     file_root: Path = "",

@@ -85,6 +85,8 @@ class Feed:
     def _item(self, index: int) -> Any:
         try:
             return self.samples[index]
+        except MemoryError:  # No fault of the sample's.
+            raise
         except Exception as error:
             return Flaw.raised(error, "the source")
 

@@ -21,7 +21,7 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.loaders import decoders
 from rocal.loaders.arrays import pack_images, stored_as, up_to, usable_sizes
-from rocal.loaders.edges import contents, publish, source_of
+from rocal.loaders.edges import contents, publish, source_of, stated
 from rocal.loaders.external.batches import Batches
 from rocal.loaders.external.feed import Feed
 from rocal.loaders.external.fields import IMAGE_KINDS, Field, Kind, judge
@@ -72,7 +72,7 @@ def external_source(
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
     """
-    given = {key: value for key, value in locals().items() if value is not None}
+    given = stated(locals())
     if "pad_last_batch_repeated" in given:
         given.setdefault("pad_last_batch", given.pop("pad_last_batch_repeated"))
     if ("source" in given) == ("samples" in given):

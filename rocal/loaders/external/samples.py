@@ -111,6 +111,8 @@ def _copy(value: Any) -> Any:
         return value
     try:
         return _copy_mutable(value)
+    except MemoryError:
+        raise
     except Exception as error:  # A PIL image is first decoded here, for one.
         return Flaw.raised(error, f"copying {describe(value)}")
 

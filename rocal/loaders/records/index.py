@@ -3,10 +3,9 @@
 import json
 import os
 import stat
-import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,8 @@ from rocal import _native
 from rocal._cache import cache_folder, entry_path, read_entry, write_entry
 from rocal._dtypes import Array
 from rocal.errors import DataError
+from rocal.graph.node import verifying
+from rocal.graph.watch import progress, reading, watch_each
 from rocal.loaders.records.inflate import is_compressed, plain_copy
 
 VERSION = 1
@@ -66,12 +67,14 @@ class IndexEntry:
         self._stamp = stamp
 
     def load(self) -> RecordIndex | None:
-        stored = read_entry(self.path)
+        with reading(self.path):
+            stored = read_entry(self.path)
         index = RecordIndex.from_bytes(stored) if stored else None
         return index if index and index.stamp == self._stamp else None
 
     def save(self, index: RecordIndex) -> RecordIndex:
-        write_entry(self.path, index.to_bytes())
+        with reading(self.path):
+            write_entry(self.path, index.to_bytes())
         return index
 
 
@@ -88,38 +91,31 @@ def scanned(
 
 def index_files(format: Format, paths: list[str]) -> list[tuple[str, RecordIndex]]:
     """For each file: the one to read, which may be a plain copy, and its index."""
-    stopped = threading.Event()
+    return watch_each(verifying(), partial(_index_file, format), paths, _SCAN_THREADS)
 
-    def check() -> None:
-        if stopped.is_set():
-            raise CancelledError
 
-    pool = ThreadPoolExecutor(_SCAN_THREADS, "rocal-scan")
+def _index_file(format: Format, path: str) -> tuple[str, RecordIndex]:
     try:
-        return list(pool.map(lambda path: _index_file(format, path, check), paths))
-    finally:
-        stopped.set()
-        pool.shutdown(cancel_futures=True)
-
-
-def _index_file(format: Format, path: str, check: Callable[[], None]) -> tuple[str, RecordIndex]:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise DataError(f"cannot read {path}: it is not a regular file")
-        with open(path, "rb", buffering=0) as file:
-            start = file.read(START_BYTES)
+        with reading(path):
+            status, real_path = os.stat(path), os.path.realpath(path)
+            if not stat.S_ISREG(status.st_mode):
+                raise DataError(f"cannot read {path}: it is not a regular file")
+            with open(path, "rb", buffering=0) as file:
+                start = file.read(START_BYTES)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
     stamp = f"{status.st_size}-{status.st_mtime_ns}"
     # A record's length can look like a zlib header, so the format's own checksum has first say.
     compressed = not format.native.recognises(start) and is_compressed(start)
-    plain = plain_copy(path, stamp, check) if compressed else os.path.abspath(path)
+    plain = plain_copy(path, real_path, stamp) if compressed else os.path.abspath(path)
 
     def scan() -> RecordIndex:
-        return scanned(path, stamp, start, lambda: format.native.scan(os.fsencode(plain), check))
+        with reading(plain):
+            return scanned(
+                path, stamp, start, partial(format.native.scan, os.fsencode(plain), progress)
+            )
 
     if status.st_size < CACHED_FROM_BYTES:
         return plain, scan()
-    entry = IndexEntry(format.name, os.path.realpath(path), stamp)
+    entry = IndexEntry(format.name, real_path, stamp)
     return plain, entry.load() or entry.save(scan())

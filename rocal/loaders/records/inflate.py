@@ -4,23 +4,22 @@ A copy is named for its file's path, size and time of change. It appears whole o
 """
 
 import contextlib
-import fcntl
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rocal import limits
 from rocal._cache import cache_folder, entry_path
 from rocal.errors import DataError
+from rocal.graph.watch import CHUNK_BYTES, chunks_of, opened, reading
+from rocal.loaders.turns import one_at_a_time
 
 UNUSED_SECONDS = 30 * 24 * 3600
 
 _DRAFT_SECONDS = 3600  # Untouched for so long, a draft was left by a process that was killed.
-_CHUNK_BYTES = 1 << 20
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_LOCK_POLL_SECONDS = 0.05
 
 
 def is_compressed(start: bytes) -> bool:
@@ -30,49 +29,39 @@ def is_compressed(start: bytes) -> bool:
     return len(start) > 1 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
 
 
-def plain_copy(path: str, stamp: str, check: Callable[[], None]) -> str:
-    """`stamp` tells the file's versions apart. `check()` raises if the work is to stop."""
+def plain_copy(path: str, real_path: str, stamp: str) -> str:
+    """`stamp` tells the file's versions apart."""
     folder = cache_folder() / "inflated-v1"
-    stem = entry_path(folder, os.fsencode(os.path.realpath(path)))
+    stem = entry_path(folder, os.fsencode(real_path))
     copy = stem.with_suffix(f".{stamp}")
     try:
-        if not copy.exists():
-            folder.mkdir(parents=True, exist_ok=True)
-            with locked(stem, check):
-                if not copy.exists():  # Or else another rank has made it meanwhile.
+        if not _exists(copy):
+            with one_at_a_time(stem):
+                if not _exists(copy):  # Or else another rank has made it meanwhile.
                     _remove_old(copy)
-                    _write(copy, _inflated(path), check)
+                    _write(copy, _inflated(path))
     except OSError as error:
         raise DataError(
             f"{path} is compressed, and its plain copy cannot be written to {folder}: "
             f"{error.strerror}. Make room, set ROCAL_CACHE_DIR to another folder, or decompress it"
         ) from None
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError), reading(copy):
         os.utime(copy)
     return str(copy)
 
 
-@contextlib.contextmanager
-def locked(path: Path, check: Callable[[], None]) -> Iterator[None]:
-    """Only saves work: without locks, as on some network file systems, each rank makes a draft."""
-    with path.open("wb") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                check()
-                time.sleep(_LOCK_POLL_SECONDS)
-                continue
-            except OSError:
-                pass
-            break
-        yield
+def _exists(copy: Path) -> bool:
+    with reading(copy):
+        return copy.exists()
 
 
 def _remove_old(copy: Path) -> None:
     """Removes the copies of a file's earlier versions, and whatever has long gone unused."""
-    for path in copy.parent.iterdir():
-        with contextlib.suppress(OSError):
+    with reading(copy.parent):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        paths = list(copy.parent.iterdir())
+    for path in paths:
+        with contextlib.suppress(OSError), reading(path):
             status = path.stat()
             idle = time.time() - max(status.st_atime, status.st_mtime)
             kept_for = _DRAFT_SECONDS if path.suffix == ".draft" else UNUSED_SECONDS
@@ -80,13 +69,13 @@ def _remove_old(copy: Path) -> None:
                 path.unlink()
 
 
-def _write(copy: Path, chunks: Iterator[bytes], check: Callable[[], None]) -> None:
+def _write(copy: Path, chunks: Iterator[bytes]) -> None:
     draft = copy.with_name(f"{copy.name}.{os.urandom(8).hex()}.draft")
     try:
         with draft.open("wb") as file:
             for chunk in chunks:
-                check()
-                file.write(chunk)
+                with reading(draft):
+                    file.write(chunk)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, copy)
@@ -97,13 +86,14 @@ def _write(copy: Path, chunks: Iterator[bytes], check: Callable[[], None]) -> No
 def _inflated(path: str) -> Iterator[bytes]:
     stream, pending, total = zlib.decompressobj(_GZIP_OR_ZLIB), b"", 0
     try:
-        with open(path, "rb") as file:
-            while pending := pending or file.read(_CHUNK_BYTES):
+        with opened(path) as file:
+            chunks = chunks_of(file)
+            while pending := pending or next(chunks, b""):
                 if stream.eof:  # Zeros may pad a file, and another stream may be joined to it.
                     if not (pending := pending.lstrip(b"\0")):
                         continue
                     stream = zlib.decompressobj(_GZIP_OR_ZLIB)
-                chunk = stream.decompress(pending, _CHUNK_BYTES)
+                chunk = stream.decompress(pending, CHUNK_BYTES)
                 pending = stream.unused_data if stream.eof else stream.unconsumed_tail
                 if (total := total + len(chunk)) > limits.current().inflated_bytes:
                     limit = limits.current()._describe("inflated_bytes")

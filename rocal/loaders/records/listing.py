@@ -3,11 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 from rocal.errors import ArgumentError, DataError
+from rocal.graph.watch import progress, reading
 from rocal.loaders.edges import path_argument
+from rocal.loaders.listing import entries_of, is_hidden
 from rocal.loaders.remote.urls import shown
 
 MAX_FILES = 1_000_000  # That one pattern's braces may stand for.
@@ -34,37 +36,40 @@ def common_folder(files: list[str]) -> str:
 
 
 def _files(path: str, wanted: Callable[[str], bool]) -> list[str]:
-    if os.path.isdir(path):
-        return _in_folder(path, wanted)
-    if os.path.lexists(path):
-        return [path]
+    with reading(path):
+        is_folder, exists = os.path.isdir(path), os.path.lexists(path)
+    if exists:
+        return _in_folder(path, wanted) if is_folder else [path]
     if path.startswith("pipe:") or "://" in path:
         raise ArgumentError("path must be on a file system or be one URL, not a pipe or a chain")
     if _BRACES.search(path):
         return [file for each in expand_braces(path) for file in _files(each, wanted)]
     if glob.escape(path) == path:
         raise DataError(f"there is no file or folder {path}")
-    if files := sorted(file for file in glob.glob(path, recursive=True) if not os.path.isdir(file)):
+    if files := sorted(_matches(path)):
         return files
     raise DataError(f"no file matches {path}")
 
 
+def _matches(pattern: str) -> Iterator[str]:
+    with reading(pattern):
+        for path in glob.iglob(pattern, recursive=True):
+            progress()
+            if not os.path.isdir(path):
+                yield path
+
+
 def _in_folder(folder: str, wanted: Callable[[str], bool]) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            names = {entry.name: entry.is_dir() for entry in entries}
-    except OSError as error:
-        raise DataError(f"cannot list {folder}: {error.strerror}") from None
-    return [os.path.join(folder, name) for name in chosen_in_folder(folder, names, wanted)]
+    folders, files = entries_of(folder, lambda name: True)
+    return [os.path.join(folder, name) for name in chosen_in_folder(folder, folders, files, wanted)]
 
 
 def chosen_in_folder(
-    folder: str, names: dict[str, bool], wanted: Callable[[str], bool]
+    folder: str, folders: Collection[str], files: Collection[str], wanted: Callable[[str], bool]
 ) -> list[str]:
-    """`names` tells whether each is a folder."""
-    names = {name: is_folder for name, is_folder in names.items() if not name.startswith(".")}
-    if files := sorted(name for name in names if not names[name] and wanted(name.lower())):
-        return files
+    if chosen := sorted(name for name in files if not is_hidden(name) and wanted(name.lower())):
+        return chosen
+    names = [name for name in (*folders, *files) if not is_hidden(name)]
     held = f"It holds {', '.join(sorted(names)[:5])}" if names else "It is empty"
     raise DataError(f"there are no files of records in {folder}. {held}")
 

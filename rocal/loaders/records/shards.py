@@ -9,7 +9,9 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
+from rocal.graph.node import verifying
 from rocal.graph.rows import Rows
+from rocal.graph.watch import reading, watch_each
 from rocal.loaders.records.index import Format, RecordIndex, index_files
 from rocal.loaders.records.listing import given_paths, list_files
 from rocal.loaders.remote.shards import RemoteShards
@@ -45,7 +47,7 @@ def find_shards(format: Format, path: object, storage_options: object) -> Shards
 
 class _LocalShards:
     def __init__(self, format: Format, given: list[str]) -> None:
-        self._format = format
+        self._format, self._node = format, verifying()
         self.root, self.paths = list_files(given, format.in_folder)
 
     def scan(self) -> list[RecordIndex]:
@@ -67,11 +69,12 @@ class _LocalShards:
         return partial(self._reader.read, backend.services["shards"], rows.samples)
 
     def records(self, indices: list[int]) -> list[bytes]:
-        return [self._record(*self._ranges[index].tolist()) for index in indices]
+        return watch_each(self._node, self._record, self._ranges[indices].tolist(), threads=1)
 
-    def _record(self, file: int, offset: int, size: int) -> bytes:
+    def _record(self, place: list[int]) -> bytes:
+        file, offset, size = place
         try:
-            with open(self._plain_paths[file], "rb") as stored:
+            with reading(path := self._plain_paths[file]), open(path, "rb") as stored:
                 return os.pread(stored.fileno(), size, offset)
         except OSError:
             return b""

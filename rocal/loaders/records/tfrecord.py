@@ -18,6 +18,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
+from rocal.graph.watch import watched
 from rocal.loaders.edges import Path, publish, source_of
 from rocal.loaders.records.fields import (
     FieldReader,
@@ -98,14 +99,9 @@ def tfrecord(
 
 
 @op("readers.tfrecord", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
-@sharing(tfrecord)
-def _dataset(
-    path: object,
-    stick_to_shard: bool | None = None,
-    pad_last_batch: bool | None = None,
-    **options: Any,
-) -> Dataset:
-    options |= {"stick_to_shard": stick_to_shard, "pad_last_batch": pad_last_batch}
+@sharing(tfrecord, positional=True)
+@watched
+def _dataset(path: object, **options: Any) -> Dataset:
     sampling = given_sampling(options)
     return Dataset(RecordSource(_FORMAT, path, options.get("storage_options")), sampling)
 

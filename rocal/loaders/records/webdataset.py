@@ -15,6 +15,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
 from rocal.graph.node import Edge
+from rocal.graph.watch import watched
 from rocal.loaders.edges import Path, contents, names, publish
 from rocal.loaders.listing import EXTENSIONS
 from rocal.loaders.records.fields import Records, checks_at_once, field, field_edge, field_name
@@ -96,6 +97,7 @@ def webdataset(
 
 @op("readers.webdataset", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
 @sharing(webdataset)
+@watched
 def _dataset(path: object, required: list[str] | None = None, **options: Any) -> Dataset:
     sampling = given_sampling(options)
     select = partial(_complete, required) if required else None

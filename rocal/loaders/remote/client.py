@@ -100,7 +100,9 @@ class Client:
         start, name = block * BLOCK_BYTES, f"{self.key(stored)}-{block}"
         try:
             data = await self._read(stored, start, min(start + BLOCK_BYTES, stored.size))
-            await asyncio.wrap_future(self._writer.submit(self.cache.write, name, data))
+            written = asyncio.wrap_future(self._writer.submit(self.cache.write, name, data))
+            await asyncio.wait([written], timeout=self._settings.timeout_seconds)
+            written.cancel()  # If it is still in line behind one that is stuck.
             return data
         finally:
             del self._arriving[stored, block]
@@ -143,7 +145,7 @@ class Client:
                 seconds = settings.timeout_seconds * (store.timeouts_for_a_page if listing else 1)
                 async with self._slots, asyncio.timeout(seconds):
                     return await request(store)
-            except FileNotFoundError:
+            except (FileNotFoundError, MemoryError):
                 raise
             except TimeoutError:
                 cause = f"it timed out after {seconds:g} s"

@@ -9,10 +9,8 @@ import sys
 from rocal.errors import DataError
 from rocal.loaders.remote import jobs
 from rocal.loaders.remote.client import Client
-from rocal.loaders.remote.fetchers import NUMBER_BYTES, read_letter, write_letter
+from rocal.loaders.remote.fetchers import NUMBER_BYTES, PULSE_SECONDS, read_letter, write_letter
 from rocal.loaders.remote.urls import scrubbed
-
-_ORPHAN_CHECK_SECONDS = 1
 
 
 class Fetcher:
@@ -39,6 +37,8 @@ class Fetcher:
             outcome = await getattr(jobs, job)(self._client, *arguments, *memory)
         except DataError as error:
             outcome = error
+        except MemoryError:
+            outcome = MemoryError()
         except Exception as error:  # The parent is waiting, whatever has happened.
             cause = scrubbed(repr(error), self._settings.storage_options)
             outcome = DataError(f"a fetcher failed: {cause}")
@@ -57,7 +57,8 @@ async def main() -> None:
     fetcher = Fetcher(socket.socket(fileno=channel), settings)
     asyncio.get_running_loop().add_reader(channel, fetcher.receive)
     while os.getppid() == parent:  # A fork of the parent could keep the socket open.
-        await asyncio.sleep(_ORPHAN_CHECK_SECONDS)
+        os.utime(settings)
+        await asyncio.sleep(PULSE_SECONDS)
     os._exit(0)
 
 

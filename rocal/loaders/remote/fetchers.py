@@ -9,24 +9,23 @@ import contextlib
 import itertools
 import os
 import pickle
-import select
 import socket
-import subprocess
-import sys
+import time
 import weakref
 from typing import Any
 
 from rocal.backends.memory import Buffer
 from rocal.errors import DataError
+from rocal.loaders.children import Child, await_message, kill
 from rocal.loaders.remote.settings import Settings
 
 NUMBER_BYTES = 8
+PULSE_SECONDS = 1
 _MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
 # Otherwise glibc maps fresh pages for every block that arrives.
 _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-    "OPENBLAS_NUM_THREADS": "1",
 }
 
 
@@ -63,29 +62,26 @@ class Request:
             self._fetchers.exchange()
         return self.answered
 
+    def stall(self) -> tuple[float, str] | None:
+        return self._fetchers.stall()
+
     def result(self) -> Any:
-        while not self.done():
-            self._fetchers.wait()
+        """Once it is done."""
         if isinstance(self.outcome, DataError):
             raise DataError(str(self.outcome))
+        if isinstance(self.outcome, MemoryError):
+            raise MemoryError("a fetcher ran out of memory")
         return self.outcome
 
 
-class _Process:
+class _Process(Child):
     def __init__(self, settings: Settings) -> None:
-        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.sent: dict[bytes, tuple[Request, Any]] = {}
-        paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        with theirs, _new_letter(settings) as letter:
-            passed = [theirs.fileno(), letter.fileno()]
-            numbers = map(str, [*passed, os.getpid()])
-            self.child = subprocess.Popen(
-                [sys.executable, "-Pm", f"{__package__}.fetcher", *numbers],
-                stdin=subprocess.DEVNULL,
-                pass_fds=passed,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": paths},
-                process_group=0,  # Ctrl-C is the parent's to handle.
-            )
+        self._pulse = _new_letter(settings)  # The fetcher keeps touching it.
+        super().__init__(f"{__package__}.fetcher", self._pulse.fileno(), **_ENVIRONMENT)
+
+    def silent_seconds(self) -> float:
+        return time.time() - os.fstat(self._pulse.fileno()).st_mtime - PULSE_SECONDS
 
     def send(self, number: bytes, request: Request) -> None:
         letter = _new_letter(request.body)
@@ -109,9 +105,8 @@ class _Process:
         return False
 
     def stop(self) -> None:
-        self.child.kill()
-        self.child.wait()
-        self.channel.close()
+        kill([self])
+        self._pulse.close()
         for _, letter in self.sent.values():
             letter.close()
 
@@ -153,18 +148,21 @@ class Fetchers:
             del self._waiting[0]
         self._exchanging = False
 
-    def wait(self) -> None:
-        waiting = select.poll()
-        for process in self._processes:
-            waiting.register(process.channel, select.POLLIN)
-        waiting.poll(50)
+    def sleep(self, seconds: float) -> None:
+        await_message(self._processes, seconds)
+
+    def stall(self) -> tuple[float, str] | None:
+        """A fetcher times its own requests. Only the cache can block it, and its timers with it."""
+        seconds = max((each.silent_seconds() for each in self._processes if each.sent), default=0)
+        stuck = seconds > self._settings.timeout_seconds
+        return (seconds, str(self._settings.cache_folder)) if stuck else None
 
     def _replace(self, process: _Process, crashed: bool) -> None:
         process.stop()
         self._processes.remove(process)
         for request, _ in process.sent.values():
             if crashed and request.retried:
-                status = process.child.returncode
+                status = process.process.returncode
                 request.outcome = DataError(f"a fetcher ended twice (exit status {status})")
                 request.answered = True
             else:

@@ -14,12 +14,13 @@ from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.listing import is_hidden
 from rocal.loaders.records.index import START_BYTES, IndexEntry, RecordIndex, scanned
-from rocal.loaders.records.inflate import is_compressed, locked
+from rocal.loaders.records.inflate import is_compressed
 from rocal.loaders.remote.cache import BLOCK_BYTES
 from rocal.loaders.remote.client import Client, each
 from rocal.loaders.remote.settings import MISSING, Object, objects_in
 from rocal.loaders.remote.stores import Page
 from rocal.loaders.remote.urls import is_web, parent, shown
+from rocal.loaders.turns import one_at_a_time
 
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
 _SCANS = 8
@@ -139,10 +140,7 @@ class _Scan:
         entry = IndexEntry(format, shown(self._stored.url), self._key)
         if index := entry.load():
             return index
-        with contextlib.ExitStack() as turn:
-            with contextlib.suppress(OSError):  # Ranks that start together download it once.
-                entry.path.parent.mkdir(parents=True, exist_ok=True)
-                turn.enter_context(locked(entry.path.with_suffix(".lock"), lambda: None))
+        with one_at_a_time(entry.path.with_suffix(".lock")):
             return entry.load() or entry.save(self._scan(format))
 
     def _scan(self, format: str) -> RecordIndex:

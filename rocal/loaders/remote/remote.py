@@ -13,10 +13,12 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer, Waitable
 from rocal.errors import DataError
+from rocal.graph.node import verifying
 from rocal.graph.rows import Rows
+from rocal.graph.watch import wait_for
+from rocal.loaders.children import SharedMemory
 from rocal.loaders.remote.fetchers import Fetchers, Request
 from rocal.loaders.remote.settings import MISSING, Settings
-from rocal.loaders.video.workers import SharedMemory
 
 # Past the executor's own batches. Enough to outlast a request that is tried a few times.
 _SAMPLES_AHEAD, _MOST_BATCHES_AHEAD, _MOST_BYTES_AHEAD = 1024, 16, 256 << 20
@@ -29,6 +31,7 @@ class Remote:
     def __init__(self, storage_options: object) -> None:
         self._settings = Settings.from_environment(storage_options)
         self._fetchers: Fetchers | None = None
+        self._node = verifying()
 
     def hand_over(self) -> Fetchers:
         fetchers, self._fetchers = self._fetchers, None
@@ -37,7 +40,9 @@ class Remote:
     def run(self, job: str, *arguments: object, memory: Buffer | None = None) -> Any:
         fetchers = self.hand_over()
         try:
-            result = fetchers.submit(job, *arguments, memory=memory).result()
+            request = fetchers.submit(job, *arguments, memory=memory)
+            wait_for(self._node, request, fetchers.sleep)
+            result = request.result()
         except BaseException:
             fetchers.close()
             raise

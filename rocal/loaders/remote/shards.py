@@ -12,7 +12,7 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.rows import Rows
-from rocal.loaders.records.index import Format
+from rocal.loaders.records.index import Format, RecordIndex
 from rocal.loaders.records.listing import chosen_in_folder, expand_braces
 from rocal.loaders.remote.remote import Remote, RemoteSamples
 from rocal.loaders.remote.settings import MISSING, Object, table_of
@@ -44,12 +44,12 @@ class RemoteShards:
                 return files
             raise DataError(f"no file matches {shown(url)}")
         page = self._remote.run("walk", url, 1)[""]
-        names = dict.fromkeys(page.folders, True) | dict.fromkeys(page.files, False)
-        if not names:
+        if not page.folders and not page.files:
             raise DataError(f"there is no file or folder {shown(url)}")
-        return [page.files[n] for n in chosen_in_folder(shown(url), names, self._format.in_folder)]
+        chosen = chosen_in_folder(shown(url), page.folders, page.files, self._format.in_folder)
+        return [page.files[name] for name in chosen]
 
-    def scan(self) -> Any:
+    def scan(self) -> list[RecordIndex]:
         return self._remote.run("index", self._format.name, self._files)
 
     def open(self, ranges: Array) -> _native.RecordReader:

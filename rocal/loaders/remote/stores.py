@@ -121,19 +121,23 @@ class _S3:
         config = {"max_pool_connections": REQUESTS_IN_FLIGHT, "retries": {"total_max_attempts": 1}}
         config |= options.get("config_kwargs") or {}
         self._files = kind(**options | {"asynchronous": True, "config_kwargs": config})
-        self._files.retries = 1  # It counts the first attempt.
+        self._common = self._files.s3_additional_kwargs | self._files.req_kw  # Such as who pays.
 
     async def _call(self, method: str, url: str, key: str = "Key", **arguments: Any) -> Any:
-        from botocore.exceptions import NoCredentialsError, ParamValidationError
+        from botocore.exceptions import ClientError, NoCredentialsError, ParamValidationError
 
         bucket, _, arguments[key] = url.partition("://")[2].partition("/")
         try:
-            return await self._files._call_s3(method, Bucket=bucket, **arguments)
+            await self._files.set_session()
+            client = await self._files.get_s3(bucket)
+            operation = client.meta.method_to_api_mapping[method]
+            known = client.meta.service_model.operation_model(operation).input_shape.members
+            common = {name: value for name, value in self._common.items() if name in known}
+            return await getattr(client, method)(**common | arguments, Bucket=bucket)
         except (NoCredentialsError, ParamValidationError) as error:
             raise Refused(str(error)) from None
-        except OSError as error:
-            reply = getattr(error.__cause__, "response", None) or {}
-            _check_status(reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+        except ClientError as error:
+            _check_status(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
             raise
 
     async def stat(self, url: str) -> Object:
@@ -192,7 +196,9 @@ class _Other:
         return self._described(url, info)
 
     async def page(self, folder: str, token: str | None) -> Page:
-        page, own = Page([], {}), self._files._strip_protocol(folder).rstrip("/")
+        from fsspec.core import strip_protocol
+
+        page, own = Page([], {}), strip_protocol(folder).rstrip("/")
         for info in await self._call("ls", folder, detail=True):
             if (path := info["name"].rstrip("/")) == own:
                 continue

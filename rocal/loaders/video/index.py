@@ -11,6 +11,7 @@ import numpy as np
 from rocal import limits
 from rocal._cache import entry_path, read_entry
 from rocal._dtypes import Array
+from rocal.graph.watch import reading
 
 FOLDER = "video-index-v1"
 VERSION = 1
@@ -80,7 +81,10 @@ def index_path(folder: Path, path: str) -> Path:
 
 def stored_index(folder: Path, path: str) -> VideoIndex | None:
     """None if there is none for the file as it now is. It may date from higher limits."""
-    stamp, stored = stamp_of(path), read_entry(index_path(folder, path))
+    with reading(path):
+        stamp, entry = stamp_of(path), index_path(folder, path)
+    with reading(entry):
+        stored = read_entry(entry)
     index = VideoIndex.from_bytes(stored) if stored else None
     if not index or index.stamp != stamp:
         return None

@@ -1,5 +1,6 @@
 """The indexes of a data set's videos: made once, in parallel, and kept in the cache."""
 
+import contextlib
 import os
 import shutil
 import tempfile
@@ -11,18 +12,22 @@ from pathlib import Path
 from rocal._cache import cache_folder
 from rocal.backends.threads import usable_cores
 from rocal.errors import RocalError
+from rocal.graph.node import verifying
+from rocal.graph.watch import reading, wait_for, watch
 from rocal.loaders.video.index import FOLDER, BadVideo, VideoIndex, stored_index
-from rocal.loaders.video.workers import Request, Workers
+from rocal.loaders.video.workers import Request, Workers, check_memory
 
 _INDEXES_IN_MEMORY = 1024
 
 
 class Library:
     def __init__(self) -> None:
+        self._node = verifying()
         self.folder = cache_folder() / FOLDER
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self.folder).close()
+            with reading(self.folder):
+                self.folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=self.folder).close()
         except OSError:
             self.folder = Path(tempfile.mkdtemp(prefix="rocal-"))
             weakref.finalize(self, _remove, self.folder, os.getpid())
@@ -39,11 +44,10 @@ class Library:
                     requests[path] = Request({"folder": str(self.folder), "path": path})
             except BadVideo as bad:
                 yield path, str(bad)
-        workers = Workers(usable_cores())
-        try:
-            workers.wait(workers.submit(list(requests.values())))
-        finally:
-            workers.close()
+        if requests:
+            with contextlib.closing(Workers(usable_cores())) as workers:
+                wait_for(self._node, workers.submit(list(requests.values())), workers.sleep)
+            check_memory(requests.values())
         for path, request in requests.items():
             result = request.problem or stored_index(self.folder, path)
             if result is None:
@@ -51,7 +55,7 @@ class Library:
             yield path, result
 
     def _load(self, path: str) -> VideoIndex | str:
-        return dict(self.survey([path]))[path]
+        return watch(self._node, lambda: dict(self.survey([path]))[path])
 
 
 def _remove(folder: Path, process: int) -> None:

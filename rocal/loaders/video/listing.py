@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from rocal.errors import DataError
-from rocal.loaders.listing import Listing, list_folders, listed_path, read_lines
+from rocal.loaders.listing import Listing, is_file, list_folders, listed_path, read_lines
 
 EXTENSIONS = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -29,7 +29,7 @@ def list_videos(root: str, list_path: str, by_frame: bool) -> VideoListing:
         root, list_path = "", root
     if list_path:
         return _read_list(list_path, root or os.path.dirname(list_path), by_frame)
-    if os.path.isfile(root):
+    if is_file(root):
         return VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
     found = list_folders(root, lambda name: name.lower().endswith(EXTENSIONS))
     if not found.names:

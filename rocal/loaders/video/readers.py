@@ -12,8 +12,9 @@ from rocal.graph.arguments import flag, number
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
-from rocal.graph.node import Edge, verifying
+from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.graph.watch import watched
 from rocal.loaders.clips import ClipRule
 from rocal.loaders.decode_scale import FULL
 from rocal.loaders.edges import (
@@ -23,6 +24,7 @@ from rocal.loaders.edges import (
     for_each_frame,
     path_argument,
     source_of,
+    stated,
 )
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
 from rocal.loaders.video.listing import list_videos
@@ -140,14 +142,15 @@ def video_resize(
     if str(options.get("sampling") or ClipSampling.SLIDING).lower() == ClipSampling.SLIDING:
         given |= {key: 3 for key in ("step", "stride") if given[key] is None}
     dataset, clips = _read(given)
-    resizing = {key: value for key, value in resizing.items() if value is not None}
-    resized = ClipsEdge(resize(clips, **resizing, name=f"{dataset.node.name}.resize"), dataset)
+    resized = ClipsEdge(
+        resize(clips, **stated(resizing), name=f"{dataset.node.name}.resize"), dataset
+    )
     return resized, resized.labels
 
 
 def _read(arguments: dict[str, Any]) -> tuple[Edge, Edge]:
     """The data set's edge and the clips'."""
-    given = {key: value for key, value in arguments.items() if value is not None}
+    given = stated(arguments)
     dataset = _video_dataset(**given | {"sequence_length": arguments["sequence_length"]})
     name = dataset.node.name
     frames = contents(dataset, name=f"{name}.read")
@@ -157,6 +160,7 @@ def _read(arguments: dict[str, Any]) -> tuple[Edge, Edge]:
 
 @op("readers.video", hints=_HINTS)
 @sharing(video, positional=True)
+@watched
 def _video_dataset(sequence_length: int, **options: Any) -> Dataset:
     given = options.get
     for argument, instead in [
@@ -185,7 +189,6 @@ def _video_dataset(sequence_length: int, **options: Any) -> Dataset:
             given("image_type"), "image_type", [Color.RGB, Color.BGR, Color.GRAY], Color.RGB
         ),
         decoder_mode=DecoderMode._parse(given("decoder_mode"), "decoder_mode", default=mode),
-        name=verifying().name,  # It keys the draws of random clips.
     )
     sampling = given_sequence_sampling(options)
     source = VideoSource(list_videos(root, list_path, chosen.ranges_in_frames), chosen)

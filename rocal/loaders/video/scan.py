@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,19 +57,20 @@ class _Packets:
     one_frame_each: bool
 
 
-def scan(path: str) -> VideoIndex:
+def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
+    """`progress()` is called for each packet."""
     stamp = stamp_of(path)
     container, stream = open_video(path)
     with container:
         context = stream.codec_context
-        packets, first = _read_packets(path, container, stream)
+        packets, first = _read_packets(path, container, stream, progress)
         plain = context.name in _PLAIN_CODECS and container.format.name in (_MP4, _MATROSKA)
         direct = (plain or context.name == "mpeg4") and (packets.places["offset"] >= 0).all()
         access = "direct" if direct else "demuxed"
         if plain and packets.one_frame_each and _times_give_order(packets, context.has_b_frames):
             order = np.argsort(np.array(packets.times))
         else:
-            order = _decoded_order(path)
+            order = _decoded_order(path, progress)
             if len(set(order)) < len(order) or order.min() < 0:
                 access = "counted"
         frames = _frame_table(order, packets, stream, counted=access == "counted")
@@ -99,7 +101,9 @@ def _orientation(frame: Any) -> int:
     return int(np.argmax(np.array(_TURNS) @ np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]])) + 1
 
 
-def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any]:
+def _read_packets(
+    path: str, container: Any, stream: Any, progress: Callable[[], None]
+) -> tuple[_Packets, Any]:
     """Also decodes as far as the first frame, which has the size, colours and rotation."""
     rows: list[tuple[int, int, int | None, bool, bool]] = []
     first, one_frame_each = None, True
@@ -110,6 +114,7 @@ def _read_packets(path: str, container: Any, stream: Any) -> tuple[_Packets, Any
         if container.format.name == _MATROSKA and len(data) < (stated := _matroska_bytes(data)):
             raise BadVideo(f"the file stops after {len(data)} of {stated} bytes")
         for packet in container.demux(stream):
+            progress()
             if packet.is_corrupt:
                 raise BadVideo(f"the video data is damaged or cut short at packet {len(rows)}")
             if packet.size:
@@ -161,13 +166,14 @@ def _times_give_order(packets: _Packets, reorders: bool) -> bool:
     return not (reorders and times == sorted(times))  # Then they may be decoding times.
 
 
-def _decoded_order(path: str) -> Array:
+def _decoded_order(path: str, progress: Callable[[], None]) -> Array:
     """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
     container, stream = open_video(path)
     with container:
         order = []
         number = 0
         for packet in container.demux(stream):
+            progress()
             if packet.size:
                 packet.pts, number = number, number + 1
             order += [-1 if frame.pts is None else frame.pts for frame in packet.decode()]

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer, Waitable
 from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
 from rocal.errors import DataError
+from rocal.graph.node import verifying
 from rocal.graph.rows import Rows, random_key
 from rocal.loaders.clips import ClipRule, Clips
 from rocal.loaders.video.colors import color_matrix
 from rocal.loaders.video.index import VideoIndex
 from rocal.loaders.video.library import Library
 from rocal.loaders.video.listing import VideoListing
-from rocal.loaders.video.workers import Request, Workers
+from rocal.loaders.video.workers import Request, Workers, check_memory
 from rocal.types import Color, DecoderMode, ShortVideos
 
 _TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
@@ -43,7 +44,14 @@ class VideoOptions:
     short_videos: ShortVideos
     color: Color
     decoder_mode: DecoderMode
-    name: str  # The reader's, which keys the draws of random clips.
+
+
+class Choice(NamedTuple):
+    """For each sample of a batch."""
+
+    videos: list[int]
+    indexes: list[VideoIndex]
+    numbers: Array  # [samples, frames].
 
 
 class VideoSource:
@@ -51,6 +59,7 @@ class VideoSource:
 
     def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
         self.options = options
+        self._node = verifying()
         self.root = listing.root
         self.class_names = listing.class_names
         self._listing = listing
@@ -75,11 +84,8 @@ class VideoSource:
 
     def base_name(self, index: int) -> str:
         video, ordinal = map(int, self._clips.locate(index))
-        start = (
-            0
-            if video in self._problems
-            else self._timeline(video)[ordinal * self.options.rule.step]
-        )
+        found, place = self._index(video), ordinal * self.options.rule.step
+        start = 0 if isinstance(found, str) else self._timeline(video, found)[place]
         return f"{video}#{os.path.basename(self.name(index))}_{start}"
 
     def fingerprint(self) -> str:
@@ -87,25 +93,32 @@ class VideoSource:
         described = [listing.names, listing.labels, listing.ranges, self._lengths.tolist()]
         return hashlib.blake2b(ascii(described).encode(), digest_size=8).hexdigest()
 
-    def choose(self, rows: Rows) -> tuple[list[int], list[VideoIndex], Array]:
-        """Each sample's video, its index and its frame numbers. Raises BadSamples."""
+    def choose(self, rows: Rows) -> Choice:
+        """Raises BadSamples. A batch's frames, their numbers and their times share the result."""
+        if self._node not in rows.values:
+            rows.values[self._node] = self._choose(rows)
+        return rows.values[self._node]
+
+    def _choose(self, rows: Rows) -> Choice:
         streams, ordinals = self._clips.locate(rows.samples)
         videos: list[int] = streams.tolist()
-        indexes = [self._index(video) for video in videos]
+        found = {video: self._index(video) for video in set(videos)}
         if bad := {
             row: Fault(str(rows.node), why)
-            for row, why in enumerate(indexes)
-            if isinstance(why, str)
+            for row, video in enumerate(videos)
+            if isinstance(why := found[video], str)
         }:
             raise BadSamples(bad)
-        key = random_key(rows.seed, self.options.name, "start")
+        key = random_key(rows.seed, self._node.name, "start")
         draws = _native.uniform(key, rows.epoch, rows.samples, 1)[0]
         positions = self.options.rule.positions(self._lengths[streams], ordinals, draws)
-        numbers = [self._timeline(video)[row] for video, row in zip(videos, positions, strict=True)]
-        return videos, [index for index in indexes if not isinstance(index, str)], np.array(numbers)
+        good = {video: index for video, index in found.items() if not isinstance(index, str)}
+        timelines = {video: self._timeline(video, index) for video, index in good.items()}
+        numbers = [timelines[video][row] for video, row in zip(videos, positions, strict=True)]
+        return Choice(videos, [good[video] for video in videos], np.array(numbers))
 
     def frame_numbers(self, rows: Rows) -> Array:
-        return self.choose(rows)[2]
+        return self.choose(rows).numbers
 
     def read(
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
@@ -141,6 +154,7 @@ class VideoSource:
         finally:
             for request in requests:
                 request.wanted = False
+        check_memory(requests)
         failed = {
             (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
         }
@@ -222,11 +236,9 @@ class VideoSource:
             return "the file has changed since the pipeline was built"
         return index
 
-    def _timeline(self, video: int, index: VideoIndex | None = None) -> Array:
+    def _timeline(self, video: int, index: VideoIndex) -> Array:
         """The frames that clips are cut from: the listed range, at the wanted rate."""
-        found = index or self._index(video)
-        assert not isinstance(found, str)
-        times = found.frames["time"] - found.frames["time"][0]
+        times = index.frames["time"] - index.frames["time"][0]
         start, end = self._listing.ranges.get(video, (0, 0))
         if not self.options.ranges_in_frames:
             # As in rocAL, a frame counts if the whole of its time is within the range.

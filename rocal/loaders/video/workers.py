@@ -1,52 +1,27 @@
-"""The processes that run PyAV, and the shared memory that they decode into.
+"""The processes that run PyAV.
 
-They are plain child processes, so the user's script needs no `__main__` guard. The parent has no
-thread for them: requests wait in each one's socket, and replies are collected when someone asks.
+The parent has no thread for them: requests wait in each one's socket, and replies are collected
+when someone asks.
 """
 
-import contextlib
-import errno
 import json
-import mmap
-import os
-import select
 import socket
-import subprocess
-import sys
 import time
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from rocal import limits
-from rocal.backends.memory import Block, Buffer, Pool
+from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
+from rocal.loaders.children import Child, SharedMemory, await_message, kill
 
 MAX_MESSAGE_BYTES = 1 << 16
-READY = b"ready"
+READY = b"ready"  # Sent at the start, and now and then while a long scan goes well.
+OUT_OF_MEMORY = "out of memory"  # A problem that is no fault of the video.
 _HARDWARE_WORKERS = 6  # Each holds a CUDA context, which takes GPU memory.
 _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
-_KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel.
-
-
-class SharedMemory(Pool):
-    """Each block is an anonymous file, whose descriptor is the buffer's `owner[0]`."""
-
-    def _allocate(self, capacity: int) -> Block:
-        file = open(os.memfd_create("rocal-frames"), "r+b", buffering=0)  # noqa: SIM115
-        file.truncate(capacity)
-        try:
-            mapping = np.frombuffer(mmap.mmap(file.fileno(), capacity), np.uint8)
-        except OSError as error:
-            file.close()
-            raise MemoryError if error.errno == errno.ENOMEM else error from None
-        return Block(mapping.ctypes.data, capacity, (file, mapping))
-
-    def _free(self, block: Block) -> None:
-        block.owner[0].close()
-        super()._free(block)
 
 
 @dataclass(eq=False)
@@ -59,30 +34,21 @@ class Request:
     problem: str | None = None  # None until it is answered, then empty if all went well.
 
 
-class _Worker:
+def check_memory(requests: Iterable[Request]) -> None:
+    for request in requests:
+        if request.problem == OUT_OF_MEMORY:
+            raise MemoryError(f"a video worker ran out of memory for {request.body['path']}")
+
+
+class _Worker(Child):
     def __init__(self) -> None:
-        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        super().__init__(f"{__package__}.worker")
         self.channel.setblocking(False)
         self.ready = False
         self.sent: deque[Request] = deque()
         self.waiting: deque[Request] = deque()
         self.load = 0
         self._since = 0.0  # When it was last seen to be idle, or to answer.
-        paths = os.pathsep.join(map(os.path.abspath, sys.path))
-        with theirs:
-            self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-Pm",
-                    f"{__package__}.worker",
-                    str(theirs.fileno()),
-                    str(os.getpid()),
-                ],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
-                process_group=0,  # Ctrl-C is the parent's to handle.
-            )
 
     def exchange(self) -> bool:
         """Collects replies and sends what the socket has room for. False if the process is gone."""
@@ -119,16 +85,6 @@ class _Worker:
     def busy_seconds(self) -> float:
         """How long its present request has taken."""
         return time.monotonic() - self._since if self.ready and self.sent else 0
-
-
-def _stop(workers: list[_Worker]) -> None:
-    for worker in workers:
-        worker.process.kill()
-        worker.channel.close()
-    deadline = time.monotonic() + _KILL_SECONDS
-    for worker in workers:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            worker.process.wait(deadline - time.monotonic())
 
 
 class Workers:
@@ -169,15 +125,11 @@ class Workers:
         busy = [worker for worker in self._workers if worker.sent and worker.sent[0] in requests]
         return max(((w.busy_seconds(), w.sent[0].body["path"]) for w in busy), default=None)
 
-    def wait(self, replies: "Replies") -> None:
-        while not replies.done():
-            waiting = select.poll()
-            for worker in self._workers:
-                waiting.register(worker.channel, select.POLLIN)
-            waiting.poll(50)
+    def sleep(self, seconds: float) -> None:
+        await_message(self._workers, seconds)
 
     def close(self) -> None:
-        _stop(self._workers)
+        kill(self._workers)
         self._workers.clear()
         self.memory.close()
 
@@ -193,7 +145,7 @@ class Workers:
             worker.load += request.cost
 
     def _replace(self, workers: list[_Worker]) -> None:
-        _stop(workers)
+        kill(workers)
         self._workers = [worker for worker in self._workers if worker not in workers]
         self._assign([r for worker in workers for r in (*worker.sent, *worker.waiting) if r.wanted])
 

@@ -1,0 +1,73 @@
+"""Helper processes, for libraries that would need the GIL, and the memory that they write to.
+
+They are plain child processes, so the user's script needs no `__main__` guard.
+"""
+
+import contextlib
+import errno
+import mmap
+import os
+import select
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rocal.backends.memory import Block, Pool
+
+_KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel.
+
+
+class SharedMemory(Pool):
+    """Each block is an anonymous file, whose descriptor is the buffer's `owner[0]`."""
+
+    def _allocate(self, capacity: int) -> Block:
+        file = open(os.memfd_create("rocal-frames"), "r+b", buffering=0)  # noqa: SIM115
+        file.truncate(capacity)
+        try:
+            mapping = np.frombuffer(mmap.mmap(file.fileno(), capacity), np.uint8)
+        except OSError as error:
+            file.close()
+            raise MemoryError if error.errno == errno.ENOMEM else error from None
+        return Block(mapping.ctypes.data, capacity, (file, mapping))
+
+    def _free(self, block: Block) -> None:
+        block.owner[0].close()
+        super()._free(block)
+
+
+class Child:
+    """Runs a module. Its arguments are its end of `channel`, any `descriptors`, and our pid."""
+
+    def __init__(self, module: str, *descriptors: int, **variables: str) -> None:
+        self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        paths = os.pathsep.join(map(os.path.abspath, sys.path))
+        with theirs:
+            passed = [theirs.fileno(), *descriptors]
+            self.process = subprocess.Popen(
+                [sys.executable, "-Pm", module, *map(str, [*passed, os.getpid()])],
+                stdin=subprocess.DEVNULL,
+                pass_fds=passed,
+                env=os.environ | variables | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                process_group=0,  # Ctrl-C is the parent's to handle.
+            )
+
+
+def await_message(children: Iterable[Child], seconds: float) -> None:
+    waiting = select.poll()
+    for child in children:
+        waiting.register(child.channel, select.POLLIN)
+    waiting.poll(seconds * 1000)
+
+
+def kill(children: Sequence[Child]) -> None:
+    for child in children:
+        child.process.kill()
+        child.channel.close()
+    deadline = time.monotonic() + _KILL_SECONDS
+    for child in children:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.process.wait(deadline - time.monotonic())
