@@ -18,6 +18,7 @@ from video_files import write_video
 from rocal import Pipeline, fn
 from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.graph.executor import Executor, Position
+from rocal.limits import Limits
 from rocal.plugin.generic import ROCALClassificationIterator
 
 
@@ -245,6 +246,12 @@ def test_an_actor_that_sees_other_data_says_so(spread, root):
     (root / "class0/0003.jpg").unlink()
     with pytest.raises(DataError, match="other files or labels in a Ray actor"):
         next(iter(pool))
+
+
+def test_actors_keep_to_the_limits(spread, root, monkeypatch):
+    monkeypatch.setattr("rocal.limits._current", Limits(image_side=2))
+    with pytest.raises(DataError, match="image_side"):
+        next(iter(spread(training(root))))
 
 
 def test_a_batch_that_kills_every_actor_raises(spread):

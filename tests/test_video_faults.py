@@ -21,6 +21,7 @@ from video_files import error, frames_of, read, reading, reference, rows, write_
 
 from rocal import DataError
 from rocal._cache import read_entry
+from rocal.loaders.children import SharedMemory
 from rocal.loaders.video import worker
 from rocal.loaders.video.index import FOLDER, VideoIndex
 from rocal.loaders.video.workers import OUT_OF_MEMORY, READY
@@ -201,6 +202,15 @@ def test_a_worker_that_is_out_of_memory_skips_nothing(tmp_path, workers):
         resource.prlimit(process, resource.RLIMIT_AS, allowed)
         pipe.set_epoch(9)
         assert (len(rows(pipe)), pipe.skipped) == (expected, [])
+
+
+def test_shared_memory_outlives_a_buffer_in_a_cycle():
+    with contextlib.closing(SharedMemory()) as pool:
+        cycle = [pool.take(1)]  # As the traceback of a batch's error may make.
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+        assert not pool.take(1).owner[0].closed
 
 
 def test_a_scan_tells_of_its_progress(video):

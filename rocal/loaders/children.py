@@ -24,6 +24,11 @@ _KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel
 class SharedMemory(Pool):
     """Each block is an anonymous file, whose descriptor is the buffer's `owner[0]`."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        # If a buffer dies in a cycle, the collector must not close the file that it hands back.
+        self._files: set[object] = set()
+
     def _allocate(self, capacity: int) -> Block:
         file = open(os.memfd_create("rocal-frames"), "r+b", buffering=0)  # noqa: SIM115
         file.truncate(capacity)
@@ -32,9 +37,11 @@ class SharedMemory(Pool):
         except OSError as error:
             file.close()
             raise MemoryError if error.errno == errno.ENOMEM else error from None
+        self._files.add(file)
         return Block(mapping.ctypes.data, capacity, (file, mapping))
 
     def _free(self, block: Block) -> None:
+        self._files.discard(block.owner[0])
         block.owner[0].close()
         super()._free(block)
 

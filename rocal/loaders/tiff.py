@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 
-_NONE, _LZW, _JPEG, _PACKBITS = 1, 5, 7, 32773
+_NONE, _LZW, _PACKBITS = 1, 5, 32773  # OpenCV does report a JPEG strip's errors.
 _DEFLATE = (8, 32946)
 _YCBCR = 6
 _TYPES = {1: "u1", 3: "u2", 4: "u4", 6: "u1", 7: "u1", 8: "u2", 9: "u4", 16: "u8"}
@@ -35,7 +35,6 @@ class Tag(IntEnum):
     TILE_OFFSETS = 324
     TILE_SIZES = 325
     EXTRA_SAMPLES = 338
-    JPEG_TABLES = 347
     SUBSAMPLING = 530
 
 
@@ -44,7 +43,7 @@ class Directory:
 
     def __init__(self, file: memoryview) -> None:
         self._file = file
-        self.order = order = ">" if file[:2] == b"MM" else "<"
+        self.order = order = ">" if file[0] == ord("M") else "<"
         (start,) = struct.unpack_from(order + "I", file, 4)
         (count,) = struct.unpack_from(order + "H", file, start)
         entries = reversed(range(start + 2, start + 2 + 12 * count, 12))  # The first one counts.
@@ -82,9 +81,6 @@ def is_sound(file: Array) -> bool:
     strips = list(zip(offsets, sizes, needs, strict=False))
     if len(strips) < len(needs) or any(at + size > len(file) for at, size, _ in strips):
         return False
-    if compression == _JPEG:
-        tables = bytes(number & 255 for number in tags.numbers(Tag.JPEG_TABLES))
-        return all(_is_jpeg(tables, file[at : at + size].tobytes()) for at, size, _ in strips)
     if tags.number(Tag.FILL_ORDER, 1) == 2:
         file = _MIRRORED[file]
     if compression in _DEFLATE:
@@ -119,13 +115,3 @@ def _inflates(strip: Array, need: int, whole: int) -> bool:
         return len(zlib.decompressobj().decompress(strip.data, 2 * whole + 1024)) >= need
     except zlib.error:
         return False
-
-
-def _is_jpeg(tables: bytes, strip: bytes) -> bool:
-    import cv2
-
-    whole = tables[:-2] + strip[2:] if tables else strip  # Less an end marker and a start marker.
-    flags = cv2.IMREAD_REDUCED_GRAYSCALE_8
-    return (
-        strip[:2] == b"\xff\xd8" and cv2.imdecode(np.frombuffer(whole, np.uint8), flags) is not None
-    )
