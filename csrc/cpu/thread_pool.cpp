@@ -147,9 +147,10 @@ void ThreadPool::wait_for_progress(long long seen, double seconds) {
   const auto dismiss = [](Thread& thread) {
     Worker& worker = *thread.worker;
     std::lock_guard worker_lock(worker.mutex);
-    worker.dismissed = worker.stuck() && worker.job->cancelled();
-    if (worker.dismissed) thread.handle.detach();
-    return !thread.handle.joinable();
+    if (!worker.stuck() || !worker.job->cancelled()) return false;
+    worker.dismissed = true;
+    thread.handle.detach();
+    return true;
   };
   for (size_t i = threads_.size(); i--;) {
     if (dismiss(threads_[i])) threads_.erase(threads_.begin() + i);

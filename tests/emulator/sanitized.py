@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 LIBRARIES = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libubsan.so"}
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
+    "OMP_NUM_THREADS": "1",  # ThreadSanitizer cannot see how the oracles' OpenMP threads wait.
     "TSAN_OPTIONS": f"halt_on_error=1:suppressions={ROOT}/tests/emulator/thread.supp",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
 }
