@@ -1,5 +1,7 @@
 #include "cpu/jpeg_plan.h"
 
+#include <cstring>
+
 namespace rocal {
 namespace {
 
@@ -110,6 +112,9 @@ JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int 
     gpu_rows_.push_back(row);
   }
   const int count = gpu_rows_.size();
+  // The GPU read this memory last. Clearing it in one sweep claims it for the cache several times
+  // faster than the scattered writes below would.
+  std::memset(table, 0, max_table_bytes(count));
   images_ = reinterpret_cast<JpegImage*>(table);
   progress_ = reinterpret_cast<JpegProgress*>(images_ + count);
   first_groups_ = reinterpret_cast<u32*>(progress_ + count);
@@ -123,7 +128,7 @@ JpegPlan::JpegPlan(const EncodedSample* files, const DecodeSample* samples, int 
 void JpegPlan::add_image(int index, const EncodedSample& file, const DecodeSample& sample,
                          Color color) {
   const ImageHeader& header = file.header;
-  JpegImage& image = images_[index] = {};
+  JpegImage& image = images_[index];
   image.file = file.offset - files_start_;
   image.scan_start = header.scan.start;
   image.scan_limit = file.size - 1;  // The last byte cannot start a marker.
