@@ -84,23 +84,6 @@ struct Avx2Simd {
       weigh_block<kSumBlock / 8>(rows, start + x, weights, taps, result.values + x);
   }
 
-  // The instruction's offsets are signed, so they count from the middle of their range.
-  ROCAL_AVX2 void fetch_words(const u8* source, const u32* offsets, u32 outside, u32* words,
-                              i64 count) {
-    const auto* const middle =
-        reinterpret_cast<const int*>(reinterpret_cast<u64>(source) + (1u << 31));
-    i64 i = 0;
-    for (; i + 8 <= count; i += 8) {
-      const __m256i own = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(offsets + i));
-      const __m256i inside = ~_mm256_cmpeq_epi32(own, _mm256_set1_epi32(kOutside));
-      _mm256_storeu_si256(
-          reinterpret_cast<__m256i*>(words + i),
-          _mm256_mask_i32gather_epi32(_mm256_set1_epi32(outside), middle,
-                                      own ^ _mm256_set1_epi32(1u << 31), inside, 1));
-    }
-    PortableSimd::fetch_words(source, offsets + i, outside, words + i, count - i);
-  }
-
   // A shuffle looks up 16 entries, and gives 0 for an index with its top bit set. Each sixteenth of
   // the table is stored as its difference from the one before, so the results telescope.
   ROCAL_AVX2 void look_up(const u8* table, const u8* source, u8* target, i64 count) {

@@ -39,7 +39,10 @@ inline void prefetch_row(const Stage::Format& format, const u8* row, i64 plane_b
   constexpr i64 kLineBytes = 64, kMostBytes = 1024;  // The processor takes a longer run from there.
   const i64 bytes = std::min(width * column_bytes(format), kMostBytes);
   for (int c = 0; c < (format.planar ? format.channels : 1); ++c) {
-    for (i64 at = 0; at < bytes; at += kLineBytes) __builtin_prefetch(row + c * plane_bytes + at);
+    for (i64 at = 0; at < bytes; at += kLineBytes) {
+      __builtin_prefetch(row + c * plane_bytes + at);
+      asm volatile("");  // Or GCC takes the loop for one that does nothing, and drops it.
+    }
   }
 }
 

@@ -76,15 +76,6 @@ struct PortableSimd {
     }
   }
 
-  // The word at each offset, or `outside` for kOutside.
-  static ROCAL_INLINE void fetch_words(const u8* source, const u32* offsets, u32 outside,
-                                       u32* words, i64 count) {
-    for (i64 i = 0; i < count; ++i) {
-      words[i] = outside;
-      if (offsets[i] != kOutside) __builtin_memcpy(words + i, source + offsets[i], sizeof(u32));
-    }
-  }
-
   static ROCAL_INLINE void look_up(const u8* table, const u8* source, u8* target, i64 count) {
     for (i64 i = 0; i < count; ++i) target[i] = table[source[i]];
   }

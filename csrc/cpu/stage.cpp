@@ -2,57 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
-#include <memory>
 #include <stdexcept>
 
 #include "cpu/byte_stage.h"
-#include "cpu/convolve_gather.h"
 #include "cpu/measure.h"
-#include "cpu/resample_gather.h"
-#include "cpu/warp_gather.h"
 #ifdef __x86_64__
 #include "cpu/avx2.h"
 #endif
 
 namespace rocal {
 namespace {
-
-// Makes a sample's rows in whichever way its stage does.
-template <int kChannels, class Simd>
-class AnyGather {
- public:
-  explicit AnyGather(const StageCall& call)
-      : call_(call),
-        copied_(call.source + leftmost(call.sample) * column_bytes(call.stage.source)) {
-    if (call.stage.gather.kind == Gather::resample) make(resample_);
-    if (call.stage.gather.kind == Gather::convolve) make(convolve_);
-    if (call.stage.gather.kind == Gather::warp) make(warp_);
-  }
-
-  void operator()(int y, Row row) {
-    if (resample_) return (*resample_)(y, row);
-    if (convolve_) return (*convolve_)(y, row);
-    if (warp_) return (*warp_)(y, row);
-    const StageSample& sample = call_.sample;
-    load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
-                                 sample.source_plane_bytes, row);
-    prefetch_row(call_.stage.source, copied_ + (y + sample.direction[kY]) * sample.source_row_bytes,
-                 sample.source_plane_bytes, row.width);
-    if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
-  }
-
- private:
-  template <class Kind>
-  void make(std::unique_ptr<Kind>& gather) {
-    gather = std::make_unique<Kind>(call_);
-  }
-
-  const StageCall& call_;
-  const u8* copied_;
-  std::unique_ptr<ResampleGather<kChannels, Simd>> resample_;
-  std::unique_ptr<ConvolveGather<kChannels, Simd>> convolve_;
-  std::unique_ptr<WarpGather<kChannels, Simd>> warp_;
-};
 
 template <int kChannels, class Simd>
 void run_rows(const StageCall& call) {
@@ -75,9 +34,9 @@ void run_rows(const StageCall& call) {
   for (const Stage::Step& step : stage.steps) {
     if (applies(step, args)) steps.push_back(step);
   }
-  if (run_on_bytes<kChannels, Simd>(call, steps, statistics)) return;
-
   AnyGather<kChannels, Simd> gather(call);
+  if (run_on_bytes(call, gather, steps, statistics)) return;
+
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
     prefetch_row(stage.target, target + y * sample.target_row_bytes, sample.target_plane_bytes,

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cpu/rows.h"
+#include "cpu/byte_pixels.h"
 
 namespace rocal {
 
@@ -15,10 +15,10 @@ class WarpGather {
       : call_(call),
         count_(call.sample.count[kX]),
         points_(2 * count_),
-        firsts_(3 * count_),
+        firsts_(4 * count_),
+        pixels_(as_bytes()),
         words_(4 * count_),
-        fill_word_(as_word(call.stage.source, fill())),
-        corners_(fill_word_ ? 0 : 4 * kChannels * count_) {
+        corners_(pixels_ ? 0 : 4 * kChannels * count_) {
     // The processor cannot guess a warp's way through its source, which may well fit in cache.
     const StageSample& sample = call.sample;
     if (sample.source_size[kY] * sample.source_row_bytes > kCachedBytes) return;
@@ -28,14 +28,22 @@ class WarpGather {
     }
   }
 
+  // Whether it only moves the source's bytes, and so can `pick`.
+  bool picks() const { return pixels_ && call_.stage.gather.filter == Filter::nearest; }
+
+  void pick(int y, u8* row) {
+    locate<false>(y);
+    pixels_->pick(0, firsts_.data(), count_, row);
+  }
+
   void operator()(int y, Row row) {
-#define ROCAL_CASE(name) \
-  case MapId::name:      \
-    map<name>(y);        \
-    break;
-    switch (call_.stage.gather.map) { ROCAL_FOR_EACH_MAP(ROCAL_CASE) }
-#undef ROCAL_CASE
-    call_.stage.gather.filter == Filter::nearest ? sample<false>(row) : sample<true>(row);
+    if (picks()) {
+      u8* const picked = reinterpret_cast<u8*>(words_.data());
+      pick(y, picked);
+      return kChannels == 3 ? Simd::load_rgb(picked, row) : load_row<uint8, 1>(picked, row);
+    }
+    if (pixels_) return blend_bytes(y, row);
+    call_.stage.gather.filter == Filter::nearest ? sample<false>(y, row) : sample<true>(y, row);
   }
 
  private:
@@ -44,15 +52,15 @@ class WarpGather {
 
   const float* fill() const { return call_.args + call_.stage.gather.first_arg; }
 
-  // A pixel as the bytes of one word, if the source's pixels are such bytes and it is one of them.
-  static std::optional<u32> as_word(const Stage::Format& format, const float* pixel) {
-    if (format.element != ElementId::uint8 || (format.planar && kChannels > 1)) return {};
+  // The source, if its pixels and the fill are bytes.
+  std::optional<BytePixels<kChannels>> as_bytes() const {
+    if (!BytePixels<kChannels>::suit(call_.stage.source)) return {};
     u32 word = 0;
     for (int c = 0; c < kChannels; ++c) {
-      if (uint8::round(pixel[c]) != pixel[c]) return {};
-      word |= uint8::store(pixel[c]) << 8 * c;
+      if (uint8::round(fill()[c]) != fill()[c]) return {};
+      word |= uint8::store(fill()[c]) << 8 * c;
     }
-    return word;
+    return BytePixels<kChannels>(call_, word);
   }
 
   template <Point (*kMap)(int, int, int, int, const float*)>
@@ -67,45 +75,15 @@ class WarpGather {
     }
   }
 
+  // Turns a row's points into shares, and finds the first corner of each: its offset, top and left.
   template <bool kLinear>
-  void sample(Row row) {
-    const Stage::Format& format = call_.stage.source;
-    const u8* const source = call_.source;
-    const i64 count = count_;
-    locate<kLinear>();
-    if (fill_word_) {
-      u32* const words = words_.data();
-      if (kLinear) {
-        each_corner<true>(
-            [=](i64 i, u32 offset) { __builtin_memcpy(words + i, source + offset, 4); },
-            [=, word = *fill_word_](i64 i) { words[i] = word; });
-      } else {
-        Simd::fetch_words(source, reinterpret_cast<u32*>(firsts_.data()), *fill_word_, words,
-                          count);
-      }
-      return blend<kLinear>(row, [=](i64 i, int c) { return int(words[i] >> 8 * c & 255); });
-    }
-    float* const corners = corners_.data();
-    with_element(format.element, [&](auto element) {
-      using Stored = typename decltype(element)::Stored;
-      const i64 step = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
-      each_corner<kLinear>(
-          [=](i64 i, u32 offset) {
-            for (int c = 0; c < kChannels; ++c) {
-              const auto stored = *reinterpret_cast<const Stored*>(source + offset + c * step);
-              corners[4 * count * c + i] = element.load(stored);
-            }
-          },
-          [=, fill = fill()](i64 i) {
-            for (int c = 0; c < kChannels; ++c) corners[4 * count * c + i] = fill[c];
-          });
-    });
-    blend<kLinear>(row, [=](i64 i, int c) { return corners[4 * count * c + i]; });
-  }
-
-  // Turns the points into shares, and finds the first corner of each: its offset, top and left.
-  template <bool kLinear>
-  void locate() {
+  void locate(int y) {
+#define ROCAL_CASE(name) \
+  case MapId::name:      \
+    map<name>(y);        \
+    break;
+    switch (call_.stage.gather.map) { ROCAL_FOR_EACH_MAP(ROCAL_CASE) }
+#undef ROCAL_CASE
     const int height = call_.sample.source_size[kY], width = call_.sample.source_size[kX];
     const u32 row_bytes = call_.sample.source_row_bytes,
               pixel_bytes = column_bytes(call_.stage.source);
@@ -127,31 +105,65 @@ class WarpGather {
     }
   }
 
-  // Corner i of column x has the place i * count_ + x.
-  template <bool kLinear, class Inside, class Outside>
-  void each_corner(Inside inside, Outside outside) const {
-    constexpr int kCorners = kLinear ? 4 : 1;
-    const int height = call_.sample.source_size[kY], width = call_.sample.source_size[kX];
-    const u32 row_bytes = call_.sample.source_row_bytes,
-              pixel_bytes = column_bytes(call_.stage.source);
-    const int* const firsts = firsts_.data();
-#pragma GCC unroll 2
-    for (i64 x = 0, count = count_; x < count; ++x) {
-      const u32 first = firsts[x];
-      if (first < kOnEdge) {
-        for (int i = 0; i < kCorners; ++i)
-          inside(i * count + x, first + i / 2 * row_bytes + i % 2 * pixel_bytes);
-      } else if (!kLinear || first == kOutside) {
-        for (int i = 0; i < kCorners; ++i) outside(i * count + x);
-      } else {
-        const WarpTaps taps = {firsts[count + x], firsts[2 * count + x], 0, 0};
-        for (int i = 0; i < kCorners; ++i) {
-          const u32 offset =
-              taps.offset(i, call_.stage.gather.edges, height, width, row_bytes, pixel_bytes);
-          offset == kOutside ? outside(i * count + x) : inside(i * count + x, offset);
-        }
+  // The offset of one of column x's corners, wherever it lies.
+  u32 corner_offset(i64 x, int corner, u32 pixel_bytes) const {
+    const StageSample& sample = call_.sample;
+    const WarpTaps taps = {firsts_[count_ + x], firsts_[2 * count_ + x], 0, 0};
+    return taps.offset(corner, call_.stage.gather.edges, sample.source_size[kY],
+                       sample.source_size[kX], sample.source_row_bytes, pixel_bytes);
+  }
+
+  void blend_bytes(int y, Row row) {
+    locate<true>(y);
+    const i64 count = count_;
+    u32* const words = words_.data();
+    int* const on_edge = firsts_.data() + 3 * count;
+    const int edges = pixels_->fetch_squares(firsts_.data(), count, call_.sample.source_row_bytes,
+                                             words, on_edge);
+    for (int edge = 0; edge < edges; ++edge) {
+      for (int i = 0, x = on_edge[edge]; i < 2; ++i) {
+        const u64 pair = pixels_->pair(corner_offset(x, 2 * i, kChannels),
+                                       corner_offset(x, 2 * i + 1, kChannels));
+        std::memcpy(words + 2 * (i * count + x), &pair, sizeof pair);
       }
     }
+    blend<true>(row, [=](i64 x, int corner, int c) {
+      const u32* const pairs = words + corner / 2 * 2 * count;
+      const u32 low = pairs[2 * x], high = pairs[2 * x + 1];
+      const int byte = corner % 2 * kChannels + c;
+      return int((byte < 4 ? low : high) >> byte % 4 * 8 & 255);
+    });
+  }
+
+  template <bool kLinear>
+  void sample(int y, Row row) {
+    locate<kLinear>(y);
+    const Stage::Format& format = call_.stage.source;
+    const u8* const source = call_.source;
+    const u32 row_bytes = call_.sample.source_row_bytes, pixel_bytes = column_bytes(format);
+    const i64 count = count_;
+    const auto fetched = [count, corners = corners_.data()](i64 x, int corner, int c) -> float& {
+      return corners[(4 * c + corner) * count + x];
+    };
+    with_element(format.element, [&](auto element) {
+      using Stored = typename decltype(element)::Stored;
+      const i64 step = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
+      for (i64 x = 0; x < count; ++x) {
+        const u32 first = firsts_[x];
+        for (int i = 0; i < (kLinear ? 4 : 1); ++i) {
+          const u32 offset = first < kOnEdge     ? first + i / 2 * row_bytes + i % 2 * pixel_bytes
+                             : first == kOutside ? kOutside
+                                                 : corner_offset(x, i, pixel_bytes);
+          for (int c = 0; c < kChannels; ++c) {
+            fetched(x, i, c) =
+                offset == kOutside
+                    ? fill()[c]
+                    : element.load(*reinterpret_cast<const Stored*>(source + offset + c * step));
+          }
+        }
+      }
+    });
+    blend<kLinear>(row, fetched);
   }
 
   template <bool kLinear, class Fetched>
@@ -163,7 +175,7 @@ class WarpGather {
       const WarpTaps taps = {0, 0, downs[x], acrosses[x]};
       ROCAL_UNROLL_FEW
       for (int c = 0; c < kChannels; ++c) {
-        const auto corner = [&](int i) -> float { return fetched(i * count + x, c); };
+        const auto corner = [&](int i) -> float { return fetched(x, i, c); };
         row.values[c * row.plane + x] =
             kLinear ? taps.blend(corner(0), corner(1), corner(2), corner(3)) : corner(0);
       }
@@ -174,8 +186,8 @@ class WarpGather {
   const int count_;
   std::vector<float> points_;
   std::vector<int> firsts_;
+  const std::optional<BytePixels<kChannels>> pixels_;
   std::vector<u32> words_;
-  const std::optional<u32> fill_word_;
   std::vector<float> corners_;
 };
 
