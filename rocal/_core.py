@@ -4,7 +4,8 @@ import os
 import weakref
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from rocal import _state, limits
 from rocal._ranks import Group, Rank
@@ -20,6 +21,10 @@ from rocal.loaders.sampler import Sampling, ShardSampler, groups_of, merge_sampl
 from rocal.nodes.parameter import parameters_in
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
+
+if TYPE_CHECKING:
+    from rocal.views.roles import Role
+    from rocal.views.trace import Trace
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,12 @@ class Settings:
 class Built:
     program: Program
     sampler: ShardSampler | StreamSampler
+
+    @cached_property
+    def roles(self) -> "list[Role]":
+        from rocal.views.roles import find_roles
+
+        return find_roles(self.program)
 
 
 class CorePipeline:
@@ -166,6 +177,13 @@ class CorePipeline:
         batches = "batches" if self._stream() else f"{len(self)} batches"
         head = f"{self._open().backend.describe()}; {batches} of {self._settings.batch_size}"
         return "\n".join([head, *self._verified().program.explain()])
+
+    def trace(self, path: str | os.PathLike[str] | None = None) -> "Trace":
+        """Records what each stage does within a `with` block. The result's `seconds()` has the
+        sums, and `path` gets a file that Perfetto opens. See docs/inspecting.md."""
+        from rocal.views.trace import Trace
+
+        return Trace(self._verified().program, self._open().backend, path)
 
     def stats(self) -> dict[str, float]:
         """Counts, seconds and bytes so far. The keys may change in any release."""
@@ -315,5 +333,6 @@ class _Epoch(Iterator[Batch]):
             self._pipeline = None
             raise StopIteration
         result, backend = pipeline._take(pipeline._fills()), pipeline._open().backend
-        tensors = [Tensor(output, backend) for output in result.outputs]
+        outputs = zip(result.outputs, pipeline._verified().roles, strict=True)
+        tensors = [Tensor(output, backend, role) for output, role in outputs]
         return Batch(tensors, result.valid, result.indices, pipeline._epoch)

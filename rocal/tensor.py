@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -14,10 +14,13 @@ from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, RocalError
-from rocal.graph.info import TensorInfo, parse_layout, sample_shape, sample_shapes
+from rocal.graph.info import TensorInfo, is_planar, parse_layout, sample_shape, sample_shapes
 from rocal.graph.outputs import Output
 from rocal.graph.ragged import Ragged
 from rocal.types import DType, Layout, RoiType
+
+if TYPE_CHECKING:
+    from rocal.views.roles import Role
 
 __all__ = ["Batch", "Tensor"]
 
@@ -28,9 +31,10 @@ _DEFAULT_STREAMS = (None, -1, 0, 1, 2)
 class Tensor:
     """One output of a batch. It belongs to the user: the pipeline never writes to it again."""
 
-    def __init__(self, output: Output, backend: Backend) -> None:
+    def __init__(self, output: Output, backend: Backend, role: "Role" = None) -> None:
         self._output = output
         self._backend = backend
+        self._role = role  # For showing it.
 
     @property
     def info(self) -> TensorInfo:
@@ -82,6 +86,11 @@ class Tensor:
         layout = "" if self.info.layout == Layout.NONE else f" {self.info.layout}"
         place = "cpu" if self.__dlpack_device__() == HOST else f"gpu:{self.__dlpack_device__()[1]}"
         return f"<Tensor of {len(self)}: {self.info.dtype}{layout} {shape} on {place}>"
+
+    def _repr_png_(self) -> bytes | None:
+        from rocal.views.sheet import notebook_png
+
+        return notebook_png([self])
 
     def numpy(self) -> Array:
         """The whole batch. It shares a host tensor's memory. bfloat16 is widened to float32."""
@@ -201,6 +210,17 @@ class Tensor:
                     f"the frames of sample {row} differ in size: resize them, or use fn.pad"
                 )
 
+    def _image(self, row: int, frame: int) -> Array:
+        """[height, width, channels] on the host, even if the row's frames differ in size."""
+        images, channels = self._output.images, self.info.channels
+        assert images and channels
+        image = row * (self.info.sequence_length or 1) + frame
+        start, size = int(images.offsets[image]), images.sizes[:, image].tolist()
+        values = self._on_host(start, start + int(images.sample_bytes[image]), (-1,))
+        if is_planar(self.info.layout):
+            return values.reshape(channels, *size).transpose(1, 2, 0)
+        return values.reshape(*size, channels)
+
     def _flattened(self) -> "Tensor":
         """The samples' elements end to end, in the same memory. DLPack can carry that."""
         self._check_frames(0, len(self))
@@ -258,3 +278,8 @@ class Batch(tuple[Tensor, ...]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (tuple(self), self.valid, self.indices, self.epoch)
+
+    def _repr_png_(self) -> bytes | None:
+        from rocal.views.sheet import notebook_png
+
+        return notebook_png(self)

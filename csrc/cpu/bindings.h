@@ -35,6 +35,11 @@ class JobHandle {
     if (!wait_unless_stuck()) abandon(job, owned_);
   }
 
+  // A forked child must not wait for a lock that one of its parent's workers held.
+  std::vector<Span> take_spans() {
+    return getpid() == process_ ? job->spans.take() : std::vector<Span>();
+  }
+
   const std::shared_ptr<Job> job;
 
  private:

@@ -51,6 +51,12 @@ py::dict failures(const JobHandle& handle) {
   return by_row;
 }
 
+Table<int64_t> take_spans(JobHandle& handle) {
+  const std::vector<Span> spans = handle.take_spans();
+  return Table<int64_t>({spans.size(), sizeof(Span) / sizeof(int64_t)},
+                        reinterpret_cast<const int64_t*>(spans.data()));
+}
+
 std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i64> name_starts,
                                       Table<i64> rows, py::object arena,
                                       Table<EncodedSample> samples, py::object owned) {
@@ -77,6 +83,8 @@ void bind_threads(py::module_& module) {
       .def("cancel", &JobHandle::cancel)
       .def("stall", stall)
       .def("failures", failures)
+      .def("start_timing", [](JobHandle& self) { self.job->spans.start(); })
+      .def("take_spans", take_spans)
       .def("thread_seconds", [](const JobHandle& self) { return self.job->thread_seconds(); });
 
   py::class_<ProcessPool>(module, "ThreadPool")
@@ -100,6 +108,7 @@ void bind_threads(py::module_& module) {
           "close", [](ProcessPool& self) { self.inherited() ? void() : self.pool->close(); },
           Unlocked());
   module.def("release_abandoned", release_abandoned);
+  module.def("nanoseconds", SpanLog::nanoseconds);
   module.def("on_worker_thread", ThreadPool::on_worker_thread);
 }
 

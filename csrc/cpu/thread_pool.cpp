@@ -49,7 +49,7 @@ FileCall::~FileCall() {
 
 void Job::run(int row) {
   try {
-    work_(row);
+    spans.time([&] { work_(row); });
   } catch (const BadSample& bad) {
     std::lock_guard lock(mutex_);
     failures_[row] = {bad.task, bad.frame, bad.what()};

@@ -15,6 +15,8 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/span_log.h"
+
 namespace rocal {
 
 // Why a sample could not be made. `task` and `frame` tell which part of a row failed.
@@ -67,6 +69,8 @@ class Job {
   // Once done: the bad samples by row. Rethrows any other exception of the work.
   const std::map<int, Failure>& failures() const;
   double thread_seconds() const { return nanoseconds_ * 1e-9; }
+
+  SpanLog spans;
 
  private:
   void run(int row);

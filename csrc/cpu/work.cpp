@@ -110,6 +110,7 @@ class Work {
   void add(i64 images, Task task) {
     const int number = tasks_.size(), frames = images / rows_;
     tasks_.push_back([task, number, frames](int row, u8* scratch) {
+      if (number) SpanLog::next_task();
       for (int frame = 0; frame < frames; ++frame) {
         try {
           task(row * frames + frame, scratch);

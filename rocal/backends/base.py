@@ -13,12 +13,14 @@ from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.backends.memory import Buffer, Pool, Waitable, bytes_at
+from rocal.backends.probe import JobLabel, Probe
 from rocal.backends.tasks import (
     BadSamples,
     DecodeTask,
     Fault,
     Images,
     PixelFormat,
+    PixelTask,
     StageTask,
     Task,
 )
@@ -44,6 +46,7 @@ class Backend(ABC):
             ) from None
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
+        self.probe = Probe()
         self.services: dict[str, Any] = {}  # What readers start, to be closed with the back end.
         self.lock = threading.RLock()  # Held while memory is taken from the pools.
 
@@ -102,14 +105,22 @@ class Backend(ABC):
         self.host_memory.close()
 
     def run_job(
-        self, job: _native.Job, nodes: Sequence[str], counter: str, *, urgent: bool = False
+        self,
+        job: _native.Job,
+        nodes: Sequence[str],
+        counter: str,
+        *,
+        urgent: bool = False,
+        tasks: Sequence[PixelTask] = (),
     ) -> Steps:
-        """Waits for a native job. `nodes` names its tasks in errors."""
+        """Waits for a native job. `nodes` names its tasks in errors, and `tasks` in a trace."""
         try:
+            self.probe.begin_job(job, JobLabel(counter == "read_thread_seconds", tasks or nodes))
             self.threads.submit(job, urgent)
             yield job
         finally:
             job.cancel()
+            self.probe.end_job(job)
         self.counters[counter] += job.thread_seconds()
         try:
             failures = job.failures()

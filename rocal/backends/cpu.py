@@ -18,6 +18,7 @@ from rocal.backends.tasks import (
     Images,
     LoadTask,
     PixelFormat,
+    PixelTask,
     PlaceTask,
     StageSpec,
     StageTask,
@@ -42,7 +43,7 @@ class CpuBackend(Backend):
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
         work = _native.Work(rows)
         scratch: dict[Images, tuple[int, bool]] = {}
-        nodes = []
+        added: list[PixelTask] = []
 
         def place(images: Images) -> tuple[int, bool]:
             return scratch.get(images) or (images.address, False)
@@ -71,9 +72,10 @@ class CpuBackend(Backend):
                 stage = _native_stage(task.spec)
                 sources, others = ([place(i) for i in each] for each in (task.sources, task.others))
                 work.add_stage(stage, task.samples, task.args, sources, others, place(target))
-            nodes.append(task.node if isinstance(task, DecodeTask) else "")
-        if nodes:
-            yield from self.run_job(work.job(tasks), nodes, "work_thread_seconds")
+            added.append(task)
+        if added:
+            nodes = [task.node if isinstance(task, DecodeTask) else "" for task in added]
+            yield from self.run_job(work.job(tasks), nodes, "work_thread_seconds", tasks=added)
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         target = task.target

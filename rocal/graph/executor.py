@@ -19,6 +19,7 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Waitable
+from rocal.backends.probe import Listener
 from rocal.backends.tasks import BadSamples
 from rocal.errors import DataError, ReadTimeoutError, RocalError
 from rocal.graph.outputs import Output
@@ -87,10 +88,14 @@ class _Flight:
         self.awaited: Waitable | None = None
         self.outcome: Result | Exception | None = None
 
-    def advance(self) -> None:
+    def advance(self, listener: Listener | None) -> None:
         try:
             while self.outcome is None and (self.awaited is None or self.awaited.done()):
-                self.awaited = next(self.steps)
+                self.awaited = (
+                    listener.advance(self.position.step, self.steps)
+                    if listener
+                    else next(self.steps)
+                )
         except StopIteration as stop:
             self.outcome, self.awaited = stop.value, None
         except Exception as error:  # It is raised when this batch's turn comes.
@@ -153,6 +158,8 @@ class Executor:
                 if self._closed:  # By a thread that may not have waited.
                     self.close()
             self.backend.counters["next_seconds"] += time.perf_counter() - started
+            if listener := self.backend.probe.listener:
+                listener.taken(position.step, started)
         if isinstance(outcome, Result):
             return outcome
         try:
@@ -183,6 +190,7 @@ class Executor:
 
     def _finish(self, position: Position) -> Result | Exception:
         threads, counters = self.backend.threads, self.backend.counters
+        listener = self.backend.probe.listener
         self._note_settings()
         # Where settings change before every batch, prefetching only takes threads from this one.
         depth = 0 if self._changes_in_a_row > 1 else self._depth
@@ -192,7 +200,7 @@ class Executor:
             self._check_open()
             seen = threads.jobs_finished()
             for flight in self._flights:
-                flight.advance()
+                flight.advance(listener)
             if first.outcome is not None:
                 break
             if waited > self._read_timeout:
@@ -202,6 +210,8 @@ class Executor:
             threads.wait_for_progress(seen, getattr(first.awaited, "poll_seconds", _SIGNAL_SECONDS))
             slept = time.perf_counter() - started
             counters["wait_seconds"] += slept
+            if listener:
+                listener.waited(position.step, first.awaited, started)
             waited += min(slept, 2 * _SIGNAL_SECONDS)  # Any more, and the process was suspended.
         self._flights.popleft()
         self._fill(self._after(position), depth)
@@ -225,7 +235,7 @@ class Executor:
             if position is None:
                 break
             self._flights.append(_Flight(position, self._make(position)))
-            self._flights[-1].advance()
+            self._flights[-1].advance(self.backend.probe.listener)
 
     def _after(self, position: Position) -> Position | None:
         if self._open_ended:

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -24,6 +25,7 @@ namespace {
 
 enum Status { kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kNotFound = 500, kNotReady = 600 };
 
+constexpr unsigned kDisableTiming = 2;
 constexpr int kKernelArgs = 16;           // rocal always passes this many, each 8 bytes.
 constexpr size_t kArchitectureAt = 1160;  // Of gcnArchName in hipDeviceProp_t.
 
@@ -46,6 +48,7 @@ struct Event {
   std::shared_ptr<Stream> stream;
   uint64_t ticket = 0;
   bool asked = false;
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;  // Null if it is not timed.
 };
 
 struct State {
@@ -131,11 +134,29 @@ int hipStreamDestroy(void* stream) {
   return kSuccess;
 }
 
-int hipEventCreateWithFlags(Event** event, unsigned) { return *event = new Event, kSuccess; }
+int hipEventCreateWithFlags(Event** event, unsigned flags) {
+  *event = new Event;
+  if (!(flags & kDisableTiming))
+    (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
+  return kSuccess;
+}
 int hipEventDestroy(Event* event) { return delete event, kSuccess; }
 int hipEventRecord(Event* event, void* stream) {
   LOCKED;
-  *event = {state.streams.at(stream), state.streams.at(stream)->ticket()};
+  const auto& on = state.streams.at(stream);
+  if (const auto time = event->time) {
+    on->queued.push_back([time] { *time = std::chrono::steady_clock::now(); });
+  }
+  *event = {on, on->ticket(), false, event->time};
+  return kSuccess;
+}
+int hipEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+  LOCKED;
+  for (const Event* event : {start, end}) {
+    if (!event->time) return kInvalidValue;
+    if (event->stream->finished < event->ticket) return kNotReady;
+  }
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
   return kSuccess;
 }
 // Time passes between the first query and the second.

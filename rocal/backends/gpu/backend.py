@@ -131,7 +131,7 @@ class GpuBackend(Backend):
                 self.gpu.driver.destroy_stream(self._streams.pop())
 
     def _queue(self, stream: int) -> Queue:
-        return Queue(self.gpu, stream, self._device_memory, self.host_memory)
+        return Queue(self.gpu, stream, self._device_memory, self.host_memory, self.probe)
 
 
 def _place(queue: Queue, data: Array | Buffer) -> Buffer:

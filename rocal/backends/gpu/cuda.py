@@ -94,8 +94,9 @@ class CudaDriver(Driver):
     def synchronize(self, stream: int) -> None:
         _check(cuda.cuStreamSynchronize(stream))
 
-    def record_event(self, stream: int) -> int:
-        event = _check(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+    def record_event(self, stream: int, timed: bool = False) -> int:
+        flags = 0 if timed else cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING
+        event = _check(cuda.cuEventCreate(flags))
         _check(cuda.cuEventRecord(event, stream))
         return int(event)
 
@@ -105,6 +106,9 @@ class CudaDriver(Driver):
             return False
         _check(result)
         return True
+
+    def milliseconds_between(self, start: int, end: int) -> float:
+        return _check(cuda.cuEventElapsedTime(start, end))
 
     def wait_for_event(self, stream: int, event: int) -> None:
         _check(cuda.cuStreamWaitEvent(stream, event, 0))

@@ -57,7 +57,7 @@ class Decoding:
         add_decode(work, task, (staging.address, False))
         try:
             job = work.job((task, staging))
-            yield from self._backend.run_job(job, [task.node], "work_thread_seconds")
+            yield from self._backend.run_job(job, [task.node], "work_thread_seconds", tasks=[task])
         except BadSamples as bad:
             self._failures |= {wanted[row]: reason for row, reason in bad.faults.items()}
 

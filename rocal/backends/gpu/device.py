@@ -57,9 +57,9 @@ class Fence:
     __slots__ = ("_gpu", "event")
     poll_seconds = 50e-6
 
-    def __init__(self, gpu: Gpu, stream: int) -> None:
+    def __init__(self, gpu: Gpu, stream: int, timed: bool = False) -> None:
         self._gpu, self.event = gpu, 0
-        self.event = gpu.driver.record_event(stream)
+        self.event = gpu.driver.record_event(stream, timed)
 
     def done(self) -> bool:
         return self._gpu.driver.event_passed(self.event)

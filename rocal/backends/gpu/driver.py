@@ -48,11 +48,15 @@ class Driver(ABC):
     def synchronize(self, stream: int) -> None: ...
 
     @abstractmethod
-    def record_event(self, stream: int) -> int:
+    def record_event(self, stream: int, timed: bool = False) -> int:
         """A new event that passes when the stream's work so far is done."""
 
     @abstractmethod
     def event_passed(self, event: int) -> bool: ...
+
+    @abstractmethod
+    def milliseconds_between(self, start: int, end: int) -> float:
+        """For two timed events that have passed."""
 
     @abstractmethod
     def wait_for_event(self, stream: int, event: int) -> None: ...

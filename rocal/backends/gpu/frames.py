@@ -25,10 +25,14 @@ def convert_frames(backend: Backend, queue: Queue, task: ConvertTask) -> Steps:
     yield from backend.run_job(job, [], "work_thread_seconds")
 
     frames = queue.device(staging.nbytes).address
+    queue.lap("upload")
     queue.copy(frames, staging.address, staging.nbytes)
+    queue.lap()
     tables = queue.upload(table, task.samples).address
     args = (tables, tables + table.nbytes, frames, task.target.address, _BLOCKS_PER_FRAME)
     module, blocks = queue.gpu.module(SOURCE, lambda: SOURCE), len(table) * _BLOCKS_PER_FRAME
+    queue.lap(task)
     module.launch(
         "convert_frames", blocks, _THREADS, queue.stream, *args, task.target.format.channels
     )
+    queue.lap()

@@ -90,8 +90,8 @@ class HipDriver(Driver):
     def synchronize(self, stream: int) -> None:
         _check(hip.hipStreamSynchronize(stream))
 
-    def record_event(self, stream: int) -> int:
-        event = _check(hip.hipEventCreateWithFlags(_DISABLE_TIMING))
+    def record_event(self, stream: int, timed: bool = False) -> int:
+        event = _check(hip.hipEventCreateWithFlags(0 if timed else _DISABLE_TIMING))
         _check(hip.hipEventRecord(event, stream))
         return int(event)
 
@@ -101,6 +101,9 @@ class HipDriver(Driver):
             return False
         _check(result)
         return True
+
+    def milliseconds_between(self, start: int, end: int) -> float:
+        return _check(hip.hipEventElapsedTime(start, end))
 
     def wait_for_event(self, stream: int, event: int) -> None:
         _check(hip.hipStreamWaitEvent(stream, event, 0))

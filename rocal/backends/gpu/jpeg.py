@@ -33,17 +33,21 @@ def launch_jpeg(queue: Queue, task: DecodeTask, color: str) -> _native.JpegPlan:
 
     start, end = plan.file_range()
     files, table = queue.device(end - start).address, queue.device(staging.nbytes).address
+    queue.lap("upload")
     # The files were read into pinned memory, so they go as they lie.
     queue.copy(files, task.files.buffer.address + start, end - start)
     queue.copy(table, staging.address, staging.nbytes)
+    queue.lap()
 
     module, splits = queue.gpu.module(SOURCE, lambda: SOURCE), plan.splits()
     progress, progress_bytes = plan.progress_range()
     scratch = queue.device(plan.scratch_bytes()).address
     args = (images, table, table + progress, files, scratch, task.target.address)
+    queue.lap(task)
     for kernel, split, threads in _STEPS:
         offset, groups = splits[split]
         if groups:
             module.launch(kernel, groups, threads, queue.stream, table + offset, *args)
+    queue.lap()
     queue.copy(staging.address + progress, table + progress, progress_bytes)
     return plan

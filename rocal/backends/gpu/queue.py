@@ -7,16 +7,21 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.backends.gpu.device import Fence, Gpu
 from rocal.backends.memory import Buffer, Pool
+from rocal.backends.probe import Probe
+from rocal.backends.tasks import PixelTask
 
 
 class Queue:
     """Leaving the `with` block waits for the stream, so no buffer is reused while it is in use."""
 
-    def __init__(self, gpu: Gpu, stream: int, device_memory: Pool, pinned_memory: Pool) -> None:
+    def __init__(
+        self, gpu: Gpu, stream: int, device_memory: Pool, pinned_memory: Pool, probe: Probe
+    ) -> None:
         self.gpu = gpu
         self.stream = stream
         self._device_memory = device_memory
         self._pinned_memory = pinned_memory
+        self._probe = probe
         self._held: list[Buffer] = []
         self._fence: Fence | None = None
 
@@ -38,6 +43,11 @@ class Queue:
         """Whoever has waited for the last fence may leave the block without blocking."""
         self._fence = Fence(self.gpu, self.stream)
         return self._fence
+
+    def lap(self, work: PixelTask | str | None = None) -> None:
+        """For a trace: what is queued from now until the next lap is `work`."""
+        if self._probe.listener:
+            self._probe.listener.lap(self.stream, work)
 
     def device(self, nbytes: int) -> Buffer:
         buffer = self._device_memory.take(nbytes)

@@ -99,6 +99,7 @@ def _launch(queue: Queue, task: StageTask, samples: int, args: int, target: int)
     values = [samples, args, source, other, target, statistics]
 
     module = queue.gpu.module(spec, lambda: stage_source(spec))
+    queue.lap(task)
     if measures:
         module.launch("measure", rows, _MEASURE_THREADS, queue.stream, *values, 1)
     values.append(blocks)
@@ -106,6 +107,7 @@ def _launch(queue: Queue, task: StageTask, samples: int, args: int, target: int)
         values.append(tables := queue.device(4 * task.tap_words).address)
         module.launch("weigh_taps", 2 * rows, _THREADS, queue.stream, samples, tables)
     module.launch(f"{kind}_stage", rows * blocks, _THREADS, queue.stream, *values)
+    queue.lap()
 
 
 def _blocks(target: Images, *, tiled: bool) -> int:

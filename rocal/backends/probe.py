@@ -1,0 +1,43 @@
+"""Where a back end and its executor say what they do, in case a trace is listening."""
+
+from collections.abc import Generator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from rocal import _native
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import PixelTask
+
+
+class JobLabel(NamedTuple):
+    reads: bool
+    tasks: Sequence[PixelTask | str]  # A string is a node, as errors name it.
+
+
+class Listener(Protocol):
+    """`step` is a batch's number in its epoch, and `started` is a `time.perf_counter()`."""
+
+    def advance(self, step: int, batch: Generator[Waitable, None, Any]) -> Waitable:
+        """Does `next(batch)`."""
+
+    def waited(self, step: int, awaited: Waitable | None, started: float) -> None: ...
+
+    def taken(self, step: int, started: float) -> None: ...
+
+    def job_ended(self, job: _native.Job, label: JobLabel) -> None: ...
+
+    def lap(self, stream: int, work: PixelTask | str | None) -> None: ...
+
+
+class Probe:
+    def __init__(self) -> None:
+        self.listener: Listener | None = None
+        self.jobs: dict[_native.Job, JobLabel] = {}  # Those under way: a trace may begin on them.
+
+    def begin_job(self, job: _native.Job, label: JobLabel) -> None:
+        self.jobs[job] = label
+        if self.listener:
+            job.start_timing()
+
+    def end_job(self, job: _native.Job) -> None:
+        if (label := self.jobs.pop(job, None)) and self.listener:
+            self.listener.job_ended(job, label)

@@ -1,0 +1,99 @@
+"""Listens to a back end's probe, and turns what it hears into spans with the user's names."""
+
+import time
+from collections.abc import Generator
+from typing import Any
+
+from rocal import _native
+from rocal.backends.base import Backend
+from rocal.backends.gpu.backend import GpuBackend
+from rocal.backends.gpu.device import Fence
+from rocal.backends.memory import Waitable
+from rocal.backends.probe import JobLabel
+from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
+from rocal.graph.program import Program
+from rocal.views.spans import NO_STEP, PYTHON, THREADS, Activity, Spans
+from rocal.views.stopwatch import Stopwatch
+
+NEXT, _PLAN = Activity(PYTHON, "next"), Activity(PYTHON, "plan")
+# By the package of what is awaited, which a pipeline without it never imports.
+_PROCESSES = {"rocal.loaders.video": "video", "rocal.loaders.remote": "read", "rocal.plugin": "Ray"}
+
+
+class Recorder:
+    """Every call is made with the back end's lock held and its device active."""
+
+    def __init__(self, program: Program, backend: Backend, spans: Spans) -> None:
+        self._probe = backend.probe
+        self._spans = spans
+        self._step = NO_STEP  # That of the batch which is being planned.
+        self._origin, self._native_origin = time.perf_counter_ns(), _native.nanoseconds()
+        self._nodes = {str(node): node.name for node in program.nodes}
+        # Equal specs may belong to different stages.
+        self._stages = {
+            id(stage.spec): " + ".join(dict.fromkeys(node.name for node in stage.fused.nodes))
+            for stage in program.stages
+        }
+        on_gpu = isinstance(backend, GpuBackend)
+        self._stopwatch = Stopwatch(backend.gpu, spans, self._origin) if on_gpu else None
+        self._probe.listener = self
+        for job in list(self._probe.jobs):
+            job.start_timing()
+
+    def stop(self) -> None:
+        self._probe.listener = None
+        for job, label in list(self._probe.jobs.items()):
+            self.job_ended(job, label)
+        if self._stopwatch:
+            self._stopwatch.stop()
+
+    def advance(self, step: int, batch: Generator[Waitable, None, Any]) -> Waitable:
+        self._step, started = step, time.perf_counter()
+        try:
+            return next(batch)
+        finally:
+            self._step = NO_STEP
+            self._add_python(_PLAN, step, started)
+
+    def waited(self, step: int, awaited: Waitable | None, started: float) -> None:
+        self._add_python(Activity(PYTHON, f"wait for {self._cause(awaited)}"), step, started)
+
+    def taken(self, step: int, started: float) -> None:
+        if self._stopwatch:
+            self._stopwatch.collect()
+        self._add_python(NEXT, step, started)
+
+    def job_ended(self, job: _native.Job, label: JobLabel) -> None:
+        if not len(spans := job.take_spans()):
+            return
+        names = [self._task_name(task, label.reads) for task in label.tasks] or ["copy frames"]
+        activities = [Activity(THREADS, name) for name in names]
+        times = spans[:, 2:].T - self._native_origin
+        self._spans.add_many(activities, spans[:, 1], spans[:, 0], self._step, times)
+
+    def lap(self, stream: int, work: PixelTask | str | None) -> None:
+        assert self._stopwatch
+        name = work if work is None or isinstance(work, str) else self._task_name(work)
+        self._stopwatch.lap(stream, self._step, name)
+
+    def _add_python(self, activity: Activity, step: int, started: float) -> None:
+        start, end = (round(1e9 * each) - self._origin for each in (started, time.perf_counter()))
+        self._spans.add(activity, 0, step, start, end)
+
+    def _cause(self, awaited: Waitable | None) -> str:
+        if isinstance(awaited, _native.Job):
+            return "read" if self._probe.jobs[awaited].reads else "threads"
+        if isinstance(awaited, Fence):
+            return "GPU"
+        module = type(awaited).__module__
+        return next((n for start, n in _PROCESSES.items() if module.startswith(start)), "source")
+
+    def _task_name(self, task: PixelTask | str, reads: bool = False) -> str:
+        if isinstance(task, str):
+            return f"{'read' if reads else 'compute'} {self._nodes[task].removesuffix('.read')}"
+        if isinstance(task, DecodeTask):
+            return f"decode {self._nodes[task.node]}"
+        if isinstance(task, ConvertTask):
+            return "convert frames"
+        stage = self._stages.get(id(task.spec))
+        return "copy out" if stage is None else f"stage {stage}"

@@ -1,0 +1,88 @@
+"""One image at the size that it is shown, and the annotations that are drawn on it."""
+
+import colorsys
+import unicodedata
+
+import cv2
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.graph.annotations import Shape
+
+Rgb = tuple[int, ...]
+
+LINE_HEIGHT = 14
+_FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.38
+_GOLDEN = 0.618034  # Steps of this share of a turn keep hues apart, however many there are.
+_FAR = 1 << 15  # OpenCV draws in integers.
+
+
+def color_of(number: int) -> Rgb:
+    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.75, 1))
+
+
+def write(
+    pixels: Array, text: str, left: int, top: int, color: Rgb, paper: Rgb | None = None
+) -> None:
+    """OpenCV's font is ASCII: accents are dropped, and other characters become "?"."""
+    letters = (c for c in unicodedata.normalize("NFKD", text[:200]) if not unicodedata.combining(c))
+    text = "".join(c if " " <= c <= "~" else "?" for c in letters)
+    if paper:
+        pixels[
+            top : top + LINE_HEIGHT, left : left + cv2.getTextSize(text, *_FONT, 1)[0][0] + 3
+        ] = paper
+    cv2.putText(pixels, text, (left + 1, top + LINE_HEIGHT - 4), *_FONT, color, 1, cv2.LINE_AA)
+
+
+class Tile:
+    def __init__(self, rgb: Array, size: int) -> None:
+        """Large images shrink to `size`. Small ones grow by a whole factor, and stay sharp."""
+        self._shape = height, width = rgb.shape[:2]
+        scale = size // max(height, width) or size / max(height, width)
+        shown = max(round(width * scale), 1), max(round(height * scale), 1)
+        filter = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST_EXACT
+        self.pixels = cv2.resize(np.ascontiguousarray(rgb), shown, interpolation=filter)
+        self._scale = np.array(shown) / (width, height)
+
+    def draw_regions(self, regions: Array) -> None:
+        """Tints each pixel by its number in uint8 [height, width], but for 0."""
+        framed = np.zeros(self._shape, np.uint8)  # Either of the two may have been padded.
+        height, width = np.minimum(self._shape, regions.shape)
+        framed[:height, :width] = regions[:height, :width]
+        shown = cv2.resize(framed, self.pixels.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        tints = np.array([color_of(number) for number in range(256)])[shown[shown > 0]]
+        self.pixels[shown > 0] = (self.pixels[shown > 0] + tints) // 2
+
+    def draw(self, shape: Shape, items: Array, names: list[str]) -> None:
+        """Object i has `color_of(i + 1)` in every kind of annotation."""
+        if not items.size:
+            return
+        if shape == Shape.MASKS:
+            regions = np.zeros(items.shape[1:], np.uint8)
+            for number, mask in enumerate(items):
+                regions[mask > 0] = number % 255 + 1
+            self.draw_regions(regions)
+        elif shape == Shape.KEYPOINTS:
+            for number, joints in enumerate(items, 1):
+                for x, y in self._placed(joints[joints[:, 2] > 0, :2]).tolist():
+                    cv2.circle(self.pixels, (x, y), 2, color_of(number), cv2.FILLED)
+        elif shape == Shape.POLYGONS:
+            starts = np.flatnonzero(np.diff(items[:, :2], axis=0).any(axis=1)) + 1
+            for vertices in np.split(items, starts):
+                color = color_of(int(vertices[0, 0]) + 1)
+                cv2.polylines(self.pixels, [self._placed(vertices[:, 2:])], True, color)
+        else:
+            corners = items.reshape(-1, 2, 2)
+            self._draw_boxes(corners.cumsum(axis=1) if shape == Shape.XYWH else corners, names)
+
+    def _draw_boxes(self, corners: Array, names: list[str]) -> None:
+        for number in np.flatnonzero((corners[:, 1] > corners[:, 0]).all(axis=1)):  # Not padding.
+            (left, top), (right, bottom) = self._placed(corners[number]).tolist()
+            color = color_of(number + 1)
+            if names:
+                corner = max(left, 0), max(top - LINE_HEIGHT, 0)
+                write(self.pixels, names[number], *corner, (0, 0, 0), color)
+            cv2.rectangle(self.pixels, (left, top), (right - 1, bottom - 1), color)
+
+    def _placed(self, points: Array) -> Array:
+        return np.rint(np.nan_to_num(points * self._scale).clip(-_FAR, _FAR)).astype(np.int32)
