@@ -23,6 +23,7 @@ from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
 
 if TYPE_CHECKING:
+    from rocal.views.drawing import GraphDrawing
     from rocal.views.roles import Role
     from rocal.views.trace import Trace
 
@@ -177,6 +178,17 @@ class CorePipeline:
         batches = "batches" if self._stream() else f"{len(self)} batches"
         head = f"{self._open().backend.describe()}; {batches} of {self._settings.batch_size}"
         return "\n".join([head, *self._verified().program.explain()])
+
+    def draw(self, path: str | os.PathLike[str] | None = None) -> "GraphDrawing":
+        """A picture of the graph before and after fusion, which a notebook shows. It is also saved
+        to `path`, as .svg or .dot. Its looks may change in any release."""
+        from rocal.views.diagram import diagrams
+        from rocal.views.drawing import GraphDrawing
+
+        drawing = GraphDrawing(diagrams(self._graph.nodes, self._verified().program))
+        if path is not None:
+            drawing.save(path)
+        return drawing
 
     def trace(self, path: str | os.PathLike[str] | None = None) -> "Trace":
         """Records what each stage does within a `with` block. The result's `seconds()` has the

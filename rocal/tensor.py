@@ -212,14 +212,14 @@ class Tensor:
 
     def _image(self, row: int, frame: int) -> Array:
         """[height, width, channels] on the host, even if the row's frames differ in size."""
-        images, channels = self._output.images, self.info.channels
-        assert images and channels
+        images = self._output.images
+        assert images
         image = row * (self.info.sequence_length or 1) + frame
         start, size = int(images.offsets[image]), images.sizes[:, image].tolist()
         values = self._on_host(start, start + int(images.sample_bytes[image]), (-1,))
         if is_planar(self.info.layout):
-            return values.reshape(channels, *size).transpose(1, 2, 0)
-        return values.reshape(*size, channels)
+            return values.reshape(-1, *size).transpose(1, 2, 0)
+        return values.reshape(*size, -1)
 
     def _flattened(self) -> "Tensor":
         """The samples' elements end to end, in the same memory. DLPack can carry that."""

@@ -1,6 +1,7 @@
 """Listens to a back end's probe, and turns what it hears into spans with the user's names."""
 
 import time
+from collections import Counter
 from collections.abc import Generator
 from typing import Any
 
@@ -29,13 +30,9 @@ class Recorder:
         self._step = NO_STEP  # That of the batch which is being planned.
         self._origin, self._native_origin = time.perf_counter_ns(), _native.nanoseconds()
         self._nodes = {str(node): node.name for node in program.nodes}
-        # Equal specs may belong to different stages.
-        self._stages = {
-            id(stage.spec): " + ".join(dict.fromkeys(node.name for node in stage.fused.nodes))
-            for stage in program.stages
-        }
-        on_gpu = isinstance(backend, GpuBackend)
-        self._stopwatch = Stopwatch(backend.gpu, spans, self._origin) if on_gpu else None
+        self._stages = _stage_names(program)
+        gpu = backend.gpu if isinstance(backend, GpuBackend) else None
+        self._stopwatch = gpu and Stopwatch(gpu, spans, self._origin)
         self._probe.listener = self
         for job in list(self._probe.jobs):
             job.start_timing()
@@ -97,3 +94,13 @@ class Recorder:
             return "convert frames"
         stage = self._stages.get(id(task.spec))
         return "copy out" if stage is None else f"stage {stage}"
+
+
+def _stage_names(program: Program) -> dict[int, str]:
+    """By the identity of their specs, as two stages may have equal ones."""
+    names, seen = {}, Counter[str]()
+    for stage in program.stages:
+        name = " + ".join(dict.fromkeys(node.name for node in stage.fused.nodes))
+        seen[name] += 1  # One op may take several stages.
+        names[id(stage.spec)] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+    return names

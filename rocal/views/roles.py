@@ -18,6 +18,7 @@ from rocal.views.levels import Levels, find_levels
 # Ops whose result is still what one of their arguments was.
 _PASSED_ON = {"cast": "data", "copy": "data", "nop": "data", "pad": "images"}
 _SOFTENED = {"one_hot": "labels", "mixed_labels": "labels"}
+_SCALED = {"multiply": "left", "divide": "left"}
 _FOLLOWED = {"follow.result": "annotation"}
 
 
@@ -92,19 +93,19 @@ def _chain(node: Node, arguments: dict[str, str]) -> list[Node]:
 
 
 def _follower(node: Node) -> str:
-    moved = _chain(node, _PASSED_ON | {"multiply": "left", "divide": "left"})[-1]
+    moved = _chain(node, _PASSED_ON | _SCALED)[-1]
     return moved.arguments["moved"].node.name if moved.op.op_name in _FOLLOWED else ""
 
 
 def _coordinates(node: Node) -> tuple[Shape | None, Any]:
     """Looks back past padding, casts and scaling by constants. Encoded targets have no shape."""
     to_pixels: Any = 1.0
-    for each in _chain(node, _PASSED_ON | {"multiply": "left", "divide": "left"}):
+    for each in _chain(node, _PASSED_ON | _SCALED):
         assert isinstance(each.action, Compute)
         if (annotation := each.action.annotation) and annotation.shape != Shape.TARGETS:
             padded_polygons = annotation.shape == Shape.POLYGONS and each is not node
             return None if padded_polygons else annotation.shape, to_pixels
-        if each.op.op_name in ("multiply", "divide"):
+        if each.op.op_name in _SCALED:
             factor = each.arguments["right"]
             if isinstance(factor, Edge) or not (factor := np.array(factor)).all():
                 break

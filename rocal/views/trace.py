@@ -45,8 +45,15 @@ class Trace:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if os.getpid() == self._process:
-            self._at_exit.close()
+        if os.getpid() != self._process:
+            return
+        self._at_exit.close()
+        if self._path and self._spans.left_out:
+            warnings.warn(
+                f"{self._path} has only the first {MAX_SPANS:,} spans: trace fewer batches. "
+                "Those left out still count in seconds()",
+                stacklevel=2,
+            )
 
     def seconds(self) -> dict[str, float]:
         """The busy seconds of each stage, under keys of the form "place: what".
@@ -71,9 +78,3 @@ class Trace:
     def _write(self, path: str) -> None:
         with open(path, "w", encoding="ascii") as file:
             self._spans.write(file)
-        if self._spans.left_out:
-            warnings.warn(
-                f"{path} has only the first {MAX_SPANS:,} spans, and {self._spans.left_out:,} are "
-                "left out: trace fewer batches. seconds() counts them all",
-                stacklevel=5,
-            )
