@@ -84,6 +84,13 @@ def test_a_batch_on_either_device_outlives_its_pipeline(folder, device):
     np.testing.assert_array_equal(cells(batch), PICTURES)
 
 
+def test_rocal_tensors_show_their_bytes(folder):
+    pipe = pipeline(lambda: fn.brightness(decoded(folder), brightness=0.5, brightness_shift=0))
+    pipe.build().rocal_run()
+    tensors = pipe.get_output_tensors()
+    np.testing.assert_array_equal(cells(tensors), tensors[0].numpy())
+
+
 def test_effects_are_not_undone(folder):
     batch = first(lambda: fn.invert(decoded(folder) / 255))
     np.testing.assert_array_equal(cells(batch), 255 - np.array(PICTURES))

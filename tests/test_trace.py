@@ -15,7 +15,7 @@ from video_files import reading, write_video
 from rocal import RocalError, fn
 from rocal.views import spans
 
-ODD = 'a "name" \\ </script>\n\udcff é'
+ODD = 'a "name" \\ </script>\n é'
 COUNT, BATCH = 12, 4
 
 
@@ -72,6 +72,13 @@ def test_file_has_a_span_for_each_sample_and_stage(root, tmp_path):
     assert 0 < sum(s for key, s in sums.items() if key.startswith("python")) <= inside_next
 
 
+def test_a_lone_surrogate_is_spelled_out(root, tmp_path):
+    pipe = recipe(root, "\udcff")
+    with pipe.trace(tmp_path / "trace.json"):
+        next(iter(pipe))
+    assert r"stage small + \udcff" in {e["name"] for e in read_back(tmp_path / "trace.json")}
+
+
 def test_results_are_the_same_and_stages_are_named(root, tmp_path, backend):
     expected, pipe = samples(recipe(root, **backend)), recipe(root, **backend)
     with pipe.trace(tmp_path / "trace.json") as trace:
@@ -79,11 +86,24 @@ def test_results_are_the_same_and_stages_are_named(root, tmp_path, backend):
     place = "gpu" if backend["device"] == "gpu" else "threads"
     stages = ["small + normal"] if backend["optimize"] else ["small", "normal"]
     wanted = {"python: plan", "threads: read files", f"{place}: decode jpeg"}
-    wanted |= {f"{place}: stage {stage}" for stage in stages} | {"gpu: upload"}
-    assert {key for key in trace.seconds() if "wait for" not in key} | {"gpu: upload"} == wanted
+    wanted |= {f"{place}: stage {stage}" for stage in stages} | {
+        *["gpu: upload"] * (place == "gpu")
+    }
+    assert {key for key in trace.seconds() if "wait for" not in key} == wanted
     assert min(trace.seconds().values()) > 0
     lanes = {e["lane"].rstrip(" 0123456789") for e in read_back(tmp_path / "trace.json")}
     assert lanes == {"Python", "Native thread", *["GPU stream"] * (place == "gpu")}
+
+
+def test_the_stages_of_one_op_are_told_apart(root):
+    def graph():
+        images = fn.decoders.image(fn.readers.file(root)[0])
+        return fn.rand_augment(images, name="policy")
+
+    pipe = pipeline(graph, COUNT)
+    with pipe.trace() as trace:
+        list(pipe)
+    assert {"threads: stage policy", "threads: stage policy (2)"} <= trace.seconds().keys()
 
 
 def test_only_the_block_is_recorded(root, tmp_path, device):

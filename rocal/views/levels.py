@@ -30,7 +30,7 @@ class Levels(NamedTuple):
     def to_rgb(self, image: Array) -> Array:
         """uint8 [H, W, 3] from [H, W, C]. Without a scale, its own range fills the screen's."""
         values = image.astype(np.float32)
-        gain, offset = np.array(self.scale or [_own_scale(values)], np.float32).T
+        gain, offset = np.array(self.scale or [_own_scale(image)], np.float32).T
         with np.errstate(all="ignore"):
             levels = np.nan_to_num(np.rint((values - offset) / gain)).clip(0, 255).astype(np.uint8)
         return levels[
@@ -39,6 +39,8 @@ class Levels(NamedTuple):
 
 
 def _own_scale(values: Array) -> tuple[float, float]:
+    if values.dtype == np.uint8:
+        return 1, 0
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
     return (1 / 255, 0) if low >= 0 and high <= 1 else ((high - low) / 255 or 1, low)

@@ -18,7 +18,7 @@ from rocal.views.stopwatch import Stopwatch
 
 NEXT, _PLAN = Activity(PYTHON, "next"), Activity(PYTHON, "plan")
 # By the package of what is awaited, which a pipeline without it never imports.
-_PROCESSES = {"rocal.loaders.video": "video", "rocal.loaders.remote": "read", "rocal.plugin": "Ray"}
+_PROCESSES = {"rocal.loaders.video": "video", "rocal.plugin": "Ray"}
 
 
 class Recorder:
@@ -79,11 +79,12 @@ class Recorder:
 
     def _cause(self, awaited: Waitable | None) -> str:
         if isinstance(awaited, _native.Job):
-            return "read" if self._probe.jobs[awaited].reads else "threads"
+            label = self._probe.jobs.get(awaited)
+            return "read" if label and label.reads else "threads"
         if isinstance(awaited, Fence):
             return "GPU"
         module = type(awaited).__module__
-        return next((n for start, n in _PROCESSES.items() if module.startswith(start)), "source")
+        return next((n for start, n in _PROCESSES.items() if module.startswith(start)), "read")
 
     def _task_name(self, task: PixelTask | str, reads: bool = False) -> str:
         if isinstance(task, str):

@@ -70,7 +70,7 @@ def find_roles(program: Program) -> list[Role]:
             return _label(node, program)
         shape, to_pixels = _coordinates(node)
         frame = node.action.annotation.frame
-        return shape and Overlay(shape, over(frame), to_pixels, _follower(node))
+        return Overlay(shape, over(frame), to_pixels, _follower(node)) if shape else None
 
     return [role(node) for node in outputs]
 

@@ -87,11 +87,16 @@ class Spans:
             name = _LANE_NAMES[PLACES[place]].format(thread - kinds.index(place))
             yield metadata("thread_name", thread + 1, name)
         heads = [
-            json.dumps({"ph": "X", "name": name, "cat": place, "pid": process})[:-1]
+            json.dumps({"ph": "X", "name": _well_formed(name), "cat": place, "pid": process})[:-1]
             for place, name in self._numbers
         ]
-        for row, thread in zip(table, threads.reshape(-1) + 1, strict=True):
+        for row, thread in zip(table, (threads.reshape(-1) + 1).tolist(), strict=True):
             number, _, step, start, end = row.tolist()
             args = "" if step == NO_STEP else f', "args": {{"batch": {step}}}'
             times = f'"ts": {start / 1e3:.3f}, "dur": {(end - start) / 1e3:.3f}'
             yield f'{heads[number]}, "tid": {thread}, {times}{args}}}'
+
+
+def _well_formed(name: str) -> str:
+    """Perfetto refuses a whole file for one lone surrogate, which an odd file name can bring."""
+    return name.encode(errors="backslashreplace").decode()

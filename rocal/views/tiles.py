@@ -78,7 +78,7 @@ class Tile:
     def _draw_boxes(self, corners: Array, names: list[str]) -> None:
         for number in np.flatnonzero((corners[:, 1] > corners[:, 0]).all(axis=1)):  # Not padding.
             (left, top), (right, bottom) = self._placed(corners[number]).tolist()
-            color = color_of(number + 1)
+            color = color_of(int(number) + 1)
             if names:
                 corner = max(left, 0), max(top - LINE_HEIGHT, 0)
                 write(self.pixels, names[number], *corner, (0, 0, 0), color)
