@@ -186,6 +186,11 @@ def check_followed(outputs: Sequence[Node]) -> None:
         )
 
 
+def fits(images: Node, frame: Node) -> bool:
+    """Whether what is stated in the pixels of `frame` is in place on `images`."""
+    return _related(images, frame) and not _unshared(images, frame)
+
+
 def _related(images: Node, frame: Node) -> bool:
     return lineage(images)[-1] is lineage(frame)[-1]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal.graph.actions import Compute, ImageAction, Transform
 from rocal.graph.annotations import Shape
-from rocal.graph.geometry import _related, _unshared, lineage
+from rocal.graph.geometry import fits, lineage
 from rocal.graph.node import Edge, Node
 from rocal.graph.program import Program
 from rocal.loaders.coco.source import CocoSource
@@ -20,10 +20,6 @@ _PASSED_ON = {"cast": "data", "copy": "data", "nop": "data", "pad": "images"}
 _SOFTENED = {"one_hot": "labels", "mixed_labels": "labels"}
 _SCALED = {"multiply": "left", "divide": "left"}
 _FOLLOWED = {"follow.result": "annotation"}
-
-
-def fits(images: Node, frame: Node) -> bool:
-    return _related(images, frame) and not _unshared(images, frame)
 
 
 @dataclass(frozen=True)
