@@ -14,6 +14,9 @@ from rocal.backends.memory import Pool
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
+# In an install without bytecode, every child process would compile NumPy or PyTorch afresh.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+    os.environ.setdefault("PYTHONPYCACHEPREFIX", str(ROOT / "build/test-bytecode"))
 # Slow to install and to import. Tests get them with pytest.importorskip.
 FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "ray", "tensorflow")
 
