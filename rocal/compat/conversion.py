@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from rocal._dtypes import PIXEL_DTYPES
 from rocal.errors import ArgumentError
@@ -19,7 +19,7 @@ Coefficients = tuple[float, ...]
 _ONES, _ZEROS = (1.0,) * 3, (0.0,) * 3
 
 
-def coefficients(name: str, value: object, low: float = -float("inf")) -> Coefficients:
+def _coefficients(name: str, value: object, low: float = -float("inf")) -> Coefficients:
     """One for each of three channels."""
     return tuple(number(name, item, low) for item in items(name, value, 3))
 
@@ -44,20 +44,18 @@ class Conversion:
         self, layout: object, dtype: object, reverse: object, multiplier: object, offset: object
     ) -> Self:
         """With those of the arguments that are not None."""
-        return replace(
-            self,
-            layout=Layout._parse(layout, "tensor_layout", IMAGE_LAYOUTS + SEQUENCE_LAYOUTS)
-            if layout
-            else self.layout,
-            dtype=DType._parse(dtype, "tensor_dtype", PIXEL_DTYPES) if dtype else self.dtype,
-            reverse_channels=(
-                self.reverse_channels if reverse is None else flag("reverse_channels", reverse)
-            ),
-            multiplier=self.multiplier
-            if multiplier is None
-            else coefficients("multiplier", multiplier),
-            offset=self.offset if offset is None else coefficients("offset", offset),
-        )
+        changes: dict[str, Any] = {}
+        if layout:
+            layouts = IMAGE_LAYOUTS + SEQUENCE_LAYOUTS
+            changes["layout"] = Layout._parse(layout, "tensor_layout", layouts)
+        if dtype:
+            changes["dtype"] = DType._parse(dtype, "tensor_dtype", PIXEL_DTYPES)
+        if reverse is not None:
+            changes["reverse_channels"] = flag("reverse_channels", reverse)
+        for name, value in {"multiplier": multiplier, "offset": offset}.items():
+            if value is not None:
+                changes[name] = _coefficients(name, value)
+        return replace(self, **changes)
 
     @property
     def scales(self) -> bool:
@@ -103,6 +101,6 @@ def _scalings(
 
 
 def _from_statistics(mean: object, std: object) -> tuple[Coefficients, Coefficients]:
-    means = _ZEROS if mean is None else coefficients("mean", mean)
-    stds = _ONES if std is None else coefficients("std", std, 1e-30)
+    means = _ZEROS if mean is None else _coefficients("mean", mean)
+    stds = _ONES if std is None else _coefficients("std", std, 1e-30)
     return tuple(1 / s for s in stds), tuple(-m / s for m, s in zip(means, stds, strict=True))

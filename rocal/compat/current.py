@@ -35,6 +35,10 @@ class CurrentBatch(CorePipeline):
             raise GraphError(f"the pipeline's reader has no {name.replace('_', ' ')}")
         return node
 
+    def _last_call(self, op_name: str) -> Node | None:
+        """rocAL's scripts declare some ops for the getters alone, and do not output them."""
+        return next((n for n in reversed(self._graph.nodes) if n.op.op_name == op_name), None)
+
     def _value(self, node: Node) -> Any:
         """Works out, for the current batch, numbers that need not be among its outputs."""
         rows = self._current().rows

@@ -143,10 +143,9 @@ class DetectionGetters(CurrentBatch):
         return self._targets("box_encoder.labels").astype(np.int32), boxes
 
     def _targets(self, op_name: str) -> Array:
-        """rocAL's scripts declare these ops on the reader's boxes, and do not output them."""
-        if not (nodes := [node for node in self._graph.nodes if node.op.op_name == op_name]):
+        if (node := self._last_call(op_name)) is None:
             raise GraphError(f"the graph has no fn.{op_name}")
-        action, rows = nodes[-1].action, self._current().rows.seen_by(nodes[-1])
+        action, rows = node.action, self._current().rows.seen_by(node)
         assert isinstance(action, Compute)
         targets = action.evaluate
         assert isinstance(targets, Targets)

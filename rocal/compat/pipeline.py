@@ -19,7 +19,7 @@ from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import parse_layout, sample_shape
-from rocal.graph.node import Edge, Node
+from rocal.graph.node import Edge
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
 
@@ -27,8 +27,6 @@ _MEMORY_OF_DEVICE: dict[object, MemoryType] = {
     **dict.fromkeys([Device.CPU, 0], MemoryType.HOST),
     **dict.fromkeys([Device.GPU, 1], MemoryType.DEVICE),
 }
-
-
 _TIMING_COUNTERS = ("read_thread_seconds", "work_thread_seconds", "next_seconds", "copy_seconds")
 
 
@@ -210,15 +208,13 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         return [os.fsencode(source.base_name(i)) for i in self._current().indices]
 
     def _one_hot_labels(self) -> Array | None:
-        """rocAL's scripts declare fn.one_hot without making it an output."""
-        nodes: list[Node] = [node for node in self._graph.nodes if node.op.op_name == "one_hot"]
-        if not nodes:
+        if (node := self._last_call("one_hot")) is None:
             return None
-        labels, classes = self._labels(), int(nodes[-1].arguments["num_classes"])
+        labels, classes = self._labels(), int(node.arguments["num_classes"])
         for row in np.flatnonzero((labels < 0) | (labels >= classes)):
             path = self._verified().program.source.path(self._current().indices[row])
             raise DataError(
-                f"{nodes[-1]} cannot read {path}: its label is {labels[row]}, and num_classes is "
+                f"{node} cannot read {path}: its label is {labels[row]}, and num_classes is "
                 f"{classes}"
             )
         return (labels[:, None] == np.arange(classes)).astype(np.int32)

@@ -198,10 +198,8 @@ class PaddedTensor(Tensor):
             )
         down = -3 if self.info.channels and not is_planar(self.info.layout) else -2
         height, width = values.shape[down], values.shape[down + 1]
-        left, top = (
-            integer("x_offset", x_offset, 0, width),
-            integer("y_offset", y_offset, 0, height),
-        )
+        left = integer("x_offset", x_offset, 0, width)
+        top = integer("y_offset", y_offset, 0, height)
         right = left + integer("roi_width", roi_width, 1, width - left)
         bottom = top + integer("roi_height", roi_height, 1, height - top)
         return values.take(range(top, bottom), down).take(range(left, right), down + 1)

@@ -116,11 +116,9 @@ class ImagePlan:
         assert pair.other is not None
         rows = self._rows
         others = rows[pair.other][:, pair.partners(rows)] if pair.partners else rows[pair.other]
-        if len(wrong := np.flatnonzero((others != sizes).any(axis=0))):
-            if pair.partners:  # No other sample would mend that.
-                raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
-            cause = "it is {}x{}, and the image to go with it is {}x{}"
-            rows.refuse({int(r): cause.format(*sizes[::-1, r], *others[::-1, r]) for r in wrong})
+        if pair.partners and (others != sizes).any():  # No other sample would mend that.
+            raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
+        rows.refuse_unlike(sizes, others, "it is {}, and the image to go with it is {}")
 
     def _choose(self, node: Node, action: Choose) -> Array:
         rows = self._rows

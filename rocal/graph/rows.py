@@ -76,3 +76,16 @@ class Rows:
         """Reports some rows as bad samples."""
         reasons = {int(row): Fault(str(self.node), cause) for row, cause in causes.items()}
         raise BadSamples(reasons).by_sequence(self.frames)
+
+    def refuse_where(self, wrong: Array, cause: str | Callable[[int], str]) -> None:
+        """Refuses any rows that are `wrong`, for one cause or for each row's own."""
+        if wrong.any():
+            bad = np.flatnonzero(wrong).tolist()
+            self.refuse({row: cause if isinstance(cause, str) else cause(row) for row in bad})
+
+    def refuse_unlike(self, sizes: Array, others: Array, cause: str) -> None:
+        """Refuses any rows whose two sizes differ. `cause` has a {} for each size."""
+        self.refuse_where(
+            (sizes != others).any(axis=0),
+            lambda row: cause.format(*(f"{s[1, row]}x{s[0, row]}" for s in (sizes, others))),
+        )

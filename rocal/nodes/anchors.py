@@ -147,8 +147,8 @@ class Targets:
             corners = corners / np.tile(sizes[::-1].T, 2)[owners(boxes.counts)]
         inputs = [corners.astype(np.float32), bounds(boxes.counts)]
         if labels is not None:
-            if len(wrong := np.flatnonzero(labels.shapes.prod(axis=1) != boxes.counts)):
-                rows.refuse(dict.fromkeys(wrong.tolist(), "it has not one label for each box"))
+            wrong = labels.shapes.prod(axis=1) != boxes.counts
+            rows.refuse_where(wrong, "it has not one label for each box")
             inputs.append(labels.flat.astype(np.int64))
         return _Drawing(np.tile(self.shape, (len(rows), 1)), partial(self.job, *inputs))
 

@@ -1,20 +1,18 @@
 """Arithmetic on images and numbers, and the operators of an edge."""
 
-from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, Array
+from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Compute, Transform
+from rocal.graph.actions import Action, Compute
 from rocal.graph.arguments import (
     Param,
     PerSample,
     check_frames,
     edge_of,
-    kind_of,
     number,
     per_channel,
     per_sample,
@@ -25,35 +23,14 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, rounding, transform
-from rocal.nodes.mix import check_alike
+from rocal.nodes.image_op import channels_of, check_alike
 from rocal.nodes.numbers import Sides, each_number, each_sample, rank_of
+from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import DType, Layout
 
 __all__ = ["log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
 
 _UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-
-
-def are_images(value: object) -> bool:
-    """Refuses an edge that is neither images nor numbers."""
-    if isinstance(value, Edge) and (kind := kind_of(value)) not in ("images", "numbers"):
-        raise ArgumentError(f"it takes images or numbers, not {kind} from {value.node}")
-    return kind_of(value) == "images"
-
-
-def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
-    return DType._parse(value, name, PIXEL_DTYPES if images else NUMBER_DTYPES, default=default)
-
-
-def working_dtype(*dtypes: DType) -> DType:
-    """The floats that a result is worked out in."""
-    return DType.FLOAT64 if DType.FLOAT64 in dtypes else DType.FLOAT32
-
-
-def on_values(images: Edge, moves: Iterable[Move], dtype: DType, **options: Any) -> Transform:
-    """The steps see values as they are stored, even those of int8."""
-    return transform(images, [*moves, *rounding(dtype)], dtype, **options)
 
 
 @op()

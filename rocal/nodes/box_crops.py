@@ -27,6 +27,7 @@ from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, bounds
 from rocal.graph.rows import Rows
 from rocal.nodes import objects
+from rocal.nodes.crop import no_larger
 from rocal.nodes.image_op import image_op
 from rocal.types import DType
 
@@ -217,7 +218,7 @@ def _crop(
         drawn = draw(rows, sizes, given.with_items(moved.corners).select(moved.visibility > 0))
         return drawn[:2], drawn[2:]
 
-    return [Crop(window, lambda extent: extent._replace(exact=False), by_centres=True)]
+    return [Crop(window, no_larger, by_centres=True)]
 
 
 @op("ssd_random_crop", hints=["ltrb"])

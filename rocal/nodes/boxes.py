@@ -129,19 +129,19 @@ def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Arra
     values = [as_ragged(rows[edge]) for edge in edges]
     each = int(np.prod(item)) // len(edges)
     counts = values[0].shapes.prod(axis=1) // each
+
+    def check(edge: Edge, shapes: Array) -> None:
+        wrong = shapes.prod(axis=1) != counts * each
+        if len(edges) == 1 and shapes.shape[1] > 1:
+            wrong |= (counts > 0) & ~np.isin(shapes[:, -1], (item[-1], each))
+        wanted = f"a list of {list(item)}" if edge is edges[0] else f"as in {edges[0].node}"
+        rows.refuse_where(
+            wrong,
+            lambda r: f"its shape in {edge.node} is {shapes[r].tolist()}, which is not {wanted}",
+        )
+
     for edge, value in zip(edges, values, strict=True):
-        wrong = value.shapes.prod(axis=1) != counts * each
-        if len(edges) == 1 and value.shapes.shape[1] > 1:
-            wrong |= (counts > 0) & ~np.isin(value.shapes[:, -1], (item[-1], each))
-        if wrong.any():
-            wanted = f"a list of {list(item)}" if edge is edges[0] else f"as in {edges[0].node}"
-            rows.refuse(
-                {
-                    int(row): f"its shape in {edge.node} is {value.shapes[row].tolist()}, "
-                    f"which is not {wanted}"
-                    for row in np.flatnonzero(wrong)
-                }
-            )
+        check(edge, value.shapes)
     numbers = np.stack([value.flat for value in values], axis=-1, dtype=np.float64)
     wild = ~(np.abs(numbers.reshape(-1, each * len(edges))) < FAR).all(axis=1)
     _refuse(rows, counts, wild, f"one of its coordinates is not a number below {FAR:.0e}")

@@ -9,7 +9,7 @@ from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import rounding, transform
+from rocal.nodes.image_op import channels_of, converting, transform
 from rocal.nodes.numbers import each_number
 from rocal.types import DType
 
@@ -31,12 +31,10 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         return each_number(data, lambda values: convert(values, target), target)
 
     info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
-    assert info.channels
     moves: list[Move] = []
     if flag("rescale", rescale):
+        channels = channels_of(data)
         gain = white(target) / white(info.dtype)
         shift = 128 * (gain * (info.dtype == DType.INT8) - (target == DType.INT8))
-        moves.append(Step("affine", (gain,) * info.channels + (shift,) * info.channels))
-    if target != info.dtype:
-        moves += rounding(target)
-    return transform(data, moves, target, **options)
+        moves.append(Step("affine", (gain,) * channels + (shift,) * channels))
+    return transform(data, [*moves, *converting(info.dtype, target)], target, **options)

@@ -12,7 +12,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import Param, PerSample, per_sample
 from rocal.graph.moves import Arg, Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import channels_of, image_op
+from rocal.nodes.image_op import channels_of, image_op, level_step
 
 __all__ = [
     "brightness",
@@ -33,7 +33,7 @@ def on_scale(images: Edge, levels: Param) -> Arg:
 
 
 def scale_shift(images: Edge, gain: Arg, shift: Arg = 0.0) -> Step:
-    return Step("scale_shift", (gain, shift, white(images.info.dtype)))
+    return level_step(images, "scale_shift", gain, shift)
 
 
 def _brightness(images: Edge, gain: object, shift: object) -> list[Move]:

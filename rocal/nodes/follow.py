@@ -19,10 +19,12 @@ from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes import objects
-from rocal.nodes.image_op import transform
+from rocal.nodes.image_op import channels_of, transform
 from rocal.types import DType
 
 __all__ = ["follow"]
+
+_UNLIKE_MASK = "its mask is {}, and its image is {}"
 
 
 def follow(
@@ -107,7 +109,7 @@ def _move_together(
         elif annotation.shape == Shape.POLYGONS:
             values.append(objects.move_polygons(value, moves))
         else:
-            _check_mask_sizes(rows, value.shapes[:, 1:].T, moves[0].size)
+            rows.refuse_unlike(value.shapes[:, 1:].T, moves[0].size, _UNLIKE_MASK)
             values.append(value.moved(moves[1:]))
     if kept.all():
         return values
@@ -117,12 +119,6 @@ def _move_together(
         else value.select(kept)
         for value, each in zip(values, lists, strict=True)
     ]
-
-
-def _check_mask_sizes(rows: Rows, sizes: Array, wanted: Array) -> None:
-    if len(wrong := np.flatnonzero((sizes != wanted).any(axis=0))):
-        cause = "its mask is {}x{}, and its image is {}x{}"
-        rows.refuse({int(r): cause.format(*sizes[::-1, r], *wanted[::-1, r]) for r in wrong})
 
 
 @op("follow")
@@ -169,11 +165,10 @@ def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
         raise ArgumentError(f"{mask.node} and {way.start} differ in their number of frames")
 
     def whole(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        _check_mask_sizes(rows.seen_by(mask.node), sizes, way.start_sizes(rows))
+        rows.seen_by(mask.node).refuse_unlike(sizes, way.start_sizes(rows), _UNLIKE_MASK)
         return np.zeros_like(sizes), sizes
 
-    assert mask.info.channels
-    moves = [Crop(whole, lambda extent: extent), *way.for_mask((fill,) * mask.info.channels)]
+    moves = [Crop(whole, lambda extent: extent), *way.for_mask((fill,) * channels_of(mask))]
     action = images.node.action
     assert isinstance(action, ImageAction)
     moved = transform(mask, moves, mask.info.dtype)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from rocal._dtypes import PIXEL_DTYPES, Array, black
+from rocal._dtypes import PIXEL_DTYPES, Array, black, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, ImageAction, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import Extent, TensorInfo, bounded, parse_layout
 from rocal.graph.moves import (
+    Arg,
     Branches,
     Channels,
     Crop,
@@ -124,9 +125,27 @@ def channels_of(images: Edge) -> int:
     return images.info.channels
 
 
+def check_alike(images: Edge, other: Edge, *fields: str) -> None:
+    """For the two images of a Pair."""
+    for field in ("channels", "sequence_length", *fields):
+        first, second = (getattr(edge.info, field) for edge in (images, other))
+        if first != second:
+            raise ArgumentError(f"its inputs must have the same {field}, not {first} and {second}")
+
+
+def level_step(images: Edge, name: str, *args: Arg) -> Step:
+    """A step whose last argument is white."""
+    return Step(name, (*args, white(images.info.dtype)))
+
+
 def rounding(dtype: DType) -> list[Move]:
     """Does to values what storing them would, so that fusion changes no result."""
     return [] if dtype == DType.FLOAT32 else [Step(f"round_{dtype}")]
+
+
+def converting(source: DType, target: DType) -> list[Move]:
+    """For an op that computes no values of its own."""
+    return [] if source == target else rounding(target)
 
 
 def _kind(info: TensorInfo) -> str:

@@ -15,6 +15,7 @@ from rocal.graph.info import TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
+from rocal.nodes.numbers import action_of
 from rocal.types import Color, DType, Layout
 
 __all__ = ["one_hot", "peek_image_shape", "shapes"]
@@ -48,8 +49,7 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
 
 
 def _rank(ragged: Edge) -> int | None:
-    action = ragged.node.action
-    assert isinstance(action, Compute)
+    action = action_of(ragged)
     if action.annotation and action.annotation.shape == Shape.MASKS:
         return 3
     return None if action.item_shape is None else 1 + len(action.item_shape)
@@ -92,9 +92,10 @@ def class_columns(labels: Edge, num_classes: object) -> tuple[int, Callable[[Row
 
     def checked(rows: Rows) -> Array:
         columns = rows[labels]
-        if len(wrong := np.flatnonzero((columns < 0) | (columns >= classes))):
-            cause = f"its label is {{}}, and num_classes is {classes}"
-            rows.refuse({int(row): cause.format(columns[row]) for row in wrong})
+        rows.refuse_where(
+            (columns < 0) | (columns >= classes),
+            lambda row: f"its label is {columns[row]}, and num_classes is {classes}",
+        )
         return columns
 
     return classes, checked

@@ -1,5 +1,7 @@
 """Ops that make one image of two."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +15,9 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Arg, Columns, Move, Pair, Step
 from rocal.graph.node import Edge
+from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import image_op
+from rocal.nodes.image_op import check_alike, image_op
 from rocal.nodes.metadata import class_columns
 from rocal.types import DType
 
@@ -34,14 +37,6 @@ def blend(images: Edge, other: Edge, *, ratio: PerSample | None = None) -> list[
     check_alike(images, edge_of("images", other, "its second input"), "dtype")
     shares = per_sample("ratio", ratio, 0, 1, drawn=(0.1, 0.9))
     return _mix(Pair(other), images, shares, 0.0, 0.0, 0.0, 0.0)
-
-
-def check_alike(images: Edge, other: Edge, *fields: str) -> None:
-    """For the two images of a Pair."""
-    for field in ("channels", "sequence_length", *fields):
-        first, second = (getattr(edge.info, field) for edge in (images, other))
-        if first != second:
-            raise ArgumentError(f"its inputs must have the same {field}, not {first} and {second}")
 
 
 def mixup(
@@ -166,55 +161,47 @@ def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
     return _mix(before, images, lambda rows: rows[draws].blended.repeat(rows.frames), box)
 
 
-def _dense(labels: Edge, classes: int) -> Compute:
-    """For vectors whose length the graph does not know, such as a Python source's."""
-
-    def evaluate(rows: Rows) -> Array:
-        ragged = rows[labels]
-        if len(wrong := np.flatnonzero(ragged.shapes.prod(axis=1) != classes)):
-            cause = f"its labels have {{}} numbers, and num_classes is {classes}"
-            rows.refuse({int(row): cause.format(ragged.shapes[row].prod()) for row in wrong})
-        return np.array(ragged.flat, np.float32).reshape(-1, classes)
-
-    return Compute(TensorInfo(DType.FLOAT32, max_shape=(classes,)), evaluate)
-
-
 @op("mixed_labels")
 def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> Compute:
     info = edge_of("numbers", labels, "labels").info
-    if info.dtype in FLOAT_DTYPES and len(info.max_shape or ()) == 1:
-        vectors = Compute(info, lambda rows: rows[labels].astype(np.float32))
+    floats = info.dtype in FLOAT_DTYPES
+    if floats and info.max_shape and len(info.max_shape) == 1:
+        if num_classes is not None and info.max_shape != (num_classes,):
+            raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
+        classes, mix = info.max_shape[0], partial(_mix_vectors, labels)
     elif num_classes is None:
         raise ArgumentError("give num_classes, or labels that are float vectors of a known length")
-    elif info.dtype in FLOAT_DTYPES and info.max_shape is None:
-        vectors = _dense(labels, integer("num_classes", num_classes, 1))
+    elif floats and info.max_shape is None:
+        classes, mix = integer("num_classes", num_classes, 1), partial(_mix_vectors, labels)
     else:
-        return _mixed_classes(draws, labels, num_classes)
-    if num_classes is not None and vectors.info.max_shape != (num_classes,):
-        raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
-
-    def evaluate(rows: Rows) -> Array:
-        own, share = np.asarray(vectors.evaluate(rows)), rows[draws].share.astype(np.float32)
-        mixed = np.roll(own, 1, axis=0)
-        mixed *= 1 - share[:, None]
-        own *= share[:, None]
-        return np.add(mixed, own, out=mixed)
-
-    return Compute(TensorInfo(DType.FLOAT32, max_shape=vectors.info.max_shape), evaluate)
+        classes, columns = class_columns(labels, num_classes)
+        mix = partial(_mix_columns, columns)
+    return Compute(
+        TensorInfo(DType.FLOAT32, max_shape=(classes,)),
+        lambda rows: mix(rows, classes, rows[draws].share.astype(np.float32)),
+    )
 
 
-def _mixed_classes(draws: Edge, labels: Edge, num_classes: int) -> Compute:
-    classes, columns = class_columns(labels, num_classes)
+def _mix_vectors(labels: Edge, rows: Rows, classes: int, shares: Array) -> Array:
+    vectors = as_ragged(rows[labels])
+    lengths = vectors.shapes.prod(axis=1)
+    rows.refuse_where(
+        lengths != classes,
+        lambda row: f"its labels have {lengths[row]} numbers, and num_classes is {classes}",
+    )
+    own = vectors.flat.astype(np.float32).reshape(len(rows), classes)
+    mixed = np.roll(own, 1, axis=0)
+    mixed *= 1 - shares[:, None]
+    own *= shares[:, None]
+    return np.add(mixed, own, out=mixed)
 
-    def evaluate(rows: Rows) -> Array:
-        own, share, places = (
-            columns(rows),
-            rows[draws].share.astype(np.float32),
-            np.arange(len(rows)),
-        )
-        mixed = np.zeros((len(rows), classes), np.float32)
-        mixed[places, own[places - 1]] = 1 - share
-        mixed[places, own] += share
-        return mixed
 
-    return Compute(TensorInfo(DType.FLOAT32, max_shape=(classes,)), evaluate)
+def _mix_columns(
+    columns: Callable[[Rows], Array], rows: Rows, classes: int, shares: Array
+) -> Array:
+    """What `_mix_vectors` gives for one-hot vectors, without a pass over all their zeros."""
+    own, places = columns(rows), np.arange(len(rows))
+    mixed = np.zeros((len(rows), classes), np.float32)
+    mixed[places, own[places - 1]] = 1 - shares
+    mixed[places, own] += shares
+    return mixed

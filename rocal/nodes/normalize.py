@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.arithmetic import are_images, on_values, result_dtype, working_dtype
 from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
 from rocal.nodes.image_op import channels_of, image_op, rounding
 from rocal.nodes.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
 from rocal.nodes.resize import resample, resize_move
 from rocal.nodes.resize_rule import resize_rule
+from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import Color, DType, Layout
 
 __all__ = ["crop_mirror_normalize", "normalize", "resize_mirror_normalize"]
@@ -118,34 +118,35 @@ def normalize(
     """
     dtype = result_dtype("output_datatype", output_datatype, images := are_images(data))
     means, deviations = (v if isinstance(v := plain(x), list) else [v] for x in (mean, stddev))
-    given = (
-        axis_list("axes", axes),
-        means,
-        deviations,
-        number("scale", scale),
-        number("shift", shift),
-    )
-    return (_of_images if images else _of_arrays)(data, *given, dtype)
+    scaling = number("scale", scale), number("shift", shift)
+    given = _Given(axis_list("axes", axes), means, deviations, *scaling)
+    return (_of_images if images else _of_arrays)(data, given, dtype)
 
 
-def _reduced(axes: list[int], rank: int, layout: Layout, listed: bool) -> list[int]:
-    channels = layout.index("C") - 1 if "C" in layout else rank - 1
-    default = [axis for axis in range(rank) if not (listed and axis == channels)]
-    return counted_from_zero("axes", axes, rank) or default
+class _Given(NamedTuple):
+    axes: list[int]
+    means: list[Any]  # Empty for each sample's own.
+    deviations: list[Any]  # So too.
+    scale: float
+    shift: float
+
+    def reduced(self, rank: int, layout: Layout) -> list[int]:
+        """The axes that share one mean and one deviation."""
+        channels = layout.index("C") - 1 if "C" in layout else rank - 1
+        default = [axis for axis in range(rank) if not (self.lengths and axis == channels)]
+        return counted_from_zero("axes", self.axes, rank) or default
+
+    @property
+    def lengths(self) -> set[int]:
+        """Of those of `means` and `deviations` that have several numbers."""
+        return {len(self.means), len(self.deviations)} - {0, 1}
 
 
-def _of_images(
-    images: Edge,
-    axes: list[int],
-    means: list[Any],
-    deviations: list[Any],
-    scale: float,
-    shift: float,
-    dtype: DType,
-) -> Transform:
+def _of_images(images: Edge, given: _Given, dtype: DType) -> Transform:
+    axes, means, deviations, scale, shift = given
     info, channels = images.info, channels_of(images)
-    names, listed = info.layout[1:], max(len(means), len(deviations)) > 1
-    over = {names[axis] for axis in _reduced(axes, len(names), info.layout, listed)}
+    names, listed = info.layout[1:], bool(given.lengths)
+    over = {names[axis] for axis in given.reduced(len(names), info.layout)}
     measured = not (means and deviations)
     if not over >= {"H", "W"} or (measured and axes and "F" in over) or (listed and "C" in over):
         raise ArgumentError(
@@ -163,29 +164,21 @@ def _of_images(
     return on_values(images, [*moves, Step("add", (shift,))] if shift else moves, dtype)
 
 
-def _of_arrays(
-    data: Edge,
-    axes: list[int],
-    means: list[Any],
-    deviations: list[Any],
-    scale: float,
-    shift: float,
-    dtype: DType,
-) -> Compute:
+def _of_arrays(data: Edge, given: _Given, dtype: DType) -> Compute:
+    axes, means, deviations, scale, shift = given
     info = edge_of("numbers", data).info
     working = working_dtype(info.dtype, dtype)
     centres = np.array([number("mean", each) for each in means])
     spreads = np.array([number("stddev", each, _LEAST_STD) for each in deviations])
-    lengths = {len(means), len(deviations)} - {0, 1}
     if (rank := rank_of(data)) is not None:
         counted_from_zero("axes", axes, rank)
 
     def kept(shape: Sides) -> Sides:
-        over = _reduced(axes, len(shape), info.layout, bool(lengths))
+        over = given.reduced(len(shape), info.layout)
         return tuple(1 if axis in over else side for axis, side in enumerate(shape))
 
     def shape_of(shape: Sides) -> Sides:
-        if wrong := lengths - {count := math.prod(kept(shape))}:
+        if wrong := given.lengths - {count := math.prod(kept(shape))}:
             raise ArgumentError(
                 f"mean or stddev has {min(wrong)} numbers, and {list(shape)} needs {count}"
             )

@@ -16,6 +16,7 @@ from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
+from rocal.nodes.numbers import action_of
 
 BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
@@ -63,8 +64,7 @@ def boxes_in(edge: object) -> Annotation:
 def plain_numbers(name: str, value: object) -> Edge:
     """An edge whose value is an array or Ragged. Masks and targets may be Drawings."""
     edge = edge_of("numbers", value, name)
-    assert isinstance(edge.node.action, Compute)
-    annotation = edge.node.action.annotation
+    annotation = action_of(edge).annotation
     if annotation and annotation.shape in (Shape.MASKS, Shape.TARGETS):
         raise ArgumentError(f"{name} cannot be the {annotation.shape} from {edge.node}")
     return edge
@@ -75,15 +75,15 @@ def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
     values = (rows[edge] for edge in edges)
     shapes = (as_ragged(v).shapes if isinstance(v, np.ndarray) else v.shapes for v in values)
     counts, *others = (each[:, 0] for each in shapes)
+
+    def check(edge: Edge, own: Array) -> None:
+        rows.refuse_where(
+            own != counts,
+            lambda r: f"it has {counts[r]} items in {edges[0].node}, but {own[r]} in {edge.node}",
+        )
+
     for edge, own in zip(edges[1:], others, strict=True):
-        if len(wrong := np.flatnonzero(own != counts)):
-            rows.refuse(
-                {
-                    int(row): f"it has {counts[row]} items in {edges[0].node}, "
-                    f"but {own[row]} in {edge.node}"
-                    for row in wrong
-                }
-            )
+        check(edge, own)
     return counts
 
 

@@ -18,7 +18,8 @@ from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import image_op
+from rocal.nodes.image_op import channels_of, image_op
+from rocal.nodes.numbers import action_of
 
 __all__ = ["pad"]
 
@@ -32,7 +33,6 @@ def _pad_images(
     border: int | Sequence[int] = 0,
     fill_value: PerChannel = 0,
 ) -> list[Move]:
-    assert images.info.channels
     least = None if size is None else _sides("size", size, 0)
     multiple, margin = _sides("align", align, 1), _sides("border", border, 0)
 
@@ -47,7 +47,7 @@ def _pad_images(
     def bound(extent: Extent) -> Extent:
         return extent._replace(sizes=padded(extent.sizes), exact=extent.exact and least is not None)
 
-    fill = tuple(per_channel("fill_value", fill_value, images.info.channels))
+    fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
     return [Pad(frame, bound, fill, shifts=bool(margin.any()))]
 
 
@@ -75,8 +75,7 @@ def pad(images: Edge, **options: Any) -> Action:
 def _pad_numbers(
     data: Edge, size: object = None, align: object = 1, fill_value: object = 0
 ) -> Compute:
-    action = data.node.action
-    assert isinstance(action, Compute)
+    action = action_of(data)
     info, annotation = action.info, action.annotation
     if info.max_shape == () or (annotation and annotation.shape == Shape.TARGETS):
         raise ArgumentError(f"{data.node} is no list, or is padded or encoded already")
@@ -110,9 +109,10 @@ def _pad_numbers(
         if shapes.shape[1] < axes:
             cause = f"it has {shapes.shape[1]} axes, and size or align has {axes}"
             rows.refuse(dict.fromkeys(range(len(rows)), cause))
-        if len(long := np.flatnonzero((shapes[:, : len(wanted)] > wanted).any(axis=1))):
-            cause = f"its shape is {{}}, and size is {size}"
-            rows.refuse({int(row): cause.format(shapes[row].tolist()) for row in long})
+        rows.refuse_where(
+            (shapes[:, : len(wanted)] > wanted).any(axis=1),
+            lambda row: f"its shape is {shapes[row].tolist()}, and size is {size}",
+        )
         shape = aligned(shapes.max(axis=0)) if fixed is None else fixed
         if shape.prod(dtype=float) > _native.MAX_PIXELS:
             cause = f"{shape.tolist()} is past the limit of {_native.MAX_PIXELS} numbers"

@@ -14,25 +14,24 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.color import scale_shift
 from rocal.nodes.filters import sharpen
-from rocal.nodes.image_op import image_op, planned
-from rocal.nodes.tone import level_step, measure, posterize_step
+from rocal.nodes.image_op import image_op, level_step, planned
+from rocal.nodes.tone import measure, posterize_step
 from rocal.nodes.warp import about, affine, turning
 from rocal.types import Interpolation
 
 __all__ = ["rand_augment", "trivial_augment"]
 
 
-class Op(IntEnum):
+class _Op(IntEnum):
     """Users' results depend on this order."""
 
     IDENTITY, SHEAR_X, SHEAR_Y, TRANSLATE_X, TRANSLATE_Y, ROTATE = range(6)
-    BRIGHTNESS, COLOR, CONTRAST, SHARPNESS, POSTERIZE, SOLARIZE, AUTOCONTRAST, EQUALIZE = range(
-        6, 14
-    )
+    BRIGHTNESS, COLOR, CONTRAST, SHARPNESS = range(6, 10)
+    POSTERIZE, SOLARIZE, AUTOCONTRAST, EQUALIZE = range(10, 14)
 
 
 # Which ops take a stage of their own: 1 for a warp, and 2 for a convolution.
-_STAGES = np.array([(Op.SHEAR_X <= op <= Op.ROTATE) + 2 * (op == Op.SHARPNESS) for op in Op])
+_STAGES = np.array([(_Op.SHEAR_X <= op <= _Op.ROTATE) + 2 * (op == _Op.SHARPNESS) for op in _Op])
 
 
 class _Limits(NamedTuple):
@@ -67,17 +66,17 @@ def _one_op(
 ) -> list[Move]:
     def draw(rows: Rows) -> _Draws:
         which, sign = rows.uniform(2, stream)
-        ops, amount = (which * len(Op)).astype(int), np.asarray(strength(rows), float)
-        chosen = ops == np.arange(len(Op))[:, None]
+        ops, amount = (which * len(_Op)).astype(int), np.asarray(strength(rows), float)
+        chosen = ops == np.arange(len(_Op))[:, None]
         return _Draws(ops, chosen, amount, np.where(sign < 0.5, -amount, amount))
 
     drawn: Callable[[Rows], _Draws] = planned(images, draw)
 
     def matrix(rows: Rows) -> Array:
-        sizes, amounts = rows[images], drawn(rows).chosen[: Op.ROTATE + 1] * drawn(rows).signed
-        result = about(turning(rows, amounts[Op.ROTATE] * limits.degrees), (sizes - 1) / 2)
-        shears = amounts[[Op.SHEAR_X, Op.SHEAR_Y]] * limits.shear
-        shifts = np.trunc(amounts[[Op.TRANSLATE_X, Op.TRANSLATE_Y]] * limits.shift(sizes[::-1]))
+        sizes, amounts = rows[images], drawn(rows).chosen[: _Op.ROTATE + 1] * drawn(rows).signed
+        result = about(turning(rows, amounts[_Op.ROTATE] * limits.degrees), (sizes - 1) / 2)
+        shears = amounts[[_Op.SHEAR_X, _Op.SHEAR_Y]] * limits.shear
+        shifts = np.trunc(amounts[[_Op.TRANSLATE_X, _Op.TRANSLATE_Y]] * limits.shift(sizes[::-1]))
         result[:, [0, 1], [1, 0]] += shears.T
         result[:, :2, 2] += (shears / 2 - shifts).T  # Shears keep the top left corner in place.
         return result
@@ -91,22 +90,22 @@ def _one_op(
     def threshold(rows: Rows) -> Array:
         return white(images.info.dtype) * (1 - drawn(rows).strength)
 
-    def when(*ops: Op) -> PerRow:
+    def when(*ops: _Op) -> PerRow:
         return lambda rows: drawn(rows).chosen[ops[0]] | drawn(rows).chosen[ops[-1]]
 
     warp = replace(affine(images, matrix, **_warping(**options)), edges="soft")
     steps = {
-        Op.BRIGHTNESS: scale_shift(images, factor),
-        Op.COLOR: level_step(images, "scale_from_grey", factor),
-        Op.CONTRAST: level_step(images, "scale_from_mean", factor),
-        Op.POSTERIZE: posterize_step(images, bits),
-        Op.SOLARIZE: level_step(images, "solarize", threshold),
-        Op.AUTOCONTRAST: level_step(images, "autocontrast"),
-        Op.EQUALIZE: level_step(images, "equalize"),
+        _Op.BRIGHTNESS: scale_shift(images, factor),
+        _Op.COLOR: level_step(images, "scale_from_grey", factor),
+        _Op.CONTRAST: level_step(images, "scale_from_mean", factor),
+        _Op.POSTERIZE: posterize_step(images, bits),
+        _Op.SOLARIZE: level_step(images, "solarize", threshold),
+        _Op.AUTOCONTRAST: level_step(images, "autocontrast"),
+        _Op.EQUALIZE: level_step(images, "equalize"),
     }
     return [
         Branches(lambda rows: _STAGES[drawn(rows).ops], ([], [warp], sharpen(images, factor))),
-        measure(images, when(Op.CONTRAST, Op.AUTOCONTRAST), when(Op.EQUALIZE)),
+        measure(images, when(_Op.CONTRAST, _Op.AUTOCONTRAST), when(_Op.EQUALIZE)),
         *(replace(step, when=when(op)) for op, step in steps.items()),
     ]
 

@@ -2,16 +2,14 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.base import Backend
-from rocal.backends.memory import Pool
-from rocal.backends.tasks import BadSamples, Fault, Images
-from rocal.errors import ArgumentError, DataError
+from rocal.backends.tasks import Images
+from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Call, Compute, ImageAction, Load, Transform
 from rocal.graph.annotations import Annotation, Shape
 from rocal.graph.arguments import flag, integer, kind_of
@@ -23,8 +21,9 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
 from rocal.loaders.arrays import pack_images, up_to
-from rocal.nodes.image_op import rounding, transform
-from rocal.nodes.results import Misfit, Result, described, like
+from rocal.nodes.image_op import converting, transform
+from rocal.nodes.support.python_caller import Caller
+from rocal.nodes.support.python_results import described, like
 from rocal.types import DType
 
 __all__ = ["python_function"]
@@ -94,108 +93,6 @@ def _name_of(function: object) -> str:
     return getattr(function, "__qualname__", type(function).__qualname__)
 
 
-class _Returns(NamedTuple):
-    columns: list[list[Array]]  # For each output, each sample's.
-    memory: Pool
-
-
-@dataclass(frozen=True)
-class _Caller:
-    function: Callable[..., Any]
-    inputs: Sequence[Edge]
-    results: list[Result]
-    batched: bool
-    passes_rng: bool
-    keeps_geometry: bool
-
-    def __call__(self, rows: Rows, values: list[Array | Ragged], backend: Backend) -> _Returns:
-        columns = [_samples(edge, value) for edge, value in zip(self.inputs, values, strict=True)]
-        made = self._whole_batch(rows, columns) if self.batched else self._each(rows, columns)
-        return _Returns([list(column) for column in zip(*made, strict=True)], backend.host_memory)
-
-    def _each(self, rows: Rows, columns: list[Any]) -> list[list[Array]]:
-        made, errors = [], {}
-        for row, index in enumerate(rows.samples):
-            samples = [_own(column[row]) for column in columns]
-            keywords = {"rng": _generator(rows, index)} if self.passes_rng else {}
-            try:
-                made.append(self._conform(self._split(self.function(*samples, **keywords))))
-            except Exception as error:
-                errors[row] = error
-        if errors:
-            faults = {row: Fault(str(rows.node), _cause(error)) for row, error in errors.items()}
-            raise BadSamples(faults) from _original(errors[min(errors)])
-        return made
-
-    def _whole_batch(self, rows: Rows, columns: list[Any]) -> list[list[Array]]:
-        batches = [
-            np.array(column) if _has_one_shape(edge) else [_own(sample) for sample in column]
-            for edge, column in zip(self.inputs, columns, strict=True)
-        ]
-        keywords = {"rng": [_generator(rows, i) for i in rows.samples]} if self.passes_rng else {}
-        made, where = [], f"the batch of samples {rows.samples.tolist()}"
-        try:
-            returned = self._split(self.function(*batches, **keywords))
-            if any(not hasattr(each, "__len__") or len(each) != len(rows) for each in returned):
-                raise Misfit(f"no array or list of {len(rows)} samples")
-            for index, *values in zip(rows.samples, *returned, strict=True):
-                where = f"sample {index}"
-                made.append(self._conform(values))
-        except Exception as error:
-            raise DataError(f"{rows.node}, at {where}: {_cause(error)}") from _original(error)
-        return made
-
-    def _split(self, returned: Any) -> Sequence[Any]:
-        if (count := len(self.results)) == 1:
-            return [returned]
-        if not isinstance(returned, tuple | list) or len(returned) != count:
-            raise Misfit(f"no tuple of {count} results")
-        return returned
-
-    def _conform(self, values: Sequence[Any]) -> list[Array]:
-        arrays = []
-        for place, (result, value) in enumerate(zip(self.results, values, strict=True)):
-            try:
-                arrays.append(result.conform(value))
-            except Misfit as error:
-                raise Misfit(f"{error} of output {place} (see `outputs`)") from error.__cause__
-        return arrays
-
-
-def _samples(edge: Edge, value: Array | Ragged) -> Any:
-    if isinstance(value, Ragged) and edge.info.dtype == DType.BFLOAT16:
-        value = replace(value, flat=(value.flat.astype(np.uint32) << 16).view(np.float32))
-    samples = value.arrays() if isinstance(value, Ragged) else value
-    return [sample.tolist() for sample in samples] if edge.info.dtype == DType.STR else samples
-
-
-def _own(sample: Any) -> Any:
-    return sample.copy() if isinstance(sample, np.ndarray) else sample
-
-
-def _has_one_shape(edge: Edge) -> bool:
-    if isinstance(action := edge.node.action, ImageAction):
-        extent = action.extent(False)
-        return extent.exact and bool((extent.sizes == extent.sizes[:, :1]).all())
-    return kind_of(edge) == "numbers" and edge.info.max_shape is not None
-
-
-def _generator(rows: Rows, index: int) -> np.random.Generator:
-    """Users' results depend on exactly how it is made."""
-    counter = np.array([0, 0, rows.epoch, index], np.uint64)
-    return np.random.Generator(np.random.Philox(counter=counter, key=rows.key()))
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, Misfit):
-        return f"the function returned {error}"
-    return f"the function raised {type(error).__name__}: {error}"
-
-
-def _original(error: Exception) -> BaseException | None:
-    return error.__cause__ if isinstance(error, Misfit) else error
-
-
 @op("python_function", hints=["function"])
 def _call(
     inputs: Sequence[Edge],
@@ -222,7 +119,7 @@ def _call(
         except ArgumentError as error:
             raise ArgumentError(f"output {place}: {error}") from None
     batched, seeded = flag("batch_processing", batch_processing), flag("pass_rng", pass_rng)
-    caller = _Caller(
+    caller = Caller(
         function, inputs, results, batched, seeded, flag("keeps_geometry", keeps_geometry)
     )
     return Call(TensorInfo(DType.FLOAT32), tuple(inputs), caller)
@@ -233,20 +130,20 @@ def _result(call: Edge, place: int, first: Edge | None = None) -> Action:
     action = call.node.action
     assert isinstance(action, Call)
     caller = action.evaluate
-    assert isinstance(caller, _Caller)
+    assert isinstance(caller, Caller)
     # The function has moved what it returns to match its first output.
-    moved = first is not None and kind_of(first) == "images" and not caller.keeps_geometry
+    frame = first.node if first is not None and kind_of(first) == "images" else None
+    frame = None if caller.keeps_geometry else frame
     if caller.results[place].is_images:
-        images = _images(call, caller, place)
-        return replace(images, follows=first.node) if first is not None and moved else images
+        return replace(_images(call, caller, place), follows=frame)
     annotation = _annotation(caller, place)
-    if annotation and moved and first is not None:
+    if annotation and frame:
         check_followed([edge.node for edge in (*caller.inputs[:1], caller.inputs[place])])
-        annotation = replace(annotation, frame=first.node)
+        annotation = replace(annotation, frame=frame)
     return _numbers(call, caller, place, annotation)
 
 
-def _images(call: Edge, caller: _Caller, place: int) -> Transform:
+def _images(call: Edge, caller: Caller, place: int) -> Transform:
     result, candidates = caller.results[place], [*caller.inputs[place : place + 1], *caller.inputs]
     source = next((e for e in candidates if kind_of(e) in ("images", "encoded files")), None)
     sides, before = result.sides, None if source is None else source.node.action
@@ -265,23 +162,17 @@ def _images(call: Edge, caller: _Caller, place: int) -> Transform:
         arrays = [frame for clip in arrays for frame in clip] if frames else arrays
         images = pack_images(rows, arrays, pixel_format(info), memory)
         if same_size is not None:
-            _check_sizes(rows, images.sizes, rows[same_size])
+            cause = "the function returned {} for {}, though it keeps_geometry"
+            rows.refuse_unlike(images.sizes, rows[same_size], cause)
         return images
 
     load = Load(bounded(info, extent(False)), evaluate, extent)
     if source is not None:
         load = Returned(load.info, evaluate, extent, images=source, in_place=caller.keeps_geometry)
-    moves = rounding(result.dtype) if result.dtype != result.held_as else []
-    return transform(part(load), moves, result.dtype)
+    return transform(part(load), converting(result.held_as, result.dtype), result.dtype)
 
 
-def _check_sizes(rows: Rows, sizes: Array, wanted: Array) -> None:
-    if len(wrong := np.flatnonzero((sizes != wanted).any(axis=0))):
-        cause = "the function returned {}x{} for {}x{}, though it keeps_geometry"
-        rows.refuse({int(r): cause.format(*sizes[::-1, r], *wanted[::-1, r]) for r in wrong})
-
-
-def _annotation(caller: _Caller, place: int) -> Annotation | None:
+def _annotation(caller: Caller, place: int) -> Annotation | None:
     """An output that is just like some annotations is taken for them."""
     for edge in caller.inputs[place : place + 1]:
         action = edge.node.action
@@ -295,7 +186,7 @@ def _annotation(caller: _Caller, place: int) -> Annotation | None:
     return None
 
 
-def _numbers(call: Edge, caller: _Caller, place: int, annotation: Annotation | None) -> Compute:
+def _numbers(call: Edge, caller: Caller, place: int, annotation: Annotation | None) -> Compute:
     result = caller.results[place]
     known = tuple(side for side in result.shape or () if side is not None)
     fixed = known == result.shape
@@ -305,9 +196,11 @@ def _numbers(call: Edge, caller: _Caller, place: int, annotation: Annotation | N
     def evaluate(rows: Rows) -> Array | Ragged:
         arrays = rows[call].columns[place]
         ranks = np.array([array.ndim for array in arrays])
-        if len(wrong := np.flatnonzero(ranks != (usual := np.bincount(ranks).argmax()))):
-            cause = f"the function returned {{}} axes for it, and {usual} for others"
-            rows.refuse({int(row): cause.format(ranks[row]) for row in wrong})
+        usual = np.bincount(ranks).argmax()
+        rows.refuse_where(
+            ranks != usual,
+            lambda row: f"the function returned {ranks[row]} axes for it, and {usual} for others",
+        )
         return np.stack(arrays) if fixed else Ragged.of_arrays(arrays)
 
     info = TensorInfo(

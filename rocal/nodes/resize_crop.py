@@ -37,10 +37,8 @@ def _window(area: object, ratio: object, place: dict[str, object], attempts: int
     down, across = (_drawn(name, value, RANDOM_POSITION, 0, 1) for name, value in place.items())
 
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        pixels, aspect = (
-            sizes.prod(axis=0) * areas.tries(rows, attempts),
-            ratios.tries(rows, attempts),
-        )
+        pixels = sizes.prod(axis=0) * areas.tries(rows, attempts)
+        aspect = ratios.tries(rows, attempts)
         tried = np.rint(np.sqrt([pixels / aspect, pixels * aspect])).clip(1)
         fits = (tried <= sizes[:, None]).all(axis=0)
         size, found = tried[:, fits.argmax(axis=0), np.arange(len(rows))], fits.any(axis=0)

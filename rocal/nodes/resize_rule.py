@@ -16,7 +16,7 @@ from rocal.graph.rows import Rows
 from rocal.types import ScalingMode
 
 # Mask R-CNN's target for the short side, and its cap on the long one.
-MASK_RCNN_SHORTER, MASK_RCNN_LONGER = 800, 1333
+_MASK_RCNN_SHORTER, _MASK_RCNN_LONGER = 800, 1333
 # rocAL's room for a side that nothing bounds, in multiples of the other.
 _MAX_ASPECT = 6
 
@@ -122,8 +122,8 @@ def resize_rule(
         cap = np.minimum(
             cap, np.array([[side.constant or np.inf] for side in (height, width)], cap.dtype)
         )
-        shorter = _side("resize_shorter", MASK_RCNN_SHORTER) if shorter.constant == 0 else shorter
-        longer = _side("resize_longer", MASK_RCNN_LONGER) if longer.constant == 0 else longer
+        shorter = _side("resize_shorter", _MASK_RCNN_SHORTER) if shorter.constant == 0 else shorter
+        longer = _side("resize_longer", _MASK_RCNN_LONGER) if longer.constant == 0 else longer
         return ResizeRule(mode, (shorter, longer), cap)
 
     by_sides, by_shorter, by_longer = (

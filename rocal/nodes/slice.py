@@ -1,7 +1,6 @@
 """A window along any axes of images or arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,12 +15,9 @@ from rocal.graph.arguments import (
     PerSample,
     check_frames,
     edge_of,
-    integer,
     items,
     number,
     per_channel,
-    per_sample,
-    plain,
 )
 from rocal.graph.declare import op
 from rocal.graph.info import Extent, TensorInfo
@@ -29,8 +25,7 @@ from rocal.graph.moves import Crop, Move, Pad, Rearrange
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.arithmetic import are_images, result_dtype
-from rocal.nodes.image_op import channels_of, rounding, transform
+from rocal.nodes.image_op import channels_of, converting, transform
 from rocal.nodes.numbers import (
     action_of,
     axis_list,
@@ -42,15 +37,15 @@ from rocal.nodes.numbers import (
     unstacked,
     values_of,
 )
+from rocal.nodes.support.values import are_images, result_dtype
+from rocal.nodes.support.window import REST, Window, refuse_windows
 from rocal.types import DType, OutOfBounds
 
 __all__ = ["slice"]
 
 Places = Edge | Sequence[PerSample]
 
-_FURTHEST = 2**31
-_REST = -1  # A side that reaches the end of its axis.
-_WHOLE = Param("anchor", 0.0), Param("shape", float(_REST))
+_WHOLE = Param("anchor", 0.0), Param("shape", float(REST))
 
 
 @op()
@@ -83,133 +78,38 @@ def slice(
     dtype = result_dtype("rocal_tensor_output_type", rocal_tensor_output_type, images, info.dtype)
     policy = OutOfBounds._parse(out_of_bounds_policy, "out_of_bounds_policy")
     chosen, rank = None if axes is None else axis_list("axes", axes), rank_of(data)
-    count = rank if chosen is None else len(chosen)
-    count = _count(anchor) or _count(shape) if count is None else count
-    if not count or rank == 0:
+    window = Window.of(anchor, shape, rank if chosen is None else len(chosen), policy)
+    if not window.axes or rank == 0:
         raise ArgumentError("give axes: there is none to slice, or their number is not known")
-    starts, sides = _places("anchor", anchor, count, 0), _places("shape", shape, count, _REST)
-    window = _Window(list(zip(starts, sides, strict=True)), policy)
     if images:
         return _of_images(data, window, chosen, fill_values, dtype)
     fill = number("fill_values", items("fill_values", fill_values, 1)[0])
     return _of_arrays(data, window, chosen, convert(np.array([fill]), dtype)[0], dtype)
 
 
-def _vector(value: object) -> Edge | None:
-    """The edge, if one gives the whole list."""
-    if isinstance(value := plain(value), list) and len(value) == 1:
-        value = value[0]
-    if isinstance(value, Edge) and edge_of("numbers", value, "a window").info.max_shape != ():
-        return None if value.info.sequence_length else value
-    return None
-
-
-def _count(value: object) -> int | None:
-    if (edge := _vector(value)) is not None:
-        return edge.info.max_shape[0] if edge.info.max_shape else None
-    return len(value) if isinstance(value := plain(value), list) else 1
-
-
-def _column(name: str, vector: Edge, place: int, count: int) -> Edge:
-    def evaluate(rows: Rows) -> Array:
-        lists = as_ragged(values_of(rows, vector))
-        if len(wrong := np.flatnonzero(lists.shapes.prod(axis=1) != count)):
-            rows.refuse(dict.fromkeys(wrong, f"its {name} does not have {count} numbers"))
-        return lists.flat[place::count]
-
-    return part(Compute(TensorInfo(vector.info.dtype, max_shape=()), evaluate))
-
-
-def _places(name: str, value: Any, count: int, default: int) -> list[Param]:
-    if (given := _count(value)) not in (None, 0, count):
-        raise ArgumentError(f"{name} has {given} numbers for {count} axes. `axes` can name fewer")
-    if (vector := _vector(value)) is not None:
-        value = [_column(name, vector, place, count) for place in range(count)]
-    low = default or -_FURTHEST
-    return [
-        per_sample(name, n if isinstance(n, Edge) else integer(name, n), low, _FURTHEST)
-        for n in items(name, value if given != 0 else default, count)
-    ]
-
-
-@dataclass(frozen=True)
-class _Window:
-    """Its arrays have a row for each of its axes, and a column for each sample."""
-
-    axes: list[tuple[Param, Param]]  # The start and the size along each.
-    policy: OutOfBounds
-
-    @property
-    def edges(self) -> list[Edge | None]:
-        return [param.edge for pair in self.axes for param in pair]
-
-    @property
-    def fixed(self) -> list[int | None]:
-        """The sides that are the same whatever the sample."""
-        trims = self.policy == OutOfBounds.TRIMTOSHAPE
-        sides = (side.constant for _, side in self.axes)
-        return [None if trims or side in (None, _REST) else int(side or 0) for side in sides]
-
-    def within(self, rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        """Its start and end. They are outside only if it pads."""
-        start, size = np.empty((2, *sizes.shape), np.int64)
-        for axis, (first, side) in enumerate(self.axes):
-            start[axis], size[axis] = np.floor(first(rows)), np.floor(side(rows))
-        end = np.where(size == _REST, np.maximum(sizes, start), start + size)
-        if self.policy == OutOfBounds.TRIMTOSHAPE:
-            return start.clip(0, sizes), end.clip(0, sizes)
-        if self.policy == OutOfBounds.ERROR:
-            outside = ((start < 0) | (end > sizes)).any(axis=0)
-            _refuse(rows, outside, "reaches outside", start, end, sizes)
-        return start, end
-
-    def bound(self, sizes: Array) -> Array:
-        result = sizes.astype(float)
-        for axis, ((first, side), fixed) in enumerate(zip(self.axes, self.fixed, strict=True)):
-            start = first.constant or 0
-            if fixed is not None:
-                result[axis] = fixed
-            elif self.policy == OutOfBounds.PAD:
-                result[axis] = result[axis] - start if first.edge is side.edge is None else np.inf
-            else:
-                end = np.inf if side.constant in (None, _REST) else start + (side.constant or 0)
-                result[axis] = np.minimum(result[axis], end) - max(start, 0)
-        return result.clip(0)
-
-
-def _refuse(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:
-    if wrong.any():
-        cause = f"the window from {{}} to {{}} {what} its {{}}"
-        rows.refuse(
-            {
-                int(r): cause.format(*(c[:, r].tolist() for c in columns))
-                for r in np.flatnonzero(wrong)
-            }
-        )
-
-
 def _of_images(
-    images: Edge, given: _Window, axes: list[int] | None, fill: object, dtype: DType
+    images: Edge, given: Window, axes: list[int] | None, fill: object, dtype: DType
 ) -> Transform:
-    names, channels, pads = images.info.layout[1:], channels_of(images), given.policy == "pad"
+    names, channels = images.info.layout[1:], channels_of(images)
+    pads = given.policy == OutOfBounds.PAD
     named = (
         names if axes is None else [names[a] for a in counted_from_zero("axes", axes, len(names))]
     )
     along = dict.fromkeys("FHWC", _WHOLE) | dict(zip(named, given.axes, strict=True))
     first, count = along["C"]
-    if first.constant not in (None, 0) or count.constant not in (None, _REST, channels):
+    if first.constant not in (None, 0) or count.constant not in (None, REST, channels):
         raise ArgumentError("images keep all their channels")
     images = _frames(images, *along["F"])
-    window = _Window([along["H"], along["W"]], given.policy)
+    window = Window([along["H"], along["W"]], given.policy)
     check_frames(given.edges, images.info.sequence_length)
 
     def inside(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         starts, counts = rows.pair(first(rows), count(rows), np.int64)
-        if len(cut := np.flatnonzero((starts != 0) | ((counts != _REST) & (counts != channels)))):
-            rows.refuse(dict.fromkeys(cut, "images keep all their channels"))
+        cut = (starts != 0) | ((counts != REST) & (counts != channels))
+        rows.refuse_where(cut, "images keep all their channels")
         start, end = window.within(rows, sizes)
         kept = np.minimum(end, sizes) - start.clip(0)
-        _refuse(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
+        refuse_windows(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
         return start.clip(0), kept
 
     def frame(rows: Rows, sizes: Array) -> tuple[Array, Array]:
@@ -225,7 +125,7 @@ def _of_images(
         return extent._replace(sizes=np.hstack([sizes, np.ones((2, 1))]), exact=False)
 
     moves: list[Move] = [Crop(inside, (lambda extent: extent) if pads else bound)]
-    moves += rounding(dtype) if dtype != images.info.dtype else []
+    moves += converting(images.info.dtype, dtype)
     fills = tuple(per_channel("fill_values", fill, channels))
     check_frames([fill], images.info.sequence_length)
     return transform(images, [*moves, Pad(frame, bound, fills, True)] if pads else moves, dtype)
@@ -237,7 +137,7 @@ def _frames(images: Edge, first: Param, count: Param) -> Edge:
     if first.constant is None or count.constant is None:
         raise ArgumentError("a window along frames must be constant: leave them out of `axes`")
     start = int(first.constant)
-    end = length if count.constant == _REST else start + int(count.constant)
+    end = length if count.constant == REST else start + int(count.constant)
     if not 0 <= start < end <= length:
         raise ArgumentError(f"the frames from {start} to {end} are not among the {length}")
     if end - start == length:
@@ -246,7 +146,7 @@ def _frames(images: Edge, first: Param, count: Param) -> Edge:
 
 
 def _of_arrays(
-    data: Edge, window: _Window, axes: list[int] | None, fill: Any, dtype: DType
+    data: Edge, window: Window, axes: list[int] | None, fill: Any, dtype: DType
 ) -> Compute:
     action = action_of(data)
     check_frames(window.edges, None)
@@ -275,17 +175,15 @@ def _of_arrays(
             rows.refuse(dict.fromkeys(range(len(rows)), str(error)))
         start, end = np.zeros_like(sizes), sizes.copy()
         start[along], end[along] = window.within(rows, sizes[along])
-        vast = (end - start).prod(axis=0, dtype=float) > np.maximum(
-            sizes.prod(0), _native.MAX_PIXELS
-        )
-        _refuse(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
+        most = np.maximum(sizes.prod(axis=0), _native.MAX_PIXELS)
+        vast = (end - start).prod(axis=0, dtype=float) > most
+        refuse_windows(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
         result = _cut(stacked(values), start.T, end.T, fill, dtype)
         return result if shape is None else result.flat.reshape(len(rows), *fixed)
 
     def largest() -> tuple[int, ...]:
-        sizes: Array = np.array(action.largest() if action.largest else data.info.max_shape)[
-            :, None
-        ]
+        bound = action.largest() if action.largest else data.info.max_shape
+        sizes: Array = np.array(bound)[:, None]
         along = chosen(len(sizes))
         sizes[along] = window.bound(sizes[along])
         return tuple(sizes[:, 0].tolist())

@@ -18,11 +18,11 @@ from rocal.graph.arguments import (
     per_sample_or_range,
     plain,
 )
-from rocal.graph.moves import Arg, Channels, Columns, Measure, Move, PerRow, Step
+from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.color import on_scale, scale_shift
-from rocal.nodes.image_op import channels_of, image_op, planned
+from rocal.nodes.image_op import channels_of, image_op, level_step, planned
 
 __all__ = [
     "autocontrast",
@@ -39,11 +39,6 @@ Spread = PerSample | Sequence[float] | None
 
 def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
     return Measure(summarises, equalizes, black(images.info.dtype), white(images.info.dtype))
-
-
-def level_step(images: Edge, name: str, *args: Arg) -> Step:
-    """A step whose last argument is white."""
-    return Step(name, (*args, white(images.info.dtype)))
 
 
 def posterize_step(images: Edge, bits: PerRow) -> Step:

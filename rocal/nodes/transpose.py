@@ -11,9 +11,9 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo, parse_layout
 from rocal.graph.moves import Move, Warp
 from rocal.graph.node import Edge
-from rocal.nodes.arithmetic import are_images, result_dtype
-from rocal.nodes.image_op import rounding, transform
+from rocal.nodes.image_op import converting, transform
 from rocal.nodes.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
+from rocal.nodes.support.values import are_images, result_dtype
 from rocal.nodes.warp import affine, matrices
 from rocal.types import DType, Layout
 
@@ -65,7 +65,7 @@ def _of_images(images: Edge, order: list[int], dtype: DType, said: object) -> Tr
     if said is not None and parse_layout(said, "output_layout", info) != layout:
         raise ArgumentError(f"perm gives {layout} images, and output_layout is {said}")
     moves: list[Move] = [_swap_sides(images)] if "WH" in axes else []
-    moves += rounding(dtype) if dtype != info.dtype else []
+    moves += converting(info.dtype, dtype)
     return transform(images, moves, dtype, output_layout=layout)
 
 

@@ -229,10 +229,8 @@ def perspective(
 
     `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
     """
-    starts, ends = (
-        fixed_list("start_points", start_points, 8),
-        fixed_list("end_points", end_points, 8),
-    )
+    starts = fixed_list("start_points", start_points, 8)
+    ends = fixed_list("end_points", end_points, 8)
 
     def points(rows: Rows, numbers: list[Param]) -> Array:
         columns = [np.broadcast_to(number(rows), len(rows)) for number in numbers]

@@ -1,0 +1,1 @@
+"""What ops are made from. No op is declared here."""

@@ -1,0 +1,33 @@
+"""What the ops share that take either images or numbers, and see their values as stored."""
+
+from collections.abc import Iterable
+
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Transform
+from rocal.graph.arguments import kind_of
+from rocal.graph.moves import Move
+from rocal.graph.node import Edge
+from rocal.nodes.image_op import rounding, transform
+from rocal.types import DType
+
+
+def are_images(value: object) -> bool:
+    """Refuses an edge that is neither images nor numbers."""
+    if isinstance(value, Edge) and (kind := kind_of(value)) not in ("images", "numbers"):
+        raise ArgumentError(f"it takes images or numbers, not {kind} from {value.node}")
+    return kind_of(value) == "images"
+
+
+def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
+    return DType._parse(value, name, PIXEL_DTYPES if images else NUMBER_DTYPES, default=default)
+
+
+def working_dtype(*dtypes: DType) -> DType:
+    """The floats that a result is worked out in."""
+    return DType.FLOAT64 if DType.FLOAT64 in dtypes else DType.FLOAT32
+
+
+def on_values(images: Edge, moves: Iterable[Move], dtype: DType) -> Transform:
+    """The steps see values as they are stored, even those of int8."""
+    return transform(images, [*moves, *rounding(dtype)], dtype)
