@@ -1,11 +1,12 @@
 """Annotations through warps, rocAL's windows, policies and branches."""
 
 import annotated
+import cv2
 import numpy as np
 import pytest
 from annotated import epoch, read, read_masks
 from any_dtype import each
-from support import assert_same, pipeline
+from support import assert_same, pipeline, samples
 
 from rocal import DataError, GraphError, fn
 
@@ -291,3 +292,71 @@ def test_a_branch_that_is_not_taken_needs_no_inverse(root):
         return fn.random_apply(x, flattening, probability=each([1, 0]))
 
     assert_same(followed(root, op)[1], [scene.boxes for scene in SCENES])
+
+
+# A road that narrows towards y = 36, seen from above. What lies above that is not in the result.
+ROAD = [[25, 40], [35, 40], [60, 60], [0, 60]], [[20, 5], [40, 5], [40, 25], [20, 25]]
+
+
+def from_above(x):
+    return fn.perspective(x, start_points=ROAD[0], end_points=ROAD[1], **NEAREST)
+
+
+def seen_from_above(points):
+    """Those that are below the horizon, where OpenCV puts them."""
+    matrix = cv2.getPerspectiveTransform(*np.float32(ROAD))
+    below = np.float64(points[points[:, 1] > 36 + 1e-6])
+    return cv2.perspectiveTransform(below[None], matrix)[0] if len(below) else below
+
+
+def test_boxes_end_at_the_horizon(root):
+    _, boxes, labels, *_ = followed(root, from_above)
+    crossing = 0
+    for scene, own_boxes, own_labels in zip(SCENES, boxes, labels, strict=True):
+        expected = {}
+        for (left, top, right, bottom), label in zip(scene.boxes, scene.labels, strict=True):
+            heights = top, bottom, np.clip(36.001, top, bottom)
+            rim = np.array([(x, y) for x in (left, right) for y in heights], float)
+            points = seen_from_above(rim).clip(0, scene.size[::-1])
+            if len(points) and np.ptp(points, axis=0).all():
+                expected[label] = np.hstack([points.min(axis=0), points.max(axis=0)])
+                crossing += top < 36
+        assert own_labels.tolist() == list(expected)
+        assert_same(list(own_boxes), list(expected.values()), 1e-3)  # float32 rounding.
+    assert crossing > 1
+
+
+def test_keypoints_past_the_horizon_are_unlabelled(root):
+    def graph():
+        files = read(root)[0]
+        images = from_above(fn.decoders.image(files))
+        return fn.follow(images, files.keypoints)
+
+    for scene, points in zip(SCENES, samples(pipeline(graph)), strict=True):
+        shown = points[..., 2] > 0
+        assert_same([points[shown][:, :2]], [seen_from_above(scene.keypoints[shown][:, :2])], 1e-3)
+
+
+def test_polygons_end_at_the_horizon(root):
+    _, _, labels, _, polygons, _, mask_images = followed(root, from_above)
+    for own_labels, vertices, mask in zip(labels, polygons, mask_images, strict=True):
+        centres = np.dstack(np.mgrid[: mask.shape[0], : mask.shape[1]][::-1]) + 0.5
+        for number, label in enumerate(own_labels):
+            inside, own = np.zeros(mask.shape[:2], bool), vertices[vertices[:, 0] == number]
+            for polygon in np.unique(own[:, 1]):
+                starts = np.float64(own[own[:, 1] == polygon, 2:])
+                along, to = np.roll(starts, -1, axis=0) - starts, centres[:, :, None] - starts
+                sides = along[:, 0] * to[..., 1] - along[:, 1] * to[..., 0]
+                inside |= (sides >= 0).all(axis=2) | (sides <= 0).all(axis=2)  # They are convex.
+            # Rounding decides a few pixels on the edges.
+            assert np.sum(inside != (mask[..., 0] == label)) <= 4
+
+
+def test_a_readers_masks_end_at_the_horizon(root):
+    def graph():
+        files = read(root)[0]
+        return fn.follow(from_above(fn.decoders.image(files)), files.masks, read_masks(root))
+
+    for scene, masks, mask in zip(SCENES, *epoch(pipeline(graph)), strict=True):
+        # Rounding decides a few pixels on the edges.
+        assert np.sum(masks != (mask[..., 0] == scene.labels[:, None, None])) <= 4

@@ -161,13 +161,13 @@ class DetectionGetters(CurrentBatch):
         moved = self._moved(self._required("boxes"))
         polygons = objects.move_polygons(polygons, moved.motions)
         polygons = objects.select_polygons(polygons, moved.counts, moved.kept)
-        keys = np.column_stack([owners(polygons.counts), polygons.items[:, :2].astype(np.int64)])
-        starts = np.flatnonzero(np.diff(keys, axis=0, prepend=-1).any(axis=1))
+        starts = objects.polygon_starts(polygons)
         coordinates = polygons.items[:, 2:].reshape(-1).tolist()
         bounds = [*(2 * starts).tolist(), len(coordinates)]
         images: list[list[list[list[float]]]] = [
             [[] for _ in range(count)] for count in moved.corners.counts
         ]
-        for place, (row, number, _) in enumerate(keys[starts].tolist()):
+        rows, numbers = owners(polygons.counts)[starts], polygons.items[starts, 0].astype(int)
+        for place, (row, number) in enumerate(zip(rows.tolist(), numbers.tolist(), strict=True)):
             images[row][number].append(coordinates[bounds[place] : bounds[place + 1]])
         return images

@@ -17,10 +17,11 @@ from rocal.graph.node import Edge
 from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
 from rocal.nodes.numbers import action_of
+from rocal.nodes.support.horizon import clearances, cut_outlines, has_horizon
 
 BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
-_CORNERS = np.array([[0, 1], [2, 1], [0, 3], [2, 3]])
+_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # In turn, around a box.
 
 
 class Masks(Drawing, Protocol):
@@ -110,8 +111,7 @@ def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> Move
     samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
     least_share = visibility.copy()
     for motion in motions:
-        points = motion.apply(corners[:, _CORNERS], samples).swapaxes(0, 1)
-        hull = np.hstack([reduce(np.minimum, points), reduce(np.maximum, points)])
+        hull = _hulls(corners[:, _CORNERS], samples, motion)
         ends = motion.size[[1, 0, 1, 0]].T[samples]
         corners = np.minimum(np.maximum(hull, 0), ends)
         share = area(corners) / np.maximum(area(hull), 1e-30)
@@ -123,6 +123,17 @@ def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> Move
     return MovedBoxes(corners, visibility, least_share)
 
 
+def _hulls(points: Array, samples: Array, motion: Motion) -> Array:
+    """Around outlines of four points, once they are moved. Zeros for one that is not shown."""
+    if has_horizon(motion.matrix):
+        clear = clearances(motion.matrix[samples], points).reshape(-1)
+        nexts = np.roll(np.arange(len(clear)).reshape(-1, 4), -1, axis=1).reshape(-1)
+        points = cut_outlines(points.reshape(-1, 2), clear, nexts).reshape(-1, 8, 2)
+    moved = motion.apply(points, samples).swapaxes(0, 1)
+    hulls = np.hstack([reduce(np.fmin, moved), reduce(np.fmax, moved)])
+    return np.where(np.isnan(hulls), 0, hulls)
+
+
 def move_keypoints(
     keypoints: Ragged, motions: Sequence[Motion], mirrored_order: Sequence[int]
 ) -> Ragged:
@@ -131,6 +142,8 @@ def move_keypoints(
     points, shown = items[..., :2], items[..., 2] > 0
     mirrored = np.zeros(len(keypoints.counts), bool)
     for motion in motions:
+        if has_horizon(motion.matrix):
+            shown &= clearances(motion.matrix[samples], points) > 0
         points = motion.apply(points, samples)
         shown &= _inside(points, motion.size[::-1].T[samples, None])
         mirrored ^= motion.mirrors
@@ -141,11 +154,36 @@ def move_keypoints(
 
 
 def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
-    """They are not clipped."""
-    matrix = reduce(np.matmul, [motion.matrix for motion in reversed(motions)])
-    vertices, all_at_once = polygons.items.copy(), motions[-1]._replace(matrix=matrix)
-    vertices[:, None, 2:] = all_at_once.apply(vertices[:, None, 2:], owners(polygons.counts))
+    """They are not clipped, but for what is past a horizon."""
+    dtype = polygons.flat.dtype
+    for end, motion in enumerate(motions, 1):
+        if has_horizon(motion.matrix):
+            polygons = _cut_polygons(polygons, _joined(motions[:end]).matrix)
+    vertices = polygons.items.astype(dtype)
+    points = polygons.items[:, None, 2:]
+    vertices[:, None, 2:] = _joined(motions).apply(points, owners(polygons.counts))
     return polygons.with_items(vertices)
+
+
+def _joined(motions: Sequence[Motion]) -> Motion:
+    return motions[-1]._replace(matrix=reduce(np.matmul, [m.matrix for m in reversed(motions)]))
+
+
+def _cut_polygons(polygons: Ragged, matrices: Array) -> Ragged:
+    """In float64, as the new vertices are a hair from the horizon."""
+    vertices, starts = polygons.items.astype(np.float64), polygon_starts(polygons)
+    nexts = np.arange(1, len(vertices) + 1)
+    nexts[np.roll(starts, -1) - 1] = starts  # Each one's last vertex leads back to its first.
+    clear = clearances(matrices[owners(polygons.counts)], vertices[:, None, 2:])[:, 0]
+    doubled = vertices.repeat(2, axis=0)
+    doubled[:, 2:] = cut_outlines(vertices[:, 2:], clear, nexts).reshape(-1, 2)
+    return Ragged.of_items(doubled, 2 * polygons.counts).select(~np.isnan(doubled[:, 2]))
+
+
+def polygon_starts(polygons: Ragged) -> Array:
+    """The place of each polygon's first vertex, among all the batch's."""
+    keys = np.column_stack([owners(polygons.counts), polygons.items[:, :2]])
+    return np.flatnonzero(np.diff(keys, axis=0, prepend=-1).any(axis=1))
 
 
 def select_polygons(polygons: Ragged, counts: Array, kept: Array) -> Ragged:
