@@ -203,3 +203,8 @@ def data_type_function(constant: Enum) -> str:
         if value is constant and name.isupper():
             return name
     raise ArgumentError(f"{constant!r} is not one of the constants in rocal.types")
+
+
+# The three classes are those of a TensorInfo's fields. The others are internal.
+__all__ = ["DType", "Layout", "RoiType", "data_type_function"]
+__all__ += filter(str.isupper, dir())

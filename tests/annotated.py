@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
-from support import picture
+from support import outputs, picture, pipeline
 
 from rocal import fn
 from rocal.graph.actions import Compute
@@ -124,8 +124,18 @@ def _given(held):
     )
 
 
-def epoch(pipe):
-    """Each output's samples."""
-    batches = list(pipe)
-    pipe.close()
-    return [[each for batch in batches for each in batch[n]] for n in range(len(batches[0]))]
+def followed(root, ops, decode=fn.decoders.image, limits=None, **options):
+    """Images, boxes, labels, keypoints, polygons, the reader's masks and mask images."""
+
+    def graph():
+        files, boxes, labels = read(root)
+        images = ops(decode(files))
+        lists = boxes, labels, files.keypoints, files.polygons, files.masks, read_masks(root)
+        return images, *fn.follow(images, *lists, **(limits or {}))
+
+    return outputs(pipeline(graph, **options))
+
+
+def hull(mask):
+    rows, columns = np.nonzero(mask)
+    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])

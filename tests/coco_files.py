@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from PIL import Image
-from support import picture, pipeline
+from support import outputs, picture, pipeline
 
 from rocal import fn
 
@@ -39,13 +39,6 @@ class DataSet(NamedTuple):
 
     def oracle(self):
         return pytest.importorskip("pycocotools.coco").COCO(self.path)
-
-
-def outputs(pipe):
-    """One epoch of every output."""
-    batches = [[list(tensor) for tensor in batch] for batch in pipe]
-    pipe.close()
-    return [[sample for part in parts for sample in part] for parts in zip(*batches, strict=True)]
 
 
 def write(folder, sizes, annotations, categories=CATEGORIES, ids=None):

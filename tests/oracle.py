@@ -78,12 +78,6 @@ def apply(images, op, *columns, **options):
     return samples(over(images, op, *columns, **options))
 
 
-def outputs(pipe):
-    """One epoch of each output."""
-    batches = [[list(output) for output in batch] for batch in pipe]
-    return [[sample for part in parts for sample in part] for parts in zip(*batches, strict=True)]
-
-
 def clips(folder, op, length=3, **options):
     """A pipeline of `op(sequences)` over a folder of frames."""
 

@@ -1,5 +1,7 @@
 """Generated images, and short ways to run a graph on them."""
 
+import contextlib
+
 import numpy as np
 from PIL import Image
 
@@ -36,8 +38,8 @@ def class_folders(root, count=10, classes=2, size=(24, 32)):
 def pipeline(graph, batch_size=4, device="cpu", **options):
     """`graph()` returns the outputs."""
     with Pipeline(batch_size, device=device, **options) as pipe:
-        outputs = graph()
-    pipe.set_outputs(*(outputs if isinstance(outputs, tuple) else [outputs]))
+        edges = graph()
+    pipe.set_outputs(*(edges if isinstance(edges, tuple) else [edges]))
     return pipe
 
 
@@ -46,22 +48,33 @@ def samples(pipe, output=0):
     return [sample for batch in pipe for sample in batch[output]]
 
 
+def outputs(pipe):
+    """One epoch of each output, as lists of arrays. It closes the pipeline."""
+    with contextlib.closing(pipe):
+        batches = [[list(tensor) for tensor in batch] for batch in pipe]
+    return [[sample for part in parts for sample in part] for parts in zip(*batches, strict=True)]
+
+
 def run(folder, ops=lambda images: images, decode=None, **options):
     """The samples of `ops(images)` over a folder. `decode` has the decoder's arguments."""
 
     def graph():
         return ops(fn.decoders.image(fn.readers.file(folder)[0], **(decode or {})))
 
-    pipe = pipeline(graph, **options)
-    try:
-        return samples(pipe)
-    finally:
-        pipe.close()
+    return outputs(pipeline(graph, **options))[0]
 
 
 def assert_same(actual, expected, tolerance=0):
     """Two lists of samples have the same shapes, and values within an absolute tolerance."""
     assert [a.shape for a in actual] == [np.shape(e) for e in expected]
     for index, (a, e) in enumerate(zip(actual, expected, strict=True)):
+        if np.array_equal(a, e):  # Most are, and this is far quicker.
+            continue
         a, e = a.astype(np.float64), np.asarray(e, np.float64)
         np.testing.assert_allclose(a, e, rtol=0, atol=tolerance, err_msg=f"sample {index}")
+
+
+def window(image, height, width, y=0.5, x=0.5):
+    """A crop. `y` and `x` are shares of the room that it leaves."""
+    top, left = round(y * max(len(image) - height, 0)), round(x * max(image.shape[1] - width, 0))
+    return image[top : top + height, left : left + width]

@@ -1,8 +1,8 @@
 import annotated
 import numpy as np
 import pytest
-from annotated import epoch, given, read
-from support import assert_same, pipeline
+from annotated import given, read
+from support import assert_same, outputs, pipeline
 
 from rocal import ArgumentError, DataError, GraphError, fn
 
@@ -46,7 +46,7 @@ def targets(root, make, **options):
         images = fn.resize(fn.decoders.image(read(root)[0]), size=SIZE)
         return make(fn.as_boxes(images, given(BOXES)), given(LABELS))
 
-    return epoch(pipeline(graph, **options))
+    return outputs(pipeline(graph, **options))
 
 
 def ious(boxes, anchors=ANCHORS):
@@ -117,7 +117,9 @@ def test_relative_anchors(root):
         tiny = fn.box_encoder(boxes, labels, anchors=quarters, relative_anchors=False)[1]
         return *fn.box_encoder(boxes, labels, anchors=quarters), tiny
 
-    for scene, boxes, labels, tiny in zip(annotated.scenes(), *epoch(pipeline(graph)), strict=True):
+    for scene, boxes, labels, tiny in zip(
+        annotated.scenes(), *outputs(pipeline(graph)), strict=True
+    ):
         assert labels.tolist() == [n if n in scene.labels else 0 for n in range(1, 5)]
         assert_same(
             [boxes[scene.labels - 1]], [centres(scene.boxes) / (scene.size[::-1] * 2)], 1e-6

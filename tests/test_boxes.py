@@ -3,8 +3,8 @@
 import annotated
 import numpy as np
 import pytest
-from annotated import epoch, given, read
-from support import assert_same, pipeline, run
+from annotated import given, read
+from support import assert_same, outputs, pipeline, run
 
 from rocal import DataError, GraphError, fn
 
@@ -17,8 +17,8 @@ def root(tmp_path_factory):
     return annotated.save(tmp_path_factory.mktemp("turned"), SCENES, "jpg", turned=True)
 
 
-def outputs(root, graph, **options):
-    return epoch(pipeline(lambda: graph(read(root)[0]), **options))
+def of_files(root, graph, **options):
+    return outputs(pipeline(lambda: graph(read(root)[0]), **options))
 
 
 def lists(arrays):
@@ -44,7 +44,7 @@ def test_as_boxes(root, format, packing, relative):
         frames = files, fn.decoders.image(files)
         return tuple(fn.as_boxes(f, edges, format=format, relative=relative) for f in frames)
 
-    for boxes in outputs(root, graph):
+    for boxes in of_files(root, graph):
         assert boxes[0].dtype == np.float32
         assert_same(boxes, BOXES, 1e-4)
 
@@ -57,7 +57,7 @@ def test_relative_boxes_of_files_that_are_not_turned(root):
         boxes = fn.as_boxes(files, whole, relative=True, adjust_orientation=False)
         return images, fn.follow(images, boxes)
 
-    images, boxes = outputs(root, graph)
+    images, boxes = of_files(root, graph)
     assert_same(boxes, [[[0, 0, *image.shape[1::-1]]] for image in images])
 
 
@@ -73,16 +73,16 @@ def test_relative_boxes_of_files_that_are_not_turned(root):
 def test_bad_boxes_are_bad_samples(root, array, message):
     arrays = [np.array(array if n == 3 else [1, 2, 3, 4], np.float32) for n in range(8)]
     with pytest.raises(DataError, match=rf"as_boxes.*0003\.jpg.*{message}"):
-        outputs(root, lambda files: fn.as_boxes(files, lists(arrays)))
-    (boxes,) = outputs(root, lambda files: fn.as_boxes(files, lists(arrays)), on_error="skip")
+        of_files(root, lambda files: fn.as_boxes(files, lists(arrays)))
+    (boxes,) = of_files(root, lambda files: fn.as_boxes(files, lists(arrays)), on_error="skip")
     assert_same(boxes, [[[1, 2, 3, 4]]] * 8)
 
 
 def test_boxes_of_the_wrong_shape_are_not_reshaped(root):
     with pytest.raises(DataError, match=r"\[4, 5\]"):
-        outputs(root, lambda files: fn.as_boxes(files, lists([np.ones((4, 5))] * 8)))
+        of_files(root, lambda files: fn.as_boxes(files, lists([np.ones((4, 5))] * 8)))
     with pytest.raises(DataError, match=r"\[3\], which is not as in"):
-        outputs(root, lambda f: fn.as_boxes(f, [lists([np.ones(n)] * 8) for n in (2, 2, 3, 2)]))
+        of_files(root, lambda f: fn.as_boxes(f, [lists([np.ones(n)] * 8) for n in (2, 2, 3, 2)]))
 
 
 def test_as_keypoints(root):
@@ -98,7 +98,7 @@ def test_as_keypoints(root):
             fn.as_keypoints(files, apart, visibility=False, relative=True, **options),
         )
 
-    expected, whole, bare = outputs(root, graph)
+    expected, whole, bare = of_files(root, graph)
     assert_same(whole, expected)
     assert_same(bare, [np.dstack([e[..., :2], np.ones(e.shape[:2])]) for e in expected], 1e-4)
 
@@ -138,7 +138,7 @@ def test_padding_lists(root, device, options, lengths):
 @pytest.mark.parametrize(("size", "shape"), [(None, (7, 8)), (9, (9, 8)), ((9, 10), (9, 10))])
 def test_padding_other_numbers(root, size, shape):
     arrays = [np.arange(n * (8 - n), dtype=np.int16).reshape(n, 8 - n) for n in range(8)]
-    (padded,) = outputs(root, lambda _: fn.pad(lists(arrays), size=size), batch_size=8)
+    (padded,) = of_files(root, lambda _: fn.pad(lists(arrays), size=size), batch_size=8)
     margins = [[(0, side) for side in np.subtract(shape, array.shape)] for array in arrays]
     assert_same(padded, list(map(np.pad, arrays, margins)))
 
@@ -151,7 +151,7 @@ def test_padding_a_batch_of_empty_lists(tmp_path, device):
 
 def test_padding_cuts_no_object_off(root):
     with pytest.raises(DataError, match=r"0003\.jpg: its shape is \[4, 4\], and size is 3"):
-        outputs(root, lambda files: fn.pad(files.boxes, size=3))
+        of_files(root, lambda files: fn.pad(files.boxes, size=3))
 
 
 WRONG = {
@@ -177,7 +177,7 @@ WRONG = {
 @pytest.mark.parametrize("message", WRONG)
 def test_wrong_graphs(root, message):
     with pytest.raises(GraphError, match=message):
-        outputs(root, WRONG[message])
+        of_files(root, WRONG[message])
 
 
 def windows(root, epochs=12, pipe_options=None, **options):
@@ -268,7 +268,7 @@ def test_image_slice_decodes_the_window_and_keeps_boxes_by_centres(root, backend
         return fn.decoders.image(files), anchor, shape, images, *fn.follow(images, boxes, labels)
 
     touched = 0
-    for scene, *results in zip(SCENES, *outputs(root, graph, **backend), strict=True):
+    for scene, *results in zip(SCENES, *of_files(root, graph, **backend), strict=True):
         whole, (x, y), (width, height), *actual = results
         kept = centred(scene.boxes, np.array([x, y, x + width, y + height]))
         boxes = (scene.boxes - [x, y, x, y]).clip(0, [width, height] * 2)
@@ -282,7 +282,7 @@ def test_a_window_outside_its_image_is_a_bad_sample(root):
         return fn.decoders.image_slice(files, *(lists([np.array([n, 1])] * 8) for n in (90, 20)))
 
     with pytest.raises(DataError, match=r"0000\.jpg: the window of 20x1 at \(90, 1\) is not"):
-        outputs(root, graph)
+        of_files(root, graph)
 
 
 def test_ssd_random_crop_looks_at_the_boxes_as_they_lie_by_then(root, backend):
@@ -298,7 +298,7 @@ def test_ssd_random_crop_looks_at_the_boxes_as_they_lie_by_then(root, backend):
         )
         return cropped, *fn.follow(cropped, files.boxes, files.labels)
 
-    for scene, image, boxes, labels in zip(SCENES, *outputs(root, graph, **backend), strict=True):
+    for scene, image, boxes, labels in zip(SCENES, *of_files(root, graph, **backend), strict=True):
         assert image.shape == (40, 60, 3)
         assert bool(len(boxes)) == bool(len(scene.boxes))
         for (left, top, right, bottom), label in zip(boxes, labels, strict=True):
@@ -310,7 +310,7 @@ def test_ssd_random_crop_at_a_given_place(root):
         images, across = fn.decoders.image(files), fn.random.uniform(range=[1, 1])
         return images, fn.ssd_random_crop(images, crop_pos_x=across, crop_pos_y=0)
 
-    images, crops = outputs(root, graph)
+    images, crops = of_files(root, graph)
     assert_same(crops, [i[: len(c), -c.shape[1] :] for i, c in zip(images, crops, strict=True)])
     assert sum(crop.size for crop in crops) < sum(image.size for image in images)
 

@@ -5,8 +5,8 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from oracle import apply, outputs, over, pictures
-from support import assert_same, picture, run, samples, save_images
+from oracle import apply, over, pictures
+from support import assert_same, outputs, picture, run, samples, save_images
 
 from rocal import fn
 from rocal.backends.cpu import CpuBackend

@@ -7,10 +7,10 @@ import re
 import coco_files
 import numpy as np
 import pytest
-from coco_files import CATEGORIES, JOINTS, outputs, scenes, write
+from coco_files import CATEGORIES, JOINTS, scenes, write
 from fixtures.recipes import record
 from PIL import Image
-from support import assert_same, picture, pipeline
+from support import assert_same, outputs, picture, pipeline
 
 from rocal import DataError, GraphError, fn
 from rocal.loaders.coco.keypoints import mirrored_order

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import coco_files
 import numpy as np
 import pytest
-from coco_files import outputs, write
+from coco_files import write
 from PIL import Image
-from support import pipeline, samples, save_images
+from support import outputs, pipeline, samples, save_images
 
 from rocal import GraphError, fn
 

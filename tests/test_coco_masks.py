@@ -3,8 +3,8 @@
 import coco_files
 import numpy as np
 import pytest
-from coco_files import outputs, runs_of, write
-from support import pipeline
+from coco_files import runs_of, write
+from support import outputs, pipeline
 
 from rocal import DataError, _native, fn
 from rocal.graph.moves import Motion

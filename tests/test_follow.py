@@ -3,9 +3,9 @@ import pickle
 import annotated
 import numpy as np
 import pytest
-from annotated import epoch, given, read, read_masks
+from annotated import followed, given, hull, read, read_masks
 from PIL import Image
-from support import assert_same, picture, pipeline, save_images
+from support import assert_same, outputs, picture, pipeline, save_images
 
 from rocal import DataError, GraphError, fn
 
@@ -20,18 +20,6 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def turned(tmp_path_factory):
     return annotated.save(tmp_path_factory.mktemp("jpeg"), SCENES, "jpg", turned=True)
-
-
-def followed(root, ops, decode=fn.decoders.image, limits=None, **options):
-    """Images, boxes, labels, keypoints, polygons, the reader's masks and mask images."""
-
-    def graph():
-        files, boxes, labels = read(root)
-        images = ops(decode(files))
-        lists = boxes, labels, files.keypoints, files.polygons, files.masks, read_masks(root)
-        return images, *fn.follow(images, *lists, **(limits or {}))
-
-    return epoch(pipeline(graph, **options))
 
 
 def crop_at_corner(v2, size):
@@ -118,11 +106,6 @@ def random_op(rng):
     return choices[rng.integers(len(choices))]
 
 
-def hull(mask):
-    rows, columns = np.nonzero(mask)
-    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-
-
 @pytest.mark.parametrize("seed", range(40))
 def test_a_painted_rectangle_ends_up_where_its_box_says(root, seed):
     decode = [fn.decoders.image, fn.decoders.image_random_crop][seed % 2]
@@ -137,16 +120,16 @@ def test_a_painted_rectangle_ends_up_where_its_box_says(root, seed):
         files = read(root)[0]
         return tuple(fn.follow(stage, files.polygons) for stage in stages(decode(files)))
 
-    outputs = followed(root, lambda x: stages(x)[-1], decode, seed=seed, optimize=seed % 3 > 0)
+    columns = followed(root, lambda x: stages(x)[-1], decode, seed=seed, optimize=seed % 3 > 0)
     # A resize moves an edge by up to half a pixel, which later ones scale.
     slacks = []
-    for own in zip(*epoch(pipeline(outlines, seed=seed)), strict=True):
+    for own in zip(*outputs(pipeline(outlines, seed=seed)), strict=True):
         spans = np.array([np.ptp(v[:, 2:], axis=0) if len(v) else (1, 1) for v in own])
         resized = abs(np.diff(spans, axis=0)) > 1e-3
         slacks.append(np.tile((resized * 0.5 * spans[-1] / spans[1:]).sum(axis=0), 2) + 1e-3)
     checked = 0
     for slack, image, boxes, labels, points, polygons, masks, mask in zip(
-        slacks, *outputs, strict=True
+        slacks, *columns, strict=True
     ):
         assert_same([50 * mask[..., 0]], [image[..., 0]])
         assert_same([masks], [mask[..., 0] == labels[:, None, None]])
@@ -270,11 +253,11 @@ def test_following_in_steps_and_in_several_views(root, backend):
         views = [fn.random_resized_crop(shared, size=48) for _ in range(2)]
         return tuple(e for v in views for given in (lists, halfway) for e in fn.follow(v, *given))
 
-    outputs = epoch(pipeline(graph, **backend))
+    columns = outputs(pipeline(graph, **backend))
     for start in (0, 10):
-        for direct, stepwise in zip(outputs[start:][:5], outputs[start + 5 :][:5], strict=True):
+        for direct, stepwise in zip(columns[start:][:5], columns[start + 5 :][:5], strict=True):
             assert_same(stepwise, direct, 1e-3)
-    assert not np.array_equal(outputs[4], outputs[14])
+    assert not np.array_equal(columns[4], columns[14])
 
 
 def test_xywh_boxes_stay_xywh(root):
@@ -282,15 +265,15 @@ def test_xywh_boxes_stay_xywh(root):
         files, boxes, _ = read(root, ltrb=ltrb)
         return fn.follow(fn.flip(corner(fn.decoders.image(files)), horizontal=1), boxes)
 
-    (ltrb,), (xywh,) = (epoch(pipeline(lambda f=form: graph(f))) for form in (True, False))
+    (ltrb,), (xywh,) = (outputs(pipeline(lambda f=form: graph(f))) for form in (True, False))
     assert_same([np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in xywh], ltrb)
 
 
 def test_a_batch_with_no_objects(tmp_path, backend):
     root = annotated.save(tmp_path, annotated.scenes([0, 0, 1]))
-    outputs = followed(root, lambda x: fn.resize(x, size=(9, 7)), batch_size=2, **backend)
+    columns = followed(root, lambda x: fn.resize(x, size=(9, 7)), batch_size=2, **backend)
     shapes = [(9, 7, 3), (0, 4), (0,), (0, 3, 3), (0, 4), (0, 9, 7), (9, 7, 1)]
-    assert [output[1].shape for output in outputs] == shapes
+    assert [output[1].shape for output in columns] == shapes
 
 
 def test_mask_images_get_their_own_fill(root):
@@ -302,7 +285,7 @@ def test_mask_images_get_their_own_fill(root):
         np.pad(s.mask, [(0, 100 - side) for side in s.size], constant_values=255)[..., None]
         for s in SCENES
     ]
-    assert_same(epoch(pipeline(graph))[0], expected)
+    assert_same(outputs(pipeline(graph))[0], expected)
 
 
 def test_mask_sequences_follow_their_frames(tmp_path, backend):
@@ -317,7 +300,7 @@ def test_mask_sequences_follow_their_frames(tmp_path, backend):
         clips = fn.resize(fn.flip(clips, horizontal=None), size=(9, 40), interpolation_type=0)
         return clips, fn.follow(clips, masks)
 
-    clips, followed = epoch(pipeline(graph, **backend))
+    clips, followed = outputs(pipeline(graph, **backend))
     assert_same(followed, [clip[..., :1] for clip in clips])
 
 
@@ -397,7 +380,7 @@ def test_boxes_need_no_following_where_no_pixel_moves(root):
         images = fn.decoders.image(files)
         return boxes, fn.pad(fn.brightness(images)), fn.flip(images, vertical=1)
 
-    assert_same(epoch(pipeline(graph))[0], [scene.boxes for scene in SCENES])
+    assert_same(outputs(pipeline(graph))[0], [scene.boxes for scene in SCENES])
 
 
 def test_predictions_map_back_to_the_files(turned):
@@ -407,7 +390,7 @@ def test_predictions_map_back_to_the_files(turned):
         images = fn.pad(resized, align=32)
         return images, fn.follow(images, boxes), fn.peek_image_shape(files), fn.shapes(resized)
 
-    _, boxes, originals, sizes = epoch(pipeline(graph))
+    _, boxes, originals, sizes = outputs(pipeline(graph))
     scales = [np.tile(a[1::-1] / b[1::-1], 2) for a, b in zip(originals, sizes, strict=True)]
     mapped = [own * scale for own, scale in zip(boxes, scales, strict=True)]
     assert_same(mapped, [scene.boxes for scene in SCENES], 1e-4)

@@ -4,9 +4,9 @@ import annotated
 import cv2
 import numpy as np
 import pytest
-from annotated import epoch, read, read_masks
+from annotated import followed, hull, read, read_masks
 from any_dtype import each
-from support import assert_same, pipeline, samples
+from support import assert_same, outputs, pipeline, samples
 
 from rocal import DataError, GraphError, fn
 
@@ -21,28 +21,11 @@ def root(tmp_path_factory):
     return annotated.save(tmp_path_factory.mktemp("png"), SCENES)
 
 
-def followed(root, ops, **options):
-    """Images, boxes, labels, keypoints, polygons, the reader's masks and mask images."""
-
-    def graph():
-        files, boxes, labels = read(root)
-        images = ops(fn.decoders.image(files))
-        lists = boxes, labels, files.keypoints, files.polygons, files.masks, read_masks(root)
-        return images, *fn.follow(images, *lists)
-
-    return epoch(pipeline(graph, batch_size=N, **options))
-
-
 def started(root, ops):
     """As a rocAL script has it."""
     pipe = pipeline(lambda: ops(fn.decoders.image(read(root)[0])), batch_size=N)
     pipe.run()
     return pipe
-
-
-def hull(mask):
-    rows, columns = np.nonzero(mask)
-    return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
 
 
 def middle(size):
@@ -204,7 +187,7 @@ def test_effects_leave_annotations_alone(root, op):
         files, boxes, _ = read(root)
         return op(fn.decoders.image(files)), boxes
 
-    assert_same(epoch(pipeline(unfollowed))[1], [scene.boxes for scene in SCENES])
+    assert_same(outputs(pipeline(unfollowed))[1], [scene.boxes for scene in SCENES])
 
 
 @pytest.mark.parametrize(
@@ -215,7 +198,7 @@ def test_mask_images_follow_lenses(root, op):
         images = fn.random_apply(fn.decoders.image(read(root)[0]), op, probability=0.8)
         return images, fn.follow(images, read_masks(root))
 
-    images, masks = epoch(pipeline(graph))
+    images, masks = outputs(pipeline(graph))
     assert_same([50 * mask[..., 0] for mask in masks], [image[..., 0] for image in images])
 
 
@@ -310,7 +293,7 @@ def seen_from_above(points):
 
 
 def test_boxes_end_at_the_horizon(root):
-    _, boxes, labels, *_ = followed(root, from_above)
+    _, boxes, labels, *_ = followed(root, from_above, batch_size=1)  # One batch has no objects.
     crossing = 0
     for scene, own_boxes, own_labels in zip(SCENES, boxes, labels, strict=True):
         expected = {}
@@ -357,6 +340,6 @@ def test_a_readers_masks_end_at_the_horizon(root):
         files = read(root)[0]
         return fn.follow(from_above(fn.decoders.image(files)), files.masks, read_masks(root))
 
-    for scene, masks, mask in zip(SCENES, *epoch(pipeline(graph)), strict=True):
+    for scene, masks, mask in zip(SCENES, *outputs(pipeline(graph)), strict=True):
         # Rounding decides a few pixels on the edges.
         assert np.sum(masks != (mask[..., 0] == scene.labels[:, None, None])) <= 4

@@ -183,8 +183,8 @@ def claimed_pixels(file):
 
 
 def test_large_batches_go_in_parts_of_bounded_memory(tmp_path, gpu, monkeypatch):
-    files = [encode(picture(300, 400, i % 2), progressive=i % 5 == 0) for i in range(24)]
-    files[13] = files[1][:-5000] + b"\xff\xd9"
+    files = [encode(picture(150, 200, i % 2), progressive=i % 5 == 0) for i in range(24)]
+    files[13] = files[1][:-1250] + b"\xff\xd9"
     save_files(tmp_path, files)
 
     def graph():
@@ -196,7 +196,7 @@ def test_large_batches_go_in_parts_of_bounded_memory(tmp_path, gpu, monkeypatch)
         return samples(pipe), pipe.stats().get("device_bytes")
 
     expected, (_, in_one_go) = run("cpu")[0], run(gpu)
-    monkeypatch.setattr(parts, "PART_BYTES", 4 << 20)
+    monkeypatch.setattr(parts, "PART_BYTES", 1 << 20)
     actual, in_parts = run(gpu)
     assert_same(actual, expected)
     assert in_parts < in_one_go / 2

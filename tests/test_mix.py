@@ -6,8 +6,8 @@ import numpy as np
 import oracle
 import pytest
 import torch
-from oracle import FLOAT_NOISE, outputs, over, pictures
-from support import assert_same, picture, pipeline, save_images
+from oracle import FLOAT_NOISE, over, pictures
+from support import assert_same, outputs, picture, pipeline, save_images
 from torchvision.transforms import v2
 
 from rocal import _native, fn

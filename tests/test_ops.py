@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import assert_same, picture, pipeline, run, samples, save_images
+from support import assert_same, picture, pipeline, run, samples, save_images, window
 from torchvision.transforms import functional as tv
 
 from rocal import DataError, GraphError, fn
@@ -29,11 +29,6 @@ def with_draws(folder, op, ranges, **options):
 
     ((actual, *draws),) = pipeline(graph, batch_size=len(IMAGES), **options)
     return list(actual), zip(IMAGES, *(draw.numpy().tolist() for draw in draws), strict=True)
-
-
-def window(image, height, width, y=0.5, x=0.5):
-    top, left = round(y * max(len(image) - height, 0)), round(x * max(image.shape[1] - width, 0))
-    return image[top : top + height, left : left + width]
 
 
 @pytest.mark.parametrize(

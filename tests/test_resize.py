@@ -1,5 +1,6 @@
 """Resizes, against torchvision, Pillow, torch and the formulas."""
 
+import functools
 import math
 import random
 
@@ -21,14 +22,18 @@ def folder(tmp_path_factory):
     return save_images(tmp_path_factory.mktemp("resize"), IMAGES)
 
 
+@functools.lru_cache(1)  # Each back end in turn asks for the same.
+def validated_by_torchvision(folder):
+    images = (ImageOps.exif_transpose(Image.open(p)) for p in sorted(folder.rglob("*.*")))
+    return [np.array(tv.center_crop(tv.resize(i.convert("RGB"), 256), 224)) for i in images]
+
+
 def assert_validation_recipe_matches(folder, backend):
     def ops(images):
         return fn.center_crop(fn.resize(images, resize_shorter=256), crop=224)
 
-    images = (ImageOps.exif_transpose(Image.open(p)) for p in sorted(folder.rglob("*.*")))
-    expected = [np.array(tv.center_crop(tv.resize(i.convert("RGB"), 256), 224)) for i in images]
     # Pillow rounds to 8 bits between its two passes.
-    assert_same(run(folder, ops, **backend), expected, tolerance=1)
+    assert_same(run(folder, ops, **backend), validated_by_torchvision(folder), tolerance=1)
 
 
 def test_validation_recipe_matches_torchvision(tmp_path, backend):

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from any_dtype import FORMATS, IMAGES, assert_uniform, check, copies, each
-from support import assert_same, picture, run, save_images
+from support import assert_same, picture, run, save_images, window
 
 from rocal import GraphError, fn, types
 
@@ -21,11 +21,6 @@ def folder(tmp_path_factory):
 
 def resized(image):
     return cv2.resize(np.ascontiguousarray(image), (17, 10)).reshape(10, 17, -1)
-
-
-def window(image, height, width, y, x):
-    top, left = round(y * max(len(image) - height, 0)), round(x * max(image.shape[1] - width, 0))
-    return image[top : top + height, left : left + width]
 
 
 def by_area(image, share, ratio, y, x):
