@@ -300,8 +300,8 @@ def test_mask_sequences_follow_their_frames(tmp_path, backend):
         clips = fn.resize(fn.flip(clips, horizontal=None), size=(9, 40), interpolation_type=0)
         return clips, fn.follow(clips, masks)
 
-    clips, followed = outputs(pipeline(graph, **backend))
-    assert_same(followed, [clip[..., :1] for clip in clips])
+    clips, masks = outputs(pipeline(graph, **backend))
+    assert_same(masks, [clip[..., :1] for clip in clips])
 
 
 def test_skipping_replaces_annotations_with_their_image(tmp_path, device):
