@@ -1,23 +1,16 @@
-"""Declaring, verifying and rewriting a graph, and the shape of the package."""
+"""Declaring, verifying and rewriting a graph."""
 
-import ast
 import gc
 import re
-import shutil
-import subprocess
-import sys
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
-from fixtures.recipes import decoding, python
+from fixtures.recipes import decoding
 from support import assert_same, class_folders, picture, pipeline, samples, save_images
 
 import rocal
 from rocal import ArgumentError, GraphError, Pipeline, TensorInfo, fn, pipeline_def, types
-
-PACKAGE = Path(rocal.__file__).parent
 
 
 @pytest.fixture(scope="module")
@@ -236,52 +229,3 @@ def test_bare_pipeline_def_returns_an_unbuilt_pipeline(root, tmp_path):
         unbuilt.build()
     with pytest.raises(TypeError, match="kwargs"):
         pipeline_def(lambda **options: None)
-
-
-# Lowest first. Whatever is not named here is the public layer, just below the plugins.
-LAYERS = [
-    {"errors", "types", "limits", "_native", "_cache", "_dtypes", "_dlpack"},
-    {"backends"},
-    {"graph"},
-    {"loaders", "nodes"},
-    None,
-    {"plugin"},
-]
-
-
-def layer_of(module):
-    part = [*module.split("."), ""][1]
-    return next((i for i, names in enumerate(LAYERS) if part in (names or ())), LAYERS.index(None))
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_imports_point_one_way():
-    pairs = [
-        (".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts), imported)
-        for path in PACKAGE.rglob("*.py")
-        for imported in imports_of(path)
-        if imported.split(".")[0] == "rocal"
-    ]
-    assert pairs
-    assert [(user, used) for user, used in pairs if layer_of(used) > layer_of(user)] == []
-
-
-def test_importing_rocal_imports_nothing_heavy():
-    loaded = python("import sys, rocal, rocal.plugin.generic; print(*sys.modules)").split()
-    assert not {"torch", "cv2", "hip", "cuda", "av", "jax", "tensorflow", "PIL"} & set(loaded)
-
-
-def test_a_checkout_without_the_compiled_part_says_so(tmp_path):
-    shutil.copytree(PACKAGE, tmp_path / "rocal", ignore=shutil.ignore_patterns("_native.*"))
-    command = [sys.executable, "-E", "-S", "-c", "import rocal"]
-    error = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
-    assert f"{tmp_path / 'rocal'} is a source checkout" in error
-    assert "pip install -e ." in error

@@ -14,8 +14,8 @@ from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged, as_ragged, draw_now, owners
-from rocal.nodes import objects
 from rocal.nodes.anchors import Targets
+from rocal.nodes.support import objects
 
 _LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.
 

@@ -95,6 +95,14 @@ class Load:
     sampling: Mapping[str, Any] = field(default_factory=dict)  # As in Decode.
 
 
+@dataclass(frozen=True, kw_only=True)
+class Returned(Load):
+    """Images that left the graph and came back: what a Call made of images or encoded files."""
+
+    images: "Edge"
+    in_place: bool  # Whether every pixel is where it was. If not, nothing can follow them.
+
+
 @dataclass(frozen=True)
 class Decode:
     info: TensorInfo

@@ -55,6 +55,12 @@ def plain(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
+def as_list(value: object) -> list[Any]:
+    """One value is a list of one."""
+    values = plain(value)
+    return values if isinstance(values, list) else [values]
+
+
 def is_zero(value: object) -> bool:
     """Safe for any value, unlike `== 0`."""
     return _is_within(plain(value), 0, 0)
@@ -85,7 +91,7 @@ def flag(name: str, value: object) -> bool:
 
 def items(name: str, value: Any, count: int) -> list[Any]:
     """`count` values from a sequence of that length, or from one value that stands for all."""
-    values = value if isinstance(value := plain(value), list) else [value]
+    values = as_list(value)
     if len(values) not in (1, count):
         expected = "1 value" if count == 1 else f"1 or {count} values"
         raise ArgumentError(f"{name} must have {expected}, not {len(values)}")
@@ -169,8 +175,7 @@ def per_sample_or_range(
 
 def fixed_list(name: str, value: Any, count: int) -> list[Param]:
     """Exactly `count` numbers, each of which may be per sample. Rows of a matrix are joined."""
-    values = value if isinstance(value := plain(value), list) else [value]
-    values = [n for row in map(plain, values) for n in (row if isinstance(row, list) else [row])]
+    values = [n for row in as_list(value) for n in as_list(row)]
     if len(values) != count:
         raise ArgumentError(f"{name} must have {count} numbers, not {len(values)}")
     return [per_sample(name, item) for item in values]

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Transform
+from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Returned, Transform
 from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.moves import (
     Branches,
@@ -23,7 +23,6 @@ from rocal.graph.moves import (
     as_for,
 )
 from rocal.graph.node import Edge, Node
-from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
 
 

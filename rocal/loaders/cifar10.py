@@ -19,11 +19,11 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.info import bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.arrays import packed_in, stored_as, up_to
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
 from rocal.loaders.listing import read_lines
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.nodes.image_op import loaded
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import packed_in, stored_as, up_to
 from rocal.types import Color, LastBatch
 
 __all__ = ["cifar10"]

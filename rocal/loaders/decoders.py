@@ -25,8 +25,8 @@ from rocal.loaders.decode_scale import FULL, Scaling, scaled, scaled_moves
 from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
-from rocal.nodes.image_op import transform
-from rocal.nodes.objects import plain_numbers
+from rocal.nodes.support.image_op import transform
+from rocal.nodes.support.objects import plain_numbers
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]

@@ -20,12 +20,12 @@ from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.loaders.arrays import check_sizes, packed_in, usable_sizes
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import Listing, list_folders
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.nodes.image_op import loaded
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import check_sizes, packed_in, usable_sizes
 from rocal.types import DType, LastBatch, Layout
 
 __all__ = ["numpy"]

@@ -14,10 +14,10 @@ from rocal.graph.declare import op
 from rocal.graph.info import bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.arrays import check_sizes, stored_as, up_to
 from rocal.loaders.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.nodes.image_op import loaded
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import check_sizes, stored_as, up_to
 from rocal.types import Color, LastBatch
 
 __all__ = ["image_raw"]

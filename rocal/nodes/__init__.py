@@ -1,1 +1,1 @@
-"""The ops, one family to a file. Internal: users reach them through `rocal.fn`."""
+"""The ops, one family to a file, over `support`. Internal: users reach them through `rocal.fn`."""

@@ -20,7 +20,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, bounds, owners
 from rocal.graph.rows import Rows
-from rocal.nodes import objects
+from rocal.nodes.support import objects
 from rocal.types import DType
 
 __all__ = ["box_encoder", "box_iou_matcher"]

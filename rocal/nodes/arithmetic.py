@@ -23,8 +23,8 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, check_alike
-from rocal.nodes.numbers import Sides, each_number, each_sample, rank_of
+from rocal.nodes.support.image_op import channels_of, check_alike
+from rocal.nodes.support.numbers import Sides, each_number, each_sample, rank_of
 from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import DType, Layout
 

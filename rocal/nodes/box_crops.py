@@ -12,6 +12,7 @@ from rocal.graph.actions import Action, Compute
 from rocal.graph.arguments import (
     Param,
     PerSample,
+    as_list,
     flag,
     integer,
     interval,
@@ -26,9 +27,9 @@ from rocal.graph.moves import Crop, Move
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, bounds
 from rocal.graph.rows import Rows
-from rocal.nodes import objects
 from rocal.nodes.crop import no_larger
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support import objects
+from rocal.nodes.support.image_op import image_op
 from rocal.types import DType
 
 __all__ = ["random_bbox_crop", "ssd_random_crop"]
@@ -91,8 +92,7 @@ def _ratios(name: str, value: object) -> list[Param]:
 
 
 def _thresholds(name: str, value: object) -> list[Param]:
-    value = plain(_THRESHOLDS if value is None else value)
-    if not (values := value if isinstance(value, list) else [value]):
+    if not (values := as_list(_THRESHOLDS if value is None else value)):
         raise ArgumentError(f"{name} must not be empty")
     return [per_sample(name, threshold, 0, 1) for threshold in values]
 

@@ -15,7 +15,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, owners
 from rocal.graph.rows import Rows
-from rocal.nodes.objects import FAR, corners_of, plain_numbers
+from rocal.nodes.support.objects import FAR, corners_of, plain_numbers
 from rocal.types import DType
 
 __all__ = ["as_boxes", "as_keypoints"]

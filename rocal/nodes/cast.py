@@ -9,8 +9,8 @@ from rocal.graph.arguments import edge_of, flag, kind_of
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import channels_of, converting, transform
-from rocal.nodes.numbers import each_number
+from rocal.nodes.support.image_op import channels_of, converting, transform
+from rocal.nodes.support.numbers import each_number
 from rocal.types import DType
 
 __all__ = ["cast"]

@@ -13,7 +13,7 @@ from rocal.graph.geometry import lineage
 from rocal.graph.graph import user_line
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import chosen, transform
+from rocal.nodes.support.image_op import chosen, transform
 
 __all__ = ["one_of", "random_apply"]
 

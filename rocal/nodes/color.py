@@ -12,7 +12,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import Param, PerSample, per_sample
 from rocal.graph.moves import Arg, Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import channels_of, image_op, level_step
+from rocal.nodes.support.image_op import channels_of, image_op, level_step
 
 __all__ = [
     "brightness",

@@ -13,7 +13,7 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support.image_op import image_op
 
 __all__ = ["copy", "nop"]
 

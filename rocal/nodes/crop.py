@@ -22,7 +22,7 @@ from rocal.graph.info import Extent
 from rocal.graph.moves import Crop, Move
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support.image_op import image_op
 
 __all__ = ["center_crop", "centre_crop", "crop"]
 

@@ -21,7 +21,7 @@ from rocal.graph.arguments import (
 from rocal.graph.moves import Arg, Columns, Move, Resample, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, image_op, planned
+from rocal.nodes.support.image_op import channels_of, image_op, planned
 from rocal.nodes.warp import warp
 
 __all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]

@@ -11,7 +11,7 @@ from rocal.graph.arguments import PerSample, integer, items, per_sample_or_range
 from rocal.graph.moves import Arg, Columns, Convolve, Move, Pair, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import image_op, level_step
+from rocal.nodes.support.image_op import image_op, level_step
 
 __all__ = ["blur", "gaussian_blur", "sharpness"]
 

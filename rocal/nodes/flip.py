@@ -3,7 +3,7 @@
 from rocal.graph.arguments import PerSample, flag, is_zero, per_sample
 from rocal.graph.moves import Flip, Move, PerRow
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support.image_op import image_op
 
 __all__ = ["flip"]
 

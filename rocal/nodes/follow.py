@@ -18,8 +18,8 @@ from rocal.graph.moves import Crop, Motion
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes import objects
-from rocal.nodes.image_op import channels_of, transform
+from rocal.nodes.support import objects
+from rocal.nodes.support.image_op import channels_of, transform
 from rocal.types import DType
 
 __all__ = ["follow"]

@@ -15,7 +15,7 @@ from rocal.graph.info import TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.numbers import action_of
+from rocal.nodes.support.numbers import action_of
 from rocal.types import Color, DType, Layout
 
 __all__ = ["one_hot", "peek_image_shape", "shapes"]

@@ -17,8 +17,8 @@ from rocal.graph.moves import Arg, Columns, Move, Pair, Step
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import check_alike, image_op
 from rocal.nodes.metadata import class_columns
+from rocal.nodes.support.image_op import check_alike, image_op
 from rocal.types import DType
 
 __all__ = ["blend", "cutmix", "cutmix_or_mixup", "mixup"]

@@ -12,11 +12,11 @@ from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.arguments import (
     PerChannel,
     PerSample,
+    as_list,
     check_frames,
     edge_of,
     number,
     per_channel,
-    plain,
 )
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
@@ -24,10 +24,10 @@ from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
 from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
-from rocal.nodes.image_op import channels_of, image_op, rounding
-from rocal.nodes.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
 from rocal.nodes.resize import resample, resize_move
-from rocal.nodes.resize_rule import resize_rule
+from rocal.nodes.support.image_op import channels_of, image_op, rounding
+from rocal.nodes.support.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
+from rocal.nodes.support.resize_rule import resize_rule
 from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import Color, DType, Layout
 
@@ -117,7 +117,7 @@ def normalize(
     sequence is measured by itself. Their `mean` and `stddev` may also be per-sample edges.
     """
     dtype = result_dtype("output_datatype", output_datatype, images := are_images(data))
-    means, deviations = (v if isinstance(v := plain(x), list) else [v] for x in (mean, stddev))
+    means, deviations = as_list(mean), as_list(stddev)
     scaling = number("scale", scale), number("shift", shift)
     given = _Given(axis_list("axes", axes), means, deviations, *scaling)
     return (_of_images if images else _of_arrays)(data, given, dtype)

@@ -11,15 +11,23 @@ from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
 from rocal.graph.annotations import Shape
-from rocal.graph.arguments import PerChannel, integer, items, kind_of, number, per_channel, plain
+from rocal.graph.arguments import (
+    PerChannel,
+    as_list,
+    integer,
+    items,
+    kind_of,
+    number,
+    per_channel,
+)
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, image_op
-from rocal.nodes.numbers import action_of
+from rocal.nodes.support.image_op import channels_of, image_op
+from rocal.nodes.support.numbers import action_of
 
 __all__ = ["pad"]
 
@@ -131,8 +139,7 @@ def _pad_numbers(
 
 
 def _axes(name: str, value: object) -> Array:
-    values = value if isinstance(value := plain(value), list) else [value]
-    return np.array([integer(name, n, 1, _native.MAX_PIXELS) for n in values], np.int64)
+    return np.array([integer(name, n, 1, _native.MAX_PIXELS) for n in as_list(value)], np.int64)
 
 
 def _sides(name: str, value: object, low: int) -> Array:

@@ -8,7 +8,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerSample, per_sample
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge, verifying
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support.image_op import image_op
 
 __all__ = ["pointwise"]
 

@@ -14,7 +14,7 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.color import scale_shift
 from rocal.nodes.filters import sharpen
-from rocal.nodes.image_op import image_op, level_step, planned
+from rocal.nodes.support.image_op import image_op, level_step, planned
 from rocal.nodes.tone import measure, posterize_step
 from rocal.nodes.warp import about, affine, turning
 from rocal.types import Interpolation

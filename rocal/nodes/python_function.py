@@ -10,7 +10,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Call, Compute, ImageAction, Load, Transform
+from rocal.graph.actions import Action, Call, Compute, ImageAction, Load, Returned, Transform
 from rocal.graph.annotations import Annotation, Shape
 from rocal.graph.arguments import flag, integer, kind_of
 from rocal.graph.declare import op
@@ -18,10 +18,9 @@ from rocal.graph.geometry import check_followed
 from rocal.graph.info import Extent, TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged
-from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
-from rocal.loaders.arrays import pack_images, up_to
-from rocal.nodes.image_op import converting, transform
+from rocal.nodes.support.image_op import converting, transform
+from rocal.nodes.support.loads import pack_images, up_to
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
 from rocal.types import DType

@@ -10,8 +10,8 @@ from rocal.graph.arguments import PerSample, flag, integer, items, plain
 from rocal.graph.moves import Move, Resample
 from rocal.graph.node import Edge
 from rocal.nodes.crop import random_window
-from rocal.nodes.image_op import image_op
-from rocal.nodes.resize_rule import ResizeRule, resize_rule
+from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.resize_rule import ResizeRule, resize_rule
 from rocal.types import Interpolation
 
 __all__ = ["random_resized_crop", "resize"]

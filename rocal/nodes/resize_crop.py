@@ -14,9 +14,9 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.crop import RANDOM_POSITION, crop_place, crop_size, no_larger, placed_crop
 from rocal.nodes.flip import flips
-from rocal.nodes.image_op import image_op
 from rocal.nodes.resize import resample, resize_move
-from rocal.nodes.resize_rule import resize_rule
+from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.resize_rule import resize_rule
 
 __all__ = ["random_crop", "resize_crop", "resize_crop_mirror", "roi_resize"]
 

@@ -6,7 +6,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer, plain
 from rocal.graph.moves import Move, Rearrange
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import image_op
+from rocal.nodes.support.image_op import image_op
 
 __all__ = ["sequence_rearrange"]
 

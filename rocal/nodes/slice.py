@@ -25,8 +25,8 @@ from rocal.graph.moves import Crop, Move, Pad, Rearrange
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, converting, transform
-from rocal.nodes.numbers import (
+from rocal.nodes.support.image_op import channels_of, converting, transform
+from rocal.nodes.support.numbers import (
     action_of,
     axis_list,
     counted_from_zero,

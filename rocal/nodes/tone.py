@@ -22,7 +22,7 @@ from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.color import on_scale, scale_shift
-from rocal.nodes.image_op import channels_of, image_op, level_step, planned
+from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned
 
 __all__ = [
     "autocontrast",

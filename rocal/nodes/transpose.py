@@ -11,8 +11,8 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo, parse_layout
 from rocal.graph.moves import Move, Warp
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import converting, transform
-from rocal.nodes.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
+from rocal.nodes.support.image_op import converting, transform
+from rocal.nodes.support.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
 from rocal.nodes.support.values import are_images, result_dtype
 from rocal.nodes.warp import affine, matrices
 from rocal.types import DType, Layout

@@ -22,8 +22,8 @@ from rocal.graph.info import Extent
 from rocal.graph.moves import Arg, Branches, Columns, Move, Warp
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.image_op import channels_of, image_op
 from rocal.nodes.resize import interpolation
+from rocal.nodes.support.image_op import channels_of, image_op
 from rocal.types import Interpolation
 
 __all__ = [

@@ -7,14 +7,13 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute, ImageAction
+from rocal.graph.actions import Compute, ImageAction, Returned
 from rocal.graph.annotations import Shape
 from rocal.graph.arguments import integer
 from rocal.graph.geometry import Fork, Moves, history
 from rocal.graph.info import Extent, sample_shape
 from rocal.graph.moves import Crop, Pad, Resample, Warp
 from rocal.graph.node import Edge, Node
-from rocal.graph.returned import Returned
 
 # Two unlike images, to try moves on. A crop is meant for large ones, and a pad for small ones.
 _SMALL = Extent(np.array([[1.0, 2.0], [2.0, 1.0]]), exact=True)

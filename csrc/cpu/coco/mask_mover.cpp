@@ -36,6 +36,10 @@ void MaskMover::add_motion(const double* matrix, Size size) {
           at(i + 1, j + 1) * at(i + 2, j + 2) - at(i + 1, j + 2) * at(i + 2, j + 1);
     }
   }
+  // That is the inverse times the determinant, whose sign would swap the sides of a horizon.
+  if (at(0, 0) * step.inverse[0] + at(0, 1) * step.inverse[3] + at(0, 2) * step.inverse[6] < 0) {
+    for (double& entry : step.inverse) entry = -entry;
+  }
   steps_.insert(steps_.begin(), step);
   aligned_ &= at(0, 1) == 0 && at(1, 0) == 0 && at(2, 0) == 0 && at(2, 1) == 0;
   target_ = size;
@@ -83,7 +87,7 @@ void MaskMover::draw_warped(const Patch& patch, u8* target) const {
       int x = column, y = row;
       for (const auto& [m, source] : steps_) {
         const double u = x + 0.5, v = y + 0.5, w = m[6] * u + m[7] * v + m[8];
-        x = pixel_at((m[0] * u + m[1] * v + m[2]) / w, source.width);
+        x = w > 0 ? pixel_at((m[0] * u + m[1] * v + m[2]) / w, source.width) : -1;
         y = pixel_at((m[3] * u + m[4] * v + m[5]) / w, source.height);
         if (x < 0 || y < 0) break;
       }

@@ -24,7 +24,7 @@ class MaskMover {
 
  private:
   struct Step {
-    std::array<double, 9> inverse;  // Up to a factor.
+    std::array<double, 9> inverse;  // Up to a positive factor.
     Size source;
   };
 

@@ -20,7 +20,6 @@ from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.loaders import decoders
-from rocal.loaders.arrays import pack_images, stored_as, up_to, usable_sizes
 from rocal.loaders.edges import contents, publish, source_of
 from rocal.loaders.external.batches import Batches
 from rocal.loaders.external.feed import Feed
@@ -29,7 +28,8 @@ from rocal.loaders.external.samples import Key, arrange, keys_of
 from rocal.loaders.external.sources import FileField, IndexedSource, PythonSource
 from rocal.loaders.external.stream import Stream
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.nodes.image_op import loaded
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import pack_images, stored_as, up_to, usable_sizes
 from rocal.types import Color, DType, LastBatch, Layout
 
 _ROCAL_MAX_SIDE = 2000

@@ -8,7 +8,7 @@ from rocal.graph.actions import Transform
 from rocal.graph.arguments import kind_of
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge
-from rocal.nodes.image_op import rounding, transform
+from rocal.nodes.support.image_op import rounding, transform
 from rocal.types import DType
 
 

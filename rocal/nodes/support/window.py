@@ -10,6 +10,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.arguments import (
     Param,
+    as_list,
     edge_of,
     integer,
     items,
@@ -20,7 +21,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.numbers import (
+from rocal.nodes.support.numbers import (
     values_of,
 )
 from rocal.types import OutOfBounds
@@ -100,7 +101,7 @@ def _vector(value: object) -> Edge | None:
 def _count(value: object) -> int | None:
     if (edge := _vector(value)) is not None:
         return edge.info.max_shape[0] if edge.info.max_shape else None
-    return len(value) if isinstance(value := plain(value), list) else 1
+    return len(as_list(value))
 
 
 def _column(name: str, vector: Edge, place: int, count: int) -> Edge:

@@ -16,8 +16,8 @@ from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
-from rocal.nodes.numbers import action_of
 from rocal.nodes.support.horizon import clearances, cut_outlines, has_horizon
+from rocal.nodes.support.numbers import action_of
 
 BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.

@@ -9,7 +9,7 @@ from rocal._dtypes import Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of, integer, plain
+from rocal.graph.arguments import as_list, edge_of, integer
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, draw_now
@@ -47,8 +47,7 @@ def rank_of(data: Edge) -> int | None:
 
 
 def axis_list(name: str, value: object) -> list[int]:
-    values = value if isinstance(value := plain(value), list) else [value]
-    return [integer(name, item) for item in values]
+    return [integer(name, item) for item in as_list(value)]
 
 
 def counted_from_zero(name: str, axes: Sequence[int], rank: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""What the sources of arrays share."""
+"""Makes a Load of images that are arrays already, from a reader or from a user's function."""
 
 from collections.abc import Callable, Sequence
 
