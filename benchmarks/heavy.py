@@ -4,9 +4,7 @@ heavy:  random resized crop, flip, TrivialAugment, normalise, random erasing, Mi
 simclr: two views of random resized crop, flip, colour jitter, greyscale, blur and normalise.
 """
 
-import argparse
 import importlib.util
-import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -148,13 +146,7 @@ def dali_batches(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="class folders of JPEG files")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser = recipe.arguments(__doc__)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     args = parser.parse_args()
 

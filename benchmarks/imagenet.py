@@ -1,24 +1,14 @@
 """The training recipe from files to a batch, beside DALI and DataLoader with as many threads."""
 
-import argparse
 import importlib.util
-import os
 import tempfile
 from functools import partial
-from pathlib import Path
 
 import recipe
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="class folders of JPEG files")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=4)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = recipe.arguments(__doc__).parse_args()
 
     entries, gpu = recipe.repeated_entries(args.data, 50_000), args.device == "gpu"
     sizes = (args.batch_size, args.threads)

@@ -3,6 +3,8 @@
 Shuffle, decode, antialiased random resized crop to 224, flip, normalise, NCHW float32.
 """
 
+import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -21,6 +23,18 @@ WARM_UP_SECONDS = 1.0  # Long enough to use up what a loader prefetched while it
 
 Entries = list[tuple[str, int]]
 Batches = Iterator[tuple[Any, Any]]
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    """Those of a script that times rocal beside its peers."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="class folders of JPEG files")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--batch-size", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
+    return parser
 
 
 def repeated_entries(root: Path, count: int) -> Entries:

@@ -1,6 +1,5 @@
 """The training recipe from TFRecord files, beside the same images as files, and beside tf.data."""
 
-import argparse
 import importlib.util
 import os
 import struct
@@ -128,14 +127,7 @@ def python_milliseconds(pipe: Pipeline) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="class folders of JPEG files")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--batch-size", type=int, default=64)
-    parser.add_argument("--seconds", type=float, default=4)
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = recipe.arguments(__doc__).parse_args()
 
     entries = recipe.repeated_entries(args.data, 50_000)
     settings = {"device": args.device, "batch_size": args.batch_size, "num_threads": args.threads}

@@ -1,7 +1,7 @@
 """Works out the sizes of one batch's images, where they lie, and the tasks that make them."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from rocal.graph.rewrites import DecodePass
 from rocal.graph.rows import Rows
 
 Roi = tuple[Array, Array]  # Start and size.
+Mask = Array | np.bool_  # A bool for each image, or one for all.
+_ALL = np.True_
 
 
 class ImagePlan:
@@ -65,11 +67,9 @@ class ImagePlan:
         needed = self._needed_rows(wave) if self._choices else {}
         for stage in wave.stages:
             source, result = stage.fused.source, stage.fused.result
-            plan, made = self._plans[result], needed.get(result, True)
-            target = self._lay_out(
-                result, plan.target_size if made is True else plan.target_size * made
-            )
-            if made is True or made.any():
+            plan, made = self._plans[result], needed.get(result, _ALL)
+            target = self._lay_out(result, plan.target_size * made if needed else plan.target_size)
+            if not needed or made.any():
                 tasks.append(self._stage_task(stage, plan, target, window_starts.get(source)))
         return tasks
 
@@ -136,27 +136,20 @@ class ImagePlan:
             self.rois[node] = chosen(starts), chosen(extents)
         return sizes[0] if all(each is sizes[0] for each in sizes) else chosen(sizes)
 
-    def _needed_rows(self, wave: Wave) -> dict[Node, Any]:
-        """Which images of each stage reach the end of the wave: a bool for each, or True."""
-        needed: dict[Node, Any] = dict.fromkeys(self._program.held, True)
-
-        def need(node: Node, rows: Any) -> None:
-            before = needed.get(node)
-            needed[node] = (
-                rows if before is None else (before is True or rows is True or before | rows)
-            )
-
+    def _needed_rows(self, wave: Wave) -> dict[Node, Mask]:
+        """Which images of each stage reach the end of the wave."""
+        needed: dict[Node, Mask] = defaultdict(np.bool_, dict.fromkeys(self._program.held, _ALL))
         for each in wave.backwards:
             if isinstance(each, LoweredStage):
-                rows = needed[each.fused.result]
-                need(each.fused.source, each.rearranges or rows)
-                if each.pair and (other := each.pair[1].other) is not None:
-                    need(other.node, rows)
-            elif (rows := needed.get(each.result)) is not None:
-                choice = self._choices.get(each.result)
+                rows, (source, *others) = needed[each.fused.result], each.fused.reads
+                needed[source] = _ALL if each.fused.rearranges else needed[source] | rows
+                for other in others:
+                    needed[other] = needed[other] | rows
+            else:
+                rows, choice = needed[each.result], self._choices.get(each.result)
                 for number, read in enumerate(each.reads):
-                    taken = rows if choice is None else choice == number
-                    need(read, taken if rows is True or choice is None else taken & rows)
+                    taken = rows if choice is None else rows & (choice == number)
+                    needed[read] = needed[read] | taken
         return needed
 
     def _lying(self, node: Node) -> Images:
@@ -171,8 +164,8 @@ class ImagePlan:
     ) -> Task:
         args = stage.args.evaluate(self._rows, len(target.offsets))
         task = plan.task(stage.spec, args, self._lying(stage.fused.source), target, start)
-        if stage.pair:
-            node, pair = stage.pair
+        if stage.fused.pair:
+            node, pair = stage.fused.pair
             assert pair.other is not None
             partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
             pair_with(task, self._lying(pair.other.node), partners)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,9 +58,13 @@ class Arguments:
     def rearrange(self, move: Rearrange) -> None:
         self._variables = [each._replace(later=(*each.later, move)) for each in self._variables]
 
+    @cached_property
+    def _constant_row(self) -> Array:
+        return np.array(self.constants, np.float32)
+
     def evaluate(self, rows: Rows, images: int) -> Array:
         table = np.empty((images, len(self.constants)), np.float32)
-        table[:] = self.constants
+        table[:] = self._constant_row
         by_column = table.T
         for node, columns, values, later in self._variables:
             rows.turn_to(node)
@@ -76,8 +81,6 @@ class LoweredStage:
     fused: StagePass
     spec: StageSpec
     args: Arguments
-    pair: tuple[Node, Pair] | None
-    rearranges: bool
 
     def describe(self) -> str:
         spec, gather = self.spec, self.spec.gather
@@ -95,7 +98,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
     args = Arguments(reserved=max(source.channels, target.channels))
     steps: list[StepSpec] = []
     added: dict[int, int] = {}
-    gather, measuring, pair, other = GatherSpec(), NO_ARG, None, None
+    gather, measuring, other = GatherSpec(), NO_ARG, None
     for node, move in fused.moves:
         if isinstance(move, Step):
             when = args.add(node, [move.when]) if move.when else NO_ARG
@@ -107,7 +110,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
         elif isinstance(move, Measure):
             measuring = args.add(node, (move.summarises, move.equalizes, move.black, move.white))
         elif isinstance(move, Pair) and move.other is not None:
-            pair, other = (node, move), pixel_format(move.other.info)
+            other = pixel_format(move.other.info)
         elif isinstance(move, Rearrange):
             args.rearrange(move)
         elif isinstance(move, Pad):
@@ -116,7 +119,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
         steps.pop()
     count = len(args.constants)
     spec = StageSpec(source, target, tuple(steps), count, gather, other, measuring, source_padded)
-    return LoweredStage(fused, spec, args, pair, fused.rearranges)
+    return LoweredStage(fused, spec, args)
 
 
 def _lower_gather(node: Node, move: Gather, args: Arguments) -> GatherSpec:

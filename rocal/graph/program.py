@@ -68,7 +68,7 @@ class Program:
             )
         # Threads share a sequence's frames, unless some frame depends on another's place.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
-        apart = len(lengths) == 1 and not any(stage.rearranges for stage in self.stages)
+        apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
         self.frames_apart = lengths.pop() if apart else 1
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rocal.graph.actions import Choose, Decode, Transform
 from rocal.graph.info import pixel_format
@@ -34,12 +35,18 @@ class StagePass:
     def result(self) -> Node:
         return self.nodes[-1]
 
-    @property
-    def reads(self) -> tuple[Node, ...]:
-        pairs = (move for _, move in self.moves if isinstance(move, Pair))
-        return (self.source, *(pair.other.node for pair in pairs if pair.other is not None))
+    @cached_property
+    def pair(self) -> tuple[Node, Pair] | None:
+        """The move that gives its steps a second image, with its node."""
+        pairs = ((n, m) for n, m in self.moves if isinstance(m, Pair) and m.other is not None)
+        return next(pairs, None)
 
-    @property
+    @cached_property
+    def reads(self) -> tuple[Node, ...]:
+        other = self.pair[1].other if self.pair else None
+        return (self.source,) if other is None else (self.source, other.node)
+
+    @cached_property
     def rearranges(self) -> bool:
         return any(isinstance(move, Rearrange) for _, move in self.moves)
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rocal._dtypes import Array, black
-from rocal.graph.actions import Choose, Dataset, Decode, Load, Transform
+from rocal.graph.actions import Choose, Dataset, Decode, Load, Returned, Transform
 from rocal.graph.arguments import Param
 from rocal.graph.moves import Channels, Step
 from rocal.graph.node import Edge, Node
-from rocal.graph.returned import Returned
 from rocal.graph.rewrites import ancestry
 from rocal.types import DType
 
