@@ -1,0 +1,67 @@
+"""Measures a pipeline's rate and its stages, and says what limits it and what to change."""
+
+import argparse
+from collections.abc import Iterator
+
+from rocal.cli.measure import Timing, measure
+from rocal.cli.output import Outcome, check_folder_of, counted
+from rocal.cli.target import Defaults, add_target_arguments, opened
+from rocal.cli.verdict import Verdict, judge
+from rocal.graph.arguments import number
+
+_DEFAULTS = Defaults(images=256, clips=8, frames=16)
+_LONGEST_SECONDS = 86400
+_PLACES = {"python": "Python", "threads": "threads", "gpu": "GPU"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target_arguments(parser, _DEFAULTS)
+    add = parser.add_argument
+    add("--seconds", type=float, default=5.0, help="how long to measure the rate (default: 5)")
+    add("--trace", metavar="FILE", help="write a timeline that Perfetto opens")
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    seconds = number("--seconds", options.seconds, 0, _LONGEST_SECONDS)
+    check_folder_of(options.trace)
+    with opened(options, _DEFAULTS) as target:
+        timing = measure(target.pipe, target.started, seconds, options.trace)
+        device = target.pipe._open().backend.describe()
+    measured = timing.measured
+    verdict = judge(measured)
+    report = target.report() | {
+        "device": "gpu" if measured.on_gpu else "cpu",
+        "threads": measured.threads,
+        "batch_size": target.pipe._settings.batch_size,
+        "first_batch_seconds": timing.first_batch_seconds,
+        "batches": timing.batches,
+        "samples_per_second": measured.batch_size / measured.seconds,
+        "seconds_per_batch": measured.seconds,
+        "busy": {"python": measured.python_load, "threads": measured.thread_load},
+        "stages": [stage._asdict() for stage in measured.stages],
+        **verdict._asdict(),
+        "trace": options.trace,
+    }
+    lines = [*target.lines(), f"{device}; batches of {report['batch_size']}"]
+    lines += [*_lines(timing, verdict), *[f"Wrote {options.trace}"] * bool(options.trace)]
+    return Outcome(report, lines)
+
+
+def _lines(timing: Timing, verdict: Verdict) -> Iterator[str]:
+    measured = timing.measured
+    rate, each = measured.batch_size / measured.seconds, measured.seconds * 1e3
+    yield ""
+    yield f"First batch  {timing.first_batch_seconds:.2f} s"
+    yield f"Rate         {rate:,.{0 if rate > 100 else 1}f} samples/s, {each:,.2f} ms a batch"
+    threads = counted(measured.threads, "thread")
+    yield f"Busy         Python {measured.python_load:.0%}, {threads} {measured.thread_load:.0%}"
+    yield ""
+    yield "ms a batch  Where    Stage"
+    for stage in measured.stages:
+        yield f"{stage.seconds * 1e3:10,.2f}  {_PLACES[stage.place]:8} {stage.name}"
+    yield ""
+    yield verdict.summary
+    yield from (f"- {advice}" for advice in verdict.advice)
+    if timing.epochs > 1 and measured.source != "python":
+        yield ""
+        yield f"It read the data {timing.epochs:,} times, so this may time the cache, not storage."

@@ -1,0 +1,133 @@
+"""Decodes every sample, and lists damaged files, class counts and sizes."""
+
+import argparse
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rocal.cli.data import VIDEO_FORMATS, Data, Format
+from rocal.cli.output import Outcome, Status, counted, in_bytes
+from rocal.cli.recognise import DATA_HELP, add_data_options, recognise
+from rocal.cli.sweep import Findings, sweep
+from rocal.graph.arguments import integer
+from rocal.loaders.listing import EXTENSIONS, is_hidden
+from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+
+_SHOWN = 20  # Classes, and files that are passed over. --json has them all.
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="default: one a core")
+    add_data_options(parser)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    threads, data = integer("--threads", options.threads, 0, 4096), recognise(options)
+    found = sweep(data, threads)
+    damaged = sorted(found.damaged, key=lambda each: _in_natural_order(each[0]))
+    report = {
+        "data": data.report(),
+        "samples": found.samples,
+        "sound": found.sizes.total(),
+        "frames": found.frames if data.format in VIDEO_FORMATS else None,
+        "bytes": found.nbytes,
+        "sizes": _sizes(found.sizes),
+        "classes": [
+            {"label": label, "name": found.class_names.get(label), "count": found.labels[label]}
+            for label in sorted({*found.labels, *found.class_names})
+        ],
+        "passed_over": [{"path": p, "reason": why} for p, why in sorted(_passed_over(data, found))],
+        "damaged": [{"path": path, "reason": reason} for path, reason in damaged],
+    }
+    return Outcome(report, list(_lines(data, report)), Status.DAMAGED if damaged else Status.OK)
+
+
+def _in_natural_order(path: str) -> list[str]:
+    """Record 2 comes before record 10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path)]
+
+
+def _sizes(sizes: Counter[tuple[int, int]]) -> dict[str, Any] | None:
+    """Images are ranked by their pixels."""
+    if not sizes:
+        return None
+    ranked = sorted(sizes, key=lambda size: (size[0] * size[1], size))
+    ends = np.cumsum([sizes[size] for size in ranked])
+    places = {"smallest": 0, "median": int(np.searchsorted(ends, ends[-1] / 2)), "largest": -1}
+    return {"distinct": len(sizes)} | {
+        name: {"width": ranked[place][1], "height": ranked[place][0]}
+        for name, place in places.items()
+    }
+
+
+def _passed_over(data: Data, found: Findings) -> Iterator[tuple[str, str]]:
+    """What is in the data set's folder, and is not read. A list's folder may hold anything."""
+    top = data.root if data.format == Format.COCO else data.path
+    if found.files is None or not os.path.isdir(top):
+        return
+    taken = set(found.files)
+    if data.format == Format.COCO:
+        taken = set(map(os.path.abspath, taken))
+        for folder in sorted({os.path.dirname(path) for path in taken}):
+            for name in next(os.walk(folder), ("", [], []))[2]:
+                if name.lower().endswith(EXTENSIONS) and os.path.join(folder, name) not in taken:
+                    path = os.path.relpath(os.path.join(folder, name), top)
+                    yield os.path.join(top, path), "the annotations do not list it"
+        return
+    noun = "a video" if data.format in VIDEO_FORMATS else "a shard" if data.shards else "an image"
+    extensions = {"a video": VIDEO_EXTENSIONS, "an image": EXTENSIONS}.get(noun, ())
+    for folder, folders, names in os.walk(top, followlinks=True):
+        closed = [name for name in folders if is_hidden(name) or data.shards]
+        folders[:] = [name for name in folders if name not in closed]
+        for name in (*closed, *names):
+            if (path := os.path.join(folder, name)) in taken:
+                continue
+            if is_hidden(name):
+                yield path, "it is hidden"
+            elif name in closed:
+                yield path, "shards in subfolders are not read"
+            elif name.lower().endswith(extensions):
+                yield path, "it is outside every class folder"
+            else:
+                yield path, f"it is not named as {noun} is"
+
+
+def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:
+    yield str(data)
+    if sizes := report["sizes"]:
+        smallest, median, largest = (
+            "{width}x{height}".format(**sizes[key]) for key in ("smallest", "median", "largest")
+        )
+        spread = f"{smallest} to {largest}, median {median}"
+        yield f"Sizes: {spread if sizes['distinct'] > 1 else f'all {median}'}"
+        frames = f", {counted(report['frames'], 'frame')}" if report["frames"] else ""
+        each = in_bytes(report["bytes"] / report["sound"])
+        yield f"Stored: {in_bytes(report['bytes'])}, {each} a sample{frames}"
+    if classes := report["classes"]:
+        counts = [each["count"] for each in classes]
+        noun = "objects" if data.format == Format.COCO or data.has_boxes else "samples"
+        yield f"Classes: {len(classes):,}, with {min(counts):,} to {max(counts):,} {noun} each"
+        if len(classes) > _SHOWN:  # The two ends show how uneven they are.
+            classes = sorted(classes, key=lambda each: -each["count"])
+        rows = [(each["count"], each["name"] or f"label {each['label']}") for each in classes]
+        yield from _some([f"{count:7,}  {name}" for count, name in rows])
+    if passed := report["passed_over"]:
+        yield f"Passed over: {len(passed):,}"
+        yield from _some(["  {path}: {reason}".format(**each) for each in passed])
+    if damaged := report["damaged"]:
+        yield f"Damaged: {len(damaged):,}"
+        yield from ("  {path}: {reason}".format(**each) for each in damaged)
+    verdict = f"{len(damaged):,} damaged" if damaged else "no damage found"
+    yield f"Decoded {report['sound']:,} of {counted(report['samples'], 'sample')}: {verdict}."
+
+
+def _some(lines: list[str]) -> list[str]:
+    if len(lines) <= _SHOWN:
+        return lines
+    gap = f"  ... {len(lines) - _SHOWN // 2:,} more, which --json lists"
+    return [*lines[: _SHOWN // 4], gap, *lines[-_SHOWN // 4 :]]

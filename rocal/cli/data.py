@@ -1,0 +1,110 @@
+"""A data set that the command line names, and how to read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from rocal import fn
+from rocal.cli.output import counted
+from rocal.graph.node import Edge
+from rocal.loaders.coco.reader import _source as coco_source
+from rocal.loaders.records.tfrecord import _IMAGE, _LABEL, _SIDES
+from rocal.loaders.remote.urls import shown
+
+
+class Format(StrEnum):
+    IMAGES = "images"
+    IMAGE_LIST = "image-list"
+    VIDEOS = "videos"
+    VIDEO_LIST = "video-list"
+    TFRECORD = "tfrecord"
+    WEBDATASET = "webdataset"
+    COCO = "coco"
+
+
+VIDEO_FORMATS = (Format.VIDEOS, Format.VIDEO_LIST)
+SHARD_FORMATS = (Format.TFRECORD, Format.WEBDATASET)
+_NOUNS = {
+    Format.IMAGES: "images",
+    Format.IMAGE_LIST: "a list of images",
+    Format.VIDEOS: "videos",
+    Format.VIDEO_LIST: "a list of videos",
+    Format.COCO: "COCO annotations",
+    Format.TFRECORD: "TFRecord file",
+    Format.WEBDATASET: "tar shard",
+}
+
+
+class Edges(NamedTuple):
+    samples: Edge  # Encoded images, or decoded clips.
+    labels: Edge | None
+    class_names: dict[int, str]
+    boxes: Edge | None = None
+    masks: Edge | None = None
+
+
+@dataclass(frozen=True)
+class Data:
+    format: Format
+    path: str
+    root: str = ""  # Where the paths in a list or in annotations start.
+    shards: Sequence[str] = ()
+    image_key: str | None = None
+    label_key: str | None = None
+    has_boxes: bool = False
+    storage_options: dict[str, Any] | None = None
+
+    def declare(self, **options: Any) -> Edges:
+        """Adds its reader to the open pipeline, with some more of the reader's arguments."""
+        if self.format == Format.COCO:
+            return self._coco(options)
+        listed = self.format in (Format.IMAGE_LIST, Format.VIDEO_LIST)
+        where = {"file_list": self.path, "file_root": self.root} if listed else {}
+        where = where or {"file_root": self.path}
+        if self.format in VIDEO_FORMATS:
+            clips = fn.readers.video(**where, **options)  # type: ignore[arg-type]
+            return Edges(clips, clips.labels, dict(enumerate(clips.class_names)))
+        options["storage_options"] = self.storage_options
+        if self.format in SHARD_FORMATS:
+            return self._records(options)
+        files, labels = fn.readers.file(**where, **options)  # type: ignore[arg-type]
+        names = dict(enumerate(files.class_names))
+        return Edges(files, labels if listed or names else None, names)
+
+    def _coco(self, options: dict[str, Any]) -> Edges:
+        files, boxes, labels = fn.readers.coco(self.path, file_root=self.root, **options)
+        index = coco_source(files).index
+        masks = files.masks if len(index.vertices) or len(index.runs) else None
+        return Edges(files, labels, files.class_names, boxes, masks)
+
+    def _records(self, options: dict[str, Any]) -> Edges:
+        image, label = self.image_key, self.label_key
+        assert image
+        if self.format == Format.WEBDATASET:
+            fields = {image: bytes} | ({label: int} if label else {})
+            samples = fn.readers.webdataset(self.shards, fields=fields, **options)
+            return Edges(samples[image], samples[label] if label else None, {})
+        if not label:
+            records = fn.readers.tfrecord(self.shards, features={image: bytes}, **options)
+            return Edges(records[image], None, {})
+        keys = {_IMAGE: image, _LABEL: label} | {side: side for side in _SIDES * self.has_boxes}
+        mapped: Any = fn.readers.tfrecord(self.shards, keys, None, int(self.has_boxes), **options)
+        return Edges(mapped[_IMAGE], mapped.labels, {}, mapped.boxes if self.has_boxes else None)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "format": self.format,
+            "path": shown(self.path),
+            "root": shown(self.root) or None,
+            "image_key": self.image_key,
+            "label_key": self.label_key,
+        }
+
+    def __str__(self) -> str:
+        noun = _NOUNS[self.format]
+        parts = [counted(len(self.shards), noun) if self.shards else noun]
+        parts += [f"files in {shown(self.root)}"] * bool(self.root)
+        parts += [f"images in {self.image_key!r}"] * bool(self.image_key)
+        parts += [f"labels in {self.label_key!r}"] * bool(self.label_key)
+        return f"{shown(self.path)}: {', '.join(parts)}"

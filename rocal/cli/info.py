@@ -1,0 +1,128 @@
+"""Lists the devices, the SIMD level and the decoders, and what to install for what is missing."""
+
+import argparse
+import glob
+import platform
+from importlib import import_module
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from rocal import __version__, _native
+from rocal._cache import cache_folder
+from rocal.backends.gpu.device import _VENDORS
+from rocal.backends.threads import usable_cores
+from rocal.cli.output import Outcome, counted
+from rocal.errors import DeviceError
+
+_DEVICE_FILES = {"AMD": "/dev/kfd", "NVIDIA": "/dev/nvidia[0-9]*"}
+_SYSTEM_NEEDS = {"AMD": "ROCm 6.3 or later", "NVIDIA": "a driver for CUDA 13"}
+# Each feature's distributions, of which one is enough, and what to install.
+_OPTIONAL = {
+    "PyTorch": (["torch"], "torch"),
+    "TensorFlow": (["tensorflow", "tensorflow-cpu", "tensorflow-rocm"], "tensorflow"),
+    "JAX": (["jax"], "jax"),
+    "Ray": (["ray"], "'rocal[ray]'"),
+    "HTTP": (["aiohttp"], "'rocal[remote]'"),
+    "S3": (["s3fs"], "'rocal[remote]'"),
+}
+_OPENCV = ["opencv-python-headless", "opencv-python", "opencv-contrib-python", "opencv"]
+INSTALL_LIBJPEG = "install libjpeg-turbo's headers (libjpeg-dev on Debian), then rocal again"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    gpus, missing = _gpus()
+    opencv, av = _version(_OPENCV), _version(["av"])
+    others = [name for name in _native.IMAGE_FORMATS[1:] if name != "JPEG"]
+    decoders = {
+        "JPEG": "libjpeg-turbo" if _native.HAS_LIBJPEG else opencv and f"OpenCV {opencv}",
+        **dict.fromkeys(others, opencv and f"OpenCV {opencv}"),
+        "video": av and f"PyAV {av}",
+    }
+    if not _native.HAS_LIBJPEG:
+        missing.append(_missing("Fast JPEG", "rocal was built without it", INSTALL_LIBJPEG))
+    packages = {name: _version(names) for name, (names, _) in _OPTIONAL.items()}
+    absent = [(name, _OPTIONAL[name][1]) for name, found in packages.items() if not found]
+    absent += [("OpenCV", _OPENCV[0])] * (not opencv) + [("Video", "av")] * (not av)
+    missing += [_missing(name, "not installed", f"pip install {what}") for name, what in absent]
+    report = {
+        "version": __version__,
+        "python": platform.python_version(),
+        "cpu": {"machine": platform.machine(), "cores": usable_cores()},
+        "simd": _native.simd_level(),
+        "gpus": gpus,
+        "decoders": decoders,
+        "packages": packages,
+        "cache": str(cache_folder()),
+        "missing": missing,
+    }
+    return Outcome(report, _lines(report))
+
+
+def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
+    """Those of the first vendor that has any, as for a pipeline, or what each vendor lacks."""
+    missing = []
+    for vendor, extra, driver_class, package in _VENDORS:
+        needs = _SYSTEM_NEEDS[vendor]
+        try:
+            module = import_module(f"rocal.backends.gpu.{extra}")
+            drivers = [getattr(module, driver_class)(i) for i in range(module.count_gpus() or 1)]
+        except ImportError:
+            found = bool(glob.glob(_DEVICE_FILES[vendor]))
+            reason = "this machine has one, but " * found + f"{package} is not installed"
+            fix = f"pip install 'rocal[{extra}]', which needs {needs}"
+        except DeviceError as error:
+            reason, fix = str(error).partition(" (")[0], f"if there is one, install {needs}"
+        else:
+            facts = ("name", "architecture", "compiler")
+            return [
+                {"id": number, "vendor": vendor, **{fact: getattr(driver, fact) for fact in facts}}
+                for number, driver in enumerate(drivers)
+            ], []
+        missing.append(_missing(f"{vendor} GPU", reason, fix))
+    return [], missing
+
+
+def _missing(feature: str, reason: str, fix: str) -> dict[str, str]:
+    return {"feature": feature, "reason": reason, "fix": fix}
+
+
+def _version(distributions: list[str]) -> str | None:
+    """Without importing it, which can take seconds."""
+    for name in distributions:
+        try:
+            return version(name)
+        except PackageNotFoundError:
+            pass
+    return None
+
+
+def _lines(report: dict[str, Any]) -> list[str]:
+    cpu, formats = report["cpu"], dict[str, list[str]]()
+    for name, library in report["decoders"].items():
+        formats.setdefault(library or "none", []).append(name)
+    decoders = ["JPEG: rocal's own GPU kernels"] * bool(report["gpus"])
+    decoders += [f"{', '.join(names)}: {library}" for library, names in formats.items()]
+    gpus = ["{id}: {name} ({architecture}), {compiler}".format(**gpu) for gpu in report["gpus"]]
+    packages = [f"{name} {found}" for name, found in report["packages"].items() if found]
+    sections = {
+        "CPU": [f"{cpu['machine']}, {counted(cpu['cores'], 'usable core')}"],
+        "SIMD": [report["simd"]],
+        "GPU": gpus or ["none that rocal can use"],
+        "Decoders": decoders,
+        "Optional": [", ".join(packages) or "none"],
+        "Cache": [report["cache"]],
+        "Missing": [
+            line
+            for each in report["missing"]
+            for line in (f"{each['feature']}: {each['reason']}", f"  {each['fix']}")
+        ],
+    }
+    return [f"rocal {report['version']} on Python {report['python']}"] + [
+        f"{'' if place else title:10}{line}"
+        for title, lines in sections.items()
+        for place, line in enumerate(lines)
+    ]

@@ -1,0 +1,163 @@
+"""Runs a pipeline as fast as it goes, and measures it."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal.backends.gpu.device import count_gpus
+from rocal.backends.tasks import Files
+from rocal.backends.threads import usable_cores
+from rocal.cli.output import progress, writing
+from rocal.cli.verdict import Measurements, Stage
+from rocal.errors import DataError
+from rocal.graph.actions import Call, Decode
+from rocal.graph.executor import Result
+from rocal.graph.node import Node
+from rocal.graph.program import Program
+from rocal.pipeline import Pipeline
+from rocal.tensor import Batch
+
+# As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
+_WARM_UP, _TRACED = 0.2, 0.4
+_LEAST_BATCHES = 4  # They arrive in bursts.
+_SOURCES = {"video": "video", "external": "python", "records": "records"}  # By loaders' package.
+_KINDS = ("plan", "wait", "read", "upload", "decode")
+_SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
+
+
+class Timing(NamedTuple):
+    first_batch_seconds: float
+    batches: int  # Those that gave the rate.
+    epochs: int  # Finished, in all.
+    measured: Measurements
+
+
+def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Timing:
+    """`started` is when the pipeline was asked for."""
+    first_epoch = iter(pipe)
+    if pipe._at_end():
+        raise DataError("the pipeline has no batches")
+    facts = _facts_of_batch(pipe._take(pipe._fills()))  # A Batch would not have the files.
+    first_batch_seconds = time.perf_counter() - started
+    batches = chain(first_epoch, chain.from_iterable(map(_epoch, repeat(pipe))))
+    program, backend = pipe._verified().program, pipe._open().backend
+
+    with progress("Measuring", seconds * (1 + _WARM_UP + _TRACED), "s", unit_scale=True) as bar:
+        _loop(pipe, batches, seconds * _WARM_UP, bar)
+        count, steady = _loop(pipe, batches, seconds, bar)
+        with writing(trace_path), _timing_calls(program) as calls, pipe.trace(trace_path) as trace:
+            traced, _ = _loop(pipe, batches, seconds * _TRACED, bar)
+
+    decoders = [node for node in program.nodes if isinstance(node.action, Decode)]
+    measured = Measurements(
+        seconds=steady["seconds"],
+        python_seconds=steady["next_seconds"] - steady["wait_seconds"],
+        thread_seconds=steady["read_thread_seconds"] + steady["work_thread_seconds"],
+        cpu_seconds=steady["cpu_seconds"],
+        stages=[s._replace(seconds=s.seconds / traced) for s in _stages(trace.seconds(), calls)],
+        batch_size=steady["samples"],
+        threads=backend.thread_count,
+        cores=usable_cores(),
+        on_gpu=backend.on_gpu,
+        idle_gpu=not backend.on_gpu and count_gpus() > 0,
+        source="remote" if _fetches(backend.services) else _source_kind(program),
+        has_libjpeg=_native.HAS_LIBJPEG,
+        decoder_on_host=any(map(_decodes_on_host, decoders)),
+        scaled_decode=any(node.arguments.get(key) for node in decoders for key in _SCALING),
+        optimized=pipe._settings.optimize,
+        **facts,
+    )
+    return Timing(first_batch_seconds, count, pipe._epoch, measured)
+
+
+def _epoch(pipe: Pipeline) -> Iterator[Batch]:
+    batches = iter(pipe)
+    if pipe._at_end():
+        raise DataError("the pipeline ran out of batches: try fewer --seconds")
+    return batches
+
+
+def _loop(
+    pipe: Pipeline, batches: Iterator[Batch], seconds: float, bar: Any
+) -> tuple[int, Counter[str]]:
+    """How many batches it took, and what each added to the counters."""
+
+    def counters() -> dict[str, float]:
+        return pipe.stats() | {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
+
+    before, count, elapsed = counters(), 0, 0.0
+    while elapsed < seconds or count < _LEAST_BATCHES:
+        next(batches)
+        shown, elapsed = elapsed, time.perf_counter() - before["seconds"]
+        bar.update(min(elapsed, seconds) - min(shown, seconds))
+        count += 1
+    added = {key: (value - before.get(key, 0)) / count for key, value in counters().items()}
+    return count, Counter(added)
+
+
+@contextmanager
+def _timing_calls(program: Program) -> Iterator[dict[str, float]]:
+    """A trace counts the user's functions as planning."""
+    calls = {node: node.action for node in program.nodes if isinstance(node.action, Call)}
+    seconds = dict.fromkeys((node.name for node in calls), 0.0)
+
+    def timed(node: Node) -> Call:
+        def evaluate(*arguments: Any) -> Any:
+            started = time.perf_counter()
+            try:
+                return calls[node].evaluate(*arguments)
+            finally:
+                seconds[node.name] += time.perf_counter() - started
+
+        return replace(calls[node], evaluate=evaluate)
+
+    for node in calls:
+        node.action = timed(node)
+    try:
+        yield seconds
+    finally:
+        for node, action in calls.items():
+            node.action = action
+
+
+def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage]:
+    for key, seconds in traced.items():
+        place, _, name = key.partition(": ")
+        kind = word if (word := name.partition(" ")[0]) in _KINDS else "stage"
+        if kind == "plan":
+            yield Stage(name, kind, place, max(seconds - sum(calls.values()), 0))
+            yield from (Stage(f"call {node}", "call", place, calls[node]) for node in calls)
+        else:
+            yield Stage(name, kind, place, seconds)
+
+
+def _facts_of_batch(result: Result) -> dict[str, Any]:
+    facts = {}
+    if sizes := [output.images.sizes for output in result.outputs if output.images]:
+        facts["output_pixels"] = max(each.prod(axis=0).mean() for each in sizes)
+    for files in (value for value in result.rows.values.values() if isinstance(value, Files)):
+        headers = files.samples["header"]
+        pixels = np.mean(headers["height"].astype(float) * headers["width"])
+        if headers["format"].any() and pixels > facts.get("source_pixels", 0):
+            facts["source_pixels"], facts["file_bytes"] = pixels, files.samples["size"].mean()
+            facts["jpeg_share"] = np.mean(headers["format"] == _native.IMAGE_FORMATS.index("JPEG"))
+    return {name: float(value) for name, value in facts.items()}
+
+
+def _fetches(services: dict[str, Any]) -> bool:
+    return any(name.startswith("remote") for name in services)
+
+
+def _source_kind(program: Program) -> str:
+    return _SOURCES.get(type(program.source).__module__.split(".")[2], "files")
+
+
+def _decodes_on_host(decoder: Node) -> bool:
+    return bool((spec := getattr(decoder.action, "spec", None)) and spec.on_host)

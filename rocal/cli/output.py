@@ -1,0 +1,83 @@
+"""What the commands print, and how they end."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, NamedTuple, TextIO
+
+from rocal.errors import ArgumentError
+
+
+class Status(IntEnum):
+    OK = 0
+    DAMAGED = 1
+    FAILED = 2  # As argparse has it.
+    INTERRUPTED = 128 + signal.SIGINT
+    PIPE_CLOSED = 128 + signal.SIGPIPE
+
+
+class Outcome(NamedTuple):
+    report: dict[str, Any]  # For --json.
+    lines: list[str]  # For people.
+    status: Status = Status.OK
+
+
+def write(lines: Iterable[str], stream: TextIO) -> None:
+    """Each stays one line of plain text, whatever the file names in it hold."""
+    encoding = stream.encoding or "utf-8"
+    for line in lines:
+        text = "".join(each if each.isprintable() else _escaped(each) for each in line)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    stream.flush()
+
+
+def _escaped(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte that is not UTF-8.
+        return f"\\x{ord(character) & 0xFF:x}"
+    return ascii(character)[1:-1]
+
+
+def complain(kind: str, message: object) -> None:
+    first, *rest = f"rocal: {kind}: {message}".split("\n  ")  # Messages indent their later lines.
+    write([first, *(f"  {line}" for line in rest)], sys.stderr)
+
+
+def progress(action: str, total: float, unit: str, **options: Any) -> Any:
+    """A bar on stderr, if that is a terminal and the work lasts."""
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # No thread.
+    return tqdm(
+        desc=action, total=total, unit=unit, disable=None, leave=False, delay=0.3, **options
+    )
+
+
+@contextmanager
+def writing(path: str | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if path is None or error.strerror is None:  # A timeout, say.
+            raise
+        raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_folder_of(path: str | None) -> None:
+    """So that long work is not done for nothing."""
+    if path and not os.path.isdir(folder := os.path.dirname(path) or "."):
+        raise ArgumentError(f"cannot write {path}: there is no folder {folder}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+
+
+def in_bytes(count: float) -> str:
+    for unit in ("bytes", "KB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"

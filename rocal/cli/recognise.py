@@ -1,0 +1,172 @@
+"""Works out what DATA is."""
+
+import argparse
+import glob
+import json
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from rocal import _native
+from rocal.cli.coco import coco_data, find_annotations, is_coco, start_of
+from rocal.cli.data import SHARD_FORMATS, VIDEO_FORMATS, Data, Format
+from rocal.cli.shards import sharded_data
+from rocal.errors import ArgumentError, DataError
+from rocal.loaders import listing
+from rocal.loaders.records.index import START_BYTES
+from rocal.loaders.records.listing import expand_braces
+from rocal.loaders.remote.remote import Remote
+from rocal.loaders.remote.urls import is_url, is_web, shown
+from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+
+_GLANCE = 1000  # The files and folders to look at.
+_TAR_NAME = re.compile(r"\.(tar|tar\.gz|tgz)$")
+_TFRECORD_NAME = re.compile(r"(\.(tfrec|(tf)?records?)(-\d+-of-\d+)?|-\d+-of-\d+)(\.gz|\.zlib)?$")
+_LIST_NAME = re.compile(r"\.(txt|lst|list)$")
+_LIST_LINE = re.compile(r'"?(.+?)"?(\s+[+-]?[\d.]+){1,3}')
+_SPLITS = {"train", "val", "valid", "validation", "test"}
+# The formats that each option is for.
+_APPLIES = {
+    "annotations": (Format.COCO,),
+    "root": (Format.IMAGE_LIST, Format.VIDEO_LIST, Format.COCO),
+    "image_key": SHARD_FORMATS,
+    "label_key": SHARD_FORMATS,
+}
+DATA_OPTIONS = ("format", *_APPLIES, "storage_options")
+DATA_HELP = "a folder, a list file, COCO annotations, TFRecord or tar files, or a URL"
+
+
+def add_data_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what cannot be guessed about DATA").add_argument
+    add("--format", choices=list(map(str, Format)), metavar="NAME", help=", ".join(Format))
+    add("--annotations", metavar="FILE", help="COCO's JSON file")
+    add("--root", metavar="FOLDER", help="where the paths in a list or in annotations start")
+    add("--image-key", metavar="KEY", help="the records' field that holds the image")
+    add("--label-key", metavar="KEY", help="the field that holds the label, or '' for none")
+    add("--storage-options", type=json.loads, metavar="JSON", help="fsspec's options for a URL")
+
+
+def flag_of(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def recognise(options: argparse.Namespace) -> Data:
+    path, root, storage = os.path.expanduser(options.data), options.root, options.storage_options
+    remote = is_url(path) or is_url(root)
+    if storage is not None and not remote:
+        raise ArgumentError("--storage-options is only for URLs")
+    if not is_url(path) and not any(_matches(path)):
+        raise ArgumentError(f"there is no file or folder {path}")
+    format = Format.COCO if options.annotations else None
+    format = options.format or format or (_of_url(path, storage) if is_url(path) else _of(path))
+    if not format:
+        raise ArgumentError(
+            f"{shown(path)} is no data set that rocal recognises. DATA is a folder of images or "
+            "videos, a list of paths and labels, COCO annotations, or TFRecord or tar files. "
+            "--format says which"
+        )
+    format = Format(format)
+    for option, formats in _APPLIES.items():
+        if getattr(options, option) is not None and format not in formats:
+            raise ArgumentError(f"{flag_of(option)} does not apply to the format {format}")
+    if remote and format in (Format.COCO, *VIDEO_FORMATS):
+        raise ArgumentError(f"the format {format} cannot be read from URLs")
+    if root and not is_url(root) and not os.path.isdir(root):
+        raise ArgumentError(f"there is no folder {root}")
+    if format == Format.COCO:
+        return coco_data(path, options.annotations, root)
+    if format in SHARD_FORMATS:
+        return sharded_data(format, path, options.image_key, options.label_key, storage)
+    if splits := sorted(name for name in _SPLITS if os.path.isdir(os.path.join(path, name))):
+        inner = os.path.join(path, splits[0])
+        warnings.warn(f"{inner} is taken for a class. If it is a split, name it", stacklevel=1)
+    return Data(format, path, root or "", storage_options=storage)
+
+
+def _matches(path: str) -> Iterator[str]:
+    """Shards may be named by a pattern."""
+    if os.path.exists(path):
+        return iter([path])
+    return (file for each in expand_braces(path) for file in glob.iglob(each, recursive=True))
+
+
+def _of(path: str) -> Format | None:
+    if os.path.isdir(path):
+        return _of_folder(path)
+    if not os.path.exists(path):
+        return _commonest(map(_of_shard, islice(_matches(path), _GLANCE)))
+    if path.lower().endswith(VIDEO_EXTENSIONS):
+        return Format.VIDEOS
+    return _of_shard(path) or (Format.COCO if is_coco(path) else _of_list(path))
+
+
+def _of_folder(folder: str) -> Format | None:
+    if find_annotations(folder):
+        return Format.COCO
+    formats = []
+    for place, folders, names in islice(os.walk(folder, followlinks=True), _GLANCE):
+        folders[:] = sorted(name for name in folders if not listing.is_hidden(name))
+        for name in islice((n for n in names if not listing.is_hidden(n)), _GLANCE):
+            shard = _of_shard(os.path.join(place, name)) if place == folder else None
+            formats.append(shard or _of_sample(name))
+        if sum(map(bool, formats)) >= _GLANCE:
+            break
+    return _commonest(formats)
+
+
+def _of_url(url: str, storage: Any) -> Format | None:
+    name = shown(url).lower()
+    if _LIST_NAME.search(name):
+        return Format.IMAGE_LIST
+    if (format := _of_shard_name(name)) or is_web(url):  # A web server lists no folders.
+        return format
+    if glob.escape(url) != url:
+        return None
+    remote = Remote(storage)
+    page = remote.run("walk", url.rstrip("/"), 1)[""]
+    remote.hand_over().close()
+    return _commonest(map(_of_shard_name, page.files)) or Format.IMAGES
+
+
+def _of_sample(name: str) -> Format | None:
+    if name.lower().endswith(listing.EXTENSIONS):
+        return Format.IMAGES
+    return Format.VIDEOS if name.lower().endswith(VIDEO_EXTENSIONS) else None
+
+
+def _of_shard_name(name: str) -> Format | None:
+    if _TAR_NAME.search(name.lower()):
+        return Format.WEBDATASET
+    return Format.TFRECORD if _TFRECORD_NAME.search(name.lower()) else None
+
+
+def _of_shard(path: str) -> Format | None:
+    if (format := _of_shard_name(path)) or _of_sample(path):
+        return format
+    start = start_of(path, START_BYTES)
+    if _native.TFRECORD.recognises(start):
+        return Format.TFRECORD
+    return Format.WEBDATASET if _native.TAR.recognises(start) else None
+
+
+def _of_list(path: str) -> Format | None:
+    if b"\0\0" in (start := start_of(path, START_BYTES)) or not start:
+        return None
+    with suppress(DataError):
+        first = next(filter(None, map(str.strip, listing.read_lines(path))), "")
+        match = _LIST_LINE.fullmatch(first)
+        if named := _of_sample(match[1] if match else first):
+            return Format.VIDEO_LIST if named == Format.VIDEOS else Format.IMAGE_LIST
+        if match and _LIST_NAME.search(path.lower()):
+            return Format.IMAGE_LIST
+    return None
+
+
+def _commonest(formats: Iterable[Format | None]) -> Format | None:
+    counts = Counter(filter(None, formats))
+    return max(counts, key=counts.__getitem__, default=None)

@@ -1,0 +1,128 @@
+"""Gets a pipeline from the user's own code."""
+
+import ast
+import inspect
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from types import ModuleType
+from typing import Any
+
+from rocal.errors import ArgumentError
+from rocal.pipeline import Pipeline
+
+_SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?", re.DOTALL)
+_MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
+
+
+def names_script(target: str) -> bool:
+    return target.endswith(".py") or (not os.path.exists(target) and bool(_split(target)))
+
+
+def _split(target: str) -> re.Match[str] | None:
+    return _SCRIPT.fullmatch(target) or _MODULE.fullmatch(target)
+
+
+@contextmanager
+def scripted(target: str, arguments: list[str], settings: dict[str, Any]) -> Iterator[Pipeline]:
+    """`settings` are Pipeline's keywords. The script sees no arguments of ours in sys.argv."""
+    match = _split(target)
+    assert match
+    source, name = os.path.expanduser(match[1]), match[2]
+    folder = os.path.dirname(os.path.realpath(source)) if source.endswith(".py") else os.getcwd()
+    before = sys.argv, sys.path
+    sys.argv, sys.path = [source], [folder, *sys.path]
+    try:
+        module = _load(source)
+        if not name or not hasattr(module, name):
+            offered = [key for key, value in vars(module).items() if _offers(module, value)]
+            problem = f"has no {name!r}" if name else f"needs a name, as in {source}:NAME"
+            raise ArgumentError(f"{source} {problem}. It has {', '.join(offered) or 'no function'}")
+        yield _pipeline(target, getattr(module, name), arguments, settings)
+    except SystemExit as stop:
+        raise ArgumentError(
+            f"{source} exited with {stop.code!r}. Keep what it does as a program under "
+            '`if __name__ == "__main__":`'
+        ) from None
+    finally:
+        sys.argv, sys.path = before
+
+
+def _load(source: str) -> ModuleType:
+    if not source.endswith(".py"):
+        try:
+            return import_module(source)
+        except ModuleNotFoundError as error:
+            if not f"{source}.".startswith(f"{error.name}."):  # One that it imports in turn.
+                raise
+            raise ArgumentError(f"there is no module {source}") from None
+    if not os.path.isfile(source):
+        raise ArgumentError(f"there is no file {source}")
+    spec = spec_from_file_location("__rocal_script__", source)
+    assert spec
+    assert spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _offers(module: ModuleType, value: object) -> bool:
+    own = inspect.isfunction(value) and value.__module__ == module.__name__
+    return own or isinstance(value, Pipeline)
+
+
+def _pipeline(
+    target: str, factory: Any, arguments: list[str], settings: dict[str, Any]
+) -> Pipeline:
+    if isinstance(factory, Pipeline):
+        if given := [*["--arg"] * bool(arguments), *settings]:
+            raise ArgumentError(f"{target} is already a Pipeline, and cannot be given {given[0]}")
+        return factory
+    if not callable(factory):
+        raise ArgumentError(f"{target} is neither a Pipeline nor a function that returns one")
+    positional, keywords = _parse(arguments)
+    if twice := keywords.keys() & settings.keys():
+        raise ArgumentError(f"{min(twice)} is given both as an option and with --arg")
+    keywords |= settings
+    try:
+        _check_call(factory, positional, keywords)
+    except TypeError as error:
+        raise ArgumentError(
+            f"cannot call {target}: {error}. Give its arguments as --arg NAME=VALUE"
+        ) from None
+    if not isinstance(pipe := factory(*positional, **keywords), Pipeline):
+        raise ArgumentError(f"{target} returned {type(pipe).__name__}, not a Pipeline")
+    for key, value in settings.items():
+        if (used := getattr(pipe._settings, key)) != value:
+            raise ArgumentError(f"{target} was given {key}={value}, but its Pipeline has {used}")
+    return pipe
+
+
+def _check_call(factory: Any, positional: list[Any], keywords: dict[str, Any]) -> None:
+    """A @pipeline_def function takes Pipeline's keywords beside those of what it wraps."""
+    inspect.signature(factory, follow_wrapped=False).bind(*positional, **keywords)
+    own, pipelines = inspect.signature(factory), inspect.signature(Pipeline).parameters
+    passed = {k: v for k, v in keywords.items() if k in own.parameters or k not in pipelines}
+    own.bind(*positional, **passed)
+
+
+def _parse(arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
+    positional, keywords = [], {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if equals and name.isidentifier():
+            keywords[name] = _value(value)
+        else:
+            positional.append(_value(argument))
+    return positional, keywords
+
+
+def _value(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text

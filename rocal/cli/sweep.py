@@ -1,0 +1,222 @@
+"""Decodes every sample of a data set once. Unlike a pipeline, it has no stand-ins for bad ones."""
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from rocal import fn
+from rocal._dtypes import Array
+from rocal.backends.cpu import CpuBackend
+from rocal.backends.memory import Waitable
+from rocal.backends.tasks import BadSamples, frame_bytes
+from rocal.cli.data import VIDEO_FORMATS, Data, Format
+from rocal.cli.output import progress
+from rocal.errors import DataError, RocalError
+from rocal.graph.headers import upright_sizes
+from rocal.graph.planner import BatchPlan
+from rocal.graph.program import Program
+from rocal.graph.rows import Rows
+from rocal.loaders.remote.urls import shown
+from rocal.loaders.video.index import BadVideo, VideoIndex, stored_index
+from rocal.loaders.video.listing import list_videos
+from rocal.loaders.video.source import _FRAMES_PER_REQUEST
+from rocal.loaders.video.workers import Request, Workers
+from rocal.pipeline import Pipeline
+
+# Only encoded files are held for a batch. Each thread has room for one decoded image.
+_FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3
+_VIDEOS_FOR_A_WORKER = 2
+_POLL_SECONDS = 0.05
+
+Task = Generator[Waitable, None, None]
+
+
+@dataclass
+class Findings:
+    samples: int = 0
+    damaged: list[tuple[str, str]] = field(default_factory=list)  # Paths and reasons.
+    class_names: dict[int, str] = field(default_factory=dict)
+    files: Iterator[str] | None = None  # Those that the reader takes, unless it cannot tell.
+    # Of the sound samples:
+    labels: Counter[int] = field(default_factory=Counter)
+    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # Height and width.
+    frames: int = 0
+    nbytes: int = 0
+
+
+def sweep(data: Data, threads: int) -> Findings:
+    findings = Findings()
+    if data.shards:
+        # One by one, as a shard that cannot be indexed stops a reader.
+        with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
+            for shard in data.shards:
+                try:
+                    program = _program(replace(data, shards=[shard]), findings)
+                except DataError as error:
+                    findings.damaged.append((shown(shard), _cause(error, shown(shard))))
+                    bar.update()
+                    continue
+                _sweep_images(program, threads, findings, bar, 1 / len(program.source))
+        findings.files = iter(data.shards)
+        return findings
+    try:
+        (_sweep_videos if data.format in VIDEO_FORMATS else _sweep_files)(data, threads, findings)
+    except DataError as error:
+        if data.format in (Format.IMAGES, Format.VIDEOS) or findings.samples:
+            raise
+        findings.damaged.append((shown(data.path), _cause(error, shown(data.path))))
+    return findings
+
+
+def _cause(error: DataError, path: str) -> str:
+    """Without the node, which the user never declared."""
+    text = str(error).partition("): ")[2] if str(error).startswith("node ") else str(error)
+    return text.removeprefix(f"cannot read {path}: ")
+
+
+def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
+    program = _program(data, findings)
+    source = program.source
+    findings.files = map(source.path, range(len(source)))
+    with progress("Decoding", len(source), "image") as bar:
+        _sweep_images(program, threads, findings, bar, 1)
+
+
+def _program(data: Data, findings: Findings) -> Program:
+    """Unoptimised, it decodes whole images, though it keeps only a pixel of each."""
+    with Pipeline(1, device="cpu", optimize=False) as pipe:
+        edges = data.declare(**{"skip_empty": False} if data.format == Format.COCO else {})
+        images = fn.decoders.image(edges.samples)
+        checked = [fn.crop(images, crop=(1, 1))]
+        checked += [fn.shapes(edge) for edge in (edges.boxes, edges.masks) if edge is not None]
+        labels = [] if edges.labels is None else [edges.labels]
+        pipe.set_outputs(fn.shapes(images), fn.shapes(edges.samples), *checked, *labels)
+    findings.class_names = edges.class_names
+    return pipe._verified().program
+
+
+def _sweep_images(
+    program: Program, threads: int, findings: Findings, bar: Any, worth: float
+) -> None:
+    """Each sample moves the bar by `worth`."""
+    backend, count = CpuBackend(threads), len(program.source)
+    step = _FILES_FOR_A_THREAD * backend.thread_count
+
+    def batches(first: int) -> Iterator[Array]:
+        return (np.arange(at, min(at + step, count)) for at in range(first * step, count, step))
+
+    def decode(samples: Array) -> Task:
+        total = len(samples)
+        while len(samples):
+            rows = Rows(0, 0, samples, partial(batches, int(samples[0]) // step + 1))
+            try:
+                for node, source in program.reads.items():
+                    rows.turn_to(node)
+                    rows.values[node] = yield from source.read(backend, rows, {})
+                outputs = yield from BatchPlan(program, backend, rows).run()
+            except BadSamples as bad:
+                for row, fault in sorted(bad.faults.items()):
+                    findings.damaged.append((program.path_of(samples[row], fault), fault.cause))
+                samples = np.delete(samples, list(bad.faults))
+                continue
+            shapes, nbytes, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
+            findings.sizes.update(map(tuple, shapes[:, :2].tolist()))
+            findings.nbytes += int(nbytes.sum())
+            if last.ndim == 1 and not outputs[-1].images:
+                findings.labels.update(last.tolist())
+            break
+        findings.samples += total
+        bar.update(min(total * worth, bar.total - bar.n))
+
+    with closing(backend):
+        _drive(map(decode, batches(0)), _BATCHES_AT_ONCE, backend)
+
+
+def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
+    """A reader would hold a clip's frames, and start again at the key frame for each batch."""
+    listed = data.format == Format.VIDEO_LIST
+    videos = list_videos(*((data.root, data.path) if listed else (data.path, "")), False)
+    paths = [os.path.join(videos.root, name) for name in videos.names]
+    # In a flat folder each video has a label of its own.
+    labelled = listed or any("/" in name for name in videos.names)
+    findings.class_names, findings.files = dict(enumerate(videos.class_names)), iter(paths)
+    backend = CpuBackend(threads)
+    workers = backend.services["video"] = Workers(backend.thread_count)
+
+    def decode(path: str, label: int) -> Task:
+        try:
+            with TemporaryDirectory(prefix="rocal-", ignore_cleanup_errors=True) as folder:
+                index = yield from _decode_video(workers, folder, os.path.abspath(path))
+        except BadVideo as bad:
+            findings.damaged.append((path, str(bad)))
+        else:
+            height, width = upright_sizes(*np.array(index.size), index.orientation).tolist()
+            findings.sizes[height, width] += 1
+            findings.frames += len(index.frames)
+            findings.nbytes += index.stamp[0]
+            findings.labels.update([label] * labelled)
+        findings.samples += 1
+        bar.update()
+
+    with closing(backend), progress("Decoding", len(paths), "video") as bar:
+        at_once = _VIDEOS_FOR_A_WORKER * backend.thread_count
+        _drive(map(decode, paths, videos.labels), at_once, backend)
+
+
+def _decode_video(
+    workers: Workers, folder: str, path: str
+) -> Generator[Waitable, None, VideoIndex]:
+    """Indexes it afresh in `folder`, and has every frame decoded over the one before."""
+
+    def served(requests: list[Request]) -> Task:
+        yield workers.submit(requests)
+        if problem := next((request.problem for request in requests if request.problem), None):
+            raise BadVideo(problem)
+
+    about = {"folder": folder, "path": path}
+    yield from served([Request(about)])
+    if not (index := stored_index(Path(folder), path)):
+        raise RocalError(f"cannot keep the index of {path} in {folder}: is it full?")
+    frame = workers.memory.take(int(frame_bytes(*np.array([index.size, index.chroma_shift]))))
+    keys, requests = index.frames["key"], []
+    for group in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
+        for first in range(0, len(group), _FRAMES_PER_REQUEST):
+            numbers = group[first : first + _FRAMES_PER_REQUEST].tolist()
+            wanted = {"frames": numbers, "offsets": [0] * len(numbers), "stamp": index.stamp}
+            cost = len(numbers) * index.size[0] * index.size[1]
+            requests.append(Request({**about, **wanted, "gpu": None}, frame, cost))
+    yield from served(requests)
+    return index
+
+
+def _drive(tasks: Iterator[Task], at_once: int, backend: CpuBackend) -> None:
+    running: dict[Task, Waitable | None] = {}
+    try:
+        while True:
+            running |= dict.fromkeys(islice(tasks, at_once - len(running)))
+            if not running:
+                return
+            seen = backend.threads.jobs_finished()
+            ready = [task for task, awaited in running.items() if not awaited or awaited.done()]
+            for task in ready:
+                try:
+                    running[task] = next(task)
+                except StopIteration:
+                    del running[task]
+            if not ready:
+                poll = min(
+                    getattr(each, "poll_seconds", _POLL_SECONDS) for each in running.values()
+                )
+                backend.threads.wait_for_progress(seen, poll)
+    finally:
+        for task in running:
+            task.close()

@@ -1,0 +1,216 @@
+"""Says what limits a pipeline's rate, from measurements alone."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rocal.cli.info import INSTALL_LIBJPEG
+from rocal.cli.output import counted
+
+_SATURATED = 0.7  # Of the time. Hand-overs between batches keep even a bottleneck under 1.
+_NO_TIME_TO_SPARE = 0.8
+_PLANNING_SECONDS = 3e-3  # Planning takes about 1 ms a batch, and seldom more than this.
+_MINOR = 0.2  # A share that is too small to be worth advice.
+_COMPUTING = 0.65  # The least CPU time for a second of work by a thread that is not held up.
+_CACHED_READ_SECONDS = 200e-6  # A file in the page cache takes about 30 microseconds,
+_CACHED_READ_RATE = 1e9  # and comes at several GB a second.
+_SCALABLE = 16  # Source pixels for an output pixel. Past this, most crops can be decoded at half.
+
+
+class Stage(NamedTuple):
+    name: str
+    kind: str  # plan, call, wait, read, upload, decode or stage.
+    place: str  # python, threads or gpu.
+    seconds: float  # For a batch, summed over threads or streams.
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Seconds are for one batch."""
+
+    seconds: float
+    python_seconds: float  # The looping thread's, when it is not asleep.
+    thread_seconds: float  # Summed over the native threads.
+    cpu_seconds: float  # The whole process's.
+    stages: list[Stage]
+    batch_size: float
+    threads: int
+    cores: int
+    on_gpu: bool = False
+    idle_gpu: bool = False  # Whether there is one that the pipeline does not use.
+    source: str = "files"  # Or records, remote, video or python.
+    file_bytes: float = 0  # The rest are means over some samples, and 0 where there are none.
+    source_pixels: float = 0
+    output_pixels: float = 0
+    jpeg_share: float = 0
+    has_libjpeg: bool = True
+    decoder_on_host: bool = False  # As device="cpu" asks.
+    scaled_decode: bool = False
+    optimized: bool = True
+
+    def spent(self, place: str, *kinds: str) -> float:
+        return sum(s.seconds for s in self.stages if s.place == place and s.kind in kinds)
+
+    def slowest(self, place: str, kind: str) -> str:
+        alike = (s for s in self.stages if (s.place, s.kind) == (place, kind))
+        return max(alike, key=lambda stage: stage.seconds).name
+
+    @property
+    def python_load(self) -> float:
+        return min(self.python_seconds / self.seconds, 1)
+
+    @property
+    def thread_load(self) -> float:
+        return min(self.thread_seconds / self.threads / self.seconds, 1)
+
+    @property
+    def gpu_load(self) -> float:
+        return self.spent("gpu", "upload", "decode", "stage") / self.seconds
+
+
+class Verdict(NamedTuple):
+    bottleneck: str
+    summary: str
+    advice: list[str]
+
+
+def judge(m: Measurements) -> Verdict:
+    host = max(m.python_load, m.thread_load)
+    # Streams overlap, so their sum proves nothing while the host has no time to spare.
+    if m.gpu_load >= max(host, _SATURATED) and host < _NO_TIME_TO_SPARE:
+        return _gpu(m)
+    # Video workers share the cores with the threads, which then only look busy.
+    waits_for_video = m.source == "video" and m.spent("python", "wait") > m.python_seconds
+    if waits_for_video and m.slowest("python", "wait") == "wait for video":
+        return _video(m)
+    if host >= _SATURATED:
+        return _python(m) if m.python_load > m.thread_load else _threads(m)
+    if m.source == "remote":
+        advice = ["Run in the store's own region, or raise num_threads, which adds fetchers."]
+        advice += ["Set ROCAL_REMOTE_CACHE_GB above the data's size, for quicker later epochs."]
+        return Verdict("network", "The pipeline mostly waits for the object store.", advice)
+    advice = ["Raise prefetch_queue_depth or batch_size, so that more work is under way at once."]
+    return Verdict("latency", "Nothing is busy for long: the stages wait for each other.", advice)
+
+
+def _video(m: Measurements) -> Verdict:
+    advice = [
+        *_more_cores(m),
+        "Store the videos at about the size that you train at, with a key frame every second.",
+        "Take clips that span fewer frames: the frames between them are decoded too.",
+    ]
+    return Verdict("video", "Decoding video is the limit: the loop mostly waits for it.", advice)
+
+
+def _python(m: Measurements) -> Verdict:
+    busy = f"Python's thread is busy {m.python_load:.0%} of the time"
+    if m.spent("python", "call") > m.spent("python", "plan"):
+        return Verdict(
+            "python-function",
+            f"The Python function in {m.slowest('python', 'call')} is the limit: {busy}.",
+            [
+                "Replace it with built-in ops or arithmetic on edges: see docs/extending.md.",
+                "Or pass batch_processing=True, and have it work on whole arrays.",
+                "More threads will not help: it runs on the thread that loops.",
+            ],
+        )
+    if m.source == "python" and m.python_seconds > _PLANNING_SECONDS:
+        advice = ["Have it yield paths or encoded files, and leave decoding to fn.decoders.image."]
+        return Verdict("python-source", f"The Python source is the limit: {busy}.", advice)
+    each = f"{m.python_seconds * 1e3:.2f} ms a batch"
+    return Verdict(
+        "planning",
+        f"Planning batches is the limit: {busy}, at {each}.",
+        [
+            "Raise batch_size: planning costs little more for a large batch than for a small one.",
+            "More threads will not help.",
+        ],
+    )
+
+
+def _threads(m: Measurements) -> Verdict:
+    spent = {kind: m.spent("threads", kind) for kind in ("read", "decode", "stage")}
+    kind = max(spent, key=spent.__getitem__)
+    share = spent[kind] / (sum(spent.values()) or 1)
+    busy = f"it is {share:.0%} of the work of {counted(m.threads, 'thread')}"
+    busy += f", busy {m.thread_load:.0%} of the time"
+    if kind == "read":
+        return _reading(m, busy)
+    advice = _more_cores(m)
+    runnable = (m.thread_seconds - spent["read"]) / m.threads * min(m.threads, m.cores)
+    if m.source not in ("video", "remote") and m.cpu_seconds < _COMPUTING * runnable:
+        cores = m.cpu_seconds / m.seconds
+        advice.insert(0, f"Free some cores: other programs left this one only {cores:.1f}.")
+    advice += ["Leave optimize=True, which fuses ops and crops as it decodes."] * (not m.optimized)
+    advice += ['Use the GPU: device="gpu" decodes JPEG and runs the ops there.'] * m.idle_gpu
+    if kind == "decode":
+        return Verdict(
+            "decoding", f"Decoding on the host is the limit: {busy}.", _decoding(m) + advice
+        )
+    name = m.slowest("threads", kind) if spent[kind] else "the graph"
+    advice.append("Shrink or crop the images first, so that later ops have fewer pixels.")
+    return Verdict("ops", f"Running the ops is the limit: {busy}. The slowest is {name}.", advice)
+
+
+def _reading(m: Measurements, busy: str) -> Verdict:
+    each = m.spent("threads", "read") / m.batch_size
+    packing = ["Pack small files into tar shards or TFRecords."] * (m.source == "files")
+    if each > _CACHED_READ_SECONDS + m.file_bytes / _CACHED_READ_RATE:
+        return Verdict(
+            "storage",
+            f"Storage is the limit, at {each * 1e3:.2f} ms a sample: {busy}.",
+            [
+                "Copy the data to a local SSD.",
+                f"Try num_threads={4 * m.threads}: a thread that waits for a read needs no core.",
+                *packing,
+            ],
+        )
+    summary = f"Reading is the limit, though storage is quick, at {each * 1e6:.0f} us a sample"
+    return Verdict("reading", f"{summary}: {busy}.", _more_cores(m) + _smaller_files(m))
+
+
+def _decoding(m: Measurements) -> list[str]:
+    advice = []
+    if m.on_gpu and m.decoder_on_host:
+        advice.append('Take device="cpu" off the decoder, so that the GPU decodes JPEG.')
+    elif m.on_gpu and m.scaled_decode:
+        advice.append("Take the size arguments off the decoder: the GPU decodes only full size.")
+    elif m.on_gpu and m.jpeg_share:
+        advice.append("Make progressive files baseline with jpegtran: the GPU decodes only those.")
+    if m.source_pixels and m.jpeg_share < 1 - (0 if m.on_gpu else _MINOR):
+        others = f"{1 - m.jpeg_share:.0%} are in other formats"
+        advice.append(f"Store the images as JPEG, which decodes fastest: {others}.")
+    if m.jpeg_share and not m.has_libjpeg:
+        advice.append(f"OpenCV is decoding JPEG, slowly: {INSTALL_LIBJPEG}.")
+    if _is_large(m) and m.jpeg_share and not (m.on_gpu or m.scaled_decode):
+        side = round(m.output_pixels**0.5)
+        advice.append(f"Give the decoder min_decoded_size={2 * side}, to decode at a lower scale.")
+    return advice + _smaller_files(m)
+
+
+def _gpu(m: Measurements) -> Verdict:
+    spent = {kind: m.spent("gpu", kind) for kind in ("upload", "decode", "stage")}
+    kind = max(spent, key=spent.__getitem__)
+    share = f"{spent[kind] / sum(spent.values()):.0%} of its time"
+    work = {"upload": "uploading", "decode": "decoding"}.get(kind) or "running the ops"
+    advice = _smaller_files(m)
+    if kind == "stage":
+        advice.append(f"Lighten {m.slowest('gpu', kind)}, or output float16 in place of float32.")
+    advice.append("Raise batch_size, which fills the GPU better, or give each GPU a pipeline.")
+    return Verdict("gpu", f"The GPU is the limit, and {work} takes {share}.", advice)
+
+
+def _is_large(m: Measurements) -> bool:
+    return m.source_pixels > _SCALABLE * m.output_pixels > 0
+
+
+def _smaller_files(m: Measurements) -> list[str]:
+    if not _is_large(m):
+        return []
+    ratio = f"{m.source_pixels / m.output_pixels:.0f} times the output"
+    return [f"Store the images smaller: at {m.source_pixels / 1e6:.1f} megapixels, {ratio}."]
+
+
+def _more_cores(m: Measurements) -> list[str]:
+    if m.threads < m.cores:
+        return [f"Raise num_threads from {m.threads} to {m.cores}, one for each core."]
+    return [f"Run on more cores: with only {m.cores}, more threads will not help."]
