@@ -11,6 +11,9 @@ from typing import Any, NamedTuple, TextIO
 from rocal.errors import ArgumentError
 
 
+_PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
+
+
 class Status(IntEnum):
     OK = 0
     DAMAGED = 1
@@ -51,7 +54,13 @@ def progress(action: str, total: float, unit: str, **options: Any) -> Any:
 
     tqdm.monitor_interval = 0  # No thread.
     return tqdm(
-        desc=action, total=total, unit=unit, disable=None, leave=False, delay=0.3, **options
+        desc=action,
+        total=total,
+        unit=unit,
+        disable=None,
+        leave=False,
+        delay=_PATIENCE_SECONDS,
+        **options,
     )
 
 

@@ -1,0 +1,17 @@
+"""Runs the `rocal` command in this process."""
+
+import json
+
+from rocal.cli import main
+
+
+def rocal(capsys, *arguments, status=0):
+    """What it printed, as `out` and `err`."""
+    capsys.readouterr()
+    ended, printed = main(list(map(str, arguments))), capsys.readouterr()
+    assert ended == status, printed
+    return printed
+
+
+def report_of(capsys, *arguments, status=0):
+    return json.loads(rocal(capsys, *arguments, "--json", status=status).out)
