@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 import cv2
-import numpy as np
 
-from rocal import Batch, Edge, Pipeline, RocalError, fn, pipeline_def
+from rocal import Edge, Pipeline, RocalError, fn, pipeline_def
+from rocal.views.sheet import contact_sheet
 
 # ImageNet's channel statistics, on the scale of 0 to 255.
 MEAN = (123.675, 116.28, 103.53)
@@ -24,7 +24,6 @@ PHOTO_CREDITS = {
     "rocket": "SpaceX, public domain",
 }
 COPIES = 64  # Of each photo. Every copy gets its own crop and mirror.
-SHEET_ROWS, SHEET_COLUMNS = 4, 8
 
 
 @pipeline_def(batch_size=64, seed=1)
@@ -69,15 +68,6 @@ def images_per_second(pipe: Pipeline, seconds: float) -> float:
                 return count / elapsed
 
 
-def save_contact_sheet(batch: Batch, path: Path) -> None:
-    """Undoes the normalisation, and lays the batch's first images out in a grid."""
-    images = batch[0].numpy()[: SHEET_ROWS * SHEET_COLUMNS].transpose(0, 2, 3, 1)
-    tiles = np.zeros((SHEET_ROWS * SHEET_COLUMNS, *images.shape[1:]), np.uint8)
-    tiles[: len(images)] = np.rint(images * STD + MEAN).clip(0, 255)
-    sheet = np.vstack([np.hstack(row) for row in np.split(tiles, SHEET_ROWS)])
-    path.write_bytes(cv2.imencode(".png", sheet[..., ::-1])[1].tobytes())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder of images, or of class folders")
@@ -93,7 +83,7 @@ def main() -> None:
         print(f"\nA batch: {first[0]}, {first[1]}")
         print(f"Rate: {images_per_second(pipe, args.seconds):,.0f} images/s")
         pipe.close()
-    save_contact_sheet(first, args.output)
+    args.output.write_bytes(cv2.imencode(".png", contact_sheet(first)[..., ::-1])[1].tobytes())
     print(f"Wrote {args.output}")
 
 

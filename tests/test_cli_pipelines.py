@@ -36,7 +36,7 @@ def train(root, side=Settings.side, function=False):
 
 @pipeline_def(batch_size=2, device="cpu")
 def numbers():
-    return fn.external_source(lambda: iter(range(5)))
+    return fn.external_source(samples=lambda: iter(range(5)))
 
 def plain():
     return train("images")
@@ -200,3 +200,4 @@ def test_bench_knows_the_source(capsys, tmp_path, judged):
     shards = write_shards(tmp_path / "shards", count=2)
     rocal(capsys, "bench", shards, "--device", "cpu", "--size", 16, *QUICKLY)
     assert [measured.source for measured in judged] == ["python", "records"]
+    assert judged[1].batch_size == 256  # Though there are four samples.

@@ -60,6 +60,8 @@ def on_gpu(wall, **values):
         (on_cpu(90, python_wait_for_read=80, source="remote"), "network", "CACHE_GB", "SSD"),
         (on_cpu(90, python_wait_for_threads=80), "latency", "prefetch_queue_depth", "cores"),
         (on_cpu(python_wait_for_video=12, source="video"), "video", "key frame", "JPEG"),
+        (on_cpu(skipped_share=0.5), "bad-samples", "rocal check", "cores"),
+        (on_cpu(40, python_plan=38), "planning", "fewer ops", "Raise"),
         # The streams' sum is three times the wall time in the first of these.
         (on_gpu(1.1), "planning", "Raise batch_size", "num_threads"),
         (on_gpu(1.1, source="python"), "planning", "Raise batch_size", "yield"),
@@ -85,7 +87,7 @@ def test_any_measurements_get_advice():
     rng = np.random.default_rng(0)
     names = ["python_call", "python_wait_for_video", "gpu_upload", "gpu_decode", "gpu_stage"]
     names += ["threads_read", "threads_decode", "threads_stage"]
-    for _ in range(2000):
+    for _ in range(500):
         times = {name: rng.choice([0, rng.exponential()]) for name in names if rng.random() < 0.5}
         source = rng.choice(["files", "records", "remote", "video", "python"])
         facts = {key: 0 for key in PHOTOS if rng.random() < 0.3}

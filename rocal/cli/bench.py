@@ -9,7 +9,7 @@ from rocal.cli.target import Defaults, add_target_arguments, opened
 from rocal.cli.verdict import Verdict, judge
 from rocal.graph.arguments import number
 
-_DEFAULTS = Defaults(images=256, clips=8, frames=16)
+_DEFAULTS = Defaults(images=256, clips=8, frames=16, fills=True)
 _LONGEST_SECONDS = 86400
 _PLACES = {"python": "Python", "threads": "threads", "gpu": "GPU"}
 
@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> Outcome:
         **verdict._asdict(),
         "trace": options.trace,
     }
-    lines = [*target.lines(), f"{device}; batches of {report['batch_size']}"]
+    lines = [*target.lines(), f"{device}; {measured.batch_size:,.0f} samples a batch"]
     lines += [*_lines(timing, verdict), *[f"Wrote {options.trace}"] * bool(options.trace)]
     return Outcome(report, lines)
 

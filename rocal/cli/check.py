@@ -110,8 +110,9 @@ def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:
         yield f"Stored: {in_bytes(report['bytes'])}, {each} a sample{frames}"
     if classes := report["classes"]:
         counts = [each["count"] for each in classes]
-        noun = "objects" if data.format == Format.COCO or data.has_boxes else "samples"
-        yield f"Classes: {len(classes):,}, with {min(counts):,} to {max(counts):,} {noun} each"
+        noun = "object" if data.format == Format.COCO or data.has_boxes else "sample"
+        spread = f"{min(counts):,} to " * (min(counts) < max(counts)) + counted(max(counts), noun)
+        yield f"Classes: {len(classes):,}, with {spread} each"
         if len(classes) > _SHOWN:  # The two ends show how uneven they are.
             classes = sorted(classes, key=lambda each: -each["count"])
         rows = [(each["count"], each["name"] or f"label {each['label']}") for each in classes]

@@ -28,7 +28,7 @@ from rocal.tensor import Batch
 _WARM_UP, _TRACED = 0.2, 0.4
 _LEAST_BATCHES = 4  # They arrive in bursts.
 _SOURCES = {"video": "video", "external": "python", "records": "records"}  # By loaders' package.
-_KINDS = ("plan", "wait", "read", "upload", "decode")
+_KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the order shown.
 _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
 
 
@@ -55,13 +55,14 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         with writing(trace_path), _timing_calls(program) as calls, pipe.trace(trace_path) as trace:
             traced, _ = _loop(pipe, batches, seconds * _TRACED, bar)
 
+    stages = sorted(_stages(trace.seconds(), calls), key=lambda stage: _KINDS.index(stage.kind))
     decoders = [node for node in program.nodes if isinstance(node.action, Decode)]
     measured = Measurements(
         seconds=steady["seconds"],
         python_seconds=steady["next_seconds"] - steady["wait_seconds"],
         thread_seconds=steady["read_thread_seconds"] + steady["work_thread_seconds"],
         cpu_seconds=steady["cpu_seconds"],
-        stages=[s._replace(seconds=s.seconds / traced) for s in _stages(trace.seconds(), calls)],
+        stages=[stage._replace(seconds=stage.seconds / traced) for stage in stages],
         batch_size=steady["samples"],
         threads=backend.thread_count,
         cores=usable_cores(),
@@ -139,7 +140,7 @@ def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage
 
 
 def _facts_of_batch(result: Result) -> dict[str, Any]:
-    facts = {}
+    facts: dict[str, Any] = {"skipped_share": len(result.skipped) / len(result.indices)}
     if sizes := [output.images.sizes for output in result.outputs if output.images]:
         facts["output_pixels"] = max(each.prod(axis=0).mean() for each in sizes)
     for files in (value for value in result.rows.values.values() if isinstance(value, Files)):

@@ -81,7 +81,7 @@ def check_folder_of(path: str | None) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith(("s", "ch")) else "s")
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def in_bytes(count: float) -> str:

@@ -8,7 +8,7 @@ from rocal.cli.target import Defaults, add_target_arguments, opened
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
 
-_DEFAULTS = Defaults(images=32, clips=4, frames=8)
+_DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 
 

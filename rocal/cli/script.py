@@ -20,7 +20,8 @@ _MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 
 
 def names_script(target: str) -> bool:
-    return target.endswith(".py") or (not os.path.exists(target) and bool(_split(target)))
+    is_data = os.path.isdir(target) or (os.path.exists(target) and not target.endswith(".py"))
+    return not is_data and bool(_split(target))
 
 
 def _split(target: str) -> re.Match[str] | None:

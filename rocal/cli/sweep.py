@@ -25,7 +25,7 @@ from rocal.graph.headers import upright_sizes
 from rocal.graph.planner import BatchPlan
 from rocal.graph.program import Program
 from rocal.graph.rows import Rows
-from rocal.loaders.remote.urls import shown
+from rocal.loaders.remote.urls import is_url, shown
 from rocal.loaders.video.index import BadVideo, VideoIndex, stored_index
 from rocal.loaders.video.listing import list_videos
 from rocal.loaders.video.source import _FRAMES_PER_REQUEST
@@ -71,7 +71,9 @@ def sweep(data: Data, threads: int) -> Findings:
     try:
         (_sweep_videos if data.format in VIDEO_FORMATS else _sweep_files)(data, threads, findings)
     except DataError as error:
-        if data.format in (Format.IMAGES, Format.VIDEOS) or findings.samples:
+        if not os.path.isfile(data.path) or is_url(
+            data.root
+        ):  # No list or annotations are at fault.
             raise
         findings.damaged.append((shown(data.path), _cause(error, shown(data.path))))
     return findings

@@ -26,6 +26,7 @@ class Defaults(NamedTuple):
     images: int  # In a batch.
     clips: int
     frames: int  # In a clip.
+    fills: bool  # Whether a short batch of images goes round the data again.
 
 
 class Target(NamedTuple):
@@ -77,23 +78,25 @@ def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
         return
     if options.arg:
         raise ArgumentError("--arg is for a function, as in script.py:NAME")
-    data, clips = recognise(options), {}
-    if data.format in VIDEO_FORMATS:
+    data = recognise(options)
+    if clips := data.format in VIDEO_FORMATS:
         frames = integer("--frames", given.get("frames", defaults.frames), 1)
-        clips = {"sequence_length": frames, "sampling": "random"}
+        reader = {"sequence_length": frames, "sampling": "random"}
     elif "frames" in given:
         raise ArgumentError("--frames is only for videos")
+    else:
+        reader = {"last_batch_policy": "fill", "pad_last_batch": False} if defaults.fills else {}
     settings.setdefault("batch_size", defaults.clips if clips else defaults.images)
-    target = _recipe(data, integer("--size", given.get("size", _SIZE), 1), clips, settings)
+    target = _recipe(data, integer("--size", given.get("size", _SIZE), 1), reader, settings)
     with closing(target.pipe):
         yield target
 
 
-def _recipe(data: Data, size: int, clips: dict[str, Any], settings: dict[str, Any]) -> Target:
+def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, Any]) -> Target:
     started = time.perf_counter()
     with Pipeline(**settings, on_error="skip") as pipe:
-        edges = data.declare(random_shuffle=True, **clips)
-        images = edges.samples if clips else fn.decoders.image(edges.samples)
+        edges = data.declare(random_shuffle=True, **reader)
+        images = edges.samples if data.format in VIDEO_FORMATS else fn.decoders.image(edges.samples)
         images = fn.crop_mirror_normalize(
             fn.random_resized_crop(images, size=size),
             mirror=fn.random.coin_flip(),

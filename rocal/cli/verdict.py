@@ -42,6 +42,7 @@ class Measurements:
     source_pixels: float = 0
     output_pixels: float = 0
     jpeg_share: float = 0
+    skipped_share: float = 0
     has_libjpeg: bool = True
     decoder_on_host: bool = False  # As device="cpu" asks.
     scaled_decode: bool = False
@@ -74,6 +75,9 @@ class Verdict(NamedTuple):
 
 
 def judge(m: Measurements) -> Verdict:
+    if m.skipped_share >= _MINOR:
+        summary = "So many samples are bad that the time goes on making batches again."
+        return Verdict("bad-samples", summary, ["Find them with `rocal check`, and remove them."])
     host = max(m.python_load, m.thread_load)
     # Streams overlap, so their sum proves nothing while the host has no time to spare.
     if m.gpu_load >= max(host, _SATURATED) and host < _NO_TIME_TO_SPARE:
@@ -117,13 +121,12 @@ def _python(m: Measurements) -> Verdict:
         advice = ["Have it yield paths or encoded files, and leave decoding to fn.decoders.image."]
         return Verdict("python-source", f"The Python source is the limit: {busy}.", advice)
     each = f"{m.python_seconds * 1e3:.2f} ms a batch"
+    advice = "Raise batch_size: planning costs little more for a large batch than for a small one."
+    if m.python_seconds > _PLANNING_SECONDS:  # Then it grows with the samples or their objects.
+        advice = "Use fewer ops and outputs: each is planned for every batch."
+    others = "More threads will not help, but more processes will, with a shard each."
     return Verdict(
-        "planning",
-        f"Planning batches is the limit: {busy}, at {each}.",
-        [
-            "Raise batch_size: planning costs little more for a large batch than for a small one.",
-            "More threads will not help.",
-        ],
+        "planning", f"Planning batches is the limit: {busy}, at {each}.", [advice, others]
     )
 
 
