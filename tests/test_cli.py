@@ -8,7 +8,7 @@ import sys
 
 import av
 import pytest
-from cli_support import rocal, report_of
+from cli_support import report_of, rocal
 from support import class_folders
 
 from rocal import _native
@@ -69,7 +69,7 @@ def test_help(capsys, command):
         ("check nowhere", "there is no file or folder nowhere"),
         ("check empty", "no data set that rocal recognises"),
         ("check notes.txt", "no data set that rocal recognises"),
-        ("check empty --format images", "there are no images"),
+        ("check empty --format images", "error: there are no images"),
         ("check images --device gpu", "unrecognized arguments"),
         ("check images --threads -1", "--threads"),
         ("check images --image-key jpg", "--image-key does not apply"),

@@ -124,7 +124,7 @@ def test_list_file(capsys, tmp_path):
     assert (report["data"]["format"], counts(report)) == ("image-list", {-1: 1, 7: 1})
     assert paths(report["damaged"]) == [str(root / "gone.jpg")]
     listed.write_text("class0/0000.jpg 7\nclass1/0001.jpg\n")
-    assert "line 2" in check(capsys, listed, damaged=True)["damaged"][0]["reason"]
+    assert check(capsys, listed, damaged=True)["damaged"][0]["reason"].startswith("line 2: ")
 
 
 def test_every_frame_of_every_video(capsys, tmp_path):

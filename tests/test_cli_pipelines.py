@@ -122,7 +122,7 @@ def test_preview_of_clips(capsys, tmp_path):
 def test_bad_samples_are_skipped_and_named(capsys, tmp_path):
     (tmp_path / "images/class0/0000.jpg").write_bytes(b"")
     report = report_of(capsys, "preview", "images", "--device", "cpu")
-    assert [each["path"] for each in report["skipped"]] == ["images/class0/0000.jpg"]
+    assert report["skipped"] == [{"path": "images/class0/0000.jpg", "reason": "the file is empty"}]
 
 
 @pytest.mark.parametrize(

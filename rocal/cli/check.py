@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal.cli.data import VIDEO_FORMATS, Data, Format
+from rocal.cli.data import VIDEO_FORMATS, Data, Format, hiding_nodes
 from rocal.cli.output import Outcome, Status, counted, in_bytes
 from rocal.cli.recognise import DATA_HELP, add_data_options, recognise
 from rocal.cli.sweep import Findings, sweep
@@ -28,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> Outcome:
     threads, data = integer("--threads", options.threads, 0, 4096), recognise(options)
-    found = sweep(data, threads)
+    with hiding_nodes():
+        found = sweep(data, threads)
     damaged = sorted(found.damaged, key=lambda each: _in_natural_order(each[0]))
     report = {
         "data": data.report(),

@@ -1,12 +1,15 @@
 """A data set that the command line names, and how to read it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 from rocal import fn
 from rocal.cli.output import counted
+from rocal.errors import DataError, GraphError
 from rocal.graph.node import Edge
 from rocal.loaders.coco.reader import _source as coco_source
 from rocal.loaders.records.tfrecord import _IMAGE, _LABEL, _SIDES
@@ -34,6 +37,20 @@ _NOUNS = {
     Format.TFRECORD: "TFRecord file",
     Format.WEBDATASET: "tar shard",
 }
+_NODE = re.compile(r"^node '.*?' \(.*?\):? ")
+
+
+def without_node(message: object) -> str:
+    """The user declared no graph, so its nodes and their lines mean nothing."""
+    return _NODE.sub("", str(message))
+
+
+@contextmanager
+def hiding_nodes() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, GraphError) as error:
+        raise type(error)(without_node(error)) from None
 
 
 class Edges(NamedTuple):

@@ -49,7 +49,8 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
     batches = chain(first_epoch, chain.from_iterable(map(_epoch, repeat(pipe))))
     program, backend = pipe._verified().program, pipe._open().backend
 
-    with progress("Measuring", seconds * (1 + _WARM_UP + _TRACED), "s", unit_scale=True) as bar:
+    total = seconds * (1 + _WARM_UP + _TRACED)
+    with progress("Measuring", total, "s", bar_format="{l_bar}{bar}| {elapsed}") as bar:
         _loop(pipe, batches, seconds * _WARM_UP, bar)
         count, steady = _loop(pipe, batches, seconds, bar)
         with writing(trace_path), _timing_calls(program) as calls, pipe.trace(trace_path) as trace:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TextIO
 
 from rocal.errors import ArgumentError
 
-
 _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
 
 

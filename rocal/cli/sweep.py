@@ -18,7 +18,7 @@ from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, frame_bytes
-from rocal.cli.data import VIDEO_FORMATS, Data, Format
+from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
 from rocal.errors import DataError, RocalError
 from rocal.graph.headers import upright_sizes
@@ -80,9 +80,8 @@ def sweep(data: Data, threads: int) -> Findings:
 
 
 def _cause(error: DataError, path: str) -> str:
-    """Without the node, which the user never declared."""
-    text = str(error).partition("): ")[2] if str(error).startswith("node ") else str(error)
-    return text.removeprefix(f"cannot read {path}: ")
+    cause = without_node(error).removeprefix("cannot read ").removeprefix(path)
+    return cause.lstrip(":, ")
 
 
 def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
@@ -161,7 +160,8 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
         except BadVideo as bad:
             findings.damaged.append((path, str(bad)))
         else:
-            height, width = upright_sizes(*np.array(index.size), index.orientation).tolist()
+            stored = np.array(index.size)
+            height, width = upright_sizes(stored[0], stored[1], index.orientation).tolist()
             findings.sizes[height, width] += 1
             findings.frames += len(index.frames)
             findings.nbytes += index.stamp[0]

@@ -7,14 +7,14 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from rocal import fn
-from rocal.cli.data import VIDEO_FORMATS, Data
+from rocal.cli.data import VIDEO_FORMATS, Data, hiding_nodes, without_node
 from rocal.cli.recognise import DATA_HELP, DATA_OPTIONS, add_data_options, flag_of, recognise
 from rocal.cli.script import names_script, scripted
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.pipeline import Pipeline
 
-_SIZE = 224
+_SIZE, _LARGEST_SIZE = 224, 4096
 # ImageNet's channel statistics, on the scale of 0 to 255.
 _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _SETTINGS = ("batch_size", "num_threads", "device", "seed")
@@ -36,7 +36,9 @@ class Target(NamedTuple):
     data: Data | None = None
 
     def report(self) -> dict[str, Any]:
-        skipped = [{"path": each.path, "reason": each.reason} for each in self.pipe.skipped]
+        skipped = [
+            {"path": each.path, "reason": without_node(each.reason)} for each in self.pipe.skipped
+        ]
         return {"data": self.data and self.data.report(), "skipped": skipped}
 
     def lines(self) -> list[str]:
@@ -87,9 +89,11 @@ def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
     else:
         reader = {"last_batch_policy": "fill", "pad_last_batch": False} if defaults.fills else {}
     settings.setdefault("batch_size", defaults.clips if clips else defaults.images)
-    target = _recipe(data, integer("--size", given.get("size", _SIZE), 1), reader, settings)
-    with closing(target.pipe):
-        yield target
+    size = integer("--size", given.get("size", _SIZE), 1, _LARGEST_SIZE)
+    with hiding_nodes():
+        target = _recipe(data, size, reader, settings)
+        with closing(target.pipe):
+            yield target
 
 
 def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, Any]) -> Target:

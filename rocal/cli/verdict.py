@@ -121,13 +121,11 @@ def _python(m: Measurements) -> Verdict:
         advice = ["Have it yield paths or encoded files, and leave decoding to fn.decoders.image."]
         return Verdict("python-source", f"The Python source is the limit: {busy}.", advice)
     each = f"{m.python_seconds * 1e3:.2f} ms a batch"
-    advice = "Raise batch_size: planning costs little more for a large batch than for a small one."
+    fix = "Raise batch_size: planning costs little more for a large batch than for a small one."
     if m.python_seconds > _PLANNING_SECONDS:  # Then it grows with the samples or their objects.
-        advice = "Use fewer ops and outputs: each is planned for every batch."
+        fix = "Use fewer ops and outputs: each is planned for every batch."
     others = "More threads will not help, but more processes will, with a shard each."
-    return Verdict(
-        "planning", f"Planning batches is the limit: {busy}, at {each}.", [advice, others]
-    )
+    return Verdict("planning", f"Planning batches is the limit: {busy}, at {each}.", [fix, others])
 
 
 def _threads(m: Measurements) -> Verdict:
