@@ -18,6 +18,7 @@ from video_files import decoded, write_video
 from web_server import WebServer
 
 from rocal.backends.cpu import CpuBackend
+from rocal.cli.recognise import _of_url
 
 
 def check(capsys, *arguments, damaged=False):
@@ -194,6 +195,20 @@ def test_a_url_keeps_its_secret(capsys, tmp_path, monkeypatch):
         report = check(capsys, f"{server.url}/list.txt?token=secret", damaged=True)
     assert (report["sound"], paths(report["damaged"])) == (2, [f"{server.url}/gone.jpg"])
     assert "secret" not in json.dumps(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "format"),
+    [
+        ("train-{00000..00127}-of-00128", "tfrecord"),
+        ("train.tfrecord-*-of-*", "tfrecord"),
+        ("train-{000..127}.TAR", "webdataset"),
+        ("train.txt", "image-list"),
+        ("train-*.parquet", None),
+    ],
+)
+def test_names_at_urls(name, format):
+    assert _of_url(f"file:///data/{name}", None) == format
 
 
 def test_coco_against_pycocotools(capsys, tmp_path):

@@ -26,7 +26,7 @@ from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
 
 _GLANCE = 1000  # The files and folders to look at.
 _TAR_NAME = re.compile(r"\.(tar|tar\.gz|tgz)$")
-_TFRECORD_NAME = re.compile(r"(\.(tfrec|(tf)?records?)(-\d+-of-\d+)?|-\d+-of-\d+)(\.gz|\.zlib)?$")
+_TFRECORD_NAME = re.compile(r"(\.tfrec|\.(tf)?records?|-[\d*?]+-of-[\d*?]+)(\.gz|\.zlib)?$")
 _LIST_NAME = re.compile(r"\.(txt|lst|list)$")
 _LIST_LINE = re.compile(r'"?(.+?)"?(\s+[+-]?[\d.]+){1,3}')
 _SPLITS = {"train", "val", "valid", "validation", "test"}
@@ -120,7 +120,7 @@ def _of_folder(folder: str) -> Format | None:
 
 
 def _of_url(url: str, storage: Any) -> Format | None:
-    name = shown(url).lower()
+    name = next(expand_braces(shown(url))).lower()
     if _LIST_NAME.search(name):
         return Format.IMAGE_LIST
     if (format := _of_shard_name(name)) or is_web(url):  # A web server lists no folders.
