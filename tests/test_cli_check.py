@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 from collections import Counter
+from types import SimpleNamespace
 
 import av
 import coco_files
@@ -88,6 +89,15 @@ def test_decoded_images_are_not_kept(capsys, tmp_path, monkeypatch):
     report = check(capsys, tmp_path)
     assert (report["sound"], report["classes"]) == (12, [])
     assert 0 < held[-1]["host_bytes"] < 1500 * 1500 * 3
+
+
+def test_a_stalled_read_is_an_error_and_no_damage(capsys, tmp_path, monkeypatch):
+    def read(*arguments):
+        yield SimpleNamespace(done=lambda: False, stall=lambda: (9.0, b"stuck.jpg"))
+
+    monkeypatch.setattr("rocal.loaders.file_source.FileSource.read", read)
+    monkeypatch.setattr("rocal.cli.sweep._READ_TIMEOUT", 0.01)
+    assert "stuck.jpg has stalled" in rocal(capsys, "check", class_folders(tmp_path), status=2).err
 
 
 def test_files_that_readers_pass_over(capsys, tmp_path):

@@ -49,7 +49,7 @@ def complain(kind: str, message: object) -> None:
 
 def progress(action: str, total: float, unit: str, **options: Any) -> Any:
     """A bar on stderr, if that is a terminal and the work lasts."""
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
 
     tqdm.monitor_interval = 0  # No thread.
     return tqdm(

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,7 +20,7 @@ from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, frame_bytes
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
-from rocal.errors import DataError, RocalError
+from rocal.errors import DataError, ReadTimeoutError, RocalError
 from rocal.graph.headers import upright_sizes
 from rocal.graph.planner import BatchPlan
 from rocal.graph.program import Program
@@ -29,13 +29,14 @@ from rocal.loaders.remote.urls import is_url, shown
 from rocal.loaders.video.index import BadVideo, VideoIndex, stored_index
 from rocal.loaders.video.listing import list_videos
 from rocal.loaders.video.source import _FRAMES_PER_REQUEST
-from rocal.loaders.video.workers import Request, Workers
+from rocal.loaders.video.workers import Request, Workers, check_memory
 from rocal.pipeline import Pipeline
 
 # Only encoded files are held for a batch. Each thread has room for one decoded image.
 _FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3
 _VIDEOS_FOR_A_WORKER = 2
 _POLL_SECONDS = 0.05
+_READ_TIMEOUT = 600.0  # As a pipeline's.
 
 Task = Generator[Waitable, None, None]
 
@@ -181,6 +182,7 @@ def _decode_video(
 
     def served(requests: list[Request]) -> Task:
         yield workers.submit(requests)
+        check_memory(requests)
         if problem := next((request.problem for request in requests if request.problem), None):
             raise BadVideo(problem)
 
@@ -202,6 +204,7 @@ def _decode_video(
 
 def _drive(tasks: Iterator[Task], at_once: int, backend: CpuBackend) -> None:
     running: dict[Task, Waitable | None] = {}
+    waited = 0.0
     try:
         while True:
             running |= dict.fromkeys(islice(tasks, at_once - len(running)))
@@ -214,11 +217,24 @@ def _drive(tasks: Iterator[Task], at_once: int, backend: CpuBackend) -> None:
                     running[task] = next(task)
                 except StopIteration:
                     del running[task]
-            if not ready:
-                poll = min(
-                    getattr(each, "poll_seconds", _POLL_SECONDS) for each in running.values()
-                )
-                backend.threads.wait_for_progress(seen, poll)
+            waited = 0 if ready else waited + _sleep(running.values(), backend, seen)
+            if waited > _READ_TIMEOUT:
+                _check_reads(running.values())
     finally:
         for task in running:
             task.close()
+
+
+def _sleep(awaited: Iterable[Waitable | None], backend: CpuBackend, seen: int) -> float:
+    """The most that it may have slept, which leaves out any time spent suspended."""
+    seconds = min(getattr(each, "poll_seconds", _POLL_SECONDS) for each in awaited)
+    backend.threads.wait_for_progress(seen, seconds)
+    return seconds
+
+
+def _check_reads(awaited: Iterable[Waitable | None]) -> None:
+    for stall in filter(None, (getattr(each, "stall", lambda: None)() for each in awaited)):
+        if stall[0] > _READ_TIMEOUT:
+            raise ReadTimeoutError(
+                f"reading {os.fsdecode(stall[1])} has stalled for {_READ_TIMEOUT:g} s"
+            )
