@@ -14,8 +14,8 @@ from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged, as_ragged, draw_now, owners
-from rocal.nodes import objects
 from rocal.nodes.anchors import Targets
+from rocal.nodes.support import objects
 
 _LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.
 
@@ -143,10 +143,9 @@ class DetectionGetters(CurrentBatch):
         return self._targets("box_encoder.labels").astype(np.int32), boxes
 
     def _targets(self, op_name: str) -> Array:
-        """rocAL's scripts declare these ops on the reader's boxes, and do not output them."""
-        if not (nodes := [node for node in self._graph.nodes if node.op.op_name == op_name]):
+        if (node := self._last_call(op_name)) is None:
             raise GraphError(f"the graph has no fn.{op_name}")
-        action, rows = nodes[-1].action, self._current().rows.seen_by(nodes[-1])
+        action, rows = node.action, self._current().rows.seen_by(node)
         assert isinstance(action, Compute)
         targets = action.evaluate
         assert isinstance(targets, Targets)
@@ -162,13 +161,13 @@ class DetectionGetters(CurrentBatch):
         moved = self._moved(self._required("boxes"))
         polygons = objects.move_polygons(polygons, moved.motions)
         polygons = objects.select_polygons(polygons, moved.counts, moved.kept)
-        keys = np.column_stack([owners(polygons.counts), polygons.items[:, :2].astype(np.int64)])
-        starts = np.flatnonzero(np.diff(keys, axis=0, prepend=-1).any(axis=1))
+        starts = objects.polygon_starts(polygons)
         coordinates = polygons.items[:, 2:].reshape(-1).tolist()
         bounds = [*(2 * starts).tolist(), len(coordinates)]
         images: list[list[list[list[float]]]] = [
             [[] for _ in range(count)] for count in moved.corners.counts
         ]
-        for place, (row, number, _) in enumerate(keys[starts].tolist()):
+        rows, numbers = owners(polygons.counts)[starts], polygons.items[starts, 0].astype(int)
+        for place, (row, number) in enumerate(zip(rows.tolist(), numbers.tolist(), strict=True)):
             images[row][number].append(coordinates[bounds[place] : bounds[place + 1]])
         return images

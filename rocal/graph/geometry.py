@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Transform
+from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Returned, Transform
 from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.moves import (
     Branches,
@@ -23,7 +23,6 @@ from rocal.graph.moves import (
     as_for,
 )
 from rocal.graph.node import Edge, Node
-from rocal.graph.returned import Returned
 from rocal.graph.rows import Rows
 
 
@@ -184,6 +183,11 @@ def check_followed(outputs: Sequence[Node]) -> None:
             f"{missed[0][0][0]} moves pixels, and the output of {node} would not match them. Pass "
             "the annotations through fn.follow(images, ...), with the images that come out"
         )
+
+
+def fits(images: Node, frame: Node) -> bool:
+    """Whether what is stated in the pixels of `frame` is in place on `images`."""
+    return _related(images, frame) and not _unshared(images, frame)
 
 
 def _related(images: Node, frame: Node) -> bool:

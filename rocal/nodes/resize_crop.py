@@ -14,9 +14,9 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.crop import RANDOM_POSITION, crop_place, crop_size, no_larger, placed_crop
 from rocal.nodes.flip import flips
-from rocal.nodes.image_op import image_op
 from rocal.nodes.resize import resample, resize_move
-from rocal.nodes.resize_rule import resize_rule
+from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.resize_rule import resize_rule
 
 __all__ = ["random_crop", "resize_crop", "resize_crop_mirror", "roi_resize"]
 
@@ -37,10 +37,8 @@ def _window(area: object, ratio: object, place: dict[str, object], attempts: int
     down, across = (_drawn(name, value, RANDOM_POSITION, 0, 1) for name, value in place.items())
 
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        pixels, aspect = (
-            sizes.prod(axis=0) * areas.tries(rows, attempts),
-            ratios.tries(rows, attempts),
-        )
+        pixels = sizes.prod(axis=0) * areas.tries(rows, attempts)
+        aspect = ratios.tries(rows, attempts)
         tried = np.rint(np.sqrt([pixels / aspect, pixels * aspect])).clip(1)
         fits = (tried <= sizes[:, None]).all(axis=0)
         size, found = tried[:, fits.argmax(axis=0), np.arange(len(rows))], fits.any(axis=0)
