@@ -24,20 +24,29 @@ foreach(source ${sources})
   endif()
 endforeach()
 
-# Plain libjpeg has no partial decoding, so only libjpeg-turbo will do.
+# Plain libjpeg has no partial decoding, and libjpeg-turbo's can crash or hang before 2.0.
+# jpeg_decoder.cpp relies on the start of a private struct: check it before allowing a later version.
 find_package(JPEG)
 if(JPEG_FOUND)
-  include(CheckCXXSymbolExists)
+  include(CheckCXXSourceCompiles)
   set(CMAKE_REQUIRED_INCLUDES ${JPEG_INCLUDE_DIRS})
   set(CMAKE_REQUIRED_LIBRARIES ${JPEG_LIBRARIES})
-  check_cxx_symbol_exists(jpeg_crop_scanline "stdio.h;jpeglib.h" JPEG_IS_TURBO)
+  unset(JPEG_IS_TURBO CACHE)  # The headers may have changed since the last build.
+  check_cxx_source_compiles([[
+    #include <cstdio>
+    #include <jpeglib.h>
+    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000000 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000);
+    int main() { jpeg_crop_scanline(nullptr, nullptr, nullptr); }
+  ]] JPEG_IS_TURBO)
 endif()
 if(JPEG_FOUND AND JPEG_IS_TURBO)
   target_sources(_native PRIVATE csrc/cpu/jpeg_decoder.cpp)
   target_compile_definitions(_native PRIVATE ROCAL_HAS_LIBJPEG)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
+elseif("$ENV{ROCAL_REQUIRE_LIBJPEG}")
+  message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2 or 3: see docs/install.md.")
 else()
-  message(WARNING "libjpeg-turbo's headers were not found: JPEG will be decoded by OpenCV, slowly.")
+  message(WARNING "The headers of libjpeg-turbo 2 or 3 were not found: OpenCV will decode JPEG, slowly.")
 endif()
 
 install(TARGETS _native DESTINATION rocal)

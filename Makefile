@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # Folders are listed too, so that deleting a source file also rebuilds.
-BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find csrc)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt .venv/libjpeg $(shell find csrc)
 NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
@@ -11,11 +11,11 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extreme_arguments fusion \
 	numpy_reader ownership random tensor tfrecord tfrecord_files video warps webdataset
 
-.PHONY: setup demo test test-all sanitize lint format
+.PHONY: setup demo test test-all sanitize lint format wheel always
 .NOTPARALLEL:
 
 # Each install compiles the native part afresh, so one that serves every target saves minutes.
-setup: | $(BIN)/pip
+setup: .venv/libjpeg
 	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable '.[lint,test-all]'
 	cd .venv && touch has-demo has-lint has-test has-test-all
 
@@ -43,8 +43,22 @@ format: .venv/has-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
+# The sdist, and a wheel that is built from it and holds libjpeg-turbo.
+wheel:
+	rm -rf build/wheel
+	$(PYTHON) -m venv build/wheel
+	build/wheel/bin/pip install --disable-pip-version-check --quiet auditwheel build patchelf
+	ROCAL_REQUIRE_LIBJPEG=1 build/wheel/bin/pyproject-build --outdir build/wheel/dist
+	PATH="$$PWD/build/wheel/bin:$$PATH" auditwheel repair --wheel-dir dist build/wheel/dist/*.whl
+	cp build/wheel/dist/*.tar.gz dist
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# Changes only when libjpeg-turbo's headers come, go or change, which then rebuilds.
+.venv/libjpeg: always | $(BIN)/pip
+	@echo '#include <jconfig.h>' | $(CXX) -E -dM -x c++ - 2>/dev/null | sed -n /TURBO/p > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 # .venv/has-NAME records an editable install with the extra NAME.
 .venv/has-demo .venv/has-test .venv/has-test-all: $(BUILD_INPUTS)

@@ -8,7 +8,9 @@ except ImportError as error:
         "any installed rocal: run Python from another folder, or `pip install -e .` there"
     ) from error
 
-from rocal import decoders, fn, limits, readers, types
+import typing as _typing
+
+from rocal import _public, limits, types
 from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.errors import (
     ArgumentError,
@@ -18,13 +20,6 @@ from rocal.errors import (
     ReadTimeoutError,
     RocalError,
 )
-from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
-from rocal.pipeline import Pipeline, pipeline_def
-from rocal.tensor import Batch, Tensor
-
-for _module in (fn, fn.decoders, fn.readers, decoders, readers, types):
-    _explain_missing(_module.__name__)
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,3 +39,27 @@ __all__ = [
     "pipeline_def",
     "types",
 ]
+
+# The processes that decode video and fetch objects import this package, and need none of these.
+if _typing.TYPE_CHECKING:
+    from rocal import decoders as decoders
+    from rocal import fn
+    from rocal import random as random
+    from rocal import readers as readers
+    from rocal.graph.info import TensorInfo
+    from rocal.graph.node import Edge
+    from rocal.pipeline import Pipeline, pipeline_def
+    from rocal.tensor import Batch, Tensor
+
+_ON_USE = {
+    **{name: f"rocal.{name}" for name in ["decoders", "fn", "pipeline", "random", "readers", "tensor"]},
+    "TensorInfo": "rocal.graph.info",
+    "Edge": "rocal.graph.node",
+    "Pipeline": "rocal.pipeline",
+    "pipeline_def": "rocal.pipeline",
+    "Batch": "rocal.tensor",
+    "Tensor": "rocal.tensor",
+}
+_public.load_on_use(__name__, _ON_USE)
+_public.list_only(__name__, [*__all__, *_ON_USE, "errors"])
+_explain_missing(types.__name__)

@@ -12,8 +12,8 @@ Function = Callable[..., object]
 OPS: dict[str, Function] = {
     f"{module.__name__}.{name}".removeprefix("rocal.fn."): value
     for module in (fn.readers, fn.decoders, fn.random, fn)
-    for name, value in sorted(vars(module).items())
-    if callable(value) and not name.startswith("_")
+    for name, value in inspect.getmembers(module, callable)
+    if not name.startswith("_")
 }
 
 # The hints of the ops that do not make images of images.

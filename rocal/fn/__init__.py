@@ -1,5 +1,7 @@
 """The ops. Each call adds a node to the current pipeline and returns its edge."""
 
+from rocal import _public
+from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.fn import decoders as decoders
 from rocal.fn import random as random
 from rocal.fn import readers as readers
@@ -32,3 +34,6 @@ from rocal.nodes.slice import *
 from rocal.nodes.tone import *
 from rocal.nodes.transpose import *
 from rocal.nodes.warp import *
+
+_explain_missing(__name__)
+_public.list_only(__name__, dir())

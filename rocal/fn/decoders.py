@@ -1,4 +1,9 @@
 """Ops that turn encoded files into images."""
 
+from rocal import _public
+from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.loaders.decoders import *
 from rocal.loaders.raw import *
+
+_explain_missing(__name__)
+_public.list_only(__name__, dir())

@@ -41,14 +41,15 @@ def sharing(
     """
 
     def decorate(declaration: Function) -> Function:
-        parameters = dict(inspect.signature(declaration).parameters)
+        own = inspect.signature(declaration)
+        parameters = dict(own.parameters)
         parameters.pop("options", None)
         for helper in helpers:
             for parameter in inspect.signature(helper).parameters.values():
                 if positional or parameter.kind == parameter.KEYWORD_ONLY:
                     keyword = parameter.replace(kind=parameter.KEYWORD_ONLY)
                     parameters.setdefault(parameter.name, keyword)
-        vars(declaration)["__signature__"] = inspect.Signature(list(parameters.values()))
+        vars(declaration)["__signature__"] = own.replace(parameters=list(parameters.values()))
         return declaration
 
     return decorate

@@ -1,0 +1,1547 @@
+# Written by `python tools/stubs.py`. Do not edit.
+"""The ops. Each call adds a node to the current pipeline and returns its edge."""
+
+from collections.abc import Callable, Mapping, Sequence
+from rocal.fn import decoders as decoders, random as random, readers as readers
+from rocal.fn._aliases import PerSample
+from rocal.graph.node import Edge
+from rocal.types import Color, DType, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
+from typing import Any
+
+def as_boxes(
+    images: Edge,
+    boxes: Edge | Sequence[Edge],
+    *,
+    format: str = 'ltrb',
+    relative: bool = False,
+    adjust_orientation: bool = True,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Boxes that `follow` can move: float32 [k, 4] of left, top, right and bottom, in pixels.
+
+    `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
+    [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
+    "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
+    the image that a decoder with the same `adjust_orientation` gives.
+    """
+
+def as_keypoints(
+    images: Edge,
+    keypoints: Edge | Sequence[Edge],
+    *,
+    num_joints: int,
+    visibility: bool = True,
+    flip_pairs: Sequence[Sequence[int]] = (),
+    relative: bool = False,
+    adjust_orientation: bool = True,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Keypoints that `follow` can move: float32 [k, num_joints, 3] of x, y and visibility.
+
+    `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
+    visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
+    joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
+    in a mirror. The other arguments are those of `as_boxes`.
+    """
+
+def autocontrast(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Stretches each channel of each image or frame, so that its least value becomes black and its
+    greatest white. A flat channel stays as it is.
+    """
+
+def blend(
+    images: Edge,
+    other: Edge,
+    *,
+    ratio: PerSample | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
+
+    A sample whose two images differ in size is a bad sample. Annotations follow the first.
+    """
+
+def blur(
+    images: Edge,
+    *,
+    window_size: int | None = None,
+    sigma: float | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The mean of each 3x3 window, with black outside, rounded down for integers.
+
+    As in rocAL, `window_size` and `sigma` are hints. `gaussian_blur` honours both.
+    """
+
+def box_encoder(
+    boxes: Edge | None = None,
+    labels: Edge | None = None,
+    *,
+    anchors: Any,
+    criteria: float = 0.5,
+    offset: bool = False,
+    means: Sequence[float] | None = None,
+    stds: Sequence[float] | None = None,
+    scale: float = 1.0,
+    relative_anchors: bool | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge]:
+    """SSD's targets: float32 [anchors, 4] boxes and int64 [anchors] labels.
+
+    Each box takes its best anchor, and any other anchor its best box if their IoU is above
+    `criteria`. It gets that box's label, and its centre x, centre y, width and height, in the
+    anchors' units. An anchor with no box gets label 0 and its own numbers. With `offset` the
+    numbers are ((dx / width, dy / height, log of width ratio, log of height ratio) - means) / stds,
+    relative to the anchor, or zeros. `scale` cancels out of those, and is a hint.
+
+    `anchors` is [A, 4] or flat: left, top, right and bottom. They are pixels, or if
+    `relative_anchors` 0 to 1 across the image. By default they are relative if none exceeds 2.
+    Without `boxes` and `labels` it takes the reader's, for rocAL's getters.
+    """
+
+def box_iou_matcher(
+    boxes: Edge | None = None,
+    *,
+    anchors: Any,
+    high_threshold: float = 0.5,
+    low_threshold: float = 0.4,
+    allow_low_quality_matches: bool = True,
+    relative_anchors: bool | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge]:
+    """RetinaNet's matches, as int32 [anchors], and the boxes that they number.
+
+    Each anchor gets the number of its best box, or -1 if their IoU is below `low_threshold`, or -2
+    if it is below `high_threshold`. `allow_low_quality_matches` spares each box's best anchors from
+    that. The other arguments are those of `box_encoder`.
+    """
+
+def brightness(
+    images: Edge,
+    *,
+    brightness: PerSample | None = None,
+    brightness_shift: PerSample | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """brightness * x + brightness_shift, saturated. The shift is on the scale of 0 to 255.
+
+    An argument that is left out is drawn for each sample: `brightness` from 0.1 to 1.95, and
+    `brightness_shift` from 0 to 25.
+    """
+
+def brightness_fixed(
+    images: Edge,
+    *,
+    brightness: PerSample = 1.0,
+    brightness_shift: PerSample = 0.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`brightness` with defaults that change nothing.
+    """
+
+def cast(
+    data: Edge,
+    dtype: DType | str,
+    *,
+    rescale: bool = False,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
+
+    Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
+    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats.
+    """
+
+def center_crop(
+    images: Edge,
+    *,
+    crop: PerSample | Sequence[PerSample] | None = None,
+    crop_h: PerSample = 0,
+    crop_w: PerSample = 0,
+    crop_d: int = 1,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """
+
+def centre_crop(
+    images: Edge,
+    *,
+    crop: PerSample | Sequence[PerSample] | None = None,
+    crop_h: PerSample = 0,
+    crop_w: PerSample = 0,
+    crop_d: int = 1,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """
+
+def color_jitter(
+    images: Edge,
+    *,
+    brightness: PerSample | Sequence[float] | None = 0,
+    contrast: PerSample | Sequence[float] | None = 0,
+    saturation: PerSample | Sequence[float] | None = 0,
+    hue: PerSample | Sequence[float] | None = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    The first three scale an image away from black, from its mean grey and from each pixel's grey.
+    A number x draws the factor uniformly from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from
+    -x to x, where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or
+    turn. 0 or None leaves that change out.
+
+    Each sample has its own amounts and order, and every order is equally likely. Each change is
+    clamped between black and white. Saturation and hue do nothing to one channel.
+    """
+
+def color_temp(
+    images: Edge,
+    *,
+    adjustment_value: PerSample | None = 50,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Adds `adjustment_value` to the first channel, red, and takes it from the last, saturated.
+
+    It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
+    must have three channels.
+    """
+
+def color_twist(
+    images: Edge,
+    *,
+    brightness: PerSample | None = 1.0,
+    contrast: PerSample | None = 1.0,
+    hue: PerSample | None = 0.0,
+    saturation: PerSample | None = 1.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Turns the hue and scales the saturation in HSV, then gives x * brightness + contrast.
+
+    `hue` is in degrees, from red towards green, and its fraction is dropped. The saturation is
+    clamped to 0 to 1, and the result is saturated. As in rocAL, `contrast` is a shift on the scale
+    of 0 to 255, so its default adds one level. Grey images have no hue or saturation to change.
+
+    None draws `brightness` from 0.1 to 1.95, `contrast` from 0.1 to 25, `hue` from 5 to 170 and
+    `saturation` from 0.1 to 0.4.
+    """
+
+def contrast(
+    images: Edge,
+    *,
+    contrast: PerSample | None = None,
+    contrast_center: PerSample | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """(x - contrast_center) * contrast + contrast_center, saturated.
+
+    The centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to
+    1.95, and `contrast_center` from 60 to 90.
+    """
+
+def copy(
+    data: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The same images, numbers, annotations or text. As an output it has memory of its own.
+
+    Between two image ops it costs nothing.
+    """
+
+def crop(
+    images: Edge,
+    *,
+    crop_pos_x: PerSample | None = None,
+    crop_pos_y: PerSample | None = None,
+    crop_pos_z: float = 0.5,
+    crop: PerSample | Sequence[PerSample] | None = None,
+    crop_h: PerSample = 0,
+    crop_w: PerSample = 0,
+    crop_d: int = 1,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts out a window of `crop=(height, width)`, or of `crop_h` and `crop_w`.
+
+    Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
+    of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
+    a random place unless one is given.
+    """
+
+def crop_mirror_normalize(
+    images: Edge,
+    *,
+    mean: PerSample | Sequence[PerSample] = 0.0,
+    std: PerSample | Sequence[PerSample] = 1.0,
+    mirror: PerSample | None = 0,
+    crop_pos_x: PerSample = 0.5,
+    crop_pos_y: PerSample = 0.5,
+    image_type: Color | str | None = None,
+    crop: PerSample | Sequence[PerSample] | None = None,
+    crop_h: PerSample = 0,
+    crop_w: PerSample = 0,
+    crop_d: int = 1,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Crops as `crop` does if given a size, mirrors where `mirror` is not 0, and computes
+    (x - mean) / std. The result is float32 by default.
+
+    `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
+    uint8. `mirror=None` tosses a coin.
+    """
+
+def cutmix(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    alpha: float = 1.0,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """`mixup`, but pastes in a rectangle from the same place in the other image.
+
+    The rectangle has the image's shape, the other's share of its area and a uniform centre. It is
+    cut off at the image's edges, and the labels go by the area that is left.
+    """
+
+def cutmix_or_mixup(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    cutmix_alpha: float = 1.0,
+    mixup_alpha: float = 1.0,
+    cutmix_probability: float = 0.5,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
+
+    `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    """
+
+def equalize(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Flattens the histogram of each channel of each image or frame, as Pillow does.
+
+    Values first go to the nearest of 256 levels, whatever the dtype. A channel with fewer than 255
+    pixels below its highest level is not changed beyond that.
+    """
+
+def exposure(
+    images: Edge,
+    *,
+    exposure: PerSample | None = 0.5,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """x * 2 ** exposure, saturated. `exposure` is from -64 to 64. None draws from 0.15 to 0.95.
+    """
+
+def external_source(
+    source: Any = None,
+    device: str | None = None,
+    color_format: Color | str | None = None,
+    random_shuffle: bool | None = None,
+    mode: str | None = None,
+    max_width: int | None = None,
+    max_height: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    samples: Any = None,
+    kinds: Any = None,
+    dtypes: Any = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
+    function. Returns an edge for each field, in tuples and dicts like those of a sample.
+
+        files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
+
+    The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
+    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "array", "list" and
+    "text".
+
+    `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
+    and `max_height`, and returns (images, labels). See docs/external-source.md.
+    """
+
+def fish_eye(
+    images: Edge,
+    *,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Bulges the middle of an image, as a fish-eye lens does.
+
+    With both sides running from -1 to 1, a pixel at radius r takes the nearest pixel at radius
+    (r + 1 - sqrt(1 - r * r)) / 2. Beyond r = 1 is `fill_value`, as in `warp_affine`. Of the
+    annotations, only mask images can follow.
+    """
+
+def flip(
+    images: Edge,
+    *,
+    horizontal: PerSample | None = 0,
+    vertical: PerSample | None = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin.
+    """
+
+def fog(
+    images: Edge,
+    *,
+    intensity_factor: PerSample | None = 0.5,
+    gray_factor: PerSample | None = 0.5,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Blends towards each pixel's luma by `gray_factor`, and then towards random pale clouds.
+
+    The clouds' share is `intensity_factor` where they are thinnest, and up to 0.4 more where they
+    are thickest. They are 75 to 95% of white. Both factors are from 0 to 1. None draws
+    `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
+    """
+
+def follow(
+    images: Edge,
+    *annotations: Edge,
+    min_visibility: float = 0.0,
+    min_size: float = 0.0,
+    fill_value: float = 0,
+    name: str | None = None,
+) -> Any:
+    """Moves annotations through every geometric op that made `images`, cropped decodes included.
+
+    Returns an edge for each annotation, in order; for just one, that edge itself. They may be
+    boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
+    object, such as labels.
+
+    Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
+    box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
+    Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
+    """
+
+def gamma_correction(
+    images: Edge,
+    *,
+    gamma: PerSample | None = 0.5,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """white * (x / white) ** gamma, rounded down for integers. Floats are first clamped to 0 to 1.
+
+    `gamma` is at least 0, and brightens below 1. None draws from 0.3 to 7.
+    """
+
+def gaussian_blur(
+    images: Edge,
+    *,
+    kernel_size: int | Sequence[int],
+    sigma: PerSample | Sequence[float] = (0.1, 2.0),
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Blurs with a Gaussian cut to `kernel_size`: odd, up to 127, one number or (height, width).
+
+    `sigma` is in pixels, and the same for both axes. A pair is a range to draw it from uniformly,
+    for each sample. The image is reflected about its outermost pixels, as often as it takes.
+    """
+
+def grayscale(
+    images: Edge,
+    *,
+    num_output_channels: int | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """0.299 R + 0.587 G + 0.114 B, where R is the first channel. One channel is grey already.
+
+    `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
+    the op can be a branch of `random_apply`.
+    """
+
+def hue(
+    images: Edge,
+    *,
+    hue: PerSample | None = None,
+    seed: int = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
+
+    The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
+    `seed` is a hint.
+    """
+
+def invert(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats.
+    """
+
+def jitter(
+    images: Edge,
+    *,
+    kernel_size: PerSample | None = None,
+    seed: int = 0,
+    fill_value: float = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Replaces each pixel by a random one of the `kernel_size` square around it.
+
+    A square with an even side reaches one pixel further down and to the right. A pick outside the
+    image takes the nearest pixel inside. `kernel_size` is from 1 to 32768, and None draws from 2 to
+    5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
+    """
+
+def lens_correction(
+    images: Edge,
+    *,
+    camera_matrix: Sequence[PerSample] | None = None,
+    distortion_coeffs: Sequence[PerSample] | None = None,
+    strength: PerSample | None = None,
+    zoom: PerSample | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Undoes a lens's distortion, as OpenCV's `undistort` does.
+
+    `camera_matrix` is [fx, cx, fy, cy] in pixels, and `distortion_coeffs` is [k1, k2, p1, p2, k3].
+    Each number may be an edge. Without the first list, the centre is the image's and both focal
+    lengths are half its diagonal. Without the second, nothing changes.
+
+    Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
+    the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
+
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
+    fill over one pixel. Of the annotations, only mask images can follow.
+    """
+
+def log1p(
+    data: Edge,
+    *,
+    output_datatype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
+
+    As in rocAL, the sign of x is dropped. On images the error is within 1e-6, or a millionth of the
+    result if that is more.
+    """
+
+def mixup(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    alpha: float = 1.0,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """Blends each image with the one before it in the batch. Returns images and soft labels.
+
+    The first goes with the last, and sequences are mixed frame by frame. The images must have one
+    size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from 1e-6 to 1e6, for
+    each sample, where torchvision draws one for the batch. With 1 - `probability` a sample stays as
+    it is, though the next may still be mixed with it.
+
+    `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
+    the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
+    """
+
+def nop(
+    data: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`copy`, except that as an output, numbers and text may share their input's memory.
+    """
+
+def normalize(
+    data: Edge,
+    *,
+    axes: Sequence[int] = (),
+    mean: PerSample | Sequence[PerSample] = (),
+    stddev: PerSample | Sequence[PerSample] = (),
+    scale: float = 1.0,
+    shift: float = 0.0,
+    output_datatype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """(x - mean) / stddev * scale + shift, on the stored values of images or arrays.
+
+    A `mean` or `stddev` that is not given is each sample's own, over `axes`. That is the
+    population's deviation, about the sample's own mean; where it is 0, nothing is divided. One that
+    is given is a number, or a flat list with one for each place along the axes not in `axes`.
+
+    Axes are counted in layout order, without the batch's. By default they are all, but for the
+    channels if a list is given. An array whose layout names no channels has them last.
+
+    For images `axes` are the height and width, with or without the channels, and each frame of a
+    sequence is measured by itself. Their `mean` and `stddev` may also be per-sample edges.
+    """
+
+def one_hot(
+    labels: Edge,
+    *,
+    num_classes: int,
+    dtype: DType | str = DType.FLOAT32,
+    on_value: float = 1.0,
+    off_value: float = 0.0,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """[num_classes] for each label: `on_value` in column `label`, and `off_value` in the rest.
+
+    A label outside 0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if
+    the graph has this node.
+    """
+
+def one_of(
+    images: Edge,
+    functions: Sequence[Callable[[Edge], Edge] | None],
+    *,
+    weights: Sequence[float] | None = None,
+    name: str | None = None,
+) -> Edge:
+    """For each sample, one of `functions` applied to `images`. None leaves a sample as it is.
+
+    The chances are equal, or in proportion to `weights`, which has a number for each function.
+    The functions are as in `random_apply`, but need only agree with each other in dtype, layout and
+    number of channels and frames. A sequence's frames go together.
+    """
+
+def pad(
+    images: Edge,
+    *,
+    size: int | Sequence[int] | None = None,
+    align: int | Sequence[int] = 1,
+    border: int | Sequence[int] = 0,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Pads at the bottom and the right to the largest image of the batch, which makes it dense.
+
+    With `size=(height, width)` it pads to at least that instead, whatever else is in the batch;
+    `size=0` leaves each image its own size. `border` first adds that many pixels on every side, and
+    `align` last rounds the size up to a multiple. Each is one number or a (vertical, horizontal)
+    pair. `fill_value` is stored as it is, in the output's dtype. The ROI marks the picture.
+
+    Lists, such as boxes, and other ragged numbers are padded at the end of each axis, to the
+    longest of the batch. For them `size` and `align` are for the first axis, or lists for the first
+    few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
+    """
+
+def peek_image_shape(
+    files: Edge,
+    *,
+    adjust_orientation: bool = True,
+    dtype: DType | str = DType.INT64,
+    image_type: Color | str = Color.RGB,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The [height, width, channels] that decoding would give, read from each file's header.
+    """
+
+def perspective(
+    images: Edge,
+    *,
+    start_points: Sequence[Sequence[PerSample]],
+    end_points: Sequence[Sequence[PerSample]],
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
+
+    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
+    """
+
+def pixelate(
+    images: Edge,
+    *,
+    pixelate_percent: PerSample = 50.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Shrinks an image, and enlarges it to its own size again by repeating pixels.
+
+    Each side shrinks to side * (100 - pixelate_percent) // 100, and at least 1, by linear
+    interpolation without antialiasing. `pixelate_percent` is from 0 to 100. Annotations stay as
+    they are.
+    """
+
+def pointwise(
+    images: Edge,
+    code: str,
+    *,
+    params: dict[str, PerSample] | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Runs a few statements of HIP C++ on each pixel, in the same pass as the ops around it.
+
+    `code` changes `float pixel[kChannels]`. Its values are on the input's scale, except that int8
+    is shown as 0 to 255. It can read the ints `x`, `y`, `width` and `height` of the op's input, and
+    call C's maths functions. Each of `params`, a number or an edge, is a float of that name:
+
+        fn.pointwise(images, "for (float& v : pixel) v = gain * sqrtf(v);", params={"gain": 16})
+
+    An integer result is rounded and saturated. The code is compiled for the first batch, and
+    cached: on the CPU by `c++`, or the compiler that `CXX` names. A mistake in it is a DeviceError
+    with the node and the line. The code is trusted, as the rest of your program is.
+    """
+
+def posterize(
+    images: Edge,
+    *,
+    bits: PerSample = 4,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest.
+
+    A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
+    are rounded down to whole bits.
+    """
+
+def python_function(
+    *inputs: Edge,
+    function: Callable[..., Any],
+    num_outputs: int | None = None,
+    outputs: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    batch_processing: bool = False,
+    pass_rng: bool = False,
+    keeps_geometry: bool = False,
+    name: str | None = None,
+    device: str | None = None,
+) -> Any:
+    """Calls `function` on each sample, with an argument for each input. See docs/extending.md.
+
+    Images, sequences, numbers, lists and masks arrive as NumPy arrays, single numbers as NumPy
+    scalars, text as str, and an encoded file as its uint8 bytes. bfloat16 arrives as float32. They
+    are copies, which the function may change or keep. With `pass_rng` it also gets `rng=`, a NumPy
+    Generator that depends on the seed, the epoch, the sample and the node's name alone.
+
+    It returns one value, or a tuple of `num_outputs`, and this op as many edges. Output i is like
+    input i, except that images and lists may have any size. `outputs` says otherwise, with a dict
+    for each output: `dtype`; `shape`, with None for a side that varies; and `layout`, which makes
+    it images. A `shape` without a `layout` is numbers, or text if the dtype is "str". Results are
+    converted between floats, and from integers that fit, but an image never from one to the other.
+
+    An exception or a result that does not fit is a bad sample. So is a sequence whose frames differ
+    in size. Annotations can follow the images only if `keeps_geometry` promises that every pixel
+    stays in its place. Without it, annotations that the function returns belong to its first
+    output, if that is images.
+
+    With `batch_processing` it is called once a batch. An input is then one array if the graph gives
+    all samples one shape, and else a list; `rng` is a list; and each result is an array or a list
+    with an item for each sample. An exception, or a result that does not fit its output, is then a
+    DataError even with on_error="skip".
+
+    The function runs on the thread that iterates, ahead of the loop, and may be called again for
+    the same sample. `device` is a hint.
+    """
+
+def rain(
+    images: Edge,
+    *,
+    rain: PerSample | None = None,
+    rain_width: PerSample = 0,
+    rain_height: PerSample = 0,
+    rain_transparency: PerSample | None = None,
+    rain_slant_angle: PerSample = 0.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Blends towards a black layer with about 0.004 * rain * width * height random streaks.
+
+    The result is (1 - t) * x + t * layer, where t is `rain_transparency`, from 0 to 1. A streak has
+    level 200 of 255. It is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high.
+    It falls to the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so
+    they end by covering the layer as `rain` grows.
+
+    None draws `rain` from 0.15 to 0.95, and `rain_transparency` from 0.2 to 0.3.
+    """
+
+def rand_augment(
+    images: Edge,
+    *,
+    num_ops: int = 2,
+    magnitude: PerSample = 9,
+    num_magnitude_bins: int = 31,
+    interpolation_type: Interpolation | str | int = 'nearest',
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, up to 32.
+
+    Each op and its sign is drawn afresh for each sample. All have the strength `magnitude`, from 0
+    to num_magnitude_bins - 1. The greatest is a shear by 0.3, a translation by 150 / 331 of the
+    side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9, 4 bits, or a threshold of black.
+    `interpolation_type` and `fill_value` are as in `trivial_augment`.
+    """
+
+def random_apply(
+    images: Edge,
+    function: Callable[[Edge], Edge],
+    *,
+    probability: PerSample = 0.5,
+    name: str | None = None,
+) -> Edge:
+    """`function(images)` for each sample with the given probability, and else `images`.
+
+    `function` is called once, now, to declare its ops, which then make no pixels for the samples
+    that pass them over. Sizes and arguments are still checked for all. It may change the size, but
+    not the dtype, the layout or the number of channels or frames.
+
+    An edge of 0s and 1s as `probability` says which samples take it. A sequence's frames go
+    together, unless the edge has a number for each.
+    """
+
+def random_bbox_crop(
+    boxes: Edge | None = None,
+    labels: Edge | None = None,
+    *,
+    thresholds: Sequence[float] | None = None,
+    threshold_type: str = 'iou',
+    all_boxes_above_threshold: bool = True,
+    allow_no_crop: bool = True,
+    scaling: Sequence[float] | None = None,
+    aspect_ratio: Sequence[float] | None = None,
+    crop_shape: Sequence[int] | None = None,
+    shape_layout: str = '',
+    num_attempts: int = 1,
+    total_num_attempts: int = 0,
+    adjust_orientation: bool = True,
+    bbox_layout: str = '',
+    ltrb: bool = True,
+    input_shape: object = None,
+    seed: int = 1,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge, Edge, Edge | None]:
+    """Draws a window for `decoders.image_slice`. Returns its (x, y) and its (width, height), in
+    pixels, and then `boxes` and `labels` as they are: `follow` keeps those centred in the window.
+
+    It draws one of `thresholds`, or with `allow_no_crop` perhaps the whole image, and then up to
+    `num_attempts` windows. Their sides are a share in `scaling` of the image's, and their width
+    over height is in `aspect_ratio`; or they are `crop_shape`, ordered as `shape_layout` says. A
+    window passes if it holds a box's centre and all the boxes, or else any, reach the threshold in
+    "iou", or in "overlap": the share of the box that it covers. If none passes, it starts again.
+    After `total_num_attempts`, or 100 rounds, it takes the whole image, or any `crop_shape`.
+
+    The defaults are SSD's, and the reader's boxes. `adjust_orientation` must be the decoder's.
+    `bbox_layout`, `ltrb`, `input_shape` and `seed` are hints.
+    """
+
+def random_crop(
+    images: Edge,
+    *,
+    crop_area_factor: PerSample | Sequence[float] | None = (0.08, 1.0),
+    crop_aspect_ratio: PerSample | Sequence[float] | None = (0.75, 1.333333),
+    crop_pos_x: PerSample | Sequence[float] | None = None,
+    crop_pos_y: PerSample | Sequence[float] | None = None,
+    crop_pox_x: PerSample | Sequence[float] | None = None,
+    crop_pox_y: PerSample | Sequence[float] | None = None,
+    num_attempts: int = 20,
+    all_boxes_above_threshold: bool = True,
+    allow_no_crop: bool = True,
+    ltrb: bool = True,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts out a window as `resize_crop` does, in up to `num_attempts` draws, from 1 to 1000.
+
+    `crop_area_factor` and `crop_aspect_ratio` are as there. `crop_pos_x` and `crop_pos_y` are its
+    drifts, and None draws them from 0.01 to 0.99. `crop_pox_x` and `crop_pox_y` are rocAL's
+    spellings of those. `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are hints:
+    `ssd_random_crop` is the crop that looks at boxes.
+    """
+
+def random_erasing(
+    images: Edge,
+    *,
+    probability: PerSample = 0.5,
+    scale: Sequence[float] = (0.02, 0.33),
+    ratio: Sequence[float] = (0.3, 3.3),
+    value: PerSample | Sequence[PerSample] | str = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """With the given probability, fills a random rectangle with `value`, as torchvision does.
+
+    Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
+    `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
+    noise, which suits normalised images.
+    """
+
+def random_perspective(
+    images: Edge,
+    *,
+    distortion_scale: PerSample = 0.5,
+    probability: PerSample = 0.5,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """With the given probability, a `perspective` that moves each corner inwards by up to
+    `distortion_scale` of the way to the middle.
+    """
+
+def random_resized_crop(
+    images: Edge,
+    *,
+    size: PerSample | Sequence[PerSample],
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.75, 1.3333333333333333),
+    num_attempts: int = 10,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes a random window to `size`: (height, width), or one number for both.
+
+    The window's share of the image is uniform in `random_area`, and its width over height is
+    log-uniform in `random_aspect_ratio`. If `num_attempts` draws do not fit, it is the largest
+    window within those limits. Its place is uniform.
+    """
+
+def resize(
+    images: Edge,
+    *,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`), or so that one
+    side is `resize_shorter` or `resize_longer`.
+
+    `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
+    bilinear. Shrinking antialiases, unless LINEAR, nearest or `antialias=False` is named.
+    """
+
+def resize_crop(
+    images: Edge,
+    *,
+    crop_area_factor: PerSample | Sequence[float] | None = None,
+    crop_aspect_ratio: PerSample | Sequence[float] | None = None,
+    x_drift: PerSample | Sequence[float] | None = None,
+    y_drift: PerSample | Sequence[float] | None = None,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes a random window. The size and the filter are given as to `resize`.
+
+    The window has `crop_area_factor` of the image's area, and its width over its height is
+    `crop_aspect_ratio`. Its left edge is round(x_drift * (width - its width)), and its top edge
+    goes by `y_drift`. Each of the four is a number, an edge, or a pair to draw between. None draws
+    the area from 0.08 to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99.
+
+    If five draws do not fit, it is the largest window in the middle with a ratio among theirs.
+    """
+
+def resize_crop_mirror(
+    images: Edge,
+    *,
+    crop_w: PerSample = 0,
+    crop_h: PerSample = 0,
+    mirror: PerSample | None = 0,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes the top left `crop_w` by `crop_h` pixels, and mirrors where `mirror` is not 0.
+
+    The size and the filter are given as to `resize`. A side that is 0 or too large is the whole
+    side. `mirror=None` tosses a coin.
+    """
+
+def resize_mirror_normalize(
+    images: Edge,
+    *,
+    mean: PerSample | Sequence[PerSample] = 0.0,
+    std: PerSample | Sequence[PerSample] = 1.0,
+    mirror: PerSample | None = 0,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`resize`, then a mirror and (x - mean) / std as in `crop_mirror_normalize`.
+
+    `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
+    unless that would take the long side past `resize_longer` (1333).
+
+    As in rocAL, float input is taken to run from 0 to 1: `mean` is divided by 255, and the result
+    is clamped to that range.
+    """
+
+def roi_resize(
+    images: Edge,
+    *,
+    roi_w: PerSample | None = None,
+    roi_h: PerSample | None = None,
+    roi_pos_x: PerSample | None = None,
+    roi_pos_y: PerSample | None = None,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes a window of `roi_w` by `roi_h` pixels. The size and the filter are as in `resize`.
+
+    A side that is left out, 0 or too large is the whole side. A `roi_pos_x` or `roi_pos_y` from 0
+    to 1 is a share of the room that is left, as in `crop`, and 0.5 by default. Above 1, it is the
+    left or top edge in pixels, moved back as far as needed to keep the window inside the image.
+    """
+
+def rotate(
+    images: Edge,
+    *,
+    angle: PerSample | None = None,
+    dest_width: int = 0,
+    dest_height: int = 0,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
+
+    None draws from 0 to 180. The other arguments are those of `warp_affine`, so the image keeps its
+    size unless `dest_width` or `dest_height` is given. Annotations can follow.
+    """
+
+def saturation(
+    images: Edge,
+    *,
+    saturation: PerSample | None = 1.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Multiplies the saturation in HSV by `saturation`, and clamps it to 0 to 1.
+
+    At 0 or below, each channel takes the pixel's largest value. None draws from rocAL's range, -0.5
+    to 0.5, which turns half the samples grey. Grey images stay as they are.
+    """
+
+def sequence_rearrange(
+    images: Edge,
+    *,
+    new_order: Sequence[int],
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Frame j of each result is frame `new_order[j]` of the input.
+
+    Frames may repeat or be left out. Fused with a neighbour it copies nothing.
+    """
+
+def shapes(
+    data: Edge,
+    *,
+    dtype: DType | str = DType.INT64,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Each sample's shape: in layout order for pixels, or a file's size in bytes.
+
+    For a list, such as boxes, the first number is its count.
+    """
+
+def sharpness(
+    images: Edge,
+    *,
+    sharpness_factor: PerSample | Sequence[float] = 2.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """smooth + sharpness_factor * (x - smooth), clamped between black and white.
+
+    `smooth` weighs a pixel 5 and its eight neighbours 1 each. So 0 blurs, 1 changes nothing and
+    more sharpens. A pair is a range to draw from uniformly, for each sample. As in torchvision, the
+    outermost pixels stay as they are.
+    """
+
+def slice(
+    data: Edge,
+    *,
+    anchor: Edge | Sequence[PerSample] = (),
+    shape: Edge | Sequence[PerSample] = (),
+    axes: Sequence[int] | None = None,
+    fill_values: PerSample | Sequence[PerSample] = 0.0,
+    out_of_bounds_policy: OutOfBounds | str = OutOfBounds.ERROR,
+    rocal_tensor_output_type: DType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts out the window that starts at `anchor` and has the size `shape`.
+
+    Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
+    is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
+    list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
+    before the start. A side of -1, the default, reaches the end.
+
+    A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
+    keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
+    images one for each channel. The dtype is the input's unless `rocal_tensor_output_type` is set.
+
+    Images keep all their channels, and a window with none of their pixels is a bad sample. A window
+    along a sequence's frames must be constant and inside it. Annotations follow as they do a crop.
+    """
+
+def snow(
+    images: Edge,
+    *,
+    snow: PerSample | None = 0.5,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Adds about snow * width * height * channels / 100 white flakes at random places.
+
+    A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
+    0.8.
+    """
+
+def snp_noise(
+    images: Edge,
+    *,
+    p_noise: PerSample | None = 0.0,
+    p_salt: PerSample | None = 0.0,
+    noise_val: PerSample | None = 0.0,
+    salt_val: PerSample | None = 0.0,
+    seed: int = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Salt and pepper noise: each pixel is hit, in all its channels, with probability `p_noise`.
+
+    As in rocAL, a hit becomes `noise_val` with probability `p_salt`, and else `salt_val`. Both run
+    from 0 for black to 1 for white, whatever the dtype. The defaults change nothing.
+
+    None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
+    pixels.
+    """
+
+def solarize(
+    images: Edge,
+    *,
+    threshold: PerSample = 128,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Inverts the values at or above `threshold`.
+
+    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white.
+    """
+
+def ssd_random_crop(
+    images: Edge,
+    boxes: Edge | None = None,
+    *,
+    p_threshold: PerSample | Sequence[float] | None = None,
+    crop_area_factor: PerSample | Sequence[float] | None = None,
+    crop_aspect_ratio: PerSample | Sequence[float] | None = None,
+    crop_pos_x: PerSample | None = None,
+    crop_pos_y: PerSample | None = None,
+    num_attempts: int = 20,
+    all_boxes_above_threshold: bool = True,
+    allow_no_crop: bool = True,
+    ltrb: bool = True,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Crops images to a window drawn as in `random_bbox_crop`, for `boxes` as they lie by then.
+
+    `boxes` is by default the reader's. `p_threshold` is the least IoU, or a list to draw it from.
+    `crop_area_factor` replaces SSD's range of sides by a share of the area. It and
+    `crop_aspect_ratio` are a range, a number or an edge. `crop_pos_x` and `crop_pos_y` are as in
+    `crop`, and drawn by default. `ltrb` is a hint. `follow` keeps the boxes centred in the window.
+    """
+
+def tensor_add_tensor_float(
+    data: Edge,
+    other: Edge,
+    *,
+    output_datatype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`data + other`, as `output_datatype`. Integers are rounded half to even and saturated.
+
+    Edges also have the operators +, -, * and /, with an edge or a constant on either side, and
+    unary minus. They work on stored values, and give float32. Numbers give float64 if an edge is
+    float64, and int64 for +, - and * if both sides are integers.
+
+    Images go with images that have as many channels and frames; a pair of two sizes is a bad
+    sample, and annotations follow the left one. They also go with a number, an edge with one for
+    each sample or frame, or a list of either with one for each channel. Dividing images by a number
+    multiplies them by its float32 reciprocal. Arrays are broadcast by NumPy's rules, sample by
+    sample; a pair that cannot be is a bad sample.
+    """
+
+def tensor_mul_scalar_float(
+    data: Edge,
+    *,
+    scalar: PerSample = 1.0,
+    output_datatype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`data * scalar` for images or numbers, as `output_datatype`.
+
+    `scalar` is a number, or an edge with one for each sample. Integer results are rounded half to
+    even and saturated. `tensor_add_tensor_float` describes the operators.
+    """
+
+def transpose(
+    data: Edge,
+    *,
+    perm: Sequence[int] = (),
+    output_layout: Layout | str | None = None,
+    output_dtype: DType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Reorders each sample's axes: axis i of the result is axis `perm[i]` of the input.
+
+    Axes are counted in layout order, without the batch's. An empty `perm` reverses them. Values are
+    kept, and converted as by `cast` if there is an `output_dtype`.
+
+    Images can swap height and width, which annotations follow as they do a mirror, and can have
+    their channels first or last. A sequence's frames stay first. The result's layout follows from
+    `perm`, and an `output_layout` must agree with it. For other arrays `output_layout` names the
+    result's axes and moves nothing.
+    """
+
+def trivial_augment(
+    images: Edge,
+    *,
+    num_magnitude_bins: int = 31,
+    interpolation_type: Interpolation | str | int = 'nearest',
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """torchvision's TrivialAugmentWide: for each sample, one of 14 ops at a random strength.
+
+    The strength is one of `num_magnitude_bins` even steps from none to the greatest, with a random
+    sign where the op has one. The ops, and their greatest strengths, are:
+
+    - identity, autocontrast and equalize;
+    - a shear along x or y, by 0.99, about the top left corner;
+    - a translation along x or y, by 32 pixels, and a rotation, by 135 degrees;
+    - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
+    - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
+
+    The geometric ones take `interpolation_type`, nearest or LINEAR, and `fill_value`, which is one
+    number or one for each channel. Sizes do not change.
+    """
+
+def uniform(
+    like: Edge | None = None,
+    *,
+    range: Sequence[PerSample] = (-1.0, 1.0),
+    per_frame: bool = False,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """A float32 that is uniform between the two ends of `range`.
+    """
+
+def vignette(
+    images: Edge,
+    *,
+    vignette: PerSample | None = 0.5,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Darkens towards the corners: x * exp(-vignette * d * d / (4 * R * R)), saturated.
+
+    d is the distance from the pixel (width // 2, height // 2), and R is the larger of those two
+    numbers. None draws from 40 to 60.
+    """
+
+def warp_affine(
+    images: Edge,
+    *,
+    matrix: Sequence[PerSample] = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
+    dest_width: int = 0,
+    dest_height: int = 0,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5).
+
+    Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
+    or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
+
+    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
+    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
+    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+
+    Annotations can follow. A box becomes the smallest one around its moved corners, and a sample
+    whose matrix has no inverse is then a bad sample.
+    """

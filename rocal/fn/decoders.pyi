@@ -1,0 +1,149 @@
+# Written by `python tools/stubs.py`. Do not edit.
+"""Ops that turn encoded files into images."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from rocal.fn._aliases import PerSample
+from rocal.graph.node import Edge
+from rocal.types import Color, DType, DecodeSize, DecoderType, Device, LastBatch
+
+def image(
+    files: Edge,
+    *,
+    output_type: Color | str = Color.RGB,
+    output_dtype: DType | str = DType.UINT8,
+    adjust_orientation: bool = True,
+    min_decoded_size: int | tuple[int, int] | None = None,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    device: Device | str | None = None,
+    decoder_type: DecoderType | str | None = None,
+    file_root: str | PathLike[str] = '',
+    path: str | PathLike[str] = '',
+    annotations_file: str | PathLike[str] = '',
+    index_path: str | PathLike[str] = '',
+    user_feature_key_map: Mapping[str, str] | None = None,
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> Edge:
+    """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
+
+    `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
+    or unscaled grey levels. Alpha is dropped, and an animation gives its first frame.
+    With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
+    `adjust_orientation` turns images upright, as their EXIF data says.
+
+    `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
+    that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
+    docs/operators.md has `decode_size_policy`. The arguments from `file_root` on repeat the
+    reader's, as in rocAL, and `decoder_type` is a hint.
+
+    A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them
+    instead, to the same pixels.
+    """
+
+def image_random_crop(
+    files: Edge,
+    *,
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.8, 1.25),
+    num_attempts: int = 10,
+    output_type: Color | str = Color.RGB,
+    output_dtype: DType | str = DType.UINT8,
+    adjust_orientation: bool = True,
+    min_decoded_size: int | tuple[int, int] | None = None,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    device: Device | str | None = None,
+    decoder_type: DecoderType | str | None = None,
+    file_root: str | PathLike[str] = '',
+    path: str | PathLike[str] = '',
+    annotations_file: str | PathLike[str] = '',
+    index_path: str | PathLike[str] = '',
+    user_feature_key_map: Mapping[str, str] | None = None,
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> Edge:
+    """Decodes a random window, drawn as in `random_resized_crop`. Takes `image`'s arguments too.
+    """
+
+def image_raw(
+    files: Edge,
+    *,
+    height: PerSample | None = None,
+    width: PerSample | None = None,
+    output_type: Color | str = Color.RGB,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    path: str | PathLike[str] = '',
+    user_feature_key_map: Mapping[str, str] | None = None,
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Takes bytes, such as a TFRecord feature's, as the uint8 pixels of an image, row by row.
+
+    `height` and `width` are numbers or edges. `max_decoded_height` and `max_decoded_width` bound
+    them, and in their absence are the size, as in rocAL. A sample of any other length is bad.
+
+    `output_type` says what is stored, and converts nothing: RGB or BGR is NHWC, RGB_PLANAR is NCHW,
+    and GRAY or RAW has one channel. The arguments from `path` on repeat the reader's.
+    """
+
+def image_slice(
+    files: Edge,
+    anchor: Edge | None = None,
+    shape: Edge | None = None,
+    *,
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
+    num_attempts: int = 100,
+    output_type: Color | str = Color.RGB,
+    output_dtype: DType | str = DType.UINT8,
+    adjust_orientation: bool = True,
+    min_decoded_size: int | tuple[int, int] | None = None,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    device: Device | str | None = None,
+    decoder_type: DecoderType | str | None = None,
+    file_root: str | PathLike[str] = '',
+    path: str | PathLike[str] = '',
+    annotations_file: str | PathLike[str] = '',
+    index_path: str | PathLike[str] = '',
+    user_feature_key_map: Mapping[str, str] | None = None,
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> Edge:
+    """Decodes the window at `anchor` (x, y) of `shape` (width, height), in whole pixels, as
+    `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
+
+    Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
+    With them, the three arguments of that random window are hints.
+    """

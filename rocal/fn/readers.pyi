@@ -1,0 +1,294 @@
+# Written by `python tools/stubs.py`. Do not edit.
+"""Ops that declare a data set."""
+
+from collections.abc import Collection, Mapping, Sequence
+from os import PathLike
+from rocal.graph.node import Edge
+from rocal.loaders.coco.reader import CocoEdge
+from rocal.loaders.edges import ReaderEdge, SequenceEdge
+from rocal.loaders.records.fields import Records
+from rocal.loaders.video.readers import ClipsEdge
+from rocal.types import ClipSampling, Color, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, MissingComponent, ScalingMode, ShortVideos
+from typing import Any
+
+def cifar10(
+    file_root: str | PathLike[str],
+    *,
+    image_type: Color | str = Color.RGB_PLANAR,
+    filename_prefix: str = 'data_batch_',
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> ReaderEdge:
+    """Reads 32x32 images from the binary batches in `file_root`. The result also has `labels`.
+
+    `filename_prefix="test_batch"` gives the test set. RGB_PLANAR images are NCHW; RGB, BGR and
+    GRAY ones are NHWC. docs/sampling.md has the other arguments.
+    """
+
+def coco(
+    annotations_file: str | PathLike[str] = '',
+    ltrb: bool = True,
+    masks: bool = False,
+    ratio: bool = False,
+    avoid_class_remapping: bool = False,
+    pixelwise_masks: bool = False,
+    is_box_encoder: bool = False,
+    is_box_iou_matcher: bool = False,
+    aspect_ratio_grouping: bool = False,
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    file_root: str | PathLike[str] = '',
+    skip_crowds: bool | None = None,
+    skip_empty: bool | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> tuple[CocoEdge, Edge, Edge]:
+    """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
+
+    Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
+    without `ltrb` left, top, width and height. Labels are int64 [objects]: 1 to K in the order of
+    the file's categories, or with `avoid_class_remapping` their ids. The first result also has the
+    edges `masks`, `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the
+    dicts `class_names` and `category_ids`; see docs/coco.md.
+
+    The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
+    out crowd annotations, and defaults to `masks`, as in rocAL. `skip_empty` leaves out images with
+    no objects, and is the default unless the file has no annotations at all.
+    `aspect_ratio_grouping` keeps landscape and portrait images in separate batches.
+
+    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are hints. `ratio` must be False.
+    """
+
+def file(
+    file_root: str | PathLike[str] = '',
+    file_filters: str | Sequence[str] | None = None,
+    file_list: str | PathLike[str] = '',
+    *,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> tuple[ReaderEdge, Edge]:
+    """Reads one file for each sample. Returns the encoded files and their int64 labels.
+
+    `file_root` holds a folder for each class, labelled in sorted order, or holds the images
+    themselves, all labelled 0. With `file_list`, each line of that file is a path and a label;
+    relative paths start at `file_root`, or else at the list's folder. `file_filters` are patterns
+    such as "*.png" for the file names to use. For URLs and their `storage_options`, see
+    docs/object-stores.md.
+
+    The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
+    order.
+    """
+
+def numpy(
+    file_root: str | PathLike[str] = '',
+    *,
+    files: Sequence[str | PathLike[str]] | None = None,
+    output_layout: Layout | str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    seed: int | None = None,
+    name: str | None = None,
+) -> ReaderEdge:
+    """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
+
+    The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
+    relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
+    or 3 channels are images, which every image op takes. `seed` is a hint. See docs/arrays.md.
+    """
+
+def sequence_reader(
+    file_root: str | PathLike[str],
+    sequence_length: int,
+    image_type: Color | str = Color.RGB,
+    num_shards: int | None = None,
+    random_shuffle: bool | None = None,
+    step: int = 3,
+    stride: int = 1,
+    stick_to_shard: bool | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> SequenceEdge:
+    """Reads and decodes NFHWC sequences from folders of frames, which are taken in order of name.
+
+    Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
+    that is too short is an error. The label is the rank of the folder directly under `file_root`.
+    `pad_last_batch_repeated` is a hint, and so is `num_shards` without `shard_id`, as in rocAL.
+    """
+
+def tfrecord(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    user_feature_key_map: Mapping[str, str] | None = None,
+    features: Mapping[str, Any] | None = None,
+    reader_type: int = 0,
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Records:
+    """Reads one tf.train.Example for each sample. Returns a mapping from feature name to edge.
+
+    `path` is a file, a folder, a pattern or a list of them. Files may be compressed with gzip or
+    zlib, and need no index. For URLs and their `storage_options`, see docs/object-stores.md.
+
+    `features` gives types: bytes, str, int or float, a list such as [int], a fixed shape such as
+    (float, 4), or TensorFlow's FixedLenFeature and VarLenFeature. Without it the records decide.
+    `user_feature_key_map` and `reader_type` are rocAL's way to name images, labels and boxes.
+    See docs/tfrecord.md, and docs/sampling.md for the other arguments.
+    """
+
+def video(
+    sequence_length: int,
+    file_list_frame_num: bool | None = None,
+    file_root: str | PathLike[str] = '',
+    image_type: Color | str | None = None,
+    num_shards: int | None = None,
+    random_shuffle: bool | None = None,
+    step: int | None = None,
+    stride: int | None = None,
+    decoder_mode: DecoderMode | str | None = None,
+    *,
+    file_list: str | PathLike[str] = '',
+    sampling: ClipSampling | str | None = None,
+    frame_rate: float | None = None,
+    short_videos: ShortVideos | str | None = None,
+    adjust_orientation: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    decoder_type: DecoderType | str | None = None,
+    enable_frame_num: bool | None = None,
+    enable_timestamps: bool | None = None,
+    skip_vfr_check: bool | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    normalized: bool | None = None,
+    file_list_include_preceding_frame: bool | None = None,
+    name: str | None = None,
+) -> ClipsEdge:
+    """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
+    decode from the start, upright and in the colours that the file is tagged with.
+
+    `file_root` is a video, a folder of videos, class folders, or a .txt list. With `sampling` as
+    "sliding", the default, a clip starts every `step` frames (1) and takes every `stride`-th (1).
+    "random" gives one clip a video, anew each epoch, and "uniform" one spread evenly over it.
+    `frame_rate` first resamples each video to that many frames a second. See docs/video.md.
+    """
+
+def video_resize(
+    sequence_length: int,
+    resize_width: int = 0,
+    resize_height: int = 0,
+    file_list_frame_num: bool | None = None,
+    file_root: str | PathLike[str] = '',
+    image_type: Color | str | None = None,
+    num_shards: int | None = None,
+    random_shuffle: bool | None = None,
+    step: int | None = None,
+    stride: int | None = None,
+    decoder_mode: DecoderMode | str | None = None,
+    scaling_mode: ScalingMode | str | None = None,
+    interpolation_type: Interpolation | str | None = None,
+    resize_longer: int = 0,
+    resize_shorter: int = 0,
+    max_size: int | Sequence[int] | None = None,
+    *,
+    antialias: bool | None = None,
+    file_list: str | PathLike[str] = '',
+    sampling: ClipSampling | str | None = None,
+    frame_rate: float | None = None,
+    short_videos: ShortVideos | str | None = None,
+    adjust_orientation: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    decoder_type: DecoderType | str | None = None,
+    enable_frame_num: bool | None = None,
+    enable_timestamps: bool | None = None,
+    skip_vfr_check: bool | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    normalized: bool | None = None,
+    file_list_include_preceding_frame: bool | None = None,
+    name: str | None = None,
+) -> tuple[ClipsEdge, Edge]:
+    """`video`, then `fn.resize`. Returns the clips and their labels.
+
+    As in rocAL, `step` and `stride` are 3 by default when clips slide.
+    """
+
+def webdataset(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    index_paths: str | PathLike[str] | Sequence[str | PathLike[str]] = '',
+    ext: str | Collection[str | Collection[str]] | None = None,
+    missing_components_behavior: MissingComponent | str = 'error',
+    *,
+    fields: Mapping[str, type] | Collection[str] | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Any:
+    """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
+
+    `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
+    may be compressed with gzip. They need no index, so `index_paths` is a hint. For URLs and
+    their `storage_options`, see docs/object-stores.md.
+
+    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
+    fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
+    fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
+    left out ("skip"), or has it "empty", as `missing_components_behavior` says.
+
+    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
+    See docs/webdataset.md, and docs/sampling.md for the other arguments.
+    """
