@@ -51,8 +51,8 @@ if _typing.TYPE_CHECKING:
     from rocal.pipeline import Pipeline, pipeline_def
     from rocal.tensor import Batch, Tensor
 
-_ON_USE = {
-    **{name: f"rocal.{name}" for name in ["decoders", "fn", "pipeline", "random", "readers", "tensor"]},
+_SUBMODULES = ("decoders", "errors", "fn", "pipeline", "random", "readers", "tensor")
+_ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
     "TensorInfo": "rocal.graph.info",
     "Edge": "rocal.graph.node",
     "Pipeline": "rocal.pipeline",
@@ -61,5 +61,5 @@ _ON_USE = {
     "Tensor": "rocal.tensor",
 }
 _public.load_on_use(__name__, _ON_USE)
-_public.list_only(__name__, [*__all__, *_ON_USE, "errors"])
+_public.list_only(__name__, [*__all__, *_ON_USE])
 _explain_missing(types.__name__)

@@ -1,8 +1,14 @@
-"""Which names a public module lists, and which of them it loads only on first use."""
+"""Which names a public module has and lists, and which of them it loads only on first use."""
 
 import sys
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+
+
+def gather(module: str, *homes: str) -> None:
+    """As `import *`, which some editors take to bring in every name, whatever `__all__` says."""
+    for home in map(import_module, homes):
+        vars(sys.modules[module]).update({name: getattr(home, name) for name in home.__all__})
 
 
 def list_only(module: str, names: Iterable[str]) -> None:

@@ -5,35 +5,38 @@ from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.fn import decoders as decoders
 from rocal.fn import random as random
 from rocal.fn import readers as readers
-from rocal.loaders.external import *
-from rocal.nodes.anchors import *
-from rocal.nodes.arithmetic import *
-from rocal.nodes.box_crops import *
-from rocal.nodes.boxes import *
-from rocal.nodes.cast import *
-from rocal.nodes.choice import *
-from rocal.nodes.color import *
-from rocal.nodes.copy import *
-from rocal.nodes.crop import *
-from rocal.nodes.effects import *
-from rocal.nodes.filters import *
-from rocal.nodes.flip import *
-from rocal.nodes.follow import *
-from rocal.nodes.metadata import *
-from rocal.nodes.mix import *
-from rocal.nodes.normalize import *
-from rocal.nodes.pad import *
-from rocal.nodes.pointwise import *
-from rocal.nodes.policies import *
-from rocal.nodes.python_function import *
-from rocal.nodes.random import uniform as uniform
-from rocal.nodes.resize import *
-from rocal.nodes.resize_crop import *
-from rocal.nodes.sequence import *
-from rocal.nodes.slice import *
-from rocal.nodes.tone import *
-from rocal.nodes.transpose import *
-from rocal.nodes.warp import *
 
+_public.gather(
+    __name__,
+    "rocal.loaders.external",
+    "rocal.nodes.anchors",
+    "rocal.nodes.arithmetic",
+    "rocal.nodes.box_crops",
+    "rocal.nodes.boxes",
+    "rocal.nodes.cast",
+    "rocal.nodes.choice",
+    "rocal.nodes.color",
+    "rocal.nodes.copy",
+    "rocal.nodes.crop",
+    "rocal.nodes.effects",
+    "rocal.nodes.filters",
+    "rocal.nodes.flip",
+    "rocal.nodes.follow",
+    "rocal.nodes.metadata",
+    "rocal.nodes.mix",
+    "rocal.nodes.normalize",
+    "rocal.nodes.pad",
+    "rocal.nodes.pointwise",
+    "rocal.nodes.policies",
+    "rocal.nodes.python_function",
+    "rocal.nodes.resize",
+    "rocal.nodes.resize_crop",
+    "rocal.nodes.sequence",
+    "rocal.nodes.slice",
+    "rocal.nodes.tone",
+    "rocal.nodes.transpose",
+    "rocal.nodes.warp",
+)
+uniform = random.uniform
 _explain_missing(__name__)
 _public.list_only(__name__, dir())

@@ -2,8 +2,7 @@
 
 from rocal import _public
 from rocal.compat.missing import explain_missing as _explain_missing
-from rocal.loaders.decoders import *
-from rocal.loaders.raw import *
 
+_public.gather(__name__, "rocal.loaders.decoders", "rocal.loaders.raw")
 _explain_missing(__name__)
 _public.list_only(__name__, dir())

@@ -1,3 +1,6 @@
 """Ops that draw a number for each sample."""
 
-from rocal.nodes.random import *
+from rocal import _public
+
+_public.gather(__name__, "rocal.nodes.random")
+_public.list_only(__name__, dir())
