@@ -43,6 +43,7 @@ if(JPEG_FOUND AND JPEG_IS_TURBO)
   target_sources(_native PRIVATE csrc/cpu/jpeg_decoder.cpp)
   target_compile_definitions(_native PRIVATE ROCAL_HAS_LIBJPEG)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
+  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # For JPEG_ROOT.
 elseif("$ENV{ROCAL_REQUIRE_LIBJPEG}")
   message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2 or 3: see docs/install.md.")
 else()
