@@ -4,6 +4,7 @@ The first batch's time starts after the README's imports, and includes what is l
 """
 
 import argparse
+import ctypes
 import os
 import statistics
 import subprocess
@@ -48,16 +49,15 @@ STEPS = {step.__name__: step for step in (import_package, import_api, first_batc
 
 
 def start_device() -> None:
-    """What any program pays for a GPU: the driver and a context, without rocal or a compiler."""
+    """What any program pays for a GPU. Importing the vendor's bindings counts as rocal's time."""
     try:
-        from cuda.bindings import driver
-
-        results = [driver.cuInit(0), driver.cuDevicePrimaryCtxRetain(0)]
-    except (ImportError, RuntimeError):
-        from hip import hip
-
-        results = [hip.hipInit(0), hip.hipSetDevice(0)]
-    assert not any(result[0] for result in results), results
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        hip = ctypes.CDLL(f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/lib/libamdhip64.so")
+        assert hip.hipSetDevice(0) == 0
+    else:
+        assert cuda.cuInit(0) == 0
+        assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == 0
 
 
 def time_step(args: argparse.Namespace) -> None:
