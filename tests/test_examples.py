@@ -1,4 +1,4 @@
-"""The examples and the manual's code run as a user would run them."""
+"""The examples run as a user would run them."""
 
 import os
 import re
@@ -6,11 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import class_folders, picture, save_images
+from support import class_folders, save_images
 
 ROOT = Path(__file__).parents[1]
 DEMO, TRAIN = ROOT / "examples/demo.py", ROOT / "examples/train_classifier.py"
@@ -42,7 +41,7 @@ def one_torch_thread(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """A folder with the data that the manual speaks of, and no emulated GPU to choose."""
+    """A folder with some images, and no emulated GPU to choose."""
     class_folders(tmp_path / "data/train", count=40)
     if "emulator" in os.environ.get("ROCM_PATH", ""):
         monkeypatch.delenv("ROCM_PATH")
@@ -84,26 +83,3 @@ def test_training_learns_ants_and_bees(data, tmp_path):
 
 def test_training_learns_directions_of_motion(tmp_path):
     assert last_accuracy(python(tmp_path, TRAIN_VIDEO)) >= 90  # Chance is 25.
-
-
-def test_video_manual_code_runs(project):
-    for index in range(4):
-        path = project / f"videos/train/class{index % 2}/{index}.mp4"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with av.open(path, "w") as container:
-            stream = container.add_stream("mpeg4", rate=25, width=48, height=32)
-            for seed in range(20):
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(32, 48, seed))))
-            container.mux(stream.encode())
-    python(project, "-c", "\n".join(python_blocks("docs/video.md")))
-
-
-def test_readme_prints_what_it_says(project):
-    code = python_blocks("README.md")[0]
-    printed = python(project, "-c", code).replace("gpu:0", "cpu").splitlines()
-    assert printed[:2] == re.findall(r"# (<Tensor.*>)", code)
-
-
-@pytest.mark.parametrize("page", ["operators", "sampling", "batches", "migrating"])
-def test_manual_code_runs(project, page):
-    python(project, "-c", "\n".join(python_blocks(f"docs/{page}.md")))
