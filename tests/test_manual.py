@@ -1,7 +1,9 @@
 """The manual's code runs, its links lead somewhere, and its chart is current."""
 
 import re
+import shlex
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import chart
@@ -13,8 +15,18 @@ from record_files import encoded, write_tar, write_tfrecord
 from support import class_folders, picture, save_images
 from video_files import write_video
 
-from rocal import Pipeline, backends, limits
+from rocal import Pipeline, backends, cli, limits
 from rocal.backends.gpu.driver import NoGpuError
+
+# The user's own script, for commands that name one.
+SCRIPT = """
+from rocal import fn, pipeline_def
+
+@pipeline_def(batch_size=8)
+def train(root, size=32):
+    files, labels = fn.readers.file(root)
+    return fn.random_resized_crop(fn.decoders.image(files), size=size), labels
+"""
 
 
 @pytest.fixture(scope="module")
@@ -38,12 +50,15 @@ def data_sets(tmp_path_factory):
     annotations = scenes(root / "coco/train2017").path
     for kind in ("instances", "person_keypoints"):
         shutil.copy(annotations, root / f"coco/annotations/{kind}_train2017.json")
+    (root / "package").mkdir()
+    for script in ("train.py", "package/loaders.py"):
+        (root / script).write_text(SCRIPT)
     return root
 
 
 @pytest.fixture
 def project(data_sets, tmp_path, monkeypatch):
-    """A working directory with that data, on a machine with no GPU to choose."""
+    """The page's globals. It runs beside that data, with no GPU to choose."""
 
     def no_gpu(device_id):
         raise NoGpuError("the manual's code runs on the CPU")
@@ -53,25 +68,55 @@ def project(data_sets, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     yield names
     limits.reset()
+    for module in ("package", "package.loaders"):
+        sys.modules.pop(module, None)
     for value in names.values():
         if isinstance(value, Pipeline):
             value.close()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def check_offline(code):
+    assert not re.search(r"\w://|\bray\.init", code), "start the block with `# Needs ...`"
+
+
+def run_python(block, names, capsys):
+    check_offline(block.text)
+    for module in re.findall(r"^(?:import|from) (\w+)", block.text, re.M):
+        if module in FRAMEWORKS:
+            pytest.importorskip(module)
+    exec(block.compile(), names)
+    printed = capsys.readouterr().out.splitlines()
+    for promised in re.findall(r"^ *print\(.*\)  # (.*)", block.text, re.M):
+        assert promised in printed
+
+
+def commands(block):
+    return re.findall(r"^(?:python -m )?rocal (.*)", block.text.replace("\\\n", ""), re.M)
+
+
+def run_command(line):
+    check_offline(line)
+    arguments = shlex.split(line, comments=True)
+    briefly = ["--seconds", "0"] if arguments[0] == "bench" else []
+    assert cli.main(arguments + briefly) == 0, line
+
+
+def code_of(page):
+    return [
+        each for each in blocks(page, "python", "sh") if each.language != "sh" or commands(each)
+    ]
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)))
 def test_code_runs_and_prints_what_it_says(page, project, capsys):
-    for block in blocks(page, "python"):
-        code = block.compile()
-        if block.excused:
-            continue
-        assert not re.search(r"\w://|\bray\.init", block.text), "it would use the network"
-        for module in re.findall(r"^(?:import|from) (\w+)", block.text, re.M):
-            if module in FRAMEWORKS:
-                pytest.importorskip(module)
-        exec(code, project)
-        printed = capsys.readouterr().out.splitlines()
-        for promised in re.findall(r"^ *print\(.*\)  # (.*)", block.text, re.M):
-            assert promised in printed
+    for block in code_of(page):
+        if block.language == "sh":
+            for line in [] if block.excused else commands(block):
+                run_command(line)
+        elif block.excused:
+            block.compile()
+        else:
+            run_python(block, project, capsys)
 
 
 @pytest.mark.parametrize("page", PAGES)
