@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 from support import class_folders, save_images
 
+from rocal.views.sheet import GAP
+
 ROOT = Path(__file__).parents[1]
 DEMO, TRAIN = ROOT / "examples/demo.py", ROOT / "examples/train_classifier.py"
 TRAIN_VIDEO = ROOT / "examples/train_video_classifier.py"
@@ -27,6 +29,13 @@ def python_blocks(page):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
     assert blocks
     return blocks
+
+
+def tiles_of(folder, rows, columns):
+    """The demo's images, without their gaps and captions."""
+    sheet = np.array(Image.open(folder / "contact-sheet.png"))[GAP:, GAP:]
+    cells = sheet.reshape(rows, -1, columns, 224 + GAP, 3).swapaxes(1, 2)
+    return cells[:, :, :224, :224].reshape(-1, 224, 224, 3)
 
 
 def last_accuracy(output):
@@ -52,18 +61,14 @@ def test_demo_prints_plan_and_rate_and_draws_photos(project):
     output = python(project, DEMO, "--seconds", 0.1)
     assert "random_resized_crop + crop_mirror_normalize" in output
     assert re.search(r"Rate: [1-9][\d,]* images/s", output)
-    sheet = np.array(Image.open(project / "contact-sheet.png"))
-    tiles = sheet.reshape(4, 224, 8, 224, 3).swapaxes(1, 2).reshape(32, -1)
-    assert len({tile.tobytes() for tile in tiles}) == 32
+    assert len({tile.tobytes() for tile in tiles_of(project, rows=4, columns=8)}) == 32
 
 
 def test_demo_keeps_the_colours_of_a_small_folder(tmp_path):
     colour = (200, 100, 30)
     folder = save_images(tmp_path / "images", [np.full((30, 40, 3), colour, np.uint8)])
     python(tmp_path, DEMO, "--data", folder, "--device", "cpu", "--seconds", 0.1)
-    sheet = np.array(Image.open(tmp_path / "contact-sheet.png"))
-    assert (sheet[:224, :224] == colour).all()
-    assert not sheet[224:].any()
+    assert (tiles_of(tmp_path, rows=1, columns=1) == colour).all()
 
 
 def test_demo_reports_a_missing_folder_without_a_traceback(tmp_path):
