@@ -9,7 +9,7 @@ from support import assert_same, picture, pipeline, samples
 
 from rocal import _native, fn
 
-# Tolerances, in levels of 255. docs/recipes.md has the differences that were measured.
+# Tolerances, in levels of 255. docs/migrating-torchvision.md has the measured differences.
 EXACT = 0
 # Both sides work in float32, in another order.
 FLOAT_NOISE = 0.002

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import blocks
 from support import class_folders, picture, pipeline, save_images
 from video_files import write_video
 
@@ -195,8 +196,7 @@ def test_a_rank_that_sees_one_gpu_uses_it(root, become, emulated_gpu):
 
 def test_the_manuals_code_runs_without_importing_torch(tmp_path, become):
     class_folders(tmp_path / "data/train", COUNT)
-    page = (ROOT / "docs/distributed.md").read_text()
-    code = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)[0]
+    code = blocks("docs/distributed.md", "python")[0].text
     code += "import sys; assert 'torch' not in sys.modules; print(pipe.state_dict()['shard_id'])"
     become(1, 2)
     command = [

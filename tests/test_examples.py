@@ -25,12 +25,6 @@ def python(folder, *arguments, succeeds=True):
     return result.stdout if succeeds else result.stderr
 
 
-def python_blocks(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-    assert blocks
-    return blocks
-
-
 def tiles_of(folder, rows, columns):
     """The demo's images, without their gaps and captions."""
     sheet = np.array(Image.open(folder / "contact-sheet.png"))[GAP:, GAP:]

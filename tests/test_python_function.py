@@ -1,4 +1,4 @@
-"""fn.python_function, and the manual's page on writing ops."""
+"""fn.python_function."""
 
 import functools
 import io
@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from coco_files import scenes
 from PIL import Image
-from support import assert_same, class_folders, picture, pipeline, run, samples, save_images
-from test_examples import python, python_blocks
+from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import DataError, GraphError, RocalError, fn
 from rocal.plugin._form import Form, form_of
@@ -316,14 +315,6 @@ def test_forms(folder):
         return images
 
     over(folder, ops)
-
-
-def test_manual_code_runs(tmp_path, monkeypatch):
-    monkeypatch.delenv("ROCM_PATH", raising=False)  # Or the emulated GPU would be chosen.
-    class_folders(tmp_path / "data/train")
-    code = "\n".join(python_blocks("docs/extending.md"))
-    promised = [line.split("  # ")[1] for line in code.splitlines() if line.startswith("print")]
-    assert python(tmp_path, "-c", code).splitlines() == promised
 
 
 def test_in_a_branch(folder):

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
+from manual import blocks
 from support import class_folders
-from test_examples import python_blocks
 
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import DecodeTask
@@ -13,7 +13,7 @@ from rocal.backends.tasks import DecodeTask
 def manual(tmp_path_factory):
     """The names that the page's code defines, and its data."""
     folder = tmp_path_factory.mktemp("recipes")
-    code = "\n".join(python_blocks("docs/recipes.md"))
+    code = "\n".join(block.text for block in blocks("docs/recipes.md", "python"))
     names = {"root": class_folders(folder / "data/train", count=16)}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)

@@ -294,14 +294,3 @@ def test_keras_learns_digits(example, capsys):
     example("train_keras.py", "--epochs", 2)
     accuracy = re.search(r"validation accuracy ([\d.]+)%", capsys.readouterr().out)
     assert float(accuracy[1]) >= 90  # Chance is 10.
-
-
-def test_manual_code_runs(tf, tmp_path, monkeypatch):
-    pytest.importorskip("jax")
-    pytest.importorskip("torch")
-    class_folders(tmp_path / "data/train", count=20)
-    monkeypatch.chdir(tmp_path)
-    page = (EXAMPLES.parent / "docs/frameworks.md").read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.M | re.S)
-    assert blocks
-    exec("\n".join(blocks).replace("batch_size=8", 'batch_size=8, device="cpu"', 1), {})

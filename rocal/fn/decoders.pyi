@@ -42,7 +42,7 @@ def image(
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
-    docs/operators.md has `decode_size_policy`. The arguments from `file_root` on repeat the
+    docs/migrating.md has `decode_size_policy`. The arguments from `file_root` on repeat the
     reader's, as in rocAL, and `decoder_type` is a hint.
 
     A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them

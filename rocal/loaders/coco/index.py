@@ -1,4 +1,4 @@
-"""An annotations file as flat arrays, and their stored form, which docs/coco.md describes."""
+"""An annotations file as flat arrays, and their stored form, which docs/cache.md describes."""
 
 import json
 import math

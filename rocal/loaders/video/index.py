@@ -1,4 +1,4 @@
-"""What is known of one video file, and its stored form. docs/video.md describes the format."""
+"""What is known of one video file, and its stored form. docs/cache.md describes the format."""
 
 import json
 import os
