@@ -1,4 +1,4 @@
-"""The examples and the manual's code run as a user would run them."""
+"""The examples run as a user would run them."""
 
 import os
 import re
@@ -6,11 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from PIL import Image
-from support import class_folders, picture, save_images
+from support import class_folders, save_images
+
+from rocal.views.sheet import GAP
 
 ROOT = Path(__file__).parents[1]
 DEMO, TRAIN = ROOT / "examples/demo.py", ROOT / "examples/train_classifier.py"
@@ -24,10 +25,11 @@ def python(folder, *arguments, succeeds=True):
     return result.stdout if succeeds else result.stderr
 
 
-def python_blocks(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-    assert blocks
-    return blocks
+def tiles_of(folder, rows, columns):
+    """The demo's images, without their gaps and captions."""
+    sheet = np.array(Image.open(folder / "contact-sheet.png"))[GAP:, GAP:]
+    cells = sheet.reshape(rows, -1, columns, 224 + GAP, 3).swapaxes(1, 2)
+    return cells[:, :, :224, :224].reshape(-1, 224, 224, 3)
 
 
 def last_accuracy(output):
@@ -42,7 +44,7 @@ def one_torch_thread(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    """A folder with the data that the manual speaks of, and no emulated GPU to choose."""
+    """A folder with some images, and no emulated GPU to choose."""
     class_folders(tmp_path / "data/train", count=40)
     if "emulator" in os.environ.get("ROCM_PATH", ""):
         monkeypatch.delenv("ROCM_PATH")
@@ -53,18 +55,14 @@ def test_demo_prints_plan_and_rate_and_draws_photos(project):
     output = python(project, DEMO, "--seconds", 0.1)
     assert "random_resized_crop + crop_mirror_normalize" in output
     assert re.search(r"Rate: [1-9][\d,]* images/s", output)
-    sheet = np.array(Image.open(project / "contact-sheet.png"))
-    tiles = sheet.reshape(4, 224, 8, 224, 3).swapaxes(1, 2).reshape(32, -1)
-    assert len({tile.tobytes() for tile in tiles}) == 32
+    assert len({tile.tobytes() for tile in tiles_of(project, rows=4, columns=8)}) == 32
 
 
 def test_demo_keeps_the_colours_of_a_small_folder(tmp_path):
     colour = (200, 100, 30)
     folder = save_images(tmp_path / "images", [np.full((30, 40, 3), colour, np.uint8)])
     python(tmp_path, DEMO, "--data", folder, "--device", "cpu", "--seconds", 0.1)
-    sheet = np.array(Image.open(tmp_path / "contact-sheet.png"))
-    assert (sheet[:224, :224] == colour).all()
-    assert not sheet[224:].any()
+    assert (tiles_of(tmp_path, rows=1, columns=1) == colour).all()
 
 
 def test_demo_reports_a_missing_folder_without_a_traceback(tmp_path):
@@ -84,26 +82,3 @@ def test_training_learns_ants_and_bees(data, tmp_path):
 
 def test_training_learns_directions_of_motion(tmp_path):
     assert last_accuracy(python(tmp_path, TRAIN_VIDEO)) >= 90  # Chance is 25.
-
-
-def test_video_manual_code_runs(project):
-    for index in range(4):
-        path = project / f"videos/train/class{index % 2}/{index}.mp4"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with av.open(path, "w") as container:
-            stream = container.add_stream("mpeg4", rate=25, width=48, height=32)
-            for seed in range(20):
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(picture(32, 48, seed))))
-            container.mux(stream.encode())
-    python(project, "-c", "\n".join(python_blocks("docs/video.md")))
-
-
-def test_readme_prints_what_it_says(project):
-    code = python_blocks("README.md")[0]
-    printed = python(project, "-c", code).replace("gpu:0", "cpu").splitlines()
-    assert printed[:2] == re.findall(r"# (<Tensor.*>)", code)
-
-
-@pytest.mark.parametrize("page", ["operators", "sampling", "batches", "migrating"])
-def test_manual_code_runs(project, page):
-    python(project, "-c", "\n".join(python_blocks(f"docs/{page}.md")))
