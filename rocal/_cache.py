@@ -35,6 +35,11 @@ def write_entry(path: Path, contents: bytes) -> None:
     """Does nothing if the folder cannot be written to."""
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(contents).digest() + contents)
-        os.replace(draft.name, path)  # Ranks that start together never see half an entry.
+        descriptor, draft = tempfile.mkstemp(dir=path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(hashlib.sha256(contents).digest() + contents)
+            os.replace(draft, path)  # Ranks that start together never see half an entry.
+        except BaseException:  # Or each try would leave a full disk fuller.
+            Path(draft).unlink(missing_ok=True)
+            raise

@@ -3,12 +3,12 @@
 import os
 import weakref
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from rocal import _state, limits
-from rocal._ranks import Group, Rank
+from rocal._built import Built, Settings
+from rocal._ranks import Rank
 from rocal.backends import open_backend
 from rocal.errors import DataError, RocalError
 from rocal.graph.arguments import integer
@@ -16,43 +16,15 @@ from rocal.graph.executor import Executor, Position, Result, Skipped
 from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
-from rocal.loaders.external.stream import Stream, StreamSampler
-from rocal.loaders.sampler import Sampling, ShardSampler, groups_of, merge_sampling
+from rocal.loaders.external.stream import StreamSampler
+from rocal.loaders.sampler import merge_sampling
 from rocal.nodes.parameter import parameters_in
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
 
 if TYPE_CHECKING:
     from rocal.views.drawing import GraphDrawing
-    from rocal.views.roles import Role
     from rocal.views.trace import Trace
-
-
-@dataclass(frozen=True)
-class Settings:
-    batch_size: int
-    num_threads: int
-    device: Device
-    device_id: int | None
-    seed: int
-    prefetch_queue_depth: int
-    skip: bool
-    max_skipped: int | None
-    read_timeout: float
-    optimize: bool
-    group: Group | None
-
-
-@dataclass(frozen=True)
-class Built:
-    program: Program
-    sampler: ShardSampler | StreamSampler
-
-    @cached_property
-    def roles(self) -> "list[Role]":
-        from rocal.views.roles import find_roles
-
-        return find_roles(self.program)
 
 
 class CorePipeline:
@@ -129,7 +101,7 @@ class CorePipeline:
                     "a new seed within a shuffled epoch would repeat some samples and lose others: "
                     "call set_epoch() or rocal_reset_loaders() first"
                 )
-            self._built = replace(built, sampler=_sampler(built.program, settings, sampling))
+            self._built = Built.of(built.program, settings, sampling)
         self._settings = settings
         if self._executor and not self._closed:
             self._open().reseed(settings.seed, self._verified().sampler)
@@ -139,22 +111,7 @@ class CorePipeline:
 
         Prefetched batches do not count as taken.
         """
-        built = self._verified()
-        sampling = asdict(built.sampler.sampling)
-        policy = sampling.pop("last_batch_policy")
-        values = {name: each.value for name, each in parameters_in(built.program.declared).items()}
-        return {
-            "version": _state.VERSION,
-            "epoch": self._epoch,
-            "step": self._resume_step,
-            "data": "-".join(source.fingerprint() for source in built.program.sources.values()),
-            "graph": built.program.fingerprint(),
-            "seed": self._settings.seed,
-            "batch_size": self._settings.batch_size,
-            "last_batch_policy": policy and str(policy),
-            **sampling,
-            **({"parameters": values} if values else {}),
-        }
+        return _state.state_of(self._verified(), self._settings, self._epoch, self._resume_step)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Makes the next loop yield what was left of the saved epoch. A mismatch raises."""
@@ -232,8 +189,7 @@ class CorePipeline:
             program = Program(self._graph, optimize=settings.optimize)
             shard = (rank.number, rank.total) if rank else None
             sampling = merge_sampling([*program.sources, *program.nodes], shard)
-            sampler = _sampler(program, settings, sampling)
-            self._built, self._graph.sealed = Built(program, sampler), True
+            self._built, self._graph.sealed = Built.of(program, settings, sampling), True
             self._rank = rank
             self._move_to(self._epoch, self._step)
         return self._built
@@ -313,15 +269,6 @@ class CorePipeline:
                 f"{len(self._skipped)} samples are bad, and max_skipped is {limit}. "
                 f"The latest is {records[-1].path}: {records[-1].reason}"
             )
-
-
-def _sampler(
-    program: Program, settings: Settings, sampling: Sampling
-) -> ShardSampler | StreamSampler:
-    source, groups = program.source, groups_of(program.sources.values())
-    if isinstance(source, Stream):
-        return source.sampler(settings.batch_size, sampling)
-    return ShardSampler(len(source), settings.batch_size, settings.seed, sampling, groups)
 
 
 class _Epoch(Iterator[Batch]):

@@ -2,11 +2,32 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
+from rocal._built import Built, Settings
 from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.nodes.parameter import parameters_in
 
 VERSION = 1
+
+
+def state_of(built: Built, settings: Settings, epoch: int, step: int) -> dict[str, Any]:
+    program, sampling = built.program, asdict(built.sampler.sampling)
+    policy = sampling.pop("last_batch_policy")
+    values = {name: each.value for name, each in parameters_in(program.declared).items()}
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "step": step,
+        "data": "-".join(source.fingerprint() for source in program.sources.values()),
+        "graph": program.fingerprint(),
+        "seed": settings.seed,
+        "batch_size": settings.batch_size,
+        "last_batch_policy": policy and str(policy),
+        **sampling,
+        **({"parameters": values} if values else {}),
+    }
 
 
 def check_state(saved: object, current: Mapping[str, Any], steps: int | None) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from rocal._core import Settings
+from rocal._built import Settings
 from rocal._ranks import Group
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline

@@ -14,7 +14,14 @@ from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, RocalError
-from rocal.graph.info import TensorInfo, is_planar, parse_layout, sample_shape, sample_shapes
+from rocal.graph.info import (
+    TensorInfo,
+    is_planar,
+    parse_layout,
+    sample_shape,
+    sample_shapes,
+    uneven_sequences,
+)
 from rocal.graph.outputs import Output
 from rocal.graph.ragged import Ragged
 from rocal.types import DType, Layout, RoiType
@@ -204,8 +211,8 @@ class Tensor:
 
     def _check_frames(self, first: int, end: int) -> None:
         if (images := self._output.images) and (frames := self.info.sequence_length):
-            sizes = images.sizes.reshape(2, -1, frames)[:, first:end]
-            for row in first + np.flatnonzero((sizes != sizes[..., :1]).any(axis=(0, 2))):
+            sizes = images.sizes[:, first * frames : end * frames]
+            for row in first + uneven_sequences(sizes, end - first):
                 raise RocalError(
                     f"the frames of sample {row} differ in size: resize them, or use fn.pad"
                 )

@@ -104,6 +104,15 @@ def test_a_damaged_cache_entry_is_replaced(driver, damage):
     assert len(driver.compiled) == 2
 
 
+def test_an_entry_that_cannot_be_finished_leaves_no_draft(driver):
+    compile_cached(driver, "code")
+    (entry,) = cache_folder().glob("*/*")
+    entry.unlink()
+    entry.mkdir()
+    assert compile_cached(driver, "code") == b"CODE"
+    assert list(entry.parent.iterdir()) == [entry]
+
+
 def test_a_cache_that_cannot_be_written_only_costs_time(driver):
     cache_folder().touch()  # A file in the way stops even the superuser.
     assert [compile_cached(driver, "code") for _ in range(2)] == [b"CODE"] * 2

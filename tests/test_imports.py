@@ -19,7 +19,7 @@ LAYERS = [
     "graph",
     "nodes",
     "loaders",
-    "tensor _copy_out _core _ranks _state",
+    "tensor _built _copy_out _core _ranks _state",
     "compat",
     OTHERS,
     "views",
@@ -27,7 +27,7 @@ LAYERS = [
 ]
 HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer.split()}
 # Their methods offer the views, which they import only when one is asked for.
-ON_DEMAND = {("_core", "views"), ("tensor", "views")}
+ON_DEMAND = {("_built", "views"), ("_core", "views"), ("tensor", "views")}
 
 
 def height(part):

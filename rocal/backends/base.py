@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
-from rocal.backends.memory import Buffer, Pool, Waitable, bytes_at
+from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
 from rocal.backends.tasks import (
     BadSamples,
@@ -25,10 +25,8 @@ from rocal.backends.tasks import (
     Task,
 )
 from rocal.backends.threads import usable_cores
+from rocal.backends.waiting import Steps
 from rocal.errors import RocalError
-
-# Work that yields whatever it has to wait for, so that one thread can drive many batches.
-Steps = Generator[Waitable, None, None]
 
 
 class Backend(ABC):
@@ -105,28 +103,25 @@ class Backend(ABC):
         self.host_memory.close()
 
     def run_job(
-        self,
-        job: _native.Job,
-        nodes: Sequence[str],
-        counter: str,
-        *,
-        urgent: bool = False,
-        tasks: Sequence[PixelTask] = (),
+        self, job: _native.Job, tasks: Sequence[PixelTask | str], *, reads: bool = False
     ) -> Steps:
-        """Waits for a native job. `nodes` names its tasks in errors, and `tasks` in a trace."""
+        """Waits for a native job. `tasks` is as in JobLabel. One that `reads` goes first."""
         try:
-            self.probe.begin_job(job, JobLabel(counter == "read_thread_seconds", tasks or nodes))
-            self.threads.submit(job, urgent)
+            self.probe.begin_job(job, JobLabel(reads, tasks))
+            self.threads.submit(job, reads)
             yield job
         finally:
             job.cancel()
             self.probe.end_job(job)
+        counter = "read_thread_seconds" if reads else "work_thread_seconds"
         self.counters[counter] += job.thread_seconds()
         try:
             failures = job.failures()
         except RuntimeError as error:
             raise RocalError(f"a worker thread failed: {error}") from None
         if failures:
+            # Of pixel tasks, only a decode can find a sample bad.
+            nodes = [each if isinstance(each, str) else getattr(each, "node", "") for each in tasks]
             raise BadSamples(
                 {
                     row: Fault(nodes[task], why, frame)

@@ -8,7 +8,7 @@ import numpy as np
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
-from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.base import Backend, add_decode
 from rocal.backends.compiled_steps import compile_step
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Pool
@@ -24,6 +24,7 @@ from rocal.backends.tasks import (
     StageTask,
     Task,
 )
+from rocal.backends.waiting import Steps
 
 
 class CpuBackend(Backend):
@@ -74,8 +75,7 @@ class CpuBackend(Backend):
                 work.add_stage(stage, task.samples, task.args, sources, others, place(target))
             added.append(task)
         if added:
-            nodes = [task.node if isinstance(task, DecodeTask) else "" for task in added]
-            yield from self.run_job(work.job(tasks), nodes, "work_thread_seconds", tasks=added)
+            yield from self.run_job(work.job(tasks), added)
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         target = task.target

@@ -4,7 +4,7 @@ import ctypes
 import threading
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,6 @@ from rocal._dtypes import Array
 _HEADROOM = 1.25  # Batches vary in size. A roomier block also serves most of the later ones.
 _SMALL_BYTES = 4096
 TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the data.
-
-
-class Waitable(Protocol):
-    """A native job wakes whoever waits for it. Anything else has `poll_seconds`.
-
-    One that reads files has `stall()`: None, or the age in seconds and the path of its oldest read.
-    """
-
-    def done(self) -> bool: ...
 
 
 @dataclass(eq=False, slots=True)

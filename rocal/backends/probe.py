@@ -4,8 +4,8 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from rocal import _native
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import PixelTask
+from rocal.backends.waiting import Waitable
 
 
 class JobLabel(NamedTuple):

@@ -51,9 +51,10 @@ class Images:
 
     def __init__(self, format: PixelFormat, table: Array, *, is_output: bool) -> None:
         self.format = format
-        self.table = table  # Its rows are those below, and last the part that each lies in.
-        self.sizes, self.offsets, self.row_bytes = table[:2], table[2], table[3]
-        self.plane_bytes, self.sample_bytes = table[4], table[5]
+        # Its rows: heights, widths, offsets, the bytes of a row, a plane and an image, and parts.
+        self.table = table
+        self.sizes, self.offsets = table[:2], table[2]
+        self.row_bytes, self.sample_bytes = table[3], table[5]
         self.is_output = is_output
         self.buffer: Buffer | None = None  # A back end supplies it, unless it sets `address`.
         self.address = 0

@@ -3,19 +3,19 @@
 import argparse
 import glob
 import platform
-from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from rocal import __version__, _native
 from rocal._cache import cache_folder
-from rocal.backends.gpu.device import _VENDORS
+from rocal.backends.gpu.device import VENDORS
 from rocal.backends.threads import usable_cores
 from rocal.cli.output import Outcome, counted
 from rocal.errors import DeviceError
 
 _DEVICE_FILES = {"AMD": "/dev/kfd", "NVIDIA": "/dev/nvidia[0-9]*"}
 _SYSTEM_NEEDS = {"AMD": "ROCm 6.3 or later", "NVIDIA": "a driver for CUDA 13"}
+_FACTS = ("name", "architecture", "compiler")  # Of a driver.
 # Each feature's distributions, of which one is enough, and what to install.
 _OPTIONAL = {
     "PyTorch": (["torch"], "torch"),
@@ -65,24 +65,22 @@ def run(options: argparse.Namespace) -> Outcome:
 def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
     """Those of the first vendor that has any, as for a pipeline, or what each vendor lacks."""
     missing = []
-    for vendor, extra, driver_class, package in _VENDORS:
-        needs = _SYSTEM_NEEDS[vendor]
+    for vendor in VENDORS:
+        needs = _SYSTEM_NEEDS[vendor.name]
         try:
-            module = import_module(f"rocal.backends.gpu.{extra}")
-            drivers = [getattr(module, driver_class)(i) for i in range(module.count_gpus() or 1)]
+            drivers = [vendor.driver(number) for number in range(vendor.count_gpus() or 1)]
         except ImportError:
-            found = bool(glob.glob(_DEVICE_FILES[vendor]))
-            reason = "this machine has one, but " * found + f"{package} is not installed"
-            fix = f"pip install 'rocal[{extra}]', which needs {needs}"
+            found = bool(glob.glob(_DEVICE_FILES[vendor.name]))
+            reason = "this machine has one, but " * found + f"{vendor.package} is not installed"
+            fix = f"pip install 'rocal[{vendor.extra}]', which needs {needs}"
         except DeviceError as error:
             reason, fix = str(error).partition(" (")[0], f"if there is one, install {needs}"
         else:
-            facts = ("name", "architecture", "compiler")
             return [
-                {"id": number, "vendor": vendor, **{fact: getattr(driver, fact) for fact in facts}}
-                for number, driver in enumerate(drivers)
+                {"id": number, "vendor": vendor.name} | {key: getattr(gpu, key) for key in _FACTS}
+                for number, gpu in enumerate(drivers)
             ], []
-        missing.append(_missing(f"{vendor} GPU", reason, fix))
+        missing.append(_missing(f"{vendor.name} GPU", reason, fix))
     return [], missing
 
 

@@ -17,17 +17,20 @@ from rocal.backends.threads import usable_cores
 from rocal.cli.output import progress, writing
 from rocal.cli.verdict import Measurements, Stage
 from rocal.errors import DataError
-from rocal.graph.actions import Call, Decode
+from rocal.graph.actions import Call, Decode, Source
 from rocal.graph.executor import Result
 from rocal.graph.node import Node
 from rocal.graph.program import Program
+from rocal.loaders.external.sources import PythonSource
+from rocal.loaders.records.source import RecordSource
+from rocal.loaders.video.source import VideoSource
 from rocal.pipeline import Pipeline
 from rocal.tensor import Batch
 
 # As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
 _WARM_UP, _TRACED = 0.2, 0.4
 _LEAST_BATCHES = 4  # They arrive in bursts.
-_SOURCES = {"video": "video", "external": "python", "records": "records"}  # By loaders' package.
+_SOURCES = {VideoSource: "video", PythonSource: "python", RecordSource: "records"}
 _KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the order shown.
 _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
 
@@ -69,7 +72,7 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         cores=usable_cores(),
         on_gpu=backend.on_gpu,
         idle_gpu=not backend.on_gpu and count_gpus() > 0,
-        source="remote" if _fetches(backend.services) else _source_kind(program),
+        source="remote" if _fetches(backend.services) else _source_kind(program.source),
         has_libjpeg=_native.HAS_LIBJPEG,
         decoder_on_host=any(map(_decodes_on_host, decoders)),
         scaled_decode=any(node.arguments.get(key) for node in decoders for key in _SCALING),
@@ -157,8 +160,8 @@ def _fetches(services: dict[str, Any]) -> bool:
     return any(name.startswith("remote") for name in services)
 
 
-def _source_kind(program: Program) -> str:
-    return _SOURCES.get(type(program.source).__module__.split(".")[2], "files")
+def _source_kind(source: Source) -> str:
+    return next((kind for cls, kind in _SOURCES.items() if isinstance(source, cls)), "files")
 
 
 def _decodes_on_host(decoder: Node) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,8 +16,8 @@ import numpy as np
 from rocal import fn
 from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, frame_bytes
+from rocal.backends.waiting import Steps, Waitable, poll_seconds, stalled_path
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
 from rocal.errors import DataError, ReadTimeoutError, RocalError
@@ -28,17 +28,13 @@ from rocal.graph.rows import Rows
 from rocal.loaders.remote.urls import is_url, shown
 from rocal.loaders.video.index import BadVideo, VideoIndex, stored_index
 from rocal.loaders.video.listing import list_videos
-from rocal.loaders.video.source import _FRAMES_PER_REQUEST
-from rocal.loaders.video.workers import Request, Workers, check_memory
+from rocal.loaders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
 from rocal.pipeline import Pipeline
 
 # Only encoded files are held for a batch. Each thread has room for one decoded image.
 _FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3
 _VIDEOS_FOR_A_WORKER = 2
-_POLL_SECONDS = 0.05
 _READ_TIMEOUT = 600.0  # As a pipeline's.
-
-Task = Generator[Waitable, None, None]
 
 
 @dataclass
@@ -72,9 +68,8 @@ def sweep(data: Data, threads: int) -> Findings:
     try:
         (_sweep_videos if data.format in VIDEO_FORMATS else _sweep_files)(data, threads, findings)
     except DataError as error:
-        if not os.path.isfile(data.path) or is_url(
-            data.root
-        ):  # No list or annotations are at fault.
+        # Only a list or annotations can be at fault.
+        if not os.path.isfile(data.path) or is_url(data.root):
             raise
         findings.damaged.append((shown(data.path), _cause(error, shown(data.path))))
     return findings
@@ -116,15 +111,12 @@ def _sweep_images(
     def batches(first: int) -> Iterator[Array]:
         return (np.arange(at, min(at + step, count)) for at in range(first * step, count, step))
 
-    def decode(samples: Array) -> Task:
+    def decode(samples: Array) -> Steps:
         total = len(samples)
         while len(samples):
             rows = Rows(0, 0, samples, partial(batches, int(samples[0]) // step + 1))
             try:
-                for node, source in program.reads.items():
-                    rows.turn_to(node)
-                    rows.values[node] = yield from source.read(backend, rows, {})
-                outputs = yield from BatchPlan(program, backend, rows).run()
+                outputs = yield from BatchPlan(program, backend, rows).run({})
             except BadSamples as bad:
                 for row, fault in sorted(bad.faults.items()):
                     findings.damaged.append((program.path_of(samples[row], fault), fault.cause))
@@ -154,7 +146,7 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
     backend = CpuBackend(threads)
     workers = backend.services["video"] = Workers(backend.thread_count)
 
-    def decode(path: str, label: int) -> Task:
+    def decode(path: str, label: int) -> Steps:
         try:
             with TemporaryDirectory(prefix="rocal-", ignore_cleanup_errors=True) as folder:
                 index = yield from _decode_video(workers, folder, os.path.abspath(path))
@@ -180,7 +172,7 @@ def _decode_video(
 ) -> Generator[Waitable, None, VideoIndex]:
     """Indexes it afresh in `folder`, and has every frame decoded over the one before."""
 
-    def served(requests: list[Request]) -> Task:
+    def served(requests: list[Request]) -> Steps:
         yield workers.submit(requests)
         check_memory(requests)
         if problem := next((request.problem for request in requests if request.problem), None):
@@ -193,8 +185,8 @@ def _decode_video(
     frame = workers.memory.take(int(frame_bytes(*np.array([index.size, index.chroma_shift]))))
     keys, requests = index.frames["key"], []
     for group in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
-        for first in range(0, len(group), _FRAMES_PER_REQUEST):
-            numbers = group[first : first + _FRAMES_PER_REQUEST].tolist()
+        for first in range(0, len(group), FRAMES_PER_REQUEST):
+            numbers = group[first : first + FRAMES_PER_REQUEST].tolist()
             wanted = {"frames": numbers, "offsets": [0] * len(numbers), "stamp": index.stamp}
             cost = len(numbers) * index.size[0] * index.size[1]
             requests.append(Request({**about, **wanted, "gpu": None}, frame, cost))
@@ -202,8 +194,8 @@ def _decode_video(
     return index
 
 
-def _drive(tasks: Iterator[Task], at_once: int, backend: CpuBackend) -> None:
-    running: dict[Task, Waitable | None] = {}
+def _drive(tasks: Iterator[Steps], at_once: int, backend: CpuBackend) -> None:
+    running: dict[Steps, Waitable | None] = {}
     waited = 0.0
     try:
         while True:
@@ -217,24 +209,15 @@ def _drive(tasks: Iterator[Task], at_once: int, backend: CpuBackend) -> None:
                     running[task] = next(task)
                 except StopIteration:
                     del running[task]
-            waited = 0 if ready else waited + _sleep(running.values(), backend, seen)
-            if waited > _READ_TIMEOUT:
-                _check_reads(running.values())
+            if ready:
+                waited = 0.0
+                continue
+            seconds = min(map(poll_seconds, running.values()))
+            backend.threads.wait_for_progress(seen, seconds)
+            waited += seconds  # The most that it may have slept, less any time spent suspended.
+            for awaited in running.values() if waited > _READ_TIMEOUT else ():
+                if path := stalled_path(awaited, _READ_TIMEOUT):
+                    raise ReadTimeoutError(f"reading {path} has stalled for {_READ_TIMEOUT:g} s")
     finally:
         for task in running:
             task.close()
-
-
-def _sleep(awaited: Iterable[Waitable | None], backend: CpuBackend, seen: int) -> float:
-    """The most that it may have slept, which leaves out any time spent suspended."""
-    seconds = min(getattr(each, "poll_seconds", _POLL_SECONDS) for each in awaited)
-    backend.threads.wait_for_progress(seen, seconds)
-    return seconds
-
-
-def _check_reads(awaited: Iterable[Waitable | None]) -> None:
-    for stall in filter(None, (getattr(each, "stall", lambda: None)() for each in awaited)):
-        if stall[0] > _READ_TIMEOUT:
-            raise ReadTimeoutError(
-                f"reading {os.fsdecode(stall[1])} has stalled for {_READ_TIMEOUT:g} s"
-            )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import DecodeSpec, Files, Images
+from rocal.backends.waiting import Waitable
 from rocal.graph.annotations import Annotation
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.moves import Move, Pair

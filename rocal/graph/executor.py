@@ -18,9 +18,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
 from rocal.backends.probe import Listener
 from rocal.backends.tasks import BadSamples
+from rocal.backends.waiting import POLL_SECONDS, Waitable, poll_seconds, stalled_path
 from rocal.errors import DataError, RocalError
 from rocal.graph.outputs import Output
 from rocal.graph.planner import BatchPlan
@@ -28,7 +28,6 @@ from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 from rocal.graph.watch import timed_out
 
-_SIGNAL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
 _CLOSE_SECONDS = 5  # How long to wait for another thread to come out of the user's own code.
 _MAX_SUBSTITUTES = 1000  # For one row.
 
@@ -103,9 +102,8 @@ class _Flight:
             self.outcome, self.awaited = error, None
 
     def check_reads(self, timeout: float) -> None:
-        stall = getattr(self.awaited, "stall", lambda: None)()
-        if stall and stall[0] > timeout:
-            self.steps.throw(_Stalled(os.fsdecode(stall[1])))
+        if path := stalled_path(self.awaited, timeout):
+            self.steps.throw(_Stalled(path))
 
 
 class Executor:
@@ -208,12 +206,12 @@ class Executor:
                 for flight in self._flights:  # A later batch's reads may hold every thread.
                     flight.check_reads(self._read_timeout)
             started = time.perf_counter()
-            threads.wait_for_progress(seen, getattr(first.awaited, "poll_seconds", _SIGNAL_SECONDS))
+            threads.wait_for_progress(seen, poll_seconds(first.awaited))
             slept = time.perf_counter() - started
             counters["wait_seconds"] += slept
             if listener:
                 listener.waited(position.step, first.awaited, started)
-            waited += min(slept, 2 * _SIGNAL_SECONDS)  # Any more, and the process was suspended.
+            waited += min(slept, 2 * POLL_SECONDS)  # Any more, and the process was suspended.
         self._flights.popleft()
         self._fill(self._after(position), depth)
         return first.outcome
@@ -260,10 +258,7 @@ class Executor:
         while True:
             rows = Rows(self._seed, position.epoch, indices, coming)
             try:
-                for node, source in program.reads.items():
-                    rows.turn_to(node)
-                    rows.values[node] = yield from source.read(backend, rows, kept)
-                outputs = yield from BatchPlan(program, backend, rows).run()
+                outputs = yield from BatchPlan(program, backend, rows).run(kept)
                 return Result(outputs, indices, valid, skipped, rows)
             except BadSamples as bad:
                 faults, error = sorted(bad.faults.items()), bad.__cause__

@@ -9,8 +9,8 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples
+from rocal.backends.waiting import Waitable
 from rocal.graph.actions import Pick, Read
 from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import ancestry

@@ -93,3 +93,9 @@ def sample_shapes(info: TensorInfo, sizes: Array) -> Array:
     shapes = np.tile(shape, (sizes.shape[1], 1))
     shapes[:, shape == 0] = sizes.T
     return shapes
+
+
+def uneven_sequences(sizes: Array, sequences: int) -> Array:
+    """Those whose frames differ in size."""
+    frames = sizes.reshape(2, sequences, -1)
+    return np.flatnonzero((frames != frames[..., :1]).any(axis=(0, 2)))

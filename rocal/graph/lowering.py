@@ -97,12 +97,13 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
     source, target = (pixel_format(Edge(node).info) for node in (fused.source, fused.result))
     args = Arguments(reserved=max(source.channels, target.channels))
     steps: list[StepSpec] = []
-    added: dict[int, int] = {}
+    added: dict[tuple[str, tuple[Arg, ...]], int] = {}
     gather, measuring, other = GatherSpec(), NO_ARG, None
     for node, move in fused.moves:
         if isinstance(move, Step):
             when = args.add(node, [move.when]) if move.when else NO_ARG
-            if (key := id(move.args)) not in added:  # A step that repeats shares its arguments.
+            # A step that repeats shares its arguments, but not with a node that has other draws.
+            if (key := (node.name, move.args)) not in added:
                 added[key] = args.add(node, move.args)
             steps.append(StepSpec(move.name, added[key], when, move.code))
         elif isinstance(move, Gather):

@@ -1,4 +1,4 @@
-"""Works out one batch's numbers and tasks, for all of its samples at once, and has them run."""
+"""Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
 from collections.abc import Generator
 
@@ -7,11 +7,12 @@ import numpy as np
 from rocal import limits
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
 from rocal.backends.tasks import BadSamples, Files, PlaceTask
+from rocal.backends.waiting import Waitable
 from rocal.graph.actions import Call, Compute, ImageAction, Pick
 from rocal.graph.image_plan import ImagePlan
-from rocal.graph.info import sample_shapes
+from rocal.graph.info import sample_shapes, uneven_sequences
 from rocal.graph.node import Edge, Node
 from rocal.graph.outputs import Output
 from rocal.graph.program import Program
@@ -22,15 +23,18 @@ from rocal.types import DType
 
 class BatchPlan:
     def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
-        """`rows` already holds what was read."""
         self._program = program
         self._backend = backend
         self._rows = rows
         self._plan = ImagePlan(program, backend, rows)
         self._placed: dict[Node, PlaceTask] = {}
 
-    def run(self) -> Generator[Waitable, None, list[Output]]:
+    def run(self, kept: dict[object, object]) -> Generator[Waitable, None, list[Output]]:
+        """`kept` is as in `Source.read`."""
         program, rows, plan = self._program, self._rows, self._plan
+        for node, source in program.reads.items():
+            rows.turn_to(node)
+            rows.values[node] = yield from source.read(self._backend, rows, kept)
         for wave in program.waves:
             for node in wave.nodes:
                 rows.turn_to(node)
@@ -69,7 +73,7 @@ class BatchPlan:
             )
         buffer = self._backend.host_memory.take(int(sizes.sum()))
         job = value.job(buffer.address)
-        yield from self._backend.run_job(job, [str(node)], "work_thread_seconds")
+        yield from self._backend.run_job(job, [str(node)])
         return buffer
 
     def _on_host(self, node: Node) -> Generator[Waitable, None, Array | Ragged]:
@@ -87,8 +91,7 @@ class BatchPlan:
         return Ragged(data.view(STORAGE[info.dtype]), shapes)
 
     def _check_frames(self, node: Node, sizes: Array) -> None:
-        frames = sizes.reshape(2, len(self._rows.samples), -1)
-        if len(uneven := np.flatnonzero((frames != frames[..., :1]).any(axis=(0, 2)))):
+        if len(uneven := uneven_sequences(sizes, len(self._rows.samples))):
             cause = f"the frames from {node} differ in size: resize or pad them"
             self._rows.refuse(dict.fromkeys(uneven, cause))
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO, ParamSpec, TypeVar
 
 from rocal import _native
-from rocal.backends.memory import Waitable
+from rocal.backends.waiting import POLL_SECONDS, Waitable, poll_seconds, stalled_path
 from rocal.errors import ReadTimeoutError
 from rocal.graph.node import Node, verifying
 
@@ -24,22 +24,21 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
-POLL_SECONDS = 0.05
 CHUNK_BYTES = 1 << 20  # So that a long read is not taken for a stalled one.
 
 _SUSPENDED_SECONDS = 1  # A poll that takes longer shows that the whole process stood still.
 _GRACE_SECONDS = 0.3  # For threads that are not stuck to clean up.
 
 
-def timed_out(node: Node, path: str | bytes) -> ReadTimeoutError:
+def timed_out(node: Node, path: str) -> ReadTimeoutError:
     return ReadTimeoutError(
-        f"{node} has waited over {node.read_timeout:g} s to read {os.fsdecode(path)}. "
+        f"{node} has waited over {node.read_timeout:g} s to read {path}. "
         "Check the storage, or give Pipeline a larger read_timeout"
     )
 
 
 def wait_for(node: Node, awaited: Waitable, sleep: Callable[[float], object]) -> None:
-    """`sleep(seconds)` may return early. `awaited.stall()` is a read's seconds and path, if any."""
+    """`sleep(seconds)` may return early."""
     since = time.monotonic()
     while not awaited.done():
         progress()
@@ -47,17 +46,15 @@ def wait_for(node: Node, awaited: Waitable, sleep: Callable[[float], object]) ->
         sleep(POLL_SECONDS)
         if (now := time.monotonic()) - asleep > _SUSPENDED_SECONDS:
             since = now
-        if now - since > node.read_timeout:
-            stall = getattr(awaited, "stall", lambda: None)()
-            if stall and stall[0] > node.read_timeout:
-                raise timed_out(node, stall[1])
+        if now - since > node.read_timeout and (path := stalled_path(awaited, node.read_timeout)):
+            raise timed_out(node, path)
 
 
 def wait_on_pool(node: Node, awaited: Waitable, threads: _native.ThreadPool) -> None:
-    def sleep(seconds: float) -> None:
+    def sleep(_: float) -> None:
         seen = threads.jobs_finished()
         if not awaited.done():
-            threads.wait_for_progress(seen, getattr(awaited, "poll_seconds", seconds))
+            threads.wait_for_progress(seen, poll_seconds(awaited))
 
     wait_for(node, awaited, sleep)
 

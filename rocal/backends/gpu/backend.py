@@ -7,7 +7,7 @@ from itertools import cycle
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.base import Backend, Steps
+from rocal.backends.base import Backend
 from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.frames import convert_frames
@@ -15,7 +15,7 @@ from rocal.backends.gpu.memory import GpuPool
 from rocal.backends.gpu.parts import split
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.gpu.stages import launch_stages
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
 from rocal.backends.tasks import (
     BadSamples,
     ConvertTask,
@@ -28,6 +28,7 @@ from rocal.backends.tasks import (
     StageTask,
     Task,
 )
+from rocal.backends.waiting import Steps, Waitable
 
 _STREAMS = 6
 

@@ -5,11 +5,11 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from rocal import _native
-from rocal.backends.base import Backend, Steps, add_decode
+from rocal.backends.base import Backend, add_decode
 from rocal.backends.gpu.jpeg import launch_jpeg
 from rocal.backends.gpu.queue import Queue
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, DecodeTask, Fault
+from rocal.backends.waiting import Steps, Waitable
 
 
 class Decoding:
@@ -56,8 +56,7 @@ class Decoding:
         work = _native.Work(len(rows))
         add_decode(work, task, (staging.address, False))
         try:
-            job = work.job((task, staging))
-            yield from self._backend.run_job(job, [task.node], "work_thread_seconds", tasks=[task])
+            yield from self._backend.run_job(work.job((task, staging)), [task])
         except BadSamples as bad:
             self._failures |= {wanted[row]: reason for row, reason in bad.faults.items()}
 

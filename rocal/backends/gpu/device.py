@@ -6,15 +6,32 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from typing import NamedTuple
 
 from rocal._dlpack import CUDA, ROCM
 from rocal.backends.gpu.driver import Driver, NoGpuError
 from rocal.backends.gpu.kernels import Module
 from rocal.errors import DeviceError
 
-_VENDORS = (
-    ("AMD", "hip", "HipDriver", "hip-python"),
-    ("NVIDIA", "cuda", "CudaDriver", "cuda-bindings"),
+
+class Vendor(NamedTuple):
+    """Its methods raise ImportError without its package, and NoGpuError without its GPUs."""
+
+    name: str
+    extra: str  # Of rocal's, which installs the package. The driver's module has the same name.
+    package: str
+    driver_class: str
+
+    def count_gpus(self) -> int:
+        return import_module(f"{__package__}.{self.extra}").count_gpus()
+
+    def driver(self, device_id: int) -> Driver:
+        return getattr(import_module(f"{__package__}.{self.extra}"), self.driver_class)(device_id)
+
+
+VENDORS = (
+    Vendor("AMD", "hip", "hip-python", "HipDriver"),
+    Vendor("NVIDIA", "cuda", "cuda-bindings", "CudaDriver"),
 )
 
 
@@ -89,19 +106,20 @@ def gpu_of(device: tuple[int, int]) -> Gpu:
 @cache
 def count_gpus() -> int:
     """Those that this process can see. It opens none of them."""
-    for _, name, _, _ in _VENDORS:
+    for vendor in VENDORS:
         with suppress(ImportError, NoGpuError):
-            return import_module(f"{__package__}.{name}").count_gpus()
+            return vendor.count_gpus()
     return 0
 
 
 def _find_driver(device_id: int) -> Driver:
     missing = []
-    for vendor, name, driver_class, package in _VENDORS:
+    for vendor in VENDORS:
         try:
-            return getattr(import_module(f"{__package__}.{name}"), driver_class)(device_id)
+            return vendor.driver(device_id)
         except ImportError:
-            missing.append(f"{vendor}: {package} is not installed; install rocal[{name}]")
+            fix = f"install rocal[{vendor.extra}]"
+            missing.append(f"{vendor.name}: {vendor.package} is not installed; {fix}")
         except NoGpuError as error:
-            missing.append(f"{vendor}: {error}")
+            missing.append(f"{vendor.name}: {error}")
     raise NoGpuError("no GPU can be used.\n  " + "\n  ".join(missing))

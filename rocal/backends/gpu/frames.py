@@ -3,9 +3,10 @@
 import numpy as np
 
 from rocal import _native
-from rocal.backends.base import Backend, Steps
+from rocal.backends.base import Backend
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.tasks import ConvertTask
+from rocal.backends.waiting import Steps
 
 SOURCE = '#include "hip/convert_frames.hip"'
 _THREADS = 256  # kConvertThreads.
@@ -22,7 +23,7 @@ def convert_frames(backend: Backend, queue: Queue, task: ConvertTask) -> Steps:
     staging = queue.pinned(int(sizes.sum()))
     sources = starts + task.frames.buffer.address
     job = _native.copy_bytes(packed + staging.address, sources, sizes, (task, staging))
-    yield from backend.run_job(job, [], "work_thread_seconds")
+    yield from backend.run_job(job, [])
 
     frames = queue.device(staging.nbytes).address
     queue.lap("upload")
