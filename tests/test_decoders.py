@@ -254,6 +254,29 @@ def test_an_image_that_no_eighth_fits_is_a_bad_sample(tmp_path):
         run(tmp_path, decode={"max_decoded_width": 10})
 
 
+@pytest.mark.parametrize("optimize", [False, True])
+def test_blocks_that_end_in_every_way(tmp_path, optimize):
+    """Short codes are read in pairs, and a block may end on either, or just after them."""
+    rng, step = np.random.default_rng(0), 12
+    zigzag = sorted(np.ndindex(8, 8), key=lambda at: (sum(at), at[1 - sum(at) % 2]))
+    for number, share in enumerate([0.02, 0.1, 0.5, 1]):  # The first has runs of over 16 zeros.
+        pixels = np.empty((16, 8, 16, 8))
+        for y, x in np.ndindex(16, 16):
+            values = rng.choice([-2, -1, -1, 1, 1, 2], 64) * (rng.random(64) < share)
+            last = 63 - x % 4
+            values[last], values[last + 1 :] = rng.choice([-1, 1]), 0
+            block = np.zeros((8, 8))
+            block[*zip(*zigzag, strict=True)] = step * values
+            pixels[y, :, x] = 128 + cv2.idct(block)
+        image = Image.fromarray(pixels.reshape(128, 128).round().clip(0, 255).astype(np.uint8))
+        image.save(tmp_path / f"{number}.jpg", qtables=[[step] * 64], optimize=optimize)
+    expected = [pillow(path) for path in files_in(tmp_path)]
+    assert_same(run(tmp_path), expected)
+    # Most blocks are then read only to be passed over.
+    corners = run(tmp_path, lambda x: fn.crop(x, crop=(9, 9), crop_pos_x=1, crop_pos_y=1))
+    assert_same(corners, [image[-9:, -9:] for image in expected])
+
+
 def test_uint16_leaves_eight_bit_values_as_they_are(jpegs):
     # OpenCV decodes these, and it rounds CMYK colours otherwise.
     assert_same(run(jpegs, decode={"output_dtype": "uint16"}), run(jpegs), tolerance=1)
