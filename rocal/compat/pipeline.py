@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
+from rocal._built import Settings
 from rocal._copy_out import copy_numbers
-from rocal._core import Settings
 from rocal._dtypes import PIXEL_DTYPES, Array
 from rocal.backends.tasks import Files
 from rocal.compat.conversion import Conversion

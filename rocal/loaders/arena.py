@@ -8,8 +8,8 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import BadSamples, Files
+from rocal.backends.waiting import Waitable
 from rocal.graph.rows import Rows
 
 _HEADROOM = 1.125  # Over the largest batch so far.
@@ -35,7 +35,7 @@ class ArenaFiller:
         while len(missing := np.flatnonzero(files.indices != indices)):
             job, unread = job_for(files, missing), {}
             try:
-                yield from backend.run_job(job, [str(node)], "read_thread_seconds", urgent=True)
+                yield from backend.run_job(job, [str(node)], reads=True)
             except BadSamples as bad:
                 unread = {int(missing[i]): reason for i, reason in bad.faults.items()}
             files.indices[missing] = indices[missing]

@@ -11,8 +11,9 @@ import numpy as np
 from rocal import limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Images
+from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Dataset, Load, Transform
 from rocal.graph.declare import op, sharing

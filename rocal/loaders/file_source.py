@@ -11,8 +11,8 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import Files
+from rocal.backends.waiting import Waitable
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
 from rocal.loaders.listing import Listing, PackedListing

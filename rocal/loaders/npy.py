@@ -10,9 +10,10 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import PIXEL_DTYPES, Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Images
 from rocal.backends.threads import usable_cores
+from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Action, Compute, Dataset, Load
 from rocal.graph.declare import op, sharing
@@ -70,14 +71,14 @@ class NpySource(FileSource):
         nodes, files = [str(rows.node)], self._files(rows.samples)
         headers = np.zeros(len(rows), _native.NPY_HEADER)
         job = _native.read_npy_headers(*files, headers)
-        yield from backend.run_job(job, nodes, "read_thread_seconds", urgent=True)
+        yield from backend.run_job(job, nodes, reads=True)
         if unlike := np.flatnonzero(~self._alike(headers)).tolist():
             cause = f"it is {{}}, unlike the first file's {_describe(self._first)}"
             rows.refuse({row: cause.format(_describe(headers[row])) for row in unlike})
         ends = np.add.accumulate(headers["data_bytes"])
         offsets, buffer = ends - headers["data_bytes"], backend.host_memory.take(int(ends[-1]))
         job = _native.read_npy_data(*files, headers, buffer.address + offsets, buffer)
-        yield from backend.run_job(job, nodes, "read_thread_seconds", urgent=True)
+        yield from backend.run_job(job, nodes, reads=True)
         return Arrays(buffer, headers["shape"][:, : self.rank].copy())
 
     def _files(self, indices: Array) -> tuple[bytes, Array, Array]:

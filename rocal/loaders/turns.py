@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rocal.graph.watch import POLL_SECONDS, progress, reading
+from rocal.backends.waiting import POLL_SECONDS
+from rocal.graph.watch import progress, reading
 
 
 @contextlib.contextmanager

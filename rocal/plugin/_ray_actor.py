@@ -10,7 +10,8 @@ import numpy as np
 import ray
 
 from rocal import limits
-from rocal._core import CorePipeline, Settings
+from rocal._built import Settings
+from rocal._core import CorePipeline
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Images

@@ -13,7 +13,7 @@ from typing import Any
 import ray
 from ray.core.generated.gcs_pb2 import ActorTableData
 
-from rocal.backends.memory import Waitable
+from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.graph.executor import Executor, Position, Result
 from rocal.nodes.parameter import parameters_in

@@ -9,9 +9,9 @@ from rocal import _native
 from rocal.backends.base import Backend
 from rocal.backends.gpu.backend import GpuBackend
 from rocal.backends.gpu.device import Fence
-from rocal.backends.memory import Waitable
 from rocal.backends.probe import JobLabel
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
+from rocal.backends.waiting import Waitable
 from rocal.graph.program import Program
 from rocal.views.spans import NO_STEP, PYTHON, THREADS, Activity, Spans
 from rocal.views.stopwatch import Stopwatch

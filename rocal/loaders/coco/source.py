@@ -10,8 +10,8 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
 from rocal.backends.tasks import Files
+from rocal.backends.waiting import Waitable
 from rocal.errors import DataError, GraphError
 from rocal.graph.ragged import Ragged, owners, places, spans
 from rocal.graph.rows import Rows

@@ -14,8 +14,9 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Pool, Waitable
+from rocal.backends.memory import Pool
 from rocal.backends.tasks import BadSamples, Fault, Files
+from rocal.backends.waiting import Waitable
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller

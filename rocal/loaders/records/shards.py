@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
+from rocal.backends.waiting import Waitable
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows
 from rocal.graph.watch import reading, watch_each

@@ -11,7 +11,8 @@ import numpy as np
 from rocal import limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
+from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows

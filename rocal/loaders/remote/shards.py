@@ -9,7 +9,7 @@ from typing import Any
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Waitable
+from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.records.index import Format, RecordIndex

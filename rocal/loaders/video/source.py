@@ -13,8 +13,9 @@ from rocal import _native
 from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer, Waitable
+from rocal.backends.memory import Buffer
 from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
+from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows, random_key
@@ -23,11 +24,10 @@ from rocal.loaders.video.colors import color_matrix
 from rocal.loaders.video.index import VideoIndex
 from rocal.loaders.video.library import Library
 from rocal.loaders.video.listing import VideoListing
-from rocal.loaders.video.workers import Request, Workers, check_memory
+from rocal.loaders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
 from rocal.types import Color, DecoderMode, ShortVideos
 
 _TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
-_FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
 # Small frames decode faster on the host's cores than they come back from NVDEC.
 _HARDWARE_FROM_PIXELS = {
     DecoderMode.AUTO: 1280 * 720,
@@ -186,8 +186,8 @@ class VideoSource:
         for (path, key), group in groups.items():
             index = indexes[path]
             pixels = index.size[0] * index.size[1]
-            for first in range(0, len(group), _FRAMES_PER_REQUEST):
-                numbers = group[first : first + _FRAMES_PER_REQUEST]
+            for first in range(0, len(group), FRAMES_PER_REQUEST):
+                numbers = group[first : first + FRAMES_PER_REQUEST]
                 body = {
                     "folder": str(self._library.folder),
                     "path": path,

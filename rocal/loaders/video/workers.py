@@ -18,6 +18,7 @@ from rocal.errors import RocalError
 from rocal.loaders.children import Child, SharedMemory, await_message, kill
 
 MAX_MESSAGE_BYTES = 1 << 16
+FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
 READY = b"ready"  # Sent at the start, and now and then while a long scan goes well.
 OUT_OF_MEMORY = "out of memory"  # A problem that is no fault of the video.
 _HARDWARE_WORKERS = 6  # Each holds a CUDA context, which takes GPU memory.
