@@ -9,7 +9,8 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 
 # Chosen to reach each part of csrc/cpu.
 SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extreme_arguments fusion \
-	numpy_reader ownership random tensor tfrecord tfrecord_files video warps webdataset
+	mix numpy_reader ownership random tensor tfrecord tfrecord_files tiff_damage trace video warps webdataset
+SANITIZERS ?= address,undefined thread
 
 .PHONY: setup demo test test-all sanitize lint format wheel always
 .NOTPARALLEL:
@@ -29,8 +30,10 @@ test-all: .venv/has-test-all
 	$(BIN)/python -m pytest -n auto --frameworks=require $(ARGS)
 
 sanitize: .venv/has-test
-	ROCAL_TEST_GRAPHS=100 $(BIN)/python tests/emulator/sanitized.py address,undefined \
-		$(SANITIZED_TESTS:%=tests/test_%.py) --frameworks=skip -k 'not gpu' $(ARGS)
+	for sanitizers in $(SANITIZERS); do \
+		ROCAL_TEST_GRAPHS=100 $(BIN)/python tests/emulator/sanitized.py $$sanitizers \
+			$(SANITIZED_TESTS:%=tests/test_%.py) --frameworks=skip -k 'not gpu' $(ARGS) || exit; \
+	done
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
