@@ -134,7 +134,8 @@ def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
 
     made, make, pipe = [], Executor._make, training(root)
     monkeypatch.setattr(Executor, "_make", lambda self, at: made.append(at) or make(self, at))
-    share = _Share(Recipe(pipe._graph, pipe._settings, data_of(pipe._verified().program)), 3)
+    data = data_of(pipe._verified().program)
+    share = _Share(Recipe(pipe._graph, pipe._settings, data, Limits()), 3)
     for turn in range(1, 15, 3):
         share.make(Order(Position(*divmod(turn, 7), False), 1, {}))
     assert len(made) > 5
