@@ -9,6 +9,7 @@ import itertools
 import json
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -23,17 +24,20 @@ from torchvision.utils import draw_bounding_boxes, draw_segmentation_masks, make
 from rocal import Batch, Pipeline, fn
 
 MEAN, STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)  # ImageNet's.
+SHORTER, LONGER = 800, 1333  # Mask R-CNN's target for the short side, and its cap on the long one.
 STRIDE = 32  # Of the backbone's coarsest features.
 SHAPES = {"triangle": 3, "square": 4, "disc": 24}  # And their corners.
 
 Target = dict[str, torch.Tensor]
 
 
-def instances(root: Path, args: argparse.Namespace) -> tuple[Pipeline, dict[int, str]]:
-    with Pipeline(args.batch_size, seed=args.seed, device=args.device) as pipe:
+def instances(
+    root: Path, split: str, shorter: int = SHORTER, longer: int = LONGER, **settings: Any
+) -> tuple[Pipeline, dict[int, str]]:
+    with Pipeline(**settings) as pipe:
         jpegs, boxes, labels = fn.readers.coco(
-            root / f"annotations/instances_{args.split}.json",
-            file_root=root / args.split,
+            root / f"annotations/instances_{split}.json",
+            file_root=root / split,
             skip_crowds=True,
             random_shuffle=True,
             aspect_ratio_grouping=True,  # A batch of one orientation needs little padding.
@@ -41,8 +45,8 @@ def instances(root: Path, args: argparse.Namespace) -> tuple[Pipeline, dict[int,
         images = fn.resize_mirror_normalize(
             fn.decoders.image(jpegs),
             scaling_mode="min_max",
-            resize_shorter=args.shorter,
-            resize_longer=args.longer,
+            resize_shorter=shorter,
+            resize_longer=longer,
             mirror=fn.random.coin_flip(),
             mean=MEAN,
             std=STD,
@@ -132,7 +136,8 @@ def write_shapes(root: Path, split: str) -> Path:
 
 
 def fit(root: Path, args: argparse.Namespace) -> None:
-    pipe, class_names = instances(root, args)
+    settings = {"batch_size": args.batch_size, "seed": args.seed, "device": args.device}
+    pipe, class_names = instances(root, args.split, args.shorter, args.longer, **settings)
     torch.manual_seed(args.seed)
     model = mask_rcnn(len(class_names), args)
     optimizer = torch.optim.AdamW(model.parameters(), lr=args.lr)
@@ -154,8 +159,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder laid out as COCO's")
     parser.add_argument("--split", default="train2017")
     parser.add_argument("--output", type=Path, default=Path("instances.png"))
-    parser.add_argument("--shorter", type=int, default=800, help="the short side's target")
-    parser.add_argument("--longer", type=int, default=1333, help="the long side's cap")
+    parser.add_argument("--shorter", type=int, default=SHORTER, help="the short side's target")
+    parser.add_argument("--longer", type=int, default=LONGER, help="the long side's cap")
     parser.add_argument("--backbone", default="resnet18", help="one of torchvision's ResNets")
     parser.add_argument("--regions", type=int, default=512, help="to train on, in each image")
     parser.add_argument("--steps", type=int, default=10)

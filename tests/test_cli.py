@@ -67,8 +67,17 @@ def test_help(capsys, command):
     [
         ("", "required"),
         ("check nowhere", "there is no file or folder nowhere"),
-        ("check empty", "no data set that rocal recognises"),
         ("check notes.txt", "no data set that rocal recognises"),
+        ("check empty", "No file is in it"),
+        ("check images/class0/0000.jpg", "name their folder"),
+        ("check images/class0/0000.jpg --format images", "is for a folder"),
+        ("check arrays", "fn.readers.numpy"),
+        ("check table.csv", "unlike 'path,label'"),
+        ("check list.txt", "such as class0/0000.jpg: give their folder as --root"),
+        ("check train.py:pipe", "check takes DATA"),
+        ("preview images -o images/new.png", "among the data"),
+        ("preview list.txt --root images -o images/class0/0000.jpg", "one of the samples"),
+        ("bench images --trace list.txt", "is no trace"),
         ("check empty --format images", "error: there are no images"),
         ("check images --device gpu", "unrecognized arguments"),
         ("check images --threads -1", "--threads"),
@@ -93,6 +102,10 @@ def test_misuse(capsys, tmp_path, monkeypatch, arguments, message):
     class_folders(tmp_path / "images", 2)
     (tmp_path / "empty").mkdir()
     (tmp_path / "notes.txt").write_text("Some words.\n")
+    (tmp_path / "table.csv").write_text("path,label\n")
+    (tmp_path / "list.txt").write_text("class0/0000.jpg 0\n")
+    (tmp_path / "arrays/a").mkdir(parents=True)
+    (tmp_path / "arrays/a/0.npy").touch()
     result = rocal(capsys, *arguments.split(), status=2)
     assert message in result.err
     assert "Traceback" not in result.err

@@ -106,7 +106,8 @@ def test_files_that_readers_pass_over(capsys, tmp_path):
     left = {
         "class0/.cache": "hidden",
         "class0/._0.jpg": "hidden",
-        "class1/photo.heic": "not named",
+        "class1/photo.heic": "not that of an image",
+        "class1/clip.mp4": "--format videos",
         "loose.jpg": "outside every class",
     }
     for name in ["class0/.cache/0.jpg", *list(left)[1:]]:
@@ -135,7 +136,8 @@ def test_list_file(capsys, tmp_path):
     assert (report["data"]["format"], counts(report)) == ("image-list", {-1: 1, 7: 1})
     assert paths(report["damaged"]) == [str(root / "gone.jpg")]
     listed.write_text("class0/0000.jpg 7\nclass1/0001.jpg\n")
-    assert check(capsys, listed, damaged=True)["damaged"][0]["reason"].startswith("line 2: ")
+    report = check(capsys, listed, "--root", root, damaged=True)
+    assert report["damaged"][0]["reason"].startswith("line 2: ")
 
 
 def test_every_frame_of_every_video(capsys, tmp_path):
@@ -186,6 +188,43 @@ def test_keys_that_cannot_be_guessed(capsys, tmp_path):
     assert "'left'" in rocal(capsys, "check", path, "--image-key", "lfet", status=2).err
     assert counts(check(capsys, path, "--image-key", "left", "--label-key", "y")) == {3: 1}
     assert check(capsys, path, "--image-key", "right", damaged=True)["sound"] == 0
+
+
+def test_shards_whose_fields_differ_are_not_damaged(capsys, tmp_path):
+    write_tfrecord(tmp_path / "a.tfrecord", [{"image": encoded(0), "label": 4}])
+    write_tfrecord(tmp_path / "b.tfrecord", [{"image": encoded(1), "label": "cat"}])
+    other = write_tfrecord(tmp_path / "c.tfrecord", [{"png": encoded(2, "PNG"), "class": 9}])
+    bare = write_tfrecord(tmp_path / "d.tfrecord", [{"image_raw": bytes(784)}])
+    result = rocal(capsys, "check", tmp_path, "--json")
+    report = json.loads(result.out)
+    assert (report["sound"], counts(report)) == (3, {4: 1})
+    assert paths(report["passed_over"]) == [str(bare)]
+    assert "the fields differ in 3 of 4 files" in result.err
+    assert "seems to hold an image" in rocal(capsys, "check", bare, status=2).err
+    write_tfrecord(other, [{"png": encoded(2, "PNG")}, {"png": b"junk"}])
+    assert paths(check(capsys, tmp_path, damaged=True)["damaged"]) == [f"{other}, record 1"]
+
+
+def test_labels_that_are_not_one_number_are_no_damage(capsys, tmp_path):
+    records = [{"image": encoded(0), "label": labels} for labels in ([1, 2], [3])]
+    write_tfrecord(several := tmp_path / "several.tfrecord", records)
+    write_tar(named := tmp_path / "named.tar", [("a.jpg", encoded(0)), ("a.cls", b"cat")])
+    assert [check(capsys, path)["sound"] for path in (several, named)] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("folders", "warned"),
+    [
+        ("train val", True),
+        ("Testing Training", True),
+        ("seg_train", True),
+        ("bus car train", False),
+    ],
+)
+def test_splits_are_told_from_classes(capsys, tmp_path, folders, warned):
+    for name in folders.split():
+        class_folders(tmp_path / name, 1)
+    assert ("If those are splits" in rocal(capsys, "check", tmp_path).err) == warned
 
 
 def test_tar_shards_with_one_missing(capsys, tmp_path):
@@ -260,6 +299,8 @@ def test_coco_folders(capsys, tmp_path):
         ("ants-bees/val", "images", 100),
         ("image-formats", "images", 131),
         ("coco", "coco", 16),
+        ("coco/annotations", "coco", 16),
+        ("tfrecord", "tfrecord", 174),
         ("tfrecord/ants-bees*", "tfrecord", 30),
         ("tfrecord/cifar10_test.tfrecord", "tfrecord", 128),
         ("tfrecord/raccoon-detection.record", "tfrecord", 12),

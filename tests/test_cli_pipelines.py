@@ -18,6 +18,7 @@ from rocal.cli import bench, verdict
 SCRIPT = """
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from cli_sibling import SIDE
 from rocal import Pipeline, fn, pipeline_def
@@ -37,6 +38,13 @@ def train(root, side=Settings.side, function=False):
 @pipeline_def(batch_size=2, device="cpu")
 def numbers():
     return fn.external_source(samples=lambda: iter(range(5)))
+
+def typed(top: Path, name: "str"):
+    return train(top / name.replace("1", "images")), "beside it"
+
+@pipeline_def
+def sizeless():
+    return fn.readers.file("images")
 
 def plain():
     return train("images")
@@ -101,6 +109,7 @@ def test_preview_follows_its_seed_and_batch_size(capsys):
     assert (first == again).all()
     assert (first != other).any()
     assert len(report_of(capsys, "preview", *common, "--batch-size", 3)["indices"]) == 3
+    assert len(report_of(capsys, "preview", *common, "--rows", 2, "--columns", 2)["indices"]) == 4
 
 
 def test_preview_draws_annotations_and_the_graph(capsys, tmp_path):
@@ -130,6 +139,7 @@ def test_bad_samples_are_skipped_and_named(capsys, tmp_path):
     [
         ("train --arg images", "[2, 24, 24, 3]"),
         ("train --arg root=images --arg side=16 --batch-size 5 --threads 1", "[5, 16, 16, 3]"),
+        ("typed --arg . --arg name=1", "[2, 24, 24, 3]"),
         ("plain", "[2, 24, 24, 3]"),
         ("ready", "[2, 24, 24, 3]"),
     ],
@@ -150,7 +160,8 @@ def test_a_module_in_the_current_folder(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "It has train, numbers, plain"),
+        ("", "It has train, numbers, typed"),
+        (":sizeless", "needs --batch-size"),
         (":trian", "has no 'trian'"),
         (":SIDE", "neither a Pipeline nor"),
         (":train", "missing a required argument: 'root'"),
@@ -170,6 +181,7 @@ def test_scripts_that_cannot_be_used(capsys, arguments, message):
     result = rocal(capsys, "preview", *f"code/cli_script.py{arguments}".split(), status=2)
     assert message in result.err
     assert ("Traceback" in result.err) == (arguments == ":broken")
+    assert "rocal/cli" not in result.err
 
 
 def test_bench_measures_each_stage(capsys, tmp_path, device, judged):

@@ -232,8 +232,12 @@ def test_a_notebook_gets_a_bounded_picture_or_text(tmp_path):
         contact_sheet(batch, columns=0)
 
 
-def test_any_text_can_be_written():
+@pytest.mark.parametrize("old_opencv", [False, True])
+def test_any_text_can_be_written(monkeypatch, old_opencv):
+    if old_opencv:
+        monkeypatch.delattr(tiles.cv2, "FontFace", raising=False)
+    shown = "vélo?я?" if hasattr(tiles.cv2, "FontFace") else "velo???"
     written = np.full((2, LINE_HEIGHT, 80, 3), 255, np.uint8)
-    for pixels, text in zip(written, ["vélo\0猫\udcff", "velo???"], strict=True):
-        tiles.write(pixels, text, 0, 0, (0, 0, 0))
+    tiles.write(written[0], "ve\u0301lo\0я\udcff", 0, 0, (0, 0, 0))
+    tiles.cv2.putText(written[1], shown, (1, 10), *tiles._FONT, (0, 0, 0), 1, tiles.cv2.LINE_AA)
     np.testing.assert_array_equal(*written)

@@ -12,6 +12,7 @@ from contextlib import redirect_stdout
 from rocal import __version__
 from rocal.cli import bench, check, info, preview
 from rocal.cli.output import Status, complain, write
+from rocal.cli.script import from_script
 from rocal.errors import RocalError
 
 __all__ = ["main"]
@@ -34,8 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return Status.PIPE_CLOSED
     except (RocalError, MemoryError) as error:
         complain("error", error)
-    except Exception:  # Python's own status for this is the one that means damage.
-        traceback.print_exc()
+    except Exception as error:  # Python's own status for this is the one that means damage.
+        traceback.print_exception(type(error), error, from_script(error))
     return Status.FAILED
 
 

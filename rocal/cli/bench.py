@@ -3,11 +3,14 @@
 import argparse
 from collections.abc import Iterator
 
+from rocal.cli.coco import start_of
 from rocal.cli.measure import Timing, measure
-from rocal.cli.output import Outcome, check_folder_of, counted
+from rocal.cli.output import FILE, Outcome, check_folder_of, counted
 from rocal.cli.target import Defaults, add_target_arguments, opened
 from rocal.cli.verdict import Verdict, judge
+from rocal.errors import ArgumentError
 from rocal.graph.arguments import number
+from rocal.views.spans import START
 
 _DEFAULTS = Defaults(images=256, clips=8, frames=16, fills=True)
 _LONGEST_SECONDS = 86400
@@ -18,12 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser, _DEFAULTS)
     add = parser.add_argument
     add("--seconds", type=float, default=5.0, help="how long to measure the rate (default: 5)")
-    add("--trace", metavar="FILE", help="write a timeline that Perfetto opens")
+    add("--trace", help="write a timeline that Perfetto opens", **FILE)
 
 
 def run(options: argparse.Namespace) -> Outcome:
     seconds = number("--seconds", options.seconds, 0, _LONGEST_SECONDS)
     check_folder_of(options.trace)
+    if options.trace and not START.encode().startswith(start_of(options.trace, len(START))):
+        raise ArgumentError(f"{options.trace} exists and is no trace: give another --trace")
     with opened(options, _DEFAULTS) as target:
         timing = measure(target.pipe, target.started, seconds, options.trace)
         device = target.pipe._open().backend.describe()

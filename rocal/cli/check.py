@@ -3,8 +3,10 @@
 import argparse
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,14 @@ import numpy as np
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, hiding_nodes
 from rocal.cli.output import Outcome, Status, counted, in_bytes
 from rocal.cli.recognise import DATA_HELP, add_data_options, recognise
+from rocal.cli.script import names_script
+from rocal.cli.shards import odd_shards, with_own_keys
 from rocal.cli.sweep import Findings, sweep
+from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.loaders.listing import EXTENSIONS, is_hidden
+from rocal.loaders.records.specs import listed
+from rocal.loaders.remote.urls import shown
 from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
 
 _SHOWN = 20  # Classes, and files that are passed over. --json has them all.
@@ -27,9 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
+    if names_script(options.data):
+        raise ArgumentError("check takes DATA: scripts are for preview and bench")
     threads, data = integer("--threads", options.threads, 0, 4096), recognise(options)
     with hiding_nodes():
-        found = sweep(data, threads)
+        found, unread = _sweep_all(data, threads)
+    passed_over = sorted([*unread, *_passed_over(data, found)])
     damaged = sorted(found.damaged, key=lambda each: _in_natural_order(each[0]))
     report = {
         "data": data.report(),
@@ -42,10 +52,38 @@ def run(options: argparse.Namespace) -> Outcome:
             {"label": label, "name": found.class_names.get(label), "count": found.labels[label]}
             for label in sorted({*found.labels, *found.class_names})
         ],
-        "passed_over": [{"path": p, "reason": why} for p, why in sorted(_passed_over(data, found))],
+        "passed_over": [{"path": p, "reason": why} for p, why in passed_over],
         "damaged": [{"path": path, "reason": reason} for path, reason in damaged],
     }
     return Outcome(report, list(_lines(data, report)), Status.DAMAGED if damaged else Status.OK)
+
+
+def _sweep_all(data: Data, threads: int) -> tuple[Findings, list[tuple[str, str]]]:
+    """Shards with other fields than the rest are not damaged: each is read by its own keys, and
+    its labels are not counted. The list has those that hold no images."""
+    found, unread = sweep(data, threads), []
+    odd = odd_shards(data, {path for path, _ in found.damaged})
+    if not (odd and (usual := [shard for shard in data.shards if shard not in odd])):
+        return found, []
+    found = sweep(replace(data, shards=usual), threads)
+    found.files = iter(data.shards)
+    for shard, fields in odd.items():
+        try:
+            more = sweep(with_own_keys(replace(data, shards=[shard]), fields), threads)
+        except ArgumentError as error:
+            unread.append((shown(shard), str(error)))
+            continue
+        found.samples += more.samples
+        found.nbytes += more.nbytes
+        found.sizes += more.sizes
+        found.damaged += more.damaged
+    shard, fields = next(iter(odd.items()))
+    warnings.warn(
+        f"the fields differ in {len(odd):,} of {len(data.shards):,} files, so one reader cannot "
+        f"take them all, and the classes leave those out. {shown(shard)} has {listed(fields)}",
+        stacklevel=1,
+    )
+    return found, unread
 
 
 def _in_natural_order(path: str) -> list[str]:
@@ -94,8 +132,12 @@ def _passed_over(data: Data, found: Findings) -> Iterator[tuple[str, str]]:
                 yield path, "shards in subfolders are not read"
             elif name.lower().endswith(extensions):
                 yield path, "it is outside every class folder"
+            elif noun == "an image" and name.lower().endswith(VIDEO_EXTENSIONS):
+                yield path, "it is a video, which --format videos checks"
+            elif noun == "a video" and name.lower().endswith(EXTENSIONS):
+                yield path, "it is an image, which --format images checks"
             else:
-                yield path, f"it is not named as {noun} is"
+                yield path, f"its name is not that of {noun}"
 
 
 def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:

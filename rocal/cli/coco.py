@@ -62,7 +62,8 @@ def _images_folder(annotations: str, top: str) -> str:
     beside = os.path.dirname(annotations) or "."
     split = os.path.splitext(os.path.basename(annotations))[0].rpartition("_")[2]
     inner = (split, f"images/{split}", "images", "data", "JPEGImages", ".")
-    places = [os.path.normpath(os.path.join(at, each)) for at in (top, beside) for each in inner]
+    outer = (top, beside, os.path.join(beside, ".."))
+    places = [os.path.normpath(os.path.join(at, each)) for at in outer for each in inner]
     held = {
         place: sum(os.path.exists(os.path.join(place, listed_path(n, place))) for n in names)
         for place in places

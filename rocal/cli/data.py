@@ -27,6 +27,7 @@ class Format(StrEnum):
 
 
 VIDEO_FORMATS = (Format.VIDEOS, Format.VIDEO_LIST)
+LIST_FORMATS = (Format.IMAGE_LIST, Format.VIDEO_LIST)
 SHARD_FORMATS = (Format.TFRECORD, Format.WEBDATASET)
 _NOUNS = {
     Format.IMAGES: "images",
@@ -76,7 +77,7 @@ class Data:
         """Adds its reader to the open pipeline, with some more of the reader's arguments."""
         if self.format == Format.COCO:
             return self._coco(options)
-        listed = self.format in (Format.IMAGE_LIST, Format.VIDEO_LIST)
+        listed = self.format in LIST_FORMATS
         where = {"file_list": self.path, "file_root": self.root} if listed else {}
         where = where or {"file_root": self.path}
         if self.format in VIDEO_FORMATS:

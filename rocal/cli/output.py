@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 
 from rocal.errors import ArgumentError
 
+FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}  # For add_argument.
 _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
 
 

@@ -1,12 +1,15 @@
 """Draws a contact sheet of augmented samples, with their labels, boxes and masks."""
 
 import argparse
+import os
 from pathlib import Path
 
-from rocal.cli.output import Outcome, check_folder_of, counted, writing
-from rocal.cli.target import Defaults, add_target_arguments, opened
+from rocal.cli.data import Format
+from rocal.cli.output import FILE, Outcome, check_folder_of, counted, writing
+from rocal.cli.target import Defaults, Target, add_target_arguments, opened
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
+from rocal.loaders.file_source import FileSource
 
 _DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
@@ -15,30 +18,33 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_target_arguments(parser, _DEFAULTS)
     add = parser.add_argument
-    add("-o", "--output", default="contact-sheet.png", metavar="FILE", help="default: %(default)s")
+    add("-o", "--output", default="contact-sheet.png", help="default: %(default)s", **FILE)
     add("--rows", type=int, default=4, metavar="N", help="the most to draw (default: 4)")
     add("--columns", type=int, metavar="N", help="samples in a row (default: up to 8 images)")
-    add("--graph", metavar="FILE", help="also draw the pipeline's graph")
+    add("--graph", help="also draw the pipeline's graph, as .svg or .dot", **FILE)
 
 
 def run(options: argparse.Namespace) -> Outcome:
     import cv2
 
-    from rocal.views.sheet import contact_sheet
+    from rocal.views.sheet import ACROSS, contact_sheet
 
     path, rows = Path(options.output), integer("--rows", options.rows, 1)
     if path.suffix.lower() not in _PICTURES:
         raise ArgumentError(f"--output must end in {', '.join(_PICTURES)}, unlike {path}")
     check_folder_of(options.output)
     check_folder_of(options.graph)
-    with opened(options, _DEFAULTS) as target:
+    columns = None if options.columns is None else integer("--columns", options.columns, 1)
+    enough = _DEFAULTS._replace(images=rows * (columns or ACROSS), clips=rows * (columns or 1))
+    with opened(options, enough) as target:
+        _check_apart(path, target)
         if options.graph:
             with writing(options.graph):
                 target.pipe.draw(options.graph)
         if (batch := next(iter(target.pipe), None)) is None:
             raise DataError("the pipeline has no batches")
         size = {"size": options.size} if options.size else {}
-        sheet = contact_sheet(batch, rows=rows, columns=options.columns, **size)
+        sheet = contact_sheet(batch, rows=rows, columns=columns, **size)
     encoded, picture = cv2.imencode(path.suffix, sheet[..., ::-1])
     if not encoded:
         raise ArgumentError(f"the sheet is too large for {path.suffix}: lower --rows or --columns")
@@ -55,3 +61,21 @@ def run(options: argparse.Namespace) -> Outcome:
     lines += [f"  {tensor!r}" for tensor in batch]
     lines += [f"Wrote {file}" for file in (options.output, options.graph) if file]
     return Outcome(report, lines)
+
+
+def _check_apart(picture: Path, target: Target) -> None:
+    """It must neither replace a sample nor become one."""
+    place, data = Path(os.path.realpath(picture)), target.data
+    folder = data and data.format == Format.IMAGES and os.path.realpath(data.path)
+    if folder and any(
+        each.is_relative_to(folder) for each in (place, Path(os.path.abspath(picture)))
+    ):
+        raise ArgumentError(f"{picture} would be among the data: give another --output")
+    if not os.path.exists(picture):
+        return
+    for source in target.pipe._verified().program.sources.values():
+        if isinstance(source, FileSource):
+            paths = map(source.path, range(len(source)))
+            alike = (each for each in paths if each.endswith((picture.name, place.name)))
+            if str(place) in map(os.path.realpath, alike):
+                raise ArgumentError(f"{picture} is one of the samples: give another --output")

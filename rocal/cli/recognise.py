@@ -5,7 +5,6 @@ import glob
 import json
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,7 +13,8 @@ from typing import Any
 
 from rocal import _native
 from rocal.cli.coco import coco_data, find_annotations, is_coco, start_of
-from rocal.cli.data import SHARD_FORMATS, VIDEO_FORMATS, Data, Format
+from rocal.cli.data import LIST_FORMATS, SHARD_FORMATS, VIDEO_FORMATS, Data, Format
+from rocal.cli.hints import warn_of_splits, why_unrecognised
 from rocal.cli.shards import sharded_data
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders import listing
@@ -29,11 +29,10 @@ _TAR_NAME = re.compile(r"\.(tar|tar\.gz|tgz)$")
 _TFRECORD_NAME = re.compile(r"(\.tfrec|\.(tf)?records?|-[\d*?]+-of-[\d*?]+)(\.gz|\.zlib)?$")
 _LIST_NAME = re.compile(r"\.(txt|lst|list)$")
 _LIST_LINE = re.compile(r'"?(.+?)"?(\s+[+-]?[\d.]+){1,3}')
-_SPLITS = {"train", "val", "valid", "validation", "test"}
 # The formats that each option is for.
 _APPLIES = {
     "annotations": (Format.COCO,),
-    "root": (Format.IMAGE_LIST, Format.VIDEO_LIST, Format.COCO),
+    "root": (*LIST_FORMATS, Format.COCO),
     "image_key": SHARD_FORMATS,
     "label_key": SHARD_FORMATS,
 }
@@ -66,9 +65,7 @@ def recognise(options: argparse.Namespace) -> Data:
     format = options.format or format or (_of_url(path, storage) if is_url(path) else _of(path))
     if not format:
         raise ArgumentError(
-            f"{shown(path)} is no data set that rocal recognises. DATA is a folder of images or "
-            "videos, a list of paths and labels, COCO annotations, or TFRecord or tar files. "
-            "--format says which"
+            f"{shown(path)} is no data set that rocal recognises. {why_unrecognised(path)}"
         )
     format = Format(format)
     for option, formats in _APPLIES.items():
@@ -82,10 +79,25 @@ def recognise(options: argparse.Namespace) -> Data:
         return coco_data(path, options.annotations, root)
     if format in SHARD_FORMATS:
         return sharded_data(format, path, options.image_key, options.label_key, storage)
-    if splits := sorted(name for name in _SPLITS if os.path.isdir(os.path.join(path, name))):
-        inner = os.path.join(path, splits[0])
-        warnings.warn(f"{inner} is taken for a class. If it is a split, name it", stacklevel=1)
+    if format in (Format.IMAGES, Format.VIDEOS) and os.path.isdir(path):
+        warn_of_splits(path)
+    elif format == Format.IMAGES and not remote:
+        raise ArgumentError(f"the format {format} is for a folder, unlike {path}")
+    elif format in LIST_FORMATS and not (root or remote) and os.path.isfile(path):
+        _check_files_are_beside(path)
     return Data(format, path, root or "", storage_options=storage)
+
+
+def _check_files_are_beside(path: str) -> None:
+    """Or else every one would be called damaged."""
+    folder, names = os.path.dirname(path), []
+    with suppress(DataError):  # The reader will say why.
+        lines = map(_LIST_LINE.fullmatch, map(str.strip, islice(listing.read_lines(path), _GLANCE)))
+        names = [listing.listed_path(match[1], folder) for match in lines if match]
+    if names and not any(is_url(n) or os.path.lexists(os.path.join(folder, n)) for n in names):
+        raise ArgumentError(
+            f"cannot find the files of {path}, such as {names[0]}: give their folder as --root"
+        )
 
 
 def _matches(path: str) -> Iterator[str]:

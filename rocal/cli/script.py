@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
-from types import ModuleType
+from pathlib import Path
+from types import ModuleType, TracebackType
 from typing import Any
 
 from rocal.errors import ArgumentError
@@ -17,11 +18,20 @@ from rocal.pipeline import Pipeline
 
 _SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?", re.DOTALL)
 _MODULE = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
+_CALLERS = ("rocal", "contextlib", "importlib")
 
 
 def names_script(target: str) -> bool:
     is_data = os.path.isdir(target) or (os.path.exists(target) and not target.endswith(".py"))
     return not is_data and bool(_split(target))
+
+
+def from_script(error: Exception) -> TracebackType | None:
+    """Its traceback from where the user's code comes in. If there is none, the whole of it."""
+    step = error.__traceback__
+    while step and step.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _CALLERS:
+        step = step.tb_next
+    return step if step or isinstance(error, SyntaxError) else error.__traceback__
 
 
 def _split(target: str) -> re.Match[str] | None:
@@ -85,7 +95,7 @@ def _pipeline(
         return factory
     if not callable(factory):
         raise ArgumentError(f"{target} is neither a Pipeline nor a function that returns one")
-    positional, keywords = _parse(arguments)
+    positional, keywords = _parse(arguments, inspect.signature(factory))
     if twice := keywords.keys() & settings.keys():
         raise ArgumentError(f"{min(twice)} is given both as an option and with --arg")
     keywords |= settings
@@ -95,12 +105,25 @@ def _pipeline(
         raise ArgumentError(
             f"cannot call {target}: {error}. Give its arguments as --arg NAME=VALUE"
         ) from None
-    if not isinstance(pipe := factory(*positional, **keywords), Pipeline):
-        raise ArgumentError(f"{target} returned {type(pipe).__name__}, not a Pipeline")
+    try:
+        made = factory(*positional, **keywords)
+    except ArgumentError as error:
+        if str(error).startswith("batch_size ") and "batch_size" not in keywords:
+            raise ArgumentError(f"{target} needs --batch-size: {error}") from None
+        raise
+    if (pipe := _pipeline_in(made)) is None:
+        raise ArgumentError(f"{target} returned {type(made).__name__}, not a Pipeline")
     for key, value in settings.items():
         if (used := getattr(pipe._settings, key)) != value:
             raise ArgumentError(f"{target} was given {key}={value}, but its Pipeline has {used}")
     return pipe
+
+
+def _pipeline_in(made: object) -> Pipeline | None:
+    """A function may return other things beside its one pipeline."""
+    parts = made if isinstance(made, tuple) else [made]
+    pipes = [each for each in parts if isinstance(each, Pipeline)]
+    return pipes[0] if len(pipes) == 1 else None
 
 
 def _check_call(factory: Any, positional: list[Any], keywords: dict[str, Any]) -> None:
@@ -111,18 +134,25 @@ def _check_call(factory: Any, positional: list[Any], keywords: dict[str, Any]) -
     own.bind(*positional, **passed)
 
 
-def _parse(arguments: list[str]) -> tuple[list[Any], dict[str, Any]]:
+def _parse(arguments: list[str], signature: inspect.Signature) -> tuple[list[Any], dict[str, Any]]:
+    hints = {name: each.annotation for name, each in signature.parameters.items()}
+    in_order = iter(hints.values())
     positional, keywords = [], {}
     for argument in arguments:
         name, equals, value = argument.partition("=")
         if equals and name.isidentifier():
-            keywords[name] = _value(value)
+            keywords[name] = _value(value, hints.get(name))
         else:
-            positional.append(_value(argument))
+            positional.append(_value(argument, next(in_order, None)))
     return positional, keywords
 
 
-def _value(text: str) -> Any:
+def _value(text: str, hint: object) -> Any:
+    """`hint` is the parameter's annotation, which may be quoted."""
+    if hint in (Path, "Path", "pathlib.Path"):
+        return Path(text).expanduser()
+    if hint in (str, "str"):
+        return text
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from rocal import Pipeline, fn
@@ -16,7 +17,7 @@ from rocal.loaders.records.listing import expand_braces, list_files
 from rocal.loaders.records.source import Kind, Outline, RecordSource
 from rocal.loaders.records.specs import GLANCE, listed
 from rocal.loaders.remote.shards import RemoteShards
-from rocal.loaders.remote.urls import is_url
+from rocal.loaders.remote.urls import is_url, shown
 
 _FORMATS = {Format.TFRECORD: tfrecord._FORMAT, Format.WEBDATASET: webdataset._FORMAT}
 _IMAGE_KEYS = ("image/encoded", "image", "image_raw", "img")
@@ -25,25 +26,64 @@ _LABEL_KEYS = {
     Format.TFRECORD: ("image/class/label", "label", "class", "target", _OBJECT_LABEL),
     Format.WEBDATASET: ("cls",),
 }
-_IMAGE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*", re.DOTALL)
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|P[1-6]\s", re.DOTALL
+)
+_RECORD = re.compile(r", (record \d+|sample \d+ \(.*\))$", re.DOTALL)  # After a shard's path.
+_WHOLE_NUMBER = re.compile(rb"\s*[+-]?\d+\s*")
+
+Fields = dict[str, list[Outline]]  # What some records have, under each name.
 
 
 def sharded_data(
     format: Format, path: str, image: str | None, label: str | None, storage: Any
 ) -> Data:
-    shards = list(_shards(format, path, storage))
-    fields = _fields(format, shards, storage)
+    data = Data(format, path, shards=list(_shards(format, path, storage)), storage_options=storage)
+    fields = _fields(data)
     for key in filter(None, (image, label)):
-        if fields and not fields.keys() & _FORMATS[format].stored_names(key):
+        if fields and not _has(format, fields, key):
             raise ArgumentError(f"the records have no field {key!r}. They have {listed(fields)}")
+    return _with_keys(data, fields, image, label)
+
+
+def odd_shards(data: Data, failed: set[str]) -> dict[str, Fields]:
+    """Those whose readable records do not suit `data`'s keys. `failed` is shards and records."""
+    suspects, odd = failed | {_RECORD.sub("", path) for path in failed}, {}
+    for shard in (shard for shard in data.shards if shown(shard) in suspects):
+        if fields := _fields(replace(data, shards=[shard])):
+            unlabelled = data.label_key and not _is_label(data, fields, data.label_key)
+            if unlabelled or shown(shard) in failed:
+                odd[shard] = fields
+    return odd
+
+
+def with_own_keys(data: Data, fields: Fields) -> Data:
+    image = data.image_key if _has(data.format, fields, data.image_key or "") else None
+    return _with_keys(data, fields, image, None)
+
+
+def _has(format: Format, fields: Fields, key: str) -> bool:
+    return bool(fields.keys() & _FORMATS[format].stored_names(key))
+
+
+def _with_keys(data: Data, fields: Fields, image: str | None, label: str | None) -> Data:
     if label is None:
-        numbers = {
-            k for k in fields if fields[k].kind == Kind.INTEGERS or format != Format.TFRECORD
-        }
-        label = next((key for key in _LABEL_KEYS[format] if key in numbers), None)
-    has_boxes = label == _OBJECT_LABEL and fields.keys() >= set(tfrecord._SIDES)
-    image = image or _image_key(format, fields)
-    return Data(format, path, "", shards, image, label or None, has_boxes, storage)
+        label = next((k for k in _LABEL_KEYS[data.format] if _is_label(data, fields, k)), None)
+    return replace(
+        data,
+        image_key=image or _image_key(data.format, fields),
+        label_key=label or None,
+        has_boxes=label == _OBJECT_LABEL and fields.keys() >= set(tfrecord._SIDES),
+    )
+
+
+def _is_label(data: Data, fields: Fields, key: str) -> bool:
+    """Records that hold a class's name there, or several classes, are sound too."""
+    held = fields.get(key, [])
+    if data.format == Format.WEBDATASET:
+        return any(_WHOLE_NUMBER.fullmatch(each.start) for each in held)
+    lengths = {each.length for each in held if each.kind == Kind.INTEGERS}
+    return lengths == {1} or (bool(lengths) and key == _OBJECT_LABEL)
 
 
 def _shards(format: Format, path: str, storage: Any) -> Iterator[str]:
@@ -58,28 +98,39 @@ def _shards(format: Format, path: str, storage: Any) -> Iterator[str]:
         yield from list_files([path], _FORMATS[format].in_folder)[1]
 
 
-def _fields(format: Format, shards: list[str], storage: Any) -> dict[str, Outline]:
+def _fields(data: Data) -> Fields:
     """Those of the first shard that has a readable record."""
-    for shard in shards:
+    fields: Fields = {}
+    reader = getattr(fn.readers, data.format)
+    for shard in data.shards:
         with suppress(DataError):
             with Pipeline(1):
-                read = getattr(fn.readers, format)(shard, storage_options=storage)._read
-            records = cast(RecordSource, source_of(read)).survey(*GLANCE).values()
-            fields = {k: v for record in records for k, v in (record or {}).items() if v.kind}
-            if fields:
-                return fields
-    return {}
+                read = reader(shard, storage_options=data.storage_options)._read
+            for record in cast(RecordSource, source_of(read)).survey(*GLANCE).values():
+                for key, outline in (record or {}).items():
+                    if outline.kind:
+                        fields.setdefault(key, []).append(outline)
+        if fields:
+            break
+    return fields
 
 
-def _image_key(format: Format, fields: dict[str, Outline]) -> str:
+def _image_key(format: Format, fields: Fields) -> str:
     usual = [extension[1:] for extension in EXTENSIONS]
     if format == Format.WEBDATASET and (not fields or fields.keys() & usual):
         # Later shards may have formats that the first has not, but those that it has are named.
         return ";".join(key for key in usual if key in fields or key in ("jpg", "jpeg", "png"))
-    named = [key for key in _IMAGE_KEYS if key in fields or not fields]
-    found = named[:1] or [key for key in fields if _IMAGE_START.match(fields[key].start)]
-    if len(found) != 1:
+    if not fields:
+        return _IMAGE_KEYS[0]
+    found = [key for key in fields if any(_IMAGE_START.match(each.start) for each in fields[key])]
+    found = [key for key in _IMAGE_KEYS if key in found][:1] or found
+    if not found:
         raise ArgumentError(
-            f"cannot tell which of {listed(found or fields)} holds the image: give --image-key"
+            f"none of {listed(fields)} seems to hold an image file, such as a JPEG. If one does, "
+            "give --image-key"
+        )
+    if len(found) > 1:
+        raise ArgumentError(
+            f"cannot tell which of {listed(found)} holds the image: give --image-key"
         )
     return found[0]

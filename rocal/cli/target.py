@@ -44,7 +44,8 @@ class Target(NamedTuple):
     def lines(self) -> list[str]:
         lines = [self.title]
         if skipped := self.pipe.skipped:
-            lines.append(f"Bad samples were skipped: {len(skipped):,}, such as {skipped[0].path}")
+            lines.append(f"Bad samples were skipped: {len(skipped):,}, such as")
+            lines.append(f"  {skipped[0].path}: {without_node(skipped[0].reason)}")
         return lines
 
 

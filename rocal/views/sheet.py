@@ -15,7 +15,7 @@ from rocal.views.roles import Label, Overlay, Picture
 from rocal.views.tiles import LINE_HEIGHT, Tile, write
 
 GAP = 4
-_ACROSS = 8  # Images in a row, unless the caller or one sample's views need more.
+ACROSS = 8  # Images in a row, unless the caller or one sample's views need more.
 _INK, _WARNING = (0, 0, 0), (200, 0, 0)
 _LAYERS = (Shape.MASKS, Shape.POLYGONS, Shape.BOXES, Shape.XYWH, Shape.KEYPOINTS)
 
@@ -33,7 +33,7 @@ def contact_sheet(
     if not (views := _views(batch)):
         raise ArgumentError("the batch has no images to show: none of its outputs is decoded")
     slots = [(view, frame) for view in views for frame in _frames(batch[view], len(views))]
-    columns = integer("columns", max(_ACROSS // len(slots), 1) if columns is None else columns, 1)
+    columns = integer("columns", max(ACROSS // len(slots), 1) if columns is None else columns, 1)
     count = min(len(batch[views[0]]), rows * columns)
     samples = [[_tile(batch, row, *slot, size) for slot in slots] for row in range(count)]
 
@@ -98,12 +98,8 @@ def _views(batch: Sequence[Tensor]) -> list[int]:
 
 def _frames(tensor: Tensor, views: int) -> list[int]:
     length = tensor.info.sequence_length or 1
-    return (
-        np.linspace(0, length - 1, min(length, max(_ACROSS // views, 1)))
-        .round()
-        .astype(int)
-        .tolist()
-    )
+    shown = min(length, max(ACROSS // views, 1))
+    return np.linspace(0, length - 1, shown).round().astype(int).tolist()
 
 
 def _tile(batch: Sequence[Tensor], row: int, view: int, frame: int, size: int) -> Array:
@@ -136,4 +132,7 @@ def _object_names(batch: Sequence[Tensor], row: int, overlay: Overlay, count: in
 def _name(label: Label, value: int | Array) -> str:
     names, number = label.class_names, int(value)
     known = number in names if isinstance(names, Mapping) else 0 <= number < len(names)
-    return names[number] if known else str(number)
+    if not known:
+        return str(number)
+    # The font may lack its letters.
+    return names[number] if names[number].isascii() else f"{number}: {names[number]}"

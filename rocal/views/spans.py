@@ -11,6 +11,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 
+START = '{"traceEvents": ['  # Of a file.
 MAX_SPANS = 500_000  # 20 MB in memory, and 60 MB of JSON.
 NO_STEP = -1
 PLACES = PYTHON, THREADS, GPU = "python", "threads", "gpu"
@@ -55,7 +56,7 @@ class Spans:
         return {activity: nanoseconds / 1e9 for activity, nanoseconds in ordered}
 
     def write(self, file: TextIO) -> None:
-        file.write('{"traceEvents": [')
+        file.write(START)
         for number, event in enumerate(self._events()):
             file.write((",\n" if number else "\n") + event)
         file.write(f'\n], "otherData": {json.dumps({"spans_left_out": self.left_out})}}}\n')

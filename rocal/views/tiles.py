@@ -21,12 +21,18 @@ def color_of(number: int) -> Rgb:
     return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.75, 1))
 
 
+def _legible(text: str) -> str:
+    """OpenCV 5 draws "?" itself for what its font lacks. OpenCV 4's font is ASCII."""
+    if hasattr(cv2, "FontFace"):
+        return "".join(c if c.isprintable() else "?" for c in unicodedata.normalize("NFC", text))
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return "".join(c if " " <= c <= "~" else "?" for c in letters)
+
+
 def write(
     pixels: Array, text: str, left: int, top: int, color: Rgb, paper: Rgb | None = None
 ) -> None:
-    """OpenCV's font is ASCII: accents are dropped, and other characters become "?"."""
-    letters = (c for c in unicodedata.normalize("NFKD", text[:200]) if not unicodedata.combining(c))
-    text = "".join(c if " " <= c <= "~" else "?" for c in letters)
+    text = _legible(text[:200])
     if paper:
         pixels[
             top : top + LINE_HEIGHT, left : left + cv2.getTextSize(text, *_FONT, 1)[0][0] + 3
