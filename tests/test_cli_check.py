@@ -186,6 +186,7 @@ def test_keys_that_cannot_be_guessed(capsys, tmp_path):
     path = write_tfrecord(tmp_path / "pairs", [{"left": encoded(0), "right": b"\x89PNG", "y": 3}])
     assert "--image-key" in rocal(capsys, "check", path, status=2).err
     assert "'left'" in rocal(capsys, "check", path, "--image-key", "lfet", status=2).err
+    assert "whole number" in rocal(capsys, "check", path, "--label-key", "left", status=2).err
     assert counts(check(capsys, path, "--image-key", "left", "--label-key", "y")) == {3: 1}
     assert check(capsys, path, "--image-key", "right", damaged=True)["sound"] == 0
 

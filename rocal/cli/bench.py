@@ -47,7 +47,7 @@ def run(options: argparse.Namespace) -> Outcome:
         **verdict._asdict(),
         "trace": options.trace,
     }
-    lines = [*target.lines(), f"{device}; {measured.batch_size:,.0f} samples a batch"]
+    lines = [*target.lines(), f"{device}; {counted(round(measured.batch_size), 'sample')} a batch"]
     lines += [*_lines(timing, verdict), *[f"Wrote {options.trace}"] * bool(options.trace)]
     return Outcome(report, lines)
 

@@ -31,6 +31,8 @@ def why_unrecognised(path: str) -> str:
             return "No file is in it"
     else:
         names = [os.path.basename(path)]
+        if os.path.isfile(path) and not os.path.getsize(path):
+            return "It is empty"
         if path.lower().endswith(EXTENSIONS):
             return "For images, name their folder"
         if path.lower().endswith(_TABLES) and os.path.isfile(path):

@@ -43,6 +43,8 @@ def sharded_data(
     for key in filter(None, (image, label)):
         if fields and not _has(format, fields, key):
             raise ArgumentError(f"the records have no field {key!r}. They have {listed(fields)}")
+    if label in fields and not any(_holds_label(format, label, each) for each in fields[label]):
+        raise ArgumentError(f"{label!r} does not hold one whole number: give another --label-key")
     return _with_keys(data, fields, image, label)
 
 
@@ -80,10 +82,15 @@ def _with_keys(data: Data, fields: Fields, image: str | None, label: str | None)
 def _is_label(data: Data, fields: Fields, key: str) -> bool:
     """Records that hold a class's name there, or several classes, are sound too."""
     held = fields.get(key, [])
-    if data.format == Format.WEBDATASET:
-        return any(_WHOLE_NUMBER.fullmatch(each.start) for each in held)
-    lengths = {each.length for each in held if each.kind == Kind.INTEGERS}
-    return lengths == {1} or (bool(lengths) and key == _OBJECT_LABEL)
+    if key != _OBJECT_LABEL and any(f.kind == Kind.INTEGERS and f.length > 1 for f in held):
+        return False
+    return any(_holds_label(data.format, key, field) for field in held)
+
+
+def _holds_label(format: Format, key: str, field: Outline) -> bool:
+    if format == Format.WEBDATASET:
+        return bool(_WHOLE_NUMBER.fullmatch(field.start))
+    return field.kind == Kind.INTEGERS and (field.length == 1 or key == _OBJECT_LABEL)
 
 
 def _shards(format: Format, path: str, storage: Any) -> Iterator[str]:
