@@ -78,7 +78,7 @@ def test_files_beside_class_folders_are_reported(tmp_path):
 
 
 def test_an_empty_class_keeps_its_label_and_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="annotations, hold no samples"):
+    with pytest.warns(UserWarning, match="hold no samples .*: annotations$"):
         assert read(create(tmp_path, "annotations/1.xml", "b/1.jpg")) == [("b/1.jpg", 1)]
 
 
@@ -90,6 +90,14 @@ def test_links_are_followed_unless_they_loop(tmp_path):
     (tmp_path / "root/a/again").symlink_to(tmp_path / "root/a")
     with pytest.raises(DataError, match="again is a link to a folder that contains it"):
         read(tmp_path / "root")
+
+
+@pytest.mark.parametrize("target", ["1.jpg", "nowhere.jpg"])
+def test_a_link_that_leads_to_no_file_is_one_bad_sample(tmp_path, target):
+    (create(tmp_path, "a/2.jpg") / "a/1.jpg").symlink_to(target)
+    pipe = pipeline(lambda: fn.readers.file(tmp_path)[0], on_error="skip")
+    assert next(iter(pipe)).valid.tolist() == [False, True]
+    assert [record.path for record in pipe.skipped] == [str(tmp_path / "a/1.jpg")]
 
 
 def test_a_name_need_not_be_utf8(tmp_path):

@@ -1,6 +1,7 @@
 """Finds a data set's files and labels, in folders or in a list file."""
 
 import codecs
+import errno
 import io
 import os
 import warnings
@@ -65,17 +66,20 @@ def list_folders(
         return Listing(root, loose, [0] * len(loose))
     if loose:
         warnings.warn(
-            f"{len(loose)} files in {root}, such as {loose[0]}, are outside every class folder "
-            "and are left out",
+            f"files in {root} that are outside every class folder are left out: {_some(loose)}",
             stacklevel=1,
         )
     if empty := sorted(set(range(len(folders))) - set(listing.labels)):
         warnings.warn(
-            f"{len(empty)} folders in {root}, such as {folders[empty[0]]}, hold no samples but "
-            "still take a label",
+            f"folders in {root} that hold no samples still take a label: "
+            + _some([folders[label] for label in empty]),
             stacklevel=1,
         )
     return listing
+
+
+def _some(names: list[str]) -> str:
+    return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)
 
 
 def is_hidden(name: str) -> bool:
@@ -97,13 +101,23 @@ def entries_of(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], l
                 progress()
                 if is_hidden(entry.name):
                     continue
-                if entry.is_dir():
+                if _is_folder(entry):
                     folders.append(entry.name)
                 elif wanted(entry.name):
                     files.append(entry.name)
     except OSError as error:
         raise DataError(f"cannot list {error.filename or folder}: {error.strerror}") from None
     return sorted(folders), sorted(files)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    """A link that leads to itself is a file that cannot be read, as is one that leads nowhere."""
+    try:
+        return entry.is_dir()
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            return False
+        raise
 
 
 def _walk(
