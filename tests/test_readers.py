@@ -73,7 +73,7 @@ def test_other_programs_files_are_no_samples_and_no_classes(tmp_path):
 
 
 def test_files_beside_class_folders_are_reported(tmp_path):
-    with pytest.warns(UserWarning, match=r"stray\.jpg.*left out"):
+    with pytest.warns(UserWarning, match=r"left out: stray\.jpg"):
         assert read(create(tmp_path, "a/1.jpg", "stray.jpg")) == [("a/1.jpg", 0)]
 
 
