@@ -177,6 +177,25 @@ def test_the_interpreter_exits_with_live_pipelines(tmp_path, device, extension, 
     assert python(code, tmp_path, device, thread) == "done"
 
 
+def test_a_daemon_thread_may_wake_while_the_interpreter_exits():
+    code = """
+        import threading, time
+        from rocal import _native
+        def wait(pool):
+            while True:
+                pool.wait_for_progress(0, 0.01)
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        threading.Thread(target=wait, args=[_native.ThreadPool(1)], daemon=True).start()
+        threading.last = Slow()
+        threading.last.cycle = threading.last
+        del threading.last
+        print("done")
+    """
+    assert python(code) == "done"
+
+
 def test_an_interrupt_at_any_call_leaves_a_usable_pipeline(root, device):
     expected = record(training(root, device=device))
     pipe = training(root, device=device)

@@ -6,6 +6,8 @@
 #include <pybind11/stl.h>
 #include <unistd.h>
 
+#include <utility>
+
 #include "cpu/thread_pool.h"
 
 namespace rocal {
@@ -14,6 +16,34 @@ namespace py = pybind11;
 
 template <class T>
 using Table = py::array_t<T, py::array::c_style>;
+
+// Lets go of the GIL. Python ends a daemon thread that asks for it back while the interpreter
+// exits, which inside pybind11's own guard would abort the process. Here such a thread sleeps
+// instead.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() { take(); }
+
+  template <class Call>
+  void with_gil(const Call& call) {
+    take();
+    call();
+    state_ = PyEval_SaveThread();
+  }
+
+ private:
+  void take() {
+    try {
+      if (state_) PyEval_RestoreThread(std::exchange(state_, nullptr));
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+  PyThreadState* state_ = PyEval_SaveThread();
+};
 
 // Keeps `owned` alive until release_abandoned() finds the job done.
 void abandon(std::shared_ptr<Job> job, py::object owned);
@@ -44,7 +74,7 @@ class JobHandle {
 
  private:
   bool wait_unless_stuck() {
-    py::gil_scoped_release unlocked;
+    WithoutGil unlocked;
     job->help();
     return job->wait_unless_stuck();
   }

@@ -14,7 +14,7 @@ class ProcessPool {
   ProcessPool(const ProcessPool&) = delete;
   ~ProcessPool() {
     if (inherited()) return;
-    py::gil_scoped_release unlocked;
+    WithoutGil unlocked;
     delete pool;
   }
   bool inherited() const { return getpid() != process_; }
@@ -75,7 +75,7 @@ void abandon(std::shared_ptr<Job> job, py::object owned) {
 }
 
 void bind_threads(py::module_& module) {
-  using Unlocked = py::call_guard<py::gil_scoped_release>;
+  using Unlocked = py::call_guard<WithoutGil>;
   py::class_<JobHandle>(module, "Job")
       .def("done", [](const JobHandle& self) { return self.job->done(); })
       .def("cancel", &JobHandle::cancel)

@@ -54,7 +54,7 @@ template <bool (*fills)(Bytes, i64)>
 bool all_fill(Table<u8> file, Table<i64> table) {
   const Bytes bytes(file.data(), file.size());
   const auto strips = table.unchecked<2>();
-  py::gil_scoped_release unlocked;
+  WithoutGil unlocked;
   for (i64 i = 0; i < strips.shape(0); ++i) {
     if (!fills(bytes.slice(strips(i, 0), strips(i, 1)), strips(i, 2))) return false;
   }

@@ -32,7 +32,8 @@ class CpuBackend(Backend):
         super().__init__(threads, Pool())
 
     def describe(self) -> str:
-        return f"CPU ({_native.simd_level()}), {self.thread_count} threads"
+        count = self.thread_count
+        return f"CPU ({_native.simd_level()}), {count} thread" + "s" * (count > 1)
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
         images = super().lay_out(format, sizes, rows, is_output=is_output)

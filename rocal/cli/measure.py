@@ -29,7 +29,6 @@ from rocal.tensor import Batch
 
 # As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
 _WARM_UP, _TRACED = 0.2, 0.4
-_LEAST_BATCHES = 4  # They arrive in bursts.
 _SOURCES = {VideoSource: "video", PythonSource: "python", RecordSource: "records"}
 _KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the order shown.
 _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
@@ -98,7 +97,8 @@ def _loop(
         return pipe.stats() | {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
 
     before, count, elapsed = counters(), 0, 0.0
-    while elapsed < seconds or count < _LEAST_BATCHES:
+    in_flight = pipe._open().depth  # These may have been made already.
+    while elapsed < seconds or count <= in_flight:
         next(batches)
         shown, elapsed = elapsed, time.perf_counter() - before["seconds"]
         bar.update(min(elapsed, seconds) - min(shown, seconds))

@@ -124,7 +124,7 @@ class Executor:
         self._open_ended = sampler if isinstance(sampler, OpenEnded) else None
         self._substitutes = _MAX_SUBSTITUTES if self._open_ended else len(program.source)
         self._seed = seed
-        self._depth = depth + backend.batches_in_progress + len(program.waves) - 1
+        self.depth = depth + backend.batches_in_progress + len(program.waves) - 1
         self._skip = skip
         self._read_timeout = read_timeout
         self._flights: deque[_Flight] = deque()
@@ -136,7 +136,7 @@ class Executor:
         """Begins to prefetch."""
         with self.backend.lock, self.backend.active():
             self._note_settings()
-            self._fill(position, self._depth)
+            self._fill(position, self.depth)
 
     def reseed(self, seed: int, sampler: Sampler) -> None:
         with self.backend.lock, self.backend.active():
@@ -192,7 +192,7 @@ class Executor:
         listener = self.backend.probe.listener
         self._note_settings()
         # Where settings change before every batch, prefetching only takes threads from this one.
-        depth = 0 if self._changes_in_a_row > 1 else self._depth
+        depth = 0 if self._changes_in_a_row > 1 else self.depth
         self._fill(position, max(depth, 1))
         first, waited = self._flights[0], 0.0
         while True:

@@ -1,7 +1,6 @@
 // Finds the records in a file, in any RecordFormat.
 #include <algorithm>
 #include <chrono>
-#include <utility>
 
 #include "cpu/bindings.h"
 #include "cpu/file_reader.h"
@@ -9,33 +8,6 @@
 
 namespace rocal {
 namespace {
-
-// Lets go of the GIL, on a thread that may have been left behind. Python ends such a thread if it
-// asks for the GIL while the interpreter exits, which in C++ would abort the process.
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil&) = delete;
-  ~WithoutGil() { take(); }
-
-  template <class Call>
-  void with_gil(const Call& call) {
-    take();
-    call();
-    state_ = PyEval_SaveThread();
-  }
-
- private:
-  void take() {
-    try {
-      if (state_) PyEval_RestoreThread(std::exchange(state_, nullptr));
-    } catch (...) {
-      for (;;) pause();
-    }
-  }
-
-  PyThreadState* state_ = PyEval_SaveThread();
-};
 
 // Reads little around the headers of large records, and long runs of small ones.
 class ScannedFile : public ByteSource {
@@ -124,7 +96,7 @@ py::tuple scan_fetched(const RecordFormat& format, i64 size, py::function window
   FetchedFile file(size, window);
   RecordIndex index;
   {
-    py::gil_scoped_release unlocked;
+    WithoutGil unlocked;
     index = format.scan(file);
   }
   return as_tuple(index);

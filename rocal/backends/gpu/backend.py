@@ -47,8 +47,8 @@ class GpuBackend(Backend):
         self._turns = cycle(self._streams)
 
     def describe(self) -> str:
-        driver = self.gpu.driver
-        return f"{driver.name} ({driver.architecture}), {self.thread_count} host threads"
+        driver, count = self.gpu.driver, self.thread_count
+        return f"{driver.name} ({driver.architecture}), {count} host thread" + "s" * (count > 1)
 
     def active(self) -> AbstractContextManager[object]:
         return self.gpu.active()
