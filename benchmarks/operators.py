@@ -34,7 +34,7 @@ def prepare(
         images = fn.random_resized_crop(fn.decoders.image(jpegs), size=recipe.SIZE)
         pipe.set_outputs(case.ours(images, labels), images)
     executor = pipe._open()
-    executor._depth, backend, waves = 1, executor.backend, []
+    executor.depth, backend, waves = 1, executor.backend, []
     run, backend.run = backend.run, lambda *wave: waves.append(wave) or run(*wave)
     result, source = next(iter(pipe))
     waves = waves[: len(pipe._verified().program.waves)]
