@@ -50,6 +50,14 @@ else()
   message(WARNING "The headers of libjpeg-turbo 2 or 3 were not found: OpenCV will decode JPEG, slowly.")
 endif()
 
-install(TARGETS _native DESTINATION rocal)
 # GPU kernels ship as source and are compiled on the machine that runs them.
-install(DIRECTORY csrc/hip csrc/ops DESTINATION rocal/_kernels)
+if(SKBUILD_STATE STREQUAL editable)
+  # The checkout becomes a whole package, and the install only puts it on Python's path.
+  install(TARGETS _native DESTINATION "${PROJECT_SOURCE_DIR}/rocal")
+  file(CREATE_LINK ../csrc "${PROJECT_SOURCE_DIR}/rocal/_kernels" SYMBOLIC)
+  file(WRITE "${PROJECT_BINARY_DIR}/rocal.pth" "${PROJECT_SOURCE_DIR}\n")
+  install(FILES "${PROJECT_BINARY_DIR}/rocal.pth" DESTINATION .)
+else()
+  install(TARGETS _native DESTINATION rocal)
+  install(DIRECTORY csrc/hip csrc/ops DESTINATION rocal/_kernels)
+endif()

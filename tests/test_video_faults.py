@@ -191,17 +191,20 @@ def workers():
 
 
 def test_a_worker_that_is_out_of_memory_skips_nothing(tmp_path, workers):
-    write_video(video := tmp_path / "a.mp4", 3)
-    with contextlib.closing(reading(video, 1, 1, {"on_error": "skip"})) as pipe:
-        expected = len(rows(pipe))
+    # The second video is past the prefetched batches, and too large for any memory left over.
+    write_video(tmp_path / "a.mp4", 20)
+    write_video(tmp_path / "b.mp4", 1, (2048, 2048))
+    with contextlib.closing(reading(tmp_path, 1, 1, {"on_error": "skip"})) as pipe:
+        loop = iter(pipe)
+        next(loop)
         (process,) = workers()
         allowed = resource.prlimit(process, resource.RLIMIT_AS)
         resource.prlimit(process, resource.RLIMIT_AS, (1, allowed[1]))
         with pytest.raises(MemoryError, match="out of host memory"):
-            [rows(pipe) for _ in range(3)]
+            list(loop)
         resource.prlimit(process, resource.RLIMIT_AS, allowed)
         pipe.set_epoch(9)
-        assert (len(rows(pipe)), pipe.skipped) == (expected, [])
+        assert (len(rows(pipe)), pipe.skipped) == (21, [])
 
 
 def test_shared_memory_outlives_a_buffer_in_a_cycle():
