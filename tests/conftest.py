@@ -56,6 +56,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if not _native.HAS_LIBJPEG:  # Tests compare all that their child processes print.
+        os.environ["PYTHONWARNINGS"] = ignored = "ignore:rocal was built without libjpeg-turbo"
+        config.addinivalue_line("filterwarnings", ignored)
     if frameworks := config.getoption("--frameworks"):
         pytest.importorskip = functools.partial(import_framework, frameworks, pytest.importorskip)
     gpu_kind()

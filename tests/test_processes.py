@@ -177,20 +177,25 @@ def test_the_interpreter_exits_with_live_pipelines(tmp_path, device, extension, 
     assert python(code, tmp_path, device, thread) == "done"
 
 
-def test_a_daemon_thread_may_wake_while_the_interpreter_exits():
-    code = """
+@pytest.mark.parametrize(
+    "sleep", ["pool.wait_for_progress(0, 0.01)", "_native.copy_bytes(none, none, none, Slow(0.01))"]
+)
+def test_a_daemon_thread_may_wake_in_native_code_while_the_interpreter_exits(sleep):
+    code = f"""
         import threading, time
+        from numpy import zeros
         from rocal import _native
-        def wait(pool):
-            while True:
-                pool.wait_for_progress(0, 0.01)
-        class Slow:
+        class Slow(float):
             def __del__(self, sleep=time.sleep):
-                sleep(0.2)
-        threading.Thread(target=wait, args=[_native.ThreadPool(1)], daemon=True).start()
-        threading.last = Slow()
-        threading.last.cycle = threading.last
-        del threading.last
+                sleep(self)
+        def loop(pool, none):
+            while True:
+                {sleep}
+        arguments = _native.ThreadPool(1), zeros(0, "int64")
+        threading.Thread(target=loop, args=arguments, daemon=True).start()
+        cycle = [Slow(0.2)]
+        cycle.append(cycle)
+        del cycle
         print("done")
     """
     assert python(code) == "done"

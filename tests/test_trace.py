@@ -140,7 +140,7 @@ def test_spans_past_the_limit_are_only_summed(root, tmp_path, monkeypatch):
     pipe = recipe(root)
     with pytest.warns(match="left out") as caught, pipe.trace(tmp_path / "trace.json") as trace:
         list(pipe)
-    assert caught[0].filename == __file__
+    assert caught[-1].filename == __file__
     assert len(read_back(tmp_path / "trace.json")) == 10
     assert json.loads((tmp_path / "trace.json").read_text())["otherData"]["spans_left_out"] > COUNT
     assert "threads: stage small + normal" in trace.seconds()

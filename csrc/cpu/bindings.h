@@ -17,9 +17,16 @@ namespace py = pybind11;
 template <class T>
 using Table = py::array_t<T, py::array::c_style>;
 
-// Lets go of the GIL. Python ends a daemon thread that asks for it back while the interpreter
-// exits, which inside pybind11's own guard would abort the process. Here such a thread sleeps
-// instead.
+inline bool python_is_alive() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsInitialized() && !Py_IsFinalizing();
+#else
+  return Py_IsInitialized() && !_Py_IsFinalizing();
+#endif
+}
+
+// Lets go of the GIL. A daemon thread that wants it back while the interpreter exits sleeps for
+// good, where Python would unwind it, and run destructors that need the GIL.
 class WithoutGil {
  public:
   WithoutGil() = default;

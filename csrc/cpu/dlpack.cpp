@@ -36,14 +36,6 @@ struct Versioned {
   DlTensor tensor;
 };
 
-bool python_is_alive() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsInitialized() && !Py_IsFinalizing();
-#else
-  return Py_IsInitialized() && !_Py_IsFinalizing();
-#endif
-}
-
 // One lent tensor. The consumer may return it from any thread, even as the interpreter exits.
 template <class Managed>
 struct Loan {

@@ -1,3 +1,6 @@
+#include <sys/syscall.h>
+
+#include <exception>
 #include <list>
 
 #include "cpu/bindings.h"
@@ -66,6 +69,16 @@ std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i
   };
   return std::make_unique<JobHandle>(
       rows.size(), work, py::make_tuple(names, name_starts, rows, arena, samples, owned));
+}
+
+// While it exits, Python before 3.14 ends any other thread that wants the GIL, by unwinding its
+// stack. That aborts the process if a C++ destructor is on it, as when one frees a Python object.
+void let_daemon_threads_sleep_at_exit() {
+  static const std::terminate_handler before = std::set_terminate([] {
+    const bool main_thread = syscall(SYS_gettid) == getpid();
+    while (!main_thread && !python_is_alive() && !std::current_exception()) pause();
+    before();
+  });
 }
 
 }  // namespace
@@ -182,6 +195,7 @@ void bind_files(py::module_& module) {
 }  // namespace rocal
 
 PYBIND11_MODULE(_native, module) {
+  rocal::let_daemon_threads_sleep_at_exit();
   rocal::bind_threads(module);
   rocal::bind_random(module);
   rocal::bind_files(module);
