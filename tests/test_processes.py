@@ -27,6 +27,7 @@ def sources(tmp_path_factory):
     return write_sources(tmp_path_factory.mktemp("sources"))
 
 
+QUIET_FORK = {"PYTHONWARNINGS": "ignore:This process," + os.environ.get("PYTHONWARNINGS", "")}
 FORK = """
     import json, os, sys
     from fixtures.recipes import record, training
@@ -63,9 +64,7 @@ def test_every_source_survives_a_fork_and_exits_quietly(sources):
         print([record([first, *loop]) for first, loop in zip(firsts, loops)])
     """
     expected = str([record(source(kind, sources)) for kind in KINDS])
-    assert (
-        python(code, sources, PYTHONWARNINGS="ignore:This process").splitlines() == [expected] * 2
-    )
+    assert python(code, sources, **QUIET_FORK).splitlines() == [expected] * 2
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -115,7 +114,7 @@ def test_plugins_survive_a_fork_and_exit_quietly(root):
     """
     plugins = [name for name, framework in PLUGINS.items() if framework in ("torch", "numpy")]
     labels = [batch[1].numpy().tolist() for batch in training(root)][1:]
-    lines = python(code, root, *plugins, PYTHONWARNINGS="ignore:This process").splitlines()
+    lines = python(code, root, *plugins, **QUIET_FORK).splitlines()
     assert lines == [str([labels] * 3)] * 2
 
 
