@@ -18,7 +18,9 @@ LIBRARIES = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libu
 OPTIONS = {
     "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
     "OMP_NUM_THREADS": "1",  # ThreadSanitizer cannot see how the oracles' OpenMP threads wait.
-    "TSAN_OPTIONS": f"halt_on_error=1:suppressions={ROOT}/tests/emulator/thread.supp",
+    # GCC 12's can misjudge the size of a library's thread-local storage, and then dies.
+    "TSAN_OPTIONS": "halt_on_error=1:intercept_tls_get_addr=0"
+    f":suppressions={ROOT}/tests/emulator/thread.supp",
     "UBSAN_OPTIONS": "halt_on_error=1:print_stacktrace=1",
 }
 # Instrumenting every inlined copy of each kernel takes minutes, so the attributes that force
