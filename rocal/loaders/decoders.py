@@ -45,7 +45,7 @@ def _decode(
     *,
     output_type: Color | str = Color.RGB,
     output_dtype: DType | str = DType.UINT8,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
     max_decoded_width: int | None = None,
     max_decoded_height: int | None = None,
@@ -74,7 +74,7 @@ def _decode(
     dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
-    turned = flag("adjust_orientation", adjust_orientation)
+    turned = adjust_orientation is None or flag("adjust_orientation", adjust_orientation)
 
     @cache
     def all_sizes() -> Array:
@@ -161,7 +161,7 @@ def image(files: Edge, **options: Any) -> Decode | Transform:
     `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
     or unscaled grey levels. Alpha is dropped, and an animation gives its first frame.
     With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
-    `adjust_orientation` turns images upright, as their EXIF data says.
+    Images are turned upright, as their EXIF data says, unless `adjust_orientation` is False.
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
