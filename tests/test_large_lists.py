@@ -13,15 +13,15 @@ import pytest
 from support import pipeline, samples
 
 from rocal import DataError, fn
-from rocal.loaders import file_source, listing
+from rocal.loaders import file_source, list_file, text_file
 
 SPACES = [c for c in map(chr, range(sys.maxunicode + 1)) if c.isspace()]
 NAME_PARTS = [
     *("a", "b.JPG", "c.png", "7", "/", " ", "\t", '"', "\\", "odd\\name", "é", "猫", "🐈"),
     *("\ufeff", "\u200b", "\xa0", "\u3000"),
 ]
-LABELS = ["0", "7", "-1", "+3", "007", "-0", "9" * 18, "-" + "9" * 18]
-BAD_LABELS = ["", "9" * 19, "1.0", "-", "+-1", "1_0", "\u0663", "²", "x", "1\0", "\0 1", "1\ufeff"]
+LABELS = ["0", "7", "-1", "+3", "007", "-0", "9" * 18, "-" + "9" * 18, "1.0", '"2"', "3.00"]
+BAD_LABELS = ["", "9" * 19, "1.5", "-", "+-1", "1_0", "\u0663", "²", "x", "1\0", "\0 1", "1\ufeff"]
 
 
 def by_the_rules(path, patterns):
@@ -31,9 +31,12 @@ def by_the_rules(path, patterns):
         for number, line in enumerate((line.removeprefix("\ufeff") for line in text), start=1):
             if not (fields := line.strip().rsplit(None, 1)):
                 continue
-            if len(fields) < 2 or not re.fullmatch("[+-]?[0-9]{1,18}", fields[1]) or "\0" in line:
+            if not line.replace('"', "").strip():
+                continue
+            label = re.fullmatch(r'("?)([+-]?[0-9]{1,18})(\.0+)?\1', fields[-1])
+            if len(fields) < 2 or not label or "\0" in line:
                 return (
-                    f"{path}, line {number}: expected a path, a space and a whole-number label, "
+                    f"{path}, line {number}: expected a path and a whole-number label, "
                     f"not {line.strip()[:200]!r}"
                 )
             name = fields[0]
@@ -43,7 +46,7 @@ def by_the_rules(path, patterns):
                 name = name.replace("\\", "/")
             base = os.path.basename(name).lower()
             if not patterns or any(fnmatch.fnmatchcase(base, p.lower()) for p in patterns):
-                entries.append((name, int(fields[1])))
+                entries.append((name, int(label[2])))
     return entries or f"{path} lists no files" + " that match file_filters" * bool(patterns)
 
 
@@ -66,7 +69,8 @@ def random_list(rng):
         return rng.choice(["", "", "\ufeff"]) + gap() + entry + gap()
 
     text = "".join(line() + rng.choice(["\n", "\r\n", "\r"]) for _ in range(rng.randint(0, 12)))
-    text = "\ufeff" * (encoding != "utf-8") + text + rng.choice(["", line()])
+    # A sample comes first, as other lines there would be titles.
+    text = "\ufeff" * (encoding != "utf-8") + "first.png 0\n" + text + rng.choice(["", line()])
     return text.encode(encoding, "surrogateescape")
 
 
@@ -87,7 +91,8 @@ def fingerprint(entries):
 @pytest.mark.parametrize("block", [1, 50, 2**16])
 @pytest.mark.parametrize("beside", ["plain", "odd\\name", "a/odd\\name"])
 def test_random_lists_follow_the_rules(tmp_path, monkeypatch, block, beside):
-    monkeypatch.setattr(listing, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text_file, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(list_file, "_check_some_exist", lambda *_: None)
     monkeypatch.setattr(file_source, "_SCAN_BYTES", block * 7)
     (tmp_path / beside).parent.mkdir(exist_ok=True)
     (tmp_path / beside).touch()
@@ -99,7 +104,7 @@ def test_random_lists_follow_the_rules(tmp_path, monkeypatch, block, beside):
         if isinstance(expected, str):
             with pytest.raises(DataError) as caught:
                 len(pipe)
-            assert str(caught.value).endswith(expected)
+            assert expected in str(caught.value)
             refused += 1
         else:
             assert list(zip(samples(pipe), samples(pipe, 1), strict=True)) == expected

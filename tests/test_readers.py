@@ -72,16 +72,6 @@ def test_other_programs_files_are_no_samples_and_no_classes(tmp_path):
     assert read(create(tmp_path, "a/1.jpg", *litter)) == [("a/1.jpg", 0)]
 
 
-def test_files_beside_class_folders_are_reported(tmp_path):
-    with pytest.warns(UserWarning, match=r"left out: stray\.jpg"):
-        assert read(create(tmp_path, "a/1.jpg", "stray.jpg")) == [("a/1.jpg", 0)]
-
-
-def test_an_empty_class_keeps_its_label_and_is_reported(tmp_path):
-    with pytest.warns(UserWarning, match="hold no samples .*: annotations$"):
-        assert read(create(tmp_path, "annotations/1.xml", "b/1.jpg")) == [("b/1.jpg", 1)]
-
-
 def test_links_are_followed_unless_they_loop(tmp_path):
     create(tmp_path, "root/a/1.jpg", "elsewhere/1.jpg")
     (tmp_path / "root/b").symlink_to(tmp_path / "elsewhere")

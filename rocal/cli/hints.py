@@ -7,7 +7,8 @@ from contextlib import suppress
 from itertools import islice
 
 from rocal.errors import DataError
-from rocal.loaders.listing import EXTENSIONS, entries_of, is_hidden, read_lines
+from rocal.loaders.listing import EXTENSIONS, entries_of, is_hidden
+from rocal.loaders.text_file import read_lines
 
 _GLANCE = 100  # The folders to look in.
 _SPLIT = re.compile(r"(.*[_-])?(train(ing)?|val(id(ation)?)?|test(ing)?)([_-]?(set|data|\d+))?")

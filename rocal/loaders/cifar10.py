@@ -22,8 +22,9 @@ from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.graph.watch import chunks_of, opened, reading, watched
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
-from rocal.loaders.listing import entries_of, is_file, read_lines
+from rocal.loaders.listing import entries_of, is_file
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.loaders.text_file import read_lines
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import packed_in, stored_as, up_to
 from rocal.types import Color, LastBatch
@@ -51,8 +52,7 @@ class CifarSource:
         self.labels = np.concatenate(labels)
         self._starts = np.cumsum([0, *map(len, labels)])
         listed = os.path.join(root, _CLASS_NAMES)
-        lines = read_lines(listed) if is_file(listed) else ()
-        self.class_names = [line.strip() for line in lines if line.strip()]
+        self.class_names = list(filter(None, read_lines(listed))) if is_file(listed) else []
 
     def __len__(self) -> int:
         return len(self.labels)

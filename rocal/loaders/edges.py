@@ -6,7 +6,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Compute, Dataset, Pick, Read, Source
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
@@ -31,8 +31,8 @@ class ReaderEdge(Edge):
 
     @property
     def class_names(self) -> list[str]:
-        """The class folders, in label order. Empty for a flat folder or a list file."""
-        return list(cast(_Labelled, source_of(self._dataset)).class_names)
+        """The classes, in label order. Empty for a flat folder or a list file."""
+        return list(_with_sure_labels(self._dataset).class_names)
 
 
 class SequenceEdge(ReaderEdge):
@@ -109,8 +109,16 @@ def contents(dataset: Edge) -> Read:
 
 @op("readers.labels")
 def _labels(dataset: Edge) -> Compute:
-    labels = cast(_Labelled, source_of(dataset)).labels
-    return Compute(TensorInfo(DType.INT64, max_shape=()), lambda rows: labels[rows.indices])
+    info = TensorInfo(DType.INT64, max_shape=())
+    return Compute(info, lambda rows: _with_sure_labels(dataset).labels[rows.indices])
+
+
+def _with_sure_labels(dataset: Edge) -> _Labelled:
+    """Doubtful labels are refused when they are used, so a program without labels still runs."""
+    source = source_of(dataset)
+    if doubt := getattr(source, "label_doubt", ""):
+        raise DataError(f"{dataset.node}: {doubt}")
+    return cast(_Labelled, source)
 
 
 @op("readers.names")

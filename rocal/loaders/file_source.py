@@ -31,11 +31,14 @@ def _name_starts(names: Array, count: int) -> Array:
 
 
 class FileSource:
+    """Reads the files of a listing, and knows their names and labels."""
+
     def __init__(self, listing: Listing | PackedListing) -> None:
         if isinstance(listing, Listing):
             listing = listing.packed()
         self.root = listing.root
         self.class_names = listing.class_names
+        self.label_doubt = listing.label_doubt
         self.labels = listing.labels
         # One array of NUL-terminated names, which native threads read and a fork shares.
         self._names = listing.names

@@ -1,30 +1,50 @@
-"""Finds a data set's files and labels, in folders or in a list file."""
+"""Finds a data set's files and labels in its folders."""
 
-import codecs
 import errno
-import io
 import os
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cache, partial
-from itertools import compress
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.graph.watch import opened, progress, reading
+from rocal.graph.watch import progress, reading
+from rocal.loaders.classes import Folders, found_classes, some, stated_classes
+from rocal.loaders.remote.urls import shown
+from rocal.loaders.text_file import read_lines as read_lines
 
 EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo", ".png", ".apng", ".bmp", ".dib"),
+    *(".gif", ".webp", ".tif", ".tiff", ".btf", ".tf8", ".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".avif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".tga"),
 )
+# Pictures that no decoder reads. They are listed all the same, so that each is a bad sample.
+UNREADABLE_EXTENSIONS = (
+    *(".heic", ".heif", ".hif", ".jxl", ".jxr", ".wdp", ".bpg", ".psd", ".exr", ".dcm"),
+    *(".pcx", ".qoi", ".dds", ".sgi"),
+    *(
+        ".cr2",
+        ".cr3",
+        ".crw",
+        ".nef",
+        ".nrw",
+        ".arw",
+        ".dng",
+        ".orf",
+        ".rw2",
+        ".raf",
+        ".pef",
+        ".srw",
+    ),
+)
+_PICTURES = EXTENSIONS + UNREADABLE_EXTENSIONS
+# Files beside the class folders are strays, such as a cover, if there is only one. So are this
+# many, if there are also three samples for each.
+_MOST_STRAYS = 5
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and ext4.
-_BLOCK_CHARACTERS = 2**16  # Few enough to stay in the processor's cache.
 
 
 class PackedListing(NamedTuple):
@@ -34,52 +54,132 @@ class PackedListing(NamedTuple):
     names: Array  # Bytes, with a NUL after each name.
     labels: Array
     class_names: list[str]
+    label_doubt: str = ""
 
 
-Entries = Callable[[str, Callable[[str], bool]], tuple[list[str], list[str]]]  # As `entries_of`.
+Wanted = Callable[[str], bool]  # Chooses files by name.
+Entries = Callable[[str, Wanted], tuple[list[str], list[str]]]  # As `entries_of`.
 
 
 @dataclass
 class Listing:
+    """A data set's files and their labels."""
+
     root: str
     names: list[str] = field(default_factory=list)  # Relative to the root, or absolute.
     labels: list[int] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)
+    # Why the labels are probably wrong. A source keeps this under the same name, and it is raised
+    # only if the program uses the labels or the classes' names: see edges.py.
+    label_doubt: str = ""
 
     def packed(self) -> PackedListing:
         names = np.frombuffer(os.fsencode("\0".join([*self.names, ""])), np.uint8)
-        return PackedListing(self.root, names, np.array(self.labels, np.int64), self.class_names)
+        labels = np.array(self.labels, np.int64)
+        return PackedListing(self.root, names, labels, self.class_names, self.label_doubt)
+
+
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(_PICTURES)
 
 
 def list_folders(
-    root: str, wanted: Callable[[str], bool], entries: Entries | None = None
+    root: str,
+    is_sample: Wanted,
+    entries: Entries | None = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    filters: Wanted | None = None,
 ) -> Listing:
-    """Classes and samples come in the order of torchvision's ImageFolder."""
-    entries = entries or entries_of
-    folders, loose = entries(root, wanted)
-    listing = Listing(root, class_names=folders)
-    for label, folder in enumerate(folders):
-        for path, names in sorted(_walk(root, folder, wanted, entries, frozenset())):
-            listing.names += [f"{path}/{name}" for name in names]
-            listing.labels += [label] * len(names)
-    if not listing.names:
+    """Classes and samples come in the order of torchvision's ImageFolder.
+
+    `is_sample` knows the reader's kind of file by its name. `filters`, if given, chooses in its
+    place, by the path from the root. An empty `class_names` asks for the root's own files alone.
+    """
+    tree = _Tree(root, entries or entries_of, is_sample, filters)
+    folders, loose = tree.entries("")
+    listing, counts = Listing(root), dict[str, int]()
+    filled: dict[str, set[str]] = {}
+    for folder in folders if class_names is None or class_names else ():
+        for path, names in sorted(tree.walk(folder)):
+            if names:
+                listing.names += [f"{path}/{name}" for name in names]
+                counts[folder] = counts.get(folder, 0) + len(names)
+                filled.setdefault(folder, set()).update(path.split("/")[1:2])
+    if not filled:
+        if loose and class_names:
+            raise DataError(f"class_names is given, but no sample in {root} is in a class folder")
         return Listing(root, loose, [0] * len(loose))
-    if loose:
-        warnings.warn(
-            f"files in {root} that are outside every class folder are left out: {_some(loose)}",
-            stacklevel=1,
+    if len(loose) > max(1, min(_MOST_STRAYS, len(listing.names) // 3)):
+        raise DataError(
+            f"{root} has samples in folders ({some(list(filled))}), and {len(loose):,} beside them "
+            f"that would be left out ({some(loose)}). Move those into class folders, or out of "
+            "it. To read those alone, pass class_names=[]"
         )
-    if empty := sorted(set(range(len(folders))) - set(listing.labels)):
-        warnings.warn(
-            f"folders in {root} that hold no samples still take a label: "
-            + _some([folders[label] for label in empty]),
-            stacklevel=1,
-        )
+    if class_names is None:
+        classes = found_classes(root, folders, filled, Folders(tree.inside, tree.hold_samples))
+    else:
+        classes = stated_classes(root, filled, class_names)
+    listing.class_names, listing.label_doubt = classes
+    labels = {name: label for label, name in enumerate(classes.names)}
+    for folder, count in counts.items():
+        listing.labels += [labels[folder]] * count
     return listing
 
 
-def _some(names: list[str]) -> str:
-    return names[0] + f" and {len(names) - 1} more" * (len(names) > 1)
+@dataclass
+class _Tree:
+    """The folders and samples under a root. See `list_folders` for the fields."""
+
+    root: str
+    list_one: Entries
+    is_sample: Wanted
+    filters: Wanted | None
+
+    def entries(self, path: str) -> tuple[list[str], list[str]]:
+        """The subfolders and samples of the folder at this path from the root."""
+        whole = os.path.join(self.root, path) if path else self.root
+        if filters := self.filters:
+            prefix = f"{path}/" if path else ""
+            return self.list_one(whole, lambda name: filters(prefix + name))
+        folders, files = self.list_one(whole, self.is_sample)
+        return folders, _without_originals(files)
+
+    def walk(
+        self, path: str, parents: frozenset[str] = frozenset()
+    ) -> Iterator[tuple[str, list[str]]]:
+        with reading(whole := os.path.join(self.root, path)):
+            folder = os.path.realpath(whole)
+            if folder in parents or folder == os.path.realpath(self.root):
+                raise DataError(f"{whole} is a link to a folder that contains it")
+        folders, files = self.entries(path)
+        yield path, files
+        for name in folders:
+            yield from self.walk(f"{path}/{name}", parents | {folder})
+
+    def inside(self, folder: str) -> list[str]:
+        return self.list_one(folder, lambda name: False)[0]
+
+    def hold_samples(self, folder: str) -> bool:
+        """A class stays a class though the filters take none of its samples."""
+        above, name = os.path.split(folder)
+        return any(
+            files
+            for filters in {None, self.filters}
+            for _, files in replace(self, root=above, filters=filters).walk(name)
+        )
+
+
+def _without_originals(files: list[str]) -> list[str]:
+    """A camera's IMG_1.CR2 or a phone's IMG_1.HEIC is no further sample beside IMG_1.JPG."""
+    if not (originals := {name for name in files if name.lower().endswith(UNREADABLE_EXTENSIONS)}):
+        return files
+    stems = {name.rpartition(".")[0] for name in files if name not in originals}
+    return [
+        name
+        for name in files
+        if name not in originals or stems.isdisjoint([name, name.rpartition(".")[0]])
+    ]
 
 
 def is_hidden(name: str) -> bool:
@@ -92,7 +192,7 @@ def is_file(path: str) -> bool:
         return os.path.isfile(path)
 
 
-def entries_of(folder: str, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+def entries_of(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
     """Sorted subfolders and wanted files."""
     folders, files = [], []
     try:
@@ -120,102 +220,16 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         raise
 
 
-def _walk(
-    root: str, path: str, wanted: Callable[[str], bool], entries: Entries, parents: frozenset[str]
-) -> Iterator[tuple[str, list[str]]]:
-    with reading(whole := os.path.join(root, path)):
-        folder = os.path.realpath(whole)
-        if folder in parents or folder == os.path.realpath(root):
-            raise DataError(f"{whole} is a link to a folder that contains it")
-    folders, files = entries(whole, wanted)
-    yield path, files
-    for name in folders:
-        yield from _walk(root, f"{path}/{name}", wanted, entries, parents | {folder})
-
-
-def read_list(path: str, root: str, wanted: Callable[[str], bool] | None) -> PackedListing:
-    """Each line is a path, white space and a whole-number label."""
-    all_names, all_labels = bytearray(), bytearray()  # These grow in place, unlike arrays.
-    root_has_backslashes = cache(partial(_may_hold_backslashes, root))
-    for names, labels in _split_blocks(path):
-        if "\\" in names and "/" not in names and not root_has_backslashes():
-            names = names.replace("\\", "/")  # As listed_path would, after a look for each file.
-        if wanted or '"' in names or "\\" in names:
-            paths = [listed_path(name, root) for name in names.split("\0")[:-1]]
-            if wanted:
-                keep = list(map(wanted, paths))
-                paths, labels = list(compress(paths, keep)), labels[keep]
-            names = "\0".join([*paths, ""])
-        try:
-            all_names += os.fsencode(names)
-        except UnicodeError:
-            raise DataError(
-                f"this locale cannot spell a name in {path}: set PYTHONUTF8=1"
-            ) from None
-        all_labels += labels.data
-    return PackedListing(
-        root, np.frombuffer(all_names, np.uint8), np.frombuffer(all_labels, np.int64), []
-    )
-
-
-def _split_blocks(path: str) -> Iterator[tuple[str, Array]]:
-    """The NUL-terminated paths and the labels of each block of lines."""
-    lines_before = 0
-    for block in _read_blocks(path):
-        names, labels, good_lines, complete = _native.split_list_lines(block)
-        if not complete:
-            line = block.split("\n")[good_lines].removeprefix("\ufeff")
-            raise DataError(
-                f"{path}, line {lines_before + good_lines + 1}: expected a path, a space and a "
-                f"whole-number label, not {line.strip()[:200]!r}"
-            )
-        lines_before += good_lines
-        yield names, labels
-
-
-def _may_hold_backslashes(folder: str) -> bool:
-    try:
-        with reading(folder or "."), os.scandir(folder or ".") as entries:
-            for entry in entries:
-                if "\\" in entry.name:
-                    return True
-                progress()
-        return False
-    except OSError:
-        return True
-
-
 def listed_path(name: str, root: str) -> str:
-    if len(name) > 2 and name[0] == name[-1] == '"':
-        name = name[1:-1]
+    return path_of(name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name, root)
+
+
+def path_of(name: str, root: str) -> str:
+    """The file that a name in a list or in annotations stands for."""
+    if "://" in name:  # It cannot be read, and its secrets must not become a sample's name.
+        return shown(name)
     if "\\" in name:
         with reading(path := os.path.join(root, name)):
             if not os.path.lexists(path):  # Written on Windows.
                 name = name.replace("\\", "/")
     return name
-
-
-def read_lines(path: str) -> Iterator[str]:
-    for block in _read_blocks(path):
-        for line in io.StringIO(block):
-            yield line.removeprefix("\ufeff")  # Joined files have a byte order mark each.
-
-
-def _next_block(path: str, text: io.TextIOBase) -> str:
-    with reading(path):
-        return text.read(_BLOCK_CHARACTERS) + text.readline()
-
-
-def _read_blocks(path: str) -> Iterator[str]:
-    """Whole lines, whose ends have all become line feeds."""
-    try:
-        with opened(path) as file:  # Only once, as it may be a pipe.
-            with reading(path):
-                utf16 = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-            # Bytes that are not UTF-8 are kept as they are: file names need not be.
-            encoding, errors = ("utf-16", "strict") if utf16 else ("utf-8", "surrogateescape")
-            with io.TextIOWrapper(file, encoding, errors) as text:
-                while block := _next_block(path, text):
-                    yield block
-    except (OSError, UnicodeError) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None

@@ -22,6 +22,7 @@ from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.watch import wait_on_pool, watched
+from rocal.loaders.classes import checked_class_names
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.listing import Listing, list_folders
@@ -117,6 +118,7 @@ def numpy(
     file_root: Path = "",
     *,
     files: Sequence[Path] | None = None,
+    class_names: Sequence[str] | None = None,
     output_layout: Layout | str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
@@ -140,17 +142,25 @@ def numpy(
     return ReaderEdge(_arrays(read, output_layout, name=f"{dataset.node.name}.arrays"), dataset)
 
 
-@op("readers.numpy", hints=("file_root", "files", "output_layout", "seed", *SAMPLING_ARGUMENTS))
+@op(
+    "readers.numpy",
+    hints=("file_root", "files", "class_names", "output_layout", "seed", *SAMPLING_ARGUMENTS),
+)
 @sharing(numpy)
 @watched
 def _npy_dataset(file_root: Path, files: object = (), **options: Any) -> Dataset:
     root, sampling = path_argument("file_root", file_root), given_sampling(options)
     if not isinstance(files, list | tuple):
         raise ArgumentError(f"files must be a list of paths, not {files!r}")
+    class_names = checked_class_names(options.get("class_names"))
+    if files and class_names:
+        raise ArgumentError("class_names is for a folder of classes, but `files` have no labels")
     if files:
         listing = Listing(root, [path_argument("files", file) for file in files], [0] * len(files))
     elif root:
-        listing = list_folders(root, lambda name: name.lower().endswith(".npy"))
+        listing = list_folders(
+            root, lambda name: name.lower().endswith(".npy"), class_names=class_names
+        )
     else:
         raise ArgumentError("give file_root, files or both")
     if not listing.names:

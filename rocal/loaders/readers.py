@@ -11,9 +11,11 @@ from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
 from rocal.graph.node import Edge
 from rocal.graph.watch import watched
+from rocal.loaders.classes import checked_class_names
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, stated
 from rocal.loaders.file_source import FileSource
-from rocal.loaders.listing import EXTENSIONS, list_folders, read_list
+from rocal.loaders.list_file import read_list
+from rocal.loaders.listing import EXTENSIONS, PackedListing, is_picture, list_folders
 from rocal.loaders.remote.files import RemoteFiles
 from rocal.loaders.remote.urls import is_url, parent, shown
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
@@ -27,6 +29,7 @@ def file(
     file_filters: str | Sequence[str] | None = None,
     file_list: Path = "",
     *,
+    class_names: Sequence[str] | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -41,10 +44,11 @@ def file(
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
     `file_root` holds a folder for each class, labelled in sorted order, or holds the images
-    themselves, all labelled 0. With `file_list`, each line of that file is a path and a label;
-    relative paths start at `file_root`, or else at the list's folder. `file_filters` are patterns
-    such as "*.png" for the file names to use. For URLs and their `storage_options`, see
-    docs/object-stores.md.
+    themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
+    another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
+    label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
+    patterns such as "*.png" for the files to use. See docs/folders.md, and docs/object-stores.md
+    for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
@@ -57,7 +61,10 @@ def file(
 # The data and the sampling have their own places in a pipeline's state, so that the data can move.
 @op(
     "readers.file",
-    hints=("file_root", "file_filters", "file_list", "storage_options", *SAMPLING_ARGUMENTS),
+    hints=(
+        *("file_root", "file_filters", "file_list", "class_names", "storage_options"),
+        *SAMPLING_ARGUMENTS,
+    ),
 )
 @sharing(file)
 @watched
@@ -66,7 +73,7 @@ def _file_dataset(
 ) -> Dataset:
     root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
     checked, matches = given_sampling(options), _name_filter(file_filters)
-    remote = None
+    class_names, remote = checked_class_names(options.get("class_names")), None
     if is_url(root) or is_url(list_path):
         remote = RemoteFiles(options.get("storage_options"))
     if list_path:
@@ -76,9 +83,14 @@ def _file_dataset(
             raise DataError(
                 f"{shown(list_path)} lists no files" + " that match file_filters" * bool(matches)
             )
+        if class_names:
+            listing = _with_class_names(listing, class_names, shown(list_path))
     elif root:
-        wanted = matches or (lambda name: name.lower().endswith(EXTENSIONS))
-        listing = (remote.list_folders if remote else list_folders)(root, wanted).packed()
+        entries = remote.entries_under(root) if remote else None
+        top = shown(root.rstrip("/")) if remote else root
+        listing = list_folders(
+            top, is_picture, entries, class_names=class_names, filters=matches
+        ).packed()
         if not len(listing.labels):
             root = listing.root
             raise DataError(
@@ -91,11 +103,28 @@ def _file_dataset(
     return Dataset(remote.source(listing) if remote else FileSource(listing), checked)
 
 
+def _with_class_names(listing: PackedListing, class_names: list[str], path: str) -> PackedListing:
+    """A list's labels are numbers already, so the names only say what each stands for."""
+    if (largest := listing.labels.max()) >= len(class_names):
+        raise DataError(
+            f"{path} has the label {largest}, but class_names has only {len(class_names)} names"
+        )
+    return listing._replace(class_names=class_names)
+
+
 def _name_filter(filters: object) -> Callable[[str], bool] | None:
+    """A pattern with a "/" is for the path from the root, and any other for the base name."""
     patterns = [filters] if isinstance(filters, str) else filters or []
     if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
         raise ArgumentError(f'file_filters must be patterns such as "*.png", not {filters!r}')
     if not patterns:
         return None
-    any_pattern = re.compile("|".join(fnmatch.translate(pattern.lower()) for pattern in patterns))
-    return lambda path: bool(any_pattern.match(path.rpartition("/")[2].lower()))
+    by_name = _any_of([pattern for pattern in patterns if "/" not in pattern])
+    by_path = _any_of([pattern for pattern in patterns if "/" in pattern])
+    return lambda path: bool(by_name(path.rpartition("/")[2].lower()) or by_path(path.lower()))
+
+
+def _any_of(patterns: list[str]) -> Callable[[str], object]:
+    if not patterns:
+        return lambda name: False
+    return re.compile("|".join(fnmatch.translate(pattern.lower()) for pattern in patterns)).match

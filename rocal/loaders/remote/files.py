@@ -15,34 +15,36 @@ from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.file_source import FileSource
-from rocal.loaders.listing import Listing, PackedListing, is_hidden, list_folders, read_list
+from rocal.loaders.list_file import read_list
+from rocal.loaders.listing import Entries, PackedListing, Wanted, is_hidden
 from rocal.loaders.remote.remote import Remote, RemoteSamples
 from rocal.loaders.remote.settings import MISSING, Object, table_of
-from rocal.loaders.remote.urls import is_url, join, shown
-
-Wanted = Callable[[str], bool]
+from rocal.loaders.remote.urls import is_url, join, shown, with_user_of
 
 
 class RemoteFiles:
-    """Stands in for `list_folders`, `read_list` and `FileSource`."""
+    """Stands in for `entries_of`, `read_list` and `FileSource`."""
 
     def __init__(self, storage_options: object) -> None:
         self._remote = Remote(storage_options)
         self._root = ""
         self._tree: dict[str, Any] = {}
 
-    def list_folders(self, root: str, wanted: Wanted) -> Listing:
+    def entries_under(self, root: str) -> Entries:
+        """Lists the whole tree at once. The result takes URLs as they are shown."""
         self._root = root.rstrip("/")
         self._tree = self._remote.run("walk", self._root)
         top = shown(self._root)
 
         def entries(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-            if (page := self._tree.get(folder[len(top) + 1 :])) is None:
+            if not f"{folder}/".startswith(f"{top}/"):  # Such as `train`, beside `val`.
+                page = self._remote.run("walk", with_user_of(self._root, folder), 1)[""]
+            elif (page := self._tree.get(folder[len(top) + 1 :])) is None:
                 raise DataError(f"cannot list {folder}: it lies too deep")
             folders = sorted({name for name in page.folders if not is_hidden(name)})
             return folders, sorted(n for n in page.files if not is_hidden(n) and wanted(n))
 
-        return list_folders(top, wanted, entries)
+        return entries
 
     def read_list(self, path: str, root: str, wanted: Wanted | None) -> PackedListing:
         self._root = root

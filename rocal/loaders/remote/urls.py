@@ -45,6 +45,12 @@ def shown(url: str) -> str:
     return unquote(place, errors="surrogateescape") if is_web(url) else place
 
 
+def with_user_of(given: str, url: str) -> str:
+    """Puts the user name and password of one URL back into another that was `shown`."""
+    user = _USER.search(given)
+    return url.replace("://", f"://{user[0]}", 1) if user else url
+
+
 def identity(url: str) -> str:
     """Tells objects apart, but not two signatures for one. It is only for hashing."""
     place, query = _split(url)
