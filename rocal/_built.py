@@ -27,6 +27,7 @@ class Settings:
     read_timeout: float
     optimize: bool
     group: Group | None
+    unsharded: bool  # Whether the user said that every rank is to read everything.
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rocal import _state, limits
 from rocal._built import Built, Settings
-from rocal._ranks import Rank
+from rocal._ranks import Rank, count_local_ranks, count_ranks, own_gpu
 from rocal.backends import open_backend
+from rocal.backends.threads import usable_cores
 from rocal.errors import DataError, RocalError
 from rocal.graph.arguments import integer
 from rocal.graph.executor import Executor, Position, Result, Skipped
@@ -17,7 +18,7 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
 from rocal.loaders.external.stream import StreamSampler
-from rocal.loaders.sampler import merge_sampling
+from rocal.loaders.sampler import ShardSampler, check_sharded, merge_sampling
 from rocal.nodes.parameter import parameters_in
 from rocal.tensor import Batch, Tensor
 from rocal.types import Device, LastBatch
@@ -64,12 +65,13 @@ class CorePipeline:
     def build(self) -> Self:
         """Verifies the graph, opens the device and starts prefetching. First use does this too."""
         executor = self._open()
-        if not self._at_end():
+        if not self._verified().program.runs_user_code and not self._at_end():
             executor.start(self._position(self._fills()))
         return self
 
     def __len__(self) -> int:
         """The number of batches in an epoch. TypeError for an iterable of unknown length."""
+        self._follow_length()
         return self._verified().sampler.steps
 
     def __bool__(self) -> bool:
@@ -83,6 +85,7 @@ class CorePipeline:
                 f"the pipeline was built as {self._rank}, and this process has since become "
                 f"{rank}. Call init_process_group() before the pipeline's first use"
             )
+        self._check_sharded(self._verified().program)
         self._seek(*((self._epoch + 1, 0) if self._taken else (self._epoch, self._step)))
         return _Epoch(self)
 
@@ -101,16 +104,16 @@ class CorePipeline:
                     "a new seed within a shuffled epoch would repeat some samples and lose others: "
                     "call set_epoch() or rocal_reset_loaders() first"
                 )
-            self._built = Built.of(built.program, settings, sampling)
         self._settings = settings
-        if self._executor and not self._closed:
-            self._open().reseed(settings.seed, self._verified().sampler)
+        if built:
+            self._rebuild(settings)
 
     def state_dict(self) -> dict[str, Any]:
         """A small, JSON-able record of the position, and of the values of any parameters.
 
         Prefetched batches do not count as taken.
         """
+        self._follow_length()
         return _state.state_of(self._verified(), self._settings, self._epoch, self._resume_step)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -175,8 +178,30 @@ class CorePipeline:
     def _device_id(self) -> int:
         if self._settings.device_id is not None:
             return self._settings.device_id
-        rank = self._rank if self._built else self._find_rank()
-        return rank.gpu() if rank else 0
+        return own_gpu()
+
+    def _check_sharded(self, program: Program) -> None:
+        stated = self._settings.group or self._settings.unsharded
+        if not stated and (ranks := count_ranks()) > 1:
+            check_sharded([*program.sources, *program.nodes], ranks)
+
+    def _follow_length(self) -> None:
+        """A Python data set may have grown or shrunk by the time that an epoch begins."""
+        built = self._verified()
+        program, sampler = built.program, built.sampler
+        if self._step or not program.runs_user_code or not isinstance(sampler, ShardSampler):
+            return
+        if any(len(source) != sampler.size for source in program.sources.values()):
+            program.check_sources()
+            self._rebuild(self._settings)
+
+    def _rebuild(self, settings: Settings) -> None:
+        """Makes a new sampler for the same graph."""
+        built = self._verified()
+        if not self._stream():
+            self._built = Built.of(built.program, settings, built.sampler.sampling)
+        if self._executor and not self._closed:
+            self._open().reseed(settings.seed, self._verified().sampler)
 
     def _verified(self) -> Built:
         if self._built is None:
@@ -187,8 +212,8 @@ class CorePipeline:
                     f"{rank}: call set_epoch() with another epoch first"
                 )
             program = Program(self._graph, optimize=settings.optimize)
-            shard = (rank.number, rank.total) if rank else None
-            sampling = merge_sampling([*program.sources, *program.nodes], shard)
+            sampling = merge_sampling([*program.sources, *program.nodes], rank)
+            self._check_sharded(program)
             self._built, self._graph.sealed = Built.of(program, settings, sampling), True
             self._rank = rank
             self._move_to(self._epoch, self._step)
@@ -209,9 +234,10 @@ class CorePipeline:
         if self._executor is None or self._executor.process != os.getpid():
             built, settings = self._verified(), self._settings
             device_id = 0 if settings.device == Device.CPU else self._device_id
+            threads = settings.num_threads or usable_cores(ranks=count_local_ranks())
             self._executor = self._new_executor(
                 built.program,
-                open_backend(settings.device, device_id, settings.num_threads),
+                open_backend(settings.device, device_id, threads),
                 built.sampler,
                 settings.seed,
                 settings.prefetch_queue_depth,
@@ -239,8 +265,9 @@ class CorePipeline:
 
     def _position(self, filled: bool) -> Position:
         """Only a last batch can be short, but the whole queue is planned one way or the other."""
-        short = self._stream() or self._verified().sampler.length % self._settings.batch_size
-        return Position(self._epoch, self._step, filled and bool(short))
+        sampler = self._verified().sampler
+        short = isinstance(sampler, StreamSampler) or sampler.ends_short
+        return Position(self._epoch, self._step, filled and short)
 
     def _take(self, filled: bool) -> Result:
         executor = self._open()

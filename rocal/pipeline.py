@@ -22,10 +22,11 @@ class Pipeline(RocalPipeline):
 
     Args:
         batch_size: Samples in a batch.
-        num_threads: Native threads. 0 is one for each core that the process may use.
+        num_threads: Native threads. 0 is one for each core that the process may use, divided among
+            the ranks on its machine.
         device: "auto" (a GPU if one can be used), "cpu" or "gpu". `rocal_cpu` is rocAL's way to
             say the last two.
-        device_id: Which GPU: by default the first, or with `distributed` the local rank's. A CPU
+        device_id: Which GPU: by default the first, or in a distributed job the rank's own. A CPU
             pipeline uses it only for rocAL's copies to device addresses.
         seed: Decides random draws, and the order within a shard.
         prefetch_queue_depth: Batches to have ready. A few more are in the making.
@@ -33,8 +34,9 @@ class Pipeline(RocalPipeline):
         max_skipped: With "skip", how many distinct bad samples to bear before raising.
         read_timeout: Seconds to wait for a read that has stalled. None waits for ever.
         optimize: False runs each node on its own. The results are the same.
-        distributed: True gives each rank of a torchrun job its own shard of every reader. A torch
-            process group shares the data among its members. See docs/distributed.md.
+        distributed: True gives each rank of a job its own shard of every reader. A torch process
+            group shares the data among its members, and False has each rank read all of it. A job
+            of several ranks must give this or a reader's `shard_id`. See docs/distributed.md.
 
     `tensor_layout`, `tensor_dtype`, `reverse_channels`, `mean`, `std` and `output_memory_type` are
     for rocAL's iterators and copy calls: see docs/migrating.md. The remaining arguments are hints
@@ -66,7 +68,7 @@ class Pipeline(RocalPipeline):
         max_skipped: int | None = None,
         read_timeout: float | None = 600.0,
         optimize: bool = True,
-        distributed: bool | object = False,
+        distributed: bool | object | None = None,
     ) -> None:
         chosen = Device._parse(device, "device")
         if rocal_cpu is not None:
@@ -95,6 +97,7 @@ class Pipeline(RocalPipeline):
             else number("read_timeout", read_timeout, 1e-3),
             optimize=flag("optimize", optimize),
             group=Group.parse(distributed),
+            unsharded=distributed is False,
         )
         conversion = Conversion.of_pipeline(
             tensor_layout, tensor_dtype, reverse_channels, mean, std

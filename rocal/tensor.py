@@ -1,7 +1,7 @@
 """What a pipeline yields."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -30,9 +30,6 @@ if TYPE_CHECKING:
     from rocal.views.roles import Role
 
 __all__ = ["Batch", "Tensor"]
-
-# DLPack's names for a default stream, and for "do not synchronise".
-_DEFAULT_STREAMS = (None, -1, 0, 1, 2)
 
 
 class Tensor:
@@ -128,7 +125,7 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any:
         """Shares the batch, which is complete. Its memory is not reused until the last reference
-        is gone and `stream` has done the work that was queued by then."""
+        is gone and the GPU has done all the work that was queued by then, on any stream."""
         data, shape, device = self._output.data, self._shape(), self.__dlpack_device__()
         if self.info.dtype == DType.STR:
             raise BufferError("DLPack cannot carry text: use numpy()")
@@ -140,7 +137,7 @@ class Tensor:
         elif copy:
             data = self._backend.duplicate(data)
         if isinstance(data, Buffer):
-            data.streams.add(0 if stream in _DEFAULT_STREAMS else int(stream or 0))
+            data.shared = True
         address = data.address if isinstance(data, Buffer) else data.ctypes.data
         region = Region(address, shape, self.info.dtype, wanted, data)
         return region.capsule(versioned=max_version is not None and max_version[0] >= 1)
@@ -234,6 +231,14 @@ class Tensor:
         data = self._output.data
         length = data.nbytes // STORAGE[self.info.dtype].itemsize
         return Tensor(Output(self.info, data, (length,)), self._backend)
+
+    def _copied_by(self, copy: Callable[["Tensor"], Any]) -> Any:
+        """For a GPU tensor that no user has seen. `copy` takes it by DLPack, and returns a copy
+        that is complete, so nothing can read this memory afterwards."""
+        data, result = self._output.data, copy(self)
+        assert isinstance(data, Buffer)
+        data.shared = False
+        return result
 
     def _elements(self) -> Array:
         """The same on the host, with bfloat16 as its bits."""

@@ -3,9 +3,11 @@
 import json
 import pickle
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,9 +88,125 @@ def test_every_kind_of_reader_is_sharded(root, become, reader):
 def test_there_is_one_shard_outside_a_job_or_unless_asked(root, become):
     assert_shared_out([epoch(reading(root))])
     become(1, 2, 1)
-    plain = pipeline(lambda: READERS["file"](root))
-    assert_shared_out([epoch(plain)])
-    assert plain._device_id == 0
+    assert_shared_out([epoch(reading(root, distributed=False))])
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_ranks_that_would_all_read_the_same_are_refused(root, become, reader):
+    early = reading(root, reader, distributed=None).build()
+    become(0, 1)
+    assert_shared_out([epoch(reading(root, reader, distributed=None))])
+    become(1, 2)
+    assert epoch(reading(root, reader, None, shard_id=1, num_shards=2))
+    for pipe in (early, reading(root, reader, None), reading(root, reader, None, num_shards=1)):
+        with pytest.raises(GraphError, match=r"2 ranks.*distributed=True.*distributed=False"):
+            epoch(pipe)
+
+
+def test_rocals_own_sources_share_themselves_out(become):
+    class Batches:
+        n = 2
+
+        def __iter__(self):
+            self.left = [([picture(4, 4)] * 2, [5, 6])]
+            return self
+
+        def __next__(self):
+            return self.left.pop() if self.left else None
+
+    become(1, 2)
+    pipe = pipeline(lambda: fn.external_source(Batches(), mode="raw_uncompressed")[1], 2)
+    assert [batch[0].numpy().tolist() for batch in pipe] == [[5, 6]]
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_num_shards_needs_shard_id_except_in_rocals_video_calls(root, become, reader):
+    if reader in ("video", "sequence"):
+        assert_shared_out([epoch(reading(root, reader, None, num_shards=2))])
+        become(1, 2)
+    with pytest.raises(GraphError, match="shard_id"):
+        epoch(reading(root, reader, None, num_shards=2))
+
+
+SRUN = "SLURM_PROCID=5 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=1 SLURM_NODEID=2 "
+SRUN += "SLURM_STEP_TASKS_PER_NODE=2(x2),3"
+OPEN_MPI = " ".join(
+    f"OMPI_COMM_WORLD_{each}" for each in ("RANK=2", "SIZE=4", "LOCAL_RANK=0", "LOCAL_SIZE=2")
+)
+
+
+@pytest.mark.parametrize(
+    ("variables", "rank", "gpu", "local_ranks"),
+    [
+        (SRUN, (5, 7), 1, 3),
+        (f"{SRUN} SLURM_PTY_PORT=1", None, 0, 1),
+        ("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_LOCALID=0", None, 0, 1),  # An sbatch script.
+        (f"{SRUN} {OPEN_MPI}", (2, 4), 0, 2),
+        ("PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2", (3, 4), 1, 2),
+        (f"{SRUN} RANK=11 WORLD_SIZE=16 LOCAL_RANK=3 LOCAL_WORLD_SIZE=8", (11, 16), 3, 8),
+        ("RANK=1 WORLD_SIZE=2 MASTER_ADDR=localhost", (1, 2), 1, 2),
+    ],
+)
+def test_each_launchers_variables(monkeypatch, variables, rank, gpu, local_ranks):
+    monkeypatch.setattr(_ranks, "count_gpus", lambda: 8)
+    for variable in variables.split():
+        monkeypatch.setenv(*variable.split("="))
+    assert _ranks.Group().find_rank() == rank
+    assert _ranks.count_ranks() == (rank[1] if rank else 1)
+    assert (_ranks.own_gpu(), _ranks.count_local_ranks()) == (gpu, local_ranks)
+
+
+@pytest.mark.parametrize(
+    ("own", "launchers", "threads"),
+    [(range(16), range(16), 4), (range(8, 10), range(64), 2), (range(32), range(64), 16)],
+    ids=["shared cores", "bound to its own", "bound to a socket"],
+)
+def test_the_default_threads_are_divided(root, become, monkeypatch, own, launchers, threads):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(launchers if pid else own))
+    monkeypatch.setattr("rocal.backends.threads._quotas", lambda root: [])
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
+    become(1, 8)
+    assert f" {threads} threads" in reading(root).explain()
+
+
+def test_a_ray_worker_opens_the_gpu_that_ray_gave_it(become, monkeypatch):
+    ray = SimpleNamespace(is_initialized=lambda: True, get_gpu_ids=lambda: ["5"])
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,2,5")
+    become(0, 3, 0)
+    assert _ranks.own_gpu() == 2
+
+
+JAX_RANK = """
+import json, sys, jax
+from rocal import RocalError, fn, pipeline_def
+from rocal.plugin.jax import JaxLoader
+
+jax.distributed.initialize(sys.argv[1], 2, int(sys.argv[2]), coordinator_bind_address=sys.argv[1])
+numbers = pipeline_def(lambda: fn.external_source(samples=range(13)), batch_size=2, device="cpu")
+everywhere = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.P("rows"))
+found = [[batch[0].tolist() for batch in JaxLoader(numbers(distributed=True))]]
+for wrong in (numbers().build, lambda: JaxLoader(numbers(distributed=True), device=everywhere)):
+    try:
+        wrong()
+    except RocalError as error:
+        found.append(str(error))
+print(json.dumps(found))
+"""
+
+
+def test_two_processes_of_jax_distributed(monkeypatch):
+    pytest.importorskip("jax")
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    commands = [[sys.executable, "-c", JAX_RANK, address, rank] for rank in "01"]
+    ranks = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    found = [json.loads(rank.communicate()[0].splitlines()[-1]) for rank in ranks]
+    assert_shared_out([steps for steps, _, _ in found])
+    for _, unsharded, uneven in found:
+        assert "this job has 2 ranks" in unsharded
+        assert "last_batch_policy" in uneven
 
 
 @pytest.mark.parametrize("reader", READERS)
@@ -117,7 +235,6 @@ def test_a_decoders_own_shard_has_to_agree(root, become):
         ((0,), "variable WORLD_SIZE"),
         (("", 2), "variable RANK"),
         ((-1, 2), "variable RANK, not '-1'"),
-        ((0, 2, "first"), "variable LOCAL_RANK"),
         ((2, 2), "RANK must be below WORLD_SIZE"),
     ],
 )

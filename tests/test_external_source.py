@@ -276,6 +276,7 @@ def test_an_iterable_is_sharded_as_a_list_of_rounds():
         count, shards, batch = rng.randint(1, 25), rng.randint(1, 4), rng.randint(1, 5)
         policy, size = rng.choice(["partial", "fill", "drop"]), rng.choice([-1, -1, 3, 11])
         repeats, rank = rng.random() < 0.5, rng.randrange(shards)
+        repeats |= policy == "partial" and size < 0  # test_last_batch.py has those without filler.
         length = size if size > 0 else -(-count // shards)
         length -= length % batch * (policy == "drop")
         reader = {"shard_id": rank, "num_shards": shards, "shard_size": size}

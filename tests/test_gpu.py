@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from types import SimpleNamespace
 
@@ -165,6 +166,72 @@ def test_a_batch_is_not_refilled_before_torch_has_read_it(root, torch, side):
     samples(pipe)
     torch.cuda.synchronize()
     assert_same(list(read.cpu().numpy()), expected)
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["record_stream", "nothing said"])
+def test_a_loaders_batch_may_move_to_a_side_stream(root, torch, recorded):
+    from rocal.plugin.pytorch import TorchLoader
+
+    reference, side = training(root, device="gpu"), torch.cuda.Stream()
+    expected = [batch[0].numpy() for _ in range(8) for batch in reference]
+    read = torch.zeros(len(expected), *expected[0].shape, device="cuda")
+    torch.cuda.synchronize()
+    loader = TorchLoader(training(root, device="gpu"))
+    for target, (images, _) in zip(read, (b for _ in range(8) for b in loader), strict=True):
+        if recorded:
+            images.record_stream(side)
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(LONG // 50)
+            target.copy_(images)
+    torch.cuda.synchronize()
+    assert_same(list(read.cpu().numpy()), expected)
+
+
+def test_a_loader_on_another_thread_leaves_a_graph_capture_alone(root, torch):
+    from rocal.plugin.pytorch import TorchLoader
+
+    reference, loader = training(root, device="gpu"), TorchLoader(training(root, device="gpu"))
+    expected = [[batch[0].numpy() for batch in reference] for _ in range(4)][-1]
+
+    def epoch():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            return [images.cpu().numpy() for images, _ in loader]
+
+    count, graph = torch.zeros(1, device="cuda") + 1, torch.cuda.CUDAGraph()
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(3):
+            thread.submit(epoch).result()
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # As torch.compile's.
+            count += 1
+            read = thread.submit(epoch).result()
+    graph.replay()
+    assert count.item() == 2
+    assert_same(read, expected)
+
+
+@pytest.mark.parametrize("threaded", [False, True], ids=["main thread", "background thread"])
+def test_jax_may_run_ahead(root, real_gpu, threaded):
+    jax = pytest.importorskip("jax")
+    from rocal.plugin.jax import JaxLoader
+
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs JAX for GPUs")
+
+    @jax.jit
+    def step(weights, images):
+        for _ in range(20):
+            weights = jax.numpy.tanh(weights @ weights)
+        return weights, images + weights[0, 0]  # The weights stay 0, and the images are read last.
+
+    reference, loader = training(root, device="gpu"), JaxLoader(training(root, device="gpu"))
+    expected = [batch[0].numpy() for _ in range(8) for batch in reference]
+    batches, weights, read = (b for _ in range(8) for b in loader), np.zeros((4096, 4096)), []
+    with ThreadPoolExecutor(1) as thread:
+        for _ in expected:
+            batch = thread.submit(next, batches).result() if threaded else next(batches)
+            weights, images = step(weights, batch[0])
+            read.append(images)
+    assert_same([np.asarray(images) for images in read], expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "uint8"])

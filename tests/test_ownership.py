@@ -89,14 +89,14 @@ def test_close_frees_all_but_the_batches_and_ends_the_pipeline(root, device):
 @pytest.mark.parametrize("afterwards", [samples, lambda pipe: pipe.close()], ids=["on", "closed"])
 @pytest.mark.parametrize("own_stream", [True, False], ids=["own stream", "default stream"])
 def test_a_pending_read_is_not_overwritten(root, emulated_gpu, own_stream, afterwards):
-    """An emulated stream does nothing until something waits for it."""
+    """An emulated stream does nothing until something waits for it. DLPack is not told of it."""
     pipe = training(root, device=emulated_gpu)
     images = next(iter(pipe))[0]
     expected, driver = images.numpy(), open_gpu(0).driver
     actual = np.zeros_like(expected)
     with driver:
         stream = driver.create_stream() if own_stream else 0
-        capsule = images.__dlpack__(stream=stream or None)
+        capsule = images.__dlpack__()
         driver.copy(actual.ctypes.data, _native.inspect_dlpack(capsule)[0], actual.nbytes, stream)
         del images, capsule
         assert not actual.any()
@@ -104,6 +104,40 @@ def test_a_pending_read_is_not_overwritten(root, emulated_gpu, own_stream, after
         samples(training(root, device=emulated_gpu, seed=9))
         driver.synchronize(stream)
     np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("device_events", [False, True], ids=["as HIP", "as CUDA"])
+def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
+    root, emulated_gpu, monkeypatch, device_events
+):
+    reference = training(root, device=emulated_gpu)
+    expected = [batch[0].numpy() for _ in range(10) for batch in reference]
+    pipe, driver = training(root, device=emulated_gpu), open_gpu(0).driver
+    read, held = np.zeros_like(expected), []
+    with driver:
+        stream = driver.create_stream()
+        if device_events:  # All the user's work is on this stream.
+            monkeypatch.setattr(driver, "record_device_event", lambda: driver.record_event(stream))
+        for target, (images, _) in zip(read, (b for _ in range(10) for b in pipe), strict=True):
+            address = _native.inspect_dlpack(images.__dlpack__())[0]
+            driver.copy(target.ctypes.data, address, target.nbytes, stream)
+            held.append(pipe.stats()["device_bytes"])
+        driver.synchronize(stream)
+    np.testing.assert_array_equal(read, expected)
+    assert held[-1] < 1.25 * held[len(held) // 2]
+
+
+def test_a_consumers_stream_may_be_gone_before_its_batch(root, emulated_gpu):
+    """The emulator aborts if a destroyed stream is used."""
+    pipe, driver = training(root, device=emulated_gpu), open_gpu(0).driver
+    images = next(iter(pipe))[0]
+    with driver:
+        capsule = images.__dlpack__(stream=(stream := driver.create_stream()))
+        driver.destroy_stream(stream)
+    del images, capsule
+    reference = training(root, device=emulated_gpu)
+    reference.set_epoch(1)
+    assert record(pipe) == record(reference)
 
 
 @needs_proc

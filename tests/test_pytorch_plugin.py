@@ -80,12 +80,11 @@ def test_a_ragged_batch_is_one_block_for_dlpack(make, device):
 
 def test_everything_stays_on_a_real_gpu(torch, make, real_gpu):
     loader = make(lambda x: x, pipe={"device": real_gpu}, valid=True)
-    with torch.cuda.stream(stream := torch.cuda.Stream()):
+    with torch.cuda.stream(torch.cuda.Stream()):
         batch = next(iter(loader.pipeline))
         images, labels, valid = loader._convert(batch)
     assert {tensor.device.type for tensor in (*images, labels, valid)} == {"cuda"}
     assert images[0].data_ptr() == batch[0]._output.data.address
-    assert stream.cuda_stream in batch[0]._output.data.streams
 
 
 def side():

@@ -306,3 +306,19 @@ def test_refusals(spread, root, monkeypatch):
             spread(pipe).build()
         with pytest.raises(RocalError, match="Ray was shut down"):
             next(iter(started))
+
+
+def test_a_distributed_pool_makes_its_own_ranks_batches(root, spread, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    expected = training(root, reader={"shard_id": 1, "num_shards": 3})
+    pool = spread(training(root, distributed=True))
+    assert list(map(contents, pool)) == list(map(contents, expected))
+
+
+def test_actors_see_a_data_set_that_changed_between_epochs(spread):
+    data = [0] * 9
+    pool = spread(pipeline(lambda: fn.external_source(samples=data)), actors=2)
+    for value, length in [(1, 9), (2, 9), (3, 14)]:
+        data[:] = [value] * length
+        assert [number for batch in pool for number in batch[0]] == data

@@ -56,7 +56,9 @@ def test_ranks_take_equal_steps_and_share_out_every_sample_once(numbers, case):
     for _ in range(2):
         epochs = [list(pipe) for pipe in ranks]
         for pipe, batches in zip(ranks, epochs, strict=True):
-            assert [len(batch[0]) for batch in batches] == [size] * whole + last
+            assert len(batches) == whole + len(last)
+            if policy in ("fill", "drop") or reader["pad_last_batch"] or not count % shards:
+                assert [len(batch[0]) for batch in batches] == [size] * whole + last
             assert len(pipe) == len(batches)
             assert all((batch.indices == batch[0].numpy()).all() for batch in batches)
         seen = sorted(index for batches in epochs for index in real(batches))
@@ -68,8 +70,8 @@ def test_ranks_take_equal_steps_and_share_out_every_sample_once(numbers, case):
 
 def test_ten_samples_on_four_shards(numbers):
     batches = [batch for rank in range(4) for batch in numbers(10, 3, shard_id=rank, num_shards=4)]
-    assert [b.indices.tolist() for b in batches] == [[0, 1, 1], [2, 3, 4], [5, 6, 6], [7, 8, 9]]
-    assert [b.valid.tolist() for b in batches] == [[True, True, False], [True] * 3] * 2
+    assert [b.indices.tolist() for b in batches] == [[0, 1], [2, 3, 4], [5, 6], [7, 8, 9]]
+    assert all(batch.valid.all() for batch in batches)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_stick_to_shard(numbers, stick, firsts):
     [
         ({"shard_id": 2, "num_shards": 2}, "shard_id must be below"),
         ({"num_shards": 0}, "num_shards"),
-        ({"num_shards": 2, "last_batch_policy": "drop"}, "leaves no batch"),
+        ({"shard_id": 0, "num_shards": 2, "last_batch_policy": "drop"}, "leaves no batch"),
         ({"last_batch_policy": "wrap"}, "'fill', 'drop', 'partial'"),
         ({"random_shuffle": "yes"}, "True or False"),
     ],
@@ -122,7 +124,7 @@ def test_a_subset_is_shared_out_exactly(tmp_path):
 
 @pytest.mark.parametrize("shards", [1, 4])
 def test_sorted_records_are_shuffled_over_the_whole_set_anew(numbers, shards):
-    pipe = numbers(4000, 500, random_shuffle=True, num_shards=shards)
+    pipe = numbers(4000, 500, random_shuffle=True, shard_id=0, num_shards=shards)
     first, second = real(pipe), real(pipe)
     # For independent orders of at least 1000 samples, 0.13 is over four standard deviations.
     for other in (second, range(len(first)), np.roll(first, 1)):
@@ -132,7 +134,7 @@ def test_sorted_records_are_shuffled_over_the_whole_set_anew(numbers, shards):
 
 def test_seed_orders_a_shard_and_shuffle_seed_deals_it(numbers):
     def shard(**seeds):
-        return real(numbers(40, random_shuffle=True, num_shards=2, **seeds))
+        return real(numbers(40, random_shuffle=True, shard_id=0, num_shards=2, **seeds))
 
     assert shard(seed=1) != shard(seed=2)
     assert set(shard(seed=1)) == set(shard(seed=2))
@@ -175,7 +177,7 @@ def test_a_draw_depends_on_seed_epoch_sample_and_node_alone(numbers):
     expected = draws()
     assert len({value for _, value in expected}) == 12
     assert draws(batch_size=5, threads=3, random_shuffle=True) == expected
-    assert draws(num_shards=2) | draws(num_shards=2, shard_id=1) == expected
+    assert draws(num_shards=2, shard_id=0) | draws(num_shards=2, shard_id=1) == expected
     assert draws(after_another_op) == expected
     assert not expected & draws(epoch=1)
     assert not expected & draws(seed=2)

@@ -3,7 +3,7 @@
 import ctypes
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,24 +21,23 @@ class Block:
     capacity: int
     owner: Any = None
     idle_since: int = 0
-    readers: list[Any] = field(default_factory=list)  # Fences for reads that may still be running.
 
 
 class Buffer:
     """A block on loan. It goes back to its pool with the last reference, on any thread."""
 
-    __slots__ = ("_block", "_pool", "address", "nbytes", "streams")
+    __slots__ = ("_block", "_pool", "address", "nbytes", "shared")
 
     def __init__(self, pool: "Pool", block: Block, nbytes: int) -> None:
         self._pool = pool
         self._block = block
         self.address = block.address
         self.nbytes = nbytes
-        self.streams: set[int] = set()  # The user's GPU streams that were given this memory.
+        self.shared = False  # Whether the user's own GPU work may have been given this memory.
 
     def __del__(self) -> None:
-        if hasattr(self, "streams"):  # Ctrl-C can cut __init__ short.
-            self._pool.release(self._block, self.streams)
+        if hasattr(self, "shared"):  # Ctrl-C can cut __init__ short.
+            self._pool.release(self._block, self.shared)
 
     @property
     def owner(self) -> Any:
@@ -51,11 +50,6 @@ class Buffer:
     @property
     def __array_interface__(self) -> dict[str, object]:
         return {"version": 3, "typestr": "|u1", "shape": (self.nbytes,), "data": (self.address, 0)}
-
-    def take_readers(self) -> list[Any]:
-        """Fences that must pass before the buffer is written."""
-        readers, self._block.readers = self._block.readers, []
-        return readers
 
 
 def bytes_at(address: int, nbytes: int) -> Array:
@@ -84,7 +78,7 @@ class Pool:
             self.nbytes += block.capacity
         return Buffer(self, block, nbytes)
 
-    def release(self, block: Block, streams: set[int]) -> None:
+    def release(self, block: Block, shared: bool) -> None:
         self._returned.append(block)
         if self._closed:
             self.trim()
@@ -113,17 +107,11 @@ class Pool:
         if self._idle and self._requests - self._idle[0].idle_since > self._idle_limit:
             self._discard(self._idle.pop(0))
         largest = 2 * needed + _SMALL_BYTES
-        chosen = None
-        # The newest block that nobody reads, so that surplus ones age; else the oldest.
-        for block in reversed(self._idle):
+        for block in reversed(self._idle):  # The newest that fits, so that surplus ones age.
             if needed <= block.capacity <= largest:
-                chosen = block
-                if not block.readers or all(reader.done() for reader in block.readers):
-                    block.readers.clear()
-                    break
-        if chosen is not None:
-            self._idle.remove(chosen)
-        return chosen
+                self._idle.remove(block)
+                return block
+        return None
 
     def _discard(self, block: Block) -> None:
         self.nbytes -= block.capacity

@@ -6,10 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def usable_cores(system_root: Path = Path("/")) -> int:
-    """The cores that this process may run on, less whatever its control groups' quotas deny it."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, math.ceil(min([cores or 1, *_quotas(system_root)])))
+def usable_cores(system_root: Path = Path("/"), *, ranks: int = 1) -> int:
+    """The cores that this process may run on, less whatever its control groups' quotas deny it.
+
+    With several `ranks` on the machine it is this one's share of what their launcher may use, and
+    never more than the launcher has bound it to.
+    """
+    own = _allowed_cores(0)
+    shared = own | _allowed_cores(os.getppid()) if ranks > 1 else own
+    total = math.ceil(min([len(shared), *_quotas(system_root)]))
+    return max(1, min(len(own), total // ranks))
+
+
+def _allowed_cores(process: int) -> set[int]:
+    try:
+        return os.sched_getaffinity(process)
+    except OSError:  # The launcher has ended.
+        return set()
 
 
 def _quotas(system_root: Path) -> Iterator[float]:

@@ -46,9 +46,8 @@ def region_at(
         return Region(address, tuple(shape), dtype, HOST)
     gpu = open_gpu(device_id)
     with gpu.active():
-        # An address names no stream. Scripts reuse one while their last step is still queued on
-        # the default stream, which ours do not wait for.
-        gpu.driver.synchronize(0)
+        # An address names no stream. Scripts reuse one while their last step is still queued.
+        gpu.driver.synchronize_all()
     return Region(address, tuple(shape), dtype, gpu.device)
 
 

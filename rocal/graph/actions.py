@@ -49,6 +49,9 @@ class Dataset:
     source: Source
     sampling: Mapping[str, Any]  # The sampler's arguments that the user gave.
     sequence_length: int | None = None
+    # Whether the user's own code makes the samples, and so may make others after an epoch.
+    mutable: bool = False
+    shards_itself: bool = False  # Whether that code is the only place to share them among ranks.
     info: None = None
 
 

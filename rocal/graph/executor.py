@@ -107,6 +107,10 @@ class _Flight:
 
 
 class Executor:
+    """Makes a program's batches in order, a few ahead of the one that is asked for."""
+
+    _stride = 1  # How far apart the batches are that it will be asked for.
+
     def __init__(
         self,
         program: Program,
@@ -240,7 +244,9 @@ class Executor:
         if self._open_ended:
             step = position.step + 1
             return position._replace(step=step) if self._open_ended.has(step) else None
-        epoch, step = divmod(position.step + 1, self._sampler.steps)
+        epoch, step = divmod(position.step + self._stride, self._sampler.steps)
+        if epoch and self._program.runs_user_code:
+            return None
         return Position(position.epoch + epoch, step, position.filled)
 
     def _drop_flights(self) -> None:

@@ -31,11 +31,15 @@ class Program:
         check_followed(self.outputs)
         # Outputs that are all random draws still take their samples from the reader.
         self.sources = _sources(self.nodes) or _sources(graph.nodes)
-        self._check_sources()
+        self.check_sources()
         self.reads = {n: n.action.source for n in self.nodes if isinstance(n.action, Read)}
 
         actions = [node.action for node in self.nodes]
         self._settings = [a.setting for a in actions if isinstance(a, Compute) and a.setting]
+        # The user may change such code between epochs, so no batch is made before its epoch begins.
+        self.runs_user_code = any(isinstance(a, Call) for a in actions) or any(
+            isinstance(node.action, Dataset) and node.action.mutable for node in self.sources
+        )
         called = (edge.node for a in actions if isinstance(a, Call) for edge in a.inputs)
         # Images that are packed, and whole for every row.
         self.held = {*self.outputs, *called}
@@ -115,7 +119,7 @@ class Program:
             lines.append(f"dropped  {', '.join(unused)}")
         return lines
 
-    def _check_sources(self) -> None:
+    def check_sources(self) -> None:
         if not self.sources:
             raise GraphError("the pipeline has no reader, such as fn.readers.file")
         (first, source), *others = self.sources.items()

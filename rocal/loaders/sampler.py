@@ -1,6 +1,6 @@
 """Which samples make up each batch. It keeps no state: a batch is a function of its position."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,9 +24,20 @@ class Sampling:
     shard_id: int = 0
     num_shards: int = 1
     last_batch_policy: LastBatch | None = None
-    pad_last_batch: bool = True
+    pad_last_batch: bool | None = None
     stick_to_shard: bool | None = None
     shard_size: int = -1
+
+    @property
+    def repeats_last(self) -> bool:
+        """Whether filler is the shard's last sample, rather than its first ones."""
+        return self.pad_last_batch is not False
+
+    @property
+    def wants_filler(self) -> bool:
+        """Whether the user has asked for every shard to have the same number of rows."""
+        full = self.last_batch_policy in (LastBatch.FILL, LastBatch.DROP)
+        return full or bool(self.pad_last_batch) or self.shard_size > 0
 
 
 _CHECKS: dict[str, Any] = {
@@ -85,12 +96,33 @@ def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampl
                     )
                 givers.setdefault(name, node)
     sampling = Sampling(**values)
+    if sampling.num_shards > 1 and "shard_id" not in values:
+        raise GraphError(
+            f"{givers['num_shards']} has num_shards={sampling.num_shards} and no shard_id, so "
+            "every process would read the first shard. Give it shard_id=rank as well, or leave "
+            "both out and pass distributed=True to the pipeline"
+        )
     if sampling.shard_id >= sampling.num_shards:
         raise GraphError(
             f"{givers['shard_id']}: shard_id must be below num_shards, which is "
             f"{sampling.num_shards}, not {sampling.shard_id}"
         )
     return sampling
+
+
+def check_sharded(nodes: Sequence[Node], ranks: int) -> None:
+    """For a pipeline that does not say whether it is distributed, in a job of so many ranks."""
+    for node in nodes:
+        action = node.action
+        if isinstance(action, Dataset | Decode | Load) and "shard_id" in action.sampling:
+            return
+        if isinstance(action, Dataset) and action.shards_itself:
+            return
+    raise GraphError(
+        f"this job has {ranks} ranks, and {nodes[0]} would give all of them the same batches. Pass "
+        "distributed=True to the pipeline, or shard_id and num_shards to the reader. If this rank "
+        "is to read everything, or its data is its own already, pass distributed=False"
+    )
 
 
 def groups_of(sources: Iterable[Source]) -> Array | None:
@@ -122,7 +154,7 @@ class ShardSampler:
         self._groups = groups
         # Prefetching runs on into the next epoch.
         self._grouped = lru_cache(maxsize=2)(self._group)
-        self._size = size
+        self.size = size
         self._batch_size = batch_size
         self._order_seed = seed if sampling.shuffle_seed is None else sampling.shuffle_seed
         # Every shard counts as long as the longest, so that all ranks take the same steps.
@@ -136,17 +168,31 @@ class ShardSampler:
                 )
             self.length -= self.length % batch_size
         self.steps = -(-self.length // batch_size)
+        shortest = size // sampling.num_shards
+        # Whether some rank's last batch, unless it is filled, has fewer rows than the others'.
+        self.uneven = not sampling.wants_filler and shortest < longest
+        # Whether some rank has fewer samples than steps, and gets filler that nobody asked for.
+        self.forces_filler = self.uneven and shortest < self.steps
+
+    @property
+    def ends_short(self) -> bool:
+        """Whether filling makes a difference to some rank's batches."""
+        return self.uneven or bool(self.length % self._batch_size)
 
     def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
         """A batch's data set indices, and which of its rows are not filler."""
-        end = (step + 1) * self._batch_size
-        places = np.arange(end - self._batch_size, end if filled else min(end, self.length))
+        start, end = step * self._batch_size, (step + 1) * self._batch_size
         real = min(self._shard(epoch).size, self.length)
+        if not filled and self.uneven and real >= self.steps:
+            # A last batch that would be empty takes a row from the one before.
+            last = step == self.steps - 1
+            start, end = min(start, real - 1), real if last else min(end, real - 1)
+        places = np.arange(start, end if filled else min(end, self.length))
         valid = places < real
         real = max(real, 1)  # An empty shard borrows its neighbour's first sample as filler.
         if end > real:
             last = real - 1
-            places = np.minimum(places, last) if self.sampling.pad_last_batch else places % real
+            places = np.minimum(places, last) if self.sampling.repeats_last else places % real
         if self._groups is None:
             return self._indices(epoch, places), valid
         return self._grouped(epoch, real)[places], valid
@@ -155,8 +201,8 @@ class ShardSampler:
         number, shards = self.sampling.shard_id, self.sampling.num_shards
         if self.sampling.stick_to_shard is False:
             number = (number + epoch) % shards
-        start = number * self._size // shards
-        return _Shard(number, start, (number + 1) * self._size // shards - start)
+        start = number * self.size // shards
+        return _Shard(number, start, (number + 1) * self.size // shards - start)
 
     def _indices(self, epoch: int, places: Array) -> Array:
         """The samples at some places of the shard's order."""
@@ -168,7 +214,7 @@ class ShardSampler:
         if sampling.num_shards > 1 and not sampling.stick_to_shard:
             # Ranks may each have their own `seed`, so it must play no part in who gets a sample.
             deal = random_key("shards", sampling.shuffle_seed or 0, epoch)
-            indices = _native.permute(deal, self._size, indices)
+            indices = _native.permute(deal, self.size, indices)
         return indices
 
     def _group(self, epoch: int, count: int) -> Array:
@@ -179,5 +225,5 @@ class ShardSampler:
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int:
         """The sample to try in place of a bad one. `size` attempts go through them all."""
-        place = np.array([attempt % self._size])
-        return int(_native.permute(random_key("substitute", epoch, index), self._size, place)[0])
+        place = np.array([attempt % self.size])
+        return int(_native.permute(random_key("substitute", epoch, index), self.size, place)[0])

@@ -1,12 +1,13 @@
 """What the loaders share, whatever framework they serve."""
 
 import itertools
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError, DataError
+from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import flag
 from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
@@ -32,6 +33,7 @@ class Loader(ABC):
             raise ArgumentError(f"shapes must have a shape or None for each output, not {shapes!r}")
         self._stated = [None if shape is None else Form.stated(shape) for shape in shapes]
         self._forms: list[Form] = []
+        self._check_filler()
 
     def __len__(self) -> int:
         """The number of batches in an epoch."""
@@ -56,7 +58,18 @@ class Loader(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.pipeline.load_state_dict(state)
 
+    def _check_filler(self) -> None:
+        sampler = self.pipeline._verified().sampler
+        if sampler.forces_filler and not self._valid:
+            raise GraphError(
+                f"{self.pipeline._reader()} has too few samples to give each of its "
+                f"{sampler.sampling.num_shards} shards one in every step, so some would come "
+                "twice. Pass valid=True to the loader and leave those rows out of your metrics, or "
+                "accept the repeats by giving the reader pad_last_batch=True"
+            )
+
     def _convert(self, batch: Batch) -> Any:
+        self._check_filler()  # An iterable's length shows only at its end.
         for node, tensor, form in zip(self._outputs, batch, self._stated, strict=True):
             if form and (shape := form.misfit(tensor.shapes)) is not None:
                 raise DataError(
@@ -78,6 +91,13 @@ class Loader(ABC):
 
     @abstractmethod
     def _from_numpy(self, values: Array) -> Any: ...
+
+
+def may_share_gpu_memory() -> bool:
+    """To reuse shared memory, the pipeline asks about all of the GPU's work. That would abort a
+    CUDA graph that another thread is capturing, as XLA and torch.compile do on the main thread. So
+    a loader on a background thread, which can afford to wait, hands out copies."""
+    return threading.current_thread() is threading.main_thread()
 
 
 def texts(tensor: Tensor) -> list[Any]:

@@ -13,6 +13,7 @@ from rocal import limits
 from rocal._built import Settings
 from rocal._core import CorePipeline
 from rocal._dtypes import Array
+from rocal._ranks import Rank
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Images
 from rocal.errors import DataError, RocalError
@@ -33,6 +34,7 @@ class Recipe(NamedTuple):
     settings: Settings
     data: list[str]  # Fingerprints, since each actor lists the data set for itself.
     limits: Limits
+    rank: Rank | None  # The trainer's, as an actor is no part of its job.
 
 
 class Order(NamedTuple):
@@ -106,11 +108,14 @@ class Actor:
     """It builds the pipeline for its first order, so that a failure is raised in a batch's turn."""
 
     _share: "_Share | None" = None
+    _recipe: Any = None
 
     def make(self, recipe: list[Any], stride: int, order: Order) -> Parcel | RocalError:
         """`recipe` holds a reference, which Ray would fetch for every call if it came bare."""
         try:
-            self._share = self._share or _Share(pickle.loads(ray.get(recipe[0])), stride)
+            if self._share is None or recipe[0] != self._recipe:
+                self._share = _Share(pickle.loads(ray.get(recipe[0])), stride)
+                self._recipe = recipe[0]
             return self._share.make(order)
         except RocalError as error:  # Raised, Ray would log it even for a batch that nobody takes.
             error.add_note(f"In a Ray actor on {platform.node()}:\n{traceback.format_exc()}")
@@ -121,9 +126,9 @@ class _Share(CorePipeline):
     """Every `stride`th batch of a pipeline."""
 
     def __init__(self, recipe: Recipe, stride: int) -> None:
-        super().__init__(recipe.settings)
+        super().__init__(replace(recipe.settings, unsharded=True))
         limits._enforce(recipe.limits)
-        self._graph, self._stride = recipe.graph, stride
+        self._graph, self._stride, self._rank = recipe.graph, stride, recipe.rank
         program = self._verified().program
         for node, found, wanted in zip(program.sources, data_of(program), recipe.data, strict=True):
             if found != wanted:
@@ -140,6 +145,9 @@ class _Share(CorePipeline):
             parameter.update(order.parameters[name])
         return Parcel.of(self._open().take(order.position), program)
 
+    def _find_rank(self) -> Rank | None:
+        return self._rank
+
     def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
         return _StridingExecutor(self._stride, *arguments, **keywords)
 
@@ -148,7 +156,3 @@ class _StridingExecutor(Executor):
     def __init__(self, stride: int, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._stride = stride
-
-    def _after(self, position: Position) -> Position:
-        epoch, step = divmod(position.step + self._stride, self._sampler.steps)
-        return Position(position.epoch + epoch, step, position.filled)

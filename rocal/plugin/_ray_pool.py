@@ -17,7 +17,7 @@ from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.graph.executor import Executor, Position, Result
 from rocal.nodes.parameter import parameters_in
-from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, keep
+from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of, keep
 
 _CHECK_SECONDS = 0.25  # Between looks at an actor that has yet to answer.
 _WARN_SECONDS = 10
@@ -67,11 +67,8 @@ class PoolExecutor(Executor):
         self._depth = pool.actors * recipe.settings.prefetch_queue_depth
         self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
         settings = replace(recipe.settings, num_threads=pool.threads, prefetch_queue_depth=1)
-        try:
-            pickled = ray.cloudpickle.dumps(recipe._replace(settings=settings))
-        except Exception as error:
-            raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
-        self._recipe = ray.put(pickled)
+        self._unsent = recipe._replace(settings=settings)
+        self._send_recipe()
         try:
             actor = ray.remote(Actor).options(**self._options)
             self._actors = [actor.remote() for _ in range(pool.actors)]
@@ -91,6 +88,13 @@ class PoolExecutor(Executor):
         else:  # The garbage collector can run on the thread that Ray needs for this.
             threading.Thread(target=self._end_actors).start()
 
+    def _send_recipe(self) -> None:
+        try:
+            pickled = ray.cloudpickle.dumps(self._unsent._replace(data=data_of(self._program)))
+        except Exception as error:
+            raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
+        self._recipe = ray.put(pickled)
+
     def _end_actors(self) -> None:
         actors, self._actors, self._recipe = self._actors, [], None
         calls, self._calls = self._calls, {}
@@ -102,6 +106,8 @@ class PoolExecutor(Executor):
 
     def _make(self, position: Position) -> Generator[Waitable, None, Result]:
         self._check_session()
+        if self._program.runs_user_code and position.step == 0:
+            self._send_recipe()  # The user may have changed that code since the last epoch.
         turn = position.epoch * self._sampler.steps + position.step
         actor = self._actors[turn % self._pool.actors]
         values = {name: each.value for name, each in parameters_in(self._program.declared).items()}

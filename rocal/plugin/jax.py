@@ -12,7 +12,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, Shapes, texts
+from rocal.plugin._loader import Loader, Shapes, may_share_gpu_memory, texts
 from rocal.tensor import Tensor
 from rocal.types import DType
 
@@ -47,6 +47,12 @@ class JaxLoader(Loader):
         super().__init__(pipeline, names, valid, shapes)
         if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise ArgumentError(f"device must be a jax.Device or a Sharding, not {device!r}")
+        spans_processes = not getattr(device, "is_fully_addressable", True)
+        if spans_processes and pipeline._verified().sampler.uneven:
+            raise ArgumentError(
+                "a global array needs as many rows from each process, and their last batches may "
+                'differ. Give the reader last_batch_policy="fill" or "drop"'
+            )
         self._device = device
 
     def _value(self, tensor: Tensor, form: Form) -> Any:
@@ -57,7 +63,7 @@ class JaxLoader(Loader):
         dtype = np.dtype(tensor.info.dtype.value)
         on_gpu = tensor.__dlpack_device__() != HOST and jax.default_backend() == "gpu"
         if on_gpu and jax.dtypes.canonicalize_dtype(dtype) == dtype:
-            return self._placed(jax.dlpack.from_dlpack(tensor))
+            return self._placed(_imported(tensor))
         return self._from_numpy(tensor._elements().view(dtype).reshape(tensor._shape()))
 
     def _list(self, tensor: Tensor) -> Any:
@@ -76,6 +82,12 @@ class JaxLoader(Loader):
         if isinstance(self._device, jax.sharding.Sharding):
             return jax.make_array_from_process_local_data(self._device, array)
         return jax.device_put(array, self._device)
+
+
+def _imported(tensor: Tensor) -> Any:
+    if may_share_gpu_memory():
+        return jax.dlpack.from_dlpack(tensor)
+    return tensor._copied_by(lambda own: jax.dlpack.from_dlpack(own).copy().block_until_ready())
 
 
 def _narrowed(values: Array) -> Array:

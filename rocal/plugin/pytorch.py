@@ -18,7 +18,7 @@ from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, Shapes, texts
+from rocal.plugin._loader import Loader, Shapes, may_share_gpu_memory, texts
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout
 
@@ -35,9 +35,8 @@ explain_missing(__name__, ImportError)
 class TorchLoader(Loader):
     """Takes a DataLoader's place: it yields a tuple with a torch.Tensor for each output.
 
-    The tensors share the batch's memory, and may be used on the stream that was current when they
-    were yielded. An output whose samples may differ in shape is a list of views of one block, and
-    text is a list of str.
+    The tensors share the batch's memory, and may be used on any stream. An output whose samples
+    may differ in shape is a list of views of one block, and text is a list of str.
 
     Args:
         names: A key for each output, to yield dicts.
@@ -80,7 +79,7 @@ class TorchLoader(Loader):
         if tensor.info.dtype == DType.STR:
             return texts(tensor)
         if tensor.__dlpack_device__() != HOST and torch.cuda.is_available():
-            block = torch.from_dlpack(tensor._flattened())
+            block = _imported(tensor._flattened())
         else:
             block = torch.from_numpy(tensor._elements()).view(getattr(torch, tensor.info.dtype))
         block = block.to(self._device)
@@ -96,6 +95,18 @@ class TorchLoader(Loader):
             device = torch.device("cuda", backend.device[1])
         # Pageable memory is read before this returns, and the stream is not waited for.
         return torch.from_numpy(values).to(device, non_blocking=True)
+
+
+def _imported(tensor: Tensor) -> Any:
+    if may_share_gpu_memory():
+        return torch.from_dlpack(tensor)
+    return tensor._copied_by(_finished_copy)
+
+
+def _finished_copy(tensor: Tensor) -> Any:
+    copied = torch.from_dlpack(tensor).clone()
+    torch.cuda.current_stream(copied.device).synchronize()
+    return copied
 
 
 class _TorchIterator(BatchIterator):
@@ -114,7 +125,8 @@ class _TorchIterator(BatchIterator):
     def _share(self, tensor: PaddedTensor) -> Any:
         device = tensor.__dlpack_device__()
         there = self._gpu == (None if device == HOST else device[1])
-        return torch.from_dlpack(tensor) if there else None
+        shareable = there and (device == HOST or may_share_gpu_memory())
+        return torch.from_dlpack(tensor) if shareable else None
 
     def _empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
         return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)

@@ -74,7 +74,7 @@ class RayPipeline(Pipeline):
         if self._executor:
             raise RocalError("a RayPipeline that has started cannot be used in a forked process")
         data = data_of(self._verified().program)
-        recipe = Recipe(self._graph, self._settings, data, limits.current())
+        recipe = Recipe(self._graph, self._settings, data, limits.current(), self._rank)
         return PoolExecutor(recipe, self._pool, *arguments, **keywords)
 
     def _value(self, node: Node) -> Any:

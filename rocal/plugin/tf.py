@@ -1,7 +1,6 @@
 """Hands batches to TensorFlow: as a tf.data.Dataset, or through rocAL's iterators.
 
-A GPU pipeline's batches come by way of the host, where tf.data runs. TensorFlow's DLPack import
-names no stream, so GPU memory that it had let go of could be reused while its kernels read it.
+A GPU pipeline's batches come by way of the host, where tf.data runs.
 """
 
 import atexit
@@ -84,8 +83,9 @@ class _DatasetSource(Loader):
         return dataset.with_options(options)
 
     def _batches_are_full(self) -> bool:
-        samples = self.pipeline._verified().sampler.length
-        return self.pipeline._fills() or samples >= len(self) * self.batch_size
+        sampler = self.pipeline._verified().sampler
+        divides = sampler.length >= len(self) * self.batch_size
+        return self.pipeline._fills() or (divides and not sampler.uneven)
 
     def _epoch(self) -> Iterator[Any]:
         pipeline = self.pipeline

@@ -25,12 +25,12 @@ class Stopwatch:
         self._queued: deque[tuple[_Lap, Fence]] = deque()
         self._ends: dict[int, int] = {}  # Of each stream's latest span.
         # One event that passes at a known time ties the GPU's clock to the host's.
-        self._base = Fence(gpu, gpu.copy_stream, timed=True)
+        self._base = Fence.after(gpu, gpu.copy_stream, timed=True)
         gpu.driver.synchronize(gpu.copy_stream)
         self._base_time = time.perf_counter_ns() - origin
 
     def lap(self, stream: int, step: int, name: str | None) -> None:
-        event = Fence(self._gpu, stream, timed=True)
+        event = Fence.after(self._gpu, stream, timed=True)
         if name is None and self._open and self._open.stream == stream:
             self._queued.append((self._open, event))
         self._open = None if name is None else _Lap(name, stream, step, event)

@@ -127,6 +127,11 @@ int hipStreamSynchronize(void* stream) {
   state.streams.at(stream)->drain();
   return kSuccess;
 }
+int hipDeviceSynchronize() {
+  LOCKED;
+  for (const auto& [handle, stream] : state.streams) stream->drain();
+  return kSuccess;
+}
 int hipStreamDestroy(void* stream) {
   hipStreamSynchronize(stream);
   LOCKED;
@@ -165,9 +170,9 @@ int hipEventQuery(Event* event) {
   if (std::exchange(event->asked, true)) event->stream->run_until(event->ticket);
   return event->stream->finished >= event->ticket ? kSuccess : kNotReady;
 }
-int hipStreamWaitEvent(void* stream, Event* event, unsigned) {
+int hipEventSynchronize(Event* event) {
   LOCKED;
-  state.streams.at(stream)->queued.push_back([e = *event] { e.stream->run_until(e.ticket); });
+  event->stream->run_until(event->ticket);
   return kSuccess;
 }
 

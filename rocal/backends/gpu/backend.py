@@ -121,8 +121,9 @@ class GpuBackend(Backend):
         return copied.array()
 
     def allocate(self, nbytes: int) -> Buffer:
-        with self.lock, self.active(), self._queue(self.gpu.copy_stream) as queue:
-            return queue.device(nbytes)
+        with self.lock, self.active():
+            self._device_memory.reclaim()
+            return self._device_memory.take(nbytes)
 
     def close(self) -> None:
         super().close()
@@ -132,6 +133,7 @@ class GpuBackend(Backend):
                 self.gpu.driver.destroy_stream(self._streams.pop())
 
     def _queue(self, stream: int) -> Queue:
+        self._device_memory.reclaim()
         return Queue(self.gpu, stream, self._device_memory, self.host_memory, self.probe)
 
 

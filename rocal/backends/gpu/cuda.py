@@ -94,6 +94,14 @@ class CudaDriver(Driver):
     def synchronize(self, stream: int) -> None:
         _check(cuda.cuStreamSynchronize(stream))
 
+    def synchronize_all(self) -> None:
+        _check(cuda.cuCtxSynchronize())
+
+    def record_device_event(self) -> int:
+        event = _check(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        _check(cuda.cuCtxRecordEvent(self._context, event))
+        return int(event)
+
     def record_event(self, stream: int, timed: bool = False) -> int:
         flags = 0 if timed else cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING
         event = _check(cuda.cuEventCreate(flags))
@@ -110,8 +118,8 @@ class CudaDriver(Driver):
     def milliseconds_between(self, start: int, end: int) -> float:
         return _check(cuda.cuEventElapsedTime(start, end))
 
-    def wait_for_event(self, stream: int, event: int) -> None:
-        _check(cuda.cuStreamWaitEvent(stream, event, 0))
+    def wait_for_event(self, event: int) -> None:
+        _check(cuda.cuEventSynchronize(event))
 
     def destroy_event(self, event: int) -> None:
         cuda.cuEventDestroy(event)

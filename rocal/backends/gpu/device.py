@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from rocal._dlpack import CUDA, ROCM
 from rocal.backends.gpu.driver import Driver, NoGpuError
@@ -69,20 +69,32 @@ class Gpu:
 
 
 class Fence:
-    """Passes when everything that is now queued on a stream is done."""
+    """Passes when some work that was queued before it is done."""
 
     __slots__ = ("_gpu", "event")
     poll_seconds = 50e-6
 
-    def __init__(self, gpu: Gpu, stream: int, timed: bool = False) -> None:
-        self._gpu, self.event = gpu, 0
-        self.event = gpu.driver.record_event(stream, timed)
+    def __init__(self, gpu: Gpu, event: int) -> None:
+        self._gpu, self.event = gpu, event
+
+    @classmethod
+    def after(cls, gpu: Gpu, stream: int, timed: bool = False) -> Self:
+        return cls(gpu, gpu.driver.record_event(stream, timed))
+
+    @classmethod
+    def after_all_work(cls, gpu: Gpu) -> Self | None:
+        """For every stream of the process. None if the vendor has no such event."""
+        event = gpu.driver.record_device_event()
+        return None if event is None else cls(gpu, event)
 
     def done(self) -> bool:
         return self._gpu.driver.event_passed(self.event)
 
+    def wait(self) -> None:
+        self._gpu.driver.wait_for_event(self.event)
+
     def __del__(self) -> None:
-        if self.event and self._gpu.usable():
+        if hasattr(self, "event") and self._gpu.usable():  # Ctrl-C can cut __init__ short.
             self._gpu.driver.destroy_event(self.event)
 
 

@@ -48,6 +48,14 @@ class Driver(ABC):
     def synchronize(self, stream: int) -> None: ...
 
     @abstractmethod
+    def synchronize_all(self) -> None:
+        """Waits for every stream that the process has on this GPU."""
+
+    @abstractmethod
+    def record_device_event(self) -> int | None:
+        """A new event that passes when `synchronize_all` would return, if the vendor has one."""
+
+    @abstractmethod
     def record_event(self, stream: int, timed: bool = False) -> int:
         """A new event that passes when the stream's work so far is done."""
 
@@ -59,7 +67,7 @@ class Driver(ABC):
         """For two timed events that have passed."""
 
     @abstractmethod
-    def wait_for_event(self, stream: int, event: int) -> None: ...
+    def wait_for_event(self, event: int) -> None: ...
 
     @abstractmethod
     def destroy_event(self, event: int) -> None: ...

@@ -90,6 +90,12 @@ class HipDriver(Driver):
     def synchronize(self, stream: int) -> None:
         _check(hip.hipStreamSynchronize(stream))
 
+    def synchronize_all(self) -> None:
+        _check(hip.hipDeviceSynchronize())
+
+    def record_device_event(self) -> None:
+        """An event on HIP's default stream would miss the non-blocking ones, such as PyTorch's."""
+
     def record_event(self, stream: int, timed: bool = False) -> int:
         event = _check(hip.hipEventCreateWithFlags(0 if timed else _DISABLE_TIMING))
         _check(hip.hipEventRecord(event, stream))
@@ -105,8 +111,8 @@ class HipDriver(Driver):
     def milliseconds_between(self, start: int, end: int) -> float:
         return _check(hip.hipEventElapsedTime(start, end))
 
-    def wait_for_event(self, stream: int, event: int) -> None:
-        _check(hip.hipStreamWaitEvent(stream, event, 0))
+    def wait_for_event(self, event: int) -> None:
+        _check(hip.hipEventSynchronize(event))
 
     def destroy_event(self, event: int) -> None:
         hip.hipEventDestroy(event)

@@ -1,25 +1,69 @@
 """Pools of device memory and of pinned host memory."""
 
+from collections import deque
+
 from rocal.backends.gpu.device import Fence, Gpu
 from rocal.backends.gpu.driver import OutOfMemoryError
 from rocal.backends.memory import Block, Pool
 
+# How many batches' memory may wait for the user's queued work before the pipeline waits too.
+_MAX_WAITING = 6
+
 
 class GpuPool(Pool):
+    """Memory that the user has let go of may still be read by kernels that they queued earlier.
+
+    Those can be on any stream, and DLPack does not say which. So such a block is reused only once
+    all the work that was then queued on the whole device is done.
+    """
+
     _idle_limit = 8192  # Freeing waits for the whole GPU, the training step included.
 
     def __init__(self, gpu: Gpu, *, pinned: bool) -> None:
         super().__init__()
         self._gpu = gpu
         self._pinned = pinned
+        self._let_go: deque[Block] = deque()  # Appended to from any thread, without a lock.
+        self._waiting: deque[tuple[Fence | None, list[Block]]] = deque()  # The oldest first.
 
-    def release(self, block: Block, streams: set[int]) -> None:
-        if (streams or self._closed) and not self._gpu.usable():
-            return
-        if streams:  # The user has let go, but kernels that they queued may not have run yet.
+    def release(self, block: Block, shared: bool) -> None:
+        """This runs in a destructor, perhaps while a CUDA graph is captured, so `reclaim` and not
+        this makes the fence."""
+        (self._let_go if shared else self._returned).append(block)
+        if self._closed and self._gpu.usable():
+            self.trim()
+
+    def reclaim(self) -> None:
+        """Makes the blocks that no queued work can read any more available again."""
+        if self._let_go:
+            blocks = self._take_let_go()
+            self._waiting.append((Fence.after_all_work(self._gpu), blocks))
+        while self._waiting:
+            fence = self._waiting[0][0]
+            if not (fence and fence.done()):
+                if len(self._waiting) <= _MAX_WAITING:
+                    return
+                if fence is None:
+                    return self._reclaim_all()
+                fence.wait()
+            self._returned.extend(self._waiting.popleft()[1])
+
+    def trim(self) -> None:
+        with self._trimming:
+            self._reclaim_all()
+            super().trim()
+
+    def _take_let_go(self) -> list[Block]:
+        return [self._let_go.popleft() for _ in range(len(self._let_go))]
+
+    def _reclaim_all(self) -> None:
+        if self._let_go:
+            self._waiting.append((None, self._take_let_go()))
+        if self._waiting:
             with self._gpu.driver:
-                block.readers += [Fence(self._gpu, stream) for stream in streams]
-        super().release(block, streams)
+                self._gpu.driver.synchronize_all()
+        while self._waiting:
+            self._returned.extend(self._waiting.popleft()[1])
 
     def _allocate(self, capacity: int) -> Block:
         for _ in range(2):
@@ -34,9 +78,5 @@ class GpuPool(Pool):
         )
 
     def _free(self, block: Block) -> None:
-        driver = self._gpu.driver
-        with driver:
-            for reader in block.readers:
-                driver.wait_for_event(self._gpu.copy_stream, reader.event)
-                driver.synchronize(self._gpu.copy_stream)
-            driver.free(block.address, pinned=self._pinned)
+        with self._gpu.driver:
+            self._gpu.driver.free(block.address, pinned=self._pinned)

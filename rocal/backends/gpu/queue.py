@@ -41,7 +41,7 @@ class Queue:
 
     def fence(self) -> Fence:
         """Whoever has waited for the last fence may leave the block without blocking."""
-        self._fence = Fence(self.gpu, self.stream)
+        self._fence = Fence.after(self.gpu, self.stream)
         return self._fence
 
     def lap(self, work: PixelTask | str | None = None) -> None:
@@ -50,10 +50,7 @@ class Queue:
             self._probe.listener.lap(self.stream, work)
 
     def device(self, nbytes: int) -> Buffer:
-        buffer = self._device_memory.take(nbytes)
-        for reader in buffer.take_readers():
-            self.gpu.driver.wait_for_event(self.stream, reader.event)
-        self._held.append(buffer)
+        self._held.append(buffer := self._device_memory.take(nbytes))
         return buffer
 
     def pinned(self, nbytes: int) -> Buffer:

@@ -179,7 +179,8 @@ def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
 @sharing(external_source, positional=True)
 def _dataset(samples: Feed, **options: Any) -> Dataset:
     source = IndexedSource(samples) if samples.indexed else Stream(samples, str(verifying()))
-    return Dataset(source, given_sampling(options))
+    in_batches = isinstance(samples.samples, Batches)  # rocAL gives such sources no shard_id.
+    return Dataset(source, given_sampling(options), mutable=True, shards_itself=in_batches)
 
 
 @op("external_source.field", hints=("position", "field", "graph"))

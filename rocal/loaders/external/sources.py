@@ -106,12 +106,10 @@ class PythonSource(ABC):
 
 
 class IndexedSource(PythonSource):
-    def __init__(self, feed: Feed) -> None:
-        super().__init__(feed)
-        self._length = len(feed.samples)
+    """A map-style data set. Its length may change between epochs."""
 
     def __len__(self) -> int:
-        return self._length
+        return len(self.feed.samples)
 
     def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
         return self.feed.items(indices)

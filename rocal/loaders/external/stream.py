@@ -1,7 +1,7 @@
 """Batches from an iterable, whose length is known only at its end.
 
 A sample's index is its position in the iterable. Shards take turns: each *round* of `num_shards`
-samples gives every shard one row, which is filler if the iterable ends before that shard's turn.
+samples gives every shard one row, unless the iterable ends before that shard's turn.
 """
 
 import os
@@ -97,6 +97,19 @@ class StreamSampler:
         drops = self.sampling.last_batch_policy == LastBatch.DROP
         return length - length % self._batch_size * drops
 
+    @property
+    def uneven(self) -> bool:
+        """As in ShardSampler. It is true too while the length is unknown."""
+        return self._shards > 1 and not self.sampling.wants_filler
+
+    @property
+    def forces_filler(self) -> bool:
+        """As in ShardSampler. It is false until the iterable's end has been reached."""
+        current = self._pass
+        if not (self.uneven and current and current.ended and not current.failure):
+            return False
+        return current.count // self._shards - self._origin < -(-self.length // self._batch_size)
+
     def check_resumable(self, epoch: int, step: int) -> None:
         if self._feed.one_shot and step and (epoch, step) != (self._epoch, self._step):
             raise RocalError(
@@ -144,16 +157,17 @@ class StreamSampler:
         length = self.length if current.ended or self.sampling.shard_size > 0 else end
         if not length:
             raise GraphError(f'{self._node}: last_batch_policy="drop" leaves no batch')
+        if not filled and self.uneven:
+            start, end = self._without_filler(start, end)
         places = np.arange(start, end if filled else min(end, length))
         indices = (self._origin + places) * self._shards + current.shard
         valid = (places < length) & (indices < current.count)
         if not valid.all():
             first = [i for i in current.spare if i % self._shards == current.shard] or [0]
-            if self.sampling.pad_last_batch:
+            if self.sampling.repeats_last:
                 indices[~valid] = max(current.held, default=first[-1])
             else:
-                real = -((current.shard - current.count) // self._shards) - self._origin
-                turns = places[~valid] - min(real, length)
+                turns = places[~valid] - min(self._own_rows(current), length)
                 indices[~valid] = np.take(first, turns, mode="wrap")
         return indices, valid
 
@@ -170,6 +184,20 @@ class StreamSampler:
     def sample(self, index: int) -> Sample | Flaw:
         current = self._read_rows(index // self._shards - self._origin + 1)
         return current.held[index] if index in current.held else current.spare[index]
+
+    def _without_filler(self, start: int, end: int) -> tuple[int, int]:
+        """A batch's places. A last batch that would be empty takes a row from the one before."""
+        current = self._read_rows(end + 1)
+        if not current.ended or current.failure:
+            return start, end
+        real = self._own_rows(current)
+        if real < -(-self.length // self._batch_size):
+            return start, end
+        return min(start, real - 1), real if end >= self.length else min(end, real - 1)
+
+    def _own_rows(self, current: _Pass) -> int:
+        """How many samples the shard has had in this epoch."""
+        return -((current.shard - current.count) // self._shards) - self._origin
 
     def _rounds(self, count: int) -> int:
         return -(-count // self._shards) - self._origin
