@@ -1,6 +1,7 @@
 """The cache folder, which holds files that can be made again: kernels, indexes and plain copies."""
 
 import contextlib
+import ctypes
 import hashlib
 import os
 import tempfile
@@ -39,7 +40,8 @@ def file_version(file: str | os.PathLike[str] | int) -> FileVersion:
     # A second write within the same tick would get the same times, so let the tick pass.
     if 0 <= (age := time.time() - status.st_ctime) < _CLOCK_TICK_SECONDS:
         time.sleep(_CLOCK_TICK_SECONDS - age)
-    return FileVersion(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    mtime_ns = ctypes.c_int64(status.st_mtime_ns).value  # Any date fits, as in native code.
+    return FileVersion(status.st_size, mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 def cache_folder() -> Path:

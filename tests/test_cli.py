@@ -72,7 +72,7 @@ def test_help(capsys, command):
         ("check images/class0/0000.jpg", "name their folder"),
         ("check images/class0/0000.jpg --format images", "is for a folder"),
         ("check arrays", "fn.readers.numpy"),
-        ("check table.csv", "unlike 'path,label'"),
+        ("check table.csv", "not 'path,label'"),
         ("check list.txt", "such as class0/0000.jpg: give their folder as --root"),
         ("check train.py:pipe", "check takes DATA"),
         ("preview images -o images/new.png", "among the data"),

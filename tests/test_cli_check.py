@@ -106,7 +106,8 @@ def test_files_that_readers_pass_over(capsys, tmp_path):
     left = {
         "class0/.cache": "hidden",
         "class0/._0.jpg": "hidden",
-        "class1/photo.heic": "not that of an image",
+        "class1/notes.txt": "not that of an image",
+        "class1/0002.heic": "has a readable copy",
         "class1/clip.mp4": "--format videos",
         "loose.jpg": "outside every class",
     }
@@ -226,6 +227,48 @@ def test_splits_are_told_from_classes(capsys, tmp_path, folders, warned):
     for name in folders.split():
         class_folders(tmp_path / name, 1)
     assert ("If those are splits" in rocal(capsys, "check", tmp_path).err) == warned
+
+
+@pytest.mark.parametrize("command", ["check", "preview", "bench"])
+@pytest.mark.parametrize("kind", ["folders", "shards"])
+def test_the_commands_go_through_splits(capsys, tmp_path, monkeypatch, command, kind):
+    monkeypatch.chdir(tmp_path)
+    for split in ("train", "val"):
+        if kind == "folders":
+            class_folders(tmp_path / "data" / split, 2)
+        else:
+            write_tar(tmp_path / f"data/{split}-0.tar", [("a.jpg", encoded(0))])
+    options = ["--seconds", 0.05, "--batch-size", 2] if command == "bench" else []
+    assert "a pipeline would refuse this" in rocal(capsys, command, "data", *options).err
+
+
+def test_lost_shards_and_samples_are_damage(capsys, tmp_path):
+    members = [(f"{n}.jpg", encoded(n)) for n in range(40)]
+    whole = write_tar(tmp_path / "a-0-of-4.tar", members).read_bytes()
+    first = whole[: whole.index(b"5.jpg\0")]
+    (tmp_path / "a-1-of-4.tar").write_bytes(first.ljust(len(whole), b"\0"))
+    (tmp_path / "a-2-of-4.tar").write_bytes(bytes(len(whole)))
+    found = paths(check(capsys, tmp_path, damaged=True)["damaged"])
+    lost = ["a-1-of-4.tar, sample 5", "a-2-of-4.tar", "a-3-of-4.tar"]
+    assert found == [str(tmp_path / name) for name in lost]
+
+
+@pytest.mark.parametrize("kind", ["folders", "shards"])
+def test_a_folder_at_a_url(capsys, tmp_path, monkeypatch, kind):
+    pytest.importorskip("fsspec")
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(tmp_path / "cache"))
+    if kind == "folders":
+        class_folders(tmp_path / "data", 2)
+    else:
+        write_tar(tmp_path / "data/0.tar", [(f"{n}.jpg", encoded(n)) for n in range(2)])
+    assert check(capsys, f"file://{tmp_path}/data")["sound"] == 2
+
+
+def test_a_table_with_a_header_is_a_list(capsys, tmp_path):
+    class_folders(tmp_path, 2)
+    (tmp_path / "a.csv").write_text("path;label\nclass0/0000.jpg;4\nclass1/0001.jpg;5\n")
+    report = check(capsys, tmp_path / "a.csv")
+    assert [each["label"] for each in report["classes"]] == [4, 5]
 
 
 def test_tar_shards_with_one_missing(capsys, tmp_path):

@@ -300,6 +300,23 @@ def test_a_misspelt_key(tmp_path, spec):
         read(path, ["lable"], spec and {"lable": spec}, on_error="skip")
 
 
+@pytest.mark.parametrize("key", ["lable", "Label", "image/class/label"])
+def test_a_default_does_not_hide_a_misspelt_key(tmp_path, key):
+    path = write_tfrecord(tmp_path / "a", [{"label": 1}])
+    features = {key: FixedLenFeature(shape=(), dtype="int64", default_value=7)}
+    with pytest.raises(DataError, match=r"Did you mean 'label'\? If not, list both in `features="):
+        read(path, [key], features)
+    with pytest.warns(UserWarning, match="is in none of"):
+        assert read(path, [key], features | {"label": int}) == [(7,)]
+
+
+def test_rocals_form_honours_the_types_of_further_features(tmp_path):
+    path = write_tfrecord(tmp_path / "a", [{"i": b"x", "l": 1, "tags": 5}])
+    keys = {"image/encoded": "i", "image/class/label": "l", "tags": "tags"}
+    pipe = fields_of(lambda: fn.readers.tfrecord(path, keys, {"tags": [int]}), ["tags"])
+    assert rows_of(pipe) == [([5],)]
+
+
 def test_a_key_that_may_be_missing_draws_a_warning(tmp_path):
     path = write_tfrecord(tmp_path / "a", [{"n": 1}] * 1100)
     features = {"rare": [int], "m": FixedLenFeature(shape=(), dtype="int64", default_value=7)}

@@ -60,7 +60,6 @@ def test_ways_to_name_files(tmp_path):
         write_tfrecord(tmp_path / f"part-{n:02}", [{"n": n}])
     for other in ("dataset_info.json", "_SUCCESS", ".part-08.crc", "part-08.idx"):
         (tmp_path / other).write_text("other")
-    (tmp_path / "empty").touch()
     (tmp_path / "folder").mkdir()
     assert numbers(tmp_path) == numbers(tmp_path / "part-{08..11}") == [8, 9, 10, 11]
     assert numbers(tmp_path / "part-1?") == [10, 11]
@@ -77,7 +76,7 @@ def test_ways_to_name_files(tmp_path):
         ("a{0..1}", DataError, "there is no file or folder .*a1"),
         ("a{0..99999999999}", GraphError, "past the limit of 1000 files"),
         ("folder", DataError, "no files of records in .*folder. It holds inner"),
-        ("a0", DataError, "there are no records in"),
+        ("a0", DataError, "a0: it is empty"),
         ("pipe", DataError, "pipe: it is not a regular file"),
     ],
 )

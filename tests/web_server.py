@@ -18,6 +18,7 @@ class WebServer(ThreadingHTTPServer):
         self.requests = []  # Each one's path, headers, and number of bytes.
         # Given a name and a range: None, a status, "drop", "cut", "hang" or "no ranges".
         self.fault = lambda name, start, end: None
+        self.version_of = lambda status: {"ETag": f'"{status.st_mtime_ns}"'}
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -59,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         if start >= status.st_size:
             self._head(416, 0)
             return
-        headers = {"ETag": f'"{status.st_mtime_ns}"'}
+        headers = self.server.version_of(status)
         with file.open("rb") as stored:
             if fault == "no ranges":
                 data = stored.read()

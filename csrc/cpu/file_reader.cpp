@@ -22,7 +22,22 @@ constexpr i64 kMostBytesAtOnce = 16 << 20;  // So that a long read is not taken 
   throw BadSample(std::generic_category().message(errno));
 }
 
+FileVersion version_in(const struct stat& status) {
+  // Unsigned, so that an absurd date wraps. Python's side wraps it likewise.
+  const auto nanoseconds = [](timespec time) {
+    return i64(time.tv_sec * u64{1'000'000'000} + time.tv_nsec);
+  };
+  return {status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim), status.st_ino};
+}
+
 }  // namespace
+
+std::optional<FileVersion> version_at(const std::string& path) {
+  const FileCall call(path);
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0) return {};
+  return version_in(status);
+}
 
 i64 Arena::reserve(i64 bytes) {
   const i64 padded = divide_up(bytes, kAlignment) * kAlignment;
@@ -59,6 +74,13 @@ i64 OpenFile::size() const {
   if (fstat(descriptor_, &status) != 0) throw_errno(path_);
   if (!S_ISREG(status.st_mode)) throw BadSample("it is not a regular file");
   return status.st_size;
+}
+
+FileVersion OpenFile::version() const {
+  const FileCall call(path_);
+  struct stat status;
+  if (fstat(descriptor_, &status) != 0) throw_errno(path_);
+  return version_in(status);
 }
 
 void OpenFile::read(i64 offset, i64 count, u8* target) const {

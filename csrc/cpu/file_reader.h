@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <tuple>
 
 #include "cpu/image_header.h"
 
@@ -33,6 +34,12 @@ struct EncodedSample {
   ImageHeader header;
 };
 
+// As FileVersion in rocal/_cache.py: size, times of modification and of change, and inode.
+using FileVersion = std::tuple<i64, i64, i64, u64>;
+
+// Nothing if there is no such file.
+std::optional<FileVersion> version_at(const std::string& path);
+
 // A regular file. Each call throws BadSample if it cannot be read.
 class OpenFile {
  public:
@@ -41,6 +48,7 @@ class OpenFile {
   ~OpenFile();
 
   i64 size() const;
+  FileVersion version() const;
   void read(i64 offset, i64 count, u8* target) const;
   // Reads a range into the arena. False if it has no room. Leaves the sample's header alone.
   bool read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const;

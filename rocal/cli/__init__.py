@@ -8,12 +8,13 @@ import traceback
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from typing import NoReturn
 
 from rocal import __version__
 from rocal.cli import bench, check, info, preview
 from rocal.cli.output import Status, complain, write
 from rocal.cli.script import from_script
-from rocal.errors import RocalError
+from rocal.errors import RocalError, without_secrets
 
 __all__ = ["main"]
 
@@ -36,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (RocalError, MemoryError) as error:
         complain("error", error)
     except Exception as error:  # Python's own status for this is the one that means damage.
-        traceback.print_exception(type(error), error, from_script(error))
+        lines = traceback.format_exception(type(error), error, from_script(error))
+        sys.stderr.write(without_secrets("".join(lines)))
     return Status.FAILED
 
 
@@ -46,16 +48,29 @@ def _run(options: argparse.Namespace) -> int:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         outcome = _COMMANDS[options.command].run(options)
     if options.json:
-        print(json.dumps(outcome.report, indent=2), flush=True)
+        print(json.dumps(_cleaned(outcome.report), indent=2), flush=True)
     else:
         write(outcome.lines, sys.stdout)
     return outcome.status
 
 
+def _cleaned(report: object) -> object:
+    if isinstance(report, dict):
+        return {key: _cleaned(value) for key, value in report.items()}
+    if isinstance(report, list):
+        return list(map(_cleaned, report))
+    return without_secrets(report) if isinstance(report, str) else report
+
+
+class _Parser(argparse.ArgumentParser):
+    """Its complaints quote the arguments, which may be URLs."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "rocal", description="Checks data sets, and shows and times pipelines."
-    )
+    parser = _Parser("rocal", description="Checks data sets, and shows and times pipelines.")
     parser.add_argument("--version", action="version", version=f"rocal {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

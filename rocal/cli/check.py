@@ -19,7 +19,7 @@ from rocal.cli.shards import odd_shards, with_own_keys
 from rocal.cli.sweep import Findings, sweep
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
-from rocal.loaders.listing import EXTENSIONS, is_hidden
+from rocal.loaders.listing import EXTENSIONS, UNREADABLE_EXTENSIONS, is_hidden
 from rocal.loaders.records.specs import listed
 from rocal.loaders.remote.urls import shown
 from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
@@ -39,6 +39,7 @@ def run(options: argparse.Namespace) -> Outcome:
     threads, data = integer("--threads", options.threads, 0, 4096), recognise(options)
     with hiding_nodes():
         found, unread = _sweep_all(data, threads)
+    found.damaged += [(shard, "it is missing from its series") for shard in data.missing_shards]
     passed_over = sorted([*unread, *_passed_over(data, found)])
     damaged = sorted(found.damaged, key=lambda each: _in_natural_order(each[0]))
     report = {
@@ -130,6 +131,8 @@ def _passed_over(data: Data, found: Findings) -> Iterator[tuple[str, str]]:
                 yield path, "it is hidden"
             elif name in closed:
                 yield path, "shards in subfolders are not read"
+            elif noun == "an image" and name.lower().endswith(UNREADABLE_EXTENSIONS):
+                yield path, "it has a readable copy, or is outside every class folder"
             elif name.lower().endswith(extensions):
                 yield path, "it is outside every class folder"
             elif noun == "an image" and name.lower().endswith(VIDEO_EXTENSIONS):

@@ -1,6 +1,7 @@
 """A data set that the command line names, and how to read it."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from typing import Any, NamedTuple
 from rocal import fn
 from rocal.cli.output import counted
 from rocal.errors import DataError, GraphError
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, Node
 from rocal.loaders.coco.reader import _source as coco_source
+from rocal.loaders.edges import ReaderEdge, contents, source_of
 from rocal.loaders.records.tfrecord import _IMAGE, _LABEL, _SIDES
+from rocal.loaders.remote.remote import Remote
 from rocal.loaders.remote.urls import shown
 
 
@@ -54,12 +57,37 @@ def hiding_nodes() -> Iterator[None]:
         raise type(error)(without_node(error)) from None
 
 
+@contextmanager
+def connected(storage_options: Any) -> Iterator[Remote]:
+    """For a look at a store before there is a pipeline."""
+    stand_in = Node(contents, {}, "rocal", "the command line", read_timeout=600)
+    remote = Remote(storage_options, stand_in)
+    try:
+        yield remote
+    finally:
+        remote.hand_over().close()
+
+
 class Edges(NamedTuple):
     samples: Edge  # Encoded images, or decoded clips.
     labels: Edge | None
     class_names: dict[int, str]
     boxes: Edge | None = None
     masks: Edge | None = None
+
+
+def _class_names(samples: ReaderEdge) -> dict[int, str]:
+    """The commands show each label by its folder's name, so doubtful ones mislead nobody."""
+    source: Any = source_of(samples._dataset)
+    if doubt := getattr(source, "label_doubt", ""):
+        warn_of_refusal(doubt)
+        source.label_doubt = ""
+    return dict(enumerate(samples.class_names))
+
+
+def warn_of_refusal(cause: str) -> None:
+    """For a layout that the commands can go through, though a program should not."""
+    warnings.warn(f"a pipeline would refuse this: {cause}", stacklevel=1)
 
 
 @dataclass(frozen=True)
@@ -71,6 +99,7 @@ class Data:
     image_key: str | None = None
     label_key: str | None = None
     has_boxes: bool = False
+    missing_shards: Sequence[str] = ()  # Of a numbered series.
     storage_options: dict[str, Any] | None = None
 
     def declare(self, **options: Any) -> Edges:
@@ -82,12 +111,12 @@ class Data:
         where = where or {"file_root": self.path}
         if self.format in VIDEO_FORMATS:
             clips = fn.readers.video(**where, **options)  # type: ignore[arg-type]
-            return Edges(clips, clips.labels, dict(enumerate(clips.class_names)))
+            return Edges(clips, clips.labels, _class_names(clips))
         options["storage_options"] = self.storage_options
         if self.format in SHARD_FORMATS:
             return self._records(options)
         files, labels = fn.readers.file(**where, **options)  # type: ignore[arg-type]
-        names = dict(enumerate(files.class_names))
+        names = _class_names(files)
         return Edges(files, labels if listed or names else None, names)
 
     def _coco(self, options: dict[str, Any]) -> Edges:

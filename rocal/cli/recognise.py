@@ -13,22 +13,22 @@ from typing import Any
 
 from rocal import _native
 from rocal.cli.coco import coco_data, find_annotations, is_coco, start_of
-from rocal.cli.data import LIST_FORMATS, SHARD_FORMATS, VIDEO_FORMATS, Data, Format
-from rocal.cli.hints import warn_of_splits, why_unrecognised
+from rocal.cli.data import LIST_FORMATS, SHARD_FORMATS, VIDEO_FORMATS, Data, Format, connected
+from rocal.cli.hints import why_unrecognised
 from rocal.cli.shards import sharded_data
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders import listing
+from rocal.loaders.list_rows import read_rows
 from rocal.loaders.records.index import START_BYTES
 from rocal.loaders.records.listing import expand_braces
-from rocal.loaders.remote.remote import Remote
 from rocal.loaders.remote.urls import is_url, is_web, shown
+from rocal.loaders.text_file import read_lines
 from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
 
 _GLANCE = 1000  # The files and folders to look at.
 _TAR_NAME = re.compile(r"\.(tar|tar\.gz|tgz)$")
 _TFRECORD_NAME = re.compile(r"(\.tfrec|\.(tf)?records?|-[\d*?]+-of-[\d*?]+)(\.gz|\.zlib)?$")
-_LIST_NAME = re.compile(r"\.(txt|lst|list)$")
-_LIST_LINE = re.compile(r'"?(.+?)"?(\s+[+-]?[\d.]+){1,3}')
+_LIST_NAME = re.compile(r"\.(txt|lst|list|csv|tsv)$")
 # The formats that each option is for.
 _APPLIES = {
     "annotations": (Format.COCO,),
@@ -47,7 +47,14 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add("--root", metavar="FOLDER", help="where the paths in a list or in annotations start")
     add("--image-key", metavar="KEY", help="the records' field that holds the image")
     add("--label-key", metavar="KEY", help="the field that holds the label, or '' for none")
-    add("--storage-options", type=json.loads, metavar="JSON", help="fsspec's options for a URL")
+    add("--storage-options", type=_secret_json, metavar="JSON", help="fsspec's options for a URL")
+
+
+def _secret_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:  # argparse would quote the text, with its keys.
+        raise argparse.ArgumentTypeError(f"it is not JSON: {error}") from None
 
 
 def flag_of(option: str) -> str:
@@ -79,11 +86,9 @@ def recognise(options: argparse.Namespace) -> Data:
         return coco_data(path, options.annotations, root)
     if format in SHARD_FORMATS:
         return sharded_data(format, path, options.image_key, options.label_key, storage)
-    if format in (Format.IMAGES, Format.VIDEOS) and os.path.isdir(path):
-        warn_of_splits(path)
-    elif format == Format.IMAGES and not remote:
+    if format == Format.IMAGES and not remote and not os.path.isdir(path):
         raise ArgumentError(f"the format {format} is for a folder, unlike {path}")
-    elif format in LIST_FORMATS and not (root or remote) and os.path.isfile(path):
+    if format in LIST_FORMATS and not (root or remote) and os.path.isfile(path):
         _check_files_are_beside(path)
     return Data(format, path, root or "", storage_options=storage)
 
@@ -92,8 +97,7 @@ def _check_files_are_beside(path: str) -> None:
     """Or else every one would be called damaged."""
     folder, names = os.path.dirname(path), []
     with suppress(DataError):  # The reader will say why.
-        lines = map(_LIST_LINE.fullmatch, map(str.strip, islice(listing.read_lines(path), _GLANCE)))
-        names = [listing.listed_path(match[1], folder) for match in lines if match]
+        names = [row.path for row in islice(read_rows(path, folder, most_numbers=2), _GLANCE)]
     if names and not any(is_url(n) or os.path.lexists(os.path.join(folder, n)) for n in names):
         raise ArgumentError(
             f"cannot find the files of {path}, such as {names[0]}: give their folder as --root"
@@ -139,14 +143,13 @@ def _of_url(url: str, storage: Any) -> Format | None:
         return format
     if glob.escape(url) != url:
         return None
-    remote = Remote(storage)
-    page = remote.run("walk", url.rstrip("/"), 1)[""]
-    remote.hand_over().close()
+    with connected(storage) as remote:
+        page = remote.run("walk", url.rstrip("/"), 1)[""]
     return _commonest(map(_of_shard_name, page.files)) or Format.IMAGES
 
 
 def _of_sample(name: str) -> Format | None:
-    if name.lower().endswith(listing.EXTENSIONS):
+    if listing.is_picture(name):
         return Format.IMAGES
     return Format.VIDEOS if name.lower().endswith(VIDEO_EXTENSIONS) else None
 
@@ -169,13 +172,14 @@ def _of_shard(path: str) -> Format | None:
 def _of_list(path: str) -> Format | None:
     if b"\0\0" in (start := start_of(path, START_BYTES)) or not start:
         return None
+    name = ""
     with suppress(DataError):
-        first = next(filter(None, map(str.strip, listing.read_lines(path))), "")
-        match = _LIST_LINE.fullmatch(first)
-        if named := _of_sample(match[1] if match else first):
-            return Format.VIDEO_LIST if named == Format.VIDEOS else Format.IMAGE_LIST
-        if match and _LIST_NAME.search(path.lower()):
-            return Format.IMAGE_LIST
+        name = next(filter(None, read_lines(path)), "")  # A list without labels is a damaged one.
+        for row in islice(read_rows(path, os.path.dirname(path), most_numbers=2), 1):
+            if not _of_sample(name := row.path) and _LIST_NAME.search(path.lower()):
+                return Format.IMAGE_LIST
+    if named := _of_sample(name):
+        return Format.VIDEO_LIST if named == Format.VIDEOS else Format.IMAGE_LIST
     return None
 
 

@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any, cast
 
 from rocal import Pipeline, fn
-from rocal.cli.data import Data, Format
+from rocal.cli.data import Data, Format, connected, warn_of_refusal
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.edges import source_of
 from rocal.loaders.listing import EXTENSIONS
 from rocal.loaders.records import tfrecord, webdataset
+from rocal.loaders.records.layout import OnProblem, Problem
 from rocal.loaders.records.listing import expand_braces, list_files
 from rocal.loaders.records.source import Kind, Outline, RecordSource
 from rocal.loaders.records.specs import GLANCE, listed
@@ -38,7 +39,12 @@ Fields = dict[str, list[Outline]]  # What some records have, under each name.
 def sharded_data(
     format: Format, path: str, image: str | None, label: str | None, storage: Any
 ) -> Data:
-    data = Data(format, path, shards=list(_shards(format, path, storage)), storage_options=storage)
+    problems: list[Problem] = []
+    shards = list(_shards(format, path, storage, problems.append))
+    for problem in problems:
+        warn_of_refusal(problem.message)
+    missing = [shard for problem in problems for shard in problem.missing]
+    data = Data(format, path, shards=shards, missing_shards=missing, storage_options=storage)
     fields = _fields(data)
     for key in filter(None, (image, label)):
         if fields and not _has(format, fields, key):
@@ -93,16 +99,18 @@ def _holds_label(format: Format, key: str, field: Outline) -> bool:
     return field.kind == Kind.INTEGERS and (field.length == 1 or key == _OBJECT_LABEL)
 
 
-def _shards(format: Format, path: str, storage: Any) -> Iterator[str]:
+def _shards(format: Format, path: str, storage: Any, on_problem: OnProblem) -> Iterator[str]:
     """One that braces name is listed even if it is missing: that is damage."""
     if not os.path.exists(path) and (named := list(expand_braces(path))) != [path]:
         for each in named:
             is_pattern = "*" in each or os.path.isdir(each)
-            yield from _shards(format, each, storage) if is_pattern else [each]
+            yield from _shards(format, each, storage, on_problem) if is_pattern else [each]
     elif is_url(path):
-        yield from (file.url for file in RemoteShards(_FORMATS[format], [path], storage)._files)
+        with connected(storage) as remote:
+            files = RemoteShards(_FORMATS[format], [path], remote, on_problem)._files
+        yield from (file.url for file in files)
     else:
-        yield from list_files([path], _FORMATS[format].in_folder)[1]
+        yield from list_files([path], _FORMATS[format].in_folder, on_problem)[1]
 
 
 def _fields(data: Data) -> Fields:

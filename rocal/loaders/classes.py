@@ -60,8 +60,8 @@ def found_classes(
     if splits := _splits_among(filled):
         return Classes(
             own,
-            f"the folders in {root} look like splits, not classes: {some(splits)}. Read one of "
-            f"them, such as {os.path.join(root, splits[0])!r}. If they are the classes, pass "
+            f"the folders in {root} look like splits, not classes: {some(splits)}. If those are "
+            f"splits, name one, such as {os.path.join(root, splits[0])!r}. If not, pass "
             + _argument(own),
         )
     real = [name for name in own if name in filled or folders.hold_samples(f"{root}/{name}")]
@@ -86,7 +86,9 @@ def _splits_among(filled: Mapping[str, Collection[str]]) -> list[str]:
     if len(set(map(split_of, splits))) > 1:
         share_classes = any(set(filled[splits[0]]) & set(filled[name]) for name in splits[1:])
         return splits if most or share_classes else []
-    return splits if len(splits) == len(filled) == 1 and len(filled[splits[0]]) > 1 else []
+    if len(splits) == len(filled) == 1:  # It has the classes in it, unless it is test/unknown.
+        return splits if len(filled[splits[0]]) > (split_of(splits[0]) != "train") else []
+    return []
 
 
 def _training_folders(root: str, folders: Folders) -> list[str]:

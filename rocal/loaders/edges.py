@@ -13,7 +13,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.graph.watch import reading, watched
-from rocal.loaders.remote.urls import shown
+from rocal.loaders.remote.urls import is_url, shown
 from rocal.types import DType
 
 Path = str | os.PathLike[str]
@@ -79,16 +79,22 @@ def stated(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None}
 
 
-def path_argument(name: str, value: object) -> str:
+def path_argument(name: str, value: object, *, urls: bool = False) -> str:
+    """With `urls`, the argument may be a URL too."""
     if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
         raise ArgumentError(f"{name} must be a path, not {value!r}")
+    if not urls and is_url(path := os.fspath(value)):
+        raise ArgumentError(
+            f"{name} must be a path on a file system, not the URL {shown(path)}. Copy the data to "
+            "a disk, or mount the store"
+        )
     return os.path.expanduser(os.fspath(value))
 
 
 def agree_on_root(source: Source, **given: Path) -> None:
     """rocAL's decoders are told the reader's folder again. Its COCO reader is never told."""
     for name, value in given.items():
-        folder = shown(path_argument(name, value))
+        folder = shown(path_argument(name, value, urls=True))
         source.root = source.root or folder
         if folder not in ("", source.root) and _resolved(folder) != _resolved(source.root):
             raise ArgumentError(f"{name} is {folder}, but the reader's files are in {source.root}")

@@ -27,7 +27,7 @@ def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
     for names, labels in _split_blocks(ListReader(path, root)):
         if "\\" in names and "/" not in names and not root_has_backslashes():
             names = names.replace("\\", "/")  # As `path_of` would, after a look for each file.
-        if wanted or "\\" in names or (":" in names and "://" in names):
+        if wanted or "\\" in names or (":" in names and ":/" in names):
             paths = [path_of(name, root) for name in names.split("\0")[:-1]]
             if wanted:
                 keep = list(map(wanted, paths))

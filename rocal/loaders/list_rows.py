@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from rocal.errors import DataError
+from rocal.errors import DataError, without_secrets
 from rocal.graph.watch import reading
 from rocal.loaders.listing import is_picture, path_of
 from rocal.loaders.text_file import lines_in, read_blocks
@@ -148,6 +148,7 @@ class ListReader:
             return os.path.isfile(path)
 
     def _refusal(self, number: int, line: str) -> DataError:
+        line = without_secrets(line)  # Before it is cut into pieces that no longer look like a URL.
         wanted = "a path and a whole-number label"
         if self._most_numbers:
             wanted = "a path, a whole-number label, and perhaps a start and an end"

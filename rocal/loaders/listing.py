@@ -226,7 +226,7 @@ def listed_path(name: str, root: str) -> str:
 
 def path_of(name: str, root: str) -> str:
     """The file that a name in a list or in annotations stands for."""
-    if "://" in name:  # It cannot be read, and its secrets must not become a sample's name.
+    if ":/" in name:  # A URL cannot be read here, and its secrets must not become a sample's name.
         return shown(name)
     if "\\" in name:
         with reading(path := os.path.join(root, name)):

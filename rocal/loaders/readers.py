@@ -71,7 +71,8 @@ def file(
 def _file_dataset(
     file_root: Path, file_list: Path, file_filters: object = None, **options: Any
 ) -> Dataset:
-    root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
+    root = path_argument("file_root", file_root, urls=True)
+    list_path = path_argument("file_list", file_list, urls=True)
     checked, matches = given_sampling(options), _name_filter(file_filters)
     class_names, remote = checked_class_names(options.get("class_names")), None
     if is_url(root) or is_url(list_path):
@@ -86,8 +87,8 @@ def _file_dataset(
         if class_names:
             listing = _with_class_names(listing, class_names, shown(list_path))
     elif root:
-        entries = remote.entries_under(root) if remote else None
-        top = shown(root.rstrip("/")) if remote else root
+        folders = remote.folders(root) if remote else None
+        top, entries = (folders.root, folders.entries) if folders else (root, None)
         listing = list_folders(
             top, is_picture, entries, class_names=class_names, filters=matches
         ).packed()

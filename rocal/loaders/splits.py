@@ -15,9 +15,14 @@ _SPLITS = {
 }
 
 
+def splits_in(name: str) -> frozenset[str]:
+    """Which of "train", "val" and "test" a name has a word for, as "seg_train" or "val2017" do."""
+    words = map(str.lower, _WORDS.findall(name))
+    return frozenset(_SPLITS[word] for word in words if word in _SPLITS)
+
+
 def split_of(name: str) -> str | None:
-    """Gives "train" for "seg_train" or "train2017", and likewise "val" and "test". Else None."""
-    splits = {_SPLITS.get(word.lower()) for word in _WORDS.findall(name)}
+    splits = splits_in(name)
     return next((split for split in ("test", "val", "train") if split in splits), None)
 
 

@@ -15,7 +15,7 @@ def one_at_a_time(lock: Path) -> Iterator[None]:
     """Only saves work: without locks, as on some network file systems, every rank goes ahead."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError), reading(lock):
-            lock.parent.mkdir(parents=True, exist_ok=True)
+            lock.parent.mkdir(0o700, parents=True, exist_ok=True)
             file = stack.enter_context(lock.open("wb"))
             while not _take(file.fileno()):
                 time.sleep(POLL_SECONDS)

@@ -72,8 +72,7 @@ struct FieldTables {
 class RecordReader {
  public:
   // `ranges` has each record's file, offset and size.
-  RecordReader(const RecordFormat& format, std::vector<std::string> paths, Table<i64> ranges)
-      : format_(format), paths_(std::move(paths)), ranges_(ranges) {}
+  RecordReader(const RecordFormat& format, Table<i64> ranges) : format_(format), ranges_(ranges) {}
 
   void want(std::vector<std::string> names, int kind, int encoded) {
     wanted_.push_back({std::move(names), kind, encoded});
@@ -89,7 +88,7 @@ class RecordReader {
                  files = files.cast<OpenFiles*>()](int i) {
       const i64* const range = ranges + 3 * indices[rows[i]];
       EncodedSample record;
-      if (!files->open(paths_[range[0]])->read(range[1], range[2], *arena, record)) return;
+      if (!files->read(range[0], range[1], range[2], *arena, record)) return;
       tables.fill(rows[i], format_, wanted, arena->data(),
                   Bytes(arena->data() + record.offset, record.size));
     };
@@ -136,7 +135,6 @@ class RecordReader {
 
  private:
   const RecordFormat format_;
-  const std::vector<std::string> paths_;
   const Table<i64> ranges_;
   std::vector<Wanted> wanted_;
 };
@@ -147,10 +145,13 @@ void bind_records(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count, first_integer);
   module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
   module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
+  module.attr("SHARD_CHANGED") = kShardChanged;
 
-  py::class_<OpenFiles>(module, "OpenFiles").def(py::init()).def("close", &OpenFiles::close);
+  py::class_<OpenFiles>(module, "OpenFiles")
+      .def(py::init<std::vector<OpenFiles::Shard>>())
+      .def("close", &OpenFiles::close);
   py::class_<RecordReader>(module, "RecordReader")
-      .def(py::init<const RecordFormat&, std::vector<std::string>, Table<i64>>())
+      .def(py::init<const RecordFormat&, Table<i64>>())
       .def("want", &RecordReader::want)
       .def("read", &RecordReader::read)
       .def("copy", &RecordReader::copy)

@@ -10,7 +10,8 @@ namespace {
 using namespace std::literals;
 
 constexpr i64 kMaxExtensionBytes = 1 << 20;  // Of a long name, or of a member's PAX records.
-constexpr i64 kMaxSize = i64{1} << 56;       // So that sums cannot overflow.
+constexpr i64 kLargestRecord = 1 << 20;
+constexpr i64 kMaxSize = i64{1} << 56;  // So that sums cannot overflow.
 
 struct Slot {
   int offset, size;
@@ -109,6 +110,17 @@ i64 skip_tar_padding(ByteSource& archive, i64 offset) {
     offset += kTarBlock;
   }
   return offset;
+}
+
+bool is_tar_padding(i64 zeros, i64 archive_bytes, i64 file_bytes, bool last) {
+  // tar --concatenate keeps the padding of the archive that it adds, and pads again.
+  const i64 most = (last ? 2 : 1) * (kTarRecord + kTarEnd);
+  if (zeros <= kTarEnd || (archive_bytes % kTarRecord == 0 && zeros < most)) return true;
+  for (i64 record = kTarBlock; record <= kLargestRecord; record *= 2) {  // --blocking-factor
+    const bool padded = archive_bytes % record == 0 && file_bytes % record == 0;
+    if (padded && zeros < record + kTarEnd) return true;
+  }
+  return false;
 }
 
 TarMember read_tar_member(ByteSource& archive, i64 offset) {

@@ -6,6 +6,8 @@
 namespace rocal {
 
 constexpr i64 kTarBlock = 512;
+constexpr i64 kTarEnd = 2 * kTarBlock;      // The zeros that end an archive.
+constexpr i64 kTarRecord = 20 * kTarBlock;  // Most writers pad an archive to a multiple of this.
 
 struct TarMember {
   enum Type { kFile, kLink, kSparse, kOther };
@@ -22,6 +24,9 @@ bool has_tar_header(Bytes bytes);
 // The first offset from this one on that starts no block of zeros. Those end an archive, but
 // another may be joined to it.
 i64 skip_tar_padding(ByteSource& archive, i64 offset);
+// Whether a writer would end an archive of this size with so many zeros. If not, they replace data.
+// A file may be several archives, and `last` tells whether this one ends it.
+bool is_tar_padding(i64 zeros, i64 archive_bytes, i64 file_bytes, bool last);
 // The member whose headers start at an offset. Throws BadSample.
 TarMember read_tar_member(ByteSource& archive, i64 offset);
 

@@ -75,8 +75,25 @@ i64 next_header(ByteSource& file, i64 damaged) {
 
 RecordIndex scan(ByteSource& file) {
   Samples samples;
-  i64 end = 0;
-  for (i64 start; (start = skip_tar_padding(file, end)) < file.size();) {
+  i64 end = 0, archive_start = 0;
+  while (true) {
+    const i64 start = std::min(skip_tar_padding(file, end), file.size());
+    if (end == 0 && start == file.size() && start != kTarEnd && start != kTarRecord) {
+      throw BadSample(
+          "it holds only zeros, as an unfinished download does. Fetch it again, or remove it");
+    }
+    const auto ends_archive_from = [&](i64 offset) {
+      return is_tar_padding(start - end, start - offset, file.size(), start == file.size());
+    };
+    if (start > end && !ends_archive_from(archive_start) && !ends_archive_from(0)) {
+      samples.add_damage(end, end + kTarBlock);  // One block is enough for `fields` to report.
+      if (start == file.size()) return samples.finish();
+      end = next_header(file, start - kTarBlock);
+      if (end == file.size()) return samples.finish();
+      continue;
+    }
+    if (start == file.size()) break;
+    if (start > end) archive_start = start;
     TarMember member;
     try {
       member = read_tar_member(file, start);
@@ -109,6 +126,10 @@ class InMemory : public ByteSource {
 std::vector<Field> fields(Bytes record) {
   if (record.size() == 0) throw BadSample("the file is cut short: it lacks the end of an archive");
   InMemory archive(record);
+  if (skip_tar_padding(archive, 0) >= record.size()) {
+    throw BadSample(
+        "there is a run of zeros in place of samples, as an unfinished download leaves");
+  }
   std::vector<Field> found;
   std::set<std::string> seen;
   for (i64 start, end = 0; (start = skip_tar_padding(archive, end)) < record.size();) {

@@ -1,6 +1,6 @@
 """Compressed files cannot be read out of order, so the cache folder keeps a plain copy of each.
 
-A copy is named for its file's path, size and time of change. It appears whole or not at all.
+A copy is named for its file's path and version. It appears whole or not at all.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rocal import limits
-from rocal._cache import cache_folder, entry_path
+from rocal._cache import cache_folder, entry_path, private_file, private_folder
 from rocal.errors import DataError
 from rocal.graph.watch import CHUNK_BYTES, chunks_of, opened, reading
 from rocal.loaders.turns import one_at_a_time
@@ -31,7 +31,8 @@ def is_compressed(start: bytes) -> bool:
 
 def plain_copy(path: str, real_path: str, stamp: str) -> str:
     """`stamp` tells the file's versions apart."""
-    folder = cache_folder() / "inflated-v1"
+    with reading(cache_folder()):
+        folder = private_folder("inflated-v1")
     stem = entry_path(folder, os.fsencode(real_path))
     copy = stem.with_suffix(f".{stamp}")
     try:
@@ -58,7 +59,7 @@ def _exists(copy: Path) -> bool:
 def _remove_old(copy: Path) -> None:
     """Removes the copies of a file's earlier versions, and whatever has long gone unused."""
     with reading(copy.parent):
-        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.parent.mkdir(0o700, parents=True, exist_ok=True)
         paths = list(copy.parent.iterdir())
     for path in paths:
         with contextlib.suppress(OSError), reading(path):
@@ -70,17 +71,12 @@ def _remove_old(copy: Path) -> None:
 
 
 def _write(copy: Path, chunks: Iterator[bytes]) -> None:
-    draft = copy.with_name(f"{copy.name}.{os.urandom(8).hex()}.draft")
-    try:
-        with draft.open("wb") as file:
-            for chunk in chunks:
-                with reading(draft):
-                    file.write(chunk)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, copy)
-    finally:
-        draft.unlink(missing_ok=True)
+    with private_file(copy) as file:
+        for chunk in chunks:
+            with reading(copy):
+                file.write(chunk)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _inflated(path: str) -> Iterator[bytes]:

@@ -1,15 +1,17 @@
 """Finds the files that a record reader's `path` names."""
 
+import fnmatch
 import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.watch import progress, reading
 from rocal.loaders.edges import path_argument
-from rocal.loaders.listing import entries_of, is_hidden
+from rocal.loaders.listing import Entries, Wanted, entries_of
+from rocal.loaders.records.layout import OnProblem, problems_in_folder, problems_in_matches, refuse
 from rocal.loaders.remote.urls import shown
 
 MAX_FILES = 1_000_000  # That one pattern's braces may stand for.
@@ -19,15 +21,17 @@ _BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}", re.ASC
 
 def given_paths(path: object) -> list[str]:
     listed = path if isinstance(path, list | tuple) else [path]
-    given = [path_argument("path", each) for each in listed]
+    given = [path_argument("path", each, urls=True) for each in listed]
     if not given or not all(given):
         raise ArgumentError("path must name a file, a folder or a pattern, or be a list of them")
     return given
 
 
-def list_files(given: list[str], wanted: Callable[[str], bool]) -> tuple[str, list[str]]:
+def list_files(
+    given: list[str], wanted: Wanted, on_problem: OnProblem = refuse
+) -> tuple[str, list[str]]:
     """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
-    files = [file for each in given for file in _files(each, wanted)]
+    files = [file for each in given for file in _files(each, wanted, on_problem)]
     return given[0] if len(given) == 1 else common_folder(files), files
 
 
@@ -35,18 +39,19 @@ def common_folder(files: list[str]) -> str:
     return os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
 
 
-def _files(path: str, wanted: Callable[[str], bool]) -> list[str]:
+def _files(path: str, wanted: Wanted, on_problem: OnProblem) -> list[str]:
     with reading(path):
         is_folder, exists = os.path.isdir(path), os.path.lexists(path)
     if exists:
-        return _in_folder(path, wanted) if is_folder else [path]
+        return shards_in(path, entries_of, wanted, on_problem) if is_folder else [path]
     if path.startswith("pipe:") or "://" in path:
         raise ArgumentError("path must be on a file system or be one URL, not a pipe or a chain")
     if _BRACES.search(path):
-        return [file for each in expand_braces(path) for file in _files(each, wanted)]
+        return [file for each in expand_braces(path) for file in _files(each, wanted, on_problem)]
     if glob.escape(path) == path:
         raise DataError(f"there is no file or folder {path}")
     if files := sorted(_matches(path)):
+        check_matches(path, files, on_problem)
         return files
     raise DataError(f"no file matches {path}")
 
@@ -59,19 +64,27 @@ def _matches(pattern: str) -> Iterator[str]:
                 yield path
 
 
-def _in_folder(folder: str, wanted: Callable[[str], bool]) -> list[str]:
-    folders, files = entries_of(folder, lambda name: True)
-    return [os.path.join(folder, name) for name in chosen_in_folder(folder, folders, files, wanted)]
+def check_matches(pattern: str, files: list[str], on_problem: OnProblem) -> None:
+    """A missing shard would lie beside one that matched, so only its base name is in question."""
+    names = os.path.basename(pattern)
+    for problem in problems_in_matches(
+        pattern, files, lambda path: fnmatch.fnmatchcase(os.path.basename(path), names)
+    ):
+        on_problem(problem)
 
 
-def chosen_in_folder(
-    folder: str, folders: Collection[str], files: Collection[str], wanted: Callable[[str], bool]
-) -> list[str]:
-    if chosen := sorted(name for name in files if not is_hidden(name) and wanted(name.lower())):
-        return chosen
-    names = [name for name in (*folders, *files) if not is_hidden(name)]
-    held = f"It holds {', '.join(sorted(names)[:5])}" if names else "It is empty"
-    raise DataError(f"there are no files of records in {folder}. {held}")
+def shards_in(folder: str, entries: Entries, wanted: Wanted, on_problem: OnProblem) -> list[str]:
+    folders, names = entries(folder, lambda name: True)
+    if not (files := [os.path.join(folder, name) for name in names if wanted(name.lower())]):
+        held = (
+            f"It holds {', '.join(sorted(folders + names)[:5])}"
+            if folders or names
+            else "It is empty"
+        )
+        raise DataError(f"there are no files of records in {folder}. {held}")
+    for problem in problems_in_folder(folder, files, entries, wanted):
+        on_problem(problem)
+    return files
 
 
 def expand_braces(pattern: str) -> Iterator[str]:

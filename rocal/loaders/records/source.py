@@ -13,15 +13,16 @@ import numpy as np
 from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.tasks import Files
+from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
-from rocal.loaders.records.index import Format
+from rocal.loaders.records.index import Format, RecordIndex
 from rocal.loaders.records.listing import common_folder
 from rocal.loaders.records.shards import find_shards
 
+_MOST_READS = 10  # Of one batch, while the versions of its files change.
 _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
 
@@ -57,14 +58,16 @@ class RecordBatch:
 
 
 class RecordSource:
+    """Reads batches of records from some shards, and finds the fields that the graph wants."""
+
     def __init__(
         self,
         format: Format,
         path: object,
         storage_options: object,
-        select: Callable[[bytes], Array] | None = None,
+        select: Callable[[list[str], list[RecordIndex]], Array] | None = None,
     ) -> None:
-        """`select(layouts)` tells which records to keep. RecordIndex explains layouts."""
+        """`select(paths, indexes)` tells which of all the files' records to keep."""
         self.format = format
         self._shards = find_shards(format, path, storage_options)
         self.root, self._paths = self._shards.root, self._shards.paths
@@ -79,7 +82,7 @@ class RecordSource:
         self._keys = b"".join(index.keys for index in indexes)
         self._numbers: Array | range = range(len(files))  # Among all records, kept or not.
         if select:
-            self._numbers = np.flatnonzero(select(b"".join(index.layouts for index in indexes)))
+            self._numbers = np.flatnonzero(select(self._paths, indexes))
             self._ranges = self._ranges[self._numbers]
 
         self._reader = self._shards.open(self._ranges)
@@ -150,13 +153,23 @@ class RecordSource:
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
-        read = yield from self._shards.prepare(backend, rows, kept)
+        for _ in range(_MOST_READS):
+            read = yield from self._shards.prepare(backend, rows, kept)
 
-        def job_for(files: Files, missing: Array) -> _native.Job:
-            return read(missing, files.arena, places, encoded, files.buffer)
+            def job_for(files: Files, missing: Array, read: Any = read) -> _native.Job:
+                return read(missing, files.arena, places, encoded, files.buffer)
 
-        files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
-        return RecordBatch(files, places, encoded)
+            try:
+                files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
+                return RecordBatch(files, places, encoded)
+            except BadSamples as bad:
+                # That is no fault of a sample's, so it must not get one skipped.
+                changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
+                if not changed:
+                    raise
+            self._shards.confirm(indices[changed])
+        path = self.path(indices[changed[0]])
+        raise DataError(f"{rows.node} cannot read {path}: the file keeps changing")
 
     def values(self, batch: RecordBatch, places: Array, kind: int) -> Any:
         """All the rows' values, joined: an array of numbers, or a list of bytes."""

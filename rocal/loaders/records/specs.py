@@ -1,11 +1,13 @@
 """What a field is said to hold, or is found to."""
 
 import codecs
+import difflib
 import math
+import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from rocal.loaders.records.source import Kind, Outline, RecordSource
 # Records and bytes to look at: always, and before a key is taken to be in no record.
 GLANCE, _SEARCH = (64, 32 << 20), (1024, 256 << 20)
 _LISTED_KEYS = 40
+_MISSPELT_FROM = 0.8  # difflib's ratio for five letters of which two are swapped.
 # By convention these have a value for each object, though every record seen may have one object.
 _PER_OBJECT = re.compile(r"(^|/)(objects?|bbox(es)?)/")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
@@ -30,6 +33,7 @@ class Spec:
     shape: tuple[int, ...] | None = ()  # None for a list of any length.
     default: tuple[Any, ...] | None = None  # The values of a record that lacks the field.
     guessed: bool = False  # Whether the shape is only what some records were seen to have.
+    beside: frozenset[str] = field(default=frozenset(), compare=False)  # The reader's other keys.
 
     def __str__(self) -> str:
         """Saved states have a fingerprint of this, so it must not change."""
@@ -43,7 +47,12 @@ class Spec:
 def parse_specs(argument: str, given: object) -> dict[str, Spec]:
     if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise ArgumentError(f'{argument} must be a dict such as {{"label": int}}, not {given!r}')
-    return {key: _parse(f"{argument}[{key!r}]", value) for key, value in given.items()}
+    return together({key: _parse(f"{argument}[{key!r}]", value) for key, value in given.items()})
+
+
+def together(specs: dict[str, Spec]) -> dict[str, Spec]:
+    keys = frozenset(specs)
+    return {key: replace(spec, beside=keys) for key, spec in specs.items()}
 
 
 def _parse(name: str, value: Any) -> Spec:
@@ -107,14 +116,37 @@ def settle(source: RecordSource, key: str, spec: Spec | None) -> Spec:
             problem = f"{key!r} is in none of {looked}. {source.path(index)} has {listed(fields)}"
             # Writers may leave out an empty list, and the records not seen may have this one.
             rare = spec and spec.shape is None and len(surveyed) < len(source)
-            if not rare and not (spec and spec.default):
+            if not spec or not (rare or spec.default):
                 raise DataError(problem)
+            stored = {name for each in readable.values() for name in each}
+            known = {name for other in spec.beside for name in source.format.stored_names(other)}
+            if meant := _probably_meant(key, stored - known):
+                raise DataError(
+                    f"{problem}. Did you mean {meant!r}? If not, list both in "
+                    f"`{source.format.field}s=`"
+                )
             warnings.warn(problem, stacklevel=1)
     if spec:
         return spec if spec.type else replace(spec, type=_string_type(seen, spec.default))
     if not readable:  # Reading will tell why.
         return Spec(bytes)
     return _guess(key, seen, len(readable))
+
+
+def _probably_meant(key: str, stored: set[str]) -> str | None:
+    """Such as "label" for "lable" or "Label", or "image/class/label" for "label"."""
+    for name in sorted(stored):
+        ours, theirs = (f"/{each.lower()}" for each in (key, name))
+        if ours.endswith(theirs) or theirs.endswith(ours):
+            return name
+        # In "image/class/text" and "image/class/label", what they share says nothing.
+        shared = os.path.commonprefix([ours, theirs]).rfind("/") + 1  # noqa: RUF071
+        if (
+            difflib.SequenceMatcher(None, ours[shared:], theirs[shared:200]).ratio()
+            >= _MISSPELT_FROM
+        ):
+            return name
+    return None
 
 
 def _guess(key: str, seen: list[Outline], records: int) -> Spec:

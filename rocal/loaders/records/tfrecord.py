@@ -1,6 +1,7 @@
 """Reads TFRecord files of tf.train.Example."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -89,6 +90,7 @@ def tfrecord(
         return _MappedRecords(
             _dataset(path, storage_options=storage_options, name=name, **sampling),
             key_map,
+            features or {},
             detection,
         )
     if detection:
@@ -128,9 +130,14 @@ def _checked_key_map(key_map: object, features: object, detection: bool) -> dict
 class _MappedRecords(Records):
     """rocAL's form. It also has the edges `labels` and, for detection, `boxes`."""
 
-    def __init__(self, dataset: Edge, key_map: dict[str, str], detection: bool) -> None:
+    def __init__(
+        self, dataset: Edge, key_map: dict[str, str], features: Mapping[str, Any], detection: bool
+    ) -> None:
         def declare(records: Edge, key: str) -> Edge:
             spec = Spec(float, None) if detection and key in _SIDES else None
+            if not spec and features.get(key) is not None:
+                spec = parse_specs("features", {key: features[key]})[key]
+                spec = replace(spec, beside=frozenset(key_map.values()))
             return field(records, key_map[key], spec, name=field_name(records, key))
 
         super().__init__(dataset, declare, list(key_map))

@@ -19,9 +19,9 @@ from rocal.graph.watch import watched
 from rocal.loaders.edges import Path, contents, names, publish
 from rocal.loaders.listing import EXTENSIONS
 from rocal.loaders.records.fields import Records, checks_at_once, field, field_edge, field_name
-from rocal.loaders.records.index import Format
+from rocal.loaders.records.index import Format, RecordIndex
 from rocal.loaders.records.source import RecordSource
-from rocal.loaders.records.specs import Spec, listed, parse_specs
+from rocal.loaders.records.specs import Spec, listed, parse_specs, together
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 
 __all__ = ["webdataset"]
@@ -89,19 +89,48 @@ def webdataset(
     if missing == "skip" and not specs:
         raise ArgumentError('missing_components_behavior="skip" needs fields or ext')
     required = [key for key in specs if key != "__key__"] if missing == "skip" else None
-    dataset = _dataset(path, required, storage_options=storage_options, name=name, **sampling)
+    dataset = _dataset(
+        path, required, missing != "error", storage_options=storage_options, name=name, **sampling
+    )
     if ext is not None:
         return _images(dataset, list(specs), missing == "empty")
     return Records(dataset, partial(_member, specs, missing == "empty"), list(specs) or None)
 
 
-@op("readers.webdataset", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
+@op("readers.webdataset", hints=("path", "lenient", "storage_options", *SAMPLING_ARGUMENTS))
 @sharing(webdataset)
 @watched
-def _dataset(path: object, required: list[str] | None = None, **options: Any) -> Dataset:
+def _dataset(
+    path: object, required: list[str] | None = None, lenient: bool = False, **options: Any
+) -> Dataset:
+    """With `lenient`, a sample may lack fields. Without a `required` one, it is left out."""
     sampling = given_sampling(options)
-    select = partial(_complete, required) if required else None
+    select = partial(_kept_samples, required) if lenient else None
     return Dataset(RecordSource(_FORMAT, path, options.get("storage_options"), select), sampling)
+
+
+def _kept_samples(
+    required: list[str] | None, paths: list[str], indexes: list[RecordIndex]
+) -> Array:
+    for path, index in zip(paths, indexes, strict=True):
+        _check_members_are_together(path, index)
+    layouts = b"".join(index.layouts for index in indexes)
+    return _complete(required, layouts) if required else np.ones(layouts.count(0), bool)
+
+
+def _check_members_are_together(path: str, index: RecordIndex) -> None:
+    """Or else one sample would pass for two that each lack fields."""
+    keys, layouts = index.keys.split(b"\0")[:-1], index.layouts.split(b"\0")[:-1]
+    if len(set(layouts)) == 1 or b"" in layouts:  # Damage can part a sample's members too.
+        return
+    seen: dict[bytes, bytes] = {}
+    for key, layout in zip(keys, layouts, strict=True):
+        if key in seen and set(seen[key].split(b"/")[:-1]).isdisjoint(layout.split(b"/")):
+            raise DataError(
+                f"the members of sample {os.fsdecode(key)!r} are not next to each other in {path}, "
+                "so it would seem to lack fields. Make the file with tar --sort=name"
+            )
+        seen[key] = layout
 
 
 def _complete(required: list[str], stored: bytes) -> Array:
@@ -115,9 +144,10 @@ def _complete(required: list[str], stored: bytes) -> Array:
         raise DataError(f"no sample has all of {listed(required)}. The fields are {found}")
     kept = np.array([layout in whole or not layout for layout in layouts])
     if not kept.all():
+        example = held[layouts[int(np.argmin(kept))]]
         warnings.warn(
             f"{np.sum(~kept)} of {len(kept)} samples are left out, as they lack one of "
-            f"{listed(required)}",
+            f"{listed(required)}. The first of them has {listed(example)}",
             stacklevel=1,
         )
     return kept
@@ -131,7 +161,7 @@ def _field_specs(fields: object) -> dict[str, Spec]:
     if fields is None:
         return {}
     if not isinstance(fields, Mapping):
-        return {key: _usual_spec(key) for key in _strings("fields", fields)}
+        return together({key: _usual_spec(key) for key in _strings("fields", fields)})
     specs = parse_specs("fields", fields)
     for key, spec in specs.items():
         if spec not in map(Spec, _EMPTY):

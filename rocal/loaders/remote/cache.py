@@ -11,6 +11,8 @@ import os
 import time
 from pathlib import Path
 
+from rocal._cache import private_file
+
 BLOCK_BYTES = 4 << 20
 KEPT_SHARE = 0.9  # Of the limit, after making room. That lists the folder, so it has to be rare.
 
@@ -56,7 +58,7 @@ class BlockCache:
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             with open(
-                os.open(self._folder / ".size", os.O_RDWR | os.O_CREAT, 0o666), "r+b"
+                os.open(self._folder / ".size", os.O_RDWR | os.O_CREAT, 0o600), "r+b"
             ) as tally:
                 _lock(tally.fileno())
                 counted, needed = tally.read(), _footprint(len(data))
@@ -65,17 +67,10 @@ class BlockCache:
                     used = self._shrink_to(int(self._limit * KEPT_SHARE) - needed)
                 # Counted first, so that a writer that is killed leaves the count too high.
                 os.pwrite(tally.fileno(), b"%020d" % (used + needed), 0)
-                self._place(name, data)
+                with private_file(self._folder / name) as entry:
+                    entry.write(data)
         except OSError:
             self._resting_until = time.monotonic() + _REST_SECONDS
-
-    def _place(self, name: str, data: bytes) -> None:
-        draft = self._folder / f"{name}.{os.getpid()}.draft"
-        try:
-            draft.write_bytes(data)
-            os.replace(draft, self._folder / name)
-        finally:
-            draft.unlink(missing_ok=True)
 
     def _shrink_to(self, target: int) -> int:
         """Removes the entries that were used longest ago. Returns the size that is left."""

@@ -1,8 +1,10 @@
 """A fetcher's requests: with retries, timeouts and the cache. Each failure is a DataError."""
 
 import asyncio
+import hashlib
 import os
 import random
+import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -12,12 +14,13 @@ from rocal.errors import DataError
 from rocal.loaders.remote.cache import BLOCK_BYTES, BlockCache, object_key
 from rocal.loaders.remote.settings import MISSING, REQUESTS_IN_FLIGHT, Object, Settings
 from rocal.loaders.remote.stores import Page, Refused, Store, open_store
-from rocal.loaders.remote.urls import identity, scheme_of, scrubbed, shown
+from rocal.loaders.remote.urls import identity, is_web, scheme_of, scrubbed, shown
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.05, 3, 10
+_SAMPLED_BYTES = 16 << 10
 _LASTING = (Refused, PermissionError, TypeError, ValueError)
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
@@ -57,6 +60,19 @@ class Client:
             return await self._ask(url, lambda store: store.stat(url))
         except FileNotFoundError:
             return Object(url, MISSING)
+
+    async def with_firm_version(self, stored: Object) -> Object:
+        """Adds a digest of the object's two ends to a version that is only its size and time.
+
+        That is all that Last-Modified says, or an ETag of nginx or Apache, such as "5f3e-2800".
+        """
+        words = re.split(r'[-" ]', stored.version)
+        if not (is_web(stored.url) and stored.size and {"GMT", f"{stored.size:x}"} & set(words)):
+            return stored
+        count, digest = min(stored.size, _SAMPLED_BYTES), hashlib.sha256()
+        for start in (0, stored.size - count):
+            digest.update(await self._read(stored, start, start + count))
+        return stored._replace(version=f"{stored.version}\n{digest.hexdigest()[:16]}")
 
     async def list(self, folder: str) -> Page:
         """All of a folder. One that is missing is empty."""

@@ -16,10 +16,11 @@ from rocal.errors import DataError
 from rocal.graph.rows import Rows
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.list_file import read_list
-from rocal.loaders.listing import Entries, PackedListing, Wanted, is_hidden
+from rocal.loaders.listing import PackedListing, Wanted
+from rocal.loaders.remote.folders import RemoteFolders
 from rocal.loaders.remote.remote import Remote, RemoteSamples
 from rocal.loaders.remote.settings import MISSING, Object, table_of
-from rocal.loaders.remote.urls import is_url, join, shown, with_user_of
+from rocal.loaders.remote.urls import is_url, join, shown
 
 
 class RemoteFiles:
@@ -28,23 +29,12 @@ class RemoteFiles:
     def __init__(self, storage_options: object) -> None:
         self._remote = Remote(storage_options)
         self._root = ""
-        self._tree: dict[str, Any] = {}
+        self._folders: RemoteFolders | None = None
 
-    def entries_under(self, root: str) -> Entries:
-        """Lists the whole tree at once. The result takes URLs as they are shown."""
-        self._root = root.rstrip("/")
-        self._tree = self._remote.run("walk", self._root)
-        top = shown(self._root)
-
-        def entries(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-            if not f"{folder}/".startswith(f"{top}/"):  # Such as `train`, beside `val`.
-                page = self._remote.run("walk", with_user_of(self._root, folder), 1)[""]
-            elif (page := self._tree.get(folder[len(top) + 1 :])) is None:
-                raise DataError(f"cannot list {folder}: it lies too deep")
-            folders = sorted({name for name in page.folders if not is_hidden(name)})
-            return folders, sorted(n for n in page.files if not is_hidden(n) and wanted(n))
-
-        return entries
+    def folders(self, root: str) -> RemoteFolders:
+        self._root, self._folders = root, RemoteFolders(self._remote, root)
+        self._folders.fetch_tree()
+        return self._folders
 
     def read_list(self, path: str, root: str, wanted: Wanted | None) -> PackedListing:
         self._root = root
@@ -72,9 +62,8 @@ class RemoteFiles:
         return _RemoteFileSource(listing, self._remote, self._objects)
 
     def _objects(self, names: list[str]) -> list[Object]:
-        if self._tree:
-            places = (name.rpartition("/") for name in names)
-            return [self._tree[folder].files[name] for folder, _, name in places]
+        if folders := self._folders:
+            return [folders.file(f"{folders.root}/{name}") for name in names]
         if odd := next((name for name in names if os.path.isabs(name) or is_url(name)), None):
             raise DataError(f"listed paths must start at {shown(self._root)}, unlike {shown(odd)}")
         return self._remote.run("stat", [join(self._root, name) for name in names])

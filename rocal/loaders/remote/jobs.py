@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
+
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
@@ -24,6 +26,7 @@ from rocal.loaders.turns import one_at_a_time
 
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
 _SCANS = 8
+_LEAST_TAR_SAMPLE, _LONGEST_TAR_END = 2 * 512, 22 * 512  # In bytes. A tar block has 512.
 _BLOCKS_AHEAD = 3  # Of each scan.
 
 
@@ -61,6 +64,10 @@ async def stat(client: Client, urls: list[str]) -> list[Object]:
     rest = await each(client.stat, [url for url in dict.fromkeys(urls) if url not in found])
     found |= {file.url: file for file in rest}
     return [found[url] for url in urls]
+
+
+async def with_firm_versions(client: Client, files: list[Object]) -> list[Object]:
+    return await each(client.with_firm_version, files)
 
 
 async def match(client: Client, pattern: str) -> list[Object]:
@@ -132,16 +139,29 @@ class _Scan:
         self._loop = loop
         self._stored = stored
         self._key = key
+        self._stamp = f"{key}-zeros-checked"
         self._blocks: dict[int, Future[bytes]] = {}
 
     def index(self, format: str) -> RecordIndex:
         if not self._stored.version:
             return self._scan(format)
-        entry = IndexEntry(format, shown(self._stored.url), self._key)
-        if index := entry.load():
+        entry = IndexEntry(format, shown(self._stored.url), self._stamp)
+        if index := entry.load() or self._older_index(format):
             return index
         with one_at_a_time(entry.path.with_suffix(".lock")):
             return entry.load() or entry.save(self._scan(format))
+
+    def _older_index(self, format: str) -> RecordIndex | None:
+        """An entry under the bare key is from a scan that passed over runs of zeros in silence.
+
+        It saves downloading the object again if it leaves no room for one.
+        """
+        index = IndexEntry(format, shown(self._stored.url), self._key).load()
+        if not index or not len(index.ranges):
+            return None
+        starts, ends = index.ranges[:, 0], index.ranges.sum(axis=1)
+        widest_gap, tail = (starts - np.append(0, ends[:-1])).max(), self._stored.size - ends[-1]
+        return index if widest_gap < _LEAST_TAR_SAMPLE and tail < _LONGEST_TAR_END else None
 
     def _scan(self, format: str) -> RecordIndex:
         native: _native.RecordFormat = getattr(_native, format.upper())
@@ -152,7 +172,7 @@ class _Scan:
                 f"cannot read {url}: it is compressed, so it cannot be read out of order. "
                 "Store it decompressed, or copy it to a local disk"
             )
-        return scanned(url, self._key, start, lambda: native.scan_fetched(size, self._window))
+        return scanned(url, self._stamp, start, lambda: native.scan_fetched(size, self._window))
 
     def _window(self, offset: int, count: int) -> tuple[int, bytes]:
         """Bytes that include a range, and their offset."""

@@ -14,7 +14,7 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
-from rocal.graph.node import verifying
+from rocal.graph.node import Node, verifying
 from rocal.graph.rows import Rows
 from rocal.graph.watch import wait_for
 from rocal.loaders.children import SharedMemory
@@ -29,10 +29,11 @@ _THREADS_FOR_A_FETCHER, _MOST_FETCHERS = 2, 8
 class Remote:
     """Runs jobs while a pipeline is built. Its first back end then takes over the fetcher."""
 
-    def __init__(self, storage_options: object) -> None:
+    def __init__(self, storage_options: object, node: Node | None = None) -> None:
+        """A timeout names `node`, by default the one that is being verified."""
         self._settings = Settings.from_environment(storage_options)
         self._fetchers: Fetchers | None = None
-        self._node = verifying()
+        self._node = node or verifying()
 
     def hand_over(self) -> Fetchers:
         fetchers, self._fetchers = self._fetchers, None

@@ -106,7 +106,8 @@ class _Web:
     async def read(self, stored: Object, start: int, end: int) -> bytes:
         async with await self._get(stored.url, start, end) as reply:
             _check_status(reply.status)
-            if self._described(stored.url, reply) != stored:
+            tag = stored.version.partition("\n")[0]  # See Client.with_firm_version.
+            if self._described(stored.url, reply) != stored._replace(version=tag):
                 raise Changed
             sent = reply.headers.get("Content-Range", "bytes 0-")
             if not sent.startswith(f"bytes {start}-"):
@@ -188,6 +189,8 @@ class _Other:
     @staticmethod
     def _described(url: str, info: Mapping[str, Any]) -> Object:
         version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
+        if "ino" in info:  # A local file, whose size and time alone do not show a rebuild.
+            version = f"{version}-{info.get('created')}-{info['ino']}"
         return Object(url, info["size"], str(version))
 
     async def stat(self, url: str) -> Object:

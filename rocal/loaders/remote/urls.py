@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote, unquote
 
+from rocal.errors import USER_PATTERN, without_secrets
+
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
-_USER = re.compile(r"(?<=://)[^/?#]*@")
+_USER = re.compile(rf"(?<=://)(?:{USER_PATTERN}|[^/?#]*@)")
 _PASSWORD = re.compile(r"(?<=://)([^/:]*):[^/]*@")
 _QUERY = re.compile(r"\?\S+")
 # The parameters that change each time that AWS, Google, Azure or CloudFront signs a URL.
@@ -40,9 +42,9 @@ def _split(url: str) -> tuple[str, str]:
 def shown(url: str) -> str:
     """What may be printed or stored. A local path stays as it is."""
     if not is_url(url):
-        return url
+        return without_secrets(url)  # It may have been one, before pathlib joined its slashes.
     place = _USER.sub("", _split(url)[0], count=1)
-    return unquote(place, errors="surrogateescape") if is_web(url) else place
+    return unquote(place, errors="surrogateescape") if is_web(url) else without_secrets(place)
 
 
 def with_user_of(given: str, url: str) -> str:
