@@ -7,9 +7,9 @@ set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
-list(FILTER sources EXCLUDE REGEX jpeg_decoder.cpp)
 pybind11_add_module(_native NO_EXTRAS ${sources})
 target_include_directories(_native PRIVATE csrc)
+target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 # Contraction would make results depend on fusion and on the processor. Nothing reads floating-point
 # exception flags, and saying so lets the compiler vectorise loops that compare floats.
 target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-math -fno-math-errno)
@@ -40,14 +40,13 @@ if(JPEG_FOUND)
   ]] JPEG_IS_TURBO)
 endif()
 if(JPEG_FOUND AND JPEG_IS_TURBO)
-  target_sources(_native PRIVATE csrc/cpu/jpeg_decoder.cpp)
   target_compile_definitions(_native PRIVATE ROCAL_HAS_LIBJPEG)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
   set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # For JPEG_ROOT.
 elseif("$ENV{ROCAL_REQUIRE_LIBJPEG}")
   message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2 or 3: see docs/install.md.")
 else()
-  message(WARNING "The headers of libjpeg-turbo 2 or 3 were not found: OpenCV will decode JPEG, slowly.")
+  message(STATUS "The headers of libjpeg-turbo 2 or 3 were not found: rocal will load Pillow's copy.")
 endif()
 
 # GPU kernels ship as source and are compiled on the machine that runs them.

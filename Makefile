@@ -8,8 +8,9 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
 # Chosen to reach each part of csrc/cpu.
-SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders extreme_arguments fusion \
-	mix numpy_reader ownership random tensor tfrecord tfrecord_files tiff_damage trace video warps webdataset
+SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders end_markers \
+	extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership random tensor tfrecord \
+	tfrecord_files tiff tiff_damage trace video warps webdataset
 SANITIZERS ?= address,undefined thread
 
 .PHONY: setup demo test test-all sanitize lint format wheel always

@@ -290,6 +290,7 @@ TRIALS = {
         "file_root": Rejected("elsewhere"),
         "path": Rejected("elsewhere"),
         "decoder_type": "opencv",
+        "significant_bits": Rejected(17),  # test_bit_depth.py has the files that it changes.
         **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9, dtype=int))),
     },
     "decoders.image_raw": {

@@ -8,7 +8,6 @@ from pathlib import Path
 import emulator
 import pytest
 
-from rocal import _native
 from rocal.backends.memory import Pool
 
 ROOT = Path(__file__).parents[1]
@@ -56,20 +55,12 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if not _native.HAS_LIBJPEG:  # Tests compare all that their child processes print.
-        os.environ["PYTHONWARNINGS"] = ignored = "ignore:rocal was built without libjpeg-turbo"
-        config.addinivalue_line("filterwarnings", ignored)
     if frameworks := config.getoption("--frameworks"):
         pytest.importorskip = functools.partial(import_framework, frameworks, pytest.importorskip)
     gpu_kind()
     if config.getoption("--exact-buffers"):
         Pool._capacity_for = lambda self, needed: needed
         Pool._reuse = lambda self, needed: self.trim()
-
-
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("libjpeg") and not _native.HAS_LIBJPEG:
-        pytest.skip("needs a build with libjpeg-turbo")
 
 
 def pytest_report_header():

@@ -55,7 +55,7 @@ def declare(folder, op, arguments):
         (fn.random.coin_flip, {"probability": 50}, "from 0 to 1"),
         (fn.random.uniform, {"range": [1, 0]}, "lower, upper"),
         (fn.random.normal, {"stddev": -1}, "at least 0"),
-        (fn.decoders.image, {"output_dtype": "float32"}, "'uint8', 'uint16'"),
+        (fn.decoders.image, {"output_dtype": "int8"}, "'uint8', 'uint16'"),
         (fn.decoders.image, {"file_root": "elsewhere"}, "the reader's files"),
         (fn.decoders.image, {"decode_size_policy": "user_given_size"}, "max_decoded_width"),
     ],

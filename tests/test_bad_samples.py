@@ -26,12 +26,7 @@ DAMAGE = {
 }
 
 
-# OpenCV passes over damage in the middle of a JPEG file.
-@pytest.fixture(
-    params=[
-        pytest.param(kind, marks=[pytest.mark.libjpeg] * (kind == "mid-stream")) for kind in DAMAGE
-    ]
-)
+@pytest.fixture(params=DAMAGE)
 def damage(request):
     return DAMAGE[request.param]
 

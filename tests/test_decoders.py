@@ -66,20 +66,17 @@ def on(*names):
 
 
 @on("generated", "imagenet-250", "coco/val2017", "image-formats")
-@pytest.mark.libjpeg
 def test_rgb_equals_pillow(folder, device):
     assert_same(run(folder, device=device, batch_size=16), [pillow(p) for p in files_in(folder)])
 
 
 @on("generated", "image-formats")
-@pytest.mark.libjpeg
 def test_bgr_equals_pillow(folder, device):
     expected = [pillow(path)[..., ::-1] for path in files_in(folder)]
     assert_same(run(folder, decode={"output_type": "BGR"}, device=device), expected)
 
 
 @on("generated", "image-formats")
-@pytest.mark.libjpeg
 def test_grey_equals_pillow(folder, device):
     greys = run(folder, decode={"output_type": "GRAY"}, device=device)
     for grey, path in zip(greys, files_in(folder), strict=True):
@@ -95,6 +92,10 @@ def test_grey_equals_pillow(folder, device):
         *(("tiff", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
         *(("ppm", mode) for mode in ("1", "L", "RGB")),
         *(("webp", mode) for mode in ("RGB", "RGBA")),
+        *(("avif", mode) for mode in ("L", "RGB", "RGBA")),
+        *(("jp2", mode) for mode in ("L", "LA", "RGB", "RGBA", "YCbCr", "CMYK")),
+        ("j2k", "RGB"),
+        *(("tga", mode) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")),
         ("gif", "P"),
     ],
 )
@@ -114,7 +115,7 @@ def test_transparent_palette_entries_keep_their_colour(tmp_path, device, extensi
     assert_same(run(tmp_path, device=device), [np.array(image.convert("RGB"))])
 
 
-@pytest.mark.parametrize("extension", ["png", "gif", "webp", "tiff"])
+@pytest.mark.parametrize("extension", ["png", "gif", "webp", "tiff", "avif"])
 def test_an_animation_gives_its_first_frame(tmp_path, extension):
     first, second = (Image.fromarray(picture(20, 30, seed)) for seed in range(2))
     first.save(tmp_path / f"a.{extension}", save_all=True, append_images=[second])
@@ -122,13 +123,13 @@ def test_an_animation_gives_its_first_frame(tmp_path, extension):
 
 
 def test_the_bytes_decide_the_format(tmp_path, device):
-    for format in ("BMP", "JPEG", "PNG", "WEBP"):
+    for format in ("AVIF", "BMP", "JPEG", "JPEG2000", "PNG", "TGA", "WEBP"):
         Image.fromarray(picture(20, 30)).save(tmp_path / f"{format}.JPEG", format)
     assert_same(run(tmp_path, device=device), [pillow(path) for path in files_in(tmp_path)])
 
 
 @pytest.mark.parametrize("upright", [True, False])
-@pytest.mark.parametrize("extension", ["jpg", "png", "webp", "tiff"])
+@pytest.mark.parametrize("extension", ["jpg", "png", "webp", "tiff", "avif"])
 def test_exif_orientations(tmp_path, backend, extension, upright):
     image = Image.fromarray(picture(21, 34))
     for orientation in range(1, 9):
@@ -175,7 +176,6 @@ def holds(whole, part):
 
 
 @pytest.mark.parametrize("decoder", [fn.decoders.image_random_crop, fn.decoders.image_slice])
-@pytest.mark.libjpeg
 def test_random_crop_decoders_give_a_window_within_their_limits(jpegs, device, decoder):
     def graph():
         limits = {"random_area": [0.2, 0.3], "random_aspect_ratio": [1, 1.5]}
@@ -189,7 +189,6 @@ def test_random_crop_decoders_give_a_window_within_their_limits(jpegs, device, d
             assert 1 / 1.08 < window.shape[1] / window.shape[0] < 1.5 * 1.08
 
 
-@pytest.mark.libjpeg
 def test_a_scaled_random_crop_is_a_window_of_the_scaled_image(tmp_path, device):
     save_images(tmp_path, [picture(160, 160, seed) for seed in range(6)], "jpg")
 
@@ -205,7 +204,6 @@ def test_a_scaled_random_crop_is_a_window_of_the_scaled_image(tmp_path, device):
 
 @pytest.mark.parametrize("side", [4, 15, 30])
 @on("generated", "image-formats/jpeg")
-@pytest.mark.libjpeg
 def test_min_decoded_size_equals_pillows_draft(folder, device, side):
     expected = [pillow(path, draft=(side, side)) for path in files_in(folder)]
     assert_same(run(folder, decode={"min_decoded_size": side}, device=device), expected)
@@ -277,6 +275,45 @@ def test_blocks_that_end_in_every_way(tmp_path, optimize):
     assert_same(corners, [image[-9:, -9:] for image in expected])
 
 
-def test_uint16_leaves_eight_bit_values_as_they_are(jpegs):
-    # OpenCV decodes these, and it rounds CMYK colours otherwise.
-    assert_same(run(jpegs, decode={"output_dtype": "uint16"}), run(jpegs), tolerance=1)
+@pytest.mark.parametrize("output_type", ["RGB", "BGR", "GRAY"])
+@pytest.mark.parametrize("scale", [{}, {"min_decoded_size": 4}, {"max_decoded_width": 40}], ids=str)
+def test_uint16_leaves_eight_bit_values_as_they_are(jpegs, tmp_path, output_type, scale):
+    decode = {"output_type": output_type, **scale}
+    for folder in (jpegs, save_images(tmp_path, [picture(*size) for size in SIZES])):
+        wide = run(folder, decode=decode | {"output_dtype": "uint16"})
+        assert {image.dtype for image in wide} == {np.dtype("uint16")}
+        assert_same(wide, run(folder, decode=decode))
+
+
+def test_raw_gives_a_grey_jpeg_files_levels(tmp_path):
+    save_images(tmp_path, [picture(21, 34)[..., 0]], "jpg", exif=orientation_tag(6))
+    expected = [pillow(path, "L") for path in files_in(tmp_path)]
+    assert_same(run(tmp_path, decode={"output_type": "RAW"}), expected)
+
+
+@pytest.mark.parametrize("folder", ["avif", "jpeg2000"])
+def test_real_avif_and_jpeg_2000_files(data, folder):
+    paths = files_in(data("more-formats") / folder)
+    for found, path in zip(run(paths[0].parent), paths, strict=True):
+        # Pillow rounds 10 bits to 8, and rocal takes the high ones.
+        assert_same([found], [pillow(path)], tolerance=int("10bpc" in path.name))
+
+
+@pytest.mark.parametrize(
+    ("mode", "name", "options"),
+    [
+        ("L", "a.avif", {"range": "limited"}),
+        ("RGB", "a.avif", {"range": "limited", "subsampling": "4:4:4"}),
+        ("RGB", "a.jp2", {"offset": (3, 4), "tile_size": (32, 32)}),
+        ("RGB", "a.jp2", {"signed": True}),
+        ("RGB", "a.tga", {"rle": True, "orientation": 1, "id_section": b"A note"}),
+        ("P", "a.tga", {"rle": True}),
+    ],
+    ids=str,
+)
+def test_rarer_kinds_equal_pillow(tmp_path, mode, name, options):
+    image = Image.fromarray(picture(40, 60) // 64 * 64).convert(mode)
+    image.save(tmp_path / name, **options)
+    assert_same(run(tmp_path), [pillow(tmp_path / name)])
+    if mode == "P":
+        assert_same(run(tmp_path, decode={"output_type": "RAW"}), [np.atleast_3d(image)])

@@ -134,7 +134,6 @@ def test_the_switch_to_decode_on_the_host(tmp_path, gpu):
     assert stats["decoded_on_gpu"] == 0 < stats["decoded_on_host"]
 
 
-@pytest.mark.libjpeg
 def test_damage_raises_the_hosts_error(tmp_path, gpu):
     whole = encode(picture(64, 64))
     progressive = encode(picture(64, 64), progressive=True)

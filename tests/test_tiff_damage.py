@@ -8,6 +8,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from support import picture, pipeline
 
@@ -125,4 +126,34 @@ def test_rare_layouts_need_every_byte_and_no_more(layout):
     pixels, refused = by_rocal([sound, short])
     np.testing.assert_array_equal(pixels, by_pillow(sound))
     assert pixels is not None
+    assert refused is None
+
+
+@pytest.mark.parametrize(
+    ("mode", "tag", "part"),
+    [
+        *[("RGB", tag, part) for tag in (258, 262, 277) for part in ("number", "type", "count")],
+        ("L", 259, "type"),
+        ("L", 259, "count"),
+        ("P", 320, "number"),
+        ("P", 320, "count"),
+    ],
+)
+def test_a_damaged_tag_is_not_replaced_by_its_default(mode, tag, part):
+    content = bytearray(encoded(mode, "tiff_adobe_deflate"))
+    entry = tifffile.TiffFile(io.BytesIO(content)).pages.first.tags[tag].offset
+    content[entry + {"number": 1, "type": 3, "count": 6}[part]] = 99
+    assert by_rocal([bytes(content)]) == [None]
+
+
+@pytest.mark.parametrize("compression", ["raw", "zstd", "lzma"])
+def test_other_strips_need_every_byte(compression):
+    content = io.BytesIO(sound := encoded("RGB", compression))
+    tags = tifffile.TiffFile(content).pages.first.tags
+    if compression == "raw":  # Its stated size does not count.
+        tags["StripOffsets"].overwrite(len(sound) - 100)
+    else:
+        tags["StripByteCounts"].overwrite(tags["StripByteCounts"].value[0] // 2)
+    pixels, refused = by_rocal([sound, content.getvalue()])
+    np.testing.assert_array_equal(pixels, by_pillow(sound))
     assert refused is None

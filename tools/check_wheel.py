@@ -9,6 +9,7 @@ from pathlib import Path
 
 import cv2  # It has a libjpeg of its own.
 import numpy as np
+from PIL import Image
 
 import rocal
 from rocal import fn, pipeline_def
@@ -55,10 +56,25 @@ def check_decoding(folder: Path) -> None:
     assert "/rocal.libs/libjpeg-" in Path("/proc/self/maps").read_text()
 
 
+def check_other_formats(folder: Path) -> None:
+    """Each of these needs one of the wheel's dependencies."""
+
+    @pipeline_def(batch_size=2, device="cpu")
+    def images():
+        return fn.decoders.image(fn.readers.file(folder, ["*.tga", "*.tif"])[0])
+
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    Image.fromarray(pixels).save(folder / "noise.tga")
+    Image.fromarray(pixels).save(folder / "noise.tif", compression="zstd")
+    (batch,) = images()
+    assert np.array_equal(list(batch[0]), [pixels, pixels])
+
+
 if __name__ == "__main__":
     check_files()
     with tempfile.TemporaryDirectory() as folder:
         check_decoding(Path(folder))
+        check_other_formats(Path(folder))
     command = Path(sys.executable).with_name("rocal")
     subprocess.run([command, "--help"], check=True, stdout=subprocess.DEVNULL)
     print(f"rocal {rocal.__version__} in {rocal.__path__[0]} is whole, and runs.")

@@ -94,7 +94,7 @@ void bind_threads(py::module_& module);
 void bind_random(py::module_& module);
 void bind_files(py::module_& module);
 void bind_list_file(py::module_& module);
-void bind_tiff_strips(py::module_& module);
+void bind_codecs(py::module_& module);
 void bind_record_formats(py::module_& module);
 void bind_records(py::module_& module);
 void bind_coco(py::module_& module);

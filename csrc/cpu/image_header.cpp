@@ -4,42 +4,58 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cpu/jpeg_header.h"
+#include "cpu/orientation.h"
 
 namespace rocal {
 namespace {
 
 using namespace std::string_view_literals;
 
-enum TiffTag { kTiffWidth = 256, kTiffHeight = 257, kTiffOrientation = 274 };
+// Bytes that a format's files have at a fixed place.
+struct Signature {
+  int at;
+  std::string_view bytes, format;
+};
 
-// A single-valued tag of the first directory, or 0. EXIF blocks are TIFF files too.
-i64 tiff_tag(Bytes tiff, TiffTag tag) {
-  constexpr int kEntryBytes = 12, kShortType = 3;
-  const bool big = tiff.has(0, "MM");
-  const Bytes directory = tiff.from(tiff.number(4, 4, big));
-  for (i64 i = 0; i < directory.number(0, 2, big); ++i) {
-    const Bytes entry = directory.slice(2 + i * kEntryBytes, kEntryBytes);
-    if (entry.number(0, 2, big) != tag) continue;
-    return entry.number(8, entry.number(2, 2, big) == kShortType ? 2 : 4, big);
-  }
-  return 0;
-}
-
-void read_png(Bytes file, ImageHeader& header) {
-  constexpr int kFraming = 12;  // A chunk's length, name and checksum.
-  header.set_size(file.big_endian(20, 4), file.big_endian(16, 4));
-  for (i64 chunk = 8; chunk + kFraming <= file.size();) {
-    const i64 length = file.big_endian(chunk, 4);
-    if (chunk + kFraming + length > file.size()) break;
-    if (file.has(chunk + 4, "IEND")) return;
-    if (file.has(chunk + 4, "eXIf")) {
-      header.orientation = exif_orientation(file.slice(chunk + 8, length));
-    }
-    chunk += kFraming + length;
-  }
-  throw truncated("PNG", file);
-}
+constexpr Signature kUnsupportedFormats[] = {
+    {4, "ftypcrx ", "camera raw (CR3)"},
+    {4, "ftyphei", "HEIC"},
+    {4, "ftyphev", "HEIC"},
+    {4, "ftypmif1", "HEIC"},
+    {4, "ftypmsf1", "HEIC"},
+    {0, "\xff\x0a", "JPEG XL"},
+    {4, "JXL \r\n", "JPEG XL"},
+    {0, "II\xbc", "JPEG XR"},
+    {0, "BPG\xfb", "BPG"},
+    {0, "8BPS", "Photoshop (PSD)"},
+    {0, "gimp xcf", "GIMP (XCF)"},
+    {0, "FUJIFILMCCD-RAW", "camera raw (RAF)"},
+    {0, "IIRO", "camera raw (ORF)"},
+    {0, "IIRS", "camera raw (ORF)"},
+    {0, "MMOR", "camera raw (ORF)"},
+    {0, "IIU\0"sv, "camera raw (RW2)"},
+    {6, "HEAPCCDR", "camera raw (CRW)"},
+    {0, "\0MRM"sv, "camera raw (MRW)"},
+    {0, "FOVb", "camera raw (X3F)"},
+    {0, "v/1\x01", "OpenEXR"},
+    {0, "#?RADIANCE", "Radiance HDR"},
+    {0, "#?RGBE", "Radiance HDR"},
+    {0, "PF\n", "PFM"},
+    {0, "Pf\n", "PFM"},
+    {0, "P7\n", "PAM"},
+    {128, "DICM", "DICOM"},
+    {0, "SIMPLE  =", "FITS"},
+    {0, "qoif", "QOI"},
+    {0, "DDS ", "DDS"},
+    {0, "\0\0\1\0"sv, "ICO"},
+    {0, "icns", "ICNS"},
+    {0, "\x0a\x05\x01", "PCX"},
+    {0, "\x01\xda", "SGI"},
+    {0, "\x59\xa6\x6a\x95", "Sun raster"},
+    {0, "%PDF", "PDF"},
+    {0, "%!PS", "PostScript"},
+    {0, "<svg", "SVG"},
+};
 
 void read_bmp(Bytes file, ImageHeader& header) {
   if (file.little_endian(14, 4) == 12) {  // The OS/2 header has 16-bit sides.
@@ -61,13 +77,16 @@ void read_webp(Bytes file, ImageHeader& header) {
   } else {
     header.set_size(file.little_endian(28, 2) & 0x3fff, file.little_endian(26, 2) & 0x3fff);
   }
+  Orientation orientation;
   for (i64 chunk = 12; chunk + 8 <= end;) {
     const i64 length = file.little_endian(chunk + 4, 4);
-    if (file.has(chunk, "EXIF")) {
-      header.orientation = exif_orientation(file.slice(chunk + 8, length));
+    if (file.has(chunk, "EXIF")) orientation.read_exif(file.slice(chunk + 8, length));
+    if (file.has(chunk, "XMP ")) {
+      orientation.read_xmp(file.slice(chunk + 8, lesser(length, end - chunk - 8)));
     }
     chunk += 8 + length + length % 2;
   }
+  header.orientation = orientation.value();
 }
 
 void read_pnm(Bytes file, ImageHeader& header) {
@@ -82,6 +101,41 @@ void read_pnm(Bytes file, ImageHeader& header) {
   };
   const i64 width = next_number();
   header.set_size(next_number(), width);
+  if (file[1] == '1' || file[1] == '4') return;  // Bitmaps state no white.
+  for (const i64 white = next_number(); white >> header.bits;) ++header.bits;
+}
+
+// TGA has no signature, so a file counts as one if each field of its header has a legal value.
+bool is_tga(Bytes file) {
+  constexpr int kHeaderBytes = 18, kRunLengthBit = 8, kPalette = 1, kColor = 2, kGrey = 3;
+  if (file.size() < kHeaderBytes || file[1] > 1 || file[17] >> 6) return false;
+  if (!file.little_endian(12, 2) || !file.little_endian(14, 2)) return false;
+  const int kind = file[2] & ~kRunLengthBit, bits = file[16];
+  return (kind == kPalette && file[1] && bits == 8) ||
+         (kind == kColor && (bits == 16 || bits == 24 || bits == 32)) ||
+         (kind == kGrey && (bits == 1 || bits == 8 || bits == 16));
+}
+
+void read_tga(Bytes file, ImageHeader& header) {
+  header.set_size(file.little_endian(14, 2), file.little_endian(12, 2));
+  const int palette_bytes = file[1] * file.little_endian(5, 2) * divide_up(file[7], 8);
+  i64 at = 18 + file[0] + palette_bytes;
+  i64 bytes_left = divide_up<i64>(i64{header.width} * file[16], 8) * header.height;
+  const int pixel_bytes = divide_up(file[16], 8);
+  const bool run_length_coded = file[2] & 8;
+  while (run_length_coded && bytes_left > 0 && at < file.size()) {
+    const int head = file[at], run_bytes = (head % 128 + 1) * pixel_bytes;
+    at += 1 + (head >= 128 ? pixel_bytes : run_bytes);
+    bytes_left -= run_bytes;
+  }
+  if (at + greater<i64>(bytes_left, 0) > file.size()) throw truncated("TGA", file);
+}
+
+// AVIF shares its container with HEIC, and may name itself only among the compatible brands.
+bool is_avif(Bytes file) {
+  if (!file.has(4, "ftyp")) return false;
+  const Bytes brands = file.slice(0, lesser(file.big_endian(0, 4), file.size()));
+  return brands.find("avif") >= 0 || brands.find("avis") >= 0;
 }
 
 ImageFormat read_any(Bytes file, ImageHeader& header) {
@@ -90,7 +144,7 @@ ImageFormat read_any(Bytes file, ImageHeader& header) {
     return kJpeg;
   }
   if (file.has(0, "\x89PNG\r\n\x1a\n")) {
-    read_png(file, header);
+    read_png_header(file, header);
     return kPng;
   }
   if (file.has(0, "BM")) {
@@ -105,9 +159,9 @@ ImageFormat read_any(Bytes file, ImageHeader& header) {
     read_webp(file, header);
     return kWebp;
   }
-  if (file.has(0, "II*\0"sv) || file.has(0, "MM\0*"sv)) {
-    header.set_size(tiff_tag(file, kTiffHeight), tiff_tag(file, kTiffWidth));
-    header.orientation = exif_orientation(file);
+  if (file.has(0, "II*\0"sv) || file.has(0, "MM\0*"sv) || file.has(0, "II+\0"sv) ||
+      file.has(0, "MM\0+"sv)) {
+    read_tiff_header(file, header);
     return kTiff;
   }
   if (file.size() > 2 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6' &&
@@ -115,8 +169,26 @@ ImageFormat read_any(Bytes file, ImageHeader& header) {
     read_pnm(file, header);
     return kPnm;
   }
-  throw BadSample(file.size() == 0 ? "the file is empty"
-                                   : "it is not a JPEG, PNG, BMP, GIF, WebP, TIFF or PNM image");
+  if (is_avif(file)) {
+    read_avif_header(file, header);
+    return kAvif;
+  }
+  if (file.has(4, "jP  \r\n\x87\n") || file.has(0, "\xff\x4f\xff\x51")) {
+    read_jpeg2000_header(file, header);
+    return kJpeg2000;
+  }
+  if (is_tga(file)) {
+    read_tga(file, header);
+    return kTga;
+  }
+  for (const Signature& signature : kUnsupportedFormats) {
+    if (file.has(signature.at, signature.bytes)) throw unsupported(signature.format);
+  }
+  if (file.has(0, "<?xml") && file.find("<svg") >= 0) throw unsupported("SVG");
+  throw BadSample(
+      file.size() == 0
+          ? "the file is empty"
+          : "it is not a JPEG, PNG, WebP, AVIF, JPEG 2000, TIFF, BMP, GIF, TGA or PNM image");
 }
 
 }  // namespace
@@ -132,13 +204,9 @@ void ImageHeader::set_size(i64 stored_height, i64 stored_width) {
   width = stored_width;
 }
 
-int exif_orientation(Bytes exif) {
-  try {
-    const i64 value = tiff_tag(exif.has(0, "Exif\0\0"sv) ? exif.from(6) : exif, kTiffOrientation);
-    return value >= 1 && value <= 8 ? value : 1;
-  } catch (const BadSample&) {
-    return 1;
-  }
+BadSample unsupported(std::string_view format) {
+  return BadSample("its format is " + std::string(format) +
+                   ", which rocal cannot read unless it is converted to PNG or JPEG");
 }
 
 BadSample truncated(const char* format, Bytes file) {

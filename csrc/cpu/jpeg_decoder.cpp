@@ -3,12 +3,8 @@
 #include <csetjmp>
 #include <cstdio>
 
-// clang-format off: jerror.h needs jpeglib.h first.
-#include <jpeglib.h>
-#include <jerror.h>
-// clang-format on
-
 #include "cpu/huffman_decoder.h"
+#include "cpu/libjpeg.h"
 #include "cpu/place_row.h"
 
 namespace rocal {
@@ -25,82 +21,104 @@ constexpr int kRowsPerCall = 4;
 // libjpeg-turbo writes aligned rows past the cache, and these are read again at once.
 constexpr int kRowOffset = 8;
 
-// libjpeg reports errors through a callback that must not return.
+// After any other warning libjpeg would carry on with invented pixels. Messages are known by their
+// words, because their numbers differ between versions of the interface.
+constexpr const char* kHarmlessWarnings[] = {
+    "extraneous bytes before marker", "unknown JFIF revision", "Unknown Adobe color transform",
+    "Invalid SOS parameters for sequential", "Inconsistent progression sequence"};
+constexpr const char* kNoEndMarker = "Premature end of JPEG file";
+constexpr const char* kOutOfMemory = "Insufficient memory";
+
+// Owns one libjpeg decompression. libjpeg reports errors through a callback that must not return.
 class Decompressor {
  public:
-  Decompressor() {
-    info.err = jpeg_std_error(&errors_);
-    errors_.error_exit = fail;
+  explicit Decompressor(bool may_lack_end_marker) : may_lack_end_marker_(may_lack_end_marker) {
+    info.err = library.std_error(&errors_);
+    errors_.error_exit = report_error;
     errors_.emit_message = judge_message;
     progress_.progress_monitor = limit_scans;
     info.client_data = this;
   }
   Decompressor(const Decompressor&) = delete;
-  ~Decompressor() { jpeg_destroy_decompress(&info); }
+  ~Decompressor() { library.destroy_decompress(&info); }
 
   // `work` may be left by longjmp, so it must own nothing that has a destructor.
   template <class Work>
   void run(Work work) {
     if (setjmp(escape_)) {
-      if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+      if (says(kOutOfMemory)) throw std::bad_alloc();
       throw BadSample(std::string("the JPEG data is damaged or unsupported (") + message_ + ")");
     }
-    jpeg_create_decompress(&info);
+    library.create_decompress(&info, library.version, library.decompress_bytes);
     info.progress = &progress_;
     work();
   }
 
-  // Call this after jpeg_start_decompress. The decoder's every complaint is an error.
+  [[noreturn]] void fail(const char* why) {
+    std::snprintf(message_, sizeof message_, "%s", why);
+    std::longjmp(escape_, 1);
+  }
+
+  // Call this after start_decompress. The decoder's every complaint is an error.
   void use(HuffmanDecoder& huffman) {
     // libjpeg keeps the type private, but every version 6b and libjpeg-turbo starts it like this.
     struct EntropyMethods {
-      void (*start_pass)(j_decompress_ptr);
-      boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+      void (*start_pass)(libjpeg::Decompress*);
+      int (*decode_mcu)(libjpeg::Decompress*, i16 (**blocks)[64]);
     };
     huffman_ = &huffman;
-    reinterpret_cast<EntropyMethods*>(info.entropy)->decode_mcu = [](j_decompress_ptr info,
-                                                                     JBLOCKROW* blocks) -> boolean {
-      auto& self = *static_cast<Decompressor*>(info->client_data);
-      if (!self.huffman_->decode_mcu(blocks)) std::longjmp(self.escape_, 1);
-      return TRUE;
+    EntropyMethods* methods;
+    std::memcpy(&methods, reinterpret_cast<u8*>(&info) + library.entropy_offset, sizeof methods);
+    methods->decode_mcu = [](libjpeg::Decompress* info, i16(**blocks)[64]) {
+      if (!owner(info).huffman_->decode_mcu(blocks)) std::longjmp(owner(info).escape_, 1);
+      return 1;
     };
   }
 
-  jpeg_decompress_struct info{};
+  const libjpeg::Library& library = libjpeg::library();
+  libjpeg::Decompress info{};
 
  private:
-  static void fail(j_common_ptr common) {
-    auto& self = *static_cast<Decompressor*>(common->client_data);
-    common->err->format_message(common, self.message_);
-    std::longjmp(self.escape_, 1);
+  static Decompressor& owner(libjpeg::Decompress* info) {
+    return *static_cast<Decompressor*>(info->client_data);
   }
 
-  // After any other warning libjpeg would carry on with invented pixels.
-  static void judge_message(j_common_ptr common, int level) {
-    const int code = common->err->msg_code;
-    const bool harmless = code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
-                          code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL ||
-                          code == JWRN_BOGUS_PROGRESSION;
-    if (level < 0 && !harmless) fail(common);
+  bool says(const char* words) const { return std::strstr(message_, words); }
+
+  static void report_error(libjpeg::Decompress* info) {
+    info->err->format_message(info, owner(info).message_);
+    std::longjmp(owner(info).escape_, 1);
   }
 
-  static void limit_scans(j_common_ptr common) {
-    auto& self = *static_cast<Decompressor*>(common->client_data);
-    if (self.info.input_scan_number <= kMaxScans) return;
+  static void judge_message(libjpeg::Decompress* info, int level) {
+    if (level >= 0) return;  // Only a trace.
+    Decompressor& self = owner(info);
+    info->err->format_message(info, self.message_);
+    for (const char* words : kHarmlessWarnings) {
+      if (self.says(words)) return;
+    }
+    if (!self.may_lack_end_marker_ || !self.says(kNoEndMarker)) std::longjmp(self.escape_, 1);
+  }
+
+  static void limit_scans(libjpeg::Decompress* info) {
+    if (info->input_scan_number <= kMaxScans) return;
+    Decompressor& self = owner(info);
     std::snprintf(self.message_, sizeof self.message_, "more than %d scans", kMaxScans);
     std::longjmp(self.escape_, 1);
   }
 
+  const bool may_lack_end_marker_;
   HuffmanDecoder* huffman_ = nullptr;
-  jpeg_error_mgr errors_{};
-  jpeg_progress_mgr progress_{};
+  libjpeg::Errors errors_{};
+  libjpeg::Progress progress_{};
   std::jmp_buf escape_;
-  char message_[JMSG_LENGTH_MAX] = "";
+  char message_[libjpeg::kMessageBytes] = "";
 };
 
-J_COLOR_SPACE output_space(const jpeg_decompress_struct& info, Color color) {
-  if (info.num_components == 4) return JCS_CMYK;
-  return color == Color::gray ? JCS_GRAYSCALE : color == Color::bgr ? JCS_EXT_BGR : JCS_RGB;
+libjpeg::ColorSpace output_space(const libjpeg::Decompress& info, Color color) {
+  if (info.num_components == 4) return libjpeg::kCmyk;
+  if (color == Color::gray) return libjpeg::kGray;
+  return color == Color::bgr ? libjpeg::kBgr : libjpeg::kRgb;
 }
 
 // Converts in place, with Pillow's arithmetic. JPEG files store inks inverted: 255 is none.
@@ -121,51 +139,60 @@ void convert_cmyk(u8* row, int width, Color color) {
 }
 
 // Narrows decoding to whole blocks around the window. Returns the first decoded column.
-int crop_columns(jpeg_decompress_struct& info, const StoredWindow& window) {
+int crop_columns(Decompressor& decompressor, const ImageHeader& header,
+                 const StoredWindow& window) {
+  libjpeg::Decompress& info = decompressor.info;
   // libjpeg-turbo misplaces chroma when it both scales and crops 4:1:0 and the like.
-  if (info.scale_num != 8 && greater(info.max_h_samp_factor, info.max_v_samp_factor) > 2) return 0;
+  if (info.scale_num != 8 && header.max_sampling > 2) return 0;
   const int width = info.output_width;
   const int margin = window.size[kX] < kMinColumns ? kMinColumns : kMarginColumns;
-  JDIMENSION left = greater(window.start[kX] - margin, 0);
-  JDIMENSION columns = lesser(window.start[kX] + window.size[kX] + margin, width) - left;
-  jpeg_crop_scanline(&info, &left, &columns);
+  u32 left = greater(window.start[kX] - margin, 0);
+  u32 columns = lesser(window.start[kX] + window.size[kX] + margin, width) - left;
+  decompressor.library.crop_scanline(&info, &left, &columns);
   return left;
 }
 
 void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
                    u8* target, HuffmanDecoder* huffman) {
-  Decompressor decompressor;
-  jpeg_decompress_struct& info = decompressor.info;
+  Decompressor decompressor(header.missing_end_at);
+  const libjpeg::Library& library = decompressor.library;
+  libjpeg::Decompress& info = decompressor.info;
+  constexpr int kMostComponents = 4, kRowAlignment = 64;
+  const int most_bytes = divide_up(header.width * sample.eighths, 8) * kMostComponents;
+  const int row_bytes = divide_up(most_bytes + kRowOffset, kRowAlignment) * kRowAlignment;
+  const std::unique_ptr<u8[]> memory(new u8[row_bytes * kRowsPerCall]);
+  u8* rows[kRowsPerCall];
+  for (int i = 0; i < kRowsPerCall; ++i) rows[i] = memory.get() + i * row_bytes + kRowOffset;
+
   decompressor.run([&] {
-    jpeg_mem_src(&info, file.data(), file.size());
-    jpeg_read_header(&info, TRUE);
+    library.mem_src(&info, file.data(), file.size());
+    library.read_header(&info, true);
     // The target was sized from our own reading of the header.
     if (int(info.image_height) != header.height || int(info.image_width) != header.width) {
-      ERREXIT(&info, JERR_SOF_DUPLICATE);
+      decompressor.fail("two frame headers");
     }
     info.out_color_space = output_space(info, color);
     info.scale_num = sample.eighths;
     info.scale_denom = 8;
-    jpeg_start_decompress(&info);
+    // Each version of libjpeg-turbo guesses differently at the scans that a progressive file lacks.
+    info.do_block_smoothing = false;
+    library.start_decompress(&info);
     if (huffman) decompressor.use(*huffman);
 
     const int channels = color == Color::gray ? 1 : 3;
     const StoredWindow window =
         stored_window(sample, info.output_height, info.output_width, channels);
     const int skipped_bytes =
-        (window.start[kX] - crop_columns(info, window)) * info.output_components;
-    JSAMPARRAY rows = info.mem->alloc_sarray(
-        reinterpret_cast<j_common_ptr>(&info), JPOOL_IMAGE,
-        info.output_width * info.output_components + kRowOffset, kRowsPerCall);
-    for (int i = 0; i < kRowsPerCall; ++i) rows[i] += kRowOffset;
-    if (window.start[kY] > 0) jpeg_skip_scanlines(&info, window.start[kY]);
+        (window.start[kX] - crop_columns(decompressor, header, window)) * info.output_components;
+    if (window.start[kY] > 0) library.skip_scanlines(&info, window.start[kY]);
 
     for (int y = 0; y < window.size[kY];) {
-      const int count = jpeg_read_scanlines(&info, rows, lesser(kRowsPerCall, window.size[kY] - y));
-      if (count == 0) ERREXIT(&info, JERR_TOO_LITTLE_DATA);
+      const int count =
+          library.read_scanlines(&info, rows, lesser(kRowsPerCall, window.size[kY] - y));
+      if (count == 0) decompressor.fail("too few rows");
       for (int i = 0; i < count; ++i, ++y) {
         u8* const row = rows[i] + skipped_bytes;
-        if (info.out_color_space == JCS_CMYK) convert_cmyk(row, window.size[kX], color);
+        if (info.out_color_space == libjpeg::kCmyk) convert_cmyk(row, window.size[kX], color);
         place_row(row, window.size[kX], channels, target + window.origin + y * window.step[kY],
                   window.step[kX]);
       }
@@ -177,7 +204,7 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
 
 void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
                  u8* target) {
-  if (header.scan.start) {
+  if (header.scan.start && libjpeg::library().entropy_offset) {
     try {
       HuffmanDecoder huffman(file, header.scan);
       return decode_window(file, header, sample, color, target, &huffman);

@@ -6,7 +6,7 @@
 
 namespace rocal {
 
-// Defined only if ROCAL_HAS_LIBJPEG is. Throws BadSample if the data is damaged.
+// Throws BadSample if the data is damaged.
 void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
                  u8* target);
 

@@ -7,6 +7,7 @@ enum JpegMarker {
   kTemporary = 0x01,
   kBaselineFrame = 0xc0,
   kExtendedFrame = 0xc1,
+  kProgressiveFrame = 0xc2,
   kHuffmanTables = 0xc4,
   kReservedFrame = 0xc8,
   kArithmeticTables = 0xcc,
@@ -20,6 +21,7 @@ enum JpegMarker {
   kExif = 0xe1,
   kAdobe = 0xee,
   kLastApplication = 0xef,
+  kJpegLsFrame = 0xf7,
   kComment = 0xfe,
 };
 

@@ -173,11 +173,12 @@ void bind_files(py::module_& module) {
   // Python reads no JpegScan, but NumPy copies only the fields that it knows.
   PYBIND11_NUMPY_DTYPE(JpegScan::Component, sampling, quantization_at, huffman_at);
   PYBIND11_NUMPY_DTYPE(JpegScan, start, restart_interval, component_count, components);
-  PYBIND11_NUMPY_DTYPE(ImageHeader, format, height, width, orientation, problem, scan);
+  PYBIND11_NUMPY_DTYPE(ImageHeader, format, height, width, orientation, bits, max_sampling,
+                       missing_end_at, needs_pillow, problem, scan);
   PYBIND11_NUMPY_DTYPE(EncodedSample, offset, size, header);
   module.attr("ENCODED_SAMPLE") = py::dtype::of<EncodedSample>();
-  module.attr("IMAGE_FORMATS") =
-      py::make_tuple("unreadable", "JPEG", "PNG", "BMP", "GIF", "WebP", "TIFF", "PNM");
+  module.attr("IMAGE_FORMATS") = py::make_tuple("unreadable", "JPEG", "PNG", "BMP", "GIF", "WebP",
+                                                "TIFF", "PNM", "AVIF", "JPEG 2000", "TGA");
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.attr("MAX_SIDE") = kMaxSide;
   module.def("set_limits", [](i64 pixels, i64 side, i64 file_bytes) {
@@ -200,13 +201,13 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_random(module);
   rocal::bind_files(module);
   rocal::bind_list_file(module);
-  rocal::bind_tiff_strips(module);
   rocal::bind_record_formats(module);
   rocal::bind_records(module);
   rocal::bind_coco(module);
   rocal::bind_boxes(module);
   rocal::bind_arrays(module);
   rocal::bind_work(module);
+  rocal::bind_codecs(module);
   rocal::bind_tables(module);
   rocal::bind_dlpack(module);
 }

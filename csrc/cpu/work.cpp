@@ -59,13 +59,11 @@ class Work {
         [files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
          fallback = py::handle(fallback)](int row, u8* scratch) {
           u8* const pixels = resolve(target, scratch);
-#ifdef ROCAL_HAS_LIBJPEG
           const EncodedSample& file = encoded[row];
           if (jpeg_color && file.header.format == kJpeg) {
             const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
             return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
           }
-#endif
           decode_in_python(fallback, row, pixels + samples[row].target_offset);
         });
   }
@@ -201,11 +199,6 @@ void bind_work(py::module_& module) {
   module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
   module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
   module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
-#ifdef ROCAL_HAS_LIBJPEG
-  module.attr("HAS_LIBJPEG") = true;
-#else
-  module.attr("HAS_LIBJPEG") = false;
-#endif
 
   py::class_<Stage::Format>(module, "StageFormat").def(py::init<ElementId, bool, int>());
   py::class_<Stage::Gathering>(module, "StageGather")

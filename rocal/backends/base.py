@@ -12,6 +12,7 @@ import numpy as np
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
+from rocal.backends.libjpeg import pillows_libjpeg
 from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
 from rocal.backends.tasks import (
@@ -27,6 +28,9 @@ from rocal.backends.tasks import (
 from rocal.backends.threads import usable_cores
 from rocal.backends.waiting import Steps
 from rocal.errors import RocalError
+
+if not _native.HAS_LIBJPEG:
+    _native.use_libjpeg(pillows_libjpeg())
 
 
 class Backend(ABC):

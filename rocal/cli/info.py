@@ -36,17 +36,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     gpus, missing = _gpus()
     opencv, av = _version(_OPENCV), _version(["av"])
-    others = [name for name in _native.IMAGE_FORMATS[1:] if name != "JPEG"]
+    pillow, tifffile = _version(["pillow"]), _version(["tifffile"])
     decoders = {
-        "JPEG": "libjpeg-turbo" if _native.HAS_LIBJPEG else opencv and f"OpenCV {opencv}",
-        **dict.fromkeys(others, opencv and f"OpenCV {opencv}"),
+        **dict.fromkeys(_native.IMAGE_FORMATS[1:], opencv and f"OpenCV {opencv}"),
+        "JPEG": "libjpeg-turbo" if _native.HAS_LIBJPEG else pillow and "Pillow's libjpeg-turbo",
+        "TIFF": tifffile and f"tifffile {tifffile}",
+        "TGA": pillow and f"Pillow {pillow}",
         "video": av and f"PyAV {av}",
     }
     if not _native.HAS_LIBJPEG:
         missing.append(_missing("Fast JPEG", "rocal was built without it", INSTALL_LIBJPEG))
     packages = {name: _version(names) for name, (names, _) in _OPTIONAL.items()}
     absent = [(name, _OPTIONAL[name][1]) for name, found in packages.items() if not found]
-    absent += [("OpenCV", _OPENCV[0])] * (not opencv) + [("Video", "av")] * (not av)
+    needed = [("OpenCV", _OPENCV[0], opencv), ("Pillow", "pillow", pillow)]
+    needed += [("TIFF", "tifffile", tifffile), ("Video", "av", av)]
+    absent += [(name, what) for name, what, found in needed if not found]
     missing += [_missing(name, "not installed", f"pip install {what}") for name, what in absent]
     report = {
         "version": __version__,

@@ -181,7 +181,7 @@ def _decoding(m: Measurements) -> list[str]:
         others = f"{1 - m.jpeg_share:.0%} are in other formats"
         advice.append(f"Store the images as JPEG, which decodes fastest: {others}.")
     if m.jpeg_share and not m.has_libjpeg:
-        advice.append(f"OpenCV is decoding JPEG, slowly: {INSTALL_LIBJPEG}.")
+        advice.append(f"This build decodes JPEG more slowly: {INSTALL_LIBJPEG}.")
     if _is_large(m) and m.jpeg_share and not (m.on_gpu or m.scaled_decode):
         side = round(m.output_pixels**0.5)
         advice.append(f"Give the decoder min_decoded_size={2 * side}, to decode at a lower scale.")

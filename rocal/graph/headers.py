@@ -1,15 +1,14 @@
 """What planning knows of encoded images: their headers."""
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import BadSamples
+from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Waitable
 from rocal.graph.actions import Pick, Read
 from rocal.graph.node import Edge, Node
@@ -18,6 +17,7 @@ from rocal.graph.rows import Rows
 from rocal.graph.watch import wait_on_pool
 
 _SCAN_SAMPLES = 256
+_FILES_AT_ONCE = 4
 
 
 def readable_headers(rows: Rows, files: Edge) -> Array:
@@ -37,20 +37,39 @@ def upright_sizes(heights: Array, widths: Array, orientations: Array | int) -> A
 
 def scan_headers(files: Edge) -> Array:
     """The height, width and orientation of every readable image. This reads the whole data set."""
-    action = files.node.action
-    assert isinstance(action, Read | Pick)
-    backend, count, found = CpuBackend(0), len(action.source), []
-    try:
+    count, found = _sample_count(files), [np.zeros((3, 0), np.int64)]
+    with contextlib.closing(CpuBackend(0)) as backend:
         for start in range(0, count, _SCAN_SAMPLES):
-            headers = _headers(files, backend, np.arange(start, min(start + _SCAN_SAMPLES, count)))
-            readable = headers[headers["format"] != 0]
-            found.append(np.stack([readable[f] for f in ("height", "width", "orientation")]))
-    finally:
-        backend.close()
+            read = _read(files, backend, np.arange(start, min(start + _SCAN_SAMPLES, count)))
+            if read is not None:
+                readable = read.samples["header"][read.samples["header"]["format"] != 0]
+                found.append(np.stack([readable[f] for f in ("height", "width", "orientation")]))
+            del read  # The next read can then have its buffer.
     return np.concatenate(found, axis=1).astype(np.int64)
 
 
-def _headers(files: Edge, backend: CpuBackend, samples: Array) -> Array:
+def sample_files(files: Edge, most: int) -> Iterator[tuple[Array, np.void]]:
+    """The bytes and header of each readable image among `most` evenly spaced samples."""
+    count = _sample_count(files)
+    samples = np.unique(np.arange(most) * count // most)
+    with contextlib.closing(CpuBackend(_FILES_AT_ONCE)) as backend:
+        for start in range(0, len(samples), _FILES_AT_ONCE):
+            read = _read(files, backend, samples[start : start + _FILES_AT_ONCE])
+            if read is not None:
+                headers = read.samples["header"]
+                yield from (
+                    (read[int(row)], headers[row]) for row in headers["format"].nonzero()[0]
+                )
+
+
+def _sample_count(files: Edge) -> int:
+    action = files.node.action
+    assert isinstance(action, Read | Pick)
+    return len(action.source)
+
+
+def _read(files: Edge, backend: CpuBackend, samples: Array) -> Files | None:
+    """The files of those samples that can be read, if there are any."""
     while len(samples):
         rows = Rows(0, 0, samples)
         try:
@@ -62,10 +81,10 @@ def _headers(files: Edge, backend: CpuBackend, samples: Array) -> Array:
                     )
                 elif isinstance(node.action, Pick):
                     rows.values[node] = node.action.evaluate(rows)
-            return rows[files].samples["header"]
+            return rows[files]
         except BadSamples as bad:  # Such a sample is reported when its batch comes.
             samples = np.delete(samples, list(bad.faults))
-    return np.zeros(0, _native.ENCODED_SAMPLE)["header"]
+    return None
 
 
 def _finish(node: Node, steps: Generator[Waitable, None, Any], backend: CpuBackend) -> Any:

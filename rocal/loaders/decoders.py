@@ -1,6 +1,5 @@
 """Decoders turn encoded files into images."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -12,7 +11,7 @@ from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.backends.tasks import DecodeSpec
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.arguments import edge_of, flag
+from rocal.graph.arguments import edge_of, flag, integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import readable_headers, scan_headers, upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
@@ -20,9 +19,12 @@ from rocal.graph.moves import Crop
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.loaders import opencv
 from rocal.loaders.decode_scale import FULL, Scaling, scaled, scaled_moves
 from rocal.loaders.edges import Path, agree_on_root, source_of
+from rocal.loaders.images.bit_depth import RangeSurvey
+from rocal.loaders.images.decode import JPEG_COLORS, decode
+from rocal.loaders.images.picture import Wanted
+from rocal.loaders.reader_arguments import agree_on_annotations, agree_on_feature
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.crop import random_window
 from rocal.nodes.support.image_op import transform
@@ -32,7 +34,8 @@ from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch
 __all__ = ["image", "image_random_crop", "image_slice"]
 
 _JPEG = _native.IMAGE_FORMATS.index("JPEG")
-_JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+_DTYPES = [DType.UINT8, DType.UINT16, DType.FLOAT32]
+_SLICE_AREA, _SLICE_RATIO, _SLICE_ATTEMPTS = (0.08, 1.0), (0.75, 1.33333), 100  # As in rocAL.
 _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
     *("decoder_type", *SAMPLING_ARGUMENTS),
@@ -45,6 +48,7 @@ def _decode(
     *,
     output_type: Color | str = Color.RGB,
     output_dtype: DType | str = DType.UINT8,
+    significant_bits: int | None = None,
     adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
     max_decoded_width: int | None = None,
@@ -68,10 +72,11 @@ def _decode(
     sampling = given_sampling(locals())
     source = source_of(edge_of("encoded files", files))
     agree_on_root(source, file_root=file_root, path=path)
+    agree_on_annotations(files, annotations_file)
+    agree_on_feature(files, user_feature_key_map)
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
-    wanted = Color._parse(output_type, "output_type")
-    color = Color.RGB if wanted == Color.RGB_PLANAR else wanted
-    dtype = DType._parse(output_dtype, "output_dtype", [DType.UINT8, DType.UINT16])
+    color = Color._parse(output_type, "output_type")
+    wanted = _wanted(color, output_dtype, significant_bits)
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = adjust_orientation is None or flag("adjust_orientation", adjust_orientation)
@@ -100,33 +105,43 @@ def _decode(
     frames = files.info.sequence_length
     layout = Layout.NFHWC if frames else Layout.NHWC
     info = bounded(
-        TensorInfo(dtype, layout, channels=channels, sequence_length=frames), extent(False)
+        TensorInfo(wanted.dtype, layout, channels=channels, sequence_length=frames), extent(False)
     )
-    plan = partial(_plan, files, crop, turned, scaling)
-    spec, whole = _spec(color, dtype, on_host), partial(_whole_sizes, files, turned)
-    in_blocks = partial(_by_libjpeg, files, spec)
+    survey = RangeSurvey(files)
+    needs_survey = wanted.dtype == DType.UINT8 and not wanted.raw and not wanted.significant_bits
+    plan = partial(_plan, files, crop, turned, scaling, survey if needs_survey else None)
+    spec, whole = _spec(wanted, survey, on_host), partial(_whole_sizes, files, turned)
+    in_blocks = partial(_scaled_by_libjpeg, files, wanted)
     moves = scaled_moves(plan, whole, in_blocks, crop) if scaling else (crop,) if crop else ()
-    decode = Decode(info, files, spec, plan, extent, sampling, whole, moves)
-    if wanted == Color.RGB_PLANAR:
-        return transform(part(decode), [], dtype, output_layout=Layout.NCHW)
-    return decode
+    action = Decode(info, files, spec, plan, extent, sampling, whole, moves)
+    if color == Color.RGB_PLANAR:
+        return transform(part(action), [], wanted.dtype, output_layout=Layout.NCHW)
+    return action
 
 
-def _spec(color: Color, dtype: DType, on_host: bool) -> DecodeSpec:
-    if not _native.HAS_LIBJPEG:
-        warnings.warn(
-            "rocal was built without libjpeg-turbo's headers, so JPEG files are decoded whole, by "
-            "OpenCV, which is slower and passes over some damage. Install the headers and then "
-            "install rocal again",
-            stacklevel=1,
-        )
-    jpeg_color = _JPEG_COLORS.get(color) if dtype == DType.UINT8 else None
-    return DecodeSpec(jpeg_color, partial(opencv.decode, color, dtype), on_host)
+def _wanted(color: Color, output_dtype: DType | str, significant_bits: int | None) -> Wanted:
+    dtype = DType._parse(output_dtype, "output_dtype", _DTYPES)
+    if significant_bits is not None:
+        significant_bits = integer("significant_bits", significant_bits, 8, 16)
+        if dtype != DType.UINT8 or color == Color.RAW:
+            raise ArgumentError(
+                "significant_bits scales 16-bit files to uint8, but RAW and the other output "
+                "dtypes give values as they are stored. Leave it out"
+            )
+    return Wanted(Color.RGB if color == Color.RGB_PLANAR else color, dtype, significant_bits)
 
 
-def _by_libjpeg(files: Edge, spec: DecodeSpec, rows: Rows) -> Array:
-    formats = rows[files].samples["header"]["format"]
-    return np.logical_and(formats == _JPEG, _native.HAS_LIBJPEG and spec.jpeg_color is not None)
+def _spec(wanted: Wanted, survey: RangeSurvey, on_host: bool) -> DecodeSpec:
+    def in_python(file: Array, header: np.void, sample: np.void) -> Array | str:
+        return decode(wanted, survey.full_range, file, header, sample)
+
+    jpeg_color = JPEG_COLORS.get(wanted.color) if wanted.dtype == DType.UINT8 else None
+    return DecodeSpec(jpeg_color, in_python, on_host)
+
+
+def _scaled_by_libjpeg(files: Edge, wanted: Wanted, rows: Rows) -> Array:
+    """RAW is scaled after it is decoded, with the nearest filter."""
+    return np.logical_and(rows[files].samples["header"]["format"] == _JPEG, not wanted.raw)
 
 
 def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:
@@ -135,9 +150,16 @@ def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:
 
 
 def _plan(
-    files: Edge, crop: Crop | None, turned: bool, scaling: Scaling | None, rows: Rows
+    files: Edge,
+    crop: Crop | None,
+    turned: bool,
+    scaling: Scaling | None,
+    survey: RangeSurvey | None,
+    rows: Rows,
 ) -> tuple[Array, Array, Array | int, Array | int]:
     headers = readable_headers(rows, files)
+    if survey:
+        survey.prepare(rows)
     orientations = headers["orientation"] if turned else 1
     whole = upright_sizes(headers["height"], headers["width"], orientations)
     # A source may know the sizes that its annotations were made for.
@@ -156,17 +178,22 @@ def _plan(
 @op("decoders.image", hints=_HINTS)
 @sharing(_decode)
 def image(files: Edge, **options: Any) -> Decode | Transform:
-    """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
+    """Decodes JPEG, PNG, WebP, AVIF, JPEG 2000, TIFF, BMP, GIF, TGA and PNM files to NHWC.
 
-    `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
-    or unscaled grey levels. Alpha is dropped, and an animation gives its first frame.
-    With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
-    Images are turned upright, as their EXIF data says, unless `adjust_orientation` is False.
+    The bytes decide the format. `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for
+    one channel of palette indices or unscaled grey levels. Alpha is dropped, and an animation gives
+    its first frame. Images are turned upright, as their EXIF or XMP data says, unless
+    `adjust_orientation` is False.
+
+    With `output_dtype="uint16"` values are as stored, and so they are with "float32", which is for
+    TIFF files of floats or of signed or 32-bit integers. Otherwise 16-bit files give their high
+    byte. If they hold 10-, 12- or 14-bit data and do not say so, give that as `significant_bits`.
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
     docs/migrating.md has `decode_size_policy`. The arguments from `file_root` on repeat the
-    reader's, as in rocAL, and `decoder_type` is a hint.
+    reader's, as in rocAL, and must agree with them. `decoder_type` is accepted and ignored, because
+    every decoder gives the same pixels.
 
     A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them
     instead, to the same pixels.
@@ -195,20 +222,27 @@ def image_slice(
     anchor: Edge | None = None,
     shape: Edge | None = None,
     *,
-    random_area: Sequence[float] = (0.08, 1.0),
-    random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
-    num_attempts: int = 100,
+    random_area: Sequence[float] = _SLICE_AREA,
+    random_aspect_ratio: Sequence[float] = _SLICE_RATIO,
+    num_attempts: int = _SLICE_ATTEMPTS,
     **options: Any,
 ) -> Decode | Transform:
     """Decodes the window at `anchor` (x, y) of `shape` (width, height), in whole pixels, as
     `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
 
     Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
-    With them, the three arguments of that random window are hints.
+    With them, no random window is drawn, so its three arguments must be left as they are.
     """
-    if anchor is not None or shape is not None:
-        return _decode(files, _given_window(anchor, shape), **options)
-    return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)
+    drawn = random_window(random_area, random_aspect_ratio, num_attempts)
+    if anchor is None and shape is None:
+        return _decode(files, drawn, **options)
+    given = np.hstack([random_area, random_aspect_ratio, num_attempts]).tolist()
+    if given != [*_SLICE_AREA, *_SLICE_RATIO, _SLICE_ATTEMPTS]:
+        raise ArgumentError(
+            "anchor and shape fix the window, so random_area, random_aspect_ratio and num_attempts "
+            "would have no effect. Leave those out, or give random_bbox_crop the limits"
+        )
+    return _decode(files, _given_window(anchor, shape), **options)
 
 
 def _given_window(anchor: object, shape: object) -> Crop:

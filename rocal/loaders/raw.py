@@ -15,6 +15,7 @@ from rocal.graph.info import bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.edges import Path, agree_on_root, source_of
+from rocal.loaders.reader_arguments import agree_on_feature
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import check_sizes, stored_as, up_to
@@ -52,6 +53,7 @@ def image_raw(
     """
     sampling = given_sampling(locals())
     agree_on_root(source_of(edge_of("encoded files", files)), path=path)
+    agree_on_feature(files, user_feature_key_map)
     if files.info.sequence_length:
         raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
     (heights, tallest), (widths, widest) = (

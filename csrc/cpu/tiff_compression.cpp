@@ -1,18 +1,16 @@
-// Measures TIFF strips without unpacking them. A strip is sound if libtiff would fill its rows.
-#include "cpu/bindings.h"
-#include "cpu/bytes.h"
+#include "cpu/tiff_compression.h"
 
 namespace rocal {
-namespace {
 
-bool lzw_fills(Bytes strip, i64 wanted) {
+bool unpack_lzw(Bytes strip, u8* target, i64 wanted) {
   constexpr int kClear = 256, kEnd = 257, kFirstEntry = 258, kWidest = 12;
   constexpr int kEntries = 4095 + 1024;  // libtiff bears with writers that clear the table late.
   const u8 *next = strip.data(), *const end = next + strip.size();
   // Before TIFF 5.0, codes started at the low bit and widened one entry later.
   const bool old = strip.size() > 1 && next[0] == 0 && next[1] & 1;
+  // An entry is one code's bytes and the first of the next code's, so the target already has it.
+  const u8* starts[kEntries];
   int lengths[kEntries];
-  std::fill_n(lengths, kClear, 1);
   u32 bits = 0;
   for (int held = 0, width = 9, entry = kEntries, previous = -1; wanted > 0;) {
     for (; held < width; held += 8, ++next) {
@@ -28,44 +26,36 @@ bool lzw_fills(Bytes strip, i64 wanted) {
     }
     if (previous) {
       if (entry == kEntries) return false;
+      starts[entry] = target - previous;
       lengths[entry++] = previous + 1;
       width += width < kWidest && entry + !old == 1 << width;
     }
     if (code == kEnd || code >= entry) return false;
-    wanted -= previous = lengths[code];
+    if (code < kClear) {
+      *target = code, previous = 1;
+    } else {
+      previous = lesser<i64>(lengths[code], wanted);
+      const u8* const source = starts[code];  // Its last byte may be the first that is written.
+      for (int i = 0; i < previous; ++i) target[i] = source[i];
+    }
+    target += previous, wanted -= previous;
   }
   return true;
 }
 
-bool packbits_fills(Bytes strip, i64 wanted) {
+bool unpack_packbits(Bytes strip, u8* target, i64 wanted) {
   for (i64 at = 0; wanted > 0;) {
     if (at == strip.size()) return false;
     const int head = strip[at++];
     if (head == 128) continue;
-    const i64 length = lesser<i64>(head < 128 ? head + 1 : 257 - head, wanted);
-    if ((at += head < 128 ? length : 1) > strip.size()) return false;
-    wanted -= length;
+    const bool literal = head < 128;
+    const i64 length = lesser<i64>(literal ? head + 1 : 257 - head, wanted);
+    const u8* const source = strip.data() + at;
+    if ((at += literal ? length : 1) > strip.size()) return false;
+    literal ? std::memcpy(target, source, length) : std::memset(target, *source, length);
+    target += length, wanted -= length;
   }
   return true;
-}
-
-// Each row of `table` is a strip's offset and size, and the bytes that it must unpack to.
-template <bool (*fills)(Bytes, i64)>
-bool all_fill(Table<u8> file, Table<i64> table) {
-  const Bytes bytes(file.data(), file.size());
-  const auto strips = table.unchecked<2>();
-  WithoutGil unlocked;
-  for (i64 i = 0; i < strips.shape(0); ++i) {
-    if (!fills(bytes.slice(strips(i, 0), strips(i, 1)), strips(i, 2))) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
-void bind_tiff_strips(py::module_& module) {
-  module.def("lzw_strips_are_sound", all_fill<lzw_fills>);
-  module.def("packbits_strips_are_sound", all_fill<packbits_fills>);
 }
 
 }  // namespace rocal
