@@ -33,6 +33,7 @@ def written(form):
     [
         *(written(form) for form in ("{},{}", "{};{}", "{}, {}", "{} ; {}", "{},{},,", "{}\t{}\t")),
         *(written(form) for form in ("{} {}.0", "{},{}.00", "{};{},0", "{}\t{},0", '{} "{}"')),
+        written("{} {:.18e}"),
         written('"{}","{}"'),
         written('"{}"; "{}.0"'),
         "path,label\n" + written("{},{}"),
@@ -100,6 +101,9 @@ def test_native_code_agrees_with_python_on_each_line_that_it_takes(separator):
         ("a.jpg,1\nphoto 2,", 2, "expected"),
         (",path,label\n0,a.jpg,1", 2, "3 columns"),
         ("label,path\n1,a.jpg", 2, "Put the path first"),
+        ("here 1 2", 1, "more than a label after here"),
+        ("a.jpg\t1\nhere\t1 500", 2, "more than a label after here"),
+        ("a.jpg 1\nb.jpg 1.5e+00", 2, "such as 3"),
         ("a.jpg,1\nb.jpg;2", 2, "another separator"),
         ("a.jpg,1\nChecked by Ann", 2, "expected"),
         ("a\0.\0j\0p\0g\0 \x001\0", 1, "save the list as UTF-8"),
@@ -115,6 +119,14 @@ def test_odd_names_are_neither_titles_nor_comments(tmp_path):
     text = "missing 4\nmy photo 5\n# 1 6\n#gone.jpg 7\n#old.jpg 8\nb.jpg 9"
     expected = [("missing", 4), ("my photo", 5), ("# 1", 6), ("#gone.jpg", 7), ("b.jpg", 9)]
     assert entries_in(tmp_path, text) == expected
+
+
+def test_an_accent_that_is_written_apart_finds_its_file(tmp_path):
+    create(tmp_path, "\xe9.jpg", "a\u0301.jpg")
+    assert entries_in(tmp_path, "e\u0301.jpg 0\na\u0301.jpg 1") == [
+        ("\xe9.jpg", 0),
+        ("a\u0301.jpg", 1),
+    ]
 
 
 def test_a_list_in_a_windows_code_page_says_so(tmp_path):

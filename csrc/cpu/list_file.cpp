@@ -67,7 +67,7 @@ struct Entries {
     const Text<Char> label_field = {cut, line.end}, path_field = {line.begin, cut - 1};
     const std::optional<i64> label = parse_label(label_field.stripped());
     const Text<Char> bare = path_field.stripped(), path = bare.unquoted();
-    if (!label || path.empty() || path.has(0)) return false;
+    if (!label || path.empty() || path.has(0) || path.has('\t')) return false;
     if (separator == ' ') {
       if (bare.end[-1] == ',' || bare.end[-1] == ';') return false;
     } else {

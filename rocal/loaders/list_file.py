@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cache, partial
 from itertools import compress
@@ -27,7 +28,7 @@ def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
     for names, labels in _split_blocks(ListReader(path, root)):
         if "\\" in names and "/" not in names and not root_has_backslashes():
             names = names.replace("\\", "/")  # As `path_of` would, after a look for each file.
-        if wanted or "\\" in names or (":" in names and ":/" in names):
+        if wanted or _may_be_respelt(names):
             paths = [path_of(name, root) for name in names.split("\0")[:-1]]
             if wanted:
                 keep = list(map(wanted, paths))
@@ -59,6 +60,12 @@ def _split_blocks(reader: ListReader) -> Iterator[tuple[str, Array]]:
             names = "".join(f"{row.path}\0" for row in rows)
             labels = np.array([row.label for row in rows], np.int64)
         yield names, labels
+
+
+def _may_be_respelt(names: str) -> bool:
+    """Whether `path_of` could change any of them. One letter is found far sooner than two."""
+    has_url = ":" in names and ":/" in names
+    return has_url or "\\" in names or not unicodedata.is_normalized("NFC", names)
 
 
 def _check_some_exist(path: str, root: str, names: list[str]) -> None:

@@ -9,6 +9,7 @@ import csv
 import os
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ _SEPARATORS = (" ", ",", ";")  # A space stands for any run of white space.
 _MOST_TITLE_LINES = 20
 # 1.0 is 1. But 1.000 may be a thousand, so exactly three zeros are refused.
 _LABEL = re.compile(r"([+-]?\d{1,18})(?:[.,](?!000$)0*)?", re.ASCII)
+_EXPONENT_FORM = re.compile(r"[+-]?\d(?:\.\d{1,30})?e\+?(?:0?\d|1[0-7])", re.ASCII | re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,15}(?:\.\d*|,(?!\d{3}$)\d+)?|\.\d+", re.ASCII)
 _EXTENSION = re.compile(r"\.(?!\d+$)[a-z0-9]{1,5}$", re.IGNORECASE)
 _WORD_BREAKS = re.compile(r"""[\s,;|"']+""")
@@ -74,6 +76,8 @@ class ListReader:
             if not self._has_content(line):
                 continue
             if row := self._parse(line, self.separator):
+                if "\t" in row.path:
+                    self._check_is_one_field(self.lines_read, row.path, line)
                 yield row
             elif line not in self._titles:
                 raise self._refusal(self.lines_read, line)
@@ -100,7 +104,14 @@ class ListReader:
             if self._names_a_file(top[place], os.path.splitext(name)[1]):
                 raise self._refusal(place + 1, top[place])
             self._titles.add(top[place])
+        self._check_is_one_field(first + 1, name, top[first])
         return first
+
+    def _check_is_one_field(self, number: int, name: str, line: str) -> None:
+        """In "a.jpg 1 2", the path would seem to be "a.jpg 1"."""
+        start = (name.split("\t") if "\t" in name else name.split() or [name])[0]
+        if start != name and self._exists(start) and not self._exists(name):
+            raise self._refusal(number, line, f"There is more than a label after {start}")
 
     def _has_content(self, line: str) -> bool:
         """False for a blank line, a spreadsheet's empty row or a comment."""
@@ -116,10 +127,15 @@ class ListReader:
 
     def _parse(self, line: str, separator: str) -> Row | None:
         for name, label, *numbers in self._splits(line, separator):
-            whole = _LABEL.fullmatch(label)
-            if name and whole and "\0" not in name and all(map(_NUMBER.fullmatch, numbers)):
+            whole = _whole_number(label)
+            if (
+                name
+                and whole is not None
+                and "\0" not in name
+                and all(map(_NUMBER.fullmatch, numbers))
+            ):
                 values = tuple(float(number.replace(",", ".")) for number in numbers)
-                return Row(self.lines_read, name, int(whole[1]), values)
+                return Row(self.lines_read, name, whole, values)
         return None
 
     def _splits(self, line: str, separator: str) -> Iterator[list[str]]:
@@ -147,14 +163,14 @@ class ListReader:
         with reading(path := os.path.join(self._root, name.replace("\\", "/"))):
             return os.path.isfile(path)
 
-    def _refusal(self, number: int, line: str) -> DataError:
+    def _refusal(self, number: int, line: str, cause: str = "") -> DataError:
         line = without_secrets(line)  # Before it is cut into pieces that no longer look like a URL.
         wanted = "a path and a whole-number label"
         if self._most_numbers:
             wanted = "a path, a whole-number label, and perhaps a start and an end"
         return DataError(
             f"{self._path}, line {number}: expected {wanted}, not {line[:200]!r}. "
-            + self._cause(line)
+            + (cause or self._cause(line))
         )
 
     def _cause(self, line: str) -> str:
@@ -167,9 +183,17 @@ class ListReader:
             return "It has another separator than the lines before it"
         if len(fields := fields if len(fields) > 1 else line.rsplit(None, 1)) < 2:
             return "It has no label after a space, a tab, a comma or a semicolon"
-        if _LABEL.fullmatch(fields[0]):
+        if _whole_number(fields[0]) is not None:
             return "Put the path first, and the label after it"
         return f"The label must be a class's number, such as 3, unlike {fields[1][:40]!r}"
+
+
+def _whole_number(text: str) -> int | None:
+    if plain := _LABEL.fullmatch(text):
+        return int(plain[1])
+    if _EXPONENT_FORM.fullmatch(text) and (value := Decimal(text)) == int(value):
+        return int(value)  # As numpy.savetxt writes it.
+    return None
 
 
 def _fields(line: str, separator: str) -> list[str]:

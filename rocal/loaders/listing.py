@@ -2,6 +2,7 @@
 
 import errno
 import os
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -228,8 +229,11 @@ def path_of(name: str, root: str) -> str:
     """The file that a name in a list or in annotations stands for."""
     if ":/" in name:  # A URL cannot be read here, and its secrets must not become a sample's name.
         return shown(name)
-    if "\\" in name:
-        with reading(path := os.path.join(root, name)):
-            if not os.path.lexists(path):  # Written on Windows.
-                name = name.replace("\\", "/")
-    return name
+    # Windows writes backslashes, and macOS may write a letter and its accent apart.
+    if (usual := unicodedata.normalize("NFC", name.replace("\\", "/"))) == name:
+        return name
+    for spelling in (name, usual):
+        with reading(path := os.path.join(root, spelling)):
+            if os.path.lexists(path):
+                return spelling
+    return name.replace("\\", "/")

@@ -68,8 +68,8 @@ def webdataset(
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
     `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
-    may be compressed with gzip. They need no index, so `index_paths` is a hint. For URLs and
-    their `storage_options`, see docs/object-stores.md.
+    may be compressed with gzip. `index_paths` is ignored, because rocal builds its own index. For
+    URLs and their `storage_options`, see docs/object-stores.md.
 
     "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
     fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
