@@ -37,6 +37,12 @@ class DataSet(NamedTuple):
         columns = outputs(pipeline(graph, **options))
         return columns[0] if len(edges) == 1 else columns
 
+    def change(self, edit):
+        """Calls `edit` on the file's contents, and writes them back."""
+        edit(contents := json.loads(self.path.read_text()))
+        self.path.write_text(json.dumps(contents))
+        return self
+
     def oracle(self):
         return pytest.importorskip("pycocotools.coco").COCO(self.path)
 
@@ -115,7 +121,9 @@ def expected(coco, image_id):
     masks = np.array([coco.annToMask(entry) for entry in entries], np.uint8)
     return {
         "boxes": boxes.clip(0, [width, height] * 2),
-        "labels": np.array([list(coco.cats).index(entry["category_id"]) + 1 for entry in entries]),
+        "labels": np.array(
+            [sorted(coco.cats).index(entry["category_id"]) + 1 for entry in entries]
+        ),
         "crowds": np.array([entry["iscrowd"] for entry in entries]),
         "areas": np.float32([entry["area"] for entry in entries]),
         "keypoints": np.float32(keypoints).reshape(len(entries), joints, 3),

@@ -7,16 +7,14 @@ import re
 import coco_files
 import numpy as np
 import pytest
-from coco_files import CATEGORIES, JOINTS, scenes, write
+from coco_files import CATEGORIES, scenes, write
 from fixtures.recipes import record
 from PIL import Image
 from support import assert_same, outputs, picture, pipeline
 
 from rocal import DataError, GraphError, fn
-from rocal.loaders.coco.keypoints import mirrored_order
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # In pycocotools.
-ALL = {"skip_empty": False}
 
 
 def decoding(dataset, reader=None, decoder=None, **options):
@@ -32,7 +30,7 @@ def test_objects_match_pycocotools(name, request, device):
     dataset = coco_files.named(name, request)
     coco = dataset.oracle()
     edges = ["boxes", "labels", "crowds", "areas", "masks"] + ["keypoints"] * (name != "instances")
-    ids, names, *columns = dataset.read("image_ids", "names", *edges, reader=ALL, device=device)
+    ids, names, *columns = dataset.read("image_ids", "names", *edges, device=device)
     assert ids == list(coco.imgs)
     assert names == [image["file_name"] for image in coco.imgs.values()]
     wanted = [coco_files.expected(coco, id) for id in coco.imgs]
@@ -57,11 +55,11 @@ def test_polygons_are_numbered_vertices(tmp_path):
         ]
         for id in coco.imgs
     ]
-    actual = dataset.read("polygons", reader=ALL)
+    actual = dataset.read("polygons")
     assert_same(actual, [np.reshape(vertices, (-1, 4)) for vertices in wanted], 2e-5)
 
 
-@pytest.mark.parametrize(("raw", "labels"), [(False, [1, 2, 3]), (True, [7, 2, 90])])
+@pytest.mark.parametrize(("raw", "labels"), [(False, [2, 1, 3]), (True, [7, 2, 90])])
 def test_category_mapping_can_be_read_back(tmp_path, raw, labels):
     dataset = write(tmp_path, [(20, 30)], [{"category_id": id} for id in (7, 2, 90)])
     with pipeline(lambda: ()) as pipe:
@@ -75,12 +73,11 @@ def test_category_mapping_can_be_read_back(tmp_path, raw, labels):
 @pytest.mark.parametrize(
     ("options", "crowds"),
     [
-        ({}, {0: [0, 1, 0], 2: [1]}),
-        ({"skip_empty": False}, {0: [0, 1, 0], 1: [], 2: [1]}),
-        ({"skip_crowds": True}, {0: [0, 0]}),
-        ({"masks": True}, {0: [0, 0]}),
-        ({"masks": True, "skip_crowds": False}, {0: [0, 1, 0], 2: [1]}),
-        ({"masks": True, "skip_empty": False}, {0: [0, 0], 1: [], 2: []}),
+        ({}, {0: [0, 1, 0], 1: [], 2: [1]}),
+        ({"skip_empty": True}, {0: [0, 1, 0], 2: [1]}),
+        ({"skip_crowds": True, "skip_empty": True}, {0: [0, 0]}),
+        ({"masks": True}, {0: [0, 0], 1: [], 2: []}),
+        ({"masks": True, "skip_crowds": False}, {0: [0, 1, 0], 1: [], 2: [1]}),
     ],
 )
 def test_crowds_and_empty_images_are_kept_by_choice(tmp_path, options, crowds):
@@ -92,7 +89,7 @@ def test_crowds_and_empty_images_are_kept_by_choice(tmp_path, options, crowds):
     assert columns[0] == list(crowds)
     for id, flags, labels, boxes, masks in zip(*columns, strict=True):
         assert flags.tolist() == crowds[int(id)]
-        assert labels.tolist() == [3 if flag else 2 for flag in flags]
+        assert labels.tolist() == [3 if flag else 1 for flag in flags]
         assert boxes[:, 2].tolist() == [6 if flag else 4 for flag in flags]
         assert masks.sum(axis=(1, 2)).tolist() == [30 if flag else 4 for flag in flags]
 
@@ -124,7 +121,7 @@ def test_a_file_without_annotations_gives_every_image(tmp_path, annotations, dev
 def test_ids_may_be_text(tmp_path):
     annotations = [{"id": "x", "image_id": "007", "category_id": "cat"}]
     dataset = write(tmp_path, [(8, 9)] * 2, annotations, [{"id": "cat"}], ids=["é/1", "007"])
-    ids, labels = dataset.read("image_ids", "labels", reader=ALL)
+    ids, labels = dataset.read("image_ids", "labels")
     assert (ids, [each.tolist() for each in labels]) == (["é/1", "007"], [[], [1]])
     with pytest.raises(GraphError, match="needs numbers for ids, not 'cat'"):
         dataset.read("labels", reader={"avoid_class_remapping": True})
@@ -180,42 +177,15 @@ def test_a_turned_image_says_what_to_pass(tmp_path, stored, adjust):
 
 
 @pytest.mark.parametrize(
-    ("entry", "cause"),
-    [
-        ({"bbox": [1, 2, 3]}, "length 4.*bbox"),
-        ({"bbox": [1, 2, -3, 4]}, r">= 0.*bbox\[2\]"),
-        ({"bbox": ["nan", 2, 3, 4]}, r"bbox\[0\]"),
-        ({"bbox": None}, "got `null`.*bbox"),
-        ({"image_id": 5}, "no image has the id 5"),
-        ({"image_id": 2**64}, "image_id"),
-        ({"image_id": "x" * 257}, "length <= 256"),
-        ({"category_id": 3}, "no category has the id 3"),
-        ({"iscrowd": 2}, "iscrowd"),
-        ({"category_id": 7, "keypoints": [1, 2, 2]}, "3 numbers, and its category names 5"),
-    ],
-)
-def test_a_malformed_annotation_is_named(tmp_path, entry, cause):
-    dataset = write(tmp_path, [(8, 9)], [{}, entry])
-    with pytest.raises(DataError, match=rf"annotations.json: annotations\[1\] \(id 101\).*{cause}"):
-        len(decoding(dataset))
-
-
-@pytest.mark.parametrize(
     ("change", "cause"),
     [
         (lambda text: "", "empty file"),
-        (lambda text: text[:-9], "truncated"),
+        (lambda text: text[:-1], "truncated"),
+        (lambda text: text.replace("}]", "},]"), "malformed at .*line 1 column"),
         (lambda text: "version https://git-lfs.github.com/spec/v1", "malformed"),
         (lambda text: "[]", "Expected `object`, got `array`"),
         (lambda text: '{"info": ' + "[" * 10**5, "recursion"),
         (lambda text: '{"images": []}', "lists no images"),
-        (lambda text: text.replace('"width"', '"w"'), r"field `width`.*images\[0\]"),
-        (lambda text: text.replace('"height": 8', '"height": 0'), r"images\[0\].height"),
-        (lambda text: text.replace(": 8,", ": 99999,").replace(": 9}", ": 99999}"), "has over"),
-        (lambda text: text.replace('"id": 1,', '"id": 0,'), "two images have the id 0"),
-        (lambda text: text.replace('"id": 90', '"id": 7'), "two categories have the id 7"),
-        (lambda text: text.replace("8x9", r"8\u0000"), "image 0 has the file_name"),
-        (lambda text: text.replace('[{"id": 100', '[3, {"id": 100'), r"annotations\[0\]: Exp"),
     ],
 )
 def test_a_malformed_file_is_named(tmp_path, change, cause):
@@ -246,6 +216,9 @@ def test_fuzzed_files_are_read_or_refused(tmp_path):
         ({"annotations_file": "nowhere.json"}, DataError, "nowhere.json: No such file"),
         ({"annotations_file": "."}, DataError, "Is a directory"),
         ({"ratio": True}, GraphError, "boxes are in pixels"),
+        ({"class_names": "cat"}, GraphError, "class_names must be a list of names"),
+        ({"class_names": ["person"]}, DataError, "vélo, toothbrush, which class_names lacks"),
+        ({"class_names": [], "avoid_class_remapping": True}, GraphError, "give one"),
         ({"ltrb": "no"}, GraphError, "ltrb must be True or False"),
         ({"skip_crowds": "no"}, GraphError, "skip_crowds must be True or False"),
     ],
@@ -261,8 +234,8 @@ def test_wrong_arguments_are_refused(tmp_path, options, error, cause):
     [
         ("masks", CATEGORIES, "has no segmentations"),
         ("polygons", CATEGORIES, "has no segmentations"),
-        ("keypoints", [{"id": 2}], "name no keypoints"),
-        ("keypoints", [{"id": 2, "keypoints": JOINTS[::-1]}, CATEGORIES[0]], "differ in which"),
+        ("keypoints", [{"id": 2}], "has no keypoints"),
+        ("keypoints", [{"id": 2, "keypoints": ["a"] * 1025}], "has over 1024 keypoints"),
     ],
 )
 def test_what_a_file_lacks_is_an_error_only_if_used(tmp_path, edge, categories, cause):
@@ -270,19 +243,6 @@ def test_what_a_file_lacks_is_an_error_only_if_used(tmp_path, edge, categories, 
     assert len(dataset.read("boxes")) == 1
     with pytest.raises(DataError, match=f"annotations.json {cause}"):
         dataset.read(edge, on_error="skip")
-
-
-@pytest.mark.parametrize(
-    ("names", "order"),
-    [
-        (JOINTS, [0, 2, 1, 4, 3]),
-        (["RightHip", "upright", "LeftHip", "left_tail"], [2, 1, 0, 3]),
-        (["l_knee", "r_knee", "ear.R", "ear.L", "rear", "lear"], [1, 0, 3, 2, 4, 5]),
-        (["LShoulder", "RShoulder", "a", "a"], [1, 0, 2, 3]),
-    ],
-)
-def test_mirrored_order_comes_from_names(names, order):
-    assert mirrored_order(names) == order
 
 
 def test_pickles_and_resumes(tmp_path):

@@ -1,6 +1,8 @@
 """The index of a large annotations file is made once, and made again if it cannot be trusted."""
 
 import os
+import shutil
+import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,6 +11,8 @@ import numpy as np
 import pytest
 from coco_files import scenes
 
+from rocal import DataError
+from rocal._cache import entry_path, read_entry, write_entry
 from rocal.loaders.coco import cache, parse
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -37,7 +41,7 @@ def everything(dataset):
 
 
 def entry_of(dataset):
-    [entry] = (p for p in (dataset.root / "cache/coco-index-v1").iterdir() if p.suffix != ".lock")
+    [entry] = (p for p in (dataset.root / "cache/coco-index-v2").iterdir() if p.suffix != ".lock")
     return entry
 
 
@@ -100,9 +104,50 @@ def test_chunks_make_no_difference(dataset, monkeypatch):
     assert stored(parse.parse(dataset.path)) == wanted
 
 
-def test_version_1_stays_readable():
-    index = cache.read_index(FIXTURES / "coco-index-v1.bin", bytes(24))
+def test_the_index_is_as_private_as_its_file(dataset):
+    everything(dataset)
+    entry = entry_of(dataset)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (entry.parent, entry)] == [0o700, 0o600]
+
+
+def test_a_file_that_changes_while_it_is_parsed_leaves_no_index(dataset, monkeypatch):
+    def parse_and_change(path, original=parse.parse):
+        index = original(path)
+        dataset.path.write_text(dataset.path.read_text())
+        return index
+
+    monkeypatch.setattr(parse, "parse", parse_and_change)
+    with pytest.raises(DataError, match="changed while it was read"):
+        everything(dataset)
+    assert [path.suffix for path in (dataset.root / "cache/coco-index-v2").iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize(("version", "stamp"), [(1, bytes(24)), (2, bytes(32))])
+def test_every_version_stays_readable(version, stamp):
+    """Both were made from the same file."""
+    index = cache.read_index(FIXTURES / f"coco-index-v{version}.bin", stamp)
     assert stored(index) == stored(parse.parse(FIXTURES / "coco-index-v1.json"))
     assert index.boxes[0].tolist() == [0.5, 1, 3, 2]
+    assert index.keypoints.tolist() == [1, 2, 2, 0, 0, 0]
     assert index.runs.tolist() == [2, 3, 19, 24]
     assert "3 numbers" in index.problem(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "parsed"),
+    [("coco-index-v1-boxes", 0), ("coco-index-v1-unnamed", 1), ("coco-index-v1", 1)],
+)
+def test_version_1_is_converted_unless_it_may_lack_something(
+    tmp_path, monkeypatch, parses, name, parsed
+):
+    """The second has keypoints without names, and the third a segmentation that was refused."""
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "_WORTH_CACHING", 0)
+    path = os.path.realpath(shutil.copy(FIXTURES / f"{name}.json", tmp_path))
+    status = os.stat(path)
+    stamp = np.array([status.st_size, status.st_mtime_ns, status.st_ctime_ns], "<i8").tobytes()
+    old = entry_path(tmp_path / "coco-index-v1", os.fsencode(path))
+    write_entry(old, stamp + read_entry(FIXTURES / f"{name}.bin")[24:])
+    index = cache.load_index(path)
+    assert len(parses) == parsed
+    assert stored(index) == stored(parse.parse(path))

@@ -173,7 +173,7 @@ def check(name, op, request, references, tmp_path, **options):
     dataset, (ops, steps_for) = coco_files.named(name, request), OPS[op]
     if name not in references:
         coco = dataset.oracle()
-        wanted = [coco_files.expected(coco, id) for id in coco.imgs if coco.imgToAnns[id]]
+        wanted = [coco_files.expected(coco, id) for id in coco.imgs]
         sizes = [objects["masks"].shape[1:] for objects in wanted]
         references[name] = list(zip(wanted, sizes, windows(tmp_path / "grid", sizes), strict=True))
 

@@ -71,7 +71,8 @@ def test_far_vertices_and_missing_outlines(tmp_path):
     ("segmentation", "cause"),
     [
         ([[1, 2, 3, 4, 5]], "a polygon has 5 numbers"),
-        ([1, 2, 3, 4, 5, 6], "Expected `array`, got `int`"),
+        ([1, 2, 3, 4], "4 numbers, too few for a polygon"),
+        ([1, 2, [3, 4, 5, 6]], "mixes numbers and lists"),
         ([[1, 2, 3, 4, 5, 1e9]], "<= 2097152"),
         ([[1, 2, 3, 4, 5, "nan"]], r"\[0\]\[5\]"),
         ({"size": [9, 8], "counts": [72]}, r"size is \[9, 8\], and its image's is \[8, 9\]"),

@@ -7,10 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from rocal._cache import cache_folder, entry_path
+from rocal._cache import (
+    FileVersion,
+    cache_folder,
+    entry_path,
+    file_version,
+    private_file,
+    private_folder,
+)
 from rocal.errors import DataError
 from rocal.graph.watch import CHUNK_BYTES, chunks_of, progress, reading
-from rocal.loaders.coco.index import VERSION, CocoIndex
+from rocal.loaders.coco import version1
+from rocal.loaders.coco.index import VERSION, CocoIndex, stored_parts
 from rocal.loaders.turns import one_at_a_time
 
 _WORTH_CACHING = 2**20  # Bytes. A smaller file is parsed in milliseconds.
@@ -18,27 +26,52 @@ _DIGEST_BYTES = 32
 
 
 def load_index(path: str) -> CocoIndex:
-    try:
-        with reading(path):
-            status, real_path = os.stat(path), os.path.realpath(path)
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    if status.st_size < _WORTH_CACHING:
-        return _parse(path)
-    stamp = np.array([status.st_size, status.st_mtime_ns, status.st_ctime_ns], "<i8").tobytes()
-    entry = entry_path(cache_folder() / f"coco-index-v{VERSION}", os.fsencode(real_path))
+    version = _version_of(path)
+    if version.size < _WORTH_CACHING:
+        return _parse(path, version)
+    with reading(path):
+        key = os.fsencode(os.path.realpath(path))
+    with reading(cache_folder()):
+        entry = entry_path(private_folder(f"coco-index-v{VERSION}"), key)
+    stamp = _stamp(*version)
     if index := read_index(entry, stamp):
         return index
     with one_at_a_time(entry.with_suffix(".lock")):
         if not (index := read_index(entry, stamp)):
-            write_index(entry, stamp, index := _parse(path))
+            index = _from_version_1(path, key, version) or _parse(path, version)
+            write_index(entry, stamp, index)
     return read_index(entry, stamp) or index
 
 
-def _parse(path: str) -> CocoIndex:
+def _version_of(path: str) -> FileVersion:
+    try:
+        with reading(path):
+            return file_version(path)
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _stamp(*numbers: int) -> bytes:
+    """A time may be negative, and an inode's number may need all 64 bits."""
+    return np.array([number % 2**64 for number in numbers], "<u8").tobytes()
+
+
+def _parse(path: str, version: FileVersion) -> CocoIndex:
     from rocal.loaders.coco.parse import parse  # It imports msgspec.
 
-    return parse(path)
+    index = parse(path)
+    if _version_of(path) != version:
+        raise DataError(f"{path} changed while it was read. Build the pipeline again")
+    return index
+
+
+def _from_version_1(path: str, key: bytes, version: FileVersion) -> CocoIndex | None:
+    entry = entry_path(cache_folder() / "coco-index-v1", key)
+    index = read_index(entry, _stamp(version.size, version.mtime_ns, version.ctime_ns))
+    with contextlib.suppress(OSError):
+        if index and version1.is_complete(index, path):
+            return index
+    return None
 
 
 def read_index(entry: Path, stamp: bytes) -> CocoIndex | None:
@@ -53,25 +86,24 @@ def read_index(entry: Path, stamp: bytes) -> CocoIndex | None:
         for chunk in chunks_of(file):
             found.update(chunk)
         if found.digest() == digest:
-            return CocoIndex.of_pieces(line, np.memmap(file, mode="r", offset=start))
+            version, categories, tables = stored_parts(
+                line, np.memmap(file, mode="r", offset=start)
+            )
+            if version == 1:
+                return version1.converted(categories, tables)
+            return CocoIndex(categories, **tables)
     return None
 
 
 def write_index(entry: Path, stamp: bytes, index: CocoIndex) -> None:
     """Does nothing if the folder cannot be written to."""
-    draft, digest = entry.with_suffix(f".{os.urandom(8).hex()}"), hashlib.sha256()
-    try:
-        with contextlib.suppress(OSError), reading(entry):
-            with draft.open("xb") as file:
-                file.seek(_DIGEST_BYTES)
-                for piece in (stamp, *index.pieces()):
-                    digest.update(piece)
-                    for start in range(0, len(piece), CHUNK_BYTES):
-                        file.write(piece[start : start + CHUNK_BYTES])
-                        progress()
-                file.seek(0)
-                file.write(digest.digest())
-            draft.replace(entry)  # Those who have mapped the old entry keep it.
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError), reading(entry), private_file(entry) as file:
+        file.seek(_DIGEST_BYTES)
+        for piece in (stamp, *index.pieces()):
+            digest.update(piece)
+            for start in range(0, len(piece), CHUNK_BYTES):
+                file.write(piece[start : start + CHUNK_BYTES])
+                progress()
+        file.seek(0)
+        file.write(digest.digest())

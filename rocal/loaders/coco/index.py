@@ -4,17 +4,19 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from rocal._dtypes import Array
 
-VERSION = 1
+VERSION = 2
 _ALIGNMENT = 8
 
 
 class Category(NamedTuple):
+    """An entry of the file's `categories`."""
+
     id: int | str
     name: str
     keypoints: list[str]
@@ -28,14 +30,17 @@ class CocoIndex:
     # For each image.
     names: Array  # UTF-8, each ending in a NUL.
     image_ids: Array  # int64, or text if any is.
-    sizes: Array  # Height and width.
-    # For each annotation, in the file's order.
+    sizes: Array  # Height and width. Zeros if the file gives none.
+    image_problem_starts: Array
+    image_problems: Array  # UTF-8: what is wrong with the image's entry, or with an annotation.
+    # For each annotation that can be used, in the file's order.
     images: Array  # Positions in the file's lists.
     classes: Array
     boxes: Array  # As written: float64 left, top, width, height.
     crowds: Array
     areas: Array
-    keypoints: Array  # [annotations, joints, 3].
+    keypoint_starts: Array
+    keypoints: Array  # The numbers as written, with NaN for null. There are none if all are 0.
     polygon_starts: Array
     vertex_starts: Array  # For each polygon.
     vertices: Array  # x, y.
@@ -48,6 +53,10 @@ class CocoIndex:
         start, end = self.problem_starts[annotation : annotation + 2]
         return self.problems[start:end].tobytes().decode()
 
+    def image_problem(self, image: int) -> str:
+        start, end = self.image_problem_starts[image : image + 2]
+        return self.image_problems[start:end].tobytes().decode()
+
     def pieces(self) -> Iterator[bytes | memoryview]:
         """A line of JSON, then the tables. Each is padded, so that the next is aligned."""
         tables = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
@@ -58,14 +67,17 @@ class CocoIndex:
             yield table.reshape(-1).view(np.uint8).data
             yield bytes(_aligned(table.nbytes) - table.nbytes)
 
-    @classmethod
-    def of_pieces(cls, line: bytes, rest: Array) -> Self:
-        """The tables are views of `rest`, the bytes after the first line."""
-        head, tables, start = json.loads(line), {}, 0
-        for name, (dtype, shape) in head["tables"].items():
-            tables[name] = np.frombuffer(rest, dtype, math.prod(shape), start).reshape(shape)
-            start += _aligned(tables[name].nbytes)
-        return cls([Category(*category) for category in head["categories"]], **tables)
+
+def stored_parts(line: bytes, rest: Array) -> tuple[int, list[Category], dict[str, Array]]:
+    """The format's version, the categories and the tables, from what `pieces` gave.
+
+    The tables are views of `rest`, the bytes after the first line.
+    """
+    head, tables, start = json.loads(line), {}, 0
+    for name, (dtype, shape) in head["tables"].items():
+        tables[name] = np.frombuffer(rest, dtype, math.prod(shape), start).reshape(shape)
+        start += _aligned(tables[name].nbytes)
+    return head["version"], [Category(*category) for category in head["categories"]], tables
 
 
 def _aligned(size: int) -> int:

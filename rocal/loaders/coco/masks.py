@@ -17,6 +17,8 @@ _EMPTY = -1
 
 @dataclass(frozen=True)
 class CocoMasks:
+    """The value of the reader's `masks` edge, before and after it follows its images."""
+
     index: CocoIndex
     annotations: Array  # For each mask: its position in the index, or _EMPTY.
     counts: Array

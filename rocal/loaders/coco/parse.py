@@ -1,100 +1,71 @@
-"""Reads an annotations file into an index, a few thousand annotations at a time."""
+"""Reads an annotations file into an index, a few thousand annotations at a time.
 
-import codecs
-import mmap
-from collections.abc import Iterable, Sequence
+An entry that is wrong does not stop this. It is kept as a problem of its own image.
+"""
+
+from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.graph.watch import chunks_of, opened, progress
-from rocal.loaders.coco.index import Category, CocoIndex
+from rocal.graph.ragged import bounds
+from rocal.graph.watch import progress
+from rocal.loaders.coco.document import MALFORMED, open_document
+from rocal.loaders.coco.entries import Categories, Images, describe, field_of
+from rocal.loaders.coco.ids import Id, as_id
+from rocal.loaders.coco.index import CocoIndex
+from rocal.loaders.coco.segmentations import Segmentation, box_around, narrowed, parse_segmentation
 
 _CHUNK = 4096
-_MAX_JOINTS = 1024  # Every annotation has room for as many as the category with the most.
 _LARGEST = float(np.finfo(np.float32).max)
-
-_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | Annotated[str, Meta(max_length=256)]
-_Side = Annotated[int, Meta(ge=1, le=_native.MAX_SIDE)]
 _Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
-_Length = Annotated[float, Meta(ge=0, le=_LARGEST)]
-_Coordinate = Annotated[float, Meta(ge=-_native.MAX_COORDINATE, le=_native.MAX_COORDINATE)]
-
-
-class _Image(Struct, gc=False):
-    id: _Id
-    file_name: str
-    height: _Side
-    width: _Side
-
-
-class _Category(Struct):
-    id: _Id
-    name: str = ""
-    keypoints: Annotated[list[str], Meta(max_length=_MAX_JOINTS)] | None = None
-
-
-class _File(Struct):
-    images: list[_Image]
-    annotations: list[Raw] | None = None
-    categories: list[_Category] | None = None
 
 
 class _Annotation(Struct, gc=False):
-    image_id: _Id
-    category_id: _Id
-    bbox: tuple[_Number, _Number, _Length, _Length]
+    """An entry of `annotations`."""
+
+    image_id: Id
+    category_id: Id | None = None
+    bbox: list[_Number] | UnsetType | None = UNSET
     area: _Number | None = None
     iscrowd: bool | Annotated[int, Meta(ge=0, le=1)] | None = None
-    keypoints: list[_Number] | None = None
+    keypoints: list[_Number | None] | None = None
     segmentation: Raw = Raw(b"null")
 
 
-class _Runs(Struct):
-    size: tuple[int, int]
-    counts: list[Annotated[int, Meta(ge=0, le=_native.MAX_PIXELS)]] | str
-
-
-class _Named(Struct):
-    id: Any = None
-
-
-# Not strict: exporters write 640.0 or "640" for 640, and 0 or false for `iscrowd`.
-_decode_file = msgspec.json.Decoder(_File, strict=False).decode
+# Not strict: exporters write "640" for 640, and 0 or false for `iscrowd`.
 _decode_annotation = msgspec.json.Decoder(_Annotation, strict=False).decode
-_decode_segmentation = msgspec.json.Decoder(
-    list[list[_Coordinate]] | _Runs | None, strict=False
-).decode
-_MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
+
+
+class _Object(NamedTuple):
+    """An annotation that can be used."""
+
+    image: int
+    category: int
+    box: list[float]
+    crowd: bool
+    area: float
+    keypoints: Sequence[float | None]
+    polygons: Sequence[list[float]]
+    runs: Sequence[int] | Array
+    problem: bytes  # With its segmentation.
 
 
 def parse(path: str) -> CocoIndex:
-    try:
-        with opened(path) as file:
-            for _ in chunks_of(file):  # The parser holds the GIL, so it must not wait for storage.
-                pass
-            text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        start = len(codecs.BOM_UTF8) if text[:3] == codecs.BOM_UTF8 else 0
-        contents = _decode_file(memoryview(text)[start:])
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    except _MALFORMED as error:
-        raise DataError(f"{path} is not a COCO annotations file: {error}") from None
-    try:
-        tables, annotations = _Tables(contents), contents.annotations or []
-        for first in range(0, len(annotations), _CHUNK):
-            progress()
-            text.madvise(mmap.MADV_DONTNEED)  # Or the whole text stays in this process's memory.
-            tables.add(annotations[first : first + _CHUNK], first)
-        return tables.index()
-    except ValueError as error:
-        raise DataError(f"{path}: {error}") from None
+    document = open_document(path)
+    tables = _Tables(Images(document.images), Categories(document.categories))
+    for first in range(0, len(document.annotations), _CHUNK):
+        progress()
+        document.release()
+        tables.add(document.annotations[first : first + _CHUNK], first)
+    if tables.unusable == len(document.annotations) > 1:  # Or every image would pass for empty.
+        raise DataError(f"{path}: no annotation can be used, such as {tables.first_cause}")
+    return tables.index()
 
 
 class _Column:
@@ -119,30 +90,23 @@ class _Starts(_Column):
         super().__init__("<i8")
 
     def array(self) -> Array:
-        return np.concatenate([[0], super().array().cumsum()]).astype("<i8")
+        return bounds(super().array()).astype("<i8")
 
 
 class _Tables:
-    def __init__(self, contents: _File) -> None:
-        self._images = contents.images
-        for image in self._images:
-            if "\0" in image.file_name or not image.file_name:
-                raise ValueError(f"image {image.id!r} has the file_name {image.file_name!r}")
-            if image.height * image.width > _native.MAX_PIXELS:
-                raise ValueError(f"image {image.id!r} has over {_native.MAX_PIXELS} pixels")
-        self._categories = [
-            Category(c.id, c.name, c.keypoints or []) for c in contents.categories or []
-        ]
-        self._image_places = _places("images", (image.id for image in self._images))
-        self._class_places = _places("categories", (c.id for c in self._categories))
-        self._joints = max((len(c.keypoints) for c in self._categories), default=0)
+    """Collects the annotations in the tables of an index."""
+
+    def __init__(self, images: Images, categories: Categories) -> None:
+        self._images, self._categories = images, categories
+        self.unusable, self.first_cause = 0, ""  # Annotations that are wrong, or have no image.
         self._columns = {
             "images": _Column("<i4"),
             "classes": _Column("<i4"),
             "boxes": _Column("<f8", 4),
             "crowds": _Column("?"),
             "areas": _Column("<f4"),
-            "keypoints": _Column("<f4", self._joints, 3),
+            "keypoint_starts": _Starts(),
+            "keypoints": _Column("<f4"),
             "polygon_starts": _Starts(),
             "vertex_starts": _Starts(),
             "vertices": _Column("<f4", 2),
@@ -153,34 +117,30 @@ class _Tables:
         }
 
     def add(self, texts: Sequence[Raw], first: int) -> None:
-        entries, segmentations = [], []
+        objects = []
         for place, text in enumerate(texts, first):
             try:
-                entries.append(entry := self._checked(_decode_annotation(text)))
-            except _MALFORMED as error:
-                raise ValueError(f"{_describe(text, place)}: {error}") from None
-            image = self._images[self._image_places[entry.image_id]]
-            try:
-                segmentations.append((*_segmentation(entry.segmentation, image), b""))
-            except _MALFORMED as error:
-                segmentations.append(([], (), f"{_describe(text, place)}: {error}".encode()))
-        outlines, runs, problems = zip(*segmentations, strict=True)
+                if found := self._object(text, place):
+                    objects.append(found)
+            except MALFORMED as error:
+                self._reject(text, place, error)
+        if not objects:
+            return
+        images, classes, boxes, crowds, areas, keypoints, outlines, runs, problems = zip(
+            *objects, strict=True
+        )
         polygons = list(chain.from_iterable(outlines))
-        keypoints = np.zeros((len(entries), self._joints * 3), np.float32)
-        for row, entry in enumerate(entries if self._joints else ()):
-            keypoints[row, : len(entry.keypoints or ())] = entry.keypoints or ()
         pieces = {
-            "images": [self._image_places[e.image_id] for e in entries],
-            "classes": [self._class_places[e.category_id] for e in entries],
-            "boxes": [e.bbox for e in entries],
-            "crowds": [e.iscrowd or False for e in entries],
-            "areas": [
-                min(e.bbox[2] * e.bbox[3], _LARGEST) if e.area is None else e.area for e in entries
-            ],
-            "keypoints": keypoints,
+            "images": images,
+            "classes": classes,
+            "boxes": boxes,
+            "crowds": crowds,
+            "areas": areas,
+            "keypoint_starts": list(map(len, keypoints)),
+            "keypoints": list(chain.from_iterable(keypoints)),  # NumPy makes NaN of None.
             "polygon_starts": list(map(len, outlines)),
             "vertex_starts": [len(polygon) // 2 for polygon in polygons],
-            "vertices": _narrowed(np.fromiter(chain.from_iterable(polygons), float)).reshape(-1, 2),
+            "vertices": narrowed(np.fromiter(chain.from_iterable(polygons), float)).reshape(-1, 2),
             "run_starts": list(map(len, runs)),
             "runs": np.concatenate([(), *filter(len, runs)]),
             "problem_starts": list(map(len, problems)),
@@ -189,80 +149,72 @@ class _Tables:
         for name, column in self._columns.items():
             column.extend(pieces[name])
 
-    def _checked(self, entry: _Annotation) -> _Annotation:
-        if entry.image_id not in self._image_places:
+    def _object(self, text: Raw, place: int) -> _Object | None:
+        """None for a placeholder, which some tools write for an image without objects."""
+        entry = _decode_annotation(text)
+        if (image := self._images.places.find(entry.image_id)) is None:
             raise ValueError(f"no image has the id {entry.image_id!r}")
-        if entry.category_id not in self._class_places:
-            raise ValueError(f"no category has the id {entry.category_id!r}")
-        if not (self._joints and entry.keypoints and any(entry.keypoints)):
-            entry.keypoints = None  # Some exporters give zeros to categories that have none.
-        else:
-            names = self._categories[self._class_places[entry.category_id]].keypoints
-            if len(entry.keypoints) != 3 * len(names):
-                raise ValueError(
-                    f"its keypoints are {len(entry.keypoints)} numbers, and its category names "
-                    f"{len(names)} keypoints of 3 numbers each"
-                )
-        return entry
+        try:
+            segmentation = parse_segmentation(entry.segmentation, self._images.sizes[image])
+            problem = b""
+        except MALFORMED as error:
+            if not entry.bbox:
+                raise ValueError(f"it has no bbox, and a bad segmentation: {error}") from None
+            segmentation = Segmentation()
+            problem = f"{describe('annotations', text, place)}: {error}".encode()
+        if len(segmentation.runs):  # They give the image's size, if its entry does not.
+            self._images.sizes[image] = segmentation.size
+        # Some exporters give zeros to categories that have no keypoints.
+        keypoints = entry.keypoints if entry.keypoints and any(entry.keypoints) else ()
+        if not (box := entry.bbox or segmentation.box() or _keypoints_box(keypoints)):
+            if entry.bbox is UNSET or entry.area:
+                raise ValueError("it has no bbox")
+            return None
+        if len(box) != 4 or box[2] < 0 or box[3] < 0:
+            raise ValueError(f"its bbox, {box[:8]}, is not a left, a top, a width and a height")
+        return _Object(
+            image,
+            self._categories.place_of(entry.category_id),
+            box,
+            bool(entry.iscrowd),
+            min(box[2] * box[3], _LARGEST) if entry.area is None else entry.area,
+            keypoints,
+            segmentation.polygons,
+            segmentation.runs,
+            problem,
+        )
+
+    def _reject(self, text: Raw, place: int, error: Exception) -> None:
+        """An annotation of an image that is not listed does no harm: subsets are made that way."""
+        self.unusable += 1
+        image = self._images.places.find(as_id(field_of(text, "image_id")))
+        if image is None and self.first_cause:
+            return
+        cause = f"{describe('annotations', text, place)}: {error}"
+        cause = cause.replace("got `null`", "got `null`, NaN or Infinity")
+        self.first_cause = self.first_cause or cause
+        if image is not None:
+            self._images.problems.setdefault(image, cause)
 
     def index(self) -> CocoIndex:
         images = self._images
-        ids = [image.id for image in images]
+        faults = [images.problems.get(place, "").encode() for place in range(len(images.ids))]
+        as_text = any(isinstance(id, str) for id in images.ids)
         return CocoIndex(
-            self._categories,
-            names=np.frombuffer("".join(f"{i.file_name}\0" for i in images).encode(), np.uint8),
-            image_ids=np.array(ids, str if any(isinstance(id, str) for id in ids) else "<i8"),
-            sizes=np.array([(i.height, i.width) for i in images], "<i8").reshape(-1, 2),
+            self._categories.listed,
+            names=np.frombuffer("\0".join([*images.names, ""]).encode(), np.uint8),
+            image_ids=np.array(images.ids, str if as_text else "<i8"),
+            sizes=np.array(images.sizes, "<i8").reshape(-1, 2),
+            image_problem_starts=bounds(np.array(list(map(len, faults)), "<i8")),
+            image_problems=np.frombuffer(b"".join(faults), np.uint8),
             **{name: column.array() for name, column in self._columns.items()},
         )
 
 
-def _places(kind: str, ids: Iterable[int | str]) -> dict[int | str, int]:
-    places: dict[int | str, int] = {}
-    for place, id in enumerate(ids):
-        if places.setdefault(id, place) != place:
-            raise ValueError(f"two {kind} have the id {id!r}")
-    return places
-
-
-def _describe(text: Raw, place: int) -> str:
-    try:
-        id = msgspec.json.decode(text, type=_Named).id
-    except _MALFORMED:
-        id = None
-    return f"annotations[{place}]" + ("" if id is None else f" (id {id!r:.100})")
-
-
-def _segmentation(text: Raw, image: _Image) -> tuple[list[list[float]], Sequence[int] | Array]:
-    """Polygons, or runs."""
-    value = _decode_segmentation(text)
-    if not isinstance(value, _Runs):
-        for polygon in value or ():
-            if len(polygon) % 2:
-                raise ValueError(f"a polygon has {len(polygon)} numbers, which is not x, y pairs")
-        return list(filter(None, value or ())), ()
-    if value.size != (image.height, image.width):
-        raise ValueError(
-            f"its size is {list(value.size)}, and its image's is {[image.height, image.width]}"
-        )
-    counts = value.counts
-    runs = _native.unpack_runs(counts) if isinstance(counts, str) else np.array(counts, np.int64)
-    if runs.sum() != image.height * image.width:
-        raise ValueError(f"its runs cover {runs.sum()} pixels of {image.height * image.width}")
-    return [], runs
-
-
-def _narrowed(coordinates: Array) -> Array:
-    """As float32 that round to the same points of the grid that polygons are drawn on.
-
-    A number such as 100.1 lies midway between two, so the nearest float32 may change a mask.
-    """
-
-    def snapped(values: Array) -> Array:
-        return np.trunc(values.astype(np.float64) * _native.POLYGON_GRID + 0.5)
-
-    narrow = coordinates.astype(np.float32)
-    error = (snapped(coordinates) - snapped(narrow)).astype(np.float32)
-    wrong = np.flatnonzero(error)
-    narrow[wrong] = np.nextafter(narrow[wrong], error[wrong] * np.inf)
-    return narrow
+def _keypoints_box(keypoints: Sequence[float | None]) -> list[float] | None:
+    """Around the labelled keypoints, if there are any."""
+    if not keypoints or len(keypoints) % 3:
+        return None
+    points = np.array(keypoints, float).reshape(-1, 3)
+    labelled = points[(points[:, 2] > 0) & np.isfinite(points).all(axis=1), :2]
+    return box_around(labelled) if len(labelled) else None

@@ -1,7 +1,8 @@
 """fn.readers.coco and its edges."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
@@ -15,8 +16,7 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.watch import watched
 from rocal.loaders.coco.cache import load_index
-from rocal.loaders.coco.index import Category
-from rocal.loaders.coco.keypoints import mirrored_order
+from rocal.loaders.coco.keypoints import MAX_JOINTS, Keypoints
 from rocal.loaders.coco.source import CocoSource
 from rocal.loaders.edges import Path, contents, names, path_argument, publish, source_of, stated
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
@@ -26,6 +26,7 @@ __all__ = ["coco"]
 
 _HINTS = (
     *("annotations_file", "file_root", "pixelwise_masks", "is_box_encoder", "is_box_iou_matcher"),
+    "class_names",  # The data set's fingerprint covers the labels.
     *SAMPLING_ARGUMENTS,
 )
 
@@ -57,16 +58,19 @@ class CocoEdge(Edge):
     @property
     def class_names(self) -> dict[int, str]:
         """Each label's name."""
-        return {label: category.name for label, category in self._categories()}
+        return dict(self._labelled_source().label_names)
 
     @property
     def category_ids(self) -> dict[int, int | str]:
         """Each label's id in the annotations file."""
-        return {label: category.id for label, category in self._categories()}
+        source = self._labelled_source()
+        ids = (category.id for category in source.index.categories)
+        return dict(sorted(zip(source.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
 
-    def _categories(self) -> list[tuple[int, Category]]:
+    def _labelled_source(self) -> CocoSource:
         source = _source(self)
-        return list(zip(source.class_labels.tolist(), source.index.categories, strict=True))
+        source.check_labels(self.node)
+        return source
 
 
 def coco(
@@ -83,6 +87,7 @@ def coco(
     pad_last_batch: bool | None = None,
     *,
     file_root: Path = "",
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
     skip_crowds: bool | None = None,
     skip_empty: bool | None = None,
     random_shuffle: bool | None = None,
@@ -96,17 +101,21 @@ def coco(
     """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
 
     Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
-    without `ltrb` left, top, width and height. Labels are int64 [objects]: 1 to K in the order of
-    the file's categories, or with `avoid_class_remapping` their ids. The first result also has the
-    edges `masks`, `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the
-    dicts `class_names` and `category_ids`; see docs/coco.md.
+    without `ltrb` left, top, width and height. The first result also has the edges `masks`,
+    `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts `class_names`
+    and `category_ids`; see docs/coco.md.
+
+    Labels are int64 [objects]: 1 to K in order of category id, or with `avoid_class_remapping` the
+    ids themselves. A validation file gets the labels of the training file beside it. `class_names`
+    states the labels instead, as a list that starts at label 1, or as another reader's dict.
 
     The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
-    out crowd annotations, and defaults to `masks`, as in rocAL. `skip_empty` leaves out images with
-    no objects, and is the default unless the file has no annotations at all.
-    `aspect_ratio_grouping` keeps landscape and portrait images in separate batches.
+    out crowd annotations, and defaults to `masks`, as in rocAL. An image without objects has zero
+    boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping` keeps landscape and
+    portrait images in separate batches.
 
-    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are hints. `ratio` must be False.
+    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
+    and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
     """
     dataset = _coco_dataset(**stated(locals()))
     files = CocoEdge(dataset, ltrb)
@@ -124,35 +133,41 @@ def _coco_dataset(
     avoid_class_remapping: bool = False,
     aspect_ratio_grouping: bool = False,
     skip_crowds: bool | None = None,
-    skip_empty: bool | None = None,
+    skip_empty: bool = False,
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
     **options: Any,
 ) -> Dataset:
+    from rocal.loaders.coco.labels import found_labels, raw_labels, stated_labels  # And msgspec.
+
     sampling, masks = given_sampling(options), flag("masks", masks)
     if flag("ratio", ratio):
         raise ArgumentError("ratio=True is not supported: boxes are in pixels")
     if not (path := path_argument("annotations_file", annotations_file)):
         raise ArgumentError("give annotations_file")
     index = load_index(path)
-    raw = flag("avoid_class_remapping", avoid_class_remapping)
+    if flag("avoid_class_remapping", avoid_class_remapping):
+        if class_names is not None:
+            raise ArgumentError(
+                "class_names and avoid_class_remapping both choose labels: give one"
+            )
+        labels = raw_labels(index.categories)
+    elif class_names is None:
+        labels = found_labels(path, index.categories)
+    else:
+        labels = stated_labels(path, index.categories, class_names)
     source = CocoSource(
         path,
         index,
         path_argument("file_root", file_root),
-        [_raw_label(c) if raw else label for label, c in enumerate(index.categories, 1)],
+        labels,
         skip_crowds=masks if skip_crowds is None else flag("skip_crowds", skip_crowds),
-        skip_empty=len(index.images) > 0 if skip_empty is None else flag("skip_empty", skip_empty),
+        skip_empty=flag("skip_empty", skip_empty),
         grouped=flag("aspect_ratio_grouping", aspect_ratio_grouping),
     )
     if not len(source):
-        advice = " that have objects. Pass skip_empty=False" * bool(len(index.sizes))
+        advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
         raise DataError(f"{path} lists no images{advice}")
     return Dataset(source, sampling)
-
-
-def _raw_label(category: Category) -> int:
-    if isinstance(category.id, str):
-        raise ArgumentError(f"avoid_class_remapping needs numbers for ids, not {category.id!r}")
-    return category.id
 
 
 def _source(files: Edge) -> CocoSource:
@@ -168,7 +183,7 @@ def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
 @op("readers.coco.boxes")
 def _boxes(files: Edge, ltrb: bool) -> Compute:
     annotation = Annotation(Shape.BOXES if flag("ltrb", ltrb) else Shape.XYWH, files.node)
-    evaluate = partial(_source(files).boxes, ltrb=ltrb)
+    evaluate = partial(_source(files).boxes, files=files, ltrb=ltrb)
     return Compute(TensorInfo(DType.FLOAT32), evaluate, (4,), annotation)
 
 
@@ -192,29 +207,23 @@ def _areas(files: Edge) -> Compute:
 @op("readers.coco.keypoints")
 def _keypoints(files: Edge) -> Compute:
     source = _source(files)
-    joints = source.index.keypoints.shape[1]
-    orders = {
-        (*mirrored_order(category.keypoints), *range(len(category.keypoints), joints))
-        for category in source.index.categories
-        if category.keypoints
-    }
+    keypoints = Keypoints(source.index)
 
     def evaluate(rows: Rows) -> Ragged:
-        if len(orders) != 1:
-            problem = (
-                "differ in which keypoints mirror each other" if orders else "name no keypoints"
-            )
-            raise DataError(f"{rows.node}: the categories in {source.annotations_file} {problem}")
-        return source.lists(rows, source.index.keypoints)
+        if not 0 < keypoints.joints <= MAX_JOINTS:
+            count = f"over {MAX_JOINTS}" if keypoints.joints else "no"
+            raise DataError(f"{rows.node}: {source.annotations_file} has {count} keypoints")
+        return source.keypoints(rows, keypoints)
 
-    annotation = Annotation(Shape.KEYPOINTS, files.node, min(orders, default=()))
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, (joints, 3), annotation)
+    annotation = Annotation(Shape.KEYPOINTS, files.node, keypoints.mirrored_order())
+    return Compute(TensorInfo(DType.FLOAT32), evaluate, (keypoints.joints, 3), annotation)
 
 
 @op("readers.coco.masks")
 def _masks(files: Edge) -> Compute:
     annotation = Annotation(Shape.MASKS, files.node)
-    return Compute(TensorInfo(DType.UINT8), _source(files).masks, annotation=annotation)
+    evaluate = partial(_source(files).masks, files=files)
+    return Compute(TensorInfo(DType.UINT8), evaluate, annotation=annotation)
 
 
 @op("readers.coco.polygons")
