@@ -5,6 +5,7 @@ import random
 import av
 import numpy as np
 import pytest
+from PIL import Image
 from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import DataError, GraphError, RocalError, fn
@@ -413,3 +414,29 @@ def test_gpu_equals_cpu_in_any_number_of_parts(random_graph_results, gpu, monkey
     for part_bytes, optimize in [(parts.PART_BYTES, True), (1, True), (30_000, False)]:
         monkeypatch.setattr(parts, "PART_BYTES", part_bytes)
         assert_same(random_graph_results(seed, device=gpu, optimize=optimize), expected)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [str(n) for n in range(1, 13)],
+        ["frame_9", "frame_10", "frame_099", "frame_100"],
+        ["take1_9", "take1_10", "take2_1", "take10_1"],
+        ["cam1.2", "cam1.9", "cam1.10", "cam1.11"],
+        ["0.25", "0.5", "1", "1.125", "9.75", "10.5"],  # Seconds.
+        ["0001", "0002", "0010", "last"],
+    ],
+    ids=lambda names: names[1],
+)
+def test_frames_come_in_the_order_of_their_numbers(tmp_path, names):
+    for folder in ("10", "9"):
+        (tmp_path / folder).mkdir()
+        for level, name in enumerate(names):
+            Image.new("L", (4, 4), level + int(folder)).save(tmp_path / folder / f"{name}.png")
+    clips = samples(reading(tmp_path, reader={"sequence_length": len(names)}))
+    assert levels(clips) == [list(range(first, first + len(names))) for first in (10, 9)]
+
+
+def test_class_names_give_the_labels(tmp_path):
+    reader = {"class_names": ["stream1", "other", "stream0"]}
+    assert samples(reading(numbered(tmp_path, 3, 3), lambda clips: clips.labels, reader)) == [2, 0]

@@ -10,20 +10,23 @@ import select
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import av
+import numpy as np
 import pytest
 from support import assert_same
 from video_files import error, frames_of, read, reading, reference, rows, write_video
 
 from rocal import DataError
-from rocal._cache import read_entry
+from rocal._cache import read_entry, write_entry
 from rocal.loaders.children import SharedMemory
 from rocal.loaders.video import worker
-from rocal.loaders.video.index import FOLDER, VideoIndex
+from rocal.loaders.video.index import FOLDER, VideoIndex, index_path
 from rocal.loaders.video.workers import OUT_OF_MEMORY, READY
 
 TESTS = Path(__file__).parent
@@ -119,12 +122,12 @@ def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
         (OSError(errno.ENOMEM, "no room"), OUT_OF_MEMORY),
     ],
 )
-def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, failure, cause):
+def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, video, failure, cause):
     def fail(path, progress):
         raise failure
 
     monkeypatch.setattr(worker, "scan", fail)
-    assert cause in worker.answer({"folder": "", "path": "a.mp4"}, [], lambda: None)
+    assert cause in worker.answer({"folder": "", "path": str(video)}, [], lambda: None)
 
 
 def test_the_index_is_cached_and_renewed(tmp_path, video, cache):
@@ -162,9 +165,75 @@ def test_a_video_that_changes_under_a_pipeline(video):
             rows(pipe)
 
 
-def test_a_version_1_index_is_still_read():
-    """It is of `write_video` with its defaults."""
-    index = VideoIndex.from_bytes(read_entry(TESTS / "fixtures/video-index-v1.bin"))
+def rebuild_in_place(path):
+    """Another video of the same size and modification time, whose packets lie elsewhere."""
+    status, other = (
+        path.stat(),
+        write_video(path.with_name("other.mp4"), 12, params="qp=45", seed=1),
+    )
+    path.write_bytes(other.read_bytes().ljust(status.st_size, b"\0"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert path.stat().st_size == status.st_size
+
+
+def test_a_video_that_is_rebuilt_at_the_same_size_and_time(video):
+    frames_of(video)
+    with contextlib.closing(reading(video)) as pipe:
+        assert len(pipe) == 3  # Indexes it, and decodes nothing.
+        rebuild_in_place(video)
+        with pytest.raises(DataError, match="has changed"):
+            rows(pipe)
+    assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
+
+
+def test_a_video_whose_contents_stay_may_be_touched_or_copied_over(video):
+    expected = frames_of(video)
+    with contextlib.closing(reading(video)) as pipe:
+        for change in (Path.touch, lambda path: os.replace(shutil.copy(path, f"{path}2"), path)):
+            change(video)
+            for _ in range(3):  # Past the batches that were prefetched.
+                assert error(np.concatenate([row[0] for row in rows(pipe)]), expected) == 0
+
+
+@pytest.mark.parametrize(("change", "problem"), [("rebuild", "has changed"), ("chmod", "")])
+def test_a_video_that_changes_in_the_middle_of_a_request(
+    monkeypatch, video, cache, change, problem
+):
+    request = {"folder": str(cache), "path": str(video), "digest": worker.scan(str(video)).digest}
+    changes = [rebuild_in_place if change == "rebuild" else lambda path: path.chmod(0o600)]
+
+    def change_and_decode(*arguments, original=worker.decode_frames):
+        while changes:
+            changes.pop()(video)
+        return original(*arguments)
+
+    monkeypatch.setattr(worker, "decode_frames", change_and_decode)
+    with video.with_name("frame").open("wb") as memory:
+        request |= {"frames": [0], "offsets": [0], "gpu": None}
+        answer = worker.answer(request, [memory.fileno()], lambda: None)
+    assert problem in answer if problem else answer == ""
+
+
+def test_the_index_is_as_private_as_its_video(video, cache):
+    frames_of(video)
+    assert [stat.S_IMODE(p.stat().st_mode) for p in (cache, *cache.iterdir())] == [0o700, 0o600]
+
+
+def test_a_version_1_entry_is_not_trusted(video, cache):
+    """It does not say which track it is of, and its stamp misses a file that was rebuilt."""
+    old = VideoIndex.from_bytes(read_entry(TESTS / "fixtures/video-index-v1.bin"))
+    rebuild_in_place(video)
+    old = replace(old, stamp=[video.stat().st_size, video.stat().st_mtime_ns])
+    for folder in (cache.with_name("video-index-v1"), cache):
+        write_entry(index_path(folder, str(video)), old.to_bytes())
+    assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_version_of_the_index_is_still_read(version):
+    """They are of `write_video` with its defaults."""
+    index = VideoIndex.from_bytes(read_entry(TESTS / f"fixtures/video-index-v{version}.bin"))
+    assert (index.track, len(index.stamp)) == (0, 2 * version)
     assert (index.codec, index.access, index.size) == ("h264", "direct", [32, 48])
     assert index.frames["key"].tolist() == [0] * 6 + [6] * 6
     assert index.frames["packet"].tolist() == [0, 2, 3, 1, 5, 4, 6, 8, 9, 7, 11, 10]

@@ -74,7 +74,12 @@ def rgb(frame):
     for plane in frame.planes[:3]:
         values = np.frombuffer(plane, "u1" if bits == 8 else "<u2").reshape(plane.height, -1)
         down, across = round(frame.height / plane.height), round(frame.width / plane.width)
-        values = values.repeat(down, 0).repeat(across, 1)[: frame.height, : frame.width]
+        whole = values.repeat(down, 0)
+        if frame.interlaced_frame and down == 2:  # Each field is a picture of its own.
+            for field in (0, 1):
+                own = np.vstack([values[field::2], values[field::2][-1:]])
+                whole[field::2] = own.repeat(2, 0)[: len(values)]
+        values = whole.repeat(across, 1)[: frame.height, : frame.width]
         planes.append(values * np.float32(2.0 ** (8 - bits)))
     y, u, v = planes[0], planes[1] - 128, planes[2] - 128
     if frame.color_range != 2:

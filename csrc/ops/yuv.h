@@ -5,7 +5,8 @@
 
 namespace rocal {
 
-// Three packed planes of bytes, one after the other. A chroma sample serves every pixel under it.
+// Three packed planes of bytes, one after the other, and then a byte that is 1 if the frame is
+// interlaced. A chroma sample serves every pixel under it.
 struct YuvFrame {
   i64 offset;
   int size[2];
@@ -22,9 +23,17 @@ ROCAL_INLINE YuvRow yuv_row(const YuvFrame& frame, const u8* frames, int y) {
   const i64 chroma_height = ((frame.size[kY] - 1) >> frame.chroma_shift[kY]) + 1;
   const i64 chroma_width = ((frame.size[kX] - 1) >> frame.chroma_shift[kX]) + 1;
   const u8* const luma = frames + frame.offset;
-  const u8* const chroma =
-      luma + i64{frame.size[kY]} * frame.size[kX] + (y >> frame.chroma_shift[kY]) * chroma_width;
-  return {luma + i64{y} * frame.size[kX], chroma, chroma + chroma_height * chroma_width};
+  const u8* const first = luma + i64{frame.size[kY]} * frame.size[kX];
+  const u8* const second = first + chroma_height * chroma_width;
+  i64 chroma_y = y >> frame.chroma_shift[kY];
+  if (frame.chroma_shift[kY] == 1 && chroma_height > 1 && second[chroma_height * chroma_width]) {
+    // Rows of chroma alternate between the two fields as rows of luma do, so pixel rows 0 to 7
+    // take 0, 1, 0, 1, 2, 3, 2, 3. The bottom field may have one row fewer.
+    chroma_y = (chroma_y & ~i64{1}) | (y & 1);
+    if (chroma_y == chroma_height) chroma_y -= 2;
+  }
+  return {luma + i64{y} * frame.size[kX], first + chroma_y * chroma_width,
+          second + chroma_y * chroma_width};
 }
 
 ROCAL_INLINE u8 mix_planes(const int (&weights)[4], int luma, int first, int second) {

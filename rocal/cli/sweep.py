@@ -16,7 +16,8 @@ import numpy as np
 from rocal import fn
 from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import BadSamples, frame_bytes
+from rocal.backends.frames import frame_bytes
+from rocal.backends.tasks import BadSamples
 from rocal.backends.waiting import Steps, Waitable, poll_seconds, stalled_path
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
@@ -91,7 +92,7 @@ def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
 def _program(data: Data, findings: Findings) -> Program:
     """Unoptimised, it decodes whole images, though it keeps only a pixel of each."""
     with Pipeline(1, device="cpu", optimize=False) as pipe:
-        edges = data.declare(**{"skip_empty": False} if data.format == Format.COCO else {})
+        edges = data.declare()
         images = fn.decoders.image(edges.samples)
         checked = [fn.crop(images, crop=(1, 1))]
         checked += [fn.shapes(edge) for edge in (edges.boxes, edges.masks) if edge is not None]
@@ -187,7 +188,7 @@ def _decode_video(
     for group in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
         for first in range(0, len(group), FRAMES_PER_REQUEST):
             numbers = group[first : first + FRAMES_PER_REQUEST].tolist()
-            wanted = {"frames": numbers, "offsets": [0] * len(numbers), "stamp": index.stamp}
+            wanted = {"frames": numbers, "offsets": [0] * len(numbers), "digest": index.digest}
             cost = len(numbers) * index.size[0] * index.size[1]
             requests.append(Request({**about, **wanted, "gpu": None}, frame, cost))
     yield from served(requests)

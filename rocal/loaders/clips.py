@@ -1,19 +1,31 @@
 """Which frames of which stream make up each sample, for videos and for folders of frames."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from rocal import limits
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import integer
+from rocal.graph.arguments import flag, integer
 from rocal.types import ClipSampling
+
+
+def with_padding_alias(arguments: dict[str, Any]) -> dict[str, Any]:
+    """rocAL's sequence readers also call `pad_last_batch` by the name `pad_last_batch_repeated`."""
+    if (repeated := arguments.get("pad_last_batch_repeated")) is None:
+        return arguments
+    repeated = flag("pad_last_batch_repeated", repeated)
+    if arguments.get("pad_last_batch") not in (None, repeated):
+        raise ArgumentError("pad_last_batch and pad_last_batch_repeated differ: give one of them")
+    return arguments | {"pad_last_batch": repeated}
 
 
 @dataclass(frozen=True)
 class ClipRule:
+    """How many frames a clip has, how far apart they are, and where clips start."""
+
     length: int
     step: int
     stride: int

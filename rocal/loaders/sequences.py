@@ -1,6 +1,9 @@
 """Sequences from folders of image files."""
 
 import os
+import re
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,18 +15,42 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.rows import Rows
 from rocal.graph.watch import watched
 from rocal.loaders import decoders
-from rocal.loaders.clips import ClipRule, Clips
+from rocal.loaders.classes import checked_class_names
+from rocal.loaders.clips import ClipRule, Clips, with_padding_alias
 from rocal.loaders.edges import Path, SequenceEdge, contents, path_argument, stated
 from rocal.loaders.file_source import FileSource
-from rocal.loaders.listing import EXTENSIONS, Listing, list_folders
+from rocal.loaders.listing import Listing, is_picture, list_folders
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
 from rocal.types import ClipSampling, Color, LastBatch
 
 __all__ = ["sequence_reader"]
 
+_ZEROS = str.maketrans("123456789", "0" * 9)
+_INTEGER = re.compile(r"[0-9]+")
+_DECIMAL = re.compile(r"([0-9]+)(\.[0-9]+)?")
+
+
+def _in_numeric_order(names: list[str]) -> list[str]:
+    """Sorts one folder's sorted frames again, by their numbers: 9.png comes before 10.png.
+
+    Names such as 0.75.png and 1.5.png are times. In cam1.9.png and cam1.10.png the digits before
+    the point never change, so those after it count frames.
+    """
+    if len({name.translate(_ZEROS) for name in names}) == 1:
+        return names  # They are padded already, and this is far quicker.
+    wholes = {match[1] for name in names for match in _DECIMAL.finditer(name) if match[2]}
+    width = max(map(len, names))
+
+    def padded(name: str) -> str:
+        if len(wholes) > 1:
+            return _DECIMAL.sub(lambda m: m[1].zfill(width) + (m[2] or ".").ljust(width, "0"), name)
+        return _INTEGER.sub(lambda match: match[0].zfill(width), name)
+
+    return sorted(names, key=padded)
+
 
 class SequenceSource(FileSource):
-    """Each folder's files, in order of name, are the frames of one stream."""
+    """Each folder's files, in the listing's order, are the frames of one stream."""
 
     def __init__(self, listing: Listing, rule: ClipRule) -> None:
         super().__init__(listing)
@@ -71,16 +98,18 @@ def sequence_reader(
     pad_last_batch_repeated: bool | None = None,
     shard_size: int | None = None,
     *,
+    class_names: Sequence[str] | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     pad_last_batch: bool | None = None,
     name: str | None = None,
 ) -> SequenceEdge:
-    """Reads and decodes NFHWC sequences from folders of frames, which are taken in order of name.
+    """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
     Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
-    that is too short is an error. The label is the rank of the folder directly under `file_root`.
-    `pad_last_batch_repeated` is a hint, and so is `num_shards` without `shard_id`, as in rocAL.
+    that is too short is an error. The label is the rank of the folder directly under `file_root`,
+    or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
+    As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
     """
     dataset = _sequence_dataset(**stated(locals()))
     files = contents(dataset, name=f"{dataset.node.name}.read")
@@ -88,7 +117,10 @@ def sequence_reader(
     return SequenceEdge(images, dataset)
 
 
-@op("readers.sequence_reader", hints=("file_root", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS))
+@op(
+    "readers.sequence_reader",
+    hints=("file_root", "class_names", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS),
+)
 @sharing(sequence_reader, positional=True)
 @watched
 def _sequence_dataset(
@@ -96,9 +128,14 @@ def _sequence_dataset(
 ) -> Dataset:
     rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)
     root = path_argument("file_root", file_root)
-    listing = list_folders(root, lambda name: name.lower().endswith(EXTENSIONS))
+    listing = list_folders(
+        root, is_picture, class_names=checked_class_names(options.get("class_names"))
+    )
     if not listing.names:
         raise DataError(
             f"there are no frames in {root}. Expected a folder of images for each stream"
         )
-    return Dataset(SequenceSource(listing, rule), given_sequence_sampling(options), rule.length)
+    streams = groupby(listing.names, os.path.dirname)
+    listing.names = [name for _, names in streams for name in _in_numeric_order(list(names))]
+    sampling = given_sequence_sampling(with_padding_alias(options))
+    return Dataset(SequenceSource(listing, rule), sampling, rule.length)

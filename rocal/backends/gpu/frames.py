@@ -4,6 +4,7 @@ import numpy as np
 
 from rocal import _native
 from rocal.backends.base import Backend
+from rocal.backends.frames import frame_bytes
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.tasks import ConvertTask
 from rocal.backends.waiting import Steps
@@ -17,7 +18,7 @@ def convert_frames(backend: Backend, queue: Queue, task: ConvertTask) -> Steps:
     """A frame that several clips share is uploaded once."""
     table = task.frames.samples.copy()
     starts, firsts, places = np.unique(table["offset"], return_index=True, return_inverse=True)
-    sizes = task.frames.nbytes()[firsts]
+    sizes = frame_bytes(table["size"], table["chroma_shift"])[firsts]
     packed = np.add.accumulate(sizes) - sizes
     table["offset"] = packed[places]
     staging = queue.pinned(int(sizes.sum()))

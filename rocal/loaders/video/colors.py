@@ -12,6 +12,12 @@ _BT601 = (0.299, 0.114)  # Also for untagged video, as in FFmpeg.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087)}
 _LUMA_SHARES |= dict.fromkeys((9, 10), (0.2627, 0.0593))
 _RGB_SPACE = 0  # The planes are green, blue and red.
+# YCgCo, ICtCp and the others that luma's shares do not describe.
+_OTHER_SPACES = (8, *range(11, 18))
+
+
+def has_matrix(space: int) -> bool:
+    return space not in _OTHER_SPACES
 
 
 @cache

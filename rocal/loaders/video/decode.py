@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.loaders.video.container import open_video
 from rocal.loaders.video.index import BadVideo, VideoIndex
-from rocal.loaders.video.scan import open_video
 
 _EXACT_ON_GPU = ("h264", "hevc", "vp9")  # Their standards fix every bit of a picture.
 
@@ -89,7 +89,7 @@ def _packets(
 ) -> Iterator[tuple[Any, Iterator[Any]]]:
     """An empty decoder, and the packets from `start` to `end`."""
     if index.access != "direct":
-        container, stream = open_video(path)
+        container, stream = open_video(path, index.track)
         with container:
             packets = (packet for packet in container.demux(stream) if packet.size)
             yield stream.codec_context, itertools.islice(packets, start, end)
@@ -129,7 +129,8 @@ def _read(file: Any, offset: int, size: int) -> Any:
 
 
 def planes_of(frame: Any, index: VideoIndex) -> list[Array]:
-    """Three contiguous planes of bytes, in the size and sampling that the index gives."""
+    """The frame as csrc/ops/yuv.h wants it, in the size and sampling that the index gives."""
+    interlaced = np.array([frame.interlaced_frame], np.uint8)
     height, width = index.size
     interleaved = frame.format.name == "nv12" and index.pixel_format in ("yuv420p", "yuvj420p")
     if (frame.height, frame.width) != (height, width) or not (
@@ -148,4 +149,4 @@ def planes_of(frame: Any, index: VideoIndex) -> list[Array]:
         planes = [
             (np.minimum(plane, (1 << bits) - 1 - half) + half) >> (bits - 8) for plane in planes
         ]
-    return [np.ascontiguousarray(plane, np.uint8) for plane in planes]
+    return [np.ascontiguousarray(plane, np.uint8) for plane in planes] + [interlaced]

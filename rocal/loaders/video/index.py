@@ -1,24 +1,30 @@
 """What is known of one video file, and its stored form. docs/cache.md describes the format."""
 
+import hashlib
 import json
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from rocal import limits
-from rocal._cache import entry_path, read_entry
+from rocal._cache import entry_path, file_version, read_entry
 from rocal._dtypes import Array
 from rocal.graph.watch import reading
 
-FOLDER = "video-index-v1"
-VERSION = 1
+FOLDER = "video-index-v2"
+VERSION = 2
 
 PACKET = np.dtype([("offset", "<i8"), ("size", "<i4")])
 # The packet that a frame comes from, the packet to start decoding at, and its time in seconds.
 FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
+
+
+CHANGED = "the file has changed since the pipeline was built"
+KEEPS_CHANGING = "the file changes while it is read"
 
 
 class BadVideo(Exception):
@@ -27,7 +33,9 @@ class BadVideo(Exception):
 
 @dataclass(frozen=True)
 class VideoIndex:
-    stamp: list[int]  # The file's size and time of change.
+    """All that is needed to choose a video's frames and to decode them."""
+
+    stamp: list[int]  # The FileVersion that it was made from.
     codec: str
     codec_tag: str
     extradata: str  # In hexadecimal.
@@ -42,6 +50,13 @@ class VideoIndex:
     orientation: int  # As in EXIF.
     packets: Array  # In decoding order.
     frames: Array  # In display order.
+    track: int = 0  # Its number among all of the container's streams.
+
+    @cached_property
+    def digest(self) -> int:
+        """Of all but the stamp. So it stays the same if the file is only touched or copied."""
+        stored = replace(self, stamp=[]).to_bytes()
+        return int.from_bytes(hashlib.sha256(stored).digest()[:8], signed=True)
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the two tables."""
@@ -69,10 +84,10 @@ def check_limits(height: int, width: int, frames: int) -> None:
 
 def stamp_of(path: str) -> list[int]:
     try:
-        status = os.stat(path)
+        with reading(path):
+            return list(file_version(path))
     except OSError as error:
         raise BadVideo(error.strerror) from None
-    return [status.st_size, status.st_mtime_ns]
 
 
 def index_path(folder: Path, path: str) -> Path:

@@ -5,60 +5,89 @@ import re
 from dataclasses import dataclass, field
 
 from rocal.errors import DataError
-from rocal.loaders.listing import Listing, is_file, list_folders, listed_path, read_lines
+from rocal.loaders.list_rows import read_rows
+from rocal.loaders.listing import Listing, Wanted, entries_of, is_file, list_folders
 
-EXTENSIONS = (
+_USUAL = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
     *(".flv", ".wmv", ".ogv", ".3gp", ".mxf", ".ivf", ".y4m"),
 )
-
-_NUMBER = r"\d{1,15}\.?\d*|\.\d+"
-# The path takes as little as it can, so a name that ends in a space and a number needs quotes.
-_LINE = re.compile(
-    rf'("[^"]+"|.+?)\s+([+-]?\d{{1,18}})(?:\s+({_NUMBER})(?:\s+({_NUMBER}))?)?', re.ASCII
+# Beside a usual file of the same name, one of these is its preview or its original.
+_OTHERS = (
+    *(".gif", ".3g2", ".f4v", ".qt", ".divx", ".asf", ".mpe", ".m2v", ".m2t", ".vob", ".nut"),
+    *(".h264", ".264", ".h265", ".265", ".hevc"),
+    *(".rm", ".rmvb", ".dv", ".mjpeg", ".mjpg"),  # These are not read: each is a bad sample.
 )
+EXTENSIONS = _USUAL + _OTHERS
+_LISTS = (".txt", ".csv", ".tsv")
 
 
 @dataclass
 class VideoListing(Listing):
+    """A list may also say which part of each video is wanted."""
+
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # An end of 0 is the end.
 
 
-def list_videos(root: str, list_path: str, by_frame: bool) -> VideoListing:
-    if not list_path and root.lower().endswith(".txt"):
+def list_videos(
+    root: str, list_path: str, by_frame: bool, class_names: list[str] | None = None
+) -> VideoListing:
+    if not list_path and root.lower().endswith(_LISTS):
         root, list_path = "", root
     if list_path:
-        return _read_list(list_path, root or os.path.dirname(list_path), by_frame)
-    if is_file(root):
-        return VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
-    found = list_folders(root, lambda name: name.lower().endswith(EXTENSIONS))
+        listing = _read_list(list_path, root or os.path.dirname(list_path), by_frame)
+    elif is_file(root):
+        listing = VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
+    else:
+        return _list_folders(root, class_names)
+    # These labels are numbers already, so the names only say what each stands for.
+    if class_names and (largest := max(listing.labels)) >= len(class_names):
+        raise DataError(
+            f"{list_path} has the label {largest}, but class_names has {len(class_names)} names"
+        )
+    listing.class_names = class_names or []
+    return listing
+
+
+def _is_usual(name: str) -> bool:
+    return name.lower().endswith(_USUAL)
+
+
+def _is_video(name: str) -> bool:
+    return name.lower().endswith(EXTENSIONS)
+
+
+def _entries(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
+    folders, files = entries_of(folder, wanted)
+    stems = {os.path.splitext(name)[0] for name in files if _is_usual(name)}
+    return folders, [n for n in files if _is_usual(n) or os.path.splitext(n)[0] not in stems]
+
+
+def _list_folders(root: str, class_names: list[str] | None) -> VideoListing:
+    folders, loose = entries_of(root, _is_usual)
+    if class_names is None and folders and loose and not list_folders(root, _is_usual).class_names:
+        class_names = []  # A folder of previews beside the videos is no class.
+    found = list_folders(root, _is_video, _entries, class_names=class_names)
     if not found.names:
         raise DataError(f"there are no videos in {root}: no name ends in {', '.join(EXTENSIONS)}")
     if not found.class_names:
         return VideoListing(root, found.names, list(range(len(found.names))))
-    if all(re.fullmatch(r"\d{1,18}", name, re.ASCII) for name in found.class_names):
+    if not class_names and all(re.fullmatch(r"\d{1,18}", n, re.ASCII) for n in found.class_names):
         return VideoListing(root, found.names, [int(found.class_names[n]) for n in found.labels])
-    return VideoListing(root, found.names, found.labels, found.class_names)
+    return VideoListing(root, found.names, found.labels, found.class_names, found.label_doubt)
 
 
 def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
     listing = VideoListing(root)
-    for number, line in enumerate(read_lines(path), start=1):
-        if not (line := line.strip()):
-            continue
-        if not (match := _LINE.fullmatch(line)) or "\0" in line:
-            raise DataError(
-                f"{path}, line {number}: expected a path, a whole-number label, and perhaps a "
-                f"start and an end, not {line[:200]!r}"
-            )
-        start, end = float(match[3] or 0), float(match[4] or 0)
+    for row in read_rows(path, root, most_numbers=2):
+        start, end = (*row.numbers, 0.0, 0.0)[:2]
         if 0 < end <= start or (by_frame and (start % 1 or end % 1)):
             unit = "whole frame numbers" if by_frame else "seconds"
-            raise DataError(f"{path}, line {number}: the start and end must be rising {unit}")
+            raise DataError(f"{path}, line {row.line}: the start and end must be rising {unit}")
         if start or end:
             listing.ranges[len(listing.names)] = (start, end)
-        listing.names.append(listed_path(match[1], root))
-        listing.labels.append(int(match[2]))
+        listing.names.append(row.path)
+        listing.labels.append(row.label)
     if not listing.names:
         raise DataError(f"{path} lists no videos")
     return listing

@@ -15,7 +15,8 @@ from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.graph.watch import watched
-from rocal.loaders.clips import ClipRule
+from rocal.loaders.classes import checked_class_names
+from rocal.loaders.clips import ClipRule, with_padding_alias
 from rocal.loaders.decode_scale import FULL
 from rocal.loaders.edges import (
     Path,
@@ -51,7 +52,14 @@ _MODES = {
     DecoderType.VIDEO_ROCDECODE: DecoderMode.HARDWARE,
 }
 _HINTS = (
-    *("file_root", "file_list", "decoder_mode", "decoder_type", "pad_last_batch_repeated"),
+    *(
+        "file_root",
+        "file_list",
+        "class_names",
+        "decoder_mode",
+        "decoder_type",
+        "pad_last_batch_repeated",
+    ),
     *("enable_frame_num", "enable_timestamps", "skip_vfr_check", *SAMPLING_ARGUMENTS),
 )
 
@@ -79,6 +87,8 @@ def video(
     sampling: ClipSampling | str | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
+    independent_clips: bool | None = None,
+    class_names: Sequence[str] | None = None,
     adjust_orientation: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -98,10 +108,17 @@ def video(
     """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
 
-    `file_root` is a video, a folder of videos, class folders, or a .txt list. With `sampling` as
+    `file_root` is a video, a folder of videos, class folders, or a list file. With `sampling` as
     "sliding", the default, a clip starts every `step` frames (1) and takes every `stride`-th (1).
     "random" gives one clip a video, anew each epoch, and "uniform" one spread evenly over it.
-    `frame_rate` first resamples each video to that many frames a second. See docs/video.md.
+    `frame_rate` first resamples each video to that many frames a second. `class_names` lists the
+    class folders in label order.
+
+    A pipeline's video readers take the same frames as the first of them, as for colour and depth.
+    With `independent_clips=True` a reader chooses its own. See docs/video.md.
+
+    `enable_frame_num`, `enable_timestamps` and `skip_vfr_check` are accepted for rocAL's scripts
+    and ignored: the result always has `frame_numbers` and `timestamps`, and any rate is read.
     """
     dataset, clips = _read(locals())
     return ClipsEdge(clips, dataset)
@@ -189,9 +206,11 @@ def _video_dataset(sequence_length: int, **options: Any) -> Dataset:
             given("image_type"), "image_type", [Color.RGB, Color.BGR, Color.GRAY], Color.RGB
         ),
         decoder_mode=DecoderMode._parse(given("decoder_mode"), "decoder_mode", default=mode),
+        independent=flag("independent_clips", given("independent_clips", False)),
     )
-    sampling = given_sequence_sampling(options)
-    source = VideoSource(list_videos(root, list_path, chosen.ranges_in_frames), chosen)
+    sampling = given_sequence_sampling(with_padding_alias(options))
+    class_names = checked_class_names(given("class_names"))
+    source = VideoSource(list_videos(root, list_path, chosen.ranges_in_frames, class_names), chosen)
     return Dataset(source, sampling, chosen.rule.length)
 
 
@@ -230,7 +249,7 @@ def _timestamps(dataset: Edge) -> Compute:
     source = _video_source(dataset)
 
     def evaluate(rows: Rows) -> Array:
-        _, indexes, numbers = source.choose(rows)
+        _, indexes, numbers, _ = source.choose(rows)
         return np.array([i.frames["time"][n] for i, n in zip(indexes, numbers, strict=True)])
 
     return Compute(for_each_frame(dataset, DType.FLOAT64), evaluate)

@@ -1,25 +1,23 @@
 """Makes a video's index from its packets. It is decoded only if their order is in doubt."""
 
 import mmap
-import os
 import re
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import av
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
+from rocal.loaders.video import segments
+from rocal.loaders.video.colors import has_matrix
+from rocal.loaders.video.container import open_video
 from rocal.loaders.video.index import FRAME, PACKET, BadVideo, VideoIndex, check_limits, stamp_of
 
 # Each packet of these is one frame, and needs nothing from the container but `extradata`.
 _PLAIN_CODECS = ("h264", "hevc", "vp9", "libdav1d")
-_MP4, _MATROSKA = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm"
-# Playlists and the like could name other files and hosts.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
+_MP4, _MATROSKA, _TRANSPORT = "mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "mpegts"
+_JOINABLE = (_TRANSPORT, "mpeg")
 _FRAMING_BYTES = 32  # How far past its stated position a packet's data may start.
 _PLANAR_YUV = re.compile(r"yuv[ja]?(4[0-4][0-4])p(?:\d+le)?")
 _CHROMA_SHIFTS = {"444": [0, 0], "422": [0, 1], "440": [1, 0], "420": [1, 1], "411": [0, 2]}
@@ -27,29 +25,14 @@ _CHROMA_SHIFTS = {"444": [0, 0], "422": [0, 1], "440": [1, 0], "420": [1, 1], "4
 _TURNS = [(1, 0, 0, 1), (-1, 0, 0, 1), (-1, 0, 0, -1), (1, 0, 0, -1)]
 _TURNS += [(0, 1, 1, 0), (0, 1, -1, 0), (0, -1, -1, 0), (0, -1, 1, 0)]
 _FULL_RANGE, _RGB_SPACE = 2, 0
+_MOST_OF_12_BITS = 4095
 _SEGMENT = bytes.fromhex("18538067")  # The element of Matroska that holds all the rest.
-
-
-def open_video(path: str) -> tuple[Any, Any]:
-    """The container and its video stream."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise BadVideo("it is not a regular file")
-    if not status.st_size:
-        raise BadVideo("the file is empty")
-    limits = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
-    limits["max_pixels"] = str(_native.MAX_PIXELS)
-    container = av.open(f"file:{path}", options=limits, metadata_errors="ignore")
-    for stream in container.streams.video:
-        if stream.codec_context and not stream.disposition & av.stream.Disposition.attached_pic:
-            stream.codec_context.thread_count = 1
-            return container, stream
-    container.close()
-    raise BadVideo("it has no video stream that can be decoded")
 
 
 @dataclass
 class _Packets:
+    """What the container says of a stream's packets, in the order that they are stored."""
+
     places: Array  # PACKET; an offset is -1 if the data is not in the file as it is.
     times: list[int | None]
     keys: Array
@@ -70,12 +53,17 @@ def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
         if plain and packets.one_frame_each and _times_give_order(packets, context.has_b_frames):
             order = np.argsort(np.array(packets.times))
         else:
-            order = _decoded_order(path, progress)
+            order = _decoded_order(path, stream.index, progress)
             if len(set(order)) < len(order) or order.min() < 0:
                 access = "counted"
         frames = _frame_table(order, packets, stream, counted=access == "counted")
         planar = _PLANAR_YUV.fullmatch(first.format.name)
         shift = _CHROMA_SHIFTS.get(planar[1]) if planar else None
+        if shift and not has_matrix(space := int(first.colorspace)):
+            raise BadVideo(
+                f"its colours are coded with matrix {space} of ITU-T H.273, which rocal cannot "
+                "convert. Encode it again as BT.709"
+            )
         return VideoIndex(
             stamp=stamp,
             codec=context.name,
@@ -90,6 +78,7 @@ def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
             orientation=_orientation(first),
             packets=packets.places,
             frames=frames,
+            track=stream.index,
         )
 
 
@@ -106,7 +95,7 @@ def _read_packets(
 ) -> tuple[_Packets, Any]:
     """Also decodes as far as the first frame, which has the size, colours and rotation."""
     rows: list[tuple[int, int, int | None, bool, bool]] = []
-    first, one_frame_each = None, True
+    first, one_frame_each, marked = None, True, list[int]()
     is_vp9 = stream.codec_context.name == "vp9"
     height, width = stream.codec_context.height, stream.codec_context.width
     check_limits(height, width, len(stream.index_entries))
@@ -116,7 +105,9 @@ def _read_packets(
         for packet in container.demux(stream):
             progress()
             if packet.is_corrupt:
-                raise BadVideo(f"the video data is damaged or cut short at packet {len(rows)}")
+                if container.format.name != _TRANSPORT:
+                    raise _damaged(len(rows))
+                marked.append(len(rows))
             if packet.size:
                 check_limits(height, width, len(rows) + 1)
                 one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
@@ -135,7 +126,19 @@ def _read_packets(
         raise BadVideo(f"the video data stops after {len(rows)} of {stream.frames} frames")
     offsets, sizes, times, keys, shown = zip(*rows, strict=True)
     places = np.array(list(zip(offsets, sizes, strict=True)), PACKET)
-    return _Packets(places, list(times), np.array(keys), np.array(shown), one_frame_each), first
+    packets = _Packets(places, list(times), np.array(keys), np.array(shown), one_frame_each)
+    if container.format.name == _TRANSPORT:
+        if (damaged := segments.first_damaged(marked, packets.keys)) is not None:
+            raise _damaged(damaged)
+        segments.check_one_track(path, stream.index, len(rows), progress)
+    if container.format.name in _JOINABLE and None not in times:
+        time_base = float(stream.time_base)
+        packets.times = segments.on_one_clock(np.array(times), packets.keys, time_base).tolist()
+    return packets, first
+
+
+def _damaged(packet: int) -> BadVideo:
+    return BadVideo(f"the video data is damaged or cut short at packet {packet}")
 
 
 def _matroska_bytes(data: mmap.mmap) -> int:
@@ -166,17 +169,25 @@ def _times_give_order(packets: _Packets, reorders: bool) -> bool:
     return not (reorders and times == sorted(times))  # Then they may be decoding times.
 
 
-def _decoded_order(path: str, progress: Callable[[], None]) -> Array:
+def _decoded_order(path: str, track: int, progress: Callable[[], None]) -> Array:
     """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
-    container, stream = open_video(path)
+    container, stream = open_video(path, track)
     with container:
         order = []
-        number = 0
+        number = brightest = 0
         for packet in container.demux(stream):
             progress()
             if packet.size:
                 packet.pts, number = number, number + 1
-            order += [-1 if frame.pts is None else frame.pts for frame in packet.decode()]
+            for frame in packet.decode():
+                order.append(-1 if frame.pts is None else frame.pts)
+                if brightest <= _MOST_OF_12_BITS and frame.format.name.startswith("gray16"):
+                    brightest = max(brightest, int(frame.to_ndarray().max()))
+    if 0 < brightest <= _MOST_OF_12_BITS:  # As from a depth camera or a microscope.
+        raise BadVideo(
+            f"its 16-bit grey levels reach only {brightest}, so as 8-bit video it would be almost "
+            "black. Scale its levels, or decode it in an fn.external_source"
+        )
     return np.array(order)
 
 

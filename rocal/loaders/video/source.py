@@ -13,21 +13,23 @@ from rocal import _native
 from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
+from rocal.backends.frames import frame_bytes
 from rocal.backends.memory import Buffer
-from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
+from rocal.backends.tasks import BadSamples, Fault, Frames
 from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows, random_key
 from rocal.loaders.clips import ClipRule, Clips
 from rocal.loaders.video.colors import color_matrix
-from rocal.loaders.video.index import VideoIndex
+from rocal.loaders.video.in_step import Cut, positions_in_step
+from rocal.loaders.video.index import CHANGED, VideoIndex
 from rocal.loaders.video.library import Library
 from rocal.loaders.video.listing import VideoListing
+from rocal.loaders.video.timeline import Timeline, timeline
 from rocal.loaders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
 from rocal.types import Color, DecoderMode, ShortVideos
 
-_TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
 # Small frames decode faster on the host's cores than they come back from NVDEC.
 _HARDWARE_FROM_PIXELS = {
     DecoderMode.AUTO: 1280 * 720,
@@ -38,12 +40,15 @@ _HARDWARE_FROM_PIXELS = {
 
 @dataclass(frozen=True)
 class VideoOptions:
+    """The reader's arguments, checked."""
+
     rule: ClipRule
     frame_rate: float | None
     ranges_in_frames: bool
     short_videos: ShortVideos
     color: Color
     decoder_mode: DecoderMode
+    independent: bool  # Of the pipeline's other video readers.
 
 
 class Choice(NamedTuple):
@@ -52,6 +57,7 @@ class Choice(NamedTuple):
     videos: list[int]
     indexes: list[VideoIndex]
     numbers: Array  # [samples, frames].
+    cut: Cut | None  # For other readers to follow, unless this one is independent.
 
 
 class VideoSource:
@@ -62,12 +68,13 @@ class VideoSource:
         self._node = verifying()
         self.root = listing.root
         self.class_names = listing.class_names
+        self.label_doubt = listing.label_doubt
         self._listing = listing
         self._paths = [os.path.abspath(os.path.join(listing.root, name)) for name in listing.names]
         self._library = Library()
         self._problems: dict[int, str] = {}
         self._lengths = np.ones(len(self._paths), np.int64)
-        self._stamps = np.zeros((len(self._paths), 2), np.int64)
+        self._digests = np.zeros(len(self._paths), np.int64)
         self.pictures: set[tuple[int, int, int]] = set()  # Heights, widths and orientations.
         self._survey()
         self._clips = Clips(self._count_clips())
@@ -85,7 +92,7 @@ class VideoSource:
     def base_name(self, index: int) -> str:
         video, ordinal = map(int, self._clips.locate(index))
         found, place = self._index(video), ordinal * self.options.rule.step
-        start = 0 if isinstance(found, str) else self._timeline(video, found)[place]
+        start = 0 if isinstance(found, str) else self._timeline(video, found).numbers[place]
         return f"{video}#{os.path.basename(self.name(index))}_{start}"
 
     def fingerprint(self) -> str:
@@ -114,8 +121,22 @@ class VideoSource:
         positions = self.options.rule.positions(self._lengths[streams], ordinals, draws)
         good = {video: index for video, index in found.items() if not isinstance(index, str)}
         timelines = {video: self._timeline(video, index) for video, index in good.items()}
-        numbers = [timelines[video][row] for video, row in zip(videos, positions, strict=True)]
-        return Choice(videos, [good[video] for video in videos], np.array(numbers))
+        rule, rate = self.options.rule, self.options.frame_rate
+        cut = Cut(self._node, rule, rate, [timelines[video] for video in videos], positions)
+        if first := self._leader(rows):
+            cut = cut._replace(positions=positions_in_step(rows, first, cut))
+        numbers = [
+            each.numbers[row] for each, row in zip(cut.timelines, cut.positions, strict=True)
+        ]
+        indexes = [good[video] for video in videos]
+        return Choice(videos, indexes, np.array(numbers), None if self.options.independent else cut)
+
+    def _leader(self, rows: Rows) -> Cut | None:
+        """The cut of the first reader that has chosen this batch's clips in the same way."""
+        if self.options.independent:
+            return None
+        cuts = (each.cut for each in rows.values.values() if isinstance(each, Choice) and each.cut)
+        return next((cut for cut in cuts if cut.rule.sampling == self.options.rule.sampling), None)
 
     def frame_numbers(self, rows: Rows) -> Array:
         return self.choose(rows).numbers
@@ -124,7 +145,7 @@ class VideoSource:
         self, backend: Backend, rows: Rows, kept: dict[Any, Any]
     ) -> Generator[Waitable, None, Frames]:
         """Each distinct frame of the batch is decoded once, however many clips hold it."""
-        videos, indexes, numbers = self.choose(rows)
+        videos, indexes, numbers, _ = self.choose(rows)
         node = str(rows.node)
         if "video" not in backend.services:
             backend.services["video"] = Workers(backend.thread_count)
@@ -191,7 +212,7 @@ class VideoSource:
                 body = {
                     "folder": str(self._library.folder),
                     "path": path,
-                    "stamp": index.stamp,
+                    "digest": index.digest,
                     "frames": numbers,
                     "offsets": [offsets[path, number] for number in numbers],
                     "gpu": device_id if pixels >= least else None,
@@ -208,8 +229,8 @@ class VideoSource:
             for video in videos_of[path]:
                 if isinstance(index, str):
                     self._problems[video] = index
-                elif length := len(self._timeline(video, index)):
-                    self._lengths[video], self._stamps[video] = length, index.stamp
+                elif length := len(self._timeline(video, index).numbers):
+                    self._lengths[video], self._digests[video] = length, index.digest
                     self.pictures.add((index.size[0], index.size[1], index.orientation))
                 else:
                     self._problems[video] = "it has no frame in the listed range"
@@ -232,22 +253,10 @@ class VideoSource:
 
     def _index(self, video: int) -> VideoIndex | str:
         index = self._problems.get(video) or self._library.index(self._paths[video])
-        if not isinstance(index, str) and index.stamp != self._stamps[video].tolist():
-            return "the file has changed since the pipeline was built"
+        if not isinstance(index, str) and index.digest != self._digests[video]:
+            return CHANGED
         return index
 
-    def _timeline(self, video: int, index: VideoIndex) -> Array:
-        """The frames that clips are cut from: the listed range, at the wanted rate."""
-        times = index.frames["time"] - index.frames["time"][0]
-        start, end = self._listing.ranges.get(video, (0, 0))
-        if not self.options.ranges_in_frames:
-            # As in rocAL, a frame counts if the whole of its time is within the range.
-            ends = np.append(times[1:], 2 * times[-1] - times[max(len(times) - 2, 0)])
-            start = float(np.searchsorted(times, start - _TIME_SLACK))
-            end = end and (float(np.searchsorted(ends, end + _TIME_SLACK)) or -1)
-        numbers = np.arange(int(start), min(int(end) or len(times), len(times)))
-        if not (rate := self.options.frame_rate) or not len(numbers):
-            return numbers
-        times = times[numbers]
-        ticks = times[0] + np.arange(int((times[-1] - times[0] + _TIME_SLACK) * rate) + 1) / rate
-        return numbers[np.searchsorted(times, ticks + _TIME_SLACK) - 1]  # The frame then showing.
+    def _timeline(self, video: int, index: VideoIndex) -> Timeline:
+        span, options = self._listing.ranges.get(video, (0, 0)), self.options
+        return timeline(index.frames["time"], span, options.ranges_in_frames, options.frame_rate)

@@ -19,13 +19,22 @@ import av
 from rocal import limits
 from rocal._cache import write_entry
 from rocal.loaders.video.decode import decode_frames, planes_of
-from rocal.loaders.video.index import BadVideo, VideoIndex, index_path, stamp_of, stored_index
+from rocal.loaders.video.index import (
+    CHANGED,
+    KEEPS_CHANGING,
+    BadVideo,
+    VideoIndex,
+    index_path,
+    stamp_of,
+    stored_index,
+)
 from rocal.loaders.video.scan import scan
 from rocal.loaders.video.workers import MAX_MESSAGE_BYTES, OUT_OF_MEMORY, READY
 
 _ORPHAN_CHECK_SECONDS = 1
 _MAX_PROBLEM_LENGTH = 1000
 _PULSE_SECONDS = 0.02
+_ATTEMPTS = 3
 _PROBE_BYTES = 128 << 20  # Over the largest frames in common use.
 
 
@@ -54,13 +63,31 @@ def _keep(folder: str, path: str, index: VideoIndex) -> VideoIndex:
 
 
 def _serve(request: dict[str, Any], memory: list[int], pulse: Callable[[], None]) -> None:
+    """Starts again if the file changes meanwhile. A mere chmod looks like a change."""
+    path = request["path"]
+    for _ in range(_ATTEMPTS):
+        stamp = stamp_of(path)
+        try:
+            _attempt(request, stamp, memory, pulse)
+        except Exception:
+            if stamp_of(path) == stamp:
+                raise
+        else:
+            if stamp_of(path) == stamp:
+                return
+    raise BadVideo(KEEPS_CHANGING)
+
+
+def _attempt(
+    request: dict[str, Any], stamp: list[int], memory: list[int], pulse: Callable[[], None]
+) -> None:
     folder, path = request["folder"], request["path"]
     if "frames" not in request:
         _keep(folder, path, scan(path, pulse))
         return
-    if stamp_of(path) != request["stamp"]:
-        raise BadVideo("the file has changed since the pipeline was built")
-    index = _index(folder, path, tuple(request["stamp"]))
+    index = _index(folder, path, tuple(stamp))
+    if index.digest != request["digest"]:
+        raise BadVideo(CHANGED)
     offsets = dict(zip(request["frames"], request["offsets"], strict=True))
     for number, frame in decode_frames(path, index, request["frames"], request["gpu"]):
         planes = [plane.data for plane in planes_of(frame, index)]

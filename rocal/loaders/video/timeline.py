@@ -1,0 +1,57 @@
+"""The frames of a video that its clips are cut from: the listed range, at the wanted rate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rocal._dtypes import Array
+
+_TIME_SLACK = 1e-3  # Containers may round times to a millisecond.
+_EXACT = 1e-6  # Seconds. What differs by less than this is the same but for floating point.
+
+
+class Timeline(NamedTuple):
+    """A clip is some positions in these."""
+
+    numbers: Array  # Of the video's frames.
+    times: Array  # In seconds from the first of them.
+
+    def nearest(self, times: Array) -> Array:
+        """The positions that are closest to some times."""
+        return np.searchsorted((self.times[:-1] + self.times[1:]) / 2 + _TIME_SLACK, times)
+
+
+def timeline(
+    times: Array, span: tuple[float, float], in_frames: bool, rate: float | None
+) -> Timeline:
+    """`times` are those of all the frames. `span` is the listed range, whose end may be 0."""
+    times, (start, end) = times - times[0], span
+    if not in_frames:
+        # As in rocAL, a frame counts if the whole of its time is within the range.
+        ends = np.append(times[1:], 2 * times[-1] - times[max(len(times) - 2, 0)])
+        start = float(np.searchsorted(times, start - _TIME_SLACK))
+        end = end and (float(np.searchsorted(ends, end + _TIME_SLACK)) or -1)
+    numbers = np.arange(int(start), min(int(end) or len(times), len(times)))
+    if not rate or not len(numbers):
+        return Timeline(numbers, times[numbers] - times[numbers[:1]])
+    times = _unrounded(times)[numbers]
+    ticks = np.arange(int((times[-1] - times[0] + _TIME_SLACK) * rate) + 1) / rate
+    showing = np.searchsorted(times, times[0] + ticks + _TIME_SLACK) - 1
+    return Timeline(numbers[showing], ticks)
+
+
+def _unrounded(times: Array) -> Array:
+    """The even times that a container has rounded to milliseconds, or else `times` themselves.
+
+    Matroska stores 29.97 frames a second as steps of 33 and 34 ms. Ticks that drift past such
+    times would repeat and skip frames by turns. Frames that a recorder dropped stay dropped.
+    """
+    steps = np.diff(times)
+    rounded = np.allclose(steps, steps.round(3), rtol=0, atol=_EXACT)
+    if not rounded or len(steps) < 2 or steps.min() < 2 * _TIME_SLACK:
+        return times
+    period = steps[steps < 1.5 * steps.min()].mean()
+    beats = np.concatenate([[0], np.rint(steps / period).cumsum()])
+    beats -= beats.mean()
+    even = times.mean() + beats * (beats @ times / (beats @ beats))  # The least-squares line.
+    return even if _EXACT < np.abs(even - times).max() < _TIME_SLACK else times
