@@ -117,7 +117,7 @@ def test_limits_reach_video_workers_and_cached_indexes(root, tmp_path):
             with pytest.raises(DataError, match=past(name, value)):
                 list(source("video", root))
             limits.reset()
-        return len(list((tmp_path / "cache/video-index-v1").iterdir()))
+        return len(list((tmp_path / "cache/video-index-v2").iterdir()))
 
     assert refused() == 0
     limits.change(video_frames=6, image_pixels=32 * 48)
