@@ -92,7 +92,11 @@ class ListReader:
         ]
         if not readings:
             sample = next((each for each in candidates if self._names_a_file(top[each])), None)
-            place = candidates[0] if sample is None else sample
+            if sample is None and len(candidates) == 1 and "\0" not in top[candidates[0]]:
+                raise self._refusal(
+                    candidates[0] + 1, top[candidates[0]], "The list has no samples"
+                )
+            place = candidates[-1] if sample is None else sample  # The first may be a header.
             raise self._refusal(place + 1, top[place])
         # "Photos of 2024" reads as a path and a label too, so look for a path that is surely one.
         sure = (each for each in readings if _EXTENSION.search(each[2]) or self._exists(each[2]))
@@ -179,7 +183,8 @@ class ListReader:
         fields = max((_fields(line, separator) for separator in ",;\t"), key=len)
         if len(fields) > 2 + self._most_numbers:
             return f"It has {len(fields)} columns: remove the others, or quote a path with commas"
-        if len(fields) == 2 and any(self._parse(line, other) for other in _SEPARATORS):
+        lacks_ours = self.separator == " " or self.separator not in line
+        if lacks_ours and any(self._parse(line, other) for other in _SEPARATORS):
             return "It has another separator than the lines before it"
         if len(fields := fields if len(fields) > 1 else line.rsplit(None, 1)) < 2:
             return "It has no label after a space, a tab, a comma or a semicolon"

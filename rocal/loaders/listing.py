@@ -14,17 +14,16 @@ from rocal.errors import DataError
 from rocal.graph.watch import progress, reading
 from rocal.loaders.classes import Folders, found_classes, some, stated_classes
 from rocal.loaders.remote.urls import shown
-from rocal.loaders.text_file import read_lines as read_lines
 
 EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo", ".png", ".apng", ".bmp", ".dib"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo", ".png", ".apng", ".bmp"),
     *(".gif", ".webp", ".tif", ".tiff", ".btf", ".tf8", ".ppm", ".pgm", ".pbm", ".pnm"),
     *(".avif", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".tga"),
 )
 # Pictures that no decoder reads. They are listed all the same, so that each is a bad sample.
 UNREADABLE_EXTENSIONS = (
     *(".heic", ".heif", ".hif", ".jxl", ".jxr", ".wdp", ".bpg", ".psd", ".exr", ".dcm"),
-    *(".pcx", ".qoi", ".dds", ".sgi"),
+    *(".pcx", ".qoi", ".dds", ".sgi", ".ras", ".dib"),
     *(
         ".cr2",
         ".cr3",
@@ -222,6 +221,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def listed_path(name: str, root: str) -> str:
+    """As `path_of`, for a name that may still have quotes around it."""
     return path_of(name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name, root)
 
 
