@@ -291,6 +291,7 @@ TRIALS = {
         "path": Rejected("elsewhere"),
         "decoder_type": "opencv",
         "significant_bits": Rejected(17),  # test_bit_depth.py has the files that it changes.
+        "adjust_orientation": False,
         **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9, dtype=int))),
     },
     "decoders.image_raw": {

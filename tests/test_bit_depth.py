@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from image_files import by_pillow, by_tifffile, decoded, refusal, with_png_chunk
+from record_files import write_tar
 from support import assert_same, pipeline, run, samples, save_images
 
 from rocal import DataError, GraphError, fn
@@ -41,6 +42,14 @@ def test_dark_images_among_bright_ones_give_their_high_byte(tmp_path, device, ba
     images = [ramp(16 if index > 30 else 11)[::8, ::8] for index in range(50)]
     found = run(save_images(tmp_path, images), decode=GREY, device=device, batch_size=batch_size)
     assert_same(found, [image[..., None] >> 8 for image in images])
+
+
+def test_a_dark_image_among_bright_ones_in_a_shard(tmp_path):
+    images = [ramp(11), ramp(16), ramp(16)]
+    members = [(f"{index}.png", by_pillow(image, "PNG")) for index, image in enumerate(images)]
+    shard = write_tar(tmp_path / "a.tar", members)
+    pipe = pipeline(lambda: fn.decoders.image(fn.readers.webdataset(shard)["png"], **GREY), 1)
+    assert_same(samples(pipe), [image[..., None] >> 8 for image in images])
 
 
 def test_a_set_of_twelve_bit_files_is_refused_despite_other_files(tmp_path):
