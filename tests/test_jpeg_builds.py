@@ -47,7 +47,7 @@ def every_kind():
     files = [encode(pixels, s, progressive=p) for s in SAMPLINGS for p in (False, True)]
     files += [encode(picture(3, 5)), encode(pixels, restart=2), encode(pixels)[:-2]]
     files += [with_pillow(pixels, orientation) for orientation in range(1, 9)]
-    cmyk = Image.fromarray(np.dstack([pixels, picture(45, 70, 1)[..., 0]]), "CMYK")
+    cmyk = Image.frombytes("CMYK", (70, 45), np.dstack([pixels, pixels[::-1, :, 0]]).tobytes())
     return [*files, by_pillow(cmyk, "JPEG"), by_pillow(pixels, "JPEG", keep_rgb=True)]
 
 
