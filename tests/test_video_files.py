@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from fixtures.recipes import python
 from PIL import Image, ImageSequence
 from support import picture, pipeline, samples
 from test_video import ROUNDING, SWSCALE, check_every_start
@@ -254,3 +255,10 @@ def test_pad_last_batch_repeated_is_honoured(clip, repeated, starts):
     assert [row[1][0] for row in read(clip, 1, 3, **options)[3:]] == starts
     with pytest.raises(GraphError, match="give one of them"):
         read(clip, pad_last_batch=not repeated, **options)
+
+
+def test_a_lists_names_are_utf8_in_an_ascii_locale(tmp_path, clip):
+    (copies(clip, tmp_path, "é.mp4") / "list.txt").write_text("é.mp4 7\n", "utf-8")
+    code = "import sys, video_files; print(video_files.read(sys.argv[1], 10)[0][2])"
+    plain = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    assert python(code, tmp_path / "list.txt", **plain).strip() == "7"

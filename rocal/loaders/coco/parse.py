@@ -5,7 +5,7 @@ An entry that is wrong does not stop this. It is kept as a problem of its own im
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -42,7 +42,7 @@ class _Annotation(Struct, gc=False):
 _decode_annotation = msgspec.json.Decoder(_Annotation, strict=False).decode
 
 
-class _Object(NamedTuple):
+class _Object(Struct, gc=False):
     """An annotation that can be used."""
 
     image: int
@@ -127,7 +127,7 @@ class _Tables:
         if not objects:
             return
         images, classes, boxes, crowds, areas, keypoints, outlines, runs, problems = zip(
-            *objects, strict=True
+            *map(msgspec.structs.astuple, objects), strict=True
         )
         polygons = list(chain.from_iterable(outlines))
         pieces = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ _decode = msgspec.json.Decoder(
 ).decode
 
 
-class Segmentation(NamedTuple):
+class Segmentation(Struct, gc=False):
     """It has polygons, or runs, or neither."""
 
     polygons: Sequence[list[float]] = ()  # Each is x, y, x, y ...
@@ -63,12 +63,12 @@ def parse_segmentation(text: Raw, image_size: tuple[int, int]) -> Segmentation:
 def _polygons(items: list[list[float] | float]) -> list[list[float]]:
     """COCO has [[x, y, ...], ...]. Tools write one polygon as [x, y, ...] or [[x, y], ...] too."""
     polygons = [item for item in items if isinstance(item, list)]
-    if not polygons:
+    if len(polygons) < len(items):
+        if polygons:
+            raise ValueError("it mixes numbers and lists")
         if len(items) < 6:  # Such as a box.
             raise ValueError(f"it is {len(items)} numbers, too few for a polygon")
         polygons = [[item for item in items if isinstance(item, float)]]
-    elif len(polygons) < len(items):
-        raise ValueError("it mixes numbers and lists")
     elif len(polygons) > 2 and all(len(polygon) == 2 for polygon in polygons):
         polygons = [list(chain.from_iterable(polygons))]
     for polygon in polygons:

@@ -86,7 +86,8 @@ def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
             raise DataError(f"{path}, line {row.line}: the start and end must be rising {unit}")
         if start or end:
             listing.ranges[len(listing.names)] = (start, end)
-        listing.names.append(row.path)
+        # In any locale, the names are UTF-8 on disk.
+        listing.names.append(os.fsdecode(row.path.encode(errors="surrogateescape")))
         listing.labels.append(row.label)
     if not listing.names:
         raise DataError(f"{path} lists no videos")
