@@ -18,6 +18,7 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Edge
 from rocal.graph.program import Program
 from rocal.loaders.external.stream import StreamSampler
+from rocal.loaders.in_step import pair_readers
 from rocal.loaders.sampler import ShardSampler, check_sharded, merge_sampling
 from rocal.nodes.parameter import parameters_in
 from rocal.tensor import Batch, Tensor
@@ -119,10 +120,11 @@ class CorePipeline:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Makes the next loop yield what was left of the saved epoch. A mismatch raises."""
         stream = self._stream()
-        position = _state.check_state(state, self.state_dict(), None if stream else len(self))
+        program, steps = self._verified().program, None if stream else len(self)
+        position = _state.check_state(state, self.state_dict(), program, steps)
         if stream:
             stream.check_resumable(*position)
-        parameters = parameters_in(self._verified().program.declared)
+        parameters = parameters_in(program.declared)
         values = {each: each.checked(state["parameters"][key]) for key, each in parameters.items()}
         for parameter, value in values.items():
             parameter.update(value)
@@ -192,7 +194,7 @@ class CorePipeline:
         if self._step or not program.runs_user_code or not isinstance(sampler, ShardSampler):
             return
         if any(len(source) != sampler.size for source in program.sources.values()):
-            program.check_sources()
+            pair_readers(program.sources)
             self._rebuild(self._settings)
 
     def _rebuild(self, settings: Settings) -> None:
@@ -212,6 +214,7 @@ class CorePipeline:
                     f"{rank}: call set_epoch() with another epoch first"
                 )
             program = Program(self._graph, optimize=settings.optimize)
+            pair_readers(program.sources)
             sampling = merge_sampling([*program.sources, *program.nodes], rank)
             self._check_sharded(program)
             self._built, self._graph.sealed = Built.of(program, settings, sampling), True

@@ -100,7 +100,7 @@ def assert_same_everywhere(op, images):
     """Neither the SIMD level, the layout nor fusion with its neighbours changes a bit of `op`."""
 
     def planar(x):
-        return fn.flip(op(fn.flip(x, output_layout="NCHW")), output_layout="NHWC")
+        return fn.copy(op(fn.copy(x, output_layout="NCHW")), output_layout="NHWC")
 
     expected = apply(images, op)
     for level in _native.simd_levels():

@@ -93,6 +93,9 @@ class RandomGraph:
     def suits(self, name, images):
         if name == "sequence_rearrange":
             return bool(images.info.sequence_length)
+        floats = "float" in images.info.dtype
+        if name in ON_LEVELS and floats and images.info.value_scale.leaves_unit_range:
+            return False
         if name == "color_temp":
             return images.info.channels == 3
         if name == "ssd_random_crop":
@@ -120,7 +123,7 @@ class RandomGraph:
 
     def blend(self, images):
         if self.chance(0.4):
-            pair = [images, self.pick([fn.invert, fn.blur, fn.rotate, lambda x: x])(images)]
+            pair = [images, self.pick([fn.hue, fn.blur, fn.rotate, lambda x: x])(images)]
         else:
             size = self.size()
             pair = [fn.resize(x, size=size) for x in (self.branch(images), self.branch(images))]
@@ -188,7 +191,13 @@ class RandomGraph:
         return {"crop": self.size(), **place}
 
     def normalizing(self, images):
-        return {"mean": self.number(0, 4, images), "std": 0.9, "mirror": self.toss()}
+        # A constant might be refused, as one that is meant for other units.
+        mean = self.number(0, 4, images)
+        return {
+            "mean": -mean if isinstance(mean, float) else mean,
+            "std": 0.9,
+            "mirror": self.toss(),
+        }
 
     def warping(self, images):
         kind = self.pick(["nearest", "linear"])
@@ -212,6 +221,11 @@ def drawn(*names):
     return lambda graph, images: dict.fromkeys(names)
 
 
+def can_rescale(images):
+    scale = images.info.value_scale
+    return not scale.leaves_unit_range or scale.range == (0, scale.white)
+
+
 def one_box(images):
     return fn.as_boxes(images, [fn.random.uniform(range=[n, n]) for n in (0, 0, 1, 1)])
 
@@ -220,6 +234,13 @@ NESTING = ["random_apply", "one_of", "blend"]
 OWN_WAY = ["python_function", "tensor_add_tensor_float"]
 MIXES = ["mixup", "cutmix", "cutmix_or_mixup"]
 COMMON = ["resize", "crop", "flip", "pad", "grayscale", "cast"]  # They decide most of what fuses.
+# These are refused on floats that are known not to run from 0 to 1.
+ON_LEVELS = [
+    *("brightness", "brightness_fixed", "contrast", "exposure", "gamma_correction", "color_twist"),
+    *("color_temp", "color_jitter", "vignette", "snp_noise", "snow", "rain", "fog", "sharpness"),
+    *("invert", "solarize", "posterize", "autocontrast", "equalize"),
+    *("trivial_augment", "rand_augment"),
+]
 CORNERS = [(0, 0), (20, 0), (20, 20), (0, 20)]
 
 # From the graph and the op's input to its other arguments.
@@ -228,12 +249,12 @@ ARGUMENTS = {
     **dict.fromkeys(["autocontrast", "equalize", "invert", "blur", "fish_eye"], defaults),
     **dict.fromkeys(["brightness", "contrast", "hue", "jitter", "fog", "random_crop"], defaults),
     **dict.fromkeys(["copy", "nop", "log1p"], defaults),
-    "normalize": lambda g, x: g.pick([{}, {"mean": g.number(0, 9), "stddev": 2.5}]),
+    "normalize": lambda g, x: g.pick([{}, {"mean": g.number(-9, 0), "stddev": 2.5}]),
     "slice": RandomGraph.slicing,
     "tensor_mul_scalar_float": lambda g, x: {"scalar": 0.7},
     "transpose": RandomGraph.transposing,
     "brightness_fixed": lambda g, x: {"brightness": g.number(0.5, 1.5, x)},
-    "cast": lambda g, x: {"dtype": g.pick(DTYPES), "rescale": g.chance(0.7)},
+    "cast": lambda g, x: {"dtype": g.pick(DTYPES), "rescale": g.chance(0.7) and can_rescale(x)},
     "center_crop": lambda g, x: {"crop": g.size()},
     "centre_crop": lambda g, x: {"crop_w": g.side()},
     "color_jitter": lambda g, x: {

@@ -36,8 +36,8 @@ def declare(folder, op, arguments):
         (fn.resize, {"resize_shorter": 8, "scaling_mode": "stretch"}, "not_smaller"),
         (fn.resize, {"size": (8, 8), "interpolation_type": "area"}, "one of 'nearest'"),
         (fn.resize, {"size": (8, 8), "interpolation_type": 0, "antialias": True}, "antialias"),
-        # Pillow's number for bilinear is rocAL's for cubic.
-        (fn.resize, {"size": (8, 8), "interpolation_type": Image.Resampling.BILINEAR}, "one of"),
+        # Pillow's number for its box filter is rocAL's for the Gaussian.
+        (fn.resize, {"size": (8, 8), "interpolation_type": Image.Resampling.BOX}, "one of"),
         (fn.random_resized_crop, {"size": 0}, "size"),
         (fn.random_resized_crop, {"size": 8, "random_area": (0.9, 0.1)}, "lower, upper"),
         (fn.crop, {"crop": (4, 4), "crop_h": 5}, "disagree"),
@@ -45,7 +45,7 @@ def declare(folder, op, arguments):
         (fn.crop, {"crop": 4, "crop_pos_x": 10}, "from 0 to 1"),
         (fn.center_crop, {}, "give crop"),
         (fn.flip, {"horizontal": 0.5}, "True or False"),
-        (fn.flip, {"output_layout": "NFHWC"}, "'NHWC', 'NCHW'"),
+        (fn.invert, {"output_layout": "NFHWC"}, "'NHWC', 'NCHW'"),
         (fn.pad, {"align": 0}, "align"),
         (fn.cast, {"dtype": "float64"}, "'float32'"),
         (fn.brightness, {"brightness": float("nan")}, "must be a number"),
@@ -78,7 +78,7 @@ REQUIRED = {
     fn.random_resized_crop: {"size": 4},
     fn.crop: {"crop": 4},
     fn.crop_mirror_normalize: {},
-    fn.flip: {},
+    fn.flip: {"vertical": 1},
     fn.pad: {},
     fn.brightness: {},
     fn.cast: {"dtype": "int8"},

@@ -17,6 +17,10 @@ def root(tmp_path_factory):
     return annotated.save(tmp_path_factory.mktemp("turned"), SCENES, "jpg", turned=True)
 
 
+def upright(files):
+    return fn.decoders.image(files, adjust_orientation=True)
+
+
 def of_files(root, graph, **options):
     return outputs(pipeline(lambda: graph(read(root)[0]), **options))
 
@@ -41,7 +45,7 @@ def test_as_boxes(root, format, packing, relative):
             edges = [lists(array[:, column] for array in arrays) for column in range(4)]
         else:
             edges = lists(array.reshape(-1) if packing == "flat" else array for array in arrays)
-        frames = files, fn.decoders.image(files)
+        frames = files, upright(files)
         return tuple(fn.as_boxes(f, edges, format=format, relative=relative) for f in frames)
 
     for boxes in of_files(root, graph):
@@ -87,7 +91,7 @@ def test_boxes_of_the_wrong_shape_are_not_reshaped(root):
 
 def test_as_keypoints(root):
     def graph(files):
-        images = fn.flip(fn.decoders.image(files), horizontal=1)
+        images = fn.flip(upright(files), horizontal=1)
         options = {"num_joints": 3, "flip_pairs": [(1, 2)]}
         flat = lists(scene.keypoints.reshape(-1) for scene in SCENES)
         apart = [lists(s.keypoints[..., n] / s.size[1 - n] for s in SCENES) for n in range(2)]
@@ -115,7 +119,7 @@ def test_as_keypoints(root):
 def test_padding_lists(root, device, options, lengths):
     def graph():
         files, boxes, labels = read(root)
-        images = fn.resize(fn.decoders.image(files), size=(6, 5))
+        images = fn.resize(upright(files), size=(6, 5))
         masks = fn.follow(images, files.masks)
         padded = [
             fn.pad(edge, fill_value=-1, **options) for edge in (boxes, labels, files.keypoints)
@@ -264,8 +268,8 @@ def test_image_slice_decodes_the_window_and_keeps_boxes_by_centres(root, backend
         anchor, shape, boxes, labels = fn.random_bbox_crop(
             files.boxes, files.labels, thresholds=[0], allow_no_crop=False
         )
-        images = fn.decoders.image_slice(files, anchor, shape)
-        return fn.decoders.image(files), anchor, shape, images, *fn.follow(images, boxes, labels)
+        images = fn.decoders.image_slice(files, anchor, shape, adjust_orientation=True)
+        return upright(files), anchor, shape, images, *fn.follow(images, boxes, labels)
 
     touched = 0
     for scene, *results in zip(SCENES, *of_files(root, graph, **backend), strict=True):
@@ -287,7 +291,7 @@ def test_a_window_outside_its_image_is_a_bad_sample(root):
 
 def test_ssd_random_crop_looks_at_the_boxes_as_they_lie_by_then(root, backend):
     def graph(files):
-        images = fn.resize(fn.flip(fn.decoders.image(files), horizontal=1), size=(200, 300))
+        images = fn.resize(fn.flip(upright(files), horizontal=1), size=(200, 300))
         cropped = fn.ssd_random_crop(
             images,
             p_threshold=0,
@@ -307,7 +311,7 @@ def test_ssd_random_crop_looks_at_the_boxes_as_they_lie_by_then(root, backend):
 
 def test_ssd_random_crop_at_a_given_place(root):
     def graph(files):
-        images, across = fn.decoders.image(files), fn.random.uniform(range=[1, 1])
+        images, across = upright(files), fn.random.uniform(range=[1, 1])
         return images, fn.ssd_random_crop(images, crop_pos_x=across, crop_pos_y=0)
 
     images, crops = of_files(root, graph)

@@ -54,7 +54,6 @@ def test_class_folders_against_pillow(capsys, tmp_path):
     assert report["damaged"] == report["passed_over"] == []
 
 
-@pytest.mark.libjpeg
 @pytest.mark.parametrize(("seed", "share"), [(0, 0.1), (1, 0.6), (2, 1)])
 def test_every_bad_file_is_listed_once(capsys, tmp_path, seed, share):
     rng, bad = np.random.default_rng(seed), []

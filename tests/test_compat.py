@@ -253,7 +253,7 @@ def test_tensor_lists_windows_and_from_dlpack(script, device, layout):
     def arranged(images):
         return np.ascontiguousarray(images if layout == "NHWC" else np.moveaxis(images, 3, 1))
 
-    tensors = script(device, lambda images: fn.flip(images, output_layout=layout)).run()
+    tensors = script(device, lambda images: fn.copy(images, output_layout=layout)).run()
     (tensor,) = tensors
     assert_same(tensors.at(0), arranged(PADDED[:2]))
     window = np.ones_like(arranged(PADDED[:2, 1:8, 2:6]))

@@ -53,7 +53,7 @@ class TestFormulas:
             return mean if "float" in dtype else np.floor(mean * steps + 1e-6) / steps
 
         steps = 257 if dtype == "uint16" else 1
-        check(folder, lambda x: fn.blur(x, window_size=5, sigma=2.0), formula, dtype, colour)
+        check(folder, fn.blur, formula, dtype, colour)
 
     def test_pixelate(self, folder, dtype, colour):
         def formula(x, index):

@@ -11,7 +11,7 @@ from PIL import Image
 from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import DataError, GraphError, RocalError, fn, types
-from rocal.graph.graph import _plain
+from rocal.graph.description import plain_value
 from rocal.plugin.generic import ROCALClassificationIterator
 
 IMAGES = [picture(16 + 3 * i, 33 - 2 * i, i) for i in range(7)]
@@ -387,7 +387,7 @@ def test_state_notices_another_source_but_not_another_address():
     with pytest.raises(DataError, match="ends before the saved position"):
         list(shorter)
     first, second = Counting(1), Counting(1)
-    assert _plain(first) == _plain(second)
+    assert plain_value(first) == plain_value(second)
 
 
 def test_refusals_say_why(tmp_path):

@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import annotated
@@ -146,27 +147,26 @@ def test_a_painted_rectangle_ends_up_where_its_box_says(root, seed):
     assert checked
 
 
+upright, cropped, sliced = (
+    functools.partial(decoder, adjust_orientation=True)
+    for decoder in (fn.decoders.image, fn.decoders.image_random_crop, fn.decoders.image_slice)
+)
 DECODERS = {
-    "whole": fn.decoders.image,
-    "planar": lambda x: fn.flip(
-        fn.decoders.image_random_crop(x, output_type="RGB_PLANAR"), output_layout="NHWC"
-    ),
-    "cropped": fn.decoders.image_random_crop,
-    "halved": lambda x: fn.decoders.image(x, min_decoded_size=24),
-    "capped": lambda x: fn.decoders.image(x, max_decoded_width=57, max_decoded_height=57),
-    "cropped and halved": lambda x: fn.decoders.image_random_crop(
-        x, random_area=(0.6, 1), min_decoded_size=20
-    ),
-    "sliced and capped": lambda x: fn.decoders.image_slice(
+    "whole": upright,
+    "planar": lambda x: fn.copy(cropped(x, output_type="RGB_PLANAR"), output_layout="NHWC"),
+    "cropped": cropped,
+    "halved": lambda x: upright(x, min_decoded_size=24),
+    "capped": lambda x: upright(x, max_decoded_width=57, max_decoded_height=57),
+    "cropped and halved": lambda x: cropped(x, random_area=(0.6, 1), min_decoded_size=20),
+    "sliced and capped": lambda x: sliced(
         x, *fn.random_bbox_crop(allow_no_crop=False)[:2], max_decoded_width=50
     ),
 }
 
 
-@pytest.mark.libjpeg
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_decodes_of_turned_files(turned, device, decoder):
-    images, boxes, labels, *_, masks = followed(turned, fn.flip, DECODERS[decoder], device=device)
+    images, boxes, labels, *_, masks = followed(turned, fn.copy, DECODERS[decoder], device=device)
     assert [m.shape[:2] for m in masks] == [i.shape[:2] for i in images]
     checked = 0
     for image, mask, own, names in zip(images, masks, boxes, labels, strict=True):
@@ -192,9 +192,9 @@ def test_scaled_decodes_keep_a_box_on_its_centre_of_mass(tmp_path, extension, ca
     root = annotated.save(tmp_path, [one] * 8, extension, turned=extension == "jpg")
 
     def decode(files):
-        return fn.decoders.image(files, max_decoded_width=cap, decode_size_policy="user_given_size")
+        return upright(files, max_decoded_width=cap, decode_size_policy="user_given_size")
 
-    for image, (box,) in zip(*followed(root, fn.flip, decode)[:2], strict=True):
+    for image, (box,) in zip(*followed(root, fn.copy, decode)[:2], strict=True):
         mass = image[..., 0] / image[..., 0].sum()
         centre = [(mass * (places + 0.5)).sum() for places in np.indices(mass.shape)[::-1]]
         # Ringing moves the centre a little.
@@ -386,7 +386,7 @@ def test_boxes_need_no_following_where_no_pixel_moves(root):
 def test_predictions_map_back_to_the_files(turned):
     def graph():
         files, boxes, _ = read(turned)
-        resized = fn.resize(fn.decoders.image(files), resize_longer=50)
+        resized = fn.resize(fn.decoders.image(files, adjust_orientation=True), resize_longer=50)
         images = fn.pad(resized, align=32)
         return images, fn.follow(images, boxes), fn.peek_image_shape(files), fn.shapes(resized)
 

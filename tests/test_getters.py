@@ -57,7 +57,7 @@ def test_no_box_is_invented(root):
 
 
 def test_xywh(root):
-    boxes = started(root, fn.flip, ltrb=False).get_bounding_box_cords()
+    boxes = started(root, fn.copy, ltrb=False).get_bounding_box_cords()
     for scene, own in zip(SCENES, boxes, strict=True):
         start, end = scene.boxes[:, :2], scene.boxes[:, 2:]
         assert own.tolist() == np.hstack([start, end - start]).reshape(-1).tolist()
@@ -158,7 +158,7 @@ def test_a_mask_rcnn_script(root, device, mirror):
 
 
 def test_getters_say_what_is_missing(root):
-    pipe = started(root, fn.flip)
+    pipe = started(root, fn.copy)
     with pytest.raises(GraphError, match=r"no fn\.box_iou_matcher"):
         pipe.get_matched_indices()
     with pytest.raises(GraphError, match="no members"):

@@ -10,7 +10,16 @@ from fixtures.recipes import decoding
 from support import assert_same, class_folders, picture, pipeline, samples, save_images
 
 import rocal
-from rocal import ArgumentError, GraphError, Pipeline, TensorInfo, fn, pipeline_def, types
+from rocal import (
+    ArgumentError,
+    DataError,
+    GraphError,
+    Pipeline,
+    TensorInfo,
+    fn,
+    pipeline_def,
+    types,
+)
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +39,9 @@ WRONG = {
     "must be numbers, not text": lambda files, images: fn.flip(images, horizontal=files.names),
     "one number a sample": lambda files, images: fn.flip(images, horizontal=fn.shapes(images)),
     "1 or 3 values": lambda files, images: fn.crop_mirror_normalize(images, mean=[1, 2]),
-    "'NHWC', 'NCHW'": lambda files, images: fn.flip(images, output_layout=types.NFHWC),
+    "'NHWC', 'NCHW'": lambda files, images: fn.copy(images, output_layout=types.NFHWC),
     "from 0 to 1, not 2": lambda files, images: fn.random.coin_flip(probability=2),
-    "would repeat its draws": lambda files, images: fn.flip(images, name="decoders.image"),
+    "would repeat its draws": lambda files, images: fn.copy(images, name="decoders.image"),
 }
 
 
@@ -131,7 +140,7 @@ def test_dead_nodes_do_no_work(tmp_path):
 
     def graph():
         files, labels = fn.readers.file(tmp_path)
-        fn.flip(fn.decoders.image(files))
+        fn.invert(fn.decoders.image(files))
         return labels
 
     pipe = pipeline(graph)
@@ -159,7 +168,7 @@ def test_what_fuses(root):
         return fn.crop_mirror_normalize(fn.brightness(fn.resize(fn.crop(images), size=(8, 8))))
 
     def two_resamples(images):
-        return fn.flip(fn.resize(fn.resize(images, size=(12, 12)), size=(8, 8)))
+        return fn.flip(fn.resize(fn.resize(images, size=(12, 12)), size=(8, 8)), vertical=1)
 
     names = ["crop", "resize", "brightness", "crop_mirror_normalize"]
     assert stages(decoding(root, recipe)) == [names]
@@ -200,7 +209,7 @@ def test_two_readers_are_read_in_step(tmp_path, root, device):
     for batch in pipeline(graph, device=device):
         assert_same(list(batch[0]), [images[index] for index in batch.indices])
         assert_same(list(batch[1]), [~images[index] for index in batch.indices])
-    with pytest.raises(GraphError, match=r"has 10 samples .* has 6"):
+    with pytest.raises(DataError, match=r"no partner for its class1/0006.jpg, nor for 3 more"):
         pipeline(lambda: graph(root)).build()
     with pytest.raises(GraphError, match="random_shuffle=False, but"):
         pipeline(lambda: graph(random_shuffle=False)).build()

@@ -19,7 +19,7 @@ LAYERS = [
     "graph",
     "nodes",
     "loaders",
-    "tensor _built _copy_out _core _ranks _state",
+    "tensor _built _copy_out _core _ranks _state _state_v1",
     "compat",
     OTHERS,
     "views",

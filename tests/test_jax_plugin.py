@@ -102,9 +102,9 @@ expected = next(iter(graph(fn.pad)))[0].numpy()
 images, valid = next(iter(JaxLoader(graph(fn.pad), valid=True, device=rows)))
 assert images.sharding == valid.sharding == rows
 assert (images.addressable_shards[1].data == expected[2:]).all()
-assert next(iter(JaxLoader(graph(fn.flip), device=devices[1])))[0][0].device == devices[1]
+assert next(iter(JaxLoader(graph(fn.copy), device=devices[1])))[0][0].device == devices[1]
 try:
-    next(iter(JaxLoader(graph(fn.flip), device=rows)))
+    next(iter(JaxLoader(graph(fn.copy), device=rows)))
 except rocal.ArgumentError as error:
     print(error)
 """

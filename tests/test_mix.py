@@ -89,7 +89,7 @@ def test_same_at_each_simd_level_and_layout():
     expected, _ = mixed(images, fn.cutmix_or_mixup)
 
     def planar(x, y, **arguments):
-        return fn.cutmix_or_mixup(fn.flip(x, output_layout="NCHW"), y, **arguments)
+        return fn.cutmix_or_mixup(fn.copy(x, output_layout="NCHW"), y, **arguments)
 
     for level in _native.simd_levels():
         with oracle.simd(level):

@@ -199,13 +199,13 @@ def test_resize_mirror_normalize_is_its_three_parts(folder, backend):
     assert_same(actual, [(r[:, :: 1 - 2 * m] - MEAN) / STD for r, (_, m) in pairs], FLOAT32_NOISE)
 
 
-def test_resize_mirror_normalize_takes_floats_as_zero_to_one(tmp_path, backend):
+def test_resize_mirror_normalize_of_floats_is_the_plain_formula(tmp_path, backend):
     def ops(images):
         images = fn.cast(images, "float32", rescale=True)
-        return fn.resize_mirror_normalize(images, size=(12, 16), mean=51, std=0.5)
+        return fn.resize_mirror_normalize(images, size=(12, 16), mean=0.2, std=0.5)
 
     actual = run(save_images(tmp_path, [IMAGES[3]]), ops, **backend)
-    assert_same(actual, [((IMAGES[3] / 255 - 0.2) * 2).clip(0, 1)], FLOAT32_NOISE)
+    assert_same(actual, [(IMAGES[3] / 255 - 0.2) * 2], FLOAT32_NOISE)
 
 
 def test_shapes(folder, device):

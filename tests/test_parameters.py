@@ -75,7 +75,7 @@ def test_a_parameter_gives_what_its_constant_does(folder, name, argument):
         inputs = 2 if name == "blend" else 1
         return run(folder, lambda x: getattr(fn, name)(*[x, fn.invert(x)][:inputs], **options))
 
-    value = 1 if re.search("posterize|jitter|crop|resize|flip|rain", name) else 0.25
+    value = 1 if re.search("posterize|jitter|crop|resize|flip|rain|^blur", name) else 0.25
     # A constant's coefficients are worked out once, and may round the other way.
     assert_same(result(Pipeline.create_float_param(value)), result(value), tolerance=1e-4)
 

@@ -117,7 +117,7 @@ def test_the_graph_decides_between_a_tensor_and_a_list(torch, make, ops, stacked
 
 @pytest.mark.parametrize(("last", "stacked"), [(0, True), (1, False)])
 def test_images_that_no_op_sizes_are_stacked_if_all_files_agree(torch, make, last, stacked):
-    loader = make(fn.flip, images=[IMAGES[0]] * 4 + [IMAGES[last]])
+    loader = make(fn.copy, images=[IMAGES[0]] * 4 + [IMAGES[last]])
     assert {type(images) for images, _ in loader} == {torch.Tensor if stacked else list}
 
 

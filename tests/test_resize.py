@@ -60,12 +60,16 @@ def resized(folder, backend, **arguments):
     ],
 )
 def test_antialiasing_filters_match_pillow(folder, backend, arguments, filter):
-    def plane(values):  # In float32, as Pillow clips 8-bit overshoot between its passes.
+    def plane(values):
         return Image.fromarray(values.astype(np.float32)).resize(SIZE[::-1], filter)
 
-    expected = [np.dstack([plane(p) for p in i.transpose(2, 0, 1)]).clip(0, 255) for i in IMAGES]
-    # Half a level for rounding, plus float32 noise.
-    assert_same(resized(folder, backend, **arguments), expected, tolerance=0.501)
+    def ops(images):  # In float32. test_value_ranges.py has bytes, which Pillow rounds twice.
+        return fn.resize(fn.cast(images, "float32"), size=SIZE, **arguments)
+
+    expected = [np.dstack([plane(p) for p in i.transpose(2, 0, 1)]) for i in IMAGES]
+    assert_same(run(folder, ops, **backend), expected, tolerance=0.001)  # float32 noise.
+    if filter == Image.BILINEAR:  # Half a level for rounding.
+        assert_same(resized(folder, backend, **arguments), expected, tolerance=0.501)
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,10 @@ def test_the_spelling_of_a_dtype_does_not_matter(root, dtype):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"size": 8}, "another graph"),
+        ({"size": 8}, r"node 'random_resized_crop' \(recipes.py:\d+\), size was 16, and is now 8"),
         ({"seed": 2}, "seed=1"),
         ({"batch_size": 2}, "batch_size=4"),
-        ({"reader": {"num_shards": 2}}, "num_shards=1"),
+        ({"reader": {"shard_id": 0, "num_shards": 2}}, "num_shards=1"),
         ({"reader": {"random_shuffle": False}}, "random_shuffle=True"),
         ({"reader": {"shuffle_seed": 3}}, "shuffle_seed=None"),
         ({"reader": {"last_batch_policy": "drop"}}, "last_batch_policy=None"),
@@ -131,23 +131,76 @@ def test_a_spoilt_state_is_refused_and_moves_nothing(root, spoil, message):
     assert pipe.state_dict() == state
 
 
-def stored_pipeline(root):
-    """The pipeline that saved fixtures/state-v1.json. Neither may ever change."""
+def stored_pipeline(root, decoder=(), crop=(), coin=(("probability", 0.5),)):
+    """The pipeline that saved the states in fixtures, which may never change."""
     listing = root / "list.txt"
     listing.write_text("".join(f"class{i // 7}/{i:04}.jpg {i // 7}\n" for i in range(14)))
 
     def graph():
-        files, labels = fn.readers.file(root, file_list=listing, random_shuffle=True, num_shards=2)
-        images = fn.random_resized_crop(fn.decoders.image(files), size=(8, 8))
-        toss = fn.random.coin_flip(probability=0.5)
+        files, labels = fn.readers.file(
+            root, file_list=listing, random_shuffle=True, shard_id=0, num_shards=2
+        )
+        images = fn.random_resized_crop(
+            fn.decoders.image(files, **dict(decoder)), **{"size": (8, 8), **dict(crop)}
+        )
+        toss = fn.random.coin_flip(**dict(coin))
         images = fn.crop_mirror_normalize(images, mirror=toss, output_dtype=types.FLOAT16)
         return images, labels, toss
 
     return pipeline(graph, batch_size=2, seed=5)
 
 
-def test_a_version_1_state_loads_for_ever(root):
-    pipe = stored_pipeline(root)
-    pipe.load_state_dict(json.loads((Path(__file__).parent / "fixtures/state-v1.json").read_text()))
+def stored_state(version):
+    return json.loads((Path(__file__).parent / f"fixtures/state-v{version}.json").read_text())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        {},
+        {"coin": {}},
+        {"decoder": {"output_type": "RGB", "adjust_orientation": True}},
+        {"crop": {"interpolation_type": "bilinear", "antialias": True, "output_dtype": "uint8"}},
+        {"crop": {"random_area": [0.08, 1], "output_layout": types.NHWC, "num_attempts": 10}},
+    ],
+    ids=str,
+)
+def test_a_stored_state_loads_for_ever_however_defaults_are_spelled(root, version, spelling):
+    pipe = stored_pipeline(root, **spelling)
+    pipe.load_state_dict(stored_state(version))
     rest = [(batch.epoch, batch.indices.tolist(), batch[2].numpy().tolist()) for batch in pipe]
     assert rest == [(2, [0, 10], [1, 1]), (2, [1, 8], [0, 1]), (2, [6], [0])]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_real_mismatch_names_the_node_and_the_argument(root, version):
+    with pytest.raises(GraphError, match=r"'random_resized_crop' \(test_resume.py.*num_attempts"):
+        stored_pipeline(root, crop={"num_attempts": 3}).load_state_dict(stored_state(version))
+
+
+def test_one_number_is_the_same_as_one_for_each_side(root):
+    stored_pipeline(root, crop={"size": 8}).load_state_dict(stored_state(2))
+    with pytest.raises(GraphError, match=r"size was 8, and is now \[8, 9\]"):
+        stored_pipeline(root, crop={"size": (8, 9)}).load_state_dict(stored_state(2))
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [{"last_batch_policy": "partial"}, {"stick_to_shard": True}, {"pad_last_batch": True}],
+    ids=str,
+)
+def test_a_readers_defaults_may_be_spelled_too(root, reader):
+    pipe = training(root, reader)
+    pipe.load_state_dict(state_after(training(root), 1))
+    assert record(pipe) == record(training(root))[1:]
+
+
+def test_other_nodes_or_outputs_are_named(root):
+    state = state_after(decoding(root, lambda images: fn.invert(images)), 1)
+    with pytest.raises(GraphError, match="had a node 'invert', which this pipeline lacks"):
+        decoding(root).load_state_dict(state)
+    with pytest.raises(GraphError, match="had no node 'equalize'"):
+        decoding(root, lambda images: fn.equalize(fn.invert(images))).load_state_dict(state)
+    with pytest.raises(GraphError, match="its outputs were"):
+        decoding(root, fn.invert).load_state_dict(state | {"outputs": state["outputs"][::-1]})

@@ -14,6 +14,7 @@ from support import assert_same, picture
 
 import rocal.fn as fn
 import rocal.types as types
+from rocal.errors import GraphError
 from rocal.pipeline import Pipeline, pipeline_def
 from rocal.plugin import generic
 
@@ -111,15 +112,14 @@ def test_classification_training(classes, device, plugin):
     assert set(np.ravel(epochs) // 7) == {0, 1}
 
 
-def test_normalising_twice_warns(classes):
+def test_normalising_twice_is_refused(classes):
     @pipeline_def(batch_size=1, rocal_cpu=True, mean=[0, 0, 0], std=[255, 255, 255])
     def graph():
         images = fn.decoders.image(fn.readers.file(file_root=classes)[0])
         return fn.crop_mirror_normalize(images, crop=(24, 32), mean=[127.5] * 3, std=[127.5] * 3)
 
-    with pytest.warns(UserWarning, match="crop_mirror_normalize.*scales them again"):
-        [images], _ = next(generic.ROCALClassificationIterator(graph()))
-    assert_same(images, [(IMAGES[0] / 127.5 - 1) / 255], 1e-7)
+    with pytest.raises(GraphError, match=r"crop_mirror_normalize.*normalised already"):
+        generic.ROCALClassificationIterator(graph())
 
 
 def in_hsv(image, turn=0, gain=1):
@@ -154,7 +154,7 @@ AUGMENTATIONS = {
     "contrast": ({"contrast": 3.0, "contrast_center": 80.0}, lambda x: (x - 80) * 3 + 80),
     "transpose": ({"perm": [1, 0, 2]}, lambda x: x.transpose(1, 0, 2)),
     "flip": ({"horizontal": 1}, lambda x: x[:, ::-1]),
-    "blur": ({"window_size": 5}, lambda x: cv2.blur(x, (3, 3), borderType=cv2.BORDER_CONSTANT)),
+    "blur": ({"window_size": 5}, lambda x: cv2.blur(x, (5, 5), borderType=cv2.BORDER_CONSTANT)),
     "warp_affine": ({"matrix": [1.0, 0.0, -3.0, 0.0, 1.0, 0.0]}, moved_right),
     "vignette": ({}, vignetted),
     "pixelate": ({}, lambda x: linear(x, 16, 12).repeat(2, 0).repeat(2, 1)),

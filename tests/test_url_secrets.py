@@ -126,3 +126,11 @@ def test_only_the_secrets_go():
         assert without_secrets(around.format(url)) == around.format(place)
     for text in ["no file matches s3://bucket/part-?.tar", "a@b.jpg?", "C:/users/a@b/c.jpg"]:
         assert without_secrets(text) == text
+
+
+def test_a_url_from_a_python_source_is_skipped_without_secrets():
+    rows = [(encoded(0),), *((url,) for url in URLS), (Path(URLS[0]),)]
+    pipe = pipeline(lambda: fn.decoders.image(fn.external_source(samples=rows)[0]), on_error="skip")
+    assert sum(batch.valid.sum() for batch in pipe) == 1
+    assert "nostore://bucket/a.jpg" in repr(list(pipe.skipped))
+    assert "SECRET" not in repr([list(pipe.skipped), pipe.state_dict()])

@@ -24,12 +24,11 @@ _OTHER_HINTS = {
     ),
     r"readers\.(video.*|sequence_reader)": "pad_last_batch_repeated",
     r"readers\.coco": "pixelwise_masks is_box_encoder is_box_iou_matcher",
-    r"readers\.numpy": "seed",
     r"readers\.webdataset": "index_paths",
     r"crop.*|cent(er|re)_crop": "crop_d",
     r"readers\.(file|tfrecord|webdataset)": "storage_options",
     r"box_encoder": "scale",
-    r"random_bbox_crop": "bbox_layout ltrb input_shape seed",
+    r"random_bbox_crop": "bbox_layout ltrb input_shape",
     r"ssd_random_crop": "ltrb",
 }
 

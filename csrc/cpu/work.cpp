@@ -163,7 +163,9 @@ void bind_enums(py::module_& module) {
       .value("triangle", Filter::triangle)
       .value("cubic", Filter::cubic)
       .value("lanczos", Filter::lanczos)
-      .value("gaussian", Filter::gaussian);
+      .value("gaussian", Filter::gaussian)
+      .value("byte_cubic", Filter::byte_cubic)
+      .value("byte_lanczos", Filter::byte_lanczos);
 #define ROCAL_ELEMENT(name) .value(#name, ElementId::name)
   py::enum_<ElementId>(module, "Element") ROCAL_FOR_EACH_ELEMENT(ROCAL_ELEMENT);
 #define ROCAL_STEP_ID(name) .value(#name, StepId::name)

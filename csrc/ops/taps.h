@@ -5,7 +5,8 @@
 
 namespace rocal {
 
-enum class Filter { nearest, triangle, cubic, lanczos, gaussian };
+// The last two are for bytes, and have their weights rounded as Pillow's are.
+enum class Filter { nearest, triangle, cubic, lanczos, gaussian, byte_cubic, byte_lanczos };
 
 ROCAL_INLINE double filter_radius(Filter filter) {
   return filter == Filter::lanczos ? 3 : filter == Filter::cubic ? 2 : 1;
@@ -31,7 +32,8 @@ ROCAL_INLINE double filter_weight(Filter filter, double distance) {
 class AxisFilter {
  public:
   ROCAL_INLINE AxisFilter(Filter filter, bool antialias, const StageSample& sample, int axis)
-      : filter_(filter),
+      : for_bytes_(filter == Filter::byte_cubic || filter == Filter::byte_lanczos),
+        filter_(for_bytes_ ? shape_for_bytes(filter, sample, axis) : filter),
         antialias_(antialias),
         source_size_(sample.source_size[axis]),
         scaled_size_(sample.scaled_size[axis]),
@@ -60,6 +62,10 @@ class AxisFilter {
     const int begin = antialias_ ? greater(start, 0) : start;
     const int end = antialias_ ? lesser(start + span(), source_size_) : start + span();
     const double narrowing = 1 / width_;
+    if (for_bytes_) {
+      weigh_in_fixed_point(begin, end, centre, weights + (begin - first) * stride, stride);
+      return first;
+    }
     float total = 0;
     for (int tap = begin; tap < end; ++tap) {
       const float weight = filter_weight(filter_, (tap - centre) * narrowing);
@@ -71,8 +77,28 @@ class AxisFilter {
   }
 
  private:
+  // Bytes are resized one axis at a time. On the other axis, each pixel stays as it is.
+  static ROCAL_INLINE Filter shape_for_bytes(Filter filter, const StageSample& sample, int axis) {
+    if (sample.source_size[axis] == sample.scaled_size[axis]) return Filter::nearest;
+    return filter == Filter::byte_cubic ? Filter::cubic : Filter::lanczos;
+  }
+
+  // Pillow's weights have 22 bits. Halfway across a sharp edge, the last one decides the rounding.
+  ROCAL_INLINE void weigh_in_fixed_point(int begin, int end, double centre, float* weights,
+                                         int stride) const {
+    constexpr double kOne = 1 << 22;
+    double total = 0;
+    for (int tap = begin; tap < end; ++tap)
+      total += filter_weight(filter_, (tap - centre) / width_);
+    for (int tap = begin; tap < end; ++tap) {
+      const double exact = filter_weight(filter_, (tap - centre) / width_) / total * kOne;
+      weights[(tap - begin) * stride] = static_cast<int>(exact + (exact < 0 ? -0.5 : 0.5)) / kOne;
+    }
+  }
+
   ROCAL_INLINE int span() const { return ceiling(2 * filter_radius(filter_) * width_); }
 
+  bool for_bytes_;
   Filter filter_;
   bool antialias_;
   int source_size_;

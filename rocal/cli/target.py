@@ -99,9 +99,13 @@ def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
 
 def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, Any]) -> Target:
     started = time.perf_counter()
-    with Pipeline(**settings, on_error="skip") as pipe:
+    with Pipeline(**settings, on_error="skip", distributed=False) as pipe:
         edges = data.declare(random_shuffle=True, **reader)
-        images = edges.samples if data.format in VIDEO_FORMATS else fn.decoders.image(edges.samples)
+        images = (
+            edges.samples
+            if data.format in VIDEO_FORMATS
+            else fn.decoders.image(edges.samples, significant_bits=16)
+        )
         images = fn.crop_mirror_normalize(
             fn.random_resized_crop(images, size=size),
             mirror=fn.random.coin_flip(),

@@ -1,22 +1,21 @@
 """The layout, dtype and scaling that rocAL's Pipeline and iterators can be told to deliver."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from rocal._dtypes import PIXEL_DTYPES
-from rocal.errors import ArgumentError
-from rocal.graph.actions import ImageAction
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.arguments import flag, items, number
 from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS, TensorInfo, parse_layout
-from rocal.graph.node import Node
-from rocal.graph.rewrites import live_nodes
+from rocal.graph.node import Edge, Node
+from rocal.nodes.support.levels import check_statistics
 from rocal.types import DType, Layout
 
 Coefficients = tuple[float, ...]
 _ONES, _ZEROS = (1.0,) * 3, (0.0,) * 3
+_CLOSE = 0.01  # ImageNet's statistics are written with more or fewer digits.
 
 
 def _coefficients(name: str, value: object, low: float = -float("inf")) -> Coefficients:
@@ -61,43 +60,42 @@ class Conversion:
     def scales(self) -> bool:
         return (self.multiplier, self.offset) != (_ONES, _ZEROS)
 
-    def left_to_do(self, output: Node, nodes: list[Node]) -> Self:
-        """With a layout and a dtype for one output. Scripts often give the same mean and std to an
-        op and to the pipeline, and mean it once."""
-        info = output.action.info
-        assert info
-        done = (self.multiplier, self.offset) in dict(_scalings(output, nodes)).values()
-        result = replace(self, multiplier=_ONES, offset=_ZEROS) if done else self
+    def left_to_do(self, output: Node) -> Self:
+        """With a layout and a dtype for one output, and no scaling that its ops have done."""
+        info = Edge(output).info
+        result = self.without_repeats(output)
         dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
         layout = (
             parse_layout(result.layout, "tensor_layout", info) if info.channels else info.layout
         )
         return replace(result, layout=layout, dtype=dtype)
 
-    def warn_if_twice(self, output: Node, nodes: list[Node]) -> None:
-        """rocAL ignores such scaling, so its scripts may hold one that they never meant."""
-        if self.scales and (twice := next(_scalings(output, nodes), None)):
-            warnings.warn(
-                f"{twice[0]} normalises the images, and the iterator then scales them again by "
-                "the pipeline's mean and std, or its own multiplier and offset. rocAL ignores "
-                "those: remove them to get what it gives",
-                stacklevel=4,
-            )
+    def without_repeats(self, output: Node) -> Self:
+        """Scripts often give the same mean and std to an op and to the pipeline, and mean it once.
+        They cannot mean two different ones."""
+        info = Edge(output).info
+        if not (self.scales and info.channels) or info.raw:
+            return self
+        scale, channels = info.value_scale, info.channels
+        gains, offsets = np.array(self.multiplier[:channels]), np.array(self.offset[:channels])
+        # Either may have been written for levels up to 1, and the other for levels up to 255.
+        units = (1, 255, 1 / 255) if offsets.any() else (1,)
+        same_gains = any(np.allclose(scale.gains, gains * unit, _CLOSE) for unit in units)
+        if same_gains and np.allclose(scale.offsets, offsets, _CLOSE):
+            return replace(self, multiplier=_ONES, offset=_ZEROS)
+        if gains.all() and info.dtype != DType.INT8:
+            try:
+                check_statistics(scale, (-offsets / gains).tolist(), (1 / gains).tolist())
+            except ArgumentError as error:
+                raise GraphError(
+                    "the pipeline's mean and std, or the multiplier and offset, do not suit the "
+                    f"output of {output}: {error}"
+                ) from None
+        return self
 
     def changes(self, info: TensorInfo) -> bool:
         same = (self.layout, self.dtype) == (info.layout, info.dtype)
         return self.scales or self.reverse_channels or not same
-
-
-def _scalings(
-    output: Node, nodes: list[Node]
-) -> Iterator[tuple[Node, tuple[Coefficients, Coefficients]]]:
-    """The ops that normalise on the way to an output, each with its multiplier and offset."""
-    for node in live_nodes(nodes, [output]):
-        with suppress(ArgumentError):  # Per-sample statistics are never the pipeline's.
-            applied = _from_statistics(node.arguments.get("mean"), node.arguments.get("std"))
-            if applied != (_ONES, _ZEROS) and isinstance(node.action, ImageAction):
-                yield node, applied
 
 
 def _from_statistics(mean: object, std: object) -> tuple[Coefficients, Coefficients]:

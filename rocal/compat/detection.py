@@ -10,6 +10,7 @@ from rocal.compat.tensor import fill
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.annotations import Shape
+from rocal.graph.checks import orientation
 from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
@@ -119,6 +120,8 @@ class DetectionGetters(CurrentBatch):
             raise GraphError(f"boxes follow the pipeline's first output, but {error}") from None
         value = self._value(boxes)
         with self._naming_bad_samples():
+            for check in orientation.checks([*self._verified().program.nodes, boxes]):
+                check(self._current().rows)
             corners, motions = objects.corners(value, annotation), way.motions(self._current().rows)
         moved = objects.move_boxes(corners, value.counts, motions)
         kept = (moved.visibility > 0) & (moved.least_share >= _LEAST_SHARE)

@@ -1,5 +1,6 @@
 """What rocAL's iterators share, whatever kind of array they yield."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import flag
+from rocal.graph.arguments import flag, integer
 from rocal.graph.info import is_planar
 from rocal.graph.node import Edge
 from rocal.types import DType, LastBatch, Layout
@@ -43,6 +44,7 @@ class BatchIterator(Iterator[Any], ABC):
         *,
         display: bool = False,
         fill_last_batch: bool = True,
+        size: int = 0,
     ) -> None:
         self.loader = pipeline
         self.batch_size = pipeline._batch_size
@@ -50,27 +52,27 @@ class BatchIterator(Iterator[Any], ABC):
         wanted = pipeline._conversion.override(
             tensor_layout, tensor_dtype, reverse_channels, multiplier, offset
         )
-        self._conversions = [
-            wanted.left_to_do(n, built.program.nodes) for n in built.program.outputs
-        ]
-        for node, conversion in zip(built.program.outputs, self._conversions, strict=True):
-            conversion.warn_if_twice(node, built.program.nodes)
+        self._conversions = [wanted.left_to_do(node) for node in built.program.outputs]
         partial = built.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
         self._cuts_filler = partial or not flag("fill_last_batch", fill_last_batch)
+        # Scripts say 0 or -1 for the whole shard.
+        self._most_steps = (
+            math.inf if (size := integer("size", size or 0)) <= 0 else -(-size // self.batch_size)
+        )
         self._display = flag("display", display)
         if self._display and not any(Edge(node).info.channels for node in built.program.outputs):
             raise ArgumentError("display=True needs an output that is images")
 
     def __len__(self) -> int:
-        return len(self.loader)
+        return int(min(len(self.loader), self._most_steps))
 
     def __iter__(self) -> "BatchIterator":
-        if self.loader.is_empty():
+        if self._has_ended():
             self.reset()
         return self
 
     def __next__(self) -> Any:
-        if (tensors := self.loader.run()) is None:
+        if self._has_ended() or (tensors := self.loader.run()) is None:
             if self._resets_itself:
                 self.reset()
             raise StopIteration
@@ -88,6 +90,9 @@ class BatchIterator(Iterator[Any], ABC):
 
     def reset(self) -> None:
         self.loader.rocal_reset_loaders()
+
+    def _has_ended(self) -> bool:
+        return self.loader._step >= self._most_steps or self.loader.is_empty()
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
         """What follows the outputs in a batch."""

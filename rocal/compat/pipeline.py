@@ -17,7 +17,7 @@ from rocal.compat.tensor import PaddedTensor, TensorList, fill, region_at
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer
-from rocal.graph.headers import upright_sizes
+from rocal.graph.geometry import frame_sizes
 from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge
 from rocal.tensor import Batch
@@ -59,10 +59,9 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         return MemoryType.DEVICE if self._open().backend.on_gpu else MemoryType.HOST
 
     def __iter__(self) -> Iterator[Batch]:
-        nodes = self._verified().program.nodes
-        for node in self._graph.outputs:
+        for node in self._verified().program.outputs:
             info = Edge(node).info
-            if info.channels and self._conversion.left_to_do(node, nodes).changes(info):
+            if info.channels and self._conversion.left_to_do(node).changes(info):
                 raise GraphError(
                     "Pipeline's tensor_layout, tensor_dtype, reverse_channels, mean and std are "
                     f"for rocAL's iterators, and would change {node}. Give them to an op instead, "
@@ -145,7 +144,7 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         return b"".join(self._base_names())
 
     def get_img_sizes(self, array: Array) -> None:
-        """Writes the upright width and height of each file, or of each array that was read."""
+        """Writes the width and height of each whole file as decoded, or of each array read."""
         program, values = self._verified().program, self._current().rows.values
         decoders = (node.action for node in program.nodes if isinstance(node.action, Decode))
         loads = (node for node in program.nodes if isinstance(node.action, Load))
@@ -155,9 +154,7 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
             if isinstance(node.action, Load):
                 return fill(array, values[node][::-1].T)
             if isinstance(values[node], Files):
-                headers = values[node].samples["header"]
-                sizes = upright_sizes(headers["height"], headers["width"], headers["orientation"])
-                return fill(array, sizes[::-1].T)
+                return fill(array, frame_sizes(self._current().rows, node)[::-1].T)
         raise GraphError("no output of the pipeline reads single image files")
 
     def get_roi_img_sizes(self, array: Array) -> None:
@@ -196,7 +193,9 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
         # Scripts pass three coefficients for grey images too.
         gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
-        tensor._copy_images(target, layout, gains, shifts, reverse_channels)
+        left = Conversion().override(None, None, None, gains, shifts).without_repeats(tensor._node)
+        scaling = left.multiplier[:channels], left.offset[:channels]
+        tensor._copy_images(target, layout, *scaling, reverse_channels)
 
     def _labels(self) -> Array:
         return self._value(self._required("labels"))

@@ -89,6 +89,10 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
+def optional_flag(name: str, value: object) -> bool | None:
+    return None if value is None else flag(name, value)
+
+
 def items(name: str, value: Any, count: int) -> list[Any]:
     """`count` values from a sequence of that length, or from one value that stands for all."""
     values = as_list(value)

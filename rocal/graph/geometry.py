@@ -68,6 +68,13 @@ class History(NamedTuple):
                 raise ArgumentError(reason)
         return self
 
+    def is_mapped(self) -> bool:
+        """Whether `motions` can say where each point goes."""
+        return not any(
+            isinstance(move, Rearrange) or _obstacle(node, move, for_points=True)
+            for node, move in self.each_move()
+        )
+
     def for_mask(self, fill: Fill) -> list[Move]:
         return _for_mask(self.moves, fill)
 
@@ -158,10 +165,27 @@ def _own_moves(node: Node) -> Moves:
     ]
 
 
-def frame_sizes(rows: Rows, frame: Node, turned: bool = True) -> Array:
-    """The sizes of images, or of those that encoded files hold."""
+def is_raw(images: Node) -> bool:
+    """Whether they were read as class ids or measurements, whatever has become of them since."""
+    return any(isinstance(n.action, ImageAction) and n.action.info.raw for n in lineage(images))
+
+
+def unturned_files(nodes: Sequence[Node]) -> set[Node]:
+    """The encoded files that a decoder gives as they are stored, and none turns upright."""
+    turned: dict[Node, bool] = {}
+    for node in nodes:
+        if isinstance(node.action, Decode):
+            files, turns = node.action.files.node, node.arguments.get("adjust_orientation", True)
+            turned[files] = turned.get(files, False) or bool(turns)
+    return {files for files, turns in turned.items() if not turns}
+
+
+def frame_sizes(rows: Rows, frame: Node, turned: bool | None = None) -> Array:
+    """The sizes of images, or of those that encoded files hold. By default those are turned
+    upright if their decoder turns them."""
     if isinstance(frame.action, ImageAction):
         return rows.values[frame]
+    turned = frame not in rows.unturned if turned is None else turned
     headers = readable_headers(rows, Edge(frame))
     return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
 

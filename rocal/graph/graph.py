@@ -1,24 +1,17 @@
 """A graph as the user declares it, and its verification."""
 
-import hashlib
 import inspect
-import json
 import os
-import re
 import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from rocal.errors import GraphError
-from rocal.graph.node import Edge, Node, Op, edges_in
+from rocal.graph.node import Edge, Node, Op
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # In an object's repr. It differs from run to run.
 
 
 class _Declaring(threading.local):
@@ -78,7 +71,7 @@ class Graph:
                     f"{user_line()}: output {position} must be the result of an fn.* call, "
                     f"not a {type(output).__name__}"
                 )
-            nodes.append(output.node)
+            nodes.append(output._used_by(None).node)
         self.outputs = nodes
 
     def verify(self) -> None:
@@ -103,37 +96,3 @@ class Graph:
     def _check_open(self) -> None:
         if self.sealed:
             raise GraphError(f"{user_line()}: the pipeline is built, so its graph cannot change")
-
-
-def fingerprint(nodes: Sequence[Node], outputs: Sequence[Node]) -> str:
-    """Covers the arguments that the user gave, so an op can gain one without spoiling old state."""
-    described = {
-        node.name: [
-            node.op.op_name,
-            {
-                key: _plain(value)
-                for key, value in node.arguments.items()
-                if key not in node.op.hints
-            },
-        ]
-        for node in nodes
-    }
-    text = json.dumps([described, [node.name for node in outputs]], sort_keys=True)
-    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, Edge):
-        return {"edge": value.node.name}
-    if isinstance(value, type) and issubclass(value, np.generic):
-        return np.dtype(value).name
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, dict) and list(edges_in(value)):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, Real):
-        return float(value)
-    text = value if isinstance(value, str) else _ADDRESS.sub("", str(value))
-    return text.lower().removeprefix("torch.")

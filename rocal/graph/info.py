@@ -1,12 +1,13 @@
 """What is known of an edge before any sample is read."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.tasks import PixelFormat
+from rocal.graph.value_scale import ValueScale
 from rocal.types import DType, Layout, RoiType
 
 IMAGE_LAYOUTS = (Layout.NHWC, Layout.NCHW)
@@ -20,6 +21,7 @@ class TensorInfo:
     `max_shape` bounds each sample's shape, in layout order and without the batch axis. It is None
     if the graph alone sets no bound. `channels` is None for anything but images.
     `sequence_length` is the frames in a sample, for sequences and for numbers with one a frame.
+    The other members are internal.
     """
 
     dtype: DType
@@ -28,6 +30,17 @@ class TensorInfo:
     channels: int | None = None
     roi_type: RoiType = RoiType.XYWH
     sequence_length: int | None = None
+    # Whether the images hold class ids or measurements, as RAW ones do, rather than brightness.
+    raw: bool = field(default=False, compare=False, repr=False)
+    rescaled: ValueScale | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def value_scale(self) -> ValueScale:
+        """For images: the units of their values. Those of 8-bit ones follow from the dtype."""
+        assert self.channels
+        if self.rescaled is None or self.dtype in (DType.UINT8, DType.INT8):
+            return ValueScale.plain(self.dtype, self.channels)
+        return self.rescaled
 
     def __str__(self) -> str:
         layout = "" if self.layout == Layout.NONE else f" {self.layout}"

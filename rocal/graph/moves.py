@@ -71,6 +71,7 @@ class Crop:
     window: Callable[[Rows, Array], tuple[Array, Array]]  # Its start and size, inside the input.
     bound: Bound
     by_centres: bool = False  # Whether it drops the boxes whose centres it leaves out.
+    drawn: bool = False  # Whether its node draws the window at random.
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         start, size = self.window(rows, sizes)
@@ -87,6 +88,11 @@ class Resample:
     bound: Bound
     filter: str  # One of csrc/ops/taps.h.
     antialias: bool
+
+    @property
+    def overshoots(self) -> bool:
+        """Whether this is one of Pillow's filters that can give values past black and white."""
+        return self.antialias and self.filter in ("cubic", "lanczos")
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         size = self.size(rows, sizes)
@@ -174,6 +180,7 @@ class Step:
     when: PerRow | None = None  # Rows with a 0 pass it over.
     placed: bool = False  # Whether it looks at where a pixel is.
     code: str = ""
+    keeps_scale: bool = False  # For a linear step: whether it changes the picture, not the units.
 
 
 @dataclass(frozen=True, eq=False)

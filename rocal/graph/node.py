@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action
 from rocal.graph.info import TensorInfo
+
+T = TypeVar("T")
 
 
 class Op(Protocol):
@@ -33,6 +35,7 @@ class Node:
     # A data set's edges that rocAL's getters return, by name.
     published: dict[str, "Node"] = field(default_factory=dict)
     parts: list["Node"] = field(default_factory=list)  # See `part`.
+    settled: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # See `settle`.
 
     def __str__(self) -> str:
         return f"node '{self.name}' ({self.origin})"
@@ -69,6 +72,21 @@ def verifying() -> Node:
     return _verifying.get()
 
 
+def settle(argument: str, value: T, default: object) -> T:
+    """For a declaration: says what an argument has turned out to mean, and what None would have.
+
+    A saved state goes by this, so "bicubic" matches "cubic", and "uint8" matches a dtype that was
+    left to follow the input's. Returns `value`.
+    """
+    verifying().settled[argument] = (value, default)
+    return value
+
+
+def or_default(argument: str, value: Any, default: object) -> Any:
+    """For a declaration whose argument is None unless given: its value, or else `default`."""
+    return settle(argument, default if value is None else value, default)
+
+
 def part(action: Action) -> "Edge":
     """For a declaration that takes several actions: the result of one before its last.
 
@@ -98,6 +116,10 @@ class Edge:
         info = self.node.action.info
         assert info is not None
         return info
+
+    def _used_by(self, op_name: str | None) -> "Edge":
+        """The edge that an op is to get, or with None the one to output."""
+        return self
 
     def __repr__(self) -> str:
         return f"<Edge from {self.node}>"

@@ -26,6 +26,7 @@ class BatchPlan:
         self._program = program
         self._backend = backend
         self._rows = rows
+        rows.unturned = program.unturned
         self._plan = ImagePlan(program, backend, rows)
         self._placed: dict[Node, PlaceTask] = {}
 
@@ -50,6 +51,8 @@ class BatchPlan:
                     rows.values[node] = action.evaluate(rows, inputs, self._backend)
             tasks = plan.tasks(wave)
             if wave is program.waves[-1]:
+                for check in program.checks:
+                    check(rows)
                 for node in program.outputs:
                     if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
                         self._placed[node] = PlaceTask((yield from self._numbers(node)))

@@ -1,13 +1,16 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from rocal.backends.tasks import Fault
 from rocal.errors import GraphError
 from rocal.graph import rewrites
 from rocal.graph.actions import Call, Compute, Dataset, Load, Read, Source, Transform
-from rocal.graph.geometry import check_followed
-from rocal.graph.graph import Graph, fingerprint
+from rocal.graph.checks import batch_checks
+from rocal.graph.description import Description, describe
+from rocal.graph.geometry import check_followed, unturned_files
+from rocal.graph.graph import Graph
 from rocal.graph.lowering import LoweredStage, lower
 from rocal.graph.node import Edge, Node
 from rocal.graph.rewrites import DecodePass, Pass, StagePass, ViewPass, ancestry
@@ -29,9 +32,12 @@ class Program:
         self.nodes = rewrites.with_parts(self.declared)
         self._dead = [node for node in graph.nodes if node not in self.declared]
         check_followed(self.outputs)
+        self.checks = batch_checks(self.nodes, self.outputs)
+        self.unturned = unturned_files(self.nodes)
         # Outputs that are all random draws still take their samples from the reader.
         self.sources = _sources(self.nodes) or _sources(graph.nodes)
-        self.check_sources()
+        if not self.sources:
+            raise GraphError("the pipeline has no reader, such as fn.readers.file")
         self.reads = {n: n.action.source for n in self.nodes if isinstance(n.action, Read)}
 
         actions = [node.action for node in self.nodes]
@@ -96,8 +102,9 @@ class Program:
         # An op may see the frames in another order than the reader's.
         return source.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
-    def fingerprint(self) -> str:
-        return fingerprint(self.declared, self.outputs)
+    @cached_property
+    def description(self) -> Description:
+        return describe(self.declared)
 
     def explain(self) -> list[str]:
         def names(nodes: list[Node] | tuple[Node, ...]) -> str:
@@ -118,17 +125,6 @@ class Program:
         if unused := [node.name for node in self._dead if isinstance(node.action, Transform)]:
             lines.append(f"dropped  {', '.join(unused)}")
         return lines
-
-    def check_sources(self) -> None:
-        if not self.sources:
-            raise GraphError("the pipeline has no reader, such as fn.readers.file")
-        (first, source), *others = self.sources.items()
-        for node, other in others:
-            if len(other) != len(source):
-                raise GraphError(
-                    f"{node} has {len(other)} samples and {first} has {len(source)}, but the "
-                    "readers of a pipeline are read in step"
-                )
 
 
 def _count(source: Source) -> str:

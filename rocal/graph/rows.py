@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -36,6 +36,7 @@ class Rows:
         self.epoch = epoch
         self.samples = self.indices = samples  # Data set indices, for each sample and each row.
         self.frames = 1
+        self.unturned: Collection[Node] = ()  # The files that are decoded as they are stored.
         self.values: dict[Node, Any] = {}
 
     def turn_to(self, node: "Node") -> None:

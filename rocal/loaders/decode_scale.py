@@ -12,6 +12,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer, items
 from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import Crop, Move, Pad, Resample
+from rocal.graph.node import or_default
 from rocal.graph.rows import Rows
 from rocal.types import DecodeSize
 
@@ -54,7 +55,7 @@ def scaled_moves(
     return (
         Pad(blocks, unknown, fill=()),
         Resample(lambda rows, sizes: scaled(sizes, plan(rows)[2]), unknown, "triangle", True),
-        Crop(window, unknown, bool(crop and crop.by_centres)),
+        Crop(window, unknown, bool(crop and crop.by_centres), bool(crop and crop.drawn)),
     )
 
 
@@ -78,9 +79,8 @@ class Scaling:
         cap = np.array(
             [[np.inf if v is None else float(integer(k, v, 1))] for k, v in given.items()]
         )
-        policy = DecodeSize._parse(
-            policy, "decode_size_policy", default=DecodeSize.USER_GIVEN_SIZE_ORIG
-        )
+        policy = or_default("decode_size_policy", policy, DecodeSize.USER_GIVEN_SIZE_ORIG)
+        policy = DecodeSize._parse(policy, "decode_size_policy")
         if policy == DecodeSize.USER_GIVEN_SIZE and np.isinf(cap).all():
             raise ArgumentError("USER_GIVEN_SIZE needs max_decoded_width or max_decoded_height")
         if policy == DecodeSize.MAX_SIZE:

@@ -16,7 +16,7 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.headers import readable_headers, scan_headers, upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
 from rocal.graph.moves import Crop
-from rocal.graph.node import Edge, part
+from rocal.graph.node import Edge, or_default, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.loaders.decode_scale import FULL, Scaling, scaled, scaled_moves
@@ -79,7 +79,7 @@ def _decode(
     wanted = _wanted(color, output_dtype, significant_bits)
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
-    turned = adjust_orientation is None or flag("adjust_orientation", adjust_orientation)
+    turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
 
     @cache
     def all_sizes() -> Array:
@@ -105,7 +105,10 @@ def _decode(
     frames = files.info.sequence_length
     layout = Layout.NFHWC if frames else Layout.NHWC
     info = bounded(
-        TensorInfo(wanted.dtype, layout, channels=channels, sequence_length=frames), extent(False)
+        TensorInfo(
+            wanted.dtype, layout, channels=channels, sequence_length=frames, raw=color == Color.RAW
+        ),
+        extent(False),
     )
     survey = RangeSurvey(files)
     needs_survey = wanted.dtype == DType.UINT8 and not wanted.raw and not wanted.significant_bits

@@ -13,6 +13,7 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Waitable
+from rocal.graph.ragged import bounds, spans
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
 from rocal.loaders.listing import Listing, PackedListing
@@ -48,6 +49,13 @@ class FileSource:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def reorder(self, order: Array) -> None:
+        """Before anything is read: file i becomes what file `order[i]` was."""
+        lengths = np.diff(self._starts)[order]
+        self._names = self._names[spans(self._starts[order], lengths)]
+        self._starts = bounds(lengths)
+        self.labels[:] = self.labels[order]  # The edge of labels has this very array.
 
     def name(self, index: int) -> str:
         return self._file_name(index)

@@ -16,6 +16,7 @@ from rocal.backends.threads import usable_cores
 from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Action, Compute, Dataset, Load
+from rocal.graph.arguments import integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, pixel_format
 from rocal.graph.node import Edge, verifying
@@ -135,7 +136,8 @@ def numpy(
 
     The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
     relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
-    or 3 channels are images, which every image op takes. `seed` is a hint. See docs/arrays.md.
+    or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
+    pipeline's, and each rank may have its own. See docs/arrays.md.
     """
     dataset = _npy_dataset(**stated(locals()))
     read = contents(dataset, name=f"{dataset.node.name}.read")
@@ -152,6 +154,8 @@ def _npy_dataset(file_root: Path, files: object = (), **options: Any) -> Dataset
     root, sampling = path_argument("file_root", file_root), given_sampling(options)
     if not isinstance(files, list | tuple):
         raise ArgumentError(f"files must be a list of paths, not {files!r}")
+    if options.get("seed") is not None:
+        sampling["order_seed"] = integer("seed", options["seed"])
     class_names = checked_class_names(options.get("class_names"))
     if files and class_names:
         raise ArgumentError("class_names is for a folder of classes, but `files` have no labels")

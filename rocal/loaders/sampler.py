@@ -27,6 +27,7 @@ class Sampling:
     pad_last_batch: bool | None = None
     stick_to_shard: bool | None = None
     shard_size: int = -1
+    order_seed: int | None = None  # A reader's own `seed`, which never decides the deal.
 
     @property
     def repeats_last(self) -> bool:
@@ -95,6 +96,8 @@ def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampl
                         f"{node} has {name}={value}, but {givers[name]} has {name}={values[name]}"
                     )
                 givers.setdefault(name, node)
+    if not values.get("random_shuffle"):
+        values.pop("order_seed", None)
     sampling = Sampling(**values)
     if sampling.num_shards > 1 and "shard_id" not in values:
         raise GraphError(
@@ -156,7 +159,8 @@ class ShardSampler:
         self._grouped = lru_cache(maxsize=2)(self._group)
         self.size = size
         self._batch_size = batch_size
-        self._order_seed = seed if sampling.shuffle_seed is None else sampling.shuffle_seed
+        seeds = (sampling.order_seed, sampling.shuffle_seed, seed)
+        self._order_seed = next(each for each in seeds if each is not None)
         # Every shard counts as long as the longest, so that all ranks take the same steps.
         longest = -(-size // sampling.num_shards)
         self.length = sampling.shard_size if sampling.shard_size > 0 else longest
@@ -185,8 +189,10 @@ class ShardSampler:
         real = min(self._shard(epoch).size, self.length)
         if not filled and self.uneven and real >= self.steps:
             # A last batch that would be empty takes a row from the one before.
-            last = step == self.steps - 1
-            start, end = min(start, real - 1), real if last else min(end, real - 1)
+            start, end = (
+                min(start, real - 1),
+                real if step == self.steps - 1 else min(end, real - 1),
+            )
         places = np.arange(start, end if filled else min(end, self.length))
         valid = places < real
         real = max(real, 1)  # An empty shard borrows its neighbour's first sample as filler.

@@ -17,7 +17,7 @@ from rocal.graph.arguments import flag, items, number, plain
 from rocal.graph.declare import op
 from rocal.graph.geometry import frame_sizes
 from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.ragged import Ragged, as_ragged, bounds, owners
 from rocal.graph.rows import Rows
 from rocal.nodes.support import objects
@@ -179,8 +179,8 @@ def _encoded_boxes(
     settings = (
         number("criteria", criteria, 0, 1),
         flag("offset", offset),
-        [number("means", mean) for mean in items("means", 0 if means is None else means, 4)],
-        [number("stds", std, _LEAST) for std in items("stds", 1 if stds is None else stds, 4)],
+        [number("means", mean) for mean in items("means", or_default("means", means, 0), 4)],
+        [number("stds", std, _LEAST) for std in items("stds", or_default("stds", stds, 1), 4)],
     )
 
     def job(native: _native.Anchors, corners: Array, ends: Array, address: int) -> _native.Job:

@@ -17,6 +17,7 @@ from rocal.graph.arguments import (
     integer,
     interval,
     items,
+    optional_flag,
     per_sample,
     plain,
 )
@@ -24,7 +25,7 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.geometry import frame_sizes, history
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Crop, Move
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.ragged import Ragged, bounds
 from rocal.graph.rows import Rows
 from rocal.nodes.crop import no_larger
@@ -55,6 +56,7 @@ def _windows(
     attempts: object,
     total_attempts: object = 0,
     by_iou: bool = True,
+    stream: str = "window",
 ) -> _Draw:
     """`rule` has the fields of a WindowRule, in csrc/cpu/boxes/windows.h."""
     each = integer("num_attempts", attempts, 1, _MAX_ATTEMPTS)
@@ -70,7 +72,7 @@ def _windows(
     def draw(rows: Rows, sizes: Array, boxes: Ragged) -> Array:
         tables = _table(rows, rule), _table(rows, thresholds)
         lists = boxes.items.astype(np.float32), bounds(boxes.counts)
-        return windows.draw(rows.key("window"), rows.epoch, rows.indices, sizes, *tables, *lists)
+        return windows.draw(rows.key(stream), rows.epoch, rows.indices, sizes, *tables, *lists)
 
     return draw
 
@@ -88,16 +90,16 @@ def _range(name: str, value: object, low: float, high: float) -> list[Param]:
 
 
 def _ratios(name: str, value: object) -> list[Param]:
-    return _range(name, _RATIOS if value is None else value, 1e-6, 1e6)
+    return _range(name, or_default(name, value, _RATIOS), 1e-6, 1e6)
 
 
 def _thresholds(name: str, value: object) -> list[Param]:
-    if not (values := as_list(_THRESHOLDS if value is None else value)):
+    if not (values := as_list(or_default(name, value, _THRESHOLDS))):
         raise ArgumentError(f"{name} must not be empty")
     return [per_sample(name, threshold, 0, 1) for threshold in values]
 
 
-@op("random_bbox_crop", hints=["bbox_layout", "ltrb", "input_shape", "seed"])
+@op("random_bbox_crop", hints=["bbox_layout", "ltrb", "input_shape"])
 def _window(
     boxes: Edge,
     *,
@@ -111,20 +113,21 @@ def _window(
     shape_layout: str = "",
     num_attempts: int = 1,
     total_num_attempts: int = 0,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     bbox_layout: str = "",
     ltrb: bool = True,
     input_shape: object = None,
     seed: int = 1,
 ) -> Compute:
-    annotation, turned = objects.boxes_in(boxes), flag("adjust_orientation", adjust_orientation)
+    annotation = objects.boxes_in(boxes)
+    turned = optional_flag("adjust_orientation", adjust_orientation)
     if not isinstance(threshold_type, str) or threshold_type not in ("iou", "overlap"):
         raise ArgumentError(f"threshold_type must be 'iou' or 'overlap', not {threshold_type!r}")
     if not isinstance(shape_layout, str) or shape_layout not in ("", "WH", "HW"):
         raise ArgumentError(f"shape_layout must be 'WH' or 'HW', not {shape_layout!r}")
     if crop_shape is None or plain(crop_shape) == []:
         sizing = _native.Sizing.SIDES
-        size = _range("scaling", _SIDES if scaling is None else scaling, 0, 1)
+        size = _range("scaling", or_default("scaling", scaling, _SIDES), 0, 1)
     elif scaling is None and aspect_ratio is None:
         sides = items("crop_shape", crop_shape, 2)[:: -1 if shape_layout == "HW" else 1]
         sizing = _native.Sizing.FIXED
@@ -140,6 +143,7 @@ def _window(
         num_attempts,
         total_num_attempts,
         threshold_type == "iou",
+        "window" if integer("seed", seed) == 1 else f"window {seed}",
     )
 
     def evaluate(rows: Rows) -> Array:
@@ -169,8 +173,9 @@ def random_bbox_crop(
     "iou", or in "overlap": the share of the box that it covers. If none passes, it starts again.
     After `total_num_attempts`, or 100 rounds, it takes the whole image, or any `crop_shape`.
 
-    The defaults are SSD's, and the reader's boxes. `adjust_orientation` must be the decoder's.
-    `bbox_layout`, `ltrb`, `input_shape` and `seed` are hints.
+    The defaults are SSD's, and the reader's boxes. Another `seed` gives other windows.
+    `adjust_orientation` is as in `as_boxes`. `bbox_layout`, `ltrb` and `input_shape` are ignored,
+    because boxes know their own layout and image.
     """
     window = _window(boxes := objects.or_published(boxes, "boxes"), **options)
     anchor = _pair(window, 0, name=f"{window.node.name}.anchor")
@@ -218,7 +223,7 @@ def _crop(
         drawn = draw(rows, sizes, given.with_items(moved.corners).select(moved.visibility > 0))
         return drawn[:2], drawn[2:]
 
-    return [Crop(window, no_larger, by_centres=True)]
+    return [Crop(window, no_larger, by_centres=True, drawn=True)]
 
 
 @op("ssd_random_crop", hints=["ltrb"])

@@ -8,14 +8,14 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of, flag, integer, kind_of, plain
+from rocal.graph.arguments import edge_of, flag, integer, kind_of, optional_flag
 from rocal.graph.declare import op
 from rocal.graph.geometry import frame_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, owners
 from rocal.graph.rows import Rows
-from rocal.nodes.support.objects import FAR, corners_of, plain_numbers
+from rocal.nodes.support.objects import FAR, corners_of, mirrored_order, plain_numbers
 from rocal.types import DType
 
 __all__ = ["as_boxes", "as_keypoints"]
@@ -31,19 +31,22 @@ def as_boxes(
     *,
     format: str = "ltrb",
     relative: bool = False,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
 ) -> Compute:
     """Boxes that `follow` can move: float32 [k, 4] of left, top, right and bottom, in pixels.
 
     `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
     [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
     "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
-    the image that a decoder with the same `adjust_orientation` gives.
+    the image that their decoder gives, unless `adjust_orientation` says whether it is upright.
     """
     edges = _coordinates("boxes", boxes, (1, 4))
     if not isinstance(format, str) or (order := format.lower()) not in _FORMATS:
         raise ArgumentError(f"format must be 'ltrb', 'xywh' or 'cxcywh', not {format!r}")
-    scaled, turned = flag("relative", relative), flag("adjust_orientation", adjust_orientation)
+    scaled, turned = (
+        flag("relative", relative),
+        optional_flag("adjust_orientation", adjust_orientation),
+    )
 
     def evaluate(rows: Rows) -> Ragged:
         corners, counts = _objects(rows, edges, (4,))
@@ -69,21 +72,25 @@ def as_keypoints(
     *,
     num_joints: int,
     visibility: bool = True,
-    flip_pairs: Sequence[Sequence[int]] = (),
+    flip_pairs: Sequence[Sequence[int]] | None = None,
     relative: bool = False,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
 ) -> Compute:
     """Keypoints that `follow` can move: float32 [k, num_joints, 3] of x, y and visibility.
 
     `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
     visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
     joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
-    in a mirror. The other arguments are those of `as_boxes`.
+    in a mirror, which needs them: `[]` says that no joint has a side. The other arguments are those
+    of `as_boxes`.
     """
     joints = integer("num_joints", num_joints, 1, _MAX_JOINTS)
     width = 3 if flag("visibility", visibility) else 2
     edges = _coordinates("keypoints", keypoints, (1, width))
-    scaled, turned = flag("relative", relative), flag("adjust_orientation", adjust_orientation)
+    scaled, turned = (
+        flag("relative", relative),
+        optional_flag("adjust_orientation", adjust_orientation),
+    )
 
     def evaluate(rows: Rows) -> Ragged:
         given, counts = _objects(rows, edges, (joints, width))
@@ -93,7 +100,9 @@ def as_keypoints(
         points[..., :width] = given
         return Ragged.of_items(points, counts)
 
-    annotation = Annotation(Shape.KEYPOINTS, _frame(images).node, _swapped(flip_pairs, joints))
+    annotation = Annotation(
+        Shape.KEYPOINTS, _frame(images).node, mirrored_order(flip_pairs, joints)
+    )
     return Compute(TensorInfo(DType.FLOAT32), evaluate, (joints, 3), annotation)
 
 
@@ -110,18 +119,6 @@ def _coordinates(name: str, value: object, lengths: tuple[int, int]) -> list[Edg
     if len(edges) not in lengths:
         raise ArgumentError(f"{name} must be one edge or {lengths[1]}, not {len(edges)}")
     return [plain_numbers(name, edge) for edge in edges]
-
-
-def _swapped(pairs: object, joints: int) -> tuple[int, ...]:
-    if not isinstance(pairs := plain(pairs), list) or not all(
-        isinstance(plain(pair), list) and len(pair) == 2 for pair in pairs
-    ):
-        raise ArgumentError(f"flip_pairs must be a list of pairs of joints, not {pairs!r}")
-    named = [integer("flip_pairs", joint, 0, joints - 1) for pair in pairs for joint in pair]
-    if len(set(named)) < len(named):
-        raise ArgumentError("flip_pairs names a joint twice")
-    partners = {joint: named[place ^ 1] for place, joint in enumerate(named)}
-    return tuple(partners.get(joint, joint) for joint in range(joints))
 
 
 def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Array, Array]:

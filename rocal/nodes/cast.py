@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, convert, white
+from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, convert, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action
 from rocal.graph.arguments import edge_of, flag, kind_of
@@ -22,7 +22,8 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
 
     Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
-    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats.
+    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
+    were cast from integers without it are rescaled from those integers' white.
     """
     if kind_of(data) == "numbers":
         if flag("rescale", rescale) or options:
@@ -34,7 +35,18 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     moves: list[Move] = []
     if flag("rescale", rescale):
         channels = channels_of(data)
-        gain = white(target) / white(info.dtype)
+        gain = white(target) / _present_white(data)
         shift = 128 * (gain * (info.dtype == DType.INT8) - (target == DType.INT8))
         moves.append(Step("affine", (gain,) * channels + (shift,) * channels))
     return transform(data, [*moves, *converting(info.dtype, target)], target, **options)
+
+
+def _present_white(images: Edge) -> float:
+    dtype, scale = images.info.dtype, images.info.value_scale
+    if dtype not in FLOAT_DTYPES or not scale.leaves_unit_range:
+        return white(dtype)
+    if scale.white is None or scale.range != (0, scale.white):
+        raise ArgumentError(
+            f"rescale takes floats from 0 to 1, and those of {images.node} run from {scale}"
+        )
+    return scale.white

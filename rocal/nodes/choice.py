@@ -11,7 +11,7 @@ from rocal.graph.arguments import PerSample, check_frames, edge_of, number, per_
 from rocal.graph.declare import op
 from rocal.graph.geometry import lineage
 from rocal.graph.graph import user_line
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import chosen, transform
 
@@ -83,7 +83,7 @@ def _random_apply(images: Edge, branch: Edge, probability: PerSample) -> Transfo
 def _one_of(
     images: Edge, branches: list[Edge], weights: Sequence[float] | None = None
 ) -> Transform:
-    given = [1] * len(branches) if weights is None else plain(weights)
+    given = plain(or_default("weights", weights, [1] * len(branches)))
     if not isinstance(given, list) or len(given) != len(branches):
         raise ArgumentError(f"weights must have a number for each of {len(branches)} functions")
     ends = np.cumsum([number("weights", weight, 0) for weight in given])

@@ -5,14 +5,17 @@ These are rocAL's. An argument that is None is drawn for each sample, from the r
 states.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES, white
+from rocal._dtypes import FLOAT_DTYPES
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, per_sample
+from rocal.graph.arguments import Param, PerSample, integer, per_sample
 from rocal.graph.moves import Arg, Move, Step
 from rocal.graph.node import Edge
 from rocal.nodes.support.image_op import channels_of, image_op, level_step
+from rocal.nodes.support.levels import white_of
 
 __all__ = [
     "brightness",
@@ -29,7 +32,7 @@ __all__ = [
 
 def on_scale(images: Edge, levels: Param) -> Arg:
     """From the scale of 0 to 255 to that of the images."""
-    return levels.then(lambda level: level * (white(images.info.dtype) / 255))
+    return levels.then(lambda level: level * (white_of(images) / 255))
 
 
 def scale_shift(images: Edge, gain: Arg, shift: Arg = 0.0) -> Step:
@@ -73,7 +76,7 @@ def contrast(
     """
     gains = per_sample("contrast", contrast, drawn=(0.1, 1.95))
     centres = per_sample("contrast_center", contrast_center, drawn=(60, 90))
-    scale = white(images.info.dtype) / 255
+    scale = white_of(images) / 255
     return [scale_shift(images, gains, lambda rows: centres(rows) * scale * (1 - gains(rows)))]
 
 
@@ -90,7 +93,7 @@ def gamma_correction(images: Edge, *, gamma: PerSample | None = 0.5) -> list[Mov
 
     `gamma` is at least 0, and brightens below 1. None draws from 0.3 to 7.
     """
-    limit = white(images.info.dtype)
+    limit = white_of(images)
     step = Step("gamma", (per_sample("gamma", gamma, 0, drawn=(0.3, 7)), limit))
     return (
         [step] if images.info.dtype in FLOAT_DTYPES else [step, Step("round_down", (limit * 2e-6,))]
@@ -122,14 +125,16 @@ def color_twist(
     return [Step("turn_hue", (sixths, saturations)), scale_shift(images, gains, shifts)]
 
 
-@image_op(hints=["seed"])
+@image_op()
 def hue(images: Edge, *, hue: PerSample | None = None, seed: int = 0) -> list[Move]:
     """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
 
     The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
-    `seed` is a hint.
+    Another `seed` gives other draws.
     """
     degrees = per_sample("hue", hue, drawn=(-359, 359))
+    if integer("seed", seed) and hue is None:
+        degrees = replace(degrees, name=f"hue {seed}")
     return [Step("turn_hue", (degrees.then(lambda d: d % 360 / 60), 1.0))]
 
 
@@ -153,7 +158,10 @@ def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list
     if channels_of(images) != 3:
         raise ArgumentError("its input must have three channels")
     amounts = per_sample("adjustment_value", adjustment_value, drawn=(-99.5, 99.5))
-    scale = white(images.info.dtype) / 255
+    scale = white_of(images) / 255
     red = amounts.then(lambda amount: np.rint(amount) * scale)
     blue = amounts.then(lambda amount: np.rint(amount) * -scale)
-    return [Step("affine", (1.0, 1.0, 1.0, red, 0.0, blue)), scale_shift(images, 1.0)]
+    return [
+        Step("affine", (1.0, 1.0, 1.0, red, 0.0, blue), keeps_scale=True),
+        scale_shift(images, 1.0),
+    ]

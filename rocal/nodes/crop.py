@@ -20,7 +20,7 @@ from rocal.graph.arguments import (
 )
 from rocal.graph.info import Extent
 from rocal.graph.moves import Crop, Move
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import image_op
 
@@ -88,7 +88,7 @@ def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
         drawn = _native.random_windows(key, rows.epoch, rows.indices, sizes, areas, ratios, tries)
         return drawn[:2], drawn[2:]
 
-    return Crop(window, no_larger)
+    return Crop(window, no_larger, drawn=True)
 
 
 def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
@@ -115,7 +115,8 @@ def crop(
     a random place unless one is given.
     """
     if size := crop_size(**options):
-        pos_y, pos_x = (0.5 if pos is None else pos for pos in (crop_pos_y, crop_pos_x))
+        pos_y = or_default("crop_pos_y", crop_pos_y, 0.5)
+        pos_x = or_default("crop_pos_x", crop_pos_x, 0.5)
         return [placed_crop(size, *crop_place(pos_y, pos_x))]
     down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=RANDOM_POSITION)
     across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=RANDOM_POSITION)
@@ -125,7 +126,7 @@ def crop(
         kept = np.rint(sizes * (low + (high - low) * rows.uniform(2, "size"))).astype(np.int64)
         return _place(rows, down, across, sizes - kept), kept
 
-    return [Crop(window, no_larger)]
+    return [Crop(window, no_larger, drawn=True)]
 
 
 @image_op(shares=[crop_size])

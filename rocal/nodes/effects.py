@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array, white
+from rocal._dtypes import Array
 from rocal.graph.arguments import (
     PerChannel,
     PerSample,
@@ -22,6 +22,7 @@ from rocal.graph.moves import Arg, Columns, Move, Resample, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, image_op, planned
+from rocal.nodes.support.levels import white_of
 from rocal.nodes.warp import warp
 
 __all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]
@@ -47,7 +48,7 @@ def vignette(images: Edge, *, vignette: PerSample | None = 0.5) -> list[Move]:
     numbers. None draws from 40 to 60.
     """
     strength = per_sample("vignette", vignette, drawn=(40, 60))
-    return [_placed("vignette", strength, white(images.info.dtype))]
+    return [_placed("vignette", strength, white_of(images))]
 
 
 @image_op(in_place=True)
@@ -109,7 +110,7 @@ def snp_noise(
         per_sample("noise_val", noise_val, 0, 1, drawn=(0.1, 1)),
         per_sample("salt_val", salt_val, 0, 1, drawn=(0, 0.5)),
     )
-    levels = (value.then(lambda share: share * white(images.info.dtype)) for value in values)
+    levels = (value.then(lambda share: share * white_of(images)) for value in values)
     return [_placed("salt_and_pepper", _noise(seed), hit, first, *levels)]
 
 
@@ -122,7 +123,7 @@ def snow(images: Edge, *, snow: PerSample | None = 0.5) -> list[Move]:
     """
     amount = per_sample("snow", snow, 0, 1, drawn=(0.1, 0.8))
     density = amount.then(lambda value: value * channels_of(images) / 100)
-    return [_placed("snow", _noise(), density, white(images.info.dtype))]
+    return [_placed("snow", _noise(), density, white_of(images))]
 
 
 def _streak_side(name: str, value: object, default: int) -> Arg:
@@ -154,7 +155,7 @@ def rain(
     angle = per_sample("rain_slant_angle", rain_slant_angle, -80, 80)
     slope = angle.then(lambda degrees: np.tan(np.radians(degrees)))
     opacity = per_sample("rain_transparency", rain_transparency, 0, 1, drawn=(0.2, 0.3))
-    level = _STREAK_LEVEL * white(images.info.dtype) / 255
+    level = _STREAK_LEVEL * white_of(images) / 255
     return [_placed("rain", _noise(), density, *size, slope, opacity, level)]
 
 
@@ -170,7 +171,7 @@ def fog(
     """
     intensity = per_sample("intensity_factor", intensity_factor, 0, 1, drawn=(0.1, 0.5))
     grey = per_sample("gray_factor", gray_factor, 0, 1, drawn=(0.2, 0.8))
-    return [_placed("fog", _noise(), intensity, grey, white(images.info.dtype))]
+    return [_placed("fog", _noise(), intensity, grey, white_of(images))]
 
 
 @image_op()

@@ -7,35 +7,57 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import PerSample, integer, items, per_sample_or_range
+from rocal.graph.arguments import PerSample, integer, items, per_sample, per_sample_or_range
 from rocal.graph.moves import Arg, Columns, Convolve, Move, Pair, Step
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import image_op, level_step
 
 __all__ = ["blur", "gaussian_blur", "sharpness"]
 
 _LEAST_EXPONENT = -15
-
-
-def _mean_of_nine(images: Edge) -> Convolve:
-    return Convolve((3, 3), (1 / 3,) * 6, fill=black(images.info.dtype))
+_WIDEST_VARYING_WINDOW = 31  # Every sample's kernel has room for the widest.
 
 
 def sharpen(images: Edge, factor: Arg) -> list[Move]:
     step = level_step(images, "sharpen", factor, black(images.info.dtype))
-    return [_mean_of_nine(images), Pair(), step]
+    return [Convolve((3, 3), (1 / 3,) * 6, fill=black(images.info.dtype)), Pair(), step]
 
 
-@image_op(hints=["window_size", "sigma"])
-def blur(images: Edge, *, window_size: int | None = None, sigma: float | None = None) -> list[Move]:
-    """The mean of each 3x3 window, with black outside, rounded down for integers.
+@image_op()
+def blur(
+    images: Edge, *, window_size: PerSample | None = None, sigma: PerSample | None = None
+) -> list[Move]:
+    """The mean of each square of `window_size` pixels a side, with black outside.
 
-    As in rocAL, `window_size` and `sigma` are hints. `gaussian_blur` honours both.
+    `window_size` is 3 by default, and at most 127, or 31 if it is an edge. An even square reaches
+    one pixel further down and to the right. A `sigma` above 0 weighs the square's pixels by a
+    Gaussian of that many pixels. As in rocAL, integers are rounded down.
     """
+    side = or_default("window_size", window_size, 3)
+    if isinstance(side, Edge):
+        widest = _WIDEST_VARYING_WINDOW
+    else:
+        widest = integer("window_size", side, 1, _native.MAX_CONVOLUTION)
+    sides = per_sample("window_size", side, 1, widest)
+    sigmas = per_sample("sigma", or_default("sigma", sigma, 0), 0)
+    taps = widest | 1
+    offsets = np.arange(taps)[:, None] - taps // 2
+
+    def weights(rows: Rows) -> Array:
+        side, sigma = np.floor(sides(rows)), np.asarray(sigmas(rows), float)
+        inside = (offsets >= -((side - 1) // 2)) & (offsets <= side // 2)
+        bell = np.exp(-0.5 * (offsets / np.where(sigma > 0, sigma, np.inf)) ** 2) * inside
+        return np.tile(bell / bell.sum(axis=0), (2, 1))
+
+    mean = Convolve((taps, taps), (Columns(2 * taps, weights),), fill=black(images.info.dtype))
     if images.info.dtype in FLOAT_DTYPES:
-        return [_mean_of_nine(images)]
-    return [_mean_of_nine(images), Step("round_down", (0.5 / 9,))]
+        return [mean]
+    # Float error must not cost a level. Up to 10 a side, this is half the distance between means.
+    return [
+        mean,
+        Step("round_down", (sides.then(lambda side: 0.5 / np.floor(np.minimum(side, 10)) ** 2),)),
+    ]
 
 
 @image_op()

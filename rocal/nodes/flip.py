@@ -1,8 +1,9 @@
 """Flips."""
 
+from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerSample, flag, is_zero, per_sample
 from rocal.graph.moves import Flip, Move, PerRow
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, verifying
 from rocal.nodes.support.image_op import image_op
 
 __all__ = ["flip"]
@@ -26,5 +27,13 @@ def _switch(name: str, value: object) -> PerRow:
 def flip(
     images: Edge, *, horizontal: PerSample | None = 0, vertical: PerSample | None = 0
 ) -> list[Move]:
-    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin."""
+    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin.
+
+    At least one of them must be given.
+    """
+    if not verifying().arguments.keys() & {"horizontal", "vertical"}:
+        raise ArgumentError(
+            "it has nothing to flip. Give horizontal=fn.random.coin_flip() to mirror half the "
+            "samples, or horizontal=1 to mirror all"
+        )
     return flips(vertical, horizontal)

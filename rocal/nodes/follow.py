@@ -33,6 +33,7 @@ def follow(
     min_visibility: float = 0.0,
     min_size: float = 0.0,
     fill_value: float = 0,
+    flip_pairs: Sequence[Sequence[int]] | None = None,
     name: str | None = None,
 ) -> Any:
     """Moves annotations through every geometric op that made `images`, cropped decodes included.
@@ -44,8 +45,11 @@ def follow(
     Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
     box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
+
+    `flip_pairs` are the keypoints that change places in a mirror, as in `as_keypoints`. They are
+    needed for a reader's keypoints whose names do not tell left from right.
     """
-    moved = _follow(images, annotations, min_visibility, min_size, name=name)
+    moved = _follow(images, annotations, min_visibility, min_size, flip_pairs, name=name)
     results = tuple(
         _result(moved, images, edge, fill_value, name=f"{moved.node.name}.{place}")
         for place, edge in enumerate(annotations)
@@ -61,7 +65,7 @@ class _Followed(NamedTuple):
     history: History | None
 
     @classmethod
-    def of(cls, images: Edge, edge: Edge) -> "_Followed":
+    def of(cls, images: Edge, edge: Edge, flip_pairs: object) -> "_Followed":
         if not isinstance(edge.node.action, Compute) or edge.info.max_shape == ():
             raise ArgumentError(f"{edge.node} is neither images nor a list of objects")
         if not (annotation := edge.node.action.annotation):
@@ -70,6 +74,10 @@ class _Followed(NamedTuple):
             raise ArgumentError(f"{edge.node} is padded or encoded: follow before doing that")
         if images.info.sequence_length:
             raise ArgumentError(f"only mask images can follow sequences, and {edge.node} is not")
+        if annotation.shape == Shape.KEYPOINTS and flip_pairs is not None:
+            assert edge.node.action.item_shape
+            order = objects.mirrored_order(flip_pairs, edge.node.action.item_shape[0])
+            annotation = replace(annotation, mirrored_order=order)
         return cls(
             edge, annotation, history(images.node, annotation.frame).check_mapped(for_points=True)
         )
@@ -105,7 +113,7 @@ def _move_together(
             kept &= (shorter > 0) & (shorter >= min_size)
             values.append(value.with_items(xywh if annotation.shape == Shape.XYWH else corners))
         elif annotation.shape == Shape.KEYPOINTS:
-            values.append(objects.move_keypoints(value, moves, annotation.mirrored_order))
+            values.append(objects.move_keypoints(rows, value, moves, annotation.mirrored_order))
         elif annotation.shape == Shape.POLYGONS:
             values.append(objects.move_polygons(value, moves))
         else:
@@ -123,17 +131,25 @@ def _move_together(
 
 @op("follow")
 def _follow(
-    images: Edge, annotations: Sequence[Edge], min_visibility: float, min_size: float
+    images: Edge,
+    annotations: Sequence[Edge],
+    min_visibility: float,
+    min_size: float,
+    flip_pairs: object = None,
 ) -> Compute:
     """Its value is each list's, by node."""
     edge_of("images", images)
     if not annotations or not all(isinstance(edge, Edge) for edge in annotations):
         raise ArgumentError("give the images, and then each annotation's edge as its own argument")
-    lists = [_Followed.of(images, edge) for edge in annotations if kind_of(edge) != "images"]
+    lists = [
+        _Followed.of(images, edge, flip_pairs) for edge in annotations if kind_of(edge) != "images"
+    ]
     limits = number("min_visibility", min_visibility, 0, 1), number("min_size", min_size, 0)
     shapes = {each.shape for each in lists}
     if not shapes.intersection(objects.BOX_SHAPES) and (shapes == {None} or any(limits)):
         raise ArgumentError("none of its annotations is boxes. Mark your own with fn.as_boxes")
+    if flip_pairs is not None and Shape.KEYPOINTS not in shapes:
+        raise ArgumentError("flip_pairs is for keypoints, and none of its annotations is")
 
     def evaluate(rows: Rows) -> Any:
         values = _move_together(rows, lists, *limits)

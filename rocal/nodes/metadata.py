@@ -8,9 +8,9 @@ from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Shape
-from rocal.graph.arguments import edge_of, flag, integer, kind_of, number
+from rocal.graph.arguments import edge_of, integer, kind_of, number, optional_flag
 from rocal.graph.declare import op
-from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.geometry import frame_sizes
 from rocal.graph.info import TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
@@ -63,22 +63,22 @@ def _lists(shapes: Array, dtype: DType) -> Ragged:
 def peek_image_shape(
     files: Edge,
     *,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     dtype: DType | str = DType.INT64,
     image_type: Color | str = Color.RGB,
 ) -> Compute:
-    """The [height, width, channels] that decoding would give, read from each file's header."""
+    """The [height, width, channels] that decoding would give, read from each file's header.
+
+    The image is upright if the files' decoder makes it so, unless `adjust_orientation` says.
+    """
     edge_of("encoded files", files)
-    turned = flag("adjust_orientation", adjust_orientation)
+    turned = optional_flag("adjust_orientation", adjust_orientation)
     target = DType._parse(dtype, "dtype", _SHAPE_DTYPES)
     grey = Color._parse(image_type, "image_type") in (Color.GRAY, Color.RAW)
     decoded = TensorInfo(DType.UINT8, Layout.NHWC, channels=1 if grey else 3)
 
     def evaluate(rows: Rows) -> Array:
-        headers = readable_headers(rows, files)
-        orientations = headers["orientation"] if turned else 1
-        sizes = upright_sizes(headers["height"], headers["width"], orientations)
-        return sample_shapes(decoded, sizes).astype(target)
+        return sample_shapes(decoded, frame_sizes(rows, files.node, turned)).astype(target)
 
     return Compute(TensorInfo(target, max_shape=(3,)), evaluate)
 

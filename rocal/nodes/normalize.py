@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES, Array, white
+from rocal._dtypes import Array, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.arguments import (
+    Param,
     PerChannel,
     PerSample,
     as_list,
@@ -26,6 +28,7 @@ from rocal.nodes.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.flip import flips
 from rocal.nodes.resize import resample, resize_move
 from rocal.nodes.support.image_op import channels_of, image_op, rounding
+from rocal.nodes.support.levels import check_statistics, constants
 from rocal.nodes.support.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
 from rocal.nodes.support.resize_rule import resize_rule
 from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
@@ -36,11 +39,17 @@ __all__ = ["crop_mirror_normalize", "normalize", "resize_mirror_normalize"]
 _LEAST_STD = 1e-30
 
 
-def _normalize(images: Edge, mean: object, std: object, mean_scale: float = 1.0) -> Step:
-    channels = channels_of(images)
-    means = [each.then(lambda m: m * mean_scale) for each in per_channel("mean", mean, channels)]
-    gains = [each.then(lambda s: 1 / s) for each in per_channel("std", std, channels, _LEAST_STD)]
-    return Step("normalize", (*means, *gains))
+def _normalize(images: Edge, mean: object, std: object) -> Step:
+    channels, info = channels_of(images), images.info
+    means, stds = per_channel("mean", mean, channels), per_channel("std", std, channels, _LEAST_STD)
+    # Image ops see an int8's level, not what is stored.
+    _check(replace(info, dtype=DType.UINT8) if info.dtype == DType.INT8 else info, means, stds)
+    return Step("normalize", (*means, *(each.then(lambda s: 1 / s) for each in stds)))
+
+
+def _check(info: TensorInfo, means: list[Param], stds: list[Param]) -> None:
+    if not info.raw and (centres := constants(means)) and (spreads := constants(stds)):
+        check_statistics(info.value_scale, centres, spreads)
 
 
 @image_op(dtype=DType.FLOAT32, shares=[crop_size], hints=["image_type"])
@@ -59,7 +68,7 @@ def crop_mirror_normalize(
     (x - mean) / std. The result is float32 by default.
 
     `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8. `mirror=None` tosses a coin.
+    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin.
     """
     size = crop_size(**options)
     place = crop_place(crop_pos_y, crop_pos_x)
@@ -80,16 +89,10 @@ def resize_mirror_normalize(
 
     `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
     unless that would take the long side past `resize_longer` (1333).
-
-    As in rocAL, float input is taken to run from 0 to 1: `mean` is divided by 255, and the result
-    is clamped to that range.
     """
     dtype = images.info.dtype
-    moves = [resize_move(options), *flips(0, mirror, "mirror")]
-    if dtype in FLOAT_DTYPES:
-        unit_range = Step("scale_shift", (1.0, 0.0, 1.0))
-        return [*moves, *rounding(dtype), _normalize(images, mean, std, 1 / 255), unit_range]
     levels = DType.UINT8 if dtype == DType.INT8 else dtype
+    moves = [resize_move(options), *flips(0, mirror, "mirror")]
     return [*moves, *rounding(levels), _normalize(images, mean, std)]
 
 
@@ -156,7 +159,10 @@ def _of_images(images: Edge, given: _Given, dtype: DType) -> Transform:
     check_frames([means, deviations], info.sequence_length)
     spreads = per_channel("stddev", deviations or 1, channels, _LEAST_STD)
     gains = [each.then(lambda spread: scale / spread) for each in spreads]
-    moves: list[Move] = [Step("normalize", (*per_channel("mean", means or 0, channels), *gains))]
+    centres = per_channel("mean", means or 0, channels)
+    if not measured and info.dtype != DType.INT8:
+        _check(info, centres, spreads)
+    moves: list[Move] = [Step("normalize", (*centres, *gains))]
     if measured:
         own = Step("standardize", (float("C" in over), float(not means), float(not deviations)))
         moves.insert(len(moves) if means else 0, own)

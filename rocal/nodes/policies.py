@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocal._dtypes import Array, white
+from rocal._dtypes import Array
 from rocal.graph.arguments import PerChannel, PerSample, integer, per_sample
 from rocal.graph.moves import Branches, Move, PerRow
 from rocal.graph.node import Edge
@@ -15,6 +15,7 @@ from rocal.graph.rows import Rows
 from rocal.nodes.color import scale_shift
 from rocal.nodes.filters import sharpen
 from rocal.nodes.support.image_op import image_op, level_step, planned
+from rocal.nodes.support.levels import white_of
 from rocal.nodes.tone import measure, posterize_step
 from rocal.nodes.warp import about, affine, turning
 from rocal.types import Interpolation
@@ -88,7 +89,7 @@ def _one_op(
         return np.rint(8 - drawn(rows).strength * limits.bits_lost)
 
     def threshold(rows: Rows) -> Array:
-        return white(images.info.dtype) * (1 - drawn(rows).strength)
+        return white_of(images) * (1 - drawn(rows).strength)
 
     def when(*ops: _Op) -> PerRow:
         return lambda rows: drawn(rows).chosen[ops[0]] | drawn(rows).chosen[ops[-1]]

@@ -1,14 +1,14 @@
 """Resizes."""
 
-from collections.abc import Iterable, Sequence
-from enum import IntEnum
+from collections.abc import Collection, Sequence
+from enum import Enum
 from typing import Any
 
 from rocal import _native
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerSample, flag, integer, items, plain
 from rocal.graph.moves import Move, Resample
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default, settle
 from rocal.nodes.crop import random_window
 from rocal.nodes.support.image_op import image_op
 from rocal.nodes.support.resize_rule import ResizeRule, resize_rule
@@ -26,14 +26,21 @@ _FILTERS = {
 }
 
 
+# What Pillow, torchvision and timm call them. Their bilinear antialiases.
+_OTHER_NAMES = {"bilinear": "triangular", "bicubic": "cubic", "nearest_exact": "nearest"}
+
+
 def interpolation(
-    value: Any, default: Interpolation, allowed: Iterable[Interpolation] = ()
+    value: Any, default: Interpolation, allowed: Collection[Interpolation] = ()
 ) -> Interpolation:
-    if isinstance(value, IntEnum):  # Pillow's number for bilinear is ours for cubic.
-        value = value.name
+    if isinstance(value, Enum) and not isinstance(value, Interpolation):
+        value = value.name  # Pillow's number for bilinear is ours for cubic.
     elif isinstance(plain(value), int):
         value = list(Interpolation)[integer("interpolation_type", value, 0, 5)]
-    return Interpolation._parse(value, "interpolation_type", allowed, default)
+    if isinstance(value, str) and (name := _OTHER_NAMES.get(value.lower().replace("-", "_"))):
+        value = "linear" if name == "triangular" and allowed else name  # A warp cannot antialias.
+    kind = Interpolation._parse(value, "interpolation_type", allowed, default)
+    return settle("interpolation_type", kind, default)
 
 
 def resample(
@@ -43,11 +50,11 @@ def resample(
     antialias: bool | None = None,
 ) -> Resample:
     kind = interpolation(interpolation_type, Interpolation.TRIANGULAR)
-    if antialias is None:
-        antialias = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
-    elif flag("antialias", antialias) and kind == Interpolation.NEAREST_NEIGHBOR:
+    usual = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
+    smooths = flag("antialias", or_default("antialias", antialias, usual))
+    if smooths and kind == Interpolation.NEAREST_NEIGHBOR:
         raise ArgumentError("nearest-neighbour interpolation cannot antialias")
-    return Resample(rule, rule.bound, _FILTERS[kind], bool(antialias))
+    return Resample(rule, rule.bound, _FILTERS[kind], smooths)
 
 
 def resize_move(options: dict[str, Any]) -> Resample:
@@ -62,7 +69,8 @@ def resize(images: Edge, **options: Any) -> list[Move]:
     side is `resize_shorter` or `resize_longer`.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
-    bilinear. Shrinking antialiases, unless LINEAR, nearest or `antialias=False` is named.
+    bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
+    `antialias=False` is named.
     """
     return [resize_move(options)]
 

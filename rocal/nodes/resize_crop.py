@@ -10,7 +10,7 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import Param, PerSample, integer, per_sample, per_sample_or_range
 from rocal.graph.moves import Crop, Move
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.crop import RANDOM_POSITION, crop_place, crop_size, no_larger, placed_crop
 from rocal.nodes.flip import flips
@@ -27,7 +27,7 @@ _RESIZE_CROP_ATTEMPTS = 5
 
 
 def _drawn(name: str, value: object, default: Sequence[float], low: float, high: float) -> Param:
-    return per_sample_or_range(name, default if value is None else value, low, high)
+    return per_sample_or_range(name, or_default(name, value, default), low, high)
 
 
 def _window(area: object, ratio: object, place: dict[str, object], attempts: int) -> Crop:
@@ -48,7 +48,8 @@ def _window(area: object, ratio: object, place: dict[str, object], attempts: int
         shares = np.where(found, rows.pair(down(rows), across(rows), np.float64), 0.5)
         return np.rint(shares * (sizes - size)).astype(np.int64), size
 
-    return Crop(window, no_larger)
+    drawn = any(p.constant is None and p.edge is None for p in (areas, ratios, down, across))
+    return Crop(window, no_larger, drawn=drawn)
 
 
 @image_op(shares=[resize_rule, resample])
@@ -123,7 +124,7 @@ def roi_resize(
     left or top edge in pixels, moved back as far as needed to keep the window inside the image.
     """
     height, width, down, across = (
-        per_sample(name, default if value is None else value, 0, _native.MAX_SIDE)
+        per_sample(name, or_default(name, value, default), 0, _native.MAX_SIDE)
         for name, value, default in [
             ("roi_h", roi_h, 0),
             ("roi_w", roi_w, 0),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES, Array, black, white
+from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
     Param,
@@ -19,10 +19,11 @@ from rocal.graph.arguments import (
     plain,
 )
 from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.color import on_scale, scale_shift
 from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned
+from rocal.nodes.support.levels import white_of
 
 __all__ = [
     "autocontrast",
@@ -38,11 +39,11 @@ Spread = PerSample | Sequence[float] | None
 
 
 def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
-    return Measure(summarises, equalizes, black(images.info.dtype), white(images.info.dtype))
+    return Measure(summarises, equalizes, black(images.info.dtype), white_of(images))
 
 
 def posterize_step(images: Edge, bits: PerRow) -> Step:
-    span = white(images.info.dtype) + (images.info.dtype not in FLOAT_DTYPES)
+    span = white_of(images) + (images.info.dtype not in FLOAT_DTYPES)
 
     def values(rows: Rows) -> Array:
         distance = span / 2.0 ** np.floor(bits(rows))
@@ -123,8 +124,8 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
     the op can be a branch of `random_apply`.
     """
     own = channels_of(images)
-    count = (
-        own if num_output_channels is None else integer("num_output_channels", num_output_channels)
+    count = integer(
+        "num_output_channels", or_default("num_output_channels", num_output_channels, own)
     )
     if count not in (1, 3):
         raise ArgumentError(f"num_output_channels must be 1 or 3, not {count}")
@@ -136,7 +137,7 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
 def invert(images: Edge) -> list[Move]:
     """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats."""
     channels = channels_of(images)
-    return [Step("affine", (-1.0,) * channels + (white(images.info.dtype),) * channels)]
+    return [Step("affine", (-1.0,) * channels + (white_of(images),) * channels, keeps_scale=True)]
 
 
 @image_op()

@@ -20,7 +20,7 @@ from rocal.graph.arguments import (
 )
 from rocal.graph.info import Extent
 from rocal.graph.moves import Arg, Branches, Columns, Move, Warp
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.resize import interpolation
 from rocal.nodes.support.image_op import channels_of, image_op
@@ -178,11 +178,11 @@ def lens_correction(
         if 0 in (given[0].constant, given[2].constant):
             raise ArgumentError("the focal lengths in camera_matrix cannot be 0")
     if strength is None and zoom is None:
-        coeffs = (0,) * 5 if distortion_coeffs is None else distortion_coeffs
+        coeffs = or_default("distortion_coeffs", distortion_coeffs, (0,) * 5)
         map, lens = "lens_map", fixed_list("distortion_coeffs", coeffs, 5)
     elif distortion_coeffs is None:
-        bend = per_sample("strength", 0 if strength is None else strength, 0)
-        map, lens = "barrel_map", [bend, per_sample("zoom", 1 if zoom is None else zoom)]
+        bend = per_sample("strength", or_default("strength", strength, 0), 0)
+        map, lens = "barrel_map", [bend, per_sample("zoom", or_default("zoom", zoom, 1))]
     else:
         raise ArgumentError("give distortion_coeffs, or strength and zoom, but not both")
     # With hard edges, a rounding error could put the whole first row outside.

@@ -47,7 +47,8 @@ class ROCALGenericIterator(_NumpyIterator):
 
 
 class ROCALClassificationIterator(_NumpyIterator):
-    """`fill_last_batch=False` cuts the filler off. The other options are hints."""
+    """`fill_last_batch=False` cuts the filler off, and `size` ends an epoch with the batch that
+    reaches so many samples. The other options are hints."""
 
     def __init__(
         self,
@@ -61,7 +62,9 @@ class ROCALClassificationIterator(_NumpyIterator):
         device: str = "cpu",
         device_id: int = 0,
     ) -> None:
-        super().__init__(only(pipelines), display=display, fill_last_batch=fill_last_batch)
+        super().__init__(
+            only(pipelines), display=display, fill_last_batch=fill_last_batch, size=size
+        )
 
 
 class ROCALNumpyIterator(_NumpyIterator):

@@ -156,7 +156,8 @@ class ROCALGenericIterator(_TorchIterator):
 
 
 class ROCALClassificationIterator(_TorchIterator):
-    """`fill_last_batch=False` cuts the filler off. The options around it are hints."""
+    """`fill_last_batch=False` cuts the filler off, and `size` ends an epoch with the batch that
+    reaches so many samples. The options around them are hints."""
 
     def __init__(
         self,
@@ -170,7 +171,9 @@ class ROCALClassificationIterator(_TorchIterator):
         device: str = "cpu",
         device_id: int = 0,
     ) -> None:
-        super().__init__(only(pipelines), display=display, fill_last_batch=fill_last_batch)
+        super().__init__(
+            only(pipelines), display=display, fill_last_batch=fill_last_batch, size=size
+        )
         self._use_device(device, device_id)
 
 

@@ -235,8 +235,8 @@ class ROCALGenericIteratorDetection(_TensorFlowIterator):
 
 
 class ROCALIterator(_TensorFlowIterator):
-    """Yields what ROCALGenericIteratorDetection does. `fill_last_batch=False` cuts the filler off.
-    The options around it are hints."""
+    """Yields what ROCALGenericIteratorDetection does. `fill_last_batch` and `size` are as in
+    ROCALClassificationIterator, and the options around them are hints."""
 
     def __init__(
         self,
@@ -249,7 +249,7 @@ class ROCALIterator(_TensorFlowIterator):
         device: str = "cpu",
         device_id: int = 0,
     ) -> None:
-        super().__init__(only(pipelines), fill_last_batch=fill_last_batch)
+        super().__init__(only(pipelines), fill_last_batch=fill_last_batch, size=size)
         self._use_device(device, device_id)
 
 
@@ -258,8 +258,8 @@ class ROCALGenericImageIterator(ROCALNumpyIterator):
 
 
 class ROCAL_iterator(_NumpyIterator):
-    """Yields the outputs as NumPy arrays, without labels. `fill_last_batch=False` cuts the filler
-    off. The other options are hints."""
+    """Yields the outputs as NumPy arrays, without labels. The options are as in
+    ROCALIterator."""
 
     def __init__(
         self,
@@ -270,7 +270,7 @@ class ROCAL_iterator(_NumpyIterator):
         dynamic_shape: bool = False,
         last_batch_padded: bool = False,
     ) -> None:
-        super().__init__(only(pipelines), fill_last_batch=fill_last_batch)
+        super().__init__(only(pipelines), fill_last_batch=fill_last_batch, size=size)
 
     def __next__(self) -> Any:
         return super().__next__()[0]

@@ -5,18 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rocal._dtypes import Array, black
+from rocal._dtypes import Array
 from rocal.graph.actions import Choose, Dataset, Decode, Load, Returned, Transform
-from rocal.graph.arguments import Param
-from rocal.graph.moves import Channels, Step
-from rocal.graph.node import Edge, Node
+from rocal.graph.node import Node
 from rocal.graph.rewrites import ancestry
-from rocal.types import DType
-
-# These change the units of values. Other ops' affine steps, such as invert's, change the picture.
-_RESCALING = {"cast", "add", "subtract", "multiply", "divide", "tensor_mul_scalar_float"}
-_UNKNOWABLE = {"standardize", "add_other", "times_other", "over_other", "divide_into"}
-_UNKNOWABLE |= {"log_one_plus"}
 
 # A (gain, offset) for each channel: value = level * gain + offset, with levels from 0 to 255.
 Scale = tuple[tuple[float, float], ...]
@@ -50,22 +42,16 @@ def find_levels(nodes: Sequence[Node]) -> dict[Node, Levels]:
     found: dict[Node, Levels] = {}
     for node in nodes:
         action = node.action
-        if isinstance(action, Transform):
-            scale, bgr = _after(node, action, found[action.images.node])
-        elif isinstance(action, Choose):
-            first, *others = (found[branch.node] for branch in action.branches)
-            scale, bgr = first if all(each == first for each in others) else (None, first.bgr)
-        elif isinstance(action, Returned):
-            scale, bgr = None, found.get(action.images.node, Levels()).bgr
+        if isinstance(action, Transform | Choose | Returned):
+            bgr = found.get(action.images.node, Levels()).bgr
         elif isinstance(action, Decode | Load):
             readers = [each for each in ancestry(node) if isinstance(each.action, Dataset)]
-            scale, bgr = None, any(map(_asks_for_bgr, [node, *readers]))
+            bgr = any(map(_asks_for_bgr, [node, *readers]))
         else:
             continue
-        info = Edge(node).info
-        if info.dtype in (DType.UINT8, DType.INT8):
-            scale = ((1.0, black(info.dtype)),) * (info.channels or 1)
-        found[node] = Levels(scale, bgr)
+        white, gains, offsets = action.info.value_scale
+        of_bytes = white == 255 and all(gains)
+        found[node] = Levels(tuple(zip(gains, offsets, strict=True)) if of_bytes else None, bgr)
     return found
 
 
@@ -73,30 +59,3 @@ def _asks_for_bgr(node: Node) -> bool:
     return any(
         str(node.arguments.get(key)).upper() == "BGR" for key in ("output_type", "image_type")
     )
-
-
-def _after(node: Node, action: Transform, levels: Levels) -> Levels:
-    scale = levels.scale
-    for move in action.moves:
-        if scale and isinstance(move, Channels):
-            scale = scale[:1] * move.count
-        elif scale and isinstance(move, Step):
-            scale = _stepped(scale, move, node.op.op_name in _RESCALING)
-    return Levels(scale, levels.bgr)
-
-
-def _stepped(scale: Scale, step: Step, rescales: bool) -> Scale | None:
-    if step.name not in ("normalize", "add", *["affine"] * rescales):
-        return None if step.name in _UNKNOWABLE else scale
-    given = [arg.constant if isinstance(arg, Param) else arg for arg in step.args]
-    args = [arg for arg in given if isinstance(arg, int | float)]
-    if step.when or len(args) < len(given):
-        return None
-    if step.name == "add":
-        return tuple((gain, offset + args[0]) for gain, offset in scale)
-    channels = zip(scale, args, args[len(scale) :], strict=False)
-    if step.name == "normalize":
-        stepped = tuple((g * times, (o - mean) * times) for (g, o), mean, times in channels)
-    else:
-        stepped = tuple((g * times, o * times + plus) for (g, o), times, plus in channels)
-    return stepped if all(gain for gain, _ in stepped) else None

@@ -2,20 +2,22 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rocal import limits
-from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, STORAGE, Array
+from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, STORAGE, Array
 from rocal.errors import ArgumentError
 from rocal.loaders.external.samples import Flaw, describe, is_pil_image
 from rocal.types import DType, _Choice
 
 _MAX_ITEM_WIDTH = 6  # A box, with a score and a class. Wider rows are taken for a matrix's.
 _CHANNELS = (1, 3)
+_PALETTE_MODES = ("P", "PA")
+_DARKEST_WHITE = 32  # Normalised floats stay far below this.
 _WIDENED = {"bool": DType.UINT8, "uint32": DType.INT64, "uint64": DType.INT64}
 
 
@@ -24,16 +26,19 @@ class Kind(_Choice):
     IMAGE = "image"
     RGB_IMAGE = "rgb_image"  # For PIL images whose first few are all grey.
     PLANAR_IMAGE = "planar_image"
+    MASK = "mask"  # Class ids, as a RAW decode gives: a palette picture's are its indices.
     ARRAY = "array"
     LIST = "list"
     TEXT = "text"
 
 
-IMAGE_KINDS = (Kind.IMAGE, Kind.PLANAR_IMAGE)
+IMAGE_KINDS = (Kind.IMAGE, Kind.PLANAR_IMAGE, Kind.MASK)
 
 
 @dataclass(frozen=True)
 class Field:
+    """What one field of every sample holds."""
+
     kind: Kind
     dtype: DType = DType.UINT8
     rank: int = 0  # Of numbers or text.
@@ -41,6 +46,14 @@ class Field:
     channels: int | None = None
     largest: tuple[int, int] | None = None  # The height and width that no image may exceed.
     converts: bool = False  # Whether the user chose the dtype, so that floats may be rounded.
+    paths: bool = False  # Whether its first files were all given by path.
+    # Whether it holds palette pictures alone, and the user has not said that they are no masks.
+    may_be_masks: bool = False
+    white: float | None = None  # For floats that are plainly not from 0 to 1.
+
+    @property
+    def may_be_paths(self) -> bool:
+        return self.paths or (self.kind, self.rank) == (Kind.TEXT, 0)
 
     def conform(self, value: Any) -> Any:
         """The value as bytes, a path, or an array that fits the field. Raises Flaw if it cannot."""
@@ -51,7 +64,7 @@ class Field:
         if self.kind == Kind.TEXT:
             return self._text(value)
         if is_pil_image(value):
-            value = _pixels(value, self.channels, self.kind == Kind.PLANAR_IMAGE)
+            value = _pixels(value, self.channels, self.kind)
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":
             raise Flaw(f"it is {describe(value)}, and the field holds numbers")
@@ -115,17 +128,21 @@ def judge(values: Sequence[Any], kind: Kind | None, dtype: DType | None) -> Fiel
         return Field(kind if kind in (Kind.FILE, Kind.TEXT) else Kind.ARRAY, dtype or DType.INT64)
     first = values[0]
     if kind == Kind.FILE or (not kind and isinstance(first, bytes | Path)):
-        return _unconverted(Field(Kind.FILE), dtype)
+        paths = all(isinstance(value, str | Path) for value in values)
+        return _unconverted(Field(Kind.FILE, paths=paths), dtype)
     if kind == Kind.TEXT or (not kind and np.asarray(first).dtype.kind == "U"):
         return _unconverted(Field(Kind.TEXT, DType.STR, np.ndim(first)), dtype)
+    may_be_masks = False
     if is_pil_image(first):
-        colored = kind == Kind.RGB_IMAGE or any(
-            _is_colored(value) for value in values if is_pil_image(value)
-        )
+        pictures = [value for value in values if is_pil_image(value)]
+        modes = {picture.mode for picture in pictures}
+        may_be_masks = not kind and "P" in modes and modes <= {"P", "L", "1"}
+        colored = kind == Kind.RGB_IMAGE or (kind != Kind.MASK and any(map(_is_colored, pictures)))
         kind = kind or Kind.IMAGE
-        values = [_pixels(first, 3 if colored else 1, kind == Kind.PLANAR_IMAGE)]
+        values = [_pixels(first, 3 if colored else 1, kind)]
     kind = Kind.IMAGE if kind == Kind.RGB_IMAGE else kind
-    return _judge_arrays([np.asarray(value) for value in values], kind, dtype)
+    field = _judge_arrays([np.asarray(value) for value in values], kind, dtype)
+    return replace(field, may_be_masks=may_be_masks)
 
 
 def _unconverted(field: Field, dtype: DType | None) -> Field:
@@ -149,7 +166,8 @@ def _judge_arrays(arrays: list[Array], kind: Kind | None, given: DType | None) -
             raise ArgumentError(f"an image has 1 or 3 channels, and this is {describe(first)}")
         if dtype not in PIXEL_DTYPES:
             raise ArgumentError(f'an image cannot be {dtype}: convert it with dtypes, to "float32"')
-        return Field(kind, dtype, channels=channels, converts=bool(given))
+        white = _white(arrays) if dtype in FLOAT_DTYPES else None
+        return Field(kind, dtype, channels=channels, converts=bool(given), white=white)
     item_shape = first.shape[1:] if kind == Kind.LIST and first.ndim else None
     return Field(kind, dtype, first.ndim, item_shape, converts=bool(given))
 
@@ -172,17 +190,28 @@ def _equal(converted: Array, original: Array) -> bool:
 
 
 def _is_colored(image: Any) -> bool:
-    return len(image.getbands()) >= 3
+    return len(image.getbands()) >= 3 or image.mode in _PALETTE_MODES
 
 
-def _pixels(image: Any, channels: int | None, planar: bool) -> Array:
-    """Alpha is dropped. A palette image alone in its channel gives its indices, as masks need."""
+def _pixels(image: Any, channels: int | None, kind: Kind) -> Array:
+    """Alpha is dropped. A palette picture gives its colours, except in a field of masks."""
     if channels == 3:
         image = image if image.mode == "RGB" else image.convert("RGB")
+    elif image.mode in _PALETTE_MODES and kind in (Kind.IMAGE, Kind.PLANAR_IMAGE):
+        raise Flaw(
+            'it is a palette picture in a field of grey ones. The kind "rgb_image" gives colours '
+            'for all, and "mask" gives indices'
+        )
     elif image.mode in ("1", "LA"):
         image = image.convert("L")
     pixels = np.asarray(image)
-    return pixels.transpose(2, 0, 1) if planar and pixels.ndim == 3 else pixels
+    return pixels.transpose(2, 0, 1) if kind == Kind.PLANAR_IMAGE and pixels.ndim == 3 else pixels
+
+
+def _white(images: list[Array]) -> float | None:
+    """255 for floats that plainly hold the levels of bytes."""
+    least, largest = min(i.min(initial=0) for i in images), max(i.max(initial=0) for i in images)
+    return 255.0 if least >= 0 and _DARKEST_WHITE <= largest <= 255 else None
 
 
 def _file(value: Any) -> bytes | str:

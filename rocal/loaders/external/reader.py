@@ -1,9 +1,9 @@
 """fn.external_source."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ from rocal.types import Color, DType, LastBatch, Layout
 _ROCAL_MAX_SIDE = 2000
 _ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
 _LABEL_KEYS = ((1,), ("label",), ("labels",))
-_READS_FILES = ("decoders.", "peek_image_shape")
+_READS_FILES = ("decoders.", "peek_image_shape", "as_boxes", "as_keypoints", "shapes")
 
 
 def external_source(
@@ -66,8 +66,8 @@ def external_source(
         files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
 
     The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
-    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "array", "list" and
-    "text".
+    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
+    "list" and "text".
 
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
@@ -167,12 +167,41 @@ def _subscripts(key: Key) -> str:
 def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
     name = dataset.node.name
     records, edges = contents(dataset, name=f"{name}.read"), []
+    pictures = sum(field.kind in (Kind.FILE, *IMAGE_KINDS) for field in fields.values())
     for position, (key, field) in enumerate(fields.items()):
         suffix = _subscripts(key) or ".sample"
-        edges.append(_field(records, position, field, current_graph(), name=name + suffix))
+        declare = partial(_field, records, position, graph=current_graph(), alone=pictures == 1)
+        edge = declare(field, name=name + suffix)
+        edges.append(_PathEdge(edge, field, declare) if field.may_be_paths else edge)
         if key in _LABEL_KEYS and field.kind == Kind.ARRAY and not field.rank:
             publish(dataset, labels=edges[-1])
     return edges
+
+
+class _PathEdge(Edge):
+    """A field of paths. It is the files to a decoder, and else the text, even if it is both.
+
+    Its first use gets the field's own node. One of the other sort gets a second node.
+    """
+
+    def __init__(self, edge: Edge, field: Field, declare: Callable[..., Edge]) -> None:
+        super().__init__(edge.node)
+        self._field, self._declare = field, declare
+        self._uses: dict[Kind, Edge] = {}
+
+    def _used_by(self, op_name: str | None) -> Edge:
+        reads_files = op_name is not None and op_name.startswith(_READS_FILES)
+        # What the user gave as files stays so, except as the output beside its own decoded image.
+        as_given = op_name is not None or Kind.FILE not in self._uses
+        kind = Kind.FILE if reads_files else self._field.kind if as_given else Kind.TEXT
+        if kind not in self._uses:
+            field = Field(Kind.FILE) if kind == Kind.FILE else Field(Kind.TEXT, DType.STR)
+            if self._uses or "action" in vars(self.node):  # Its own node is taken, or verified.
+                self._uses[kind] = self._declare(field, name=f"{self.node.name}.{kind}")
+            else:
+                self.node.arguments["field"] = field
+                self._uses[kind] = Edge(self.node)
+        return self._uses[kind]
 
 
 @op("external_source", hints=("samples", *SAMPLING_ARGUMENTS))
@@ -183,15 +212,23 @@ def _dataset(samples: Feed, **options: Any) -> Dataset:
     return Dataset(source, given_sampling(options), mutable=True, shards_itself=in_batches)
 
 
-@op("external_source.field", hints=("position", "field", "graph"))
-def _field(records: Edge, position: int, field: Field, graph: Graph) -> Action:
+@op("external_source.field", hints=("position", "field", "graph", "alone"))
+def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool) -> Action:
     node, source = verifying(), source_of(records)
     assert isinstance(source, PythonSource)
-    # Only its use tells a path from other text, or a file's bytes from other numbers.
-    users = (each.op.op_name for each in graph.nodes if node in each.inputs[:1])
-    could_be_file = field.kind == Kind.TEXT or (field.dtype, field.rank) == (DType.UINT8, 1)
-    if could_be_file and any(user.startswith(_READS_FILES) for user in users):
+    # Only its use tells a file's bytes from other numbers, or a mask from a palette picture.
+    users = [each for each in graph.nodes if node in each.inputs]
+    decoded = any(u.op.op_name.startswith(_READS_FILES) and u.inputs[0] is node for u in users)
+    if decoded and (field.dtype, field.rank) == (DType.UINT8, 1):
         field = Field(Kind.FILE)
+    if field.may_be_masks:
+        if any(user.op.op_name == "follow" and node in user.inputs[1:] for user in users):
+            field = replace(field, kind=Kind.MASK, channels=1)
+        elif not alone and (users or node in graph.outputs):
+            raise ArgumentError(
+                'it holds palette pictures, which may be masks. In `kinds`, give it "mask" for '
+                'their indices or "image" for their colours'
+            )
     if field.kind == Kind.FILE:
         return Read(TensorInfo(DType.UINT8), FileField(source, records, position, field))
     if field.kind in IMAGE_KINDS:
@@ -217,7 +254,10 @@ def _images(source: PythonSource, records: Edge, position: int, field: Field) ->
         return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
 
     extent = up_to(*field.largest) if field.largest else scanned
-    info = bounded(TensorInfo(field.dtype, layout, channels=field.channels), extent(False))
+    info = TensorInfo(field.dtype, layout, channels=field.channels, raw=field.kind == Kind.MASK)
+    if field.white:
+        info = replace(info, rescaled=info.value_scale._replace(white=field.white))
+    info = bounded(info, extent(False))
 
     def evaluate(rows: Rows) -> Images:
         arrays = rows[records].column(rows, position, field)

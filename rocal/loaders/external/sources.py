@@ -17,6 +17,7 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import BadSamples, Fault, Files
 from rocal.backends.waiting import Waitable
+from rocal.errors import without_secrets
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.arena import ArenaFiller
@@ -88,7 +89,7 @@ class PythonSource(ABC):
                     yield field.conform(sample[position])
 
     def remember(self, index: int, file: str) -> None:
-        self._paths[index] = file
+        self._paths[index] = without_secrets(file)
         self._paths.move_to_end(index)
         if len(self._paths) > _REMEMBERED_PATHS:
             self._paths.popitem(last=False)

@@ -1,13 +1,14 @@
 """What all image ops share: their stages, and their output's dtype, layout and bounds."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rocal._dtypes import PIXEL_DTYPES, Array, black, white
+from rocal._dtypes import FLOAT_DTYPES, PIXEL_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, ImageAction, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
@@ -28,9 +29,13 @@ from rocal.graph.moves import (
     Warp,
     fit_one_stage,
 )
-from rocal.graph.node import Edge, Op, part
+from rocal.graph.node import Edge, Op, part, settle, verifying
 from rocal.graph.rows import Rows
+from rocal.nodes.support.levels import scale_after, white_of
 from rocal.types import DType, Layout, RoiType
+
+# Pillow rounds a half up. Adding this first makes our rounding, which is to even, do the same.
+_HALF_UP = 2.0**-15
 
 
 def image_op(
@@ -59,12 +64,22 @@ def image_op(
         ) -> Transform:
             source = edge_of("images", images).info.dtype
             target = DType._parse(output_dtype, "output_dtype", PIXEL_DTYPES, default=source)
+            settle("output_dtype", target, dtype or source)
+            unblended = images.info.raw and takes_filter and not arguments.get("antialias")
+            if unblended:  # The mean of two class ids is neither of them.
+                arguments.setdefault("interpolation_type", "nearest")
             moves = moves_of(images, **arguments)
+            if unblended:
+                settle(
+                    "interpolation_type", verifying().settled["interpolation_type"][0], "nearest"
+                )
             check_frames(arguments.values(), images.info.sequence_length)
             last = _stages(images, moves, target, _on_levels, in_place)
             return _stored_as(last, output_layout, roi_type)
 
-        return op(hints=hints)(sharing(*shares, _output_dtype, transform)(declaration))
+        declared = sharing(*shares, _output_dtype, transform)(declaration)
+        takes_filter = "interpolation_type" in inspect.signature(declared).parameters
+        return op(hints=hints)(declared)
 
     return decorate
 
@@ -110,6 +125,8 @@ def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Arra
             any(each.scanned for each in extents),
         )
 
+    if any(info.value_scale != first.value_scale for info in others):
+        first = replace(first, rescaled=None)
     return part(Choose(bounded(first, extent(False)), images, tuple(branches), choice, extent))
 
 
@@ -135,7 +152,7 @@ def check_alike(images: Edge, other: Edge, *fields: str) -> None:
 
 def level_step(images: Edge, name: str, *args: Arg) -> Step:
     """A step whose last argument is white."""
-    return Step(name, (*args, white(images.info.dtype)))
+    return Step(name, (*args, white_of(images)))
 
 
 def rounding(dtype: DType) -> list[Move]:
@@ -187,7 +204,8 @@ def _stages(
     source = images.info.dtype
     run: list[Move] = []
     for move in moves:
-        if run and (isinstance(move, Branches) or not fit_one_stage([*run, move])):
+        in_two_passes = isinstance(move, Resample) and move.overshoots and source == DType.UINT8
+        if run and (isinstance(move, Branches) or in_two_passes or not fit_one_stage([*run, move])):
             images, run = part(_stage(images, complete(run, source, source), source, in_place)), []
         if isinstance(move, Branches):
             branches = [
@@ -195,9 +213,32 @@ def _stages(
                 for own in move.moves
             ]
             images = chosen(images, branches, move.choice)
+        elif isinstance(move, Resample) and in_two_passes:
+            first, second = _two_passes(images, move)
+            half_up = Step("add", (_HALF_UP,), keeps_scale=True)
+            images = part(_stage(images, [first, half_up, *rounding(source)], source, in_place))
+            run.append(second)
         else:
             run.append(move)
     return _stage(images, complete(run, source, dtype), dtype, in_place)
+
+
+def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
+    """Pillow resizes one axis, stores that as bytes, and then resizes the other. Clipping the
+    overshoot in between changes a sharp edge by many levels, and pretrained models have seen that.
+    """
+
+    def one_axis(rows: Rows, sizes: Array) -> Array:
+        size = move.size(rows, sizes)
+        rows_lost, columns_lost = sizes - size
+        height_first = rows_lost > np.maximum(2 * columns_lost, 0)  # Pillow 13's rule.
+        return np.where([height_first, ~height_first], size, sizes)
+
+    def final(rows: Rows, sizes: Array) -> Array:
+        return move.size(rows, rows[images])
+
+    each = replace(move, filter=f"byte_{move.filter}")
+    return replace(each, size=one_axis), replace(each, size=final, bound=lambda extent: extent)
 
 
 def _stage(images: Edge, moves: list[Move], dtype: DType, in_place: bool) -> Transform:
@@ -213,7 +254,9 @@ def _stage(images: Edge, moves: list[Move], dtype: DType, in_place: bool) -> Tra
                 result = move.bound(result)
         return result
 
-    info = replace(images.info, dtype=dtype)
+    info = replace(images.info, dtype=dtype, rescaled=scale_after(images.info.value_scale, moves))
+    if any(isinstance(move, Step) and not move.name.startswith("round_") for move in moves):
+        info = replace(info, raw=info.raw and dtype not in FLOAT_DTYPES)  # No longer ids.
     for move in moves:
         if isinstance(move, Rearrange):
             info = replace(info, sequence_length=len(move.order))
@@ -228,4 +271,6 @@ def _stored_as(stage: Transform, layout: object, roi_type: object) -> Transform:
         layout=parse_layout(layout, "output_layout", stage.info),
         roi_type=RoiType._parse(roi_type, "roi_type", default=stage.info.roi_type),
     )
+    settle("output_layout", info.layout, stage.info.layout)
+    settle("roi_type", info.roi_type, stage.info.roi_type)
     return replace(stage, info=bounded(info, stage.extent(False)))

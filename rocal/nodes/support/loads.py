@@ -35,7 +35,8 @@ def packed_in(buffer: Buffer, format: PixelFormat, sizes: Array) -> Images:
 
 def stored_as(color: Color) -> TensorInfo:
     layout = Layout.NCHW if color == Color.RGB_PLANAR else Layout.NHWC
-    return TensorInfo(DType.UINT8, layout, channels=1 if color in (Color.GRAY, Color.RAW) else 3)
+    channels = 1 if color in (Color.GRAY, Color.RAW) else 3
+    return TensorInfo(DType.UINT8, layout, channels=channels, raw=color == Color.RAW)
 
 
 def usable_sizes(sizes: Array) -> Array:

@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of
+from rocal.graph.arguments import edge_of, integer, plain
 from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
@@ -134,10 +134,25 @@ def _hulls(points: Array, samples: Array, motion: Motion) -> Array:
     return np.where(np.isnan(hulls), 0, hulls)
 
 
+def mirrored_order(pairs: object, joints: int) -> tuple[int, ...]:
+    """The joint that each one becomes in a mirror, from `flip_pairs`. Empty if that is None."""
+    if pairs is None:
+        return ()
+    if not isinstance(pairs := plain(pairs), list) or not all(
+        isinstance(plain(pair), list) and len(pair) == 2 for pair in pairs
+    ):
+        raise ArgumentError(f"flip_pairs must be a list of pairs of joints, not {pairs!r}")
+    named = [integer("flip_pairs", joint, 0, joints - 1) for pair in pairs for joint in pair]
+    if len(set(named)) < len(named):
+        raise ArgumentError("flip_pairs names a joint twice")
+    partners = {joint: named[place ^ 1] for place, joint in enumerate(named)}
+    return tuple(partners.get(joint, joint) for joint in range(joints))
+
+
 def move_keypoints(
-    keypoints: Ragged, motions: Sequence[Motion], mirrored_order: Sequence[int]
+    rows: Rows, keypoints: Ragged, motions: Sequence[Motion], order: Sequence[int]
 ) -> Ragged:
-    """Those that leave the image become unlabelled: all zeros."""
+    """Those that leave the image become unlabelled: all zeros. `order` is `mirrored_order`'s."""
     samples, items = owners(keypoints.counts), keypoints.items
     points, shown = items[..., :2], items[..., 2] > 0
     mirrored = np.zeros(len(keypoints.counts), bool)
@@ -148,8 +163,14 @@ def move_keypoints(
         shown &= _inside(points, motion.size[::-1].T[samples, None])
         mirrored ^= motion.mirrors
     moved = np.where(shown[..., None], np.dstack([points, items[..., 2]]), 0).astype(np.float32)
-    if mirrored_order:
-        moved = np.where(mirrored[samples, None, None], moved[:, mirrored_order], moved)
+    if order:
+        moved = np.where(mirrored[samples, None, None], moved[:, order], moved)
+    elif mirrored.any() and moved.shape[1] > 1:
+        raise GraphError(
+            f"{rows.node} mirrors keypoints, and nothing says which of them are left and right. "
+            "Give it the joints that change places, as in flip_pairs=[(1, 2), (3, 4)], or "
+            "flip_pairs=[] if none does"
+        )
     return keypoints.with_items(moved)
 
 

@@ -7,7 +7,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Transform
 from rocal.graph.arguments import kind_of
 from rocal.graph.moves import Move
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, settle
 from rocal.nodes.support.image_op import rounding, transform
 from rocal.types import DType
 
@@ -20,7 +20,8 @@ def are_images(value: object) -> bool:
 
 
 def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
-    return DType._parse(value, name, PIXEL_DTYPES if images else NUMBER_DTYPES, default=default)
+    allowed = PIXEL_DTYPES if images else NUMBER_DTYPES
+    return settle(name, DType._parse(value, name, allowed, default=default), default)
 
 
 def working_dtype(*dtypes: DType) -> DType:

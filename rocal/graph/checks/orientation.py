@@ -1,0 +1,85 @@
+"""Some tools annotate a photo as it is shown, and others as it is stored.
+
+The two differ if its EXIF data turns it. A size that comes with the annotations shows which was
+used for a quarter turn. Nothing shows it for a half turn, a mirror or a square photo, so there the
+decoder's `adjust_orientation` must say.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.graph.actions import Compute, Decode, ImageAction, Pick, Read, Transform
+from rocal.graph.geometry import is_raw, lineage
+from rocal.graph.headers import upright_sizes
+from rocal.graph.node import Node
+from rocal.graph.rows import Rows
+
+_FIRST_QUARTER_TURN = 5  # Orientations from here on swap width and height.
+
+
+def checks(nodes: Sequence[Node]) -> Iterator["OrientationCheck"]:
+    actions = [node.action for node in nodes]
+    frames = {a.annotation.frame for a in actions if isinstance(a, Compute) and a.annotation}
+    annotated = {lineage(frame)[-1] for frame in frames}
+    followers = [n for n in nodes if isinstance(n.action, Transform) and n.action.follows]
+    raw = [n for n in nodes if isinstance(n.action, ImageAction) and is_raw(n)]
+    masks = list(dict.fromkeys(map(_start, [*followers, *raw])))
+    for node in nodes:
+        action = node.action
+        if not isinstance(action, Decode) or not action.spec or action.info.sequence_length:
+            continue
+        if "adjust_orientation" not in node.arguments and node not in masks:
+            others = [each for each in masks if lineage(each)[-1] is not action.files.node]
+            if others or action.files.node in annotated:
+                yield OrientationCheck(node, action.files.node in annotated, others)
+
+
+@dataclass(frozen=True)
+class OrientationCheck:
+    """For a decoder that was not told whether to turn its photos upright."""
+
+    decoder: Node
+    annotated: bool
+    masks: list[Node]  # The first image node of each.
+
+    def __call__(self, rows: Rows) -> None:
+        action = self.decoder.action
+        assert isinstance(action, Decode)
+        headers = rows[action.files].samples["header"]
+        turns = headers["orientation"]
+        if (turns <= 1).all():
+            return
+        told_by_size = (turns >= _FIRST_QUARTER_TURN) & (headers["height"] != headers["width"])
+        unclear = np.zeros(len(turns), bool)
+        if self.annotated:
+            reader = action.files.node.action
+            assert isinstance(reader, Read | Pick)
+            # Such a source refuses a photo that does not have the size that it was annotated at.
+            has_size = getattr(reader.source, "states_sizes", lambda rows: False)(rows)
+            unclear |= ~(told_by_size & has_size)
+        upright = upright_sizes(headers["height"], headers["width"], turns)
+        for mask in self.masks:
+            if (sizes := rows.values[mask]).shape == upright.shape:  # Or it is a sequence.
+                fits = told_by_size & (sizes == upright).all(axis=0)
+                unclear |= ~fits & (_turns_of(rows, mask) != turns)
+        rows.seen_by(self.decoder).refuse_where(
+            unclear & (turns > 1),
+            lambda row: (
+                f"its EXIF orientation is {turns[row]}, and nothing shows whether its annotations "
+                "were made before or after turning it. Give the decoder adjust_orientation=True "
+                "if they fit the photo as it is shown, or False if they fit it as it is stored"
+            ),
+        )
+
+
+def _turns_of(rows: Rows, mask: Node) -> Array | int:
+    """A mask whose own file has the photo's orientation was made on the same pixels."""
+    action = mask.action
+    return action.plan(rows.seen_by(mask))[3] if isinstance(action, Decode) else 1
+
+
+def _start(images: Node) -> Node:
+    return [node for node in lineage(images) if isinstance(node.action, ImageAction)][-1]
