@@ -14,7 +14,7 @@ from rocal.graph.description import defaults_of, describe, plain_value
 from rocal.graph.node import Edge, Node
 
 # Upgrade steps add these, or they were left out of the hash.
-_NOT_YET_WRITTEN = {"flip_pairs", "window_size", "seed"}
+_NOT_YET_WRITTEN = {"flip_pairs", "independent_clips", "seed", "window_size"}
 _MAX_TRIES = 20_000
 
 _Change = tuple[str, str, Any]  # A node's name, an argument, and its value or None to leave it out.
@@ -60,7 +60,7 @@ def _is_upgrade(node: Node, key: str) -> bool:
     if key == "interpolation_type" and key in node.settled:  # RAW images were blended by default.
         blended = node.settled[key][0] in ("triangular", "linear")
         return blended and Edge(node.inputs[0]).info.raw
-    if key == "adjust_orientation":
+    if key in ("adjust_orientation", "skip_empty"):
         return bool(node.arguments[key])
     if key == "significant_bits":
         return bool(node.arguments[key] == 16)

@@ -77,7 +77,7 @@ class Inputs:
 
     @cached_property
     def images(self):
-        return fn.decoders.image(self.objects[0])
+        return fn.decoders.image(self.objects[0], adjust_orientation=True)
 
     def numbers(self, *shape, high=30, dtype=np.float32):
         rng = np.random.default_rng(0)
@@ -242,6 +242,7 @@ TRIALS = {
         "size": (14, 120),
         "crop_d": 2,
         "window_size": 5,
+        "adjust_orientation": False,
         "flip_pairs": Rejected([(0, 1)]),
         "scaling_mode": "not_larger",
         "interpolation_type": {"nearest", "linear"},
@@ -306,16 +307,30 @@ TRIALS = {
     },
     "peek_image_shape": {"files": Made(lambda i: fn.readers.file(i.root / "a/images")[0])},
     r"readers\.(cifar10|numpy)": {"file_root": at("b"), "filename_prefix": "test_batch"},
-    "readers.numpy": {"files": ["1.npy"], "output_layout": "NHWC"},
+    "readers.numpy": {
+        "files": ["1.npy"],
+        "output_layout": "NHWC",
+        "class_names": Rejected(["other"]),
+    },
     "readers.coco": {
         "annotations_file": Rejected("elsewhere"),
         "file_root": Rejected("elsewhere"),
         "ratio": Rejected(True),
         "skip_crowds": True,
-        "skip_empty": False,
+        "skip_empty": True,
+        "class_names": ["toothbrush", "person", "vélo"],
     },
-    "readers.file": {"file_root": at("b"), "file_filters": "*1.jpg", "file_list": at("a/list.txt")},
-    "readers.sequence_reader": {"file_root": at("b/streams"), "step": 1},
+    "readers.file": {
+        "file_root": at("b"),
+        "file_filters": "*1.jpg",
+        "file_list": at("a/list.txt"),
+        "class_names": ["class1", "class0"],
+    },
+    "readers.sequence_reader": {
+        "file_root": at("b/streams"),
+        "step": 1,
+        "class_names": Rejected(["other"]),
+    },
     "readers.tfrecord": {
         "path": at("b/all.tfrecord"),
         "features": {"label": int},
@@ -334,6 +349,8 @@ TRIALS = {
         "file_list": at("b/whole.txt"),
         "file_list_frame_num": True,
         "sampling": "uniform",
+        "class_names": Rejected(["other"]),
+        "independent_clips": Rejected("yes"),  # test_video_in_step.py has two readers.
         "short_videos": "drop",
         "adjust_orientation": False,
         "decoder_mode": "software",

@@ -11,7 +11,6 @@ from PIL import Image
 from support import assert_same, outputs, picture, pipeline
 
 from rocal import DataError, GraphError, fn
-from rocal.loaders.coco.reader import _source
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # In pycocotools.
 EDGES = ("boxes", "labels", "crowds", "areas", "masks", "keypoints")
@@ -200,7 +199,6 @@ def test_a_missing_size_is_that_of_the_decoded_image(tmp_path, upright, size):
 
     def graph():
         files, boxes, _ = dataset.reader()
-        _source(files).decoded_upright = upright
         images = fn.decoders.image(files, adjust_orientation=upright)
         return images, boxes, fn.follow(images, files.masks)
 

@@ -156,9 +156,7 @@ def references():
     return {}
 
 
-@pytest.mark.parametrize(  # OpenCV's scaled images cover other ground than libjpeg's.
-    "op", [pytest.param(op, marks=[pytest.mark.libjpeg] * ("scaled decode" in op)) for op in OPS]
-)
+@pytest.mark.parametrize("op", OPS)
 @pytest.mark.parametrize("name", ["generated", "instances", "person_keypoints"])
 def test_annotations_match_torchvision(name, op, request, references, tmp_path):
     check(name, op, request, references, tmp_path)

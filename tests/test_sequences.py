@@ -145,13 +145,13 @@ def reverse(clips):
     return fn.sequence_rearrange(clips, new_order=[2, 1, 0])
 
 
-@pytest.mark.parametrize("ops", [fn.flip, reverse])
+@pytest.mark.parametrize("ops", [fn.copy, reverse])
 def test_bad_frame_is_named(bad_frame, backend, ops):
     with pytest.raises(DataError, match=r"0004\.png"):
         samples(reading(bad_frame, ops, **backend))
 
 
-@pytest.mark.parametrize("ops", [fn.flip, reverse])
+@pytest.mark.parametrize("ops", [fn.copy, reverse])
 def test_bad_frame_skips_its_whole_sequence(bad_frame, backend, ops):
     pipe = reading(bad_frame, ops, on_error="skip", **backend)
     (batch,) = pipe

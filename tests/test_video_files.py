@@ -245,7 +245,7 @@ def test_class_names_come_before_the_numbers_in_folder_names(tmp_path, clip):
     assert labels(tmp_path, class_names=["7", "10"]) == [1, 0]
     (tmp_path / "list.txt").write_text("7/a.mp4 2\n")
     assert labels(tmp_path / "list.txt", class_names=["a", "b", "c"]) == [2]
-    with pytest.raises(DataError, match="has the label 2, but class_names has 2 names"):
+    with pytest.raises(DataError, match="has the label 2, but class_names has only 2 names"):
         labels(tmp_path / "list.txt", class_names=["a", "b"])
 
 

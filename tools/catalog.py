@@ -22,7 +22,6 @@ _OTHER_HINTS = {
     r"readers\.video.*": (
         "decoder_mode decoder_type enable_frame_num enable_timestamps skip_vfr_check"
     ),
-    r"readers\.(video.*|sequence_reader)": "pad_last_batch_repeated",
     r"readers\.coco": "pixelwise_masks is_box_encoder is_box_iou_matcher",
     r"readers\.webdataset": "index_paths",
     r"crop.*|cent(er|re)_crop": "crop_d",

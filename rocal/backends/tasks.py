@@ -130,10 +130,9 @@ class Frames:
 
 
 def frame_bytes(sizes: Array, chroma_shifts: Array) -> Array:
-    """Pairs are along the last axis."""
-    return sizes.prod(axis=-1, dtype=int) + 2 * (((sizes - 1) >> chroma_shifts) + 1).prod(
-        axis=-1, dtype=int
-    )
+    """Three planes, and a byte that says if they are interlaced. Pairs are along the last axis."""
+    chroma_sizes = ((sizes - 1) >> chroma_shifts) + 1
+    return sizes.prod(axis=-1, dtype=int) + 2 * chroma_sizes.prod(axis=-1, dtype=int) + 1
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ import numpy as np
 from rocal import fn
 from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.frames import frame_bytes
-from rocal.backends.tasks import BadSamples
+from rocal.backends.tasks import BadSamples, frame_bytes
 from rocal.backends.waiting import Steps, Waitable, poll_seconds, stalled_path
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
@@ -91,9 +90,9 @@ def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
 
 def _program(data: Data, findings: Findings) -> Program:
     """Unoptimised, it decodes whole images, though it keeps only a pixel of each."""
-    with Pipeline(1, device="cpu", optimize=False) as pipe:
+    with Pipeline(1, device="cpu", optimize=False, distributed=False) as pipe:
         edges = data.declare()
-        images = fn.decoders.image(edges.samples)
+        images = fn.decoders.image(edges.samples, significant_bits=16)
         checked = [fn.crop(images, crop=(1, 1))]
         checked += [fn.shapes(edge) for edge in (edges.boxes, edges.masks) if edge is not None]
         labels = [] if edges.labels is None else [edges.labels]

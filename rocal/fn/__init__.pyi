@@ -14,7 +14,7 @@ def as_boxes(
     *,
     format: str = 'ltrb',
     relative: bool = False,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
@@ -23,7 +23,7 @@ def as_boxes(
     `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
     [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
     "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
-    the image that a decoder with the same `adjust_orientation` gives.
+    the image that their decoder gives, unless `adjust_orientation` says whether it is upright.
     """
 
 def as_keypoints(
@@ -32,9 +32,9 @@ def as_keypoints(
     *,
     num_joints: int,
     visibility: bool = True,
-    flip_pairs: Sequence[Sequence[int]] = (),
+    flip_pairs: Sequence[Sequence[int]] | None = None,
     relative: bool = False,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
@@ -43,7 +43,8 @@ def as_keypoints(
     `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
     visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
     joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
-    in a mirror. The other arguments are those of `as_boxes`.
+    in a mirror, which needs them: `[]` says that no joint has a side. The other arguments are those
+    of `as_boxes`.
     """
 
 def autocontrast(
@@ -78,17 +79,19 @@ def blend(
 def blur(
     images: Edge,
     *,
-    window_size: int | None = None,
-    sigma: float | None = None,
+    window_size: PerSample | None = None,
+    sigma: PerSample | None = None,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The mean of each 3x3 window, with black outside, rounded down for integers.
+    """The mean of each square of `window_size` pixels a side, with black outside.
 
-    As in rocAL, `window_size` and `sigma` are hints. `gaussian_blur` honours both.
+    `window_size` is 3 by default, and at most 127, or 31 if it is an edge. An even square reaches
+    one pixel further down and to the right. A `sigma` above 0 weighs the square's pixels by a
+    Gaussian of that many pixels. As in rocAL, integers are rounded down.
     """
 
 def box_encoder(
@@ -180,7 +183,8 @@ def cast(
     """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
 
     Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
-    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats.
+    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
+    were cast from integers without it are rescaled from those integers' white.
     """
 
 def center_crop(
@@ -355,7 +359,7 @@ def crop_mirror_normalize(
     (x - mean) / std. The result is float32 by default.
 
     `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8. `mirror=None` tosses a coin.
+    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin.
     """
 
 def cutmix(
@@ -445,8 +449,8 @@ def external_source(
         files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
 
     The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
-    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "array", "list" and
-    "text".
+    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
+    "list" and "text".
 
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
@@ -481,6 +485,8 @@ def flip(
     device: str | None = None,
 ) -> Edge:
     """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin.
+
+    At least one of them must be given.
     """
 
 def fog(
@@ -507,6 +513,7 @@ def follow(
     min_visibility: float = 0.0,
     min_size: float = 0.0,
     fill_value: float = 0,
+    flip_pairs: Sequence[Sequence[int]] | None = None,
     name: str | None = None,
 ) -> Any:
     """Moves annotations through every geometric op that made `images`, cropped decodes included.
@@ -518,6 +525,9 @@ def follow(
     Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
     box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
+
+    `flip_pairs` are the keypoints that change places in a mirror, as in `as_keypoints`. They are
+    needed for a reader's keypoints whose names do not tell left from right.
     """
 
 def gamma_correction(
@@ -582,7 +592,7 @@ def hue(
     """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
 
     The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
-    `seed` is a hint.
+    Another `seed` gives other draws.
     """
 
 def invert(
@@ -772,13 +782,15 @@ def pad(
 def peek_image_shape(
     files: Edge,
     *,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     dtype: DType | str = DType.INT64,
     image_type: Color | str = Color.RGB,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
     """The [height, width, channels] that decoding would give, read from each file's header.
+
+    The image is upright if the files' decoder makes it so, unless `adjust_orientation` says.
     """
 
 def perspective(
@@ -971,7 +983,7 @@ def random_bbox_crop(
     shape_layout: str = '',
     num_attempts: int = 1,
     total_num_attempts: int = 0,
-    adjust_orientation: bool = True,
+    adjust_orientation: bool | None = None,
     bbox_layout: str = '',
     ltrb: bool = True,
     input_shape: object = None,
@@ -989,8 +1001,9 @@ def random_bbox_crop(
     "iou", or in "overlap": the share of the box that it covers. If none passes, it starts again.
     After `total_num_attempts`, or 100 rounds, it takes the whole image, or any `crop_shape`.
 
-    The defaults are SSD's, and the reader's boxes. `adjust_orientation` must be the decoder's.
-    `bbox_layout`, `ltrb`, `input_shape` and `seed` are hints.
+    The defaults are SSD's, and the reader's boxes. Another `seed` gives other windows.
+    `adjust_orientation` is as in `as_boxes`. `bbox_layout`, `ltrb` and `input_shape` are ignored,
+    because boxes know their own layout and image.
     """
 
 def random_crop(
@@ -1101,7 +1114,8 @@ def resize(
     side is `resize_shorter` or `resize_longer`.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
-    bilinear. Shrinking antialiases, unless LINEAR, nearest or `antialias=False` is named.
+    bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
+    `antialias=False` is named.
     """
 
 def resize_crop(
@@ -1188,9 +1202,6 @@ def resize_mirror_normalize(
 
     `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
     unless that would take the long side past `resize_longer` (1333).
-
-    As in rocAL, float input is taken to run from 0 to 1: `mean` is divided by 255, and the result
-    is clamped to that range.
     """
 
 def roi_resize(

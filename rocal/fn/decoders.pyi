@@ -12,7 +12,8 @@ def image(
     *,
     output_type: Color | str = Color.RGB,
     output_dtype: DType | str = DType.UINT8,
-    adjust_orientation: bool = True,
+    significant_bits: int | None = None,
+    adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
     max_decoded_width: int | None = None,
     max_decoded_height: int | None = None,
@@ -33,17 +34,22 @@ def image(
     shard_size: int | None = None,
     name: str | None = None,
 ) -> Edge:
-    """Decodes JPEG, PNG, BMP, GIF, WebP, TIFF and PNM files to NHWC. The bytes decide the format.
+    """Decodes JPEG, PNG, WebP, AVIF, JPEG 2000, TIFF, BMP, GIF, TGA and PNM files to NHWC.
 
-    `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
-    or unscaled grey levels. Alpha is dropped, and an animation gives its first frame.
-    With `output_dtype="uint16"` values are as stored; otherwise 16-bit files give their high byte.
-    `adjust_orientation` turns images upright, as their EXIF data says.
+    The bytes decide the format. `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for
+    one channel of palette indices or unscaled grey levels. Alpha is dropped, and an animation gives
+    its first frame. Images are turned upright, as their EXIF or XMP data says, unless
+    `adjust_orientation` is False.
+
+    With `output_dtype="uint16"` values are as stored, and so they are with "float32", which is for
+    TIFF files of floats or of signed or 32-bit integers. Otherwise 16-bit files give their high
+    byte. If they hold 10-, 12- or 14-bit data and do not say so, give that as `significant_bits`.
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
     docs/migrating.md has `decode_size_policy`. The arguments from `file_root` on repeat the
-    reader's, as in rocAL, and `decoder_type` is a hint.
+    reader's, as in rocAL, and must agree with them. `decoder_type` is accepted and ignored, because
+    every decoder gives the same pixels.
 
     A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them
     instead, to the same pixels.
@@ -57,7 +63,8 @@ def image_random_crop(
     num_attempts: int = 10,
     output_type: Color | str = Color.RGB,
     output_dtype: DType | str = DType.UINT8,
-    adjust_orientation: bool = True,
+    significant_bits: int | None = None,
+    adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
     max_decoded_width: int | None = None,
     max_decoded_height: int | None = None,
@@ -120,7 +127,8 @@ def image_slice(
     num_attempts: int = 100,
     output_type: Color | str = Color.RGB,
     output_dtype: DType | str = DType.UINT8,
-    adjust_orientation: bool = True,
+    significant_bits: int | None = None,
+    adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
     max_decoded_width: int | None = None,
     max_decoded_height: int | None = None,
@@ -145,5 +153,5 @@ def image_slice(
     `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
 
     Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
-    With them, the three arguments of that random window are hints.
+    With them, no random window is drawn, so its three arguments must be left as they are.
     """

@@ -46,6 +46,7 @@ def coco(
     pad_last_batch: bool | None = None,
     *,
     file_root: str | PathLike[str] = '',
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
     skip_crowds: bool | None = None,
     skip_empty: bool | None = None,
     random_shuffle: bool | None = None,
@@ -59,17 +60,21 @@ def coco(
     """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
 
     Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
-    without `ltrb` left, top, width and height. Labels are int64 [objects]: 1 to K in the order of
-    the file's categories, or with `avoid_class_remapping` their ids. The first result also has the
-    edges `masks`, `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the
-    dicts `class_names` and `category_ids`; see docs/coco.md.
+    without `ltrb` left, top, width and height. The first result also has the edges `masks`,
+    `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts `class_names`
+    and `category_ids`; see docs/coco.md.
+
+    Labels are int64 [objects]: 1 to K in order of category id, or with `avoid_class_remapping` the
+    ids themselves. A validation file gets the labels of the training file beside it. `class_names`
+    states the labels instead, as a list that starts at label 1, or as another reader's dict.
 
     The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
-    out crowd annotations, and defaults to `masks`, as in rocAL. `skip_empty` leaves out images with
-    no objects, and is the default unless the file has no annotations at all.
-    `aspect_ratio_grouping` keeps landscape and portrait images in separate batches.
+    out crowd annotations, and defaults to `masks`, as in rocAL. An image without objects has zero
+    boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping` keeps landscape and
+    portrait images in separate batches.
 
-    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are hints. `ratio` must be False.
+    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
+    and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
     """
 
 def file(
@@ -77,6 +82,7 @@ def file(
     file_filters: str | Sequence[str] | None = None,
     file_list: str | PathLike[str] = '',
     *,
+    class_names: Sequence[str] | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -91,10 +97,11 @@ def file(
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
     `file_root` holds a folder for each class, labelled in sorted order, or holds the images
-    themselves, all labelled 0. With `file_list`, each line of that file is a path and a label;
-    relative paths start at `file_root`, or else at the list's folder. `file_filters` are patterns
-    such as "*.png" for the file names to use. For URLs and their `storage_options`, see
-    docs/object-stores.md.
+    themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
+    another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
+    label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
+    patterns such as "*.png" for the files to use. See docs/folders.md, and docs/object-stores.md
+    for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
@@ -104,6 +111,7 @@ def numpy(
     file_root: str | PathLike[str] = '',
     *,
     files: Sequence[str | PathLike[str]] | None = None,
+    class_names: Sequence[str] | None = None,
     output_layout: Layout | str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
@@ -120,7 +128,8 @@ def numpy(
 
     The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
     relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
-    or 3 channels are images, which every image op takes. `seed` is a hint. See docs/arrays.md.
+    or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
+    pipeline's, and each rank may have its own. See docs/arrays.md.
     """
 
 def sequence_reader(
@@ -136,16 +145,18 @@ def sequence_reader(
     pad_last_batch_repeated: bool | None = None,
     shard_size: int | None = None,
     *,
+    class_names: Sequence[str] | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     pad_last_batch: bool | None = None,
     name: str | None = None,
 ) -> SequenceEdge:
-    """Reads and decodes NFHWC sequences from folders of frames, which are taken in order of name.
+    """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
     Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
-    that is too short is an error. The label is the rank of the folder directly under `file_root`.
-    `pad_last_batch_repeated` is a hint, and so is `num_shards` without `shard_id`, as in rocAL.
+    that is too short is an error. The label is the rank of the folder directly under `file_root`,
+    or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
+    As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
     """
 
 def tfrecord(
@@ -191,6 +202,8 @@ def video(
     sampling: ClipSampling | str | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
+    independent_clips: bool | None = None,
+    class_names: Sequence[str] | None = None,
     adjust_orientation: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -210,10 +223,17 @@ def video(
     """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
 
-    `file_root` is a video, a folder of videos, class folders, or a .txt list. With `sampling` as
+    `file_root` is a video, a folder of videos, class folders, or a list file. With `sampling` as
     "sliding", the default, a clip starts every `step` frames (1) and takes every `stride`-th (1).
     "random" gives one clip a video, anew each epoch, and "uniform" one spread evenly over it.
-    `frame_rate` first resamples each video to that many frames a second. See docs/video.md.
+    `frame_rate` first resamples each video to that many frames a second. `class_names` lists the
+    class folders in label order.
+
+    A pipeline's video readers take the same frames as the first of them, as for colour and depth.
+    With `independent_clips=True` a reader chooses its own. See docs/video.md.
+
+    `enable_frame_num`, `enable_timestamps` and `skip_vfr_check` are accepted for rocAL's scripts
+    and ignored: the result always has `frame_numbers` and `timestamps`, and any rate is read.
     """
 
 def video_resize(
@@ -239,6 +259,8 @@ def video_resize(
     sampling: ClipSampling | str | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
+    independent_clips: bool | None = None,
+    class_names: Sequence[str] | None = None,
     adjust_orientation: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -281,8 +303,8 @@ def webdataset(
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
     `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
-    may be compressed with gzip. They need no index, so `index_paths` is a hint. For URLs and
-    their `storage_options`, see docs/object-stores.md.
+    may be compressed with gzip. `index_paths` is ignored, because rocal builds its own index. For
+    URLs and their `storage_options`, see docs/object-stores.md.
 
     "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
     fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the

@@ -43,6 +43,14 @@ def checked_class_names(given: object) -> list[str] | None:
     return list(given)
 
 
+def check_listed_labels(path: str, largest: int, names: Sequence[str]) -> None:
+    """A list's labels are numbers already, so the names only say what each stands for."""
+    if largest >= len(names):
+        raise DataError(
+            f"{path} has the label {largest}, but class_names has only {len(names)} names"
+        )
+
+
 def stated_classes(root: str, filled: Collection[str], names: Sequence[str]) -> Classes:
     """`filled` are the folders that hold samples. Other folders and other names do no harm."""
     if unnamed := sorted(set(filled) - set(names)):

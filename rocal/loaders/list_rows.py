@@ -188,6 +188,9 @@ class ListReader:
             return "It has another separator than the lines before it"
         if len(fields := fields if len(fields) > 1 else line.rsplit(None, 1)) < 2:
             return "It has no label after a space, a tab, a comma or a semicolon"
+        odd = [each for each in fields[2:] if not _NUMBER.fullmatch(each)]
+        if odd and _whole_number(fields[1]) is not None:
+            return f"The start and the end must be numbers, such as 1.5, unlike {odd[0][:40]!r}"
         if _whole_number(fields[0]) is not None:
             return "Put the path first, and the label after it"
         return f"The label must be a class's number, such as 3, unlike {fields[1][:40]!r}"

@@ -24,20 +24,8 @@ EXTENSIONS = (
 UNREADABLE_EXTENSIONS = (
     *(".heic", ".heif", ".hif", ".jxl", ".jxr", ".wdp", ".bpg", ".psd", ".exr", ".dcm"),
     *(".pcx", ".qoi", ".dds", ".sgi", ".ras", ".dib"),
-    *(
-        ".cr2",
-        ".cr3",
-        ".crw",
-        ".nef",
-        ".nrw",
-        ".arw",
-        ".dng",
-        ".orf",
-        ".rw2",
-        ".raf",
-        ".pef",
-        ".srw",
-    ),
+    *(".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw"),
+    *(".dng", ".orf", ".rw2", ".raf", ".pef", ".srw"),
 )
 _PICTURES = EXTENSIONS + UNREADABLE_EXTENSIONS
 # Files beside the class folders are strays, such as a cover, if there is only one. So are this

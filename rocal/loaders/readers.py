@@ -11,11 +11,11 @@ from rocal.graph.actions import Dataset
 from rocal.graph.declare import op, sharing
 from rocal.graph.node import Edge
 from rocal.graph.watch import watched
-from rocal.loaders.classes import checked_class_names
+from rocal.loaders.classes import check_listed_labels, checked_class_names
 from rocal.loaders.edges import Path, ReaderEdge, contents, path_argument, stated
 from rocal.loaders.file_source import FileSource
 from rocal.loaders.list_file import read_list
-from rocal.loaders.listing import EXTENSIONS, PackedListing, is_picture, list_folders
+from rocal.loaders.listing import EXTENSIONS, is_picture, list_folders
 from rocal.loaders.remote.files import RemoteFiles
 from rocal.loaders.remote.urls import is_url, parent, shown
 from rocal.loaders.sampler import SAMPLING_ARGUMENTS, given_sampling
@@ -85,7 +85,8 @@ def _file_dataset(
                 f"{shown(list_path)} lists no files" + " that match file_filters" * bool(matches)
             )
         if class_names:
-            listing = _with_class_names(listing, class_names, shown(list_path))
+            check_listed_labels(shown(list_path), listing.labels.max(), class_names)
+            listing = listing._replace(class_names=class_names)
     elif root:
         folders = remote.folders(root) if remote else None
         top, entries = (folders.root, folders.entries) if folders else (root, None)
@@ -102,15 +103,6 @@ def _file_dataset(
     else:
         raise ArgumentError("give file_root, file_list or both")
     return Dataset(remote.source(listing) if remote else FileSource(listing), checked)
-
-
-def _with_class_names(listing: PackedListing, class_names: list[str], path: str) -> PackedListing:
-    """A list's labels are numbers already, so the names only say what each stands for."""
-    if (largest := listing.labels.max()) >= len(class_names):
-        raise DataError(
-            f"{path} has the label {largest}, but class_names has only {len(class_names)} names"
-        )
-    return listing._replace(class_names=class_names)
 
 
 def _name_filter(filters: object) -> Callable[[str], bool] | None:

@@ -4,9 +4,8 @@ import numpy as np
 
 from rocal import _native
 from rocal.backends.base import Backend
-from rocal.backends.frames import frame_bytes
 from rocal.backends.gpu.queue import Queue
-from rocal.backends.tasks import ConvertTask
+from rocal.backends.tasks import ConvertTask, frame_bytes
 from rocal.backends.waiting import Steps
 
 SOURCE = '#include "hip/convert_frames.hip"'

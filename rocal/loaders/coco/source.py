@@ -13,7 +13,7 @@ from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.geometry import frame_sizes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners, places, spans
 from rocal.graph.rows import Rows
@@ -44,7 +44,6 @@ class CocoSource(FileSource):
         self.annotations_file, self.index = annotations_file, index
         self.class_labels = np.array(labels.of_categories, np.int64)  # For each category.
         self.label_names = labels.names
-        self.decoded_upright = True  # The decoder sets this, like `root`.
         order = np.argsort(index.images, kind="stable")
         self._annotations = order[~index.crowds[order]] if skip_crowds else order
         counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
@@ -116,11 +115,7 @@ class CocoSource(FileSource):
         sizes, stated = self._sizes[:, rows.samples], self.states_sizes(rows)
         if stated.all():
             return sizes
-        headers = readable_headers(rows, files)
-        orientations = headers["orientation"] if self.decoded_upright else 1
-        return np.where(
-            stated, sizes, upright_sizes(headers["height"], headers["width"], orientations)
-        )
+        return np.where(stated, sizes, frame_sizes(rows, files.node))
 
     def check_sizes(self, rows: Rows, sizes: Array, orientations: Array, turned: bool) -> None:
         """Refuses the images that a decoder makes at another size than they were annotated at."""

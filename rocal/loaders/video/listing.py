@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from rocal.errors import DataError
+from rocal.loaders.classes import check_listed_labels
 from rocal.loaders.list_rows import read_rows
 from rocal.loaders.listing import Listing, Wanted, entries_of, is_file, list_folders
 
@@ -40,12 +41,9 @@ def list_videos(
         listing = VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
     else:
         return _list_folders(root, class_names)
-    # These labels are numbers already, so the names only say what each stands for.
-    if class_names and (largest := max(listing.labels)) >= len(class_names):
-        raise DataError(
-            f"{list_path} has the label {largest}, but class_names has {len(class_names)} names"
-        )
-    listing.class_names = class_names or []
+    if class_names:
+        check_listed_labels(list_path, max(listing.labels), class_names)
+        listing.class_names = class_names
     return listing
 
 

@@ -13,9 +13,8 @@ from rocal import _native
 from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.frames import frame_bytes
 from rocal.backends.memory import Buffer
-from rocal.backends.tasks import BadSamples, Fault, Frames
+from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
 from rocal.backends.waiting import Waitable
 from rocal.errors import DataError
 from rocal.graph.node import verifying
