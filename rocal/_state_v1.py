@@ -62,6 +62,8 @@ def _is_upgrade(node: Node, key: str) -> bool:
         return blended and Edge(node.inputs[0]).info.raw
     if key in ("adjust_orientation", "skip_empty"):
         return bool(node.arguments[key])
+    if key == "kinds":  # Palette pictures gave their indices by default.
+        return "'mask'" in str(node.arguments[key])
     if key == "significant_bits":
         return bool(node.arguments[key] == 16)
     return key in _NOT_YET_WRITTEN or (node.op.op_name, key) == ("blur", "sigma")

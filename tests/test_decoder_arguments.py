@@ -19,7 +19,7 @@ def root(tmp_path):
     return tmp_path
 
 
-def test_a_random_window_beside_a_given_one(root):
+def test_a_given_window_wins_over_a_random_one(root):
     def sliced(**arguments):
         def graph():
             row = (root / "images/0000.png").read_bytes(), np.array([1, 2]), np.array([3, 4])
@@ -27,10 +27,8 @@ def test_a_random_window_beside_a_given_one(root):
 
         return samples(pipeline(graph, 1))
 
-    assert_same(sliced(random_area=[0.08, 1], num_attempts=100), [picture(8, 9)[2:6, 1:4]])
-    for wrong in ({"random_area": [0.5, 1]}, {"random_aspect_ratio": 1}, {"num_attempts": 3}):
-        with pytest.raises(GraphError, match="anchor and shape fix the window"):
-            sliced(**wrong)
+    for idle in ({}, {"random_area": [0.5, 1]}, {"random_aspect_ratio": 1}, {"num_attempts": 3}):
+        assert_same(sliced(**idle), [picture(8, 9)[2:6, 1:4]])
 
 
 def test_other_annotations_than_the_readers(root):

@@ -35,7 +35,6 @@ __all__ = ["image", "image_random_crop", "image_slice"]
 
 _JPEG = _native.IMAGE_FORMATS.index("JPEG")
 _DTYPES = [DType.UINT8, DType.UINT16, DType.FLOAT32]
-_SLICE_AREA, _SLICE_RATIO, _SLICE_ATTEMPTS = (0.08, 1.0), (0.75, 1.33333), 100  # As in rocAL.
 _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
     *("decoder_type", *SAMPLING_ARGUMENTS),
@@ -225,26 +224,20 @@ def image_slice(
     anchor: Edge | None = None,
     shape: Edge | None = None,
     *,
-    random_area: Sequence[float] = _SLICE_AREA,
-    random_aspect_ratio: Sequence[float] = _SLICE_RATIO,
-    num_attempts: int = _SLICE_ATTEMPTS,
+    random_area: Sequence[float] = (0.08, 1.0),
+    random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
+    num_attempts: int = 100,
     **options: Any,
 ) -> Decode | Transform:
     """Decodes the window at `anchor` (x, y) of `shape` (width, height), in whole pixels, as
     `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
 
     Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
-    With them, no random window is drawn, so its three arguments must be left as they are.
+    With them, no random window is drawn, so its three arguments change nothing.
     """
     drawn = random_window(random_area, random_aspect_ratio, num_attempts)
     if anchor is None and shape is None:
         return _decode(files, drawn, **options)
-    given = np.hstack([random_area, random_aspect_ratio, num_attempts]).tolist()
-    if given != [*_SLICE_AREA, *_SLICE_RATIO, _SLICE_ATTEMPTS]:
-        raise ArgumentError(
-            "anchor and shape fix the window, so random_area, random_aspect_ratio and num_attempts "
-            "would have no effect. Leave those out, or give random_bbox_crop the limits"
-        )
     return _decode(files, _given_window(anchor, shape), **options)
 
 
