@@ -39,7 +39,7 @@ def write_data(root):
     coco_files.scenes(root / "coco")
     for count, folder in [(COUNT, root / "a"), (COUNT - 1, root / "b")]:
         class_folders(folder / "images", count)
-        (folder / "list.txt").write_text("images/class0/0001.jpg 5\n")
+        (folder / "list.txt").write_text("class0/0001.jpg 5\n")
         (folder / "raw").mkdir()
         records, members, rows = [], [], []
         for n in range(count):
@@ -199,6 +199,7 @@ SETTINGS = [
     {"samples": SAMPLES},
     {"source": Made(lambda i: Batches(i.root)), "last_batch_policy": "fill"},
     {"keeps_geometry": True},
+    {"skip_empty": True},
     {"source": Made(lambda i: Batches(i.root))},
     {"file_list": at("a/videos.txt"), "file_root": at("a")},
     {"file_root": at("a")},
@@ -284,7 +285,8 @@ TRIALS = {
         **dict.fromkeys(["min_decoded_size", "max_decoded_width", "max_decoded_height"], 15),
         **dict.fromkeys(["max_width", "max_height"], 15),
         **dict.fromkeys(["sequence_length", "step", "stride", "frame_rate"], 3),
-        **dict.fromkeys(["annotations_file", "index_path", "index_paths"], "elsewhere"),
+        **dict.fromkeys(["index_path", "index_paths"], "elsewhere"),
+        "annotations_file": Rejected("elsewhere"),
         "storage_options": {"anon": True},
         "user_feature_key_map": KEY_MAP | {"image/class/label": "other"},
         "decode_size_policy": "user_given_size",
@@ -313,7 +315,6 @@ TRIALS = {
         "class_names": Rejected(["other"]),
     },
     "readers.coco": {
-        "annotations_file": Rejected("elsewhere"),
         "file_root": Rejected("elsewhere"),
         "ratio": Rejected(True),
         "skip_crowds": True,
@@ -321,7 +322,7 @@ TRIALS = {
         "class_names": ["toothbrush", "person", "vélo"],
     },
     "readers.file": {
-        "file_root": at("b"),
+        "file_root": at("b/images"),
         "file_filters": "*1.jpg",
         "file_list": at("a/list.txt"),
         "class_names": ["class1", "class0"],

@@ -86,10 +86,11 @@ def test_pil_modes():
     mixed = [rgb.convert(mode) for mode in ("L", "P", "RGBA", "CMYK", "1", "RGB")]
     assert_same(samples(source(mixed)), [np.array(image.convert("RGB")) for image in mixed])
     masks = [rgb.convert("P"), rgb.convert("L")]
-    assert_same(samples(source(masks)), [np.array(mask)[..., None] for mask in masks])
+    ids = samples(source(masks, reader={"kinds": "mask"}))
+    assert_same(ids, [np.array(mask)[..., None] for mask in masks])
     with pytest.raises(DataError, match=r"sample 8: .* images of \[H, W, 1\]"):
-        list(source(masks * 4 + [rgb]))
-    late = source(masks * 4 + [rgb], reader={"kinds": "rgb_image"})
+        list(source(masks[1:] * 8 + [rgb]))
+    late = source(masks[1:] * 8 + [rgb], reader={"kinds": "rgb_image"})
     assert_same(samples(late)[-1:], IMAGES[:1])
 
 

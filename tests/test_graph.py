@@ -145,7 +145,7 @@ def test_dead_nodes_do_no_work(tmp_path):
 
     pipe = pipeline(graph)
     assert samples(pipe) == [0]
-    assert "dropped  flip" in pipe.explain()
+    assert "dropped  invert" in pipe.explain()
 
 
 def test_branches_and_repeated_outputs(tmp_path, backend):

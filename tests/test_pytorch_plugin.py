@@ -96,7 +96,7 @@ def side():
     [
         (lambda x: fn.center_crop(fn.resize(x, resize_shorter=8), crop=6), True),
         (lambda x: fn.center_crop(fn.resize(x, resize_shorter=side()), crop=6), True),
-        (lambda x: fn.flip(fn.random_resized_crop(x, size=5)), True),
+        (lambda x: fn.invert(fn.random_resized_crop(x, size=5)), True),
         (lambda x: fn.resize(fn.resize(x, size=(9, 9)), resize_shorter=4), True),
         (lambda x: fn.pad(x), True),
         (lambda x: fn.pad(x, size=20, align=8), True),

@@ -135,7 +135,7 @@ def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
     made, make, pipe = [], Executor._make, training(root)
     monkeypatch.setattr(Executor, "_make", lambda self, at: made.append(at) or make(self, at))
     data = data_of(pipe._verified().program)
-    share = _Share(Recipe(pipe._graph, pipe._settings, data, Limits()), 3)
+    share = _Share(Recipe(pipe._graph, pipe._settings, data, Limits(), None), 3)
     for turn in range(1, 15, 3):
         share.make(Order(Position(*divmod(turn, 7), False), 1, {}))
     assert len(made) > 5
@@ -197,7 +197,7 @@ def test_every_kind_of_reader(spread, tmp_path):
     samples = [(picture(9, 9, n), np.array(["word"] * n, str)) for n in range(5)]
 
     def graph():
-        coco = scenes.reader()[0]
+        coco = scenes.reader(skip_empty=True)[0]
         scene = fn.random_resized_crop(fn.decoders.image(coco), size=16)
         records = fn.readers.tfrecord(tmp_path / "records", features={"image": bytes, "n": int})
         images, words = fn.external_source(samples=samples)

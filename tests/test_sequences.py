@@ -244,7 +244,7 @@ def test_per_frame_numbers_must_match_their_sequences(folder):
 @pytest.mark.parametrize(("layout", "axes"), [("NFHWC", (0, 1, 2, 3)), ("NFCHW", (0, 3, 1, 2))])
 def test_layouts_and_shapes(folder, backend, layout, axes):
     def ops(clips):
-        clips = fn.flip(clips, output_layout=layout)
+        clips = fn.flip(clips, horizontal=0, output_layout=layout)
         return clips, fn.shapes(clips)
 
     clips, shapes = first_batch(folder, ops, **backend)

@@ -18,7 +18,7 @@ OPS: dict[str, Function] = {
 
 # The hints of the ops that do not make images of images.
 _OTHER_HINTS = {
-    r"decoders\..*": "decoder_type annotations_file index_path user_feature_key_map",
+    r"decoders\..*": "decoder_type index_path user_feature_key_map",
     r"readers\.video.*": (
         "decoder_mode decoder_type enable_frame_num enable_timestamps skip_vfr_check"
     ),

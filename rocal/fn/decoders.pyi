@@ -153,5 +153,5 @@ def image_slice(
     `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
 
     Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
-    With them, no random window is drawn, so its three arguments must be left as they are.
+    With them, no random window is drawn, so its three arguments change nothing.
     """
