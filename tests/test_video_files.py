@@ -262,3 +262,11 @@ def test_a_lists_names_are_utf8_in_an_ascii_locale(tmp_path, clip):
     code = "import sys, video_files; print(video_files.read(sys.argv[1], 10)[0][2])"
     plain = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
     assert python(code, tmp_path / "list.txt", **plain).strip() == "7"
+
+
+def test_tags_that_are_not_utf8(tmp_path):
+    path = write_video(tmp_path / "a.avi", codec="mpeg4")
+    expected, file = frames_of(path), path.read_bytes()
+    assert b"Lavf" in file  # The encoder's name.
+    path.write_bytes(file.replace(b"Lavf", "café".encode("latin-1")))
+    assert np.array_equal(frames_of(path), expected)

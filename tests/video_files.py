@@ -8,6 +8,7 @@ import numpy as np
 from support import picture, pipeline
 
 from rocal import fn
+from rocal.loaders.video.container import ANY_TAGS
 
 # The shares of red and blue in luma, from BT.709 and BT.2020. All else here is BT.601.
 LUMA = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}
@@ -61,7 +62,7 @@ def write_video(
 
 
 def decoded(path):
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path), **ANY_TAGS) as container:
         return list(container.decode(video=0))
 
 

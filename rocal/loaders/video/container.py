@@ -13,6 +13,8 @@ from rocal.loaders.video.index import BadVideo
 # Playlists and the like could name other files and hosts.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
 _PICTURES = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thumbnails
+# A title need not be UTF-8. PyAV 18 must be told to bear that, and 19 has no such argument.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 def open_container(path: str, **options: str) -> Any:
@@ -23,7 +25,7 @@ def open_container(path: str, **options: str) -> Any:
         raise BadVideo("the file is empty")
     options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
     options["max_pixels"] = str(_native.MAX_PIXELS)
-    return av.open(f"file:{path}", options=options, metadata_errors="ignore")
+    return av.open(f"file:{path}", options=options, **ANY_TAGS)
 
 
 def open_video(path: str, track: int | None = None) -> tuple[Any, Any]:
