@@ -11,6 +11,7 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders end_markers \
 	extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership random tensor tfrecord \
 	tfrecord_files tiff tiff_damage trace video warps webdataset
+SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 
 .PHONY: setup demo test test-all sanitize lint format wheel always
@@ -33,7 +34,7 @@ test-all: .venv/has-test-all
 sanitize: .venv/has-test
 	for sanitizers in $(SANITIZERS); do \
 		ROCAL_TEST_GRAPHS=100 $(BIN)/python tests/emulator/sanitized.py $$sanitizers \
-			$(SANITIZED_TESTS:%=tests/test_%.py) --frameworks=skip -k 'not gpu' $(ARGS) || exit; \
+			$(SANITIZED_FILES) --frameworks=skip -k 'not gpu' $(ARGS) || exit; \
 	done
 
 lint: .venv/has-lint

@@ -10,7 +10,7 @@ cd "$(dirname "$0")/.."
 export PYTHONUNBUFFERED=1
 imagenet="$ROCAL_TEST_DATA/imagenet-250"
 
-run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/test_examples.py; }
+run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/docs/test_examples.py; }
 run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
 run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
 run_records() {
@@ -36,7 +36,7 @@ run_sanitize() {
   for tool in memcheck racecheck; do
     compute-sanitizer --target-processes application-only --tool "$tool" --error-exitcode 1 \
       python3 -m pytest -q --tb=short --exact-buffers \
-      tests/test_fusion.py tests/test_gpu_jpeg.py tests/test_video.py -k "$tests" || return
+      tests/compiler/test_fusion.py tests/backends/test_gpu_jpeg.py tests/loaders/formats/test_video.py -k "$tests" || return
   done
 }
 

@@ -14,7 +14,7 @@ import recipe
 from rocal import fn, pipeline_def
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from local_ray import local_ray
+from support.local_ray import local_ray
 
 
 @pipeline_def

@@ -11,8 +11,8 @@ from pathlib import Path
 from rocal import fn, pipeline_def
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from local_ray import local_ray
 from support import class_folders
+from support.local_ray import local_ray
 
 
 @pipeline_def(batch_size=4, num_threads=1, device="cpu")

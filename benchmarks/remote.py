@@ -30,7 +30,7 @@ from recipe import MEAN, SIZE, STD, repeated_entries
 from rocal import fn, pipeline_def
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from s3_server import s3_client, s3_server, storage_options
+from support.s3_server import s3_client, s3_server, storage_options
 
 DELAY_SECONDS, FAILING = 0.030, 0.01
 SMALL_CACHE_BATCHES = 40  # That case is slow, so its epoch is cut short and its time is scaled.

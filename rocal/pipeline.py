@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from rocal._built import Settings
-from rocal._ranks import Group
 from rocal.compat.conversion import Conversion
 from rocal.compat.pipeline import RocalPipeline
+from rocal.core.ranks import Group
+from rocal.core.settings import Settings
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, integer, number
 from rocal.types import Device, DType, Layout, MemoryType

@@ -22,8 +22,8 @@ from rocal.graph.info import (
     sample_shapes,
     uneven_sequences,
 )
-from rocal.graph.outputs import Output
 from rocal.graph.ragged import Ragged
+from rocal.runtime.outputs import Output
 from rocal.types import DType, Layout, RoiType
 
 if TYPE_CHECKING:

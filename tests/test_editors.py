@@ -74,6 +74,6 @@ def test_what_is_not_used_is_not_loaded():
 import sys, rocal
 assert "rocal.graph" not in sys.modules
 rocal.fn.readers.file, rocal.Pipeline
-assert not {"rocal.loaders.coco", "rocal.loaders.records"} & set(sys.modules)
+assert not {"rocal.loaders.formats.coco", "rocal.loaders.formats.records"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

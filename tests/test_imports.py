@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fixtures.recipes import python
+from support.recipes import python
 
 import rocal
 

@@ -3,7 +3,7 @@
 # manylinux_2_28 has only 1.5, which is too old. On x86-64 this needs NASM.
 set -euo pipefail
 
-# Before changing these, run tests/test_decoders.py and tests/test_gpu_jpeg.py on the new version.
+# Before changing these, run tests/loaders/decoders/test_decoders.py and tests/backends/test_gpu_jpeg.py on the new version.
 version=3.2.0
 sha256=980dd81f425082aa6d7c9e47fef27554ce7a9ffc8e2f6e863b97d263c5c50858
 

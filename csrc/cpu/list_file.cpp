@@ -1,5 +1,5 @@
 // Splits the plain lines of a list file into paths and labels. Python has decoded the text, and it
-// reads any block that has another kind of line, by the rules in rocal/loaders/list_rows.py.
+// reads any block that has another kind of line, by the rules in rocal/loaders/formats/files/list_rows.py.
 #include <cstring>
 #include <optional>
 

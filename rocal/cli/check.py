@@ -19,10 +19,10 @@ from rocal.cli.shards import odd_shards, with_own_keys
 from rocal.cli.sweep import Findings, sweep
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
-from rocal.loaders.listing import EXTENSIONS, UNREADABLE_EXTENSIONS, is_hidden
-from rocal.loaders.records.specs import listed
-from rocal.loaders.remote.urls import shown
-from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.formats.files.listing import EXTENSIONS, UNREADABLE_EXTENSIONS, is_hidden
+from rocal.loaders.formats.records.specs import listed
+from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.stores.urls import shown
 
 _SHOWN = 20  # Classes, and files that are passed over. --json has them all.
 

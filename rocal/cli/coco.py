@@ -6,8 +6,8 @@ import re
 
 from rocal.cli.data import Data, Format
 from rocal.errors import ArgumentError, DataError
-from rocal.loaders.coco.cache import load_index
-from rocal.loaders.listing import listed_path
+from rocal.loaders.formats.coco.cache import load_index
+from rocal.loaders.formats.files.listing import listed_path
 
 _GLANCE_BYTES = 1 << 18
 _GLANCE_FILES = 32

@@ -12,11 +12,11 @@ from rocal import fn
 from rocal.cli.output import counted
 from rocal.errors import DataError, GraphError
 from rocal.graph.node import Edge, Node
-from rocal.loaders.coco.reader import _source as coco_source
-from rocal.loaders.edges import ReaderEdge, contents, source_of
-from rocal.loaders.records.tfrecord import _IMAGE, _LABEL, _SIDES
-from rocal.loaders.remote.remote import Remote
-from rocal.loaders.remote.urls import shown
+from rocal.loaders.formats.coco.reader import _source as coco_source
+from rocal.loaders.formats.edges import ReaderEdge, contents, source_of
+from rocal.loaders.formats.records.tfrecord import _IMAGE, _LABEL, _SIDES
+from rocal.loaders.stores.remote.remote import Remote
+from rocal.loaders.stores.urls import shown
 
 
 class Format(StrEnum):

@@ -5,8 +5,8 @@ import re
 from itertools import islice
 
 from rocal.errors import DataError
-from rocal.loaders.list_rows import read_rows
-from rocal.loaders.listing import is_hidden, is_picture
+from rocal.loaders.formats.files.list_rows import read_rows
+from rocal.loaders.formats.files.listing import is_hidden, is_picture
 
 _GLANCE = 100  # The folders to look in.
 _TABLES = (".txt", ".lst", ".list", ".csv", ".tsv")

@@ -16,15 +16,15 @@ from rocal.backends.tasks import Files
 from rocal.backends.threads import usable_cores
 from rocal.cli.output import progress, writing
 from rocal.cli.verdict import Measurements, Stage
+from rocal.compiler.program import Program
 from rocal.errors import DataError
 from rocal.graph.actions import Call, Decode, Source
-from rocal.graph.executor import Result
 from rocal.graph.node import Node
-from rocal.graph.program import Program
-from rocal.loaders.external.sources import PythonSource
-from rocal.loaders.records.source import RecordSource
-from rocal.loaders.video.source import VideoSource
+from rocal.loaders.formats.external.table import PythonSource
+from rocal.loaders.formats.records.table import RecordSource
+from rocal.loaders.formats.video.table import VideoSource
 from rocal.pipeline import Pipeline
+from rocal.runtime.executor import Result
 from rocal.tensor import Batch
 
 # As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.

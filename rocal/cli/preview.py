@@ -9,7 +9,7 @@ from rocal.cli.output import FILE, Outcome, check_folder_of, counted, writing
 from rocal.cli.target import Defaults, Target, add_target_arguments, opened
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
-from rocal.loaders.file_source import FileSource
+from rocal.loaders.formats.files.table import FileSource
 
 _DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")

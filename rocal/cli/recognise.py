@@ -17,13 +17,13 @@ from rocal.cli.data import LIST_FORMATS, SHARD_FORMATS, VIDEO_FORMATS, Data, For
 from rocal.cli.hints import why_unrecognised
 from rocal.cli.shards import sharded_data
 from rocal.errors import ArgumentError, DataError
-from rocal.loaders import listing
-from rocal.loaders.list_rows import read_rows
-from rocal.loaders.records.index import START_BYTES
-from rocal.loaders.records.listing import expand_braces
-from rocal.loaders.remote.urls import is_url, is_web, shown
-from rocal.loaders.text_file import read_lines
-from rocal.loaders.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.formats.files import listing
+from rocal.loaders.formats.files.list_rows import read_rows
+from rocal.loaders.formats.files.text_file import read_lines
+from rocal.loaders.formats.records.index import START_BYTES
+from rocal.loaders.formats.records.listing import expand_braces
+from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.stores.urls import is_url, is_web, shown
 
 _GLANCE = 1000  # The files and folders to look at.
 _TAR_NAME = re.compile(r"\.(tar|tar\.gz|tgz)$")

@@ -10,15 +10,15 @@ from typing import Any, cast
 from rocal import Pipeline, fn
 from rocal.cli.data import Data, Format, connected, warn_of_refusal
 from rocal.errors import ArgumentError, DataError
-from rocal.loaders.edges import source_of
-from rocal.loaders.listing import EXTENSIONS
-from rocal.loaders.records import tfrecord, webdataset
-from rocal.loaders.records.layout import OnProblem, Problem
-from rocal.loaders.records.listing import expand_braces, list_files
-from rocal.loaders.records.source import Kind, Outline, RecordSource
-from rocal.loaders.records.specs import GLANCE, listed
-from rocal.loaders.remote.shards import RemoteShards
-from rocal.loaders.remote.urls import is_url, shown
+from rocal.loaders.formats.edges import source_of
+from rocal.loaders.formats.files.listing import EXTENSIONS
+from rocal.loaders.formats.records import tfrecord, webdataset
+from rocal.loaders.formats.records.layout import OnProblem, Problem
+from rocal.loaders.formats.records.listing import expand_braces, list_files
+from rocal.loaders.formats.records.specs import GLANCE, listed
+from rocal.loaders.formats.records.table import Kind, Outline, RecordSource
+from rocal.loaders.stores.remote.shards import RemoteShards
+from rocal.loaders.stores.urls import is_url, shown
 
 _FORMATS = {Format.TFRECORD: tfrecord._FORMAT, Format.WEBDATASET: webdataset._FORMAT}
 _IMAGE_KEYS = ("image/encoded", "image", "image_raw", "img")

@@ -20,16 +20,16 @@ from rocal.backends.tasks import BadSamples, frame_bytes
 from rocal.backends.waiting import Steps, Waitable, poll_seconds, stalled_path
 from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
 from rocal.cli.output import progress
+from rocal.compiler.program import Program
 from rocal.errors import DataError, ReadTimeoutError, RocalError
 from rocal.graph.headers import upright_sizes
-from rocal.graph.planner import BatchPlan
-from rocal.graph.program import Program
 from rocal.graph.rows import Rows
-from rocal.loaders.remote.urls import is_url, shown
-from rocal.loaders.video.index import BadVideo, VideoIndex, stored_index
-from rocal.loaders.video.listing import list_videos
-from rocal.loaders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
+from rocal.loaders.decoders.video.index import BadVideo, VideoIndex, stored_index
+from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
+from rocal.loaders.formats.video.listing import list_videos
+from rocal.loaders.stores.urls import is_url, shown
 from rocal.pipeline import Pipeline
+from rocal.runtime.planner import BatchPlan
 
 # Only encoded files are held for a batch. Each thread has room for one decoded image.
 _FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rocal._core import CorePipeline
 from rocal.backends.tasks import BadSamples
+from rocal.core.pipeline import CorePipeline
 from rocal.errors import DataError, GraphError, RocalError
 from rocal.graph.actions import Compute, Dataset, Pick
-from rocal.graph.executor import Result
 from rocal.graph.node import Node
-from rocal.graph.rewrites import ancestry, with_parts
+from rocal.graph.walk import ancestry, with_parts
+from rocal.runtime.executor import Result
 
 
 class CurrentBatch(CorePipeline):

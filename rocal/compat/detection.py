@@ -7,15 +7,15 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.compat.current import CurrentBatch
 from rocal.compat.tensor import fill
+from rocal.compiler.checks import orientation
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.annotations import Shape
-from rocal.graph.checks import orientation
 from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged, as_ragged, draw_now, owners
-from rocal.nodes.anchors import Targets
+from rocal.nodes.detection.anchors import Targets
 from rocal.nodes.support import objects
 
 _LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.

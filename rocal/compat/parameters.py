@@ -7,7 +7,7 @@ from rocal.compat.current import CurrentBatch
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.arguments import per_sample
 from rocal.graph.node import Edge
-from rocal.nodes.parameter import Parameter
+from rocal.nodes.tensor.parameter import Parameter
 from rocal.types import DType
 
 

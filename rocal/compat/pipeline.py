@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from rocal._built import Settings
 from rocal._copy_out import copy_numbers
 from rocal._dtypes import PIXEL_DTYPES, Array
 from rocal.backends.tasks import Files
@@ -14,6 +13,7 @@ from rocal.compat.conversion import Conversion
 from rocal.compat.detection import DetectionGetters
 from rocal.compat.parameters import ParameterCalls
 from rocal.compat.tensor import PaddedTensor, TensorList, fill, region_at
+from rocal.core.settings import Settings
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer

@@ -21,7 +21,7 @@ from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.arguments import integer
 from rocal.graph.info import is_planar, sample_shape
 from rocal.graph.node import Node
-from rocal.graph.outputs import Output
+from rocal.runtime.outputs import Output
 from rocal.tensor import Tensor
 from rocal.types import DType, Layout, MemoryType
 

@@ -2,5 +2,5 @@
 
 from rocal import _public
 
-_public.gather(__name__, "rocal.nodes.random")
+_public.gather(__name__, "rocal.nodes.tensor.random")
 _public.list_only(__name__, dir())

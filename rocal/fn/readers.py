@@ -5,15 +5,15 @@ from rocal.compat.missing import explain_missing as _explain_missing
 
 # Each is loaded on first use, as a program needs few of them.
 _HOMES = {
-    "cifar10": "rocal.loaders.cifar10",
-    "coco": "rocal.loaders.coco.reader",
-    "file": "rocal.loaders.readers",
-    "numpy": "rocal.loaders.npy",
-    "sequence_reader": "rocal.loaders.sequences",
-    "tfrecord": "rocal.loaders.records.tfrecord",
-    "video": "rocal.loaders.video.readers",
-    "video_resize": "rocal.loaders.video.readers",
-    "webdataset": "rocal.loaders.records.webdataset",
+    "cifar10": "rocal.loaders.formats.cifar10",
+    "coco": "rocal.loaders.formats.coco.reader",
+    "file": "rocal.loaders.formats.files.reader",
+    "numpy": "rocal.loaders.formats.npy",
+    "sequence_reader": "rocal.loaders.formats.sequences",
+    "tfrecord": "rocal.loaders.formats.records.tfrecord",
+    "video": "rocal.loaders.formats.video.readers",
+    "video_resize": "rocal.loaders.formats.video.readers",
+    "webdataset": "rocal.loaders.formats.records.webdataset",
 }
 __all__ = list(_HOMES)
 

@@ -4,10 +4,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from rocal.graph.node import Edge
-from rocal.loaders.coco.reader import CocoEdge
-from rocal.loaders.edges import ReaderEdge, SequenceEdge
-from rocal.loaders.records.fields import Records
-from rocal.loaders.video.readers import ClipsEdge
+from rocal.loaders.formats.coco.reader import CocoEdge
+from rocal.loaders.formats.edges import ReaderEdge, SequenceEdge
+from rocal.loaders.formats.records.fields import Records
+from rocal.loaders.formats.video.readers import ClipsEdge
 from rocal.types import ClipSampling, Color, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, MissingComponent, ScalingMode, ShortVideos
 from typing import Any
 

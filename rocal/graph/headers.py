@@ -12,9 +12,9 @@ from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Waitable
 from rocal.graph.actions import Pick, Read
 from rocal.graph.node import Edge, Node
-from rocal.graph.rewrites import ancestry
 from rocal.graph.rows import Rows
-from rocal.graph.watch import wait_on_pool
+from rocal.graph.walk import ancestry
+from rocal.runtime.watch import wait_on_pool
 
 _SCAN_SAMPLES = 256
 _FILES_AT_ONCE = 4

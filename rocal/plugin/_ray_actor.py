@@ -10,20 +10,20 @@ import numpy as np
 import ray
 
 from rocal import limits
-from rocal._built import Settings
-from rocal._core import CorePipeline
 from rocal._dtypes import Array
-from rocal._ranks import Rank
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Images
+from rocal.compiler.program import Program
+from rocal.core.pipeline import CorePipeline
+from rocal.core.ranks import Rank
+from rocal.core.settings import Settings
 from rocal.errors import DataError, RocalError
-from rocal.graph.executor import Executor, Position, Result
 from rocal.graph.graph import Graph
 from rocal.graph.node import Node
-from rocal.graph.program import Program
 from rocal.graph.rows import Rows
 from rocal.limits import Limits
-from rocal.nodes.parameter import parameters_in
+from rocal.nodes.tensor.parameter import parameters_in
+from rocal.runtime.executor import Executor, Position, Result
 from rocal.types import DType
 
 

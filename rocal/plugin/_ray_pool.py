@@ -15,9 +15,9 @@ from ray.core.generated.gcs_pb2 import ActorTableData
 
 from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, GraphError, RocalError
-from rocal.graph.executor import Executor, Position, Result
-from rocal.nodes.parameter import parameters_in
+from rocal.nodes.tensor.parameter import parameters_in
 from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of, keep
+from rocal.runtime.executor import Executor, Position, Result
 
 _CHECK_SECONDS = 0.25  # Between looks at an actor that has yet to answer.
 _WARN_SECONDS = 10

@@ -8,12 +8,12 @@ from rocal import limits
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.graph.actions import Compute, Dataset
 from rocal.graph.arguments import integer, number
-from rocal.graph.executor import Executor
 from rocal.graph.node import Node
-from rocal.graph.rewrites import ancestry, with_parts
+from rocal.graph.walk import ancestry, with_parts
 from rocal.pipeline import Pipeline
 from rocal.plugin._ray_actor import Recipe, data_of
 from rocal.plugin._ray_pool import PoolExecutor, PoolSettings
+from rocal.runtime.executor import Executor
 from rocal.types import Device
 
 __all__ = ["RayPipeline"]

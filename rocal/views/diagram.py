@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import NamedTuple
 
+from rocal.compiler.program import Program
 from rocal.graph.actions import Call, Compute, Dataset, Decode, ImageAction, Load, Pick, Read
 from rocal.graph.annotations import Shape
 from rocal.graph.node import Node
-from rocal.graph.program import Program
 
 _READER, _DECODER, _NUMBERS, _CALL, _OUTPUT = "#e4e7eb", "#cfe5ff", "#ffffff", "#ffd9d9", "#c9cfd6"
 _STAGES = ("#ffe3ad", "#cdeecb", "#e6d6fa", "#bfeeea", "#f9d3e8", "#eef0ae")

@@ -8,7 +8,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.graph.actions import Choose, Dataset, Decode, Load, Returned, Transform
 from rocal.graph.node import Node
-from rocal.graph.rewrites import ancestry
+from rocal.graph.walk import ancestry
 
 # A (gain, offset) for each channel: value = level * gain + offset, with levels from 0 to 255.
 Scale = tuple[tuple[float, float], ...]

@@ -12,13 +12,13 @@ from rocal.backends.gpu.device import Fence
 from rocal.backends.probe import JobLabel
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
 from rocal.backends.waiting import Waitable
-from rocal.graph.program import Program
+from rocal.compiler.program import Program
 from rocal.views.spans import NO_STEP, PYTHON, THREADS, Activity, Spans
 from rocal.views.stopwatch import Stopwatch
 
 NEXT, _PLAN = Activity(PYTHON, "next"), Activity(PYTHON, "plan")
 # By the package of what is awaited, which a pipeline without it never imports.
-_PROCESSES = {"rocal.loaders.video": "video", "rocal.plugin": "Ray"}
+_PROCESSES = {"rocal.loaders.decoders.video": "video", "rocal.plugin": "Ray"}
 
 
 class Recorder:

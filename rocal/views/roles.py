@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rocal.compiler.program import Program
 from rocal.graph.actions import Compute, ImageAction, Transform
 from rocal.graph.annotations import Shape
 from rocal.graph.geometry import fits, lineage
 from rocal.graph.node import Edge, Node
-from rocal.graph.program import Program
-from rocal.loaders.coco.source import CocoSource
+from rocal.loaders.formats.coco.table import CocoSource
 from rocal.types import DType
 from rocal.views.levels import Levels, find_levels
 

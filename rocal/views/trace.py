@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from typing import Self
 
 from rocal.backends.base import Backend
+from rocal.compiler.program import Program
 from rocal.errors import RocalError
-from rocal.graph.program import Program
 from rocal.views.recorder import NEXT, Recorder
 from rocal.views.spans import MAX_SPANS, Spans
 

@@ -1,7 +1,7 @@
 """Runs pytest on a build of rocal's native part with the sanitizers that are named first.
 
-python tests/emulator/sanitized.py address,undefined tests/test_gpu_jpeg.py -k fuzzed
-python tests/emulator/sanitized.py thread tests/test_bad_images.py -k "not gpu"
+python tests/emulator/sanitized.py address,undefined tests/backends/test_gpu_jpeg.py -k fuzzed
+python tests/emulator/sanitized.py thread tests/loaders/decoders/test_bad_images.py -k "not gpu"
 
 With `address`, the emulated GPU's kernels are checked too. Child processes are not.
 """

@@ -1,0 +1,1 @@
+"""Turns a verified graph into a program: it drops, fuses and lowers nodes. Internal."""

@@ -1,0 +1,126 @@
+"""Rewrites that make a graph cheaper and change no result. Each returns new passes."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rocal.graph.actions import Choose, Decode, Transform
+from rocal.graph.info import pixel_format
+from rocal.graph.moves import Move, Pad, Pair, Rearrange, fit_one_stage
+from rocal.graph.node import Edge, Node
+
+
+@dataclass(frozen=True)
+class DecodePass:
+    result: Node
+    windowed: bool = False  # Decodes only the rectangle that its readers need.
+    reads: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class ViewPass:
+    """Touches no pixel: its images lie where those that it reads do."""
+
+    result: Node
+    reads: tuple[Node, ...]  # With several, `result` chooses among them.
+
+
+@dataclass(frozen=True)
+class StagePass:
+    source: Node
+    nodes: tuple[Node, ...]
+
+    @property
+    def result(self) -> Node:
+        return self.nodes[-1]
+
+    @cached_property
+    def pair(self) -> tuple[Node, Pair] | None:
+        """The move that gives its steps a second image, with its node."""
+        pairs = ((n, m) for n, m in self.moves if isinstance(m, Pair) and m.other is not None)
+        return next(pairs, None)
+
+    @cached_property
+    def reads(self) -> tuple[Node, ...]:
+        other = self.pair[1].other if self.pair else None
+        return (self.source,) if other is None else (self.source, other.node)
+
+    @cached_property
+    def rearranges(self) -> bool:
+        return any(isinstance(move, Rearrange) for _, move in self.moves)
+
+    @property
+    def moves(self) -> list[tuple[Node, Move]]:
+        return [
+            (node, move)
+            for node in self.nodes
+            if isinstance(node.action, Transform)
+            for move in node.action.moves
+        ]
+
+
+Pass = DecodePass | ViewPass | StagePass
+
+
+def separate_passes(nodes: Sequence[Node], wanted: Collection[Node]) -> list[Pass]:
+    """A pass for each node whose pixels reach one that is wanted. Sizes alone need no pass."""
+    needed = set(wanted)
+    passes: list[Pass] = []
+    for node in reversed(nodes):
+        action = node.action
+        if node not in needed or not isinstance(action, Decode | Choose | Transform):
+            continue
+        if isinstance(action, Decode):
+            passes.append(DecodePass(node))
+        elif isinstance(action, Choose):
+            passes.append(ViewPass(node, tuple(edge.node for edge in action.branches)))
+        else:
+            passes.append(StagePass(action.images.node, (node,)))
+        needed.update(passes[-1].reads)
+    return passes[::-1]
+
+
+def fuse_neighbours(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
+    """Joins a stage to the one before it, if nothing else wants the images between them."""
+    uses = Counter([*wanted, *(node for p in passes for node in p.reads)])
+    by_result: dict[Node, Pass] = {}
+    for current in passes:
+        if isinstance(current, StagePass) and uses[current.source] == 1:
+            earlier = by_result.get(current.source)
+            if isinstance(earlier, StagePass) and not _rounds_fill(earlier, current):
+                fused = StagePass(earlier.source, earlier.nodes + current.nodes)
+                if fit_one_stage([move for _, move in fused.moves]):
+                    del by_result[earlier.result]
+                    current = fused
+        by_result[current.result] = current
+    return list(by_result.values())
+
+
+def _rounds_fill(earlier: StagePass, later: StagePass) -> bool:
+    """Only the store rounds a pad's fill, so the stage must keep its dtype."""
+    before, after = (Edge(stage.result).info.dtype for stage in (earlier, later))
+    return before != after and any(isinstance(move, Pad) for _, move in earlier.moves)
+
+
+def drop_copies(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
+    """A stage that would change nothing lets its readers see its source."""
+
+    def copies(stage: StagePass) -> bool:
+        before, after = (pixel_format(Edge(node).info) for node in (stage.source, stage.result))
+        return before == after and not stage.moves and stage.result not in wanted
+
+    return [
+        ViewPass(p.result, p.reads) if isinstance(p, StagePass) and copies(p) else p for p in passes
+    ]
+
+
+def crop_in_decoders(passes: Sequence[Pass], whole: Collection[Node]) -> list[Pass]:
+    """Has a decoder leave out the pixels that no stage reads."""
+    whole = set(whole)
+    for p in passes:
+        whole.update(p.reads[1:] if isinstance(p, StagePass) and not p.rearranges else p.reads)
+    return [
+        replace(p, windowed=True) if isinstance(p, DecodePass) and p.result not in whole else p
+        for p in passes
+    ]

@@ -1,0 +1,116 @@
+"""The stored form of a pipeline's position. Every version must stay readable."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from rocal.compiler.program import Program
+from rocal.core import state_v1 as _state_v1
+from rocal.core.settings import Built, Settings
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph import description
+from rocal.graph.node import Node
+from rocal.nodes.tensor.parameter import parameters_in
+
+VERSION = 2
+
+
+def state_of(built: Built, settings: Settings, epoch: int, step: int) -> dict[str, Any]:
+    program, sampling = built.program, asdict(built.sampler.sampling)
+    policy = sampling.pop("last_batch_policy")
+    values = {name: each.value for name, each in parameters_in(program.declared).items()}
+    return {
+        "version": VERSION,
+        "epoch": epoch,
+        "step": step,
+        "data": "-".join(source.fingerprint() for source in program.sources.values()),
+        "graph": {name: dict(arguments) for name, arguments in program.description.items()},
+        "outputs": [node.name for node in program.outputs],
+        "seed": settings.seed,
+        "batch_size": settings.batch_size,
+        "last_batch_policy": policy and str(policy),
+        **sampling,
+        "pad_last_batch": built.sampler.sampling.repeats_last,
+        **({"parameters": values} if values else {}),
+    }
+
+
+def check_state(
+    saved: object, current: Mapping[str, Any], program: Program, steps: int | None
+) -> tuple[int, int]:
+    """The epoch and step of a saved state, if it suits the pipeline's `current` one.
+
+    `steps` is None if the length of an epoch is unknown.
+    """
+    if not isinstance(saved, Mapping) or "version" not in saved:
+        raise ArgumentError("this is not a state from Pipeline.state_dict()")
+    if saved["version"] not in (1, VERSION):
+        raise ArgumentError(
+            f"the state has version {saved['version']!r}, and this rocal reads 1 and {VERSION}"
+        )
+    saved = {"order_seed": None, **saved}  # Version 1 has none.
+    if missing := [key for key in current if key not in (*saved, "outputs")]:
+        raise ArgumentError(f"the state lacks {', '.join(missing)}")
+    advice = ". CHANGELOG.md has the upgrade steps" if saved["version"] == 1 else ""
+    if saved["data"] != current["data"]:
+        raise DataError(
+            f"the state was saved with another data set than {_other_reader(saved, program)} "
+            f"has: its files or labels differ{advice}"
+        )
+    if difference := _graph_difference(saved, current, program):
+        raise GraphError(f"the state was saved with another graph: {difference}{advice}")
+    free = {"version", "data", "graph", "outputs", "epoch", "step", "shard_id", "parameters"}
+    for key in sorted(current.keys() - free):
+        if not _agree(key, saved, current):
+            raise GraphError(
+                f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}"
+            )
+    if "parameters" in current and not (
+        isinstance(values := saved["parameters"], Mapping)
+        and values.keys() == current["parameters"].keys()
+    ):
+        raise ArgumentError(f"the state's parameters {values!r} are not the pipeline's")
+    epoch, step = saved["epoch"], saved["step"]
+    last = math.inf if steps is None else steps
+    if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and 0 <= step <= last):
+        raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
+    return epoch, step
+
+
+def _other_reader(saved: Mapping[str, Any], program: Program) -> Node:
+    pairs = zip(program.sources.items(), str(saved["data"]).split("-"), strict=False)
+    changed = (node for (node, source), then in pairs if source.fingerprint() != then)
+    return next(changed, next(iter(program.sources)))
+
+
+def _graph_difference(
+    saved: Mapping[str, Any], current: Mapping[str, Any], program: Program
+) -> str | None:
+    graph, outputs = saved["graph"], saved.get("outputs")
+    if saved["version"] == 1:
+        return _state_v1.difference(graph, program.declared, program.outputs)
+    if not (isinstance(graph, Mapping) and all(isinstance(n, Mapping) for n in graph.values())):
+        raise ArgumentError(f"the state's graph is {graph!r}, which describes none")
+    if found := description.difference(graph, program.declared):
+        return found
+    same = isinstance(outputs, list | tuple) and list(outputs) == current["outputs"]
+    return None if same else f"its outputs were {outputs}, and are now {current['outputs']}"
+
+
+def _agree(key: str, saved: Mapping[str, Any], current: Mapping[str, Any]) -> bool:
+    """Whether a setting gives the same samples in each step, however it was written."""
+    both = saved[key], current[key]
+    if both[0] == both[1]:
+        return True
+    match key:
+        case "seed" | "order_seed":  # Ranks keep in step, so one rank's state serves the others.
+            return bool(saved["shard_id"] != current["shard_id"])
+        case "last_batch_policy":  # The default is one of these, by how the batches are taken.
+            return None in both and ("partial" in both or "fill" in both)
+        case "stick_to_shard":
+            fixed = not current["random_shuffle"] and False not in both
+            return fixed or current["num_shards"] == 1
+        case "shard_size":
+            return all(size in (-1, 0) for size in both)
+    return False

@@ -1,0 +1,1 @@
+"""A decoder turns any field of files into tensors."""

@@ -1,0 +1,123 @@
+"""From a file's bytes to the window that a batch wants: read, convert, scale, turn and crop."""
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.loaders.decoders.images import opencv, pillow, tiff
+from rocal.loaders.decoders.images.levels import to_levels, uses_full_range
+from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
+from rocal.types import Color, DType
+
+JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+
+
+def decode(
+    wanted: Wanted, full_range: bool, file: Array, header: np.void, sample: np.void
+) -> Array | str:
+    """The wanted window, upright, as [H, W, C]; or why there is none.
+
+    `full_range` is as in `to_levels`.
+    """
+    (top, left), (height, width) = start, size = sample["start"].tolist(), sample["size"].tolist()
+    eighths, orientation = int(sample["eighths"]), int(sample["orientation"])
+    try:
+        if _format(header) == "JPEG" and not wanted.raw:
+            color = JPEG_COLORS[wanted.color]
+            window = _jpeg_window(file, header, color, start, size, eighths, orientation)
+            return to_levels(Picture(window), wanted, full_range).astype(wanted.dtype.value)
+        picture = _read(file, header, wanted)
+        pixels = to_levels(picture, wanted, full_range)
+        with opencv.memory_errors():
+            pixels = _scaled(_in_color(pixels, picture.bgr, wanted.color), eighths, wanted.raw)
+    except UnreadableError as error:
+        return str(error)
+    window = _upright(pixels, orientation)[top : top + height, left : left + width]
+    return window.astype(wanted.dtype.value, copy=False)
+
+
+def has_full_range(file: Array, header: np.void) -> bool:
+    """Whether a file has values that only a true 16-bit image would have."""
+    try:
+        return header["bits"] == 16 and uses_full_range(
+            _read(file, header, Wanted(Color.BGR, DType.UINT16))
+        )
+    except UnreadableError:
+        return False
+
+
+def _format(header: np.void) -> str:
+    return _native.IMAGE_FORMATS[header["format"]]
+
+
+def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
+    format, size = _format(header), (int(header["height"]), int(header["width"]))
+    if format == "JPEG":
+        picture = Picture(_jpeg_window(file, header, "rgb", (0, 0), size, 8, 1))
+    elif format == "TIFF":
+        picture = tiff.read(file, size, wanted)
+    elif format == "TGA" or header["needs_pillow"]:
+        picture = pillow.read(file, header, format, wanted)
+    else:
+        try:
+            picture = opencv.read(file, header, format, wanted)
+        except UnreadableError:
+            if format not in ("AVIF", "JPEG 2000"):
+                raise
+            # Pillow reads more kinds of these, but it comes second because it holds the GIL.
+            picture = pillow.read(file, header, format, wanted)
+    if picture.pixels.shape[:2] != size:
+        raise UnreadableError(f"the {format} data does not have the size that its header gives")
+    return picture
+
+
+def _jpeg_window(
+    file: Array,
+    header: np.void,
+    color: str,
+    start: tuple[int, int],
+    size: tuple[int, int],
+    eighths: int,
+    orientation: int,
+) -> Array:
+    pixels = _native.decode_jpeg(
+        file, np.array(header), getattr(_native.Color, color), start, size, eighths, orientation
+    )
+    if isinstance(pixels, str):
+        raise UnreadableError(pixels)
+    return pixels
+
+
+def _in_color(pixels: Array, bgr: bool, color: Color) -> Array:
+    import cv2
+
+    one_channel = color in (Color.GRAY, Color.RAW)
+    if pixels.shape[2] == 1:
+        return pixels if one_channel else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
+    if color == Color.RAW:
+        if not np.array_equal(pixels[..., 1:], pixels[..., :2], equal_nan=True):
+            raise UnreadableError(
+                "it is a colour image, and RAW needs palette indices or grey levels"
+            )
+        return pixels[..., :1]
+    if color == Color.GRAY:
+        return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if bgr else cv2.COLOR_RGB2GRAY)
+    return pixels if bgr == (color == Color.BGR) else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+
+
+def _scaled(pixels: Array, eighths: int, raw: bool) -> Array:
+    import cv2
+
+    if eighths == 8:
+        return pixels
+    height, width = (-(-side * eighths // 8) for side in pixels.shape[:2])
+    method = cv2.INTER_NEAREST_EXACT if raw else cv2.INTER_AREA
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def _upright(pixels: Array, orientation: int) -> Array:
+    if orientation in (3, 4, 6, 7):
+        pixels = pixels[::-1]
+    if orientation in (2, 3, 7, 8):
+        pixels = pixels[:, ::-1]
+    return pixels.swapaxes(0, 1) if orientation >= 5 else pixels

@@ -1,0 +1,122 @@
+"""Reads the first image of a TIFF or BigTIFF file, whose tags tifffile interprets."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.loaders.decoders.images import opencv
+from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
+from rocal.loaders.decoders.images.tiff_strips import UNPACKERS, Strips
+
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE = range(4)  # Other kinds need converting.
+_ALPHA = (1, 2)  # Of ExtraSamples.
+# What OpenCV's libtiff unpacks: none, fax, LZW, JPEG, Deflate, PackBits and ThunderScan. Given any
+# other compression, OpenCV returns noise.
+_OPENCV_COMPRESSIONS = (1, 2, 3, 4, 5, 6, 7, 8, 32771, 32773, 32809, 32946)
+
+
+def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
+    """`size` is the height and width in the header, which are known to be within the limits."""
+    import tifffile
+
+    try:
+        copy = io.BytesIO(file.data)
+        with tifffile.TiffFile(copy) as tiff:
+            page = tiff.pages.first
+            if (page.imagelength, page.imagewidth) != size or not _is_consistent(page):
+                raise damaged("TIFF")
+            bands, strips = _bands_wanted(page), Strips(page, file)
+            if page.compression in UNPACKERS and page.photometric <= _PALETTE:
+                return _interpreted(page, strips.samples()[..., :bands], wanted.raw)
+            return _by_opencv(page, strips, copy, wanted.raw)
+    except (UnreadableError, MemoryError, ImportError):
+        raise
+    except Exception:  # A malformed tag can have a value of any type.
+        raise damaged("TIFF") from None
+
+
+def _is_consistent(page: Any) -> bool:
+    """Whether the tags agree with each other. If they do not, one of them is damaged."""
+    bands, bits = page.samplesperpixel, page.bitspersample
+    if bands <= len(page.extrasamples) or (bands > 1 and bits < 8):
+        return False
+    if page.photometric == _PALETTE:
+        return bits <= 16 and page.colormap is not None and page.colormap.shape[1] >= 2**bits
+    return bands >= 3 or page.photometric != _RGB
+
+
+def _bands_wanted(page: Any) -> int:
+    """Three for colour and one for grey. GDAL and others tag bands of colour as grey."""
+    bands, kind = page.samplesperpixel, page.photometric
+    second_is_alpha = bool(page.extrasamples) and page.extrasamples[0] in _ALPHA
+    two_of_data = bands == 2 and page.extrasamples and not second_is_alpha
+    if two_of_data or bands > (4 if kind <= _PALETTE else 5):
+        raise UnreadableError(
+            f"it has {bands} bands, and rocal's images have 1 or 3. Choose among them with "
+            "tifffile, in fn.external_source"
+        )
+    if kind == _PALETTE or bands < 3 or (kind < _RGB and second_is_alpha):
+        return 1
+    return 3
+
+
+def _interpreted(page: Any, samples: Array, raw: bool) -> Picture:
+    bits, kind = page.bitspersample, page.photometric
+    if kind == _PALETTE and not raw:
+        palette = page.colormap.T
+        if palette.max() > 255:  # It should be 16-bit, but some writers store 8-bit colours.
+            palette = palette >> 8
+        return Picture(_looked_up(samples, palette))
+    if samples.dtype == np.uint8:
+        white = 2**bits - 1
+        if kind == _WHITE_IS_ZERO:
+            samples = white - samples
+        if bits < 8 and not raw:
+            samples = _looked_up(samples, np.arange(white + 1)[:, None] * 255 // white)
+    return Picture(samples, bits=bits, claimed_bits=_claimed_bits(page))
+
+
+def _looked_up(indices: Array, table: Array) -> Array:
+    """From [height, width, 1] and [entries, channels] to uint8 [height, width, channels]."""
+    import cv2
+
+    if indices.dtype != np.uint8:
+        return table.astype(np.uint8).take(indices[..., 0], axis=0)
+    # This is several times as fast as NumPy.
+    columns = np.resize(table, (256, table.shape[1])).T.astype(np.uint8, order="C")
+    return np.atleast_3d(cv2.merge([cv2.LUT(indices, column) for column in columns]))
+
+
+def _claimed_bits(page: Any) -> int | None:
+    """MaxSampleValue may also be just this image's largest value, which says nothing of depth."""
+    white = np.max(page.tags.valueof("MaxSampleValue", 0))
+    return next((bits for bits in range(8, 16) if white == 2**bits - 1), None)
+
+
+def _by_opencv(page: Any, strips: Strips, copy: io.BytesIO, raw: bool) -> Picture:
+    """For JPEG and fax compression, and for CMYK, YCbCr and Lab colours."""
+    if page.compression not in _OPENCV_COMPRESSIONS:
+        kinds = (getattr(each, "name", each) for each in (page.photometric, page.compression))
+        raise UnreadableError(
+            "rocal cannot read {} pixels with TIFF's {} compression".format(*kinds)
+        )
+    if page.compression in UNPACKERS:  # OpenCV passes over libtiff's errors in these.
+        strips.unpacked()
+
+    # OpenCV would turn the image, multiply it by its alpha and apply its palette. So the tags of
+    # the copy are changed until it has no reason to.
+    kind = page.photometric
+    changes: dict[str, Any] = {"Orientation": 1, "ExtraSamples": (1,) * len(page.extrasamples)}
+    if kind == _BLACK_IS_ZERO and _bands_wanted(page) == 3:
+        changes["PhotometricInterpretation"] = _RGB
+    if raw and kind == _PALETTE:
+        changes["ColorMap"] = [257 * index for index in range(2 ** min(page.bitspersample, 8))] * 3
+    for name, value in changes.items():
+        if name in page.tags:
+            page.tags[name].overwrite(value)
+    pixels = opencv.imdecode(np.frombuffer(copy.getvalue(), np.uint8), "TIFF")
+    if raw and kind < _RGB and page.bitspersample < 8:
+        pixels //= 255 // (2**page.bitspersample - 1)
+    return Picture(pixels, bgr=True)

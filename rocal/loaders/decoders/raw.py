@@ -1,0 +1,97 @@
+"""Images that are stored as bare pixels."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from rocal import _native
+from rocal.backends.tasks import Images
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Load, Transform
+from rocal.graph.arguments import Param, PerSample, edge_of, integer, per_sample
+from rocal.graph.declare import op
+from rocal.graph.info import bounded, pixel_format
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders.reader_arguments import agree_on_feature
+from rocal.loaders.formats.edges import Path, agree_on_root, source_of
+from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import check_sizes, stored_as, up_to
+from rocal.types import Color, LastBatch
+
+__all__ = ["image_raw"]
+
+
+@op("decoders.image_raw", hints=("path", "user_feature_key_map", *SAMPLING_ARGUMENTS))
+def image_raw(
+    files: Edge,
+    *,
+    height: PerSample | None = None,
+    width: PerSample | None = None,
+    output_type: Color | str = Color.RGB,
+    max_decoded_width: int | None = None,
+    max_decoded_height: int | None = None,
+    path: Path = "",
+    user_feature_key_map: Mapping[str, str] | None = None,
+    random_shuffle: bool | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+) -> Transform:
+    """Takes bytes, such as a TFRecord feature's, as the uint8 pixels of an image, row by row.
+
+    `height` and `width` are numbers or edges. `max_decoded_height` and `max_decoded_width` bound
+    them, and in their absence are the size, as in rocAL. A sample of any other length is bad.
+
+    `output_type` says what is stored, and converts nothing: RGB or BGR is NHWC, RGB_PLANAR is NCHW,
+    and GRAY or RAW has one channel. The arguments from `path` on repeat the reader's.
+    """
+    sampling = given_sampling(locals())
+    agree_on_root(source_of(edge_of("encoded files", files)), path=path)
+    agree_on_feature(files, user_feature_key_map)
+    if files.info.sequence_length:
+        raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
+    (heights, tallest), (widths, widest) = (
+        _side("height", height, max_decoded_height),
+        _side("width", width, max_decoded_width),
+    )
+    extent = up_to(tallest, widest, exact=heights.edge is widths.edge is None)
+    info = bounded(stored_as(Color._parse(output_type, "output_type")), extent(False))
+    format = pixel_format(info)
+
+    def evaluate(rows: Rows) -> Images:
+        given, stored = rows.pair(heights(rows), widths(rows), np.float64), rows[files]
+        allowed = (given == np.rint(given)) & (np.abs(given) <= _native.MAX_PIXELS)
+        allowed &= given <= [[tallest], [widest]]
+        if wrong := np.flatnonzero(~allowed.all(axis=0)).tolist():
+            cause = "{:g}x{:g} is not a size within max_decoded_width and max_decoded_height"
+            rows.refuse({row: cause.format(*given[::-1, row]) for row in wrong})
+        check_sizes(rows, sizes := given.astype(np.int64))
+        lengths, needed = stored.samples["size"], sizes.prod(axis=0) * format.channels
+        if wrong := np.flatnonzero(lengths != needed).tolist():
+            rows.refuse(
+                {
+                    row: f"it has {lengths[row]} bytes, and {sizes[1, row]}x{sizes[0, row]} pixels "
+                    f"of {format.channels} channels are {needed[row]}"
+                    for row in wrong
+                }
+            )
+        return Images.found_in(stored.buffer, format, sizes, stored.samples["offset"].copy())
+
+    return loaded(Load(info, evaluate, extent, sampling))
+
+
+def _side(name: str, given: object, limit: object) -> tuple[Param, float]:
+    """A side for each sample, and its bound."""
+    if given is None and limit is None:
+        raise ArgumentError(f"give {name}: bare pixels do not say what size they are")
+    most = math.inf if limit is None else integer(f"max_decoded_{name}", limit, 1, _native.MAX_SIDE)
+    if isinstance(given, Edge):
+        return per_sample(name, given), most
+    side = most if given is None else integer(name, given, 1, min(most, _native.MAX_SIDE))
+    return per_sample(name, side), side

@@ -1,0 +1,71 @@
+"""Opens a video file, and chooses among its tracks."""
+
+import os
+import stat
+from collections import Counter
+from typing import Any
+
+import av
+
+from rocal import _native
+from rocal.loaders.decoders.video.index import BadVideo
+
+# Playlists and the like could name other files and hosts.
+_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
+_PICTURES = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thumbnails
+# A title need not be UTF-8. PyAV 18 must be told to bear that, and 19 has no such argument.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
+
+
+def open_container(path: str, **options: str) -> Any:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise BadVideo("it is not a regular file")
+    if not status.st_size:
+        raise BadVideo("the file is empty")
+    options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+    options["max_pixels"] = str(_native.MAX_PIXELS)
+    return av.open(f"file:{path}", options=options, **ANY_TAGS)
+
+
+def open_video(path: str, track: int | None = None) -> tuple[Any, Any]:
+    """The container and one of its streams: by default, the main video."""
+    container = open_container(path)
+    try:
+        stream = _main_stream(path, container) if track is None else container.streams[track]
+    except BaseException:
+        container.close()
+        raise
+    stream.codec_context.thread_count = 1
+    return container, stream
+
+
+def _main_stream(path: str, container: Any) -> Any:
+    """A film comes before a still picture, then the default track, then the largest and first."""
+    streams = [
+        stream
+        for stream in container.streams.video
+        if stream.codec_context and not stream.disposition & _PICTURES
+    ]
+    if not streams:
+        raise BadVideo("it has no video stream that can be decoded")
+    moving = _moving_tracks(path, [stream.index for stream in streams]) if streams[1:] else ()
+    return max(
+        streams,
+        key=lambda stream: (
+            stream.index in moving,
+            bool(stream.disposition & av.stream.Disposition.default),
+            stream.codec_context.height * stream.codec_context.width,
+        ),
+    )
+
+
+def _moving_tracks(path: str, tracks: list[int]) -> set[int]:
+    """Those with more than one frame. Many containers do not state the number."""
+    counts = Counter[int]()
+    with open_container(path) as container:
+        for packet in container.demux([container.streams[track] for track in tracks]):
+            counts[packet.stream.index] += bool(packet.size)
+            if all(counts[track] > 1 for track in tracks):
+                break
+    return {track for track in tracks if counts[track] > 1}

@@ -1,0 +1,107 @@
+"""What is known of one video file, and its stored form. docs/cache.md describes the format."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from rocal import limits
+from rocal._cache import entry_path, file_version, read_entry
+from rocal._dtypes import Array
+from rocal.runtime.watch import reading
+
+FOLDER = "video-index-v2"
+VERSION = 2
+
+PACKET = np.dtype([("offset", "<i8"), ("size", "<i4")])
+# The packet that a frame comes from, the packet to start decoding at, and its time in seconds.
+FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
+
+
+CHANGED = "the file has changed since the pipeline was built"
+KEEPS_CHANGING = "the file changes while it is read"
+
+
+class BadVideo(Exception):
+    """Why a file cannot be read."""
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    """All that is needed to choose a video's frames and to decode them."""
+
+    stamp: list[int]  # The FileVersion that it was made from.
+    codec: str
+    codec_tag: str
+    extradata: str  # In hexadecimal.
+    # "direct": packets are read from their offsets. "demuxed": the container is read from its
+    # start. "counted": so too, and frames are told apart only by counting from the first.
+    access: str
+    size: list[int]  # Height and width as stored.
+    pixel_format: str  # Planar: the one that frames are delivered from.
+    chroma_shift: list[int]
+    color_space: int  # As in ITU-T H.273.
+    full_range: bool
+    orientation: int  # As in EXIF.
+    packets: Array  # In decoding order.
+    frames: Array  # In display order.
+    track: int = 0  # Its number among all of the container's streams.
+
+    @cached_property
+    def digest(self) -> int:
+        """Of all but the stamp. So it stays the same if the file is only touched or copied."""
+        stored = replace(self, stamp=[]).to_bytes()
+        return int.from_bytes(hashlib.sha256(stored).digest()[:8], signed=True)
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the two tables."""
+        head = {field.name: getattr(self, field.name) for field in fields(self)}
+        head |= {"version": VERSION, "packets": len(self.packets), "frames": len(self.frames)}
+        return b"".join([json.dumps(head).encode(), b"\n", self.packets.data, self.frames.data])
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        line, _, tables = stored.partition(b"\n")
+        head = json.loads(line)
+        del head["version"]
+        head["packets"] = np.frombuffer(tables, PACKET, head["packets"])
+        head["frames"] = np.frombuffer(tables, FRAME, head["frames"], head["packets"].nbytes)
+        return cls(**head)
+
+
+def check_limits(height: int, width: int, frames: int) -> None:
+    allowed = limits.current()
+    if limit := allowed._passed_by(height, width):
+        raise BadVideo(f"at {width}x{height} it is past {limit}")
+    if frames > allowed.video_frames:
+        raise BadVideo(f"it is past {allowed._describe('video_frames')}")
+
+
+def stamp_of(path: str) -> list[int]:
+    try:
+        with reading(path):
+            return list(file_version(path))
+    except OSError as error:
+        raise BadVideo(error.strerror) from None
+
+
+def index_path(folder: Path, path: str) -> Path:
+    return entry_path(folder, os.fsencode(os.path.realpath(path)))
+
+
+def stored_index(folder: Path, path: str) -> VideoIndex | None:
+    """None if there is none for the file as it now is. It may date from higher limits."""
+    with reading(path):
+        stamp, entry = stamp_of(path), index_path(folder, path)
+    with reading(entry):
+        stored = read_entry(entry)
+    index = VideoIndex.from_bytes(stored) if stored else None
+    if not index or index.stamp != stamp:
+        return None
+    check_limits(index.size[0], index.size[1], len(index.packets))
+    return index

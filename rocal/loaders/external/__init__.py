@@ -1,5 +1,0 @@
-"""Samples from Python objects."""
-
-from rocal.loaders.external.reader import external_source
-
-__all__ = ["external_source"]

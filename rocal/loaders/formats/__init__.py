@@ -1,0 +1,1 @@
+"""A format turns a data set into a table of fields. Each `fn.readers` function reads one."""

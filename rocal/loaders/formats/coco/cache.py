@@ -1,0 +1,109 @@
+"""Keeps a large annotations file's index in a file that every rank maps into memory."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+import numpy as np
+
+from rocal._cache import (
+    FileVersion,
+    cache_folder,
+    entry_path,
+    file_version,
+    private_file,
+    private_folder,
+)
+from rocal.errors import DataError
+from rocal.loaders.formats.coco import version1
+from rocal.loaders.formats.coco.index import VERSION, CocoIndex, stored_parts
+from rocal.runtime.file_lock import one_at_a_time
+from rocal.runtime.watch import CHUNK_BYTES, chunks_of, progress, reading
+
+_WORTH_CACHING = 2**20  # Bytes. A smaller file is parsed in milliseconds.
+_DIGEST_BYTES = 32
+
+
+def load_index(path: str) -> CocoIndex:
+    version = _version_of(path)
+    if version.size < _WORTH_CACHING:
+        return _parse(path, version)
+    with reading(path):
+        key = os.fsencode(os.path.realpath(path))
+    with reading(cache_folder()):
+        entry = entry_path(private_folder(f"coco-index-v{VERSION}"), key)
+    stamp = _stamp(*version)
+    if index := read_index(entry, stamp):
+        return index
+    with one_at_a_time(entry.with_suffix(".lock")):
+        if not (index := read_index(entry, stamp)):
+            index = _from_version_1(path, key, version) or _parse(path, version)
+            write_index(entry, stamp, index)
+    return read_index(entry, stamp) or index
+
+
+def _version_of(path: str) -> FileVersion:
+    try:
+        with reading(path):
+            return file_version(path)
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _stamp(*numbers: int) -> bytes:
+    """A time may be negative, and an inode's number may need all 64 bits."""
+    return np.array([number % 2**64 for number in numbers], "<u8").tobytes()
+
+
+def _parse(path: str, version: FileVersion) -> CocoIndex:
+    from rocal.loaders.formats.coco.parse import parse  # It imports msgspec.
+
+    index = parse(path)
+    if _version_of(path) != version:
+        raise DataError(f"{path} changed while it was read. Build the pipeline again")
+    return index
+
+
+def _from_version_1(path: str, key: bytes, version: FileVersion) -> CocoIndex | None:
+    entry = entry_path(cache_folder() / "coco-index-v1", key)
+    index = read_index(entry, _stamp(version.size, version.mtime_ns, version.ctime_ns))
+    with contextlib.suppress(OSError):
+        if index and version1.is_complete(index, path):
+            return index
+    return None
+
+
+def read_index(entry: Path, stamp: bytes) -> CocoIndex | None:
+    """None if the entry is missing, damaged, or made from a file with another stamp."""
+    with contextlib.suppress(OSError), reading(entry), entry.open("rb") as file:
+        digest = file.read(_DIGEST_BYTES)
+        if file.read(len(stamp)) != stamp:
+            return None
+        line, start = file.readline(), file.tell()
+        file.seek(_DIGEST_BYTES)
+        found = hashlib.sha256()
+        for chunk in chunks_of(file):
+            found.update(chunk)
+        if found.digest() == digest:
+            version, categories, tables = stored_parts(
+                line, np.memmap(file, mode="r", offset=start)
+            )
+            if version == 1:
+                return version1.converted(categories, tables)
+            return CocoIndex(categories, **tables)
+    return None
+
+
+def write_index(entry: Path, stamp: bytes, index: CocoIndex) -> None:
+    """Does nothing if the folder cannot be written to."""
+    digest = hashlib.sha256()
+    with contextlib.suppress(OSError), reading(entry), private_file(entry) as file:
+        file.seek(_DIGEST_BYTES)
+        for piece in (stamp, *index.pieces()):
+            digest.update(piece)
+            for start in range(0, len(piece), CHUNK_BYTES):
+                file.write(piece[start : start + CHUNK_BYTES])
+                progress()
+        file.seek(0)
+        file.write(digest.digest())

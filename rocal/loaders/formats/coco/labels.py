@@ -1,0 +1,123 @@
+"""Decides which label each category of an annotations file has."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from rocal.errors import ArgumentError, DataError
+from rocal.loaders.formats.coco.document import open_document
+from rocal.loaders.formats.coco.entries import Categories
+from rocal.loaders.formats.coco.ids import unquoted
+from rocal.loaders.formats.coco.index import Category
+from rocal.loaders.formats.files.classes import some
+from rocal.loaders.formats.files.listing import entries_of, is_file
+from rocal.loaders.formats.files.splits import split_of, without_split
+
+
+class Labels(NamedTuple):
+    """The labels of a data set's categories."""
+
+    of_categories: list[int]  # In the file's order.
+    names: dict[int, str]  # It may have labels that none of this file's categories has.
+    doubt: str = ""  # Why the labels must not be used, if there is cause.
+
+
+def raw_labels(categories: Sequence[Category]) -> Labels:
+    """Each category's id."""
+    labels = []
+    for category in categories:
+        if isinstance(label := unquoted(category.id), str):
+            raise ArgumentError(f"avoid_class_remapping needs numbers for ids, not {label!r}")
+        labels.append(label)
+    return Labels(labels, dict(sorted(zip(labels, map(_name, categories), strict=True))))
+
+
+def stated_labels(path: str, categories: Sequence[Category], class_names: object) -> Labels:
+    """`class_names` is a list whose first name has the label 1, or a dict from label to name."""
+    if isinstance(class_names, list | tuple):
+        class_names = dict(enumerate(class_names, 1))
+    if not isinstance(class_names, Mapping) or not all(
+        isinstance(label, int) and abs(label) < 2**63 and isinstance(name, str)
+        for label, name in class_names.items()
+    ):
+        raise ArgumentError(
+            f"class_names must be a list of names or a dict of them by label, not {class_names!r}"
+        )
+    labels, unnamed = _by_name(categories, class_names)
+    if unnamed:
+        raise DataError(f"{path} has the categories {some(unnamed)}, which class_names lacks")
+    return labels
+
+
+def found_labels(path: str, categories: Sequence[Category]) -> Labels:
+    """1 to K in order of id. But a validation file has the labels of its training file."""
+    own, _ = _by_name(categories, _ranked_names(categories))
+    train = _training_file(path)
+    theirs = _ranked_names(_categories_in(train)) if train else {}
+    as_in_training, extra = _by_name(categories, theirs)
+    if not extra:
+        return as_in_training
+    pairs = zip(own.of_categories, as_in_training.of_categories, strict=True)
+    if all(other in (0, label) for label, other in pairs):
+        return own
+    return own._replace(
+        doubt=f"{path} has the categories {some(extra)}, which {train} lacks, so their labels "
+        "would differ. Give both readers the same list of names, as class_names=[...]"
+    )
+
+
+def _name(category: Category) -> str:
+    return category.name or str(category.id)
+
+
+def _by_id(categories: Sequence[Category]) -> list[int]:
+    """Their places, in order of id. Numbers come before text."""
+    ids = [unquoted(category.id) for category in categories]
+    return sorted(range(len(ids)), key=lambda place: (isinstance(ids[place], str), ids[place]))
+
+
+def _ranked_names(categories: Sequence[Category]) -> dict[int, str]:
+    return {label: _name(categories[place]) for label, place in enumerate(_by_id(categories), 1)}
+
+
+def _by_name(categories: Sequence[Category], names: Mapping[int, str]) -> tuple[Labels, list[str]]:
+    """Also gives the categories that are left over, whose label is 0.
+
+    Categories that share a name take that name's labels in order of id.
+    """
+    free = defaultdict(list)
+    for label, name in sorted(names.items(), reverse=True):
+        free[name].append(label)
+    labels, left_over = [0] * len(categories), []
+    for place in _by_id(categories):
+        if free[name := _name(categories[place])]:
+            labels[place] = free[name].pop()
+        else:
+            left_over.append(name)
+    return Labels(labels, dict(sorted(names.items()))), left_over
+
+
+def _training_file(path: str) -> str | None:
+    """For instances_val.json, instances_train.json. For valid/labels.json, train/labels.json."""
+    place, inner = os.path.abspath(path), ""
+    with suppress(DataError):  # One may be allowed to read this file, and not list its folder.
+        for _ in range(3):
+            above, name = os.path.split(place)
+            if split_of(name) in ("val", "test"):
+                folders, files = entries_of(above, lambda each: split_of(each) == "train")
+                for each in (*files, *folders):
+                    alike = split_of(each) == "train" and without_split(each) == without_split(name)
+                    if alike and is_file(train := os.path.join(above, each) + inner):
+                        return train
+            place, inner = above, f"/{name}{inner}"
+    return None
+
+
+def _categories_in(path: str) -> list[Category]:
+    """A file that cannot be read has none: no model was trained on it."""
+    try:
+        return Categories(open_document(path).categories).listed
+    except DataError:
+        return []

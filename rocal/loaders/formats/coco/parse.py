@@ -1,0 +1,225 @@
+"""Reads an annotations file into an index, a few thousand annotations at a time.
+
+An entry that is wrong does not stop this. It is kept as a problem of its own image.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.graph.ragged import bounds
+from rocal.loaders.formats.coco.document import MALFORMED, open_document
+from rocal.loaders.formats.coco.entries import Categories, Images, describe, field_of
+from rocal.loaders.formats.coco.ids import Id, as_id
+from rocal.loaders.formats.coco.index import CocoIndex
+from rocal.loaders.formats.coco.segmentations import (
+    Segmentation,
+    box_around,
+    narrowed,
+    parse_segmentation,
+)
+from rocal.runtime.watch import progress
+
+_CHUNK = 4096
+_LARGEST = float(np.finfo(np.float32).max)
+_Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+
+
+class _Annotation(Struct, gc=False):
+    """An entry of `annotations`."""
+
+    image_id: Id
+    category_id: Id | None = None
+    bbox: list[_Number] | UnsetType | None = UNSET
+    area: _Number | None = None
+    iscrowd: bool | Annotated[int, Meta(ge=0, le=1)] | None = None
+    keypoints: list[_Number | None] | None = None
+    segmentation: Raw = Raw(b"null")
+
+
+# Not strict: exporters write "640" for 640, and 0 or false for `iscrowd`.
+_decode_annotation = msgspec.json.Decoder(_Annotation, strict=False).decode
+
+
+class _Object(Struct, gc=False):
+    """An annotation that can be used."""
+
+    image: int
+    category: int
+    box: list[float]
+    crowd: bool
+    area: float
+    keypoints: Sequence[float | None]
+    polygons: Sequence[list[float]]
+    runs: Sequence[int] | Array
+    problem: bytes  # With its segmentation.
+
+
+def parse(path: str) -> CocoIndex:
+    document = open_document(path)
+    tables = _Tables(Images(document.images), Categories(document.categories))
+    for first in range(0, len(document.annotations), _CHUNK):
+        progress()
+        document.release()
+        tables.add(document.annotations[first : first + _CHUNK], first)
+    if tables.unusable == len(document.annotations) > 1:  # Or every image would pass for empty.
+        raise DataError(f"{path}: no annotation can be used, such as {tables.first_cause}")
+    return tables.index()
+
+
+class _Column:
+    """An array that grows in place, where joining its pieces would take twice the memory."""
+
+    def __init__(self, dtype: str, *item_shape: int) -> None:
+        self._dtype, self._item_shape = dtype, item_shape
+        self._bytes, self._count = bytearray(), 0
+
+    def extend(self, items: Any) -> None:
+        self._bytes += np.asarray(items, self._dtype).tobytes()
+        self._count += len(items)
+
+    def array(self) -> Array:
+        return np.frombuffer(self._bytes, self._dtype).reshape(self._count, *self._item_shape)
+
+
+class _Starts(_Column):
+    """It is given each item's length."""
+
+    def __init__(self) -> None:
+        super().__init__("<i8")
+
+    def array(self) -> Array:
+        return bounds(super().array()).astype("<i8")
+
+
+class _Tables:
+    """Collects the annotations in the tables of an index."""
+
+    def __init__(self, images: Images, categories: Categories) -> None:
+        self._images, self._categories = images, categories
+        self.unusable, self.first_cause = 0, ""  # Annotations that are wrong, or have no image.
+        self._columns = {
+            "images": _Column("<i4"),
+            "classes": _Column("<i4"),
+            "boxes": _Column("<f8", 4),
+            "crowds": _Column("?"),
+            "areas": _Column("<f4"),
+            "keypoint_starts": _Starts(),
+            "keypoints": _Column("<f4"),
+            "polygon_starts": _Starts(),
+            "vertex_starts": _Starts(),
+            "vertices": _Column("<f4", 2),
+            "run_starts": _Starts(),
+            "runs": _Column("<u4"),
+            "problem_starts": _Starts(),
+            "problems": _Column("u1"),
+        }
+
+    def add(self, texts: Sequence[Raw], first: int) -> None:
+        objects = []
+        for place, text in enumerate(texts, first):
+            try:
+                if found := self._object(text, place):
+                    objects.append(found)
+            except MALFORMED as error:
+                self._reject(text, place, error)
+        if not objects:
+            return
+        images, classes, boxes, crowds, areas, keypoints, outlines, runs, problems = zip(
+            *map(msgspec.structs.astuple, objects), strict=True
+        )
+        polygons = list(chain.from_iterable(outlines))
+        pieces = {
+            "images": images,
+            "classes": classes,
+            "boxes": boxes,
+            "crowds": crowds,
+            "areas": areas,
+            "keypoint_starts": list(map(len, keypoints)),
+            "keypoints": list(chain.from_iterable(keypoints)),  # NumPy makes NaN of None.
+            "polygon_starts": list(map(len, outlines)),
+            "vertex_starts": [len(polygon) // 2 for polygon in polygons],
+            "vertices": narrowed(np.fromiter(chain.from_iterable(polygons), float)).reshape(-1, 2),
+            "run_starts": list(map(len, runs)),
+            "runs": np.concatenate([(), *filter(len, runs)]),
+            "problem_starts": list(map(len, problems)),
+            "problems": bytearray().join(problems),
+        }
+        for name, column in self._columns.items():
+            column.extend(pieces[name])
+
+    def _object(self, text: Raw, place: int) -> _Object | None:
+        """None for a placeholder, which some tools write for an image without objects."""
+        entry = _decode_annotation(text)
+        if (image := self._images.places.find(entry.image_id)) is None:
+            raise ValueError(f"no image has the id {entry.image_id!r}")
+        try:
+            segmentation = parse_segmentation(entry.segmentation, self._images.sizes[image])
+            problem = b""
+        except MALFORMED as error:
+            if not entry.bbox:
+                raise ValueError(f"it has no bbox, and a bad segmentation: {error}") from None
+            segmentation = Segmentation()
+            problem = f"{describe('annotations', text, place)}: {error}".encode()
+        if len(segmentation.runs):  # They give the image's size, if its entry does not.
+            self._images.sizes[image] = segmentation.size
+        # Some exporters give zeros to categories that have no keypoints.
+        keypoints = entry.keypoints if entry.keypoints and any(entry.keypoints) else ()
+        if not (box := entry.bbox or segmentation.box() or _keypoints_box(keypoints)):
+            if entry.bbox is UNSET or entry.area:
+                raise ValueError("it has no bbox")
+            return None
+        if len(box) != 4 or box[2] < 0 or box[3] < 0:
+            raise ValueError(f"its bbox, {box[:8]}, is not a left, a top, a width and a height")
+        return _Object(
+            image,
+            self._categories.place_of(entry.category_id),
+            box,
+            bool(entry.iscrowd),
+            min(box[2] * box[3], _LARGEST) if entry.area is None else entry.area,
+            keypoints,
+            segmentation.polygons,
+            segmentation.runs,
+            problem,
+        )
+
+    def _reject(self, text: Raw, place: int, error: Exception) -> None:
+        """An annotation of an image that is not listed does no harm: subsets are made that way."""
+        self.unusable += 1
+        image = self._images.places.find(as_id(field_of(text, "image_id")))
+        if image is None and self.first_cause:
+            return
+        cause = f"{describe('annotations', text, place)}: {error}"
+        cause = cause.replace("got `null`", "got `null`, NaN or Infinity")
+        self.first_cause = self.first_cause or cause
+        if image is not None:
+            self._images.problems.setdefault(image, cause)
+
+    def index(self) -> CocoIndex:
+        images = self._images
+        faults = [images.problems.get(place, "").encode() for place in range(len(images.ids))]
+        as_text = any(isinstance(id, str) for id in images.ids)
+        return CocoIndex(
+            self._categories.listed,
+            names=np.frombuffer("\0".join([*images.names, ""]).encode(), np.uint8),
+            image_ids=np.array(images.ids, str if as_text else "<i8"),
+            sizes=np.array(images.sizes, "<i8").reshape(-1, 2),
+            image_problem_starts=bounds(np.array(list(map(len, faults)), "<i8")),
+            image_problems=np.frombuffer(b"".join(faults), np.uint8),
+            **{name: column.array() for name, column in self._columns.items()},
+        )
+
+
+def _keypoints_box(keypoints: Sequence[float | None]) -> list[float] | None:
+    """Around the labelled keypoints, if there are any."""
+    if not keypoints or len(keypoints) % 3:
+        return None
+    points = np.array(keypoints, float).reshape(-1, 3)
+    labelled = points[(points[:, 2] > 0) & np.isfinite(points).all(axis=1), :2]
+    return box_around(labelled) if len(labelled) else None

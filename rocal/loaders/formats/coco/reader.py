@@ -1,0 +1,251 @@
+"""fn.readers.coco and its edges."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Compute, Dataset
+from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.arguments import flag
+from rocal.graph.declare import op, sharing
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.coco.cache import load_index
+from rocal.loaders.formats.coco.keypoints import MAX_JOINTS, Keypoints
+from rocal.loaders.formats.coco.table import CocoSource
+from rocal.loaders.formats.edges import (
+    Path,
+    contents,
+    names,
+    path_argument,
+    publish,
+    source_of,
+    stated,
+)
+from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.runtime.watch import watched
+from rocal.types import DType, LastBatch
+
+__all__ = ["coco"]
+
+_HINTS = (
+    *("annotations_file", "file_root", "pixelwise_masks", "is_box_encoder", "is_box_iou_matcher"),
+    "class_names",  # The data set's fingerprint covers the labels.
+    *SAMPLING_ARGUMENTS,
+)
+
+
+class CocoEdge(Edge):
+    """The encoded images. Its other edges have an item for each object, unless they say so."""
+
+    def __init__(self, dataset: Edge, ltrb: bool) -> None:
+        name = dataset.node.name
+        files = contents(dataset, name=f"{name}.read")
+        super().__init__(files.node)
+        self.boxes = _boxes(files, ltrb, name=f"{name}.boxes")
+        self.labels = _labels(files, name=f"{name}.labels")
+        self.crowds = _crowds(files, name=f"{name}.crowds")
+        self.areas = _areas(files, name=f"{name}.areas")
+        self.keypoints = _keypoints(files, name=f"{name}.keypoints")
+        self.masks = _masks(files, name=f"{name}.masks")
+        self.polygons = _polygons(files, name=f"{name}.polygons")  # An item for each vertex.
+        self.image_ids = _image_ids(files, name=f"{name}.image_ids")  # One for each image.
+        self.names = names(dataset, name=f"{name}.names")  # So too.
+        publish(
+            dataset,
+            boxes=self.boxes,
+            box_labels=self.labels,
+            polygons=self.polygons,
+            image_ids=self.image_ids,
+        )
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        """Each label's name."""
+        return dict(self._labelled_source().label_names)
+
+    @property
+    def category_ids(self) -> dict[int, int | str]:
+        """Each label's id in the annotations file."""
+        source = self._labelled_source()
+        ids = (category.id for category in source.index.categories)
+        return dict(sorted(zip(source.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
+
+    def _labelled_source(self) -> CocoSource:
+        source = _source(self)
+        source.check_labels(self.node)
+        return source
+
+
+def coco(
+    annotations_file: Path = "",
+    ltrb: bool = True,
+    masks: bool = False,
+    ratio: bool = False,
+    avoid_class_remapping: bool = False,
+    pixelwise_masks: bool = False,
+    is_box_encoder: bool = False,
+    is_box_iou_matcher: bool = False,
+    aspect_ratio_grouping: bool = False,
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    file_root: Path = "",
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
+    skip_crowds: bool | None = None,
+    skip_empty: bool | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> tuple[CocoEdge, Edge, Edge]:
+    """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
+
+    Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
+    without `ltrb` left, top, width and height. The first result also has the edges `masks`,
+    `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts `class_names`
+    and `category_ids`; see docs/coco.md.
+
+    Labels are int64 [objects]: 1 to K in order of category id, or with `avoid_class_remapping` the
+    ids themselves. A validation file gets the labels of the training file beside it. `class_names`
+    states the labels instead, as a list that starts at label 1, or as another reader's dict.
+
+    The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
+    out crowd annotations, and defaults to `masks`, as in rocAL. An image without objects has zero
+    boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping` keeps landscape and
+    portrait images in separate batches.
+
+    `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
+    and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
+    """
+    dataset = _coco_dataset(**stated(locals()))
+    files = CocoEdge(dataset, ltrb)
+    return files, files.boxes, files.labels
+
+
+@op("readers.coco", hints=_HINTS)
+@sharing(coco, positional=True)
+@watched
+def _coco_dataset(
+    annotations_file: Path = "",
+    file_root: Path = "",
+    masks: bool = False,
+    ratio: bool = False,
+    avoid_class_remapping: bool = False,
+    aspect_ratio_grouping: bool = False,
+    skip_crowds: bool | None = None,
+    skip_empty: bool = False,
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
+    **options: Any,
+) -> Dataset:
+    from rocal.loaders.formats.coco.labels import (  # And msgspec.
+        found_labels,
+        raw_labels,
+        stated_labels,
+    )
+
+    sampling, masks = given_sampling(options), flag("masks", masks)
+    if flag("ratio", ratio):
+        raise ArgumentError("ratio=True is not supported: boxes are in pixels")
+    if not (path := path_argument("annotations_file", annotations_file)):
+        raise ArgumentError("give annotations_file")
+    index = load_index(path)
+    if flag("avoid_class_remapping", avoid_class_remapping):
+        if class_names is not None:
+            raise ArgumentError(
+                "class_names and avoid_class_remapping both choose labels: give one"
+            )
+        labels = raw_labels(index.categories)
+    elif class_names is None:
+        labels = found_labels(path, index.categories)
+    else:
+        labels = stated_labels(path, index.categories, class_names)
+    source = CocoSource(
+        path,
+        index,
+        path_argument("file_root", file_root),
+        labels,
+        skip_crowds=masks if skip_crowds is None else flag("skip_crowds", skip_crowds),
+        skip_empty=flag("skip_empty", skip_empty),
+        grouped=flag("aspect_ratio_grouping", aspect_ratio_grouping),
+    )
+    if not len(source):
+        advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
+        raise DataError(f"{path} lists no images{advice}")
+    return Dataset(source, sampling)
+
+
+def _source(files: Edge) -> CocoSource:
+    source = source_of(files)
+    assert isinstance(source, CocoSource)
+    return source
+
+
+def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
+    return Compute(TensorInfo(dtype), evaluate, item_shape=())
+
+
+@op("readers.coco.boxes")
+def _boxes(files: Edge, ltrb: bool) -> Compute:
+    annotation = Annotation(Shape.BOXES if flag("ltrb", ltrb) else Shape.XYWH, files.node)
+    evaluate = partial(_source(files).boxes, files=files, ltrb=ltrb)
+    return Compute(TensorInfo(DType.FLOAT32), evaluate, (4,), annotation)
+
+
+@op("readers.coco.labels")
+def _labels(files: Edge) -> Compute:
+    return _list(DType.INT64, _source(files).box_labels)
+
+
+@op("readers.coco.crowds")
+def _crowds(files: Edge) -> Compute:
+    source = _source(files)
+    return _list(DType.UINT8, partial(source.lists, table=source.index.crowds.view("u1")))
+
+
+@op("readers.coco.areas")
+def _areas(files: Edge) -> Compute:
+    source = _source(files)
+    return _list(DType.FLOAT32, partial(source.lists, table=source.index.areas))
+
+
+@op("readers.coco.keypoints")
+def _keypoints(files: Edge) -> Compute:
+    source = _source(files)
+    keypoints = Keypoints(source.index)
+
+    def evaluate(rows: Rows) -> Ragged:
+        if not 0 < keypoints.joints <= MAX_JOINTS:
+            count = f"over {MAX_JOINTS}" if keypoints.joints else "no"
+            raise DataError(f"{rows.node}: {source.annotations_file} has {count} keypoints")
+        return source.keypoints(rows, keypoints)
+
+    annotation = Annotation(Shape.KEYPOINTS, files.node, keypoints.mirrored_order())
+    return Compute(TensorInfo(DType.FLOAT32), evaluate, (keypoints.joints, 3), annotation)
+
+
+@op("readers.coco.masks")
+def _masks(files: Edge) -> Compute:
+    annotation = Annotation(Shape.MASKS, files.node)
+    evaluate = partial(_source(files).masks, files=files)
+    return Compute(TensorInfo(DType.UINT8), evaluate, annotation=annotation)
+
+
+@op("readers.coco.polygons")
+def _polygons(files: Edge) -> Compute:
+    annotation = Annotation(Shape.POLYGONS, files.node)
+    return Compute(TensorInfo(DType.FLOAT32), _source(files).polygons, (4,), annotation)
+
+
+@op("readers.coco.image_ids")
+def _image_ids(files: Edge) -> Compute:
+    ids = _source(files).image_ids
+    dtype = DType.INT64 if ids.dtype.kind == "i" else DType.STR
+    return Compute(TensorInfo(dtype, max_shape=()), lambda rows: ids[rows.samples])

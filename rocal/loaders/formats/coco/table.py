@@ -1,0 +1,210 @@
+"""The images that an annotations file lists, and the objects in each."""
+
+import hashlib
+import os
+from collections.abc import Generator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.tasks import Files
+from rocal.backends.waiting import Waitable
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.geometry import frame_sizes
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged, owners, places, spans
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.coco.index import CocoIndex
+from rocal.loaders.formats.coco.keypoints import Keypoints
+from rocal.loaders.formats.coco.masks import CocoMasks
+from rocal.loaders.formats.files.listing import Listing, listed_path
+from rocal.loaders.formats.files.table import FileSource
+
+if TYPE_CHECKING:
+    from rocal.loaders.formats.coco.labels import Labels
+
+
+class CocoSource(FileSource):
+    """Reads the images' files, and cuts each batch's annotations out of the index."""
+
+    def __init__(
+        self,
+        annotations_file: str,
+        index: CocoIndex,
+        root: str,
+        labels: "Labels",
+        *,
+        skip_crowds: bool,
+        skip_empty: bool,
+        grouped: bool,
+    ) -> None:
+        self.annotations_file, self.index = annotations_file, index
+        self.class_labels = np.array(labels.of_categories, np.int64)  # For each category.
+        self.label_names = labels.names
+        order = np.argsort(index.images, kind="stable")
+        self._annotations = order[~index.crowds[order]] if skip_crowds else order
+        counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
+        spoilt = np.diff(index.image_problem_starts) > 0  # These stay, to be reported.
+        images = np.flatnonzero((counts > 0) | spoilt) if skip_empty else np.arange(len(counts))
+        self._images, self._spoilt = images, spoilt[images]
+        self._counts = counts[images]
+        self._firsts = np.cumsum(self._counts) - self._counts
+        self._sizes = index.sizes[images].T
+        self.image_ids = index.image_ids[images]
+        self.groups = self._portrait() if grouped else None
+        names = os.fsdecode(index.names.tobytes()).split("\0")  # UTF-8 names, in any locale.
+        listed = [listed_path(names[image], root) for image in images.tolist()]
+        self._needs_root = not all(name.startswith("/") for name in listed)
+        super().__init__(Listing(root, listed, [0] * len(listed), label_doubt=labels.doubt))
+
+    def _portrait(self) -> Array:
+        """A few images of unknown size may go with the landscape ones."""
+        if np.count_nonzero(self._sizes[0] == 0) > max(1, len(self._images) // 2):
+            raise ArgumentError(
+                "aspect_ratio_grouping needs the images' heights and widths, and "
+                f"{self.annotations_file} lacks most of them"
+            )
+        portrait: Array = self._sizes[0] > self._sizes[1]
+        return portrait
+
+    @property
+    def root(self) -> str:
+        return self._root
+
+    @root.setter
+    def root(self, folder: str) -> None:
+        """rocAL's scripts tell only the decoder, which comes later."""
+        self._root = folder
+        self._prefix = os.fsencode(os.path.join(os.path.abspath(folder), ""))
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Files]:
+        if self._needs_root and not self.root:
+            raise GraphError(f"{rows.node}: give the images' folder as file_root")
+        rows.refuse_where(
+            self._spoilt[rows.samples],
+            lambda row: (
+                f"{self.annotations_file} has a bad entry for it: "
+                + self.index.image_problem(self._images[rows.samples[row]])
+            ),
+        )
+        return super().read(backend, rows, kept)
+
+    def fingerprint(self) -> str:
+        return f"{super().fingerprint()}{self._objects_fingerprint}"
+
+    @cached_property
+    def _objects_fingerprint(self) -> str:
+        digest, chosen = hashlib.blake2b(digest_size=8), self._annotations
+        labels = self.class_labels[self.index.classes[chosen]]
+        for table in (self._sizes, self._counts, labels, self.index.boxes[chosen]):
+            digest.update(table.tobytes())
+        return digest.hexdigest()
+
+    def states_sizes(self, rows: Rows) -> Array:
+        """For each sample: whether the file gives its size, so that `check_sizes` can check it."""
+        stated: Array = self._sizes[0, rows.samples] > 0
+        return stated
+
+    def sizes(self, rows: Rows, files: Edge) -> Array:
+        """The sizes that the annotations are for. The images' headers give any that are missing."""
+        sizes, stated = self._sizes[:, rows.samples], self.states_sizes(rows)
+        if stated.all():
+            return sizes
+        return np.where(stated, sizes, frame_sizes(rows, files.node))
+
+    def check_sizes(self, rows: Rows, sizes: Array, orientations: Array, turned: bool) -> None:
+        """Refuses the images that a decoder makes at another size than they were annotated at."""
+        causes, stated = {}, self._sizes[:, rows.samples]
+        for row in np.flatnonzero((sizes != stated).any(axis=0) & self.states_sizes(rows)).tolist():
+            (height, width), wanted = sizes[:, row], stated[:, row].tolist()
+            causes[row] = (
+                f"it is {width}x{height}, but {self.annotations_file} says {wanted[1]}x{wanted[0]}"
+            )
+            if orientations[row] >= 5 and wanted == [width, height]:
+                causes[row] += (
+                    f". Its EXIF data turns it: if the annotations are for the "
+                    f"{'stored' if turned else 'upright'} pixels, give the decoder "
+                    f"adjust_orientation={not turned}"
+                )
+        if causes:
+            rows.refuse(causes)
+
+    def objects(self, rows: Rows) -> tuple[Array, Array]:
+        """The batch's annotations, as positions in the index, and how many each sample has."""
+        counts = self._counts[rows.samples]
+        return self._annotations[spans(self._firsts[rows.samples], counts)], counts
+
+    def lists(self, rows: Rows, table: Array) -> Ragged:
+        """`table` has an item for each annotation."""
+        chosen, counts = self.objects(rows)
+        return Ragged.of_items(table[chosen], counts)
+
+    def check_labels(self, node: object) -> None:
+        """Doubtful labels are refused when they are used, so a program without them still runs."""
+        if self.label_doubt:
+            raise DataError(f"{node}: {self.label_doubt}")
+
+    def box_labels(self, rows: Rows) -> Ragged:
+        self.check_labels(rows.node)
+        classes = self.lists(rows, self.index.classes)
+        return classes.with_items(self.class_labels[classes.items])
+
+    def boxes(self, rows: Rows, files: Edge, ltrb: bool) -> Ragged:
+        boxes = self.lists(rows, self.index.boxes)
+        ends = self.sizes(rows, files)[::-1].T.repeat(boxes.counts, axis=0)
+        near, sides = boxes.items[:, :2], boxes.items[:, 2:]
+        near, far = near.clip(0, ends), (near + sides).clip(0, ends)
+        return boxes.with_items(np.hstack([near, far if ltrb else far - near], dtype=np.float32))
+
+    def keypoints(self, rows: Rows, keypoints: Keypoints) -> Ragged:
+        chosen, counts = self.objects(rows)
+        points, problems = keypoints.of(chosen)
+        if problems:
+            samples, numbers = owners(counts), places(counts)
+            rows.refuse(
+                {
+                    samples[each]: f"{self.annotations_file} has bad keypoints for its object "
+                    f"{numbers[each]}: {problem}"
+                    for each, problem in problems.items()
+                }
+            )
+        return Ragged.of_items(points, counts)
+
+    def masks(self, rows: Rows, files: Edge) -> CocoMasks:
+        return CocoMasks(self.index, *self._segmented(rows), self.sizes(rows, files))
+
+    def polygons(self, rows: Rows) -> Ragged:
+        chosen, counts = self._segmented(rows)
+        polygons, polygon_counts = _items(self.index.polygon_starts, chosen)
+        vertices, vertex_counts = _items(self.index.vertex_starts, polygons)
+        polygon = owners(vertex_counts)
+        owner = owners(polygon_counts)[polygon]
+        numbers = places(counts)[owner], places(polygon_counts)[polygon]
+        items = np.column_stack([*numbers, self.index.vertices[vertices]]).astype(np.float32)
+        return Ragged.of_items(items, np.bincount(owners(counts)[owner], minlength=len(counts)))
+
+    def _segmented(self, rows: Rows) -> tuple[Array, Array]:
+        """`objects`, if their segmentations can be used."""
+        index, (chosen, counts) = self.index, self.objects(rows)
+        bad = index.problem_starts[chosen + 1] > index.problem_starts[chosen]
+        if bad.any():
+            rows.refuse(
+                {
+                    row: f"{self.annotations_file} has a bad segmentation in {index.problem(each)}"
+                    for row, each in zip(owners(counts)[bad], chosen[bad], strict=True)
+                }
+            )
+        if len(chosen) and not (len(index.vertices) or len(index.runs)):
+            raise DataError(f"{rows.node}: {self.annotations_file} has no segmentations")
+        return chosen, counts
+
+
+def _items(starts: Array, chosen: Array) -> tuple[Array, Array]:
+    """What the chosen rows of one table have in the next, and how much each has."""
+    counts = starts[chosen + 1] - starts[chosen]
+    return spans(starts[chosen], counts), counts

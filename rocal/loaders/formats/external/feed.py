@@ -1,0 +1,130 @@
+"""The user's object, and its first samples, which show what edges to make."""
+
+import inspect
+import itertools
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from rocal.errors import ArgumentError, DataError
+from rocal.loaders.formats.external.fields import is_informative
+from rocal.loaders.formats.external.samples import Flaw, Outline, Sample, describe, outline_of, take
+
+_EXAMPLES = 8
+_MAX_EXAMPLES = 256  # While some field has shown nothing but empty lists.
+
+
+class Feed:
+    def __init__(self, samples: Any) -> None:
+        self.samples = samples
+        self.outline: Outline = None
+        self.indexed = _is_indexed(samples)
+        self.one_shot = not self.indexed and _is_one_shot(samples)
+        # The process that took an iterable's examples, and the pass that they came from.
+        self._begun: tuple[int, Iterator[Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.one_shot:
+            raise TypeError(
+                "a pipeline over a one-shot iterator cannot be pickled: give fn.external_source a "
+                "generator function, or an object that can be iterated again"
+            )
+        return vars(self) | {"_begun": None}
+
+    def examples(self) -> list[Sample]:
+        """Sets the outline. An iterable's samples are kept for its first epoch."""
+        if isinstance(self.samples, str | bytes | Mapping) or not (
+            self.indexed or isinstance(self.samples, Iterable) or callable(self.samples)
+        ):
+            raise ArgumentError(
+                "samples must be a data set, an iterable or a generator function, not "
+                + describe(self.samples)
+            )
+        values = map(self._item, range(len(self.samples))) if self.indexed else self.open(0)
+        seen: list[Sample | Flaw] = []
+        examples: list[Sample] = []
+        for value in itertools.islice(values, _MAX_EXAMPLES):
+            if not examples and (value is None or isinstance(value, Flaw)):
+                seen.append(value or Flaw("it is None"))
+                continue
+            if not examples:
+                self.outline = outline_of(value)
+            seen.append(self.take(value))
+            examples += [sample for sample in seen[-1:] if isinstance(sample, Sample)]
+            if len(examples) >= _EXAMPLES and all(map(_is_settled, zip(*examples, strict=True))):
+                break
+        if not seen:
+            raise DataError("the source has no samples")
+        if not examples:
+            flaw = seen[0]
+            assert isinstance(flaw, Flaw)
+            raise DataError(f"cannot read sample 0: {flaw}") from flaw.__cause__
+        if not self.indexed:
+            self._begun = os.getpid(), itertools.chain(seen, values)
+        return examples
+
+    def take(self, value: object) -> Sample | Flaw:
+        return value if isinstance(value, Sample | Flaw) else take(value, self.outline)
+
+    def items(self, indices: list[int]) -> list[Sample | Flaw]:
+        if _is_instance(self.samples, "datasets", "Dataset"):  # Arrow is far quicker by the batch.
+            try:
+                return [self.take(value) for value in self.samples.__getitems__(indices)]
+            except Exception:  # One by one, the sample at fault shows.
+                pass
+        return [self.take(self._item(index)) for index in indices]
+
+    def open(self, epoch: int) -> Iterator[Any]:
+        """A pass over an iterable. If that raises, the last value is a Failure."""
+        begun, self._begun = self._begun, None
+        if begun and (self.one_shot or (epoch, begun[0]) == (0, os.getpid())):
+            return begun[1]
+        return _guarded(self.samples, epoch)
+
+    def _item(self, index: int) -> Any:
+        try:
+            return self.samples[index]
+        except MemoryError:  # No fault of the sample's.
+            raise
+        except Exception as error:
+            return Flaw.raised(error, "the source")
+
+
+class Failure(Flaw):
+    """The end of an iterable that raised."""
+
+
+def _guarded(samples: Any, epoch: int) -> Iterator[Any]:
+    try:
+        if not isinstance(samples, Iterable):
+            parameters = inspect.signature(samples).parameters.values()
+            wants = any(p.name == "epoch" for p in parameters)
+            samples = samples(epoch=epoch) if wants else samples()
+        # Unlike `yield from`, this leaves the user's generator open when it is closed itself.
+        for value in samples:  # noqa: UP028
+            yield value
+    except Exception as error:
+        yield Failure.raised(error, "the source")
+
+
+def _is_settled(values: tuple[Any, ...]) -> bool:
+    return any(map(is_informative, values)) or all(isinstance(value, Flaw) for value in values)
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_indexed(samples: object) -> bool:
+    sized = hasattr(type(samples), "__getitem__") and hasattr(type(samples), "__len__")
+    return sized and not _is_instance(samples, "torch.utils.data", "IterableDataset")
+
+
+def _is_one_shot(samples: object) -> bool:
+    """Many classes are their own iterator, and rewind in `__iter__`. One that touches no attribute
+    there cannot."""
+    if not isinstance(samples, Iterator):
+        return False
+    code = getattr(type(samples).__iter__, "__code__", None)
+    return not (code and code.co_names)

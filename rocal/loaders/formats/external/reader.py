@@ -1,0 +1,266 @@
+"""fn.external_source."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import NUMBER_DTYPES, Array
+from rocal.backends.tasks import Images
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.actions import Action, Compute, Dataset, Load, Read
+from rocal.graph.arguments import integer
+from rocal.graph.declare import op, sharing
+from rocal.graph.graph import Graph, current_graph
+from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded, pixel_format
+from rocal.graph.node import Edge, verifying
+from rocal.graph.ragged import Ragged
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders import image as decoders
+from rocal.loaders.formats.edges import contents, publish, source_of, stated
+from rocal.loaders.formats.external.batches import Batches
+from rocal.loaders.formats.external.feed import Feed
+from rocal.loaders.formats.external.fields import IMAGE_KINDS, Field, Kind, judge
+from rocal.loaders.formats.external.samples import Key, arrange, keys_of
+from rocal.loaders.formats.external.stream import Stream
+from rocal.loaders.formats.external.table import FileField, IndexedSource, PythonSource
+from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.nodes.support.image_op import loaded
+from rocal.nodes.support.loads import pack_images, stored_as, up_to, usable_sizes
+from rocal.types import Color, DType, LastBatch, Layout
+
+_ROCAL_MAX_SIDE = 2000
+_ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
+_LABEL_KEYS = ((1,), ("label",), ("labels",))
+_READS_FILES = ("decoders.", "peek_image_shape", "as_boxes", "as_keypoints", "shapes")
+
+
+def external_source(
+    source: Any = None,
+    device: str | None = None,
+    color_format: Color | str | None = None,
+    random_shuffle: bool | None = None,
+    mode: str | None = None,
+    max_width: int | None = None,
+    max_height: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    samples: Any = None,
+    kinds: Any = None,
+    dtypes: Any = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
+    function. Returns an edge for each field, in tuples and dicts like those of a sample.
+
+        files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
+
+    The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
+    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
+    "list" and "text".
+
+    `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
+    and `max_height`, and returns (images, labels). See docs/external-source.md.
+    """
+    given = stated(locals())
+    if "pad_last_batch_repeated" in given:
+        given.setdefault("pad_last_batch", given.pop("pad_last_batch_repeated"))
+    if ("source" in given) == ("samples" in given):
+        raise TypeError("fn.external_source(): give samples, or else rocAL's source")
+    own, other = (
+        ("source", ("kinds", "dtypes")) if samples is None else ("samples", _ROCAL_ARGUMENTS)
+    )
+    if misplaced := [key for key in other if key in given]:
+        raise TypeError(f"fn.external_source(): {misplaced[0]} does not go with {own}")
+    if samples is None:
+        return _from_batches(given)
+
+    feed = Feed(samples)
+    dataset = _dataset(**given | {"samples": feed})
+    with _blaming(dataset):
+        fields = _judge_fields(feed, kinds, dtypes)
+    return arrange(feed.outline, iter(_edges(dataset, fields)))
+
+
+def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
+    feed = Feed(batches := Batches(given.pop("source")))
+    dataset = _dataset(**{"pad_last_batch": False, **given, "samples": feed})
+    with _blaming(dataset):
+        color = Color._parse(given.get("color_format"), "color_format", default=Color.RGB)
+        height, width = (
+            integer(key, given.get(key, _ROCAL_MAX_SIDE), 1) for key in ("max_height", "max_width")
+        )
+        batches.prepare(given.get("mode"), color == Color.RGB_PLANAR)
+        pixels = Kind.PLANAR_IMAGE if color == Color.RGB_PLANAR else Kind.IMAGE
+        fields = _judge_fields(feed, [Kind.FILE if batches.encoded else pixels], None)
+    if (1,) in fields:
+        fields[1,] = Field(Kind.ARRAY, DType.INT64)
+    if not batches.encoded:
+        channels = stored_as(color).channels
+        fields[0,] = replace(fields[0,], channels=channels, largest=(height, width))
+    images, *labels = _edges(dataset, fields)
+    if batches.encoded:
+        images = decoders.image(
+            images,
+            output_type=color,
+            max_decoded_height=height,
+            max_decoded_width=width,
+            name=f"{dataset.node.name}.decode",
+        )
+    return images, labels[0] if labels else []
+
+
+@contextmanager
+def _blaming(dataset: Edge) -> Iterator[None]:
+    """The first samples are taken before the graph is verified, which would name the node."""
+    try:
+        yield
+    except ArgumentError as error:
+        raise GraphError(f"{dataset.node}: {error}") from None
+    except DataError as error:
+        raise DataError(f"{dataset.node}: {error}") from error.__cause__
+
+
+def _judge_fields(feed: Feed, kinds: object, dtypes: object) -> dict[Key, Field]:
+    examples = feed.examples()
+    keys = list(keys_of(feed.outline))
+    said_kinds, said_dtypes = _by_key("kinds", kinds, keys), _by_key("dtypes", dtypes, keys)
+    fields = {}
+    for key, values in zip(keys, zip(*examples, strict=True), strict=True):
+        kind, dtype = said_kinds.get(key), said_dtypes.get(key)
+        try:
+            fields[key] = judge(
+                values,
+                None if kind is None else Kind._parse(kind, "its kind"),
+                None if dtype is None else DType._parse(dtype, "its dtype", NUMBER_DTYPES),
+            )
+        except ArgumentError as error:
+            raise ArgumentError(f"sample{_subscripts(key)}: {error}") from None
+    return fields
+
+
+def _by_key(argument: str, said: object, keys: list[Key], key: Key = ()) -> dict[Key, object]:
+    if isinstance(said, Mapping | list | tuple):
+        pairs = said.items() if isinstance(said, Mapping) else enumerate(said)
+        found = (_by_key(argument, inner, keys, (*key, each)) for each, inner in pairs)
+        return {inner: value for each in found for inner, value in each.items()}
+    if said is not None and key not in keys:
+        fields = ", ".join(f"sample{_subscripts(each)}" for each in keys)
+        raise ArgumentError(f"{argument} names sample{_subscripts(key)}. The fields are {fields}")
+    return {key: said}
+
+
+def _subscripts(key: Key) -> str:
+    return "".join(f"[{each!r}]" for each in key)
+
+
+def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
+    name = dataset.node.name
+    records, edges = contents(dataset, name=f"{name}.read"), []
+    pictures = sum(field.kind in (Kind.FILE, *IMAGE_KINDS) for field in fields.values())
+    for position, (key, field) in enumerate(fields.items()):
+        suffix = _subscripts(key) or ".sample"
+        declare = partial(_field, records, position, graph=current_graph(), alone=pictures == 1)
+        edge = declare(field, name=name + suffix)
+        edges.append(_PathEdge(edge, field, declare) if field.may_be_paths else edge)
+        if key in _LABEL_KEYS and field.kind == Kind.ARRAY and not field.rank:
+            publish(dataset, labels=edges[-1])
+    return edges
+
+
+class _PathEdge(Edge):
+    """A field of paths. It is the files to a decoder, and else the text, even if it is both.
+
+    Its first use gets the field's own node. One of the other sort gets a second node.
+    """
+
+    def __init__(self, edge: Edge, field: Field, declare: Callable[..., Edge]) -> None:
+        super().__init__(edge.node)
+        self._field, self._declare = field, declare
+        self._uses: dict[Kind, Edge] = {}
+
+    def _used_by(self, op_name: str | None) -> Edge:
+        reads_files = op_name is not None and op_name.startswith(_READS_FILES)
+        # What the user gave as files stays so, except as the output beside its own decoded image.
+        as_given = op_name is not None or Kind.FILE not in self._uses
+        kind = Kind.FILE if reads_files else self._field.kind if as_given else Kind.TEXT
+        if kind not in self._uses:
+            field = Field(Kind.FILE) if kind == Kind.FILE else Field(Kind.TEXT, DType.STR)
+            if self._uses or "action" in vars(self.node):  # Its own node is taken, or verified.
+                self._uses[kind] = self._declare(field, name=f"{self.node.name}.{kind}")
+            else:
+                self.node.arguments["field"] = field
+                self._uses[kind] = Edge(self.node)
+        return self._uses[kind]
+
+
+@op("external_source", hints=("samples", *SAMPLING_ARGUMENTS))
+@sharing(external_source, positional=True)
+def _dataset(samples: Feed, **options: Any) -> Dataset:
+    source = IndexedSource(samples) if samples.indexed else Stream(samples, str(verifying()))
+    in_batches = isinstance(samples.samples, Batches)  # rocAL gives such sources no shard_id.
+    return Dataset(source, given_sampling(options), mutable=True, shards_itself=in_batches)
+
+
+@op("external_source.field", hints=("position", "field", "graph", "alone"))
+def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool) -> Action:
+    node, source = verifying(), source_of(records)
+    assert isinstance(source, PythonSource)
+    # Only its use tells a file's bytes from other numbers, or a mask from a palette picture.
+    users = [each for each in graph.nodes if node in each.inputs]
+    decoded = any(u.op.op_name.startswith(_READS_FILES) and u.inputs[0] is node for u in users)
+    if decoded and (field.dtype, field.rank) == (DType.UINT8, 1):
+        field = Field(Kind.FILE)
+    if field.may_be_masks:
+        if any(user.op.op_name == "follow" and node in user.inputs[1:] for user in users):
+            field = replace(field, kind=Kind.MASK, channels=1)
+        elif not alone and (users or node in graph.outputs):
+            raise ArgumentError(
+                'it holds palette pictures, which may be masks. In `kinds`, give it "mask" for '
+                'their indices or "image" for their colours'
+            )
+    if field.kind == Kind.FILE:
+        return Read(TensorInfo(DType.UINT8), FileField(source, records, position, field))
+    if field.kind in IMAGE_KINDS:
+        return loaded(_images(source, records, position, field))
+
+    def evaluate(rows: Rows) -> Array | Ragged:
+        arrays = rows[records].column(rows, position, field)
+        return Ragged.of_arrays(arrays) if field.rank else np.array(arrays)
+
+    info = TensorInfo(field.dtype, max_shape=None if field.rank else ())
+    return Compute(info, evaluate, field.item_shape)
+
+
+def _images(source: PythonSource, records: Edge, position: int, field: Field) -> Load:
+    layout = Layout.NCHW if field.kind == Kind.PLANAR_IMAGE else Layout.NHWC
+
+    @cache
+    def scanned(scan: bool) -> Extent:
+        if not scan:
+            return UNBOUNDED
+        shapes = np.array(list({image.shape for image in source.every_value(position, field)})).T
+        sizes = shapes[1:] if layout == Layout.NCHW else shapes[:2]
+        return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
+
+    extent = up_to(*field.largest) if field.largest else scanned
+    info = TensorInfo(field.dtype, layout, channels=field.channels, raw=field.kind == Kind.MASK)
+    if field.white:
+        info = replace(info, rescaled=info.value_scale._replace(white=field.white))
+    info = bounded(info, extent(False))
+
+    def evaluate(rows: Rows) -> Images:
+        arrays = rows[records].column(rows, position, field)
+        return pack_images(rows, arrays, pixel_format(info), rows[records].memory)
+
+    return Load(info, evaluate, extent)

@@ -1,0 +1,246 @@
+"""Batches from an iterable, whose length is known only at its end.
+
+A sample's index is its position in the iterable. Shards take turns: each *round* of `num_shards`
+samples gives every shard one row, unless the iterable ends before that shard's turn.
+"""
+
+import os
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import DataError, GraphError, RocalError
+from rocal.loaders.formats.external.feed import Failure, Feed
+from rocal.loaders.formats.external.samples import Flaw, Sample
+from rocal.loaders.formats.external.table import PythonSource
+from rocal.loaders.sampling.sampler import Sampling
+from rocal.types import LastBatch
+
+_REPLAYABLE = "a generator function, or an object that can be iterated again"
+_END = object()
+
+
+class Stream(PythonSource):
+    _sampler: "StreamSampler"
+
+    def __init__(self, feed: Feed, node: str) -> None:
+        super().__init__(feed)
+        self._node = node
+
+    def __len__(self) -> int:
+        raise GraphError(
+            f"{self._node} reads an iterable, which can be neither read in step with another "
+            "reader nor scanned for the size of its images. Resize them, or use a map-style source"
+        )
+
+    def sampler(self, batch_size: int, sampling: Sampling) -> "StreamSampler":
+        if sampling.random_shuffle:
+            raise GraphError(
+                f"{self._node}: random_shuffle needs samples that can be taken by index. Shuffle "
+                "inside the iterable, or use a data set with __getitem__ and __len__"
+            )
+        self._sampler = StreamSampler(self.feed, self._node, batch_size, sampling)
+        return self._sampler
+
+    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+        return [self._sampler.sample(index) for index in indices]
+
+
+@dataclass
+class _Pass:
+    values: Iterator[Any]
+    shard: int
+    process: int = field(default_factory=os.getpid)
+    count: int = 0  # Of the samples that it has given.
+    ended: bool = False
+    failure: Flaw | None = None
+    # The shard's samples, from just before the batch that is next to be handed out.
+    held: dict[int, Sample | Flaw] = field(default_factory=dict)
+    # Its first batch and the very first sample, for filler and stand-ins.
+    spare: dict[int, Sample | Flaw] = field(default_factory=dict)
+
+
+class StreamSampler:
+    """Keeps each sample until its batch is handed out, so that dropped flights lose none.
+
+    It never looks into the next epoch: the user may prepare the iterable between epochs.
+    """
+
+    def __init__(self, feed: Feed, node: str, batch_size: int, sampling: Sampling) -> None:
+        self.sampling = sampling
+        self._feed, self._node, self._batch_size = feed, node, batch_size
+        self._shards = sampling.num_shards
+        self._pass: _Pass | None = None
+        self._epoch = self._step = 0  # Of the next batch to be handed out.
+        self._origin = 0  # The epoch's first round. A one-shot iterator goes on where it was left.
+
+    @property
+    def steps(self) -> int:
+        if self.sampling.shard_size <= 0 and not isinstance(self._feed.samples, Sized):
+            raise TypeError(f"{self._node} reads an iterable of unknown length")
+        return -(-self.length // self._batch_size)
+
+    @property
+    def length(self) -> int:
+        """The rows in the epoch, as far as that is known."""
+        if self.sampling.shard_size > 0:
+            length = self.sampling.shard_size
+        elif self._pass and self._pass.ended:
+            length = self._rounds(self._pass.count)
+        elif isinstance(self._feed.samples, Sized):
+            length = self._rounds(len(self._feed.samples))
+        else:
+            raise TypeError(f"{self._node} reads an iterable of unknown length")
+        drops = self.sampling.last_batch_policy == LastBatch.DROP
+        return length - length % self._batch_size * drops
+
+    @property
+    def uneven(self) -> bool:
+        """As in ShardSampler. It is true too while the length is unknown."""
+        return self._shards > 1 and not self.sampling.wants_filler
+
+    @property
+    def forces_filler(self) -> bool:
+        """As in ShardSampler. It is false until the iterable's end has been reached."""
+        current = self._pass
+        if not (self.uneven and current and current.ended and not current.failure):
+            return False
+        return current.count // self._shards - self._origin < -(-self.length // self._batch_size)
+
+    def check_resumable(self, epoch: int, step: int) -> None:
+        if self._feed.one_shot and step and (epoch, step) != (self._epoch, self._step):
+            raise RocalError(
+                f"{self._node} reads a one-shot iterator, which cannot be replayed up to the saved "
+                f"position. Give it {_REPLAYABLE}"
+            )
+
+    def move_to(self, epoch: int, step: int) -> None:
+        """Says which batch is the next to be handed out."""
+        if epoch != self._epoch or step < self._step:
+            if self._feed.one_shot:
+                self._origin += self._rows_before(self._step)
+            else:
+                self._pass = None
+        self._epoch, self._step = epoch, step
+        if current := self._pass:
+            first = self._first_held()
+            current.held = {i: sample for i, sample in current.held.items() if i >= first}
+
+    def has(self, step: int) -> bool:
+        """Whether the present epoch has such a batch. This takes its samples, if it must."""
+        if not step:  # Its rows raise if there are none.
+            return True
+        start = step * self._batch_size
+        current = self._read_rows(start + self._batch_size)
+        if current.failure and self._rounds(current.count + 1) > start:
+            return self.sampling.shard_size <= 0 or start < self.length  # That batch raises.
+        if not current.ended and self.sampling.shard_size <= 0:
+            return True
+        if start - self._batch_size >= max(self.length, 1) and not current.failure:
+            raise DataError(f"{self._node}: the iterable ends before the saved position")
+        return start < self.length and not current.failure and self._rounds(current.count) > 0
+
+    def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
+        start, end = step * self._batch_size, (step + 1) * self._batch_size
+        current = self._read_rows(end)
+        if (failure := current.failure) and self._rounds(current.count + 1) <= self._limited(end):
+            raise DataError(
+                f"{self._node} cannot read sample {current.count}: {failure}. The iterator cannot "
+                "go on after that"
+            ) from failure.__cause__
+        if current.ended and self._rounds(current.count) <= 0:
+            why = "is used up" if self._feed.one_shot else f"gave no samples in epoch {epoch}"
+            raise DataError(f"{self._node}: the iterator {why}. Give it {_REPLAYABLE}")
+        length = self.length if current.ended or self.sampling.shard_size > 0 else end
+        if not length:
+            raise GraphError(f'{self._node}: last_batch_policy="drop" leaves no batch')
+        if not filled and self.uneven:
+            start, end = self._without_filler(start, end)
+        places = np.arange(start, end if filled else min(end, length))
+        indices = (self._origin + places) * self._shards + current.shard
+        valid = (places < length) & (indices < current.count)
+        if not valid.all():
+            first = [i for i in current.spare if i % self._shards == current.shard] or [0]
+            if self.sampling.repeats_last:
+                indices[~valid] = max(current.held, default=first[-1])
+            else:
+                turns = places[~valid] - min(self._own_rows(current), length)
+                indices[~valid] = np.take(first, turns, mode="wrap")
+        return indices, valid
+
+    def substitute(self, epoch: int, index: int, attempt: int) -> int:
+        """The rest of the bad sample's batch, and then the iterable's first samples."""
+        place = max(index // self._shards - self._origin, 0)
+        start = place - place % self._batch_size
+        current = self._read_rows(start + self._batch_size)
+        places = start + (place + np.arange(1, self._batch_size)) % self._batch_size
+        mates = (self._origin + places) * self._shards + current.shard
+        choices = [*(i for i in mates.tolist() if i in current.held), *current.spare]
+        return choices[(attempt - 1) % len(choices)]
+
+    def sample(self, index: int) -> Sample | Flaw:
+        current = self._read_rows(index // self._shards - self._origin + 1)
+        return current.held[index] if index in current.held else current.spare[index]
+
+    def _without_filler(self, start: int, end: int) -> tuple[int, int]:
+        """A batch's places. A last batch that would be empty takes a row from the one before."""
+        current = self._read_rows(end + 1)
+        if not current.ended or current.failure:
+            return start, end
+        real = self._own_rows(current)
+        if real < -(-self.length // self._batch_size):
+            return start, end
+        return min(start, real - 1), real if end >= self.length else min(end, real - 1)
+
+    def _own_rows(self, current: _Pass) -> int:
+        """How many samples the shard has had in this epoch."""
+        return -((current.shard - current.count) // self._shards) - self._origin
+
+    def _rounds(self, count: int) -> int:
+        return -(-count // self._shards) - self._origin
+
+    def _limited(self, rows: int) -> int:
+        return min(rows, self.sampling.shard_size) if self.sampling.shard_size > 0 else rows
+
+    def _rows_before(self, step: int) -> int:
+        return self._limited(step * self._batch_size)
+
+    def _first_held(self) -> int:
+        """Filler may repeat the row before the batch, or the iterable's last sample."""
+        assert self._pass
+        first_round = self._origin + self._rows_before(self._step) - 1
+        return min(first_round * self._shards, self._pass.count - self._shards)
+
+    def _read_rows(self, rows: int) -> _Pass:
+        current = self._pass
+        if not current or (current.process != os.getpid() and not self._feed.one_shot):
+            rotates = self.sampling.stick_to_shard is False
+            shard = (self.sampling.shard_id + self._epoch * rotates) % self._shards
+            current = self._pass = _Pass(self._feed.open(self._epoch), shard)
+        try:
+            self._read(current, (self._origin + self._limited(rows)) * self._shards)
+        except BaseException as error:  # Ctrl-C ends a generator, which would end the epoch early.
+            current.ended, current.failure = True, Failure(f"it was ended by {error!r}")
+            self._pass = current if self._feed.one_shot else None
+            raise
+        return current
+
+    def _read(self, current: _Pass, count: int) -> None:
+        shards, spares = self._shards, self._batch_size * self._shards
+        wanted = (self._origin + self._rows_before(self._step) - 1) * shards
+        while current.count < count and not current.ended:
+            index, value = current.count, next(current.values, _END)
+            if value is _END or isinstance(value, Failure):
+                current.ended, current.failure = True, value if isinstance(value, Failure) else None
+                return
+            own = index % shards == current.shard
+            if not index or (own and index < spares):
+                value = current.spare[index] = self._feed.take(value)
+            if own and index >= wanted:
+                current.held[index] = self._feed.take(value)
+            elif own and self.sampling.shard_size > 0:  # It may turn out to be the filler.
+                current.held = {index: self._feed.take(value)}
+            current.count += 1

@@ -1,0 +1,146 @@
+"""Python samples as a data set, and the files among their fields."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Pool
+from rocal.backends.tasks import BadSamples, Fault, Files
+from rocal.backends.waiting import Waitable
+from rocal.errors import without_secrets
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.external.feed import Feed
+from rocal.loaders.formats.external.fields import Field
+from rocal.loaders.formats.external.samples import Flaw, Sample, keys_of
+from rocal.loaders.stores.arena import ArenaFiller
+
+_REMEMBERED_PATHS = 1 << 16  # More than are in flight, for errors and rocAL's names.
+
+
+@dataclass(frozen=True)
+class Records:
+    """A batch of samples."""
+
+    samples: list[Sample]
+    memory: Pool
+
+    def column(self, rows: Rows, position: int, field: Field) -> list[Any]:
+        values, flaws = [], {}
+        for row, sample in enumerate(self.samples):
+            try:
+                values.append(field.conform(sample[position]))
+            except Flaw as flaw:
+                flaws[row] = flaw.with_traceback(None)
+        _refuse(rows, flaws)
+        return values
+
+
+def _refuse(rows: Rows, flaws: Mapping[int, Flaw]) -> None:
+    if flaws:
+        faults = {row: Fault(str(rows.node), str(flaw)) for row, flaw in flaws.items()}
+        raise BadSamples(faults) from flaws[min(flaws)].__cause__
+
+
+class PythonSource(ABC):
+    def __init__(self, feed: Feed) -> None:
+        self.root = ""
+        self.feed = feed
+        self._paths: OrderedDict[int, str] = OrderedDict()
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _samples(self, indices: list[int]) -> list[Sample | Flaw]: ...
+
+    def path(self, index: int, frame: int = 0) -> str:
+        file = self._paths.get(index)
+        return f"sample {index}" + (f" ({file})" if file else "")
+
+    def name(self, index: int) -> str:
+        return str(self._paths.get(index, index))
+
+    def base_name(self, index: int) -> str:
+        return os.path.basename(self.name(index))
+
+    def fingerprint(self) -> str:
+        """The samples themselves cannot be known without taking them all."""
+        keys = sorted(str(key) for key in keys_of(self.feed.outline))
+        facts = [len(self) if self.feed.indexed else None, keys]
+        return hashlib.blake2b(str(facts).encode(), digest_size=8).hexdigest()
+
+    def every_value(self, position: int, field: Field) -> Iterator[Any]:
+        """A field of each good sample. This takes the whole data set."""
+        for index in range(len(self)):
+            (sample,) = self._samples([index])
+            if isinstance(sample, Sample):
+                with suppress(Flaw):  # It is reported when its batch comes.
+                    yield field.conform(sample[position])
+
+    def remember(self, index: int, file: str) -> None:
+        self._paths[index] = without_secrets(file)
+        self._paths.move_to_end(index)
+        if len(self._paths) > _REMEMBERED_PATHS:
+            self._paths.popitem(last=False)
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Records]:
+        yield from ()
+        indices, taken = rows.samples.tolist(), kept.setdefault(rows.node, {})
+        if wanted := [index for index in dict.fromkeys(indices) if index not in taken]:
+            taken.update(zip(wanted, self._samples(wanted), strict=True))
+        samples = [taken[index] for index in indices]
+        _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, Flaw)})
+        return Records(samples, backend.host_memory)
+
+
+class IndexedSource(PythonSource):
+    """A map-style data set. Its length may change between epochs."""
+
+    def __len__(self) -> int:
+        return len(self.feed.samples)
+
+    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+        return self.feed.items(indices)
+
+
+class FileField:
+    """The source of a field of bytes or paths. Native threads gather them and parse headers."""
+
+    def __init__(self, source: PythonSource, records: Edge, position: int, field: Field) -> None:
+        self.root = ""
+        self.path, self.name, self.base_name = source.path, source.name, source.base_name
+        self.fingerprint = source.fingerprint
+        self._source, self._records, self._position, self._field = source, records, position, field
+        self._filler = ArenaFiller()
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, Files]:
+        values = rows[self._records].column(rows, self._position, self._field)
+        are_paths = np.array([isinstance(value, str) for value in values])
+        for row in np.flatnonzero(are_paths):
+            self._source.remember(int(rows.samples[row]), values[row])
+            values[row] = os.fsencode(values[row])
+
+        def job_for(files: Files, missing: Array) -> _native.Job:
+            return _native.gather_files(
+                tuple(values), are_paths, missing, files.arena, files.samples, files.buffer
+            )
+
+        return (yield from self._filler.fill(backend, rows, kept, rows.samples, job_for))

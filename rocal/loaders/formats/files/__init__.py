@@ -1,0 +1,1 @@
+"""Data sets with a file for each sample, in class folders or named by a list."""

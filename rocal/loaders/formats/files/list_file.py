@@ -1,0 +1,92 @@
+"""Reads a list of files and labels, of many millions of lines, without an object for each."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import compress
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.loaders.formats.files.list_rows import ListReader
+from rocal.loaders.formats.files.listing import PackedListing, Wanted, path_of
+from rocal.loaders.stores.urls import is_url
+from rocal.runtime.watch import progress, reading
+
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+
+def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
+    """list_rows.py has the rules for its lines."""
+    all_names, all_labels = bytearray(), bytearray()  # These grow in place, unlike arrays.
+    root_has_backslashes = cache(partial(_may_hold_backslashes, root))
+    spelling_is_proven = is_url(root)
+    for names, labels in _split_blocks(ListReader(path, root)):
+        if "\\" in names and "/" not in names and not root_has_backslashes():
+            names = names.replace("\\", "/")  # As `path_of` would, after a look for each file.
+        if wanted or _may_be_respelt(names):
+            paths = [path_of(name, root) for name in names.split("\0")[:-1]]
+            if wanted:
+                keep = list(map(wanted, paths))
+                paths, labels = list(compress(paths, keep)), labels[keep]
+            names = "\0".join([*paths, ""])
+        if not spelling_is_proven and not names.isascii() and _NOT_UTF8.search(names):
+            _check_some_exist(path, root, list(filter(_NOT_UTF8.search, names.split("\0"))))
+            spelling_is_proven = True
+        try:
+            all_names += os.fsencode(names)
+        except UnicodeError:
+            raise DataError(
+                f"this locale cannot spell a name in {path}: set PYTHONUTF8=1"
+            ) from None
+        all_labels += labels.data
+    return PackedListing(
+        root, np.frombuffer(all_names, np.uint8), np.frombuffer(all_labels, np.int64), []
+    )
+
+
+def _split_blocks(reader: ListReader) -> Iterator[tuple[str, Array]]:
+    """The NUL-terminated paths and the labels of each block of lines."""
+    for block in reader.blocks():
+        names, labels, lines, all_plain = _native.split_list_lines(block, reader.separator)
+        if all_plain:
+            reader.lines_read += lines
+        else:
+            rows = list(reader.rows_in(block))
+            names = "".join(f"{row.path}\0" for row in rows)
+            labels = np.array([row.label for row in rows], np.int64)
+        yield names, labels
+
+
+def _may_be_respelt(names: str) -> bool:
+    """Whether `path_of` could change any of them. One letter is found far sooner than two."""
+    has_url = ":" in names and ":/" in names
+    return has_url or "\\" in names or not unicodedata.is_normalized("NFC", names)
+
+
+def _check_some_exist(path: str, root: str, names: list[str]) -> None:
+    """Or else each of them would be called a missing file, which hides the cause."""
+    for name in names:
+        with reading(file := os.path.join(root, name)):
+            if os.path.lexists(file):
+                return
+    raise DataError(
+        f"{path} is not UTF-8 text, and there is no file {os.fsencode(names[0])!r}. "
+        "Save the list as UTF-8"
+    )
+
+
+def _may_hold_backslashes(folder: str) -> bool:
+    try:
+        with reading(folder or "."), os.scandir(folder or ".") as entries:
+            for entry in entries:
+                if "\\" in entry.name:
+                    return True
+                progress()
+        return False
+    except OSError:
+        return True

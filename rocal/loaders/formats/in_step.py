@@ -1,0 +1,131 @@
+"""Pairs the samples of readers that are read in step, such as images and their masks.
+
+A folder is listed in order of name, and that order can differ between `1.png` and `1_mask.png`, or
+slip when a file is missing. So where two readers' names correspond, the names decide.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from string import digits
+from typing import cast
+
+import numpy as np
+
+from rocal.errors import DataError, GraphError
+from rocal.graph.actions import Source
+from rocal.graph.node import Node
+from rocal.loaders.formats.files.table import FileSource
+from rocal.loaders.formats.npy import NpySource
+
+_LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
+
+# What a name has in common with its partner's, and how often that has come before.
+_Key = tuple[str, int]
+
+
+def pair_readers(sources: Mapping[Node, Source]) -> None:
+    """Puts each later reader in the order of the first, or refuses samples that have no partner."""
+    first, *others = sources
+    for node in others:
+        # A Python source's samples have no names, and two lists say themselves what goes together.
+        unnamed = "samples" in first.arguments or "samples" in node.arguments
+        if not unnamed and not (_is_listed(first) and _is_listed(node)):
+            _pair_by_name(first, node, sources)
+        if len(sources[node]) != len(sources[first]):
+            raise GraphError(
+                f"{node} has {len(sources[node])} samples and {first} has {len(sources[first])}, "
+                "but the readers of a pipeline are read in step"
+            )
+
+
+def _pair_by_name(first: Node, node: Node, sources: Mapping[Node, Source]) -> None:
+    leading, own = _names(sources[first]), _names(sources[node])
+    if not (keys := _matching_keys(leading, own)) or keys[0] == keys[1]:
+        return
+    _check_partners(first, leading, keys[0], node, keys[1])
+    _check_partners(node, own, keys[1], first, keys[0])
+    if _reorder(node, sources[node], keys[1], keys[0]):
+        return
+    if len(sources) == 2 and _reorder(first, sources[first], *keys):
+        return
+    place = next(place for place, key in enumerate(keys[0]) if key != keys[1][place])
+    raise DataError(
+        f"{first} and {node} have the same names in different orders, and would pair "
+        f"{leading[place]} with {own[place]}. Give each a file_list in the same order"
+    )
+
+
+def _is_listed(node: Node) -> bool:
+    return bool(node.arguments.get("file_list") or node.arguments.get("files"))
+
+
+def _names(source: Source) -> list[str]:
+    return [source.name(index) for index in range(len(source))]
+
+
+def _matching_keys(*readers: list[str]) -> tuple[list[_Key], list[_Key]] | None:
+    """Keys that most names of one reader share with the other's. None if the names are unrelated,
+    or are the same but for their extensions."""
+    paths = [[os.path.splitext(name)[0] for name in names] for names in readers]
+    if paths[0] == paths[1]:
+        return None
+    folders, stems = (
+        [[path.rpartition("/")[i] for path in each] for each in paths] for i in (0, 2)
+    )
+    cores = list(map(_varying_parts, stems))
+    with_folders = [
+        [f"{folder}/{core}" for folder, core in zip(_varying_parts(own), each, strict=True)]
+        for own, each in zip(folders, cores, strict=True)
+    ]
+    options = [(_keys(one), _keys(other)) for one, other in (paths, with_folders, stems, cores)]
+    best = max(options, key=lambda keys: len(set(keys[0]).intersection(keys[1])))
+    shared = len(set(best[0]).intersection(best[1]))
+    return best if 2 * shared > min(map(len, readers)) else None
+
+
+def _varying_parts(texts: Sequence[str]) -> list[str]:
+    """Without the start and the end that all have, such as "img_" and "_mask". Numbers stay whole,
+    and lose their leading zeros."""
+    start = _shared_letters(texts)
+    rests = [text[start:] for text in texts]
+    end = _shared_letters([rest[::-1] for rest in rests])
+    return [_LEADING_ZEROS.sub("", rest[: len(rest) - end]) for rest in rests]
+
+
+def _shared_letters(texts: Sequence[str]) -> int:
+    """How many characters all start with, less any digits at the end of those."""
+    return len(os.path.commonprefix(texts).rstrip(digits))  # noqa: RUF071
+
+
+def _keys(texts: Sequence[str]) -> list[_Key]:
+    """A video's name comes once for each of its clips."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for text in texts:
+        keys.append((text, seen[text]))
+        seen[text] += 1
+    return keys
+
+
+def _check_partners(
+    node: Node, names: list[str], keys: list[_Key], other: Node, others: list[_Key]
+) -> None:
+    known = set(others)
+    if lonely := [name for name, key in zip(names, keys, strict=True) if key not in known]:
+        more = f", nor for {len(lonely) - 1} more" if len(lonely) > 1 else ""
+        raise DataError(
+            f"{other} is read in step with {node}, and has no partner for its {lonely[0]}{more}. "
+            "Add or remove such files. To pair them in another way, give each reader a file_list "
+            "in that order"
+        )
+
+
+def _reorder(node: Node, source: Source, keys: list[_Key], wanted: list[_Key]) -> bool:
+    """False unless it reads a local folder, and each of its samples is just one file."""
+    if _is_listed(node) or type(source) not in (FileSource, NpySource):
+        return False
+    places = {key: place for place, key in enumerate(keys)}
+    cast(FileSource, source).reorder(np.array([places[key] for key in wanted]))
+    return True

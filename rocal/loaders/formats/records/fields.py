@@ -1,0 +1,197 @@
+"""The edges of a record's fields."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import STORAGE, Array
+from rocal.backends.tasks import Files
+from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.actions import Compute, Pick
+from rocal.graph.declare import op
+from rocal.graph.graph import user_line
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged, owners
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.edges import contents, names, source_of
+from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
+from rocal.loaders.formats.records.table import Kind, RecordBatch, RecordSource
+from rocal.types import DType
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# NumPy pads each text to the batch's longest, with four bytes for a character.
+MAX_TEXT_CHARACTERS = 1 << 28
+
+_DTYPES = {int: DType.INT64, float: DType.FLOAT32, str: DType.STR, bytes: DType.UINT8}
+_HELD = {Kind.STRINGS: "bytes", Kind.FLOATS: "floats", Kind.INTEGERS: "whole numbers"}
+
+
+class Records(Mapping[str, Edge]):
+    """A record reader's result: an edge for each field. `names` is a further edge."""
+
+    def __init__(
+        self, dataset: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
+    ) -> None:
+        """`make(records, key)` declares a field. With `keys`, there are no others."""
+        self._read = contents(dataset, name=f"{dataset.node.name}.read")
+        self._make = make
+        self._keys = keys
+        self._edges: dict[str, Edge] = {}
+        self.names = names(dataset, name=f"{dataset.node.name}.names")
+
+    def __getitem__(self, key: str) -> Edge:
+        if not isinstance(key, str):
+            raise KeyError(f"{key!r} is no field's name")
+        if self._keys is not None and key not in self._keys:
+            raise KeyError(f"{key!r} is not among the reader's fields: {listed(self._keys)}")
+        if key not in self._edges:
+            self._edges[key] = self._make(self._read, key)
+        return self._edges[key]
+
+    def _known(self) -> Sequence[str]:
+        if self._keys is not None:
+            return self._keys
+        surveyed = cast(RecordSource, source_of(self._read)).survey(*GLANCE)
+        return sorted({key for fields in surveyed.values() for key in fields or ()})
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._known()
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known())
+
+    def __len__(self) -> int:
+        return len(self._known())
+
+
+def checks_at_once(reader: Callable[P, R]) -> Callable[P, R]:
+    """For a reader whose arguments decide which edges it has, and so cannot wait for verifying."""
+
+    @functools.wraps(reader)
+    def checking(*inputs: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return reader(*inputs, **keywords)
+        except ArgumentError as error:
+            raise GraphError(f"fn.readers.{reader.__name__} ({user_line()}): {error}") from None
+
+    return checking
+
+
+def field_name(records: Edge, key: str) -> str:
+    return f"{records.node.name.removesuffix('.read')}[{key}]"
+
+
+def field_edge(records: Edge, key: str, spec: Spec | None) -> Edge:
+    return field(records, key, spec, name=field_name(records, key))
+
+
+@op("readers.field")
+def field(
+    records: Edge, key: str, spec: Spec | None, checked: Sequence[Edge] = ()
+) -> Compute | Pick:
+    """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
+    source = cast(RecordSource, source_of(records))
+    spec = settle(source, key, spec)
+    reader = FieldReader(records, key, spec)
+    info = TensorInfo(_DTYPES[spec.type or bytes], max_shape=spec.shape)
+    if spec.type is bytes:
+        if any(spec.default or ()):
+            raise ArgumentError(f"{key!r} holds files, so its default can only be empty")
+        return Pick(TensorInfo(DType.UINT8), source, reader.files)
+    if spec.shape is None:
+        return Compute(info, reader.lists, item_shape=())
+    return Compute(info, reader.arrays)
+
+
+class FieldReader:
+    """Takes one field from each batch of records."""
+
+    def __init__(self, records: Edge, key: str, spec: Spec) -> None:
+        self._records, self._key, self._spec = records, key, spec
+        self._source = cast(RecordSource, source_of(records))
+        self._kind = spec.kind.value
+        self._length = None if spec.shape is None else math.prod(spec.shape)
+        self._column = self._source.want(key, spec.kind, encoded=spec.type is bytes)
+
+    def files(self, rows: Rows) -> Files:
+        batch = self._checked(rows)[0]
+        whole = batch.files
+        return Files(whole.buffer, whole.arena, batch.encoded[self._column.encoded], whole.indices)
+
+    def lists(self, rows: Rows) -> Ragged:
+        batch, places, _ = self._checked(rows)
+        return Ragged.of_items(self._values(rows, batch, places), places["count"])
+
+    def arrays(self, rows: Rows) -> Array:
+        batch, places, complete = self._checked(rows)
+        spec, values = self._spec, self._values(rows, batch, places)
+        if not complete:
+            default = [v.decode() if spec.type is str else v for v in spec.default or ()]
+            padding = np.array(default, STORAGE.get(_DTYPES[spec.type or bytes]))
+            found = values.reshape(-1, len(default))
+            values = np.tile(padding, (len(rows), 1)).astype(np.result_type(padding, found))
+            values[places["count"] > 0] = found
+        return values.reshape(len(rows), *spec.shape or ())
+
+    def _values(self, rows: Rows, batch: RecordBatch, places: Array) -> Array:
+        values = self._source.values(batch, places, self._kind)
+        return self._texts(rows, values, places) if self._spec.type is str else values
+
+    def _texts(self, rows: Rows, strings: list[bytes], places: Array) -> Array:
+        def refuse(item: bytes, cause: str) -> NoReturn:
+            row = owners(places["count"])[strings.index(item)]
+            rows.refuse({row: f"{self._key!r} {cause}. Ask for it as bytes"})
+
+        longest = max(strings, key=len, default=b"")
+        if len(longest) * len(strings) > MAX_TEXT_CHARACTERS:
+            refuse(longest, f"takes the batch's text past {MAX_TEXT_CHARACTERS} characters")
+        texts = []
+        for item in strings:
+            try:
+                texts.append(item.decode())
+            except UnicodeError:
+                refuse(item, "is not UTF-8 text")
+            if item.endswith(b"\0"):  # NumPy would drop it.
+                refuse(item, "ends in a NUL, unlike text")
+        return np.array(texts, str)
+
+    def _checked(self, rows: Rows) -> tuple[RecordBatch, Array, bool]:
+        """The batch, the field's places in it, and whether no row needs the default."""
+        batch: RecordBatch = rows[self._records]
+        places = batch.places[self._column.places]
+        if not (odd := _native.odd_rows(places, self._kind, self._length)):
+            return batch, places, True
+        if wrong := [row for row in odd if places[row]["kind"] or not self._spec.default]:
+            self.refuse(rows, wrong)
+        return batch, places, False
+
+    def refuse(self, rows: Rows, wrong: list[int]) -> NoReturn:
+        """Reports rows whose field is missing, or is not as it should be."""
+        places = rows[self._records].places[self._column.places]
+        rows.refuse({row: self._cause(rows, row, places[row]) for row in wrong})
+
+    def _cause(self, rows: Rows, row: int, place: np.void) -> str:
+        source, key, index = self._source, self._key, int(rows.indices[row])
+        kind, count, noun = Kind(place["kind"]), place["count"], source.format.field
+        has = f"Its {noun}s are {listed(source.outline(index) or ())}"
+        if kind == Kind.NONE:
+            return f"it has no {noun} {key!r}. {has}"
+        if kind != self._kind:
+            return f"{key!r} holds {_HELD[kind]}, not {_HELD[self._spec.kind]}. {has}"
+        cause = f"{key!r} has {count} values, not {self._length or 1}. {has}"
+        if self._spec.guessed and self._spec.type:  # The record is sound, and must not be skipped.
+            raise DataError(
+                f"{rows.node} cannot read {source.path(index)}: {cause}. To read lists, "
+                f"pass features={{{key!r}: [{self._spec.type.__name__}]}}"
+            )
+        return cause

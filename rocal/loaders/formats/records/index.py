@@ -1,0 +1,159 @@
+"""Where each record lies. Scans of large files are kept in the cache folder."""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rocal import _native
+from rocal._cache import (
+    FileVersion,
+    cache_folder,
+    entry_path,
+    file_version,
+    private_folder,
+    read_entry,
+    write_entry,
+)
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.graph.node import Node
+from rocal.loaders.formats.records.inflate import is_compressed, plain_copy
+from rocal.runtime.watch import progress, reading, watch_each
+
+VERSION = 1
+CACHED_FROM_BYTES = 8 << 20  # A smaller file is scanned about as quickly as an entry is found.
+
+START_BYTES = 512  # Enough to tell what a file is.
+
+_END_BYTES = 16 << 10  # At each end of a file. More than the padding of a tar file.
+_SCAN_THREADS = 16  # They mostly wait for storage.
+
+
+@dataclass(frozen=True)
+class Format:
+    """A kind of file of records: TFRecord or tar."""
+
+    name: str
+    native: _native.RecordFormat
+    record: str  # What its users call a record, and a field.
+    field: str
+    in_folder: Callable[[str], bool]  # Whether a file with this lower-case name holds records.
+    stored_names: Callable[[str], list[str]]  # The fields that a key stands for, best first.
+
+
+@dataclass(frozen=True)
+class RecordIndex:
+    """Where the records of one file lie, and their keys."""
+
+    stamp: str  # The version of the file that it was made from.
+    ranges: Array  # int64 [records, 2]: offset and size.
+    # For tar files: each record's key, and its fields with a "/" after each. A NUL ends each.
+    keys: bytes
+    layouts: bytes
+
+    def to_bytes(self) -> bytes:
+        """A line of JSON, then the rest."""
+        head = {"stamp": self.stamp, "records": len(self.ranges), "key_bytes": len(self.keys)}
+        ranges = self.ranges.astype("<i8").tobytes()
+        return b"".join([json.dumps(head).encode(), b"\n", ranges, self.keys, self.layouts])
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        line, _, rest = stored.partition(b"\n")
+        head = json.loads(line)
+        ranges = np.frombuffer(rest, "<i8", 2 * head["records"]).reshape(-1, 2)
+        text = rest[ranges.nbytes :]
+        return cls(head["stamp"], ranges, text[: head["key_bytes"]], text[head["key_bytes"] :])
+
+
+class IndexEntry:
+    """The cache's place for the index of a file. `stamp` tells the file's versions apart."""
+
+    def __init__(self, format: str, file: str, stamp: str) -> None:
+        with reading(cache_folder()):
+            folder = private_folder(f"{format}-index-v{VERSION}")
+        self.path = entry_path(folder, os.fsencode(file))
+        self._stamp = stamp
+
+    def load(self) -> RecordIndex | None:
+        with reading(self.path):
+            stored = read_entry(self.path)
+        index = RecordIndex.from_bytes(stored) if stored else None
+        return index if index and index.stamp == self._stamp else None
+
+    def save(self, index: RecordIndex) -> RecordIndex:
+        with reading(self.path):
+            write_entry(self.path, index.to_bytes())
+        return index
+
+
+def scanned(
+    path: str, stamp: str, start: bytes, scan: Callable[[], tuple[Array, bytes, bytes]]
+) -> RecordIndex:
+    if not start:
+        raise DataError(
+            f"cannot read {path}: it is empty, as an unfinished download is. Fetch it again, or "
+            "name only the other files"
+        )
+    try:
+        return RecordIndex(stamp, *scan())
+    except RuntimeError as error:
+        stub = start.startswith(b"version https://git-lfs")
+        advice = ". It is a Git LFS stub: run `git lfs pull`" * stub
+        raise DataError(f"cannot read {path}: {error}{advice}") from None
+
+
+class LocalShard(NamedTuple):
+    """A local file of records, as it was when it was indexed."""
+
+    path: str  # Absolute.
+    plain_copy: str  # The file to read in its place, if it is compressed.
+    version: FileVersion
+    # A digest of its index and its two ends. If only the version changes, as after `chmod` or
+    # `touch`, the data set is still the same.
+    contents: bytes
+
+
+def index_files(
+    node: Node, format: Format, paths: list[str]
+) -> list[tuple[LocalShard, RecordIndex]]:
+    return watch_each(node, partial(_index_file, format), paths, _SCAN_THREADS)
+
+
+def _index_file(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
+    try:
+        with reading(path):
+            real_path = os.path.realpath(path)
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise DataError(f"cannot read {path}: it is not a regular file")
+            with open(path, "rb", buffering=0) as file:
+                version = file_version(file.fileno())
+                head = file.read(_END_BYTES)
+                tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from None
+    stamp, start = str(version), head[:START_BYTES]
+    # A record's length can look like a zlib header, so the format's own checksum has first say.
+    compressed = not format.native.recognises(start) and is_compressed(start)
+    copy = plain_copy(path, real_path, stamp) if compressed else ""
+
+    def scan() -> RecordIndex:
+        with reading(plain := copy or path):
+            return scanned(
+                path, stamp, start, partial(format.native.scan, os.fsencode(plain), progress)
+            )
+
+    if version.size < CACHED_FROM_BYTES:
+        index = scan()
+    else:
+        entry = IndexEntry(format.name, real_path, stamp)
+        index = entry.load() or entry.save(scan())
+    contents = hashlib.sha256(b"".join([head, tail, index.ranges.tobytes(), index.keys])).digest()
+    return LocalShard(os.path.abspath(path), copy, version, contents), index

@@ -1,0 +1,117 @@
+"""Finds what is wrong with the shards that a folder or a pattern stands for.
+
+Shards that the user names one by one, in a list or with braces, are taken as meant.
+"""
+
+import os
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple, NoReturn
+
+from rocal.errors import DataError
+from rocal.loaders.formats.files.classes import some
+from rocal.loaders.formats.files.listing import Entries, Wanted
+from rocal.loaders.formats.files.splits import splits_in
+
+_NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
+_SHARD_NAME = re.compile(r"\.(tar|tgz|tfrec|(tf)?records?)\b|\d-of-\d", re.ASCII)
+_DIGITS = re.compile(r"\d+")
+_MOST_SUBFOLDERS = 100  # To look in. There may be a whole tree of images beside the shards.
+
+
+class Problem(NamedTuple):
+    """Why some shards are probably not the data set that the user wants."""
+
+    message: str
+    missing: Sequence[str] = ()  # The paths of shards that should be there.
+
+
+OnProblem = Callable[[Problem], None]
+
+
+def refuse(problem: Problem) -> NoReturn:
+    raise DataError(problem.message)
+
+
+def problems_in_folder(
+    folder: str, files: list[str], entries: Entries, wanted: Wanted
+) -> Iterator[Problem]:
+    """`files` are the paths of the folder's shards, which `wanted` chose by lower-case name."""
+    yield from problems_in_matches(folder, files, lambda path: True)
+    if nested := _nested_shard(folder, files, entries, wanted):
+        yield Problem(
+            f"{folder} has shards in a subfolder too, such as {nested}, which would be left out. "
+            f"Pass {os.path.join(folder, '**', _pattern_for(nested))!r} to read them all, or "
+            f"{os.path.join(folder, _pattern_for(files[0]))!r} to leave them out"
+        )
+
+
+def problems_in_matches(given: str, files: list[str], would_match: Wanted) -> Iterator[Problem]:
+    """`would_match` tells whether `given` stands for a path, whether or not the file is there."""
+    top = os.path.commonprefix(files).rfind("/") + 1  # noqa: RUF071
+    examples = {splits_in(file[top:]): file for file in reversed(files)}
+    if len(splits := sorted(filter(None, examples), key=lambda each: "train" not in each)) > 1:
+        first, second = examples[splits[0]], examples[splits[1]]
+        one_split = os.path.join(os.path.dirname(first), _pattern_for(first))
+        yield Problem(
+            f"{given} has shards of different splits, such as {first[top:]} and {second[top:]}. "
+            f"Pass a pattern for one split, such as {one_split!r}, or a list of those to join"
+        )
+    if missing := list(_missing(files, would_match)):
+        yield Problem(
+            f"{given} lacks {some([path[top:] for path in missing])}. Fetch what is missing. To "
+            "read only some shards, name them in a list or with braces, as in {00000..00003}",
+            missing,
+        )
+
+
+def _missing(files: list[str], would_match: Wanted) -> Iterator[str]:
+    """Of series such as train-00003-of-00016, which count from 0 or from 1."""
+    series = defaultdict[tuple[str, int], dict[int, re.Match[str]]](dict)
+    for parts in filter(None, map(_NUMBERED.fullmatch, files)):
+        series[parts[1], int(parts[4])][int(parts[2])] = parts
+    for (start, total), present in series.items():
+        example = next(iter(present.values()))
+        form = f"{_escaped(start)}{{:0{len(example[2])}}}{_escaped(example[3] + example[5])}"
+        # With neither end there, one of the two is missing. But a pattern may leave that one out.
+        lacks_end = present.keys().isdisjoint([0, total])
+        first = [0] if lacks_end and would_match(form.format(total)) else []
+        absent = (number for number in chain(first, range(1, total)) if number not in present)
+        yield from filter(would_match, map(form.format, absent))
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _nested_shard(folder: str, files: list[str], entries: Entries, wanted: Wanted) -> str | None:
+    """One in a subfolder, unless that is another split, as `val` is beside train-000.tar."""
+    names = [os.path.basename(file) for file in files]
+    forms = {_DIGITS.sub("0", name) for name in names}
+    own = splits_in(" ".join([os.path.basename(folder.rstrip("/")), *names]))
+
+    def is_shard(name: str) -> bool:
+        alike = _SHARD_NAME.search(name.lower()) or _DIGITS.sub("0", name) in forms
+        return bool(alike) and wanted(name.lower()) and splits_in(name) <= own
+
+    def subfolders(parent: str, found: list[str]) -> Iterator[str]:
+        return (os.path.join(parent, name) for name in found if splits_in(name) <= own)
+
+    waiting = deque(subfolders(folder, entries(folder, lambda name: False)[0]))
+    for _ in range(_MOST_SUBFOLDERS):
+        if not waiting:
+            break
+        with suppress(DataError):  # Someone else's folder.
+            folders, shards = entries(inner := waiting.popleft(), is_shard)
+            if shards:
+                return os.path.join(inner, shards[0])
+            waiting += subfolders(inner, folders)
+    return None
+
+
+def _pattern_for(path: str) -> str:
+    """Gives train-*.tar for data/train-0017.tar."""
+    return re.sub(r"\d+(-of-\d+)?", "*", os.path.basename(path))

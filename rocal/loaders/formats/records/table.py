@@ -1,0 +1,205 @@
+"""A data set whose samples are byte ranges in some files."""
+
+import hashlib
+import os
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal import _native, limits
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.tasks import BadSamples, Files
+from rocal.backends.waiting import Waitable
+from rocal.errors import DataError
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.records.index import Format, RecordIndex
+from rocal.loaders.formats.records.listing import common_folder
+from rocal.loaders.formats.records.shards import find_shards
+from rocal.loaders.stores.arena import ArenaFiller
+
+_MOST_READS = 10  # Of one batch, while the versions of its files change.
+_OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
+
+
+class Kind(IntEnum):
+    """As in csrc/cpu/records/format.h."""
+
+    NONE = 0
+    STRINGS = 1
+    FLOATS = 2
+    INTEGERS = 3
+
+
+class Outline(NamedTuple):
+    """What one record has in one field."""
+
+    kind: Kind
+    length: int
+    start: bytes  # Of its first string.
+
+
+class Column(NamedTuple):
+    """A field's rows in the tables of RecordBatch."""
+
+    places: int
+    encoded: int
+
+
+@dataclass(slots=True)
+class RecordBatch:
+    files: Files  # The buffer that holds the records.
+    places: Array  # _native.FIELD_PLACE [fields, rows].
+    encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
+
+
+class RecordSource:
+    """Reads batches of records from some shards, and finds the fields that the graph wants."""
+
+    def __init__(
+        self,
+        format: Format,
+        path: object,
+        storage_options: object,
+        select: Callable[[list[str], list[RecordIndex]], Array] | None = None,
+    ) -> None:
+        """`select(paths, indexes)` tells which of all the files' records to keep."""
+        self.format = format
+        self._shards = find_shards(format, path, storage_options)
+        self.root, self._paths = self._shards.root, self._shards.paths
+        self._folder = common_folder(self._paths)
+        indexes = self._shards.scan()
+        counts = [len(index.ranges) for index in indexes]
+        if not sum(counts):
+            raise DataError(f"there are no {format.record}s in {self.root}")
+        self._firsts = np.cumsum([0, *counts])
+        files = np.arange(len(counts)).repeat(counts)
+        self._ranges = np.column_stack([files, np.concatenate([i.ranges for i in indexes])])
+        self._keys = b"".join(index.keys for index in indexes)
+        self._numbers: Array | range = range(len(files))  # Among all records, kept or not.
+        if select:
+            self._numbers = np.flatnonzero(select(self._paths, indexes))
+            self._ranges = self._ranges[self._numbers]
+
+        self._reader = self._shards.open(self._ranges)
+        self._fields = self._encoded_fields = 0
+        self._filler = ArenaFiller()
+        self._outlines: dict[int, dict[str, Outline] | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._ranges)
+
+    def path(self, index: int, frame: int = 0) -> str:
+        file, number = self._place(index)
+        key = self._key(index)
+        return f"{self._paths[file]}, {self.format.record} {number}" + f" ({key})" * bool(key)
+
+    def name(self, index: int) -> str:
+        file, number = self._place(index)
+        return self._key(index) or f"{self._file_names[file]}:{number}"
+
+    def base_name(self, index: int) -> str:
+        return os.path.basename(self.name(index))
+
+    def _place(self, index: int) -> tuple[int, int]:
+        file = self._ranges[index, 0]
+        return file, self._numbers[index] - self._firsts[file]
+
+    def _key(self, index: int) -> str:
+        if not self._keys:
+            return ""
+        number = self._numbers[index]
+        return os.fsdecode(self._keys[self._key_starts[number] : self._key_starts[number + 1] - 1])
+
+    @cached_property
+    def _key_starts(self) -> Array:
+        return np.append(0, np.flatnonzero(np.frombuffer(self._keys, np.uint8) == 0) + 1)
+
+    @cached_property
+    def _file_names(self) -> list[str]:
+        return [os.path.relpath(path, self._folder) for path in self._paths]
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """Of the files' names and where their records lie, so that a data set can move."""
+        digest = hashlib.blake2b(os.fsencode("\0".join(self._file_names)), digest_size=8)
+        digest.update(self._ranges.astype("<i8").data)
+        digest.update(self._keys)
+        return digest.hexdigest()
+
+    def want(self, key: str, kind: Kind, *, encoded: bool) -> Column:
+        """Has every later read find a field, and if it is `encoded`, read its image header."""
+        column = Column(self._fields, self._encoded_fields if encoded else -1)
+        names = [os.fsencode(name) for name in self.format.stored_names(key)]
+        self._reader.want(names, kind, column.encoded)
+        self._fields += 1
+        self._encoded_fields += encoded
+        return column
+
+    def read(
+        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
+    ) -> Generator[Waitable, None, RecordBatch]:
+        indices, key = rows.samples, (rows.node, "fields")
+        if key not in kept:
+            kept[key] = (
+                np.empty((self._fields, len(indices)), _native.FIELD_PLACE),
+                np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
+            )
+        places, encoded = kept[key]
+        for _ in range(_MOST_READS):
+            read = yield from self._shards.prepare(backend, rows, kept)
+
+            def job_for(files: Files, missing: Array, read: Any = read) -> _native.Job:
+                return read(missing, files.arena, places, encoded, files.buffer)
+
+            try:
+                files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
+                return RecordBatch(files, places, encoded)
+            except BadSamples as bad:
+                # That is no fault of a sample's, so it must not get one skipped.
+                changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
+                if not changed:
+                    raise
+            self._shards.confirm(indices[changed])
+        path = self.path(indices[changed[0]])
+        raise DataError(f"{rows.node} cannot read {path}: the file keeps changing")
+
+    def values(self, batch: RecordBatch, places: Array, kind: int) -> Any:
+        """All the rows' values, joined: an array of numbers, or a list of bytes."""
+        return self._reader.values(batch.files.buffer.address, places, kind)
+
+    def outline(self, index: int) -> dict[str, Outline] | None:
+        """A record's fields. None if it cannot be read, which its batch will report."""
+        return self._outlines_of([index])[index]
+
+    def _outlines_of(self, indices: list[int]) -> dict[int, dict[str, Outline] | None]:
+        new = [index for index in indices if index not in self._outlines]
+        if small := [
+            index for index in new if self._ranges[index, 2] <= limits.current().file_bytes
+        ]:
+            records = self._shards.records(small)
+            self._outlines |= zip(small, map(self._outline, records), strict=True)
+        return {index: self._outlines.get(index) for index in indices}
+
+    def _outline(self, record: bytes) -> dict[str, Outline] | None:
+        try:
+            fields = self.format.native.outline(record, _OUTLINED_BYTES)
+        except RuntimeError:
+            return None
+        return {
+            os.fsdecode(name): Outline(Kind(kind), length, start)
+            for name, (kind, length, start) in fields.items()
+        }
+
+    def survey(self, count: int, most_bytes: int) -> dict[int, dict[str, Outline] | None]:
+        """The outlines of up to `count` records, from the first to the last, by index."""
+        count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
+        indices = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
+        return self._outlines_of(indices)

@@ -1,0 +1,221 @@
+"""Reads WebDataset shards: tar files whose neighbouring members, with one key, make a sample."""
+
+import os
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rocal import _native, types
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Dataset
+from rocal.graph.declare import op, sharing
+from rocal.graph.node import Edge
+from rocal.loaders.formats.edges import Path, contents, names, publish
+from rocal.loaders.formats.files.listing import EXTENSIONS
+from rocal.loaders.formats.records.fields import (
+    Records,
+    checks_at_once,
+    field,
+    field_edge,
+    field_name,
+)
+from rocal.loaders.formats.records.index import Format, RecordIndex
+from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, together
+from rocal.loaders.formats.records.table import RecordSource
+from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.runtime.watch import watched
+
+__all__ = ["webdataset"]
+
+_FORMAT = Format(
+    "tar",
+    _native.TAR,
+    "sample",
+    "field",
+    lambda name: name.endswith((".tar", ".tar.gz", ".tgz")),
+    # Only ASCII letters lose their case, as in the scan.
+    lambda key: os.fsdecode(os.fsencode(key).lower()).split(";"),
+)
+_TYPES = {"cls": int, "cls2": int, "txt": str, "text": str, "transcript": str, "json": str}
+_EMPTY = {int: -1, str: b"", bytes: b""}
+
+
+class ImagesEdge(Edge):
+    """What rocAL's form returns. `names` is a further edge, and `labels` is if `ext` has "cls"."""
+
+    names: Edge
+    labels: Edge
+
+
+@checks_at_once
+def webdataset(
+    path: Path | Sequence[Path],
+    index_paths: Path | Sequence[Path] = "",
+    ext: str | Collection[str | Collection[str]] | None = None,
+    missing_components_behavior: "types.MissingComponent | str" = "error",
+    *,
+    fields: Mapping[str, type] | Collection[str] | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: types.LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+) -> Any:
+    """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
+
+    `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
+    may be compressed with gzip. `index_paths` is ignored, because rocal builds its own index. For
+    URLs and their `storage_options`, see docs/object-stores.md.
+
+    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
+    fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
+    fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
+    left out ("skip"), or has it "empty", as `missing_components_behavior` says.
+
+    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
+    See docs/webdataset.md, and docs/sampling.md for the other arguments.
+    """
+    sampling = {key: value for key, value in locals().items() if key in SAMPLING_ARGUMENTS}
+    missing = types.MissingComponent._parse(
+        missing_components_behavior, "missing_components_behavior"
+    )
+    if ext is not None and fields is not None:
+        raise ArgumentError("give ext or fields, not both")
+    specs = _field_specs(fields) if ext is None else dict.fromkeys(_split(ext), Spec(bytes))
+    if missing == "skip" and not specs:
+        raise ArgumentError('missing_components_behavior="skip" needs fields or ext')
+    required = [key for key in specs if key != "__key__"] if missing == "skip" else None
+    dataset = _dataset(
+        path, required, missing != "error", storage_options=storage_options, name=name, **sampling
+    )
+    if ext is not None:
+        return _images(dataset, list(specs), missing == "empty")
+    return Records(dataset, partial(_member, specs, missing == "empty"), list(specs) or None)
+
+
+@op("readers.webdataset", hints=("path", "lenient", "storage_options", *SAMPLING_ARGUMENTS))
+@sharing(webdataset)
+@watched
+def _dataset(
+    path: object, required: list[str] | None = None, lenient: bool = False, **options: Any
+) -> Dataset:
+    """With `lenient`, a sample may lack fields. Without a `required` one, it is left out."""
+    sampling = given_sampling(options)
+    select = partial(_kept_samples, required) if lenient else None
+    return Dataset(RecordSource(_FORMAT, path, options.get("storage_options"), select), sampling)
+
+
+def _kept_samples(
+    required: list[str] | None, paths: list[str], indexes: list[RecordIndex]
+) -> Array:
+    for path, index in zip(paths, indexes, strict=True):
+        _check_members_are_together(path, index)
+    layouts = b"".join(index.layouts for index in indexes)
+    return _complete(required, layouts) if required else np.ones(layouts.count(0), bool)
+
+
+def _check_members_are_together(path: str, index: RecordIndex) -> None:
+    """Or else one sample would pass for two that each lack fields."""
+    keys, layouts = index.keys.split(b"\0")[:-1], index.layouts.split(b"\0")[:-1]
+    if len(set(layouts)) == 1 or b"" in layouts:  # Damage can part a sample's members too.
+        return
+    seen: dict[bytes, bytes] = {}
+    for key, layout in zip(keys, layouts, strict=True):
+        if key in seen and set(seen[key].split(b"/")[:-1]).isdisjoint(layout.split(b"/")):
+            raise DataError(
+                f"the members of sample {os.fsdecode(key)!r} are not next to each other in {path}, "
+                "so it would seem to lack fields. Make the file with tar --sort=name"
+            )
+        seen[key] = layout
+
+
+def _complete(required: list[str], stored: bytes) -> Array:
+    """Which samples have all these fields. Damaged ones, which have no layout, are kept too."""
+    layouts = stored.split(b"\0")[:-1]
+    held = {layout: set(os.fsdecode(layout).split("/")[:-1]) for layout in set(layouts)}
+    choices = [_FORMAT.stored_names(key) for key in required]
+    whole = {layout for layout in held if all(map(held[layout].intersection, choices))}
+    if not whole:
+        found = listed(set().union(*held.values()))
+        raise DataError(f"no sample has all of {listed(required)}. The fields are {found}")
+    kept = np.array([layout in whole or not layout for layout in layouts])
+    if not kept.all():
+        example = held[layouts[int(np.argmin(kept))]]
+        warnings.warn(
+            f"{np.sum(~kept)} of {len(kept)} samples are left out, as they lack one of "
+            f"{listed(required)}. The first of them has {listed(example)}",
+            stacklevel=1,
+        )
+    return kept
+
+
+def _usual_spec(key: str) -> Spec:
+    return Spec(_TYPES.get(key.lower().split(";")[0].rpartition(".")[2], bytes))
+
+
+def _field_specs(fields: object) -> dict[str, Spec]:
+    if fields is None:
+        return {}
+    if not isinstance(fields, Mapping):
+        return together({key: _usual_spec(key) for key in _strings("fields", fields)})
+    specs = parse_specs("fields", fields)
+    for key, spec in specs.items():
+        if spec not in map(Spec, _EMPTY):
+            raise ArgumentError(f"fields[{key!r}] must be bytes, str or int, not {fields[key]!r}")
+    return specs
+
+
+def _strings(argument: str, value: object) -> Iterator[str]:
+    """A set has no order, so it is sorted."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | tuple | set | frozenset):
+        for item in value if isinstance(value, Sequence) else sorted(value, key=str):
+            yield from _strings(argument, item)
+    else:
+        raise ArgumentError(f'{argument} must hold extensions such as "jpg", not {value!r}')
+
+
+def _split(ext: object) -> list[str]:
+    """One key for the images, whichever of their extensions a sample has, and then the others."""
+    keys = list(dict.fromkeys(_strings("ext", ext)))
+    images = [key for key in keys if f".{key}".lower().endswith(EXTENSIONS)]
+    # Beside "jpg", "seg.png" is a further member and no alternative.
+    images = [key for key in images if "." not in key] or images[:1]
+    if not images:
+        raise ArgumentError(f'ext must have an image\'s extension, such as "jpg", unlike {ext!r}')
+    return [";".join(images), *(key for key in keys if key not in images)]
+
+
+def _or_empty(spec: Spec, empty: bool) -> Spec:
+    return replace(spec, default=(_EMPTY[spec.type or bytes],)) if empty else spec
+
+
+def _member(specs: Mapping[str, Spec], empty: bool, records: Edge, key: str) -> Edge:
+    if key == "__key__":
+        return names(records, name=field_name(records, key))
+    return field_edge(records, key, _or_empty(specs.get(key) or _usual_spec(key), empty))
+
+
+def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
+    reader, spec = dataset.node.name, _or_empty(Spec(bytes), empty)
+    records = contents(dataset, name=f"{reader}.read")
+    others = {f"ascii.{key}": field_edge(records, key, spec) for key in keys[1:]}
+    name = field_name(records, keys[0])
+    images = ImagesEdge(field(records, keys[0], spec, list(others.values()), name=name).node)
+    images.names = names(dataset, name=f"{reader}.names")
+    publish(dataset, **others)
+    if "cls" in map(str.lower, keys):
+        images.labels = field(records, "cls", _or_empty(Spec(int), empty), name=f"{reader}.labels")
+        publish(dataset, labels=images.labels)
+    return images

@@ -1,0 +1,141 @@
+"""Sequences from folders of image files."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.graph.actions import Dataset
+from rocal.graph.declare import op, sharing
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders import image as decoders
+from rocal.loaders.formats.clips import ClipRule, Clips, with_padding_alias
+from rocal.loaders.formats.edges import Path, SequenceEdge, contents, path_argument, stated
+from rocal.loaders.formats.files.classes import checked_class_names
+from rocal.loaders.formats.files.listing import Listing, is_picture, list_folders
+from rocal.loaders.formats.files.table import FileSource
+from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
+from rocal.runtime.watch import watched
+from rocal.types import ClipSampling, Color, LastBatch
+
+__all__ = ["sequence_reader"]
+
+_ZEROS = str.maketrans("123456789", "0" * 9)
+_INTEGER = re.compile(r"[0-9]+")
+_DECIMAL = re.compile(r"([0-9]+)(\.[0-9]+)?")
+
+
+def _in_numeric_order(names: list[str]) -> list[str]:
+    """Sorts one folder's sorted frames again, by their numbers: 9.png comes before 10.png.
+
+    Names such as 0.75.png and 1.5.png are times. In cam1.9.png and cam1.10.png the digits before
+    the point never change, so those after it count frames.
+    """
+    if len({name.translate(_ZEROS) for name in names}) == 1:
+        return names  # They are padded already, and this is far quicker.
+    wholes = {match[1] for name in names for match in _DECIMAL.finditer(name) if match[2]}
+    width = max(map(len, names))
+
+    def padded(name: str) -> str:
+        if len(wholes) > 1:
+            return _DECIMAL.sub(lambda m: m[1].zfill(width) + (m[2] or ".").ljust(width, "0"), name)
+        return _INTEGER.sub(lambda match: match[0].zfill(width), name)
+
+    return sorted(names, key=padded)
+
+
+class SequenceSource(FileSource):
+    """Each folder's files, in the listing's order, are the frames of one stream."""
+
+    def __init__(self, listing: Listing, rule: ClipRule) -> None:
+        super().__init__(listing)
+        folders = [os.path.dirname(name) for name in listing.names]
+        self._firsts = np.flatnonzero(
+            [a != b for a, b in zip([None, *folders], folders, strict=False)]
+        )
+        self._lengths = np.diff(self._firsts, append=len(folders))
+        for first, length in zip(self._firsts, self._lengths, strict=True):
+            if length < rule.span:
+                raise DataError(
+                    f"{os.path.join(listing.root, folders[first])} has {length} frames, and a "
+                    f"sequence spans {rule.span}"
+                )
+        self._rule = rule
+        self._clips = Clips(rule.counts(self._lengths))
+        self.labels = self.labels[self._firsts].repeat(self._clips.counts)
+
+    def name(self, index: int) -> str:
+        """That of the first frame."""
+        return self._file_name(self._files_of(np.array([index]))[0])
+
+    def frame_numbers(self, rows: Rows) -> Array:
+        return self._positions(rows.samples)
+
+    def _positions(self, samples: Array) -> Array:
+        streams, ordinals = self._clips.locate(samples)
+        return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
+
+    def _files_of(self, samples: Array) -> Array:
+        firsts = self._firsts[self._clips.locate(samples)[0]]
+        return (firsts[:, None] + self._positions(samples)).reshape(-1)
+
+
+def sequence_reader(
+    file_root: Path,
+    sequence_length: int,
+    image_type: Color | str = Color.RGB,
+    num_shards: int | None = None,
+    random_shuffle: bool | None = None,
+    step: int = 3,
+    stride: int = 1,
+    stick_to_shard: bool | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch_repeated: bool | None = None,
+    shard_size: int | None = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    pad_last_batch: bool | None = None,
+    name: str | None = None,
+) -> SequenceEdge:
+    """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
+
+    Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
+    that is too short is an error. The label is the rank of the folder directly under `file_root`,
+    or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
+    As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
+    """
+    dataset = _sequence_dataset(**stated(locals()))
+    files = contents(dataset, name=f"{dataset.node.name}.read")
+    images = decoders.image(files, output_type=image_type, name=f"{dataset.node.name}.decode")
+    return SequenceEdge(images, dataset)
+
+
+@op(
+    "readers.sequence_reader",
+    hints=("file_root", "class_names", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS),
+)
+@sharing(sequence_reader, positional=True)
+@watched
+def _sequence_dataset(
+    file_root: Path, sequence_length: int, step: int, stride: int, **options: Any
+) -> Dataset:
+    rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)
+    root = path_argument("file_root", file_root)
+    listing = list_folders(
+        root, is_picture, class_names=checked_class_names(options.get("class_names"))
+    )
+    if not listing.names:
+        raise DataError(
+            f"there are no frames in {root}. Expected a folder of images for each stream"
+        )
+    streams = groupby(listing.names, os.path.dirname)
+    listing.names = [name for _, names in streams for name in _in_numeric_order(list(names))]
+    sampling = given_sequence_sampling(with_padding_alias(options))
+    return Dataset(SequenceSource(listing, rule), sampling, rule.length)

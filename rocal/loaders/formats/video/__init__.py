@@ -1,0 +1,1 @@
+"""Data sets whose samples are clips of videos."""

@@ -1,0 +1,174 @@
+"""A fetcher's requests: with retries, timeouts and the cache. Each failure is a DataError."""
+
+import asyncio
+import hashlib
+import os
+import random
+import re
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from rocal.errors import DataError
+from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache, object_key
+from rocal.loaders.stores.remote.services import Page, Refused, Store, open_store
+from rocal.loaders.stores.remote.settings import MISSING, REQUESTS_IN_FLIGHT, Object, Settings
+from rocal.loaders.stores.urls import identity, is_web, scheme_of, scrubbed, shown
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.05, 3, 10
+_SAMPLED_BYTES = 16 << 10
+_LASTING = (Refused, PermissionError, TypeError, ValueError)
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+async def each(
+    work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T], lanes: int = REQUESTS_IN_FLIGHT
+) -> list[R]:
+    """Works on `lanes` items at a time. The first failure ends it all."""
+    queue, results = list(enumerate(items))[::-1], {}
+
+    async def lane() -> None:
+        while queue:
+            number, item = queue.pop()
+            results[number] = await work(item)
+
+    tasks = [asyncio.create_task(lane()) for _ in range(min(lanes, len(queue)))]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+    return [results[number] for number in range(len(results))]
+
+
+class Client:
+    def __init__(self, settings: Settings) -> None:
+        self.cache = BlockCache(settings.cache_folder, settings.cache_bytes)
+        self.key = lru_cache(maxsize=4096)(self._key)
+        self._settings = settings
+        self._stores: dict[str, Store] = {}
+        self._slots = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
+        self._writer = ThreadPoolExecutor(1)
+        self._arriving: dict[tuple[Object, int], asyncio.Task[bytes]] = {}
+
+    async def stat(self, url: str) -> Object:
+        try:
+            return await self._ask(url, lambda store: store.stat(url))
+        except FileNotFoundError:
+            return Object(url, MISSING)
+
+    async def with_firm_version(self, stored: Object) -> Object:
+        """Adds a digest of the object's two ends to a version that is only its size and time.
+
+        That is all that Last-Modified says, or an ETag of nginx or Apache, such as "5f3e-2800".
+        """
+        words = re.split(r'[-" ]', stored.version)
+        if not (is_web(stored.url) and stored.size and {"GMT", f"{stored.size:x}"} & set(words)):
+            return stored
+        count, digest = min(stored.size, _SAMPLED_BYTES), hashlib.sha256()
+        for start in (0, stored.size - count):
+            digest.update(await self._read(stored, start, start + count))
+        return stored._replace(version=f"{stored.version}\n{digest.hexdigest()[:16]}")
+
+    async def list(self, folder: str) -> Page:
+        """All of a folder. One that is missing is empty."""
+        whole, token = Page([], {}), None
+
+        def ask(store: Store) -> Awaitable[Page]:
+            return store.page(folder, token)
+
+        while True:
+            try:
+                folders, files, token = await self._ask(folder, ask, listing=True)
+            except FileNotFoundError:
+                if token:
+                    raise DataError(f"cannot list {shown(folder)}: it has been removed") from None
+                return whole
+            whole.folders.extend(folders)
+            whole.files.update(files)
+            if not token:
+                return whole
+
+    def cached(self, stored: Object, start: int, end: int) -> bytes | None:
+        """Here and in `fetch`, the range lies in one block."""
+        block, offset = divmod(start, BLOCK_BYTES)
+        size = min(BLOCK_BYTES, stored.size - block * BLOCK_BYTES)
+        return self.cache.read(f"{self.key(stored)}-{block}", size, offset, end - start)
+
+    async def fetch(self, stored: Object, start: int, end: int, *, widen: bool = False) -> bytes:
+        """Only whole blocks are cached. With `widen`, the range's whole block is fetched."""
+        if (data := self.cached(stored, start, end)) is not None:
+            return data
+        block, offset = divmod(start, BLOCK_BYTES)
+        whole = offset == 0 and end == min(start + BLOCK_BYTES, stored.size)
+        if not stored.version or not (whole or widen):
+            return await self._read(stored, start, end)
+        if (stored, block) not in self._arriving:
+            self._arriving[stored, block] = asyncio.create_task(self._keep(stored, block))
+        data = await asyncio.shield(self._arriving[stored, block])
+        return data[offset : offset + end - start]
+
+    async def _keep(self, stored: Object, block: int) -> bytes:
+        start, name = block * BLOCK_BYTES, f"{self.key(stored)}-{block}"
+        try:
+            data = await self._read(stored, start, min(start + BLOCK_BYTES, stored.size))
+            written = asyncio.wrap_future(self._writer.submit(self.cache.write, name, data))
+            await asyncio.wait([written], timeout=self._settings.timeout_seconds)
+            written.cancel()  # If it is still in line behind one that is stuck.
+            return data
+        finally:
+            del self._arriving[stored, block]
+
+    async def _read(self, stored: Object, start: int, end: int) -> bytes:
+        async def read(store: Store) -> bytes:
+            if len(data := await store.read(stored, start, end)) != end - start:
+                raise ConnectionError(f"{len(data)} bytes came in place of {end - start}")
+            return data
+
+        try:
+            return await self._ask(stored.url, read)
+        except FileNotFoundError:
+            raise DataError(
+                f"cannot read {shown(stored.url)}: it has been removed since the pipeline was built"
+            ) from None
+
+    def _key(self, stored: Object) -> str:
+        options = self._settings.storage_options
+        endpoint = (
+            options.get("endpoint_url")
+            or (options.get("client_kwargs") or {}).get("endpoint_url")
+            or os.environ.get("AWS_ENDPOINT_URL", "")
+        )
+        return object_key(endpoint, identity(stored.url), stored.size, stored.version)
+
+    async def _ask(
+        self, url: str, request: Callable[[Store], Awaitable[T]], *, listing: bool = False
+    ) -> T:
+        settings, scheme = self._settings, scheme_of(url)
+        pause, seconds = _FIRST_PAUSE_SECONDS, settings.timeout_seconds
+        for attempt in range(settings.retries + 1):
+            if attempt:
+                await asyncio.sleep(pause * random.uniform(0.5, 1))  # Ranks fall out of step.
+                pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
+            try:
+                if scheme not in self._stores:
+                    self._stores[scheme] = open_store(url, settings.storage_options)
+                store = self._stores[scheme]
+                seconds = settings.timeout_seconds * (store.timeouts_for_a_page if listing else 1)
+                async with self._slots, asyncio.timeout(seconds):
+                    return await request(store)
+            except (FileNotFoundError, MemoryError):
+                raise
+            except TimeoutError:
+                cause = f"it timed out after {seconds:g} s"
+            except Exception as error:  # Each store's library has errors of its own.
+                secrets = [settings.storage_options, *map(os.environ.get, _SECRET_VARIABLES)]
+                cause = scrubbed(str(error), secrets) or type(error).__name__
+                if isinstance(error, _LASTING):
+                    break
+        tries = f" (tried {attempt + 1} times)" * bool(attempt)
+        raise DataError(f"cannot {'list' if listing else 'read'} {shown(url)}: {cause}{tries}")

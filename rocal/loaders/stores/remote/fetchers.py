@@ -1,0 +1,170 @@
+"""The processes that talk to stores. A thread would stall behind a busy training loop.
+
+A request is a number on a socket, with a letter: an anonymous file that holds a function's name in
+jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. Only
+rocal writes letters, so they may be pickles.
+"""
+
+import contextlib
+import itertools
+import os
+import pickle
+import socket
+import time
+import weakref
+from typing import Any
+
+from rocal.backends.memory import Buffer
+from rocal.errors import DataError
+from rocal.loaders.stores.remote.settings import Settings
+from rocal.runtime.processes import Child, await_message, kill
+
+NUMBER_BYTES = 8
+PULSE_SECONDS = 1
+_MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
+# Otherwise glibc maps fresh pages for every block that arrives.
+_ENVIRONMENT = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+
+
+def write_letter(descriptor: int, contents: object) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.seek(0)
+        pickle.dump(contents, file)
+
+
+def read_letter(descriptor: int) -> Any:
+    with open(descriptor, "rb", closefd=False) as file:
+        file.seek(0)
+        return pickle.load(file)
+
+
+def _new_letter(contents: object) -> Any:
+    file = open(os.memfd_create("rocal-letter"), "r+b", buffering=0)  # noqa: SIM115
+    write_letter(file.fileno(), contents)
+    return file
+
+
+class Request:
+    poll_seconds = 2e-3
+
+    def __init__(self, fetchers: "Fetchers", body: object, memory: Buffer | None) -> None:
+        self.body = body
+        self.memory = memory  # Stays on loan until the fetcher has finished with it.
+        self.retried = self.answered = False
+        self.outcome: Any = None
+        self._fetchers = fetchers
+
+    def done(self) -> bool:
+        if not self.answered:
+            self._fetchers.exchange()
+        return self.answered
+
+    def stall(self) -> tuple[float, str] | None:
+        return self._fetchers.stall()
+
+    def result(self) -> Any:
+        """Once it is done."""
+        if isinstance(self.outcome, DataError):
+            raise DataError(str(self.outcome))
+        if isinstance(self.outcome, MemoryError):
+            raise MemoryError("a fetcher ran out of memory")
+        return self.outcome
+
+
+class _Process(Child):
+    def __init__(self, settings: Settings) -> None:
+        self.sent: dict[bytes, tuple[Request, Any]] = {}
+        self._pulse = _new_letter(settings)  # The fetcher keeps touching it.
+        super().__init__(f"{__package__}.fetcher", self._pulse.fileno(), **_ENVIRONMENT)
+
+    def silent_seconds(self) -> float:
+        return time.time() - os.fstat(self._pulse.fileno()).st_mtime - PULSE_SECONDS
+
+    def send(self, number: bytes, request: Request) -> None:
+        letter = _new_letter(request.body)
+        self.sent[number] = request, letter
+        files = [letter, request.memory.owner[0]] if request.memory else [letter]
+        with contextlib.suppress(ConnectionError):  # `collect` finds that it has gone.
+            socket.send_fds(self.channel, [number], [file.fileno() for file in files])
+
+    def collect(self) -> bool:
+        """False if the process has gone."""
+        try:
+            while number := self.channel.recv(NUMBER_BYTES, socket.MSG_DONTWAIT):
+                request, letter = self.sent[number]
+                request.outcome, request.answered = read_letter(letter.fileno()), True
+                del self.sent[number]
+                letter.close()
+        except BlockingIOError:
+            return True
+        except ConnectionError:
+            pass
+        return False
+
+    def stop(self) -> None:
+        kill([self])
+        self._pulse.close()
+        for _, letter in self.sent.values():
+            letter.close()
+
+
+def _stop(processes: list[_Process], owner: int) -> None:
+    while processes and os.getpid() == owner:
+        processes.pop().stop()
+
+
+class Fetchers:
+    """Another process starts whenever all are busy, until there are `most`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.most = 1
+        self.owner = os.getpid()
+        self._settings = settings
+        self._numbers = itertools.count()
+        self._processes: list[_Process] = []
+        self._waiting: list[Request] = []
+        self._exchanging = False
+        self.close = weakref.finalize(self, _stop, self._processes, self.owner)
+
+    def submit(self, job: str, *arguments: object, memory: Buffer | None = None) -> Request:
+        self._waiting.append(request := Request(self, (job, arguments), memory))
+        self.exchange()
+        return request
+
+    def exchange(self) -> None:
+        interrupted, self._exchanging = self._exchanging, True  # Ctrl-C may have lost a reply.
+        for process in [each for each in self._processes if interrupted or not each.collect()]:
+            self._replace(process, crashed=not interrupted)
+        while self._waiting:
+            if len(self._processes) < self.most and all(each.sent for each in self._processes):
+                self._processes.append(_Process(self._settings))
+            process = min(self._processes, key=lambda each: len(each.sent))
+            if len(process.sent) >= _MOST_SENT:
+                break
+            process.send(next(self._numbers).to_bytes(NUMBER_BYTES), self._waiting[0])
+            del self._waiting[0]
+        self._exchanging = False
+
+    def sleep(self, seconds: float) -> None:
+        await_message(self._processes, seconds)
+
+    def stall(self) -> tuple[float, str] | None:
+        """A fetcher times its own requests. Only the cache can block it, and its timers with it."""
+        seconds = max((each.silent_seconds() for each in self._processes if each.sent), default=0)
+        stuck = seconds > self._settings.timeout_seconds
+        return (seconds, str(self._settings.cache_folder)) if stuck else None
+
+    def _replace(self, process: _Process, crashed: bool) -> None:
+        process.stop()
+        self._processes.remove(process)
+        for request, _ in process.sent.values():
+            if crashed and request.retried:
+                status = process.process.returncode
+                request.outcome = DataError(f"a fetcher ended twice (exit status {status})")
+                request.answered = True
+            else:
+                request.retried |= crashed
+                self._waiting.append(request)

@@ -1,0 +1,192 @@
+"""What a fetcher can be asked to do."""
+
+import asyncio
+import contextlib
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.errors import DataError
+from rocal.loaders.formats.files.listing import is_hidden
+from rocal.loaders.formats.records.index import START_BYTES, IndexEntry, RecordIndex, scanned
+from rocal.loaders.formats.records.inflate import is_compressed
+from rocal.loaders.stores.remote.cache import BLOCK_BYTES
+from rocal.loaders.stores.remote.client import Client, each
+from rocal.loaders.stores.remote.services import Page
+from rocal.loaders.stores.remote.settings import MISSING, Object, objects_in
+from rocal.loaders.stores.urls import is_web, parent, shown
+from rocal.runtime.file_lock import one_at_a_time
+
+_LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
+_SCANS = 8
+_LEAST_TAR_SAMPLE, _LONGEST_TAR_END = 2 * 512, 22 * 512  # In bytes. A tar block has 512.
+_BLOCKS_AHEAD = 3  # Of each scan.
+
+
+async def walk(client: Client, root: str, depth: int = 64) -> dict[str, Page]:
+    """Each folder that is not hidden, by its path from the root."""
+    tree: dict[str, Page] = {}
+    level = [""]
+    while level and (depth := depth - 1) >= 0:
+        pages = await each(client.list, [f"{root}/{path}" if path else root for path in level])
+        tree |= zip(level, pages, strict=True)
+        if any("" in page.folders for page in pages):
+            raise DataError(f'cannot list {shown(root)}: a name in it has "//"')
+        level = [
+            f"{path}/{name}" if path else name
+            for path in level
+            for name in tree[path].folders
+            if not is_hidden(name)
+        ]
+    return tree
+
+
+async def stat(client: Client, urls: list[str]) -> list[Object]:
+    folders = defaultdict(list)
+    for url in dict.fromkeys(urls):
+        folders[parent(url)].append(url)
+    found: dict[str, Object] = {}
+
+    async def look_in(folder: str) -> None:
+        with contextlib.suppress(DataError):  # One may be allowed to read, and not to list.
+            files = (await client.list(folder)).files.values()
+            found.update({url: Object(url, MISSING) for url in folders[folder]})
+            found.update({file.url: file for file in files})
+
+    await each(look_in, [f for f in folders if len(folders[f]) >= _LISTED_FROM and not is_web(f)])
+    rest = await each(client.stat, [url for url in dict.fromkeys(urls) if url not in found])
+    found |= {file.url: file for file in rest}
+    return [found[url] for url in urls]
+
+
+async def with_firm_versions(client: Client, files: list[Object]) -> list[Object]:
+    return await each(client.with_firm_version, files)
+
+
+async def match(client: Client, pattern: str) -> list[Object]:
+    """The files that a pattern with *, ? or [] stands for."""
+    from fsspec.utils import glob_translate
+
+    parts = pattern.split("/")
+    fixed = next(number for number, part in enumerate(parts) if glob.escape(part) != part)
+    root, rest = "/".join(parts[:fixed]), "/".join(parts[fixed:])
+    tree = await (walk(client, root) if "**" in rest else walk(client, root, len(parts) - fixed))
+    matches = re.compile(glob_translate(rest)).match
+    return sorted(
+        file
+        for page in tree.values()
+        for name, file in page.files.items()
+        if name[0] != "." and matches(file.url[len(root) + 1 :])
+    )
+
+
+def _pieces(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """A range, cut where blocks meet."""
+    while start < end:
+        yield start, (start := min(end, start - start % BLOCK_BYTES + BLOCK_BYTES))
+
+
+async def fetch(client: Client, table: Array, ranges: Array, total: int, memory: int) -> None:
+    """Writes each row's range (offset and size) to the file `memory`, one after another.
+
+    If the cache can keep the data set's `total` bytes, whole blocks are worth fetching.
+    """
+    absent, place = [], 0
+    for stored, (offset, size) in zip(objects_in(table), ranges.tolist(), strict=True):
+        for start, end in _pieces(offset, offset + size):
+            if (data := client.cached(stored, start, end)) is None:
+                absent.append((stored, start, end, place))
+            else:
+                _put(memory, data, place)
+            place += end - start
+
+    async def bring(piece: tuple[Object, int, int, int]) -> None:
+        widen = client.cache.can_keep(total)
+        _put(memory, await client.fetch(*piece[:3], widen=widen), piece[3])
+
+    await each(bring, absent)
+
+
+def _put(memory: int, data: bytes, place: int) -> None:
+    if os.pwrite(memory, data, place) != len(data):
+        raise MemoryError("no room for the batch")
+
+
+async def index(client: Client, format: str, files: list[Object]) -> list[RecordIndex]:
+    loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(_SCANS)
+
+    async def one(stored: Object) -> RecordIndex:
+        scan = _Scan(client, loop, stored, client.key(stored))
+        return await loop.run_in_executor(threads, scan.index, format)
+
+    return await each(one, files, _SCANS)
+
+
+class _Scan:
+    """Goes through an object block by block, on a thread of its own."""
+
+    def __init__(
+        self, client: Client, loop: asyncio.AbstractEventLoop, stored: Object, key: str
+    ) -> None:
+        self._client = client
+        self._loop = loop
+        self._stored = stored
+        self._key = key
+        self._stamp = f"{key}-zeros-checked"
+        self._blocks: dict[int, Future[bytes]] = {}
+
+    def index(self, format: str) -> RecordIndex:
+        if not self._stored.version:
+            return self._scan(format)
+        entry = IndexEntry(format, shown(self._stored.url), self._stamp)
+        if index := entry.load() or self._older_index(format):
+            return index
+        with one_at_a_time(entry.path.with_suffix(".lock")):
+            return entry.load() or entry.save(self._scan(format))
+
+    def _older_index(self, format: str) -> RecordIndex | None:
+        """An entry under the bare key is from a scan that passed over runs of zeros in silence.
+
+        It saves downloading the object again if it leaves no room for one.
+        """
+        index = IndexEntry(format, shown(self._stored.url), self._key).load()
+        if not index or not len(index.ranges):
+            return None
+        starts, ends = index.ranges[:, 0], index.ranges.sum(axis=1)
+        widest_gap, tail = (starts - np.append(0, ends[:-1])).max(), self._stored.size - ends[-1]
+        return index if widest_gap < _LEAST_TAR_SAMPLE and tail < _LONGEST_TAR_END else None
+
+    def _scan(self, format: str) -> RecordIndex:
+        native: _native.RecordFormat = getattr(_native, format.upper())
+        url, size = shown(self._stored.url), self._stored.size
+        start = self._block(0)[:START_BYTES] if size else b""
+        if not native.recognises(start) and is_compressed(start):
+            raise DataError(
+                f"cannot read {url}: it is compressed, so it cannot be read out of order. "
+                "Store it decompressed, or copy it to a local disk"
+            )
+        return scanned(url, self._stamp, start, lambda: native.scan_fetched(size, self._window))
+
+    def _window(self, offset: int, count: int) -> tuple[int, bytes]:
+        """Bytes that include a range, and their offset."""
+        first, last = offset // BLOCK_BYTES, (offset + count - 1) // BLOCK_BYTES
+        if first == last:
+            return first * BLOCK_BYTES, self._block(first)
+        before = self._block(first)[offset % BLOCK_BYTES :]  # No view is longer than a block.
+        return offset, before + self._block(last)[: count - len(before)]
+
+    def _block(self, number: int) -> bytes:
+        self._blocks = {n: block for n, block in self._blocks.items() if n >= number - 1}
+        end = min((number + 1 + _BLOCKS_AHEAD) * BLOCK_BYTES, self._stored.size)
+        for n, piece in enumerate(_pieces(number * BLOCK_BYTES, end), number):
+            if n not in self._blocks:
+                fetched = self._client.fetch(self._stored, *piece)
+                self._blocks[n] = asyncio.run_coroutine_threadsafe(fetched, self._loop)
+        return self._blocks[number].result()

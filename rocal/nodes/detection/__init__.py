@@ -1,0 +1,1 @@
+"""Ops on boxes, keypoints and masks."""

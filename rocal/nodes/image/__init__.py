@@ -1,0 +1,1 @@
+"""Ops that make images of images."""

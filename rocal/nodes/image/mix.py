@@ -1,0 +1,207 @@
+"""Ops that make one image of two."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import FLOAT_DTYPES, Array, black
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute
+from rocal.graph.arguments import PerSample, check_frames, edge_of, integer, number, per_sample
+from rocal.graph.declare import op
+from rocal.graph.info import TensorInfo
+from rocal.graph.moves import Arg, Columns, Move, Pair, Step
+from rocal.graph.node import Edge
+from rocal.graph.ragged import as_ragged
+from rocal.graph.rows import Rows
+from rocal.nodes.support.image_op import check_alike, image_op
+from rocal.nodes.tensor.metadata import class_columns
+from rocal.types import DType
+
+__all__ = ["blend", "cutmix", "cutmix_or_mixup", "mixup"]
+
+
+def _mix(pair: Pair, images: Edge, share: Arg, *box: Arg) -> list[Move]:
+    return [pair, Step("mix", (share, black(images.info.dtype), *box))]
+
+
+@image_op()
+def blend(images: Edge, other: Edge, *, ratio: PerSample | None = None) -> list[Move]:
+    """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
+
+    A sample whose two images differ in size is a bad sample. Annotations follow the first.
+    """
+    check_alike(images, edge_of("images", other, "its second input"), "dtype")
+    shares = per_sample("ratio", ratio, 0, 1, drawn=(0.1, 0.9))
+    return _mix(Pair(other), images, shares, 0.0, 0.0, 0.0, 0.0)
+
+
+def mixup(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    alpha: float = 1.0,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """Blends each image with the one before it in the batch. Returns images and soft labels.
+
+    The first goes with the last, and sequences are mixed frame by frame. The images must have one
+    size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from 1e-6 to 1e6, for
+    each sample, where torchvision draws one for the batch. With 1 - `probability` a sample stays as
+    it is, though the next may still be mixed with it.
+
+    `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
+    the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
+    """
+    draws = _mixup(images, alpha=alpha, probability=probability, name=name)
+    return _mixed(draws, images, labels, num_classes)
+
+
+def cutmix(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    alpha: float = 1.0,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """`mixup`, but pastes in a rectangle from the same place in the other image.
+
+    The rectangle has the image's shape, the other's share of its area and a uniform centre. It is
+    cut off at the image's edges, and the labels go by the area that is left.
+    """
+    draws = _cutmix(images, alpha=alpha, probability=probability, name=name)
+    return _mixed(draws, images, labels, num_classes)
+
+
+def cutmix_or_mixup(
+    images: Edge,
+    labels: Edge,
+    *,
+    num_classes: int | None = None,
+    cutmix_alpha: float = 1.0,
+    mixup_alpha: float = 1.0,
+    cutmix_probability: float = 0.5,
+    probability: PerSample = 1.0,
+    name: str | None = None,
+) -> tuple[Edge, Edge]:
+    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
+
+    `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    """
+    draws = _either(images, cutmix_alpha, mixup_alpha, cutmix_probability, probability, name=name)
+    return _mixed(draws, images, labels, num_classes)
+
+
+class _Draws(NamedTuple):
+    blended: Array  # The image's own share outside the box.
+    box: Array
+    share: Array  # Its own share in all.
+
+
+def _draw(
+    images: Edge, cut_alpha: float, blend_alpha: float, cuts: float, chance: object
+) -> Compute:
+    frames = edge_of("images", images).info.sequence_length
+    mixes = per_sample("probability", chance, 0, 1)
+    check_frames([chance], None)
+
+    def evaluate(rows: Rows) -> Any:
+        sizes, draws = rows[images][:, ::frames], rows.uniform(4)
+        cut = draws[1] < cuts
+        alphas = np.where(cut, cut_alpha, blend_alpha)
+        drawn = _native.symmetric_beta(rows.key("share"), rows.epoch, rows.indices, alphas)
+        drawn = np.where(draws[0] < mixes(rows), drawn, 1)
+        centre, half = np.floor(draws[2:] * sizes), np.floor(cut * np.sqrt(1 - drawn) * sizes / 2)
+        start, end = np.maximum(centre - half, 0), np.minimum(centre + half, sizes)
+        blended, left = np.where(cut, 1, drawn), 1 - ((end - start) / sizes).prod(axis=0)
+        return _Draws(blended, np.vstack([start, end]), blended * left)
+
+    return Compute(TensorInfo(DType.FLOAT64), evaluate)
+
+
+def _alpha(name: str, value: object) -> float:
+    return number(name, value, 1e-6, 1e6)
+
+
+@op("mixup")
+def _mixup(images: Edge, alpha: float, probability: PerSample) -> Compute:
+    return _draw(images, 1, _alpha("alpha", alpha), 0, probability)
+
+
+@op("cutmix")
+def _cutmix(images: Edge, alpha: float, probability: PerSample) -> Compute:
+    return _draw(images, _alpha("alpha", alpha), 1, 1, probability)
+
+
+@op("cutmix_or_mixup")
+def _either(
+    images: Edge, cutmix_alpha: float, mixup_alpha: float, cuts: float, probability: PerSample
+) -> Compute:
+    alphas = _alpha("cutmix_alpha", cutmix_alpha), _alpha("mixup_alpha", mixup_alpha)
+    return _draw(images, *alphas, number("cutmix_probability", cuts, 0, 1), probability)
+
+
+def _mixed(draws: Edge, images: Edge, labels: Edge, classes: int | None) -> tuple[Edge, Edge]:
+    name = draws.node.name
+    mixed = mixed_images(images, draws=draws, name=f"{name}.images")
+    return mixed, _mixed_labels(draws, labels, classes, name=f"{name}.labels")
+
+
+@image_op()
+def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
+    before = Pair(partners=lambda rows: (np.arange(len(rows)) - rows.frames) % len(rows))
+    box = Columns(4, lambda rows: rows[draws].box.repeat(rows.frames, axis=1))
+    return _mix(before, images, lambda rows: rows[draws].blended.repeat(rows.frames), box)
+
+
+@op("mixed_labels")
+def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> Compute:
+    info = edge_of("numbers", labels, "labels").info
+    floats = info.dtype in FLOAT_DTYPES
+    if floats and info.max_shape and len(info.max_shape) == 1:
+        if num_classes is not None and info.max_shape != (num_classes,):
+            raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
+        classes, mix = info.max_shape[0], partial(_mix_vectors, labels)
+    elif num_classes is None:
+        raise ArgumentError("give num_classes, or labels that are float vectors of a known length")
+    elif floats and info.max_shape is None:
+        classes, mix = integer("num_classes", num_classes, 1), partial(_mix_vectors, labels)
+    else:
+        classes, columns = class_columns(labels, num_classes)
+        mix = partial(_mix_columns, columns)
+    return Compute(
+        TensorInfo(DType.FLOAT32, max_shape=(classes,)),
+        lambda rows: mix(rows, classes, rows[draws].share.astype(np.float32)),
+    )
+
+
+def _mix_vectors(labels: Edge, rows: Rows, classes: int, shares: Array) -> Array:
+    vectors = as_ragged(rows[labels])
+    lengths = vectors.shapes.prod(axis=1)
+    rows.refuse_where(
+        lengths != classes,
+        lambda row: f"its labels have {lengths[row]} numbers, and num_classes is {classes}",
+    )
+    own = vectors.flat.astype(np.float32).reshape(len(rows), classes)
+    mixed = np.roll(own, 1, axis=0)
+    mixed *= 1 - shares[:, None]
+    own *= shares[:, None]
+    return np.add(mixed, own, out=mixed)
+
+
+def _mix_columns(
+    columns: Callable[[Rows], Array], rows: Rows, classes: int, shares: Array
+) -> Array:
+    """What `_mix_vectors` gives for one-hot vectors, without a pass over all their zeros."""
+    own, places = columns(rows), np.arange(len(rows))
+    mixed = np.zeros((len(rows), classes), np.float32)
+    mixed[places, own[places - 1]] = 1 - shares
+    mixed[places, own] += shares
+    return mixed

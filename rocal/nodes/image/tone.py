@@ -1,0 +1,178 @@
+"""Colour ops with torchvision's meaning. They round to the nearest level where it rounds down."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rocal._dtypes import FLOAT_DTYPES, Array, black
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    integer,
+    is_zero,
+    number,
+    per_sample,
+    per_sample_or_range,
+    plain,
+)
+from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
+from rocal.graph.node import Edge, or_default
+from rocal.graph.rows import Rows
+from rocal.nodes.image.color import on_scale, scale_shift
+from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned
+from rocal.nodes.support.levels import white_of
+
+__all__ = [
+    "autocontrast",
+    "color_jitter",
+    "equalize",
+    "grayscale",
+    "invert",
+    "posterize",
+    "solarize",
+]
+
+Spread = PerSample | Sequence[float] | None
+
+
+def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
+    return Measure(summarises, equalizes, black(images.info.dtype), white_of(images))
+
+
+def posterize_step(images: Edge, bits: PerRow) -> Step:
+    span = white_of(images) + (images.info.dtype not in FLOAT_DTYPES)
+
+    def values(rows: Rows) -> Array:
+        distance = span / 2.0 ** np.floor(bits(rows))
+        return np.array([distance, span - distance]).reshape(2, -1)
+
+    return Step("posterize", (Columns(2, values),))
+
+
+@image_op()
+def color_jitter(
+    images: Edge,
+    *,
+    brightness: Spread = 0,
+    contrast: Spread = 0,
+    saturation: Spread = 0,
+    hue: Spread = 0,
+) -> list[Move]:
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    The first three scale an image away from black, from its mean grey and from each pixel's grey.
+    A number x draws the factor uniformly from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from
+    -x to x, where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or
+    turn. 0 or None leaves that change out.
+
+    Each sample has its own amounts and order, and every order is equally likely. Each change is
+    clamped between black and white. Saturation and hue do nothing to one channel.
+    """
+    steps = {}
+    if factor := _spread("brightness", brightness, 1, 0, np.inf):
+        steps["brightness"] = scale_shift(images, planned(images, factor))
+    if factor := _spread("saturation", saturation, 1, 0, np.inf):
+        steps["saturation"] = level_step(images, "scale_from_grey", planned(images, factor))
+    if turns := _spread("hue", hue, 0, -0.5, 0.5):
+        steps["hue"] = Step("turn_hue", (planned(images, lambda rows: 6 * turns(rows)), 1.0))
+    # Every order of these can be picked out of this one list.
+    names = (list(steps) * len(steps))[: len(steps) ** 2 - len(steps) + 1]
+    if factor := _spread("contrast", contrast, 1, 0, np.inf):
+        steps["contrast"] = level_step(images, "scale_from_mean", factor)
+        names = [*names, "contrast", *names]
+    taken = np.array([_picks(names, order) for order in itertools.permutations(steps)]).T
+    drawn = planned(
+        images,
+        lambda rows: taken[:, (rows.uniform(stream="order")[0] * taken.shape[1]).astype(int)],
+    )
+
+    def when(place: int) -> PerRow:
+        return lambda rows: drawn(rows)[place]
+
+    moves: list[Move] = []
+    for place, name in enumerate(names):
+        moves += [measure(images, summarises=1)] if name == "contrast" else []
+        moves.append(replace(steps[name], when=when(place)))
+    return moves
+
+
+def _spread(name: str, value: object, neutral: float, low: float, high: float) -> Param | None:
+    if value is None or is_zero(value):
+        return None
+    if not isinstance(plain(value), list | Edge):
+        reach = number(name, value, 0, high)
+        value = [max(neutral - reach, low), neutral + reach]
+    return per_sample_or_range(name, value, low, high)
+
+
+def _picks(names: Sequence[str], order: Sequence[str]) -> list[bool]:
+    left, picks = list(order), []
+    for name in names:
+        picks.append(left[:1] == [name])
+        del left[: picks[-1]]
+    return picks
+
+
+@image_op()
+def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[Move]:
+    """0.299 R + 0.587 G + 0.114 B, where R is the first channel. One channel is grey already.
+
+    `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
+    the op can be a branch of `random_apply`.
+    """
+    own = channels_of(images)
+    count = integer(
+        "num_output_channels", or_default("num_output_channels", num_output_channels, own)
+    )
+    if count not in (1, 3):
+        raise ArgumentError(f"num_output_channels must be 1 or 3, not {count}")
+    steps: list[Move] = [Step("to_grey")] if own == 3 else []
+    return steps if count == own else [*steps, Channels(count)]
+
+
+@image_op()
+def invert(images: Edge) -> list[Move]:
+    """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats."""
+    channels = channels_of(images)
+    return [Step("affine", (-1.0,) * channels + (white_of(images),) * channels, keeps_scale=True)]
+
+
+@image_op()
+def solarize(images: Edge, *, threshold: PerSample = 128) -> list[Move]:
+    """Inverts the values at or above `threshold`.
+
+    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white.
+    """
+    thresholds = on_scale(images, per_sample("threshold", threshold, 0, 256))
+    return [level_step(images, "solarize", thresholds)]
+
+
+@image_op()
+def posterize(images: Edge, *, bits: PerSample = 4) -> list[Move]:
+    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest.
+
+    A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
+    are rounded down to whole bits.
+    """
+    checked = bits if isinstance(bits, Edge) else integer("bits", bits, 0, 8)
+    return [posterize_step(images, per_sample("bits", checked, 0, 8))]
+
+
+@image_op()
+def autocontrast(images: Edge) -> list[Move]:
+    """Stretches each channel of each image or frame, so that its least value becomes black and its
+    greatest white. A flat channel stays as it is."""
+    return [measure(images, summarises=1), level_step(images, "autocontrast")]
+
+
+@image_op()
+def equalize(images: Edge) -> list[Move]:
+    """Flattens the histogram of each channel of each image or frame, as Pillow does.
+
+    Values first go to the nearest of 256 levels, whatever the dtype. A channel with fewer than 255
+    pixels below its highest level is not changed beyond that.
+    """
+    return [measure(images, equalizes=1), level_step(images, "equalize")]

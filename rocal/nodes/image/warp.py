@@ -1,0 +1,260 @@
+"""Ops that read each pixel from a place that a formula gives."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array, black
+from rocal.errors import ArgumentError
+from rocal.graph.arguments import (
+    Param,
+    PerChannel,
+    PerSample,
+    fixed_list,
+    integer,
+    per_channel,
+    per_sample,
+)
+from rocal.graph.info import Extent
+from rocal.graph.moves import Arg, Branches, Columns, Move, Warp
+from rocal.graph.node import Edge, or_default
+from rocal.graph.rows import Rows
+from rocal.nodes.image.resize import interpolation
+from rocal.nodes.support.image_op import channels_of, image_op
+from rocal.types import Interpolation
+
+__all__ = [
+    "fish_eye",
+    "lens_correction",
+    "perspective",
+    "random_perspective",
+    "rotate",
+    "warp_affine",
+]
+
+Points = Sequence[Sequence[PerSample]]
+
+_KINDS = (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
+_TO_EDGES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # From pixel centres.
+
+
+def warp(
+    images: Edge,
+    map: str,
+    args: tuple[Arg, ...],
+    *,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerChannel = 0,
+) -> Warp:
+    kind = interpolation(interpolation_type, Interpolation.LINEAR, _KINDS)
+    levels = per_channel("fill_value", fill_value, channels_of(images))
+    fill = tuple(level.then(lambda value: value + black(images.info.dtype)) for level in levels)
+    return Warp(map, args, fill, linear=kind == Interpolation.LINEAR)
+
+
+def affine(images: Edge, matrix: Callable[[Rows], Array], **options: Any) -> Warp:
+    """`matrix` is as in Warp."""
+    args = Columns(6, lambda rows: matrix(rows).reshape(-1, 9).T[:6])
+    return replace(warp(images, "affine_map", (args,), **options), matrix=matrix)
+
+
+def matrices(rows: Rows, *entries: float | Array) -> Array:
+    """[N, 3, 3] from the first two rows of each."""
+    result = np.zeros((9, len(rows)))
+    for place, entry in enumerate((*entries, 0, 0, 1)):
+        result[place] = entry
+    return result.T.reshape(-1, 3, 3)
+
+
+def turning(rows: Rows, degrees: float | Array) -> Array:
+    """Anticlockwise. Rounding makes quarter turns exact."""
+    cos, sin = (np.round(f(np.radians(degrees, dtype=float)), 12) for f in (np.cos, np.sin))
+    return matrices(rows, cos, -sin, 0, sin, cos, 0)
+
+
+def about(matrix: Array, centres: Array) -> Array:
+    """Moves the origin of each matrix. `centres` is a pair."""
+    xy = centres[::-1].T
+    matrix[:, :2, 2] += xy - matrix[:, :2, 0] * xy[:, :1] - matrix[:, :2, 1] * xy[:, 1:]
+    return matrix
+
+
+def _to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
+    given = {"dest_height": dest_height, "dest_width": dest_width}
+    wanted = np.array([[integer(name, side, 0, _native.MAX_SIDE)] for name, side in given.items()])
+    if wanted.prod() > _native.MAX_PIXELS:
+        raise ArgumentError(
+            f"{dest_width}x{dest_height} is past the limit of {_native.MAX_PIXELS} pixels"
+        )
+
+    def bound(extent: Extent) -> Extent:
+        sizes = np.where(wanted > 0, wanted, extent.sizes)
+        return extent._replace(sizes=sizes, exact=extent.exact or bool(wanted.all()))
+
+    def size(rows: Rows, sizes: Array) -> Array:
+        return np.where(wanted > 0, wanted, sizes)
+
+    return replace(move, resizes=True, size=size, bound=bound) if wanted.any() else move
+
+
+def _about_middle(
+    images: Edge, matrix: Callable[[Rows], Array], options: dict[str, Any]
+) -> list[Move]:
+    size = {name: options.pop(name, 0) for name in ("dest_width", "dest_height")}
+    move = affine(images, lambda rows: about(matrix(rows), rows[images] // 2), **options)
+    return [_to_size(move, **size)]
+
+
+@image_op(shares=[_to_size, warp])
+def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> list[Move]:
+    """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
+
+    None draws from 0 to 180. The other arguments are those of `warp_affine`, so the image keeps its
+    size unless `dest_width` or `dest_height` is given. Annotations can follow.
+    """
+    degrees = per_sample("angle", angle, drawn=(0, 180))
+    return _about_middle(images, lambda rows: turning(rows, degrees(rows)), options)
+
+
+@image_op(shares=[_to_size, warp])
+def warp_affine(
+    images: Edge, *, matrix: Sequence[PerSample] = (0.0,) * 6, **options: Any
+) -> list[Move]:
+    """Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5).
+
+    Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
+    or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
+
+    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
+    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
+    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+
+    Annotations can follow. A box becomes the smallest one around its moved corners, and a sample
+    whose matrix has no inverse is then a bad sample.
+    """
+    entries = fixed_list("matrix", matrix, 6)
+    return _about_middle(images, lambda rows: matrices(rows, *(e(rows) for e in entries)), options)
+
+
+@image_op()
+def fish_eye(images: Edge, *, fill_value: PerChannel = 0) -> list[Move]:
+    """Bulges the middle of an image, as a fish-eye lens does.
+
+    With both sides running from -1 to 1, a pixel at radius r takes the nearest pixel at radius
+    (r + 1 - sqrt(1 - r * r)) / 2. Beyond r = 1 is `fill_value`, as in `warp_affine`. Of the
+    annotations, only mask images can follow.
+    """
+    return [warp(images, "fish_eye_map", (), interpolation_type="nearest", fill_value=fill_value)]
+
+
+@image_op(shares=[warp])
+def lens_correction(
+    images: Edge,
+    *,
+    camera_matrix: Sequence[PerSample] | None = None,
+    distortion_coeffs: Sequence[PerSample] | None = None,
+    strength: PerSample | None = None,
+    zoom: PerSample | None = None,
+    **options: Any,
+) -> list[Move]:
+    """Undoes a lens's distortion, as OpenCV's `undistort` does.
+
+    `camera_matrix` is [fx, cx, fy, cy] in pixels, and `distortion_coeffs` is [k1, k2, p1, p2, k3].
+    Each number may be an edge. Without the first list, the centre is the image's and both focal
+    lengths are half its diagonal. Without the second, nothing changes.
+
+    Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
+    the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
+
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
+    fill over one pixel. Of the annotations, only mask images can follow.
+    """
+    camera: Sequence[Arg] = [Columns(4, lambda rows: _plain_camera(rows[images]))]
+    if camera_matrix is not None:
+        camera = given = fixed_list("camera_matrix", camera_matrix, 4)
+        if 0 in (given[0].constant, given[2].constant):
+            raise ArgumentError("the focal lengths in camera_matrix cannot be 0")
+    if strength is None and zoom is None:
+        coeffs = or_default("distortion_coeffs", distortion_coeffs, (0,) * 5)
+        map, lens = "lens_map", fixed_list("distortion_coeffs", coeffs, 5)
+    elif distortion_coeffs is None:
+        bend = per_sample("strength", or_default("strength", strength, 0), 0)
+        map, lens = "barrel_map", [bend, per_sample("zoom", or_default("zoom", zoom, 1))]
+    else:
+        raise ArgumentError("give distortion_coeffs, or strength and zoom, but not both")
+    # With hard edges, a rounding error could put the whole first row outside.
+    return [replace(warp(images, map, (*camera, *lens), **options), edges="soft")]
+
+
+def _plain_camera(sizes: Array) -> Array:
+    focal_length, (centre_y, centre_x) = np.hypot(*sizes) / 2, (sizes - 1) / 2
+    return np.array([focal_length, centre_x, focal_length, centre_y])
+
+
+def _adjugate(matrix: Array) -> Array:
+    """An inverse but for its scale. It exists for any matrix."""
+    return np.cross(matrix[:, [1, 2, 0]], matrix[:, [2, 0, 1]]).swapaxes(1, 2)
+
+
+def _from_basis(corners: Array) -> Array:
+    """The maps that take the three unit vectors, and their sum, to four points each."""
+    points = np.dstack([corners, np.ones(corners.shape[:2])]).swapaxes(1, 2)
+    return points[:, :, :3] * (_adjugate(points[:, :, :3]) @ points[:, :, 3:]).swapaxes(1, 2)
+
+
+def _projective(
+    images: Edge, corners: Callable[[Rows], tuple[Array, Array]], options: dict[str, Any]
+) -> Warp:
+    """`corners` gives four points of the input and where they go, each as [N, 4, 2]."""
+
+    def matrix(rows: Rows) -> Array:
+        starts, ends = corners(rows)
+        result = _from_basis(starts) @ _adjugate(_from_basis(ends))
+        divisor = (result[:, 2, :2] * ends.mean(axis=1)).sum(axis=1) + result[:, 2, 2]
+        result /= np.where(divisor == 0, np.inf, divisor)[:, None, None]
+        return np.linalg.inv(_TO_EDGES) @ result @ _TO_EDGES
+
+    args = Columns(9, lambda rows: matrix(rows).reshape(-1, 9).T)
+    return replace(warp(images, "projective_map", (args,), **options), edges="soft", matrix=matrix)
+
+
+@image_op(shares=[warp])
+def perspective(
+    images: Edge, *, start_points: Points, end_points: Points, **options: Any
+) -> list[Move]:
+    """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
+
+    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
+    """
+    starts = fixed_list("start_points", start_points, 8)
+    ends = fixed_list("end_points", end_points, 8)
+
+    def points(rows: Rows, numbers: list[Param]) -> Array:
+        columns = [np.broadcast_to(number(rows), len(rows)) for number in numbers]
+        return np.array(columns, float).T.reshape(-1, 4, 2)
+
+    return [_projective(images, lambda rows: (points(rows, starts), points(rows, ends)), options)]
+
+
+@image_op(shares=[warp])
+def random_perspective(
+    images: Edge, *, distortion_scale: PerSample = 0.5, probability: PerSample = 0.5, **options: Any
+) -> list[Move]:
+    """With the given probability, a `perspective` that moves each corner inwards by up to
+    `distortion_scale` of the way to the middle."""
+    scales = per_sample("distortion_scale", distortion_scale, 0, 1)
+    chance = per_sample("probability", probability, 0, 1)
+    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+
+    def corners(rows: Rows) -> tuple[Array, Array]:
+        sizes = rows[images][::-1]
+        reach = np.floor(scales(rows) * (sizes // 2)).T[:, None] + 1
+        moved = np.floor(rows.uniform(8, "corners").T.reshape(-1, 4, 2) * reach)
+        starts = square * np.maximum(sizes - 1.0, 1).T[:, None]
+        return starts, starts + moved * (1 - 2 * square)
+
+    move = _projective(images, corners, options)
+    return [Branches(lambda rows: rows.uniform(stream="applied")[0] < chance(rows), ([], [move]))]

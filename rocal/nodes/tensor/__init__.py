@@ -1,0 +1,1 @@
+"""Ops on arrays and numbers. Most take images too."""

@@ -1,0 +1,201 @@
+"""Works out the sizes of one batch's images, where they lie, and the tasks that make them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from rocal import _native, limits
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.stage_plan import StagePlan, pair_with
+from rocal.backends.tasks import ConvertTask, DecodeTask, Images, LoadTask, Task
+from rocal.compiler.lowering import LoweredStage
+from rocal.compiler.program import Program, Wave
+from rocal.compiler.rewrites import DecodePass
+from rocal.errors import GraphError
+from rocal.graph.actions import Choose, Decode, ImageAction, Load, Transform
+from rocal.graph.info import pixel_format
+from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
+from rocal.graph.node import Edge, Node
+from rocal.graph.rows import Rows
+
+Roi = tuple[Array, Array]  # Start and size.
+Mask = Array | np.bool_  # A bool for each image, or one for all.
+_ALL = np.True_
+
+
+class ImagePlan:
+    def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
+        self.images: dict[Node, Images] = {}
+        self.rois: dict[Node, Roi] = {}  # Of the images that have padding.
+        self.work_rows = len(rows.samples) * program.frames_apart
+        self._program = program
+        self._backend = backend
+        self._rows = rows
+        self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
+        self._plans: dict[Node, StagePlan] = {}
+        self._choices: dict[Node, Array] = {}
+
+    def sizes(self, node: Node, action: ImageAction) -> Array:
+        """Plans a node, after its inputs."""
+        rows = self._rows
+        if isinstance(action, Transform):
+            source = action.images.node
+            fused = node in self._program.fused_with_input
+            plan = self._plans[source] if fused else StagePlan(rows.values[source])
+            self._plans[node] = plan
+            if roi := self._apply_moves(action, plan, self.rois.get(source)):
+                self.rois[node] = roi
+            return plan.target_size
+        if isinstance(action, Decode):
+            self._windows[node] = action.plan(rows)
+            return self._windows[node][1]
+        if isinstance(action, Load):
+            self.images[node] = action.evaluate(rows)
+            return self.images[node].sizes
+        return self._choose(node, action)
+
+    def tasks(self, wave: Wave) -> list[Task]:
+        tasks: list[Task] = [
+            LoadTask(self.images[node]) for node in wave.nodes if isinstance(node.action, Load)
+        ]
+        window_starts: dict[Node, Array | None] = {}
+        for decode in wave.decodes:
+            task, window_starts[decode.result] = self._decode_task(decode)
+            tasks.append(task)
+        needed = self._needed_rows(wave) if self._choices else {}
+        for stage in wave.stages:
+            source, result = stage.fused.source, stage.fused.result
+            plan, made = self._plans[result], needed.get(result, _ALL)
+            target = self._lay_out(result, plan.target_size * made if needed else plan.target_size)
+            if not needed or made.any():
+                tasks.append(self._stage_task(stage, plan, target, window_starts.get(source)))
+        return tasks
+
+    def _apply_moves(self, action: Transform, plan: StagePlan, roi: Roi | None) -> Roi | None:
+        """Returns where the picture lies among padding. Moving pixels forgets that."""
+        rows = self._rows
+        for move in action.moves:
+            sizes = plan.target_size
+            if isinstance(move, Crop):
+                plan.crop(*move.window(rows, sizes))
+            elif isinstance(move, Flip):
+                plan.flip(move.flipped(rows))
+            elif isinstance(move, Resample | Warp):
+                size = self._within_limits(move.size(rows, sizes))
+                plan.gather(size, resamples=isinstance(move, Resample))
+            elif isinstance(move, Pad):
+                margin, padded = move.frame(rows, sizes)
+                plan.pad(margin, self._within_limits(padded))
+                return (margin + roi[0], roi[1]) if roi else (margin, sizes)
+            elif isinstance(move, Rearrange):
+                plan.select(images := move.images(len(rows.samples)))
+                roi = roi and (roi[0][:, images], roi[1][:, images])
+            elif isinstance(move, Convolve):
+                plan.gather(sizes, resamples=False)
+            elif isinstance(move, Pair):
+                self._check_pair(move, sizes)
+            if roi and isinstance(move, Crop | Flip | Resample | Warp) and not action.in_place:
+                roi = None
+        return roi
+
+    def _within_limits(self, sizes: Array) -> Array:
+        allowed, longest = limits.current(), int(sizes.max())
+        if allowed._passed_by(longest, longest):
+            causes = {
+                row: f"at {width}x{height} the result is past {limit}"
+                for row, (height, width) in enumerate(sizes.T.tolist())
+                if (limit := allowed._passed_by(height, width))
+            }
+            if causes:
+                self._rows.refuse(causes)
+        return sizes
+
+    def _check_pair(self, pair: Pair, sizes: Array) -> None:
+        assert pair.other is not None
+        rows = self._rows
+        others = rows[pair.other][:, pair.partners(rows)] if pair.partners else rows[pair.other]
+        if pair.partners and (others != sizes).any():  # No other sample would mend that.
+            raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
+        rows.refuse_unlike(sizes, others, "it is {}, and the image to go with it is {}")
+
+    def _choose(self, node: Node, action: Choose) -> Array:
+        rows = self._rows
+        choice = self._choices[node] = action.choice(rows).astype(int)
+
+        def chosen(pairs: Iterable[Array]) -> Array:
+            return np.array(list(pairs))[choice, :, np.arange(len(rows))].T
+
+        sizes = [rows[branch] for branch in action.branches]
+        if any(branch.node in self.rois for branch in action.branches):
+            starts, extents = zip(
+                *(self.rois.get(b.node, (0 * rows[b], rows[b])) for b in action.branches),
+                strict=True,
+            )
+            self.rois[node] = chosen(starts), chosen(extents)
+        return sizes[0] if all(each is sizes[0] for each in sizes) else chosen(sizes)
+
+    def _needed_rows(self, wave: Wave) -> dict[Node, Mask]:
+        """Which images of each stage reach the end of the wave."""
+        needed: dict[Node, Mask] = defaultdict(np.bool_, dict.fromkeys(self._program.held, _ALL))
+        for each in wave.backwards:
+            if isinstance(each, LoweredStage):
+                rows, (source, *others) = needed[each.fused.result], each.fused.reads
+                needed[source] = _ALL if each.fused.rearranges else needed[source] | rows
+                for other in others:
+                    needed[other] = needed[other] | rows
+            else:
+                rows, choice = needed[each.result], self._choices.get(each.result)
+                for number, read in enumerate(each.reads):
+                    taken = rows if choice is None else rows & (choice == number)
+                    needed[read] = needed[read] | taken
+        return needed
+
+    def _lying(self, node: Node) -> Images:
+        if node not in self.images:
+            options = [self._lying(read) for read in self._program.views[node]]
+            choice = self._choices.get(node)
+            self.images[node] = options[0] if choice is None else Images.chosen(options, choice)
+        return self.images[node]
+
+    def _stage_task(
+        self, stage: LoweredStage, plan: StagePlan, target: Images, start: Array | None
+    ) -> Task:
+        args = stage.args.evaluate(self._rows, len(target.offsets))
+        task = plan.task(stage.spec, args, self._lying(stage.fused.source), target, start)
+        if stage.fused.pair:
+            node, pair = stage.fused.pair
+            assert pair.other is not None
+            partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
+            pair_with(task, self._lying(pair.other.node), partners)
+        return task
+
+    def _decode_task(self, decode: DecodePass) -> tuple[Task, Array | None]:
+        """Also returns where the decoded pixels start in the node's images, if windowed."""
+        node, action = decode.result, decode.result.action
+        assert isinstance(action, Decode)
+        start, size, eighths, orientation = self._windows[node]
+        used_start = None
+        if decode.windowed:
+            readers = (s.fused.result for s in self._program.stages if s.fused.source is node)
+            (used_start, size), *others = (self._plans[r].source_window() for r in readers)
+            for other_start, other_size in others:
+                end = np.maximum(used_start + size, other_start + other_size)
+                used_start = np.minimum(used_start, other_start)
+                size = end - used_start
+            start = start + used_start
+        target = self._lay_out(node, size)
+        samples = np.empty(size.shape[1], _native.DECODE_SAMPLE)
+        samples["target_offset"], samples["target_row_bytes"] = target.offsets, target.row_bytes
+        samples["start"], samples["size"] = start.T, size.T
+        samples["eighths"], samples["orientation"] = eighths, orientation
+        encoded = self._rows[action.files]
+        if action.spec is None:
+            return ConvertTask(encoded, samples, target), used_start
+        return DecodeTask(str(node), action.spec, encoded, samples, target), used_start
+
+    def _lay_out(self, node: Node, sizes: Array) -> Images:
+        format, held = pixel_format(Edge(node).info), node in self._program.held
+        self.images[node] = self._backend.lay_out(format, sizes, self.work_rows, is_output=held)
+        return self.images[node]

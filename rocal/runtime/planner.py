@@ -1,0 +1,115 @@
+"""Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from rocal import limits
+from rocal._dtypes import STORAGE, Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Buffer
+from rocal.backends.tasks import BadSamples, Files, PlaceTask
+from rocal.backends.waiting import Waitable
+from rocal.compiler.program import Program
+from rocal.graph.actions import Call, Compute, ImageAction, Pick
+from rocal.graph.info import sample_shapes, uneven_sequences
+from rocal.graph.node import Edge, Node
+from rocal.graph.ragged import Ragged
+from rocal.graph.rows import Rows
+from rocal.runtime.image_plan import ImagePlan
+from rocal.runtime.outputs import Output
+from rocal.types import DType
+
+
+class BatchPlan:
+    def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
+        self._program = program
+        self._backend = backend
+        self._rows = rows
+        rows.unturned = program.unturned
+        self._plan = ImagePlan(program, backend, rows)
+        self._placed: dict[Node, PlaceTask] = {}
+
+    def run(self, kept: dict[object, object]) -> Generator[Waitable, None, list[Output]]:
+        """`kept` is as in `Source.read`."""
+        program, rows, plan = self._program, self._rows, self._plan
+        for node, source in program.reads.items():
+            rows.turn_to(node)
+            rows.values[node] = yield from source.read(self._backend, rows, kept)
+        for wave in program.waves:
+            for node in wave.nodes:
+                rows.turn_to(node)
+                action = node.action
+                if isinstance(action, Compute | Pick):
+                    rows.values[node] = action.evaluate(rows)
+                elif isinstance(action, ImageAction):
+                    rows.values[node] = plan.sizes(node, action)
+                elif isinstance(action, Call):
+                    inputs = []
+                    for edge in action.inputs:
+                        inputs.append((yield from self._on_host(edge.node)))
+                    rows.values[node] = action.evaluate(rows, inputs, self._backend)
+            tasks = plan.tasks(wave)
+            if wave is program.waves[-1]:
+                for check in program.checks:
+                    check(rows)
+                for node in program.outputs:
+                    if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
+                        self._placed[node] = PlaceTask((yield from self._numbers(node)))
+            try:
+                yield from self._backend.run([*tasks, *self._placed.values()], plan.work_rows)
+            except BadSamples as bad:
+                raise bad.by_sequence(program.frames_apart) from None
+        return [self._output(node) for node in program.outputs]
+
+    def _numbers(self, node: Node) -> Generator[Waitable, None, Array | Buffer]:
+        value = self._rows.values[node]
+        if isinstance(value, np.ndarray):
+            return value
+        if isinstance(value, Ragged):
+            return value.flat
+        sizes = value.shapes.prod(axis=1) * STORAGE[Edge(node).info.dtype].itemsize
+        if len(over := np.flatnonzero(sizes > limits.current().target_bytes)):
+            cause = "a result of shape {} is past " + limits.current()._describe("target_bytes")
+            self._rows.seen_by(node).refuse(
+                {int(row): cause.format(value.shapes[row].tolist()) for row in over}
+            )
+        buffer = self._backend.host_memory.take(int(sizes.sum()))
+        job = value.job(buffer.address)
+        yield from self._backend.run_job(job, [str(node)])
+        return buffer
+
+    def _on_host(self, node: Node) -> Generator[Waitable, None, Array | Ragged]:
+        info, value = Edge(node).info, self._rows.values[node]
+        if isinstance(value, Files):
+            return _packed(value)
+        if images := self._plan.images.get(node):
+            assert images.buffer
+            self._check_frames(node, images.sizes)
+            data, shapes = self._backend.on_host(images.buffer), sample_shapes(info, images.sizes)
+        elif isinstance(value, np.ndarray | Ragged):
+            return value
+        else:
+            data, shapes = np.asarray((yield from self._numbers(node))), value.shapes
+        return Ragged(data.view(STORAGE[info.dtype]), shapes)
+
+    def _check_frames(self, node: Node, sizes: Array) -> None:
+        if len(uneven := uneven_sequences(sizes, len(self._rows.samples))):
+            cause = f"the frames from {node} differ in size: resize or pad them"
+            self._rows.refuse(dict.fromkeys(uneven, cause))
+
+    def _output(self, node: Node) -> Output:
+        info, value = Edge(node).info, self._rows.values[node]
+        if images := self._plan.images.get(node):
+            output = Output.of_images(info, images, self._backend)
+            output.roi = self._plan.rois.get(node)
+            return output
+        value = _packed(value) if isinstance(value, Files) else value
+        shapes = value.shape if isinstance(value, np.ndarray) else value.shapes
+        if placed := self._placed.get(node):
+            return Output(info, placed.data, shapes)
+        return Output(info, value.flat if isinstance(value, Ragged) else value, shapes)
+
+
+def _packed(files: Files) -> Ragged:
+    return Ragged.of_arrays([files[row] for row in range(len(files.samples))])

@@ -1,0 +1,113 @@
+"""The vendors' own compilers accept the kernels. This needs no GPU.
+
+hipRTC comes from the ROCm installation that ROCAL_TEST_ROCM names.
+"""
+
+import os
+import re
+
+import pytest
+from support import ROOT
+from support.recipes import python
+
+from rocal.backends.gpu import frames, jpeg, kernels, stages
+from rocal.backends.tasks import NO_ARG, GatherSpec, PixelFormat, StageSpec, StepSpec
+from rocal.types import DType
+
+
+def listed(header, macro):
+    """The names in one of the lists that the CPU's kernels are made from."""
+    text = (ROOT / "csrc/ops" / header).read_text()
+    assert f"#define {macro}(X)" in text
+    return re.findall(r"\bX\((\w+)\)", text)
+
+
+STEPS = listed("steps.h", "ROCAL_FOR_EACH_STEP")
+MAPS = listed("gathers.h", "ROCAL_FOR_EACH_MAP")
+OWN_STEP = StepSpec("own", 3, 4, "ROCAL_STEP(own) { pixel[0] = sqrtf(args[0]) + at.x; }")
+EVERY_STEP = (*(StepSpec(name, 3) for name in STEPS), OWN_STEP)
+
+
+def stage(source, target, gather="copy", steps=(), other=None, measures=False, **options):
+    """A format is a dtype, a layout and the number of channels."""
+    source, target, other = (
+        words and PixelFormat(DType(words[0]), words[1] == "NCHW", int(words[2]))
+        for words in (each and each.split() for each in (source, target, other))
+    )
+    gather = GatherSpec(gather, first_arg=3, **options)
+    return StageSpec(source, target, steps, 32, gather, other, 3 if measures else NO_ARG, measures)
+
+
+def warp(source, target, map, filter, **options):
+    return stage(source, target, "warp", map=f"{map}_map", filter=filter, **options)
+
+
+NORMALIZE, MIX = (StepSpec("normalize", 3),), (StepSpec("mix", 3),)
+
+# Each dtype and layout is read and written. Every new kernel belongs here too.
+STAGES = [
+    stage("uint8 NHWC 3", "uint8 NHWC 3", steps=EVERY_STEP, other="uint8 NCHW 3", measures=True),
+    stage("float16 NCHW 1", "int8 NHWC 3", steps=EVERY_STEP, other="float16 NHWC 1", measures=True),
+    stage(
+        "uint8 NHWC 3", "float16 NCHW 3", "resample", NORMALIZE, filter="triangle", antialias=True
+    ),
+    stage("float32 NCHW 3", "uint8 NHWC 1", "resample", MIX, "uint8 NHWC 3", filter="lanczos"),
+    stage("uint16 NHWC 1", "bfloat16 NHWC 1", "resample", filter="cubic"),
+    stage("uint8 NHWC 3", "uint8 NHWC 3", "convolve", MIX, "uint8 NHWC 3", taps=(3, 3)),
+    stage("bfloat16 NCHW 1", "uint16 NCHW 1", "convolve", taps=(5, 23), edges="reflect"),
+    warp("uint8 NHWC 3", "uint8 NHWC 3", "affine", "triangle", steps=MIX, other="uint8 NHWC 3"),
+    warp("int8 NHWC 3", "float32 NCHW 3", "projective", "triangle", edges="soft"),
+    warp("uint8 NHWC 3", "uint8 NHWC 1", "fish_eye", "nearest"),
+    warp("float32 NCHW 3", "float32 NHWC 3", "lens", "triangle"),
+    warp("uint16 NHWC 1", "uint16 NHWC 3", "barrel", "nearest"),
+    warp("uint8 NHWC 1", "uint8 NHWC 1", "jitter", "nearest"),
+]
+SOURCES = {
+    "jpeg": jpeg.SOURCE,
+    "frames": frames.SOURCE,
+    **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
+}
+
+COMPILE = """
+    import importlib, pathlib, sys
+    vendor, architecture, folder = sys.argv[1:]
+    compile_for = importlib.import_module(f"rocal.backends.gpu.{vendor}").compile_for
+    for path in pathlib.Path(folder).glob("*.hip"):
+        print("compiling", path.stem, file=sys.stderr)
+        path.with_suffix(".bin").write_bytes(compile_for(architecture, path.read_text()))
+"""
+
+
+def test_every_step_map_and_kernel_is_covered():
+    native = ROOT / "csrc"
+    headers = "".join(path.read_text() for path in native.glob("ops/**/*.h"))
+    defined = set(re.findall(r"^ROCAL_STEP\((\w+)\)", headers, re.M))
+    assert defined
+    assert defined <= {step.name for spec in STAGES for step in spec.steps}
+    assert {spec.gather.map for spec in STAGES if spec.gather.kind == "warp"} == set(MAPS)
+    kinds = {path.stem.removesuffix("_stage") for path in native.glob("hip/*_stage.hip")}
+    assert {spec.gather.kind for spec in STAGES} == kinds
+
+
+def assert_all_compile(vendor, architecture, folder, **environment):
+    """In a child, as this process may have loaded the emulator in place of hipRTC."""
+    for name, source in SOURCES.items():
+        (folder / f"{name}.hip").write_text(kernels.expand(source))
+    python(COMPILE, vendor, architecture, folder, **environment)
+    for name in SOURCES:
+        code = (folder / f"{name}.bin").read_bytes()
+        assert code.startswith(b"\x7fELF"), name
+        assert architecture.encode() in code, name
+
+
+@pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
+def test_hiprtc(tmp_path, architecture):
+    if not (rocm := os.environ.get("ROCAL_TEST_ROCM")):
+        pytest.skip("needs ROCAL_TEST_ROCM")
+    libraries = os.pathsep.join(filter(None, [f"{rocm}/lib", os.environ.get("LD_LIBRARY_PATH")]))
+    assert_all_compile("hip", architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
+
+
+def test_nvrtc(tmp_path):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    assert_all_compile("cuda", "sm_90", tmp_path)

@@ -1,0 +1,43 @@
+"""The recipes in the manual run, and decode each image once."""
+
+import numpy as np
+import pytest
+from support import class_folders
+from support.manual import blocks
+
+from rocal.backends.cpu import CpuBackend
+from rocal.backends.tasks import DecodeTask
+
+
+@pytest.fixture(scope="module")
+def manual(tmp_path_factory):
+    """The names that the page's code defines, and its data."""
+    folder = tmp_path_factory.mktemp("recipes")
+    code = "\n".join(block.text for block in blocks("docs/recipes.md", "python"))
+    names = {"root": class_folders(folder / "data/train", count=16)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        exec(code.replace("@pipeline_def(", "@pipeline_def(device='cpu', seed=5, "), names)
+    return names
+
+
+def test_resnet_labels_are_probabilities(manual):
+    _, labels = next(iter(manual["resnet"](manual["root"])))
+    np.testing.assert_allclose(labels.numpy()[:, :2].sum(axis=1), 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(("recipe", "count"), [("simclr", 2), ("dino", 6)])
+def test_views_differ_and_share_one_decode(manual, recipe, count, monkeypatch):
+    decodes, original = [], CpuBackend.run
+
+    def spy(self, tasks, rows):
+        decodes.append([len(task.samples) for task in tasks if isinstance(task, DecodeTask)])
+        return original(self, tasks, rows)
+
+    monkeypatch.setattr(CpuBackend, "run", spy)
+    pipe = manual[recipe](manual["root"])
+    views = next(iter(pipe))
+    assert len({image.tobytes() for view in views for image in view}) == 8 * count
+    assert decodes[0] == [8]
+    assert all(each == [8] for each in decodes)
+    assert pipe.explain().count("\ndecode ") == 1

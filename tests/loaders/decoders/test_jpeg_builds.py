@@ -1,0 +1,94 @@
+"""A build without libjpeg-turbo's headers borrows Pillow's copy. Only its speed may differ."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import picture, pipeline
+from support.image_files import assert_same_outcomes, by_pillow, outcomes
+from support.jpeg_files import SAMPLINGS, damaged, encode, with_pillow
+
+from rocal import RocalError, _native, fn
+from rocal.backends.libjpeg import pillows_libjpeg
+
+FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
+
+
+@contextlib.contextmanager
+def borrowing(path):
+    _native.use_libjpeg(path)
+    try:
+        yield
+    finally:
+        _native.use_libjpeg("" if _native.HAS_LIBJPEG else pillows_libjpeg())
+
+
+def verdicts(files, **options):
+    """Without libjpeg's own words, in brackets, which change from version to version."""
+    found = outcomes(files, **options)
+    return [each.partition("(")[0] if isinstance(each, str) else each for each in found]
+
+
+def compare(files, **options):
+    if not _native.HAS_LIBJPEG:
+        pytest.skip("this build has only Pillow's libjpeg-turbo, which every other test then uses")
+    linked = verdicts(files, **options)
+    with borrowing(pillows_libjpeg()):
+        assert_same_outcomes(verdicts(files, **options), linked)
+    return linked
+
+
+def every_kind():
+    pixels = picture(45, 70)
+    files = [encode(pixels, s, progressive=p) for s in SAMPLINGS for p in (False, True)]
+    files += [encode(picture(3, 5)), encode(pixels, restart=2), encode(pixels)[:-2]]
+    files += [with_pillow(pixels, orientation) for orientation in range(1, 9)]
+    cmyk = Image.frombytes("CMYK", (70, 45), np.dstack([pixels, pixels[::-1, :, 0]]).tobytes())
+    return [*files, by_pillow(cmyk, "JPEG"), by_pillow(pixels, "JPEG", keep_rgb=True)]
+
+
+DECODERS = pytest.mark.parametrize(
+    "decoder", [fn.decoders.image, fn.decoders.image_random_crop], ids=["whole", "cropped"]
+)
+
+
+@DECODERS
+@pytest.mark.parametrize("output_type", ["RGB", "BGR", "GRAY"])
+def test_the_same_pixels_at_every_scale(decoder, output_type):
+    for eighths in (1, 2, 3, 4, 5, 6, 7, 8, 11, 16):
+        scale = {
+            "max_decoded_width": 70 * eighths // 8 + 1,
+            "decode_size_policy": "user_given_size",
+        }
+        found = compare(every_kind(), decoder=decoder, output_type=output_type, **scale)
+        assert not [each for each in found if isinstance(each, str)]
+
+
+@DECODERS
+def test_the_same_pixels_of_real_files(data, decoder):
+    files = [path.read_bytes() for path in sorted(data("image-formats/jpeg").iterdir())]
+    assert not [each for each in compare(files, decoder=decoder) if isinstance(each, str)]
+
+
+@DECODERS
+def test_the_same_damage_is_found(decoder):
+    files = [damaged([1, index]) for index in range(FUZZ_FILES)]
+    progressive, rng = encode(picture(40, 50), progressive=True), np.random.default_rng(0)
+    for at in rng.integers(200, len(progressive) - 4, FUZZ_FILES // 4):
+        files.append(progressive[:at] + rng.bytes(2) + progressive[at + 2 :])
+    scans = [match.start() for match in re.finditer(b"\xff\xda", progressive)]
+    files += [progressive[:at] + b"\xff\xd9" for at in scans[1:]]
+    refused = sum(isinstance(each, str) for each in compare(files, decoder=decoder))
+    assert 0.1 * len(files) < refused < 0.9 * len(files)
+
+
+def test_the_borrowed_copy_is_the_one_that_decodes():
+    """A library without libjpeg's functions stops JPEG decoding, and the file is not blamed."""
+    assert Path(pillows_libjpeg()).name.startswith("_imaging.")
+    jpeg = encode(picture(8, 8))
+    with borrowing("libm.so.6"), pytest.raises(RocalError, match="Install Pillow from PyPI"):
+        list(pipeline(lambda: fn.decoders.image(fn.external_source(samples=[jpeg])), 1))

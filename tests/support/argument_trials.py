@@ -1,0 +1,487 @@
+"""Values to try for each argument of each op, and the data to try them on."""
+
+import contextlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from catalog import OPS, parameters
+
+from rocal import Edge, Pipeline, fn
+from rocal.graph.walk import ancestry
+from support import class_folders, coco_files, picture, pipeline, save_images
+from support.annotated import given, read, read_masks, save, scenes
+from support.record_files import encoded, write_tar, write_tfrecord
+from support.video_files import write_video
+
+COUNT = 7  # No multiple of the batch size, or of the number of shards.
+
+
+class Made(NamedTuple):
+    """A value that is made in the pipeline, from its Inputs."""
+
+    make: Callable[[Any], Any]
+
+
+class Rejected(NamedTuple):
+    """The argument has no other value that works."""
+
+    value: Any
+
+
+def write_data(root):
+    save(root / "objects", scenes((3, 1, 0, 4, 2, 4, 1)), "jpg", turned=True)
+    (root / "coco").mkdir()
+    coco_files.scenes(root / "coco")
+    for count, folder in [(COUNT, root / "a"), (COUNT - 1, root / "b")]:
+        class_folders(folder / "images", count)
+        (folder / "list.txt").write_text("class0/0001.jpg 5\n")
+        (folder / "raw").mkdir()
+        records, members, rows = [], [], []
+        for n in range(count):
+            np.save(folder / f"{n}.npy", picture(5, 6, n))
+            (folder / "raw" / f"{n}.png").write_bytes(picture(4, 6, n).tobytes())
+            save_images(folder / "streams" / str(n), [picture(8, 8, n + 9 * f) for f in range(4)])
+            records.append({"image": encoded(n), "label": n, "other": n + 1})
+            members += [(f"{n}.jpg", encoded(n)), (f"{n}.cls", b"%d" % n)]
+            members += [(f"{n}.txt", b"text")] * (n > 0)
+            rows.append(bytes([n]) + picture(32, 32, n).tobytes())
+        write_tfrecord(folder / "all.tfrecord", records)
+        write_tar(folder / "all.tar", members)
+        (folder / "data_batch_1.bin").write_bytes(b"".join(rows))
+        (folder / "test_batch.bin").write_bytes(rows[0])
+        write_video(folder / "videos/0.mp4", count + 3, (16, 32), display=(90,))
+        write_video(folder / "videos/1.mp4", 1, (16, 32), display=(90,))
+        (folder / "videos.txt").write_text("videos/0.mp4 0 0 4\n")
+        (folder / "whole.txt").write_text("0.mp4 3\n")
+    return root
+
+
+def at(path):
+    return Made(lambda inputs: inputs.root / path)
+
+
+class Inputs:
+    """The edges that the ops of one pipeline can take."""
+
+    def __init__(self, root):
+        self.root = root
+
+    @cached_property
+    def objects(self):
+        return read(self.root / "objects")
+
+    @cached_property
+    def images(self):
+        return fn.decoders.image(self.objects[0], adjust_orientation=True)
+
+    def numbers(self, *shape, high=30, dtype=np.float32):
+        rng = np.random.default_rng(0)
+        return given(tuple(rng.integers(1, high, (COUNT, *shape)).astype(dtype)))
+
+    def sequences(self):
+        return fn.readers.sequence_reader(self.root / "a/streams", 3)
+
+
+class Batches:
+    """A source of rocAL's kind."""
+
+    n = COUNT - 1
+
+    def __init__(self, root, order=1):
+        self.paths = sorted(map(str, (root / "a/images").glob("*/*")))[::order][: self.n]
+
+    def __iter__(self):
+        self.left = iter([(self.paths[:4], [0, 1, 2, 3]), (self.paths[4:], [4, 5])])
+        return self
+
+    def __next__(self):
+        return next(self.left)
+
+
+def square(side):
+    return [(0, 0), (side, 0), (side, 60), (0, 60)]
+
+
+def label(inputs, probability=0.5):
+    return fn.cast(fn.random.coin_flip(inputs.images, probability=probability), "int64")
+
+
+FILES = Made(lambda i: i.objects[0])
+IMAGES = Made(lambda i: i.images)
+SMALL = Made(lambda i: fn.resize(i.images, size=(12, 16)))
+SEQUENCES = Made(Inputs.sequences)
+BOXES, LABELS = Made(lambda i: i.objects[1]), Made(lambda i: i.objects[2])
+OTHER_BOXES = Made(lambda i: fn.as_boxes(i.objects[0], i.numbers(2, 4), format="xywh"))
+RAW = Made(lambda i: fn.readers.file(i.root / "a/raw")[0])
+SAMPLES = [(picture(3, 3, n), n) for n in range(COUNT)]
+ANCHORS = [[x, y, x + 25, y + 25] for x in range(0, 70, 9) for y in range(0, 70, 9)]
+KEY_MAP = {"image/encoded": "image", "image/class/label": "label"}
+
+# What a call starts from. A key is a pattern for ops, and all that match apply, the last winning.
+GIVEN = {
+    ".*": {"images": IMAGES, "data": IMAGES, "like": IMAGES},
+    r"decoders\..*|peek_image_shape|random_bbox_crop": {"files": FILES},
+    "decoders.image_raw": {"files": RAW},
+    r"readers\.(cifar10|numpy)": {"file_root": at("a")},
+    "readers.coco": {"annotations_file": at("coco/annotations.json"), "file_root": at("coco")},
+    "readers.file": {"file_root": at("a/images")},
+    "readers.sequence_reader": {"file_root": at("a/streams"), "sequence_length": 2},
+    "readers.tfrecord": {"path": at("a/all.tfrecord")},
+    "readers.webdataset": {"path": at("a/all.tar"), "fields": ["jpg", "cls"]},
+    "readers.video.*": {"file_root": at("a/videos"), "sequence_length": 2},
+    "readers.video_resize": {"step": 1, "stride": 1},
+    "as_boxes": {"boxes": Made(lambda i: i.numbers(2, 4)), "format": "xywh"},
+    "as_keypoints": {"keypoints": Made(lambda i: i.numbers(12)), "num_joints": 2, "flip_pairs": []},
+    "blend|tensor_add.*": {"other": Made(lambda i: fn.invert(i.images))},
+    "box_.*": {"boxes": BOXES, "labels": LABELS, "anchors": ANCHORS},
+    "cast": {"dtype": "float32"},
+    "flip": {"vertical": 0},
+    "follow": {
+        "images": Made(lambda i: fn.pad(fn.crop(i.images, crop=40), border=2)),
+        "annotations": Made(lambda i: [i.objects[1], read_masks(i.root / "objects")]),
+    },
+    "gaussian_blur": {"kernel_size": 5},
+    "mixup|cutmix.*|one_hot": {"images": SMALL, "labels": Made(label), "num_classes": 2},
+    "one_of": {"functions": [fn.invert, None]},
+    "perspective": {"start_points": square(60), "end_points": square(40)},
+    "pointwise": {"code": "pixel[0] *= gain;", "params": {"gain": 0.5}},
+    "python_function": {"inputs": Made(lambda i: [i.images]), "function": lambda x: x // 2},
+    "slice": {"shape": [20, 20, 3]},
+    "transpose": {"perm": [1, 0, 2]},
+    "random_apply": {"function": fn.invert},
+    "random_bbox_crop|ssd_random_crop": {"boxes": BOXES, "labels": LABELS},
+    "random_resized_crop": {"size": 9},
+    "sequence_rearrange": {"images": SEQUENCES, "new_order": [1, 0]},
+    "snp_noise": {"p_noise": 0.5, "p_salt": 0.5, "noise_val": 1.0},
+}
+
+# Some arguments only matter beside others. An op tries each of these that it has the names for.
+SETTINGS = [
+    {},
+    {"size": (9, 11)},
+    {"resize_width": 9},
+    {"resize_width": 9, "resize_height": 11},
+    {"resize_shorter": 9},
+    {"resize_longer": 9},
+    {"crop": 20},
+    {"crop_h": 20},
+    {"crop_w": 20},
+    {"roi_w": 20, "roi_h": 20, "size": (9, 11)},
+    {"matrix": [1.1, 0.2, 0, 0.1, 1.3, 0]},
+    {"distortion_coeffs": [0.5, 0, 0, 0, 0]},
+    {"strength": 1},
+    {"shape": [120, 120, 3], "out_of_bounds_policy": "pad"},
+    {"shape": [9, 12], "axes": [0, 1]},
+    {"function": lambda x, rng=None: np.zeros_like(x) + (rng is None)},
+    {"function": lambda x: [0 * each for each in x] if type(x) is list else x},
+    {"offset": True},
+    {"like": SEQUENCES},
+    {"like": SEQUENCES, "per_frame": True},
+    {"images": FILES, "relative": True},
+    {"random_area": (0.7, 1)},
+    {"crop_area_factor": (0.7, 1)},
+    {"crop_shape": [30, 50], "shape_layout": "HW"},
+    {"thresholds": [0.3], "all_boxes_above_threshold": False, "allow_no_crop": False},
+    {"p_threshold": 0.1, "all_boxes_above_threshold": False, "allow_no_crop": False},
+    {"anchors": np.divide(ANCHORS, 100).tolist()},
+    {"max_decoded_width": 150, "max_decoded_height": 150},
+    {"max_decoded_width": 6, "max_decoded_height": 4},
+    {"height": 4, "width": 6},
+    {
+        "anchor": Made(lambda i: i.numbers(2, dtype=int)),
+        "shape": Made(lambda i: i.numbers(2, dtype=int)),
+    },
+    {"samples": SAMPLES},
+    {"source": Made(lambda i: Batches(i.root)), "last_batch_policy": "fill"},
+    {"keeps_geometry": True},
+    {"skip_empty": True},
+    {"source": Made(lambda i: Batches(i.root))},
+    {"file_list": at("a/videos.txt"), "file_root": at("a")},
+    {"file_root": at("a")},
+    {"fields": ["txt"], "missing_components_behavior": "skip"},
+    {"fields": None, "ext": [{"jpg", "cls"}]},
+    {"user_feature_key_map": KEY_MAP},
+]
+SAMPLING = [{"random_shuffle": True}, {"num_shards": 2, "shard_id": 0}]
+
+# A value that differs from the default and from those above, or a set of several to try in turn.
+# A flag with a default needs none.
+TRIALS = {
+    ".*": {
+        **dict.fromkeys(["images", "data", "like"], SMALL),
+        "output_dtype": "uint16",
+        "output_layout": "NCHW",
+        "roi_type": "LTRB",
+        "device": "cpu",
+        "dtype": "int32",
+        "seed": 7,
+        # Sampling.
+        "random_shuffle": True,
+        "shuffle_seed": 5,
+        "shard_id": 1,
+        "num_shards": 3,
+        "shard_size": 2,
+        "stick_to_shard": False,
+        "last_batch_policy": "drop",
+        "pad_last_batch": {False, True},
+        "pad_last_batch_repeated": True,
+        # Sizes and places.
+        **dict.fromkeys(["resize_width", "resize_height", "resize_shorter", "resize_longer"], 14),
+        **dict.fromkeys(["crop", "crop_h", "crop_w", "roi_w", "roi_h", "max_size"], 7),
+        **dict.fromkeys(["dest_width", "dest_height", "align", "border", "fill_value"], 7),
+        **dict.fromkeys(["crop_pos_x", "crop_pos_y", "crop_pos_z", "x_drift", "y_drift"], 0.1),
+        **dict.fromkeys(["crop_pox_x", "crop_pox_y", "roi_pos_x", "roi_pos_y"], 0.1),
+        **dict.fromkeys(["random_area", "crop_area_factor", "scaling"], (0.3, 0.4)),
+        **dict.fromkeys(["random_aspect_ratio", "crop_aspect_ratio", "aspect_ratio"], (1.5, 1.6)),
+        **dict.fromkeys(["horizontal", "vertical", "mirror", "num_attempts", "num_ops"], 1),
+        **dict.fromkeys(["start_points", "end_points"], square(50)),
+        "size": (14, 120),
+        "crop_d": 2,
+        "window_size": 5,
+        "adjust_orientation": False,
+        "flip_pairs": Rejected([(0, 1)]),
+        "scaling_mode": "not_larger",
+        "interpolation_type": {"nearest", "linear"},
+        "antialias": False,
+        "matrix": [1, 0, 3, 0, 1, 0],
+        "camera_matrix": [50, 20, 50, 20],
+        "distortion_coeffs": [0.2, 0, 0, 0, 0],
+        # Amounts.
+        **dict.fromkeys(["brightness", "contrast", "saturation", "hue", "exposure", "gamma"], 0.3),
+        **dict.fromkeys(["intensity_factor", "gray_factor", "rain", "rain_transparency"], 0.9),
+        **dict.fromkeys(["snow", "vignette", "p_noise", "p_salt", "noise_val", "salt_val"], 0.9),
+        **dict.fromkeys(["probability", "cutmix_probability", "ratio", "distortion_scale"], 0.1),
+        **dict.fromkeys(["alpha", "cutmix_alpha", "mixup_alpha", "sigma", "sharpness_factor"], 3),
+        **dict.fromkeys(["mean", "std", "stddev", "on_value", "off_value", "value", "zoom"], 3),
+        **dict.fromkeys(["kernel_size", "rain_width", "rain_height", "bits"], 3),
+        **dict.fromkeys(["brightness_shift", "contrast_center", "adjustment_value", "angle"], 20),
+        **dict.fromkeys(["pixelate_percent", "rain_slant_angle", "threshold", "magnitude"], 20),
+        **dict.fromkeys(["num_magnitude_bins", "num_classes", "strength", "min_size"], 20),
+        "num_output_channels": 1,
+        "range": (3, 4),
+        # Boxes.
+        **dict.fromkeys(["criteria", "high_threshold", "min_visibility"], 0.9),
+        **dict.fromkeys(["low_threshold", "p_threshold"], 0.01),
+        **dict.fromkeys(["means", "stds"], (0.5,) * 4),
+        "boxes": OTHER_BOXES,
+        "labels": Made(lambda i: fn.cast(i.objects[2], "int32")),
+        "anchors": ANCHORS[::-1],
+        "relative_anchors": False,
+        "thresholds": [0.01],
+        "threshold_type": "overlap",
+        "crop_shape": [20, 20],
+        "shape_layout": "WH",
+        "total_num_attempts": 1,
+        "bbox_layout": "xyXY",
+        "input_shape": [9, 9],
+        "format": "cxcywh",
+        # Files.
+        **dict.fromkeys(["output_type", "image_type", "color_format"], "GRAY"),
+        **dict.fromkeys(["min_decoded_size", "max_decoded_width", "max_decoded_height"], 15),
+        **dict.fromkeys(["max_width", "max_height"], 15),
+        **dict.fromkeys(["sequence_length", "step", "stride", "frame_rate"], 3),
+        **dict.fromkeys(["index_path", "index_paths"], "elsewhere"),
+        "annotations_file": Rejected("elsewhere"),
+        "storage_options": {"anon": True},
+        "user_feature_key_map": KEY_MAP | {"image/class/label": "other"},
+        "decode_size_policy": "user_given_size",
+    },
+    r"decoders\..*": {
+        "files": Made(lambda i: fn.readers.file(i.root / "a/images")[0]),
+        "file_root": Rejected("elsewhere"),
+        "path": Rejected("elsewhere"),
+        "decoder_type": "opencv",
+        "significant_bits": Rejected(17),  # test_bit_depth.py has the files that it changes.
+        "adjust_orientation": False,
+        **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9, dtype=int))),
+    },
+    "decoders.image_raw": {
+        "files": Made(lambda i: fn.readers.file(i.root / "b/raw")[0]),
+        "output_type": "RGB_PLANAR",
+        **dict.fromkeys(
+            ["height", "width", "max_decoded_height", "max_decoded_width"], Rejected(3)
+        ),
+    },
+    "peek_image_shape": {"files": Made(lambda i: fn.readers.file(i.root / "a/images")[0])},
+    r"readers\.(cifar10|numpy)": {"file_root": at("b"), "filename_prefix": "test_batch"},
+    "readers.numpy": {
+        "files": ["1.npy"],
+        "output_layout": "NHWC",
+        "class_names": Rejected(["other"]),
+    },
+    "readers.coco": {
+        "file_root": Rejected("elsewhere"),
+        "ratio": Rejected(True),
+        "skip_crowds": True,
+        "skip_empty": True,
+        "class_names": ["toothbrush", "person", "vélo"],
+    },
+    "readers.file": {
+        "file_root": at("b/images"),
+        "file_filters": "*1.jpg",
+        "file_list": at("a/list.txt"),
+        "class_names": ["class1", "class0"],
+    },
+    "readers.sequence_reader": {
+        "file_root": at("b/streams"),
+        "step": 1,
+        "class_names": Rejected(["other"]),
+    },
+    "readers.tfrecord": {
+        "path": at("b/all.tfrecord"),
+        "features": {"label": int},
+        "reader_type": Rejected(1),
+    },
+    "readers.webdataset": {
+        "path": at("b/all.tar"),
+        "ext": Rejected([{"png"}]),
+        "fields": ["cls"],
+        "missing_components_behavior": "empty",
+    },
+    "readers.video.*": {
+        **dict.fromkeys(["enable_frame_num", "enable_timestamps", "skip_vfr_check"], True),
+        **dict.fromkeys(["normalized", "file_list_include_preceding_frame"], Rejected(True)),
+        "file_root": at("b/videos"),
+        "file_list": at("b/whole.txt"),
+        "file_list_frame_num": True,
+        "sampling": "uniform",
+        "class_names": Rejected(["other"]),
+        "independent_clips": Rejected("yes"),  # test_video_in_step.py has two readers.
+        "short_videos": "drop",
+        "adjust_orientation": False,
+        "decoder_mode": "software",
+        "decoder_type": "video_ffmpeg_sw",
+    },
+    "external_source": {
+        "samples": SAMPLES[::-1],
+        "source": Made(lambda i: Batches(i.root, order=-1)),
+        "kinds": ("planar_image", "array"),
+        "dtypes": {1: "float32"},
+        "mode": Rejected("raw_uncompressed"),
+    },
+    "as_boxes|as_keypoints": {
+        "images": SMALL,
+        "boxes": Made(lambda i: i.numbers(1, 4)),
+        "keypoints": Made(lambda i: i.numbers(6)),
+        "num_joints": 4,
+        "flip_pairs": [(0, 1)],
+    },
+    "blend": {"images": Made(lambda i: fn.blur(i.images)), "other": IMAGES},
+    "box_encoder": {
+        "boxes": Made(lambda i: fn.as_boxes(i.objects[0], i.objects[1], format="xywh")),
+        "scale": 300,
+        "labels": Made(lambda i: i.objects[0].crowds),
+    },
+    "cast": {"dtype": "uint16"},
+    "crop_mirror_normalize|resize_mirror_normalize": {"output_dtype": "float16"},
+    "follow": {"annotations": Made(lambda i: [i.objects[1]])},
+    "mixup|cutmix.*|one_hot": {
+        "images": Made(lambda i: fn.resize(i.images, size=(5, 5))),
+        "labels": Made(lambda i: label(i, 0.9)),
+    },
+    "one_of": {"functions": [fn.blur, None], "weights": [1, 9]},
+    "pointwise": {"code": "pixel[1] *= gain;", "params": {"gain": 0.7}},
+    "color_twist": {"hue": 30},
+    "normalize|log1p|tensor_.*": {
+        "axes": [0, 1],
+        "scale": 2,
+        "shift": 2,
+        "output_datatype": "float16",
+    },
+    "python_function": {
+        "inputs": Made(lambda i: [fn.invert(i.images)]),
+        "function": lambda x: x // 3,
+        "num_outputs": Rejected(2),
+        "keeps_geometry": Rejected(False),
+        "outputs": [{"dtype": "uint16"}],
+    },
+    "slice": {
+        "anchor": [1, 2, 0],
+        "shape": [9, 9, 3],
+        "axes": [1, 0],
+        "fill_values": 9,
+        "out_of_bounds_policy": "trimtoshape",
+        "rocal_tensor_output_type": "float32",
+    },
+    "tensor_.*": {"data": Made(lambda i: fn.invert(i.images)), "other": IMAGES, "scalar": 3},
+    "transpose": {"perm": [2, 0, 1], "output_layout": Rejected("NCHW")},
+    "random_apply": {"function": fn.blur},
+    "random_bbox_crop": {"num_attempts": 9},
+    "random_erasing": {"scale": (0.5, 0.6), "ratio": (1, 1)},
+    r"(random\.)?(uniform|normal|coin_flip)": {
+        "like": Made(lambda i: fn.sequence_rearrange(i.sequences(), new_order=[0]))
+    },
+    "sequence_rearrange": {"images": Made(lambda i: fn.invert(i.sequences())), "new_order": [2]},
+}
+
+
+def look_up(table, op):
+    matches = (row for pattern, row in table.items() if re.fullmatch(pattern, op))
+    return {key: value for row in matches for key, value in row.items() if key in parameters(op)}
+
+
+def settings(op):
+    """The calls to vary an argument in. Some may be wrong for the op."""
+    names = parameters(op).keys()
+    for setting in SETTINGS:
+        for sampling in [{}, *SAMPLING]:
+            if (setting | sampling).keys() <= names:
+                yield look_up(GIVEN, op) | setting | sampling
+
+
+def trials(op, argument):
+    if argument not in (table := look_up(TRIALS, op)):
+        default = parameters(op)[argument].default
+        assert isinstance(default, bool), f"TRIALS needs a value for {argument} of {op}"
+        return [not default]
+    return sorted(value) if isinstance(value := table[argument], set) else [value]
+
+
+def declare(root, op, arguments):
+    """The edges that a call gives."""
+    inputs = Inputs(root)
+    made = {k: v.make(inputs) if isinstance(v, Made) else v for k, v in arguments.items()}
+    positional = []
+    if inspect.Parameter.VAR_POSITIONAL in (each.kind for each in parameters(op).values()):
+        for name, each in parameters(op).items():
+            if each.kind < each.KEYWORD_ONLY:
+                positional += (
+                    made.pop(name) if each.kind == each.VAR_POSITIONAL else [made.pop(name)]
+                )
+    result = OPS[op](*positional, **made)
+    if op in ("as_boxes", "as_keypoints"):  # Some of their arguments show only once they are moved.
+        images = made["images"]
+        if images is not inputs.objects[0]:
+            result = fn.follow(fn.flip(images, horizontal=1), result)
+    if "keeps_geometry" in made:
+        result = fn.follow(result, inputs.objects[1])
+    if isinstance(result, Edge):
+        return (result,)
+    return tuple(result.values() if isinstance(result, Mapping) else result)
+
+
+def declared(root, op, arguments):
+    with Pipeline(4, device="cpu"):
+        return [node for edge in declare(root, op, arguments) for node in ancestry(edge.node)]
+
+
+def outcome(root, op, arguments):
+    """All that a user can see of two epochs."""
+    pipe = pipeline(lambda: declare(root, op, arguments), batch_size=4, num_threads=1, seed=3)
+    with contextlib.closing(pipe):
+        return [
+            (batch.valid.tolist(), tensor.info, [_plain(sample) for sample in tensor])
+            for _ in range(2)
+            for batch in pipe
+            for tensor in batch
+        ]
+
+
+def _plain(sample):
+    return np.shape(sample), np.asarray(sample).tolist() if np.ndim(
+        sample
+    ) < 2 else sample.tobytes()

@@ -1,0 +1,49 @@
+"""Data sets for the tests of URLs. A local copy is their oracle."""
+
+import contextlib
+
+import numpy as np
+
+from rocal import fn
+from support import pipeline
+from support.record_files import encoded, write_tar
+
+SHUFFLED = {"random_shuffle": True, "num_shards": 2, "shard_id": 1}
+
+
+def write_shards(folder, shards=2, count=9, padding=0):
+    folder.mkdir(exist_ok=True)
+    rng = np.random.default_rng(0)
+    for shard in range(shards):
+        members = []
+        for n in range(shard * count, (shard + 1) * count):
+            members += [(f"{n}.jpg", encoded(n) + rng.bytes(padding)), (f"{n}.cls", b"%d" % n)]
+        write_tar(folder / f"{shard}.tar", members)
+    return folder
+
+
+def tars(path, pipe=None, **reader):
+    def graph():
+        samples = fn.readers.webdataset(path, **reader)
+        return fn.decoders.image(samples["jpg"]), samples["cls"], samples["__key__"]
+
+    return pipeline(graph, seed=1, **pipe or {})
+
+
+def files(pipe=None, **reader):
+    def graph():
+        jpegs, labels = fn.readers.file(**reader)
+        return fn.decoders.image(jpegs), labels, jpegs.names
+
+    return pipeline(graph, seed=1, **pipe or {})
+
+
+def plain(batch):
+    outputs = [[np.asarray(sample).tobytes() for sample in output] for output in batch]
+    return outputs, batch.indices.tolist(), batch.valid.tolist()
+
+
+def everything(pipe, epochs=1):
+    """Its batches, and its state after them. This closes it."""
+    with contextlib.closing(pipe):
+        return [plain(batch) for _ in range(epochs) for batch in pipe], pipe.state_dict()
