@@ -1,6 +1,7 @@
 """SeaweedFS as an S3 server on loopback.
 
-`python tests/support/s3_server.py WEED COMMAND...` runs a command with ROCAL_TEST_S3 set to its endpoint.
+`python tests/support/s3_server.py WEED COMMAND...` runs a command with ROCAL_TEST_S3 set to its
+endpoint.
 """
 
 import contextlib
