@@ -17,12 +17,8 @@ target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-mat
 # The files that use pybind11 are compiled as one, which halves the build. So their private names
 # must differ.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(source ${sources})
-  file(STRINGS ${source} binds REGEX "#include \"cpu/bindings.h\"")
-  if(binds)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP bindings)
-  endif()
-endforeach()
+file(GLOB bindings CONFIGURE_DEPENDS csrc/cpu/bindings/*.cpp)
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
 # Plain libjpeg has no partial decoding, and libjpeg-turbo's can crash or hang before 2.0.
 # jpeg_decoder.cpp relies on the start of a private struct: check it before allowing a later version.

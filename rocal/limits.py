@@ -27,7 +27,7 @@ class Limits:
     target_bytes: int = _limit(2**32, 2**32, "bytes")
 
     def _describe(self, name: str) -> str:
-        """For errors. csrc/cpu/size_limits.h has the same words."""
+        """For errors. csrc/cpu/runtime/size_limits.h has the same words."""
         amount = f"{getattr(self, name)} {_FIELDS[name]['unit']}"
         return f"the limit of {amount}, set by rocal.limits.change({name}=...)"
 

@@ -1,4 +1,4 @@
-"""Finds a libjpeg-turbo for a build that was not linked to one: see csrc/cpu/libjpeg.h."""
+"""Finds a libjpeg-turbo for a build that was not linked to one: see csrc/cpu/codecs/libjpeg.h."""
 
 from importlib.machinery import PathFinder
 from importlib.util import find_spec

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cpu/boxes/box.h"
-#include "cpu/random.h"
+#include "cpu/runtime/random.h"
 
 namespace rocal {
 

@@ -113,6 +113,6 @@ class _LocalShards:
 
 
 def _for_native(shard: LocalShard) -> tuple[bytes, bytes, tuple[int, int, int, int]]:
-    """See OpenFiles::Shard in csrc/cpu/records/open_files.h."""
+    """See OpenFiles::Shard in csrc/cpu/io/open_files.h."""
     path, copy = os.fsencode(shard.path), os.fsencode(shard.plain_copy)
     return (copy, path, shard.version) if copy else (path, b"", shard.version)

@@ -27,7 +27,7 @@ _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
 
 class Kind(IntEnum):
-    """As in csrc/cpu/records/format.h."""
+    """As in csrc/cpu/formats/records/format.h."""
 
     NONE = 0
     STRINGS = 1

@@ -1,0 +1,165 @@
+// Reads a batch of records, in any RecordFormat, and finds their fields.
+#include "cpu/bindings/bindings.h"
+#include "cpu/formats/records/crc32c.h"
+#include "cpu/formats/records/format.h"
+#include "cpu/io/file_reader.h"
+#include "cpu/io/open_files.h"
+
+namespace rocal {
+namespace {
+
+// Where a record's field lies in the arena.
+struct FieldPlace {
+  i64 offset, size;
+  int kind, count;
+  i64 first_integer;  // So that the planning thread need not fetch each record for its label.
+};
+
+// The rows that do not have `length` values of a kind. With no length, any list will do.
+std::vector<i64> odd_rows(Table<FieldPlace> table, int kind, std::optional<i64> length) {
+  const auto places = table.unchecked<1>();
+  std::vector<i64> rows;
+  for (i64 row = 0; row < places.size(); ++row) {
+    const i64 count = places[row].count;
+    if (count != length.value_or(count) || (count && places[row].kind != kind)) rows.push_back(row);
+  }
+  return rows;
+}
+
+struct Wanted {
+  std::vector<std::string> names;  // The first that a record has.
+  int kind;
+  int encoded;  // Its row in the table of encoded files, or -1.
+};
+
+const Field* find(const std::vector<Field>& fields, const Wanted& wanted) {
+  for (const std::string& name : wanted.names) {
+    for (auto field = fields.rbegin(); field != fields.rend(); ++field) {
+      if (field->name == name) return &*field;
+    }
+  }
+  return nullptr;
+}
+
+// A batch's tables, each [fields, rows].
+struct FieldTables {
+  FieldPlace* places;
+  EncodedSample* encoded;
+  i64 rows;
+
+  // Checks a record that is in the arena, while it is still in cache, and finds its fields.
+  void fill(i64 row, const RecordFormat& format, const std::vector<Wanted>& all_wanted,
+            const u8* arena, Bytes record) const {
+    const std::vector<Field> fields = format.fields(record);
+    Values values;
+    FieldPlace* place = places + row;
+    for (const Wanted& wanted : all_wanted) {
+      const Field* const field = find(fields, wanted);
+      const Bytes data = field ? field->data : record.slice(0, 0);
+      values.clear();
+      const int kind = field ? format.values(data, ValueKind(wanted.kind), values) : kNoValues;
+      *place = {data.data() - arena, data.size(), kind, int(values.count()),
+                values.integers.empty() ? 0 : values.integers[0]};
+      place += rows;
+      if (wanted.encoded < 0) continue;
+      const Bytes file = values.strings.empty() ? data.slice(0, 0) : values.strings[0];
+      encoded[wanted.encoded * rows + row] = {file.data() - arena, file.size(),
+                                              read_image_header(file)};
+    }
+  }
+};
+
+class RecordReader {
+ public:
+  // `ranges` has each record's file, offset and size.
+  RecordReader(const RecordFormat& format, Table<i64> ranges) : format_(format), ranges_(ranges) {}
+
+  void want(std::vector<std::string> names, int kind, int encoded) {
+    wanted_.push_back({std::move(names), kind, encoded});
+  }
+
+  // Reads record `indices[row]` for each of `rows`.
+  std::unique_ptr<JobHandle> read(py::object files, Table<i64> indices, Table<i64> rows,
+                                  py::object arena, Table<FieldPlace> places,
+                                  Table<EncodedSample> encoded, py::object owned) {
+    const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), indices.size()};
+    auto work = [this, tables, wanted = wanted_, ranges = ranges_.data(), indices = indices.data(),
+                 rows = rows.data(), arena = arena.cast<Arena*>(),
+                 files = files.cast<OpenFiles*>()](int i) {
+      const i64* const range = ranges + 3 * indices[rows[i]];
+      EncodedSample record;
+      if (!files->read(range[0], range[1], range[2], *arena, record)) return;
+      tables.fill(rows[i], format_, wanted, arena->data(),
+                  Bytes(arena->data() + record.offset, record.size));
+    };
+    return std::make_unique<JobHandle>(
+        rows.size(), work,
+        py::make_tuple(this, files, indices, rows, arena, places, encoded, owned));
+  }
+
+  // As `read`, for records that have been fetched into `memory`. See copy_files.
+  std::unique_ptr<JobHandle> copy(Table<i64> spans, py::object memory, Table<i64> rows,
+                                  py::object arena, Table<FieldPlace> places,
+                                  Table<EncodedSample> encoded, py::object owned) {
+    const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), spans.shape(0)};
+    auto work = [this, tables, wanted = wanted_, spans = spans.data(), rows = rows.data(),
+                 arena = arena.cast<Arena*>()](int i) {
+      if (const auto record = arena->copy(span_at(spans, rows[i]))) {
+        tables.fill(rows[i], format_, wanted, arena->data(), *record);
+      }
+    };
+    return std::make_unique<JobHandle>(
+        rows.size(), work,
+        py::make_tuple(this, spans, memory, rows, arena, places, encoded, owned));
+  }
+
+  // A field's values in all rows, joined. Rows that have any must have this kind.
+  py::object values(u64 arena, Table<FieldPlace> table, int kind) const {
+    const u8* const start = reinterpret_cast<const u8*>(arena);
+    const auto places = table.unchecked<1>();
+    Values values;
+    for (i64 row = 0; row < places.size(); ++row) {
+      const FieldPlace& place = places[row];
+      if (kind == kIntegers && place.count == 1) {
+        values.integers.push_back(place.first_integer);
+      } else if (place.count) {
+        format_.values({start + place.offset, place.size}, ValueKind(kind), values);
+      }
+    }
+    if (kind == kIntegers) return Table<i64>(values.integers.size(), values.integers.data());
+    if (kind == kFloats) return Table<float>(values.floats.size(), values.floats.data());
+    py::list strings;
+    for (const Bytes string : values.strings) strings.append(py::bytes(text_of(string)));
+    return std::move(strings);
+  }
+
+ private:
+  const RecordFormat format_;
+  const Table<i64> ranges_;
+  std::vector<Wanted> wanted_;
+};
+
+}  // namespace
+
+void bind_records(py::module_& module) {
+  PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count, first_integer);
+  module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
+  module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
+  module.attr("SHARD_CHANGED") = kShardChanged;
+
+  py::class_<OpenFiles>(module, "OpenFiles")
+      .def(py::init<std::vector<OpenFiles::Shard>>())
+      .def("close", &OpenFiles::close);
+  py::class_<RecordReader>(module, "RecordReader")
+      .def(py::init<const RecordFormat&, Table<i64>>())
+      .def("want", &RecordReader::want)
+      .def("read", &RecordReader::read)
+      .def("copy", &RecordReader::copy)
+      .def("values", &RecordReader::values);
+  module.def("odd_rows", odd_rows);
+  module.def("crc32c", [](std::string_view data, bool portable) {
+    return (portable ? portable_crc32c : crc32c)(bytes_of(data));
+  });
+}
+
+}  // namespace rocal

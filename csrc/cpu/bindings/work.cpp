@@ -1,0 +1,225 @@
+// A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
+#include "cpu/bindings/bindings.h"
+#include "cpu/codecs/convert_frame.h"
+#include "cpu/codecs/jpeg_decoder.h"
+#include "cpu/codecs/jpeg_plan.h"
+#include "cpu/io/file_reader.h"
+#include "cpu/stage/stage.h"
+
+namespace rocal {
+namespace {
+
+// An address and false, or an offset into the running thread's scratch memory and true.
+using Location = std::pair<u64, bool>;
+
+u8* resolve(Location place, u8* scratch) {
+  return place.second ? scratch + place.first : reinterpret_cast<u8*>(place.first);
+}
+
+// Holds what passes from task to task. Each sample reuses it, so it stays in cache.
+u8* thread_scratch(i64 bytes) {
+  constexpr i64 kKeptBytes = 64 << 20;  // One huge image must not pin its memory for good.
+  thread_local std::unique_ptr<u8[]> memory;
+  thread_local i64 capacity = 0;
+  if (bytes > capacity || (capacity > kKeptBytes && bytes < capacity / 4)) {
+    memory.reset();
+    capacity = 0;
+    memory.reset(new u8[bytes]);
+    capacity = bytes;
+  }
+  return memory.get();
+}
+
+void decode_in_python(py::handle decode, int row, const u8* target) {
+  py::gil_scoped_acquire locked;
+  try {
+    const py::object problem = decode(row, reinterpret_cast<u64>(target));
+    if (!problem.is_none()) throw BadSample(problem.cast<std::string>());
+  } catch (const py::error_already_set& error) {
+    if (error.matches(PyExc_MemoryError)) throw std::bad_alloc();
+    throw std::runtime_error(error.what());  // It must hold nothing that needs the GIL.
+  }
+}
+
+class Work {
+ public:
+  explicit Work(int rows) : rows_(rows) {}
+
+  Location reserve_scratch(i64 bytes) {
+    const Location place = {scratch_bytes_, true};
+    scratch_bytes_ += (bytes / 64 + 2) * 64;  // Kernels may read a word past the data.
+    return place;
+  }
+
+  // JPEG files are decoded here if `jpeg_color` is given. `fallback(row, address)` does the rest.
+  void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
+                  std::optional<Color> jpeg_color, py::function fallback, Location target) {
+    owned_.append(py::make_tuple(encoded, samples, fallback));
+    add(samples.size(),
+        [files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
+         fallback = py::handle(fallback)](int row, u8* scratch) {
+          u8* const pixels = resolve(target, scratch);
+          const EncodedSample& file = encoded[row];
+          if (jpeg_color && file.header.format == kJpeg) {
+            const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
+            return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
+          }
+          decode_in_python(fallback, row, pixels + samples[row].target_offset);
+        });
+  }
+
+  void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
+                   Location target) {
+    owned_.append(py::make_tuple(table, samples));
+    add(samples.size(), [frames, channels, target, table = table.data(), samples = samples.data()](
+                            int image, u8* scratch) {
+      convert_frame(table[image], reinterpret_cast<const u8*>(frames), samples[image], channels,
+                    resolve(target, scratch));
+    });
+  }
+
+  // A sample names the part of `sources`, and of `others`, that it lies in.
+  void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args,
+                 std::vector<Location> sources, std::vector<Location> others, Location target) {
+    owned_.append(py::make_tuple(samples, args));
+    add(samples.size(), [stage, sources, others, target, samples = samples.data(),
+                         args = args.data(), arg_count = args.shape(1)](int row, u8* scratch) {
+      const StageSample& sample = samples[row];
+      const u8* const other =
+          stage.paired ? resolve(others[sample.other_part], scratch) + sample.other_offset
+                       : nullptr;
+      run_stage({stage, sample, args + row * arg_count,
+                 resolve(sources[sample.source_part], scratch) + sample.source_offset, other,
+                 resolve(target, scratch) + sample.target_offset});
+    });
+  }
+
+  std::unique_ptr<JobHandle> job(py::object owned) {
+    auto work = [tasks = tasks_, scratch_bytes = scratch_bytes_](int row) {
+      u8* const scratch = thread_scratch(scratch_bytes);
+      for (const Task& task : tasks) task(row, scratch);
+    };
+    return std::make_unique<JobHandle>(rows_, work, py::make_tuple(owned_, owned));
+  }
+
+ private:
+  using Task = std::function<void(int, u8*)>;
+
+  // A row may be a sequence of several images.
+  void add(i64 images, Task task) {
+    const int number = tasks_.size(), frames = images / rows_;
+    tasks_.push_back([task, number, frames](int row, u8* scratch) {
+      if (number) SpanLog::next_task();
+      for (int frame = 0; frame < frames; ++frame) {
+        try {
+          task(row * frames + frame, scratch);
+        } catch (BadSample& bad) {
+          bad.task = number, bad.frame = frame;
+          throw;
+        }
+      }
+    });
+  }
+
+  int rows_;
+  i64 scratch_bytes_ = 0;
+  std::vector<Task> tasks_;
+  py::list owned_;
+};
+
+std::unique_ptr<JobHandle> copy_bytes(Table<i64> targets, Table<i64> sources, Table<i64> sizes,
+                                      py::object owned) {
+  auto work = [targets = targets.data(), sources = sources.data(), sizes = sizes.data()](int row) {
+    std::memcpy(reinterpret_cast<u8*>(targets[row]), reinterpret_cast<u8*>(sources[row]),
+                sizes[row]);
+  };
+  return std::make_unique<JobHandle>(sizes.size(), work,
+                                     py::make_tuple(targets, sources, sizes, owned));
+}
+
+void bind_jpeg_plan(py::module_& module) {
+  py::class_<JpegPlan>(module, "JpegPlan")
+      .def(py::init(
+          [](Table<EncodedSample> files, Table<DecodeSample> samples, Color color, u64 table) {
+            return new JpegPlan(files.data(), samples.data(), samples.size(), color,
+                                reinterpret_cast<u8*>(table));
+          }))
+      .def_static("max_table_bytes", &JpegPlan::max_table_bytes)
+      .def("host_rows", &JpegPlan::host_rows)
+      .def("file_range", &JpegPlan::file_range)
+      .def("scratch_bytes", &JpegPlan::scratch_bytes)
+      .def("progress_range", &JpegPlan::progress_range)
+      .def("splits", &JpegPlan::splits)
+      .def("failed_rows", &JpegPlan::failed_rows);
+}
+
+void bind_enums(py::module_& module) {
+  py::enum_<Color>(module, "Color")
+      .value("rgb", Color::rgb)
+      .value("bgr", Color::bgr)
+      .value("gray", Color::gray);
+  py::enum_<Filter>(module, "Filter")
+      .value("nearest", Filter::nearest)
+      .value("triangle", Filter::triangle)
+      .value("cubic", Filter::cubic)
+      .value("lanczos", Filter::lanczos)
+      .value("gaussian", Filter::gaussian)
+      .value("byte_cubic", Filter::byte_cubic)
+      .value("byte_lanczos", Filter::byte_lanczos);
+#define ROCAL_ELEMENT(name) .value(#name, ElementId::name)
+  py::enum_<ElementId>(module, "Element") ROCAL_FOR_EACH_ELEMENT(ROCAL_ELEMENT);
+#define ROCAL_STEP_ID(name) .value(#name, StepId::name)
+  py::enum_<StepId>(module, "Step") ROCAL_FOR_EACH_STEP(ROCAL_STEP_ID);
+#define ROCAL_MAP_ID(name) .value(#name, MapId::name)
+  py::enum_<MapId>(module, "Map") ROCAL_FOR_EACH_MAP(ROCAL_MAP_ID);
+  py::enum_<Gather>(module, "Gather")
+      .value("copy", Gather::copy)
+      .value("resample", Gather::resample)
+      .value("convolve", Gather::convolve)
+      .value("warp", Gather::warp);
+  py::enum_<Edges>(module, "Edges")
+      .value("hard", Edges::hard)
+      .value("soft", Edges::soft)
+      .value("reflect", Edges::reflect);
+}
+
+}  // namespace
+
+void bind_work(py::module_& module) {
+  bind_enums(module);
+  bind_jpeg_plan(module);
+  PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
+                       orientation);
+  PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,
+                       other_offset, other_row_bytes, other_plane_bytes, source_part, other_part,
+                       target_offset, target_row_bytes, target_plane_bytes, taps_offset,
+                       source_size, scaled_size, taps, first, direction, count, margin,
+                       target_size);
+  PYBIND11_NUMPY_DTYPE(YuvFrame, offset, size, chroma_shift, matrix);
+  module.attr("MAX_CONVOLUTION") = kMaxConvolution;
+  module.attr("STATISTICS_BYTES") = sizeof(Statistics);
+  module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
+  module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
+  module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
+
+  py::class_<Stage::Format>(module, "StageFormat").def(py::init<ElementId, bool, int>());
+  py::class_<Stage::Gathering>(module, "StageGather")
+      .def(py::init<Gather, Filter, bool, MapId, Edges, int, int, int>());
+  py::class_<Stage::Step>(module, "StageStep").def(py::init<StepId, int, int, u64>());
+  py::class_<Stage>(module, "Stage")
+      .def(py::init<Stage::Format, Stage::Format, Stage::Format, bool, Stage::Gathering, int,
+                    std::vector<Stage::Step>>());
+  py::class_<Work>(module, "Work")
+      .def(py::init<int>())
+      .def("reserve_scratch", &Work::reserve_scratch)
+      .def("add_decode", &Work::add_decode)
+      .def("add_convert", &Work::add_convert)
+      .def("add_stage", &Work::add_stage)
+      .def("job", &Work::job);
+  module.def("copy_bytes", copy_bytes);
+  module.def("simd_levels", simd_levels);
+  module.def("simd_level", simd_level);
+  module.def("set_simd_level", set_simd_level);
+}
+
+}  // namespace rocal

@@ -1,0 +1,61 @@
+// What an image file says about itself before any pixel is decoded. The bytes decide the format.
+#pragma once
+
+#include "cpu/codecs/jpeg_scan.h"
+#include "cpu/runtime/bytes.h"
+#include "cpu/runtime/size_limits.h"
+
+namespace rocal {
+
+enum ImageFormat {
+  kUnreadable,
+  kJpeg,
+  kPng,
+  kBmp,
+  kGif,
+  kWebp,
+  kTiff,
+  kPnm,
+  kAvif,
+  kJpeg2000,
+  kTga
+};
+
+struct ImageHeader {
+  int format;
+  int height, width;   // As stored, before any turning.
+  int orientation;     // EXIF's 1 to 8.
+  int bits;            // Of a sample, in formats that can have more than 8. Otherwise 0.
+  int max_sampling;    // JPEG: the largest sampling factor.
+  int missing_end_at;  // JPEG and PNG: where the end marker belongs, if the file lacks it.
+  int needs_pillow;    // AVIF and JPEG 2000: its colours are of a kind that OpenCV gets wrong.
+  char problem[112];   // Why the format is kUnreadable.
+  JpegScan scan;
+
+  void set_size(i64 stored_height, i64 stored_width);
+};
+
+// One file of a batch: where its bytes lie in the batch's buffer, and its header.
+struct EncodedSample {
+  i64 offset;
+  i64 size;
+  ImageHeader header;
+};
+
+// Also checks that the file is whole, which decoding only a crop would not notice.
+ImageHeader read_image_header(Bytes file);
+
+// The error for a file that ends early.
+BadSample truncated(const char* format, Bytes file);
+
+// The error for a picture in a format that rocal does not read.
+BadSample unsupported(std::string_view format);
+
+// Each of these is in the file NAME_header.cpp, and throws BadSample if the file is no use.
+void read_jpeg_header(Bytes file, ImageHeader& header);
+void read_png_header(Bytes file, ImageHeader& header);
+void read_tiff_header(Bytes file, ImageHeader& header);
+void read_avif_header(Bytes file, ImageHeader& header);
+void read_jpeg2000_header(Bytes file, ImageHeader& header);
+
+}  // namespace rocal

@@ -1,0 +1,123 @@
+#include <dlfcn.h>
+
+#include <cctype>
+
+#include "cpu/codecs/image_header.h"
+#include "cpu/codecs/orientation.h"
+
+namespace rocal {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr int kFraming = 12;  // A chunk's length, name and checksum.
+constexpr std::string_view kEndChunk = "\0\0\0\0IEND\xae\x42\x60\x82"sv;
+constexpr std::string_view kXmpKeyword = "XML:com.adobe.xmp\0"sv;
+constexpr std::string_view kHexExifKeyword = "Raw profile type exif\0"sv;  // From ImageMagick.
+constexpr size_t kMostTextBytes = 1 << 20;                                 // As in Pillow.
+
+// The first kMostTextBytes of a zlib stream. zlib is loaded here, so that a build needs no headers
+// for it. Every system that runs NumPy's and Pillow's wheels has it.
+std::string inflate(Bytes stream) {
+  using Uncompress = int (*)(void*, unsigned long*, const void*, unsigned long);
+  static const auto uncompress = [] {
+    void* const zlib = dlopen("libz.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (!zlib) throw std::runtime_error("a PNG file's metadata needs zlib, which is not installed");
+    return reinterpret_cast<Uncompress>(dlsym(zlib, "uncompress"));
+  }();
+  std::string text(kMostTextBytes, '\0');
+  unsigned long size = text.size();
+  constexpr int kOutOfMemory = -4;
+  if (uncompress(text.data(), &size, stream.data(), stream.size()) == kOutOfMemory) {
+    throw std::bad_alloc();
+  }
+  text.resize(size);
+  return text;
+}
+
+// The text of a tEXt, zTXt or iTXt chunk, given from its name on. Empty if it is malformed.
+std::string chunk_text(Bytes chunk) {
+  const auto after_string = [](Bytes bytes) { return bytes.from(bytes.find("\0"sv) + 1); };
+  try {
+    Bytes text = after_string(chunk);
+    if (chunk.has(0, "zTXt")) return inflate(text.from(1));
+    if (chunk.has(0, "iTXt")) {
+      const bool compressed = text[0];
+      text = after_string(after_string(text.from(2)));  // A language and a translated keyword.
+      if (compressed) return inflate(text);
+    }
+    return std::string(text_of(text));
+  } catch (const BadSample&) {
+    return {};
+  }
+}
+
+// Three lines give a profile's name and length, and the rest are its bytes in hexadecimal.
+std::string profile_bytes(std::string_view text) {
+  std::string bytes;
+  int lines = 0, digits = 0;
+  for (const unsigned char letter : text) {
+    lines += letter == '\n';
+    if (lines < 3 || !std::isxdigit(letter)) continue;
+    if (digits++ % 2 == 0) bytes.push_back(0);
+    bytes.back() = bytes.back() * 16 + (letter <= '9' ? letter - '0' : letter % 16 + 9);
+  }
+  return bytes;
+}
+
+// The chunks that may state an orientation. Of each kind, the last one counts.
+struct Metadata {
+  std::optional<Bytes> exif, hex_exif, xmp;
+
+  void note(Bytes chunk) {
+    if (chunk.has(0, "eXIf")) exif = chunk.from(4);
+    if (!chunk.has(0, "tEXt") && !chunk.has(0, "zTXt") && !chunk.has(0, "iTXt")) return;
+    if (chunk.has(4, kXmpKeyword)) xmp = chunk;
+    if (chunk.has(4, kHexExifKeyword)) hex_exif = chunk;
+  }
+
+  int orientation() const {
+    Orientation found;
+    if (exif) {
+      found.read_exif(*exif);
+    } else if (hex_exif) {
+      found.read_exif(bytes_of(profile_bytes(chunk_text(*hex_exif))));
+    }
+    const std::string text = xmp && !found.in_exif() ? chunk_text(*xmp) : "";
+    found.read_xmp(bytes_of(text));
+    return found.value();
+  }
+};
+
+// Whether these bytes are what is left of the end chunk: its start, or zeros, or nothing.
+bool is_lost_end(Bytes tail) {
+  const std::string_view text = text_of(tail);
+  return kEndChunk.substr(0, text.size()) == text || text.find_first_not_of('\0') == text.npos;
+}
+
+}  // namespace
+
+void read_png_header(Bytes file, ImageHeader& header) {
+  header.set_size(file.big_endian(20, 4), file.big_endian(16, 4));
+  header.bits = file[24];
+  Metadata metadata;
+  bool has_pixels = false;
+  for (i64 at = 8; !(file.has(at + 4, "IEND") && at + kFraming <= file.size());) {
+    // A cut between two chunks of pixels looks the same here. The decoder finds that one.
+    const bool nameless = at + kFraming > file.size() || file.big_endian(at + 4, 4) == 0;
+    if (nameless && has_pixels && is_lost_end(file.from(at))) {
+      header.missing_end_at = at;
+      break;
+    }
+    if (nameless || at + kFraming + file.big_endian(at, 4) > file.size()) {
+      throw truncated("PNG", file);
+    }
+    const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4));
+    has_pixels |= chunk.has(0, "IDAT");
+    metadata.note(chunk);
+    at += 8 + chunk.size();
+  }
+  header.orientation = metadata.orientation();
+}
+
+}  // namespace rocal

@@ -1,0 +1,12 @@
+// CRC-32C (Castagnoli), the checksum in TFRecord files.
+#pragma once
+
+#include "cpu/runtime/bytes.h"
+
+namespace rocal {
+
+// Uses the processor's instruction if it has one.
+u32 crc32c(Bytes data);
+u32 portable_crc32c(Bytes data);
+
+}  // namespace rocal

@@ -1,0 +1,61 @@
+// A way to keep many records in one file. It says which bytes to read, and never fetches them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cpu/runtime/bytes.h"
+
+namespace rocal {
+
+// A longer list is refused.
+constexpr i64 kMaxValues = i64{1} << 24;
+// A file with no sound header this near its start is taken to be of another format.
+constexpr i64 kMaxLeadBytes = 16 << 20;
+
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  virtual i64 size() const = 0;
+  // The range must lie inside. The result lasts until the next call.
+  virtual Bytes view(i64 offset, i64 count) = 0;
+};
+
+// A file's records. A damaged stretch counts as one, so that reading it reports the damage.
+struct RecordIndex {
+  std::vector<i64> ranges;  // Each record's offset and size.
+  // If headers tell them: each record's key, and its fields' names joined by "/". A NUL ends each.
+  std::string keys, layouts;
+
+  void add(i64 offset, i64 size) { ranges.insert(ranges.end(), {offset, size}); }
+};
+
+struct Field {
+  std::string name;
+  Bytes data;
+};
+
+enum ValueKind { kNoValues, kStrings, kFloats, kIntegers };
+
+struct Values {
+  std::vector<Bytes> strings;
+  std::vector<float> floats;
+  std::vector<i64> integers;
+
+  i64 count() const { return strings.size() + floats.size() + integers.size(); }
+  void clear() { strings.clear(), floats.clear(), integers.clear(); }
+};
+
+// All but `recognises` throw BadSample.
+struct RecordFormat {
+  bool (*recognises)(Bytes start);
+  RecordIndex (*scan)(ByteSource& file);
+  // Checks a record. If two fields have one name, the last counts.
+  std::vector<Field> (*fields)(Bytes record);
+  // Appends a field's values. `wanted` decides their kind only if the format does not store one.
+  ValueKind (*values)(Bytes field, ValueKind wanted, Values& values);
+};
+
+extern const RecordFormat kTfRecord, kTar;
+
+}  // namespace rocal

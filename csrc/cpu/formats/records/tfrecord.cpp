@@ -1,0 +1,65 @@
+// A TFRecord is a 64-bit length, its checksum, that many bytes of data, and their checksum.
+#include <algorithm>
+
+#include "cpu/formats/records/crc32c.h"
+#include "cpu/formats/records/example.h"
+
+namespace rocal {
+namespace {
+
+constexpr i64 kHeaderBytes = 12, kFrameBytes = 16;
+
+// Whether the four bytes after some data are its checksum, masked as TensorFlow masks them.
+bool checks_out(Bytes record, i64 offset, i64 count) {
+  const u32 sum = crc32c(record.slice(offset, count));
+  return u32((sum >> 15 | sum << 17) + 0xa282ead8) == record.little_endian(offset + count, 4);
+}
+
+bool has_header(Bytes record) {
+  // No file is as long as 2^56 bytes, and passing over such lengths keeps sums from overflowing.
+  return record.size() >= kHeaderBytes && record[7] == 0 && checks_out(record, 0, 8);
+}
+
+i64 framed_size(Bytes header) { return header.little_endian(0, 7) + kFrameBytes; }
+
+Bytes header_at(ByteSource& file, i64 offset) {
+  return file.view(offset, std::min(kHeaderBytes, file.size() - offset));
+}
+
+RecordIndex scan(ByteSource& file) {
+  RecordIndex index;
+  for (i64 start = 0, end = 0; start < file.size(); start = end) {
+    if (const Bytes header = header_at(file, start); has_header(header)) {
+      end = std::min(start + framed_size(header), file.size());
+    } else {
+      const i64 limit = start ? file.size() : std::min(file.size(), kMaxLeadBytes);
+      while (++end < limit && !has_header(header_at(file, end))) continue;
+      if (start == 0 && end == limit) {
+        throw BadSample("it is not a TFRecord file, or the header of record 0 is damaged");
+      }
+    }
+    index.add(start, end - start);
+  }
+  return index;
+}
+
+std::vector<Field> fields(Bytes record) {
+  if (record.size() < kHeaderBytes) throw BadSample("the file is cut short, inside its header");
+  if (!has_header(record)) throw BadSample("its length does not match its checksum");
+  const i64 size = framed_size(record);
+  if (size > record.size()) {
+    throw BadSample("the file is cut short, after " + std::to_string(record.size()) +
+                    " of the record's " + std::to_string(size) + " bytes");
+  }
+  if (size < record.size()) throw BadSample("the file has changed since it was scanned");
+  if (!checks_out(record, kHeaderBytes, size - kFrameBytes)) {
+    throw BadSample("its data does not match its checksum");
+  }
+  return example_fields(record.slice(kHeaderBytes, size - kFrameBytes));
+}
+
+}  // namespace
+
+const RecordFormat kTfRecord = {has_header, scan, fields, example_values};
+
+}  // namespace rocal

@@ -1,0 +1,90 @@
+// Keeps a data set's shards open from batch to batch, as opening one can cost as much as reading a
+// record. Each read checks that the shard is still the version that was indexed.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <mutex>
+#include <shared_mutex>
+#include <tuple>
+#include <utility>
+
+#include "cpu/io/file_reader.h"
+
+namespace rocal {
+
+// The cause that is given for a record of another version. Python then looks at the file again.
+constexpr char kShardChanged[] = "the file has changed since the pipeline was built";
+
+class OpenFiles {
+ public:
+  // The file to read; the compressed file that it is a plain copy of, or else nothing; and the
+  // version of the user's file.
+  using Shard = std::tuple<std::string, std::string, FileVersion>;
+
+  explicit OpenFiles(std::vector<Shard> shards)
+      : shards_(std::move(shards)), files_(shards_.size()) {}
+  OpenFiles(const OpenFiles&) = delete;
+  ~OpenFiles() { close(); }
+
+  // As OpenFile::read. The version is checked afterwards, so that a write meanwhile is seen too.
+  bool read(i64 shard, i64 offset, i64 count, Arena& arena, EncodedSample& record) {
+    std::shared_ptr<const OpenFile> file;
+    bool fits = false;
+    try {
+      file = open(shard);
+      fits = file->read(offset, count, arena, record);
+    } catch (const BadSample&) {
+      check_version(shard, file.get());
+      throw;
+    }
+    check_version(shard, file.get());
+    return fits;
+  }
+
+  void close() {
+    const std::unique_lock lock(mutex_);  // An abandoned read may yet come back.
+    for (auto& file : files_) kept_in_process_ -= bool(std::exchange(file, nullptr));
+  }
+
+ private:
+  // Once the process has used up its allowance, a file is opened for this use alone.
+  std::shared_ptr<const OpenFile> open(i64 shard) {
+    {
+      const std::shared_lock lock(mutex_);
+      if (files_[shard]) return files_[shard];
+    }
+    const auto file = std::make_shared<const OpenFile>(std::get<0>(shards_[shard]).c_str());
+    if (kept_in_process_ < allowance_) {
+      const std::unique_lock lock(mutex_);
+      if (!files_[shard]) files_[shard] = file, ++kept_in_process_;
+    }
+    return file;
+  }
+
+  // `file` is null if it could not be opened.
+  void check_version(i64 shard, const OpenFile* file) const {
+    const auto& [path, original, indexed] = shards_[shard];
+    std::optional<FileVersion> found;
+    if (!original.empty()) {
+      found = version_at(original);
+    } else if (file) {
+      found = file->version();
+    }
+    if (found && *found != indexed) throw BadSample(kShardChanged);
+  }
+
+  static i64 allowance() {
+    rlimit limit = {};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return lesser<u64>(limit.rlim_cur / 4, 2048);
+  }
+
+  static inline std::atomic<i64> kept_in_process_ = 0;
+  const i64 allowance_ = allowance();
+  const std::vector<Shard> shards_;
+  std::shared_mutex mutex_;
+  std::vector<std::shared_ptr<const OpenFile>> files_;
+};
+
+}  // namespace rocal
