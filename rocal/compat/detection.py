@@ -10,7 +10,7 @@ from rocal.compat.tensor import fill
 from rocal.compiler.checks import orientation
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, ImageAction
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge, Node
@@ -51,7 +51,7 @@ class DetectionGetters(CurrentBatch):
         """Flat float32 [4 * k] for each image, in the pixels of the first output."""
         boxes = self._required("boxes")
         corners = self._moved(boxes).corners
-        if objects.boxes_in(Edge(boxes)).shape == Shape.XYWH:
+        if objects.boxes_in(Edge(boxes)).kind == AnnotationKind.XYWH:
             corners = corners.with_items(objects.xywh_of(corners.items))
         return [own.reshape(-1) for own in corners.arrays()]
 
@@ -115,7 +115,7 @@ class DetectionGetters(CurrentBatch):
         if not isinstance(first.action, ImageAction):
             raise GraphError("boxes follow the pipeline's first output, which is not images")
         try:
-            way = history(first, annotation.frame).check_mapped(for_points=True)
+            way = history(first, annotation.drawn_on).check_mapped(for_points=True)
         except ArgumentError as error:
             raise GraphError(f"boxes follow the pipeline's first output, but {error}") from None
         value = self._value(boxes)

@@ -17,7 +17,7 @@ from rocal.core.settings import Settings
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Decode, Load
 from rocal.graph.arguments import integer
-from rocal.graph.geometry import frame_sizes
+from rocal.graph.geometry import image_sizes
 from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge
 from rocal.tensor import Batch
@@ -154,7 +154,7 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
             if isinstance(node.action, Load):
                 return fill(array, values[node][::-1].T)
             if isinstance(values[node], Files):
-                return fill(array, frame_sizes(self._current().rows, node)[::-1].T)
+                return fill(array, image_sizes(self._current().rows, node)[::-1].T)
         raise GraphError("no output of the pipeline reads single image files")
 
     def get_roi_img_sizes(self, array: Array) -> None:

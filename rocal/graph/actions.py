@@ -1,15 +1,16 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
 from collections.abc import Callable, Generator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.backends.waiting import Waitable
-from rocal.graph.annotations import Annotation
-from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.annotations import Annotation, Derivation
+from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pair
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
@@ -52,7 +53,11 @@ class Dataset:
     # Whether the user's own code makes the samples, and so may make others after an epoch.
     mutable: bool = False
     shards_itself: bool = False  # Whether that code is the only place to share them among ranks.
-    info: None = None
+    gives_files: bool = False  # Whether reading gives a file for each sample, rather than records.
+
+    @cached_property
+    def info(self) -> TensorInfo:
+        return TensorInfo.opaque(Kind.DATASET, frames=self.sequence_length)
 
 
 @dataclass(frozen=True)
@@ -76,14 +81,16 @@ class Pick:
 class Compute:
     """Works out numbers or text for each sample, while the batch is planned.
 
-    That is an array with a row for each sample, unless `info.max_shape` is None.
+    The value is an array with a row for each sample if `info.shape` is known, and else Ragged or a
+    Drawing. For the kind INTERNAL it may be anything.
     """
 
     info: TensorInfo
     evaluate: Callable[[Rows], Array | Ragged | Drawing]
-    item_shape: tuple[int, ...] | None = None  # If each sample is a list of such items.
+    _: KW_ONLY
     annotation: Annotation | None = None
-    # If it is ragged: the largest shape of any sample, which reading the data set can find.
+    derivation: Derivation | None = None
+    # If the shape varies: the largest of any sample, which reading the data set can find.
     largest: Callable[[], tuple[int, ...]] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
 
@@ -100,7 +107,7 @@ class Load:
 
 @dataclass(frozen=True, kw_only=True)
 class Returned(Load):
-    """Images that left the graph and came back: what a Call made of images or encoded files."""
+    """The images that a user's function made from other images, or from encoded files."""
 
     images: "Edge"
     in_place: bool  # Whether every pixel is where it was. If not, nothing can follow them.
@@ -108,6 +115,8 @@ class Returned(Load):
 
 @dataclass(frozen=True)
 class Decode:
+    """Images that a back end decodes from encoded files, or converts from video frames."""
+
     info: TensorInfo
     files: "Edge"
     spec: DecodeSpec | None  # None for Frames, which only need converting.
@@ -122,6 +131,8 @@ class Decode:
 
 @dataclass(frozen=True)
 class Transform:
+    """Images made from other images by a list of moves. Neighbours are fused into one stage."""
+
     info: TensorInfo
     images: "Edge"
     moves: tuple[Move, ...]  # They fit one stage.
@@ -136,9 +147,9 @@ class Transform:
 
 @dataclass(frozen=True)
 class Choose:
-    """Each row is that of one branch, where it lies. Only a stage reads it: see `image_op.chosen`.
+    """Picks one branch's image for each sample, without copying it.
 
-    No stage makes a row that nothing takes.
+    Only a stage reads it: see `image_op.chosen`. A branch makes only the images that are picked.
     """
 
     info: TensorInfo

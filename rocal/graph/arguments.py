@@ -5,34 +5,48 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Compute, Pick, Read
+from rocal.graph.info import Kind
 from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
-from rocal.types import DType
 
 # A constant, or an edge with one number for each sample.
 PerSample = float | Edge
 PerChannel = PerSample | Sequence[PerSample]
 
-_KINDS = {Read: "encoded files", Pick: "encoded files", Compute: "numbers"}
+_IN_WORDS = {
+    Kind.FILE: "encoded files",
+    Kind.IMAGE: "images",
+    Kind.MASK: "images",
+    Kind.ARRAY: "numbers",
+    Kind.LIST: "numbers",
+}
 
 
 def kind_of(value: object) -> str:
+    """What an argument is, in the words of an error message."""
     if not isinstance(value, Edge):
         return f"a {type(value).__name__}"
-    if value.info.dtype == DType.STR:
-        return "text"
-    return _KINDS.get(type(value.node.action), "images")
+    return _IN_WORDS.get(value.info.kind, value.info.kind)
 
 
-def edge_of(kind: str, value: object, name: str = "its input") -> Edge:
-    """`kind` is "encoded files", "numbers" or "images"."""
+def is_images(value: object) -> bool:
+    return isinstance(value, Edge) and value.info.is_images
+
+
+def is_numbers(value: object) -> bool:
+    return isinstance(value, Edge) and value.info.is_numbers
+
+
+def edge_of(
+    kind: Literal["encoded files", "images", "numbers"], value: object, name: str = "its input"
+) -> Edge:
+    """Refuses anything but an edge of that kind."""
     if not isinstance(value, Edge) or kind_of(value) != kind:
         source = f" from {value.node}" if isinstance(value, Edge) else ""
         undecoded = kind == "images" and kind_of(value) == "encoded files"
@@ -163,7 +177,7 @@ def per_sample(
     if not isinstance(value, Edge):
         return Param(name, constant=number(name, value, low, high))
     info = edge_of("numbers", value, name).info
-    if info.max_shape not in ((), (1,), (info.sequence_length,)):
+    if info.shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
     return Param(name, edge=value, low=low, high=high)
 

@@ -180,7 +180,7 @@ def unturned_files(nodes: Sequence[Node]) -> set[Node]:
     return {files for files, turns in turned.items() if not turns}
 
 
-def frame_sizes(rows: Rows, frame: Node, turned: bool | None = None) -> Array:
+def image_sizes(rows: Rows, frame: Node, turned: bool | None = None) -> Array:
     """The sizes of images, or of those that encoded files hold. By default those are turned
     upright if their decoder turns them."""
     if isinstance(frame.action, ImageAction):
@@ -196,7 +196,7 @@ def check_followed(outputs: Sequence[Node]) -> None:
     for node in outputs:
         if not isinstance(node.action, Compute) or not node.action.annotation:
             continue
-        frame = node.action.annotation.frame
+        frame = node.action.annotation.drawn_on
         missed = [_unshared(images, frame) for images in pictures if _related(images, frame)]
         if not missed or not all(missed):
             continue

@@ -7,7 +7,7 @@ input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
 
@@ -229,6 +229,11 @@ class Branches:
 Gather = Resample | Warp | Convolve
 Geometric = Crop | Resample | Warp | Flip | Pad
 Move = Geometric | Convolve | Measure | Pair | Step | Channels | Rearrange | Branches
+
+
+def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad]:
+    """Whether a move can change the size of an image."""
+    return move.resizes if isinstance(move, Warp) else isinstance(move, Crop | Resample | Pad)
 
 
 def fit_one_stage(moves: Sequence[Move]) -> bool:

@@ -1,15 +1,16 @@
 """Nodes, and the edges that users pass from op to op."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Action
-from rocal.graph.info import TensorInfo
+from rocal.graph.actions import Action, Compute, ImageAction, Transform
+from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
+from rocal.graph.info import Extent, TensorInfo
 
 T = TypeVar("T")
 
@@ -27,6 +28,11 @@ class Op(Protocol):
 
 @dataclass(eq=False)
 class Node:
+    """One call of an op in a graph.
+
+    Other ops know a node by its `info` and by the accessors after it, never by its action's class.
+    """
+
     op: Op
     arguments: dict[str, Any]  # Those that the user gave.
     name: str  # Unique in its graph. It keys the node's random draws.
@@ -62,6 +68,42 @@ class Node:
             raise DataError(f"{self}: {error}") from None
         finally:
             _verifying.reset(outer)
+
+    @property
+    def info(self) -> TensorInfo:
+        return self.action.info
+
+    def extent(self, scan: bool = False) -> Extent:
+        """For images: bounds on their sizes. With `scan` it may read the whole data set."""
+        assert isinstance(self.action, ImageAction)
+        return self.action.extent(scan)
+
+    @property
+    def follows(self) -> "Node | None":
+        """For a mask that this node moved to match some images: those images."""
+        return self.action.follows if isinstance(self.action, Transform) else None
+
+    @property
+    def largest(self) -> Callable[[], tuple[int, ...]] | None:
+        """For numbers whose shape varies: a function that reads the data set to bound the shape.
+
+        It is None if the shape is fixed, or if no bound can be found.
+        """
+        return self.action.largest if isinstance(self.action, Compute) else None
+
+    @property
+    def annotation(self) -> Annotation | None:
+        """For boxes, keypoints and the like: what they are, and which images they are drawn on."""
+        return self.action.annotation if isinstance(self.action, Compute) else None
+
+    @property
+    def annotation_kind(self) -> AnnotationKind | None:
+        return self.annotation.kind if self.annotation else None
+
+    @property
+    def derivation(self) -> Derivation | None:
+        """For numbers that stand for another node's: that node, and what was done to them."""
+        return self.action.derivation if isinstance(self.action, Compute) else None
 
 
 _verifying: ContextVar[Node] = ContextVar("verifying")
@@ -113,9 +155,7 @@ class Edge:
 
     @property
     def info(self) -> TensorInfo:
-        info = self.node.action.info
-        assert info is not None
-        return info
+        return self.node.action.info
 
     def _used_by(self, op_name: str | None) -> "Edge":
         """The edge that an op is to get, or with None the one to output."""

@@ -8,7 +8,7 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, ImageAction, Returned
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.arguments import integer
 from rocal.graph.geometry import Fork, Moves, history
 from rocal.graph.info import Extent, sample_shape
@@ -58,13 +58,13 @@ def form_of(node: Node, scan: bool = True) -> Form:
     if (op := node.op.op_name) == "pad" or op in _KEEP_ALIKE:
         forms = [form_of(each) for each in node.inputs if isinstance(each.action, Compute)]
         ragged = op != "pad" and any(form.ragged for form in forms)
-        if action.item_shape is not None:
-            return Form(ragged, (None, *action.item_shape))
+        if info.item_shape is not None:
+            return Form(ragged, (None, *info.item_shape))
         ranks = [len(form.shape) for form in forms if form.shape is not None]
         return Form(ragged, (None,) * max(ranks) if len(ranks) == len(forms) else None)
-    if action.annotation and action.annotation.shape == Shape.MASKS:
+    if action.annotation and action.annotation.kind == AnnotationKind.MASKS:
         return Form(True, (None, None, None))
-    return Form(True, None if action.item_shape is None else (None, *action.item_shape))
+    return Form(True, None if info.item_shape is None else (None, *info.item_shape))
 
 
 def _image_size(node: Node, scan: bool) -> tuple[bool, tuple[int, int] | None]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rocal.compiler.program import Program
 from rocal.graph.actions import Call, Compute, Dataset, Decode, ImageAction, Load, Pick, Read
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.node import Node
 
 _READER, _DECODER, _NUMBERS, _CALL, _OUTPUT = "#e4e7eb", "#cfe5ff", "#ffffff", "#ffd9d9", "#c9cfd6"
@@ -161,7 +161,7 @@ def _described(node: Node, head: Node) -> list[str]:
         return ["encoded"]
     info, name = action.info, node.name[len(head.name) + 1 :]
     if isinstance(action, Compute) and action.annotation:
-        name = name if action.annotation.shape == Shape.TARGETS else action.annotation.shape
+        name = name if action.annotation.kind == AnnotationKind.TARGETS else action.annotation.kind
     return [name] * (bool(name) and not name.isdigit()) + str(info).split(", ", 1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal.compiler.program import Program
 from rocal.graph.actions import Compute, ImageAction, Transform
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.geometry import fits, lineage
 from rocal.graph.node import Edge, Node
 from rocal.loaders.formats.coco.table import CocoSource
@@ -30,7 +30,7 @@ class Picture:
 
 @dataclass(frozen=True)
 class Overlay:
-    shape: Shape
+    shape: AnnotationKind
     over: tuple[int, ...]  # The outputs in whose pixels it is stated.
     to_pixels: Any  # What to multiply it by.
     followed_by: str  # The `follow` node that keeps it in step with other lists, if any.
@@ -65,7 +65,7 @@ def find_roles(program: Program) -> list[Role]:
         if node.action.annotation is None:
             return _label(node, program)
         shape, to_pixels = _coordinates(node)
-        frame = node.action.annotation.frame
+        frame = node.action.annotation.drawn_on
         return Overlay(shape, over(frame), to_pixels, _follower(node)) if shape else None
 
     return [role(node) for node in outputs]
@@ -93,14 +93,14 @@ def _follower(node: Node) -> str:
     return moved.arguments["moved"].node.name if moved.op.op_name in _FOLLOWED else ""
 
 
-def _coordinates(node: Node) -> tuple[Shape | None, Any]:
+def _coordinates(node: Node) -> tuple[AnnotationKind | None, Any]:
     """Looks back past padding, casts and scaling by constants. Encoded targets have no shape."""
     to_pixels: Any = 1.0
     for each in _chain(node, _PASSED_ON | _SCALED):
         assert isinstance(each.action, Compute)
-        if (annotation := each.action.annotation) and annotation.shape != Shape.TARGETS:
-            padded_polygons = annotation.shape == Shape.POLYGONS and each is not node
-            return None if padded_polygons else annotation.shape, to_pixels
+        if (annotation := each.action.annotation) and annotation.kind != AnnotationKind.TARGETS:
+            padded_polygons = annotation.kind == AnnotationKind.POLYGONS and each is not node
+            return None if padded_polygons else annotation.kind, to_pixels
         if each.op.op_name in _SCALED:
             factor = each.arguments["right"]
             if isinstance(factor, Edge) or not (factor := np.array(factor)).all():

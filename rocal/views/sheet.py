@@ -7,7 +7,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.arguments import integer
 from rocal.tensor import Tensor
 from rocal.views.levels import Levels
@@ -17,7 +17,13 @@ from rocal.views.tiles import LINE_HEIGHT, Tile, write
 GAP = 4
 ACROSS = 8  # Images in a row, unless the caller or one sample's views need more.
 _INK, _WARNING = (0, 0, 0), (200, 0, 0)
-_LAYERS = (Shape.MASKS, Shape.POLYGONS, Shape.BOXES, Shape.XYWH, Shape.KEYPOINTS)
+_LAYERS = (
+    AnnotationKind.MASKS,
+    AnnotationKind.POLYGONS,
+    AnnotationKind.BOXES,
+    AnnotationKind.XYWH,
+    AnnotationKind.KEYPOINTS,
+)
 
 
 def contact_sheet(
@@ -114,7 +120,7 @@ def _tile(batch: Sequence[Tensor], row: int, view: int, frame: int, size: int) -
         elif isinstance(role, Overlay) and view in role.over:
             overlays.append((role, tensor[row]))
     for role, items in sorted(overlays, key=lambda each: _LAYERS.index(each[0].shape)):
-        scaled = items if role.shape == Shape.MASKS else items * role.to_pixels
+        scaled = items if role.shape == AnnotationKind.MASKS else items * role.to_pixels
         tile.draw(role.shape, scaled, _object_names(batch, row, role, len(items)))
     return tile.pixels
 

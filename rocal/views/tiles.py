@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 
 Rgb = tuple[int, ...]
 
@@ -59,27 +59,29 @@ class Tile:
         tints = np.array([color_of(number) for number in range(256)])[shown[shown > 0]]
         self.pixels[shown > 0] = (self.pixels[shown > 0] + tints) // 2
 
-    def draw(self, shape: Shape, items: Array, names: list[str]) -> None:
+    def draw(self, shape: AnnotationKind, items: Array, names: list[str]) -> None:
         """Object i has `color_of(i + 1)` in every kind of annotation."""
         if not items.size:
             return
-        if shape == Shape.MASKS:
+        if shape == AnnotationKind.MASKS:
             regions = np.zeros(items.shape[1:], np.uint8)
             for number, mask in enumerate(items):
                 regions[mask > 0] = number % 255 + 1
             self.draw_regions(regions)
-        elif shape == Shape.KEYPOINTS:
+        elif shape == AnnotationKind.KEYPOINTS:
             for number, joints in enumerate(items, 1):
                 for x, y in self._placed(joints[joints[:, 2] > 0, :2]).tolist():
                     cv2.circle(self.pixels, (x, y), 2, color_of(number), cv2.FILLED)
-        elif shape == Shape.POLYGONS:
+        elif shape == AnnotationKind.POLYGONS:
             starts = np.flatnonzero(np.diff(items[:, :2], axis=0).any(axis=1)) + 1
             for vertices in np.split(items, starts):
                 color = color_of(int(vertices[0, 0]) + 1)
                 cv2.polylines(self.pixels, [self._placed(vertices[:, 2:])], True, color)
         else:
             corners = items.reshape(-1, 2, 2)
-            self._draw_boxes(corners.cumsum(axis=1) if shape == Shape.XYWH else corners, names)
+            self._draw_boxes(
+                corners.cumsum(axis=1) if shape == AnnotationKind.XYWH else corners, names
+            )
 
     def _draw_boxes(self, corners: Array, names: list[str]) -> None:
         for number in np.flatnonzero((corners[:, 1] > corners[:, 0]).all(axis=1)):  # Not padding.

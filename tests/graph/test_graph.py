@@ -183,9 +183,10 @@ def test_tensor_info_is_known_while_declaring(root):
         files, labels = fn.readers.file(root)
         images = fn.decoders.image(files)
         small = fn.crop_mirror_normalize(images, crop=(6, 8), output_layout=types.NCHW)
-    assert labels.info == TensorInfo(types.INT64, max_shape=())
-    assert images.info == TensorInfo(types.UINT8, types.NHWC, None, channels=3)
-    assert small.info == TensorInfo(types.FLOAT, types.NCHW, (3, 6, 8), channels=3)
+    assert labels.info == TensorInfo.numbers(types.INT64)
+    assert images.info == TensorInfo.images(types.UINT8, types.NHWC, 3)
+    assert (small.info.dtype, small.info.layout) == (types.FLOAT, types.NCHW)
+    assert (small.info.max_shape, small.info.channels) == ((3, 6, 8), 3)
     pipe.set_outputs(labels, images, small)
     assert [tensor.info for tensor in next(iter(pipe))] == [labels.info, images.info, small.info]
 

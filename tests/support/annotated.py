@@ -119,7 +119,7 @@ def given(arrays):
 def _given(held):
     arrays = held.arrays
     return Compute(
-        TensorInfo(DType(arrays[0].dtype.name)),
+        TensorInfo.numbers(DType(arrays[0].dtype.name), None),
         lambda rows: Ragged.of_arrays([arrays[index] for index in rows.indices]),
     )
 

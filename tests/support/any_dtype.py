@@ -42,9 +42,7 @@ NOISE = 0.002  # Of float32 arithmetic, in levels.
 def each(values, dtype="float32"):
     """An edge whose samples take the values in turn."""
     array = np.array(values, dtype)
-    return Compute(
-        TensorInfo(DType(dtype), max_shape=()), lambda rows: array[rows.indices % len(array)]
-    )
+    return Compute(TensorInfo.numbers(DType(dtype)), lambda rows: array[rows.indices % len(array)])
 
 
 def levels(folder, ops, dtype="uint8", colour="RGB", **options):

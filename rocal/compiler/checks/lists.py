@@ -7,7 +7,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import GraphError
 from rocal.graph.actions import Compute
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind
 from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
 
@@ -18,7 +18,7 @@ _MOSTLY = 0.9
 
 def checks(outputs: Sequence[Node]) -> Iterator["ListCheck"]:
     lists = [node for node in dict.fromkeys(map(_items_of, outputs)) if _is_list(node)]
-    boxes = [node for node in lists if _shape(node) in (Shape.BOXES, Shape.XYWH)]
+    boxes = [node for node in lists if _shape(node) in (AnnotationKind.BOXES, AnnotationKind.XYWH)]
     if followers := {_follower(node) for node in boxes} - {None}:
         for node in lists:
             if node not in boxes and _follower(node) not in followers:
@@ -43,7 +43,11 @@ class ListCheck:
             for nodes in (self._boxes, self._earlier)
         )
         # A list of polygons has an item for each vertex, which numbers one of the first boxes.
-        own = earlier[-1] if _shape(self._node) == Shape.POLYGONS else _counts(rows, self._node)
+        own = (
+            earlier[-1]
+            if _shape(self._node) == AnnotationKind.POLYGONS
+            else _counts(rows, self._node)
+        )
         matches_now, matched_earlier = (now == own).any(axis=0), (earlier == own).any(axis=0)
         self._samples += len(own)
         self._one_for_each_box += int((matches_now | matched_earlier).sum())
@@ -60,9 +64,9 @@ def _is_list(node: Node) -> bool:
     return isinstance(node.action, Compute) and node.action.info.max_shape is None
 
 
-def _shape(node: Node) -> Shape | None:
+def _shape(node: Node) -> AnnotationKind | None:
     action = node.action
-    return action.annotation.shape if isinstance(action, Compute) and action.annotation else None
+    return action.annotation.kind if isinstance(action, Compute) and action.annotation else None
 
 
 def _counts(rows: Rows, node: Node) -> Array:

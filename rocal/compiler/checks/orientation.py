@@ -22,7 +22,7 @@ _FIRST_QUARTER_TURN = 5  # Orientations from here on swap width and height.
 
 def checks(nodes: Sequence[Node]) -> Iterator["OrientationCheck"]:
     actions = [node.action for node in nodes]
-    frames = {a.annotation.frame for a in actions if isinstance(a, Compute) and a.annotation}
+    frames = {a.annotation.drawn_on for a in actions if isinstance(a, Compute) and a.annotation}
     annotated = {lineage(frame)[-1] for frame in frames}
     followers = [n for n in nodes if isinstance(n.action, Transform) and n.action.follows]
     raw = [n for n in nodes if isinstance(n.action, ImageAction) and is_raw(n)]

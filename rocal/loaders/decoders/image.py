@@ -100,15 +100,8 @@ def _decode(
         sizes = np.unique(all_sizes(), axis=1).astype(float)
         return Extent(sizes, exact=not (crop or scaling), scanned=True)
 
-    channels = 1 if color in (Color.GRAY, Color.RAW) else 3
     frames = files.info.sequence_length
-    layout = Layout.NFHWC if frames else Layout.NHWC
-    info = bounded(
-        TensorInfo(
-            wanted.dtype, layout, channels=channels, sequence_length=frames, raw=color == Color.RAW
-        ),
-        extent(False),
-    )
+    info = bounded(TensorInfo.in_color(wanted.color, wanted.dtype, frames=frames), extent(False))
     survey = RangeSurvey(files)
     needs_survey = wanted.dtype == DType.UINT8 and not wanted.raw and not wanted.significant_bits
     plan = partial(_plan, files, crop, turned, scaling, survey if needs_survey else None)

@@ -11,14 +11,14 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Load, Transform
 from rocal.graph.arguments import Param, PerSample, edge_of, integer, per_sample
 from rocal.graph.declare import op
-from rocal.graph.info import bounded, pixel_format
+from rocal.graph.info import TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.reader_arguments import agree_on_feature
 from rocal.loaders.formats.edges import Path, agree_on_root, source_of
 from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.support.image_op import loaded
-from rocal.nodes.support.loads import check_sizes, stored_as, up_to
+from rocal.nodes.support.loads import check_sizes, up_to
 from rocal.types import Color, LastBatch
 
 __all__ = ["image_raw"]
@@ -61,7 +61,7 @@ def image_raw(
         _side("width", width, max_decoded_width),
     )
     extent = up_to(tallest, widest, exact=heights.edge is widths.edge is None)
-    info = bounded(stored_as(Color._parse(output_type, "output_type")), extent(False))
+    info = bounded(TensorInfo.in_color(Color._parse(output_type, "output_type")), extent(False))
     format = pixel_format(info)
 
     def evaluate(rows: Rows) -> Images:

@@ -17,7 +17,7 @@ from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Dataset, Load, Transform
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import bounded, pixel_format
+from rocal.graph.info import TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
@@ -25,7 +25,7 @@ from rocal.loaders.formats.files.listing import entries_of, is_file
 from rocal.loaders.formats.files.text_file import read_lines
 from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.support.image_op import loaded
-from rocal.nodes.support.loads import packed_in, stored_as, up_to
+from rocal.nodes.support.loads import packed_in, up_to
 from rocal.runtime.watch import chunks_of, opened, reading, watched
 from rocal.types import Color, LastBatch
 
@@ -42,7 +42,7 @@ class CifarSource:
     """The whole set, 150 MB for training, is kept in memory in the form that was asked for."""
 
     def __init__(self, root: str, names: list[str], color: Color) -> None:
-        self.root, self.info, self._names = root, stored_as(color), names
+        self.root, self.info, self._names = root, TensorInfo.in_color(color), names
         pixels, labels = [], []
         for name in names:
             records = _read_records(os.path.join(root, name))

@@ -9,7 +9,7 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Compute, Dataset, Pick, Read, Source
 from rocal.graph.declare import op
-from rocal.graph.info import TensorInfo
+from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.stores.urls import is_url, shown
@@ -61,11 +61,9 @@ def publish(dataset: Edge, **edges: Edge) -> None:
 
 
 def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
-    action = dataset.node.action
-    assert isinstance(action, Dataset)
-    length = action.sequence_length
+    length = dataset.info.sequence_length
     assert length
-    return TensorInfo(dtype, max_shape=(length,), sequence_length=length)
+    return TensorInfo.per_frame(dtype, length)
 
 
 def source_of(edge: Edge) -> Source:
@@ -110,12 +108,14 @@ def _resolved(folder: str) -> str:
 def contents(dataset: Edge) -> Read:
     action = dataset.node.action
     assert isinstance(action, Dataset)
-    return Read(TensorInfo(DType.UINT8, sequence_length=action.sequence_length), action.source)
+    if action.gives_files:
+        return Read(TensorInfo.files(frames=action.sequence_length), action.source)
+    return Read(TensorInfo.opaque(Kind.RECORDS, frames=action.sequence_length), action.source)
 
 
 @op("readers.labels")
 def _labels(dataset: Edge) -> Compute:
-    info = TensorInfo(DType.INT64, max_shape=())
+    info = TensorInfo.numbers(DType.INT64)
     return Compute(info, lambda rows: _with_sure_labels(dataset).labels[rows.indices])
 
 
@@ -131,7 +131,7 @@ def _with_sure_labels(dataset: Edge) -> _Labelled:
 def names(dataset: Edge) -> Compute:
     source = source_of(dataset)
     return Compute(
-        TensorInfo(DType.STR, max_shape=()),
+        TensorInfo.text(),
         lambda rows: np.array([source.name(index) for index in rows.indices]),
     )
 

@@ -188,11 +188,11 @@ def _arrays(read: Edge, output_layout: Layout | str | None = None) -> Action:
         return rows[read].buffer.array().view(source.dtype.value)
 
     if not source.rank:
-        return Compute(TensorInfo(source.dtype, max_shape=()), flat)
+        return Compute(TensorInfo.numbers(source.dtype), flat)
+    info = TensorInfo.numbers(source.dtype, (None,) * source.rank, layout)
     return Compute(
-        TensorInfo(source.dtype, layout),
+        TensorInfo.lists(source.dtype) if source.rank == 1 else info,
         lambda rows: Ragged(flat(rows), rows[read].shapes),
-        item_shape=() if source.rank == 1 else None,
         largest=cache(lambda: tuple(source.all_shapes().max(axis=0).tolist())),
     )
 
@@ -207,7 +207,7 @@ def _as_images(read: Edge, source: NpySource, layout: Layout) -> Load | None:
     usable = source.dtype in PIXEL_DTYPES and channels in (1, 3) and frames != 0
     if len(axes) != source.rank or not usable:
         return None
-    info = TensorInfo(source.dtype, layout, channels=channels, sequence_length=frames)
+    info = TensorInfo.images(source.dtype, layout, channels, frames=frames)
     sides = [axes.index("H"), axes.index("W")]
     fixed = [axis for axis in range(source.rank) if axis not in sides]
 

@@ -138,4 +138,4 @@ def _sequence_dataset(
     streams = groupby(listing.names, os.path.dirname)
     listing.names = [name for _, names in streams for name in _in_numeric_order(list(names))]
     sampling = given_sequence_sampling(with_padding_alias(options))
-    return Dataset(SequenceSource(listing, rule), sampling, rule.length)
+    return Dataset(SequenceSource(listing, rule), sampling, rule.length, gives_files=True)

@@ -12,10 +12,10 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import flag, items, number, plain
 from rocal.graph.declare import op
-from rocal.graph.geometry import frame_sizes
+from rocal.graph.geometry import image_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, or_default
 from rocal.graph.ragged import Ragged, as_ragged, bounds, owners
@@ -139,7 +139,7 @@ class Targets:
             objects.common_counts(rows, [self.boxes, self.labels])
         labels = None if self.labels is None else as_ragged(rows[self.labels])
         corners = boxes.with_items(objects.corners(boxes, annotation))
-        return self.of(rows, corners, labels, frame_sizes(rows, annotation.frame))
+        return self.of(rows, corners, labels, image_sizes(rows, annotation.drawn_on))
 
     def of(self, rows: Rows, boxes: Ragged, labels: Ragged | None, sizes: Array) -> _Drawing:
         corners = boxes.items
@@ -161,10 +161,10 @@ def _targets(
     boxes: Edge,
     labels: Edge | None = None,
 ) -> Compute:
-    annotation = Annotation(Shape.TARGETS, objects.boxes_in(boxes).frame)
+    annotation = Annotation(AnnotationKind.TARGETS, objects.boxes_in(boxes).drawn_on)
     shape, job = (len(anchors.corners), *item), partial(job, _native.Anchors(anchors.corners))
     targets = Targets(boxes, labels, anchors.relative, shape, job)
-    return Compute(TensorInfo(dtype, max_shape=shape), targets, annotation=annotation)
+    return Compute(TensorInfo.numbers(dtype, shape), targets, annotation=annotation)
 
 
 @op("box_encoder")

@@ -22,7 +22,7 @@ from rocal.graph.arguments import (
     plain,
 )
 from rocal.graph.declare import op, sharing
-from rocal.graph.geometry import frame_sizes, history
+from rocal.graph.geometry import history, image_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Crop, Move
 from rocal.graph.node import Edge, or_default
@@ -148,14 +148,14 @@ def _window(
 
     def evaluate(rows: Rows) -> Array:
         corners = rows[boxes].with_items(objects.corners(rows[boxes], annotation))
-        return draw(rows, frame_sizes(rows, annotation.frame, turned), corners).T
+        return draw(rows, image_sizes(rows, annotation.drawn_on, turned), corners).T
 
-    return Compute(TensorInfo(DType.INT64, max_shape=(4,)), evaluate)
+    return Compute(TensorInfo.numbers(DType.INT64, (4,)), evaluate)
 
 
 @op("random_bbox_crop.pair")
 def _pair(window: Edge, first: int) -> Compute:
-    info = TensorInfo(DType.INT64, max_shape=(2,))
+    info = TensorInfo.numbers(DType.INT64, (2,))
     return Compute(info, lambda rows: rows[window].take([first + 1, first], axis=1))
 
 
@@ -200,7 +200,7 @@ def _crop(
     annotation = objects.boxes_in(boxes)
     if images.info.sequence_length:
         raise ArgumentError(f"{images.node} gives sequences, which have no boxes")
-    way = history(images.node, annotation.frame).check_mapped(for_points=True)
+    way = history(images.node, annotation.drawn_on).check_mapped(for_points=True)
     by_area = crop_area_factor is not None
     places = {"crop_pos_x": crop_pos_x, "crop_pos_y": crop_pos_y}
     draw = _windows(

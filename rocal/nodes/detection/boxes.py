@@ -7,12 +7,12 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of, flag, integer, kind_of, optional_flag
+from rocal.graph.annotations import Annotation, AnnotationKind
+from rocal.graph.arguments import edge_of, flag, integer, optional_flag
 from rocal.graph.declare import op
-from rocal.graph.geometry import frame_sizes
-from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.geometry import image_sizes
+from rocal.graph.info import Kind, TensorInfo
+from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged, as_ragged, owners
 from rocal.graph.rows import Rows
 from rocal.nodes.support.objects import FAR, corners_of, mirrored_order, plain_numbers
@@ -57,12 +57,11 @@ def as_boxes(
         backwards = (corners[:, 2:] < corners[:, :2]).any(axis=1)
         _refuse(rows, counts, backwards, f"read as {order}, one of its boxes has a negative side")
         if scaled:
-            corners *= np.tile(frame_sizes(rows, images.node, turned)[::-1].T, 2)[owners(counts)]
+            corners *= np.tile(image_sizes(rows, images.node, turned)[::-1].T, 2)[owners(counts)]
         return Ragged.of_items(corners.astype(np.float32), counts)
 
-    return Compute(
-        TensorInfo(DType.FLOAT32), evaluate, (4,), Annotation(Shape.BOXES, _frame(images).node)
-    )
+    annotation = Annotation(AnnotationKind.BOXES, _drawn_on(images))
+    return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)
 
 
 @op()
@@ -95,23 +94,23 @@ def as_keypoints(
     def evaluate(rows: Rows) -> Ragged:
         given, counts = _objects(rows, edges, (joints, width))
         if scaled:
-            given[..., :2] *= frame_sizes(rows, images.node, turned)[::-1].T[owners(counts), None]
+            given[..., :2] *= image_sizes(rows, images.node, turned)[::-1].T[owners(counts), None]
         points = np.ones((len(given), joints, 3), np.float32)
         points[..., :width] = given
         return Ragged.of_items(points, counts)
 
     annotation = Annotation(
-        Shape.KEYPOINTS, _frame(images).node, mirrored_order(flip_pairs, joints)
+        AnnotationKind.KEYPOINTS, _drawn_on(images), mirrored_order(flip_pairs, joints)
     )
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, (joints, 3), annotation)
+    return Compute(TensorInfo.lists(DType.FLOAT32, (joints, 3)), evaluate, annotation=annotation)
 
 
-def _frame(images: Edge) -> Edge:
-    if kind_of(images) != "encoded files":
+def _drawn_on(images: Edge) -> Node:
+    if not isinstance(images, Edge) or images.info.kind != Kind.FILE:
         edge_of("images", images, "its first input, unless it is encoded files,")
     if images.info.sequence_length:
         raise ArgumentError(f"{images.node} gives sequences, which only mask images can follow")
-    return images
+    return images.node
 
 
 def _coordinates(name: str, value: object, lengths: tuple[int, int]) -> list[Edge]:

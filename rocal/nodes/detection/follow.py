@@ -8,9 +8,9 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Compute, ImageAction, Transform
-from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import edge_of, kind_of, number
+from rocal.graph.actions import Action, Compute, Transform
+from rocal.graph.annotations import BOX_KINDS, Annotation, AnnotationKind, Change, Derivation
+from rocal.graph.arguments import edge_of, number
 from rocal.graph.declare import op
 from rocal.graph.geometry import History, history, lineage
 from rocal.graph.info import TensorInfo, bounded
@@ -20,7 +20,6 @@ from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support import objects
 from rocal.nodes.support.image_op import channels_of, transform
-from rocal.types import DType
 
 __all__ = ["follow"]
 
@@ -66,32 +65,34 @@ class _Followed(NamedTuple):
 
     @classmethod
     def of(cls, images: Edge, edge: Edge, flip_pairs: object) -> "_Followed":
-        if not isinstance(edge.node.action, Compute) or edge.info.max_shape == ():
+        if not edge.info.is_numbers_or_text or edge.info.shape == ():
             raise ArgumentError(f"{edge.node} is neither images nor a list of objects")
-        if not (annotation := edge.node.action.annotation):
+        if not (annotation := edge.node.annotation):
             return cls(edge, None, None)
-        if annotation.shape == Shape.TARGETS:
+        if annotation.kind == AnnotationKind.TARGETS:
             raise ArgumentError(f"{edge.node} is padded or encoded: follow before doing that")
         if images.info.sequence_length:
             raise ArgumentError(f"only mask images can follow sequences, and {edge.node} is not")
-        if annotation.shape == Shape.KEYPOINTS and flip_pairs is not None:
-            assert edge.node.action.item_shape
-            order = objects.mirrored_order(flip_pairs, edge.node.action.item_shape[0])
+        if annotation.kind == AnnotationKind.KEYPOINTS and flip_pairs is not None:
+            assert edge.info.item_shape
+            order = objects.mirrored_order(flip_pairs, edge.info.item_shape[0])
             annotation = replace(annotation, mirrored_order=order)
         return cls(
-            edge, annotation, history(images.node, annotation.frame).check_mapped(for_points=True)
+            edge,
+            annotation,
+            history(images.node, annotation.drawn_on).check_mapped(for_points=True),
         )
 
     @property
-    def shape(self) -> Shape | None:
-        return self.annotation.shape if self.annotation else None
+    def kind(self) -> AnnotationKind | None:
+        return self.annotation.kind if self.annotation else None
 
 
 def _move_together(
     rows: Rows, lists: Sequence[_Followed], min_visibility: float, min_size: float
 ) -> list[Any]:
     """The value of each list, moved, with the same objects dropped from all."""
-    counted = [each.edge for each in lists if each.shape != Shape.POLYGONS]
+    counted = [each.edge for each in lists if each.kind != AnnotationKind.POLYGONS]
     counts = objects.common_counts(rows, counted) if counted else np.zeros(len(rows), np.int64)
     kept = np.ones(counts.sum(), bool)
     motions: dict[Node, list[Motion]] = {}
@@ -101,20 +102,22 @@ def _move_together(
         if not (annotation and way):
             values.append(as_ragged(value))
             continue
-        if annotation.frame not in motions:
-            motions[annotation.frame] = way.motions(rows)
-        moves = motions[annotation.frame]
-        if annotation.shape in objects.BOX_SHAPES:
+        if annotation.drawn_on not in motions:
+            motions[annotation.drawn_on] = way.motions(rows)
+        moves = motions[annotation.drawn_on]
+        if annotation.kind in BOX_KINDS:
             moved = objects.move_boxes(objects.corners(value, annotation), counts, moves)
             corners = moved.corners.astype(np.float32)
             xywh = objects.xywh_of(corners)
             shorter = xywh[:, 2:].min(axis=1)
             kept &= (moved.visibility > 0) & (moved.visibility >= min_visibility * (1 - 1e-9))
             kept &= (shorter > 0) & (shorter >= min_size)
-            values.append(value.with_items(xywh if annotation.shape == Shape.XYWH else corners))
-        elif annotation.shape == Shape.KEYPOINTS:
+            values.append(
+                value.with_items(xywh if annotation.kind == AnnotationKind.XYWH else corners)
+            )
+        elif annotation.kind == AnnotationKind.KEYPOINTS:
             values.append(objects.move_keypoints(rows, value, moves, annotation.mirrored_order))
-        elif annotation.shape == Shape.POLYGONS:
+        elif annotation.kind == AnnotationKind.POLYGONS:
             values.append(objects.move_polygons(value, moves))
         else:
             rows.refuse_unlike(value.shapes[:, 1:].T, moves[0].size, _UNLIKE_MASK)
@@ -123,7 +126,7 @@ def _move_together(
         return values
     return [
         objects.select_polygons(value, counts, kept)
-        if each.shape == Shape.POLYGONS
+        if each.kind == AnnotationKind.POLYGONS
         else value.select(kept)
         for value, each in zip(values, lists, strict=True)
     ]
@@ -142,42 +145,44 @@ def _follow(
     if not annotations or not all(isinstance(edge, Edge) for edge in annotations):
         raise ArgumentError("give the images, and then each annotation's edge as its own argument")
     lists = [
-        _Followed.of(images, edge, flip_pairs) for edge in annotations if kind_of(edge) != "images"
+        _Followed.of(images, edge, flip_pairs) for edge in annotations if not edge.info.is_images
     ]
     limits = number("min_visibility", min_visibility, 0, 1), number("min_size", min_size, 0)
-    shapes = {each.shape for each in lists}
-    if not shapes.intersection(objects.BOX_SHAPES) and (shapes == {None} or any(limits)):
+    kinds = {each.kind for each in lists}
+    if not kinds.intersection(BOX_KINDS) and (kinds == {None} or any(limits)):
         raise ArgumentError("none of its annotations is boxes. Mark your own with fn.as_boxes")
-    if flip_pairs is not None and Shape.KEYPOINTS not in shapes:
+    if flip_pairs is not None and AnnotationKind.KEYPOINTS not in kinds:
         raise ArgumentError("flip_pairs is for keypoints, and none of its annotations is")
 
     def evaluate(rows: Rows) -> Any:
         values = _move_together(rows, lists, *limits)
         return {each.edge.node: value for each, value in zip(lists, values, strict=True)}
 
-    return Compute(TensorInfo(DType.FLOAT32), evaluate)
+    return Compute(TensorInfo.opaque(), evaluate)
 
 
 @op("follow.result")
 def _result(moved: Edge, images: Edge, annotation: Edge, fill_value: float) -> Action:
-    if kind_of(annotation) == "images":
+    if annotation.info.is_images:
         return _mask_image(images, annotation, number("fill_value", fill_value))
-    action = annotation.node.action
-    assert isinstance(action, Compute)
-    fixed = action.info.max_shape  # A list of a fixed length may lose items too.
+    given, marked = annotation.info, annotation.node.annotation
+    item = given.shape[1:] if given.shape else given.item_shape  # A fixed list may lose items too.
+    if item is not None:
+        info = TensorInfo.lists(given.dtype, item)
+    else:
+        info = TensorInfo.numbers(given.dtype, None if given.rank is None else (None,) * given.rank)
     return Compute(
-        TensorInfo(action.info.dtype),
+        info,
         lambda rows: rows[moved][annotation.node],
-        fixed[1:] if fixed else action.item_shape,
-        action.annotation and replace(action.annotation, frame=images.node),
+        annotation=marked and replace(marked, drawn_on=images.node),
+        derivation=Derivation(annotation.node, Change.FOLLOWED, follower=moved.node),
     )
 
 
 def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
-    actions = (node.action for node in lineage(mask.node))
-    frame = next((a.follows for a in actions if isinstance(a, Transform) and a.follows), None)
-    way = history(images.node, frame).check_mapped(for_points=False)
-    if mask.info.sequence_length != Edge(way.start).info.sequence_length:
+    followed = next((node.follows for node in lineage(mask.node) if node.follows), None)
+    way = history(images.node, followed).check_mapped(for_points=False)
+    if mask.info.sequence_length != way.start.info.sequence_length:
         raise ArgumentError(f"{mask.node} and {way.start} differ in their number of frames")
 
     def whole(rows: Rows, sizes: Array) -> tuple[Array, Array]:
@@ -185,8 +190,6 @@ def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
         return np.zeros_like(sizes), sizes
 
     moves = [Crop(whole, lambda extent: extent), *way.for_mask((fill,) * channels_of(mask))]
-    action = images.node.action
-    assert isinstance(action, ImageAction)
     moved = transform(mask, moves, mask.info.dtype)
-    info = bounded(moved.info, action.extent(False))
-    return replace(moved, info=info, extent=action.extent, follows=images.node)
+    info = bounded(moved.info, images.node.extent())
+    return replace(moved, info=info, extent=images.node.extent, follows=images.node)

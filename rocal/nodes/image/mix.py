@@ -10,6 +10,7 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
+from rocal.graph.annotations import Change, Derivation
 from rocal.graph.arguments import PerSample, check_frames, edge_of, integer, number, per_sample
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
@@ -100,6 +101,8 @@ def cutmix_or_mixup(
 
 
 class _Draws(NamedTuple):
+    """How each sample of a batch is mixed. Its images and its labels both go by this."""
+
     blended: Array  # The image's own share outside the box.
     box: Array
     share: Array  # Its own share in all.
@@ -123,7 +126,7 @@ def _draw(
         blended, left = np.where(cut, 1, drawn), 1 - ((end - start) / sizes).prod(axis=0)
         return _Draws(blended, np.vstack([start, end]), blended * left)
 
-    return Compute(TensorInfo(DType.FLOAT64), evaluate)
+    return Compute(TensorInfo.opaque(), evaluate)
 
 
 def _alpha(name: str, value: object) -> float:
@@ -165,20 +168,21 @@ def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
 def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> Compute:
     info = edge_of("numbers", labels, "labels").info
     floats = info.dtype in FLOAT_DTYPES
-    if floats and info.max_shape and len(info.max_shape) == 1:
-        if num_classes is not None and info.max_shape != (num_classes,):
+    if floats and info.shape and len(info.shape) == 1:
+        if num_classes is not None and info.shape != (num_classes,):
             raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
-        classes, mix = info.max_shape[0], partial(_mix_vectors, labels)
+        classes, mix = info.shape[0], partial(_mix_vectors, labels)
     elif num_classes is None:
         raise ArgumentError("give num_classes, or labels that are float vectors of a known length")
-    elif floats and info.max_shape is None:
+    elif floats and info.shape is None:
         classes, mix = integer("num_classes", num_classes, 1), partial(_mix_vectors, labels)
     else:
         classes, columns = class_columns(labels, num_classes)
         mix = partial(_mix_columns, columns)
     return Compute(
-        TensorInfo(DType.FLOAT32, max_shape=(classes,)),
+        TensorInfo.numbers(DType.FLOAT32, (classes,)),
         lambda rows: mix(rows, classes, rows[draws].share.astype(np.float32)),
+        derivation=Derivation(labels.node, Change.ONE_HOT),
     )
 
 

@@ -29,7 +29,7 @@ from rocal.nodes.image.flip import flips
 from rocal.nodes.image.resize import resample, resize_move
 from rocal.nodes.support.image_op import channels_of, image_op, rounding
 from rocal.nodes.support.levels import check_statistics, constants
-from rocal.nodes.support.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
+from rocal.nodes.support.numbers import Shape, array_info, axis_list, counted_from_zero, each_sample
 from rocal.nodes.support.resize_rule import resize_rule
 from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import Color, DType, Layout
@@ -127,6 +127,8 @@ def normalize(
 
 
 class _Given(NamedTuple):
+    """The arguments of `normalize`."""
+
     axes: list[int]
     means: list[Any]  # Empty for each sample's own.
     deviations: list[Any]  # So too.
@@ -176,19 +178,18 @@ def _of_arrays(data: Edge, given: _Given, dtype: DType) -> Compute:
     working = working_dtype(info.dtype, dtype)
     centres = np.array([number("mean", each) for each in means])
     spreads = np.array([number("stddev", each, _LEAST_STD) for each in deviations])
-    if (rank := rank_of(data)) is not None:
+    if (rank := info.rank) is not None:
         counted_from_zero("axes", axes, rank)
 
-    def kept(shape: Sides) -> Sides:
+    def kept(shape: Shape) -> Shape:
         over = given.reduced(len(shape), info.layout)
         return tuple(1 if axis in over else side for axis, side in enumerate(shape))
 
-    def shape_of(shape: Sides) -> Sides:
+    def check(shape: Shape) -> None:
         if wrong := given.lengths - {count := math.prod(kept(shape))}:
             raise ArgumentError(
                 f"mean or stddev has {min(wrong)} numbers, and {list(shape)} needs {count}"
             )
-        return shape
 
     def function(stack: Array) -> Array:
         if not stack.size:
@@ -206,5 +207,7 @@ def _of_arrays(data: Edge, given: _Given, dtype: DType) -> Compute:
         result += shift
         return result
 
-    info = TensorInfo(dtype, info.layout, sequence_length=info.sequence_length)
-    return each_sample([data], function, info, shape_of, lambda bound: bound)
+    # A mean for each item suits lists of one length only.
+    per_item = given.lengths and info.rank and 0 not in given.reduced(info.rank, info.layout)
+    result = array_info([data], dtype, info.axes, info.layout, keeps_items=not per_item)
+    return each_sample([data], function, result, check, lambda bound: bound)

@@ -10,24 +10,24 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
-from rocal.graph.annotations import Shape
+from rocal.graph.annotations import AnnotationKind, Change, Derivation
 from rocal.graph.arguments import (
     PerChannel,
     as_list,
     integer,
+    is_numbers,
     items,
-    kind_of,
     number,
     per_channel,
 )
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.info import Axis, Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, image_op
-from rocal.nodes.support.numbers import action_of
+from rocal.types import Layout
 
 __all__ = ["pad"]
 
@@ -53,7 +53,8 @@ def _pad_images(
         return np.broadcast_to(margin, sizes.shape), padded(sizes).astype(np.int64)
 
     def bound(extent: Extent) -> Extent:
-        return extent._replace(sizes=padded(extent.sizes), exact=extent.exact and least is not None)
+        exact = extent.exact and least is not None
+        return extent._replace(sizes=padded(extent.sizes), exact=exact, padded=least is None)
 
     fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
     return [Pad(frame, bound, fill, shifts=bool(margin.any()))]
@@ -73,7 +74,7 @@ def pad(images: Edge, **options: Any) -> Action:
     longest of the batch. For them `size` and `align` are for the first axis, or lists for the first
     few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
     """
-    if kind_of(images) != "numbers":
+    if not is_numbers(images):
         return _pad_images.declaration(images=images, **options)
     if others := options.keys() - {"size", "align", "fill_value"}:
         raise ArgumentError(f"{min(others)} is for images, and {images.node} gives numbers")
@@ -83,9 +84,8 @@ def pad(images: Edge, **options: Any) -> Action:
 def _pad_numbers(
     data: Edge, size: object = None, align: object = 1, fill_value: object = 0
 ) -> Compute:
-    action = action_of(data)
-    info, annotation = action.info, action.annotation
-    if info.max_shape == () or (annotation and annotation.shape == Shape.TARGETS):
+    info, annotation = data.info, data.node.annotation
+    if info.shape == () or (annotation and annotation.kind == AnnotationKind.TARGETS):
         raise ArgumentError(f"{data.node} is no list, or is padded or encoded already")
     wanted, multiples = _axes("size", [] if size is None else size), _axes("align", align)
     limits = np.iinfo(info.dtype) if info.dtype not in FLOAT_DTYPES else None
@@ -94,10 +94,10 @@ def _pad_numbers(
         if limits
         else number("fill_value", fill_value)
     )
-    masks = annotation is not None and annotation.shape == Shape.MASKS
+    masks = annotation is not None and annotation.kind == AnnotationKind.MASKS
     if masks and fill:
         raise ArgumentError("masks are padded with empty ones, so fill_value must be 0")
-    item = info.max_shape[1:] if info.max_shape else action.item_shape
+    item = info.shape[1:] if info.shape else info.item_shape
     axes = max(len(wanted), len(multiples))
     if axes > 1 and (annotation or (item is not None and axes > 1 + len(item))):
         raise ArgumentError(f"size and align have more axes than {data.node} can be padded along")
@@ -108,8 +108,8 @@ def _pad_numbers(
         return shape
 
     fixed = None
-    if item is not None and (len(wanted) or info.max_shape):
-        fixed = aligned(np.array(info.max_shape or (0, *item)))
+    if item is not None and (len(wanted) or info.shape):
+        fixed = aligned(np.array(info.shape or (0, *item)))
 
     def evaluate(rows: Rows) -> Any:
         value: Any = rows[data] if masks else as_ragged(rows[data])
@@ -130,12 +130,26 @@ def _pad_numbers(
         padded = value.padded(shape, fill)
         return as_ragged(padded) if fixed is None else padded
 
+    if fixed is not None:
+        result = TensorInfo.numbers(info.dtype, fixed.tolist())
+    else:
+        result = _padded_info(info, 1 if masks else info.rank or 0, keeps_items=axes <= 1)
     return Compute(
-        TensorInfo(info.dtype, max_shape=None if fixed is None else tuple(fixed.tolist())),
+        result,
         evaluate,
-        item if axes <= 1 and fixed is None else None,
-        annotation and replace(annotation, shape=Shape.TARGETS),
+        annotation=annotation and replace(annotation, kind=AnnotationKind.TARGETS),
+        derivation=Derivation(data.node, Change.COPIED),
     )
+
+
+def _padded_info(info: TensorInfo, count: int, *, keeps_items: bool) -> TensorInfo:
+    """For numbers whose first `count` axes are padded to the longest of each batch."""
+    if info.kind == Kind.LIST and keeps_items:
+        count, kind = 1, Kind.LIST
+    else:
+        kind = Kind.ARRAY
+    axes = info.axes and (Axis(uniform=True),) * count + info.axes[count:]
+    return replace(info, kind=kind, axes=axes, layout=Layout.NONE, padded=True)
 
 
 def _axes(name: str, value: object) -> Array:

@@ -10,15 +10,14 @@ import numpy as np
 
 from rocal._dtypes import FLOAT_DTYPES, PIXEL_DTYPES, Array, black
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Choose, Compute, ImageAction, Load, Transform
+from rocal.graph.actions import Choose, Compute, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import Extent, TensorInfo, bounded, parse_layout
+from rocal.graph.info import Axis, Extent, Kind, TensorInfo, bounded, parse_layout
 from rocal.graph.moves import (
     Arg,
     Branches,
     Channels,
-    Crop,
     Gather,
     Move,
     Pad,
@@ -26,8 +25,8 @@ from rocal.graph.moves import (
     Rearrange,
     Resample,
     Step,
-    Warp,
     fit_one_stage,
+    resizes,
 )
 from rocal.graph.node import Edge, Op, part, settle, verifying
 from rocal.graph.rows import Rows
@@ -108,17 +107,17 @@ def loaded(load: Load, moves: Iterable[Move] = (), **options: Any) -> Transform:
 
 def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Edge:
     """A part in which each row is that of one of the branches made from `images`."""
-    first, *others = (replace(branch.info, max_shape=None) for branch in branches)
+    first, *others = (branch.info for branch in branches)
     for info in others:
-        if info != first:
+        if _described(info) != _described(first) or info.roi_type != first.roi_type:
             raise ArgumentError(
-                f"its branches must give the same kind of images, not {_kind(first)} and "
-                f"{_kind(info)}"
+                f"its branches must give the same kind of images, not {_described(first)} and "
+                f"{_described(info)}"
             )
 
     @functools.cache
     def extent(scan: bool) -> Extent:
-        extents = [_extent(branch, scan) for branch in branches]
+        extents = [branch.node.extent(scan) for branch in branches]
         return Extent(
             np.unique(np.hstack([each.sizes for each in extents]), axis=1),
             all(each.exact for each in extents),
@@ -132,8 +131,7 @@ def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Arra
 
 def planned(images: Edge, evaluate: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
     """Works something out once a batch, for several of an image op's moves to use."""
-    info = TensorInfo(DType.FLOAT64, sequence_length=images.info.sequence_length)
-    edge = part(Compute(info, evaluate))
+    edge = part(Compute(TensorInfo.opaque(frames=images.info.sequence_length), evaluate))
     return lambda rows: rows[edge]
 
 
@@ -165,15 +163,9 @@ def converting(source: DType, target: DType) -> list[Move]:
     return [] if source == target else rounding(target)
 
 
-def _kind(info: TensorInfo) -> str:
+def _described(info: TensorInfo) -> str:
     frames = f"{info.sequence_length} frames of " if info.sequence_length else ""
     return f"{frames}{info.dtype} {info.layout} with {info.channels} channels"
-
-
-def _extent(images: Edge, scan: bool) -> Extent:
-    action = images.node.action
-    assert isinstance(action, ImageAction)
-    return action.extent(scan)
 
 
 def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
@@ -248,29 +240,28 @@ def _stage(images: Edge, moves: list[Move], dtype: DType, in_place: bool) -> Tra
 
     @functools.cache
     def extent(scan: bool) -> Extent:
-        result = _extent(images, scan)
-        for move in moves:
-            if isinstance(move, Crop | Resample | Warp | Pad):
-                result = move.bound(result)
+        result = images.node.extent(scan)
+        for move in filter(resizes, moves):
+            result = move.bound(result._replace(padded=False))
         return result
 
     info = replace(images.info, dtype=dtype, rescaled=scale_after(images.info.value_scale, moves))
-    if any(isinstance(move, Step) and not move.name.startswith("round_") for move in moves):
-        info = replace(info, raw=info.raw and dtype not in FLOAT_DTYPES)  # No longer ids.
+    computes = any(isinstance(move, Step) and not move.name.startswith("round_") for move in moves)
+    if computes and dtype in FLOAT_DTYPES:
+        info = replace(info, kind=Kind.IMAGE)  # A mask's values are no longer class ids.
     for move in moves:
         if isinstance(move, Rearrange):
-            info = replace(info, sequence_length=len(move.order))
+            info = info.laid_out(F=Axis.of(len(move.order)))
         elif isinstance(move, Channels):
-            info = replace(info, channels=move.count)
+            info = info.laid_out(C=Axis.of(move.count))
     return Transform(bounded(info, extent(False)), images, tuple(moves), extent, in_place=in_place)
 
 
 def _stored_as(stage: Transform, layout: object, roi_type: object) -> Transform:
     info = replace(
-        stage.info,
-        layout=parse_layout(layout, "output_layout", stage.info),
+        stage.info.laid_out(parse_layout(layout, "output_layout", stage.info)),
         roi_type=RoiType._parse(roi_type, "roi_type", default=stage.info.roi_type),
     )
     settle("output_layout", info.layout, stage.info.layout)
     settle("roi_type", info.roi_type, stage.info.roi_type)
-    return replace(stage, info=bounded(info, stage.extent(False)))
+    return replace(stage, info=info)

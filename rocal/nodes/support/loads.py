@@ -8,9 +8,8 @@ from rocal import limits
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.memory import Buffer, Pool
 from rocal.backends.tasks import Images, PixelFormat
-from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.info import Extent
 from rocal.graph.rows import Rows
-from rocal.types import Color, DType, Layout
 
 
 def pack_images(rows: Rows, arrays: Sequence[Array], format: PixelFormat, memory: Pool) -> Images:
@@ -31,12 +30,6 @@ def packed_in(buffer: Buffer, format: PixelFormat, sizes: Array) -> Images:
     """Images that lie one straight after another."""
     lengths = sizes.prod(axis=0) * (format.channels * STORAGE[format.dtype].itemsize)
     return Images.found_in(buffer, format, sizes, np.add.accumulate(lengths) - lengths)
-
-
-def stored_as(color: Color) -> TensorInfo:
-    layout = Layout.NCHW if color == Color.RGB_PLANAR else Layout.NHWC
-    channels = 1 if color in (Color.GRAY, Color.RAW) else 3
-    return TensorInfo(DType.UINT8, layout, channels=channels, raw=color == Color.RAW)
 
 
 def usable_sizes(sizes: Array) -> Array:

@@ -8,22 +8,15 @@ import numpy as np
 from rocal._dtypes import Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.annotations import Annotation, Shape
-from rocal.graph.arguments import as_list, edge_of, integer
-from rocal.graph.info import TensorInfo
+from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
+from rocal.graph.arguments import as_list, integer
+from rocal.graph.info import Axes, Kind, TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
 from rocal.types import DType, Layout
 
-Sides = tuple[int, ...]
-_UNLIKE_LENGTHS = (1009, 1013)  # Of two lists, to find which sides of a result stay the same.
-
-
-def action_of(data: Edge) -> Compute:
-    action = edge_of("numbers", data).node.action
-    assert isinstance(action, Compute)
-    return action
+Shape = tuple[int, ...]
 
 
 def values_of(rows: Rows, data: Edge) -> Array | Ragged:
@@ -31,19 +24,8 @@ def values_of(rows: Rows, data: Edge) -> Array | Ragged:
     if isinstance(values := rows[data], np.ndarray):
         return values
     ragged = values if isinstance(values, Ragged) else draw_now(values, data.info.dtype)
-    shape = data.info.max_shape
+    shape = data.info.shape
     return ragged if shape is None else ragged.flat.reshape(len(rows.samples), *shape)
-
-
-def rank_of(data: Edge) -> int | None:
-    """The number of a sample's axes, if the graph knows it."""
-    info = data.info
-    if info.max_shape is not None:
-        return len(info.max_shape)
-    if info.layout != Layout.NONE:
-        return len(info.layout) - 1
-    item = action_of(data).item_shape
-    return None if item is None else 1 + len(item)
 
 
 def axis_list(name: str, value: object) -> list[int]:
@@ -60,7 +42,12 @@ def stored(values: Array, dtype: DType) -> Array:
     return values if values.dtype == dtype.value else convert(values, dtype)
 
 
-def each_number(data: Edge, function: Callable[[Array], Array], dtype: DType) -> Compute:
+def each_number(
+    data: Edge,
+    function: Callable[[Array], Array],
+    dtype: DType,
+    derivation: Derivation | None = None,
+) -> Compute:
     """`function` works on each number alone, so that it can have a ragged batch at once."""
 
     def evaluate(rows: Rows) -> Array | Ragged:
@@ -70,29 +57,57 @@ def each_number(data: Edge, function: Callable[[Array], Array], dtype: DType) ->
                 return replace(values, flat=stored(function(values.flat), dtype))
             return stored(function(values), dtype)
 
-    info = replace(data.info, dtype=dtype)
-    return replace(action_of(data), info=info, evaluate=evaluate, annotation=past_following(data))
+    return Compute(
+        replace(data.info, dtype=dtype),
+        evaluate,
+        annotation=as_targets(data),
+        derivation=derivation,
+        largest=data.node.largest,
+    )
+
+
+def array_info(
+    inputs: Sequence[Edge],
+    dtype: DType,
+    axes: Axes | None,
+    layout: Layout = Layout.NONE,
+    *,
+    keeps_items: bool = True,
+) -> TensorInfo:
+    """The info of an array with these axes, which an op works out from `inputs`.
+
+    It is a list if it has a list's axes, no input varies in any other way, and the op
+    `keeps_items`: it takes lists of any length.
+    """
+    infos = [edge.info for edge in inputs]
+    padded = all(info.padded or info.uniform for info in infos) and any(i.padded for i in infos)
+    result = replace(TensorInfo.numbers(dtype, layout=layout), axes=axes, padded=padded)
+    frames = max(info.sequence_length or 0 for info in infos)
+    if frames and result.shape == (frames,):
+        return replace(result, sequence_length=frames)
+    from_lists = all(info.shape is not None or info.kind == Kind.LIST for info in infos)
+    as_lists = replace(result, kind=Kind.LIST)
+    return as_lists if keeps_items and from_lists and as_lists.item_shape is not None else result
 
 
 def each_sample(
     inputs: Sequence[Edge],
     function: Callable[..., Array],
     info: TensorInfo,
-    shape_of: Callable[..., Sides] = lambda shape: shape,
-    bound_of: Callable[..., Sides] | None = None,
+    check: Callable[..., object],
+    bound: Callable[..., Shape],
 ) -> Compute:
     """`function` takes samples of one shape, stacked: the whole batch if it can be, or else one.
 
-    `shape_of` gives a result's shape from the inputs'. It raises ArgumentError if they do not fit,
-    which is a bad sample unless the graph fixes them. `bound_of` does the same for upper bounds.
+    `check` gets a shape for each input, and raises ArgumentError if they do not fit. That is a bad
+    sample unless the graph fixes the shapes. `bound` gives the result's bound from the inputs'.
     """
-    actions = [action_of(edge) for edge in inputs]
-    fixed = [edge.info.max_shape for edge in inputs]
-    shape = None if None in fixed else shape_of(*fixed)
+    if None not in (fixed := [edge.info.shape for edge in inputs]):
+        check(*fixed)
 
     def apply(rows: Rows, stacks: list[Array], first: int) -> Array:
         try:
-            shape_of(*(stack.shape[1:] for stack in stacks))
+            check(*(stack.shape[1:] for stack in stacks))
         except ArgumentError as error:
             wrong = range(first, first + len(stacks[0]))
             rows.refuse({row * rows.frames: str(error) for row in wrong})
@@ -104,25 +119,28 @@ def each_sample(
         stacks = [each for each in values if isinstance(each, np.ndarray)]
         if len(stacks) == len(values):
             result = apply(rows, stacks, 0)
-            return unstacked(result) if shape is None else result
+            return unstacked(result) if info.shape is None else result
         samples = zip(*values, strict=True)
         return Ragged.of_arrays(
             [apply(rows, [s[None] for s in each], row)[0, ...] for row, each in enumerate(samples)]
         )
 
-    def largest() -> Sides:
-        bounds = (a.largest() if a.largest else a.info.max_shape for a in actions)
-        return (bound_of or shape_of)(*bounds)
-
-    measurable = shape is None and all(a.largest or a.info.max_shape is not None for a in actions)
-    frames = info.sequence_length if shape == (info.sequence_length,) else None
     return Compute(
-        replace(info, max_shape=shape, sequence_length=frames),
+        info,
         evaluate,
-        _item_shape(actions, shape_of) if shape is None else None,
-        next(filter(None, [past_following(edge) for edge in inputs]), None),
-        largest if measurable else None,
+        annotation=next(filter(None, [as_targets(edge) for edge in inputs]), None),
+        largest=scanned_bound(inputs, bound) if info.shape is None else None,
     )
+
+
+def scanned_bound(
+    inputs: Sequence[Edge], bound: Callable[..., Shape]
+) -> Callable[[], Shape] | None:
+    """A result's `largest`, from its inputs'. None if any of them has no bound to be found."""
+    nodes = [edge.node for edge in inputs]
+    if not all(node.largest or node.info.shape is not None for node in nodes):
+        return None
+    return lambda: bound(*(node.largest() if node.largest else node.info.shape for node in nodes))
 
 
 def stacked(values: Array | Ragged) -> Array | list[Array]:
@@ -138,30 +156,12 @@ def unstacked(stack: Array) -> Ragged:
     return Ragged(stack.reshape(-1), np.tile(np.array(stack.shape[1:], np.int64), (len(stack), 1)))
 
 
-def past_following(data: Edge) -> Annotation | None:
-    """For what is worked out from an edge."""
-    annotation = action_of(data).annotation
-    if annotation and annotation.shape == Shape.MASKS:
+def as_targets(data: Edge) -> Annotation | None:
+    """The annotation of numbers that are worked out from `data`, if that is one itself."""
+    annotation = data.node.annotation
+    if annotation and annotation.kind == AnnotationKind.MASKS:
         raise ArgumentError(
             "a reader's masks are always uint8 and whole: change the output, or use "
             "fn.python_function"
         )
-    return annotation and replace(annotation, shape=Shape.TARGETS)
-
-
-def _item_shape(actions: Sequence[Compute], shape_of: Callable[..., Sides]) -> Sides | None:
-    if any(a.info.max_shape is None and a.item_shape is None for a in actions):
-        return None
-
-    def result(length: int) -> Sides:
-        shapes = (
-            (length, *(a.item_shape or ())) if a.info.max_shape is None else a.info.max_shape
-            for a in actions
-        )
-        return shape_of(*shapes)
-
-    try:
-        first, second = map(result, _UNLIKE_LENGTHS)
-    except ArgumentError:
-        return None
-    return first[1:] if first[1:] == second[1:] else None
+    return annotation and replace(annotation, kind=AnnotationKind.TARGETS)

@@ -8,8 +8,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Compute
-from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.annotations import BOX_KINDS, Annotation, AnnotationKind
 from rocal.graph.arguments import edge_of, integer, plain
 from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
@@ -17,9 +16,7 @@ from rocal.graph.node import Edge
 from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
 from rocal.nodes.support.horizon import clearances, cut_outlines, has_horizon
-from rocal.nodes.support.numbers import action_of
 
-BOX_SHAPES = (Shape.BOXES, Shape.XYWH)
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # In turn, around a box.
 
@@ -38,6 +35,8 @@ class Masks(Drawing, Protocol):
 
 
 class MovedBoxes(NamedTuple):
+    """Boxes after some moves, and how much of each is left, which decides whether it is kept."""
+
     corners: Array  # [boxes, 4]: left, top, right, bottom, clipped.
     visibility: Array  # The share of its area that clipping left; 0 if a crop drops the box.
     least_share: Array  # The least that one move left, crops by centres aside.
@@ -54,9 +53,8 @@ def or_published(edge: Edge | None, name: str) -> Edge:
 
 
 def boxes_in(edge: object) -> Annotation:
-    action = edge.node.action if isinstance(edge, Edge) else None
-    annotation = action.annotation if isinstance(action, Compute) else None
-    if not annotation or annotation.shape not in BOX_SHAPES:
+    annotation = edge.node.annotation if isinstance(edge, Edge) else None
+    if not annotation or annotation.kind not in BOX_KINDS:
         source = edge.node if isinstance(edge, Edge) else repr(edge)
         raise ArgumentError(f"{source} is not a list of boxes. Mark your own with fn.as_boxes")
     return annotation
@@ -65,9 +63,9 @@ def boxes_in(edge: object) -> Annotation:
 def plain_numbers(name: str, value: object) -> Edge:
     """An edge whose value is an array or Ragged. Masks and targets may be Drawings."""
     edge = edge_of("numbers", value, name)
-    annotation = action_of(edge).annotation
-    if annotation and annotation.shape in (Shape.MASKS, Shape.TARGETS):
-        raise ArgumentError(f"{name} cannot be the {annotation.shape} from {edge.node}")
+    annotation = edge.node.annotation
+    if annotation and annotation.kind in (AnnotationKind.MASKS, AnnotationKind.TARGETS):
+        raise ArgumentError(f"{name} cannot be the {annotation.kind} from {edge.node}")
     return edge
 
 
@@ -89,7 +87,7 @@ def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
 
 
 def corners(boxes: Ragged, annotation: Annotation) -> Array:
-    return corners_of(boxes.items) if annotation.shape == Shape.XYWH else boxes.items
+    return corners_of(boxes.items) if annotation.kind == AnnotationKind.XYWH else boxes.items
 
 
 def corners_of(boxes: Array) -> Array:

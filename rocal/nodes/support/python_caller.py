@@ -11,8 +11,7 @@ from rocal.backends.base import Backend
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import BadSamples, Fault
 from rocal.errors import DataError
-from rocal.graph.actions import ImageAction
-from rocal.graph.arguments import kind_of
+from rocal.graph.info import Kind
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
@@ -21,12 +20,16 @@ from rocal.types import DType
 
 
 class _Returns(NamedTuple):
+    """What the function returned for a batch, and the memory to pack any images into."""
+
     columns: list[list[Array]]  # For each output, each sample's.
     memory: Pool
 
 
 @dataclass(frozen=True)
 class Caller:
+    """Calls the function of one `fn.python_function` for each batch."""
+
     function: Callable[..., Any]
     inputs: Sequence[Edge]
     results: list[Result]
@@ -100,10 +103,7 @@ def _own(sample: Any) -> Any:
 
 
 def _has_one_shape(edge: Edge) -> bool:
-    if isinstance(action := edge.node.action, ImageAction):
-        extent = action.extent(False)
-        return extent.exact and bool((extent.sizes == extent.sizes[:, :1]).all())
-    return kind_of(edge) == "numbers" and edge.info.max_shape is not None
+    return edge.info.shape is not None and edge.info.kind != Kind.TEXT
 
 
 def _generator(rows: Rows, index: int) -> np.random.Generator:

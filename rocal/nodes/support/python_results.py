@@ -9,14 +9,11 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, PIXEL_DTYPES, Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute
-from rocal.graph.annotations import Shape
-from rocal.graph.arguments import integer, kind_of, plain
-from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS
+from rocal.graph.annotations import AnnotationKind
+from rocal.graph.arguments import integer, plain
+from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS, Kind, Sides
 from rocal.graph.node import Edge
 from rocal.types import DType, Layout
-
-Sides = tuple[int | None, ...]
 
 
 class Misfit(Exception):
@@ -25,6 +22,8 @@ class Misfit(Exception):
 
 @dataclass(frozen=True)
 class Result:
+    """What one output of the function must be for each sample."""
+
     dtype: DType
     shape: Sides | None  # None for a side that varies, or for all if their number is not known.
     layout: Layout = Layout.NONE  # Any other makes it images.
@@ -83,15 +82,12 @@ class Result:
 
 def like(edge: Edge) -> Result:
     """Images and lists may have any size."""
-    info, action = edge.info, edge.node.action
-    if kind_of(edge) == "images":
+    info = edge.info
+    if info.is_images:
         return _images(info.dtype, info.layout, {"C": info.channels, "F": info.sequence_length})
-    if not isinstance(action, Compute):
-        return Result(DType.UINT8, (None,))
-    if action.annotation and action.annotation.shape == Shape.MASKS:
-        return Result(info.dtype, (None, None, None))
-    listed = None if action.item_shape is None else (None, *action.item_shape)
-    return Result(info.dtype, listed if info.max_shape is None else info.max_shape)
+    free = info.kind == Kind.ARRAY and info.shape is None  # The function may change its rank too.
+    masks = edge.node.annotation_kind == AnnotationKind.MASKS
+    return Result(info.dtype, None if free and not masks else info.sides)
 
 
 def described(said: object, default: Result | None) -> Result:

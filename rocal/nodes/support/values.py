@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Transform
-from rocal.graph.arguments import kind_of
+from rocal.graph.arguments import is_images, kind_of
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge, settle
 from rocal.nodes.support.image_op import rounding, transform
@@ -14,9 +14,9 @@ from rocal.types import DType
 
 def are_images(value: object) -> bool:
     """Refuses an edge that is neither images nor numbers."""
-    if isinstance(value, Edge) and (kind := kind_of(value)) not in ("images", "numbers"):
-        raise ArgumentError(f"it takes images or numbers, not {kind} from {value.node}")
-    return kind_of(value) == "images"
+    if isinstance(value, Edge) and not (value.info.is_images or value.info.is_numbers):
+        raise ArgumentError(f"it takes images or numbers, not {kind_of(value)} from {value.node}")
+    return is_images(value)
 
 
 def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:

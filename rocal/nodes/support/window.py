@@ -21,9 +21,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.support.numbers import (
-    values_of,
-)
+from rocal.nodes.support.numbers import values_of
 from rocal.types import OutOfBounds
 
 _FURTHEST = 2**31
@@ -93,14 +91,14 @@ def _vector(value: object) -> Edge | None:
     """The edge, if one gives the whole list."""
     if isinstance(value := plain(value), list) and len(value) == 1:
         value = value[0]
-    if isinstance(value, Edge) and edge_of("numbers", value, "a window").info.max_shape != ():
+    if isinstance(value, Edge) and edge_of("numbers", value, "a window").info.shape != ():
         return None if value.info.sequence_length else value
     return None
 
 
 def _count(value: object) -> int | None:
     if (edge := _vector(value)) is not None:
-        return edge.info.max_shape[0] if edge.info.max_shape else None
+        return edge.info.shape[0] if edge.info.shape else None
     return len(as_list(value))
 
 
@@ -111,7 +109,7 @@ def _column(name: str, vector: Edge, place: int, count: int) -> Edge:
         rows.refuse_where(wrong, f"its {name} does not have {count} numbers")
         return lists.flat[place::count]
 
-    return part(Compute(TensorInfo(vector.info.dtype, max_shape=()), evaluate))
+    return part(Compute(TensorInfo.numbers(vector.info.dtype), evaluate))
 
 
 def _places(name: str, value: Any, count: int, default: int) -> list[Param]:

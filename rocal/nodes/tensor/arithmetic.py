@@ -1,5 +1,6 @@
 """Arithmetic on images and numbers, and the operators of an edge."""
 
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
+from rocal.graph.annotations import Change, Derivation
 from rocal.graph.arguments import (
     Param,
     PerSample,
@@ -19,12 +21,12 @@ from rocal.graph.arguments import (
     plain,
 )
 from rocal.graph.declare import op
-from rocal.graph.info import TensorInfo
+from rocal.graph.info import Axis, TensorInfo
 from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, check_alike
-from rocal.nodes.support.numbers import Sides, each_number, each_sample, rank_of
+from rocal.nodes.support.numbers import Shape, array_info, each_number, each_sample
 from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
 from rocal.types import DType, Layout
 
@@ -126,8 +128,10 @@ def _affine(gains: list[Any], shifts: list[Any]) -> Step:
 def _with_other(symbol: str, channels: int) -> list[Step]:
     if symbol in "*/":
         return [Step("times_other" if symbol == "*" else "over_other")]
-    negate = [_affine([-1.0] * channels, [0.0] * channels)] * (symbol == "-")
-    return [*negate, Step("add_other"), *negate]
+    if symbol == "+":
+        return [Step("add_other")]
+    negate = _affine([-1.0] * channels, [0.0] * channels)
+    return [negate, Step("add_other"), negate]
 
 
 def _with(symbol: str, numbers: list[Param], images_first: bool) -> Step:
@@ -166,42 +170,75 @@ def _as_edge(value: object) -> Edge:
     def evaluate(rows: Rows) -> Array:
         return np.broadcast_to(constant, (len(rows), *constant.shape))
 
-    return part(Compute(TensorInfo(DType(constant.dtype.name), max_shape=constant.shape), evaluate))
+    return part(Compute(TensorInfo.numbers(DType(constant.dtype.name), constant.shape), evaluate))
 
 
 def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -> Compute:
     given, edges = list(edges_in([left, right])), [_as_edge(left), _as_edge(right)]
     whole = symbol != "/" and not any(edge.info.dtype in FLOAT_DTYPES for edge in edges)
-    dtypes = [edge.info.dtype for edge in given] + [dtype] * bool(dtype)
+    dtypes = [*(edge.info.dtype for edge in given), dtype]
+    derivation = _derivation(symbol, left, right)
     working = DType.INT64 if whole else working_dtype(*filter(None, dtypes))
 
     def function(*sides: Array) -> Array:
         return _UFUNCS[symbol](*sides, dtype=working.value)
 
-    if len(given) == 1 and all(e is given[0] or e.info.max_shape == () for e in edges):
+    if len(given) == 1 and all(e is given[0] or e.info.shape == () for e in edges):
         sides = [None if each is given[0] else _constant(each) for each in (left, right)]
         return each_number(
-            given[0], lambda x: function(*(x if s is None else s for s in sides)), dtype or working
+            given[0],
+            lambda x: function(*(x if s is None else s for s in sides)),
+            dtype or working,
+            derivation,
         )
 
     def broadcast(*stacks: Array) -> Array:
         rank = max(stack.ndim for stack in stacks)
         return function(*(np.expand_dims(s, tuple(range(1, 1 + rank - s.ndim))) for s in stacks))
 
-    ranks = [rank_of(edge) or 0 for edge in edges]
-    widest = (e.info.layout for e, rank in zip(edges, ranks, strict=True) if rank == max(ranks))
-    layout = next((each for each in widest if each != Layout.NONE), Layout.NONE)
-    frames = max(edge.info.sequence_length or 0 for edge in edges) or None
-    info = TensorInfo(dtype or working, layout, sequence_length=frames)
-    return each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)
+    info = _broadcast_info(edges, dtype or working)
+    action = each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)
+    return replace(action, derivation=derivation)
 
 
-def _broadcast_shape(left: Sides, right: Sides) -> Sides:
+def _derivation(symbol: str, left: object, right: object) -> Derivation:
+    """The result has the items of the first side that is a list, or else an array."""
+    edges = list(edges_in([left, right]))
+    source = min(edges, key=lambda edge: (edge.info.shape is not None, edge.info.shape == ()))
+    if source is left and symbol in "*/" and len(edges) == 1:
+        constant = _constant(right)
+        if constant.ndim <= 1 and constant.all():
+            return Derivation(
+                source.node, Change.SCALED, constant if symbol == "*" else 1 / constant
+            )
+    return Derivation(source.node, Change.COMBINED)
+
+
+def _broadcast_info(edges: list[Edge], dtype: DType) -> TensorInfo:
+    left, right = (edge.info for edge in edges)
+    if left.axes is None or right.axes is None:
+        return array_info(edges, dtype, None)
+    pairs = list(zip_longest(left.axes[::-1], right.axes[::-1], fillvalue=Axis.of(1)))[::-1]
+    axes = tuple(_broadcast_axis(*pair) for pair in pairs)
+    layouts = (info.layout for info in (left, right) if info.rank == len(axes))
+    layout = next((each for each in layouts if each != Layout.NONE), Layout.NONE)
+    # A side that varies cannot have just any length if the other side fixes it.
+    pinned = any(None in (a.size, b.size) and (a.size or b.size or 1) > 1 for a, b in pairs)
+    return array_info(edges, dtype, axes, layout, keeps_items=not pinned)
+
+
+def _broadcast_axis(left: Axis, right: Axis) -> Axis:
+    if left.size is None or right.size is None:
+        return Axis(uniform=left.uniform and right.uniform)
+    return right if left.size == 1 else left
+
+
+def _broadcast_shape(left: Shape, right: Shape) -> Shape:
     try:
         return np.broadcast_shapes(left, right)
     except ValueError:
         raise ArgumentError(f"the shapes {list(left)} and {list(right)} do not match") from None
 
 
-def _broadcast_bound(left: Sides, right: Sides) -> Sides:
+def _broadcast_bound(left: Shape, right: Shape) -> Shape:
     return tuple(map(max, zip_longest(left[::-1], right[::-1], fillvalue=0)))[::-1]

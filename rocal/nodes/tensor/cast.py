@@ -5,7 +5,8 @@ from typing import Any
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, convert, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action
-from rocal.graph.arguments import edge_of, flag, kind_of
+from rocal.graph.annotations import Change, Derivation
+from rocal.graph.arguments import edge_of, flag, is_numbers
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
@@ -25,11 +26,12 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
     uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
     were cast from integers without it are rescaled from those integers' white.
     """
-    if kind_of(data) == "numbers":
+    if is_numbers(data):
         if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
-        return each_number(data, lambda values: convert(values, target), target)
+        copied = Derivation(data.node, Change.COPIED)
+        return each_number(data, lambda values: convert(values, target), target, copied)
 
     info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
     moves: list[Move] = []

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute
-from rocal.graph.arguments import kind_of
+from rocal.graph.annotations import Change, Derivation
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge
@@ -41,13 +41,17 @@ def nop(data: Edge, **options: Any) -> Action:
 
 
 def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, Any]) -> Action:
-    if kind_of(data) not in ("numbers", "text"):
+    if not (isinstance(data, Edge) and data.info.is_numbers_or_text):
         return _as_images.declaration(images=data, **options)
     if options:
         raise ArgumentError(f"{min(options)} applies only to images")
-    action = data.node.action
-    assert isinstance(action, Compute)
-    return replace(action, evaluate=lambda rows: passed_on(rows[data]))
+    return Compute(
+        data.info,
+        lambda rows: passed_on(rows[data]),
+        annotation=data.node.annotation,
+        derivation=Derivation(data.node, Change.COPIED),
+        largest=data.node.largest,
+    )
 
 
 def _copied(value: object) -> object:

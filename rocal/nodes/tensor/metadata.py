@@ -7,15 +7,14 @@ import numpy as np
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.annotations import Shape
-from rocal.graph.arguments import edge_of, integer, kind_of, number, optional_flag
+from rocal.graph.annotations import AnnotationKind, Change, Derivation
+from rocal.graph.arguments import edge_of, integer, is_numbers, number, optional_flag
 from rocal.graph.declare import op
-from rocal.graph.geometry import frame_sizes
-from rocal.graph.info import TensorInfo, sample_shapes
+from rocal.graph.geometry import image_sizes
+from rocal.graph.info import Kind, TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.nodes.support.numbers import action_of
 from rocal.types import Color, DType, Layout
 
 __all__ = ["one_hot", "peek_image_shape", "shapes"]
@@ -30,29 +29,21 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
 
     For a list, such as boxes, the first number is its count.
     """
-    kind, target = kind_of(data), DType._parse(dtype, "dtype", _SHAPE_DTYPES)
-    if kind == "encoded files":
-        info = TensorInfo(target, max_shape=(1,))
+    target = DType._parse(dtype, "dtype", _SHAPE_DTYPES)
+    if isinstance(data, Edge) and data.info.kind == Kind.FILE:
+        info = TensorInfo.numbers(target, (1,))
         return Compute(info, lambda rows: rows[data].samples["size"][:, None].astype(target))
-    if kind == "numbers" and data.info.max_shape is None:
-        if (rank := _rank(data)) is None:
-            return Compute(TensorInfo(target), lambda rows: _lists(rows[data].shapes, target), ())
-        info = TensorInfo(target, max_shape=(rank,))
-        return Compute(info, lambda rows: rows[data].shapes.astype(target))
-    if kind == "numbers":
-        shape = np.array(data.info.max_shape, target)
-        info = TensorInfo(target, max_shape=shape.shape)
+    given = edge_of("numbers" if is_numbers(data) else "images", data).info
+    info = TensorInfo.numbers(target, (given.rank,))
+    if given.is_images:
+        return Compute(info, lambda rows: sample_shapes(given, rows[data]).astype(target))
+    if given.shape is not None:
+        shape = np.array(given.shape, target)
         return Compute(info, lambda rows: np.tile(shape, (len(rows), 1)))
-    images = edge_of("images", data).info
-    info = TensorInfo(target, max_shape=(4 if images.sequence_length else 3,))
-    return Compute(info, lambda rows: sample_shapes(images, rows[data]).astype(target))
-
-
-def _rank(ragged: Edge) -> int | None:
-    action = action_of(ragged)
-    if action.annotation and action.annotation.shape == Shape.MASKS:
-        return 3
-    return None if action.item_shape is None else 1 + len(action.item_shape)
+    if given.kind == Kind.LIST or data.node.annotation_kind == AnnotationKind.MASKS:
+        return Compute(info, lambda rows: rows[data].shapes.astype(target))
+    # Other arrays get a list whether or not their rank is known, so that they all behave alike.
+    return Compute(TensorInfo.lists(target), lambda rows: _lists(rows[data].shapes, target))
 
 
 def _lists(shapes: Array, dtype: DType) -> Ragged:
@@ -74,19 +65,18 @@ def peek_image_shape(
     edge_of("encoded files", files)
     turned = optional_flag("adjust_orientation", adjust_orientation)
     target = DType._parse(dtype, "dtype", _SHAPE_DTYPES)
-    grey = Color._parse(image_type, "image_type") in (Color.GRAY, Color.RAW)
-    decoded = TensorInfo(DType.UINT8, Layout.NHWC, channels=1 if grey else 3)
+    decoded = TensorInfo.in_color(Color._parse(image_type, "image_type")).laid_out(Layout.NHWC)
 
     def evaluate(rows: Rows) -> Array:
-        return sample_shapes(decoded, frame_sizes(rows, files.node, turned)).astype(target)
+        return sample_shapes(decoded, image_sizes(rows, files.node, turned)).astype(target)
 
-    return Compute(TensorInfo(target, max_shape=(3,)), evaluate)
+    return Compute(TensorInfo.numbers(target, (3,)), evaluate)
 
 
 def class_columns(labels: Edge, num_classes: object) -> tuple[int, Callable[[Rows], Array]]:
     """The number of classes, and a batch's labels, each checked to be one of them."""
     info = edge_of("numbers", labels).info
-    if info.dtype in FLOAT_DTYPES or info.max_shape != ():
+    if info.dtype in FLOAT_DTYPES or info.shape != ():
         raise ArgumentError(f"its input must be one integer a sample, not {info}")
     classes = integer("num_classes", num_classes, 1, _MAX_CLASSES)
 
@@ -125,4 +115,5 @@ def one_hot(
         encoded[np.arange(len(rows)), columns(rows)] = on
         return encoded
 
-    return Compute(TensorInfo(target, max_shape=(classes,)), evaluate)
+    derivation = Derivation(labels.node, Change.ONE_HOT)
+    return Compute(TensorInfo.numbers(target, (classes,)), evaluate, derivation=derivation)

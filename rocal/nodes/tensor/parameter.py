@@ -40,7 +40,7 @@ class Parameter(Variable):
 @op("parameter", hints=["parameter"])
 def _parameter(parameter: Parameter) -> Compute:
     return Compute(
-        TensorInfo(parameter.dtype, max_shape=()),
+        TensorInfo.numbers(parameter.dtype),
         lambda rows: np.full(len(rows), parameter.value, parameter.dtype),
         setting=lambda: parameter.changes,
     )

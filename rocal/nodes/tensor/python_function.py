@@ -10,12 +10,12 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Call, Compute, ImageAction, Load, Returned, Transform
-from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.actions import Action, Call, Compute, Load, Returned, Transform
+from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import flag, integer, kind_of
-from rocal.graph.declare import op
+from rocal.graph.declare import op, sharing
 from rocal.graph.geometry import check_followed
-from rocal.graph.info import Extent, TensorInfo, bounded, pixel_format
+from rocal.graph.info import Extent, Kind, TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
@@ -23,7 +23,6 @@ from rocal.nodes.support.image_op import converting, transform
 from rocal.nodes.support.loads import pack_images, up_to
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
-from rocal.types import DType
 
 __all__ = ["python_function"]
 
@@ -77,8 +76,16 @@ def python_function(
     if said is not None and len(said) != count:
         raise ArgumentError(f"outputs describes {len(said)}, and there are to be {count}")
     said = list(said or [{}] * count)
-    options = batch_processing, pass_rng, keeps_geometry
-    call = _call(inputs, function, _name_of(function), said, *options, name=name)
+    call = _call(
+        inputs,
+        function=function,
+        function_name=_name_of(function),
+        outputs=said,
+        batch_processing=batch_processing,
+        pass_rng=pass_rng,
+        keeps_geometry=keeps_geometry,
+        name=name,
+    )
     results: list[Edge] = []
     for place in range(count):
         results.append(_result(call, place, *results[:1], name=f"{call.node.name}.{place}"))
@@ -92,8 +99,7 @@ def _name_of(function: object) -> str:
     return getattr(function, "__qualname__", type(function).__qualname__)
 
 
-@op("python_function", hints=["function"])
-def _call(
+def _caller(
     inputs: Sequence[Edge],
     function: Callable[..., Any],
     function_name: str,
@@ -101,7 +107,7 @@ def _call(
     batch_processing: bool,
     pass_rng: bool,
     keeps_geometry: bool,
-) -> Call:
+) -> Caller:
     if not callable(function):
         raise ArgumentError(f"function must be callable, not {function!r}")
     for edge in inputs:
@@ -109,7 +115,7 @@ def _call(
             raise ArgumentError(
                 f"its inputs must be edges, not {kind_of(edge)}. functools.partial passes constants"
             )
-        if kind_of(edge) == "encoded files" and edge.info.sequence_length:
+        if edge.info.kind == Kind.FILE and edge.info.sequence_length:
             raise ArgumentError(f"the frames of {edge.node} must be decoded first")
     results = []
     for place, said in enumerate(outputs):
@@ -118,43 +124,46 @@ def _call(
         except ArgumentError as error:
             raise ArgumentError(f"output {place}: {error}") from None
     batched, seeded = flag("batch_processing", batch_processing), flag("pass_rng", pass_rng)
-    caller = Caller(
+    return Caller(
         function, inputs, results, batched, seeded, flag("keeps_geometry", keeps_geometry)
     )
-    return Call(TensorInfo(DType.FLOAT32), tuple(inputs), caller)
+
+
+@op("python_function", hints=["function"])
+@sharing(_caller, positional=True)
+def _call(inputs: Sequence[Edge], **options: Any) -> Call:
+    return Call(TensorInfo.opaque(), tuple(inputs), _caller(inputs, **options))
 
 
 @op("python_function.result")
 def _result(call: Edge, place: int, first: Edge | None = None) -> Action:
-    action = call.node.action
-    assert isinstance(action, Call)
-    caller = action.evaluate
-    assert isinstance(caller, Caller)
-    # The function has moved what it returns to match its first output.
-    frame = first.node if first is not None and kind_of(first) == "images" else None
-    frame = None if caller.keeps_geometry else frame
+    caller = _caller(**call.node.arguments)
+    # Unless it keeps geometry, the function has moved what it returns to match its first output.
+    moves = first is not None and first.info.is_images and not caller.keeps_geometry
+    followed = first.node if first is not None and moves else None
     if caller.results[place].is_images:
-        return replace(_images(call, caller, place), follows=frame)
+        return replace(_images(call, caller, place), follows=followed)
     annotation = _annotation(caller, place)
-    if annotation and frame:
+    if annotation and followed:
         check_followed([edge.node for edge in (*caller.inputs[:1], caller.inputs[place])])
-        annotation = replace(annotation, frame=frame)
+        annotation = replace(annotation, drawn_on=followed)
     return _numbers(call, caller, place, annotation)
 
 
 def _images(call: Edge, caller: Caller, place: int) -> Transform:
     result, candidates = caller.results[place], [*caller.inputs[place : place + 1], *caller.inputs]
-    source = next((e for e in candidates if kind_of(e) in ("images", "encoded files")), None)
-    sides, before = result.sides, None if source is None else source.node.action
-    height, width, frames = sides["H"], sides["W"], sides.get("F")
+    source = next((e for e in candidates if e.info.is_images or e.info.kind == Kind.FILE), None)
+    height, width, channels, frames = map(result.sides.get, "HWCF")
+    assert channels
     extent: Callable[[bool], Extent]
     extent = up_to(height or np.inf, width or np.inf, exact=bool(height and width))
     same_size = None
-    if caller.keeps_geometry and isinstance(before, ImageAction):
-        if before.info.sequence_length != frames:
+    if caller.keeps_geometry and source is not None and source.info.is_images:
+        if source.info.sequence_length != frames:
             raise ArgumentError("keeps_geometry needs as many frames as its input has")
-        extent, same_size = extent if height and width else before.extent, source
-    info = TensorInfo(result.held_as, result.layout, channels=sides["C"], sequence_length=frames)
+        extent, same_size = extent if height and width else source.node.extent, source
+    bgr = source is not None and source.info.bgr
+    info = TensorInfo.images(result.held_as, result.layout, channels, frames=frames, bgr=bgr)
 
     def evaluate(rows: Rows) -> Images:
         arrays, memory = rows[call].columns[place], rows[call].memory
@@ -174,23 +183,22 @@ def _images(call: Edge, caller: Caller, place: int) -> Transform:
 def _annotation(caller: Caller, place: int) -> Annotation | None:
     """An output that is just like some annotations is taken for them."""
     for edge in caller.inputs[place : place + 1]:
-        action = edge.node.action
-        if (
-            isinstance(action, Compute)
-            and action.annotation
-            and like(edge) == caller.results[place]
-        ):
-            drawn = action.annotation.shape == Shape.MASKS  # Only a reader's own can be moved.
-            return replace(action.annotation, shape=Shape.TARGETS) if drawn else action.annotation
+        if (annotation := edge.node.annotation) and like(edge) == caller.results[place]:
+            drawn = annotation.kind == AnnotationKind.MASKS  # Only a reader's own can be moved.
+            return replace(annotation, kind=AnnotationKind.TARGETS) if drawn else annotation
     return None
 
 
 def _numbers(call: Edge, caller: Caller, place: int, annotation: Annotation | None) -> Compute:
     result = caller.results[place]
     known = tuple(side for side in result.shape or () if side is not None)
-    fixed = known == result.shape
-    listed = result.shape == (None, *known)
     frames = next((e.info.sequence_length for e in caller.inputs[place : place + 1]), None)
+    if frames and result.shape == (frames,):
+        info = TensorInfo.per_frame(result.dtype, frames)
+    elif result.shape == (None, *known):
+        info = TensorInfo.lists(result.dtype, known)
+    else:
+        info = TensorInfo.numbers(result.dtype, result.shape)
 
     def evaluate(rows: Rows) -> Array | Ragged:
         arrays = rows[call].columns[place]
@@ -200,11 +208,6 @@ def _numbers(call: Edge, caller: Caller, place: int, annotation: Annotation | No
             ranks != usual,
             lambda row: f"the function returned {ranks[row]} axes for it, and {usual} for others",
         )
-        return np.stack(arrays) if fixed else Ragged.of_arrays(arrays)
+        return Ragged.of_arrays(arrays) if info.shape is None else np.stack(arrays)
 
-    info = TensorInfo(
-        result.dtype,
-        max_shape=known if fixed else None,
-        sequence_length=frames if fixed and known == (frames,) else None,
-    )
-    return Compute(info, evaluate, known if listed else None, annotation)
+    return Compute(info, evaluate, annotation=annotation)

@@ -31,7 +31,7 @@ def _info(
     if flag("per_frame", per_frame) and (like is None or not (length := like.info.sequence_length)):
         raise ArgumentError("per_frame needs the sequences as its input")
     check_frames(params, length)
-    return TensorInfo(dtype, max_shape=(length,) if length else (), sequence_length=length)
+    return TensorInfo.per_frame(dtype, length) if length else TensorInfo.numbers(dtype)
 
 
 def _draw(info: TensorInfo, count: int, value: Callable[[Rows, Array], Array]) -> Compute:
@@ -39,7 +39,7 @@ def _draw(info: TensorInfo, count: int, value: Callable[[Rows, Array], Array]) -
 
     def evaluate(rows: Rows) -> Array:
         values = value(rows, rows.uniform(count, per_frame=rows.frames > 1))
-        return values.astype(info.dtype).reshape(-1, *info.max_shape or ())
+        return values.astype(info.dtype).reshape(-1, *info.shape or ())
 
     return Compute(info, evaluate)
 

@@ -1,6 +1,7 @@
 """A window along any axes of images or arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,18 +21,18 @@ from rocal.graph.arguments import (
     per_channel,
 )
 from rocal.graph.declare import op
-from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Crop, Move, Pad, Rearrange
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import (
-    action_of,
+    Shape,
+    as_targets,
     axis_list,
     counted_from_zero,
-    past_following,
-    rank_of,
+    scanned_bound,
     stacked,
     stored,
     unstacked,
@@ -39,7 +40,7 @@ from rocal.nodes.support.numbers import (
 )
 from rocal.nodes.support.values import are_images, result_dtype
 from rocal.nodes.support.window import REST, Window, refuse_windows
-from rocal.types import DType, OutOfBounds
+from rocal.types import DType, Layout, OutOfBounds
 
 __all__ = ["slice"]
 
@@ -77,7 +78,7 @@ def slice(
     info = edge_of("images" if images else "numbers", data).info
     dtype = result_dtype("rocal_tensor_output_type", rocal_tensor_output_type, images, info.dtype)
     policy = OutOfBounds._parse(out_of_bounds_policy, "out_of_bounds_policy")
-    chosen, rank = None if axes is None else axis_list("axes", axes), rank_of(data)
+    chosen, rank = None if axes is None else axis_list("axes", axes), info.rank
     window = Window.of(anchor, shape, rank if chosen is None else len(chosen), policy)
     if not window.axes or rank == 0:
         raise ArgumentError("give axes: there is none to slice, or their number is not known")
@@ -148,7 +149,6 @@ def _frames(images: Edge, first: Param, count: Param) -> Edge:
 def _of_arrays(
     data: Edge, window: Window, axes: list[int] | None, fill: Any, dtype: DType
 ) -> Compute:
-    action = action_of(data)
     check_frames(window.edges, None)
 
     def chosen(rank: int) -> list[int]:
@@ -156,15 +156,7 @@ def _of_arrays(
             raise ArgumentError(f"the window has {len(window.axes)} axes, and the sample {rank}")
         return list(range(rank)) if axes is None else counted_from_zero("axes", axes, rank)
 
-    known: list[int | None] = [None] * (rank_of(data) or (len(window.axes) if axes is None else 0))
-    if data.info.max_shape is not None:
-        known = [*data.info.max_shape]
-    elif action.item_shape is not None:
-        known = [None, *action.item_shape]
-    for axis, side in zip(chosen(len(known)) if known else [], window.fixed, strict=False):
-        known[axis] = side
-    fixed = tuple(side for side in known if side is not None)
-    shape = fixed if known and None not in known else None
+    info = _window_info(data.info, window, chosen, dtype, every_axis=axes is None)
 
     def evaluate(rows: Rows) -> Array | Ragged:
         values = values_of(rows, data)
@@ -179,26 +171,36 @@ def _of_arrays(
         vast = (end - start).prod(axis=0, dtype=float) > most
         refuse_windows(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
         result = _cut(stacked(values), start.T, end.T, fill, dtype)
-        return result if shape is None else result.flat.reshape(len(rows), *fixed)
+        return result if info.shape is None else result.flat.reshape(len(rows), *info.shape)
 
-    def largest() -> tuple[int, ...]:
-        bound = action.largest() if action.largest else data.info.max_shape
+    def largest(bound: Shape) -> Shape:
         sizes: Array = np.array(bound)[:, None]
         along = chosen(len(sizes))
         sizes[along] = window.bound(sizes[along])
         return tuple(sizes[:, 0].tolist())
 
     bounded = np.isfinite(window.bound(np.ones((len(window.axes), 1)))).all()
-    measurable = shape is None and bounded and (action.largest or data.info.max_shape)
-    listed = shape is None and known and None not in known[1:]
-    info = TensorInfo(dtype, data.info.layout, shape)
-    return Compute(
-        info,
-        evaluate,
-        fixed if listed else None,
-        past_following(data),
-        largest if measurable else None,
-    )
+    scan = scanned_bound([data], largest) if info.shape is None and bounded else None
+    return Compute(info, evaluate, annotation=as_targets(data), largest=scan)
+
+
+def _window_info(
+    given: TensorInfo,
+    window: Window,
+    chosen: Callable[[int], list[int]],
+    dtype: DType,
+    every_axis: bool,
+) -> TensorInfo:
+    named = given.shape is not None or given.kind == Kind.LIST or given.layout != Layout.NONE
+    if not (named or every_axis):
+        # Loaders give a window along some `axes` of a plain array as a list, whatever its size.
+        return TensorInfo.numbers(dtype, None if given.rank is None else (None,) * given.rank)
+    sides = list(given.sides or (None,) * len(window.axes))
+    for axis, side in zip(chosen(len(sides)), window.fixed, strict=True):
+        sides[axis] = side
+    info = TensorInfo.numbers(dtype, sides, given.layout)
+    as_lists = replace(info, kind=Kind.LIST)
+    return info if as_lists.item_shape is None else as_lists
 
 
 def _cut(

@@ -8,12 +8,12 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.arguments import edge_of
 from rocal.graph.declare import op
-from rocal.graph.info import TensorInfo, parse_layout
+from rocal.graph.info import Axis, parse_layout
 from rocal.graph.moves import Move, Warp
 from rocal.graph.node import Edge
 from rocal.nodes.image.warp import affine, matrices
 from rocal.nodes.support.image_op import converting, transform
-from rocal.nodes.support.numbers import Sides, axis_list, counted_from_zero, each_sample, rank_of
+from rocal.nodes.support.numbers import Shape, array_info, axis_list, counted_from_zero, each_sample
 from rocal.nodes.support.values import are_images, result_dtype
 from rocal.types import DType, Layout
 
@@ -79,21 +79,24 @@ def _swap_sides(images: Edge) -> Warp:
 
 
 def _of_arrays(data: Edge, order: list[int], dtype: DType, said: object) -> Compute:
-    if (rank := rank_of(data)) is not None or order:
+    if (rank := data.info.rank) is not None or order:
         order = _checked(order, len(order) if rank is None else rank)
     own = data.info.layout
     axes = own if own == Layout.NONE else _reordered(own, order)
     default = Layout(axes) if axes in list(Layout) else Layout.NONE
     layout = Layout._parse(said, "output_layout", default=default)
     if layout != Layout.NONE:
-        if order and len(order) != len(layout) - 1:
+        if (order or rank == 0) and len(order) != len(layout) - 1:
             raise ArgumentError(f"output_layout is {layout}, and the sample has {len(order)} axes")
         order = _checked(order, len(layout) - 1)
 
-    def shape_of(shape: Sides) -> Sides:
+    def shape_of(shape: Shape) -> Shape:
         return tuple(shape[axis] for axis in _checked(order, len(shape)))
 
     def function(stack: Array) -> Array:
         return stack.transpose(0, *(1 + axis for axis in _checked(order, stack.ndim - 1))).copy()
 
-    return each_sample([data], function, TensorInfo(dtype, layout), shape_of)
+    given = (Axis(),) * len(order) if data.info.axes is None else data.info.axes
+    moved = tuple(given[axis] for axis in order) if order or rank is not None else None
+    info = replace(array_info([data], dtype, moved, layout), sequence_length=None)
+    return each_sample([data], function, info, shape_of, shape_of)

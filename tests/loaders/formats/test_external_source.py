@@ -100,7 +100,7 @@ def test_nested_fields_mirror_the_sample(device):
         return {"id": f"n{i}", "objects": objects, "pair": (np.float32(i), b"x"), "odd": object()}
 
     def outputs(edges):
-        assert edges["objects"]["bbox"].node.action.item_shape == (4,)
+        assert edges["objects"]["bbox"].info.item_shape == (4,)
         return edges["id"], *edges["objects"].values(), edges["pair"][0]
 
     values = [sample(i) for i in range(20)]

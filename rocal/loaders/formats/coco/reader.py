@@ -7,7 +7,7 @@ from typing import Any
 
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Compute, Dataset
-from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import flag
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import TensorInfo
@@ -179,7 +179,7 @@ def _coco_dataset(
     if not len(source):
         advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
         raise DataError(f"{path} lists no images{advice}")
-    return Dataset(source, sampling)
+    return Dataset(source, sampling, gives_files=True)
 
 
 def _source(files: Edge) -> CocoSource:
@@ -189,14 +189,16 @@ def _source(files: Edge) -> CocoSource:
 
 
 def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
-    return Compute(TensorInfo(dtype), evaluate, item_shape=())
+    return Compute(TensorInfo.lists(dtype), evaluate)
 
 
 @op("readers.coco.boxes")
 def _boxes(files: Edge, ltrb: bool) -> Compute:
-    annotation = Annotation(Shape.BOXES if flag("ltrb", ltrb) else Shape.XYWH, files.node)
+    annotation = Annotation(
+        AnnotationKind.BOXES if flag("ltrb", ltrb) else AnnotationKind.XYWH, files.node
+    )
     evaluate = partial(_source(files).boxes, files=files, ltrb=ltrb)
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, (4,), annotation)
+    return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)
 
 
 @op("readers.coco.labels")
@@ -227,25 +229,27 @@ def _keypoints(files: Edge) -> Compute:
             raise DataError(f"{rows.node}: {source.annotations_file} has {count} keypoints")
         return source.keypoints(rows, keypoints)
 
-    annotation = Annotation(Shape.KEYPOINTS, files.node, keypoints.mirrored_order())
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, (keypoints.joints, 3), annotation)
+    annotation = Annotation(AnnotationKind.KEYPOINTS, files.node, keypoints.mirrored_order())
+    info = TensorInfo.lists(DType.FLOAT32, (keypoints.joints, 3))
+    return Compute(info, evaluate, annotation=annotation)
 
 
 @op("readers.coco.masks")
 def _masks(files: Edge) -> Compute:
-    annotation = Annotation(Shape.MASKS, files.node)
+    annotation = Annotation(AnnotationKind.MASKS, files.node)
     evaluate = partial(_source(files).masks, files=files)
-    return Compute(TensorInfo(DType.UINT8), evaluate, annotation=annotation)
+    return Compute(TensorInfo.numbers(DType.UINT8, (None,) * 3), evaluate, annotation=annotation)
 
 
 @op("readers.coco.polygons")
 def _polygons(files: Edge) -> Compute:
-    annotation = Annotation(Shape.POLYGONS, files.node)
-    return Compute(TensorInfo(DType.FLOAT32), _source(files).polygons, (4,), annotation)
+    annotation = Annotation(AnnotationKind.POLYGONS, files.node)
+    info = TensorInfo.lists(DType.FLOAT32, (4,))
+    return Compute(info, _source(files).polygons, annotation=annotation)
 
 
 @op("readers.coco.image_ids")
 def _image_ids(files: Edge) -> Compute:
     ids = _source(files).image_ids
     dtype = DType.INT64 if ids.dtype.kind == "i" else DType.STR
-    return Compute(TensorInfo(dtype, max_shape=()), lambda rows: ids[rows.samples])
+    return Compute(TensorInfo.numbers(dtype), lambda rows: ids[rows.samples])

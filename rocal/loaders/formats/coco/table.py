@@ -13,7 +13,7 @@ from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Waitable
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.geometry import frame_sizes
+from rocal.graph.geometry import image_sizes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners, places, spans
 from rocal.graph.rows import Rows
@@ -115,7 +115,7 @@ class CocoSource(FileSource):
         sizes, stated = self._sizes[:, rows.samples], self.states_sizes(rows)
         if stated.all():
             return sizes
-        return np.where(stated, sizes, frame_sizes(rows, files.node))
+        return np.where(stated, sizes, image_sizes(rows, files.node))
 
     def check_sizes(self, rows: Rows, sizes: Array, orientations: Array, turned: bool) -> None:
         """Refuses the images that a decoder makes at another size than they were annotated at."""

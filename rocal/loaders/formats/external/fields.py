@@ -44,6 +44,7 @@ class Field:
     rank: int = 0  # Of numbers or text.
     item_shape: tuple[int, ...] | None = None  # Of a list.
     channels: int | None = None
+    bgr: bool = False
     largest: tuple[int, int] | None = None  # The height and width that no image may exceed.
     converts: bool = False  # Whether the user chose the dtype, so that floats may be rounded.
     paths: bool = False  # Whether its first files were all given by path.

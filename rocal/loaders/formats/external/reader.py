@@ -29,7 +29,7 @@ from rocal.loaders.formats.external.stream import Stream
 from rocal.loaders.formats.external.table import FileField, IndexedSource, PythonSource
 from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
 from rocal.nodes.support.image_op import loaded
-from rocal.nodes.support.loads import pack_images, stored_as, up_to, usable_sizes
+from rocal.nodes.support.loads import pack_images, up_to, usable_sizes
 from rocal.types import Color, DType, LastBatch, Layout
 
 _ROCAL_MAX_SIDE = 2000
@@ -106,8 +106,10 @@ def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
     if (1,) in fields:
         fields[1,] = Field(Kind.ARRAY, DType.INT64)
     if not batches.encoded:
-        channels = stored_as(color).channels
-        fields[0,] = replace(fields[0,], channels=channels, largest=(height, width))
+        channels = TensorInfo.in_color(color).channels
+        fields[0,] = replace(
+            fields[0,], channels=channels, largest=(height, width), bgr=color == Color.BGR
+        )
     images, *labels = _edges(dataset, fields)
     if batches.encoded:
         images = decoders.image(
@@ -230,7 +232,7 @@ def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool
                 'their indices or "image" for their colours'
             )
     if field.kind == Kind.FILE:
-        return Read(TensorInfo(DType.UINT8), FileField(source, records, position, field))
+        return Read(TensorInfo.files(), FileField(source, records, position, field))
     if field.kind in IMAGE_KINDS:
         return loaded(_images(source, records, position, field))
 
@@ -238,8 +240,10 @@ def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool
         arrays = rows[records].column(rows, position, field)
         return Ragged.of_arrays(arrays) if field.rank else np.array(arrays)
 
-    info = TensorInfo(field.dtype, max_shape=None if field.rank else ())
-    return Compute(info, evaluate, field.item_shape)
+    if field.item_shape is not None:
+        return Compute(TensorInfo.lists(field.dtype, field.item_shape), evaluate)
+    shape = None if field.kind == Kind.TEXT and field.rank else (None,) * field.rank
+    return Compute(TensorInfo.numbers(field.dtype, shape), evaluate)
 
 
 def _images(source: PythonSource, records: Edge, position: int, field: Field) -> Load:
@@ -254,9 +258,11 @@ def _images(source: PythonSource, records: Edge, position: int, field: Field) ->
         return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
 
     extent = up_to(*field.largest) if field.largest else scanned
-    info = TensorInfo(field.dtype, layout, channels=field.channels, raw=field.kind == Kind.MASK)
-    if field.white:
-        info = replace(info, rescaled=info.value_scale._replace(white=field.white))
+    assert field.channels
+    mask = field.kind == Kind.MASK
+    info = TensorInfo.images(
+        field.dtype, layout, field.channels, mask=mask, bgr=field.bgr, white=field.white
+    )
     info = bounded(info, extent(False))
 
     def evaluate(rows: Rows) -> Images:

@@ -102,7 +102,9 @@ def _file_dataset(
             )
     else:
         raise ArgumentError("give file_root, file_list or both")
-    return Dataset(remote.source(listing) if remote else FileSource(listing), checked)
+    return Dataset(
+        remote.source(listing) if remote else FileSource(listing), checked, gives_files=True
+    )
 
 
 def _name_filter(filters: object) -> Callable[[str], bool] | None:

@@ -103,14 +103,14 @@ def field(
     source = cast(RecordSource, source_of(records))
     spec = settle(source, key, spec)
     reader = FieldReader(records, key, spec)
-    info = TensorInfo(_DTYPES[spec.type or bytes], max_shape=spec.shape)
+    dtype = _DTYPES[spec.type or bytes]
     if spec.type is bytes:
         if any(spec.default or ()):
             raise ArgumentError(f"{key!r} holds files, so its default can only be empty")
-        return Pick(TensorInfo(DType.UINT8), source, reader.files)
+        return Pick(TensorInfo.files(), source, reader.files)
     if spec.shape is None:
-        return Compute(info, reader.lists, item_shape=())
-    return Compute(info, reader.arrays)
+        return Compute(TensorInfo.lists(dtype), reader.lists)
+    return Compute(TensorInfo.numbers(dtype, spec.shape), reader.arrays)
 
 
 class FieldReader:

@@ -11,7 +11,7 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, Dataset
-from rocal.graph.annotations import Annotation, Shape
+from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.headers import readable_headers, upright_sizes
@@ -175,7 +175,7 @@ def _first_label(records: Edge, key: str) -> Compute:
             reader.refuse(rows, np.flatnonzero(counts == 0).tolist())
         return labels.flat[np.add.accumulate(counts) - counts]
 
-    return Compute(TensorInfo(DType.INT64, max_shape=()), evaluate)
+    return Compute(TensorInfo.numbers(DType.INT64), evaluate)
 
 
 @op("readers.fractions")
@@ -192,7 +192,7 @@ def _fractions(labels: Edge, sides: Sequence[Edge]) -> Compute:
             rows.refuse(dict.fromkeys(wrong, "a box has a side that is not a finite number"))
         return Ragged.of_items(boxes, counts[0])
 
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, item_shape=(4,))
+    return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate)
 
 
 @op("readers.boxes")
@@ -203,5 +203,5 @@ def _boxes(files: Edge, fractions: Edge) -> Compute:
         scales = sizes[[1, 0, 1, 0]].T.astype(np.float32).repeat(boxes.counts, axis=0)
         return boxes.with_items(boxes.items * scales)
 
-    annotation = Annotation(Shape.BOXES, files.node)
-    return Compute(TensorInfo(DType.FLOAT32), evaluate, item_shape=(4,), annotation=annotation)
+    annotation = Annotation(AnnotationKind.BOXES, files.node)
+    return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)

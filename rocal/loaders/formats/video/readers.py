@@ -39,7 +39,6 @@ from rocal.types import (
     DType,
     Interpolation,
     LastBatch,
-    Layout,
     ScalingMode,
     ShortVideos,
 )
@@ -237,10 +236,7 @@ def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
         sizes = upright_sizes(heights, widths, orientations if turned else 1)
         return Extent(sizes.astype(float), exact=True, scanned=True)
 
-    channels = 1 if source.options.color == Color.GRAY else 3
-    info = TensorInfo(
-        DType.UINT8, Layout.NFHWC, None, channels, sequence_length=source.options.rule.length
-    )
+    info = TensorInfo.in_color(source.options.color, frames=source.options.rule.length)
     return Decode(info, frames, None, plan, extent, {})
 
 
