@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Buffer
+from rocal.compiler.roles import Role
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.info import (
     TensorInfo,
@@ -26,16 +27,13 @@ from rocal.graph.ragged import Ragged
 from rocal.runtime.outputs import Output
 from rocal.types import DType, Layout, RoiType
 
-if TYPE_CHECKING:
-    from rocal.views.roles import Role
-
 __all__ = ["Batch", "Tensor"]
 
 
 class Tensor:
     """One output of a batch. It belongs to the user: the pipeline never writes to it again."""
 
-    def __init__(self, output: Output, backend: Backend, role: "Role" = None) -> None:
+    def __init__(self, output: Output, backend: Backend, role: Role = None) -> None:
         self._output = output
         self._backend = backend
         self._role = role  # For showing it.

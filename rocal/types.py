@@ -10,6 +10,8 @@ from rocal.errors import ArgumentError
 
 
 class _Choice(StrEnum):
+    """A set of constants, each of which a user may also give as a string."""
+
     @classmethod
     def _parse(
         cls, value: object, argument: str, allowed: Iterable[Self] = (), default: Self | None = None
@@ -29,6 +31,8 @@ class _Choice(StrEnum):
 
 
 class Status(IntEnum):
+    """What rocAL's calls return. rocal raises an error in place of any but OK."""
+
     OK = 0
     CONTEXT_INVALID = 1
     RUNTIME_ERROR = 2
@@ -37,18 +41,24 @@ class Status(IntEnum):
 
 
 class Device(_Choice):
+    """Where a pipeline runs."""
+
     AUTO = "auto"
     CPU = "cpu"
     GPU = "gpu"
 
 
 class MemoryType(_Choice):
+    """Where rocAL's calls put a result."""
+
     HOST = "host"
     DEVICE = "device"
     PINNED = "pinned"
 
 
 class DType(_Choice):
+    """The type of a tensor's elements."""
+
     UINT8 = "uint8"
     INT8 = "int8"
     UINT16 = "uint16"
@@ -63,6 +73,11 @@ class DType(_Choice):
 
 
 class Layout(_Choice):
+    """The order of axes: N samples, F frames, D depth, H height, W width and C channels.
+
+    NFT and NTF are for spectrograms, with F frequency and T time.
+    """
+
     NONE = "NONE"
     NHWC = "NHWC"
     NCHW = "NCHW"
@@ -76,11 +91,15 @@ class Layout(_Choice):
 
 
 class RoiType(_Choice):
+    """How `Tensor.roi` states a rectangle: by its corner and size, or by two corners."""
+
     XYWH = "XYWH"
     LTRB = "LTRB"  # Both ends inclusive.
 
 
 class Color(_Choice):
+    """The channels that a decoder gives."""
+
     RGB = "RGB"
     BGR = "BGR"
     GRAY = "GRAY"
@@ -89,6 +108,8 @@ class Color(_Choice):
 
 
 class DecodeSize(_Choice):
+    """How a decoder chooses the size that it may scale images to."""
+
     MAX_SIZE = "max_size"
     USER_GIVEN_SIZE = "user_given_size"
     MOST_FREQUENT_SIZE = "most_frequent_size"
@@ -97,6 +118,8 @@ class DecodeSize(_Choice):
 
 
 class DecoderType(_Choice):
+    """rocAL's names for its decoding libraries."""
+
     TJPEG = "tjpeg"
     OPENCV = "opencv"
     ROCJPEG = "rocjpeg"
@@ -105,24 +128,32 @@ class DecoderType(_Choice):
 
 
 class DecoderMode(_Choice):
+    """rocAL's choice between decoding video in software and in hardware."""
+
     AUTO = "auto"
     SOFTWARE = "software"
     HARDWARE = "hardware"
 
 
 class ClipSampling(_Choice):
+    """Where in each video its clips are taken."""
+
     SLIDING = "sliding"
     RANDOM = "random"
     UNIFORM = "uniform"
 
 
 class ShortVideos(_Choice):
+    """What a reader does with a video that has too few frames for a clip."""
+
     PAD = "pad"
     DROP = "drop"
     RAISE = "raise"
 
 
 class ScalingMode(_Choice):
+    """How a resize treats the aspect ratio."""
+
     DEFAULT = "default"
     STRETCH = "stretch"
     NOT_SMALLER = "not_smaller"
@@ -142,24 +173,32 @@ class Interpolation(_Choice):
 
 
 class ExternalSourceMode(_Choice):
+    """What one of rocAL's external sources gives: paths, encoded files or pixels."""
+
     FNAME = "fname"
     RAW_COMPRESSED = "raw_compressed"
     RAW_UNCOMPRESSED = "raw_uncompressed"
 
 
 class LastBatch(_Choice):
+    """What becomes of the samples at the end of an epoch that do not fill a batch."""
+
     FILL = "fill"
     DROP = "drop"
     PARTIAL = "partial"
 
 
 class MissingComponent(_Choice):
+    """What a WebDataset reader does with a sample that lacks a field."""
+
     ERROR = "error"
     SKIP = "skip"
     EMPTY = "empty"
 
 
 class OutOfBounds(_Choice):
+    """What `fn.slice` does with a window that reaches outside its sample."""
+
     PAD = "pad"
     TRIMTOSHAPE = "trim_to_shape"
     ERROR = "error"

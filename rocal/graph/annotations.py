@@ -54,3 +54,16 @@ class Derivation:
     change: Change
     factor: Array | float = 1.0  # If SCALED: the constant.
     follower: "Node | None" = None  # If FOLLOWED: the node that moved all its lists together.
+
+
+def derived_from(node: "Node", *changes: Change) -> list["Node"]:
+    """The node, the one that it stands for, and so on back, through those changes only."""
+    nodes = [node]
+    while (derivation := nodes[-1].derivation) and derivation.change in changes:
+        nodes.append(derivation.source)
+    return nodes
+
+
+def follower_of(node: "Node") -> "Node | None":
+    """For a result of `fn.follow`: the node that moved it, with that call's other lists."""
+    return node.derivation.follower if node.derivation else None

@@ -8,8 +8,9 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Choose, Compute, Decode, ImageAction, Returned, Transform
+from rocal.graph.actions import Choose, Decode, Returned, Transform
 from rocal.graph.headers import readable_headers, upright_sizes
+from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import (
     Branches,
     Fill,
@@ -21,13 +22,14 @@ from rocal.graph.moves import (
     Rearrange,
     Warp,
     as_for,
+    resizes,
 )
 from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
 
 
 class Fork(NamedTuple):
-    """Each row took the moves of one branch."""
+    """The moves of a choice between branches. Each sample took those of one branch."""
 
     choice: Callable[[Rows], Array]
     branches: list["Moves"]
@@ -37,6 +39,8 @@ Moves = list[tuple[Node, Geometric | Rearrange | Pair | Returned | Fork]]
 
 
 class History(NamedTuple):
+    """The moves that some images have been through, in order, and where they began."""
+
     start: Node  # Images, or the decoder whose whole images these start as.
     decoded: bool  # Whether it is the latter.
     moves: Moves
@@ -137,13 +141,13 @@ def lineage(images: Node) -> list[Node]:
     return [*nodes, action.files.node] if isinstance(action, Decode) else nodes
 
 
-def history(images: Node, frame: Node | None = None) -> History:
-    """What happened between `frame`, by default the very start, and `images`."""
+def history(images: Node, drawn_on: Node | None = None) -> History:
+    """What happened between `drawn_on`, by default the very start, and `images`."""
     nodes = lineage(images)
-    if frame and frame not in nodes:
-        raise ArgumentError(f"{images} is not made from {frame}, which the annotations are for")
-    *since, start = nodes[: nodes.index(frame) + 1] if frame else nodes
-    decoded = not isinstance(start.action, ImageAction)
+    if drawn_on and drawn_on not in nodes:
+        raise ArgumentError(f"{images} is not made from {drawn_on}, which the annotations are for")
+    *since, start = nodes[: nodes.index(drawn_on) + 1] if drawn_on else nodes
+    decoded = not start.info.is_images
     moves = [each for node in reversed(since) for each in _own_moves(node)]
     return History(since[-1] if decoded else start, decoded, moves)
 
@@ -165,9 +169,33 @@ def _own_moves(node: Node) -> Moves:
     ]
 
 
+def expected_extent(images: Node, scan: bool) -> Extent:
+    """The sizes that the ops are meant to give: each one's `intended` size is taken as certain.
+
+    With `scan`, the sizes of images that no op resizes are looked up in the data set.
+    """
+    way = history(images)
+    sized = any(resizes(move) or isinstance(move, Returned) for _, move in way.each_move())
+    return _expected(way.moves, way.start.extent(scan and not sized))
+
+
+def _expected(moves: Moves, extent: Extent) -> Extent:
+    for _, move in moves:
+        if isinstance(move, Fork):
+            branches = [_expected(own, extent) for own in move.branches]
+            extent = extent if all(each is extent for each in branches) else Extent.union(branches)
+        elif isinstance(move, Returned):
+            extent = move.extent(False)
+        elif resizes(move) and extent.fixed:
+            extent = move.bound(extent)
+        elif resizes(move):
+            extent = (None if isinstance(move, Warp) else move.intended) or move.bound(UNBOUNDED)
+    return extent
+
+
 def is_raw(images: Node) -> bool:
     """Whether they were read as class ids or measurements, whatever has become of them since."""
-    return any(isinstance(n.action, ImageAction) and n.action.info.raw for n in lineage(images))
+    return any(node.info.raw for node in lineage(images))
 
 
 def unturned_files(nodes: Sequence[Node]) -> set[Node]:
@@ -180,24 +208,24 @@ def unturned_files(nodes: Sequence[Node]) -> set[Node]:
     return {files for files, turns in turned.items() if not turns}
 
 
-def image_sizes(rows: Rows, frame: Node, turned: bool | None = None) -> Array:
+def image_sizes(rows: Rows, drawn_on: Node, turned: bool | None = None) -> Array:
     """The sizes of images, or of those that encoded files hold. By default those are turned
     upright if their decoder turns them."""
-    if isinstance(frame.action, ImageAction):
-        return rows.values[frame]
-    turned = frame not in rows.unturned if turned is None else turned
-    headers = readable_headers(rows, Edge(frame))
+    if drawn_on.info.is_images:
+        return rows.values[drawn_on]
+    turned = drawn_on not in rows.unturned if turned is None else turned
+    headers = readable_headers(rows, Edge(drawn_on))
     return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
 
 
 def check_followed(outputs: Sequence[Node]) -> None:
     """Refuses annotations that come out beside their images, but fit none of them."""
-    pictures = [node for node in outputs if isinstance(node.action, ImageAction)]
+    pictures = [node for node in outputs if node.info.is_images]
     for node in outputs:
-        if not isinstance(node.action, Compute) or not node.action.annotation:
+        if not node.annotation:
             continue
-        frame = node.action.annotation.drawn_on
-        missed = [_unshared(images, frame) for images in pictures if _related(images, frame)]
+        drawn_on = node.annotation.drawn_on
+        missed = [_unshared(images, drawn_on) for images in pictures if _related(images, drawn_on)]
         if not missed or not all(missed):
             continue
         for mover, move in missed[0]:
@@ -209,22 +237,22 @@ def check_followed(outputs: Sequence[Node]) -> None:
         )
 
 
-def fits(images: Node, frame: Node) -> bool:
-    """Whether what is stated in the pixels of `frame` is in place on `images`."""
-    return _related(images, frame) and not _unshared(images, frame)
+def fits(images: Node, drawn_on: Node) -> bool:
+    """Whether what is stated in the pixels of `drawn_on` is in place on `images`."""
+    return _related(images, drawn_on) and not _unshared(images, drawn_on)
 
 
-def _related(images: Node, frame: Node) -> bool:
-    return lineage(images)[-1] is lineage(frame)[-1]
+def _related(images: Node, drawn_on: Node) -> bool:
+    return lineage(images)[-1] is lineage(drawn_on)[-1]
 
 
-def _unshared(images: Node, frame: Node) -> list[tuple[Node, Move | Returned]]:
+def _unshared(images: Node, drawn_on: Node) -> list[tuple[Node, Move | Returned]]:
     """What moves the pixels of one and not of the other."""
     ours, theirs = (
         [pair for pair in history(node).each_move() if _shifts(pair[1])]
-        if isinstance(node.action, ImageAction)
+        if node.info.is_images
         else []
-        for node in (images, frame)
+        for node in (images, drawn_on)
     )
     return [pair for pair in ours + theirs if (pair in ours) != (pair in theirs)]
 

@@ -241,6 +241,18 @@ class Extent(NamedTuple):
     scanned: bool = False  # Whether it comes from reading the data set.
     padded: bool = False  # Whether the images of a batch were padded to one size.
 
+    @classmethod
+    def of(cls, sizes: Array) -> Self:
+        """For images that have exactly these sizes."""
+        return cls(sizes.astype(float), exact=True)
+
+    @classmethod
+    def union(cls, extents: Sequence["Extent"]) -> Self:
+        """For images that each come from one of several edges."""
+        sizes = np.unique(np.hstack([each.sizes for each in extents]), axis=1)
+        exact, scanned = all(e.exact for e in extents), any(e.scanned for e in extents)
+        return cls(sizes, exact, scanned)
+
     def largest(self) -> tuple[int, int] | None:
         height, width = self.sizes.max(axis=1)
         return (int(height), int(width)) if np.isfinite(height + width) else None

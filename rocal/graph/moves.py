@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
 
 PerRow = Callable[[Rows], float | Array]
+# From what is known of the input's sizes to what is known of the result's. A move that has one may
+# also have an `intended` size: what it is meant to give every image, though it cannot promise to.
+# For example, a crop to 224x224 leaves a smaller image as it is. See `geometry.expected_extent`.
 Bound = Callable[[Extent], Extent]
 Fill = tuple[PerRow | float, ...]  # For each channel.
 
@@ -68,10 +71,13 @@ def as_for(node: "Node", function: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass(frozen=True, eq=False)
 class Crop:
+    """Keeps a window of each image."""
+
     window: Callable[[Rows, Array], tuple[Array, Array]]  # Its start and size, inside the input.
     bound: Bound
     by_centres: bool = False  # Whether it drops the boxes whose centres it leaves out.
     drawn: bool = False  # Whether its node draws the window at random.
+    intended: Extent | None = None
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         start, size = self.window(rows, sizes)
@@ -84,10 +90,15 @@ class Crop:
 
 @dataclass(frozen=True, eq=False)
 class Resample:
+    """Resizes each image with a filter."""
+
     size: Callable[[Rows, Array], Array]
     bound: Bound
     filter: str  # One of csrc/ops/taps.h.
     antialias: bool
+    intended: Extent | None = None
+    # Whether it is the first of two that belong together. Its `bound` is then that of the pair.
+    interim: bool = False
 
     @property
     def overshoots(self) -> bool:
@@ -104,6 +115,8 @@ class Resample:
 
 @dataclass(frozen=True, eq=False)
 class Flip:
+    """Mirrors each image along either axis, or both."""
+
     vertical: PerRow
     horizontal: PerRow
 
@@ -120,6 +133,8 @@ class Flip:
 
 @dataclass(frozen=True, eq=False)
 class Warp:
+    """Takes each pixel from where a coordinate map says, as a rotation or a lens does."""
+
     map: str  # A function in csrc/ops/gathers.h.
     args: tuple[Arg, ...]
     fill: Fill
@@ -150,6 +165,8 @@ class Warp:
 
 @dataclass(frozen=True, eq=False)
 class Convolve:
+    """Filters each image down and then across, as a blur does."""
+
     taps: tuple[int, int]  # Both odd.
     weights: tuple[Arg, ...]  # Those down, then those across.
     fill: float | None  # What lies outside. None reflects the image about its last pixels.
@@ -175,6 +192,8 @@ class Pair:
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """A function of one pixel, such as a change of brightness."""
+
     name: str  # A function in csrc/ops/steps, or in `code`.
     args: tuple[Arg, ...] = ()
     when: PerRow | None = None  # Rows with a 0 pass it over.
@@ -192,10 +211,13 @@ class Channels:
 
 @dataclass(frozen=True, eq=False)
 class Pad:
+    """Puts each image in a larger one, and fills the rest."""
+
     frame: Callable[[Rows, Array], tuple[Array, Array]]  # Where the input starts, and the new size.
     bound: Bound
     fill: Fill
     shifts: bool = False  # Whether the input may start anywhere but at the top left.
+    intended: Extent | None = None
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         margin, size = self.frame(rows, sizes)
@@ -207,6 +229,8 @@ class Pad:
 
 @dataclass(frozen=True, eq=False)
 class Rearrange:
+    """Reorders, repeats or drops the frames of each sequence."""
+
     order: tuple[int, ...]  # The input frame that each frame of a sequence is.
     input_length: int
 

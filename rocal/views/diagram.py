@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import NamedTuple
 
+from rocal.compiler.outline import Work, outline
 from rocal.compiler.program import Program
-from rocal.graph.actions import Call, Compute, Dataset, Decode, ImageAction, Load, Pick, Read
 from rocal.graph.annotations import AnnotationKind
+from rocal.graph.info import Kind
 from rocal.graph.node import Node
 
 _READER, _DECODER, _NUMBERS, _CALL, _OUTPUT = "#e4e7eb", "#cfe5ff", "#ffffff", "#ffd9d9", "#c9cfd6"
 _STAGES = ("#ffe3ad", "#cdeecb", "#e6d6fa", "#bfeeea", "#f9d3e8", "#eef0ae")
+_FILLS = {Work.READ: _READER, Work.CALL: _CALL}
+_FILLS |= dict.fromkeys([Work.LOAD, Work.DECODE, Work.WINDOWED_DECODE], _DECODER)
 _MAX_CHARACTERS = 56
 
 
@@ -29,11 +32,15 @@ class Box:
 
 
 class Diagram(NamedTuple):
+    """One picture of a graph, before it is laid out."""
+
     title: str
     boxes: list[Box]  # Each comes after its inputs.
 
 
 class _Unit(NamedTuple):
+    """A box of work, with the nodes that it stands for and those that it reads."""
+
     box: Box
     nodes: list[Node]
     reads: list[Node]
@@ -51,9 +58,12 @@ def diagrams(declared: Sequence[Node], program: Program) -> list[Diagram]:
     for call in calls:
         head, dropped = call[0], live.isdisjoint(call)
         op = head.op.op_name
-        lines = [head.name, *[op] * (head.name.partition("#")[0] != op), head.origin]
-        box = Box(lines + ["dropped: no output needs it"] * dropped, fills.get(head.name, _NUMBERS))
-        box.dropped = dropped
+        lines = [head.name, head.origin]
+        if head.name.partition("#")[0] != op:
+            lines.insert(1, op)
+        if dropped:
+            lines.append("dropped: no output needs it")
+        box = Box(lines, fills.get(head.name, _NUMBERS), dropped=dropped)
         shown = call if dropped else [node for node in call if node in live]
         before.append(_Unit(box, call, [source for node in shown for source in node.inputs]))
     # What passes between the nodes of one call is of no type that the user would know.
@@ -77,55 +87,23 @@ def _calls(nodes: Sequence[Node]) -> list[list[Node]]:
 
 
 def _passes(program: Program, heads: dict[Node, Node]) -> list[_Unit]:
-    stages = {stage.fused.result: stage for stage in program.stages}
-    decodes = {decode.result: decode for decode in program.decodes}
-    fused = {node for stage in program.stages for node in stage.fused.nodes}
     colors, units = cycle(_STAGES), list[_Unit]()
-
-    def pixel_unit(
-        lines: list[str], fill: str, nodes: Sequence[Node], reads: Sequence[Node]
-    ) -> None:
-        others = [n for node in nodes for n in node.inputs if not isinstance(n.action, ImageAction)]
-        units.append(_Unit(Box(lines, fill), list(nodes), [*reads, *others]))
-
-    for node in program.nodes:
-        action = node.action
-        if stage := stages.get(node):
-            names = dict.fromkeys(each.name for each in stage.fused.nodes)
-            lines = ["fused stage" if len(names) > 1 else "stage", *names]
-            pixel_unit(lines, next(colors), stage.fused.nodes, stage.fused.reads)
-        elif decode := decodes.get(node):
-            window = ["only the pixels that are used"] * decode.windowed
-            pixel_unit(
-                ["windowed decode" if window else "decode", node.name, *window],
-                _DECODER,
-                [node],
-                [],
-            )
-        elif reads := program.views.get(node):
-            heading = "choose, with no copy" if len(reads) > 1 else "no work"
-            pixel_unit([heading, node.name], _NUMBERS, [node], reads)
-        elif isinstance(action, Load):
-            pixel_unit(["load", node.name], _DECODER, [node], [])
-        elif isinstance(action, ImageAction):
-            if node not in fused:
-                source = action.files if isinstance(action, Decode) else action.images
-                pixel_unit(["sizes only", node.name], _NUMBERS, [node], [source.node])
-        elif isinstance(action, Call):
-            units.append(_Unit(Box(["call Python", node.name], _CALL), [node], node.inputs))
-        elif node not in heads:  # A part: numbers that its op works out for itself.
-            continue
-        elif units and heads.get(units[-1].nodes[0]) is heads[node] and _plans(units[-1]):
-            units[-1].nodes.append(node)
-            units[-1].reads.extend(node.inputs)
-        else:
-            heading, fill = ("read", _READER) if isinstance(action, Dataset) else ("plan", _NUMBERS)
-            units.append(_Unit(Box([heading, node.name], fill), [node], node.inputs))
+    for work, nodes, reads in outline(program):
+        if work in (Work.READ, Work.PLAN):
+            if (head := heads.get(nodes[0])) is None:  # Numbers that an op works out for itself.
+                continue
+            last = units[-1].nodes[0] if units else None
+            if last and heads.get(last) is head and not last.info.is_images:
+                units[-1].nodes.extend(nodes)
+                units[-1].reads.extend(reads)
+                continue
+        names = list(dict.fromkeys(node.name for node in nodes))
+        lines = ["fused stage" if len(names) > 1 else work, *names]
+        if work == Work.WINDOWED_DECODE:
+            lines.append("only the pixels that are used")
+        fill = next(colors) if work == Work.STAGE else _FILLS.get(work, _NUMBERS)
+        units.append(_Unit(Box(lines, fill), list(nodes), list(reads)))
     return units
-
-
-def _plans(unit: _Unit) -> bool:
-    return not isinstance(unit.nodes[0].action, ImageAction)
 
 
 def _connect(
@@ -137,7 +115,7 @@ def _connect(
     labels: dict[Node, Box] = {}
 
     def labelled(node: Node) -> Box:
-        if node in heads and node not in public and not isinstance(node.action, ImageAction):
+        if node in heads and node not in public and not node.info.is_images:
             return makers[node]
         if node not in labels:
             labels[node] = Box(_described(node, heads.get(node, node)), inputs=[makers[node]])
@@ -148,7 +126,7 @@ def _connect(
         box.inputs = list(dict.fromkeys(labelled(node) for node in reads if node in makers))
         boxes.append(box)
         # Within a stage there are only sizes, which planning knows without it.
-        made = nodes[-1:] if all(isinstance(n.action, ImageAction) for n in nodes) else nodes
+        made = nodes[-1:] if all(n.info.is_images for n in nodes) else nodes
         makers |= dict.fromkeys(made, box)
     for place, node in enumerate(outputs):
         boxes.append(Box([f"output {place}"], _OUTPUT, [labelled(node)]))
@@ -156,13 +134,12 @@ def _connect(
 
 
 def _described(node: Node, head: Node) -> list[str]:
-    action = node.action
-    if isinstance(action, Dataset | Read | Pick):
+    if node.info.kind in (Kind.DATASET, Kind.RECORDS, Kind.FILE):
         return ["encoded"]
-    info, name = action.info, node.name[len(head.name) + 1 :]
-    if isinstance(action, Compute) and action.annotation:
-        name = name if action.annotation.kind == AnnotationKind.TARGETS else action.annotation.kind
-    return [name] * (bool(name) and not name.isdigit()) + str(info).split(", ", 1)
+    name, lines = node.name[len(head.name) + 1 :], str(node.info).split(", ", 1)
+    if node.annotation and node.annotation.kind != AnnotationKind.TARGETS:
+        name = node.annotation.kind
+    return [name, *lines] if name and not name.isdigit() else lines
 
 
 def _printable(text: str) -> str:

@@ -25,6 +25,8 @@ class Place:
 
 
 class Layout(NamedTuple):
+    """Where the boxes and arrows of a diagram go, and the size of the whole."""
+
     places: list[Place]  # One for each box.
     routes: list[list[Place]]  # For each arrow, a place in each layer from its start to its end.
     width: float

@@ -1,17 +1,18 @@
 """A batch's first samples in a grid, with their labels and annotations."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.compiler.roles import Label, Mask, Overlay, Role
 from rocal.errors import ArgumentError
 from rocal.graph.annotations import AnnotationKind
 from rocal.graph.arguments import integer
-from rocal.tensor import Tensor
-from rocal.views.levels import Levels
-from rocal.views.roles import Label, Overlay, Picture
+from rocal.graph.info import TensorInfo
+from rocal.views.levels import to_rgb
 from rocal.views.tiles import LINE_HEIGHT, Tile, write
 
 GAP = 4
@@ -26,8 +27,23 @@ _LAYERS = (
 )
 
 
+class Shown(Protocol):
+    """What a sheet needs of each output. A `rocal.Tensor` has it."""
+
+    _role: Role
+
+    @property
+    def info(self) -> TensorInfo: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, row: int) -> Any: ...
+
+    def _image(self, row: int, frame: int) -> Array: ...
+
+
 def contact_sheet(
-    batch: Sequence[Tensor], *, rows: int = 4, columns: int | None = None, size: int = 224
+    batch: Sequence[Shown], *, rows: int = 4, columns: int | None = None, size: int = 224
 ) -> Array:
     """uint8 RGB [height, width, 3]: up to `rows` rows of `columns` samples, in the batch's order.
 
@@ -56,13 +72,13 @@ def contact_sheet(
             shown = tile if valid[row] else tile // 2 + 128
             sheet[top : top + len(tile), left + start : left + start + tile.shape[1]] = shown
         caption = np.full((LINE_HEIGHT, lefts[-1] - 1, 3), 255, np.uint8)
-        words = ["not valid"] * (not valid[row]) + captions(batch, row)
+        words = captions(batch, row) if valid[row] else ["not valid", *captions(batch, row)]
         write(caption, ", ".join(words), 0, 0, _INK if valid[row] else _WARNING)
         sheet[top + height : top + height + LINE_HEIGHT, left : left + caption.shape[1]] = caption
     return sheet
 
 
-def notebook_png(batch: Sequence[Tensor]) -> bytes | None:
+def notebook_png(batch: Sequence[Shown]) -> bytes | None:
     """None, which has a notebook show text instead, if no output is images."""
     if not _views(batch):
         return None
@@ -70,7 +86,7 @@ def notebook_png(batch: Sequence[Tensor]) -> bytes | None:
     return cv2.imencode(".png", sheet[..., ::-1])[1].tobytes()
 
 
-def captions(batch: Sequence[Tensor], row: int) -> list[str]:
+def captions(batch: Sequence[Shown], row: int) -> list[str]:
     words = []
     for tensor in batch:
         if not isinstance(label := tensor._role, Label):
@@ -95,37 +111,35 @@ def _likeliest(label: Label, shares: Array) -> list[str]:
     return [f"{shares[each]:.2f} {_name(label, each)}" for each in (first, others[0])]
 
 
-def _views(batch: Sequence[Tensor]) -> list[int]:
+def _views(batch: Sequence[Shown]) -> list[int]:
     """The outputs that get tiles: images, but for masks whose own images are there."""
-    images = {place: each._role for place, each in enumerate(batch) if each._output.images}
-    masks = [place for place, role in images.items() if isinstance(role, Picture) and role.mask_of]
+    images = [place for place, each in enumerate(batch) if each.info.is_images]
+    masks = [place for place in images if isinstance(batch[place]._role, Mask)]
     return [place for place in images if place not in masks] or masks
 
 
-def _frames(tensor: Tensor, views: int) -> list[int]:
+def _frames(tensor: Shown, views: int) -> list[int]:
     length = tensor.info.sequence_length or 1
     shown = min(length, max(ACROSS // views, 1))
     return np.linspace(0, length - 1, shown).round().astype(int).tolist()
 
 
-def _tile(batch: Sequence[Tensor], row: int, view: int, frame: int, size: int) -> Array:
-    picture = batch[view]._role
-    levels = picture.levels if isinstance(picture, Picture) else Levels()
-    tile = Tile(levels.to_rgb(batch[view]._image(row, frame)), size)
+def _tile(batch: Sequence[Shown], row: int, view: int, frame: int, size: int) -> Array:
+    tile = Tile(to_rgb(batch[view]._image(row, frame), batch[view].info), size)
     overlays = []
     for tensor in batch:
         role = tensor._role
-        if isinstance(role, Picture) and view in role.mask_of and tensor is not batch[view]:
+        if isinstance(role, Mask) and view in role.over and tensor is not batch[view]:
             tile.draw_regions(tensor._image(row, frame)[..., 0])
         elif isinstance(role, Overlay) and view in role.over:
             overlays.append((role, tensor[row]))
-    for role, items in sorted(overlays, key=lambda each: _LAYERS.index(each[0].shape)):
-        scaled = items if role.shape == AnnotationKind.MASKS else items * role.to_pixels
-        tile.draw(role.shape, scaled, _object_names(batch, row, role, len(items)))
+    for role, items in sorted(overlays, key=lambda each: _LAYERS.index(each[0].kind)):
+        scaled = items if role.kind == AnnotationKind.MASKS else items * role.to_pixels
+        tile.draw(role.kind, scaled, _object_names(batch, row, role, len(items)))
     return tile.pixels
 
 
-def _object_names(batch: Sequence[Tensor], row: int, overlay: Overlay, count: int) -> list[str]:
+def _object_names(batch: Sequence[Shown], row: int, overlay: Overlay, count: int) -> list[str]:
     for tensor in batch:
         label = tensor._role
         if isinstance(label, Label) and not label.soft and label.followed_by == overlay.followed_by:

@@ -19,6 +19,8 @@ _LANE_NAMES = {PYTHON: "Python", THREADS: "Native thread {}", GPU: "GPU stream {
 
 
 class Activity(NamedTuple):
+    """What a span of time was spent on, and where: in Python, on threads or on a GPU."""
+
     place: str
     name: str
 

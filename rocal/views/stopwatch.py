@@ -9,6 +9,8 @@ from rocal.views.spans import GPU, Activity, Spans
 
 
 class _Lap(NamedTuple):
+    """A piece of work on a stream, and the event that marks its start."""
+
     name: str
     stream: int
     step: int

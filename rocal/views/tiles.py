@@ -41,6 +41,8 @@ def write(
 
 
 class Tile:
+    """One image of a contact sheet, on which annotations can be drawn."""
+
     def __init__(self, rgb: Array, size: int) -> None:
         """Large images shrink to `size`. Small ones grow by a whole factor, and stay sharp."""
         self._shape = height, width = rgb.shape[:2]
@@ -59,20 +61,20 @@ class Tile:
         tints = np.array([color_of(number) for number in range(256)])[shown[shown > 0]]
         self.pixels[shown > 0] = (self.pixels[shown > 0] + tints) // 2
 
-    def draw(self, shape: AnnotationKind, items: Array, names: list[str]) -> None:
+    def draw(self, kind: AnnotationKind, items: Array, names: list[str]) -> None:
         """Object i has `color_of(i + 1)` in every kind of annotation."""
         if not items.size:
             return
-        if shape == AnnotationKind.MASKS:
+        if kind == AnnotationKind.MASKS:
             regions = np.zeros(items.shape[1:], np.uint8)
             for number, mask in enumerate(items):
                 regions[mask > 0] = number % 255 + 1
             self.draw_regions(regions)
-        elif shape == AnnotationKind.KEYPOINTS:
+        elif kind == AnnotationKind.KEYPOINTS:
             for number, joints in enumerate(items, 1):
                 for x, y in self._placed(joints[joints[:, 2] > 0, :2]).tolist():
                     cv2.circle(self.pixels, (x, y), 2, color_of(number), cv2.FILLED)
-        elif shape == AnnotationKind.POLYGONS:
+        elif kind == AnnotationKind.POLYGONS:
             starts = np.flatnonzero(np.diff(items[:, :2], axis=0).any(axis=1)) + 1
             for vertices in np.split(items, starts):
                 color = color_of(int(vertices[0, 0]) + 1)
@@ -80,7 +82,7 @@ class Tile:
         else:
             corners = items.reshape(-1, 2, 2)
             self._draw_boxes(
-                corners.cumsum(axis=1) if shape == AnnotationKind.XYWH else corners, names
+                corners.cumsum(axis=1) if kind == AnnotationKind.XYWH else corners, names
             )
 
     def _draw_boxes(self, corners: Array, names: list[str]) -> None:

@@ -6,22 +6,19 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import GraphError
-from rocal.graph.actions import Compute
-from rocal.graph.annotations import AnnotationKind
-from rocal.graph.node import Edge, Node
+from rocal.graph.annotations import BOX_KINDS, AnnotationKind, Change, derived_from, follower_of
+from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
-# Ops that give a list the same items in the same order, but for padding after them.
-_KEEP_ITEMS = {"pad", "cast", "copy", "nop", "add", "subtract", "multiply", "divide"}
 _MOSTLY = 0.9
 
 
 def checks(outputs: Sequence[Node]) -> Iterator["ListCheck"]:
     lists = [node for node in dict.fromkeys(map(_items_of, outputs)) if _is_list(node)]
-    boxes = [node for node in lists if _shape(node) in (AnnotationKind.BOXES, AnnotationKind.XYWH)]
-    if followers := {_follower(node) for node in boxes} - {None}:
+    boxes = [node for node in lists if node.annotation_kind in BOX_KINDS]
+    if followers := {follower_of(node) for node in boxes} - {None}:
         for node in lists:
-            if node not in boxes and _follower(node) not in followers:
+            if node not in boxes and follower_of(node) not in followers:
                 yield ListCheck(node, boxes)
 
 
@@ -34,7 +31,7 @@ class ListCheck:
 
     def __init__(self, node: Node, boxes: list[Node]) -> None:
         self._node, self._boxes = node, boxes
-        self._earlier = [each for node in boxes for each in _before_following(node)]
+        self._earlier = [each for node in boxes for each in derived_from(node, Change.FOLLOWED)[1:]]
         self._samples = self._one_for_each_box = 0
 
     def __call__(self, rows: Rows) -> None:
@@ -45,7 +42,7 @@ class ListCheck:
         # A list of polygons has an item for each vertex, which numbers one of the first boxes.
         own = (
             earlier[-1]
-            if _shape(self._node) == AnnotationKind.POLYGONS
+            if self._node.annotation_kind == AnnotationKind.POLYGONS
             else _counts(rows, self._node)
         )
         matches_now, matched_earlier = (now == own).any(axis=0), (earlier == own).any(axis=0)
@@ -61,12 +58,7 @@ class ListCheck:
 
 
 def _is_list(node: Node) -> bool:
-    return isinstance(node.action, Compute) and node.action.info.max_shape is None
-
-
-def _shape(node: Node) -> AnnotationKind | None:
-    action = node.action
-    return action.annotation.kind if isinstance(action, Compute) and action.annotation else None
+    return node.info.is_numbers_or_text and node.info.shape is None
 
 
 def _counts(rows: Rows, node: Node) -> Array:
@@ -77,20 +69,5 @@ def _counts(rows: Rows, node: Node) -> Array:
 
 
 def _items_of(node: Node) -> Node:
-    """Looks back past the ops that only convert or pad a list."""
-    while isinstance(node.action, Compute) and node.op.op_name in _KEEP_ITEMS:
-        inputs = [each for each in node.inputs if Edge(each).info.max_shape != ()]
-        if not inputs:
-            break
-        node = next(filter(_is_list, inputs), inputs[0])
-    return node
-
-
-def _follower(node: Node) -> Node | None:
-    """The call of `fn.follow` that a list comes from."""
-    return node.arguments["moved"].node if node.op.op_name == "follow.result" else None
-
-
-def _before_following(node: Node) -> Iterator[Node]:
-    while _follower(node):
-        yield (node := node.arguments["annotation"].node)
+    """Looks back past the ops that keep a list's items in order, but for padding after them."""
+    return derived_from(node, Change.COPIED, Change.SCALED, Change.COMBINED)[-1]

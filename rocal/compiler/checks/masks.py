@@ -12,7 +12,6 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import GraphError
-from rocal.graph.actions import Compute, ImageAction, Transform
 from rocal.graph.geometry import Fork, History, Moves, history, is_raw, lineage
 from rocal.graph.moves import Crop, Flip, Pad, Warp
 from rocal.graph.node import Node
@@ -22,18 +21,18 @@ _TOLERANCE = 0.02  # Of a side. A mask of another resolution has its windows rou
 
 
 def checks(outputs: Sequence[Node]) -> Iterator["MaskCheck"]:
-    images = [node for node in outputs if isinstance(node.action, ImageAction)]
+    images = [node for node in outputs if node.info.is_images]
     masks = [node for node in images if is_raw(node)]
     pictures = [node for node in images if node not in masks]
     if masks and not pictures and not _followed_by(masks[0]):  # A scan, say, and its mask.
         pictures = [node for node in masks if lineage(node)[-1] is lineage(masks[0])[-1]]
     for mask in (node for node in masks if pictures and node not in pictures):
-        own, ways = _Way.of(mask), [_Way.of(picture) for picture in pictures]
+        own, ways = _Route.of(mask), [_Route.of(picture) for picture in pictures]
         if followed := _followed_by(mask):
             # It has all that those images had been through. What came later must be shared too.
-            frame, result = followed
-            later = own.movers[len(_Way.of(result).movers) :]
-            if not later and not any(way.movers == _Way.of(frame).movers for way in ways):
+            matched, result = followed
+            later = own.movers[len(_Route.of(result).movers) :]
+            if not later and not any(way.movers == _Route.of(matched).movers for way in ways):
                 _refuse(mask, (ways[0].movers or own.movers)[-1])
         elif not own.movers:
             if all(way.movers for way in ways):
@@ -44,13 +43,10 @@ def checks(outputs: Sequence[Node]) -> Iterator["MaskCheck"]:
 
 def _followed_by(mask: Node) -> tuple[Node, Node] | None:
     """The images that a mask was last moved to match, and the mask as it then was."""
-    for node in lineage(mask):
-        if isinstance(node.action, Transform) and node.action.follows:
-            return node.action.follows, node
-    return None
+    return next(((node.follows, node) for node in lineage(mask) if node.follows), None)
 
 
-class _Way(NamedTuple):
+class _Route(NamedTuple):
     """How some images were moved, and which of those moves a mask must share."""
 
     history: History
@@ -83,8 +79,8 @@ class MaskCheck:
     """For a mask with ops of its own, which is right if they have the image's arguments."""
 
     mask: Node
-    own: _Way
-    pictures: list[_Way]
+    own: _Route
+    pictures: list[_Route]
 
     def __call__(self, rows: Rows) -> None:
         own = self.own.matrices(rows)
@@ -98,7 +94,7 @@ def _must_be_shared(moves: Moves, in_branch: bool) -> Iterator[bool]:
             for branch in move.branches:
                 yield from _must_be_shared(branch, in_branch=True)
         elif isinstance(move, Crop) or (isinstance(move, Pad) and move.shifts):
-            per_sample = any(isinstance(each.action, Compute) for each in node.inputs)
+            per_sample = any(each.info.is_numbers for each in node.inputs)
             yield in_branch or per_sample or (isinstance(move, Crop) and move.drawn)
         else:
             yield isinstance(move, Flip | Warp)

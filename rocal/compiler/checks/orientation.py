@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.graph.actions import Compute, Decode, ImageAction, Pick, Read, Transform
+from rocal.graph.actions import Decode, Pick, Read
 from rocal.graph.geometry import is_raw, lineage
 from rocal.graph.headers import upright_sizes
 from rocal.graph.node import Node
@@ -21,11 +21,9 @@ _FIRST_QUARTER_TURN = 5  # Orientations from here on swap width and height.
 
 
 def checks(nodes: Sequence[Node]) -> Iterator["OrientationCheck"]:
-    actions = [node.action for node in nodes]
-    frames = {a.annotation.drawn_on for a in actions if isinstance(a, Compute) and a.annotation}
-    annotated = {lineage(frame)[-1] for frame in frames}
-    followers = [n for n in nodes if isinstance(n.action, Transform) and n.action.follows]
-    raw = [n for n in nodes if isinstance(n.action, ImageAction) and is_raw(n)]
+    annotated = {lineage(node.annotation.drawn_on)[-1] for node in nodes if node.annotation}
+    followers = [node for node in nodes if node.follows]
+    raw = [node for node in nodes if node.info.is_images and is_raw(node)]
     masks = list(dict.fromkeys(map(_start, [*followers, *raw])))
     for node in nodes:
         action = node.action
@@ -82,4 +80,4 @@ def _turns_of(rows: Rows, mask: Node) -> Array | int:
 
 
 def _start(images: Node) -> Node:
-    return [node for node in lineage(images) if isinstance(node.action, ImageAction)][-1]
+    return [node for node in lineage(images) if node.info.is_images][-1]

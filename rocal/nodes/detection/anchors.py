@@ -119,6 +119,8 @@ class _Anchors:
 
 
 class _Drawing(NamedTuple):
+    """A batch's targets, which native threads write only if they become an output."""
+
     shapes: Array
     job: Callable[[int], _native.Job]
 

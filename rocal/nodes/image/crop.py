@@ -70,12 +70,13 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
         kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
         return _place(rows, down, across, sizes - kept), kept
 
+    limit = np.array([[side.constant or np.inf] for side in size])
+
     def bound(extent: Extent) -> Extent:
-        limit = np.array([[side.constant or np.inf] for side in size])
         fixed = all(side.constant is not None for side in size)
         return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
 
-    return Crop(window, bound)
+    return Crop(window, bound, intended=Extent.of(limit) if np.isfinite(limit).all() else None)
 
 
 def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:

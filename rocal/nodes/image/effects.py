@@ -65,7 +65,7 @@ def pixelate(images: Edge, *, pixelate_percent: PerSample = 50.0) -> list[Move]:
         return np.maximum(sizes * (100 - percent(rows)) // 100, 1).astype(np.int64)
 
     return [
-        Resample(shrunk, lambda extent: extent, "triangle", antialias=False),
+        Resample(shrunk, lambda extent: extent, "triangle", antialias=False, interim=True),
         Resample(lambda rows, _: rows[images], lambda extent: extent, "nearest", antialias=False),
     ]
 

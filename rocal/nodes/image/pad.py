@@ -57,7 +57,12 @@ def _pad_images(
         return extent._replace(sizes=padded(extent.sizes), exact=exact, padded=least is None)
 
     fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
-    return [Pad(frame, bound, fill, shifts=bool(margin.any()))]
+    # A `size` is meant for images that fit it, unless it leaves room for no more than a pixel.
+    smallest = padded(np.ones((2, 1)))
+    intended = (
+        Extent.of(smallest) if least is not None and (smallest > 1 + 2 * margin).all() else None
+    )
+    return [Pad(frame, bound, fill, shifts=bool(margin.any()), intended=intended)]
 
 
 @op()

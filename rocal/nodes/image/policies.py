@@ -50,6 +50,8 @@ _TRIVIAL_AUGMENT = _Limits(0.99, lambda sizes: 32, 135, 0.99, 6)
 
 
 class _Draws(NamedTuple):
+    """The op that each sample has drawn for one round of a policy, and how strongly."""
+
     ops: Array
     chosen: Array  # bool [ops, rows].
     strength: Array  # From 0 to 1.

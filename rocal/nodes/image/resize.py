@@ -54,7 +54,7 @@ def resample(
     smooths = flag("antialias", or_default("antialias", antialias, usual))
     if smooths and kind == Interpolation.NEAREST_NEIGHBOR:
         raise ArgumentError("nearest-neighbour interpolation cannot antialias")
-    return Resample(rule, rule.bound, _FILTERS[kind], smooths)
+    return Resample(rule, rule.bound, _FILTERS[kind], smooths, rule.intended())
 
 
 def resize_move(options: dict[str, Any]) -> Resample:

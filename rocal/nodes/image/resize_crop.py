@@ -1,6 +1,7 @@
 """rocAL's other windows, most of them resized in the same op."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -139,7 +140,7 @@ def roi_resize(
         start = np.where(place > 1, np.minimum(place, sizes - size), place * (sizes - size))
         return np.rint(start).astype(np.int64), size
 
-    return [Crop(window, sized.bound), resize_move(options)]
+    return [replace(sized, window=window), resize_move(options)]
 
 
 @image_op(shares=[resize_rule, resample])

@@ -13,7 +13,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import Axis, Extent, Kind, TensorInfo, bounded, parse_layout
+from rocal.graph.info import UNBOUNDED, Axis, Extent, Kind, TensorInfo, bounded, parse_layout
 from rocal.graph.moves import (
     Arg,
     Branches,
@@ -117,12 +117,7 @@ def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Arra
 
     @functools.cache
     def extent(scan: bool) -> Extent:
-        extents = [branch.node.extent(scan) for branch in branches]
-        return Extent(
-            np.unique(np.hstack([each.sizes for each in extents]), axis=1),
-            all(each.exact for each in extents),
-            any(each.scanned for each in extents),
-        )
+        return Extent.union([branch.node.extent(scan) for branch in branches])
 
     if any(info.value_scale != first.value_scale for info in others):
         first = replace(first, rescaled=None)
@@ -194,25 +189,36 @@ def _stages(
 ) -> Transform:
     """The last of the stages that the moves take. The others are parts, in the input's dtype."""
     source = images.info.dtype
+    start: Callable[[bool], Extent] = images.node.extent
     run: list[Move] = []
+
+    def finish(moves: list[Move]) -> None:
+        nonlocal images, start
+        stage = _stage(images, start, moves, source, in_place)
+        start = stage.extent
+        if any(isinstance(move, Resample) and move.interim for move in moves):
+            stage = replace(stage, info=bounded(stage.info, UNBOUNDED), extent=lambda _: UNBOUNDED)
+        images = part(stage)
+
     for move in moves:
         in_two_passes = isinstance(move, Resample) and move.overshoots and source == DType.UINT8
         if run and (isinstance(move, Branches) or in_two_passes or not fit_one_stage([*run, move])):
-            images, run = part(_stage(images, complete(run, source, source), source, in_place)), []
+            finish(complete(run, source, source))
+            run = []
         if isinstance(move, Branches):
             branches = [
                 part(_stages(images, own, source, complete, in_place)) if own else images
                 for own in move.moves
             ]
             images = chosen(images, branches, move.choice)
+            start = images.node.extent
         elif isinstance(move, Resample) and in_two_passes:
             first, second = _two_passes(images, move)
-            half_up = Step("add", (_HALF_UP,), keeps_scale=True)
-            images = part(_stage(images, [first, half_up, *rounding(source)], source, in_place))
+            finish([first, Step("add", (_HALF_UP,), keeps_scale=True), *rounding(source)])
             run.append(second)
         else:
             run.append(move)
-    return _stage(images, complete(run, source, dtype), dtype, in_place)
+    return _stage(images, start, complete(run, source, dtype), dtype, in_place)
 
 
 def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
@@ -230,17 +236,21 @@ def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
         return move.size(rows, rows[images])
 
     each = replace(move, filter=f"byte_{move.filter}")
-    return replace(each, size=one_axis), replace(each, size=final, bound=lambda extent: extent)
+    second = replace(each, size=final, bound=lambda extent: extent, intended=None)
+    return replace(each, size=one_axis, interim=True), second
 
 
-def _stage(images: Edge, moves: list[Move], dtype: DType, in_place: bool) -> Transform:
+def _stage(
+    images: Edge, start: Callable[[bool], Extent], moves: list[Move], dtype: DType, in_place: bool
+) -> Transform:
+    """`start` gives the extent that the moves' bounds apply to."""
     moves = [
         replace(m, other=images) if isinstance(m, Pair) and m.other is None else m for m in moves
     ]
 
     @functools.cache
     def extent(scan: bool) -> Extent:
-        result = images.node.extent(scan)
+        result = start(scan)
         for move in filter(resizes, moves):
             result = move.bound(result._replace(padded=False))
         return result

@@ -10,7 +10,7 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import Param, PerSample, integer, is_zero, items, per_sample, plain
-from rocal.graph.info import Extent
+from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.types import ScalingMode
@@ -23,6 +23,8 @@ _MAX_ASPECT = 6
 
 @dataclass(frozen=True)
 class ResizeRule:
+    """Works out the size that a resize gives each image, from the image's own."""
+
     mode: ScalingMode
     wanted: tuple[Param, Param]  # Height and width, 0 if free. For MIN_MAX, short and long side.
     cap: Array  # float32 [2, 1], infinite if there is none.
@@ -50,6 +52,26 @@ class ResizeRule:
         if extent.scanned:  # rocAL's calls need some fixed size, and they check it for each batch.
             sizes[np.isinf(sizes)] = _MAX_ASPECT * wanted[wanted > 0].min()
         return extent._replace(sizes=sizes)
+
+    def intended(self) -> Extent | None:
+        """The size that is left when `max_size` cuts every side that the arguments leave free.
+
+        That is taken to be so if it holds for large images up to twice as long as they are wide.
+        """
+        if any(side.constant is None for side in self.wanted):
+            return None
+        if (self.bound(UNBOUNDED).sizes <= 1).all():
+            return Extent.of(np.ones((2, 1)))
+        wanted = np.array([[side.constant] for side in self.wanted], float)
+        if self.mode == ScalingMode.MIN_MAX:
+            least, wanted = min(wanted[0, 0], wanted[1, 0] / 2), np.zeros((2, 1))
+        elif self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH) and not self.by_shorter:
+            least = wanted.max() / 2 if self.mode == ScalingMode.DEFAULT else np.inf
+        else:
+            return None
+        cut = (wanted > 0) | ((self.cap <= least + 0.5) & np.isfinite(self.cap))
+        sizes = np.minimum(np.where(wanted > 0, wanted, np.inf), self.cap)
+        return Extent.of(sizes) if cut.all() else None
 
     @cached_property
     def _fixed_size(self) -> tuple[int, int] | None:

@@ -17,7 +17,7 @@ from rocal.graph.arguments import (
     per_sample,
     plain,
 )
-from rocal.graph.info import TensorInfo
+from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
@@ -79,6 +79,18 @@ class Window:
                 end = np.inf if side.constant in (None, REST) else start + (side.constant or 0)
                 result[axis] = np.minimum(result[axis], end) - max(start, 0)
         return result.clip(0)
+
+    def intended(self) -> Extent | None:
+        """For a constant window on images: the size that it is meant to give, if there is one.
+
+        It is meant to lie inside the image, or if it pads, to reach past the image's end.
+        """
+        pads = self.policy == OutOfBounds.PAD
+        starts = [first.constant or 0 for first, _ in self.axes]
+        if pads and any(side is None and n < 1 for side, n in zip(self.fixed, starts, strict=True)):
+            return None
+        sizes = self.bound(np.full((2, 1), 0 if pads else np.inf)).clip(1)
+        return Extent.of(sizes) if np.isfinite(sizes).all() else None
 
 
 def refuse_windows(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:

@@ -117,19 +117,22 @@ def _of_images(
         start, end = window.within(rows, rows[images])
         return (-start).clip(0), end - start
 
-    def bound(extent: Extent) -> Extent:
-        sizes = window.bound(extent.sizes).clip(1)
-        constant = all(edge is None for edge in window.edges)
-        if None not in window.fixed or (extent.exact and constant):
-            return extent._replace(sizes=sizes, exact=True)
-        # A second size tells this from padding that makes the images of a batch alike.
-        return extent._replace(sizes=np.hstack([sizes, np.ones((2, 1))]), exact=False)
+    constant = all(edge is None for edge in window.edges)
 
-    moves: list[Move] = [Crop(inside, (lambda extent: extent) if pads else bound)]
+    def bound(extent: Extent) -> Extent:
+        exact = None not in window.fixed or (extent.exact and constant)
+        return extent._replace(sizes=window.bound(extent.sizes).clip(1), exact=exact)
+
+    intended = window.intended() if constant else None
+    moves: list[Move] = [
+        Crop(inside, lambda extent: extent) if pads else Crop(inside, bound, intended=intended)
+    ]
     moves += converting(images.info.dtype, dtype)
     fills = tuple(per_channel("fill_values", fill, channels))
     check_frames([fill], images.info.sequence_length)
-    return transform(images, [*moves, Pad(frame, bound, fills, True)] if pads else moves, dtype)
+    return transform(
+        images, [*moves, Pad(frame, bound, fills, True, intended)] if pads else moves, dtype
+    )
 
 
 def _frames(images: Edge, first: Param, count: Param) -> Edge:
