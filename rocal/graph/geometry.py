@@ -52,7 +52,7 @@ class History(NamedTuple):
         return rows.values[self.start]
 
     def motions(self, rows: Rows) -> list[Motion]:
-        """The first leaves everything in place. One follows for each of `each_move`."""
+        """Where each of `each_move` takes a point, after one motion that moves nothing."""
         sizes = self.start_sizes(rows)
         motions = _motions(rows, self.moves, sizes)
         for (node, move), motion in zip(self.each_move(), motions, strict=True):
@@ -66,7 +66,7 @@ class History(NamedTuple):
         return _each_move(self.moves)
 
     def check_mapped(self, *, for_points: bool) -> Self:
-        """A mask image can follow any warp. Points need its inverse."""
+        """Refuses a move that annotations cannot follow. Points, unlike masks, need an inverse."""
         for node, move in self.each_move():
             if reason := _obstacle(node, move, for_points=for_points):
                 raise ArgumentError(reason)
@@ -102,7 +102,6 @@ def _each_move(moves: Moves) -> Iterator[tuple[Node, Move | Returned]]:
 
 
 def _motions(rows: Rows, moves: Moves, sizes: Array) -> list[Motion]:
-    """A move gives the same whenever it is asked."""
     motions: list[Motion] = []
     for node, move in moves:
         if isinstance(move, Fork):
@@ -142,7 +141,7 @@ def lineage(images: Node) -> list[Node]:
 
 
 def history(images: Node, drawn_on: Node | None = None) -> History:
-    """What happened between `drawn_on`, by default the very start, and `images`."""
+    """The moves that lead from `drawn_on`, or by default from the very start, to `images`."""
     nodes = lineage(images)
     if drawn_on and drawn_on not in nodes:
         raise ArgumentError(f"{images} is not made from {drawn_on}, which the annotations are for")

@@ -124,8 +124,7 @@ class TensorInfo:
     @classmethod
     def lists(cls, dtype: DType, item_shape: Sequence[int] = ()) -> Self:
         """A list for each sample. For example, the `item_shape` of boxes is (4,)."""
-        info = cls.numbers(dtype, (None, *item_shape))
-        return info if info.kind == Kind.TEXT else replace(info, kind=Kind.LIST)
+        return cls.numbers(dtype, (None, *item_shape)).as_list()
 
     @classmethod
     def text(cls) -> Self:
@@ -211,6 +210,11 @@ class TensorInfo:
             return ValueScale.plain(self.dtype, self.channels)
         return self.rescaled
 
+    def as_list(self) -> Self:
+        """The same array as a list, if its first axis varies and no other does."""
+        listed = replace(self, kind=Kind.LIST)
+        return listed if self.kind == Kind.ARRAY and listed.item_shape is not None else self
+
     def laid_out(self, layout: Layout | None = None, **changed: Axis) -> Self:
         """In another layout, or with some axes changed, as in `laid_out(C=Axis.of(1))`."""
         layout, axes = layout or self.layout, self.named_axes | changed
@@ -240,11 +244,6 @@ class Extent(NamedTuple):
     exact: bool  # Whether each image has the very size of one of the K columns.
     scanned: bool = False  # Whether it comes from reading the data set.
     padded: bool = False  # Whether the images of a batch were padded to one size.
-
-    @classmethod
-    def of(cls, sizes: Array) -> Self:
-        """For images that have exactly these sizes."""
-        return cls(sizes.astype(float), exact=True)
 
     @classmethod
     def union(cls, extents: Sequence["Extent"]) -> Self:

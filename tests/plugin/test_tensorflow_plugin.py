@@ -122,8 +122,14 @@ def test_lists_are_ragged_tensors_unless_padded(tf, plugin, device):
     assert [[word.decode() for word in each] for each in words] == WORDS
 
 
+def test_arrays_of_a_known_rank_are_ragged_tensors(tf, plugin):
+    dataset = plugin.as_dataset(detections(lambda boxes, words, matrix: matrix))
+    assert dataset.element_spec == (tf.RaggedTensorSpec([None, None, None], tf.int16, 2),)
+    assert [rows[1][8] for (batch,) in dataset for rows in batch.to_list()] == [0, 1, 2, 3, 4]
+
+
 def test_an_unknown_rank_must_be_stated(tf, plugin):
-    pipe = detections(lambda boxes, words, matrix: matrix)
+    pipe = detections(lambda boxes, words, matrix: fn.python_function(matrix, function=np.copy))
     with pytest.raises(GraphError, match="pass `shapes`"):
         plugin.as_dataset(pipe)
     dataset = plugin.as_dataset(pipe, shapes=[(2, 9)])

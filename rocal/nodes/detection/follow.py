@@ -57,7 +57,7 @@ def follow(
 
 
 class _Followed(NamedTuple):
-    """One list of annotations, and its way to the images. Labels and the like have neither."""
+    """One list, with its annotation and the moves that it must follow. Labels have neither."""
 
     edge: Edge
     annotation: Annotation | None
@@ -140,7 +140,7 @@ def _follow(
     min_size: float,
     flip_pairs: object = None,
 ) -> Compute:
-    """Its value is each list's, by node."""
+    """Moves all the lists together. Its value is a dict from each list's node to the result."""
     edge_of("images", images)
     if not annotations or not all(isinstance(edge, Edge) for edge in annotations):
         raise ArgumentError("give the images, and then each annotation's edge as its own argument")

@@ -76,7 +76,9 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
         fixed = all(side.constant is not None for side in size)
         return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
 
-    return Crop(window, bound, intended=Extent.of(limit) if np.isfinite(limit).all() else None)
+    return Crop(
+        window, bound, intended=Extent(limit, exact=True) if np.isfinite(limit).all() else None
+    )
 
 
 def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:

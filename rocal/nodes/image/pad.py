@@ -27,7 +27,6 @@ from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, image_op
-from rocal.types import Layout
 
 __all__ = ["pad"]
 
@@ -60,7 +59,9 @@ def _pad_images(
     # A `size` is meant for images that fit it, unless it leaves room for no more than a pixel.
     smallest = padded(np.ones((2, 1)))
     intended = (
-        Extent.of(smallest) if least is not None and (smallest > 1 + 2 * margin).all() else None
+        Extent(smallest, exact=True)
+        if least is not None and (smallest > 1 + 2 * margin).all()
+        else None
     )
     return [Pad(frame, bound, fill, shifts=bool(margin.any()), intended=intended)]
 
@@ -138,23 +139,17 @@ def _pad_numbers(
     if fixed is not None:
         result = TensorInfo.numbers(info.dtype, fixed.tolist())
     else:
-        result = _padded_info(info, 1 if masks else info.rank or 0, keeps_items=axes <= 1)
+        stays_list = info.kind == Kind.LIST and axes <= 1
+        count = 1 if masks or stays_list else info.rank or 0  # The axes that are padded.
+        even = info.axes and (Axis(uniform=True),) * count + info.axes[count:]
+        result = replace(TensorInfo.numbers(info.dtype), axes=even, padded=True)
+        result = result.as_list() if stays_list else result
     return Compute(
         result,
         evaluate,
         annotation=annotation and replace(annotation, kind=AnnotationKind.TARGETS),
         derivation=Derivation(data.node, Change.COPIED),
     )
-
-
-def _padded_info(info: TensorInfo, count: int, *, keeps_items: bool) -> TensorInfo:
-    """For numbers whose first `count` axes are padded to the longest of each batch."""
-    if info.kind == Kind.LIST and keeps_items:
-        count, kind = 1, Kind.LIST
-    else:
-        kind = Kind.ARRAY
-    axes = info.axes and (Axis(uniform=True),) * count + info.axes[count:]
-    return replace(info, kind=kind, axes=axes, layout=Layout.NONE, padded=True)
 
 
 def _axes(name: str, value: object) -> Array:

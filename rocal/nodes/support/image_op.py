@@ -106,7 +106,7 @@ def loaded(load: Load, moves: Iterable[Move] = (), **options: Any) -> Transform:
 
 
 def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Edge:
-    """A part in which each row is that of one of the branches made from `images`."""
+    """A hidden node that picks, for each sample, one of the branches made from `images`."""
     first, *others = (branch.info for branch in branches)
     for info in others:
         if _described(info) != _described(first) or info.roi_type != first.roi_type:
@@ -136,7 +136,7 @@ def channels_of(images: Edge) -> int:
 
 
 def check_alike(images: Edge, other: Edge, *fields: str) -> None:
-    """For the two images of a Pair."""
+    """Refuses two inputs that differ in channels, in frames, or in any of `fields`."""
     for field in ("channels", "sequence_length", *fields):
         first, second = (getattr(edge.info, field) for edge in (images, other))
         if first != second:

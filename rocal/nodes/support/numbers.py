@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 
 
 def values_of(rows: Rows, data: Edge) -> Array | Ragged:
-    """An array if the edge's shape is fixed."""
+    """A batch of the edge's numbers: an array if their shape is fixed, and else Ragged."""
     if isinstance(values := rows[data], np.ndarray):
         return values
     ragged = values if isinstance(values, Ragged) else draw_now(values, data.info.dtype)
@@ -43,12 +43,9 @@ def stored(values: Array, dtype: DType) -> Array:
 
 
 def each_number(
-    data: Edge,
-    function: Callable[[Array], Array],
-    dtype: DType,
-    derivation: Derivation | None = None,
+    data: Edge, function: Callable[[Array], Array], dtype: DType, made: Derivation | None = None
 ) -> Compute:
-    """`function` works on each number alone, so that it can have a ragged batch at once."""
+    """The action for a function of one number. It gets a whole batch at once, even if ragged."""
 
     def evaluate(rows: Rows) -> Array | Ragged:
         values = values_of(rows, data)
@@ -57,12 +54,9 @@ def each_number(
                 return replace(values, flat=stored(function(values.flat), dtype))
             return stored(function(values), dtype)
 
+    info, annotation = replace(data.info, dtype=dtype), as_targets(data)
     return Compute(
-        replace(data.info, dtype=dtype),
-        evaluate,
-        annotation=as_targets(data),
-        derivation=derivation,
-        largest=data.node.largest,
+        info, evaluate, annotation=annotation, derivation=made, largest=data.node.largest
     )
 
 
@@ -86,8 +80,7 @@ def array_info(
     if frames and result.shape == (frames,):
         return replace(result, sequence_length=frames)
     from_lists = all(info.shape is not None or info.kind == Kind.LIST for info in infos)
-    as_lists = replace(result, kind=Kind.LIST)
-    return as_lists if keeps_items and from_lists and as_lists.item_shape is not None else result
+    return result.as_list() if keeps_items and from_lists else result
 
 
 def each_sample(

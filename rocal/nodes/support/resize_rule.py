@@ -61,7 +61,7 @@ class ResizeRule:
         if any(side.constant is None for side in self.wanted):
             return None
         if (self.bound(UNBOUNDED).sizes <= 1).all():
-            return Extent.of(np.ones((2, 1)))
+            return Extent(np.ones((2, 1)), exact=True)
         wanted = np.array([[side.constant] for side in self.wanted], float)
         if self.mode == ScalingMode.MIN_MAX:
             least, wanted = min(wanted[0, 0], wanted[1, 0] / 2), np.zeros((2, 1))
@@ -71,7 +71,7 @@ class ResizeRule:
             return None
         cut = (wanted > 0) | ((self.cap <= least + 0.5) & np.isfinite(self.cap))
         sizes = np.minimum(np.where(wanted > 0, wanted, np.inf), self.cap)
-        return Extent.of(sizes) if cut.all() else None
+        return Extent(sizes, exact=True) if cut.all() else None
 
     @cached_property
     def _fixed_size(self) -> tuple[int, int] | None:

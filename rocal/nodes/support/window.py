@@ -90,7 +90,7 @@ class Window:
         if pads and any(side is None and n < 1 for side, n in zip(self.fixed, starts, strict=True)):
             return None
         sizes = self.bound(np.full((2, 1), 0 if pads else np.inf)).clip(1)
-        return Extent.of(sizes) if np.isfinite(sizes).all() else None
+        return Extent(sizes, exact=True) if np.isfinite(sizes).all() else None
 
 
 def refuse_windows(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:

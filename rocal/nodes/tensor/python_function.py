@@ -13,7 +13,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Call, Compute, Load, Returned, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import flag, integer, kind_of
-from rocal.graph.declare import op, sharing
+from rocal.graph.declare import op
 from rocal.graph.geometry import check_followed
 from rocal.graph.info import Extent, Kind, TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge, part
@@ -76,16 +76,8 @@ def python_function(
     if said is not None and len(said) != count:
         raise ArgumentError(f"outputs describes {len(said)}, and there are to be {count}")
     said = list(said or [{}] * count)
-    call = _call(
-        inputs,
-        function=function,
-        function_name=_name_of(function),
-        outputs=said,
-        batch_processing=batch_processing,
-        pass_rng=pass_rng,
-        keeps_geometry=keeps_geometry,
-        name=name,
-    )
+    options = batch_processing, pass_rng, keeps_geometry
+    call = _call(inputs, function, _name_of(function), said, *options, name=name)
     results: list[Edge] = []
     for place in range(count):
         results.append(_result(call, place, *results[:1], name=f"{call.node.name}.{place}"))
@@ -130,7 +122,7 @@ def _caller(
 
 
 @op("python_function", hints=["function"])
-@sharing(_caller, positional=True)
+@functools.wraps(_caller, assigned=())  # It takes the same arguments.
 def _call(inputs: Sequence[Edge], **options: Any) -> Call:
     return Call(TensorInfo.opaque(), tuple(inputs), _caller(inputs, **options))
 
@@ -139,8 +131,9 @@ def _call(inputs: Sequence[Edge], **options: Any) -> Call:
 def _result(call: Edge, place: int, first: Edge | None = None) -> Action:
     caller = _caller(**call.node.arguments)
     # Unless it keeps geometry, the function has moved what it returns to match its first output.
-    moves = first is not None and first.info.is_images and not caller.keeps_geometry
-    followed = first.node if first is not None and moves else None
+    followed = None
+    if first is not None and first.info.is_images and not caller.keeps_geometry:
+        followed = first.node
     if caller.results[place].is_images:
         return replace(_images(call, caller, place), follows=followed)
     annotation = _annotation(caller, place)
@@ -191,14 +184,11 @@ def _annotation(caller: Caller, place: int) -> Annotation | None:
 
 def _numbers(call: Edge, caller: Caller, place: int, annotation: Annotation | None) -> Compute:
     result = caller.results[place]
-    known = tuple(side for side in result.shape or () if side is not None)
     frames = next((e.info.sequence_length for e in caller.inputs[place : place + 1]), None)
     if frames and result.shape == (frames,):
         info = TensorInfo.per_frame(result.dtype, frames)
-    elif result.shape == (None, *known):
-        info = TensorInfo.lists(result.dtype, known)
     else:
-        info = TensorInfo.numbers(result.dtype, result.shape)
+        info = TensorInfo.numbers(result.dtype, result.shape).as_list()
 
     def evaluate(rows: Rows) -> Array | Ragged:
         arrays = rows[call].columns[place]

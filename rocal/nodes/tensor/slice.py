@@ -1,7 +1,6 @@
 """A window along any axes of images or arrays."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -159,7 +158,19 @@ def _of_arrays(
             raise ArgumentError(f"the window has {len(window.axes)} axes, and the sample {rank}")
         return list(range(rank)) if axes is None else counted_from_zero("axes", axes, rank)
 
-    info = _window_info(data.info, window, chosen, dtype, every_axis=axes is None)
+    given = data.info
+    if axes is not None and (given.kind, given.shape, given.layout) == (
+        Kind.ARRAY,
+        None,
+        Layout.NONE,
+    ):
+        # Loaders give a window along some `axes` of such an array as a list, whatever its size.
+        info = TensorInfo.numbers(dtype, given.sides and (None,) * len(given.sides))
+    else:
+        sides = list(given.sides or (None,) * len(window.axes))
+        for axis, side in zip(chosen(len(sides)), window.fixed, strict=True):
+            sides[axis] = side
+        info = TensorInfo.numbers(dtype, sides, given.layout).as_list()
 
     def evaluate(rows: Rows) -> Array | Ragged:
         values = values_of(rows, data)
@@ -185,25 +196,6 @@ def _of_arrays(
     bounded = np.isfinite(window.bound(np.ones((len(window.axes), 1)))).all()
     scan = scanned_bound([data], largest) if info.shape is None and bounded else None
     return Compute(info, evaluate, annotation=as_targets(data), largest=scan)
-
-
-def _window_info(
-    given: TensorInfo,
-    window: Window,
-    chosen: Callable[[int], list[int]],
-    dtype: DType,
-    every_axis: bool,
-) -> TensorInfo:
-    named = given.shape is not None or given.kind == Kind.LIST or given.layout != Layout.NONE
-    if not (named or every_axis):
-        # Loaders give a window along some `axes` of a plain array as a list, whatever its size.
-        return TensorInfo.numbers(dtype, None if given.rank is None else (None,) * given.rank)
-    sides = list(given.sides or (None,) * len(window.axes))
-    for axis, side in zip(chosen(len(sides)), window.fixed, strict=True):
-        sides[axis] = side
-    info = TensorInfo.numbers(dtype, sides, given.layout)
-    as_lists = replace(info, kind=Kind.LIST)
-    return info if as_lists.item_shape is None else as_lists
 
 
 def _cut(

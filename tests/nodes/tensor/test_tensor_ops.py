@@ -221,7 +221,8 @@ def test_dimensions_and_forms(tmp_path):
         found = [tensor.dimensions() for tensor in pipe.get_output_tensors()]
         assert found == [[1, 4, 5, 5], [1, 4, 5, 4], [1, 2, 2, 2]]
     forms = [form_of(edge.node) for edge in edges]
-    assert forms == [Form(True, None), Form(True, None), Form(False, (2, 2, 2)), Form(False, None)]
+    ragged = Form(True, (None, None, None))
+    assert forms == [ragged, ragged, Form(False, (2, 2, 2)), Form(False, (None, None, None))]
 
 
 @pytest.mark.parametrize(
