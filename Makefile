@@ -8,9 +8,9 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
 # Chosen to reach each part of csrc/cpu.
-SANITIZED_TESTS := anchors bad_images bad_samples boxes coco_masks decoders end_markers \
-	extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership random tensor tfrecord \
-	tfrecord_files tiff tiff_damage trace video warps webdataset
+SANITIZED_TESTS := anchors bad_images bad_samples boxes channels coco_masks decoders \
+	end_markers extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership random \
+	tensor tfrecord tfrecord_files tiff tiff_damage trace video warps webdataset
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 

@@ -9,7 +9,7 @@ import recipe
 import torch
 
 from rocal import Edge, Pipeline, fn, pipeline_def
-from rocal.backends.gpu import backend, parts
+from rocal.backends.gpu import backend, sub_batches
 
 BATCHES = 12
 POINTWISE_BATCH = 1024  # Its input alone is three times an H100's cache.
@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="class folders of JPEG files")
     args = parser.parse_args()
     backend._STREAMS = 1  # So that no kernel shares the GPU with another.
-    parts.PART_BYTES = 1 << 40  # And that a batch is one launch of each.
+    sub_batches.MAX_BYTES = 1 << 40  # And that a batch is one launch of each.
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}: copies {bandwidth / 1e12:.2f} TB/s")
 

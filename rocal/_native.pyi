@@ -7,6 +7,8 @@ from rocal._dtypes import Array
 
 HAS_LIBJPEG: bool
 IMAGE_FORMATS: tuple[str, ...]
+COLOR_STEPS: set[str]
+MAX_CHANNELS: int
 MAX_CONVOLUTION: int
 STATISTICS_BYTES: int
 MAX_PIXELS: int
@@ -24,7 +26,8 @@ YUV_FRAME: np.dtype[np.void]
 SHARD_CHANGED: str
 STAGE_SAMPLE: np.dtype[np.void]
 
-_Place = tuple[int, bool]
+# An address and False, or an offset into a thread's scratch memory and True.
+_Location = tuple[int, bool]
 
 class Color: ...
 class Element: ...
@@ -189,7 +192,7 @@ class Stage:
 
 class Work:
     def __init__(self, rows: int, /) -> None: ...
-    def reserve_scratch(self, nbytes: int, /) -> _Place: ...
+    def reserve_scratch(self, nbytes: int, /) -> _Location: ...
     def add_decode(
         self,
         files: int,
@@ -197,20 +200,20 @@ class Work:
         samples: Array,
         jpeg_color: Color | None,
         fallback: Callable[[int, int], str | None],
-        target: _Place,
+        target: _Location,
         /,
     ) -> None: ...
     def add_convert(
-        self, frames: int, table: Array, samples: Array, channels: int, target: _Place, /
+        self, frames: int, table: Array, samples: Array, channels: int, target: _Location, /
     ) -> None: ...
     def add_stage(
         self,
         stage: Stage,
         samples: Array,
         args: Array,
-        sources: Sequence[_Place],
-        others: Sequence[_Place],
-        target: _Place,
+        sources: Sequence[_Location],
+        others: Sequence[_Location],
+        target: _Location,
         /,
     ) -> None: ...
     def job(self, owned: object, /) -> Job: ...

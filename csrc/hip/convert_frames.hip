@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(kConvertThreads)
       const int x = window.start[kX] + i, chroma_x = x >> frame.chroma_shift[kX];
       const int luma = row.luma[x], first = row.first_chroma[chroma_x],
                 second = row.second_chroma[chroma_x];
-      u8* const pixel = target + window.origin + y * window.step[kY] + i * window.step[kX];
+      u8* const pixel = target + window.origin + y * window.stride[kY] + i * window.stride[kX];
       ROCAL_UNROLL
       for (int c = 0; c < 3; ++c) {
         if (c < channels) pixel[c] = mix_planes(frame.matrix[c], luma, first, second);

@@ -10,19 +10,19 @@ constexpr int kTileRows = 8;
 constexpr int kSpan = kStageThreads + Stage::kTapsAcross - 1;
 
 // The least position in the gathered image of the `count` target positions from `start`.
-ROCAL_INLINE int least_gathered(const Turn& turn, int axis, int start, int count) {
-  return lesser(turn.gathered(axis, start), turn.gathered(axis, start + count - 1));
+ROCAL_INLINE int least_gathered(const BlockWork& work, int axis, int start, int count) {
+  return lesser(work.gathered(axis, start), work.gathered(axis, start + count - 1));
 }
 
-ROCAL_INLINE void make_tile(const Turn& turn, int tile_y, int tile_x) {
+ROCAL_INLINE void make_tile(const BlockWork& work, int tile_y, int tile_x) {
   constexpr int kDown = Stage::kTapsDown, kAcross = Stage::kTapsAcross;
   __shared__ float sums[kTileRows][kSpan * kChannels];
-  const StageSample& sample = turn.sample;
-  const float fill = turn.args[Stage::kGatherArg];
-  const float *const down = turn.args + Stage::kGatherArg + 1, *const across = down + kDown;
+  const StageSample& sample = work.sample;
+  const float fill = work.args[Stage::kGatherArg];
+  const float *const down = work.args + Stage::kGatherArg + 1, *const across = down + kDown;
   const int columns = lesser(kStageThreads, sample.target_size[kX] - tile_x);
-  const int top = least_gathered(turn, kY, tile_y, kTileRows);
-  const int left = least_gathered(turn, kX, tile_x, columns);
+  const int top = least_gathered(work, kY, tile_y, kTileRows);
+  const int left = least_gathered(work, kX, tile_x, columns);
 
   for (int i = threadIdx.x; i < (columns + kAcross - 1) * kChannels; i += kStageThreads) {
     const int x =
@@ -31,7 +31,7 @@ ROCAL_INLINE void make_tile(const Turn& turn, int tile_y, int tile_x) {
     ROCAL_UNROLL
     for (int k = 0; k < kDown + kTileRows - 1; ++k) {
       const int y = tap_position(Stage::kEdges, top + k - kDown / 2, sample.source_size[kY]);
-      const float value = x < 0 || y < 0 ? fill : turn.load(y, x, i % kChannels);
+      const float value = x < 0 || y < 0 ? fill : work.load(y, x, i % kChannels);
       ROCAL_UNROLL
       for (int r = 0; r < kTileRows; ++r) {
         if (k >= r && k - r < kDown) own[r] = multiply_add(down[k - r], value, own[r]);
@@ -46,23 +46,23 @@ ROCAL_INLINE void make_tile(const Turn& turn, int tile_y, int tile_x) {
   ROCAL_KEEP_ROLLED
   for (int y = tile_y; y < tile_y + rows && x < sample.target_size[kX]; ++y) {
     const float* const taps =
-        sums[turn.gathered(kY, y) - top] + (turn.gathered(kX, x) - left) * kChannels;
+        sums[work.gathered(kY, y) - top] + (work.gathered(kX, x) - left) * kChannels;
     Pixel<kChannels> pixel = {};
     ROCAL_UNROLL
     for (int i = 0; i < kAcross * kChannels; ++i) {
       pixel[i % kChannels] = multiply_add(across[i / kChannels], taps[i], pixel[i % kChannels]);
     }
-    turn.finish(pixel, y, x);
+    work.finish(pixel, y, x);
   }
   __syncthreads();
 }
 
 extern "C" __global__ void __launch_bounds__(kStageThreads) convolve_stage(ROCAL_STAGE_PARAMETERS) {
-  const Turn turn = ROCAL_TURN;
-  const u32 across = divide_up(turn.sample.target_size[kX], kStageThreads);
-  const u32 tiles = across * divide_up(turn.sample.target_size[kY], kTileRows);
-  for (u32 tile = turn.block; tile < tiles; tile += turn.blocks) {
-    make_tile(turn, tile / across * kTileRows, tile % across * kStageThreads);
+  const BlockWork work = ROCAL_BLOCK_WORK;
+  const u32 across = divide_up(work.sample.target_size[kX], kStageThreads);
+  const u32 tiles = across * divide_up(work.sample.target_size[kY], kTileRows);
+  for (u32 tile = work.block; tile < tiles; tile += work.blocks) {
+    make_tile(work, tile / across * kTileRows, tile % across * kStageThreads);
   }
 }
 

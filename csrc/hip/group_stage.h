@@ -28,25 +28,25 @@ ROCAL_INLINE void load_group(const u8* row, i64 plane_bytes, int x, bool flipped
 }
 
 // Stores gathered pixels, none of them padding, after the steps.
-ROCAL_INLINE void finish_group(const Turn& turn, Group& pixels, int y, int x) {
-  const StageSample& sample = turn.sample;
+ROCAL_INLINE void finish_group(const BlockWork& work, Group& pixels, int y, int x) {
+  const StageSample& sample = work.sample;
   Group others = {};
   if constexpr (Stage::kPaired) {
-    load_group<Stage::Other>(turn.other + (y - sample.margin[kY]) * sample.other_row_bytes,
+    load_group<Stage::Other>(work.other + (y - sample.margin[kY]) * sample.other_row_bytes,
                              sample.other_plane_bytes, x - sample.margin[kX], false, others);
   }
   ROCAL_UNROLL
   for (int i = 0; i < kGroup; ++i) {
-    Place<kChannels> at = turn.place(y, x + i);
+    Place<kChannels> at = work.place(y, x + i);
     ROCAL_UNROLL
     for (int c = 0; c < kChannels; ++c) at.other[c] = others[i][c];
-    Stage::steps(pixels[i], turn.args, at);
+    Stage::steps(pixels[i], work.args, at);
   }
 
   using Target = Stage::Target;
   constexpr int kRuns = Target::kPlanar ? Target::kChannels : 1;
   constexpr int kInterleaved = Target::kChannels / kRuns;
-  u8* const row = turn.target + y * sample.target_row_bytes;
+  u8* const row = work.target + y * sample.target_row_bytes;
   ROCAL_UNROLL
   for (int run = 0; run < kRuns; ++run) {
     float values[kGroup * kInterleaved];
@@ -60,32 +60,33 @@ ROCAL_INLINE void finish_group(const Turn& turn, Group& pixels, int y, int x) {
 
 // `Gathering` has static functions `group` and `pixel`, from a position in the gathered image.
 template <class Gathering>
-ROCAL_INLINE void make_groups(const Turn& shared) {
+ROCAL_INLINE void make_groups(const BlockWork& shared) {
   const StageSample sample = shared.sample;  // Copies stay in registers from group to group.
   float args[Stage::kArgs];
   ROCAL_UNROLL
   for (int i = 0; i < Stage::kArgs; ++i) args[i] = shared.args[i];
-  const Turn turn = {sample, args, shared.source, shared.other, shared.target, shared.statistics};
+  const BlockWork work = {sample,       args,          shared.source,
+                          shared.other, shared.target, shared.statistics};
 
   const u32 row_groups = divide_up(sample.target_size[kX], kGroup);
   const u32 groups = row_groups * sample.target_size[kY];
   for (u32 group = shared.block * kStageThreads + threadIdx.x; group < groups;
        group += shared.blocks * kStageThreads) {
     const int y = group / row_groups, left = (group - y * row_groups) * kGroup;
-    const bool content_row = turn.is_content(kY, y);
-    if (content_row && turn.is_content(kX, left) && turn.is_content(kX, left + kGroup - 1)) {
+    const bool content_row = work.is_content(kY, y);
+    if (content_row && work.is_content(kX, left) && work.is_content(kX, left + kGroup - 1)) {
       Group pixels;
-      Gathering::group(turn, turn.gathered(kY, y), turn.gathered(kX, left), pixels);
-      finish_group(turn, pixels, y, left);
+      Gathering::group(work, work.gathered(kY, y), work.gathered(kX, left), pixels);
+      finish_group(work, pixels, y, left);
       continue;
     }
     ROCAL_KEEP_ROLLED
     for (int x = left; x < lesser(left + kGroup, sample.target_size[kX]); ++x) {
       Pixel<kChannels> pixel = {};
-      if (content_row && turn.is_content(kX, x)) {
-        Gathering::pixel(turn, turn.gathered(kY, y), turn.gathered(kX, x), pixel);
+      if (content_row && work.is_content(kX, x)) {
+        Gathering::pixel(work, work.gathered(kY, y), work.gathered(kX, x), pixel);
       }
-      turn.finish(pixel, y, x);
+      work.finish(pixel, y, x);
     }
   }
 }

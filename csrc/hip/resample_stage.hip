@@ -3,7 +3,7 @@
 // A block makes a tile of kTileRows by kStageThreads target pixels. It blends source rows into
 // shared memory, then each thread blends one column of the tile from there. Taps are summed in the
 // CPU's order, whatever the tiling.
-#include "hip/stage_io.h"
+#include "hip/tap_tables.hip"
 
 namespace rocal {
 
@@ -14,43 +14,9 @@ constexpr int kChunk = 4 * kStageThreads;
 // Leaves room to round a chunk's start down to a word.
 constexpr int kChunkPixels = (kChunk - 3) / kChannels;
 
-// One axis of a sample's tap tables: a first source position for each written position, then the
-// weights, tap by tap, so that neighbouring threads read neighbouring words.
-struct TapTable {
-  ROCAL_INLINE TapTable(float* tables, const StageSample& sample, int axis)
-      : count(sample.count[axis]), taps(sample.taps[axis]) {
-    float* words = tables + sample.taps_offset;
-    if (axis == kX) words += i64{sample.count[kY]} * (sample.taps[kY] + 1);
-    firsts = reinterpret_cast<int*>(words);
-    weights = words + count;
-  }
-
-  int count, taps;
-  int* firsts;
-  float* weights;
-};
-
-// One block for each axis of each sample.
-extern "C" __global__ void __launch_bounds__(kStageThreads)
-    weigh_taps(const StageSample* samples, float* tables) {
-  const StageSample& sample = samples[blockIdx.x / 2];
-  const int axis = blockIdx.x % 2;
-  const AxisFilter filter(Stage::kFilter, Stage::kAntialias, sample, axis);
-  const TapTable table(tables, sample, axis);
-  for (int i = threadIdx.x; i < table.count; i += kStageThreads) {
-    const int position = sample.first[axis] + i * sample.direction[axis];
-    table.firsts[i] = filter.weigh(position, table.weights + i, table.count);
-  }
-}
-
 struct alignas(16) Sums {
   float values[4];
 };
-
-// The place in a tap table of a target position. Padding borrows the nearest pixel's.
-ROCAL_INLINE int table_index(const StageSample& sample, int axis, int position) {
-  return clamp(position - sample.margin[axis], 0, sample.count[axis] - 1);
-}
 
 // Blends four neighbouring elements of the source rows for each row of the tile.
 // `load(row, values)` reads them from one source row.
@@ -85,10 +51,10 @@ ROCAL_INLINE void blend_rows(const StageSample& sample, const TapTable& rows, in
 }
 
 // Fills the chunk with source columns [left, right), interleaved. Returns where `left` starts.
-ROCAL_INLINE int fill_chunk(const Turn& turn, const TapTable& rows, int tile_y, int left, int right,
-                            Sums (&chunk)[kTileRows][kStageThreads]) {
-  const StageSample& sample = turn.sample;
-  const u8* const source = turn.source;
+ROCAL_INLINE int fill_chunk(const BlockWork& work, const TapTable& rows, int tile_y, int left,
+                            int right, Sums (&chunk)[kTileRows][kStageThreads]) {
+  const StageSample& sample = work.sample;
+  const u8* const source = work.source;
   const int elements = (right - left) * kChannels, mine = 4 * threadIdx.x;
   const u32 row_bytes = sample.source_row_bytes;
   constexpr bool kInterleaved = !Stage::Source::kPlanar || kChannels == 1;
@@ -109,7 +75,7 @@ ROCAL_INLINE int fill_chunk(const Turn& turn, const TapTable& rows, int tile_y, 
       ROCAL_UNROLL
       for (int i = 0; i < 4; ++i) {
         const int element = lesser(mine + i, elements - 1);
-        values[i] = turn.load(row, left + element / kChannels, element % kChannels);
+        values[i] = work.load(row, left + element / kChannels, element % kChannels);
       }
     };
     if (mine < elements) blend_rows(sample, rows, tile_y, load, chunk);
@@ -117,8 +83,8 @@ ROCAL_INLINE int fill_chunk(const Turn& turn, const TapTable& rows, int tile_y, 
   }
 }
 
-ROCAL_INLINE void make_tile(const Turn& turn, float* tables, int tile_y, int tile_x) {
-  const StageSample& sample = turn.sample;
+ROCAL_INLINE void make_tile(const BlockWork& work, float* tables, int tile_y, int tile_x) {
+  const StageSample& sample = work.sample;
   __shared__ Sums chunk[kTileRows][kStageThreads];
   const TapTable rows(tables, sample, kY), columns(tables, sample, kX);
   const int x = tile_x + threadIdx.x, column = table_index(sample, kX, x);
@@ -131,7 +97,7 @@ ROCAL_INLINE void make_tile(const Turn& turn, float* tables, int tile_y, int til
   Pixel<kChannels> pixels[kTileRows] = {};
   for (int left = lesser(one_end, other_end); left < span_right; left += kChunkPixels) {
     const int right = lesser(left + kChunkPixels, span_right);
-    const int skipped = fill_chunk(turn, rows, tile_y, left, right, chunk);
+    const int skipped = fill_chunk(work, rows, tile_y, left, right, chunk);
     __syncthreads();
     const int end = in_target ? lesser(columns.taps, right - first) : 0;
     ROCAL_KEEP_ROLLED
@@ -154,17 +120,17 @@ ROCAL_INLINE void make_tile(const Turn& turn, float* tables, int tile_y, int til
   for (int r = 0; r < kTileRows; ++r) {
     const int y = tile_y + r;
     if (y >= sample.target_size[kY]) break;
-    turn.finish(pixels[r], y, x);
+    work.finish(pixels[r], y, x);
   }
 }
 
 extern "C" __global__ void __launch_bounds__(kStageThreads, 4)
     resample_stage(ROCAL_STAGE_PARAMETERS, float* __restrict__ tables) {
-  const Turn turn = ROCAL_TURN;
-  const u32 across = divide_up(turn.sample.target_size[kX], kStageThreads);
-  const u32 tiles = across * divide_up(turn.sample.target_size[kY], kTileRows);
-  for (u32 tile = turn.block; tile < tiles; tile += turn.blocks) {
-    make_tile(turn, tables, tile / across * kTileRows, tile % across * kStageThreads);
+  const BlockWork work = ROCAL_BLOCK_WORK;
+  const u32 across = divide_up(work.sample.target_size[kX], kStageThreads);
+  const u32 tiles = across * divide_up(work.sample.target_size[kY], kTileRows);
+  for (u32 tile = work.block; tile < tiles; tile += work.blocks) {
+    make_tile(work, tables, tile / across * kTileRows, tile % across * kStageThreads);
   }
 }
 

@@ -8,7 +8,9 @@
 
 namespace rocal {
 
-constexpr int kChannels = Stage::Source::kChannels;
+constexpr int kImageChannels = Stage::Source::kChannels;
+// Of the pixels that the steps see: all of the image's, or 1 if they take its channels in turn.
+constexpr int kChannels = Stage::kStepChannels;
 constexpr int kStageThreads = 256;
 
 template <class Format>
@@ -29,7 +31,7 @@ ROCAL_INLINE float load_element(const u8* address) {
       Statistics* __restrict__ statistics, u64 blocks_per_sample
 
 // What a block works on. The blocks of one sample stride over its pixels together.
-struct Turn {
+struct BlockWork {
   const StageSample& sample;
   const float* args;  // They start with the padding's value for each channel.
   const u8 *source, *other;
@@ -37,7 +39,7 @@ struct Turn {
   Statistics* statistics;
   u32 block, blocks;
 
-  static ROCAL_INLINE Turn of(ROCAL_STAGE_PARAMETERS) {
+  static ROCAL_INLINE BlockWork of(ROCAL_STAGE_PARAMETERS) {
     const u32 blocks = blocks_per_sample, index = blockIdx.x / blocks;
     const StageSample& sample = samples[index];
     return {sample,
@@ -45,7 +47,7 @@ struct Turn {
             source + sample.source_offset,
             other + sample.other_offset,
             target + sample.target_offset,
-            statistics + index,
+            statistics + index * kImageChannels,
             blockIdx.x % blocks,
             blocks};
   }
@@ -68,34 +70,39 @@ struct Turn {
     return sample.first[axis] + (position - sample.margin[axis]) * sample.direction[axis];
   }
 
-  ROCAL_INLINE Place<kChannels> place(int y, int x) const {
+  ROCAL_INLINE Place<kChannels> place(int y, int x, int channel = 0) const {
     return {y - sample.margin[kY],
             x - sample.margin[kX],
             sample.count[kY],
             sample.count[kX],
+            channel,
+            kImageChannels,
             statistics,
             {}};
   }
 
-  // Stores a gathered pixel after the steps, or else the padding.
-  ROCAL_INLINE void finish(Pixel<kChannels>& pixel, int y, int x) const {
+  // Stores a gathered pixel after the steps, or else the padding. pixel[0] is of `channel`.
+  ROCAL_INLINE void finish(Pixel<kChannels>& pixel, int y, int x, int channel = 0) const {
+    // A whole grey pixel may be stored as RGB, and a whole RGB pixel as grey.
+    constexpr int kStored = kChannels == kImageChannels ? Stage::Target::kChannels : kChannels;
     const bool content = is_content(kY, y) && is_content(kX, x);
-    Place<kChannels> at = place(y, x);
+    Place<kChannels> at = place(y, x, channel);
     ROCAL_UNROLL
     for (int c = 0; c < kChannels && Stage::kPaired && content; ++c) {
-      const i64 offset = element_offset<Stage::Other>(at.x, c, sample.other_plane_bytes);
+      const i64 offset = element_offset<Stage::Other>(at.x, channel + c, sample.other_plane_bytes);
       at.other[c] = load_element<Stage::Other>(other + at.y * sample.other_row_bytes + offset);
     }
     Stage::steps(pixel, args, at);
     ROCAL_UNROLL
-    for (int c = 0; c < Stage::Target::kChannels; ++c) {
-      const i64 offset = element_offset<Stage::Target>(x, c, sample.target_plane_bytes);
+    for (int c = 0; c < kStored; ++c) {
+      const i64 offset = element_offset<Stage::Target>(x, channel + c, sample.target_plane_bytes);
       *reinterpret_cast<Stage::Target::Stored*>(target + y * sample.target_row_bytes + offset) =
-          Stage::Target::store(content ? pixel[c % kChannels] : args[c]);
+          Stage::Target::store(content ? pixel[c % kChannels] : args[channel + c]);
     }
   }
 };
 
-#define ROCAL_TURN Turn::of(samples, all_args, source, other, target, statistics, blocks_per_sample)
+#define ROCAL_BLOCK_WORK \
+  BlockWork::of(samples, all_args, source, other, target, statistics, blocks_per_sample)
 
 }  // namespace rocal

@@ -21,8 +21,8 @@ struct DecodeSample {
 struct StoredWindow {
   int start[2];
   int size[2];
-  i64 origin;   // The target offset of the window's first stored pixel.
-  i64 step[2];  // Bytes in the target from one stored row, and one stored column, to the next.
+  i64 origin;     // The target offset of the window's first stored pixel.
+  i64 stride[2];  // Bytes in the target from one stored row, and one stored column, to the next.
 };
 
 ROCAL_INLINE StoredWindow stored_window(const DecodeSample& sample, int stored_height,
@@ -38,12 +38,12 @@ ROCAL_INLINE StoredWindow stored_window(const DecodeSample& sample, int stored_h
     const bool along_target_rows = (axis == kX) != transposed;
     const int start = along_target_rows ? sample.start[kX] : sample.start[kY];
     const int size = along_target_rows ? sample.size[kX] : sample.size[kY];
-    const i64 step = along_target_rows ? channels : sample.target_row_bytes;
+    const i64 stride = along_target_rows ? channels : sample.target_row_bytes;
     const bool reversed = reversing_orientations[axis] >> orientation & 1;
     window.start[axis] = reversed ? extent[axis] - start - size : start;
     window.size[axis] = size;
-    window.step[axis] = reversed ? -step : step;
-    if (reversed) window.origin += (size - 1) * step;
+    window.stride[axis] = reversed ? -stride : stride;
+    if (reversed) window.origin += (size - 1) * stride;
   }
   return window;
 }

@@ -32,7 +32,7 @@ struct Symbol {
 
   ROCAL_INLINE u32 bits() const { return packed & 0xff; }          // Of the code and the value.
   ROCAL_INLINE u32 advance() const { return packed >> 8 & 0xff; }  // Along the zigzag.
-  ROCAL_INLINE u32 step() const { return packed & 0xffff; }        // Both of those.
+  ROCAL_INLINE u32 skip() const { return packed & 0xffff; }        // Both of those.
   ROCAL_INLINE u32 code_bits() const { return packed >> 24; }
 
   // `next` is the 32 bits that start with the code. A value whose first bit is 0 is negative.

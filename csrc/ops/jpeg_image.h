@@ -1,4 +1,4 @@
-// What the GPU's JPEG decoder is told about each image. docs/gpu-jpeg.md explains the steps.
+// What the GPU's JPEG decoder is told about each image. docs/gpu-jpeg.md explains the phases.
 #pragma once
 
 #include "ops/decode_sample.h"
@@ -6,14 +6,14 @@
 namespace rocal {
 
 constexpr int kJpegThreads = 256;
-constexpr int kBlockThreads = 128;  // Of the step that decodes 8x8 blocks, which needs registers.
+constexpr int kBlockThreads = 128;  // Of the phase that decodes 8x8 blocks, which needs registers.
 
 constexpr int kBytesPerThread = 32;  // When unstuffing.
 constexpr int kChunkBytes = kBytesPerThread * kJpegThreads;
 
 // The compressed data is cut into pieces, and each thread decodes one.
 constexpr int kPieceWords = 64;
-// A group of threads also decodes this many pieces before its own, to fall into step.
+// A group of threads also decodes this many pieces before its own, to fall into sync.
 constexpr int kLeadPieces = 8;
 constexpr int kGroupPieces = kJpegThreads - kLeadPieces;
 
@@ -61,8 +61,8 @@ struct JpegComponent {
   int size[2];           // In samples.
   int first_block[2];    // The rectangle of blocks that the window needs.
   int blocks[2];
-  u32 first_part;  // Of the image's parts in the step that decodes blocks.
-  i64 plane;       // In scratch memory: those blocks' samples.
+  u32 first_group;  // Of the image's groups of threads in the phase that decodes blocks.
+  i64 plane;        // In scratch memory: those blocks' samples.
 };
 
 struct JpegImage {
@@ -94,13 +94,13 @@ struct JpegImage {
   i64 dc_sums;       // u16 for each block.
 };
 
-// What the steps find out. If `unlocated` or `irregular` is not 0 at the end, the host decodes the
+// What the phases find out. If `unlocated` or `irregular` is not 0 at the end, the host decodes the
 // image again, and its pixels or its error stand.
 struct JpegProgress {
   u32 scan_end;  // In the file.
   u32 stream_bits;
   u32 restarts;
-  u32 unreadable;  // A restart marker is out of order, or the pieces never fell into step.
+  u32 unreadable;  // A restart marker is out of order, or the pieces never fell into sync.
   u32 unlocated;   // Intervals whose blocks have not all been found.
   u32 irregular;   // Some coefficients are larger than any real image's.
 };

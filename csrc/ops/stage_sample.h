@@ -7,6 +7,9 @@ namespace rocal {
 
 enum Axis { kY, kX };
 
+// The most channels that a stage takes. Imaging spectrometers have a few hundred.
+constexpr int kMaxChannels = 1024;
+
 // Along each axis, the source is gathered to `scaled_size` (or taken as it is). Target position
 // `margin + i`, for i below `count`, gets position `first + i * direction` of the result. The rest
 // of the target is padding. A sample that the stage passes over has no target and a count of 0.
@@ -20,8 +23,8 @@ struct StageSample {
   i64 target_offset;
   i64 target_row_bytes;
   i64 target_plane_bytes;
-  i64 taps_offset;              // Words from the start of the GPU's tap tables to this sample's.
-  int source_part, other_part;  // Which buffer, if samples lie in several.
+  i64 taps_offset;  // Words from the start of the GPU's tap tables to this sample's.
+  int source_branch, other_branch;  // Which buffer, if samples took different branches.
   int source_size[2];
   int scaled_size[2];
   int taps[2];  // Source pixels under each resampled pixel.

@@ -45,30 +45,33 @@ struct Summary {
   }
 };
 
+// What is measured of one channel of an image.
 struct Statistics {
-  Summary channels[3], pooled;
-  float equalized[3][kLevels];
-
-  template <int kChannels>
-  ROCAL_INLINE void summarise(const Totals (&totals)[kChannels], double pixels) {
-    Totals all = Totals::none();
-    for (int c = 0; c < kChannels; ++c) {
-      channels[c] = Summary::of(totals[c], pixels);
-      all.add(totals[c]);
-    }
-    pooled = Summary::of(all, pixels * kChannels);
-  }
+  Totals totals;
+  Summary own, pooled;  // Of this channel, and of all the image's channels together.
+  float equalized[kLevels];
 
   // Pillow's rule: each output level stands for as many pixels, those of the top level aside.
-  ROCAL_INLINE void equalize(int c, const u32* histogram, u32 pixels) {
+  ROCAL_INLINE void equalize(const u32* histogram, u32 pixels) {
     int top = kLevels - 1;
     while (histogram[top] == 0) --top;
     const u32 step = (pixels - histogram[top]) / (kLevels - 1);
     u32 below = step / 2;
     for (u32 level = 0; level < kLevels; below += histogram[level++]) {
-      equalized[c][level] = step ? lesser<u32>(below / step, kLevels - 1) : level;
+      equalized[level] = step ? lesser<u32>(below / step, kLevels - 1) : level;
     }
   }
 };
+
+// Fills in the summaries of an image's channels, once they all have their totals.
+ROCAL_INLINE void summarise(Statistics* statistics, int channels, double pixels) {
+  Totals all = Totals::none();
+  for (int c = 0; c < channels; ++c) all.add(statistics[c].totals);
+  const Summary pooled = Summary::of(all, pixels * channels);
+  for (int c = 0; c < channels; ++c) {
+    statistics[c].own = Summary::of(statistics[c].totals, pixels);
+    statistics[c].pooled = pooled;
+  }
+}
 
 }  // namespace rocal

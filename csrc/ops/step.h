@@ -9,10 +9,15 @@ template <int kChannels>
 using Pixel = float[kChannels];
 
 // Where a pixel is.
+//
+// A step sees all of a grey or an RGB pixel. An image with any other number of channels goes
+// through it one channel at a time, so a step with an argument for each channel takes that of
+// `pixel[c]` from `args[at.channel + c]`.
 template <int kChannels>
 struct Place {
-  int y, x, height, width;       // For a step that is declared `placed`.
-  const Statistics* statistics;  // After a Measure.
+  int y, x, height, width;  // For a step that is declared `placed`.
+  int channel, channels;    // Which of the image's channels pixel[0] is, and how many there are.
+  const Statistics* statistics;  // After a Measure: one for each of the image's channels.
   Pixel<kChannels> other;        // After a Pair: the second image's pixel.
 };
 

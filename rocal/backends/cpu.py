@@ -28,12 +28,14 @@ from rocal.backends.waiting import Steps
 
 
 class CpuBackend(Backend):
+    """Runs a batch as one native job, with a row for each sample."""
+
     def __init__(self, threads: int) -> None:
         super().__init__(threads, Pool())
 
     def describe(self) -> str:
-        count = self.thread_count
-        return f"CPU ({_native.simd_level()}), {count} thread" + "s" * (count > 1)
+        noun = "thread" if self.thread_count == 1 else "threads"
+        return f"CPU ({_native.simd_level()}), {self.thread_count} {noun}"
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
         images = super().lay_out(format, sizes, rows, is_output=is_output)
@@ -47,7 +49,7 @@ class CpuBackend(Backend):
         scratch: dict[Images, tuple[int, bool]] = {}
         added: list[PixelTask] = []
 
-        def place(images: Images) -> tuple[int, bool]:
+        def location(images: Images) -> tuple[int, bool]:
             return scratch.get(images) or (images.address, False)
 
         for task in tasks:
@@ -64,16 +66,18 @@ class CpuBackend(Backend):
                     int((target.offsets + target.sample_bytes).max())
                 )
             if isinstance(task, DecodeTask):
-                add_decode(work, task, place(target))
+                add_decode(work, task, location(target))
             elif isinstance(task, ConvertTask):
                 frames, channels = task.frames, target.format.channels
                 work.add_convert(
-                    frames.buffer.address, frames.samples, task.samples, channels, place(target)
+                    frames.buffer.address, frames.samples, task.samples, channels, location(target)
                 )
             else:
                 stage = _native_stage(task.spec)
-                sources, others = ([place(i) for i in each] for each in (task.sources, task.others))
-                work.add_stage(stage, task.samples, task.args, sources, others, place(target))
+                sources, others = (
+                    [location(i) for i in each] for each in (task.sources, task.others)
+                )
+                work.add_stage(stage, task.samples, task.args, sources, others, location(target))
             added.append(task)
         if added:
             yield from self.run_job(work.job(tasks), added)

@@ -17,6 +17,8 @@ TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the
 
 @dataclass(eq=False, slots=True)
 class Block:
+    """One allocation that a pool keeps. `owner` keeps host memory alive."""
+
     address: int
     capacity: int
     owner: Any = None

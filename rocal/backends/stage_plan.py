@@ -10,7 +10,10 @@ _WIDEST_FILTER_RADIUS = 3  # Lanczos.
 
 
 class StagePlan:
-    """Starts as a plain copy of images of the given sizes. Fields are as in stage_sample.h."""
+    """Sums up a stage's crops, flips and resizes as one window and size for each sample.
+
+    It starts as a plain copy of images of the given sizes. Fields are as in stage_sample.h.
+    """
 
     def __init__(self, sizes: Array) -> None:
         self._zeros = np.zeros(sizes.shape, np.int64)
@@ -48,7 +51,7 @@ class StagePlan:
         self._margin, self.target_size = margin, size
 
     def source_window(self) -> tuple[Array, Array]:
-        """The start and size of the part of the source that the stage reads."""
+        """The start and size of the window of the source that the stage reads."""
         if not self._gathers:
             return self._first, self._count
         if not self._crops_result:
@@ -84,12 +87,12 @@ class StagePlan:
         if (gather := spec.gather).kind == "resample":
             filter = getattr(_native.Filter, gather.filter)
             tap_words = _native.plan_taps(samples, filter, gather.antialias)
-        return StageTask(spec, samples, args, tap_words, source.parts or (source,), (), target)
+        return StageTask(spec, samples, args, tap_words, source.branches or (source,), (), target)
 
 
 def pair_with(task: StageTask, other: Images, order: Array | None) -> None:
     """Gives the steps of sample i the image `order[i]` of `other`, or by default its image i."""
     table, samples = other.table if order is None else other.table[:, order], task.samples
     samples["other_offset"], samples["other_row_bytes"], samples["other_plane_bytes"] = table[2:5]
-    samples["other_part"] = table[-1]
-    task.others = other.parts or (other,)
+    samples["other_branch"] = table[-1]
+    task.others = other.branches or (other,)

@@ -12,10 +12,16 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.memory import Buffer
+from rocal.errors import RocalError
 from rocal.types import DType
+
+# Kernels find a pixel by a 32-bit offset. Up to 3 channels, the limit on pixels sees to that.
+MAX_IMAGE_BYTES = 2**31 - 1
 
 
 class Fault(NamedTuple):
+    """Why one sample cannot be made, and the node that found out."""
+
     node: str
     cause: str
     frame: int = 0  # If the row is a sequence.
@@ -28,7 +34,7 @@ class BadSamples(Exception):
         self.faults = faults
 
     def by_sequence(self, frames: int) -> "BadSamples":
-        """If the rows are the frames of sequences: the same, with a row for each sequence."""
+        """Turns faults that are listed by frame into faults that are listed by sequence."""
         if frames == 1:
             return self
         last_first = sorted(self.faults.items(), reverse=True)
@@ -37,6 +43,8 @@ class BadSamples(Exception):
 
 @dataclass(frozen=True)
 class PixelFormat:
+    """How pixels are stored. A planar image has all of one channel before the next, as in NCHW."""
+
     dtype: DType
     planar: bool
     channels: int
@@ -51,21 +59,28 @@ class Images:
 
     def __init__(self, format: PixelFormat, table: Array, *, is_output: bool) -> None:
         self.format = format
-        # Its rows: heights, widths, offsets, the bytes of a row, a plane and an image, and parts.
+        # Its rows: heights, widths, offsets, the bytes of a row, a plane and an image, and branch.
         self.table = table
         self.sizes, self.offsets = table[:2], table[2]
         self.row_bytes, self.sample_bytes = table[3], table[5]
         self.is_output = is_output
         self.buffer: Buffer | None = None  # A back end supplies it, unless it sets `address`.
         self.address = 0
-        self.parts: tuple[Images, ...] = ()  # Images that `chosen` made have no memory but these.
+        self.branches: tuple[Images, ...] = ()  # If `chosen` made these: where they really lie.
 
     @classmethod
     def lay_out(cls, format: PixelFormat, sizes: Array, *, is_output: bool) -> Self:
         """Outputs are packed. Rows that only kernels see are padded, so that they load as words."""
         planes = format.channels if format.planar else 1
         table = _native.lay_out(sizes, format.column_bytes, planes, 1 if is_output else 16)
-        return cls(format, table, is_output=is_output)
+        images = cls(format, table, is_output=is_output)
+        if format.channels > 3 and images.sample_bytes.max() > MAX_IMAGE_BYTES:
+            height, width = sizes[:, images.sample_bytes.argmax()]
+            raise RocalError(
+                f"a {width}x{height} image with {format.channels} channels of {format.dtype} is "
+                "too large: with more than 3 channels, an image must take less than 2 GiB"
+            )
+        return images
 
     @classmethod
     def found_in(cls, buffer: Buffer, format: PixelFormat, sizes: Array, offsets: Array) -> Self:
@@ -77,16 +92,16 @@ class Images:
 
     @classmethod
     def chosen(cls, options: Sequence["Images"], choice: Array) -> Self:
-        """Image i is that of `options[choice[i]]`, where it lies."""
+        """Picks image i from `options[choice[i]]`, without copying it."""
         first, *others = options
-        table, parts = first.table.copy(), first.parts or (first,)
+        table, branches = first.table.copy(), first.branches or (first,)
         for number, each in enumerate(others, 1):
             taken = choice == number
             np.copyto(table, each.table, where=taken)
-            table[-1] += taken * len(parts)
-            parts += each.parts or (each,)
+            table[-1] += taken * len(branches)
+            branches += each.branches or (each,)
         images = cls(first.format, table, is_output=False)
-        images.parts = parts
+        images.branches = branches
         return images
 
     @property
@@ -137,6 +152,8 @@ def frame_bytes(sizes: Array, chroma_shifts: Array) -> Array:
 
 @dataclass(frozen=True)
 class DecodeSpec:
+    """How a decoder turns files into pixels. It is the same for every batch."""
+
     jpeg_color: str | None  # "rgb", "bgr" or "gray" if native code can serve JPEG files.
     # (file, its ENCODED_SAMPLE header, its DECODE_SAMPLE) -> pixels, or why there are none.
     fallback: Callable[[Array, np.void, np.void], Array | str]
@@ -145,6 +162,8 @@ class DecodeSpec:
 
 @dataclass(slots=True)
 class DecodeTask:
+    """Decodes a window of each file in a batch."""
+
     node: str
     spec: DecodeSpec
     files: Files
@@ -158,6 +177,8 @@ class DecodeTask:
 
 @dataclass(slots=True)
 class ConvertTask:
+    """Converts a window of each video frame in a batch from YUV."""
+
     frames: Frames
     samples: Array  # A table of _native.DECODE_SAMPLE.
     target: Images
@@ -171,7 +192,7 @@ NO_ARG = -1
 
 
 class GatherSpec(NamedTuple):
-    """Its names are those of csrc/ops/gathers.h and taps.h."""
+    """How a stage reads its source. The names are those of csrc/ops/gathers.h and taps.h."""
 
     kind: str = "copy"
     filter: str = "nearest"
@@ -183,6 +204,8 @@ class GatherSpec(NamedTuple):
 
 
 class StepSpec(NamedTuple):
+    """One pointwise function in a stage, and where its arguments are among a sample's."""
+
     name: str  # A function in csrc/ops/steps, or in `code`.
     first_arg: int = 0
     when_arg: int = NO_ARG  # Samples with a 0 there pass the step over.
@@ -200,11 +223,13 @@ class StageSpec:
     gather: GatherSpec = GatherSpec()  # noqa: RUF009
     other: PixelFormat | None = None  # Of the second image that its steps see.
     measuring_arg: int = NO_ARG  # Where a Measuring of csrc/ops/statistics.h starts.
-    source_padded: bool = False  # Whether its rows are, as those of all but outputs are.
+    source_padded: bool = False  # Whether its rows are padded to words, as all but outputs' are.
 
 
 @dataclass(slots=True)
 class StageTask:
+    """Runs a stage on a batch: the spec, and the sizes and arguments of each sample."""
+
     spec: StageSpec
     samples: Array  # A table of _native.STAGE_SAMPLE.
     args: Array  # float32 [N, arg_count].

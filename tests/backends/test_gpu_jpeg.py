@@ -20,7 +20,7 @@ from support.jpeg_files import (
 )
 
 from rocal import DataError, fn
-from rocal.backends.gpu import parts
+from rocal.backends.gpu import sub_batches
 
 DECODERS = pytest.mark.parametrize(
     "decoder", [fn.decoders.image, fn.decoders.image_random_crop], ids=["whole", "cropped"]
@@ -180,7 +180,7 @@ def claimed_pixels(file):
     return int.from_bytes(frame[5:7]) * int.from_bytes(frame[7:9])
 
 
-def test_large_batches_go_in_parts_of_bounded_memory(tmp_path, gpu, monkeypatch):
+def test_large_batches_go_in_sub_batches_of_bounded_memory(tmp_path, gpu, monkeypatch):
     files = [encode(picture(150, 200, i % 2), progressive=i % 5 == 0) for i in range(24)]
     files[13] = files[1][:-1250] + b"\xff\xd9"
     save_files(tmp_path, files)
@@ -194,10 +194,10 @@ def test_large_batches_go_in_parts_of_bounded_memory(tmp_path, gpu, monkeypatch)
         return samples(pipe), pipe.stats().get("device_bytes")
 
     expected, (_, in_one_go) = run("cpu")[0], run(gpu)
-    monkeypatch.setattr(parts, "PART_BYTES", 1 << 20)
-    actual, in_parts = run(gpu)
+    monkeypatch.setattr(sub_batches, "MAX_BYTES", 1 << 20)
+    actual, in_sub_batches = run(gpu)
     assert_same(actual, expected)
-    assert in_parts < in_one_go / 2
+    assert in_sub_batches < in_one_go / 2
 
 
 @pytest.mark.timeout(900)

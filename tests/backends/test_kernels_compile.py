@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 from support.recipes import python
 
+from rocal import _native
 from rocal.backends.gpu import frames, jpeg, kernels, stages
 from rocal.backends.tasks import NO_ARG, GatherSpec, PixelFormat, StageSpec, StepSpec
 from rocal.types import DType
@@ -19,13 +20,15 @@ def listed(header, macro):
     """The names in one of the lists that the CPU's kernels are made from."""
     text = (ROOT / "csrc/ops" / header).read_text()
     assert f"#define {macro}(X)" in text
-    return re.findall(r"\bX\((\w+)\)", text)
+    return list(dict.fromkeys(re.findall(r"\bX\((\w+)\)", text)))
 
 
 STEPS = listed("steps.h", "ROCAL_FOR_EACH_STEP")
 MAPS = listed("gathers.h", "ROCAL_FOR_EACH_MAP")
 OWN_STEP = StepSpec("own", 3, 4, "ROCAL_STEP(own) { pixel[0] = sqrtf(args[0]) + at.x; }")
 EVERY_STEP = (*(StepSpec(name, 3) for name in STEPS), OWN_STEP)
+NO_COLOUR = tuple(step for step in EVERY_STEP if step.name not in _native.COLOR_STEPS)
+CHANNEL_STEPS = tuple(step for step in NO_COLOUR[:-1] if step.name != "reverse_channels")
 
 
 def stage(source, target, gather="copy", steps=(), other=None, measures=False, **options):
@@ -61,6 +64,11 @@ STAGES = [
     warp("float32 NCHW 3", "float32 NHWC 3", "lens", "triangle"),
     warp("uint16 NHWC 1", "uint16 NHWC 3", "barrel", "nearest"),
     warp("uint8 NHWC 1", "uint8 NHWC 1", "jitter", "nearest"),
+    # Any other number of channels: one at a time, and then whole pixels for a user's own step.
+    stage("uint16 NHWC 1024", "uint8 NCHW 1024", "copy", CHANNEL_STEPS, "int8 NCHW 1024", True),
+    stage("uint16 NCHW 5", "float16 NHWC 5", "resample", NORMALIZE, filter="cubic"),
+    stage("float32 NHWC 2", "float32 NHWC 2", "convolve", taps=(127, 127), edges="reflect"),
+    warp("uint8 NHWC 224", "float32 NCHW 224", "affine", "triangle", steps=(OWN_STEP, *NORMALIZE)),
 ]
 SOURCES = {
     "jpeg": jpeg.SOURCE,

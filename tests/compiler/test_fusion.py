@@ -12,7 +12,7 @@ from support import assert_same, picture, pipeline, run, samples, save_images
 from support.random_graphs import FILTERS, RandomGraph, results, write_data
 
 from rocal import _native, fn
-from rocal.backends.gpu import parts
+from rocal.backends.gpu import sub_batches
 
 GRAPHS = 250
 SEEDS = range(int(os.environ.get("ROCAL_TEST_GRAPHS", GRAPHS)))
@@ -57,11 +57,11 @@ def test_the_cpu_has_one_result(root, group):
 
 def assert_gpu_equals_cpu(root, seed, monkeypatch, **options):
     expected = results(root, seed)
-    for part_bytes in (parts.PART_BYTES, 20_000, 1):
+    for max_bytes in (sub_batches.MAX_BYTES, 20_000, 1):
         with monkeypatch.context() as patch:
-            patch.setattr(parts, "PART_BYTES", part_bytes)
+            patch.setattr(sub_batches, "MAX_BYTES", max_bytes)
             actual = results(root, seed, device="gpu", **options)
-        assert_same_bits(actual, expected, f"seed {seed}, in parts of {part_bytes} bytes")
+        assert_same_bits(actual, expected, f"seed {seed}, in sub-batches of {max_bytes} bytes")
 
 
 @pytest.mark.parametrize("seed", range(4))

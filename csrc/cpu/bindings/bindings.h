@@ -1,4 +1,5 @@
-// The parts of rocal._native. Addresses cross as integers; Python keeps their buffers alive.
+// What the files that make up rocal._native share. Addresses cross as integers; Python keeps their
+// buffers alive.
 #pragma once
 
 #include <pybind11/numpy.h>

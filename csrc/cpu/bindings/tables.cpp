@@ -9,7 +9,7 @@ namespace {
 using Rows = py::array_t<i64>;
 
 // The rows of the table of Python's Images.
-enum { kHeight, kWidth, kOffset, kRowBytes, kPlaneBytes, kSampleBytes, kPart, kImageRows };
+enum { kHeight, kWidth, kOffset, kRowBytes, kPlaneBytes, kSampleBytes, kBranch, kImageRows };
 
 Table<i64> lay_out(Rows sizes, i64 column_bytes, i64 planes, i64 row_alignment) {
   const auto size = sizes.unchecked<2>();
@@ -17,7 +17,7 @@ Table<i64> lay_out(Rows sizes, i64 column_bytes, i64 planes, i64 row_alignment) 
   auto table = result.mutable_unchecked<2>();
   for (i64 i = 0, offset = 0; i < size.shape(1); offset += table(kSampleBytes, i++)) {
     table(kHeight, i) = size(kY, i), table(kWidth, i) = size(kX, i);
-    table(kOffset, i) = offset, table(kPart, i) = 0;
+    table(kOffset, i) = offset, table(kBranch, i) = 0;
     table(kRowBytes, i) = (size(kX, i) * column_bytes + row_alignment - 1) & -row_alignment;
     table(kPlaneBytes, i) = table(kRowBytes, i) * size(kY, i);
     table(kSampleBytes, i) = table(kPlaneBytes, i) * planes;
@@ -42,7 +42,7 @@ Table<StageSample> stage_samples(Rows sources, i64 column_bytes, Rows targets, R
     sample.source_plane_bytes = source(kPlaneBytes, i);
     sample.source_offset =
         source(kOffset, i) + origin(kY, i) * sample.source_row_bytes + origin(kX, i) * column_bytes;
-    sample.source_part = source(kPart, i);
+    sample.source_branch = source(kBranch, i);
     sample.target_offset = target(kOffset, i);
     sample.target_row_bytes = target(kRowBytes, i);
     sample.target_plane_bytes = target(kPlaneBytes, i);

@@ -78,7 +78,7 @@ class Work {
     });
   }
 
-  // A sample names the part of `sources`, and of `others`, that it lies in.
+  // Each sample says which of `sources`, and which of `others`, it lies in.
   void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args,
                  std::vector<Location> sources, std::vector<Location> others, Location target) {
     owned_.append(py::make_tuple(samples, args));
@@ -86,10 +86,10 @@ class Work {
                          args = args.data(), arg_count = args.shape(1)](int row, u8* scratch) {
       const StageSample& sample = samples[row];
       const u8* const other =
-          stage.paired ? resolve(others[sample.other_part], scratch) + sample.other_offset
+          stage.paired ? resolve(others[sample.other_branch], scratch) + sample.other_offset
                        : nullptr;
       run_stage({stage, sample, args + row * arg_count,
-                 resolve(sources[sample.source_part], scratch) + sample.source_offset, other,
+                 resolve(sources[sample.source_branch], scratch) + sample.source_offset, other,
                  resolve(target, scratch) + sample.target_offset});
     });
   }
@@ -191,12 +191,15 @@ void bind_work(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
                        orientation);
   PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,
-                       other_offset, other_row_bytes, other_plane_bytes, source_part, other_part,
-                       target_offset, target_row_bytes, target_plane_bytes, taps_offset,
-                       source_size, scaled_size, taps, first, direction, count, margin,
+                       other_offset, other_row_bytes, other_plane_bytes, source_branch,
+                       other_branch, target_offset, target_row_bytes, target_plane_bytes,
+                       taps_offset, source_size, scaled_size, taps, first, direction, count, margin,
                        target_size);
   PYBIND11_NUMPY_DTYPE(YuvFrame, offset, size, chroma_shift, matrix);
   module.attr("MAX_CONVOLUTION") = kMaxConvolution;
+  module.attr("MAX_CHANNELS") = kMaxChannels;
+#define ROCAL_NAME(name) #name,
+  module.attr("COLOR_STEPS") = std::set<std::string>{ROCAL_FOR_EACH_COLOR_STEP(ROCAL_NAME)};
   module.attr("STATISTICS_BYTES") = sizeof(Statistics);
   module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
   module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();

@@ -80,15 +80,15 @@ struct BoxWindows {
 
   // Any window suits an image with no boxes. Otherwise it must hold the centre of one.
   bool suits(const Window& window, float threshold, Boxes boxes) const {
-    const Box frame = {float(window.left), float(window.top), float(window.left + window.width),
-                       float(window.top + window.height)};
+    const Box bounds = {float(window.left), float(window.top), float(window.left + window.width),
+                        float(window.top + window.height)};
     int seen = 0, reached = 0, centred = 0;
     for (const Box& box : boxes) {
       if (!(box.area() > 0)) continue;
       ++seen;
-      reached += (by_iou ? iou(box, frame) : intersection(box, frame) / box.area()) >= threshold;
-      centred += frame.left < box.centre_x() && box.centre_x() < frame.right &&
-                 frame.top < box.centre_y() && box.centre_y() < frame.bottom;
+      reached += (by_iou ? iou(box, bounds) : intersection(box, bounds) / box.area()) >= threshold;
+      centred += bounds.left < box.centre_x() && box.centre_x() < bounds.right &&
+                 bounds.top < box.centre_y() && box.centre_y() < bounds.bottom;
     }
     return !seen || (centred && reached >= (all_boxes ? seen : 1));
   }

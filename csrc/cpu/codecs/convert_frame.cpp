@@ -53,8 +53,8 @@ void convert_frame(const YuvFrame& frame, const u8* frames, const DecodeSample& 
       stretched = row.first_chroma;
     }
     mix_row(frame, {row.luma + left, &first[left], &second[left]}, width, channels, pixels.data());
-    place_row(pixels.data(), width, channels, target + window.origin + y * window.step[kY],
-              window.step[kX]);
+    place_row(pixels.data(), width, channels, target + window.origin + y * window.stride[kY],
+              window.stride[kX]);
   }
 }
 

@@ -193,8 +193,8 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
       for (int i = 0; i < count; ++i, ++y) {
         u8* const row = rows[i] + skipped_bytes;
         if (info.out_color_space == libjpeg::kCmyk) convert_cmyk(row, window.size[kX], color);
-        place_row(row, window.size[kX], channels, target + window.origin + y * window.step[kY],
-                  window.step[kX]);
+        place_row(row, window.size[kX], channels, target + window.origin + y * window.stride[kY],
+                  window.stride[kX]);
       }
     }
   });

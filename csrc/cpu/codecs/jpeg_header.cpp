@@ -41,14 +41,14 @@ struct Segments {
   }
 };
 
-void read_frame(int marker, Bytes frame, ImageHeader& header) {
+void read_frame_header(int marker, Bytes segment, ImageHeader& header) {
   if (header.height) throw BadSample("the JPEG data has two frame headers");
-  if (frame[0] != 8) throw BadSample("only JPEG files of 8 bits a sample are supported");
+  if (segment[0] != 8) throw BadSample("only JPEG files of 8 bits a sample are supported");
   // Only some versions of libjpeg-turbo read these, and a file's fate must not depend on that.
   if (marker % 4 == 3) throw unsupported("lossless JPEG");
-  header.set_size(frame.big_endian(1, 2), frame.big_endian(3, 2));
-  for (i64 at = 7; at < frame.size(); at += 3) {
-    header.max_sampling = greater(header.max_sampling, greater(frame[at] >> 4, frame[at] & 15));
+  header.set_size(segment.big_endian(1, 2), segment.big_endian(3, 2));
+  for (i64 at = 7; at < segment.size(); at += 3) {
+    header.max_sampling = greater(header.max_sampling, greater(segment[at] >> 4, segment[at] & 15));
   }
 }
 
@@ -115,7 +115,7 @@ void read_jpeg_header(Bytes file, ImageHeader& header) {
   for (Segments segment = {file}; segment.next();) {
     const int marker = segment.marker;
     if (starts_frame(marker)) {
-      read_frame(marker, segment.body, header);
+      read_frame_header(marker, segment.body, header);
     } else if (marker == kJpegLsFrame) {
       throw unsupported("JPEG-LS");
     } else if (marker == kExif && !seen_exif && segment.body.has(0, "Exif\0\0"sv)) {

@@ -166,7 +166,7 @@ void JpegPlan::add_image(int index, const EncodedSample& file, const DecodeSampl
     describe_blocks(header, image.window, c, component);
     const i64 blocks = i64{component.blocks[kY]} * component.blocks[kX];
     component.plane = reserve(64 * blocks);
-    component.first_part = groups_[kBlocks] - first_block_group;
+    component.first_group = groups_[kBlocks] - first_block_group;
     groups_[kBlocks] += divide_up<i64>(blocks, kBlockThreads);
   }
   const i64 patches =

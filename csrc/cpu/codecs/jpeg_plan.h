@@ -9,7 +9,7 @@
 
 namespace rocal {
 
-// The ways in which steps divide an image into parts, one for each group of threads.
+// The ways in which phases share out an image among groups of threads.
 enum JpegSplit { kChunks, kPairs, kPieceGroups, kImages, kLocators, kComponents, kBlocks, kPixels };
 constexpr int kJpegSplits = kPixels + 1;
 
@@ -25,7 +25,7 @@ class JpegPlan {
 
   // The rows that the GPU does not take.
   const std::vector<int>& host_rows() const { return host_rows_; }
-  // The part of the batch's files that the GPU needs.
+  // The range of the batch's files that the GPU needs.
   std::pair<i64, i64> file_range() const { return {files_start_, files_end_}; }
   i64 scratch_bytes() const { return scratch_bytes_; }
   // The offset and size in bytes of the JpegProgress.

@@ -130,7 +130,7 @@ class HeaderReader {
     return !(ids_[0] == 'R' && ids_[1] == 'G' && ids_[2] == 'B');
   }
 
-  u32 position(Bytes part) const { return part.data() - file_.data(); }
+  u32 position(Bytes slice) const { return slice.data() - file_.data(); }
 
   Bytes file_;
   JpegScan scan_{};

@@ -6,14 +6,14 @@
 
 namespace rocal {
 
-// Writes a decoded row to a target whose pixels are `step` bytes apart, which turns it upright.
-inline void place_row(const u8* row, int width, int channels, u8* target, i64 step) {
-  if (step == channels) {
+// Writes a decoded row to a target whose pixels are `stride` bytes apart, which turns it upright.
+inline void place_row(const u8* row, int width, int channels, u8* target, i64 stride) {
+  if (stride == channels) {
     std::memcpy(target, row, i64{width} * channels);
     return;
   }
   for (int x = 0; x < width; ++x) {
-    for (int c = 0; c < channels; ++c) target[x * step + c] = row[x * channels + c];
+    for (int c = 0; c < channels; ++c) target[x * stride + c] = row[x * channels + c];
   }
 }
 

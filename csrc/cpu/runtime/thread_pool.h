@@ -19,7 +19,8 @@
 
 namespace rocal {
 
-// Why a sample could not be made. `task` and `frame` tell which part of a row failed.
+// Why a sample could not be made. It failed in task number `task`, on frame `frame` if it is a
+// sequence.
 struct Failure {
   int task, frame;
   std::string reason;

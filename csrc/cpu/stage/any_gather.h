@@ -33,7 +33,7 @@ class AnyGather {
                                  sample.source_plane_bytes, row);
     prefetch_row(call_.stage.source, copied_ + (y + sample.direction[kY]) * sample.source_row_bytes,
                  sample.source_plane_bytes, row.width);
-    if (sample.direction[kX] < 0) reverse_row<kChannels>(row);
+    if (sample.direction[kX] < 0) reverse_row(row, channel_count<kChannels>(call_.stage.source));
   }
 
  private:

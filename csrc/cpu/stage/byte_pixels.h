@@ -11,7 +11,8 @@ template <int kChannels>
 class BytePixels {
  public:
   static bool suit(const Stage::Format& format) {
-    return format.element == ElementId::uint8 && (kChannels == 1 || !format.planar);
+    return format.element == ElementId::uint8 && format.channels == kChannels &&
+           (kChannels == 1 || !format.planar);
   }
 
   // `outside` is the pixel for the offset kOutside.

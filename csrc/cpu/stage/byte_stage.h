@@ -10,6 +10,56 @@
 
 namespace rocal {
 
+// What the steps make of each level of one channel.
+class LevelTable {
+ public:
+  LevelTable() = default;  // Changes nothing.
+
+  // `results` has the value that each of the levels became.
+  explicit LevelTable(Row results) {
+    store_row<uint8, 1>(results, levels_);
+    flipped_ = levels_[0], kept_ = levels_[kLevels - 1] ^ flipped_;
+    for (int level = 0; level < kLevels; ++level) {
+      only_masks_ &= levels_[level] == ((level & kept_) ^ flipped_);
+    }
+  }
+
+  bool operator==(const LevelTable& other) const {
+    return std::memcmp(levels_, other.levels_, kLevels) == 0;
+  }
+
+  // `source` and `target` may be the same bytes.
+  template <class Simd>
+  void apply(const u8* source, u8* target, i64 count) const {
+    const u8 kept = kept_, flipped = flipped_;  // The target could overlap the members.
+    if (!only_masks_) {
+      Simd::look_up(levels_, source, target, count);
+    } else if (kept != 255 || flipped != 0) {
+#pragma GCC ivdep
+      for (i64 i = 0; i < count; ++i) target[i] = (source[i] & kept) ^ flipped;
+    } else if (source != target) {
+      std::memcpy(target, source, count);
+    }
+  }
+
+ private:
+  u8 levels_[kLevels] = {};
+  // Some tables, such as those of invert and posterize, only mask and flip bits, which is quicker.
+  bool only_masks_ = true;
+  u8 kept_ = 255, flipped_ = 0;
+};
+
+// Whether a sample's source and target are bytes in the same order, with no padding. If this were
+// inlined, GCC would guess that so many tests seldom all pass, and not vectorise the loops they
+// guard.
+[[gnu::noinline]] inline bool goes_from_bytes_to_bytes(const StageCall& call, int channels) {
+  const Stage::Format &from = call.stage.source, &to = call.stage.target;
+  const StageSample& sample = call.sample;
+  return from.element == ElementId::uint8 && to.element == ElementId::uint8 &&
+         from.channels == channels && to.channels == channels && from.planar == to.planar &&
+         sample.target_size[kY] == sample.count[kY] && sample.target_size[kX] == sample.count[kX];
+}
+
 // The box of a lone `mix` step that blends nothing, as in CutMix, or else null.
 inline const float* pasted_box(const StageCall& call, const std::vector<Stage::Step>& steps) {
   if (steps.size() != 1 || steps[0].compiled || steps[0].id != StepId::mix) return nullptr;
@@ -20,83 +70,86 @@ inline const float* pasted_box(const StageCall& call, const std::vector<Stage::S
   return alike && args[0] == 1 && args[1] == 0 ? args + 2 : nullptr;
 }
 
-// False if the sample needs more than that.
+// Makes a table of the steps for each plane. False if they cannot be put into tables: a step looks
+// at more than one value, or interleaved channels would need different tables.
+template <int kChannels>
+bool tabulate(const StageCall& call, const std::vector<Stage::Step>& steps,
+              const Statistics* statistics, LevelTable (&tables)[kChannels]) {
+  for (const Stage::Step& step : steps) {
+    if (step.compiled || !is_levelwise(step.id)) return false;
+  }
+  RowBuffer buffer(kChannels, kLevels);
+  const Row levels = buffer.row();
+  for (int c = 0; c < kChannels; ++c) {
+    std::iota(levels.channel(c).values, levels.channel(c).values + kLevels, 0);
+  }
+  for (const Stage::Step& step : steps) {
+    apply_step<kChannels>(step, levels, call.args, {0, 1, 0, kChannels, statistics, levels});
+  }
+  for (int c = 0; c < kChannels; ++c) tables[c] = LevelTable(levels.channel(c));
+  return call.stage.source.planar || std::count(tables, tables + kChannels, tables[0]) == kChannels;
+}
+
+// The bytes that a copying stage takes from row `y` of one plane. They are the source's own, unless
+// they had to be mirrored into `room`.
+template <class Simd>
+const u8* copied_bytes(const StageCall& call, int plane, i64 y, u8* room) {
+  const StageSample& sample = call.sample;
+  const int width = sample.count[kX], pixel_bytes = interleaved_channels(call.stage.source);
+  const u8* const bytes = call.source + plane * sample.source_plane_bytes +
+                          y * sample.source_row_bytes + leftmost(sample) * pixel_bytes;
+  if (sample.direction[kX] > 0) return bytes;
+  prefetch_row(call.stage.source, bytes + 2 * sample.direction[kY] * sample.source_row_bytes, 0,
+               width);
+  if (pixel_bytes == 3) {
+    Simd::reverse_rgb(bytes, room, width);
+  } else {
+    std::reverse_copy(bytes, bytes + width, room);
+  }
+  return room;
+}
+
+// Copies what lies inside `box` of the second image's row `y` to the same place in `row`.
+inline void paste_box(const StageCall& call, const float* box, int plane, i64 y, u8* row) {
+  if (!(y >= box[0] && y < box[2])) return;
+  const StageSample& sample = call.sample;
+  const auto offset_of = [&](float x) {
+    return i64(saturate(std::ceil(x), 0, sample.count[kX])) *
+           interleaved_channels(call.stage.other);
+  };
+  const i64 begin = offset_of(box[1]), end = offset_of(greater(box[1], box[3]));
+  const u8* const other =
+      call.other + plane * sample.other_plane_bytes + y * sample.other_row_bytes;
+  std::copy(other + begin, other + end, row + begin);
+}
+
+// Makes one plane of the target, which is all of it if its channels are interleaved.
+template <int kChannels, class Simd>
+void make_byte_plane(const StageCall& call, AnyGather<kChannels, Simd>& gather, int plane,
+                     const LevelTable& table, const float* box) {
+  const StageSample& sample = call.sample;
+  const i64 row_bytes = i64{sample.count[kX]} * interleaved_channels(call.stage.target);
+  const bool picks = gather.picks();
+  for (i64 y = 0; y < sample.count[kY]; ++y) {
+    const i64 source_y = sample.first[kY] + y * sample.direction[kY];
+    u8* const row = call.target + plane * sample.target_plane_bytes + y * sample.target_row_bytes;
+    if (picks) gather.pick(source_y, row);
+    table.apply<Simd>(picks ? row : copied_bytes<Simd>(call, plane, source_y, row), row, row_bytes);
+    if (box) paste_box(call, box, plane, y, row);
+  }
+}
+
+// Runs the stage without floats. False, with nothing written, if the sample needs them.
 template <int kChannels, class Simd>
 bool run_on_bytes(const StageCall& call, AnyGather<kChannels, Simd>& gather,
-                  const std::vector<Stage::Step>& steps, const Statistics& statistics) {
-  const auto& [stage, sample, args, source, other, target] = call;
-  const Stage::Format &from = stage.source, &to = stage.target;
-  const int height = sample.count[kY], width = sample.count[kX];
-  const auto levelwise = [](const Stage::Step& step) {
-    return !step.compiled && is_levelwise(step.id);
-  };
-  const bool picks = gather.picks();
+                  const std::vector<Stage::Step>& steps, const Statistics* statistics) {
+  const bool only_moves = call.stage.gather.kind == Gather::copy || gather.picks();
+  if (!only_moves || !goes_from_bytes_to_bytes(call, kChannels)) return false;
   const float* const box = pasted_box(call, steps);
-  if (!(stage.gather.kind == Gather::copy || picks) || from.element != ElementId::uint8 ||
-      to.element != ElementId::uint8 || from.planar != to.planar || to.channels != kChannels ||
-      sample.target_size[kY] != height || sample.target_size[kX] != width ||
-      !(box || std::all_of(steps.begin(), steps.end(), levelwise))) {
-    return false;
-  }
-
-  u8 tables[kChannels][kLevels] = {};
-  const bool changes = !steps.empty() && !box;
-  if (changes) {
-    RowBuffer buffer(kChannels, kLevels);
-    const Row levels = buffer.row();
-    for (int c = 0; c < kChannels; ++c)
-      std::iota(levels.channel(c).values, levels.channel(c).values + kLevels, 0);
-    for (const Stage::Step& step : steps) {
-      apply_step<kChannels>(step, levels, args, {0, 1, &statistics, levels});
-    }
-    for (int c = 0; c < kChannels; ++c) {
-      store_row<uint8, 1>(levels.channel(c), tables[c]);
-      if (!from.planar && std::memcmp(tables[c], tables[0], kLevels)) return false;
-    }
-  }
-
-  const i64 pixel_bytes = column_bytes(from), bytes = width * pixel_bytes;
-  for (int plane = 0; plane < (from.planar ? kChannels : 1); ++plane) {
-    // Some tables, such as those of invert and posterize, only mask and flip bits.
-    const u8* const table = tables[plane];
-    const u8 flipped = table[0], kept = table[kLevels - 1] ^ flipped;
-    bool masks = true;
-    for (int level = 0; level < kLevels; ++level)
-      masks &= table[level] == ((level & kept) ^ flipped);
-    for (i64 y = 0; y < height; ++y) {
-      const i64 source_y = sample.first[kY] + y * sample.direction[kY];
-      u8* const row = target + plane * sample.target_plane_bytes + y * sample.target_row_bytes;
-      const u8* read = row;
-      if (picks) {
-        gather.pick(source_y, row);
-      } else {
-        read = source + plane * sample.source_plane_bytes + leftmost(sample) * pixel_bytes +
-               source_y * sample.source_row_bytes;
-      }
-      if (!picks && sample.direction[kX] < 0) {
-        prefetch_row(from, read + 2 * sample.direction[kY] * sample.source_row_bytes, 0, width);
-        pixel_bytes == 3 ? Simd::reverse_rgb(read, row, width)
-                         : void(std::reverse_copy(read, read + width, row));
-        read = row;
-      }
-      if (!masks) {
-        Simd::look_up(table, read, row, bytes);
-      } else if (changes) {
-#pragma GCC ivdep
-        for (i64 i = 0; i < bytes; ++i) row[i] = (read[i] & kept) ^ flipped;
-      } else if (read != row) {
-        std::memcpy(row, read, bytes);
-      }
-      if (box && y >= box[0] && y < box[2]) {
-        const auto edge = [&](float x) {
-          return i64(saturate(std::ceil(x), 0, width)) * pixel_bytes;
-        };
-        const u8* const pasted =
-            other + plane * sample.other_plane_bytes + y * sample.other_row_bytes;
-        std::copy(pasted + edge(box[1]), pasted + edge(greater(box[1], box[3])),
-                  row + edge(box[1]));
-      }
-    }
+  LevelTable tables[kChannels];
+  if (!box && !steps.empty() && !tabulate(call, steps, statistics, tables)) return false;
+  for (int plane = 0; plane < (call.stage.source.planar ? kChannels : 1); ++plane) {
+    make_byte_plane(call, gather, plane, tables[plane], box);
   }
   return true;
 }

@@ -17,11 +17,11 @@ class ConvolveGather {
         down_(call.args + call.stage.gather.first_arg + 1, call.stage.gather.taps_down),
         across_(call.args + call.stage.gather.first_arg + 1 + call.stage.gather.taps_down,
                 call.stage.gather.taps_across),
-        ring_(down_.taps() * kChannels, width_),
+        ring_(down_.taps() * channels(), width_),
         sums_(1, width_ + 2 * kMargin) {
     float* const sums = sums_.row().values + kMargin;
     for (int k = 0; k < down_.taps(); ++k)
-      down_.inputs[k] = ring_.row().channel(k * kChannels).values;
+      down_.inputs[k] = ring_.row().channel(k * channels()).values;
     for (int k = 0; k < across_.taps(); ++k) across_.inputs[k] = sums + k - across_.reach;
     for (int i = 1; i <= across_.reach; ++i) {
       for (const int x : {-i, width_ - 1 + i}) {
@@ -42,13 +42,13 @@ class ConvolveGather {
       load(y, direction > 0 ? taps - 1 : 0);
     }
     const Row sums = {sums_.row().values + kMargin, 0, width_};
-    for (int c = 0; c < kChannels; ++c) {
+    for (int c = 0; c < channels(); ++c) {
       Simd::weigh(down_.inputs, c * ring_.row().plane, down_.weights, taps, sums);
       for (const auto& [margin, value] : margins_) *margin = *value;
       Simd::weigh(across_.inputs, leftmost(call_.sample), across_.weights, across_.taps(),
                   row.channel(c));
     }
-    if (call_.sample.direction[kX] < 0) reverse_row<kChannels>(row);
+    if (call_.sample.direction[kX] < 0) reverse_row(row, channels());
   }
 
  private:
@@ -66,13 +66,15 @@ class ConvolveGather {
     float* inputs[kMaxConvolution];
   };
 
+  int channels() const { return channel_count<kChannels>(call_.stage.source); }
+
   // Source rows are converted once, into a ring.
   void load(int y, int tap) {
     const StageSample& sample = call_.sample;
     const Row row = {down_.inputs[tap], ring_.row().plane, width_};
     const int read =
         tap_position(call_.stage.gather.edges, y + tap - down_.reach, sample.source_size[kY]);
-    if (read < 0) return void(std::fill_n(row.values, kChannels * row.plane, fill_));
+    if (read < 0) return void(std::fill_n(row.values, channels() * row.plane, fill_));
     const u8* const source = call_.source + read * sample.source_row_bytes;
     load_pixels<kChannels, Simd>(call_.stage.source, source, sample.source_plane_bytes, row);
     prefetch_row(call_.stage.source, source + sample.direction[kY] * sample.source_row_bytes,

@@ -1,5 +1,7 @@
-// Measures the part of a sample that a stage copies.
+// Measures the window of a sample that a stage copies.
 #pragma once
+
+#include <array>
 
 #include "cpu/stage/rows.h"
 
@@ -44,41 +46,59 @@ class LaneTotals {
   float lows_[kLanes], highs_[kLanes];
 };
 
-// `row` is working memory of the sample's width.
+using Histogram = std::array<u32, kLevels>;
+
+// Counting does not vectorise, so it is compiled once. `bins` has `width` bytes for each channel.
+template <int kChannels>
+[[gnu::noinline]] void count_bins(const u8* bins, i64 width, Histogram* histograms) {
+#pragma GCC unroll 4
+  for (i64 x = 0; x < width; ++x) {
+    for (int c = 0; c < kChannels; ++c) ++histograms[c][bins[c * width + x]];
+  }
+}
+
+// Counts a row of kChannels channels. `bins` is working memory, with a byte for each value.
+template <int kChannels>
+void count_levels(Row row, Measuring wanted, u8* bins, Histogram* histograms) {
+  for (int c = 0; c < kChannels; ++c) {
+    const float* __restrict const values = row.channel(c).values;
+    u8* __restrict const own = &bins[c * row.width];
+    for (int x = 0, width = row.width; x < width; ++x) own[x] = wanted.bin(values[x]);
+  }
+  count_bins<kChannels>(bins, row.width, histograms);
+}
+
+// The statistics of each channel. `row` is working memory of the sample's width.
 template <int kChannels, class Simd>
-void measure(const StageCall& call, Row row, Statistics& statistics) {
+std::vector<Statistics> measure(const StageCall& call, Row row) {
   const StageSample& sample = call.sample;
+  const int channels = channel_count<kChannels>(call.stage.source);
+  std::vector<Statistics> statistics(channels);
   const auto wanted = *reinterpret_cast<const Measuring*>(call.args + call.stage.measuring_arg);
-  if (!wanted.summarises && !wanted.equalizes) return;
-  LaneTotals lanes[kChannels];
-  u32 histograms[kChannels][kLevels] = {};
+  if (!wanted.summarises && !wanted.equalizes) return statistics;
+  std::vector<LaneTotals> lanes(channels);
+  std::vector<Histogram> histograms(channels);
   std::vector<u8> bins(kChannels * row.width);
   const u8* const source = call.source + leftmost(sample) * column_bytes(call.stage.source);
   for (int i = 0; i < sample.count[kY]; ++i) {
     const i64 y = sample.first[kY] + i * sample.direction[kY];
     load_pixels<kChannels, Simd>(call.stage.source, source + y * sample.source_row_bytes,
                                  sample.source_plane_bytes, row);
-    for (int c = 0; c < kChannels && wanted.summarises; ++c) {
+    for (int c = 0; c < channels && wanted.summarises; ++c) {
       lanes[c].add(row.channel(c).values, row.width, wanted.black);
     }
-    if (!wanted.equalizes) continue;
-    for (int c = 0; c < kChannels; ++c) {
-      const float* __restrict const values = row.channel(c).values;
-      u8* __restrict const own = &bins[c * row.width];
-      for (int x = 0, width = row.width; x < width; ++x) own[x] = wanted.bin(values[x]);
-    }
-    for (int x = 0; x < row.width; ++x) {
-      for (int c = 0; c < kChannels; ++c) ++histograms[c][bins[c * row.width + x]];
+    for (int c = 0; c < channels && wanted.equalizes; c += kChannels) {
+      count_levels<kChannels>(row.channel(c), wanted, bins.data(), &histograms[c]);
     }
   }
 
   const u32 pixels = sample.count[kY] * sample.count[kX];
-  Totals totals[kChannels];
-  for (int c = 0; c < kChannels; ++c) {
-    totals[c] = lanes[c].total();
-    if (wanted.equalizes) statistics.equalize(c, histograms[c], pixels);
+  for (int c = 0; c < channels; ++c) {
+    statistics[c].totals = lanes[c].total();
+    if (wanted.equalizes) statistics[c].equalize(histograms[c].data(), pixels);
   }
-  statistics.summarise(totals, pixels);
+  summarise(statistics.data(), channels, pixels);
+  return statistics;
 }
 
 }  // namespace rocal

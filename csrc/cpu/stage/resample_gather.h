@@ -26,7 +26,7 @@ class ResampleGather {
     }
     const int left = std::min(firsts_[0], firsts_[count - 1]);
     const int right = std::max(firsts_[0], firsts_[count - 1]) + taps;
-    const int interleaved = stage.source.planar ? 1 : kChannels;
+    const int interleaved = interleaved_channels(stage.source);
     for (int x = 0; x < count; ++x) firsts_[x] = (firsts_[x] - left) * interleaved;
     left_bytes_ = left * column_bytes(stage.source);
     source_ = source + left_bytes_;
@@ -45,8 +45,8 @@ class ResampleGather {
 
   void operator()(int y, Row row) {
     const int top = rows_.weigh(y, row_weights_.data(), 1);
-    const bool interleaved = kChannels == 3 && !stage_.source.planar;
-    for (int c = 0; c < (interleaved ? 1 : kChannels); ++c) {
+    const int interleaved = interleaved_channels(stage_.source);
+    for (int c = 0; c < stage_.source.channels; c += interleaved) {
       const u8* const source =
           source_ + top * sample_.source_row_bytes + c * sample_.source_plane_bytes;
       with_element(stage_.source.element, [&](auto element) {
@@ -54,10 +54,13 @@ class ResampleGather {
                                       sample_.taps[kY], sums_.data(), sums_.size() - 1);
       });
       const ColumnTaps taps = {firsts_.data(), column_weights_.data(), sample_.taps[kX]};
-      if (interleaved) {
+      if (interleaved == 1) {
+        blend_columns(sums_.data(), 1, taps, row.channel(c));
+      } else if (kChannels == 3) {
         Simd::blend_rgb(sums_.data(), taps, row);
       } else {
-        blend_columns<1>(sums_.data(), taps, row.channel(c));
+        for (int i = 0; i < interleaved; ++i)
+          blend_columns(&sums_[i], interleaved, taps, row.channel(i));
       }
     }
   }

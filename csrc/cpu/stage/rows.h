@@ -1,4 +1,7 @@
 // Loops over one row of pixels, written so that the compiler vectorises them.
+//
+// Throughout this folder, kChannels is how many channels a loop takes together. It is 3 for a
+// source with three. For any other source it is 1, and the loop runs once for each channel.
 #pragma once
 
 #include <algorithm>
@@ -18,11 +21,21 @@ ROCAL_INLINE void with_element(ElementId id, Use use) {
 #undef ROCAL_CASE
 }
 
+// How many channels take turns within a row of the image.
+inline int interleaved_channels(const Stage::Format& format) {
+  return format.planar ? 1 : format.channels;
+}
+
 inline i64 column_bytes(const Stage::Format& format) {
   i64 bytes = 0;
   with_element(format.element,
                [&](auto element) { bytes = sizeof(typename decltype(element)::Stored); });
-  return format.planar ? bytes : bytes * format.channels;
+  return bytes * interleaved_channels(format);
+}
+
+template <int kChannels>
+ROCAL_INLINE int channel_count(const Stage::Format& source) {
+  return kChannels == 3 ? 3 : source.channels;
 }
 
 // The first column that a sample takes of its gathered image, whichever way round it takes them.
@@ -67,6 +80,47 @@ class RowBuffer {
   std::vector<float> values_;
 };
 
+constexpr int kRunPixels =
+    64;  // Few enough to stay in cache while each channel is taken from them.
+
+// No instruction set does this any better, so it is compiled once.
+template <class T>
+[[gnu::noinline]] void copy_strided(const T* source, i64 source_stride, T* target,
+                                    i64 target_stride, int count) {
+#pragma GCC unroll 4
+  for (i64 i = 0; i < count; ++i) target[i * target_stride] = source[i * source_stride];
+}
+
+// Loads interleaved pixels of any number of channels. A contiguous run converts in vectors, and a
+// strided one does not, so the elements of a channel are first brought together as they are stored.
+template <class Element>
+ROCAL_INLINE void load_interleaved(const u8* source, int channels, Row row) {
+  using Stored = typename Element::Stored;
+  Stored run[kRunPixels];
+  for (int x = 0; x < row.width; x += kRunPixels) {
+    const int count = std::min(kRunPixels, row.width - x);
+    const Stored* const pixels = reinterpret_cast<const Stored*>(source) + i64{x} * channels;
+    for (int c = 0; c < channels; ++c) {
+      copy_strided(pixels + c, channels, run, 1, count);
+      load_row<Element, 1>(reinterpret_cast<u8*>(run), {row.channel(c).values + x, 0, count});
+    }
+  }
+}
+
+template <class Element>
+ROCAL_INLINE void store_interleaved(Row row, int channels, u8* target) {
+  using Stored = typename Element::Stored;
+  Stored run[kRunPixels];
+  for (int x = 0; x < row.width; x += kRunPixels) {
+    const int count = std::min(kRunPixels, row.width - x);
+    Stored* const pixels = reinterpret_cast<Stored*>(target) + i64{x} * channels;
+    for (int c = 0; c < channels; ++c) {
+      store_row<Element, 1>({row.channel(c).values + x, 0, count}, reinterpret_cast<u8*>(run));
+      copy_strided(run, 1, pixels + c, channels, count);
+    }
+  }
+}
+
 template <int kChannels, class Simd>
 ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64 plane_bytes,
                               Row row) {
@@ -74,27 +128,33 @@ ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64
   with_element(format.element, [&](auto element) {
     using Element = decltype(element);
     if (kChannels == 3 && !format.planar) return load_row<Element, 3>(source, row);
-    for (int c = 0; c < kChannels; ++c) {
+    if (kChannels == 1 && interleaved_channels(format) > 1) {
+      return load_interleaved<Element>(source, format.channels, row);
+    }
+    for (int c = 0; c < channel_count<kChannels>(format); ++c) {
       load_row<Element, 1>(source + c * plane_bytes, row.channel(c));
     }
   });
 }
 
-template <class Simd>
+// A grey source may have an RGB target, and an RGB source a grey one.
+template <int kChannels, class Simd>
 ROCAL_INLINE void store_pixels(const Stage::Format& format, Row row, u8* target, i64 plane_bytes) {
   if (is_rgb_bytes(format)) return Simd::store_rgb(row, target);
   with_element(format.element, [&](auto element) {
     using Element = decltype(element);
-    if (format.channels == 3 && !format.planar) return store_row<Element, 3>(row, target);
+    if (interleaved_channels(format) == 3) return store_row<Element, 3>(row, target);
+    if (kChannels == 1 && interleaved_channels(format) > 1) {
+      return store_interleaved<Element>(row, format.channels, target);
+    }
     for (int c = 0; c < format.channels; ++c) {
       store_row<Element, 1>(row.channel(c), target + c * plane_bytes);
     }
   });
 }
 
-template <int kChannels>
-ROCAL_INLINE void reverse_row(Row row) {
-  for (int c = 0; c < kChannels; ++c) {
+ROCAL_INLINE void reverse_row(Row row, int channels) {
+  for (int c = 0; c < channels; ++c) {
     std::reverse(row.channel(c).values, row.channel(c).values + row.width);
   }
 }
@@ -104,15 +164,35 @@ inline bool applies(const Stage::Step& step, const float* args) {
 }
 
 template <int kChannels>
+ROCAL_INLINE void apply_built_in(StepId id, Row row, const float* args, const RowPlace& place) {
+#define ROCAL_CASE(name) \
+  case StepId::name:     \
+    return map_row<kChannels, name<kChannels>>(row, args, place);
+  switch (id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
+#undef ROCAL_CASE
+}
+
+// The reverse_channels step, for a row whose channels the other steps take one at a time.
+[[gnu::noinline]] inline void reverse_planes(Row row, int channels) {
+  for (int c = 0; c < channels / 2; ++c) {
+    float* const values = row.channel(c).values;
+    std::swap_ranges(values, values + row.width, row.channel(channels - 1 - c).values);
+  }
+}
+
+// Applies a step to every channel of a row. `place` is that of the first channel.
+template <int kChannels>
 ROCAL_INLINE void apply_step(const Stage::Step& step, Row row, const float* args,
                              const RowPlace& place) {
   args += step.first_arg;
   if (step.compiled) return reinterpret_cast<RowStep>(step.compiled)(row, args, place);
-#define ROCAL_CASE(name) \
-  case StepId::name:     \
-    return map_row<kChannels, name<kChannels>>(row, args, place);
-  switch (step.id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
-#undef ROCAL_CASE
+  if (kChannels == 3) return apply_built_in<kChannels>(step.id, row, args, place);
+  if (step.id == StepId::reverse_channels) return reverse_planes(row, place.channels);
+  for (int c = 0; c < place.channels; ++c) {
+    RowPlace own = place;
+    own.channel = c, own.other = place.other.channel(c);
+    apply_built_in<kChannels>(step.id, row.channel(c), args, own);
+  }
 }
 
 // Adds kTaps weighted source rows to `sums`, or starts them if kFirst.

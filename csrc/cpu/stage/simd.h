@@ -15,15 +15,13 @@ struct ColumnTaps {
   int count;
 };
 
-// One channel, whose sums are kStride apart.
-template <int kStride>
-ROCAL_INLINE void blend_columns(const float* sums, ColumnTaps taps, Row row) {
+// One channel, whose sums are `stride` apart.
+ROCAL_INLINE void blend_columns(const float* sums, i64 stride, ColumnTaps taps, Row row) {
   for (i64 x = 0; x < row.width; x += kColumnGroup) {
     float values[kColumnGroup] = {};
     for (i64 k = 0; k < taps.count; ++k, taps.weights += kColumnGroup) {
       for (int i = 0; i < kColumnGroup; ++i) {
-        values[i] =
-            multiply_add(taps.weights[i], sums[taps.firsts[x + i] + k * kStride], values[i]);
+        values[i] = multiply_add(taps.weights[i], sums[taps.firsts[x + i] + k * stride], values[i]);
       }
     }
     for (int i = 0; i < kColumnGroup; ++i) row.values[x + i] = values[i];
@@ -60,7 +58,7 @@ struct PortableSimd {
   static ROCAL_INLINE void store_rgb(Row row, u8* target) { store_row<uint8, 3>(row, target); }
 
   static ROCAL_INLINE void blend_rgb(const float* sums, ColumnTaps taps, Row row) {
-    for (int c = 0; c < 3; ++c) blend_columns<3>(sums + c, taps, row.channel(c));
+    for (int c = 0; c < 3; ++c) blend_columns(sums + c, 3, taps, row.channel(c));
   }
 
   // result[x] is the sum of weights[k] * rows[k][start + x].

@@ -16,26 +16,26 @@ namespace {
 template <int kChannels, class Simd>
 void run_rows(const StageCall& call) {
   const auto& [stage, sample, args, source, other, target] = call;
-  const int width = sample.target_size[kX];
-  RowBuffer own(kChannels, width), others(kChannels, sample.count[kX]);
+  const int width = sample.target_size[kX], channels = channel_count<kChannels>(stage.source);
+  RowBuffer own(channels, width), others(channels, sample.count[kX]);
   Row whole = own.row();
   const Row content = {whole.values + sample.margin[kX], whole.plane, sample.count[kX]};
   const Row other_row = others.row();
-  if (kChannels == 1) whole.plane = 0;  // A grey row stands for every channel of its target.
-  const auto pad = [whole, fill = args](int begin, int end) {
-    for (int c = 0; c < kChannels; ++c) {
+  if (channels == 1) whole.plane = 0;  // A grey row stands for every channel of its target.
+  const auto pad = [whole, channels, fill = args](int begin, int end) {
+    for (int c = 0; c < channels; ++c) {
       std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, fill[c]);
     }
   };
 
-  Statistics statistics;
-  if (stage.measuring_arg != kNoArg) measure<kChannels, Simd>(call, content, statistics);
+  std::vector<Statistics> statistics;
+  if (stage.measuring_arg != kNoArg) statistics = measure<kChannels, Simd>(call, content);
   std::vector<Stage::Step> steps;
   for (const Stage::Step& step : stage.steps) {
     if (applies(step, args)) steps.push_back(step);
   }
   AnyGather<kChannels, Simd> gather(call);
-  if (run_on_bytes(call, gather, steps, statistics)) return;
+  if (run_on_bytes(call, gather, steps, statistics.data())) return;
 
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
@@ -47,21 +47,21 @@ void run_rows(const StageCall& call) {
         load_pixels<kChannels, Simd>(stage.other, other + i * sample.other_row_bytes,
                                      sample.other_plane_bytes, other_row);
       }
-      const RowPlace place = {i, sample.count[kY], &statistics, other_row};
+      const RowPlace place = {i, sample.count[kY], 0, channels, statistics.data(), other_row};
       for (const Stage::Step& step : steps) apply_step<kChannels>(step, content, args, place);
       pad(0, sample.margin[kX]);
       pad(sample.margin[kX] + content.width, width);
     } else {
       pad(0, width);
     }
-    store_pixels<Simd>(stage.target, whole, target + y * sample.target_row_bytes,
-                       sample.target_plane_bytes);
+    store_pixels<kChannels, Simd>(stage.target, whole, target + y * sample.target_row_bytes,
+                                  sample.target_plane_bytes);
   }
 }
 
 template <class Simd>
 void run(const StageCall& call) {
-  call.stage.source.channels == 1 ? run_rows<1, Simd>(call) : run_rows<3, Simd>(call);
+  call.stage.source.channels == 3 ? run_rows<3, Simd>(call) : run_rows<1, Simd>(call);
 }
 
 // `flatten` inlines everything above into each of these, which compiles the one source once per

@@ -31,7 +31,7 @@ struct Stage {
   struct Format {
     ElementId element;
     bool planar;
-    int channels;  // 1 or 3.
+    int channels;
   };
   struct Gathering {
     Gather kind;
@@ -55,7 +55,7 @@ struct Stage {
   std::vector<Step> steps;
 };
 
-// One sample's turn. The addresses are those of its first pixels.
+// A stage and the sample to run it on. The addresses are those of its first pixels.
 struct StageCall {
   const Stage& stage;
   const StageSample& sample;

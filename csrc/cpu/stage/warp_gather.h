@@ -50,6 +50,7 @@ class WarpGather {
   static constexpr i64 kCachedBytes = 256 << 10;
   static constexpr u32 kOnEdge = kOutside - 1;  // Some corners may be inside.
 
+  int channels() const { return channel_count<kChannels>(call_.stage.source); }
   const float* fill() const { return call_.args + call_.stage.gather.first_arg; }
 
   // The source, if its pixels and the fill are bytes.
@@ -66,7 +67,7 @@ class WarpGather {
   template <Point (*kMap)(int, int, int, int, const float*)>
   void map(int y) {
     const StageSample sample = call_.sample;
-    const float* __restrict const args = fill() + kChannels;
+    const float* __restrict const args = fill() + channels();
     float* __restrict const points = points_.data();
     for (int i = 0, count = count_; i < count; ++i) {
       const Point point = kMap(y, sample.first[kX] + i * sample.direction[kX],
@@ -138,8 +139,13 @@ class WarpGather {
   template <bool kLinear>
   void sample(int y, Row row) {
     locate<kLinear>(y);
+    for (int c = 0; c < channels(); c += kChannels) sample_channels<kLinear>(c, row.channel(c));
+  }
+
+  // Makes kChannels channels of the row that was last located, starting with `channel`.
+  template <bool kLinear>
+  void sample_channels(int channel, Row row) {
     const Stage::Format& format = call_.stage.source;
-    const u8* const source = call_.source;
     const u32 row_bytes = call_.sample.source_row_bytes, pixel_bytes = column_bytes(format);
     const i64 count = count_;
     const auto fetched = [count, corners = corners_.data()](i64 x, int corner, int c) -> float& {
@@ -147,7 +153,8 @@ class WarpGather {
     };
     with_element(format.element, [&](auto element) {
       using Stored = typename decltype(element)::Stored;
-      const i64 step = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
+      const i64 stride = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
+      const u8* const source = call_.source + channel * stride;
       for (i64 x = 0; x < count; ++x) {
         const u32 first = firsts_[x];
         for (int i = 0; i < (kLinear ? 4 : 1); ++i) {
@@ -157,8 +164,8 @@ class WarpGather {
           for (int c = 0; c < kChannels; ++c) {
             fetched(x, i, c) =
                 offset == kOutside
-                    ? fill()[c]
-                    : element.load(*reinterpret_cast<const Stored*>(source + offset + c * step));
+                    ? fill()[channel + c]
+                    : element.load(*reinterpret_cast<const Stored*>(source + offset + c * stride));
           }
         }
       }

@@ -1,4 +1,4 @@
-// Step 7: decode the blocks that the window needs into planes of samples. A thread takes one block
+// Phase 7: decode the blocks that the window needs into planes of samples. A thread takes one block
 // from its bits to its 64 samples, so coefficients never reach global memory.
 #include "hip/jpeg/dc.hip"
 #include "hip/jpeg/idct.h"
@@ -69,9 +69,9 @@ ROCAL_INLINE void decode_blocks(const Job& job) {
   if (job.progress.unlocated) return;
   const JpegComponent* components = job.image.components;
   int c = job.image.component_count - 1;
-  while (components[c].first_part > job.part) --c;
+  while (components[c].first_group > job.group) --c;
   const JpegComponent& component = components[c];
-  const u32 index = (job.part - component.first_part) * kBlockThreads + threadIdx.x;
+  const u32 index = (job.group - component.first_group) * kBlockThreads + threadIdx.x;
   const u32 across = component.blocks[kX], y = index / across, x = index - y * across;
   const bool needed = y < component.blocks[kY];
 

@@ -1,4 +1,4 @@
-// Step 8: upsample the planes, convert their colours and write the window upright.
+// Phase 8: upsample the planes, convert their colours and write the window upright.
 // A thread makes kColorRows rows of four pixels.
 #include "hip/jpeg/upsample.h"
 
@@ -14,10 +14,10 @@ ROCAL_INLINE void convert_color(int luma, int cb, int cr, bool bgr, int* pixel) 
   pixel[2] = bgr ? red : blue;
 }
 
-// Writes the first `count` of four packed pixels, `step` bytes apart.
+// Writes the first `count` of four packed pixels, `stride` bytes apart.
 template <int kChannels>
-ROCAL_INLINE void store_pixels(const u32 (&words)[kChannels], int count, u8* target, i64 step) {
-  if (count >= 4 && step == kChannels && reinterpret_cast<u64>(target) % 4 == 0) {
+ROCAL_INLINE void store_pixels(const u32 (&words)[kChannels], int count, u8* target, i64 stride) {
+  if (count >= 4 && stride == kChannels && reinterpret_cast<u64>(target) % 4 == 0) {
     ROCAL_UNROLL
     for (int i = 0; i < kChannels; ++i) reinterpret_cast<u32*>(target)[i] = words[i];
     return;
@@ -25,7 +25,7 @@ ROCAL_INLINE void store_pixels(const u32 (&words)[kChannels], int count, u8* tar
   ROCAL_UNROLL
   for (int i = 0; i < 4 * kChannels; ++i) {
     if (i / kChannels < count)
-      target[i / kChannels * step + i % kChannels] = words[i / 4] >> 8 * (i % 4);
+      target[i / kChannels * stride + i % kChannels] = words[i / 4] >> 8 * (i % 4);
   }
 }
 
@@ -33,7 +33,7 @@ ROCAL_INLINE void write_pixels(const Job& job) {
   if (job.progress.unlocated) return;
   const JpegImage& image = job.image;
   const StoredWindow window = image.window;
-  const u32 index = job.part * kJpegThreads + threadIdx.x, across = divide_up(window.size[kX], 4);
+  const u32 index = job.group * kJpegThreads + threadIdx.x, across = divide_up(window.size[kX], 4);
   const int top = index / across * kColorRows, left = index % across * 4;
   if (top >= window.size[kY]) return;
   const Patch patch = {window.start[kY] + top, window.start[kX] + left,
@@ -54,12 +54,12 @@ ROCAL_INLINE void write_pixels(const Job& job) {
 
   const Color color = image.color;
   const int count = window.size[kX] - left;
-  u8* target = job.target + window.origin + top * window.step[kY] + left * window.step[kX];
+  u8* target = job.target + window.origin + top * window.stride[kY] + left * window.stride[kX];
   ROCAL_UNROLL
-  for (int row = 0; row < kColorRows; ++row, target += window.step[kY]) {
+  for (int row = 0; row < kColorRows; ++row, target += window.stride[kY]) {
     if (top + row == window.size[kY]) break;
     if (color == Color::gray) {
-      store_pixels<1>({words[0][row]}, count, target, window.step[kX]);
+      store_pixels<1>({words[0][row]}, count, target, window.stride[kX]);
       continue;
     }
     int levels[12];
@@ -69,7 +69,7 @@ ROCAL_INLINE void write_pixels(const Job& job) {
       convert_color(sample(0), sample(1), sample(2), color == Color::bgr, levels + 3 * i);
     }
     store_pixels<3>({pack_levels(levels), pack_levels(levels + 4), pack_levels(levels + 8)}, count,
-                    target, window.step[kX]);
+                    target, window.stride[kX]);
   }
 }
 ROCAL_JPEG_KERNEL(write_pixels, kJpegThreads)

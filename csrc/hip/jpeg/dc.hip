@@ -1,4 +1,4 @@
-// Step 6: work out each block's DC coefficient. A group takes one component of an image.
+// Phase 6: work out each block's DC coefficient. A group takes one component of an image.
 //
 // The file gives each as a difference from the component's previous block, so this is a prefix sum.
 // It runs straight through restart markers: `dc_of` takes off the sum so far at the last one.
@@ -17,7 +17,7 @@ ROCAL_INLINE int blocks_per_mcu_log2(const JpegComponent& component) {
 
 ROCAL_INLINE void sum_dc(const Job& job) {
   if (job.progress.unlocated) return;
-  const JpegComponent& component = job.image.components[job.part];
+  const JpegComponent& component = job.image.components[job.group];
   const u32 log2 = blocks_per_mcu_log2(component), mcu_blocks = job.image.mcu_blocks;
   const u32 count = job.image.needed_blocks / mcu_blocks << log2, first_slot = component.first_slot;
   const u32* symbols = job.tables().symbols[2 * component.pair];

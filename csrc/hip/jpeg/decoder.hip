@@ -1,4 +1,4 @@
-// The JPEG decoder's steps, in the order that they run. docs/gpu-jpeg.md draws them.
+// The JPEG decoder's phases, in the order that they run. docs/gpu-jpeg.md draws them.
 // clang-format off
 #include "hip/jpeg/unstuff.hip"
 #include "hip/jpeg/tables.hip"

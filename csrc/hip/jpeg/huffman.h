@@ -1,7 +1,7 @@
 // Looking up Huffman symbols in the stream.
 #pragma once
 
-#include "hip/jpeg/step.h"
+#include "hip/jpeg/phase.h"
 #include "ops/huffman.h"
 
 namespace rocal {

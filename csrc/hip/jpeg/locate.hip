@@ -1,7 +1,7 @@
-// Step 5: walk the stream from true states, and note the bit at which each block starts.
+// Phase 5: walk the stream from true states, and note the bit at which each block starts.
 //
 // A thread takes one piece. With restart markers it takes one interval instead, whose state is
-// known, so those images skip steps 3 and 4. This is also where damaged data shows.
+// known, so those images skip phases 3 and 4. This is also where damaged data shows.
 #include "hip/jpeg/walker.h"
 
 namespace rocal {
@@ -41,7 +41,7 @@ ROCAL_INLINE Stretch interval_stretch(const Job& job, u32 index) {
 
 ROCAL_INLINE void locate_blocks(const Job& job) {
   if (job.progress.unreadable) return;
-  const u32 index = job.part * kJpegThreads + threadIdx.x;
+  const u32 index = job.group * kJpegThreads + threadIdx.x;
   const bool restarts = job.image.interval_blocks;
   const Stretch stretch = restarts ? interval_stretch(job, index) : piece_stretch(job, index);
   const bool needed = stretch.block < stretch.end_block;

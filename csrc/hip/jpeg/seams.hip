@@ -1,7 +1,7 @@
-// Step 4: prove that the pieces are in step, and number their blocks. A group takes one image.
+// Phase 4: prove that the pieces are in sync, and number their blocks. A group takes one image.
 //
 // The first piece starts in the true state. So if each piece starts as the one before it ends, all
-// do. That seldom fails, and then only at a seam between two groups of the step before.
+// do. That seldom fails, and then only at a seam between two groups of the phase before.
 #include "hip/jpeg/walker.h"
 
 namespace rocal {

@@ -1,7 +1,7 @@
-// Step 3: find the decoder's true state at the start of each piece.
+// Phase 3: find the decoder's true state at the start of each piece.
 //
-// Every thread walks its piece from a guess. A Huffman decoder that starts out of step soon falls
-// into step by chance, so most pieces end in the true state all the same. Each round then walks
+// Every thread walks its piece from a guess. A Huffman decoder that starts out of sync soon falls
+// into sync by chance, so most pieces end in the true state all the same. Each round then walks
 // again the pieces whose start differs from the end of the piece before, until none does.
 #include "hip/jpeg/walker.h"
 
@@ -13,8 +13,8 @@ constexpr int kMaxRounds = 48;
 ROCAL_INLINE void synchronize(const Job& job) {
   __shared__ Piece pieces[kJpegThreads];
   __shared__ u32 stale[kJpegThreads], stale_counts[2];
-  const u32 me = threadIdx.x, first = job.part * kGroupPieces;
-  const u32 lead = job.part == 0 ? 0 : kLeadPieces;
+  const u32 me = threadIdx.x, first = job.group * kGroupPieces;
+  const u32 lead = job.group == 0 ? 0 : kLeadPieces;
   if (first + lead >= piece_count(job)) return;
   const u32 count = lesser<u32>(piece_count(job) - first, kJpegThreads);
   pieces[me].start = 0;

@@ -1,4 +1,4 @@
-// Step 2: turn the file's Huffman tables into lookup tables. A group makes one DC and AC pair.
+// Phase 2: turn the file's Huffman tables into lookup tables. A group makes one DC and AC pair.
 #include "hip/jpeg/huffman.h"
 
 namespace rocal {
@@ -29,8 +29,8 @@ ROCAL_INLINE Prefix prefix_of(u32 index) {
   return {(index - kHeadSize + kTailStart) << 16, 16};
 }
 
-// The step of the first symbol and of all the AC symbols whose codes follow within the prefix.
-ROCAL_INLINE u32 run_step(Symbol first, Prefix prefix, const u32* ac_symbols) {
+// The skip of the first symbol and of all the AC symbols whose codes follow within the prefix.
+ROCAL_INLINE u32 run_skip(Symbol first, Prefix prefix, const u32* ac_symbols) {
   u32 bits = first.bits(), advance = first.advance();
   while (first.packed && bits < prefix.length && advance < kEndOfBlock) {
     const Symbol next = {ac_symbols[lookup_index(prefix.bits << bits)]};
@@ -46,7 +46,7 @@ ROCAL_INLINE void build_tables(const Job& job) {
   static_assert(kJpegThreads == sizeof(CanonicalCode::symbols));
   __shared__ CanonicalCode codes[2];
   __shared__ u32 symbols[2][kLookupSize];
-  const int first = 2 * job.part;
+  const int first = 2 * job.group;
   for (int ac = 0; ac < 2; ++ac) read_code(job.file + job.image.huffman_at[first + ac], codes[ac]);
   __syncthreads();
 
@@ -63,7 +63,7 @@ ROCAL_INLINE void build_tables(const Job& job) {
     const Symbol symbol = {symbols[ac][index]};
     tables.symbols[first + ac][index] = symbol.packed;
     tables.skips[first + ac].entries[index] =
-        symbol.step() | run_step(symbol, prefix_of(index), symbols[1]) << 16;
+        symbol.skip() | run_skip(symbol, prefix_of(index), symbols[1]) << 16;
   }
   for (int ac = 0; ac < 2; ++ac) {
     copy_vectors<kJpegThreads>(&tables.skips[first + ac].code, &codes[ac], sizeof(CanonicalCode));

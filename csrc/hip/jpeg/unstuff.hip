@@ -1,9 +1,9 @@
-// Step 1: make the compressed data one plain stream of bits.
+// Phase 1: make the compressed data one plain stream of bits.
 //
 // In the file, each 0xff byte of data is followed by a stuffed 0, restart markers interrupt the
 // data, and any other marker ends it. One kernel counts what each chunk of the file keeps, which
 // tells a second kernel where to put it.
-#include "hip/jpeg/step.h"
+#include "hip/jpeg/phase.h"
 
 namespace rocal {
 
@@ -20,7 +20,7 @@ struct Span {
 };
 
 ROCAL_INLINE u32 chunk_start(const Job& job) {
-  return job.image.scan_start / kBytesPerThread * kBytesPerThread + job.part * kChunkBytes;
+  return job.image.scan_start / kBytesPerThread * kBytesPerThread + job.group * kChunkBytes;
 }
 
 ROCAL_INLINE u32 first_bits(u32 count) { return count >= 32 ? ~0u : (1u << count) - 1; }
@@ -71,7 +71,7 @@ ROCAL_INLINE void count_bytes(const Job& job) {
   // Most threads keep all their bytes, and need not say so.
   if (span.kept != ~0u) atomicAdd(&counts, span.counts() - kBytesPerThread);
   __syncthreads();
-  if (threadIdx.x == 0) job.array<u32>(job.image.chunk_counts)[job.part] = counts + kChunkBytes;
+  if (threadIdx.x == 0) job.array<u32>(job.image.chunk_counts)[job.group] = counts + kChunkBytes;
 }
 ROCAL_JPEG_KERNEL(count_bytes, kJpegThreads)
 
@@ -92,7 +92,7 @@ ROCAL_INLINE void compact_bytes(const Job& job) {
   if (threadIdx.x == 0) earlier_bytes = earlier_restarts = 0;
   const Span span = read_span(job, scan_end);
   __syncthreads();
-  for (u32 chunk = threadIdx.x; chunk < job.part; chunk += kJpegThreads) {
+  for (u32 chunk = threadIdx.x; chunk < job.group; chunk += kJpegThreads) {
     const u32 counts = job.array<u32>(job.image.chunk_counts)[chunk];
     atomicAdd(&earlier_bytes, counts & 0xffff);
     if (counts >> 16) atomicAdd(&earlier_restarts, counts >> 16);

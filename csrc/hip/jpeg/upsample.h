@@ -4,7 +4,7 @@
 // the next nearest. In any other case it is the nearest sample.
 #pragma once
 
-#include "hip/jpeg/step.h"
+#include "hip/jpeg/phase.h"
 #include "hip/words.h"
 
 namespace rocal {

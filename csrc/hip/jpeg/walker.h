@@ -11,7 +11,7 @@ namespace rocal {
 //   bit  5     0                             bits 8-13   the position along the zigzag
 //                                            bits 14-15  the slot, high part
 //
-// While walking, the slot is kept apart. A symbol's step can then be added to the rest in one go:
+// While walking, the slot is kept apart. A symbol's skip can then be added to the rest in one go:
 // bit 5 shows that the word is used up, and bits 14 and 15 that the block is.
 using State = u16;
 
@@ -30,7 +30,7 @@ class Walker {
 
   ROCAL_INLINE u32 bit() const { return word_ * 32 + (cursor_ & kBit); }
   ROCAL_INLINE State state() const { return cursor_ | (slot_ & 3) << 6 | (slot_ & 12) << 12; }
-  // Whether it has met bits that are no code. A walker that is out of step often does.
+  // Whether it has met bits that are no code. A walker that is out of sync often does.
   ROCAL_INLINE bool stumbled() const { return stumbled_; }
 
   // Passes the symbols that start before `end_word`. After each it calls `carry_on(block_ended)`.
@@ -68,18 +68,18 @@ class Walker {
 
   // Passes one symbol, or a run of short ones. Returns the cursor with its carries.
   //
-  // A table entry has the step of the first symbol in its low half, and in its high half that of
+  // A table entry has the skip of the first symbol in its low half, and in its high half that of
   // as many symbols as the lookup shows. The run is of no use if the block fills up within it.
   ROCAL_INLINE u32 advance(u32 next) {
     const SkipTable& table = *reinterpret_cast<const SkipTable*>(tables_ + table_);
-    u32 steps = table.entries[lookup_index(next)];
+    u32 skips = table.entries[lookup_index(next)];
     // This fills the wait for the lookup, whether or not the block is about to end.
     const u32 next_slot = slot_ + 1 == slot_period_ ? 0 : slot_ + 1,
               next_table = dc_table(next_slot);
-    if (!steps) steps = rare_step(table.code, next) * 0x10001;
+    if (!skips) skips = rare_skip(table.code, next) * 0x10001;
 
-    const u32 after_run = cursor_ + (steps >> 16);
-    const u32 cursor = after_run & kBlockFull ? cursor_ + steps : after_run;
+    const u32 after_run = cursor_ + (skips >> 16);
+    const u32 cursor = after_run & kBlockFull ? cursor_ + skips : after_run;
     const bool ended = cursor & kBlockEnded;
     cursor_ = cursor & (ended ? kBit : kCursor);
     table_ = ended ? next_table : ac_table_;
@@ -93,11 +93,11 @@ class Walker {
     return (slot_pairs_ >> 2 * slot & 3) * u32{2 * sizeof(SkipTable)};
   }
 
-  ROCAL_INLINE u32 rare_step(const CanonicalCode& code, u32 next) {
+  ROCAL_INLINE u32 rare_skip(const CanonicalCode& code, u32 next) {
     const bool ac = table_ == ac_table_;
     const Symbol symbol = search<kHeadBits + 1>(code, next, ac);
     stumbled_ |= !symbol.packed;
-    return symbol.or_zero(ac).step();
+    return symbol.or_zero(ac).skip();
   }
 
   const u8* tables_;

@@ -12,19 +12,21 @@ ROCAL_STEP(scale_shift) {
 
 // args: a multiplier for each channel, then an offset for each.
 ROCAL_STEP(affine) {
-  for (int c = 0; c < kChannels; ++c) pixel[c] = pixel[c] * args[c] + args[kChannels + c];
+  const float *const multipliers = args + at.channel, *const offsets = multipliers + at.channels;
+  for (int c = 0; c < kChannels; ++c) pixel[c] = pixel[c] * multipliers[c] + offsets[c];
 }
 
 // args: a mean for each channel, then 1 / std for each.
 ROCAL_STEP(normalize) {
-  for (int c = 0; c < kChannels; ++c) pixel[c] = (pixel[c] - args[c]) * args[kChannels + c];
+  const float *const means = args + at.channel, *const gains = means + at.channels;
+  for (int c = 0; c < kChannels; ++c) pixel[c] = (pixel[c] - means[c]) * gains[c];
 }
 
 // Normalises by the image's own statistics. A flat channel is not divided.
 // args: whether channels are pooled, and 1 or 0 for whether to subtract, and whether to divide.
 ROCAL_STEP(standardize) {
   for (int c = 0; c < kChannels; ++c) {
-    const Summary &own = at.statistics->channels[c], &pooled = at.statistics->pooled;
+    const Summary &own = at.statistics[at.channel + c].own, &pooled = at.statistics->pooled;
     const float mean = interpolate(own.mean, pooled.mean, args[0]) * args[1];
     const float deviation = interpolate(own.deviation, pooled.deviation, args[0]) * args[2];
     pixel[c] = (pixel[c] - mean) * (1 / (deviation > 0 ? deviation : 1));
@@ -50,17 +52,20 @@ ROCAL_STEP(over_other) {
 
 // args: a dividend for each channel.
 ROCAL_STEP(divide_into) {
-  for (int c = 0; c < kChannels; ++c) pixel[c] = args[c] / pixel[c];
+  for (int c = 0; c < kChannels; ++c) pixel[c] = args[at.channel + c] / pixel[c];
 }
 
 ROCAL_STEP(log_one_plus) {
   for (float& value : pixel) value = log_two(1 + magnitude(value)) * 0.69314718f;
 }
 
+// Like a user's own step, this one is given all of a pixel's channels, however many there are.
 ROCAL_STEP(reverse_channels) {
-  const float first = pixel[0];
-  pixel[0] = pixel[kChannels - 1];
-  pixel[kChannels - 1] = first;
+  for (int c = 0; c < kChannels / 2; ++c) {
+    const float first = pixel[c];
+    pixel[c] = pixel[kChannels - 1 - c];
+    pixel[kChannels - 1 - c] = first;
+  }
 }
 
 // args: the rounding error that a whole number may be short by.

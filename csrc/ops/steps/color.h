@@ -58,7 +58,7 @@ ROCAL_STEP(scale_from_grey) {
 // args: the factor, white.
 ROCAL_STEP(scale_from_mean) {
   Pixel<kChannels> means;
-  for (int c = 0; c < kChannels; ++c) means[c] = at.statistics->channels[c].mean;
+  for (int c = 0; c < kChannels; ++c) means[c] = at.statistics[c].own.mean;
   const float mean = luma(means);
   for (float& value : pixel) value = saturate(interpolate(mean, value, args[0]), 0, args[1]);
 }
@@ -78,8 +78,8 @@ ROCAL_STEP(posterize) {
 // args: white.
 ROCAL_STEP(autocontrast) {
   for (int c = 0; c < kChannels; ++c) {
-    const float low = at.statistics->channels[c].low, white = args[0];
-    const float range = at.statistics->channels[c].high - low;
+    const Summary& own = at.statistics[at.channel + c].own;
+    const float low = own.low, range = own.high - low, white = args[0];
     const float stretched = (pixel[c] - low) * (white / greater(range, 1e-30f));
     pixel[c] = saturate(range > 0 ? stretched : pixel[c], 0, white);
   }
@@ -89,7 +89,8 @@ ROCAL_STEP(autocontrast) {
 ROCAL_STEP(equalize) {
   const Measuring scale = {0, 0, 0, args[0]};
   for (int c = 0; c < kChannels; ++c) {
-    pixel[c] = at.statistics->equalized[c][scale.bin(pixel[c])] * (args[0] / (kLevels - 1));
+    const Statistics& own = at.statistics[at.channel + c];
+    pixel[c] = own.equalized[scale.bin(pixel[c])] * (args[0] / (kLevels - 1));
   }
 }
 

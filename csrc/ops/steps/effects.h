@@ -35,7 +35,8 @@ ROCAL_STEP(sharpen) {
 ROCAL_STEP(erase) {
   const u32 inside = -u32{in_box(at, args)};
   for (int c = 0; c < kChannels; ++c) {
-    pixel[c] = float_from((bits_of(args[4 + c]) & inside) | (bits_of(pixel[c]) & ~inside));
+    const float value = args[4 + at.channel + c];
+    pixel[c] = float_from((bits_of(value) & inside) | (bits_of(pixel[c]) & ~inside));
   }
 }
 
@@ -44,7 +45,7 @@ ROCAL_STEP(erase_with_noise) {
   const bool inside = in_box(at, args);
   ROCAL_UNROLL_FEW
   for (int c = 0; c < kChannels; ++c) {
-    const u32 bits = Noise(args + 4, c).bits(at.y, at.x);
+    const u32 bits = Noise(args + 4, at.channel + c).bits(at.y, at.x);
     const float radius = square_root(-1.3862944f * log_two(Noise::unit(bits)));
     const float value = radius * sine_pi(Noise::unit(Noise::mix(bits)) - 0.5f);
     pixel[c] = inside ? value : pixel[c];

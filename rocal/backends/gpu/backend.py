@@ -12,9 +12,9 @@ from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.frames import convert_frames
 from rocal.backends.gpu.memory import GpuPool
-from rocal.backends.gpu.parts import split
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.gpu.stages import launch_stages
+from rocal.backends.gpu.sub_batches import split
 from rocal.backends.memory import Buffer
 from rocal.backends.tasks import (
     BadSamples,
@@ -34,6 +34,8 @@ _STREAMS = 6
 
 
 class GpuBackend(Backend):
+    """Runs a batch as uploads and kernel launches on one stream. Host threads read the files."""
+
     # Reading, planning, uploading and the kernels each take about as long as a batch may.
     batches_in_progress = 5
 
@@ -44,11 +46,11 @@ class GpuBackend(Backend):
         self._device_memory = GpuPool(gpu, pinned=False)
         with gpu.active():
             self._streams = [gpu.driver.create_stream() for _ in range(_STREAMS)]
-        self._turns = cycle(self._streams)
+        self._stream_cycle = cycle(self._streams)
 
     def describe(self) -> str:
-        driver, count = self.gpu.driver, self.thread_count
-        return f"{driver.name} ({driver.architecture}), {count} host thread" + "s" * (count > 1)
+        driver, noun = self.gpu.driver, "thread" if self.thread_count == 1 else "threads"
+        return f"{driver.name} ({driver.architecture}), {self.thread_count} host {noun}"
 
     def active(self) -> AbstractContextManager[object]:
         return self.gpu.active()
@@ -58,7 +60,7 @@ class GpuBackend(Backend):
 
     def run(self, tasks: Sequence[Task], rows: int) -> Steps:
         failures: dict[int, Fault] = {}
-        with self._queue(next(self._turns)) as queue:
+        with self._queue(next(self._stream_cycle)) as queue:
             pixel_tasks = []
             for task in tasks:
                 if isinstance(task, PlaceTask):
@@ -69,14 +71,14 @@ class GpuBackend(Backend):
                     pixel_tasks.append(task)
                     if task.target.is_output:
                         task.target.store_in(queue.device(task.target.nbytes))
-            for part_rows, part in split(pixel_tasks, rows):
-                for decoding in (yield from self._run_part(queue, part))[::-1]:
-                    failures |= decoding.faults(part_rows)
+            for own_rows, own_tasks in split(pixel_tasks, rows):
+                for decoding in (yield from self._run_sub_batch(queue, own_tasks))[::-1]:
+                    failures |= decoding.faults(own_rows)
                 queue.release()
         if failures:
             raise BadSamples(failures)
 
-    def _run_part(
+    def _run_sub_batch(
         self, queue: Queue, tasks: Sequence[PixelTask]
     ) -> Generator[Waitable, None, list[Decoding]]:
         for task in tasks:
@@ -91,10 +93,10 @@ class GpuBackend(Backend):
                 yield from convert_frames(self, queue, task)
         yield from _run_stages(queue, stages)
         # Stages do not wait to hear how decoding went, as it nearly always goes well.
-        mended = False
+        repaired = False
         for decoding in decodings:
-            mended |= yield from decoding.mend()
-        if mended:
+            repaired |= yield from decoding.repair()
+        if repaired:
             yield from _run_stages(queue, stages)
         return decodings
 

@@ -44,6 +44,8 @@ def count_gpus() -> int:
 
 
 class CudaDriver(Driver):
+    """Drives one NVIDIA GPU through the CUDA driver API, and compiles for it with NVRTC."""
+
     dlpack_type = CUDA
 
     def __init__(self, device_id: int) -> None:

@@ -13,6 +13,8 @@ from rocal.backends.waiting import Steps, Waitable
 
 
 class Decoding:
+    """One DecodeTask under way. It shares out the files between the GPU and the host."""
+
     def __init__(self, backend: Backend, queue: Queue, task: DecodeTask) -> None:
         self._backend = backend
         self._queue = queue
@@ -29,7 +31,7 @@ class Decoding:
         self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
         yield from self._on_host(host_rows)
 
-    def mend(self) -> Generator[Waitable, None, bool]:
+    def repair(self) -> Generator[Waitable, None, bool]:
         """Once the stream has finished, has the host decode the files that the GPU found damaged
         or too slow to synchronise. True if there were any."""
         rows = self._plan.failed_rows() if self._plan else []

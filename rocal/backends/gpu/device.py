@@ -15,7 +15,10 @@ from rocal.errors import DeviceError
 
 
 class Vendor(NamedTuple):
-    """Its methods raise ImportError without its package, and NoGpuError without its GPUs."""
+    """A maker of GPUs, and the Python package through which rocal drives them.
+
+    Its methods raise ImportError without the package, and NoGpuError without a GPU.
+    """
 
     name: str
     extra: str  # Of rocal's, which installs the package. The driver's module has the same name.
@@ -36,6 +39,8 @@ VENDORS = (
 
 
 class Gpu:
+    """One open GPU. All pipelines in the process share it, and the kernels loaded on it."""
+
     def __init__(self, driver: Driver, device_id: int) -> None:
         self.driver = driver
         self.device = (driver.dlpack_type, device_id)

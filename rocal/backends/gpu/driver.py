@@ -10,7 +10,7 @@ class NoGpuError(DeviceError):
 
 
 class OutOfMemoryError(DeviceError):
-    pass
+    """The GPU has no room for an allocation, or the host none for pinned memory."""
 
 
 class Driver(ABC):

@@ -47,6 +47,8 @@ def count_gpus() -> int:
 
 
 class HipDriver(Driver):
+    """Drives one AMD GPU through the HIP runtime, and compiles for it with hipRTC."""
+
     dlpack_type = ROCM
 
     def __init__(self, device_id: int) -> None:

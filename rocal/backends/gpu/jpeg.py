@@ -8,7 +8,7 @@ SOURCE = '#include "hip/jpeg/decoder.hip"'
 
 # Each kernel, how it divides an image (a JpegSplit), and its threads.
 _CHUNKS, _PAIRS, _PIECE_GROUPS, _IMAGES, _LOCATORS, _COMPONENTS, _BLOCKS, _PIXELS = range(8)
-_STEPS = (
+_PHASES = (
     ("jpeg_count_bytes", _CHUNKS, 256),
     ("jpeg_compact_bytes", _CHUNKS, 256),
     ("jpeg_build_tables", _PAIRS, 256),
@@ -44,7 +44,7 @@ def launch_jpeg(queue: Queue, task: DecodeTask, color: str) -> _native.JpegPlan:
     scratch = queue.device(plan.scratch_bytes()).address
     args = (images, table, table + progress, files, scratch, task.target.address)
     queue.lap(task)
-    for kernel, split, threads in _STEPS:
+    for kernel, split, threads in _PHASES:
         offset, groups = splits[split]
         if groups:
             module.launch(kernel, groups, threads, queue.stream, table + offset, *args)

@@ -62,6 +62,8 @@ class Module:
 
 
 class _Arguments(threading.local):
+    """The arrays that a launch passes its arguments in. Each thread reuses its own."""
+
     def __init__(self) -> None:
         self.values = (ctypes.c_uint64 * _MAX_ARGS)()
         first = ctypes.addressof(self.values)

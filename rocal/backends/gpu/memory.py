@@ -11,10 +11,10 @@ _MAX_WAITING = 6
 
 
 class GpuPool(Pool):
-    """Memory that the user has let go of may still be read by kernels that they queued earlier.
+    """A pool of device memory, or of pinned host memory.
 
-    Those can be on any stream, and DLPack does not say which. So such a block is reused only once
-    all the work that was then queued on the whole device is done.
+    Memory that the user has let go of may still be read by kernels that they queued earlier, on any
+    stream. So it is reused only once all the work that was then queued on the device is done.
     """
 
     _idle_limit = 8192  # Freeing waits for the whole GPU, the training step included.

@@ -12,7 +12,10 @@ from rocal.backends.tasks import PixelTask
 
 
 class Queue:
-    """Leaving the `with` block waits for the stream, so no buffer is reused while it is in use."""
+    """Queues work on a stream, and holds the buffers that the work uses.
+
+    Leaving the `with` block waits for the stream, so no buffer is reused while it is in use.
+    """
 
     def __init__(
         self, gpu: Gpu, stream: int, device_memory: Pool, pinned_memory: Pool, probe: Probe

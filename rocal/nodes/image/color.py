@@ -156,7 +156,7 @@ def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list
     must have three channels.
     """
     if channels_of(images) != 3:
-        raise ArgumentError("its input must have three channels")
+        raise ArgumentError(f"it needs three channels, and its input has {channels_of(images)}")
     amounts = per_sample("adjustment_value", adjustment_value, drawn=(-99.5, 99.5))
     scale = white_of(images) / 255
     red = amounts.then(lambda amount: np.rint(amount) * scale)

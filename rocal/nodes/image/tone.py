@@ -22,6 +22,7 @@ from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.image.color import on_scale, scale_shift
+from rocal.nodes.support.channels import require_color
 from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned
 from rocal.nodes.support.levels import white_of
 
@@ -123,7 +124,7 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
     `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
     the op can be a branch of `random_apply`.
     """
-    own = channels_of(images)
+    require_color(own := channels_of(images))
     count = integer(
         "num_output_channels", or_default("num_output_channels", num_output_channels, own)
     )

@@ -30,6 +30,7 @@ from rocal.graph.moves import (
 )
 from rocal.graph.node import Edge, Op, part, settle, verifying
 from rocal.graph.rows import Rows
+from rocal.nodes.support.channels import check_channels
 from rocal.nodes.support.levels import scale_after, white_of
 from rocal.types import DType, Layout, RoiType
 
@@ -244,6 +245,7 @@ def _stage(
     images: Edge, start: Callable[[bool], Extent], moves: list[Move], dtype: DType, in_place: bool
 ) -> Transform:
     """`start` gives the extent that the moves' bounds apply to."""
+    check_channels(channels_of(images), moves)
     moves = [
         replace(m, other=images) if isinstance(m, Pair) and m.other is None else m for m in moves
     ]

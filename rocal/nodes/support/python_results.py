@@ -108,7 +108,7 @@ def described(said: object, default: Result | None) -> Result:
     else:
         result = _images(dtype, layout, default.sides if default.is_images else {})
     if result.is_images:
-        _check_images(result)
+        _check_images(result, default)
     elif dtype == DType.BFLOAT16:
         raise ArgumentError("only images can be bfloat16: give a dtype")
     return result
@@ -126,10 +126,12 @@ def _shape(said: object) -> Sides | None:
     return tuple(n if n is None else integer("a side", n, 1, _native.MAX_PIXELS) for n in sides)
 
 
-def _check_images(result: Result) -> None:
+def _check_images(result: Result, default: Result | None) -> None:
+    """Any count but 1, 3 and the input's is more likely a shape in the wrong order."""
+    counts = (1, 3, default.sides["C"]) if default and default.is_images else (1, 3)
     DType._parse(result.dtype, "the dtype of images", PIXEL_DTYPES)
     fits = len(result.shape or ()) == len(result.layout) - 1
-    if not (fits and result.sides["C"] in (1, 3) and result.sides.get("F", 1)):
+    if not (fits and result.sides["C"] in counts and result.sides.get("F", 1)):
         raise ArgumentError(
             f"{result.layout} images need a shape that gives 1 or 3 channels and the number of any "
             f"frames, not {result.shape}"

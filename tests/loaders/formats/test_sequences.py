@@ -9,7 +9,7 @@ from PIL import Image
 from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import DataError, GraphError, RocalError, fn
-from rocal.backends.gpu import parts
+from rocal.backends.gpu import sub_batches
 
 LENGTH = 3
 SIZES = [(12, 17), (21, 9), (5, 30)]
@@ -409,10 +409,10 @@ def test_fused_equals_unfused(random_graph_results, seed):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_gpu_equals_cpu_in_any_number_of_parts(random_graph_results, gpu, monkeypatch, seed):
+def test_gpu_equals_cpu_in_any_number_of_sub_batches(random_graph_results, gpu, monkeypatch, seed):
     expected = random_graph_results(seed)
-    for part_bytes, optimize in [(parts.PART_BYTES, True), (1, True), (30_000, False)]:
-        monkeypatch.setattr(parts, "PART_BYTES", part_bytes)
+    for max_bytes, optimize in [(sub_batches.MAX_BYTES, True), (1, True), (30_000, False)]:
+        monkeypatch.setattr(sub_batches, "MAX_BYTES", max_bytes)
         assert_same(random_graph_results(seed, device=gpu, optimize=optimize), expected)
 
 

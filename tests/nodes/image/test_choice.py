@@ -9,7 +9,7 @@ from support.oracle import apply, over, pictures
 
 from rocal import fn
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.gpu import parts
+from rocal.backends.gpu import sub_batches
 from rocal.backends.tasks import StageTask
 from rocal.errors import DataError, GraphError
 
@@ -98,8 +98,8 @@ def test_same_everywhere():
 
 def test_gpu_gives_the_same_bits(gpu, monkeypatch):
     expected = apply(pictures(), nested)
-    for part_bytes, batch_size in [(parts.PART_BYTES, 20), (1, 20), (2000, 20), (2000, 1)]:
-        monkeypatch.setattr(parts, "PART_BYTES", part_bytes)
+    for max_bytes, batch_size in [(sub_batches.MAX_BYTES, 20), (1, 20), (2000, 20), (2000, 1)]:
+        monkeypatch.setattr(sub_batches, "MAX_BYTES", max_bytes)
         assert_same(apply(pictures(), nested, device=gpu, batch_size=batch_size), expected)
 
 

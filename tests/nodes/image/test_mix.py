@@ -10,7 +10,7 @@ from support.oracle import FLOAT_NOISE, over, pictures
 from torchvision.transforms import v2
 
 from rocal import _native, fn
-from rocal.backends.gpu import parts
+from rocal.backends.gpu import sub_batches
 from rocal.errors import DataError, GraphError
 
 OPS = [fn.mixup, fn.cutmix, fn.cutmix_or_mixup]
@@ -204,10 +204,10 @@ def test_a_skipped_sample_is_in_no_image_or_label(files, device):
     assert not np.array(labels)[:, 1].any()
 
 
-def test_partners_in_other_parts(files, gpu, monkeypatch):
+def test_partners_in_other_sub_batches(files, gpu, monkeypatch):
     expected, _ = outputs(from_files(files))
-    for part_bytes in (1, 1500):
-        monkeypatch.setattr(parts, "PART_BYTES", part_bytes)
+    for max_bytes in (1, 1500):
+        monkeypatch.setattr(sub_batches, "MAX_BYTES", max_bytes)
         assert_same(outputs(from_files(files, device=gpu))[0], expected)
 
 

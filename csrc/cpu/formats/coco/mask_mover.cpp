@@ -29,18 +29,18 @@ Range positions_of(const std::vector<int>& sources, Range wanted) {
 
 void MaskMover::add_motion(const double* matrix, Size size) {
   const auto at = [&](int row, int column) { return matrix[row % 3 * 3 + column % 3]; };
-  Step step = {{}, target_};
+  InverseMotion back = {{}, target_};
   for (int i = 0; i < 3; ++i) {
     for (int j = 0; j < 3; ++j) {
-      step.inverse[j * 3 + i] =
+      back.inverse[j * 3 + i] =
           at(i + 1, j + 1) * at(i + 2, j + 2) - at(i + 1, j + 2) * at(i + 2, j + 1);
     }
   }
   // That is the inverse times the determinant, whose sign would swap the sides of a horizon.
-  if (at(0, 0) * step.inverse[0] + at(0, 1) * step.inverse[3] + at(0, 2) * step.inverse[6] < 0) {
-    for (double& entry : step.inverse) entry = -entry;
+  if (at(0, 0) * back.inverse[0] + at(0, 1) * back.inverse[3] + at(0, 2) * back.inverse[6] < 0) {
+    for (double& entry : back.inverse) entry = -entry;
   }
-  steps_.insert(steps_.begin(), step);
+  motions_.insert(motions_.begin(), back);
   aligned_ &= at(0, 1) == 0 && at(1, 0) == 0 && at(2, 0) == 0 && at(2, 1) == 0;
   target_ = size;
 }
@@ -54,7 +54,7 @@ void MaskMover::draw(const Patch& patch, u8* target) {
 std::vector<int> MaskMover::trace_axis(int axis, int length) const {
   std::vector<int> sources(length);
   std::iota(sources.begin(), sources.end(), 0);
-  for (const auto& [m, source] : steps_) {
+  for (const auto& [m, source] : motions_) {
     const double scale = m[4 * axis] / m[8], shift = m[3 * axis + 2] / m[8];
     const int size = axis ? source.height : source.width;
     for (int& at : sources) at = at < 0 ? -1 : pixel_at((at + 0.5) * scale + shift, size);
@@ -85,7 +85,7 @@ void MaskMover::draw_warped(const Patch& patch, u8* target) const {
   for (int row = 0; row < target_.height; ++row) {
     for (int column = 0; column < target_.width; ++column, ++target) {
       int x = column, y = row;
-      for (const auto& [m, source] : steps_) {
+      for (const auto& [m, source] : motions_) {
         const double u = x + 0.5, v = y + 0.5, w = m[6] * u + m[7] * v + m[8];
         x = w > 0 ? pixel_at((m[0] * u + m[1] * v + m[2]) / w, source.width) : -1;
         y = pixel_at((m[3] * u + m[4] * v + m[5]) / w, source.height);

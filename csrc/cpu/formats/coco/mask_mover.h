@@ -23,7 +23,7 @@ class MaskMover {
   void draw(const Patch& patch, u8* target);
 
  private:
-  struct Step {
+  struct InverseMotion {
     std::array<double, 9> inverse;  // Up to a positive factor.
     Size source;
   };
@@ -33,8 +33,8 @@ class MaskMover {
   void draw_warped(const Patch& patch, u8* target) const;
 
   Size source_, target_;
-  std::vector<Step> steps_;  // The last motion comes first.
-  bool aligned_ = true;      // Whether rows stay rows and columns stay columns.
+  std::vector<InverseMotion> motions_;  // The last motion comes first.
+  bool aligned_ = true;                 // Whether rows stay rows and columns stay columns.
   std::once_flag traced_;
   std::vector<int> source_rows_, source_columns_;  // For each of the target's, or -1.
 };

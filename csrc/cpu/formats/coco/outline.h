@@ -25,7 +25,7 @@ struct Range {
   bool has(int position) const { return begin <= position && position < end; }
 };
 
-// A part of a mask that holds all of its ones.
+// A window of a mask that holds all of its ones.
 struct Patch {
   Range rows, columns;
   std::vector<u8> pixels;

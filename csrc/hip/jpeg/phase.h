@@ -1,15 +1,15 @@
-// What every step of the JPEG decoder is given, and the tools that they share.
+// What every phase of the JPEG decoder is given, and the tools that they share.
 #pragma once
 
 #include "ops/jpeg_image.h"
 
 namespace rocal {
 
-// One group of threads' share of a step: one part of one image.
+// What one group of threads does in a phase: its share of one image.
 struct Job {
   const JpegImage& image;
   JpegProgress& progress;
-  u32 part;
+  u32 group;  // Its number among the image's groups.
   const u8* file;
   u8* scratch;
   u8* target;
@@ -31,15 +31,15 @@ ROCAL_INLINE u32 image_of_group(const u32* firsts, u32 count) {
   return image;
 }
 
-// Defines the kernel jpeg_<step>, which calls `step(job)`.
-#define ROCAL_JPEG_KERNEL(step, threads)                                                           \
-  extern "C" __global__ void __launch_bounds__(threads)                                            \
-      jpeg_##step(const u32* __restrict__ firsts, u64 count, const JpegImage* __restrict__ images, \
-                  JpegProgress* __restrict__ progress, const u8* __restrict__ files,               \
-                  u8* __restrict__ scratch, u8* __restrict__ target) {                             \
+// Defines the kernel jpeg_<phase>, which calls `phase(job)`.
+#define ROCAL_JPEG_KERNEL(phase, threads)                                                          \
+  extern "C" __global__ void __launch_bounds__(threads) jpeg_##phase(                              \
+      const u32* __restrict__ firsts, u64 count, const JpegImage* __restrict__ images,             \
+      JpegProgress* __restrict__ progress, const u8* __restrict__ files, u8* __restrict__ scratch, \
+      u8* __restrict__ target) {                                                                   \
     const u32 i = image_of_group(firsts, count);                                                   \
-    step({images[i], progress[i], blockIdx.x - firsts[i], files + images[i].file, scratch,         \
-          target});                                                                                \
+    phase({images[i], progress[i], blockIdx.x - firsts[i], files + images[i].file, scratch,        \
+           target});                                                                               \
   }
 
 // The sum of `value` over all earlier threads of the group, which must all call this.

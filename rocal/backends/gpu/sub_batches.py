@@ -1,4 +1,4 @@
-"""Splits a batch of large images into runs of rows, so that its working memory stays bounded."""
+"""Splits a batch of large images into sub-batches, so that its working memory stays bounded."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,20 +7,20 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.backends.tasks import ConvertTask, DecodeTask, Images, PixelTask, StageTask
 
-PART_BYTES = 512 << 20
+MAX_BYTES = 512 << 20  # The working memory of one sub-batch.
 
 PixelTasks = Sequence[PixelTask]
 
 
 def split(tasks: PixelTasks, rows: int) -> Iterator[tuple[range, PixelTasks]]:
-    """Yields each part's rows and its tasks. A part has one row at least."""
+    """Yields each sub-batch's rows and its tasks. A sub-batch has one row at least."""
     ends = np.add.accumulate(_working_bytes(tasks, rows))
-    if ends[-1] <= PART_BYTES:
+    if ends[-1] <= MAX_BYTES:
         yield range(rows), tasks
         return
     first = 0
     while first < rows:
-        limit = PART_BYTES + (ends[first - 1] if first else 0)
+        limit = MAX_BYTES + (ends[first - 1] if first else 0)
         end = max(int(np.searchsorted(ends, limit, "right")), first + 1)
         yield range(first, end), _select(tasks, first, end, rows)
         first = end
