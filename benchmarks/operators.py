@@ -5,6 +5,7 @@ a copy of as many bytes as the op reads and writes.
 """
 
 import argparse
+import math
 import tempfile
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from operator_cases import CASES, Case
 from rocal import Pipeline, fn
 from rocal.backends.base import Backend
 from rocal.backends.tasks import StageTask
+from rocal.runtime.scheduler import Scheduler
 
 ROUNDS = 9
 
@@ -33,12 +35,12 @@ def prepare(
         jpegs, labels = fn.readers.file(file_list=file_list)
         images = fn.random_resized_crop(fn.decoders.image(jpegs), size=recipe.SIZE)
         pipe.set_outputs(case.ours(images, labels), images)
-    executor = pipe._open()
-    executor.depth, backend, waves = 1, executor.backend, []
+    prefetcher = pipe.engine.open()
+    prefetcher.maker.in_flight, backend, waves = 1, prefetcher.backend, []
     run, backend.run = backend.run, lambda *wave: waves.append(wave) or run(*wave)
     result, source = next(iter(pipe))
-    waves = waves[: len(pipe._verified().program.waves)]
-    executor._drop_flights()
+    waves = waves[: len(pipe.engine.program.waves)]
+    prefetcher._drop_flights()
     inputs = source._output.images
 
     def replay() -> None:
@@ -52,9 +54,7 @@ def prepare(
 
 def finish(backend: Backend, steps) -> None:
     with backend.active():
-        for awaited in steps:
-            while not awaited.done():
-                backend.threads.wait_for_progress(backend.threads.jobs_finished(), 1e-3)
+        Scheduler(backend, math.inf).run(steps)
 
 
 def cpu_seconds(run: Callable[[], object]) -> float:

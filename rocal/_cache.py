@@ -45,9 +45,11 @@ def file_version(file: str | os.PathLike[str] | int) -> FileVersion:
 
 
 def cache_folder() -> Path:
-    if folder := os.environ.get("ROCAL_CACHE_DIR"):
-        return Path(folder).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "rocal"
+    import platformdirs
+
+    return Path(
+        os.environ.get("ROCAL_CACHE_DIR") or platformdirs.user_cache_dir("rocal")
+    ).absolute()
 
 
 def private_folder(name: str) -> Path:

@@ -1,6 +1,7 @@
 """The errors that rocal raises. Their messages never hold the secrets of a URL."""
 
 import re
+from typing import Self
 
 __all__ = [
     "ArgumentError",
@@ -36,12 +37,16 @@ def without_secrets(text: str) -> str:
 
 
 class RocalError(Exception):
-    """The base of every error below."""
+    """The base of every error below. `problem` is its message, less the node that it names."""
 
-    def __init__(self, *arguments: object) -> None:
-        super().__init__(
-            *(without_secrets(each) if isinstance(each, str) else each for each in arguments)
-        )
+    def __init__(self, message: str = "") -> None:
+        self.problem = without_secrets(message)
+        super().__init__(self.problem)
+
+    def at(self, node: object) -> Self:
+        """Puts the node that the problem is in at the start of the message."""
+        self.args = (f"{node}: {self}",)
+        return self
 
 
 class GraphError(RocalError):
@@ -50,6 +55,27 @@ class GraphError(RocalError):
 
 class DataError(RocalError):
     """A sample or a data set cannot be read. The message names the file, the node and the cause."""
+
+    path = cause = ""  # Set if one file is at fault.
+
+    @classmethod
+    def in_file(cls, path: object, cause: str, node: object = None) -> Self:
+        """The error "cannot read PATH: CAUSE", as `node` says it if one is given."""
+        error = cls(f"cannot read {path}: {cause}")
+        error.path, error.cause = without_secrets(str(path)), without_secrets(cause)
+        return error.said_by(node) if node else error
+
+    @classmethod
+    def about(cls, path: object, rest: str) -> Self:
+        """An error whose message is a path and then the rest, such as ", line 3: it is empty"."""
+        error = cls(f"{path}{rest}")
+        error.path, error.cause = without_secrets(str(path)), without_secrets(rest.lstrip(":, "))
+        return error
+
+    def said_by(self, node: object) -> Self:
+        """As `at`, for a message that starts with a verb, such as "cannot read"."""
+        self.args = (f"{node} {self}",)
+        return self
 
 
 class ReadTimeoutError(RocalError, TimeoutError):
@@ -62,3 +88,7 @@ class DeviceError(RocalError):
 
 class ArgumentError(RocalError, ValueError):
     """A call was given a value that it cannot use. An op's arguments raise GraphError instead."""
+
+    def __init__(self, message: str = "", argument: str = "") -> None:
+        super().__init__(message)
+        self.argument = argument  # Its name, if that is known.

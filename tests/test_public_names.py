@@ -24,12 +24,12 @@ MODULES = {
 RETURNED = {
     "compat.pipeline": ["TimingInfo"],
     "compat.tensor": ["PaddedTensor", "TensorList"],
-    "graph.executor": ["Skipped"],
-    "loaders.coco.reader": ["CocoEdge"],
-    "loaders.edges": ["ReaderEdge", "SequenceEdge"],
-    "loaders.records.fields": ["Records"],
-    "loaders.records.webdataset": ["ImagesEdge"],
-    "loaders.video.readers": ["ClipsEdge"],
+    "core.pipeline": ["Skipped"],
+    "loaders.formats.coco.reader": ["CocoEdge"],
+    "loaders.formats.edges": ["ReaderEdge", "SequenceEdge"],
+    "loaders.formats.records.fields": ["Records"],
+    "loaders.formats.records.webdataset": ["ImagesEdge"],
+    "loaders.formats.video.readers": ["ClipsEdge"],
 }
 PLACES = MODULES | {f"{home}:{name}": "numpy" for home in RETURNED for name in RETURNED[home]}
 

@@ -9,28 +9,32 @@ from pathlib import Path
 
 from catalog import OPS, hints, parameters
 
+from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS
+
 DOCS = Path(__file__).parents[1] / "docs"
+
+
+def in_image(names: str) -> tuple[str, ...]:
+    return tuple(f"nodes.image.{name}" for name in names.split())
+
 
 # By the start of the name of an op's module, under `rocal`. The first that matches counts.
 FAMILIES = {
-    "Decoders": ("loaders.decoders", "loaders.raw"),
+    "Decoders": ("loaders.decoders",),
     "Readers": ("loaders",),
-    "Size and place": ("nodes.crop", "nodes.flip", "nodes.pad", "nodes.resize", "nodes.sequence"),
-    "Warps": ("nodes.warp",),
-    "Colour": ("nodes.color", "nodes.tone"),
-    "Filters and effects": ("nodes.filters", "nodes.effects"),
-    "Choices and mixes": ("nodes.choice", "nodes.policies", "nodes.mix"),
-    "Boxes and masks": ("nodes.anchors", "nodes.box", "nodes.follow"),
-    "Random numbers": ("nodes.random",),
+    "Size and place": in_image("crop flip pad resize sequence"),
+    "Warps": in_image("warp"),
+    "Colour": in_image("color tone"),
+    "Filters and effects": in_image("filters effects"),
+    "Choices and mixes": in_image("choice policies mix"),
+    "Boxes and masks": ("nodes.detection",),
+    "Random numbers": ("nodes.tensor.random",),
     "Values, shapes and your own code": ("",),
 }
 # Left out of a signature that has them all, at these defaults.
 SHARED = {
     "image": ("output_dtype", "output_layout", "roi_type"),
-    "sampling": (
-        *("random_shuffle", "shard_id", "num_shards", "last_batch_policy"),
-        *("pad_last_batch", "stick_to_shard", "shard_size"),
-    ),
+    "sampling": SAMPLING_ARGUMENTS,
 }
 INTRODUCTION = """\
 # Reference
@@ -48,7 +52,7 @@ accepted for rocAL's scripts and never affects results. The signatures leave out
 | `output_dtype=None` | `**image` | One of the [image dtypes](operators.md#dtypes). It never rescales. By default the input's, but float32 for the ops that normalise |
 | `output_layout=None` | `**image` | `"NHWC"` or `"NCHW"`. By default the input's |
 | `roi_type=None` | `**image` | `"XYWH"`, or `"LTRB"` with inclusive ends. By default the input's |
-| `random_shuffle`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
+| `random_shuffle`, `shuffle_seed`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
 """  # noqa: E501
 
 

@@ -3,9 +3,9 @@
 import threading
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,11 +29,15 @@ from rocal.backends.threads import usable_cores
 from rocal.backends.waiting import Steps
 from rocal.errors import RocalError
 
+T = TypeVar("T")
+
 if not _native.HAS_LIBJPEG:
     _native.use_libjpeg(pillows_libjpeg())
 
 
 class Backend(ABC):
+    """Runs a batch's tasks on one device. It owns the threads and the memory that they use."""
+
     device: tuple[int, int] = HOST  # As DLPack names it.
     # Kept in flight beside those that the user wants ready: one being read, one being made.
     batches_in_progress = 2
@@ -49,7 +53,8 @@ class Backend(ABC):
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
         self.probe = Probe()
-        self.services: dict[str, Any] = {}  # What readers start, to be closed with the back end.
+        self.call_seconds: defaultdict[str, float] = defaultdict(float)  # In Python ops, by name.
+        self._services: dict[Hashable, Any] = {}
         self.lock = threading.RLock()  # Held while memory is taken from the pools.
 
     @property
@@ -96,13 +101,26 @@ class Backend(ABC):
         """Wraps every use of the device."""
         return nullcontext()
 
+    def service(self, owner: Hashable, start: Callable[[], T]) -> T:
+        """Something that lives as long as the back end, such as a reader's worker processes.
+
+        It is started when its owner first asks for it, and its `close()` is called at the end.
+        """
+        if owner not in self._services:
+            self._services[owner] = start()
+        return self._services[owner]
+
+    def end_service(self, owner: Hashable) -> None:
+        if service := self._services.pop(owner, None):
+            service.close()
+
     def memory(self) -> dict[str, int]:
         return {"host_bytes": self.host_memory.nbytes}
 
     def close(self) -> None:
         self.threads.close()
-        while self.services:
-            self.services.popitem()[1].close()
+        while self._services:
+            self._services.popitem()[1].close()
         _native.release_abandoned()
         self.host_memory.close()
 

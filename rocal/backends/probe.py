@@ -1,4 +1,4 @@
-"""Where a back end and its executor say what they do, in case a trace is listening."""
+"""Where a back end and its scheduler say what they do, in case a trace is listening."""
 
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -9,12 +9,14 @@ from rocal.backends.waiting import Waitable
 
 
 class JobLabel(NamedTuple):
+    """Says what a native job does, so that a trace can name its spans."""
+
     reads: bool
     tasks: Sequence[PixelTask | str]  # A string is a node, as errors name it.
 
 
 class Listener(Protocol):
-    """`step` is a batch's number in its epoch, and `started` is a `time.perf_counter()`."""
+    """Hears what is done. `step` is a batch's number, and `started` a `time.perf_counter()`."""
 
     def advance(self, step: int, batch: Generator[Waitable, None, Any]) -> Waitable:
         """Does `next(batch)`."""
@@ -29,6 +31,8 @@ class Listener(Protocol):
 
 
 class Probe:
+    """Passes on what a back end does to the trace that is listening, if there is one."""
+
     def __init__(self) -> None:
         self.listener: Listener | None = None
         self.jobs: dict[_native.Job, JobLabel] = {}  # Those under way: a trace may begin on them.

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Generator
-from typing import Protocol
+from typing import Protocol, TypeVar
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.05  # How long Ctrl-C may go unnoticed.
 
@@ -11,12 +13,14 @@ class Waitable(Protocol):
     """A native job wakes whoever waits for it. Anything else has `poll_seconds`.
 
     One that reads files has `stall()`: None, or the age in seconds and the path of its oldest read.
+    One that is awaited without a back end has `sleep(seconds)`, which may return early.
     """
 
     def done(self) -> bool: ...
 
 
-Steps = Generator[Waitable, None, None]
+Work = Generator[Waitable, None, T]  # It yields what it waits for, and returns its result.
+Steps = Work[None]
 
 
 def poll_seconds(awaited: Waitable | None) -> float:

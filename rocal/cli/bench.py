@@ -31,13 +31,13 @@ def run(options: argparse.Namespace) -> Outcome:
         raise ArgumentError(f"{options.trace} exists and is no trace: give another --trace")
     with opened(options, _DEFAULTS) as target:
         timing = measure(target.pipe, target.started, seconds, options.trace)
-        device = target.pipe._open().backend.describe()
+        device = target.pipe.engine.backend.describe()
     measured = timing.measured
     verdict = judge(measured)
     report = target.report() | {
         "device": "gpu" if measured.on_gpu else "cpu",
         "threads": measured.threads,
-        "batch_size": target.pipe._settings.batch_size,
+        "batch_size": target.pipe.engine.settings.batch_size,
         "first_batch_seconds": timing.first_batch_seconds,
         "batches": timing.batches,
         "samples_per_second": measured.batch_size / measured.seconds,

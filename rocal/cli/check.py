@@ -16,12 +16,13 @@ from rocal.cli.output import Outcome, Status, counted, in_bytes
 from rocal.cli.recognise import DATA_HELP, add_data_options, recognise
 from rocal.cli.script import names_script
 from rocal.cli.shards import odd_shards, with_own_keys
-from rocal.cli.sweep import Findings, sweep
+from rocal.cli.sweep import Findings, check_all
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
-from rocal.loaders.formats.files.listing import EXTENSIONS, UNREADABLE_EXTENSIONS, is_hidden
+from rocal.loaders.formats.files.listing import EXTENSIONS, UNREADABLE_EXTENSIONS
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import shown
 
 _SHOWN = 20  # Classes, and files that are passed over. --json has them all.
@@ -62,15 +63,15 @@ def run(options: argparse.Namespace) -> Outcome:
 def _sweep_all(data: Data, threads: int) -> tuple[Findings, list[tuple[str, str]]]:
     """Shards with other fields than the rest are not damaged: each is read by its own keys, and
     its labels are not counted. The list has those that hold no images."""
-    found, unread = sweep(data, threads), []
-    odd = odd_shards(data, {path for path, _ in found.damaged})
+    found, unread = check_all(data, threads), []
+    odd = odd_shards(data, found.failed_shards)
     if not (odd and (usual := [shard for shard in data.shards if shard not in odd])):
         return found, []
-    found = sweep(replace(data, shards=usual), threads)
+    found = check_all(replace(data, shards=usual), threads)
     found.files = iter(data.shards)
     for shard, fields in odd.items():
         try:
-            more = sweep(with_own_keys(replace(data, shards=[shard]), fields), threads)
+            more = check_all(with_own_keys(replace(data, shards=[shard]), fields), threads)
         except ArgumentError as error:
             unread.append((shown(shard), str(error)))
             continue

@@ -1,21 +1,20 @@
 """A data set that the command line names, and how to read it."""
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from rocal import fn
 from rocal.cli.output import counted
 from rocal.errors import DataError, GraphError
-from rocal.graph.node import Edge, Node
-from rocal.loaders.formats.coco.reader import _source as coco_source
-from rocal.loaders.formats.edges import ReaderEdge, contents, source_of
+from rocal.graph.node import Edge, Node, verifying_as
+from rocal.graph.walk import table_of
+from rocal.loaders.formats.coco.table import CocoTable
+from rocal.loaders.formats.edges import ReaderEdge
 from rocal.loaders.formats.records.tfrecord import _IMAGE, _LABEL, _SIDES
-from rocal.loaders.stores.remote.remote import Remote
 from rocal.loaders.stores.urls import shown
 
 
@@ -29,6 +28,7 @@ class Format(StrEnum):
     COCO = "coco"
 
 
+READ_TIMEOUT = 600.0  # As a pipeline's.
 VIDEO_FORMATS = (Format.VIDEOS, Format.VIDEO_LIST)
 LIST_FORMATS = (Format.IMAGE_LIST, Format.VIDEO_LIST)
 SHARD_FORMATS = (Format.TFRECORD, Format.WEBDATASET)
@@ -41,31 +41,23 @@ _NOUNS = {
     Format.TFRECORD: "TFRecord file",
     Format.WEBDATASET: "tar shard",
 }
-_NODE = re.compile(r"^node '.*?' \(.*?\):? ")
-
-
-def without_node(message: object) -> str:
-    """The user declared no graph, so its nodes and their lines mean nothing."""
-    return _NODE.sub("", str(message))
 
 
 @contextmanager
 def hiding_nodes() -> Iterator[None]:
+    """The user declared no graph, so its nodes and their lines mean nothing."""
     try:
         yield
     except (DataError, GraphError) as error:
-        raise type(error)(without_node(error)) from None
+        raise type(error)(error.problem) from None
 
 
 @contextmanager
-def connected(storage_options: Any) -> Iterator[Remote]:
-    """For a look at a store before there is a pipeline."""
-    stand_in = Node(contents, {}, "rocal", "the command line", read_timeout=600)
-    remote = Remote(storage_options, stand_in)
-    try:
-        yield remote
-    finally:
-        remote.hand_over().close()
+def before_any_pipeline() -> Iterator[None]:
+    """For a look at a store, which needs a node for its timeout."""
+    stand_in = Node(fn.copy, {}, "rocal", "the command line", READ_TIMEOUT)  # type: ignore[arg-type]
+    with verifying_as(stand_in):
+        yield
 
 
 class Edges(NamedTuple):
@@ -78,10 +70,10 @@ class Edges(NamedTuple):
 
 def _class_names(samples: ReaderEdge) -> dict[int, str]:
     """The commands show each label by its folder's name, so doubtful ones mislead nobody."""
-    source: Any = source_of(samples._dataset)
-    if doubt := getattr(source, "label_doubt", ""):
+    table = table_of(samples)
+    if doubt := table.label_doubt:
         warn_of_refusal(doubt)
-        source.label_doubt = ""
+        table.label_doubt = ""
     return dict(enumerate(samples.class_names))
 
 
@@ -121,7 +113,7 @@ class Data:
 
     def _coco(self, options: dict[str, Any]) -> Edges:
         files, boxes, labels = fn.readers.coco(self.path, file_root=self.root, **options)
-        index = coco_source(files).index
+        index = cast(CocoTable, table_of(files)).index
         masks = files.masks if len(index.vertices) or len(index.runs) else None
         return Edges(files, labels, files.class_names, boxes, masks)
 
@@ -135,7 +127,7 @@ class Data:
         if not label:
             records = fn.readers.tfrecord(self.shards, features={image: bytes}, **options)
             return Edges(records[image], None, {})
-        keys = {_IMAGE: image, _LABEL: label} | {side: side for side in _SIDES * self.has_boxes}
+        keys = {_IMAGE: image, _LABEL: label} | {side: side for side in _SIDES if self.has_boxes}
         mapped: Any = fn.readers.tfrecord(self.shards, keys, None, int(self.has_boxes), **options)
         return Edges(mapped[_IMAGE], mapped.labels, {}, mapped.boxes if self.has_boxes else None)
 
@@ -151,7 +143,10 @@ class Data:
     def __str__(self) -> str:
         noun = _NOUNS[self.format]
         parts = [counted(len(self.shards), noun) if self.shards else noun]
-        parts += [f"files in {shown(self.root)}"] * bool(self.root)
-        parts += [f"images in {self.image_key!r}"] * bool(self.image_key)
-        parts += [f"labels in {self.label_key!r}"] * bool(self.label_key)
+        if self.root:
+            parts.append(f"files in {shown(self.root)}")
+        if self.image_key:
+            parts.append(f"images in {self.image_key!r}")
+        if self.label_key:
+            parts.append(f"labels in {self.label_key!r}")
         return f"{shown(self.path)}: {', '.join(parts)}"

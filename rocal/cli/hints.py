@@ -6,7 +6,8 @@ from itertools import islice
 
 from rocal.errors import DataError
 from rocal.loaders.formats.files.list_rows import read_rows
-from rocal.loaders.formats.files.listing import is_hidden, is_picture
+from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.stores.store import is_hidden
 
 _GLANCE = 100  # The folders to look in.
 _TABLES = (".txt", ".lst", ".list", ".csv", ".tsv")

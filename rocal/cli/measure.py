@@ -3,8 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -16,20 +14,18 @@ from rocal.backends.tasks import Files
 from rocal.backends.threads import usable_cores
 from rocal.cli.output import progress, writing
 from rocal.cli.verdict import Measurements, Stage
-from rocal.compiler.program import Program
 from rocal.errors import DataError
-from rocal.graph.actions import Call, Decode, Source
-from rocal.graph.node import Node
-from rocal.loaders.formats.external.table import PythonSource
-from rocal.loaders.formats.records.table import RecordSource
-from rocal.loaders.formats.video.table import VideoSource
+from rocal.graph.table import Table
+from rocal.loaders.formats.external.table import PythonTable
+from rocal.loaders.formats.records.table import RecordTable
+from rocal.loaders.formats.video.table import VideoTable
 from rocal.pipeline import Pipeline
-from rocal.runtime.executor import Result
+from rocal.runtime.evaluate import Result
 from rocal.tensor import Batch
 
 # As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
 _WARM_UP, _TRACED = 0.2, 0.4
-_SOURCES = {VideoSource: "video", PythonSource: "python", RecordSource: "records"}
+_SOURCES = {VideoTable: "video", PythonTable: "python", RecordTable: "records"}
 _KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the order shown.
 _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
 
@@ -44,22 +40,27 @@ class Timing(NamedTuple):
 def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Timing:
     """`started` is when the pipeline was asked for."""
     first_epoch = iter(pipe)
-    if pipe._at_end():
+    if pipe.engine.at_end():
         raise DataError("the pipeline has no batches")
-    facts = _facts_of_batch(pipe._take(pipe._fills()))  # A Batch would not have the files.
+    facts = _facts_of_batch(
+        pipe.engine.take(pipe.engine.fills)
+    )  # A Batch would not have the files.
     first_batch_seconds = time.perf_counter() - started
     batches = chain(first_epoch, chain.from_iterable(map(_epoch, repeat(pipe))))
-    program, backend = pipe._verified().program, pipe._open().backend
+    program, backend = pipe.engine.program, pipe.engine.backend
 
     total = seconds * (1 + _WARM_UP + _TRACED)
     with progress("Measuring", total, "s", bar_format="{l_bar}{bar}| {elapsed}") as bar:
         _loop(pipe, batches, seconds * _WARM_UP, bar)
         count, steady = _loop(pipe, batches, seconds, bar)
-        with writing(trace_path), _timing_calls(program) as calls, pipe.trace(trace_path) as trace:
+        backend.call_seconds.clear()
+        with writing(trace_path), pipe.trace(trace_path) as trace:
             traced, _ = _loop(pipe, batches, seconds * _TRACED, bar)
 
-    stages = sorted(_stages(trace.seconds(), calls), key=lambda stage: _KINDS.index(stage.kind))
-    decoders = [node for node in program.nodes if isinstance(node.action, Decode)]
+    stages = sorted(
+        _stages(trace.seconds(), backend.call_seconds), key=lambda stage: _KINDS.index(stage.kind)
+    )
+    decoders = [decode.result for decode in program.decodes]
     measured = Measurements(
         seconds=steady["seconds"],
         python_seconds=steady["next_seconds"] - steady["wait_seconds"],
@@ -71,19 +72,21 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         cores=usable_cores(),
         on_gpu=backend.on_gpu,
         idle_gpu=not backend.on_gpu and count_gpus() > 0,
-        source="remote" if _fetches(backend.services) else _source_kind(program.source),
+        source="remote" if "fetched_bytes" in backend.counters else _source_kind(program.table),
         has_libjpeg=_native.HAS_LIBJPEG,
-        decoder_on_host=any(map(_decodes_on_host, decoders)),
+        decoder_on_host=any(
+            str(node.arguments.get("device")).lower() == "cpu" for node in decoders
+        ),
         scaled_decode=any(node.arguments.get(key) for node in decoders for key in _SCALING),
-        optimized=pipe._settings.optimize,
+        optimized=pipe.engine.settings.optimize,
         **facts,
     )
-    return Timing(first_batch_seconds, count, pipe._epoch, measured)
+    return Timing(first_batch_seconds, count, pipe.engine.cursor.epoch, measured)
 
 
 def _epoch(pipe: Pipeline) -> Iterator[Batch]:
     batches = iter(pipe)
-    if pipe._at_end():
+    if pipe.engine.at_end():
         raise DataError("the pipeline ran out of batches: try fewer --seconds")
     return batches
 
@@ -97,7 +100,7 @@ def _loop(
         return pipe.stats() | {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
 
     before, count, elapsed = counters(), 0, 0.0
-    in_flight = pipe._open().depth  # These may have been made already.
+    in_flight = pipe.engine.open().maker.in_flight  # These may have been made already.
     while elapsed < seconds or count <= in_flight:
         next(batches)
         shown, elapsed = elapsed, time.perf_counter() - before["seconds"]
@@ -105,31 +108,6 @@ def _loop(
         count += 1
     added = {key: (value - before.get(key, 0)) / count for key, value in counters().items()}
     return count, Counter(added)
-
-
-@contextmanager
-def _timing_calls(program: Program) -> Iterator[dict[str, float]]:
-    """A trace counts the user's functions as planning."""
-    calls = {node: node.action for node in program.nodes if isinstance(node.action, Call)}
-    seconds = dict.fromkeys((node.name for node in calls), 0.0)
-
-    def timed(node: Node) -> Call:
-        def evaluate(*arguments: Any) -> Any:
-            started = time.perf_counter()
-            try:
-                return calls[node].evaluate(*arguments)
-            finally:
-                seconds[node.name] += time.perf_counter() - started
-
-        return replace(calls[node], evaluate=evaluate)
-
-    for node in calls:
-        node.action = timed(node)
-    try:
-        yield seconds
-    finally:
-        for node, action in calls.items():
-            node.action = action
 
 
 def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage]:
@@ -144,7 +122,7 @@ def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage
 
 
 def _facts_of_batch(result: Result) -> dict[str, Any]:
-    facts: dict[str, Any] = {"skipped_share": len(result.skipped) / len(result.indices)}
+    facts: dict[str, Any] = {"skipped_share": len(result.bad) / len(result.rows.samples)}
     if sizes := [output.images.sizes for output in result.outputs if output.images]:
         facts["output_pixels"] = max(each.prod(axis=0).mean() for each in sizes)
     for files in (value for value in result.rows.values.values() if isinstance(value, Files)):
@@ -156,13 +134,5 @@ def _facts_of_batch(result: Result) -> dict[str, Any]:
     return {name: float(value) for name, value in facts.items()}
 
 
-def _fetches(services: dict[str, Any]) -> bool:
-    return any(name.startswith("remote") for name in services)
-
-
-def _source_kind(source: Source) -> str:
-    return next((kind for cls, kind in _SOURCES.items() if isinstance(source, cls)), "files")
-
-
-def _decodes_on_host(decoder: Node) -> bool:
-    return bool((spec := getattr(decoder.action, "spec", None)) and spec.on_host)
+def _source_kind(table: Table) -> str:
+    return next((kind for cls, kind in _SOURCES.items() if isinstance(table, cls)), "files")

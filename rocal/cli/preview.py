@@ -9,7 +9,7 @@ from rocal.cli.output import FILE, Outcome, check_folder_of, counted, writing
 from rocal.cli.target import Defaults, Target, add_target_arguments, opened
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
-from rocal.loaders.formats.files.table import FileSource
+from rocal.loaders.formats.files.table import FileTable
 
 _DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
@@ -73,9 +73,9 @@ def _check_apart(picture: Path, target: Target) -> None:
         raise ArgumentError(f"{picture} would be among the data: give another --output")
     if not os.path.exists(picture):
         return
-    for source in target.pipe._verified().program.sources.values():
-        if isinstance(source, FileSource):
-            paths = map(source.path, range(len(source)))
+    for table in target.pipe.engine.program.tables.values():
+        if isinstance(table, FileTable):
+            paths = map(table.path, range(len(table)))
             alike = (each for each in paths if each.endswith((picture.name, place.name)))
             if str(place) in map(os.path.realpath, alike):
                 raise ArgumentError(f"{picture} is one of the samples: give another --output")

@@ -7,13 +7,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from typing import Any
 
 from rocal import _native
 from rocal.cli.coco import coco_data, find_annotations, is_coco, start_of
-from rocal.cli.data import LIST_FORMATS, SHARD_FORMATS, VIDEO_FORMATS, Data, Format, connected
+from rocal.cli.data import (
+    LIST_FORMATS,
+    SHARD_FORMATS,
+    VIDEO_FORMATS,
+    Data,
+    Format,
+    before_any_pipeline,
+)
 from rocal.cli.hints import why_unrecognised
 from rocal.cli.shards import sharded_data
 from rocal.errors import ArgumentError, DataError
@@ -23,6 +30,8 @@ from rocal.loaders.formats.files.text_file import read_lines
 from rocal.loaders.formats.records.index import START_BYTES
 from rocal.loaders.formats.records.listing import expand_braces
 from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.stores.registry import open_store
+from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import is_url, is_web, shown
 
 _GLANCE = 1000  # The files and folders to look at.
@@ -126,8 +135,8 @@ def _of_folder(folder: str) -> Format | None:
         return Format.COCO
     formats = []
     for place, folders, names in islice(os.walk(folder, followlinks=True), _GLANCE):
-        folders[:] = sorted(name for name in folders if not listing.is_hidden(name))
-        for name in islice((n for n in names if not listing.is_hidden(n)), _GLANCE):
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        for name in islice((n for n in names if not is_hidden(n)), _GLANCE):
             shard = _of_shard(os.path.join(place, name)) if place == folder else None
             formats.append(shard or _of_sample(name))
         if sum(map(bool, formats)) >= _GLANCE:
@@ -143,9 +152,9 @@ def _of_url(url: str, storage: Any) -> Format | None:
         return format
     if glob.escape(url) != url:
         return None
-    with connected(storage) as remote:
-        page = remote.run("walk", url.rstrip("/"), 1)[""]
-    return _commonest(map(_of_shard_name, page.files)) or Format.IMAGES
+    with before_any_pipeline(), closing(open_store(url, storage)) as store:
+        names = store.list_folder(store.enter_folder(url))[1]
+    return _commonest(map(_of_shard_name, names)) or Format.IMAGES
 
 
 def _of_sample(name: str) -> Format | None:

@@ -108,13 +108,13 @@ def _pipeline(
     try:
         made = factory(*positional, **keywords)
     except ArgumentError as error:
-        if str(error).startswith("batch_size ") and "batch_size" not in keywords:
+        if error.argument == "batch_size" and "batch_size" not in keywords:
             raise ArgumentError(f"{target} needs --batch-size: {error}") from None
         raise
     if (pipe := _pipeline_in(made)) is None:
         raise ArgumentError(f"{target} returned {type(made).__name__}, not a Pipeline")
     for key, value in settings.items():
-        if (used := getattr(pipe._settings, key)) != value:
+        if (used := getattr(pipe.engine.settings, key)) != value:
             raise ArgumentError(f"{target} was given {key}={value}, but its Pipeline has {used}")
     return pipe
 

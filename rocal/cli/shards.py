@@ -8,17 +8,15 @@ from dataclasses import replace
 from typing import Any, cast
 
 from rocal import Pipeline, fn
-from rocal.cli.data import Data, Format, connected, warn_of_refusal
+from rocal.cli.data import Data, Format, before_any_pipeline, warn_of_refusal
 from rocal.errors import ArgumentError, DataError
-from rocal.loaders.formats.edges import source_of
+from rocal.graph.walk import table_of
 from rocal.loaders.formats.files.listing import EXTENSIONS
 from rocal.loaders.formats.records import tfrecord, webdataset
 from rocal.loaders.formats.records.layout import OnProblem, Problem
-from rocal.loaders.formats.records.listing import expand_braces, list_files
+from rocal.loaders.formats.records.listing import expand_braces, find_shards
 from rocal.loaders.formats.records.specs import GLANCE, listed
-from rocal.loaders.formats.records.table import Kind, Outline, RecordSource
-from rocal.loaders.stores.remote.shards import RemoteShards
-from rocal.loaders.stores.urls import is_url, shown
+from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
 
 _FORMATS = {Format.TFRECORD: tfrecord._FORMAT, Format.WEBDATASET: webdataset._FORMAT}
 _IMAGE_KEYS = ("image/encoded", "image", "image_raw", "img")
@@ -30,7 +28,6 @@ _LABEL_KEYS = {
 _IMAGE_START = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|P[1-6]\s", re.DOTALL
 )
-_RECORD = re.compile(r", (record \d+|sample \d+ \(.*\))$", re.DOTALL)  # After a shard's path.
 _WHOLE_NUMBER = re.compile(rb"\s*[+-]?\d+\s*")
 
 Fields = dict[str, list[Outline]]  # What some records have, under each name.
@@ -54,13 +51,13 @@ def sharded_data(
     return _with_keys(data, fields, image, label)
 
 
-def odd_shards(data: Data, failed: set[str]) -> dict[str, Fields]:
-    """Those whose readable records do not suit `data`'s keys. `failed` is shards and records."""
-    suspects, odd = failed | {_RECORD.sub("", path) for path in failed}, {}
-    for shard in (shard for shard in data.shards if shown(shard) in suspects):
+def odd_shards(data: Data, failed: dict[str, bool]) -> dict[str, Fields]:
+    """Those whose readable records do not suit `data`'s keys. `failed` is as in Findings."""
+    odd = {}
+    for shard, wholly in failed.items():
         if fields := _fields(replace(data, shards=[shard])):
             unlabelled = data.label_key and not _is_label(data, fields, data.label_key)
-            if unlabelled or shown(shard) in failed:
+            if unlabelled or wholly:
                 odd[shard] = fields
     return odd
 
@@ -88,7 +85,7 @@ def _with_keys(data: Data, fields: Fields, image: str | None, label: str | None)
 def _is_label(data: Data, fields: Fields, key: str) -> bool:
     """Records that hold a class's name there, or several classes, are sound too."""
     held = fields.get(key, [])
-    if key != _OBJECT_LABEL and any(f.kind == Kind.INTEGERS and f.length > 1 for f in held):
+    if key != _OBJECT_LABEL and any(f.kind == ValueKind.INTEGERS and f.length > 1 for f in held):
         return False
     return any(_holds_label(data.format, key, field) for field in held)
 
@@ -96,7 +93,7 @@ def _is_label(data: Data, fields: Fields, key: str) -> bool:
 def _holds_label(format: Format, key: str, field: Outline) -> bool:
     if format == Format.WEBDATASET:
         return bool(_WHOLE_NUMBER.fullmatch(field.start))
-    return field.kind == Kind.INTEGERS and (field.length == 1 or key == _OBJECT_LABEL)
+    return field.kind == ValueKind.INTEGERS and (field.length == 1 or key == _OBJECT_LABEL)
 
 
 def _shards(format: Format, path: str, storage: Any, on_problem: OnProblem) -> Iterator[str]:
@@ -105,12 +102,11 @@ def _shards(format: Format, path: str, storage: Any, on_problem: OnProblem) -> I
         for each in named:
             is_pattern = "*" in each or os.path.isdir(each)
             yield from _shards(format, each, storage, on_problem) if is_pattern else [each]
-    elif is_url(path):
-        with connected(storage) as remote:
-            files = RemoteShards(_FORMATS[format], [path], remote, on_problem)._files
-        yield from (file.url for file in files)
     else:
-        yield from list_files([path], _FORMATS[format].in_folder, on_problem)[1]
+        with before_any_pipeline():
+            store, _, files = find_shards(path, storage, _FORMATS[format].in_folder, on_problem)
+        store.close()
+        yield from (file.path for file in files)
 
 
 def _fields(data: Data) -> Fields:
@@ -120,8 +116,8 @@ def _fields(data: Data) -> Fields:
     for shard in data.shards:
         with suppress(DataError):
             with Pipeline(1):
-                read = reader(shard, storage_options=data.storage_options)._read
-            for record in cast(RecordSource, source_of(read)).survey(*GLANCE).values():
+                names = reader(shard, storage_options=data.storage_options).names
+            for record in cast(RecordTable, table_of(names)).survey(*GLANCE).values():
                 for key, outline in (record or {}).items():
                     if outline.kind:
                         fields.setdefault(key, []).append(outline)

@@ -2,11 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,33 +12,36 @@ from typing import Any
 import numpy as np
 
 from rocal import fn
-from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import BadSamples, frame_bytes
-from rocal.backends.waiting import Steps, Waitable, poll_seconds, stalled_path
-from rocal.cli.data import VIDEO_FORMATS, Data, Format, without_node
+from rocal.backends.tasks import frame_bytes
+from rocal.backends.waiting import Steps, Work
+from rocal.cli.data import READ_TIMEOUT, VIDEO_FORMATS, Data, Format
 from rocal.cli.output import progress
 from rocal.compiler.program import Program
-from rocal.errors import DataError, ReadTimeoutError, RocalError
+from rocal.errors import DataError, RocalError
 from rocal.graph.headers import upright_sizes
-from rocal.graph.rows import Rows
+from rocal.loaders.decoders.video.clips import workers_of
 from rocal.loaders.decoders.video.index import BadVideo, VideoIndex, stored_index
 from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.stores.urls import is_url, shown
 from rocal.pipeline import Pipeline
-from rocal.runtime.planner import BatchPlan
+from rocal.runtime.evaluate import sweep
+from rocal.runtime.scheduler import Scheduler
 
 # Only encoded files are held for a batch. Each thread has room for one decoded image.
 _FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3
 _VIDEOS_FOR_A_WORKER = 2
-_READ_TIMEOUT = 600.0  # As a pipeline's.
 
 
 @dataclass
 class Findings:
+    """What decoding a whole data set has shown."""
+
     samples: int = 0
     damaged: list[tuple[str, str]] = field(default_factory=list)  # Paths and reasons.
+    # The shards that have damage, and for each whether it stopped the reader.
+    failed_shards: dict[str, bool] = field(default_factory=dict)
     class_names: dict[int, str] = field(default_factory=dict)
     files: Iterator[str] | None = None  # Those that the reader takes, unless it cannot tell.
     # Of the sound samples:
@@ -49,21 +50,16 @@ class Findings:
     frames: int = 0
     nbytes: int = 0
 
+    def blame(self, path: str, error: DataError) -> None:
+        """Notes a file that stopped its reader."""
+        cause = error.cause if error.path == shown(path) else error.problem
+        self.damaged.append((shown(path), cause))
 
-def sweep(data: Data, threads: int) -> Findings:
+
+def check_all(data: Data, threads: int) -> Findings:
     findings = Findings()
     if data.shards:
-        # One by one, as a shard that cannot be indexed stops a reader.
-        with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
-            for shard in data.shards:
-                try:
-                    program = _program(replace(data, shards=[shard]), findings)
-                except DataError as error:
-                    findings.damaged.append((shown(shard), _cause(error, shown(shard))))
-                    bar.update()
-                    continue
-                _sweep_images(program, threads, findings, bar, 1 / len(program.source))
-        findings.files = iter(data.shards)
+        _sweep_shards(data, threads, findings)
         return findings
     try:
         (_sweep_videos if data.format in VIDEO_FORMATS else _sweep_files)(data, threads, findings)
@@ -71,26 +67,39 @@ def sweep(data: Data, threads: int) -> Findings:
         # Only a list or annotations can be at fault.
         if not os.path.isfile(data.path) or is_url(data.root):
             raise
-        findings.damaged.append((shown(data.path), _cause(error, shown(data.path))))
+        findings.blame(data.path, error)
     return findings
 
 
-def _cause(error: DataError, path: str) -> str:
-    cause = without_node(error).removeprefix("cannot read ").removeprefix(path)
-    return cause.lstrip(":, ")
+def _sweep_shards(data: Data, threads: int, findings: Findings) -> None:
+    """One by one, as a shard that cannot be indexed stops a reader."""
+    findings.files = iter(data.shards)
+    with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
+        for shard in data.shards:
+            try:
+                program = _program(replace(data, shards=[shard]), findings)
+            except DataError as error:
+                findings.blame(shard, error)
+                findings.failed_shards[shard] = True
+                bar.update()
+                continue
+            damaged = len(findings.damaged)
+            _sweep_images(program, threads, findings, bar, 1 / len(program.table))
+            if len(findings.damaged) > damaged:
+                findings.failed_shards[shard] = False
 
 
 def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
     program = _program(data, findings)
-    source = program.source
-    findings.files = map(source.path, range(len(source)))
-    with progress("Decoding", len(source), "image") as bar:
+    count = len(program.table)
+    findings.files = map(program.table.path, range(count))
+    with progress("Decoding", count, "image") as bar:
         _sweep_images(program, threads, findings, bar, 1)
 
 
 def _program(data: Data, findings: Findings) -> Program:
     """Unoptimised, it decodes whole images, though it keeps only a pixel of each."""
-    with Pipeline(1, device="cpu", optimize=False, distributed=False) as pipe:
+    with Pipeline(1, optimize=False, distributed=False, read_timeout=READ_TIMEOUT) as pipe:
         edges = data.declare()
         images = fn.decoders.image(edges.samples, significant_bits=16)
         checked = [fn.crop(images, crop=(1, 1))]
@@ -98,41 +107,25 @@ def _program(data: Data, findings: Findings) -> Program:
         labels = [] if edges.labels is None else [edges.labels]
         pipe.set_outputs(fn.shapes(images), fn.shapes(edges.samples), *checked, *labels)
     findings.class_names = edges.class_names
-    return pipe._verified().program
+    return pipe.engine.program
 
 
 def _sweep_images(
     program: Program, threads: int, findings: Findings, bar: Any, worth: float
 ) -> None:
     """Each sample moves the bar by `worth`."""
-    backend, count = CpuBackend(threads), len(program.source)
-    step = _FILES_FOR_A_THREAD * backend.thread_count
-
-    def batches(first: int) -> Iterator[Array]:
-        return (np.arange(at, min(at + step, count)) for at in range(first * step, count, step))
-
-    def decode(samples: Array) -> Steps:
-        total = len(samples)
-        while len(samples):
-            rows = Rows(0, 0, samples, partial(batches, int(samples[0]) // step + 1))
-            try:
-                outputs = yield from BatchPlan(program, backend, rows).run({})
-            except BadSamples as bad:
-                for row, fault in sorted(bad.faults.items()):
-                    findings.damaged.append((program.path_of(samples[row], fault), fault.cause))
-                samples = np.delete(samples, list(bad.faults))
-                continue
-            shapes, nbytes, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
-            findings.sizes.update(map(tuple, shapes[:, :2].tolist()))
-            findings.nbytes += int(nbytes.sum())
-            if last.ndim == 1 and not outputs[-1].images:
-                findings.labels.update(last.tolist())
-            break
-        findings.samples += total
-        bar.update(min(total * worth, bar.total - bar.n))
-
-    with closing(backend):
-        _drive(map(decode, batches(0)), _BATCHES_AT_ONCE, backend)
+    with closing(CpuBackend(threads)) as backend:
+        samples, step = range(len(program.table)), _FILES_FOR_A_THREAD * backend.thread_count
+        for result in sweep(program, backend, samples, step, _BATCHES_AT_ONCE):
+            findings.damaged += [(each.path, each.cause) for each in result.bad]
+            if outputs := result.outputs:
+                shapes, nbytes, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
+                findings.sizes.update(map(tuple, shapes[:, :2].tolist()))
+                findings.nbytes += int(nbytes.sum())
+                if last.ndim == 1 and not outputs[-1].images:
+                    findings.labels.update(last.tolist())
+            findings.samples += (count := len(result.rows.samples) + len(result.bad))
+            bar.update(min(count * worth, bar.total - bar.n))
 
 
 def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
@@ -144,7 +137,7 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
     labelled = listed or any("/" in name for name in videos.names)
     findings.class_names, findings.files = dict(enumerate(videos.class_names)), iter(paths)
     backend = CpuBackend(threads)
-    workers = backend.services["video"] = Workers(backend.thread_count)
+    workers = workers_of(backend)
 
     def decode(path: str, label: int) -> Steps:
         try:
@@ -158,18 +151,16 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
             findings.sizes[height, width] += 1
             findings.frames += len(index.frames)
             findings.nbytes += index.stamp[0]
-            findings.labels.update([label] * labelled)
+            findings.labels.update([label] if labelled else [])
         findings.samples += 1
-        bar.update()
 
     with closing(backend), progress("Decoding", len(paths), "video") as bar:
         at_once = _VIDEOS_FOR_A_WORKER * backend.thread_count
-        _drive(map(decode, paths, videos.labels), at_once, backend)
+        for _ in Scheduler(backend, READ_TIMEOUT).each(map(decode, paths, videos.labels), at_once):
+            bar.update()
 
 
-def _decode_video(
-    workers: Workers, folder: str, path: str
-) -> Generator[Waitable, None, VideoIndex]:
+def _decode_video(workers: Workers, folder: str, path: str) -> Work[VideoIndex]:
     """Indexes it afresh in `folder`, and has every frame decoded over the one before."""
 
     def served(requests: list[Request]) -> Steps:
@@ -192,32 +183,3 @@ def _decode_video(
             requests.append(Request({**about, **wanted, "gpu": None}, frame, cost))
     yield from served(requests)
     return index
-
-
-def _drive(tasks: Iterator[Steps], at_once: int, backend: CpuBackend) -> None:
-    running: dict[Steps, Waitable | None] = {}
-    waited = 0.0
-    try:
-        while True:
-            running |= dict.fromkeys(islice(tasks, at_once - len(running)))
-            if not running:
-                return
-            seen = backend.threads.jobs_finished()
-            ready = [task for task, awaited in running.items() if not awaited or awaited.done()]
-            for task in ready:
-                try:
-                    running[task] = next(task)
-                except StopIteration:
-                    del running[task]
-            if ready:
-                waited = 0.0
-                continue
-            seconds = min(map(poll_seconds, running.values()))
-            backend.threads.wait_for_progress(seen, seconds)
-            waited += seconds  # The most that it may have slept, less any time spent suspended.
-            for awaited in running.values() if waited > _READ_TIMEOUT else ():
-                if path := stalled_path(awaited, _READ_TIMEOUT):
-                    raise ReadTimeoutError(f"reading {path} has stalled for {_READ_TIMEOUT:g} s")
-    finally:
-        for task in running:
-            task.close()

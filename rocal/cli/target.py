@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from rocal import fn
-from rocal.cli.data import VIDEO_FORMATS, Data, hiding_nodes, without_node
+from rocal.cli.data import VIDEO_FORMATS, Data, hiding_nodes
 from rocal.cli.recognise import DATA_HELP, DATA_OPTIONS, add_data_options, flag_of, recognise
 from rocal.cli.script import names_script, scripted
 from rocal.errors import ArgumentError
@@ -37,15 +37,16 @@ class Target(NamedTuple):
 
     def report(self) -> dict[str, Any]:
         skipped = [
-            {"path": each.path, "reason": without_node(each.reason)} for each in self.pipe.skipped
+            {"path": each.path, "reason": each.cause}
+            for each in self.pipe.engine.bad_samples.values()
         ]
         return {"data": self.data and self.data.report(), "skipped": skipped}
 
     def lines(self) -> list[str]:
         lines = [self.title]
-        if skipped := self.pipe.skipped:
+        if skipped := list(self.pipe.engine.bad_samples.values()):
             lines.append(f"Bad samples were skipped: {len(skipped):,}, such as")
-            lines.append(f"  {skipped[0].path}: {without_node(skipped[0].reason)}")
+            lines.append(f"  {skipped[0].path}: {skipped[0].cause}")
         return lines
 
 

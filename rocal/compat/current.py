@@ -1,61 +1,83 @@
-"""The batch that rocAL's getters tell of."""
+"""What rocAL's calls know of a pipeline: how to deliver images, and the batch that is current."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
+from rocal._dtypes import Array
 from rocal.backends.tasks import BadSamples
-from rocal.core.pipeline import CorePipeline
+from rocal.compat.conversion import Conversion
+from rocal.core.engine import Engine
 from rocal.errors import DataError, GraphError, RocalError
-from rocal.graph.actions import Compute, Dataset, Pick
 from rocal.graph.node import Node
-from rocal.graph.walk import ancestry, with_parts
-from rocal.runtime.executor import Result
+from rocal.graph.rows import Rows
+from rocal.runtime.evaluate import Result, describe_bad
+from rocal.runtime.planner import value_after
 
 
-class CurrentBatch(CorePipeline):
-    _result: Result | None = None
+class RocalState:
+    """rocAL's scripts call `run()`, and then ask getters about that batch. This answers them."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_result": None}
+    def __init__(self, engine: Engine, conversion: Conversion) -> None:
+        self._engine = engine
+        self.conversion = conversion
+        self.latest: Result | None = None
 
-    def _current(self) -> Result:
-        if self._result is None:
+    @property
+    def batch(self) -> Result:
+        if self.latest is None:
             raise RocalError("there is no current batch: call rocal_run() or run() first")
-        return self._result
+        return self.latest
 
-    def _reader(self) -> Node:
-        return next(iter(self._verified().program.sources))
+    @property
+    def rows(self) -> Rows:
+        return self.batch.rows
 
-    def _published(self, name: str) -> Node | None:
-        return self._reader().published.get(name)
+    @property
+    def published(self) -> dict[str, Node]:
+        """The reader's edges that the getters return, by name."""
+        return self._engine.program.reader.published
 
-    def _required(self, name: str) -> Node:
-        if (node := self._published(name)) is None:
+    def required(self, name: str) -> Node:
+        if name not in self.published:
             raise GraphError(f"the pipeline's reader has no {name.replace('_', ' ')}")
-        return node
+        return self.published[name]
 
-    def _last_call(self, op_name: str) -> Node | None:
+    def last_call(self, op_name: str) -> Node | None:
         """rocAL's scripts declare some ops for the getters alone, and do not output them."""
-        return next((n for n in reversed(self._graph.nodes) if n.op.op_name == op_name), None)
+        nodes = reversed(self._engine.graph.nodes)
+        return next((node for node in nodes if node.op.op_name == op_name), None)
 
-    def _value(self, node: Node) -> Any:
-        """Works out, for the current batch, numbers that need not be among its outputs."""
-        rows = self._current().rows
-        for each in with_parts(ancestry(node)):
-            if each in rows.values or isinstance(each.action, Dataset):
-                continue
-            if not isinstance(each.action, Compute | Pick):
-                raise GraphError(f"{node} needs {each}, which no output of the pipeline uses")
-            with self._naming_bad_samples():
-                rows.values[each] = each.action.evaluate(rows.seen_by(each))
-        return rows.values[node]
+    def value(self, node: Node) -> Any:
+        with self.naming_bad_samples():
+            return value_after(node, self.rows)
+
+    def labels(self) -> Array:
+        return self.value(self.required("labels"))
+
+    def one_hot_labels(self) -> Array | None:
+        if (node := self.last_call("one_hot")) is None:
+            return None
+        labels, classes = self.labels(), int(node.arguments["num_classes"])
+        for row in np.flatnonzero((labels < 0) | (labels >= classes)):
+            path = self._engine.program.table.path(self.rows.samples[row])
+            cause = f"its label is {labels[row]}, and num_classes is {classes}"
+            raise DataError.in_file(path, cause, node)
+        return (labels[:, None] == np.arange(classes)).astype(np.int32)
 
     @contextmanager
-    def _naming_bad_samples(self) -> Iterator[None]:
+    def naming_bad_samples(self) -> Iterator[None]:
         try:
             yield
-        except BadSamples as bad:
-            row, fault = min(bad.faults.items())
-            path = self._verified().program.path_of(int(self._current().indices[row]), fault)
-            raise DataError(f"{fault.node} cannot read {path}: {fault.cause}") from None
+        except BadSamples as failure:
+            first = describe_bad(self._engine.program, self.rows, failure)[0]
+            raise DataError.in_file(first.path, first.cause, first.node) from None
+
+
+class RocalCalls:
+    """The base of each family of rocAL's methods. `Pipeline` supplies these two members."""
+
+    engine: Engine
+    compat: RocalState

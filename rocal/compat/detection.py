@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.compat.current import CurrentBatch
+from rocal.compat.current import RocalCalls
 from rocal.compat.tensor import fill
 from rocal.compiler.checks import orientation
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.actions import Compute, ImageAction
+from rocal.graph.actions import Compute
 from rocal.graph.annotations import AnnotationKind
 from rocal.graph.geometry import history
 from rocal.graph.moves import Motion
@@ -22,16 +22,20 @@ _LEAST_SHARE = 0.25 - 1e-9  # Of a box's area, that a crop must leave.
 
 
 class _Moved(NamedTuple):
+    """A batch's boxes, moved as its first output was."""
+
     corners: Ragged  # Of the boxes that are kept.
     counts: Array  # Before any was dropped.
     kept: Array
     motions: list[Motion]
 
 
-class DetectionGetters(CurrentBatch):
+class DetectionGetters(RocalCalls):
+    """The getters of boxes, polygons and anchor targets."""
+
     def get_image_id(self, array: Array) -> None:
         """Writes each image's COCO id."""
-        ids = self._value(self._required("image_ids"))
+        ids = self.compat.value(self.compat.required("image_ids"))
         if ids.dtype.kind != "i":
             raise GraphError("the images' ids are text: make the reader's image_ids an output")
         if isinstance(array, np.ndarray) and (ids.astype(array.dtype) != ids).any():
@@ -40,16 +44,16 @@ class DetectionGetters(CurrentBatch):
 
     def get_bounding_box_count(self) -> int:
         """The number of boxes in the whole batch."""
-        return int(self._moved(self._required("boxes")).kept.sum())
+        return int(self._moved(self.compat.required("boxes")).kept.sum())
 
     def get_bounding_box_labels(self) -> list[Array]:
         """int32 [k] for each image."""
-        labels = self._kept(self._required("box_labels"), self._required("boxes"))
+        labels = self._kept(self.compat.required("box_labels"), self.compat.required("boxes"))
         return [own.astype(np.int32) for own in labels.arrays()]
 
     def get_bounding_box_cords(self) -> list[Array]:
         """Flat float32 [4 * k] for each image, in the pixels of the first output."""
-        boxes = self._required("boxes")
+        boxes = self.compat.required("boxes")
         corners = self._moved(boxes).corners
         if objects.boxes_in(Edge(boxes)).kind == AnnotationKind.XYWH:
             corners = corners.with_items(objects.xywh_of(corners.items))
@@ -98,11 +102,11 @@ class DetectionGetters(CurrentBatch):
 
     def get_ascii_datas(self) -> list[list[Array]]:
         """The bytes of a WebDataset's other members: uint8 arrays by [extension][sample]."""
-        published = self._reader().published.items()
-        values = [self._value(node) for name, node in published if name.startswith("ascii.")]
+        published = self.compat.published.items()
+        values = [self.compat.value(node) for name, node in published if name.startswith("ascii.")]
         if not values:
             raise GraphError("the pipeline's reader has no members besides its images")
-        rows = range(len(self._current().indices))
+        rows = range(len(self.compat.rows.samples))
         return [
             [own.copy() for own in value.arrays()]
             if isinstance(value, Ragged)
@@ -111,18 +115,18 @@ class DetectionGetters(CurrentBatch):
         ]
 
     def _moved(self, boxes: Node) -> _Moved:
-        first, annotation = self._graph.outputs[0], objects.boxes_in(Edge(boxes))
-        if not isinstance(first.action, ImageAction):
+        first, annotation = self.engine.graph.outputs[0], objects.boxes_in(Edge(boxes))
+        if not first.info.is_images:
             raise GraphError("boxes follow the pipeline's first output, which is not images")
         try:
             way = history(first, annotation.drawn_on).check_mapped(for_points=True)
         except ArgumentError as error:
             raise GraphError(f"boxes follow the pipeline's first output, but {error}") from None
-        value = self._value(boxes)
-        with self._naming_bad_samples():
-            for check in orientation.checks([*self._verified().program.nodes, boxes]):
-                check(self._current().rows)
-            corners, motions = objects.corners(value, annotation), way.motions(self._current().rows)
+        value = self.compat.value(boxes)
+        with self.compat.naming_bad_samples():
+            for check in orientation.checks([*self.engine.program.nodes, boxes]):
+                check(self.compat.rows)
+            corners, motions = objects.corners(value, annotation), way.motions(self.compat.rows)
         moved = objects.move_boxes(corners, value.counts, motions)
         kept = (moved.visibility > 0) & (moved.least_share >= _LEAST_SHARE)
 
@@ -130,15 +134,17 @@ class DetectionGetters(CurrentBatch):
         for (node, _), motion in zip(way.each_move(), motions[1:], strict=True):
             if node.op.op_name == "resize_mirror_normalize":
                 motion.matrix[:, 0, 2] -= motion.mirrors
-        if boxes is self._published("boxes") and self._reader().arguments.get("masks"):
+        if boxes is self.compat.published.get("boxes") and self.engine.program.reader.arguments.get(
+            "masks"
+        ):
             corners = np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - 1, corners[:, :2])])
         corners = objects.move_boxes(corners, value.counts, motions).corners.astype(np.float32)
         return _Moved(value.with_items(corners).select(kept), value.counts, kept, motions)
 
     def _kept(self, labels: Node, boxes: Node) -> Ragged:
-        value, moved = as_ragged(self._value(labels)), self._moved(boxes)
-        with self._naming_bad_samples():
-            objects.common_counts(self._current().rows.seen_by(labels), [Edge(boxes), Edge(labels)])
+        value, moved = as_ragged(self.compat.value(labels)), self._moved(boxes)
+        with self.compat.naming_bad_samples():
+            objects.common_counts(self.compat.rows.seen_by(labels), [Edge(boxes), Edge(labels)])
         return value.select(moved.kept)
 
     def _encoded(self) -> tuple[Array, Array]:
@@ -146,22 +152,22 @@ class DetectionGetters(CurrentBatch):
         return self._targets("box_encoder.labels").astype(np.int32), boxes
 
     def _targets(self, op_name: str) -> Array:
-        if (node := self._last_call(op_name)) is None:
+        if (node := self.compat.last_call(op_name)) is None:
             raise GraphError(f"the graph has no fn.{op_name}")
-        action, rows = node.action, self._current().rows.seen_by(node)
+        action, rows = node.action, self.compat.rows.seen_by(node)
         assert isinstance(action, Compute)
         targets = action.evaluate
         assert isinstance(targets, Targets)
         boxes, labels = targets.boxes.node, targets.labels
         moved, kept = self._moved(boxes), None if labels is None else self._kept(labels.node, boxes)
-        with self._naming_bad_samples():
+        with self.compat.naming_bad_samples():
             drawing = targets.of(rows, moved.corners, kept, moved.motions[-1].size)
-        drawn = draw_now(drawing, action.info.dtype, self._open().backend.threads)
+        drawn = draw_now(drawing, action.info.dtype, self.engine.backend.threads)
         return drawn.flat.reshape(len(rows), *targets.shape)
 
     def _polygons(self) -> list[list[list[list[float]]]]:
-        polygons = self._value(self._required("polygons"))
-        moved = self._moved(self._required("boxes"))
+        polygons = self.compat.value(self.compat.required("polygons"))
+        moved = self._moved(self.compat.required("boxes"))
         polygons = objects.move_polygons(polygons, moved.motions)
         polygons = objects.select_polygons(polygons, moved.counts, moved.kept)
         starts = objects.polygon_starts(polygons)

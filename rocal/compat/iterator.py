@@ -11,7 +11,7 @@ import numpy as np
 from rocal._copy_out import region_of
 from rocal._dtypes import Array
 from rocal.compat.conversion import Conversion
-from rocal.compat.pipeline import RocalPipeline
+from rocal.compat.pipeline import Pipeline
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, integer
@@ -20,8 +20,8 @@ from rocal.graph.node import Edge
 from rocal.types import DType, LastBatch, Layout
 
 
-def only(pipelines: RocalPipeline | Sequence[RocalPipeline]) -> RocalPipeline:
-    if isinstance(pipelines, RocalPipeline):
+def only(pipelines: Pipeline | Sequence[Pipeline]) -> Pipeline:
+    if isinstance(pipelines, Pipeline):
         return pipelines
     if len(pipelines) != 1:
         raise ArgumentError(f"an iterator takes one pipeline, not {len(pipelines)}")
@@ -35,7 +35,7 @@ class BatchIterator(Iterator[Any], ABC):
 
     def __init__(
         self,
-        pipeline: RocalPipeline,
+        pipeline: Pipeline,
         tensor_layout: Layout | str | None = None,
         reverse_channels: bool | None = None,
         multiplier: Sequence[float] | None = None,
@@ -47,20 +47,20 @@ class BatchIterator(Iterator[Any], ABC):
         size: int = 0,
     ) -> None:
         self.loader = pipeline
-        self.batch_size = pipeline._batch_size
-        built = pipeline._verified()
-        wanted = pipeline._conversion.override(
+        self.batch_size = pipeline.engine.settings.batch_size
+        engine = pipeline.engine
+        wanted = pipeline.compat.conversion.override(
             tensor_layout, tensor_dtype, reverse_channels, multiplier, offset
         )
-        self._conversions = [wanted.left_to_do(node) for node in built.program.outputs]
-        partial = built.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
+        self._conversions = [wanted.left_to_do(node) for node in engine.program.outputs]
+        partial = engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
         self._cuts_filler = partial or not flag("fill_last_batch", fill_last_batch)
         # Scripts say 0 or -1 for the whole shard.
         self._most_steps = (
             math.inf if (size := integer("size", size or 0)) <= 0 else -(-size // self.batch_size)
         )
         self._display = flag("display", display)
-        if self._display and not any(Edge(node).info.channels for node in built.program.outputs):
+        if self._display and not any(Edge(node).info.channels for node in engine.program.outputs):
             raise ArgumentError("display=True needs an output that is images")
 
     def __len__(self) -> int:
@@ -92,14 +92,14 @@ class BatchIterator(Iterator[Any], ABC):
         self.loader.rocal_reset_loaders()
 
     def _has_ended(self) -> bool:
-        return self.loader._step >= self._most_steps or self.loader.is_empty()
+        return self.loader.engine.cursor.step >= self._most_steps or self.loader.is_empty()
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
         """What follows the outputs in a batch."""
-        if not self.loader._published("labels"):
+        if "labels" not in self.loader.compat.published:
             return (None,)
-        one_hot = self.loader._one_hot_labels()
-        labels = self.loader._labels()[:rows] if one_hot is None else one_hot[None, :rows]
+        one_hot = self.loader.compat.one_hot_labels()
+        labels = self.loader.compat.labels()[:rows] if one_hot is None else one_hot[None, :rows]
         return (self._from_numpy(labels),)
 
     def _deliver(self, tensor: PaddedTensor, conversion: Conversion) -> Any:

@@ -3,7 +3,7 @@
 import weakref
 from typing import ClassVar
 
-from rocal.compat.current import CurrentBatch
+from rocal.compat.current import RocalCalls
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.arguments import per_sample
 from rocal.graph.node import Edge
@@ -11,7 +11,9 @@ from rocal.nodes.tensor.parameter import Parameter
 from rocal.types import DType
 
 
-class ParameterCalls(CurrentBatch):
+class ParameterCalls(RocalCalls):
+    """Creates, updates and reads parameters."""
+
     # Those with a current batch. The getters are class methods, and have only an edge to go by.
     _running: ClassVar["weakref.WeakSet[ParameterCalls]"] = weakref.WeakSet()
 
@@ -51,8 +53,8 @@ class ParameterCalls(CurrentBatch):
             return _parameter(param, dtype).value
         per_sample("param", param)
         for pipeline in list(cls._running):
-            if param.node in pipeline._graph.nodes:
-                return pipeline._value(param.node).flat[-1]
+            if param.node in pipeline.engine.graph.nodes:
+                return pipeline.compat.value(param.node).flat[-1]
         raise RocalError(f"{param.node} has no value yet: call rocal_run() or run() first")
 
 

@@ -1,32 +1,25 @@
-"""The Pipeline methods that rocAL's scripts call."""
+"""The pipeline that users get: the core's, with rocAL's arguments and methods on top of it."""
 
-import os
+import copy
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
-import numpy as np
-
-from rocal._copy_out import copy_numbers
-from rocal._dtypes import PIXEL_DTYPES, Array
-from rocal.backends.tasks import Files
 from rocal.compat.conversion import Conversion
+from rocal.compat.current import RocalState
 from rocal.compat.detection import DetectionGetters
+from rocal.compat.getters import BatchGetters
 from rocal.compat.parameters import ParameterCalls
-from rocal.compat.tensor import PaddedTensor, TensorList, fill, region_at
+from rocal.compat.tensor import TensorList
+from rocal.core.pipeline import CorePipeline
+from rocal.core.ranks import Group
 from rocal.core.settings import Settings
-from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Decode, Load
-from rocal.graph.arguments import integer
-from rocal.graph.geometry import image_sizes
-from rocal.graph.info import parse_layout, sample_shape
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.arguments import flag, integer, number
 from rocal.graph.node import Edge
 from rocal.tensor import Batch
 from rocal.types import Device, DType, Layout, MemoryType, Status
 
-_MEMORY_OF_DEVICE: dict[object, MemoryType] = {
-    **dict.fromkeys([Device.CPU, 0], MemoryType.HOST),
-    **dict.fromkeys([Device.GPU, 1], MemoryType.DEVICE),
-}
 _TIMING_COUNTERS = ("read_thread_seconds", "work_thread_seconds", "next_seconds", "copy_seconds")
 
 
@@ -39,11 +32,96 @@ class TimingInfo(NamedTuple):
     transfer_time: int  # Copying images out.
 
 
-class RocalPipeline(DetectionGetters, ParameterCalls):
-    def __init__(self, settings: Settings, conversion: Conversion, memory_type: object) -> None:
+class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
+    """A graph of ops, and the threads and device that run it. One loop over it is one epoch.
+
+    Args:
+        batch_size: Samples in a batch.
+        num_threads: Native threads. 0 is one for each core that the process may use, divided among
+            the ranks on its machine.
+        device: "auto" (a GPU if one can be used), "cpu" or "gpu". `rocal_cpu` is rocAL's way to
+            say the last two.
+        device_id: Which GPU: by default the first, or in a distributed job the rank's own. A CPU
+            pipeline uses it only for rocAL's copies to device addresses.
+        seed: Decides random draws, and the order within a shard.
+        prefetch_queue_depth: Batches to have ready. A few more are in the making.
+        on_error: "raise", or "skip" to put another sample in a bad one's place.
+        max_skipped: With "skip", how many distinct bad samples to bear before raising.
+        read_timeout: Seconds to wait for a read that has stalled. None waits for ever.
+        optimize: False runs each node on its own. The results are the same.
+        distributed: True gives each rank of a job its own shard of every reader. A torch process
+            group shares the data among its members, and False has each rank read all of it. A job
+            of several ranks must give this or a reader's `shard_id`. See docs/distributed.md.
+
+    `tensor_layout`, `tensor_dtype`, `reverse_channels`, `mean`, `std` and `output_memory_type` are
+    for rocAL's iterators and copy calls: see docs/migrating.md. The remaining arguments are hints
+    that never affect results.
+    """
+
+    def __init__(
+        self,
+        batch_size: int = -1,
+        num_threads: int = 0,
+        device_id: int | None = None,
+        seed: int = 1,
+        exec_pipelined: bool = True,
+        prefetch_queue_depth: int = 2,
+        exec_async: bool = True,
+        bytes_per_sample: int = 0,
+        rocal_cpu: bool | None = None,
+        max_streams: int = -1,
+        default_cuda_stream_priority: int = 0,
+        tensor_layout: Layout | str | None = None,
+        reverse_channels: bool = False,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        tensor_dtype: DType | str | None = None,
+        output_memory_type: MemoryType | str | None = None,
+        *,
+        device: Device | str = "auto",
+        on_error: str = "raise",
+        max_skipped: int | None = None,
+        read_timeout: float | None = 600.0,
+        optimize: bool = True,
+        distributed: bool | object | None = None,
+    ) -> None:
+        chosen = Device._parse(device, "device")
+        if rocal_cpu is not None:
+            implied = Device.CPU if flag("rocal_cpu", rocal_cpu) else Device.GPU
+            if chosen not in (Device.AUTO, implied):
+                raise ArgumentError(f"rocal_cpu={rocal_cpu} contradicts device={device!r}")
+            chosen = implied
+        if on_error not in ("raise", "skip"):
+            raise ArgumentError(f"on_error must be 'raise' or 'skip', not {on_error!r}")
+        if max_skipped is not None and on_error != "skip":
+            raise ArgumentError('max_skipped needs on_error="skip"')
+        if device_id is not None:
+            least_id = -math.inf if chosen == Device.CPU else 0  # Scripts say -1 for no GPU.
+            device_id = max(integer("device_id", device_id or 0, least_id), 0)
+        settings = Settings(
+            batch_size=integer("batch_size", batch_size, 1, 2**24),
+            num_threads=integer("num_threads", num_threads, 0, 4096),
+            device=chosen,
+            device_id=device_id,
+            seed=integer("seed", seed),
+            prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
+            skip=on_error == "skip",
+            max_skipped=None if max_skipped is None else integer("max_skipped", max_skipped, 0),
+            read_timeout=math.inf
+            if read_timeout is None
+            else number("read_timeout", read_timeout, 1e-3),
+            optimize=flag("optimize", optimize),
+            group=Group.parse(distributed),
+            unsharded=distributed is False,
+        )
+        conversion = Conversion.of_pipeline(
+            tensor_layout, tensor_dtype, reverse_channels, mean, std
+        )
         super().__init__(settings)
-        self._conversion = conversion
-        self._memory_type = memory_type and MemoryType._parse(memory_type, "output_memory_type")
+        self.compat = RocalState(self.engine, conversion)
+        self._memory_type = None
+        if output_memory_type:
+            self._memory_type = MemoryType._parse(output_memory_type, "output_memory_type")
         # rocAL's scripts read these.
         self._batch_size = settings.batch_size
         self._multiplier = list(conversion.multiplier)
@@ -52,16 +130,15 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         self._tensor_layout = conversion.layout or Layout.NCHW
         self._tensor_dtype = conversion.dtype or DType.FLOAT32
 
-    @property
-    def _output_memory_type(self) -> MemoryType:
-        if isinstance(self._memory_type, MemoryType):
-            return self._memory_type
-        return MemoryType.DEVICE if self._open().backend.on_gpu else MemoryType.HOST
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy has a position of its own."""
+        engine = copy.copy(self.engine)
+        return vars(self) | {"engine": engine, "compat": RocalState(engine, self.compat.conversion)}
 
     def __iter__(self) -> Iterator[Batch]:
-        for node in self._verified().program.outputs:
+        for node in self.engine.program.outputs:
             info = Edge(node).info
-            if info.channels and self._conversion.left_to_do(node).changes(info):
+            if info.channels and self.compat.conversion.left_to_do(node).changes(info):
                 raise GraphError(
                     "Pipeline's tensor_layout, tensor_dtype, reverse_channels, mean and std are "
                     f"for rocAL's iterators, and would change {node}. Give them to an op instead, "
@@ -73,17 +150,10 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
         """Moves to the next batch, which is always full. Not 0 at the end of the epoch."""
         if self.is_empty():
             return Status.RUNTIME_ERROR
-        self._result = None
-        self._result = self._take(filled=True)
+        self.compat.latest = None
+        self.compat.latest = self.engine.take(filled=True)
         self._running.add(self)
         return Status.OK
-
-    def get_output_tensors(self) -> TensorList:
-        backend = self._open().backend
-        pairs = zip(self._current().outputs, self._graph.outputs, strict=True)
-        return TensorList(
-            PaddedTensor(output, backend, node, self._device_id) for output, node in pairs
-        )
 
     def run(self) -> TensorList | None:
         """The next batch's tensors, or None at the end of the epoch."""
@@ -91,11 +161,11 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
 
     def rocal_reset_loaders(self) -> None:
         """Starts the next epoch, unless the present one has not begun."""
-        if self._taken or self.is_empty():
-            self._seek(self._epoch + 1, 0)
+        if self.engine.cursor.taken or self.is_empty():
+            self.engine.seek(self.engine.cursor.epoch + 1, 0)
 
     def rocal_release(self) -> None:
-        self._result = None
+        self.compat.latest = None
         self.close()
 
     def timing_info(self) -> TimingInfo:
@@ -113,107 +183,10 @@ class RocalPipeline(DetectionGetters, ParameterCalls):
 
     def get_remaining_images(self) -> int:
         """Filler included."""
-        return (len(self) - self._step) * self._batch_size
+        return (len(self) - self.engine.cursor.step) * self._batch_size
 
     def is_empty(self) -> bool:
-        return self._at_end()
+        return self.engine.at_end()
 
     def get_last_batch_padded_size(self) -> int:
-        return -self._verified().sampler.length % self._batch_size
-
-    def get_image_labels(self) -> Array:
-        return self._labels().astype(np.int32)
-
-    def get_one_hot_encoded_labels(self, array_ptr: Any, dest_device_type: object) -> None:
-        """Writes int32 [N, classes], with a 1 in column `label`, to an array or an address."""
-        if (encoded := self._one_hot_labels()) is None:
-            raise GraphError("the graph has no fn.one_hot")
-        memory = MemoryType._parse(
-            _MEMORY_OF_DEVICE.get(dest_device_type, dest_device_type), "dest_device_type"
-        )
-        target = region_at(array_ptr, encoded.shape, DType.INT32, memory, self._device_id)
-        copy_numbers(encoded, target)
-
-    def get_image_name_length(self, idx: Array) -> int:
-        lengths = np.array([len(name) for name in self._base_names()])
-        fill(idx, lengths)
-        return int(lengths.sum())
-
-    def get_image_name(self, array_len: int) -> bytes:
-        """The files' base names, joined. `array_len` is a hint."""
-        return b"".join(self._base_names())
-
-    def get_img_sizes(self, array: Array) -> None:
-        """Writes the width and height of each whole file as decoded, or of each array read."""
-        program, values = self._verified().program, self._current().rows.values
-        decoders = (node.action for node in program.nodes if isinstance(node.action, Decode))
-        loads = (node for node in program.nodes if isinstance(node.action, Load))
-        for node in (*(decoder.files.node for decoder in decoders), *loads, *program.reads):
-            if Edge(node).info.sequence_length:
-                continue
-            if isinstance(node.action, Load):
-                return fill(array, values[node][::-1].T)
-            if isinstance(values[node], Files):
-                return fill(array, image_sizes(self._current().rows, node)[::-1].T)
-        raise GraphError("no output of the pipeline reads single image files")
-
-    def get_roi_img_sizes(self, array: Array) -> None:
-        """Writes the width and height of each picture in the first output, without padding."""
-        output = self._current().outputs[0]
-        if not output.images:
-            raise GraphError("the pipeline's first output is not images")
-        fill(array, (output.roi[1] if output.roi else output.images.sizes)[::-1].T)
-
-    def copyToExternalTensor(
-        self,
-        array: Any,
-        multiplier: Sequence[float],
-        offset: Sequence[float],
-        reverse_channels: bool,
-        tensor_format: Layout | str,
-        tensor_dtype: DType | str,
-        max_roi_height: int = 0,
-        max_roi_width: int = 0,
-    ) -> None:
-        """`Tensor.copy_to` for the only output, at its padded size or in a top-left window."""
-        tensor, *others = self.get_output_tensors()
-        if others or not (images := tensor._output.images):
-            raise GraphError("copyToExternalTensor needs a pipeline whose only output is images")
-        layout = parse_layout(tensor_format, "tensor_format", tensor.info)
-        dtype = DType._parse(tensor_dtype, "tensor_dtype", PIXEL_DTYPES)
-        window = (
-            integer("max_roi_height", max_roi_height, 0),
-            integer("max_roi_width", max_roi_width, 0),
-        )
-        if any(window) and not all(window):
-            raise ArgumentError("give both of max_roi_height and max_roi_width, or neither")
-        channels = images.format.channels
-        size = window if all(window) else tensor._padded_size
-        shape = (len(tensor), *sample_shape(tensor.info, *size, layout))
-        target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
-        # Scripts pass three coefficients for grey images too.
-        gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
-        left = Conversion().override(None, None, None, gains, shifts).without_repeats(tensor._node)
-        scaling = left.multiplier[:channels], left.offset[:channels]
-        tensor._copy_images(target, layout, *scaling, reverse_channels)
-
-    def _labels(self) -> Array:
-        return self._value(self._required("labels"))
-
-    def _base_names(self) -> list[bytes]:
-        if names := self._published("base_names"):
-            return [os.fsencode(name) for name in self._value(names)]
-        source = self._verified().program.source
-        return [os.fsencode(source.base_name(i)) for i in self._current().indices]
-
-    def _one_hot_labels(self) -> Array | None:
-        if (node := self._last_call("one_hot")) is None:
-            return None
-        labels, classes = self._labels(), int(node.arguments["num_classes"])
-        for row in np.flatnonzero((labels < 0) | (labels >= classes)):
-            path = self._verified().program.source.path(self._current().indices[row])
-            raise DataError(
-                f"{node} cannot read {path}: its label is {labels[row]}, and num_classes is "
-                f"{classes}"
-            )
-        return (labels[:, None] == np.arange(classes)).astype(np.int32)
+        return -self.engine.sampler.length % self._batch_size

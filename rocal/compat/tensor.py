@@ -17,7 +17,6 @@ from rocal.backends.gpu.device import gpu_of, open_gpu
 from rocal.backends.gpu.driver import NoGpuError
 from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Compute, ImageAction
 from rocal.graph.arguments import integer
 from rocal.graph.info import is_planar, sample_shape
 from rocal.graph.node import Node
@@ -60,6 +59,8 @@ def fill(array: Any, values: Array) -> None:
 
 
 class PaddedTensor(Tensor):
+    """A Tensor with rocAL's methods, which pad each sample to the largest possible shape."""
+
     def __init__(self, output: Output, backend: Backend, node: Node, device_id: int) -> None:
         super().__init__(output, backend)
         self._node = node
@@ -69,8 +70,8 @@ class PaddedTensor(Tensor):
         """The padded shape of the whole batch. It is the same for every batch."""
         if self.info.channels:
             return list(self._padded_shape(self.info.layout))
-        if isinstance(action := self._node.action, Compute) and action.largest:
-            return [len(self), *action.largest()]
+        if largest := self._node.largest:
+            return [len(self), *largest()]
         if self.info.max_shape is None:
             raise GraphError(f"{self._node} has no fixed size: take its samples with tensor[i]")
         return [len(self), *self.info.max_shape]
@@ -204,8 +205,7 @@ class PaddedTensor(Tensor):
         return values.take(range(top, bottom), down).take(range(left, right), down + 1)
 
     def _lacks_padding(self) -> bool:
-        measurable = isinstance(action := self._node.action, Compute) and bool(action.largest)
-        return measurable and self._dense_shape != tuple(self.dimensions())
+        return bool(self._node.largest) and self._dense_shape != tuple(self.dimensions())
 
     def _padded_numbers(self) -> Array:
         padded = np.zeros(self.dimensions(), self.info.dtype)
@@ -227,10 +227,9 @@ class PaddedTensor(Tensor):
 
     @cached_property
     def _padded_size(self) -> tuple[int, int]:
-        action, images = self._node.action, self._output.images
-        assert isinstance(action, ImageAction)
+        node, images = self._node, self._output.images
         assert images
-        size = action.extent(False).largest() or action.extent(True).largest()
+        size = node.extent().largest() or node.extent(scan=True).largest()
         if size is None or (images.sizes.max(axis=1) > size).any():
             raise GraphError(
                 f"{self._node} gives images of up to {images.sizes.max(axis=1).tolist()}, and "
@@ -240,6 +239,8 @@ class PaddedTensor(Tensor):
 
 
 class TensorList(list[PaddedTensor]):
+    """A batch's outputs, as rocAL's `run()` returns them."""
+
     def at(self, index: int) -> Array:
         """One output as a NumPy array, at its padded shape."""
         return self[index]._padded_on_host()

@@ -29,6 +29,8 @@ from rocal.graph.rows import Rows
 
 
 class _Variable(NamedTuple):
+    """Some columns of a stage's arguments, which are worked out for each batch."""
+
     node: Node
     columns: slice
     values: Callable[[Rows], float | Array]
@@ -78,18 +80,21 @@ class Arguments:
 
 @dataclass(frozen=True, eq=False)
 class LoweredStage:
+    """Fused nodes, as one kernel and its arguments."""
+
     fused: StagePass
     spec: StageSpec
     args: Arguments
 
     def describe(self) -> str:
         spec, gather = self.spec, self.spec.gather
+        filter = f"antialiased {gather.filter}" if gather.antialias else gather.filter
         start = {
-            "resample": f"{'antialiased ' * gather.antialias}{gather.filter} resample",
+            "resample": f"{filter} resample",
             "warp": f"{gather.filter} warp by {gather.map}",
         }.get(gather.kind, gather.kind)
         start = start if spec.measuring_arg == NO_ARG else f"measure, {start}"
-        steps = (step.name + "?" * (step.when_arg != NO_ARG) for step in spec.steps)
+        steps = (step.name if step.when_arg == NO_ARG else f"{step.name}?" for step in spec.steps)
         return " -> ".join([start, *steps, "store"])
 
 

@@ -1,62 +1,51 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from rocal.backends.tasks import Fault
 from rocal.compiler import rewrites
 from rocal.compiler.checks import batch_checks
+from rocal.compiler.launches import DecodeLaunch, Launch, LoadLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage, lower
 from rocal.compiler.rewrites import DecodePass, Pass, StagePass, ViewPass
+from rocal.compiler.roles import Role, find_roles
 from rocal.compiler.waves import homes, number_waves, read_by_later_waves
 from rocal.errors import GraphError
-from rocal.graph.actions import Call, Compute, Dataset, Load, Read, Source, Transform
+from rocal.graph.actions import Call, Compute, Dataset, Decode, FileField, Load, Read, Transform
 from rocal.graph.description import Description, describe
 from rocal.graph.geometry import check_followed, unturned_files
-from rocal.graph.graph import Graph
+from rocal.graph.info import Kind, pixel_format
 from rocal.graph.node import Edge, Node
-from rocal.graph.walk import ancestry, live_nodes, with_parts
-
-
-class Wave(NamedTuple):
-    nodes: list[Node]
-    decodes: list[DecodePass]
-    stages: list[LoweredStage]
-    backwards: list[LoweredStage | ViewPass]  # Its stages, and the views that they may read.
+from rocal.graph.walk import ancestry, live_nodes, tables_in, with_parts
 
 
 class Program:
-    def __init__(self, graph: Graph, *, optimize: bool) -> None:
-        graph.verify()
-        self.outputs = graph.outputs
-        self.declared = live_nodes(graph.nodes, self.outputs)
+    """What to read, plan and launch for each batch. With no outputs, it evaluates every node."""
+
+    def __init__(self, nodes: Sequence[Node], outputs: list[Node], *, optimize: bool) -> None:
+        self.outputs = outputs
+        self.declared = live_nodes(nodes, outputs) if outputs else list(nodes)
         self.nodes = with_parts(self.declared)
-        self._dead = [node for node in graph.nodes if node not in self.declared]
-        check_followed(self.outputs)
-        self.checks = batch_checks(self.nodes, self.outputs)
+        self._dead = [node for node in nodes if node not in self.declared]
+        check_followed(outputs)
+        self.checks = batch_checks(self.nodes, outputs)
         self.unturned = unturned_files(self.nodes)
         # Outputs that are all random draws still take their samples from the reader.
-        self.sources = _sources(self.nodes) or _sources(graph.nodes)
-        if not self.sources:
+        self.tables = tables_in(self.nodes) or tables_in(nodes)
+        if not self.tables:
             raise GraphError("the pipeline has no reader, such as fn.readers.file")
-        self.reads = {n: n.action.source for n in self.nodes if isinstance(n.action, Read)}
+        self.reader, self.table = next(iter(self.tables.items()))
 
         actions = [node.action for node in self.nodes]
         self._settings = [a.setting for a in actions if isinstance(a, Compute) and a.setting]
+        calls = [action for action in actions if isinstance(action, Call)]
         # The user may change such code between epochs, so no batch is made before its epoch begins.
-        self.runs_user_code = any(isinstance(a, Call) for a in actions) or any(
-            isinstance(node.action, Dataset) and node.action.mutable for node in self.sources
-        )
-        called = (edge.node for a in actions if isinstance(a, Call) for edge in a.inputs)
+        self.runs_user_code = bool(calls) or any(table.mutable for table in self.tables.values())
         # Images that are packed, and whole for every row.
-        self.held = {*self.outputs, *called}
+        self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
         waves = number_waves(self.nodes)
-        passes = rewrites.separate_passes(self.nodes, self.held)
-        if optimize:
-            passes = rewrites.drop_copies(rewrites.fuse_neighbours(passes, self.held), self.held)
-        self.held |= read_by_later_waves(passes, waves)
-        if optimize:
-            passes = rewrites.crop_in_decoders(passes, self.held)
+        passes = self._passes(waves, optimize)
 
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
@@ -66,52 +55,89 @@ class Program:
             if not isinstance(p, DecodePass)
         ]
         self.stages = [each for each in work if isinstance(each, LoweredStage)]
-        self.waves = []
-        for number in range(max(waves.values()) + 1):
-            stages = [stage for stage in self.stages if waves[stage.fused.result] == number]
-            self.waves.append(
-                Wave(
-                    [node for node in self.nodes if waves[node] == number],
-                    [decode for decode in self.decodes if waves[decode.result] == number],
-                    stages,
-                    [each for each in work[::-1] if isinstance(each, ViewPass) or each in stages],
-                )
-            )
+        unread = self._unread_files()
+        self.waves = [
+            self._wave([n for n in self.nodes if waves[n] == number and n not in unread], work)
+            for number in range(max(waves.values()) + 1)
+        ]
         # Threads share a sequence's frames, unless some frame depends on another's place.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
         apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
         self.frames_apart = lengths.pop() if apart else 1
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
 
+    def _passes(self, waves: dict[Node, int], optimize: bool) -> list[Pass]:
+        passes = rewrites.separate_passes(self.nodes, self.held)
+        if optimize:
+            passes = rewrites.drop_copies(rewrites.fuse_neighbours(passes, self.held), self.held)
+        self.held |= read_by_later_waves(passes, waves)
+        return rewrites.crop_in_decoders(passes, self.held) if optimize else passes
+
     def _lower(self, stage: StagePass, passes: list[Pass]) -> LoweredStage:
         sources = homes(passes, stage.source)
         packed = any(node in self.held or isinstance(node.action, Load) for node in sources)
         return lower(stage, source_padded=not packed)
 
+    def _unread_files(self) -> set[Node]:
+        """The file fields whose users all read for themselves, and only the ranges they need."""
+        by_range, whole = set[Node](), set(self.outputs)
+        for node in self.declared:
+            reads = any(isinstance(each.action, Read) for each in (*node.parts, node))
+            (by_range if reads else whole).update(node.inputs)
+        return {node for node in by_range - whole if isinstance(node.action, FileField)}
+
+    def _wave(self, nodes: list[Node], work: list[LoweredStage | ViewPass]) -> Wave:
+        stages = [stage for stage in self.stages if stage.fused.result in nodes]
+        launches: list[Launch] = [LoadLaunch(n) for n in nodes if isinstance(n.action, Load)]
+        launches += [self._decode_launch(each) for each in self.decodes if each.result in nodes]
+        launches += [StageLaunch(self._target(stage.fused.result), stage) for stage in stages]
+        return Wave(
+            [(node, node.action) for node in nodes if not isinstance(node.action, Dataset)],
+            launches,
+            [each for each in work[::-1] if isinstance(each, ViewPass) or each in stages],
+        )
+
+    def _decode_launch(self, decode: DecodePass) -> DecodeLaunch:
+        node = decode.result
+        assert isinstance(node.action, Decode)
+        readers = tuple(s.fused.result for s in self.stages if s.fused.source is node)
+        return DecodeLaunch(self._target(node), node.action, readers if decode.windowed else ())
+
+    def _target(self, node: Node) -> Target:
+        return Target(node, pixel_format(Edge(node).info), node in self.held)
+
     def settings(self) -> list[object]:
         """The present values of what the user may change between batches."""
         return [setting() for setting in self._settings]
 
-    @property
-    def source(self) -> Source:
-        return next(iter(self.sources.values()))
+    def image_sources(self) -> list[Node]:
+        """Where images come from: files that are decoded, then arrays, and then other files."""
+        decoded = [n.action.files.node for n in self.nodes if isinstance(n.action, Decode)]
+        loaded = [node for node in self.nodes if isinstance(node.action, Load)]
+        files = [node for node in self.nodes if node.info.kind == Kind.FILE]
+        return [node for node in decoded if node in files] + loaded + files
 
     def path_of(self, index: int, fault: Fault) -> str:
         """The file at fault in a sample."""
         node = next(node for node in (*self.declared, *self._dead) if str(node) == fault.node)
-        source = next(iter(_sources(ancestry(node)).values()), self.source)
+        table = next(iter(tables_in(ancestry(node)).values()), self.table)
         # An op may see the frames in another order than the reader's.
-        return source.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
+        return table.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
     @cached_property
     def description(self) -> Description:
         return describe(self.declared)
 
+    @cached_property
+    def roles(self) -> list[Role]:
+        return find_roles(self.nodes, self.outputs)
+
     def explain(self) -> list[str]:
         def names(nodes: list[Node] | tuple[Node, ...]) -> str:
             return " + ".join(dict.fromkeys(node.name for node in nodes))
 
-        lines = [f"read     {node.name}{_count(source)}" for node, source in self.reads.items()]
+        reads = (node for node in self.declared if isinstance(node.action, Read | FileField))
+        lines = [f"read     {node.name}{_count(node)}" for node in reads]
         if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
             lines.append(f"plan     {', '.join(dict.fromkeys(n.name for n in planned))}")
         for decode in self.decodes:
@@ -128,12 +154,8 @@ class Program:
         return lines
 
 
-def _count(source: Source) -> str:
+def _count(read: Node) -> str:
     try:
-        return f": {len(source)} samples"
+        return "".join(f": {len(table)} samples" for table in tables_in(read.inputs).values())
     except GraphError:  # An iterable has no length.
         return ""
-
-
-def _sources(nodes: list[Node]) -> dict[Node, Source]:
-    return {node: node.action.source for node in nodes if isinstance(node.action, Dataset)}

@@ -13,6 +13,8 @@ from rocal.graph.node import Edge, Node
 
 @dataclass(frozen=True)
 class DecodePass:
+    """Makes images of encoded files."""
+
     result: Node
     windowed: bool = False  # Decodes only the rectangle that its readers need.
     reads: tuple[Node, ...] = ()
@@ -20,7 +22,7 @@ class DecodePass:
 
 @dataclass(frozen=True)
 class ViewPass:
-    """Touches no pixel: its images lie where those that it reads do."""
+    """Passes images on without copying them."""
 
     result: Node
     reads: tuple[Node, ...]  # With several, `result` chooses among them.
@@ -28,6 +30,8 @@ class ViewPass:
 
 @dataclass(frozen=True)
 class StagePass:
+    """Runs some nodes in one pass over the pixels of `source`."""
+
     source: Node
     nodes: tuple[Node, ...]
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rocal.graph.actions import Dataset
 from rocal.graph.annotations import AnnotationKind, Change, derived_from, follower_of
 from rocal.graph.geometry import fits, lineage
 from rocal.graph.info import Kind
 from rocal.graph.node import Node
+from rocal.graph.walk import tables_in
 from rocal.types import DType
 
 ClassNames = Sequence[str] | Mapping[int, str]
@@ -104,10 +104,7 @@ def _label(node: Node, class_names: dict[Node, ClassNames]) -> Label | None:
 def _class_names(nodes: Sequence[Node]) -> dict[Node, ClassNames]:
     """For each node that gives a reader's labels: the names of the classes."""
     found: dict[Node, ClassNames] = {}
-    for node in nodes:
-        if isinstance(node.action, Dataset):
-            source = node.action.source
-            names = getattr(source, "label_names", None) or getattr(source, "class_names", ())
-            published = (node.published.get(key) for key in ("labels", "box_labels"))
-            found |= dict.fromkeys(filter(None, published), names)
+    for node, table in tables_in(nodes).items():
+        published = (node.published.get(key) for key in ("labels", "box_labels"))
+        found |= dict.fromkeys(filter(None, published), table.class_names)
     return found

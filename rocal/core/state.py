@@ -1,13 +1,12 @@
 """The stored form of a pipeline's position. Every version must stay readable."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from rocal.compiler.program import Program
-from rocal.core import state_v1 as _state_v1
-from rocal.core.settings import Built, Settings
+from rocal.core import state_v1
+from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph import description
 from rocal.graph.node import Node
@@ -16,33 +15,42 @@ from rocal.nodes.tensor.parameter import parameters_in
 VERSION = 2
 
 
-def state_of(built: Built, settings: Settings, epoch: int, step: int) -> dict[str, Any]:
-    program, sampling = built.program, asdict(built.sampler.sampling)
+def state_of(engine: Engine) -> dict[str, Any]:
+    engine.follow_length()
+    program, sampling = engine.program, asdict(engine.sampler.sampling)
     policy = sampling.pop("last_batch_policy")
     values = {name: each.value for name, each in parameters_in(program.declared).items()}
     return {
         "version": VERSION,
-        "epoch": epoch,
-        "step": step,
-        "data": "-".join(source.fingerprint() for source in program.sources.values()),
+        "epoch": engine.cursor.epoch,
+        "step": engine.cursor.resume_step,
+        "data": "-".join(table.fingerprint for table in program.tables.values()),
         "graph": {name: dict(arguments) for name, arguments in program.description.items()},
         "outputs": [node.name for node in program.outputs],
-        "seed": settings.seed,
-        "batch_size": settings.batch_size,
+        "seed": engine.settings.seed,
+        "batch_size": engine.settings.batch_size,
         "last_batch_policy": policy and str(policy),
         **sampling,
-        "pad_last_batch": built.sampler.sampling.repeats_last,
+        "pad_last_batch": engine.sampler.sampling.repeats_last,
         **({"parameters": values} if values else {}),
     }
 
 
-def check_state(
-    saved: object, current: Mapping[str, Any], program: Program, steps: int | None
-) -> tuple[int, int]:
-    """The epoch and step of a saved state, if it suits the pipeline's `current` one.
+def load(saved: Any, engine: Engine) -> None:
+    """Changes nothing unless the whole state suits the pipeline."""
+    _check(saved, state_of(engine), engine.program)
+    epoch, step = saved["epoch"], saved["step"]
+    whole = type(epoch) is type(step) is int and 0 <= epoch < 2**32 and step >= 0
+    if not (whole and engine.sampler.check_resumable(epoch, step)):
+        raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
+    parameters = parameters_in(engine.program.declared)
+    values = {each: each.checked(saved["parameters"][key]) for key, each in parameters.items()}
+    for parameter, value in values.items():
+        parameter.update(value)
+    engine.seek(epoch, step)
 
-    `steps` is None if the length of an epoch is unknown.
-    """
+
+def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
     if not isinstance(saved, Mapping) or "version" not in saved:
         raise ArgumentError("this is not a state from Pipeline.state_dict()")
     if saved["version"] not in (1, VERSION):
@@ -71,17 +79,12 @@ def check_state(
         and values.keys() == current["parameters"].keys()
     ):
         raise ArgumentError(f"the state's parameters {values!r} are not the pipeline's")
-    epoch, step = saved["epoch"], saved["step"]
-    last = math.inf if steps is None else steps
-    if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and 0 <= step <= last):
-        raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
-    return epoch, step
 
 
 def _other_reader(saved: Mapping[str, Any], program: Program) -> Node:
-    pairs = zip(program.sources.items(), str(saved["data"]).split("-"), strict=False)
-    changed = (node for (node, source), then in pairs if source.fingerprint() != then)
-    return next(changed, next(iter(program.sources)))
+    pairs = zip(program.tables.items(), str(saved["data"]).split("-"), strict=False)
+    changed = (node for (node, table), then in pairs if table.fingerprint != then)
+    return next(changed, program.reader)
 
 
 def _graph_difference(
@@ -89,7 +92,7 @@ def _graph_difference(
 ) -> str | None:
     graph, outputs = saved["graph"], saved.get("outputs")
     if saved["version"] == 1:
-        return _state_v1.difference(graph, program.declared, program.outputs)
+        return state_v1.difference(graph, program.declared, program.outputs)
     if not (isinstance(graph, Mapping) and all(isinstance(n, Mapping) for n in graph.values())):
         raise ArgumentError(f"the state's graph is {graph!r}, which describes none")
     if found := description.difference(graph, program.declared):

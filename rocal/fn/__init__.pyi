@@ -437,11 +437,11 @@ def external_source(
     samples: Any = None,
     kinds: Any = None,
     dtypes: Any = None,
+    name: str | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     pad_last_batch: bool | None = None,
-    name: str | None = None,
 ) -> Any:
     """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
     function. Returns an edge for each field, in tuples and dicts like those of a sample.

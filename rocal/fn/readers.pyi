@@ -16,6 +16,7 @@ def cifar10(
     *,
     image_type: Color | str = Color.RGB_PLANAR,
     filename_prefix: str = 'data_batch_',
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -24,7 +25,6 @@ def cifar10(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    name: str | None = None,
 ) -> ReaderEdge:
     """Reads 32x32 images from the binary batches in `file_root`. The result also has `labels`.
 
@@ -49,13 +49,13 @@ def coco(
     class_names: Sequence[str] | Mapping[int, str] | None = None,
     skip_crowds: bool | None = None,
     skip_empty: bool | None = None,
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
-    name: str | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:
     """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
 
@@ -83,6 +83,8 @@ def file(
     file_list: str | PathLike[str] = '',
     *,
     class_names: Sequence[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -91,8 +93,6 @@ def file(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
 ) -> tuple[ReaderEdge, Edge]:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
@@ -113,6 +113,8 @@ def numpy(
     files: Sequence[str | PathLike[str]] | None = None,
     class_names: Sequence[str] | None = None,
     output_layout: Layout | str | None = None,
+    seed: int | None = None,
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -121,8 +123,6 @@ def numpy(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    seed: int | None = None,
-    name: str | None = None,
 ) -> ReaderEdge:
     """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
 
@@ -146,10 +146,10 @@ def sequence_reader(
     shard_size: int | None = None,
     *,
     class_names: Sequence[str] | None = None,
+    name: str | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     pad_last_batch: bool | None = None,
-    name: str | None = None,
 ) -> SequenceEdge:
     """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
@@ -167,14 +167,14 @@ def tfrecord(
     stick_to_shard: bool | None = None,
     pad_last_batch: bool | None = None,
     *,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
 ) -> Records:
     """Reads one tf.train.Example for each sample. Returns a mapping from feature name to edge.
 
@@ -205,12 +205,6 @@ def video(
     independent_clips: bool | None = None,
     class_names: Sequence[str] | None = None,
     adjust_orientation: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
     decoder_type: DecoderType | str | None = None,
     enable_frame_num: bool | None = None,
     enable_timestamps: bool | None = None,
@@ -219,6 +213,12 @@ def video(
     normalized: bool | None = None,
     file_list_include_preceding_frame: bool | None = None,
     name: str | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
 ) -> ClipsEdge:
     """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
@@ -254,7 +254,6 @@ def video_resize(
     resize_shorter: int = 0,
     max_size: int | Sequence[int] | None = None,
     *,
-    antialias: bool | None = None,
     file_list: str | PathLike[str] = '',
     sampling: ClipSampling | str | None = None,
     frame_rate: float | None = None,
@@ -262,12 +261,6 @@ def video_resize(
     independent_clips: bool | None = None,
     class_names: Sequence[str] | None = None,
     adjust_orientation: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
     decoder_type: DecoderType | str | None = None,
     enable_frame_num: bool | None = None,
     enable_timestamps: bool | None = None,
@@ -276,6 +269,13 @@ def video_resize(
     normalized: bool | None = None,
     file_list_include_preceding_frame: bool | None = None,
     name: str | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    antialias: bool | None = None,
 ) -> tuple[ClipsEdge, Edge]:
     """`video`, then `fn.resize`. Returns the clips and their labels.
 
@@ -289,6 +289,8 @@ def webdataset(
     missing_components_behavior: MissingComponent | str = 'error',
     *,
     fields: Mapping[str, type] | Collection[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
@@ -297,8 +299,6 @@ def webdataset(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
 ) -> Any:
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 

@@ -1,80 +1,87 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
-from collections.abc import Callable, Generator, Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import DecodeSpec, Files, Images
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pair
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
+from rocal.graph.table import Table
 
 if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
-
-
-class Source(Protocol):
-    """A data set whose samples can be read by index, in any order."""
-
-    root: str  # The folder or file that the user named. If empty, a decoder may set it.
-
-    def __len__(self) -> int: ...
-
-    def path(self, index: int, frame: int = 0) -> str:
-        """The file that holds a sample, or one of its frames."""
-
-    def name(self, index: int) -> str:
-        """Its path from the data set's root."""
-
-    def base_name(self, index: int) -> str:
-        """What rocAL calls it."""
-
-    def fingerprint(self) -> str: ...
-
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Any]:
-        """Reads a batch, or raises BadSamples. `kept` lasts for every attempt at the same batch."""
 
 
 @dataclass(frozen=True)
 class Dataset:
     """Declares the samples. It does nothing for a batch."""
 
-    source: Source
-    sampling: Mapping[str, Any]  # The sampler's arguments that the user gave.
-    sequence_length: int | None = None
-    # Whether the user's own code makes the samples, and so may make others after an epoch.
-    mutable: bool = False
-    shards_itself: bool = False  # Whether that code is the only place to share them among ranks.
-    gives_files: bool = False  # Whether reading gives a file for each sample, rather than records.
+    table: Table
 
     @cached_property
     def info(self) -> TensorInfo:
-        return TensorInfo.opaque(Kind.DATASET, frames=self.sequence_length)
+        return TensorInfo.opaque(Kind.DATASET, frames=self.table.sequence_length)
+
+
+class FileField(ABC):
+    """A file for each sample, which is not read until it is needed.
+
+    An op that takes the edge sees `Files` that were read whole. But a `Read` is left to read for
+    itself, so a field that has only such users is never read whole.
+    """
+
+    info: TensorInfo
+
+    @abstractmethod
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
+        """Raises BadSamples."""
+
+    def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
+        """A part of each row's file. A field that can skip the rest of it overrides this."""
+        files = yield from self.read(backend, rows)
+        self._check_ranges(rows, starts, sizes, files.samples["size"])
+        parts = np.zeros_like(files.samples)
+        parts["offset"], parts["size"] = files.samples["offset"] + starts, sizes
+        return replace(files, samples=parts)
+
+    @staticmethod
+    def _check_ranges(rows: Rows, starts: Array, sizes: Array, ends: Array | float) -> None:
+        outside = (starts < 0) | (sizes < 0) | (starts + sizes > ends)
+        rows.refuse_where(outside, lambda row: f"it has no {sizes[row]} bytes at {starts[row]}")
+
+
+@dataclass(frozen=True)
+class FilesInMemory(FileField):
+    """Files that were read already, because they lie inside records."""
+
+    info: TensorInfo
+    evaluate: Callable[[Rows], Files]
+
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
+        yield from ()
+        return self.evaluate(rows)
 
 
 @dataclass(frozen=True)
 class Read:
-    """Yields Files, Frames, or records that only the reader's own nodes look into."""
+    """Waits for what is no plain file, such as records or a video's frames.
+
+    It comes after its inputs, so what it reads may depend on their values.
+    """
 
     info: TensorInfo
-    source: Source
-
-
-@dataclass(frozen=True)
-class Pick:
-    """Takes the encoded files in one field of the records that a Read yields."""
-
-    info: TensorInfo
-    source: Source
-    evaluate: Callable[[Rows], Files]
+    read: Callable[[Backend, Rows], Work[Any]]
 
 
 @dataclass(frozen=True)
@@ -102,7 +109,6 @@ class Load:
     info: TensorInfo
     evaluate: Callable[[Rows], Images]  # They lie in a buffer of the back end's host memory.
     extent: Callable[[bool], Extent]
-    sampling: Mapping[str, Any] = field(default_factory=dict)  # As in Decode.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +129,6 @@ class Decode:
     # The pixels to decode: (start, size, scale in eighths, orientation).
     plan: Callable[[Rows], tuple[Array, Array, Array | int, Array | int]]
     extent: Callable[[bool], Extent]  # If told True, it may read the whole data set to find out.
-    sampling: Mapping[str, Any]  # rocAL's decoders take the sampler's arguments too.
     # For annotations: the size of the whole images, and the moves that the plan amounts to.
     whole: Callable[[Rows], Array] | None = None
     moves: tuple[Move, ...] = ()
@@ -169,4 +174,4 @@ class Call:
 
 
 ImageAction = Decode | Load | Transform | Choose
-Action = Dataset | Read | Pick | Compute | Call | ImageAction
+Action = Dataset | FileField | Read | Compute | Call | ImageAction

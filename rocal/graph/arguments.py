@@ -93,7 +93,9 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
 
 def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
     if not (_is_within(value := plain(value), low, high) and value % 1 == 0):
-        raise ArgumentError(f"{name} must be a whole number{_limits(low, high)}, not {value!r}")
+        raise ArgumentError(
+            f"{name} must be a whole number{_limits(low, high)}, not {value!r}", name
+        )
     return int(value)
 
 

@@ -74,7 +74,7 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
             except TypeError as error:
                 raise TypeError(f"fn.{op_name}(): {error}") from None
             arguments = {
-                key: _snapshot(value, op_name)
+                key: _snapshot(value, lambda edge: edge._used_by(op_name, given))
                 for key, value in given.items()
                 if key in own and not (value is None and own[key].default is None)
             }
@@ -91,19 +91,19 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
     return decorate
 
 
-def _snapshot(value: object, op_name: str) -> object:
+def _snapshot(value: object, use: Callable[[Edge], Edge]) -> object:
     """A declaration runs later, when the user may have changed a list or an array.
 
     A NumPy vector becomes a list, so that it serves wherever a list does.
     """
     if isinstance(value, Edge):
-        return value._used_by(op_name)
+        return use(value)
     if isinstance(value, Variable):
         return value.edge()
     if type(value) is tuple:  # A named one keeps its type.
-        return tuple(_snapshot(item, op_name) for item in value)
+        return tuple(_snapshot(item, use) for item in value)
     if isinstance(value, np.ndarray):
         return value.tolist() if value.ndim < 2 else value.copy()
     if isinstance(value, dict):
-        return {key: _snapshot(item, op_name) for key, item in value.items()}
-    return [_snapshot(item, op_name) for item in value] if isinstance(value, list) else value
+        return {key: _snapshot(item, use) for key, item in value.items()}
+    return [_snapshot(item, use) for item in value] if isinstance(value, list) else value

@@ -34,7 +34,9 @@ def difference(saved: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:
     for node in nodes:
         if node.name not in saved:
             return f"it had no {node}"
-        then, now = saved[node.name], current[node.name]
+        defaults = {key: _text(key, value) for key, value in defaults_of(node).items()}
+        then = {key: text for key, text in saved[node.name].items() if text != defaults.get(key)}
+        now = current[node.name]
         for key in {**then, **now}:
             if then.get(key) != now.get(key):
                 old, new = (each.get(key, "its default") for each in (then, now))

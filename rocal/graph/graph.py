@@ -15,6 +15,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class _Declaring(threading.local):
+    """The graphs that a thread is adding nodes to."""
+
     def __init__(self) -> None:
         self.open: list[Graph] = []
         # As in rocAL, a graph stays current after its block, for as long as its pipeline lives.
@@ -39,6 +41,8 @@ def user_line() -> str:
 
 
 class Graph:
+    """The nodes that the user has declared, and which of them are the outputs."""
+
     def __init__(self, read_timeout: float) -> None:
         self.nodes: list[Node] = []  # Each comes after its inputs.
         self.outputs: list[Node] = []
@@ -71,7 +75,7 @@ class Graph:
                     f"{user_line()}: output {position} must be the result of an fn.* call, "
                     f"not a {type(output).__name__}"
                 )
-            nodes.append(output._used_by(None).node)
+            nodes.append(output._used_by(None, {}).node)
         self.outputs = nodes
 
     def verify(self) -> None:
@@ -92,6 +96,15 @@ class Graph:
                 if source not in members:
                     raise GraphError(f"{node} uses {source}, which is in another pipeline")
             _ = node.action
+
+    def change(self, node: Node, **arguments: Any) -> None:
+        """Gives a node other arguments. It is verified afresh, with all that depends on it."""
+        node.arguments |= arguments
+        stale = {node}
+        for each in self.nodes:
+            if each in stale or stale.intersection(each.inputs):
+                stale.add(each)
+                vars(each).pop("action", None)
 
     def _check_open(self) -> None:
         if self.sealed:

@@ -1,7 +1,8 @@
 """Nodes, and the edges that users pass from op to op."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,6 +19,7 @@ T = TypeVar("T")
 class Op(Protocol):
     """What `declare.op` makes: the `fn.*` function, with its declaration attached."""
 
+    __qualname__: str
     op_name: str
     hints: frozenset[str]  # Arguments that never affect results.
 
@@ -42,6 +44,7 @@ class Node:
     published: dict[str, "Node"] = field(default_factory=dict)
     parts: list["Node"] = field(default_factory=list)  # See `part`.
     settled: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # See `settle`.
+    sampling: dict[str, Any] = field(default_factory=dict)  # Its sampling arguments, checked.
 
     def __str__(self) -> str:
         return f"node '{self.name}' ({self.origin})"
@@ -59,15 +62,9 @@ class Node:
         """Verifies the node, and those before it, on first use."""
         for node in self.inputs:
             _ = node.action
-        self.parts, outer = [], _verifying.set(self)
-        try:
+        self.parts = []
+        with declaring(self):
             return self.op.declaration(**self.arguments)
-        except ArgumentError as error:
-            raise GraphError(f"{self}: {error}") from None
-        except DataError as error:
-            raise DataError(f"{self}: {error}") from None
-        finally:
-            _verifying.reset(outer)
 
     @property
     def info(self) -> TensorInfo:
@@ -107,6 +104,27 @@ class Node:
 
 
 _verifying: ContextVar[Node] = ContextVar("verifying")
+
+
+@contextmanager
+def declaring(node: Node) -> Iterator[None]:
+    """Runs a block as a node's declaration, whose errors name that node."""
+    try:
+        with verifying_as(node):
+            yield
+    except ArgumentError as error:
+        raise GraphError(error.problem).at(node) from None
+    except DataError as error:
+        raise error.at(node) from error.__cause__
+
+
+@contextmanager
+def verifying_as(node: Node) -> Iterator[None]:
+    outer = _verifying.set(node)
+    try:
+        yield
+    finally:
+        _verifying.reset(outer)
 
 
 def verifying() -> Node:
@@ -157,8 +175,8 @@ class Edge:
     def info(self) -> TensorInfo:
         return self.node.action.info
 
-    def _used_by(self, op_name: str | None) -> "Edge":
-        """The edge that an op is to get, or with None the one to output."""
+    def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> "Edge":
+        """The edge that an op with these arguments is to get, or with None the one to output."""
         return self
 
     def __repr__(self) -> str:

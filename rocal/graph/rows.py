@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from rocal.backends.tasks import BadSamples, Fault
 if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
 
+_INDEX_BITS, _SOURCE_SHIFT = 36, 56
+
 
 @lru_cache(maxsize=4096)
 def random_key(*parts: object) -> int:
@@ -23,18 +25,45 @@ def random_key(*parts: object) -> int:
     return int.from_bytes(digest, "little")
 
 
+class RowIds(NamedTuple):
+    """Says which sample each row of a batch is. A single 0 stands for a column of zeros."""
+
+    indices: Array  # Its position in its data set.
+    sources: Array | int = 0  # Which data set, if the sampler mixes several.
+    occurrences: Array | int = 0  # How often the sampler has yielded it before in this epoch.
+
+    def select(self, rows: Array) -> "RowIds":
+        indices, *others = self
+        return RowIds(indices[rows], *(c if isinstance(c, int) else c[rows] for c in others))
+
+    def for_draws(self) -> Array:
+        """One number for each row, which decides its draws. At first that is just the index."""
+        return self.indices | (self.occurrences << _INDEX_BITS | self.sources << _SOURCE_SHIFT)
+
+
 class Rows:
-    """A node that works on sequences sees a row for each frame."""
+    """What an op knows of the batch: its samples, its draws, and the values of earlier nodes.
+
+    A node that works on sequences sees a row for each frame.
+    """
 
     node: "Node"  # The one being planned.
 
     def __init__(
-        self, seed: int, epoch: int, samples: Array, coming: Callable[[], Iterable[Array]] = tuple
+        self,
+        seed: int,
+        epoch: int,
+        ids: RowIds,
+        coming: Callable[[], Iterable[Array]] = tuple,
+        kept: dict[Any, Any] | None = None,
     ) -> None:
-        self.coming = coming  # The samples of the batches that follow, for reading ahead.
         self.seed = seed
         self.epoch = epoch
-        self.samples = self.indices = samples  # Data set indices, for each sample and each row.
+        self.samples = self.indices = ids.indices  # Data set indices, by sample and by row.
+        self.sample_ids = self.draw_ids = ids.for_draws()  # What to draw with, in the same way.
+        self.coming = coming  # The samples of the batches that follow, for reading ahead.
+        # What was read lasts here while a batch is tried again with other samples in some rows.
+        self.kept = {} if kept is None else kept
         self.frames = 1
         self.unturned: Collection[Node] = ()  # The files that are decoded as they are stored.
         self.values: dict[Node, Any] = {}
@@ -42,7 +71,11 @@ class Rows:
     def turn_to(self, node: "Node") -> None:
         self.node, info = node, node.action.info
         if self.frames != (frames := (info and info.sequence_length) or 1):
-            self.frames, self.indices = frames, self.samples.repeat(frames)
+            self.frames = frames
+            self.indices, self.draw_ids = (
+                self.samples.repeat(frames),
+                self.sample_ids.repeat(frames),
+            )
 
     def seen_by(self, node: "Node") -> "Rows":
         view = copy.copy(self)
@@ -69,8 +102,8 @@ class Rows:
     def uniform(self, count: int = 1, stream: str = "", *, per_frame: bool = False) -> Array:
         """[count, rows] draws in (0, 1) that depend on seed, epoch, sample and node alone."""
         if not per_frame:
-            return _native.uniform(self.key(stream), self.epoch, self.indices, count)
-        draws = _native.uniform(self.key(stream), self.epoch, self.samples, self.frames * count)
+            return _native.uniform(self.key(stream), self.epoch, self.draw_ids, count)
+        draws = _native.uniform(self.key(stream), self.epoch, self.sample_ids, self.frames * count)
         return draws.reshape(self.frames, count, -1).transpose(1, 2, 0).reshape(count, -1)
 
     def refuse(self, causes: dict[int, str]) -> NoReturn:

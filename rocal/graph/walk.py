@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from rocal.graph.node import Node
+from rocal.graph.actions import Dataset
+from rocal.graph.node import Edge, Node
+from rocal.graph.table import Table
 
 
 def live_nodes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
@@ -30,3 +32,12 @@ def ancestry(node: Node) -> list[Node]:
 
 def with_parts(nodes: Sequence[Node]) -> list[Node]:
     return [each for node in nodes for each in (*node.parts, node)]
+
+
+def tables_in(nodes: Sequence[Node]) -> dict[Node, Table]:
+    return {node: node.action.table for node in nodes if isinstance(node.action, Dataset)}
+
+
+def table_of(edge: Edge) -> Table:
+    """The data set that an edge comes from."""
+    return next(iter(tables_in(ancestry(edge.node)).values()))

@@ -18,14 +18,16 @@ Shapes = Sequence[Sequence[int | None] | None]
 
 
 class Loader(ABC):
+    """Loops over a pipeline, and gives each batch in a framework's own types."""
+
     def __init__(
         self, pipeline: Pipeline, names: Sequence[str] | None, valid: bool, shapes: Shapes | None
     ) -> None:
         if not isinstance(pipeline, Pipeline):
             raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
         self.pipeline = pipeline
-        self.batch_size = pipeline._batch_size
-        self._outputs = pipeline._verified().program.outputs
+        self.batch_size = pipeline.engine.settings.batch_size
+        self._outputs = pipeline.engine.program.outputs
         self._valid = flag("valid", valid)
         self._keys = None if names is None else _keys(names, len(self._outputs), self._valid)
         shapes = [None] * len(self._outputs) if shapes is None else shapes
@@ -59,10 +61,10 @@ class Loader(ABC):
         self.pipeline.load_state_dict(state)
 
     def _check_filler(self) -> None:
-        sampler = self.pipeline._verified().sampler
+        sampler = self.pipeline.engine.sampler
         if sampler.forces_filler and not self._valid:
             raise GraphError(
-                f"{self.pipeline._reader()} has too few samples to give each of its "
+                f"{self.pipeline.engine.program.reader} has too few samples to give each of its "
                 f"{sampler.sampling.num_shards} shards one in every step, so some would come "
                 "twice. Pass valid=True to the loader and leave those rows out of your metrics, or "
                 "accept the repeats by giving the reader pad_last_batch=True"

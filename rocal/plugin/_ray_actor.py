@@ -3,6 +3,7 @@
 import pickle
 import platform
 import traceback
+import weakref
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -12,18 +13,21 @@ import ray
 from rocal import limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
+from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import Images
 from rocal.compiler.program import Program
-from rocal.core.pipeline import CorePipeline
+from rocal.core.engine import compile_graph
 from rocal.core.ranks import Rank
 from rocal.core.settings import Settings
 from rocal.errors import DataError, RocalError
 from rocal.graph.graph import Graph
 from rocal.graph.node import Node
-from rocal.graph.rows import Rows
+from rocal.graph.rows import RowIds, Rows
 from rocal.limits import Limits
+from rocal.loaders.sampling.sampler import Sampler, sampler_for
 from rocal.nodes.tensor.parameter import parameters_in
-from rocal.runtime.executor import Executor, Position, Result
+from rocal.runtime.batches import BatchMaker, MadeBatch, Position
+from rocal.runtime.prefetch import Prefetcher
 from rocal.types import DType
 
 
@@ -46,18 +50,18 @@ class Order(NamedTuple):
 
 
 def data_of(program: Program) -> list[str]:
-    return [source.fingerprint() for source in program.sources.values()]
+    return [table.fingerprint for table in program.tables.values()]
 
 
 class Parcel(NamedTuple):
-    """Ray lends its arrays read-only, and any one of them would keep the whole batch in its store.
-    So the small ones travel as bytes."""
+    """A batch on its way from an actor. Ray lends arrays read-only, and any one of them would keep
+    the whole batch in its store. So the small ones travel as bytes."""
 
     blocks: list[Array]  # Each output's elements.
     rest: bytes
 
     @classmethod
-    def of(cls, result: Result, program: Program) -> Self:
+    def of(cls, result: MadeBatch, program: Program) -> Self:
         outputs = []
         for output in result.outputs:
             images = output.images
@@ -69,11 +73,11 @@ class Parcel(NamedTuple):
             for place, value in enumerate(map(result.rows.values.get, program.nodes))
             if isinstance(value, np.ndarray) and value.ndim == 1
         }
-        rows = Rows(result.rows.seed, result.rows.epoch, result.indices)
+        rows = Rows(result.rows.seed, result.rows.epoch, RowIds(result.rows.samples))
         rest = pickle.dumps((replace(result, outputs=outputs, rows=rows), numbers))
         return cls([np.asarray(output.data) for output in result.outputs], rest)
 
-    def open(self, program: Program) -> Result:
+    def open(self, program: Program) -> MadeBatch:
         """Its outputs are still Ray's memory, until `keep`."""
         result, numbers = pickle.loads(self.rest)
         result.rows.values = _Sent({program.nodes[place]: each for place, each in numbers.items()})
@@ -82,7 +86,7 @@ class Parcel(NamedTuple):
         return result
 
 
-def keep(result: Result, backend: Backend) -> Result:
+def keep(result: MadeBatch, backend: Backend) -> MadeBatch:
     """Copies an opened parcel's outputs to memory that the user may write to, and hold for good."""
     for output in result.outputs:
         lent = np.asarray(output.data)
@@ -98,6 +102,8 @@ def keep(result: Result, backend: Backend) -> Result:
 
 
 class _Sent(dict[Node, Any]):
+    """The values of nodes that came with a batch. Most stay behind."""
+
     def __missing__(self, node: Node) -> NoReturn:
         raise RocalError(
             f"this getter needs {node}, which stays in Ray's actors: make what you need an output"
@@ -105,7 +111,7 @@ class _Sent(dict[Node, Any]):
 
 
 class Actor:
-    """It builds the pipeline for its first order, so that a failure is raised in a batch's turn."""
+    """Makes batches to order. It builds for the first, so that a failure has a batch's turn."""
 
     _share: "_Share | None" = None
     _recipe: Any = None
@@ -122,37 +128,33 @@ class Actor:
             return error
 
 
-class _Share(CorePipeline):
+class _Share:
     """Every `stride`th batch of a pipeline."""
 
     def __init__(self, recipe: Recipe, stride: int) -> None:
-        super().__init__(replace(recipe.settings, unsharded=True))
         limits._enforce(recipe.limits)
-        self._graph, self._stride, self._rank = recipe.graph, stride, recipe.rank
-        program = self._verified().program
-        for node, found, wanted in zip(program.sources, data_of(program), recipe.data, strict=True):
-            if found != wanted:
+        self._settings = settings = recipe.settings
+        self._program, self._sampling = compile_graph(recipe.graph, settings, recipe.rank)
+        found = data_of(self._program)
+        for node, own, wanted in zip(self._program.tables, found, recipe.data, strict=True):
+            if own != wanted:
                 raise DataError(
                     f"{node} finds other files or labels in a Ray actor than it found here. Every "
                     "machine must have the same data at the same absolute path"
                 )
+        self._seed, backend = settings.seed, CpuBackend(settings.num_threads)
+        maker = BatchMaker(self._program, backend, 1, settings.skip)
+        self._prefetcher = Prefetcher(maker, self._sampler(), self._seed, stride)
+        weakref.finalize(self, self._prefetcher.close)
 
     def make(self, order: Order) -> Parcel:
-        program = self._verified().program
-        if order.seed != self._settings.seed:
-            self.set_seed(order.seed)
-        for name, parameter in parameters_in(program.declared).items():
+        if order.seed != self._seed:
+            self._seed = order.seed
+            self._prefetcher.restart(self._sampler(), self._seed)
+        for name, parameter in parameters_in(self._program.declared).items():
             parameter.update(order.parameters[name])
-        return Parcel.of(self._open().take(order.position), program)
+        return Parcel.of(self._prefetcher.take(order.position), self._program)
 
-    def _find_rank(self) -> Rank | None:
-        return self._rank
-
-    def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
-        return _StridingExecutor(self._stride, *arguments, **keywords)
-
-
-class _StridingExecutor(Executor):
-    def __init__(self, stride: int, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, **keywords)
-        self._stride = stride
+    def _sampler(self) -> Sampler:
+        tables = list(self._program.tables.values())
+        return sampler_for(tables, self._sampling, self._settings.batch_size, self._seed)

@@ -1,11 +1,9 @@
-"""An executor whose batches in flight are calls to Ray actors."""
+"""The pool of Ray actors behind a RayPipeline."""
 
 import math
-import os
 import threading
 import time
 import warnings
-from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,11 +11,14 @@ from typing import Any
 import ray
 from ray.core.generated.gcs_pb2 import ActorTableData
 
-from rocal.backends.waiting import Waitable
+from rocal import limits
+from rocal.backends.base import Backend
+from rocal.backends.waiting import Work
+from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.nodes.tensor.parameter import parameters_in
 from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of, keep
-from rocal.runtime.executor import Executor, Position, Result
+from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
 
 _CHECK_SECONDS = 0.25  # Between looks at an actor that has yet to answer.
 _WARN_SECONDS = 10
@@ -33,6 +34,8 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class PoolSettings:
+    """RayPipeline's own arguments, checked."""
+
     actors: int
     threads: int
     start_timeout: float | None
@@ -54,20 +57,23 @@ class _Answer:
         return self._future.done() or time.monotonic() > self._until
 
 
-class PoolExecutor(Executor):
-    def __init__(
-        self, recipe: Recipe, pool: PoolSettings, *arguments: Any, **keywords: Any
-    ) -> None:
-        super().__init__(*arguments, **keywords)
+class ActorPool(BatchMaker):
+    """Has Ray's actors make batches, in turn. A batch in flight is a call to one of them."""
+
+    def __init__(self, pool: PoolSettings, engine: Engine, backend: Backend) -> None:
+        if engine.prefetcher:
+            raise RocalError("a RayPipeline that has started cannot be used in a forked process")
+        settings = engine.settings
+        super().__init__(engine.program, backend, settings.prefetch_queue_depth, settings.skip)
         self._session = _session()
         if self._session is None:
             raise RocalError("Ray is not running: call ray.init() before using a RayPipeline")
         self._pool, self._warned = pool, False
         self._calls: dict[Future[Any], Any] = {}  # Those that may be unanswered.
-        self._depth = pool.actors * recipe.settings.prefetch_queue_depth
+        self.in_flight = pool.actors * settings.prefetch_queue_depth
         self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
-        settings = replace(recipe.settings, num_threads=pool.threads, prefetch_queue_depth=1)
-        self._unsent = recipe._replace(settings=settings)
+        settings = replace(settings, num_threads=pool.threads)
+        self._unsent = Recipe(engine.graph, settings, [], limits.current(), engine.rank)
         self._send_recipe()
         try:
             actor = ray.remote(Actor).options(**self._options)
@@ -75,13 +81,11 @@ class PoolExecutor(Executor):
         except (TypeError, ValueError) as error:
             raise ArgumentError(f"Ray refuses ray_options: {error}") from None
 
-    def take(self, position: Position) -> Result:
+    def hand_out(self, batch: MadeBatch) -> MadeBatch:
         self._check_session()
-        return keep(super().take(position), self.backend)
+        return keep(batch, self.backend)
 
     def close(self) -> None:
-        if os.getpid() != self.process:
-            return
         super().close()
         if threading.current_thread() is threading.main_thread():
             self._end_actors()
@@ -90,7 +94,7 @@ class PoolExecutor(Executor):
 
     def _send_recipe(self) -> None:
         try:
-            pickled = ray.cloudpickle.dumps(self._unsent._replace(data=data_of(self._program)))
+            pickled = ray.cloudpickle.dumps(self._unsent._replace(data=data_of(self.program)))
         except Exception as error:
             raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
         self._recipe = ray.put(pickled)
@@ -104,14 +108,14 @@ class PoolExecutor(Executor):
             for actor in actors:
                 ray.kill(actor)
 
-    def _make(self, position: Position) -> Generator[Waitable, None, Result]:
+    def make(self, sampler: RowSampler, seed: int, position: Position) -> Work[MadeBatch]:
         self._check_session()
-        if self._program.runs_user_code and position.step == 0:
+        if self.program.runs_user_code and position.step == 0:
             self._send_recipe()  # The user may have changed that code since the last epoch.
-        turn = position.epoch * self._sampler.steps + position.step
+        turn = position.epoch * sampler.steps + position.step
         actor = self._actors[turn % self._pool.actors]
-        values = {name: each.value for name, each in parameters_in(self._program.declared).items()}
-        order = Order(position, self._seed, values)
+        values = {name: each.value for name, each in parameters_in(self.program.declared).items()}
+        order = Order(position, seed, values)
         # Ray can make a lost result again only while this reference lives.
         call = actor.make.remote([self._recipe], self._pool.actors, order)
         future, last_seen = call.future(), time.monotonic()
@@ -131,7 +135,7 @@ class PoolExecutor(Executor):
             ) from error
         if isinstance(outcome, RocalError):
             raise outcome
-        return outcome.open(self._program)
+        return outcome.open(self.program)
 
     def _check_session(self) -> None:
         if _session() != self._session:

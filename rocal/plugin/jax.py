@@ -48,7 +48,7 @@ class JaxLoader(Loader):
         if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise ArgumentError(f"device must be a jax.Device or a Sharding, not {device!r}")
         spans_processes = not getattr(device, "is_fully_addressable", True)
-        if spans_processes and pipeline._verified().sampler.uneven:
+        if spans_processes and pipeline.engine.sampler.uneven:
             raise ArgumentError(
                 "a global array needs as many rows from each process, and their last batches may "
                 'differ. Give the reader last_batch_policy="fill" or "drop"'

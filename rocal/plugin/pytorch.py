@@ -90,7 +90,7 @@ class TorchLoader(Loader):
         return [piece.view(shape) for piece, shape in zip(pieces, shapes.tolist(), strict=True)]
 
     def _from_numpy(self, values: Array) -> Any:
-        device, backend = self._device, self.pipeline._open().backend
+        device, backend = self._device, self.pipeline.engine.backend
         if device is None and backend.on_gpu and torch.cuda.is_available():
             device = torch.device("cuda", backend.device[1])
         # Pageable memory is read before this returns, and the stream is not waited for.
@@ -118,7 +118,7 @@ class _TorchIterator(BatchIterator):
         self._device = torch.device("cpu") if self._gpu is None else torch.device("cuda", self._gpu)
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
-        if any(name.startswith("ascii.") for name in self.loader._reader().published):
+        if any(name.startswith("ascii.") for name in self.loader.compat.published):
             return ([samples[:rows] for samples in self.loader.get_ascii_datas()],)
         return super()._targets(rows)
 

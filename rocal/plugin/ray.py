@@ -2,18 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from rocal import limits
-from rocal.errors import ArgumentError, GraphError, RocalError
-from rocal.graph.actions import Compute, Dataset
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.arguments import integer, number
-from rocal.graph.node import Node
-from rocal.graph.walk import ancestry, with_parts
+from rocal.loaders.sampling.sampler import StreamTable
 from rocal.pipeline import Pipeline
-from rocal.plugin._ray_actor import Recipe, data_of
-from rocal.plugin._ray_pool import PoolExecutor, PoolSettings
-from rocal.runtime.executor import Executor
+from rocal.plugin._ray_pool import ActorPool, PoolSettings
 from rocal.types import Device
 
 __all__ = ["RayPipeline"]
@@ -43,42 +39,30 @@ class RayPipeline(Pipeline):
     ) -> None:
         if not isinstance(pipeline, Pipeline):
             raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
-        if pipeline._settings.device == Device.GPU:
+        if pipeline.engine.settings.device == Device.GPU:
             raise ArgumentError(
                 "Ray's actors run on CPUs, and the pipeline asks for a GPU: make it with "
                 'device="cpu", and move its batches afterwards'
             )
-        if pipeline._stream():
+        if isinstance(pipeline.engine.program.table, StreamTable):
             raise GraphError(
-                f"{pipeline._reader()} reads an iterable, which actors cannot share: give it a "
-                "data set with __getitem__ and __len__"
+                f"{pipeline.engine.program.reader} reads an iterable, which actors cannot share: "
+                "give it a data set with __getitem__ and __len__"
             )
         if start_timeout is not None and number("start_timeout", start_timeout) <= 0:
             raise ArgumentError(f"start_timeout must be above 0, or None, not {start_timeout}")
         if not isinstance(ray_options, Mapping | None):
             raise ArgumentError(f"ray_options must be a dict, not {type(ray_options).__name__}")
-        vars(self).update(pipeline.__getstate__(), _closed=False)
-        self._settings = replace(self._settings, device=Device.CPU)
+        vars(self).update(pipeline.__getstate__())
         self._pool = PoolSettings(
             integer("actors", actors, 1, 4096),
             integer("threads_per_actor", threads_per_actor, 1, 4096),
             start_timeout,
             dict(ray_options or {}),
         )
+        self.engine.closed, self.engine.new_maker = False, partial(ActorPool, self._pool)
+        self.engine.settings = replace(self.engine.settings, device=Device.CPU)
 
     def explain(self) -> str:
         local, _, rest = super().explain().partition(";")
         return f"{self._pool}; here, {local};{rest}"
-
-    def _new_executor(self, *arguments: Any, **keywords: Any) -> Executor:
-        if self._executor:
-            raise RocalError("a RayPipeline that has started cannot be used in a forked process")
-        data = data_of(self._verified().program)
-        recipe = Recipe(self._graph, self._settings, data, limits.current(), self._rank)
-        return PoolExecutor(recipe, self._pool, *arguments, **keywords)
-
-    def _value(self, node: Node) -> Any:
-        values, needed = self._current().rows.values, with_parts(ancestry(node))
-        if node in values or not all(isinstance(n.action, Dataset | Compute) for n in needed):
-            return values[node]
-        return super()._value(node)

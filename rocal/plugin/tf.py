@@ -60,7 +60,7 @@ def as_dataset(
 class _DatasetSource(Loader):
     def dataset(self) -> Any:
         # Opening arranges for the pipeline to be closed at exit, and later handlers run sooner.
-        self.pipeline._open()
+        self.pipeline.engine.open()
         atexit.unregister(_Pass.end_all)
         atexit.register(_Pass.end_all)
         try:
@@ -83,19 +83,19 @@ class _DatasetSource(Loader):
         return dataset.with_options(options)
 
     def _batches_are_full(self) -> bool:
-        sampler = self.pipeline._verified().sampler
+        sampler = self.pipeline.engine.sampler
         divides = sampler.length >= len(self) * self.batch_size
-        return self.pipeline._fills() or (divides and not sampler.uneven)
+        return self.pipeline.engine.fills or (divides and not sampler.uneven)
 
     def _epoch(self) -> Iterator[Any]:
-        pipeline = self.pipeline
-        if pipeline._step and not pipeline._taken and self._steps is not None:
-            if pipeline._step < self._steps:
+        pipeline, cursor = self.pipeline, self.pipeline.engine.cursor
+        if cursor.step and not cursor.taken and self._steps is not None:
+            if cursor.step < self._steps:
                 raise RocalError(
                     "a pass over a tf.data.Dataset is a whole epoch, so it cannot resume at batch "
-                    f"{pipeline._step}: use set_epoch() instead of load_state_dict()"
+                    f"{cursor.step}: use set_epoch() instead of load_state_dict()"
                 )
-            pipeline.set_epoch(pipeline._epoch + 1)
+            pipeline.set_epoch(cursor.epoch + 1)
         return _Pass(iter(self))
 
     def _value(self, tensor: Tensor, form: Form) -> Any:
@@ -189,7 +189,7 @@ class _TensorFlowIterator(_NumpyIterator):
         self._device = "CPU:0" if kind == "cpu" else f"GPU:{index or device_id}"
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
-        if not self.loader._published("boxes"):
+        if "boxes" not in self.loader.compat.published:
             (labels,) = super()._targets(rows)
             return (None if labels is None else labels.astype(np.int32),)
         labels = self.loader.get_bounding_box_labels()[:rows]

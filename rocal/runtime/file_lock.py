@@ -1,32 +1,34 @@
 """Of the ranks that start together, one makes a cache entry and the others wait for it."""
 
 import contextlib
-import fcntl
+import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from rocal.backends.waiting import POLL_SECONDS
-from rocal.runtime.watch import progress, reading
+from rocal.runtime.reading import progress, reading
+
+_RETRY_SECONDS = 0.002
 
 
 @contextlib.contextmanager
-def one_at_a_time(lock: Path) -> Iterator[None]:
-    """Only saves work: without locks, as on some network file systems, every rank goes ahead."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError), reading(lock):
-            lock.parent.mkdir(0o700, parents=True, exist_ok=True)
-            file = stack.enter_context(lock.open("wb"))
-            while not _take(file.fileno()):
-                time.sleep(POLL_SECONDS)
-                progress()
-            stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # A forked child may keep it open.
-        yield
+def file_lock(path: Path, timeout: float = math.inf) -> Iterator[bool]:
+    """Holds a lock for a block, and says whether it got it.
 
+    It does not if the time runs out, or on a file system that has no locks.
+    """
+    import filelock
 
-def _take(descriptor: int) -> bool:
+    lock = filelock.FileLock(path, mode=0o600, fallback_to_soft=False)
+    deadline = time.monotonic() + timeout
+    with contextlib.suppress(OSError), reading(path):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        while not lock.is_locked and time.monotonic() < deadline:
+            with contextlib.suppress(filelock.Timeout):
+                lock.acquire(POLL_SECONDS, _RETRY_SECONDS)
+            progress()
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        yield lock.is_locked
+    finally:
+        lock.release()

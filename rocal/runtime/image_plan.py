@@ -10,14 +10,13 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.stage_plan import StagePlan, pair_with
 from rocal.backends.tasks import ConvertTask, DecodeTask, Images, LoadTask, Task
+from rocal.compiler.launches import DecodeLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage
-from rocal.compiler.program import Program, Wave
-from rocal.compiler.rewrites import DecodePass
+from rocal.compiler.program import Program
 from rocal.errors import GraphError
 from rocal.graph.actions import Choose, Decode, ImageAction, Load, Transform
-from rocal.graph.info import pixel_format
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
-from rocal.graph.node import Edge, Node
+from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
 Roi = tuple[Array, Array]  # Start and size.
@@ -26,6 +25,8 @@ _ALL = np.True_
 
 
 class ImagePlan:
+    """One batch's images: first each node's sizes, and then the tables of each launch."""
+
     def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
         self.images: dict[Node, Images] = {}
         self.rois: dict[Node, Roi] = {}  # Of the images that have padding.
@@ -34,6 +35,7 @@ class ImagePlan:
         self._backend = backend
         self._rows = rows
         self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
+        self._window_starts: dict[Node, Array] = {}  # Of the decodes that leave pixels out.
         self._plans: dict[Node, StagePlan] = {}
         self._choices: dict[Node, Array] = {}
 
@@ -57,20 +59,20 @@ class ImagePlan:
         return self._choose(node, action)
 
     def tasks(self, wave: Wave) -> list[Task]:
-        tasks: list[Task] = [
-            LoadTask(self.images[node]) for node in wave.nodes if isinstance(node.action, Load)
-        ]
-        window_starts: dict[Node, Array | None] = {}
-        for decode in wave.decodes:
-            task, window_starts[decode.result] = self._decode_task(decode)
-            tasks.append(task)
+        """Fills in the wave's launches for this batch. A stage that no row takes is left out."""
         needed = self._needed_rows(wave) if self._choices else {}
-        for stage in wave.stages:
-            source, result = stage.fused.source, stage.fused.result
-            plan, made = self._plans[result], needed.get(result, _ALL)
-            target = self._lay_out(result, plan.target_size * made if needed else plan.target_size)
-            if not needed or made.any():
-                tasks.append(self._stage_task(stage, plan, target, window_starts.get(source)))
+        tasks: list[Task] = []
+        for launch in wave.launches:
+            if isinstance(launch, StageLaunch):
+                node = launch.target.node
+                sizes, made = self._plans[node].target_size, needed.get(node, _ALL)
+                target = self._lay_out(launch.target, sizes * made if needed else sizes)
+                if not needed or made.any():
+                    tasks.append(self._stage_task(launch.stage, target))
+            elif isinstance(launch, DecodeLaunch):
+                tasks.append(self._decode_task(launch))
+            else:
+                tasks.append(LoadTask(self.images[launch.node]))
         return tasks
 
     def _apply_moves(self, action: Transform, plan: StagePlan, roi: Roi | None) -> Roi | None:
@@ -116,7 +118,7 @@ class ImagePlan:
         assert pair.other is not None
         rows = self._rows
         others = rows[pair.other][:, pair.partners(rows)] if pair.partners else rows[pair.other]
-        if pair.partners and (others != sizes).any():  # No other sample would mend that.
+        if pair.partners and (others != sizes).any():  # No other sample would cure that.
             raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
         rows.refuse_unlike(sizes, others, "it is {}, and the image to go with it is {}")
 
@@ -152,50 +154,46 @@ class ImagePlan:
                     needed[read] = needed[read] | taken
         return needed
 
-    def _lying(self, node: Node) -> Images:
+    def _located(self, node: Node) -> Images:
+        """Where a node's images are. Those of a view are where the ones that it reads are."""
         if node not in self.images:
-            options = [self._lying(read) for read in self._program.views[node]]
+            options = [self._located(read) for read in self._program.views[node]]
             choice = self._choices.get(node)
             self.images[node] = options[0] if choice is None else Images.chosen(options, choice)
         return self.images[node]
 
-    def _stage_task(
-        self, stage: LoweredStage, plan: StagePlan, target: Images, start: Array | None
-    ) -> Task:
-        args = stage.args.evaluate(self._rows, len(target.offsets))
-        task = plan.task(stage.spec, args, self._lying(stage.fused.source), target, start)
-        if stage.fused.pair:
-            node, pair = stage.fused.pair
+    def _stage_task(self, stage: LoweredStage, target: Images) -> Task:
+        fused, args = stage.fused, stage.args.evaluate(self._rows, len(target.offsets))
+        source, start = self._located(fused.source), self._window_starts.get(fused.source)
+        task = self._plans[fused.result].task(stage.spec, args, source, target, start)
+        if fused.pair:
+            node, pair = fused.pair
             assert pair.other is not None
             partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
-            pair_with(task, self._lying(pair.other.node), partners)
+            pair_with(task, self._located(pair.other.node), partners)
         return task
 
-    def _decode_task(self, decode: DecodePass) -> tuple[Task, Array | None]:
-        """Also returns where the decoded pixels start in the node's images, if windowed."""
-        node, action = decode.result, decode.result.action
-        assert isinstance(action, Decode)
+    def _decode_task(self, launch: DecodeLaunch) -> Task:
+        node, action = launch.target.node, launch.action
         start, size, eighths, orientation = self._windows[node]
-        used_start = None
-        if decode.windowed:
-            readers = (s.fused.result for s in self._program.stages if s.fused.source is node)
-            (used_start, size), *others = (self._plans[r].source_window() for r in readers)
+        if launch.readers:
+            (used_start, size), *others = (self._plans[r].source_window() for r in launch.readers)
             for other_start, other_size in others:
                 end = np.maximum(used_start + size, other_start + other_size)
                 used_start = np.minimum(used_start, other_start)
                 size = end - used_start
-            start = start + used_start
-        target = self._lay_out(node, size)
+            start, self._window_starts[node] = start + used_start, used_start
+        target = self._lay_out(launch.target, size)
         samples = np.empty(size.shape[1], _native.DECODE_SAMPLE)
         samples["target_offset"], samples["target_row_bytes"] = target.offsets, target.row_bytes
         samples["start"], samples["size"] = start.T, size.T
         samples["eighths"], samples["orientation"] = eighths, orientation
         encoded = self._rows[action.files]
         if action.spec is None:
-            return ConvertTask(encoded, samples, target), used_start
-        return DecodeTask(str(node), action.spec, encoded, samples, target), used_start
+            return ConvertTask(encoded, samples, target)
+        return DecodeTask(str(node), action.spec, encoded, samples, target)
 
-    def _lay_out(self, node: Node, sizes: Array) -> Images:
-        format, held = pixel_format(Edge(node).info), node in self._program.held
-        self.images[node] = self._backend.lay_out(format, sizes, self.work_rows, is_output=held)
-        return self.images[node]
+    def _lay_out(self, target: Target, sizes: Array) -> Images:
+        images = self._backend.lay_out(target.format, sizes, self.work_rows, is_output=target.held)
+        self.images[target.node] = images
+        return images

@@ -1,6 +1,8 @@
 """Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
-from collections.abc import Generator
+import contextlib
+import time
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +11,23 @@ from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.tasks import BadSamples, Files, PlaceTask
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
-from rocal.graph.actions import Call, Compute, ImageAction, Pick
+from rocal.errors import GraphError
+from rocal.graph.actions import Call, Compute, Dataset, FileField, FilesInMemory, ImageAction, Read
 from rocal.graph.info import sample_shapes, uneven_sequences
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
+from rocal.graph.walk import ancestry, with_parts
 from rocal.runtime.image_plan import ImagePlan
 from rocal.runtime.outputs import Output
 from rocal.types import DType
 
 
 class BatchPlan:
+    """One try at a batch. It goes through the program's waves: each is planned, and then run."""
+
     def __init__(self, program: Program, backend: Backend, rows: Rows) -> None:
         self._program = program
         self._backend = backend
@@ -30,25 +36,20 @@ class BatchPlan:
         self._plan = ImagePlan(program, backend, rows)
         self._placed: dict[Node, PlaceTask] = {}
 
-    def run(self, kept: dict[object, object]) -> Generator[Waitable, None, list[Output]]:
-        """`kept` is as in `Source.read`."""
+    def run(self) -> Work[list[Output]]:
         program, rows, plan = self._program, self._rows, self._plan
-        for node, source in program.reads.items():
-            rows.turn_to(node)
-            rows.values[node] = yield from source.read(self._backend, rows, kept)
         for wave in program.waves:
-            for node in wave.nodes:
+            for node, action in wave.planned:
                 rows.turn_to(node)
-                action = node.action
-                if isinstance(action, Compute | Pick):
+                if isinstance(action, Compute):
                     rows.values[node] = action.evaluate(rows)
-                elif isinstance(action, ImageAction):
-                    rows.values[node] = plan.sizes(node, action)
+                elif isinstance(action, Read | FileField):
+                    rows.values[node] = yield from action.read(self._backend, rows)
                 elif isinstance(action, Call):
-                    inputs = []
-                    for edge in action.inputs:
-                        inputs.append((yield from self._on_host(edge.node)))
-                    rows.values[node] = action.evaluate(rows, inputs, self._backend)
+                    rows.values[node] = yield from self._call(node, action)
+                else:
+                    assert isinstance(action, ImageAction)
+                    rows.values[node] = plan.sizes(node, action)
             tasks = plan.tasks(wave)
             if wave is program.waves[-1]:
                 for check in program.checks:
@@ -62,7 +63,17 @@ class BatchPlan:
                 raise bad.by_sequence(program.frames_apart) from None
         return [self._output(node) for node in program.outputs]
 
-    def _numbers(self, node: Node) -> Generator[Waitable, None, Array | Buffer]:
+    def _call(self, node: Node, action: Call) -> Work[object]:
+        inputs = []
+        for edge in action.inputs:
+            inputs.append((yield from self._on_host(edge.node)))
+        started = time.perf_counter()
+        try:
+            return action.evaluate(self._rows, inputs, self._backend)
+        finally:
+            self._backend.call_seconds[node.name] += time.perf_counter() - started
+
+    def _numbers(self, node: Node) -> Work[Array | Buffer]:
         value = self._rows.values[node]
         if isinstance(value, np.ndarray):
             return value
@@ -79,7 +90,7 @@ class BatchPlan:
         yield from self._backend.run_job(job, [str(node)])
         return buffer
 
-    def _on_host(self, node: Node) -> Generator[Waitable, None, Array | Ragged]:
+    def _on_host(self, node: Node) -> Work[Array | Ragged]:
         info, value = Edge(node).info, self._rows.values[node]
         if isinstance(value, Files):
             return _packed(value)
@@ -109,6 +120,19 @@ class BatchPlan:
         if placed := self._placed.get(node):
             return Output(info, placed.data, shapes)
         return Output(info, value.flat if isinstance(value, Ragged) else value, shapes)
+
+
+def value_after(node: Node, rows: Rows) -> Any:
+    """Works out numbers for a finished batch, though they are not among its outputs."""
+    for each in with_parts(ancestry(node)):
+        if each in rows.values or isinstance(each.action, Dataset):
+            continue
+        if not isinstance(each.action, Compute | FilesInMemory):
+            with contextlib.suppress(KeyError):
+                rows.values[each]  # A batch from elsewhere says itself why it has no value.
+            raise GraphError(f"{node} needs {each}, which no output of the pipeline uses")
+        rows.values[each] = each.action.evaluate(rows.seen_by(each))
+    return rows.values[node]
 
 
 def _packed(files: Files) -> Ragged:

@@ -46,7 +46,7 @@ class SharedMemory(Pool):
         super()._free(block)
 
 
-class Child:
+class WorkerProcess:
     """Runs a module. Its arguments are its end of `channel`, any `descriptors`, and our pid."""
 
     def __init__(self, module: str, *descriptors: int, **variables: str) -> None:
@@ -63,18 +63,18 @@ class Child:
             )
 
 
-def await_message(children: Iterable[Child], seconds: float) -> None:
+def await_message(workers: Iterable[WorkerProcess], seconds: float) -> None:
     waiting = select.poll()
-    for child in children:
-        waiting.register(child.channel, select.POLLIN)
+    for worker in workers:
+        waiting.register(worker.channel, select.POLLIN)
     waiting.poll(seconds * 1000)
 
 
-def kill(children: Sequence[Child]) -> None:
-    for child in children:
-        child.process.kill()
-        child.channel.close()
+def kill(workers: Sequence[WorkerProcess]) -> None:
+    for worker in workers:
+        worker.process.kill()
+        worker.channel.close()
     deadline = time.monotonic() + _KILL_SECONDS
-    for child in children:
+    for worker in workers:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.process.wait(deadline - time.monotonic())
+            worker.process.wait(deadline - time.monotonic())

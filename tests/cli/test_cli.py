@@ -116,7 +116,7 @@ def test_an_interrupt_ends_quietly(capsys, tmp_path, monkeypatch):
     def interrupted(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(check, "sweep", interrupted)
+    monkeypatch.setattr(check, "check_all", interrupted)
     assert rocal(capsys, "check", class_folders(tmp_path, 2), status=130) == ("", "")
 
 

@@ -93,9 +93,9 @@ def test_a_stalled_read_is_an_error_and_no_damage(capsys, tmp_path, monkeypatch)
     def read(*arguments):
         yield SimpleNamespace(done=lambda: False, stall=lambda: (9.0, b"stuck.jpg"))
 
-    monkeypatch.setattr("rocal.loaders.formats.files.table.FileSource.read", read)
-    monkeypatch.setattr("rocal.cli.sweep._READ_TIMEOUT", 0.01)
-    assert "stuck.jpg has stalled" in rocal(capsys, "check", class_folders(tmp_path), status=2).err
+    monkeypatch.setattr("rocal.loaders.stores.disk.DiskFiles.read", read)
+    monkeypatch.setattr("rocal.cli.sweep.READ_TIMEOUT", 0.01)
+    assert "s to read stuck.jpg" in rocal(capsys, "check", class_folders(tmp_path), status=2).err
 
 
 def test_files_that_readers_pass_over(capsys, tmp_path):

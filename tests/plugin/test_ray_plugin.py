@@ -17,7 +17,7 @@ from rocal import Pipeline, fn
 from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.limits import Limits
 from rocal.plugin.generic import ROCALClassificationIterator
-from rocal.runtime.executor import Executor, Position
+from rocal.runtime.batches import BatchMaker, Position
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,10 @@ def epoch(pipe):
 
 
 def pids(ray, pool):
-    calls = [actor.__ray_call__.remote(lambda _: os.getpid()) for actor in pool._executor._actors]
+    calls = [
+        actor.__ray_call__.remote(lambda _: os.getpid())
+        for actor in pool.engine.prefetcher.maker._actors
+    ]
     return ray.get(calls)
 
 
@@ -119,7 +122,7 @@ def test_a_killed_actor_loses_and_repeats_nothing(ray, spread, root):
     after = pids(ray, pool)
     assert (after[0] != before[0], after[1]) == (True, before[1])
 
-    actor = pool._executor._actors[0]
+    actor = pool.engine.prefetcher.maker._actors[0]
     pool.close()
     with pytest.raises(RocalError, match="closed"):
         iter(pool)
@@ -130,10 +133,10 @@ def test_a_killed_actor_loses_and_repeats_nothing(ray, spread, root):
 def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
     from rocal.plugin._ray_actor import Order, Recipe, _Share, data_of
 
-    made, make, pipe = [], Executor._make, training(root)
-    monkeypatch.setattr(Executor, "_make", lambda self, at: made.append(at) or make(self, at))
-    data = data_of(pipe._verified().program)
-    share = _Share(Recipe(pipe._graph, pipe._settings, data, Limits(), None), 3)
+    made, make, pipe = [], BatchMaker.make, training(root)
+    monkeypatch.setattr(BatchMaker, "make", lambda *given: made.append(given[-1]) or make(*given))
+    data = data_of(pipe.engine.program)
+    share = _Share(Recipe(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3)
     for turn in range(1, 15, 3):
         share.make(Order(Position(*divmod(turn, 7), False), 1, {}))
     assert len(made) > 5

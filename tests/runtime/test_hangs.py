@@ -288,9 +288,9 @@ def test_the_interpreter_exits_quietly_with_stalled_reads(child):
 def test_the_interpreter_exits_while_a_thread_is_blocked_in_a_python_source(child):
     code = """
         from rocal import fn
-        from rocal.runtime import executor
+        from rocal.runtime import prefetch
         from support import pipeline
-        executor._CLOSE_SECONDS = 0.1
+        prefetch._CLOSE_SECONDS = 0.1
         blocked = threading.Event()
 
         def samples():

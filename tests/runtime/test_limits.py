@@ -130,8 +130,10 @@ def test_a_pickled_pipeline_brings_the_limits_that_were_changed(root):
     pickled = pickle.dumps(source("file", root))
     limits.reset()
     limits.change(video_frames=7)
+    copy = pickle.loads(pickled)
+    assert limits.current() == limits.Limits(video_frames=7)  # Until it is used.
     with pytest.raises(DataError, match=past("image_side", 31)):
-        list(pickle.loads(pickled))
+        list(copy)
     assert limits.current() == limits.Limits(image_side=31, video_frames=7)
 
 

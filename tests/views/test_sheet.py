@@ -76,7 +76,7 @@ def test_a_batch_on_either_device_outlives_its_pipeline(folder, device):
 
     pipe = pipeline(graph, device=device)
     batch = next(iter(pipe))
-    kept = weakref.ref(pipe), weakref.ref(pipe._verified().program.source)
+    kept = weakref.ref(pipe), weakref.ref(pipe.engine.program.table)
     del pipe
     gc.collect()
     assert [each() for each in kept] == [None, None]

@@ -160,7 +160,7 @@ def test_a_trace_neither_keeps_its_pipeline_nor_stops_a_copy(root):
     pipe = recipe(root)
     with pipe.trace() as trace:
         assert_same(samples(pickle.loads(pickle.dumps(pipe))), samples(pipe))
-    backend = weakref.ref(pipe._executor.backend)
+    backend = weakref.ref(pipe.engine.backend)
     del pipe
     gc.collect()
     assert backend() is None

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.graph.actions import Decode, Pick, Read
+from rocal.graph.actions import Decode
 from rocal.graph.geometry import is_raw, lineage
 from rocal.graph.headers import upright_sizes
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
+from rocal.graph.walk import table_of
 
 _FIRST_QUARTER_TURN = 5  # Orientations from here on swap width and height.
 
@@ -53,10 +54,8 @@ class OrientationCheck:
         told_by_size = (turns >= _FIRST_QUARTER_TURN) & (headers["height"] != headers["width"])
         unclear = np.zeros(len(turns), bool)
         if self.annotated:
-            reader = action.files.node.action
-            assert isinstance(reader, Read | Pick)
-            # Such a source refuses a photo that does not have the size that it was annotated at.
-            has_size = getattr(reader.source, "states_sizes", lambda rows: False)(rows)
+            # Such a table refuses a photo that does not have the size that it was annotated at.
+            has_size = table_of(action.files).states_sizes(rows)
             unclear |= ~(told_by_size & has_size)
         upright = upright_sizes(headers["height"], headers["width"], turns)
         for mask in self.masks:

@@ -1,39 +1,38 @@
 """Decoders turn encoded files into images."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array
-from rocal.backends.tasks import DecodeSpec
-from rocal.errors import ArgumentError, DataError
+from rocal.errors import ArgumentError
 from rocal.graph.actions import Decode, Transform
 from rocal.graph.arguments import edge_of, flag, integer
 from rocal.graph.declare import op, sharing
-from rocal.graph.headers import readable_headers, scan_headers, upright_sizes
-from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
+from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Crop
 from rocal.graph.node import Edge, or_default, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.images.bit_depth import RangeSurvey
-from rocal.loaders.decoders.images.decode import JPEG_COLORS, decode
+from rocal.loaders.decoders.images.decode import JPEG_COLORS
+from rocal.loaders.decoders.images.decoder import ImageDecoder
 from rocal.loaders.decoders.images.picture import Wanted
-from rocal.loaders.decoders.reader_arguments import agree_on_annotations, agree_on_feature
-from rocal.loaders.decoders.scale import FULL, Scaling, scaled, scaled_moves
-from rocal.loaders.formats.edges import Path, agree_on_root, source_of
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.loaders.decoders.reader_arguments import (
+    agree_on_annotations,
+    agree_on_feature,
+    agree_on_root,
+)
+from rocal.loaders.decoders.scale import Scaling
+from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
+from rocal.loaders.stores.registry import Path
 from rocal.nodes.image.crop import random_window
 from rocal.nodes.support.image_op import transform
 from rocal.nodes.support.objects import plain_numbers
-from rocal.types import Color, DecoderType, DecodeSize, Device, DType, LastBatch, Layout
+from rocal.types import Color, DecoderType, DecodeSize, Device, DType, Layout
 
 __all__ = ["image", "image_random_crop", "image_slice"]
 
-_JPEG = _native.IMAGE_FORMATS.index("JPEG")
 _DTYPES = [DType.UINT8, DType.UINT16, DType.FLOAT32]
 _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
@@ -41,6 +40,7 @@ _HINTS = (
 )
 
 
+@sharing(sampling_arguments)
 def _decode(
     files: Edge,
     crop: Crop | None,
@@ -60,17 +60,10 @@ def _decode(
     annotations_file: Path = "",
     index_path: Path = "",
     user_feature_key_map: Mapping[str, str] | None = None,
-    random_shuffle: bool | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
+    **options: Any,
 ) -> Decode | Transform:
-    sampling = given_sampling(locals())
-    source = source_of(edge_of("encoded files", files))
-    agree_on_root(source, file_root=file_root, path=path)
+    take_sampling(options)
+    agree_on_root(edge_of("encoded files", files), file_root=file_root, path=path)
     agree_on_annotations(files, annotations_file)
     agree_on_feature(files, user_feature_key_map)
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
@@ -79,36 +72,20 @@ def _decode(
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
-
-    @cache
-    def all_sizes() -> Array:
-        heights, widths, orientations = scan_headers(files)
-        if not len(heights):
-            raise DataError(f"none of the files in {source.root} is a readable image")
-        return upright_sizes(heights, widths, orientations if turned else 1)
-
-    scaling = Scaling.parse(
-        max_decoded_height, max_decoded_width, decode_size_policy, min_decoded_size, all_sizes
+    decoder = ImageDecoder(files, wanted, crop, turned)
+    decoder.scaling = Scaling.parse(
+        max_decoded_height,
+        max_decoded_width,
+        decode_size_policy,
+        min_decoded_size,
+        decoder.all_sizes,
     )
-
-    @cache
-    def extent(scan: bool) -> Extent:
-        if scaling and (not scan or scaling.enlarges or np.isfinite(scaling.cap).all()):
-            return Extent(scaling.cap, exact=False, scanned=scan)
-        if not scan:
-            return UNBOUNDED
-        sizes = np.unique(all_sizes(), axis=1).astype(float)
-        return Extent(sizes, exact=not (crop or scaling), scanned=True)
-
-    frames = files.info.sequence_length
-    info = bounded(TensorInfo.in_color(wanted.color, wanted.dtype, frames=frames), extent(False))
-    survey = RangeSurvey(files)
-    needs_survey = wanted.dtype == DType.UINT8 and not wanted.raw and not wanted.significant_bits
-    plan = partial(_plan, files, crop, turned, scaling, survey if needs_survey else None)
-    spec, whole = _spec(wanted, survey, on_host), partial(_whole_sizes, files, turned)
-    in_blocks = partial(_scaled_by_libjpeg, files, wanted)
-    moves = scaled_moves(plan, whole, in_blocks, crop) if scaling else (crop,) if crop else ()
-    action = Decode(info, files, spec, plan, extent, sampling, whole, moves)
+    action = decoder.action(
+        TensorInfo.in_color(wanted.color, wanted.dtype, frames=files.info.sequence_length),
+        decoder.moves(),
+        jpeg_color=JPEG_COLORS.get(wanted.color) if wanted.dtype == DType.UINT8 else None,
+        on_host=on_host,
+    )
     if color == Color.RGB_PLANAR:
         return transform(part(action), [], wanted.dtype, output_layout=Layout.NCHW)
     return action
@@ -124,50 +101,6 @@ def _wanted(color: Color, output_dtype: DType | str, significant_bits: int | Non
                 "dtypes give values as they are stored. Leave it out"
             )
     return Wanted(Color.RGB if color == Color.RGB_PLANAR else color, dtype, significant_bits)
-
-
-def _spec(wanted: Wanted, survey: RangeSurvey, on_host: bool) -> DecodeSpec:
-    def in_python(file: Array, header: np.void, sample: np.void) -> Array | str:
-        return decode(wanted, survey.full_range, file, header, sample)
-
-    jpeg_color = JPEG_COLORS.get(wanted.color) if wanted.dtype == DType.UINT8 else None
-    return DecodeSpec(jpeg_color, in_python, on_host)
-
-
-def _scaled_by_libjpeg(files: Edge, wanted: Wanted, rows: Rows) -> Array:
-    """RAW is scaled after it is decoded, with the nearest filter."""
-    return np.logical_and(rows[files].samples["header"]["format"] == _JPEG, not wanted.raw)
-
-
-def _whole_sizes(files: Edge, turned: bool, rows: Rows) -> Array:
-    headers = rows[files].samples["header"]
-    return upright_sizes(headers["height"], headers["width"], turned and headers["orientation"])
-
-
-def _plan(
-    files: Edge,
-    crop: Crop | None,
-    turned: bool,
-    scaling: Scaling | None,
-    survey: RangeSurvey | None,
-    rows: Rows,
-) -> tuple[Array, Array, Array | int, Array | int]:
-    headers = readable_headers(rows, files)
-    if survey:
-        survey.prepare(rows)
-    orientations = headers["orientation"] if turned else 1
-    whole = upright_sizes(headers["height"], headers["width"], orientations)
-    # A source may know the sizes that its annotations were made for.
-    if check_sizes := getattr(source_of(files), "check_sizes", None):
-        check_sizes(rows, whole, headers["orientation"], turned)
-    start, size = crop.window(rows, whole) if crop else (np.zeros_like(whole), whole)
-    if not scaling:
-        return start, size, FULL, orientations
-    eighths = scaling.eighths(size, headers["format"] == _JPEG)
-    if not eighths.all():
-        cause = "even an eighth of {}x{} pixels is over max_decoded_width or max_decoded_height"
-        rows.refuse({int(r): cause.format(*size[::-1, r]) for r in np.flatnonzero(eighths == 0)})
-    return start * eighths // FULL, scaled(size, eighths), eighths, orientations
 
 
 @op("decoders.image", hints=_HINTS)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,21 +11,22 @@ from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Load, Transform
 from rocal.graph.arguments import Param, PerSample, edge_of, integer, per_sample
-from rocal.graph.declare import op
+from rocal.graph.declare import op, sharing
 from rocal.graph.info import TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.reader_arguments import agree_on_feature
-from rocal.loaders.formats.edges import Path, agree_on_root, source_of
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.loaders.decoders.reader_arguments import agree_on_feature, agree_on_root
+from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
+from rocal.loaders.stores.registry import Path
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import check_sizes, up_to
-from rocal.types import Color, LastBatch
+from rocal.types import Color
 
 __all__ = ["image_raw"]
 
 
 @op("decoders.image_raw", hints=("path", "user_feature_key_map", *SAMPLING_ARGUMENTS))
+@sharing(sampling_arguments)
 def image_raw(
     files: Edge,
     *,
@@ -35,13 +37,7 @@ def image_raw(
     max_decoded_height: int | None = None,
     path: Path = "",
     user_feature_key_map: Mapping[str, str] | None = None,
-    random_shuffle: bool | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
+    **options: Any,
 ) -> Transform:
     """Takes bytes, such as a TFRecord feature's, as the uint8 pixels of an image, row by row.
 
@@ -51,8 +47,8 @@ def image_raw(
     `output_type` says what is stored, and converts nothing: RGB or BGR is NHWC, RGB_PLANAR is NCHW,
     and GRAY or RAW has one channel. The arguments from `path` on repeat the reader's.
     """
-    sampling = given_sampling(locals())
-    agree_on_root(source_of(edge_of("encoded files", files)), path=path)
+    take_sampling(options)
+    agree_on_root(edge_of("encoded files", files), path=path)
     agree_on_feature(files, user_feature_key_map)
     if files.info.sequence_length:
         raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
@@ -83,7 +79,7 @@ def image_raw(
             )
         return Images.found_in(stored.buffer, format, sizes, stored.samples["offset"].copy())
 
-    return loaded(Load(info, evaluate, extent, sampling))
+    return loaded(Load(info, evaluate, extent))
 
 
 def _side(name: str, given: object, limit: object) -> tuple[Param, float]:

@@ -1,7 +1,7 @@
 """Which frames of which stream make up each sample, for videos and for folders of frames."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,17 +9,25 @@ from rocal import limits
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import flag, integer
+from rocal.graph.node import verifying
 from rocal.types import ClipSampling
 
 
-def with_padding_alias(arguments: dict[str, Any]) -> dict[str, Any]:
-    """rocAL's sequence readers also call `pad_last_batch` by the name `pad_last_batch_repeated`."""
-    if (repeated := arguments.get("pad_last_batch_repeated")) is None:
-        return arguments
-    repeated = flag("pad_last_batch_repeated", repeated)
-    if arguments.get("pad_last_batch") not in (None, repeated):
-        raise ArgumentError("pad_last_batch and pad_last_batch_repeated differ: give one of them")
-    return arguments | {"pad_last_batch": repeated}
+def adjust_sampling(pad_last_batch_repeated: object) -> None:
+    """For the declarations of rocAL's sequence readers, whose sampling arguments differ a little.
+
+    They have `num_shards` and no `shard_id`, and then give every process all. And they have another
+    name for `pad_last_batch`.
+    """
+    sampling = verifying().sampling
+    if "shard_id" not in sampling:
+        sampling.pop("num_shards", None)
+    if pad_last_batch_repeated is not None:
+        repeated = flag("pad_last_batch_repeated", pad_last_batch_repeated)
+        if sampling.setdefault("pad_last_batch", repeated) != repeated:
+            raise ArgumentError(
+                "pad_last_batch and pad_last_batch_repeated differ: give one of them"
+            )
 
 
 @dataclass(frozen=True)

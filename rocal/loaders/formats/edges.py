@@ -1,22 +1,19 @@
-"""The edges and arguments that every reader has."""
+"""The edges that every reader has."""
 
-import os
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Compute, Dataset, Pick, Read, Source
+from rocal.errors import DataError
+from rocal.graph.actions import Compute, FileField, Read
 from rocal.graph.declare import op
-from rocal.graph.info import Kind, TensorInfo
+from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.urls import is_url, shown
-from rocal.runtime.watch import reading, watched
+from rocal.graph.table import Table
+from rocal.graph.walk import table_of
 from rocal.types import DType
-
-Path = str | os.PathLike[str]
 
 
 class ReaderEdge(Edge):
@@ -32,7 +29,9 @@ class ReaderEdge(Edge):
     @property
     def class_names(self) -> list[str]:
         """The classes, in label order. Empty for a flat folder or a list file."""
-        return list(_with_sure_labels(self._dataset).class_names)
+        return list(
+            map(str, sure_of_labels(table_of(self._dataset), self._dataset.node).class_names)
+        )
 
 
 class SequenceEdge(ReaderEdge):
@@ -43,13 +42,21 @@ class SequenceEdge(ReaderEdge):
         self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
 
 
-class _Labelled(Protocol):
-    labels: Array
-    class_names: list[str]
-
-
 class _NumbersFrames(Protocol):
+    """A table of sequences."""
+
     def frame_numbers(self, rows: Rows) -> Array: ...
+
+
+def labelled_files(dataset: Edge) -> tuple[ReaderEdge, Edge]:
+    """The result of a reader whose samples are each a file and a label."""
+    files = ReaderEdge(contents(dataset), dataset)
+    return files, files.labels
+
+
+def contents(dataset: Edge) -> Edge:
+    """The edge of what the data set's table reads: its files, or its records."""
+    return _contents(dataset, name=f"{dataset.node.name}.read")
 
 
 def publish(dataset: Edge, **edges: Edge) -> None:
@@ -61,82 +68,41 @@ def publish(dataset: Edge, **edges: Edge) -> None:
 
 
 def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
-    length = dataset.info.sequence_length
-    assert length
-    return TensorInfo.per_frame(dtype, length)
+    assert dataset.info.sequence_length
+    return TensorInfo.per_frame(dtype, dataset.info.sequence_length)
 
 
-def source_of(edge: Edge) -> Source:
-    action = edge.node.action
-    assert isinstance(action, Dataset | Read | Pick)
-    return action.source
-
-
-def stated(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A reader's arguments, less those that were left at None."""
-    return {name: value for name, value in arguments.items() if value is not None}
-
-
-def path_argument(name: str, value: object, *, urls: bool = False) -> str:
-    """With `urls`, the argument may be a URL too."""
-    if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
-        raise ArgumentError(f"{name} must be a path, not {value!r}")
-    if not urls and is_url(path := os.fspath(value)):
-        raise ArgumentError(
-            f"{name} must be a path on a file system, not the URL {shown(path)}. Copy the data to "
-            "a disk, or mount the store"
-        )
-    return os.path.expanduser(os.fspath(value))
-
-
-def agree_on_root(source: Source, **given: Path) -> None:
-    """rocAL's decoders are told the reader's folder again. Its COCO reader is never told."""
-    for name, value in given.items():
-        folder = shown(path_argument(name, value, urls=True))
-        source.root = source.root or folder
-        if folder not in ("", source.root) and _resolved(folder) != _resolved(source.root):
-            raise ArgumentError(f"{name} is {folder}, but the reader's files are in {source.root}")
-
-
-@watched
-def _resolved(folder: str) -> str:
-    with reading(folder):
-        return os.path.realpath(folder)
+def sure_of_labels(table: Table, node: object) -> Table:
+    """Doubtful labels are refused when they are used, so a program without labels still runs."""
+    if table.label_doubt:
+        raise DataError(table.label_doubt).at(node)
+    return table
 
 
 @op("readers.read")
-def contents(dataset: Edge) -> Read:
-    action = dataset.node.action
-    assert isinstance(action, Dataset)
-    if action.gives_files:
-        return Read(TensorInfo.files(frames=action.sequence_length), action.source)
-    return Read(TensorInfo.opaque(Kind.RECORDS, frames=action.sequence_length), action.source)
+def _contents(dataset: Edge) -> FileField | Read:
+    return table_of(dataset).contents()
 
 
 @op("readers.labels")
 def _labels(dataset: Edge) -> Compute:
-    info = TensorInfo.numbers(DType.INT64)
-    return Compute(info, lambda rows: _with_sure_labels(dataset).labels[rows.indices])
+    table = table_of(dataset)
 
+    def evaluate(rows: Rows) -> Array:
+        labels = sure_of_labels(table, dataset.node).labels
+        assert labels is not None
+        return labels[rows.indices]
 
-def _with_sure_labels(dataset: Edge) -> _Labelled:
-    """Doubtful labels are refused when they are used, so a program without labels still runs."""
-    source = source_of(dataset)
-    if doubt := getattr(source, "label_doubt", ""):
-        raise DataError(f"{dataset.node}: {doubt}")
-    return cast(_Labelled, source)
+    return Compute(TensorInfo.numbers(DType.INT64), evaluate)
 
 
 @op("readers.names")
 def names(dataset: Edge) -> Compute:
-    source = source_of(dataset)
-    return Compute(
-        TensorInfo.text(),
-        lambda rows: np.array([source.name(index) for index in rows.indices]),
-    )
+    table = table_of(dataset)
+    return Compute(TensorInfo.text(), lambda rows: np.array(list(map(table.name, rows.indices))))
 
 
 @op("readers.frame_numbers")
 def _frame_numbers(dataset: Edge) -> Compute:
-    source = cast(_NumbersFrames, source_of(dataset))
-    return Compute(for_each_frame(dataset, DType.INT64), source.frame_numbers)
+    table = cast(_NumbersFrames, table_of(dataset))
+    return Compute(for_each_frame(dataset, DType.INT64), table.frame_numbers)

@@ -9,15 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from string import digits
-from typing import cast
 
 import numpy as np
 
 from rocal.errors import DataError, GraphError
-from rocal.graph.actions import Source
 from rocal.graph.node import Node
-from rocal.loaders.formats.files.table import FileSource
-from rocal.loaders.formats.npy import NpySource
+from rocal.graph.table import Table
 
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
@@ -25,30 +22,30 @@ _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _Key = tuple[str, int]
 
 
-def pair_readers(sources: Mapping[Node, Source]) -> None:
+def pair_readers(tables: Mapping[Node, Table]) -> None:
     """Puts each later reader in the order of the first, or refuses samples that have no partner."""
-    first, *others = sources
+    first, *others = tables
     for node in others:
         # A Python source's samples have no names, and two lists say themselves what goes together.
-        unnamed = "samples" in first.arguments or "samples" in node.arguments
+        unnamed = tables[first].mutable or tables[node].mutable
         if not unnamed and not (_is_listed(first) and _is_listed(node)):
-            _pair_by_name(first, node, sources)
-        if len(sources[node]) != len(sources[first]):
+            _pair_by_name(first, node, tables)
+        if len(tables[node]) != len(tables[first]):
             raise GraphError(
-                f"{node} has {len(sources[node])} samples and {first} has {len(sources[first])}, "
+                f"{node} has {len(tables[node])} samples and {first} has {len(tables[first])}, "
                 "but the readers of a pipeline are read in step"
             )
 
 
-def _pair_by_name(first: Node, node: Node, sources: Mapping[Node, Source]) -> None:
-    leading, own = _names(sources[first]), _names(sources[node])
+def _pair_by_name(first: Node, node: Node, tables: Mapping[Node, Table]) -> None:
+    leading, own = _names(tables[first]), _names(tables[node])
     if not (keys := _matching_keys(leading, own)) or keys[0] == keys[1]:
         return
     _check_partners(first, leading, keys[0], node, keys[1])
     _check_partners(node, own, keys[1], first, keys[0])
-    if _reorder(node, sources[node], keys[1], keys[0]):
+    if _reorder(node, tables[node], keys[1], keys[0]):
         return
-    if len(sources) == 2 and _reorder(first, sources[first], *keys):
+    if len(tables) == 2 and _reorder(first, tables[first], *keys):
         return
     place = next(place for place, key in enumerate(keys[0]) if key != keys[1][place])
     raise DataError(
@@ -61,8 +58,8 @@ def _is_listed(node: Node) -> bool:
     return bool(node.arguments.get("file_list") or node.arguments.get("files"))
 
 
-def _names(source: Source) -> list[str]:
-    return [source.name(index) for index in range(len(source))]
+def _names(table: Table) -> list[str]:
+    return [table.name(index) for index in range(len(table))]
 
 
 def _matching_keys(*readers: list[str]) -> tuple[list[_Key], list[_Key]] | None:
@@ -122,10 +119,7 @@ def _check_partners(
         )
 
 
-def _reorder(node: Node, source: Source, keys: list[_Key], wanted: list[_Key]) -> bool:
-    """False unless it reads a local folder, and each of its samples is just one file."""
-    if _is_listed(node) or type(source) not in (FileSource, NpySource):
-        return False
+def _reorder(node: Node, table: Table, keys: list[_Key], wanted: list[_Key]) -> bool:
+    """False if a list gives its order, or its table cannot change that."""
     places = {key: place for place, key in enumerate(keys)}
-    cast(FileSource, source).reorder(np.array([places[key] for key in wanted]))
-    return True
+    return not _is_listed(node) and table.reorder(np.array([places[key] for key in wanted]))

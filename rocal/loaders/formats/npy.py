@@ -1,36 +1,39 @@
 """Reads NumPy's .npy files."""
 
+import contextlib
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import PIXEL_DTYPES, Array
 from rocal.backends.base import Backend
+from rocal.backends.cpu import CpuBackend
 from rocal.backends.memory import Buffer
-from rocal.backends.tasks import Images
-from rocal.backends.threads import usable_cores
-from rocal.backends.waiting import Waitable
+from rocal.backends.tasks import BadSamples, Images
+from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Action, Compute, Dataset, Load
+from rocal.graph.actions import Action, Compute, Load, Read
 from rocal.graph.arguments import integer
-from rocal.graph.declare import op, sharing
-from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, pixel_format
+from rocal.graph.declare import op
+from rocal.graph.info import UNBOUNDED, Extent, Kind, TensorInfo, pixel_format
 from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.loaders.formats.edges import Path, ReaderEdge, contents, path_argument, source_of, stated
+from rocal.graph.walk import table_of
+from rocal.loaders.formats.declare import reader
+from rocal.loaders.formats.edges import ReaderEdge, contents
 from rocal.loaders.formats.files.classes import checked_class_names
 from rocal.loaders.formats.files.listing import Listing, list_folders
-from rocal.loaders.formats.files.table import FileSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.disk import DiskFiles
+from rocal.loaders.stores.registry import Path, path_argument
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import check_sizes, packed_in, usable_sizes
-from rocal.runtime.watch import wait_on_pool, watched
-from rocal.types import DType, LastBatch, Layout
+from rocal.runtime.scheduler import run_for
+from rocal.types import DType, Layout
 
 __all__ = ["numpy"]
 
@@ -46,8 +49,10 @@ class Arrays:
     shapes: Array
 
 
-class NpySource(FileSource):
+class NpyTable(FileTable):
     """Headers are read first, so that each array can then be read straight into its place."""
+
+    files: DiskFiles
 
     def __init__(self, listing: Listing) -> None:
         super().__init__(listing)
@@ -67,9 +72,10 @@ class NpySource(FileSource):
         ]
         return np.unique(np.concatenate(shapes), axis=0)
 
-    def read(  # type: ignore[override]
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Arrays]:
+    def contents(self) -> Read:
+        return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
+
+    def _read(self, backend: Backend, rows: Rows) -> Work[Arrays]:
         nodes, files = [str(rows.node)], self._files(rows.samples)
         headers = np.zeros(len(rows), _native.NPY_HEADER)
         job = _native.read_npy_headers(*files, headers)
@@ -84,29 +90,26 @@ class NpySource(FileSource):
         return Arrays(buffer, headers["shape"][:, : self.rank].copy())
 
     def _files(self, indices: Array) -> tuple[bytes, Array, Array]:
-        return self._prefix, self._names, self._starts[indices]
+        return self.files.native_paths(self.file_numbers(indices))
 
     def _alike(self, headers: Array) -> Array:
         return (headers["type"] == self._first["type"]) & (headers["rank"] == self.rank)
 
     def _scan(self, files_at_once: int) -> Generator[Array, None, None]:
         """The headers of the readable files. The others are reported when their batches come."""
-        threads, cause, readable = _native.ThreadPool(usable_cores()), "", 0
-        try:
+        cause, readable = "", 0
+        with contextlib.closing(CpuBackend(0)) as backend:
             for start in range(0, len(self), files_at_once):
                 indices = np.arange(start, min(start + files_at_once, len(self)))
                 headers = np.zeros(len(indices), _native.NPY_HEADER)
                 job = _native.read_npy_headers(*self._files(indices), headers)
-                threads.submit(job, False)
-                wait_on_pool(self._node, job, threads)
-                failures = job.failures()
-                if not start and 0 in failures:
-                    cause = failures[0][2]
-                readable += len(indices) - len(failures)
-                yield np.delete(headers, list(failures))
-        finally:
-            job.cancel()
-            threads.close()
+                try:
+                    run_for(self._node, backend.run_job(job, [""], reads=True), backend)
+                except BadSamples as bad:
+                    cause = cause or min(bad.faults.items())[1].cause
+                    headers = np.delete(headers, list(bad.faults))
+                readable += len(headers)
+                yield headers
         if not readable:
             raise DataError(f"cannot read {self.path(0)}, nor any other file: {cause}")
 
@@ -115,23 +118,22 @@ def _describe(header: np.void) -> str:
     return f"{np.dtype(header['type'].decode())} {header['shape'][: header['rank']].tolist()}"
 
 
+def _edges(dataset: Edge) -> ReaderEdge:
+    layout, name = dataset.node.arguments.get("output_layout"), dataset.node.name
+    return ReaderEdge(_arrays(contents(dataset), layout, name=f"{name}.arrays"), dataset)
+
+
+@reader(
+    "readers.numpy", _edges, hints=("file_root", "files", "class_names", "output_layout", "seed")
+)
 def numpy(
     file_root: Path = "",
     *,
     files: Sequence[Path] | None = None,
     class_names: Sequence[str] | None = None,
     output_layout: Layout | str | None = None,
-    random_shuffle: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
     seed: int | None = None,
-    name: str | None = None,
-) -> ReaderEdge:
+) -> NpyTable:
     """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
 
     The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
@@ -139,24 +141,12 @@ def numpy(
     or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
     pipeline's, and each rank may have its own. See docs/arrays.md.
     """
-    dataset = _npy_dataset(**stated(locals()))
-    read = contents(dataset, name=f"{dataset.node.name}.read")
-    return ReaderEdge(_arrays(read, output_layout, name=f"{dataset.node.name}.arrays"), dataset)
-
-
-@op(
-    "readers.numpy",
-    hints=("file_root", "files", "class_names", "output_layout", "seed", *SAMPLING_ARGUMENTS),
-)
-@sharing(numpy)
-@watched
-def _npy_dataset(file_root: Path, files: object = (), **options: Any) -> Dataset:
-    root, sampling = path_argument("file_root", file_root), given_sampling(options)
+    root, files = path_argument("file_root", file_root), () if files is None else files
     if not isinstance(files, list | tuple):
         raise ArgumentError(f"files must be a list of paths, not {files!r}")
-    if options.get("seed") is not None:
-        sampling["order_seed"] = integer("seed", options["seed"])
-    class_names = checked_class_names(options.get("class_names"))
+    if seed is not None:
+        verifying().sampling["order_seed"] = integer("seed", seed)
+    class_names = checked_class_names(class_names)
     if files and class_names:
         raise ArgumentError("class_names is for a folder of classes, but `files` have no labels")
     if files:
@@ -169,55 +159,55 @@ def _npy_dataset(file_root: Path, files: object = (), **options: Any) -> Dataset
         raise ArgumentError("give file_root, files or both")
     if not listing.names:
         raise DataError(f"there are no .npy files in {root}")
-    return Dataset(NpySource(listing), sampling)
+    return NpyTable(listing)
 
 
 @op("readers.arrays")
 def _arrays(read: Edge, output_layout: Layout | str | None = None) -> Action:
-    source = source_of(read)
-    assert isinstance(source, NpySource)
+    table = table_of(read)
+    assert isinstance(table, NpyTable)
     layout = Layout._parse(output_layout, "output_layout", default=Layout.NONE)
-    if images := _as_images(read, source, layout):
+    if images := _as_images(read, table, layout):
         return loaded(images)
-    if layout != Layout.NONE and len(layout) - 1 != source.rank:
+    if layout != Layout.NONE and len(layout) - 1 != table.rank:
         raise ArgumentError(
-            f"output_layout is {layout}, but the first file's shape is {source.first_shape}"
+            f"output_layout is {layout}, but the first file's shape is {table.first_shape}"
         )
 
     def flat(rows: Rows) -> Array:
-        return rows[read].buffer.array().view(source.dtype.value)
+        return rows[read].buffer.array().view(table.dtype.value)
 
-    if not source.rank:
-        return Compute(TensorInfo.numbers(source.dtype), flat)
-    info = TensorInfo.numbers(source.dtype, (None,) * source.rank, layout)
+    if not table.rank:
+        return Compute(TensorInfo.numbers(table.dtype), flat)
+    info = TensorInfo.numbers(table.dtype, (None,) * table.rank, layout)
     return Compute(
-        TensorInfo.lists(source.dtype) if source.rank == 1 else info,
+        TensorInfo.lists(table.dtype) if table.rank == 1 else info,
         lambda rows: Ragged(flat(rows), rows[read].shapes),
-        largest=cache(lambda: tuple(source.all_shapes().max(axis=0).tolist())),
+        largest=cache(lambda: tuple(table.all_shapes().max(axis=0).tolist())),
     )
 
 
-def _as_images(read: Edge, source: NpySource, layout: Layout) -> Load | None:
+def _as_images(read: Edge, table: NpyTable, layout: Layout) -> Load | None:
     """None if the arrays are not such as stages read."""
     if layout not in (Layout.NHWC, Layout.NCHW, Layout.NFHWC, Layout.NFCHW):
         return None
-    axes = "HW" if source.rank == 2 and "F" not in layout else layout[1:]
-    first = dict(zip(axes, source.first_shape, strict=False))
+    axes = "HW" if table.rank == 2 and "F" not in layout else layout[1:]
+    first = dict(zip(axes, table.first_shape, strict=False))
     channels, frames = first.get("C", 1), first.get("F")
-    usable = source.dtype in PIXEL_DTYPES and channels in (1, 3) and frames != 0
-    if len(axes) != source.rank or not usable:
+    usable = table.dtype in PIXEL_DTYPES and channels in (1, 3) and frames != 0
+    if len(axes) != table.rank or not usable:
         return None
-    info = TensorInfo.images(source.dtype, layout, channels, frames=frames)
+    info = TensorInfo.images(table.dtype, layout, channels, frames=frames)
     sides = [axes.index("H"), axes.index("W")]
-    fixed = [axis for axis in range(source.rank) if axis not in sides]
+    fixed = [axis for axis in range(table.rank) if axis not in sides]
 
     def fit(shapes: Array) -> Array:
-        return (shapes == source.first_shape)[:, fixed].all(axis=1)
+        return (shapes == table.first_shape)[:, fixed].all(axis=1)
 
     def evaluate(rows: Rows) -> Images:
         arrays, count = rows[read], frames or 1
         if wrong := np.flatnonzero(~fit(arrays.shapes)).tolist():
-            cause = f"its shape is {{}}, and the first file's is {source.first_shape}"
+            cause = f"its shape is {{}}, and the first file's is {table.first_shape}"
             rows.refuse({row * count: cause.format(arrays.shapes[row].tolist()) for row in wrong})
         sizes = arrays.shapes[:, sides].T.repeat(count, axis=1)
         check_sizes(rows, sizes)
@@ -227,7 +217,7 @@ def _as_images(read: Edge, source: NpySource, layout: Layout) -> Load | None:
     def extent(scan: bool) -> Extent:
         if not scan:
             return UNBOUNDED
-        shapes = source.all_shapes()
+        shapes = table.all_shapes()
         sizes = shapes[fit(shapes)][:, sides].T
         return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
 

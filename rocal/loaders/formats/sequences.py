@@ -4,24 +4,22 @@ import os
 import re
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.graph.actions import Dataset
-from rocal.graph.declare import op, sharing
+from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders import image as decoders
-from rocal.loaders.formats.clips import ClipRule, Clips, with_padding_alias
-from rocal.loaders.formats.edges import Path, SequenceEdge, contents, path_argument, stated
+from rocal.loaders.decoders.image import image
+from rocal.loaders.formats.clips import ClipRule, Clips, adjust_sampling
+from rocal.loaders.formats.declare import reader
+from rocal.loaders.formats.edges import SequenceEdge, contents
 from rocal.loaders.formats.files.classes import checked_class_names
 from rocal.loaders.formats.files.listing import Listing, is_picture, list_folders
-from rocal.loaders.formats.files.table import FileSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sequence_sampling
-from rocal.runtime.watch import watched
-from rocal.types import ClipSampling, Color, LastBatch
+from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.registry import Path, path_argument
+from rocal.types import ClipSampling, Color
 
 __all__ = ["sequence_reader"]
 
@@ -49,7 +47,7 @@ def _in_numeric_order(names: list[str]) -> list[str]:
     return sorted(names, key=padded)
 
 
-class SequenceSource(FileSource):
+class SequenceTable(FileTable):
     """Each folder's files, in the listing's order, are the frames of one stream."""
 
     def __init__(self, listing: Listing, rule: ClipRule) -> None:
@@ -65,13 +63,15 @@ class SequenceSource(FileSource):
                     f"{os.path.join(listing.root, folders[first])} has {length} frames, and a "
                     f"sequence spans {rule.span}"
                 )
-        self._rule = rule
+        self._rule, self.sequence_length = rule, rule.length
         self._clips = Clips(rule.counts(self._lengths))
         self.labels = self.labels[self._firsts].repeat(self._clips.counts)
 
-    def name(self, index: int) -> str:
-        """That of the first frame."""
-        return self._file_name(self._files_of(np.array([index]))[0])
+    def path(self, index: int, frame: int = 0) -> str:
+        return os.path.join(self.root, self.names[self.file_numbers(np.array([index]))[frame]])
+
+    def reorder(self, order: Array) -> bool:
+        return False
 
     def frame_numbers(self, rows: Rows) -> Array:
         return self._positions(rows.samples)
@@ -80,30 +80,33 @@ class SequenceSource(FileSource):
         streams, ordinals = self._clips.locate(samples)
         return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
 
-    def _files_of(self, samples: Array) -> Array:
+    def file_numbers(self, samples: Array) -> Array:
         firsts = self._firsts[self._clips.locate(samples)[0]]
         return (firsts[:, None] + self._positions(samples)).reshape(-1)
 
 
+def _edges(dataset: Edge) -> SequenceEdge:
+    color, name = dataset.node.arguments.get("image_type", Color.RGB), dataset.node.name
+    return SequenceEdge(image(contents(dataset), output_type=color, name=f"{name}.decode"), dataset)
+
+
+@reader(
+    "readers.sequence_reader",
+    _edges,
+    hints=("file_root", "class_names", "pad_last_batch_repeated"),
+    positional="""file_root sequence_length image_type num_shards random_shuffle step stride
+    stick_to_shard last_batch_policy pad_last_batch_repeated shard_size""",
+)
 def sequence_reader(
     file_root: Path,
     sequence_length: int,
     image_type: Color | str = Color.RGB,
-    num_shards: int | None = None,
-    random_shuffle: bool | None = None,
     step: int = 3,
     stride: int = 1,
-    stick_to_shard: bool | None = None,
-    last_batch_policy: LastBatch | str | None = None,
     pad_last_batch_repeated: bool | None = None,
-    shard_size: int | None = None,
     *,
     class_names: Sequence[str] | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    pad_last_batch: bool | None = None,
-    name: str | None = None,
-) -> SequenceEdge:
+) -> SequenceTable:
     """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
     Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
@@ -111,31 +114,14 @@ def sequence_reader(
     or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
     As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
     """
-    dataset = _sequence_dataset(**stated(locals()))
-    files = contents(dataset, name=f"{dataset.node.name}.read")
-    images = decoders.image(files, output_type=image_type, name=f"{dataset.node.name}.decode")
-    return SequenceEdge(images, dataset)
-
-
-@op(
-    "readers.sequence_reader",
-    hints=("file_root", "class_names", "pad_last_batch_repeated", *SAMPLING_ARGUMENTS),
-)
-@sharing(sequence_reader, positional=True)
-@watched
-def _sequence_dataset(
-    file_root: Path, sequence_length: int, step: int, stride: int, **options: Any
-) -> Dataset:
+    adjust_sampling(pad_last_batch_repeated)
     rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)
     root = path_argument("file_root", file_root)
-    listing = list_folders(
-        root, is_picture, class_names=checked_class_names(options.get("class_names"))
-    )
+    listing = list_folders(root, is_picture, class_names=checked_class_names(class_names))
     if not listing.names:
         raise DataError(
             f"there are no frames in {root}. Expected a folder of images for each stream"
         )
     streams = groupby(listing.names, os.path.dirname)
     listing.names = [name for _, names in streams for name in _in_numeric_order(list(names))]
-    sampling = given_sequence_sampling(with_padding_alias(options))
-    return Dataset(SequenceSource(listing, rule), sampling, rule.length, gives_files=True)
+    return SequenceTable(listing, rule)

@@ -1,7 +1,6 @@
 """Reads a batch into one buffer, whose size is chosen before the samples' sizes are known."""
 
-from collections.abc import Callable, Generator
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,26 +8,23 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import BadSamples, Files
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.graph.rows import Rows
 
 _HEADROOM = 1.125  # Over the largest batch so far.
 
 
 class ArenaFiller:
+    """Remembers how large a reader's batches get, so that most are read at the first try."""
+
     def __init__(self) -> None:
         self._batch_bytes = 0
 
     def fill(
-        self,
-        backend: Backend,
-        rows: Rows,
-        kept: dict[Any, Any],
-        indices: Array,
-        job_for: Callable[[Files, Array], _native.Job],
-    ) -> Generator[Waitable, None, Files]:
-        """Reads the rows that no earlier attempt has. `job_for(files, rows)` reads some."""
-        node = rows.node
+        self, backend: Backend, rows: Rows, job_for: Callable[[Files, Array], _native.Job]
+    ) -> Work[Files]:
+        """Reads the rows that no earlier try has. `job_for(files, rows)` reads some."""
+        node, kept, indices = rows.node, rows.kept, rows.indices
         if node not in kept:
             kept[node] = self._prepare(backend, len(indices))
         files: Files = kept[node]

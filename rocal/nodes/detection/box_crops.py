@@ -72,7 +72,7 @@ def _windows(
     def draw(rows: Rows, sizes: Array, boxes: Ragged) -> Array:
         tables = _table(rows, rule), _table(rows, thresholds)
         lists = boxes.items.astype(np.float32), bounds(boxes.counts)
-        return windows.draw(rows.key(stream), rows.epoch, rows.indices, sizes, *tables, *lists)
+        return windows.draw(rows.key(stream), rows.epoch, rows.draw_ids, sizes, *tables, *lists)
 
     return draw
 

@@ -88,7 +88,7 @@ def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
 
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         key = rows.key("window")
-        drawn = _native.random_windows(key, rows.epoch, rows.indices, sizes, areas, ratios, tries)
+        drawn = _native.random_windows(key, rows.epoch, rows.draw_ids, sizes, areas, ratios, tries)
         return drawn[:2], drawn[2:]
 
     return Crop(window, no_larger, drawn=True)

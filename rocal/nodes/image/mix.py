@@ -119,7 +119,7 @@ def _draw(
         sizes, draws = rows[images][:, ::frames], rows.uniform(4)
         cut = draws[1] < cuts
         alphas = np.where(cut, cut_alpha, blend_alpha)
-        drawn = _native.symmetric_beta(rows.key("share"), rows.epoch, rows.indices, alphas)
+        drawn = _native.symmetric_beta(rows.key("share"), rows.epoch, rows.draw_ids, alphas)
         drawn = np.where(draws[0] < mixes(rows), drawn, 1)
         centre, half = np.floor(draws[2:] * sizes), np.floor(cut * np.sqrt(1 - drawn) * sizes / 2)
         start, end = np.maximum(centre - half, 0), np.minimum(centre + half, sizes)

@@ -44,7 +44,7 @@ class Caller:
 
     def _each(self, rows: Rows, columns: list[Any]) -> list[list[Array]]:
         made, errors = [], {}
-        for row, index in enumerate(rows.samples):
+        for row, index in enumerate(rows.sample_ids):
             samples = [_own(column[row]) for column in columns]
             keywords = {"rng": _generator(rows, index)} if self.passes_rng else {}
             try:
@@ -61,7 +61,9 @@ class Caller:
             np.array(column) if _has_one_shape(edge) else [_own(sample) for sample in column]
             for edge, column in zip(self.inputs, columns, strict=True)
         ]
-        keywords = {"rng": [_generator(rows, i) for i in rows.samples]} if self.passes_rng else {}
+        keywords = (
+            {"rng": [_generator(rows, i) for i in rows.sample_ids]} if self.passes_rng else {}
+        )
         made, where = [], f"the batch of samples {rows.samples.tolist()}"
         try:
             returned = self._split(self.function(*batches, **keywords))

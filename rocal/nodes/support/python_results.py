@@ -81,13 +81,14 @@ class Result:
 
 
 def like(edge: Edge) -> Result:
-    """Images and lists may have any size."""
+    """What a result must be if it is like an input. Images and lists may have any size."""
     info = edge.info
     if info.is_images:
         return _images(info.dtype, info.layout, {"C": info.channels, "F": info.sequence_length})
-    free = info.kind == Kind.ARRAY and info.shape is None  # The function may change its rank too.
     masks = edge.node.annotation_kind == AnnotationKind.MASKS
-    return Result(info.dtype, None if free and not masks else info.sides)
+    if masks or info.kind == Kind.FILE or (info.shape, info.item_shape) != (None, None):
+        return Result(info.dtype, info.sides)
+    return Result(info.dtype, None)  # The function may change the rank of any other array.
 
 
 def described(said: object, default: Result | None) -> Result:

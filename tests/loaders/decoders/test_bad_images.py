@@ -23,7 +23,7 @@ def encoded(format, size=(40, 56), mode="RGB", **options):
 def assert_refused(folder, content, cause, **options):
     save_images(folder, [picture(8, 8)] * 2, "jpg")
     (folder / "bad.jpg").write_bytes(content)
-    node = r"node 'decoders\.image' \(support\.py:\d+\)"
+    node = r"node 'decoders\.image' \(__init__\.py:\d+\)"
     with pytest.raises(DataError, match=rf"(?s){node}.*bad\.jpg.*({cause})"):
         run(folder, **options)
 

@@ -14,7 +14,7 @@ from support import pipeline, samples
 
 from rocal import DataError, fn
 from rocal.loaders.formats.files import list_file, text_file
-from rocal.loaders.formats.files import table as file_source
+from rocal.loaders.stores import names as packed_names
 
 SPACES = [c for c in map(chr, range(sys.maxunicode + 1)) if c.isspace()]
 NAME_PARTS = [
@@ -94,7 +94,7 @@ def fingerprint(entries):
 def test_random_lists_follow_the_rules(tmp_path, monkeypatch, block, beside):
     monkeypatch.setattr(text_file, "_BLOCK_BYTES", block)
     monkeypatch.setattr(list_file, "_check_some_exist", lambda *_: None)
-    monkeypatch.setattr(file_source, "_SCAN_BYTES", block * 7)
+    monkeypatch.setattr(packed_names, "_SCAN_BYTES", block * 7)
     (tmp_path / beside).parent.mkdir(exist_ok=True)
     (tmp_path / beside).touch()
     path, rng, refused = tmp_path / "list.txt", random.Random(f"{block}{beside}"), 0

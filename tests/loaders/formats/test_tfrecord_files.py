@@ -217,7 +217,7 @@ def test_an_index_of_version_1():
 @pytest.mark.parametrize("chunk", [7, 1 << 20])
 def test_compressed_files_are_read_to_the_end(tmp_path, monkeypatch, data, chunk):
     monkeypatch.setattr(inflate, "CHUNK_BYTES", chunk)
-    monkeypatch.setattr("rocal.runtime.watch.CHUNK_BYTES", chunk)
+    monkeypatch.setattr("rocal.runtime.reading.CHUNK_BYTES", chunk)
     assert numbers(stored(tmp_path / "a", data)) == list(range(6))
 
 

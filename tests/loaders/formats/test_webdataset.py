@@ -145,8 +145,8 @@ def test_rocals_form(tmp_path):
     pipe.rocal_run()
     assert pipe.get_image_labels().tolist() == [0, 10, 20, 30]
     assert pipe.get_image_name(0) == b"0123"
-    assert pipe._value(pipe._published("ascii.cls"))[2].tobytes() == b"20"
-    assert pipe._value(pipe._published("ascii.json"))[0].tobytes() == b"{}"
+    assert pipe.compat.value(pipe.compat.published["ascii.cls"])[2].tobytes() == b"20"
+    assert pipe.compat.value(pipe.compat.published["ascii.json"])[0].tobytes() == b"{}"
 
 
 def test_shuffled_shards_share_out_the_samples(tmp_path):

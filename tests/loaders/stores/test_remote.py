@@ -19,9 +19,10 @@ from support.remote_data import SHUFFLED, everything, files, plain, tars, write_
 from support.web_server import WebServer
 
 from rocal import DataError, GraphError, ReadTimeoutError, _native, fn
+from rocal.loaders.stores.file_set import File
 from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache
 from rocal.loaders.stores.remote.client import Client
-from rocal.loaders.stores.remote.settings import Object, Settings
+from rocal.loaders.stores.remote.settings import Settings
 
 pytest.importorskip("fsspec")
 
@@ -184,11 +185,13 @@ def test_a_fetcher_that_stands_still_times_out(web, tmp_path, cache, monkeypatch
     len(pipe)
     (fetcher,) = fetchers() - others
     os.kill(fetcher, signal.SIGSTOP)  # As if the cache's mount had died.
-    pipe._open()._read_timeout = 0.1  # Building has had long enough, even on a busy machine.
+    pipe.engine.open().scheduler.read_timeout = (
+        0.1  # Building has had long enough, even on a busy machine.
+    )
     with pytest.raises(ReadTimeoutError, match=f"node .* to read {cache}"):
         list(pipe)
     os.kill(fetcher, signal.SIGCONT)
-    pipe._open()._read_timeout = 30
+    pipe.engine.open().scheduler.read_timeout = 30
     assert everything(pipe) == everything(tars(tmp_path))
 
 
@@ -221,7 +224,7 @@ def test_reading_runs_ahead_and_outlives_a_fetcher(web, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("none.tar", "there is no file http://127.0.0.1:.*/none.tar$"),
+        ("none.tar", "there is no file or folder http://127.0.0.1:.*/none.tar$"),
         ("packed.tar", "packed.tar: it is compressed"),
         ("0.tar", "0.tar: the server does not serve byte ranges"),
     ],
@@ -269,5 +272,5 @@ def test_a_shared_cache_keeps_its_bound_and_gives_whole_entries(tmp_path):
 def test_version_1_of_the_cache_is_read():
     folder = FIXTURES / "remote-v1"
     client = Client(Settings({"endpoint_url": "http://127.0.0.1:1"}, folder, 1 << 20, 1, 0))
-    assert client.cached(Object("s3://bucket/a.txt", 11, "tag"), 6, 11) == b"block"
-    assert client.cached(Object("s3://bucket/a.txt", 11, "other"), 6, 11) is None
+    assert client.cached(File("s3://bucket/a.txt", 11, "tag"), 6, 11) == b"block"
+    assert client.cached(File("s3://bucket/a.txt", 11, "other"), 6, 11) is None

@@ -1,10 +1,10 @@
 """Tells a dark 16-bit image from a 12-bit one, by the company that it keeps."""
 
 from rocal.errors import GraphError
-from rocal.graph.headers import sample_files
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.images.decode import has_full_range
+from rocal.loaders.decoders.survey import sample_files
 
 _SURVEYED_SAMPLES = 32
 

@@ -13,7 +13,7 @@ import numpy as np
 from rocal import limits
 from rocal._cache import entry_path, file_version, read_entry
 from rocal._dtypes import Array
-from rocal.runtime.watch import reading
+from rocal.runtime.reading import reading
 
 FOLDER = "video-index-v2"
 VERSION = 2

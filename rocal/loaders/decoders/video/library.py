@@ -22,7 +22,9 @@ from rocal.loaders.decoders.video.index import (
     stored_index,
 )
 from rocal.loaders.decoders.video.workers import Request, Workers, check_memory
-from rocal.runtime.watch import reading, wait_for, watch
+from rocal.runtime.reading import reading
+from rocal.runtime.scheduler import wait_for
+from rocal.runtime.watch import watch
 
 _INDEXES_IN_MEMORY = 1024
 
@@ -61,7 +63,7 @@ class Library:
                 yield path, str(bad)
         if requests:
             with contextlib.closing(Workers(usable_cores())) as workers:
-                wait_for(self._node, workers.submit(list(requests.values())), workers.sleep)
+                wait_for(self._node, workers.submit(list(requests.values())))
             check_memory(requests.values())
         for path, request in requests.items():
             try:

@@ -15,7 +15,7 @@ from typing import Any
 from rocal import limits
 from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
-from rocal.runtime.processes import Child, SharedMemory, await_message, kill
+from rocal.runtime.processes import SharedMemory, WorkerProcess, await_message, kill
 
 MAX_MESSAGE_BYTES = 1 << 16
 FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
@@ -41,7 +41,7 @@ def check_memory(requests: Iterable[Request]) -> None:
             raise MemoryError(f"a video worker ran out of memory for {request.body['path']}")
 
 
-class _Worker(Child):
+class _Worker(WorkerProcess):
     def __init__(self) -> None:
         super().__init__(f"{__package__}.worker")
         self.channel.setblocking(False)
@@ -166,3 +166,6 @@ class Replies:
 
     def stall(self) -> tuple[float, str] | None:
         return self._workers.stall(self._open)
+
+    def sleep(self, seconds: float) -> None:
+        self._workers.sleep(seconds)

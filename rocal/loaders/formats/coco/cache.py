@@ -18,8 +18,8 @@ from rocal._cache import (
 from rocal.errors import DataError
 from rocal.loaders.formats.coco import version1
 from rocal.loaders.formats.coco.index import VERSION, CocoIndex, stored_parts
-from rocal.runtime.file_lock import one_at_a_time
-from rocal.runtime.watch import CHUNK_BYTES, chunks_of, progress, reading
+from rocal.runtime.file_lock import file_lock
+from rocal.runtime.reading import CHUNK_BYTES, chunks_of, progress, reading
 
 _WORTH_CACHING = 2**20  # Bytes. A smaller file is parsed in milliseconds.
 _DIGEST_BYTES = 32
@@ -36,7 +36,7 @@ def load_index(path: str) -> CocoIndex:
     stamp = _stamp(*version)
     if index := read_index(entry, stamp):
         return index
-    with one_at_a_time(entry.with_suffix(".lock")):
+    with file_lock(entry.with_suffix(".lock")):
         if not (index := read_index(entry, stamp)):
             index = _from_version_1(path, key, version) or _parse(path, version)
             write_index(entry, stamp, index)
@@ -48,7 +48,7 @@ def _version_of(path: str) -> FileVersion:
         with reading(path):
             return file_version(path)
     except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
+        raise DataError.in_file(path, str(error.strerror)) from None
 
 
 def _stamp(*numbers: int) -> bytes:
@@ -61,7 +61,7 @@ def _parse(path: str, version: FileVersion) -> CocoIndex:
 
     index = parse(path)
     if _version_of(path) != version:
-        raise DataError(f"{path} changed while it was read. Build the pipeline again")
+        raise DataError.about(path, " changed while it was read. Build the pipeline again")
     return index
 
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from rocal.errors import DataError
-from rocal.runtime.watch import chunks_of, opened, progress
+from rocal.runtime.reading import chunks_of, opened, progress
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -39,9 +39,9 @@ def open_document(path: str) -> Document:
             text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         lists = _decode(text)
     except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
+        raise DataError.in_file(path, str(error.strerror)) from None
     except MALFORMED as error:
-        raise DataError(f"{path} is not a COCO annotations file: {_cause(error)}") from None
+        raise DataError.about(path, f" is not a COCO annotations file: {_cause(error)}") from None
     return Document(
         lists.images,
         lists.annotations or [],

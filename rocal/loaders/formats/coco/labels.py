@@ -12,8 +12,8 @@ from rocal.loaders.formats.coco.entries import Categories
 from rocal.loaders.formats.coco.ids import unquoted
 from rocal.loaders.formats.coco.index import Category
 from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.files.listing import entries_of, is_file
 from rocal.loaders.formats.files.splits import split_of, without_split
+from rocal.loaders.stores.disk import DISK
 
 
 class Labels(NamedTuple):
@@ -47,7 +47,7 @@ def stated_labels(path: str, categories: Sequence[Category], class_names: object
         )
     labels, unnamed = _by_name(categories, class_names)
     if unnamed:
-        raise DataError(f"{path} has the categories {some(unnamed)}, which class_names lacks")
+        raise DataError.about(path, f" has the categories {some(unnamed)}, which class_names lacks")
     return labels
 
 
@@ -106,10 +106,10 @@ def _training_file(path: str) -> str | None:
         for _ in range(3):
             above, name = os.path.split(place)
             if split_of(name) in ("val", "test"):
-                folders, files = entries_of(above, lambda each: split_of(each) == "train")
+                folders, files = DISK.entries(above, lambda each: split_of(each) == "train")
                 for each in (*files, *folders):
                     alike = split_of(each) == "train" and without_split(each) == without_split(name)
-                    if alike and is_file(train := os.path.join(above, each) + inner):
+                    if alike and DISK.is_file(train := os.path.join(above, each) + inner):
                         return train
             place, inner = above, f"/{name}{inner}"
     return None

@@ -24,7 +24,7 @@ from rocal.loaders.formats.coco.segmentations import (
     narrowed,
     parse_segmentation,
 )
-from rocal.runtime.watch import progress
+from rocal.runtime.reading import progress
 
 _CHUNK = 4096
 _LARGEST = float(np.finfo(np.float32).max)
@@ -69,7 +69,7 @@ def parse(path: str) -> CocoIndex:
         document.release()
         tables.add(document.annotations[first : first + _CHUNK], first)
     if tables.unusable == len(document.annotations) > 1:  # Or every image would pass for empty.
-        raise DataError(f"{path}: no annotation can be used, such as {tables.first_cause}")
+        raise DataError.about(path, f": no annotation can be used, such as {tables.first_cause}")
     return tables.index()
 
 

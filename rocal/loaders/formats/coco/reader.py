@@ -6,37 +6,32 @@ from operator import itemgetter
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Compute, Dataset
+from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import flag
-from rocal.graph.declare import op, sharing
+from rocal.graph.declare import op
+from rocal.graph.graph import current_graph
 from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
+from rocal.graph.walk import table_of
 from rocal.loaders.formats.coco.cache import load_index
 from rocal.loaders.formats.coco.keypoints import MAX_JOINTS, Keypoints
-from rocal.loaders.formats.coco.table import CocoSource
-from rocal.loaders.formats.edges import (
-    Path,
-    contents,
-    names,
-    path_argument,
-    publish,
-    source_of,
-    stated,
-)
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.runtime.watch import watched
-from rocal.types import DType, LastBatch
+from rocal.loaders.formats.coco.table import CocoTable
+from rocal.loaders.formats.declare import reader
+from rocal.loaders.formats.edges import contents, names, publish, sure_of_labels
+from rocal.loaders.stores.registry import Path, path_argument
+from rocal.types import DType
 
 __all__ = ["coco"]
 
 _HINTS = (
     *("annotations_file", "file_root", "pixelwise_masks", "is_box_encoder", "is_box_iou_matcher"),
     "class_names",  # The data set's fingerprint covers the labels.
-    *SAMPLING_ARGUMENTS,
 )
+_POSITIONAL = """annotations_file ltrb masks ratio avoid_class_remapping pixelwise_masks
+is_box_encoder is_box_iou_matcher aspect_ratio_grouping stick_to_shard pad_last_batch"""
 
 
 class CocoEdge(Edge):
@@ -44,8 +39,9 @@ class CocoEdge(Edge):
 
     def __init__(self, dataset: Edge, ltrb: bool) -> None:
         name = dataset.node.name
-        files = contents(dataset, name=f"{name}.read")
+        files = contents(dataset)
         super().__init__(files.node)
+        self._dataset = dataset
         self.boxes = _boxes(files, ltrb, name=f"{name}.boxes")
         self.labels = _labels(files, name=f"{name}.labels")
         self.crowds = _crowds(files, name=f"{name}.crowds")
@@ -66,21 +62,33 @@ class CocoEdge(Edge):
     @property
     def class_names(self) -> dict[int, str]:
         """Each label's name."""
-        return dict(self._labelled_source().label_names)
+        return dict(self._labelled_table().class_names)
 
     @property
     def category_ids(self) -> dict[int, int | str]:
         """Each label's id in the annotations file."""
-        source = self._labelled_source()
-        ids = (category.id for category in source.index.categories)
-        return dict(sorted(zip(source.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
+        table = self._labelled_table()
+        ids = (category.id for category in table.index.categories)
+        return dict(sorted(zip(table.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
 
-    def _labelled_source(self) -> CocoSource:
-        source = _source(self)
-        source.check_labels(self.node)
-        return source
+    def _labelled_table(self) -> CocoTable:
+        sure_of_labels(table := _table(self), self.node)
+        return table
+
+    def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
+        """rocAL's scripts name the images' folder only to the decoder. It is the reader's."""
+        folder = arguments.get("file_root") or arguments.get("path")
+        if folder and not self._dataset.node.arguments.get("file_root"):
+            current_graph().change(self._dataset.node, file_root=folder)
+        return self
 
 
+def _edges(dataset: Edge) -> tuple[CocoEdge, Edge, Edge]:
+    files = CocoEdge(dataset, dataset.node.arguments.get("ltrb", True))
+    return files, files.boxes, files.labels
+
+
+@reader("readers.coco", _edges, hints=_HINTS, positional=_POSITIONAL)
 def coco(
     annotations_file: Path = "",
     ltrb: bool = True,
@@ -91,21 +99,12 @@ def coco(
     is_box_encoder: bool = False,
     is_box_iou_matcher: bool = False,
     aspect_ratio_grouping: bool = False,
-    stick_to_shard: bool | None = None,
-    pad_last_batch: bool | None = None,
     *,
     file_root: Path = "",
     class_names: Sequence[str] | Mapping[int, str] | None = None,
     skip_crowds: bool | None = None,
     skip_empty: bool | None = None,
-    random_shuffle: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    shard_size: int | None = None,
-    name: str | None = None,
-) -> tuple[CocoEdge, Edge, Edge]:
+) -> CocoTable:
     """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
 
     Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
@@ -125,33 +124,13 @@ def coco(
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
     """
-    dataset = _coco_dataset(**stated(locals()))
-    files = CocoEdge(dataset, ltrb)
-    return files, files.boxes, files.labels
-
-
-@op("readers.coco", hints=_HINTS)
-@sharing(coco, positional=True)
-@watched
-def _coco_dataset(
-    annotations_file: Path = "",
-    file_root: Path = "",
-    masks: bool = False,
-    ratio: bool = False,
-    avoid_class_remapping: bool = False,
-    aspect_ratio_grouping: bool = False,
-    skip_crowds: bool | None = None,
-    skip_empty: bool = False,
-    class_names: Sequence[str] | Mapping[int, str] | None = None,
-    **options: Any,
-) -> Dataset:
     from rocal.loaders.formats.coco.labels import (  # And msgspec.
         found_labels,
         raw_labels,
         stated_labels,
     )
 
-    sampling, masks = given_sampling(options), flag("masks", masks)
+    masks = flag("masks", masks)
     if flag("ratio", ratio):
         raise ArgumentError("ratio=True is not supported: boxes are in pixels")
     if not (path := path_argument("annotations_file", annotations_file)):
@@ -167,25 +146,25 @@ def _coco_dataset(
         labels = found_labels(path, index.categories)
     else:
         labels = stated_labels(path, index.categories, class_names)
-    source = CocoSource(
+    table = CocoTable(
         path,
         index,
         path_argument("file_root", file_root),
         labels,
         skip_crowds=masks if skip_crowds is None else flag("skip_crowds", skip_crowds),
-        skip_empty=flag("skip_empty", skip_empty),
+        skip_empty=flag("skip_empty", or_default("skip_empty", skip_empty, False)),
         grouped=flag("aspect_ratio_grouping", aspect_ratio_grouping),
     )
-    if not len(source):
+    if not len(table):
         advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
-        raise DataError(f"{path} lists no images{advice}")
-    return Dataset(source, sampling, gives_files=True)
+        raise DataError.about(path, f" lists no images{advice}")
+    return table
 
 
-def _source(files: Edge) -> CocoSource:
-    source = source_of(files)
-    assert isinstance(source, CocoSource)
-    return source
+def _table(files: Edge) -> CocoTable:
+    table = table_of(files)
+    assert isinstance(table, CocoTable)
+    return table
 
 
 def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
@@ -197,37 +176,37 @@ def _boxes(files: Edge, ltrb: bool) -> Compute:
     annotation = Annotation(
         AnnotationKind.BOXES if flag("ltrb", ltrb) else AnnotationKind.XYWH, files.node
     )
-    evaluate = partial(_source(files).boxes, files=files, ltrb=ltrb)
+    evaluate = partial(_table(files).boxes, files=files, ltrb=ltrb)
     return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)
 
 
 @op("readers.coco.labels")
 def _labels(files: Edge) -> Compute:
-    return _list(DType.INT64, _source(files).box_labels)
+    return _list(DType.INT64, _table(files).box_labels)
 
 
 @op("readers.coco.crowds")
 def _crowds(files: Edge) -> Compute:
-    source = _source(files)
-    return _list(DType.UINT8, partial(source.lists, table=source.index.crowds.view("u1")))
+    table = _table(files)
+    return _list(DType.UINT8, partial(table.lists, table=table.index.crowds.view("u1")))
 
 
 @op("readers.coco.areas")
 def _areas(files: Edge) -> Compute:
-    source = _source(files)
-    return _list(DType.FLOAT32, partial(source.lists, table=source.index.areas))
+    table = _table(files)
+    return _list(DType.FLOAT32, partial(table.lists, table=table.index.areas))
 
 
 @op("readers.coco.keypoints")
 def _keypoints(files: Edge) -> Compute:
-    source = _source(files)
-    keypoints = Keypoints(source.index)
+    table = _table(files)
+    keypoints = Keypoints(table.index)
 
     def evaluate(rows: Rows) -> Ragged:
         if not 0 < keypoints.joints <= MAX_JOINTS:
             count = f"over {MAX_JOINTS}" if keypoints.joints else "no"
-            raise DataError(f"{rows.node}: {source.annotations_file} has {count} keypoints")
-        return source.keypoints(rows, keypoints)
+            raise DataError(f"{table.annotations_file} has {count} keypoints").at(rows.node)
+        return table.keypoints(rows, keypoints)
 
     annotation = Annotation(AnnotationKind.KEYPOINTS, files.node, keypoints.mirrored_order())
     info = TensorInfo.lists(DType.FLOAT32, (keypoints.joints, 3))
@@ -237,7 +216,7 @@ def _keypoints(files: Edge) -> Compute:
 @op("readers.coco.masks")
 def _masks(files: Edge) -> Compute:
     annotation = Annotation(AnnotationKind.MASKS, files.node)
-    evaluate = partial(_source(files).masks, files=files)
+    evaluate = partial(_table(files).masks, files=files)
     return Compute(TensorInfo.numbers(DType.UINT8, (None,) * 3), evaluate, annotation=annotation)
 
 
@@ -245,11 +224,11 @@ def _masks(files: Edge) -> Compute:
 def _polygons(files: Edge) -> Compute:
     annotation = Annotation(AnnotationKind.POLYGONS, files.node)
     info = TensorInfo.lists(DType.FLOAT32, (4,))
-    return Compute(info, _source(files).polygons, annotation=annotation)
+    return Compute(info, _table(files).polygons, annotation=annotation)
 
 
 @op("readers.coco.image_ids")
 def _image_ids(files: Edge) -> Compute:
-    ids = _source(files).image_ids
+    ids = _table(files).image_ids
     dtype = DType.INT64 if ids.dtype.kind == "i" else DType.STR
     return Compute(TensorInfo.numbers(dtype), lambda rows: ids[rows.samples])

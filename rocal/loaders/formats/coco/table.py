@@ -1,33 +1,50 @@
 """The images that an annotations file lists, and the objects in each."""
 
-import hashlib
 import os
-from collections.abc import Generator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.graph.actions import FileField
 from rocal.graph.geometry import image_sizes
+from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners, places, spans
 from rocal.graph.rows import Rows
+from rocal.graph.table import digest_of
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.keypoints import Keypoints
 from rocal.loaders.formats.coco.masks import CocoMasks
+from rocal.loaders.formats.edges import sure_of_labels
 from rocal.loaders.formats.files.listing import Listing, listed_path
-from rocal.loaders.formats.files.table import FileSource
+from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.field import StoredFiles
+from rocal.loaders.stores.file_set import Locations
 
 if TYPE_CHECKING:
     from rocal.loaders.formats.coco.labels import Labels
 
 
-class CocoSource(FileSource):
+@dataclass(frozen=True)
+class _CheckedFiles(StoredFiles):
+    """Images whose entries in the annotations file are checked before they are read."""
+
+    check: Callable[[Rows], None]
+
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
+        self.check(rows)
+        return super().read(backend, rows)
+
+
+class CocoTable(FileTable):
     """Reads the images' files, and cuts each batch's annotations out of the index."""
 
     def __init__(
@@ -43,7 +60,6 @@ class CocoSource(FileSource):
     ) -> None:
         self.annotations_file, self.index = annotations_file, index
         self.class_labels = np.array(labels.of_categories, np.int64)  # For each category.
-        self.label_names = labels.names
         order = np.argsort(index.images, kind="stable")
         self._annotations = order[~index.crowds[order]] if skip_crowds else order
         counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
@@ -59,6 +75,7 @@ class CocoSource(FileSource):
         listed = [listed_path(names[image], root) for image in images.tolist()]
         self._needs_root = not all(name.startswith("/") for name in listed)
         super().__init__(Listing(root, listed, [0] * len(listed), label_doubt=labels.doubt))
+        self.class_names: dict[int, str] = labels.names
 
     def _portrait(self) -> Array:
         """A few images of unknown size may go with the landscape ones."""
@@ -70,21 +87,22 @@ class CocoSource(FileSource):
         portrait: Array = self._sizes[0] > self._sizes[1]
         return portrait
 
-    @property
-    def root(self) -> str:
-        return self._root
+    def contents(self) -> FileField:
+        return _CheckedFiles(TensorInfo.files(), self.files, Locations, self._check_entries)
 
-    @root.setter
-    def root(self, folder: str) -> None:
-        """rocAL's scripts tell only the decoder, which comes later."""
-        self._root = folder
-        self._prefix = os.fsencode(os.path.join(os.path.abspath(folder), ""))
+    def reorder(self, order: Array) -> bool:
+        return False
 
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Files]:
+    @cached_property
+    def fingerprint(self) -> str:
+        chosen = self._annotations
+        labels = self.class_labels[self.index.classes[chosen]]
+        objects = (self._sizes, self._counts, labels, self.index.boxes[chosen])
+        return super().fingerprint + digest_of(*(each.tobytes() for each in objects))
+
+    def _check_entries(self, rows: Rows) -> None:
         if self._needs_root and not self.root:
-            raise GraphError(f"{rows.node}: give the images' folder as file_root")
+            raise GraphError("give the images' folder as file_root").at(rows.node)
         rows.refuse_where(
             self._spoilt[rows.samples],
             lambda row: (
@@ -92,18 +110,6 @@ class CocoSource(FileSource):
                 + self.index.image_problem(self._images[rows.samples[row]])
             ),
         )
-        return super().read(backend, rows, kept)
-
-    def fingerprint(self) -> str:
-        return f"{super().fingerprint()}{self._objects_fingerprint}"
-
-    @cached_property
-    def _objects_fingerprint(self) -> str:
-        digest, chosen = hashlib.blake2b(digest_size=8), self._annotations
-        labels = self.class_labels[self.index.classes[chosen]]
-        for table in (self._sizes, self._counts, labels, self.index.boxes[chosen]):
-            digest.update(table.tobytes())
-        return digest.hexdigest()
 
     def states_sizes(self, rows: Rows) -> Array:
         """For each sample: whether the file gives its size, so that `check_sizes` can check it."""
@@ -144,13 +150,8 @@ class CocoSource(FileSource):
         chosen, counts = self.objects(rows)
         return Ragged.of_items(table[chosen], counts)
 
-    def check_labels(self, node: object) -> None:
-        """Doubtful labels are refused when they are used, so a program without them still runs."""
-        if self.label_doubt:
-            raise DataError(f"{node}: {self.label_doubt}")
-
     def box_labels(self, rows: Rows) -> Ragged:
-        self.check_labels(rows.node)
+        sure_of_labels(self, rows.node)
         classes = self.lists(rows, self.index.classes)
         return classes.with_items(self.class_labels[classes.items])
 
@@ -200,7 +201,7 @@ class CocoSource(FileSource):
                 }
             )
         if len(chosen) and not (len(index.vertices) or len(index.runs)):
-            raise DataError(f"{rows.node}: {self.annotations_file} has no segmentations")
+            raise DataError(f"{self.annotations_file} has no segmentations").at(rows.node)
         return chosen, counts
 
 

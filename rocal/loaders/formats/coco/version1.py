@@ -5,7 +5,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.graph.ragged import bounds
 from rocal.loaders.formats.coco.index import Category, CocoIndex
-from rocal.runtime.watch import chunks_of, opened
+from rocal.runtime.reading import chunks_of, opened
 
 _KEYPOINTS = b'"keypoints"'
 

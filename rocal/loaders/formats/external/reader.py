@@ -1,7 +1,6 @@
 """fn.external_source."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -10,27 +9,28 @@ import numpy as np
 
 from rocal._dtypes import NUMBER_DTYPES, Array
 from rocal.backends.tasks import Images
-from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Action, Compute, Dataset, Load, Read
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Action, Compute, Load
 from rocal.graph.arguments import integer
-from rocal.graph.declare import op, sharing
+from rocal.graph.declare import op
 from rocal.graph.graph import Graph, current_graph
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded, pixel_format
-from rocal.graph.node import Edge, verifying
+from rocal.graph.node import Edge, declaring, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders import image as decoders
-from rocal.loaders.formats.edges import contents, publish, source_of, stated
+from rocal.graph.walk import table_of
+from rocal.loaders.decoders.image import image
+from rocal.loaders.formats.declare import table_op, taking
+from rocal.loaders.formats.edges import contents, publish
 from rocal.loaders.formats.external.batches import Batches
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import IMAGE_KINDS, Field, Kind, judge
 from rocal.loaders.formats.external.samples import Key, arrange, keys_of
 from rocal.loaders.formats.external.stream import Stream
-from rocal.loaders.formats.external.table import FileField, IndexedSource, PythonSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
+from rocal.loaders.formats.external.table import IndexedTable, PythonFiles, PythonTable
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import pack_images, up_to, usable_sizes
-from rocal.types import Color, DType, LastBatch, Layout
+from rocal.types import Color, DType, Layout
 
 _ROCAL_MAX_SIDE = 2000
 _ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
@@ -38,28 +38,31 @@ _LABEL_KEYS = ((1,), ("label",), ("labels",))
 _READS_FILES = ("decoders.", "peek_image_shape", "as_boxes", "as_keypoints", "shapes")
 
 
-def external_source(
+@table_op("external_source", hints=["samples"])
+def _dataset(
     source: Any = None,
     device: str | None = None,
     color_format: Color | str | None = None,
-    random_shuffle: bool | None = None,
     mode: str | None = None,
     max_width: int | None = None,
     max_height: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
     pad_last_batch_repeated: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
-    *,
     samples: Any = None,
     kinds: Any = None,
     dtypes: Any = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    pad_last_batch: bool | None = None,
-    name: str | None = None,
-) -> Any:
+) -> PythonTable:
+    """`samples` is a Feed by now. The other arguments have decided which edges there are."""
+    table = IndexedTable(samples) if samples.indexed else Stream(samples, str(verifying()))
+    table.shards_itself = isinstance(samples.samples, Batches)  # rocAL gives them no shard_id.
+    return table
+
+
+@taking(
+    _dataset,
+    positional="""source device color_format random_shuffle mode max_width max_height
+    last_batch_policy pad_last_batch_repeated stick_to_shard shard_size""",
+)
+def external_source(**options: Any) -> Any:
     """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
     function. Returns an edge for each field, in tuples and dicts like those of a sample.
 
@@ -72,35 +75,36 @@ def external_source(
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
     """
-    given = stated(locals())
-    if "pad_last_batch_repeated" in given:
-        given.setdefault("pad_last_batch", given.pop("pad_last_batch_repeated"))
-    if ("source" in given) == ("samples" in given):
+    samples = options.get("samples")
+    if "pad_last_batch_repeated" in options:
+        options.setdefault("pad_last_batch", options.pop("pad_last_batch_repeated"))
+    if ("source" in options) == ("samples" in options):
         raise TypeError("fn.external_source(): give samples, or else rocAL's source")
     own, other = (
         ("source", ("kinds", "dtypes")) if samples is None else ("samples", _ROCAL_ARGUMENTS)
     )
-    if misplaced := [key for key in other if key in given]:
+    if misplaced := [key for key in other if key in options]:
         raise TypeError(f"fn.external_source(): {misplaced[0]} does not go with {own}")
     if samples is None:
-        return _from_batches(given)
+        return _from_batches(options)
 
     feed = Feed(samples)
-    dataset = _dataset(**given | {"samples": feed})
-    with _blaming(dataset):
-        fields = _judge_fields(feed, kinds, dtypes)
+    dataset = _dataset(**options | {"samples": feed})
+    with declaring(dataset.node):
+        fields = _judge_fields(feed, options.get("kinds"), options.get("dtypes"))
     return arrange(feed.outline, iter(_edges(dataset, fields)))
 
 
-def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
-    feed = Feed(batches := Batches(given.pop("source")))
-    dataset = _dataset(**{"pad_last_batch": False, **given, "samples": feed})
-    with _blaming(dataset):
-        color = Color._parse(given.get("color_format"), "color_format", default=Color.RGB)
+def _from_batches(options: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
+    feed = Feed(batches := Batches(options.pop("source")))
+    dataset = _dataset(**{"pad_last_batch": False, **options, "samples": feed})
+    with declaring(dataset.node):
+        color = Color._parse(options.get("color_format"), "color_format", default=Color.RGB)
         height, width = (
-            integer(key, given.get(key, _ROCAL_MAX_SIDE), 1) for key in ("max_height", "max_width")
+            integer(key, options.get(key, _ROCAL_MAX_SIDE), 1)
+            for key in ("max_height", "max_width")
         )
-        batches.prepare(given.get("mode"), color == Color.RGB_PLANAR)
+        batches.prepare(options.get("mode"), color == Color.RGB_PLANAR)
         pixels = Kind.PLANAR_IMAGE if color == Color.RGB_PLANAR else Kind.IMAGE
         fields = _judge_fields(feed, [Kind.FILE if batches.encoded else pixels], None)
     if (1,) in fields:
@@ -112,7 +116,7 @@ def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
         )
     images, *labels = _edges(dataset, fields)
     if batches.encoded:
-        images = decoders.image(
+        images = image(
             images,
             output_type=color,
             max_decoded_height=height,
@@ -120,17 +124,6 @@ def _from_batches(given: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
             name=f"{dataset.node.name}.decode",
         )
     return images, labels[0] if labels else []
-
-
-@contextmanager
-def _blaming(dataset: Edge) -> Iterator[None]:
-    """The first samples are taken before the graph is verified, which would name the node."""
-    try:
-        yield
-    except ArgumentError as error:
-        raise GraphError(f"{dataset.node}: {error}") from None
-    except DataError as error:
-        raise DataError(f"{dataset.node}: {error}") from error.__cause__
 
 
 def _judge_fields(feed: Feed, kinds: object, dtypes: object) -> dict[Key, Field]:
@@ -168,7 +161,7 @@ def _subscripts(key: Key) -> str:
 
 def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
     name = dataset.node.name
-    records, edges = contents(dataset, name=f"{name}.read"), []
+    records, edges = contents(dataset), []
     pictures = sum(field.kind in (Kind.FILE, *IMAGE_KINDS) for field in fields.values())
     for position, (key, field) in enumerate(fields.items()):
         suffix = _subscripts(key) or ".sample"
@@ -191,7 +184,7 @@ class _PathEdge(Edge):
         self._field, self._declare = field, declare
         self._uses: dict[Kind, Edge] = {}
 
-    def _used_by(self, op_name: str | None) -> Edge:
+    def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
         reads_files = op_name is not None and op_name.startswith(_READS_FILES)
         # What the user gave as files stays so, except as the output beside its own decoded image.
         as_given = op_name is not None or Kind.FILE not in self._uses
@@ -206,18 +199,10 @@ class _PathEdge(Edge):
         return self._uses[kind]
 
 
-@op("external_source", hints=("samples", *SAMPLING_ARGUMENTS))
-@sharing(external_source, positional=True)
-def _dataset(samples: Feed, **options: Any) -> Dataset:
-    source = IndexedSource(samples) if samples.indexed else Stream(samples, str(verifying()))
-    in_batches = isinstance(samples.samples, Batches)  # rocAL gives such sources no shard_id.
-    return Dataset(source, given_sampling(options), mutable=True, shards_itself=in_batches)
-
-
 @op("external_source.field", hints=("position", "field", "graph", "alone"))
 def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool) -> Action:
-    node, source = verifying(), source_of(records)
-    assert isinstance(source, PythonSource)
+    node, table = verifying(), table_of(records)
+    assert isinstance(table, PythonTable)
     # Only its use tells a file's bytes from other numbers, or a mask from a palette picture.
     users = [each for each in graph.nodes if node in each.inputs]
     decoded = any(u.op.op_name.startswith(_READS_FILES) and u.inputs[0] is node for u in users)
@@ -232,9 +217,9 @@ def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool
                 'their indices or "image" for their colours'
             )
     if field.kind == Kind.FILE:
-        return Read(TensorInfo.files(), FileField(source, records, position, field))
+        return PythonFiles(table, records, position, field)
     if field.kind in IMAGE_KINDS:
-        return loaded(_images(source, records, position, field))
+        return loaded(_images(table, records, position, field))
 
     def evaluate(rows: Rows) -> Array | Ragged:
         arrays = rows[records].column(rows, position, field)
@@ -246,14 +231,14 @@ def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool
     return Compute(TensorInfo.numbers(field.dtype, shape), evaluate)
 
 
-def _images(source: PythonSource, records: Edge, position: int, field: Field) -> Load:
+def _images(table: PythonTable, records: Edge, position: int, field: Field) -> Load:
     layout = Layout.NCHW if field.kind == Kind.PLANAR_IMAGE else Layout.NHWC
 
     @cache
     def scanned(scan: bool) -> Extent:
         if not scan:
             return UNBOUNDED
-        shapes = np.array(list({image.shape for image in source.every_value(position, field)})).T
+        shapes = np.array(list({each.shape for each in table.every_value(position, field)})).T
         sizes = shapes[1:] if layout == Layout.NCHW else shapes[:2]
         return Extent(sizes[:, usable_sizes(sizes)].astype(float), exact=True, scanned=True)
 

@@ -13,18 +13,23 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import DataError, GraphError, RocalError
+from rocal.graph.rows import RowIds
 from rocal.loaders.formats.external.feed import Failure, Feed
 from rocal.loaders.formats.external.samples import Flaw, Sample
-from rocal.loaders.formats.external.table import PythonSource
-from rocal.loaders.sampling.sampler import Sampling
+from rocal.loaders.formats.external.table import PythonTable
+from rocal.loaders.sampling.arguments import Sampling
+from rocal.loaders.sampling.sampler import Sampler, StreamTable, without_filler
+from rocal.runtime.batches import Position
 from rocal.types import LastBatch
 
 _REPLAYABLE = "a generator function, or an object that can be iterated again"
 _END = object()
 
 
-class Stream(PythonSource):
-    _sampler: "StreamSampler"
+class Stream(PythonTable, StreamTable):
+    """The samples of an iterable."""
+
+    _sampler: "StreamSampler | None" = None
 
     def __init__(self, feed: Feed, node: str) -> None:
         super().__init__(feed)
@@ -36,21 +41,24 @@ class Stream(PythonSource):
             "reader nor scanned for the size of its images. Resize them, or use a map-style source"
         )
 
-    def sampler(self, batch_size: int, sampling: Sampling) -> "StreamSampler":
+    def sampler(self, sampling: Sampling, batch_size: int) -> "StreamSampler":
         if sampling.random_shuffle:
             raise GraphError(
                 f"{self._node}: random_shuffle needs samples that can be taken by index. Shuffle "
                 "inside the iterable, or use a data set with __getitem__ and __len__"
             )
-        self._sampler = StreamSampler(self.feed, self._node, batch_size, sampling)
+        self._sampler = self._sampler or StreamSampler(self.feed, self._node, batch_size, sampling)
         return self._sampler
 
     def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+        assert self._sampler
         return [self._sampler.sample(index) for index in indices]
 
 
 @dataclass
 class _Pass:
+    """One run through the iterable, as far as it has got."""
+
     values: Iterator[Any]
     shard: int
     process: int = field(default_factory=os.getpid)
@@ -63,15 +71,15 @@ class _Pass:
     spare: dict[int, Sample | Flaw] = field(default_factory=dict)
 
 
-class StreamSampler:
-    """Keeps each sample until its batch is handed out, so that dropped flights lose none.
+class StreamSampler(Sampler):
+    """Samples an iterable. It keeps each sample until its batch is handed out, so none is lost.
 
     It never looks into the next epoch: the user may prepare the iterable between epochs.
     """
 
     def __init__(self, feed: Feed, node: str, batch_size: int, sampling: Sampling) -> None:
-        self.sampling = sampling
-        self._feed, self._node, self._batch_size = feed, node, batch_size
+        super().__init__(sampling, batch_size)
+        self._feed, self._node = feed, node
         self._shards = sampling.num_shards
         self._pass: _Pass | None = None
         self._epoch = self._step = 0  # Of the next batch to be handed out.
@@ -81,7 +89,7 @@ class StreamSampler:
     def steps(self) -> int:
         if self.sampling.shard_size <= 0 and not isinstance(self._feed.samples, Sized):
             raise TypeError(f"{self._node} reads an iterable of unknown length")
-        return -(-self.length // self._batch_size)
+        return super().steps
 
     @property
     def length(self) -> int:
@@ -95,27 +103,28 @@ class StreamSampler:
         else:
             raise TypeError(f"{self._node} reads an iterable of unknown length")
         drops = self.sampling.last_batch_policy == LastBatch.DROP
-        return length - length % self._batch_size * drops
+        return length - length % self.batch_size if drops else length
 
     @property
     def uneven(self) -> bool:
-        """As in ShardSampler. It is true too while the length is unknown."""
+        """It is true too while the length is unknown."""
         return self._shards > 1 and not self.sampling.wants_filler
 
     @property
     def forces_filler(self) -> bool:
-        """As in ShardSampler. It is false until the iterable's end has been reached."""
+        """It is false until the iterable's end has been reached."""
         current = self._pass
         if not (self.uneven and current and current.ended and not current.failure):
             return False
-        return current.count // self._shards - self._origin < -(-self.length // self._batch_size)
+        return current.count // self._shards - self._origin < super().steps
 
-    def check_resumable(self, epoch: int, step: int) -> None:
+    def check_resumable(self, epoch: int, step: int) -> bool:
         if self._feed.one_shot and step and (epoch, step) != (self._epoch, self._step):
             raise RocalError(
                 f"{self._node} reads a one-shot iterator, which cannot be replayed up to the saved "
                 f"position. Give it {_REPLAYABLE}"
             )
+        return True
 
     def move_to(self, epoch: int, step: int) -> None:
         """Says which batch is the next to be handed out."""
@@ -133,18 +142,19 @@ class StreamSampler:
         """Whether the present epoch has such a batch. This takes its samples, if it must."""
         if not step:  # Its rows raise if there are none.
             return True
-        start = step * self._batch_size
-        current = self._read_rows(start + self._batch_size)
+        start = step * self.batch_size
+        current = self._read_rows(start + self.batch_size)
         if current.failure and self._rounds(current.count + 1) > start:
             return self.sampling.shard_size <= 0 or start < self.length  # That batch raises.
         if not current.ended and self.sampling.shard_size <= 0:
             return True
-        if start - self._batch_size >= max(self.length, 1) and not current.failure:
+        if start - self.batch_size >= max(self.length, 1) and not current.failure:
             raise DataError(f"{self._node}: the iterable ends before the saved position")
         return start < self.length and not current.failure and self._rounds(current.count) > 0
 
-    def rows(self, epoch: int, step: int, filled: bool) -> tuple[Array, Array]:
-        start, end = step * self._batch_size, (step + 1) * self._batch_size
+    def rows(self, position: Position) -> tuple[RowIds, Array]:
+        epoch, step, filled = position
+        start, end = step * self.batch_size, (step + 1) * self.batch_size
         current = self._read_rows(end)
         if (failure := current.failure) and self._rounds(current.count + 1) <= self._limited(end):
             raise DataError(
@@ -169,14 +179,18 @@ class StreamSampler:
             else:
                 turns = places[~valid] - min(self._own_rows(current), length)
                 indices[~valid] = np.take(first, turns, mode="wrap")
-        return indices, valid
+        return RowIds(indices), valid
+
+    def after(self, position: Position, count: int = 1) -> Position | None:
+        step = position.step + count
+        return position._replace(step=step) if self.has(step) else None
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int:
         """The rest of the bad sample's batch, and then the iterable's first samples."""
         place = max(index // self._shards - self._origin, 0)
-        start = place - place % self._batch_size
-        current = self._read_rows(start + self._batch_size)
-        places = start + (place + np.arange(1, self._batch_size)) % self._batch_size
+        start = place - place % self.batch_size
+        current = self._read_rows(start + self.batch_size)
+        places = start + (place + np.arange(1, self.batch_size)) % self.batch_size
         mates = (self._origin + places) * self._shards + current.shard
         choices = [*(i for i in mates.tolist() if i in current.held), *current.spare]
         return choices[(attempt - 1) % len(choices)]
@@ -186,14 +200,14 @@ class StreamSampler:
         return current.held[index] if index in current.held else current.spare[index]
 
     def _without_filler(self, start: int, end: int) -> tuple[int, int]:
-        """A batch's places. A last batch that would be empty takes a row from the one before."""
+        """A batch's places, if the shard has a sample for every step."""
         current = self._read_rows(end + 1)
         if not current.ended or current.failure:
             return start, end
         real = self._own_rows(current)
-        if real < -(-self.length // self._batch_size):
+        if real < super().steps:
             return start, end
-        return min(start, real - 1), real if end >= self.length else min(end, real - 1)
+        return without_filler(start, end, real, self.length)
 
     def _own_rows(self, current: _Pass) -> int:
         """How many samples the shard has had in this epoch."""
@@ -206,7 +220,7 @@ class StreamSampler:
         return min(rows, self.sampling.shard_size) if self.sampling.shard_size > 0 else rows
 
     def _rows_before(self, step: int) -> int:
-        return self._limited(step * self._batch_size)
+        return self._limited(step * self.batch_size)
 
     def _first_held(self) -> int:
         """Filler may repeat the row before the batch, or the iterable's last sample."""
@@ -217,8 +231,7 @@ class StreamSampler:
     def _read_rows(self, rows: int) -> _Pass:
         current = self._pass
         if not current or (current.process != os.getpid() and not self._feed.one_shot):
-            rotates = self.sampling.stick_to_shard is False
-            shard = (self.sampling.shard_id + self._epoch * rotates) % self._shards
+            shard = self.sampling.shard_number(self._epoch)
             current = self._pass = _Pass(self._feed.open(self._epoch), shard)
         try:
             self._read(current, (self._origin + self._limited(rows)) * self._shards)
@@ -229,7 +242,7 @@ class StreamSampler:
         return current
 
     def _read(self, current: _Pass, count: int) -> None:
-        shards, spares = self._shards, self._batch_size * self._shards
+        shards, spares = self._shards, self.batch_size * self._shards
         wanted = (self._origin + self._rows_before(self._step) - 1) * shards
         while current.count < count and not current.ended:
             index, value = current.count, next(current.values, _END)

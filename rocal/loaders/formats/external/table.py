@@ -1,10 +1,9 @@
 """Python samples as a data set, and the files among their fields."""
 
-import hashlib
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +15,13 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import BadSamples, Fault, Files
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.errors import without_secrets
+from rocal.graph.actions import FileField, Read
+from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
+from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import Field
 from rocal.loaders.formats.external.samples import Flaw, Sample, keys_of
@@ -52,14 +54,14 @@ def _refuse(rows: Rows, flaws: Mapping[int, Flaw]) -> None:
         raise BadSamples(faults) from flaws[min(flaws)].__cause__
 
 
-class PythonSource(ABC):
+class PythonTable(Table):
+    """The samples that the user's own object gives."""
+
+    mutable = True
+
     def __init__(self, feed: Feed) -> None:
-        self.root = ""
         self.feed = feed
         self._paths: OrderedDict[int, str] = OrderedDict()
-
-    @abstractmethod
-    def __len__(self) -> int: ...
 
     @abstractmethod
     def _samples(self, indices: list[int]) -> list[Sample | Flaw]: ...
@@ -71,14 +73,12 @@ class PythonSource(ABC):
     def name(self, index: int) -> str:
         return str(self._paths.get(index, index))
 
-    def base_name(self, index: int) -> str:
-        return os.path.basename(self.name(index))
-
+    @property
     def fingerprint(self) -> str:
         """The samples themselves cannot be known without taking them all."""
         keys = sorted(str(key) for key in keys_of(self.feed.outline))
         facts = [len(self) if self.feed.indexed else None, keys]
-        return hashlib.blake2b(str(facts).encode(), digest_size=8).hexdigest()
+        return digest_of(str(facts).encode())
 
     def every_value(self, position: int, field: Field) -> Iterator[Any]:
         """A field of each good sample. This takes the whole data set."""
@@ -94,11 +94,12 @@ class PythonSource(ABC):
         if len(self._paths) > _REMEMBERED_PATHS:
             self._paths.popitem(last=False)
 
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Records]:
+    def contents(self) -> Read:
+        return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
+
+    def _read(self, backend: Backend, rows: Rows) -> Work[Records]:
         yield from ()
-        indices, taken = rows.samples.tolist(), kept.setdefault(rows.node, {})
+        indices, taken = rows.samples.tolist(), rows.kept.setdefault(rows.node, {})
         if wanted := [index for index in dict.fromkeys(indices) if index not in taken]:
             taken.update(zip(wanted, self._samples(wanted), strict=True))
         samples = [taken[index] for index in indices]
@@ -106,7 +107,7 @@ class PythonSource(ABC):
         return Records(samples, backend.host_memory)
 
 
-class IndexedSource(PythonSource):
+class IndexedTable(PythonTable):
     """A map-style data set. Its length may change between epochs."""
 
     def __len__(self) -> int:
@@ -116,26 +117,19 @@ class IndexedSource(PythonSource):
         return self.feed.items(indices)
 
 
-class FileField:
-    """The source of a field of bytes or paths. Native threads gather them and parse headers."""
+class PythonFiles(FileField):
+    """A field of bytes or paths. Native threads gather them and parse their headers."""
 
-    def __init__(self, source: PythonSource, records: Edge, position: int, field: Field) -> None:
-        self.root = ""
-        self.path, self.name, self.base_name = source.path, source.name, source.base_name
-        self.fingerprint = source.fingerprint
-        self._source, self._records, self._position, self._field = source, records, position, field
+    def __init__(self, table: PythonTable, records: Edge, position: int, field: Field) -> None:
+        self.info = TensorInfo.files()
+        self._table, self._records, self._position, self._field = table, records, position, field
         self._filler = ArenaFiller()
 
-    def __len__(self) -> int:
-        return len(self._source)
-
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Files]:
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
         values = rows[self._records].column(rows, self._position, self._field)
         are_paths = np.array([isinstance(value, str) for value in values])
         for row in np.flatnonzero(are_paths):
-            self._source.remember(int(rows.samples[row]), values[row])
+            self._table.remember(int(rows.samples[row]), values[row])
             values[row] = os.fsencode(values[row])
 
         def job_for(files: Files, missing: Array) -> _native.Job:
@@ -143,4 +137,4 @@ class FileField:
                 tuple(values), are_paths, missing, files.arena, files.samples, files.buffer
             )
 
-        return (yield from self._filler.fill(backend, rows, kept, rows.samples, job_for))
+        return self._filler.fill(backend, rows, job_for)

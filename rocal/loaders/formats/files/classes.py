@@ -46,8 +46,8 @@ def checked_class_names(given: object) -> list[str] | None:
 def check_listed_labels(path: str, largest: int, names: Sequence[str]) -> None:
     """A list's labels are numbers already, so the names only say what each stands for."""
     if largest >= len(names):
-        raise DataError(
-            f"{path} has the label {largest}, but class_names has only {len(names)} names"
+        raise DataError.about(
+            path, f" has the label {largest}, but class_names has only {len(names)} names"
         )
 
 

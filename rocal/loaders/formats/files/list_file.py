@@ -13,9 +13,11 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.formats.files.list_rows import ListReader
-from rocal.loaders.formats.files.listing import PackedListing, Wanted, path_of
+from rocal.loaders.formats.files.listing import PackedListing, path_of
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.store import Wanted
 from rocal.loaders.stores.urls import is_url
-from rocal.runtime.watch import progress, reading
+from rocal.runtime.reading import progress, reading
 
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
@@ -44,9 +46,8 @@ def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
                 f"this locale cannot spell a name in {path}: set PYTHONUTF8=1"
             ) from None
         all_labels += labels.data
-    return PackedListing(
-        root, np.frombuffer(all_names, np.uint8), np.frombuffer(all_labels, np.int64), []
-    )
+    packed = Names(np.frombuffer(all_names, np.uint8))
+    return PackedListing(root, packed, np.frombuffer(all_labels, np.int64), [])
 
 
 def _split_blocks(reader: ListReader) -> Iterator[tuple[str, Array]]:
@@ -74,9 +75,10 @@ def _check_some_exist(path: str, root: str, names: list[str]) -> None:
         with reading(file := os.path.join(root, name)):
             if os.path.lexists(file):
                 return
-    raise DataError(
-        f"{path} is not UTF-8 text, and there is no file {os.fsencode(names[0])!r}. "
-        "Save the list as UTF-8"
+    raise DataError.about(
+        path,
+        f" is not UTF-8 text, and there is no file {os.fsencode(names[0])!r}. "
+        "Save the list as UTF-8",
     )
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from rocal.errors import DataError, without_secrets
 from rocal.loaders.formats.files.listing import is_picture, path_of
 from rocal.loaders.formats.files.text_file import lines_in, read_blocks
-from rocal.runtime.watch import reading
+from rocal.runtime.reading import reading
 
 _SEPARATORS = (" ", ",", ";")  # A space stands for any run of white space.
 _MOST_TITLE_LINES = 20
@@ -172,9 +172,10 @@ class ListReader:
         wanted = "a path and a whole-number label"
         if self._most_numbers:
             wanted = "a path, a whole-number label, and perhaps a start and an end"
-        return DataError(
-            f"{self._path}, line {number}: expected {wanted}, not {line[:200]!r}. "
-            + (cause or self._cause(line))
+        return DataError.about(
+            self._path,
+            f", line {number}: expected {wanted}, not {line[:200]!r}. "
+            + (cause or self._cause(line)),
         )
 
     def _cause(self, line: str) -> str:

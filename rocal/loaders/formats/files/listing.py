@@ -1,9 +1,8 @@
 """Finds a data set's files and labels in its folders."""
 
-import errno
 import os
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,8 +11,11 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import Folders, found_classes, some, stated_classes
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.store import Entries, Wanted
 from rocal.loaders.stores.urls import shown
-from rocal.runtime.watch import progress, reading
+from rocal.runtime.reading import reading
 
 EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".mpo", ".png", ".apng", ".bmp"),
@@ -32,21 +34,15 @@ _PICTURES = EXTENSIONS + UNREADABLE_EXTENSIONS
 # many, if there are also three samples for each.
 _MOST_STRAYS = 5
 
-_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and ext4.
-
 
 class PackedListing(NamedTuple):
-    """Has no Python object for each file, which would take gigabytes for the largest data sets."""
+    """A Listing without a Python object for each file, which can take gigabytes."""
 
     root: str
-    names: Array  # Bytes, with a NUL after each name.
+    names: Names
     labels: Array
     class_names: list[str]
     label_doubt: str = ""
-
-
-Wanted = Callable[[str], bool]  # Chooses files by name.
-Entries = Callable[[str, Wanted], tuple[list[str], list[str]]]  # As `entries_of`.
 
 
 @dataclass
@@ -57,13 +53,12 @@ class Listing:
     names: list[str] = field(default_factory=list)  # Relative to the root, or absolute.
     labels: list[int] = field(default_factory=list)
     class_names: list[str] = field(default_factory=list)
-    # Why the labels are probably wrong. A source keeps this under the same name, and it is raised
+    # Why the labels are probably wrong. A table keeps this under the same name, and it is raised
     # only if the program uses the labels or the classes' names: see edges.py.
     label_doubt: str = ""
 
     def packed(self) -> PackedListing:
-        names = np.frombuffer(os.fsencode("\0".join([*self.names, ""])), np.uint8)
-        labels = np.array(self.labels, np.int64)
+        names, labels = Names.of(self.names), np.array(self.labels, np.int64)
         return PackedListing(self.root, names, labels, self.class_names, self.label_doubt)
 
 
@@ -74,7 +69,7 @@ def is_picture(name: str) -> bool:
 def list_folders(
     root: str,
     is_sample: Wanted,
-    entries: Entries | None = None,
+    entries: Entries = DISK.entries,
     *,
     class_names: Sequence[str] | None = None,
     filters: Wanted | None = None,
@@ -84,7 +79,7 @@ def list_folders(
     `is_sample` knows the reader's kind of file by its name. `filters`, if given, chooses in its
     place, by the path from the root. An empty `class_names` asks for the root's own files alone.
     """
-    tree = _Tree(root, entries or entries_of, is_sample, filters)
+    tree = _Tree(root, entries, is_sample, filters)
     folders, loose = tree.entries("")
     listing, counts = Listing(root), dict[str, int]()
     filled: dict[str, set[str]] = {}
@@ -168,44 +163,6 @@ def _without_originals(files: list[str]) -> list[str]:
         for name in files
         if name not in originals or stems.isdisjoint([name, name.rpartition(".")[0]])
     ]
-
-
-def is_hidden(name: str) -> bool:
-    """Such files and folders belong to other programs."""
-    return name.startswith(".") or name in _SYSTEM_FOLDERS
-
-
-def is_file(path: str) -> bool:
-    with reading(path):
-        return os.path.isfile(path)
-
-
-def entries_of(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-    """Sorted subfolders and wanted files."""
-    folders, files = [], []
-    try:
-        with reading(folder), os.scandir(folder) as entries:
-            for entry in entries:
-                progress()
-                if is_hidden(entry.name):
-                    continue
-                if _is_folder(entry):
-                    folders.append(entry.name)
-                elif wanted(entry.name):
-                    files.append(entry.name)
-    except OSError as error:
-        raise DataError(f"cannot list {error.filename or folder}: {error.strerror}") from None
-    return sorted(folders), sorted(files)
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    """A link that leads to itself is a file that cannot be read, as is one that leads nowhere."""
-    try:
-        return entry.is_dir()
-    except OSError as error:
-        if error.errno == errno.ELOOP:
-            return False
-        raise
 
 
 def listed_path(name: str, root: str) -> str:

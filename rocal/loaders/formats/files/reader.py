@@ -1,4 +1,4 @@
-"""Readers declare a data set, and how it is shuffled and sharded."""
+"""fn.readers.file."""
 
 import fnmatch
 import os
@@ -7,40 +7,30 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Dataset
-from rocal.graph.declare import op, sharing
-from rocal.graph.node import Edge
-from rocal.loaders.formats.edges import Path, ReaderEdge, contents, path_argument, stated
+from rocal.loaders.formats.declare import reader
+from rocal.loaders.formats.edges import labelled_files
 from rocal.loaders.formats.files.classes import check_listed_labels, checked_class_names
 from rocal.loaders.formats.files.list_file import read_list
-from rocal.loaders.formats.files.listing import EXTENSIONS, is_picture, list_folders
-from rocal.loaders.formats.files.table import FileSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.loaders.stores.remote.files import RemoteFiles
-from rocal.loaders.stores.urls import is_url, parent, shown
-from rocal.runtime.watch import watched
-from rocal.types import LastBatch
+from rocal.loaders.formats.files.listing import EXTENSIONS, PackedListing, is_picture, list_folders
+from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.registry import Path, open_store, path_argument
+from rocal.loaders.stores.store import Store, Wanted
+from rocal.loaders.stores.urls import is_url, parent, scheme_of, shown
 
 __all__ = ["file"]
 
+_HINTS = ("file_root", "file_filters", "file_list", "class_names", "storage_options")
 
+
+@reader("readers.file", labelled_files, hints=_HINTS)
 def file(
     file_root: Path = "",
     file_filters: str | Sequence[str] | None = None,
     file_list: Path = "",
     *,
     class_names: Sequence[str] | None = None,
-    random_shuffle: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
-) -> tuple[ReaderEdge, Edge]:
+) -> FileTable:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
     `file_root` holds a folder for each class, labelled in sorted order, or holds the images
@@ -53,58 +43,43 @@ def file(
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
     """
-    dataset = _file_dataset(**stated(locals()))
-    files = ReaderEdge(contents(dataset, name=f"{dataset.node.name}.read"), dataset)
-    return files, files.labels
-
-
-# The data and the sampling have their own places in a pipeline's state, so that the data can move.
-@op(
-    "readers.file",
-    hints=(
-        *("file_root", "file_filters", "file_list", "class_names", "storage_options"),
-        *SAMPLING_ARGUMENTS,
-    ),
-)
-@sharing(file)
-@watched
-def _file_dataset(
-    file_root: Path, file_list: Path, file_filters: object = None, **options: Any
-) -> Dataset:
     root = path_argument("file_root", file_root, urls=True)
     list_path = path_argument("file_list", file_list, urls=True)
-    checked, matches = given_sampling(options), _name_filter(file_filters)
-    class_names, remote = checked_class_names(options.get("class_names")), None
-    if is_url(root) or is_url(list_path):
-        remote = RemoteFiles(options.get("storage_options"))
-    if list_path:
-        folder = root or (parent if remote else os.path.dirname)(list_path)
-        listing = (remote.read_list if remote else read_list)(list_path, folder, matches)
-        if not len(listing.labels):
-            raise DataError(
-                f"{shown(list_path)} lists no files" + " that match file_filters" * bool(matches)
-            )
-        if class_names:
-            check_listed_labels(shown(list_path), listing.labels.max(), class_names)
-            listing = listing._replace(class_names=class_names)
-    elif root:
-        folders = remote.folders(root) if remote else None
-        top, entries = (folders.root, folders.entries) if folders else (root, None)
-        listing = list_folders(
-            top, is_picture, entries, class_names=class_names, filters=matches
-        ).packed()
-        if not len(listing.labels):
-            root = listing.root
-            raise DataError(
-                f"there are no images in {root}. Expected {os.path.join(root, 'CLASS', 'NAME')} or "
-                f"{os.path.join(root, 'NAME')}, where NAME "
-                + (f"matches {file_filters}" if matches else f"ends in {', '.join(EXTENSIONS)}")
-            )
-    else:
+    matches, classes = _name_filter(file_filters), checked_class_names(class_names)
+    if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
-    return Dataset(
-        remote.source(listing) if remote else FileSource(listing), checked, gives_files=True
-    )
+    root = root or (parent if is_url(list_path) else os.path.dirname)(list_path)
+    store = open_store(root, storage_options)
+    if list_path:
+        alike = scheme_of(list_path) == scheme_of(root)
+        own = store if alike else open_store(list_path, storage_options)
+        listing = _listed(own, list_path, shown(root) if is_url(root) else root, matches)
+        if classes:
+            check_listed_labels(shown(list_path), listing.labels.max(), classes)
+        return FileTable(listing._replace(class_names=classes or []), store, root)
+    top = store.enter_folder(root, deep=True)
+    found = list_folders(top, is_picture, store.entries, class_names=classes, filters=matches)
+    if not found.names:
+        raise DataError(
+            f"there are no images in {top}. Expected {os.path.join(top, 'CLASS', 'NAME')} or "
+            f"{os.path.join(top, 'NAME')}, where NAME "
+            + (f"matches {file_filters}" if matches else f"ends in {', '.join(EXTENSIONS)}")
+        )
+    return FileTable(found, store, root)
+
+
+def _listed(store: Store, path: str, root: str, matches: Wanted | None) -> PackedListing:
+    with store.on_disk(path) as copy:
+        try:
+            listing = read_list(copy, root, matches)
+        except DataError as error:
+            if copy == path:
+                raise
+            raise DataError(error.problem.replace(copy, shown(path))) from None
+    if not len(listing.labels):
+        which = "files that match file_filters" if matches else "files"
+        raise DataError(f"{shown(path)} lists no {which}")
+    return listing
 
 
 def _name_filter(filters: object) -> Callable[[str], bool] | None:

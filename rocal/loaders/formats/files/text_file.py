@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 
 from rocal.errors import DataError
-from rocal.runtime.watch import opened, reading
+from rocal.runtime.reading import opened, reading
 
 _BLOCK_BYTES = 2**16  # Few enough to stay in the processor's cache.
 
@@ -27,7 +27,7 @@ def read_blocks(path: str) -> Iterator[str]:
                 unfinished.clear()
             unfinished.append(rest)
     except (OSError, UnicodeError) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        raise DataError.in_file(path, str(getattr(error, "strerror", error))) from None
     if last := "".join(unfinished):
         yield last
 

@@ -1,36 +1,36 @@
 """The edges of a record's fields."""
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, ParamSpec, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.tasks import Files
-from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Compute, Pick
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Compute, FilesInMemory
 from rocal.graph.declare import op
-from rocal.graph.graph import user_line
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
-from rocal.loaders.formats.edges import contents, names, source_of
+from rocal.graph.walk import table_of
+from rocal.loaders.formats.edges import contents, names
 from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
-from rocal.loaders.formats.records.table import Kind, RecordBatch, RecordSource
+from rocal.loaders.formats.records.table import RecordBatch, RecordTable, ValueKind
 from rocal.types import DType
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # NumPy pads each text to the batch's longest, with four bytes for a character.
 MAX_TEXT_CHARACTERS = 1 << 28
 
 _DTYPES = {int: DType.INT64, float: DType.FLOAT32, str: DType.STR, bytes: DType.UINT8}
-_HELD = {Kind.STRINGS: "bytes", Kind.FLOATS: "floats", Kind.INTEGERS: "whole numbers"}
+_HELD = {
+    ValueKind.STRINGS: "bytes",
+    ValueKind.FLOATS: "floats",
+    ValueKind.INTEGERS: "whole numbers",
+}
 
 
 class Records(Mapping[str, Edge]):
@@ -40,7 +40,7 @@ class Records(Mapping[str, Edge]):
         self, dataset: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
     ) -> None:
         """`make(records, key)` declares a field. With `keys`, there are no others."""
-        self._read = contents(dataset, name=f"{dataset.node.name}.read")
+        self._read = contents(dataset)
         self._make = make
         self._keys = keys
         self._edges: dict[str, Edge] = {}
@@ -58,7 +58,7 @@ class Records(Mapping[str, Edge]):
     def _known(self) -> Sequence[str]:
         if self._keys is not None:
             return self._keys
-        surveyed = cast(RecordSource, source_of(self._read)).survey(*GLANCE)
+        surveyed = cast(RecordTable, table_of(self._read)).survey(*GLANCE)
         return sorted({key for fields in surveyed.values() for key in fields or ()})
 
     def __contains__(self, key: object) -> bool:
@@ -74,19 +74,6 @@ class Records(Mapping[str, Edge]):
         return len(self._known())
 
 
-def checks_at_once(reader: Callable[P, R]) -> Callable[P, R]:
-    """For a reader whose arguments decide which edges it has, and so cannot wait for verifying."""
-
-    @functools.wraps(reader)
-    def checking(*inputs: P.args, **keywords: P.kwargs) -> R:
-        try:
-            return reader(*inputs, **keywords)
-        except ArgumentError as error:
-            raise GraphError(f"fn.readers.{reader.__name__} ({user_line()}): {error}") from None
-
-    return checking
-
-
 def field_name(records: Edge, key: str) -> str:
     return f"{records.node.name.removesuffix('.read')}[{key}]"
 
@@ -98,16 +85,16 @@ def field_edge(records: Edge, key: str, spec: Spec | None) -> Edge:
 @op("readers.field")
 def field(
     records: Edge, key: str, spec: Spec | None, checked: Sequence[Edge] = ()
-) -> Compute | Pick:
+) -> Compute | FilesInMemory:
     """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
-    source = cast(RecordSource, source_of(records))
-    spec = settle(source, key, spec)
+    table = cast(RecordTable, table_of(records))
+    spec = settle(table, key, spec)
     reader = FieldReader(records, key, spec)
     dtype = _DTYPES[spec.type or bytes]
     if spec.type is bytes:
         if any(spec.default or ()):
             raise ArgumentError(f"{key!r} holds files, so its default can only be empty")
-        return Pick(TensorInfo.files(), source, reader.files)
+        return FilesInMemory(TensorInfo.files(), reader.files)
     if spec.shape is None:
         return Compute(TensorInfo.lists(dtype), reader.lists)
     return Compute(TensorInfo.numbers(dtype, spec.shape), reader.arrays)
@@ -118,10 +105,10 @@ class FieldReader:
 
     def __init__(self, records: Edge, key: str, spec: Spec) -> None:
         self._records, self._key, self._spec = records, key, spec
-        self._source = cast(RecordSource, source_of(records))
+        self._table = cast(RecordTable, table_of(records))
         self._kind = spec.kind.value
         self._length = None if spec.shape is None else math.prod(spec.shape)
-        self._column = self._source.want(key, spec.kind, encoded=spec.type is bytes)
+        self._column = self._table.want(key, spec.kind, encoded=spec.type is bytes)
 
     def files(self, rows: Rows) -> Files:
         batch = self._checked(rows)[0]
@@ -144,7 +131,7 @@ class FieldReader:
         return values.reshape(len(rows), *spec.shape or ())
 
     def _values(self, rows: Rows, batch: RecordBatch, places: Array) -> Array:
-        values = self._source.values(batch, places, self._kind)
+        values = self._table.values(batch, places, self._kind)
         return self._texts(rows, values, places) if self._spec.type is str else values
 
     def _texts(self, rows: Rows, strings: list[bytes], places: Array) -> Array:
@@ -181,17 +168,18 @@ class FieldReader:
         rows.refuse({row: self._cause(rows, row, places[row]) for row in wrong})
 
     def _cause(self, rows: Rows, row: int, place: np.void) -> str:
-        source, key, index = self._source, self._key, int(rows.indices[row])
-        kind, count, noun = Kind(place["kind"]), place["count"], source.format.field
-        has = f"Its {noun}s are {listed(source.outline(index) or ())}"
-        if kind == Kind.NONE:
+        table, key, index = self._table, self._key, int(rows.indices[row])
+        kind, count, noun = ValueKind(place["kind"]), place["count"], table.format.field
+        has = f"Its {noun}s are {listed(table.outline(index) or ())}"
+        if kind == ValueKind.NONE:
             return f"it has no {noun} {key!r}. {has}"
         if kind != self._kind:
             return f"{key!r} holds {_HELD[kind]}, not {_HELD[self._spec.kind]}. {has}"
         cause = f"{key!r} has {count} values, not {self._length or 1}. {has}"
         if self._spec.guessed and self._spec.type:  # The record is sound, and must not be skipped.
-            raise DataError(
-                f"{rows.node} cannot read {source.path(index)}: {cause}. To read lists, "
-                f"pass features={{{key!r}: [{self._spec.type.__name__}]}}"
+            raise DataError.in_file(
+                table.path(index),
+                f"{cause}. To read lists, pass features={{{key!r}: [{self._spec.type.__name__}]}}",
+                rows.node,
             )
         return cause

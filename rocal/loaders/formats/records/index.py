@@ -25,7 +25,8 @@ from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.graph.node import Node
 from rocal.loaders.formats.records.inflate import is_compressed, plain_copy
-from rocal.runtime.watch import progress, reading, watch_each
+from rocal.runtime.reading import progress, reading
+from rocal.runtime.watch import watch_each
 
 VERSION = 1
 CACHED_FROM_BYTES = 8 << 20  # A smaller file is scanned about as quickly as an entry is found.
@@ -98,16 +99,17 @@ def scanned(
     path: str, stamp: str, start: bytes, scan: Callable[[], tuple[Array, bytes, bytes]]
 ) -> RecordIndex:
     if not start:
-        raise DataError(
-            f"cannot read {path}: it is empty, as an unfinished download is. Fetch it again, or "
-            "name only the other files"
+        raise DataError.in_file(
+            path,
+            "it is empty, as an unfinished download is. Fetch it again, or "
+            "name only the other files",
         )
     try:
         return RecordIndex(stamp, *scan())
     except RuntimeError as error:
         stub = start.startswith(b"version https://git-lfs")
-        advice = ". It is a Git LFS stub: run `git lfs pull`" * stub
-        raise DataError(f"cannot read {path}: {error}{advice}") from None
+        advice = ". It is a Git LFS stub: run `git lfs pull`" if stub else ""
+        raise DataError.in_file(path, f"{error}{advice}") from None
 
 
 class LocalShard(NamedTuple):
@@ -132,13 +134,13 @@ def _index_file(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
         with reading(path):
             real_path = os.path.realpath(path)
             if not stat.S_ISREG(os.stat(path).st_mode):
-                raise DataError(f"cannot read {path}: it is not a regular file")
+                raise DataError.in_file(path, "it is not a regular file")
             with open(path, "rb", buffering=0) as file:
                 version = file_version(file.fileno())
                 head = file.read(_END_BYTES)
                 tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
     except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
+        raise DataError.in_file(path, str(error.strerror)) from None
     stamp, start = str(version), head[:START_BYTES]
     # A record's length can look like a zlib header, so the format's own checksum has first say.
     compressed = not format.native.recognises(start) and is_compressed(start)

@@ -13,8 +13,8 @@ from pathlib import Path
 from rocal import limits
 from rocal._cache import cache_folder, entry_path, private_file, private_folder
 from rocal.errors import DataError
-from rocal.runtime.file_lock import one_at_a_time
-from rocal.runtime.watch import CHUNK_BYTES, chunks_of, opened, reading
+from rocal.runtime.file_lock import file_lock
+from rocal.runtime.reading import CHUNK_BYTES, chunks_of, opened, reading
 
 UNUSED_SECONDS = 30 * 24 * 3600
 
@@ -37,14 +37,15 @@ def plain_copy(path: str, real_path: str, stamp: str) -> str:
     copy = stem.with_suffix(f".{stamp}")
     try:
         if not _exists(copy):
-            with one_at_a_time(stem):
+            with file_lock(stem):
                 if not _exists(copy):  # Or else another rank has made it meanwhile.
                     _remove_old(copy)
                     _write(copy, _inflated(path))
     except OSError as error:
-        raise DataError(
-            f"{path} is compressed, and its plain copy cannot be written to {folder}: "
-            f"{error.strerror}. Make room, set ROCAL_CACHE_DIR to another folder, or decompress it"
+        raise DataError.about(
+            path,
+            f" is compressed, and its plain copy cannot be written to {folder}: "
+            f"{error.strerror}. Make room, set ROCAL_CACHE_DIR to another folder, or decompress it",
         ) from None
     with contextlib.suppress(OSError), reading(copy):
         os.utime(copy)
@@ -93,7 +94,7 @@ def _inflated(path: str) -> Iterator[bytes]:
                 pending = stream.unused_data if stream.eof else stream.unconsumed_tail
                 if (total := total + len(chunk)) > limits.current().inflated_bytes:
                     limit = limits.current()._describe("inflated_bytes")
-                    raise DataError(f"{path} inflates past {limit}")
+                    raise DataError.about(path, f" inflates past {limit}")
                 yield chunk
     except (OSError, zlib.error) as error:
         raise DataError(f"cannot decompress {path}: {getattr(error, 'strerror', error)}") from None

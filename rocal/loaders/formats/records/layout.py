@@ -13,8 +13,8 @@ from typing import NamedTuple, NoReturn
 
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.files.listing import Entries, Wanted
 from rocal.loaders.formats.files.splits import splits_in
+from rocal.loaders.stores.store import Entries, Wanted
 
 _NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
 _SHARD_NAME = re.compile(r"\.(tar|tgz|tfrec|(tf)?records?)\b|\d-of-\d", re.ASCII)

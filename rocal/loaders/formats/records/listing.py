@@ -8,68 +8,76 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rocal.errors import ArgumentError, DataError
-from rocal.loaders.formats.edges import path_argument
-from rocal.loaders.formats.files.listing import Entries, Wanted, entries_of
 from rocal.loaders.formats.records.layout import (
     OnProblem,
     problems_in_folder,
     problems_in_matches,
     refuse,
 )
-from rocal.loaders.stores.urls import shown
-from rocal.runtime.watch import progress, reading
+from rocal.loaders.stores.file_set import MISSING, File
+from rocal.loaders.stores.registry import open_store, path_argument
+from rocal.loaders.stores.store import Entries, Store, Wanted
+from rocal.loaders.stores.urls import is_url, shown
+from rocal.runtime.reading import reading
 
 MAX_FILES = 1_000_000  # That one pattern's braces may stand for.
 
 _BRACES = re.compile(r"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}", re.ASCII)
 
 
-def given_paths(path: object) -> list[str]:
+def find_shards(
+    path: object, storage_options: object, wanted: Wanted, on_problem: OnProblem = refuse
+) -> tuple[Store, str, list[File]]:
+    """A data set's store, root and files. `wanted` chooses among those in a folder, by name."""
     listed = path if isinstance(path, list | tuple) else [path]
     given = [path_argument("path", each, urls=True) for each in listed]
     if not given or not all(given):
         raise ArgumentError("path must name a file, a folder or a pattern, or be a list of them")
-    return given
-
-
-def list_files(
-    given: list[str], wanted: Wanted, on_problem: OnProblem = refuse
-) -> tuple[str, list[str]]:
-    """The data set's root, and its files. `wanted` chooses among those in a folder, by name."""
-    files = [file for each in given for file in _files(each, wanted, on_problem)]
-    return given[0] if len(given) == 1 else common_folder(files), files
+    if len(set(map(is_url, given))) > 1:
+        raise ArgumentError("path must be all URLs or all local, not some of each")
+    store = open_store(given[0], storage_options)
+    paths = [each for pattern in given for each in _spelled_out(pattern)]
+    files = [f for named in store.stat_all(paths) for f in _files(store, named, wanted, on_problem)]
+    if len(given) > 1:
+        return store, common_folder([shown(file.path) for file in files]), files
+    return store, shown(given[0]), files
 
 
 def common_folder(files: list[str]) -> str:
+    if is_url(files[0]):
+        return os.path.commonpath(list(map(os.path.dirname, files))).replace(":/", "://", 1)
     return os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
 
 
-def _files(path: str, wanted: Wanted, on_problem: OnProblem) -> list[str]:
-    with reading(path):
-        is_folder, exists = os.path.isdir(path), os.path.lexists(path)
-    if exists:
-        return shards_in(path, entries_of, wanted, on_problem) if is_folder else [path]
-    if path.startswith("pipe:") or "://" in path:
-        raise ArgumentError("path must be on a file system or be one URL, not a pipe or a chain")
-    if _BRACES.search(path):
-        return [file for each in expand_braces(path) for file in _files(each, wanted, on_problem)]
+def _spelled_out(path: str) -> Iterator[str]:
+    if not is_url(path):
+        with reading(path):
+            if os.path.lexists(path):  # A name may have braces of its own.
+                return iter([path])
+        if path.startswith("pipe:") or "://" in path:
+            raise ArgumentError(
+                "path must be on a file system or be one URL, not a pipe or a chain"
+            )
+    return expand_braces(path)
+
+
+def _files(store: Store, named: File, wanted: Wanted, on_problem: OnProblem) -> list[File]:
+    path = named.path
+    if named.size != MISSING:
+        return [named]
+    if store.is_folder(path):
+        return store.stat_all(
+            _shards_in(store.enter_folder(path), store.entries, wanted, on_problem)
+        )
     if glob.escape(path) == path:
-        raise DataError(f"there is no file or folder {path}")
-    if files := sorted(_matches(path)):
-        check_matches(path, files, on_problem)
-        return files
-    raise DataError(f"no file matches {path}")
+        raise DataError(f"there is no file or folder {shown(path)}")
+    if not (files := store.match(path)):
+        raise DataError(f"no file matches {shown(path)}")
+    _check_matches(shown(path), [shown(file.path) for file in files], on_problem)
+    return files
 
 
-def _matches(pattern: str) -> Iterator[str]:
-    with reading(pattern):
-        for path in glob.iglob(pattern, recursive=True):
-            progress()
-            if not os.path.isdir(path):
-                yield path
-
-
-def check_matches(pattern: str, files: list[str], on_problem: OnProblem) -> None:
+def _check_matches(pattern: str, files: list[str], on_problem: OnProblem) -> None:
     """A missing shard would lie beside one that matched, so only its base name is in question."""
     names = os.path.basename(pattern)
     for problem in problems_in_matches(
@@ -78,7 +86,7 @@ def check_matches(pattern: str, files: list[str], on_problem: OnProblem) -> None
         on_problem(problem)
 
 
-def shards_in(folder: str, entries: Entries, wanted: Wanted, on_problem: OnProblem) -> list[str]:
+def _shards_in(folder: str, entries: Entries, wanted: Wanted, on_problem: OnProblem) -> list[str]:
     folders, names = entries(folder, lambda name: True)
     if not (files := [os.path.join(folder, name) for name in names if wanted(name.lower())]):
         held = (
@@ -110,5 +118,5 @@ def _expanded(pattern: str) -> Iterator[str]:
 
 def _numbers(first: str, last: str) -> Iterator[str]:
     padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
-    width, step = max(len(first), len(last)) * padded, 1 if int(first) <= int(last) else -1
+    width, step = max(len(first), len(last)) if padded else 0, 1 if int(first) <= int(last) else -1
     return (str(number).zfill(width) for number in range(int(first), int(last) + step, step))

@@ -1,118 +1,89 @@
-"""The files that hold a data set's records."""
+"""The files that hold a data set's records, in any store."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.records.index import Format, LocalShard, RecordIndex, index_files
-from rocal.loaders.formats.records.listing import given_paths, list_files
-from rocal.loaders.stores.remote.remote import Remote
-from rocal.loaders.stores.remote.shards import RemoteShards
-from rocal.loaders.stores.urls import is_url
-from rocal.runtime.watch import reading, watch_each
+from rocal.loaders.formats.records.stored_index import index_stored
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.file_set import File, Locations
+from rocal.loaders.stores.store import Store
+
+# Takes rows, an arena, the tables of RecordBatch and what owns them, and reads those rows.
+JobFor = Callable[..., _native.Job]
 
 
-class Shards(Protocol):
-    """`scan` is called first, and then `open`."""
+class Shards:
+    """Indexes shards, and fetches their records, through their store."""
 
-    root: str
-    paths: list[str]
-
-    def scan(self) -> list[RecordIndex]: ...
-
-    def open(self, ranges: Array) -> _native.RecordReader:
-        """`ranges` has each record's file, offset and size."""
-
-    def prepare(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Callable[..., _native.Job]]:
-        """Gives `job_for(rows, arena, places, encoded, owned)`, which reads some of a batch."""
-
-    def confirm(self, samples: Array) -> None:
-        """Raises DataError unless these samples' files, of a new version, hold the same."""
-
-    def records(self, indices: list[int]) -> list[bytes]:
-        """Reads outside any batch. A record that is unreadable is empty."""
-
-
-def find_shards(format: Format, path: object, storage_options: object) -> Shards:
-    given = given_paths(path)
-    if any(map(is_url, given)):
-        return RemoteShards(format, given, Remote(storage_options))
-    return _LocalShards(format, given)
-
-
-class _LocalShards:
-    """Files of records on a file system. See Shards."""
-
-    def __init__(self, format: Format, given: list[str]) -> None:
-        self._format, self._node = format, verifying()
-        self.root, self.paths = list_files(given, format.in_folder)
-        self._service_name = f"shards {id(self)}"
-        self._revision = 0  # Counts the changes to `_shards`.
+    def __init__(self, format: Format, store: Store, files: list[File]) -> None:
+        self._format, self._files = format, store.open(files)
 
     def scan(self) -> list[RecordIndex]:
-        indexed = index_files(self._node, self._format, self.paths)
-        self._shards = [shard for shard, _ in indexed]
-        return [index for _, index in indexed]
-
-    def open(self, ranges: Array) -> _native.RecordReader:
-        self._ranges = ranges
-        self._reader = _native.RecordReader(self._format.native, ranges)
-        return self._reader
+        return self._files.scan(partial(index_stored, self._format.name))
 
     def prepare(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Callable[..., _native.Job]]:
-        yield from ()
-        if (name := f"{self._service_name} {self._revision}") not in backend.services:
-            for stale in [
-                key for key in backend.services if key.startswith(f"{self._service_name} ")
-            ]:
-                backend.services.pop(stale).close()
-            backend.services[name] = _native.OpenFiles(list(map(_for_native, self._shards)))
-        return partial(self._reader.read, backend.services[name], rows.samples)
+        self, backend: Backend, rows: Rows, reader: _native.RecordReader, ranges: Array
+    ) -> Work[JobFor]:
+        """`ranges` has the file, offset and size of every record in the data set."""
+        fetched = yield from self._files.fetch(backend, rows, lambda at: Locations(*ranges[at].T))
+        return partial(reader.copy, fetched.spans, fetched)
 
-    def confirm(self, samples: Array) -> None:
-        numbers = np.unique(self._ranges[samples, 0]).tolist()
-        paths = [self._shards[number].path for number in numbers]
+    def confirm(self, backend: Backend, numbers: Array) -> None:
+        """Raises DataError unless these files, which have a new version, hold the same records."""
+
+    def records(self, ranges: Array) -> list[bytes]:
+        """Reads outside any batch. A record that is unreadable is empty."""
+        return self._files.read_now(ranges)
+
+
+class DiskShards(Shards):
+    """On a disk, shards may be compressed, and native threads read records straight into place."""
+
+    def __init__(self, format: Format, files: list[File]) -> None:
+        self._format, self._node = format, verifying()
+        self._paths = [file.path for file in files]
+
+    def scan(self) -> list[RecordIndex]:
+        indexed = index_files(self._node, self._format, self._paths)
+        self._shards = [shard for shard, _ in indexed]
+        self._files = DISK.open([File(each.plain_copy or each.path, 0) for each in self._shards])
+        return [index for _, index in indexed]
+
+    def prepare(
+        self, backend: Backend, rows: Rows, reader: _native.RecordReader, ranges: Array
+    ) -> Work[JobFor]:
+        yield from ()
+        opened = backend.service(self, lambda: _native.OpenFiles([*map(_for_native, self._shards)]))
+        return partial(reader.read, opened, rows.samples)
+
+    def confirm(self, backend: Backend, numbers: Array) -> None:
+        changed = np.unique(numbers).tolist()
         try:
-            indexed = index_files(self._node, self._format, paths)
-            for number, (shard, _) in zip(numbers, indexed, strict=True):
+            indexed = index_files(self._node, self._format, [self._shards[n].path for n in changed])
+            for number, (shard, _) in zip(changed, indexed, strict=True):
                 if shard.contents != self._shards[number].contents:
-                    raise DataError(f"{self.paths[number]} has other records now")
-                self._revision += shard != self._shards[number]
+                    raise DataError(f"{self._paths[number]} has other records now")
                 self._shards[number] = shard
         except DataError as error:
             raise DataError(
-                f"{self._node}: a shard has changed since the pipeline was built: {error}. "
+                f"a shard has changed since the pipeline was built: {error}. "
                 "Build the pipeline again"
-            ) from None
-
-    def records(self, indices: list[int]) -> list[bytes]:
-        return watch_each(self._node, self._record, self._ranges[indices].tolist(), threads=1)
-
-    def _record(self, place: list[int]) -> bytes:
-        file, offset, size = place
-        path = self._shards[file].plain_copy or self._shards[file].path
-        try:
-            with reading(path), open(path, "rb") as stored:
-                return os.pread(stored.fileno(), size, offset)
-        except OSError:
-            return b""
+            ).at(self._node) from None
+        backend.end_service(self)
 
 
 def _for_native(shard: LocalShard) -> tuple[bytes, bytes, tuple[int, int, int, int]]:
-    """See OpenFiles::Shard in csrc/cpu/io/open_files.h."""
+    """See OpenFiles::Shard in the native code."""
     path, copy = os.fsencode(shard.path), os.fsencode(shard.plain_copy)
     return (copy, path, shard.version) if copy else (path, b"", shard.version)

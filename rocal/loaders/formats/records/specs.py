@@ -14,7 +14,7 @@ import numpy as np
 
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
-from rocal.loaders.formats.records.table import Kind, Outline, RecordSource
+from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
 
 # Records and bytes to look at: always, and before a key is taken to be in no record.
 GLANCE, _SEARCH = (64, 32 << 20), (1024, 256 << 20)
@@ -23,7 +23,12 @@ _MISSPELT_FROM = 0.8  # difflib's ratio for five letters of which two are swappe
 # By convention these have a value for each object, though every record seen may have one object.
 _PER_OBJECT = re.compile(r"(^|/)(objects?|bbox(es)?)/")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
-_KINDS = {int: Kind.INTEGERS, float: Kind.FLOATS, str: Kind.STRINGS, bytes: Kind.STRINGS}
+_KINDS = {
+    int: ValueKind.INTEGERS,
+    float: ValueKind.FLOATS,
+    str: ValueKind.STRINGS,
+    bytes: ValueKind.STRINGS,
+}
 _TF_TYPES = {"int64": int, "float32": float, "string": None}
 
 
@@ -40,7 +45,7 @@ class Spec:
         return f"{self.type and self.type.__name__} {self.shape} {self.default}"
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueKind:
         return _KINDS[self.type or bytes]
 
 
@@ -100,11 +105,11 @@ def _parse_tf(name: str, feature: Any) -> Spec:
     return replace(spec, default=tuple(items))
 
 
-def settle(source: RecordSource, key: str, spec: Spec | None) -> Spec:
+def settle(table: RecordTable, key: str, spec: Spec | None) -> Spec:
     """Checks that records have a key, and takes from them whatever `spec` leaves open."""
-    names = source.format.stored_names(key)
+    names = table.format.stored_names(key)
     for effort in (GLANCE, _SEARCH):
-        surveyed = source.survey(*effort)
+        surveyed = table.survey(*effort)
         readable = {index: fields for index, fields in surveyed.items() if fields is not None}
         seen = [fields[name] for fields in readable.values() for name in names if name in fields]
         if seen:
@@ -112,18 +117,18 @@ def settle(source: RecordSource, key: str, spec: Spec | None) -> Spec:
     else:
         if readable:
             index, fields = next(iter(readable.items()))
-            looked = f"the {len(surveyed)} {source.format.record}s that were looked at"
-            problem = f"{key!r} is in none of {looked}. {source.path(index)} has {listed(fields)}"
+            looked = f"the {len(surveyed)} {table.format.record}s that were looked at"
+            problem = f"{key!r} is in none of {looked}. {table.path(index)} has {listed(fields)}"
             # Writers may leave out an empty list, and the records not seen may have this one.
-            rare = spec and spec.shape is None and len(surveyed) < len(source)
+            rare = spec and spec.shape is None and len(surveyed) < len(table)
             if not spec or not (rare or spec.default):
                 raise DataError(problem)
             stored = {name for each in readable.values() for name in each}
-            known = {name for other in spec.beside for name in source.format.stored_names(other)}
+            known = {name for other in spec.beside for name in table.format.stored_names(other)}
             if meant := _probably_meant(key, stored - known):
                 raise DataError(
                     f"{problem}. Did you mean {meant!r}? If not, list both in "
-                    f"`{source.format.field}s=`"
+                    f"`{table.format.field}s=`"
                 )
             warnings.warn(problem, stacklevel=1)
     if spec:
@@ -152,7 +157,13 @@ def _probably_meant(key: str, stored: set[str]) -> str | None:
 def _guess(key: str, seen: list[Outline], records: int) -> Spec:
     if not (kind := next((outline.kind for outline in seen if outline.kind), None)):
         raise DataError(f"{key!r} has no values to tell its type by. Give the type in `features`")
-    item = int if kind == Kind.INTEGERS else float if kind == Kind.FLOATS else _string_type(seen)
+    item = (
+        int
+        if kind == ValueKind.INTEGERS
+        else float
+        if kind == ValueKind.FLOATS
+        else _string_type(seen)
+    )
     single = [outline.length for outline in seen] == [1] * records and not _PER_OBJECT.search(key)
     return Spec(item, () if single or item is bytes else None, guessed=item is not bytes)
 

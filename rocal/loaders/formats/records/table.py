@@ -1,8 +1,7 @@
 """A data set whose samples are byte ranges in some files."""
 
-import hashlib
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -14,19 +13,24 @@ from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import BadSamples, Files
-from rocal.backends.waiting import Waitable
+from rocal.backends.waiting import Work
 from rocal.errors import DataError
+from rocal.graph.actions import Read
+from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.rows import Rows
+from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.records.index import Format, RecordIndex
-from rocal.loaders.formats.records.listing import common_folder
-from rocal.loaders.formats.records.shards import find_shards
+from rocal.loaders.formats.records.listing import common_folder, find_shards
+from rocal.loaders.formats.records.shards import DiskShards, Shards
 from rocal.loaders.stores.arena import ArenaFiller
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.urls import is_url, shown
 
 _MOST_READS = 10  # Of one batch, while the versions of its files change.
 _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
 
-class Kind(IntEnum):
+class ValueKind(IntEnum):
     """As in csrc/cpu/formats/records/format.h."""
 
     NONE = 0
@@ -38,7 +42,7 @@ class Kind(IntEnum):
 class Outline(NamedTuple):
     """What one record has in one field."""
 
-    kind: Kind
+    kind: ValueKind
     length: int
     start: bytes  # Of its first string.
 
@@ -52,12 +56,14 @@ class Column(NamedTuple):
 
 @dataclass(slots=True)
 class RecordBatch:
+    """A batch of records in memory, and where each wanted field lies in them."""
+
     files: Files  # The buffer that holds the records.
     places: Array  # _native.FIELD_PLACE [fields, rows].
     encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
 
 
-class RecordSource:
+class RecordTable(Table):
     """Reads batches of records from some shards, and finds the fields that the graph wants."""
 
     def __init__(
@@ -69,9 +75,9 @@ class RecordSource:
     ) -> None:
         """`select(paths, indexes)` tells which of all the files' records to keep."""
         self.format = format
-        self._shards = find_shards(format, path, storage_options)
-        self.root, self._paths = self._shards.root, self._shards.paths
-        self._folder = common_folder(self._paths)
+        store, self.root, found = find_shards(path, storage_options, format.in_folder)
+        self._shards = DiskShards(format, found) if store is DISK else Shards(format, store, found)
+        self._paths = [shown(file.path) if is_url(file.path) else file.path for file in found]
         indexes = self._shards.scan()
         counts = [len(index.ranges) for index in indexes]
         if not sum(counts):
@@ -85,7 +91,7 @@ class RecordSource:
             self._numbers = np.flatnonzero(select(self._paths, indexes))
             self._ranges = self._ranges[self._numbers]
 
-        self._reader = self._shards.open(self._ranges)
+        self._reader = _native.RecordReader(format.native, self._ranges)
         self._fields = self._encoded_fields = 0
         self._filler = ArenaFiller()
         self._outlines: dict[int, dict[str, Outline] | None] = {}
@@ -95,15 +101,12 @@ class RecordSource:
 
     def path(self, index: int, frame: int = 0) -> str:
         file, number = self._place(index)
-        key = self._key(index)
-        return f"{self._paths[file]}, {self.format.record} {number}" + f" ({key})" * bool(key)
+        place = f"{self._paths[file]}, {self.format.record} {number}"
+        return f"{place} ({key})" if (key := self._key(index)) else place
 
     def name(self, index: int) -> str:
         file, number = self._place(index)
         return self._key(index) or f"{self._file_names[file]}:{number}"
-
-    def base_name(self, index: int) -> str:
-        return os.path.basename(self.name(index))
 
     def _place(self, index: int) -> tuple[int, int]:
         file = self._ranges[index, 0]
@@ -121,20 +124,19 @@ class RecordSource:
 
     @cached_property
     def _file_names(self) -> list[str]:
-        return [os.path.relpath(path, self._folder) for path in self._paths]
-
-    def fingerprint(self) -> str:
-        return self._fingerprint
+        folder = common_folder(self._paths)
+        return [os.path.relpath(path, folder) for path in self._paths]
 
     @cached_property
-    def _fingerprint(self) -> str:
-        """Of the files' names and where their records lie, so that a data set can move."""
-        digest = hashlib.blake2b(os.fsencode("\0".join(self._file_names)), digest_size=8)
-        digest.update(self._ranges.astype("<i8").data)
-        digest.update(self._keys)
-        return digest.hexdigest()
+    def fingerprint(self) -> str:
+        """Of the files' names and where their records lie."""
+        names = os.fsencode("\0".join(self._file_names))
+        return digest_of(names, self._ranges.astype("<i8", order="C"), self._keys)
 
-    def want(self, key: str, kind: Kind, *, encoded: bool) -> Column:
+    def contents(self) -> Read:
+        return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
+
+    def want(self, key: str, kind: ValueKind, *, encoded: bool) -> Column:
         """Has every later read find a field, and if it is `encoded`, read its image header."""
         column = Column(self._fields, self._encoded_fields if encoded else -1)
         names = [os.fsencode(name) for name in self.format.stored_names(key)]
@@ -143,10 +145,8 @@ class RecordSource:
         self._encoded_fields += encoded
         return column
 
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, RecordBatch]:
-        indices, key = rows.samples, (rows.node, "fields")
+    def _read(self, backend: Backend, rows: Rows) -> Work[RecordBatch]:
+        indices, kept, key = rows.samples, rows.kept, (rows.node, "fields")
         if key not in kept:
             kept[key] = (
                 np.empty((self._fields, len(indices)), _native.FIELD_PLACE),
@@ -154,22 +154,23 @@ class RecordSource:
             )
         places, encoded = kept[key]
         for _ in range(_MOST_READS):
-            read = yield from self._shards.prepare(backend, rows, kept)
+            read = yield from self._shards.prepare(backend, rows, self._reader, self._ranges)
 
             def job_for(files: Files, missing: Array, read: Any = read) -> _native.Job:
                 return read(missing, files.arena, places, encoded, files.buffer)
 
             try:
-                files = yield from self._filler.fill(backend, rows, kept, indices, job_for)
+                files = yield from self._filler.fill(backend, rows, job_for)
                 return RecordBatch(files, places, encoded)
             except BadSamples as bad:
                 # That is no fault of a sample's, so it must not get one skipped.
                 changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
                 if not changed:
                     raise
-            self._shards.confirm(indices[changed])
-        path = self.path(indices[changed[0]])
-        raise DataError(f"{rows.node} cannot read {path}: the file keeps changing")
+            self._shards.confirm(backend, self._ranges[indices[changed], 0])
+        raise DataError.in_file(
+            self.path(indices[changed[0]]), "the file keeps changing", rows.node
+        )
 
     def values(self, batch: RecordBatch, places: Array, kind: int) -> Any:
         """All the rows' values, joined: an array of numbers, or a list of bytes."""
@@ -184,7 +185,7 @@ class RecordSource:
         if small := [
             index for index in new if self._ranges[index, 2] <= limits.current().file_bytes
         ]:
-            records = self._shards.records(small)
+            records = self._shards.records(self._ranges[small])
             self._outlines |= zip(small, map(self._outline, records), strict=True)
         return {index: self._outlines.get(index) for index in indices}
 
@@ -194,7 +195,7 @@ class RecordSource:
         except RuntimeError:
             return None
         return {
-            os.fsdecode(name): Outline(Kind(kind), length, start)
+            os.fsdecode(name): Outline(ValueKind(kind), length, start)
             for name, (kind, length, start) in fields.items()
         }
 

@@ -10,30 +10,30 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute, Dataset
+from rocal.graph.actions import Compute
 from rocal.graph.annotations import Annotation, AnnotationKind
 from rocal.graph.arguments import integer
-from rocal.graph.declare import op, sharing
+from rocal.graph.declare import op
 from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
-from rocal.loaders.formats.edges import Path, publish, source_of
+from rocal.graph.walk import table_of
+from rocal.loaders.formats.declare import table_op, taking
+from rocal.loaders.formats.edges import publish
 from rocal.loaders.formats.records.fields import (
     FieldReader,
     Records,
-    checks_at_once,
     field,
     field_edge,
     field_name,
 )
 from rocal.loaders.formats.records.index import Format
 from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, settle
-from rocal.loaders.formats.records.table import RecordSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.runtime.watch import watched
-from rocal.types import DType, LastBatch
+from rocal.loaders.formats.records.table import RecordTable
+from rocal.loaders.stores.registry import Path
+from rocal.types import DType
 
 __all__ = ["tfrecord"]
 
@@ -55,23 +55,15 @@ _IMAGE, _LABEL, _FILENAME = "image/encoded", "image/class/label", "image/filenam
 _SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 
 
-@checks_at_once
+@taking(positional="path user_feature_key_map features reader_type stick_to_shard pad_last_batch")
 def tfrecord(
     path: Path | Sequence[Path],
     user_feature_key_map: Mapping[str, str] | None = None,
     features: Mapping[str, Any] | None = None,
     reader_type: int = 0,
-    stick_to_shard: bool | None = None,
-    pad_last_batch: bool | None = None,
     *,
-    random_shuffle: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    shard_size: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
+    **options: Any,
 ) -> Records:
     """Reads one tf.train.Example for each sample. Returns a mapping from feature name to edge.
 
@@ -83,12 +75,11 @@ def tfrecord(
     `user_feature_key_map` and `reader_type` are rocAL's way to name images, labels and boxes.
     See docs/tfrecord.md, and docs/sampling.md for the other arguments.
     """
-    sampling = {key: value for key, value in locals().items() if key in SAMPLING_ARGUMENTS}
     detection = bool(integer("reader_type", reader_type, 0, 1))
     if user_feature_key_map is not None:
         key_map = _checked_key_map(user_feature_key_map, features, detection)
         return _MappedRecords(
-            _dataset(path, storage_options=storage_options, name=name, **sampling),
+            _dataset(path, storage_options=storage_options, **options),
             key_map,
             features or {},
             detection,
@@ -96,16 +87,13 @@ def tfrecord(
     if detection:
         raise ArgumentError("reader_type=1 needs user_feature_key_map")
     specs = {} if features is None else parse_specs("features", features)
-    dataset = _dataset(path, storage_options=storage_options, name=name, **sampling)
+    dataset = _dataset(path, storage_options=storage_options, **options)
     return Records(dataset, partial(_feature, specs), list(specs) or None)
 
 
-@op("readers.tfrecord", hints=("path", "storage_options", *SAMPLING_ARGUMENTS))
-@sharing(tfrecord, positional=True)
-@watched
-def _dataset(path: object, **options: Any) -> Dataset:
-    sampling = given_sampling(options)
-    return Dataset(RecordSource(_FORMAT, path, options.get("storage_options")), sampling)
+@table_op("readers.tfrecord", hints=("path", "storage_options"))
+def _dataset(path: object, *, storage_options: object = None) -> RecordTable:
+    return RecordTable(_FORMAT, path, storage_options)
 
 
 def _feature(specs: Mapping[str, Spec], records: Edge, key: str) -> Edge:
@@ -122,7 +110,9 @@ def _checked_key_map(key_map: object, features: object, detection: bool) -> dict
         )
     if not isinstance(features, Mapping | None):
         raise ArgumentError(f"features must be a dict, not {features!r}")
-    if missing := {_IMAGE, _LABEL, *_SIDES * detection, *(features or ())} - set(key_map):
+    if missing := {_IMAGE, _LABEL, *(_SIDES if detection else ()), *(features or ())} - set(
+        key_map
+    ):
         raise ArgumentError(f"user_feature_key_map lacks {listed(map(str, missing))}")
     return dict(key_map)
 
@@ -164,8 +154,8 @@ class _MappedRecords(Records):
 
 @op("readers.first_label")
 def _first_label(records: Edge, key: str) -> Compute:
-    source = cast(RecordSource, source_of(records))
-    settle(source, key, Spec(int))
+    table = cast(RecordTable, table_of(records))
+    settle(table, key, Spec(int))
     reader = FieldReader(records, key, Spec(int, None))
 
     def evaluate(rows: Rows) -> Array:

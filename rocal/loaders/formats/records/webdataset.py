@@ -12,23 +12,20 @@ import numpy as np
 from rocal import _native, types
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Dataset
-from rocal.graph.declare import op, sharing
 from rocal.graph.node import Edge
-from rocal.loaders.formats.edges import Path, contents, names, publish
+from rocal.loaders.formats.declare import table_op, taking
+from rocal.loaders.formats.edges import contents, names, publish
 from rocal.loaders.formats.files.listing import EXTENSIONS
 from rocal.loaders.formats.records.fields import (
     Records,
-    checks_at_once,
     field,
     field_edge,
     field_name,
 )
 from rocal.loaders.formats.records.index import Format, RecordIndex
 from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, together
-from rocal.loaders.formats.records.table import RecordSource
-from rocal.loaders.sampling.sampler import SAMPLING_ARGUMENTS, given_sampling
-from rocal.runtime.watch import watched
+from rocal.loaders.formats.records.table import RecordTable
+from rocal.loaders.stores.registry import Path
 
 __all__ = ["webdataset"]
 
@@ -52,24 +49,16 @@ class ImagesEdge(Edge):
     labels: Edge
 
 
-@checks_at_once
+@taking()
 def webdataset(
     path: Path | Sequence[Path],
     index_paths: Path | Sequence[Path] = "",
     ext: str | Collection[str | Collection[str]] | None = None,
-    missing_components_behavior: "types.MissingComponent | str" = "error",
+    missing_components_behavior: types.MissingComponent | str = "error",
     *,
     fields: Mapping[str, type] | Collection[str] | None = None,
-    random_shuffle: bool | None = None,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: types.LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
-    shard_size: int | None = None,
     storage_options: Mapping[str, Any] | None = None,
-    name: str | None = None,
+    **options: Any,
 ) -> Any:
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
@@ -85,7 +74,6 @@ def webdataset(
     With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
     See docs/webdataset.md, and docs/sampling.md for the other arguments.
     """
-    sampling = {key: value for key, value in locals().items() if key in SAMPLING_ARGUMENTS}
     missing = types.MissingComponent._parse(
         missing_components_behavior, "missing_components_behavior"
     )
@@ -96,23 +84,24 @@ def webdataset(
         raise ArgumentError('missing_components_behavior="skip" needs fields or ext')
     required = [key for key in specs if key != "__key__"] if missing == "skip" else None
     dataset = _dataset(
-        path, required, missing != "error", storage_options=storage_options, name=name, **sampling
+        path, required, missing != "error", storage_options=storage_options, **options
     )
     if ext is not None:
         return _images(dataset, list(specs), missing == "empty")
     return Records(dataset, partial(_member, specs, missing == "empty"), list(specs) or None)
 
 
-@op("readers.webdataset", hints=("path", "lenient", "storage_options", *SAMPLING_ARGUMENTS))
-@sharing(webdataset)
-@watched
+@table_op("readers.webdataset", hints=("path", "lenient", "storage_options"))
 def _dataset(
-    path: object, required: list[str] | None = None, lenient: bool = False, **options: Any
-) -> Dataset:
+    path: object,
+    required: list[str] | None = None,
+    lenient: bool = False,
+    *,
+    storage_options: object = None,
+) -> RecordTable:
     """With `lenient`, a sample may lack fields. Without a `required` one, it is left out."""
-    sampling = given_sampling(options)
     select = partial(_kept_samples, required) if lenient else None
-    return Dataset(RecordSource(_FORMAT, path, options.get("storage_options"), select), sampling)
+    return RecordTable(_FORMAT, path, storage_options, select)
 
 
 def _kept_samples(
@@ -209,7 +198,7 @@ def _member(specs: Mapping[str, Spec], empty: bool, records: Edge, key: str) -> 
 
 def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
     reader, spec = dataset.node.name, _or_empty(Spec(bytes), empty)
-    records = contents(dataset, name=f"{reader}.read")
+    records = contents(dataset)
     others = {f"ascii.{key}": field_edge(records, key, spec) for key in keys[1:]}
     name = field_name(records, keys[0])
     images = ImagesEdge(field(records, keys[0], spec, list(others.values()), name=name).node)

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import check_listed_labels
 from rocal.loaders.formats.files.list_rows import read_rows
-from rocal.loaders.formats.files.listing import Listing, Wanted, entries_of, is_file, list_folders
+from rocal.loaders.formats.files.listing import Listing, list_folders
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.store import Wanted
 
 _USUAL = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -37,7 +39,7 @@ def list_videos(
         root, list_path = "", root
     if list_path:
         listing = _read_list(list_path, root or os.path.dirname(list_path), by_frame)
-    elif is_file(root):
+    elif DISK.is_file(root):
         listing = VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
     else:
         return _list_folders(root, class_names)
@@ -56,13 +58,13 @@ def _is_video(name: str) -> bool:
 
 
 def _entries(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-    folders, files = entries_of(folder, wanted)
+    folders, files = DISK.entries(folder, wanted)
     stems = {os.path.splitext(name)[0] for name in files if _is_usual(name)}
     return folders, [n for n in files if _is_usual(n) or os.path.splitext(n)[0] not in stems]
 
 
 def _list_folders(root: str, class_names: list[str] | None) -> VideoListing:
-    folders, loose = entries_of(root, _is_usual)
+    folders, loose = DISK.entries(root, _is_usual)
     if class_names is None and folders and loose and not list_folders(root, _is_usual).class_names:
         class_names = []  # A folder of previews beside the videos is no class.
     found = list_folders(root, _is_video, _entries, class_names=class_names)
@@ -81,12 +83,14 @@ def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
         start, end = (*row.numbers, 0.0, 0.0)[:2]
         if 0 < end <= start or (by_frame and (start % 1 or end % 1)):
             unit = "whole frame numbers" if by_frame else "seconds"
-            raise DataError(f"{path}, line {row.line}: the start and end must be rising {unit}")
+            raise DataError.about(
+                path, f", line {row.line}: the start and end must be rising {unit}"
+            )
         if start or end:
             listing.ranges[len(listing.names)] = (start, end)
         # In any locale, the names are UTF-8 on disk.
         listing.names.append(os.fsdecode(row.path.encode(errors="surrogateescape")))
         listing.labels.append(row.label)
     if not listing.names:
-        raise DataError(f"{path} lists no videos")
+        raise DataError.about(path, " lists no videos")
     return listing

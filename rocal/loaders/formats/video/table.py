@@ -1,40 +1,30 @@
 """A data set whose samples are clips of videos."""
 
-import hashlib
 import os
 import warnings
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from rocal import _native
-from rocal._dlpack import CUDA
 from rocal._dtypes import Array
-from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer
-from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
-from rocal.backends.waiting import Waitable
+from rocal.backends.tasks import BadSamples, Fault
 from rocal.errors import DataError
+from rocal.graph.actions import Read
+from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows, random_key
-from rocal.loaders.decoders.video.colors import color_matrix
+from rocal.graph.table import Table, digest_of
+from rocal.loaders.decoders.video.clips import ClipDecoder, WantedFrames
 from rocal.loaders.decoders.video.index import CHANGED, VideoIndex
 from rocal.loaders.decoders.video.library import Library
-from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
 from rocal.loaders.formats.clips import ClipRule, Clips
 from rocal.loaders.formats.video.in_step import Cut, positions_in_step
 from rocal.loaders.formats.video.listing import VideoListing
 from rocal.loaders.formats.video.timeline import Timeline, timeline
 from rocal.types import Color, DecoderMode, ShortVideos
-
-# Small frames decode faster on the host's cores than they come back from NVDEC.
-_HARDWARE_FROM_PIXELS = {
-    DecoderMode.AUTO: 1280 * 720,
-    DecoderMode.HARDWARE: 0,
-    DecoderMode.SOFTWARE: np.inf,
-}
 
 
 @dataclass(frozen=True)
@@ -51,19 +41,17 @@ class VideoOptions:
 
 
 class Choice(NamedTuple):
-    """For each sample of a batch."""
+    """The clips that a reader has cut for a batch."""
 
-    videos: list[int]
-    indexes: list[VideoIndex]
-    numbers: Array  # [samples, frames].
+    frames: WantedFrames
     cut: Cut | None  # For other readers to follow, unless this one is independent.
 
 
-class VideoSource:
-    """A video that cannot be indexed counts as one sample, which is bad."""
+class VideoTable(Table):
+    """The clips of some videos. One that cannot be indexed counts as one sample, which is bad."""
 
     def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
-        self.options = options
+        self.options, self.sequence_length = options, options.rule.length
         self._node = verifying()
         self.root = listing.root
         self.class_names = listing.class_names
@@ -85,19 +73,17 @@ class VideoSource:
     def name(self, index: int) -> str:
         return self._listing.names[self._clips.locate(index)[0]]
 
-    def path(self, index: int, frame: int = 0) -> str:
-        return os.path.join(self._listing.root, self.name(index))
-
     def base_name(self, index: int) -> str:
         video, ordinal = map(int, self._clips.locate(index))
         found, place = self._index(video), ordinal * self.options.rule.step
         start = 0 if isinstance(found, str) else self._timeline(video, found).numbers[place]
         return f"{video}#{os.path.basename(self.name(index))}_{start}"
 
+    @cached_property
     def fingerprint(self) -> str:
         listing = self._listing
         described = [listing.names, listing.labels, listing.ranges, self._lengths.tolist()]
-        return hashlib.blake2b(ascii(described).encode(), digest_size=8).hexdigest()
+        return digest_of(ascii(described).encode())
 
     def choose(self, rows: Rows) -> Choice:
         """Raises BadSamples. A batch's frames, their numbers and their times share the result."""
@@ -116,7 +102,7 @@ class VideoSource:
         }:
             raise BadSamples(bad)
         key = random_key(rows.seed, self._node.name, "start")
-        draws = _native.uniform(key, rows.epoch, rows.samples, 1)[0]
+        draws = _native.uniform(key, rows.epoch, rows.sample_ids, 1)[0]
         positions = self.options.rule.positions(self._lengths[streams], ordinals, draws)
         good = {video: index for video, index in found.items() if not isinstance(index, str)}
         timelines = {video: self._timeline(video, index) for video, index in good.items()}
@@ -127,8 +113,9 @@ class VideoSource:
         numbers = [
             each.numbers[row] for each, row in zip(cut.timelines, cut.positions, strict=True)
         ]
-        indexes = [good[video] for video in videos]
-        return Choice(videos, indexes, np.array(numbers), None if self.options.independent else cut)
+        paths, indexes = [self._paths[v] for v in videos], [good[v] for v in videos]
+        frames = WantedFrames(paths, indexes, np.array(numbers))
+        return Choice(frames, None if self.options.independent else cut)
 
     def _leader(self, rows: Rows) -> Cut | None:
         """The cut of the first reader that has chosen this batch's clips in the same way."""
@@ -138,87 +125,16 @@ class VideoSource:
         return next((cut for cut in cuts if cut.rule.sampling == self.options.rule.sampling), None)
 
     def frame_numbers(self, rows: Rows) -> Array:
-        return self.choose(rows).numbers
+        return self.choose(rows).frames.numbers
 
-    def read(
-        self, backend: Backend, rows: Rows, kept: dict[Any, Any]
-    ) -> Generator[Waitable, None, Frames]:
-        """Each distinct frame of the batch is decoded once, however many clips hold it."""
-        videos, indexes, numbers, _ = self.choose(rows)
-        node = str(rows.node)
-        if "video" not in backend.services:
-            backend.services["video"] = Workers(backend.thread_count)
-        workers: Workers = backend.services["video"]
-
-        table = np.empty(numbers.shape, _native.YUV_FRAME)
-        offsets: dict[tuple[str, int], int] = {}
-        end = 0
-        for row, (video, index) in enumerate(zip(videos, indexes, strict=True)):
-            clip = table[row]
-            clip["size"], clip["chroma_shift"] = index.size, index.chroma_shift
-            clip["matrix"] = color_matrix(index.color_space, index.full_range, self.options.color)
-            nbytes = int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
-            for number in numbers[row].tolist():
-                if offsets.setdefault((self._paths[video], number), end) == end:
-                    end += nbytes
-            clip["offset"] = [
-                offsets[self._paths[video], number] for number in numbers[row].tolist()
-            ]
-
-        buffer = workers.memory.take(end)
-        by_path = {self._paths[video]: index for video, index in zip(videos, indexes, strict=True)}
-        requests = self._requests(backend, by_path, offsets, buffer)
-        backend.counters["video_frames"] += len(offsets)
-        try:
-            yield workers.submit(requests)
-        finally:
-            for request in requests:
-                request.wanted = False
-        check_memory(requests)
-        failed = {
-            (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
-        }
-        bad = {
-            row: Fault(node, problem)
-            for row, video in enumerate(videos if failed else [])
-            for number in numbers[row].tolist()
-            if (problem := failed.get((self._paths[video], number)))
-        }
-        if bad:
-            raise BadSamples(bad)
-        orientations = np.repeat([index.orientation for index in indexes], numbers.shape[1])
-        return Frames(buffer, table.reshape(-1), orientations)
-
-    def _requests(
-        self,
-        backend: Backend,
-        indexes: dict[str, VideoIndex],
-        offsets: dict[tuple[str, int], int],
-        buffer: Buffer,
-    ) -> list[Request]:
-        """One for each key frame that decoding has to start at."""
-        groups: dict[tuple[str, int], list[int]] = {}
-        for path, number in offsets:
-            groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
-        kind, device_id = backend.device
-        least = _HARDWARE_FROM_PIXELS[self.options.decoder_mode] if kind == CUDA else np.inf
-        requests = []
-        for (path, key), group in groups.items():
-            index = indexes[path]
-            pixels = index.size[0] * index.size[1]
-            for first in range(0, len(group), FRAMES_PER_REQUEST):
-                numbers = group[first : first + FRAMES_PER_REQUEST]
-                body = {
-                    "folder": str(self._library.folder),
-                    "path": path,
-                    "digest": index.digest,
-                    "frames": numbers,
-                    "offsets": [offsets[path, number] for number in numbers],
-                    "gpu": device_id if pixels >= least else None,
-                }
-                packets = int(index.frames["packet"][numbers].max()) - key + 1
-                requests.append(Request(body, buffer, packets * pixels))
-        return requests
+    def contents(self) -> Read:
+        decoder = ClipDecoder(
+            str(self._library.folder), self.options.color, self.options.decoder_mode
+        )
+        return Read(
+            TensorInfo.opaque(Kind.RECORDS, frames=self.sequence_length),
+            lambda backend, rows: decoder.decode(backend, rows, self.choose(rows).frames),
+        )
 
     def _survey(self) -> None:
         videos_of: dict[str, list[int]] = {}

@@ -1,32 +1,29 @@
 """Blocks of objects, in a folder of bounded size that processes share.
 
 An entry is a block's bytes. It appears whole, by a rename, and a reader that has opened it is not
-troubled by its removal. Writers take turns, by a lock on a file that holds the folder's size.
+troubled by its removal. Writers take turns to update a file that holds the folder's size.
 """
 
 import contextlib
-import fcntl
-import hashlib
 import os
 import time
 from pathlib import Path
 
 from rocal._cache import private_file
+from rocal.runtime.file_lock import file_lock
 
 BLOCK_BYTES = 4 << 20
 KEPT_SHARE = 0.9  # Of the limit, after making room. That lists the folder, so it has to be rare.
 
 _PAGE_BYTES = 4096
 _LOCK_SECONDS = 5
-_LOCK_POLL_SECONDS = 0.002
+_LOCK, _TALLY = ".lock", ".size"
 _REST_SECONDS = 30  # After a write has failed.
 
 
-def object_key(*parts: object) -> str:
-    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()
-
-
 class BlockCache:
+    """Keeps blocks by name, and removes those that were used longest ago to make room."""
+
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder = folder
         self._limit = limit
@@ -55,27 +52,26 @@ class BlockCache:
         """Does nothing if the folder cannot be written to."""
         if not self.can_keep(_footprint(len(data))):
             return
-        try:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            with open(
-                os.open(self._folder / ".size", os.O_RDWR | os.O_CREAT, 0o600), "r+b"
-            ) as tally:
-                _lock(tally.fileno())
-                counted, needed = tally.read(), _footprint(len(data))
-                used = int(counted) if counted.isdigit() else self._limit
-                if used + needed > self._limit:
-                    used = self._shrink_to(int(self._limit * KEPT_SHARE) - needed)
-                # Counted first, so that a writer that is killed leaves the count too high.
-                os.pwrite(tally.fileno(), b"%020d" % (used + needed), 0)
+        with file_lock(self._folder / _LOCK, _LOCK_SECONDS) as locked, contextlib.suppress(OSError):
+            if locked:  # Or else its holder may be a process that was suspended.
+                self._count(_footprint(len(data)))
                 with private_file(self._folder / name) as entry:
                     entry.write(data)
-        except OSError:
-            self._resting_until = time.monotonic() + _REST_SECONDS
+                return
+        self._resting_until = time.monotonic() + _REST_SECONDS
+
+    def _count(self, needed: int) -> None:
+        """Comes before the write, so that a writer that is killed leaves the count too high."""
+        with open(os.open(self._folder / _TALLY, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as tally:
+            used = int(counted) if (counted := tally.read()).isdigit() else self._limit
+            if used + needed > self._limit:
+                used = self._shrink_to(int(self._limit * KEPT_SHARE) - needed)
+            os.pwrite(tally.fileno(), b"%020d" % (used + needed), 0)
 
     def _shrink_to(self, target: int) -> int:
         """Removes the entries that were used longest ago. Returns the size that is left."""
         with os.scandir(self._folder) as listed:
-            entries = [(each.stat(), each.path) for each in listed if each.name != ".size"]
+            entries = [(each.stat(), each.path) for each in listed if each.name[0] != "."]
         used = sum(_footprint(status.st_size) for status, _ in entries)
         for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns):
             if used <= target:
@@ -87,15 +83,3 @@ class BlockCache:
 
 def _footprint(size: int) -> int:
     return -(-size // _PAGE_BYTES) * _PAGE_BYTES
-
-
-def _lock(descriptor: int) -> None:
-    """Gives up after a while, as the holder may be a process that was suspended."""
-    deadline = time.monotonic() + _LOCK_SECONDS
-    while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(_LOCK_POLL_SECONDS)

@@ -11,9 +11,10 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from rocal.errors import DataError
-from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache, object_key
-from rocal.loaders.stores.remote.services import Page, Refused, Store, open_store
-from rocal.loaders.stores.remote.settings import MISSING, REQUESTS_IN_FLIGHT, Object, Settings
+from rocal.loaders.stores.file_set import MISSING, File, cache_key
+from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache
+from rocal.loaders.stores.remote.services import Page, Refused, Service, open_service
+from rocal.loaders.stores.remote.settings import REQUESTS_IN_FLIGHT, Settings
 from rocal.loaders.stores.urls import identity, is_web, scheme_of, scrubbed, shown
 
 T = TypeVar("T")
@@ -46,28 +47,30 @@ async def each(
 
 
 class Client:
+    """Looks up, lists and reads objects, through the service that each URL names."""
+
     def __init__(self, settings: Settings) -> None:
         self.cache = BlockCache(settings.cache_folder, settings.cache_bytes)
         self.key = lru_cache(maxsize=4096)(self._key)
         self._settings = settings
-        self._stores: dict[str, Store] = {}
+        self._services: dict[str, Service] = {}
         self._slots = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
         self._writer = ThreadPoolExecutor(1)
-        self._arriving: dict[tuple[Object, int], asyncio.Task[bytes]] = {}
+        self._arriving: dict[tuple[File, int], asyncio.Task[bytes]] = {}
 
-    async def stat(self, url: str) -> Object:
+    async def stat(self, url: str) -> File:
         try:
-            return await self._ask(url, lambda store: store.stat(url))
+            return await self._ask(url, lambda service: service.stat(url))
         except FileNotFoundError:
-            return Object(url, MISSING)
+            return File(url, MISSING)
 
-    async def with_firm_version(self, stored: Object) -> Object:
+    async def with_firm_version(self, stored: File) -> File:
         """Adds a digest of the object's two ends to a version that is only its size and time.
 
         That is all that Last-Modified says, or an ETag of nginx or Apache, such as "5f3e-2800".
         """
         words = re.split(r'[-" ]', stored.version)
-        if not (is_web(stored.url) and stored.size and {"GMT", f"{stored.size:x}"} & set(words)):
+        if not (is_web(stored.path) and stored.size and {"GMT", f"{stored.size:x}"} & set(words)):
             return stored
         count, digest = min(stored.size, _SAMPLED_BYTES), hashlib.sha256()
         for start in (0, stored.size - count):
@@ -78,8 +81,8 @@ class Client:
         """All of a folder. One that is missing is empty."""
         whole, token = Page([], {}), None
 
-        def ask(store: Store) -> Awaitable[Page]:
-            return store.page(folder, token)
+        def ask(service: Service) -> Awaitable[Page]:
+            return service.page(folder, token)
 
         while True:
             try:
@@ -93,13 +96,13 @@ class Client:
             if not token:
                 return whole
 
-    def cached(self, stored: Object, start: int, end: int) -> bytes | None:
+    def cached(self, stored: File, start: int, end: int) -> bytes | None:
         """Here and in `fetch`, the range lies in one block."""
         block, offset = divmod(start, BLOCK_BYTES)
         size = min(BLOCK_BYTES, stored.size - block * BLOCK_BYTES)
         return self.cache.read(f"{self.key(stored)}-{block}", size, offset, end - start)
 
-    async def fetch(self, stored: Object, start: int, end: int, *, widen: bool = False) -> bytes:
+    async def fetch(self, stored: File, start: int, end: int, *, widen: bool = False) -> bytes:
         """Only whole blocks are cached. With `widen`, the range's whole block is fetched."""
         if (data := self.cached(stored, start, end)) is not None:
             return data
@@ -112,7 +115,7 @@ class Client:
         data = await asyncio.shield(self._arriving[stored, block])
         return data[offset : offset + end - start]
 
-    async def _keep(self, stored: Object, block: int) -> bytes:
+    async def _keep(self, stored: File, block: int) -> bytes:
         start, name = block * BLOCK_BYTES, f"{self.key(stored)}-{block}"
         try:
             data = await self._read(stored, start, min(start + BLOCK_BYTES, stored.size))
@@ -123,30 +126,30 @@ class Client:
         finally:
             del self._arriving[stored, block]
 
-    async def _read(self, stored: Object, start: int, end: int) -> bytes:
-        async def read(store: Store) -> bytes:
-            if len(data := await store.read(stored, start, end)) != end - start:
+    async def _read(self, stored: File, start: int, end: int) -> bytes:
+        async def read(service: Service) -> bytes:
+            if len(data := await service.read(stored, start, end)) != end - start:
                 raise ConnectionError(f"{len(data)} bytes came in place of {end - start}")
             return data
 
         try:
-            return await self._ask(stored.url, read)
+            return await self._ask(stored.path, read)
         except FileNotFoundError:
-            raise DataError(
-                f"cannot read {shown(stored.url)}: it has been removed since the pipeline was built"
+            raise DataError.in_file(
+                shown(stored.path), "it has been removed since the pipeline was built"
             ) from None
 
-    def _key(self, stored: Object) -> str:
+    def _key(self, stored: File) -> str:
         options = self._settings.storage_options
         endpoint = (
             options.get("endpoint_url")
             or (options.get("client_kwargs") or {}).get("endpoint_url")
             or os.environ.get("AWS_ENDPOINT_URL", "")
         )
-        return object_key(endpoint, identity(stored.url), stored.size, stored.version)
+        return cache_key(endpoint, identity(stored.path), stored.size, stored.version)
 
     async def _ask(
-        self, url: str, request: Callable[[Store], Awaitable[T]], *, listing: bool = False
+        self, url: str, request: Callable[[Service], Awaitable[T]], *, listing: bool = False
     ) -> T:
         settings, scheme = self._settings, scheme_of(url)
         pause, seconds = _FIRST_PAUSE_SECONDS, settings.timeout_seconds
@@ -155,12 +158,12 @@ class Client:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))  # Ranks fall out of step.
                 pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
             try:
-                if scheme not in self._stores:
-                    self._stores[scheme] = open_store(url, settings.storage_options)
-                store = self._stores[scheme]
-                seconds = settings.timeout_seconds * (store.timeouts_for_a_page if listing else 1)
+                if scheme not in self._services:
+                    self._services[scheme] = open_service(url, settings.storage_options)
+                service = self._services[scheme]
+                seconds = settings.timeout_seconds * (service.timeouts_for_a_page if listing else 1)
                 async with self._slots, asyncio.timeout(seconds):
-                    return await request(store)
+                    return await request(service)
             except (FileNotFoundError, MemoryError):
                 raise
             except TimeoutError:
@@ -170,5 +173,8 @@ class Client:
                 cause = scrubbed(str(error), secrets) or type(error).__name__
                 if isinstance(error, _LASTING):
                     break
-        tries = f" (tried {attempt + 1} times)" * bool(attempt)
-        raise DataError(f"cannot {'list' if listing else 'read'} {shown(url)}: {cause}{tries}")
+        if attempt:
+            cause += f" (tried {attempt + 1} times)"
+        if listing:
+            raise DataError(f"cannot list {shown(url)}: {cause}")
+        raise DataError.in_file(shown(url), cause)

@@ -10,18 +10,20 @@ from rocal.errors import DataError
 from rocal.loaders.stores.remote import jobs
 from rocal.loaders.stores.remote.client import Client
 from rocal.loaders.stores.remote.fetchers import (
+    HEARTBEAT_SECONDS,
     NUMBER_BYTES,
-    PULSE_SECONDS,
-    read_letter,
-    write_letter,
+    read_message,
+    write_message,
 )
 from rocal.loaders.stores.urls import scrubbed
 
 
 class Fetcher:
+    """Answers each request that arrives, many at a time."""
+
     def __init__(self, channel: socket.socket, settings: int) -> None:
         self._channel = channel
-        self._settings = read_letter(settings)
+        self._settings = read_message(settings)
         self._client = Client(self._settings)
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -36,9 +38,9 @@ class Fetcher:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _answer(self, number: bytes, letter: int, *memory: int) -> None:
+    async def _answer(self, number: bytes, message: int, *memory: int) -> None:
         try:
-            job, arguments = read_letter(letter)
+            job, arguments = read_message(message)
             outcome = await getattr(jobs, job)(self._client, *arguments, *memory)
         except DataError as error:
             outcome = error
@@ -48,11 +50,11 @@ class Fetcher:
             cause = scrubbed(repr(error), self._settings.storage_options)
             outcome = DataError(f"a fetcher failed: {cause}")
         try:
-            write_letter(letter, outcome)
+            write_message(message, outcome)
             self._channel.send(number)
         except Exception:
             os._exit(1)
-        for descriptor in (letter, *memory):
+        for descriptor in (message, *memory):
             os.close(descriptor)
 
 
@@ -63,7 +65,7 @@ async def main() -> None:
     asyncio.get_running_loop().add_reader(channel, fetcher.receive)
     while os.getppid() == parent:  # A fork of the parent could keep the socket open.
         os.utime(settings)
-        await asyncio.sleep(PULSE_SECONDS)
+        await asyncio.sleep(HEARTBEAT_SECONDS)
     os._exit(0)
 
 

@@ -1,11 +1,12 @@
 """The processes that talk to stores. A thread would stall behind a busy training loop.
 
-A request is a number on a socket, with a letter: an anonymous file that holds a function's name in
+A request is a number on a socket, with an anonymous file that holds a message: a function's name in
 jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. Only
-rocal writes letters, so they may be pickles.
+rocal writes messages, so they may be pickles.
 """
 
 import contextlib
+import copy
 import itertools
 import os
 import pickle
@@ -17,10 +18,10 @@ from typing import Any
 from rocal.backends.memory import Buffer
 from rocal.errors import DataError
 from rocal.loaders.stores.remote.settings import Settings
-from rocal.runtime.processes import Child, await_message, kill
+from rocal.runtime.processes import WorkerProcess, await_message, kill
 
 NUMBER_BYTES = 8
-PULSE_SECONDS = 1
+HEARTBEAT_SECONDS = 1
 _MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
 # Otherwise glibc maps fresh pages for every block that arrives.
 _ENVIRONMENT = {
@@ -29,25 +30,27 @@ _ENVIRONMENT = {
 }
 
 
-def write_letter(descriptor: int, contents: object) -> None:
+def write_message(descriptor: int, contents: object) -> None:
     with open(descriptor, "wb", closefd=False) as file:
         file.seek(0)
         pickle.dump(contents, file)
 
 
-def read_letter(descriptor: int) -> Any:
+def read_message(descriptor: int) -> Any:
     with open(descriptor, "rb", closefd=False) as file:
         file.seek(0)
         return pickle.load(file)
 
 
-def _new_letter(contents: object) -> Any:
-    file = open(os.memfd_create("rocal-letter"), "r+b", buffering=0)  # noqa: SIM115
-    write_letter(file.fileno(), contents)
+def _new_message(contents: object) -> Any:
+    file = open(os.memfd_create("rocal-message"), "r+b", buffering=0)  # noqa: SIM115
+    write_message(file.fileno(), contents)
     return file
 
 
 class Request:
+    """One job that a fetcher was asked to do. It can be waited for."""
+
     poll_seconds = 2e-3
 
     def __init__(self, fetchers: "Fetchers", body: object, memory: Buffer | None) -> None:
@@ -65,28 +68,33 @@ class Request:
     def stall(self) -> tuple[float, str] | None:
         return self._fetchers.stall()
 
+    def sleep(self, seconds: float) -> None:
+        self._fetchers.sleep(seconds)
+
     def result(self) -> Any:
         """Once it is done."""
         if isinstance(self.outcome, DataError):
-            raise DataError(str(self.outcome))
+            raise copy.copy(self.outcome)  # The original would keep each traceback's frames.
         if isinstance(self.outcome, MemoryError):
             raise MemoryError("a fetcher ran out of memory")
         return self.outcome
 
 
-class _Process(Child):
+class _Process(WorkerProcess):
+    """One fetcher, and the requests that it has yet to answer."""
+
     def __init__(self, settings: Settings) -> None:
         self.sent: dict[bytes, tuple[Request, Any]] = {}
-        self._pulse = _new_letter(settings)  # The fetcher keeps touching it.
-        super().__init__(f"{__package__}.fetcher", self._pulse.fileno(), **_ENVIRONMENT)
+        self._heartbeat = _new_message(settings)  # The fetcher keeps touching it.
+        super().__init__(f"{__package__}.fetcher", self._heartbeat.fileno(), **_ENVIRONMENT)
 
     def silent_seconds(self) -> float:
-        return time.time() - os.fstat(self._pulse.fileno()).st_mtime - PULSE_SECONDS
+        return time.time() - os.fstat(self._heartbeat.fileno()).st_mtime - HEARTBEAT_SECONDS
 
     def send(self, number: bytes, request: Request) -> None:
-        letter = _new_letter(request.body)
-        self.sent[number] = request, letter
-        files = [letter, request.memory.owner[0]] if request.memory else [letter]
+        message = _new_message(request.body)
+        self.sent[number] = request, message
+        files = [message, request.memory.owner[0]] if request.memory else [message]
         with contextlib.suppress(ConnectionError):  # `collect` finds that it has gone.
             socket.send_fds(self.channel, [number], [file.fileno() for file in files])
 
@@ -94,10 +102,10 @@ class _Process(Child):
         """False if the process has gone."""
         try:
             while number := self.channel.recv(NUMBER_BYTES, socket.MSG_DONTWAIT):
-                request, letter = self.sent[number]
-                request.outcome, request.answered = read_letter(letter.fileno()), True
+                request, message = self.sent[number]
+                request.outcome, request.answered = read_message(message.fileno()), True
                 del self.sent[number]
-                letter.close()
+                message.close()
         except BlockingIOError:
             return True
         except ConnectionError:
@@ -106,9 +114,9 @@ class _Process(Child):
 
     def stop(self) -> None:
         kill([self])
-        self._pulse.close()
-        for _, letter in self.sent.values():
-            letter.close()
+        self._heartbeat.close()
+        for _, message in self.sent.values():
+            message.close()
 
 
 def _stop(processes: list[_Process], owner: int) -> None:
@@ -117,7 +125,7 @@ def _stop(processes: list[_Process], owner: int) -> None:
 
 
 class Fetchers:
-    """Another process starts whenever all are busy, until there are `most`."""
+    """A pool of fetchers. Another starts whenever all are busy, until there are `most`."""
 
     def __init__(self, settings: Settings) -> None:
         self.most = 1

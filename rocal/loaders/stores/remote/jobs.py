@@ -6,27 +6,23 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
-import numpy as np
-
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.loaders.formats.files.listing import is_hidden
-from rocal.loaders.formats.records.index import START_BYTES, IndexEntry, RecordIndex, scanned
-from rocal.loaders.formats.records.inflate import is_compressed
+from rocal.loaders.stores.file_set import MISSING, SCAN_THREADS, File, Scanned
 from rocal.loaders.stores.remote.cache import BLOCK_BYTES
 from rocal.loaders.stores.remote.client import Client, each
 from rocal.loaders.stores.remote.services import Page
-from rocal.loaders.stores.remote.settings import MISSING, Object, objects_in
+from rocal.loaders.stores.remote.settings import objects_in
+from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import is_web, parent, shown
-from rocal.runtime.file_lock import one_at_a_time
+
+T = TypeVar("T")
 
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
-_SCANS = 8
-_LEAST_TAR_SAMPLE, _LONGEST_TAR_END = 2 * 512, 22 * 512  # In bytes. A tar block has 512.
 _BLOCKS_AHEAD = 3  # Of each scan.
 
 
@@ -48,29 +44,29 @@ async def walk(client: Client, root: str, depth: int = 64) -> dict[str, Page]:
     return tree
 
 
-async def stat(client: Client, urls: list[str]) -> list[Object]:
+async def stat(client: Client, urls: list[str]) -> list[File]:
     folders = defaultdict(list)
     for url in dict.fromkeys(urls):
         folders[parent(url)].append(url)
-    found: dict[str, Object] = {}
+    found: dict[str, File] = {}
 
     async def look_in(folder: str) -> None:
         with contextlib.suppress(DataError):  # One may be allowed to read, and not to list.
             files = (await client.list(folder)).files.values()
-            found.update({url: Object(url, MISSING) for url in folders[folder]})
-            found.update({file.url: file for file in files})
+            found.update({url: File(url, MISSING) for url in folders[folder]})
+            found.update({file.path: file for file in files})
 
     await each(look_in, [f for f in folders if len(folders[f]) >= _LISTED_FROM and not is_web(f)])
     rest = await each(client.stat, [url for url in dict.fromkeys(urls) if url not in found])
-    found |= {file.url: file for file in rest}
+    found |= {file.path: file for file in rest}
     return [found[url] for url in urls]
 
 
-async def with_firm_versions(client: Client, files: list[Object]) -> list[Object]:
-    return await each(client.with_firm_version, files)
+async def with_firm_versions(client: Client, table: Array) -> list[File]:
+    return await each(client.with_firm_version, objects_in(table))
 
 
-async def match(client: Client, pattern: str) -> list[Object]:
+async def match(client: Client, pattern: str) -> list[File]:
     """The files that a pattern with *, ? or [] stands for."""
     from fsspec.utils import glob_translate
 
@@ -83,7 +79,7 @@ async def match(client: Client, pattern: str) -> list[Object]:
         file
         for page in tree.values()
         for name, file in page.files.items()
-        if name[0] != "." and matches(file.url[len(root) + 1 :])
+        if name[0] != "." and matches(file.path[len(root) + 1 :])
     )
 
 
@@ -107,7 +103,7 @@ async def fetch(client: Client, table: Array, ranges: Array, total: int, memory:
                 _put(memory, data, place)
             place += end - start
 
-    async def bring(piece: tuple[Object, int, int, int]) -> None:
+    async def bring(piece: tuple[File, int, int, int]) -> None:
         widen = client.cache.can_keep(total)
         _put(memory, await client.fetch(*piece[:3], widen=widen), piece[3])
 
@@ -119,62 +115,26 @@ def _put(memory: int, data: bytes, place: int) -> None:
         raise MemoryError("no room for the batch")
 
 
-async def index(client: Client, format: str, files: list[Object]) -> list[RecordIndex]:
-    loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(_SCANS)
+async def scan(client: Client, scanner: Callable[[Scanned], T], files: list[File]) -> list[T]:
+    loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(SCAN_THREADS)
 
-    async def one(stored: Object) -> RecordIndex:
-        scan = _Scan(client, loop, stored, client.key(stored))
-        return await loop.run_in_executor(threads, scan.index, format)
+    async def one(stored: File) -> T:
+        scanned = Scanned(stored, client.key(stored), _Blocks(client, loop, stored).window)
+        return await loop.run_in_executor(threads, scanner, scanned)
 
-    return await each(one, files, _SCANS)
+    return await each(one, files, SCAN_THREADS)
 
 
-class _Scan:
-    """Goes through an object block by block, on a thread of its own."""
+class _Blocks:
+    """Gives a scan's thread the blocks of an object, and fetches the next few meanwhile."""
 
-    def __init__(
-        self, client: Client, loop: asyncio.AbstractEventLoop, stored: Object, key: str
-    ) -> None:
+    def __init__(self, client: Client, loop: asyncio.AbstractEventLoop, stored: File) -> None:
         self._client = client
         self._loop = loop
         self._stored = stored
-        self._key = key
-        self._stamp = f"{key}-zeros-checked"
         self._blocks: dict[int, Future[bytes]] = {}
 
-    def index(self, format: str) -> RecordIndex:
-        if not self._stored.version:
-            return self._scan(format)
-        entry = IndexEntry(format, shown(self._stored.url), self._stamp)
-        if index := entry.load() or self._older_index(format):
-            return index
-        with one_at_a_time(entry.path.with_suffix(".lock")):
-            return entry.load() or entry.save(self._scan(format))
-
-    def _older_index(self, format: str) -> RecordIndex | None:
-        """An entry under the bare key is from a scan that passed over runs of zeros in silence.
-
-        It saves downloading the object again if it leaves no room for one.
-        """
-        index = IndexEntry(format, shown(self._stored.url), self._key).load()
-        if not index or not len(index.ranges):
-            return None
-        starts, ends = index.ranges[:, 0], index.ranges.sum(axis=1)
-        widest_gap, tail = (starts - np.append(0, ends[:-1])).max(), self._stored.size - ends[-1]
-        return index if widest_gap < _LEAST_TAR_SAMPLE and tail < _LONGEST_TAR_END else None
-
-    def _scan(self, format: str) -> RecordIndex:
-        native: _native.RecordFormat = getattr(_native, format.upper())
-        url, size = shown(self._stored.url), self._stored.size
-        start = self._block(0)[:START_BYTES] if size else b""
-        if not native.recognises(start) and is_compressed(start):
-            raise DataError(
-                f"cannot read {url}: it is compressed, so it cannot be read out of order. "
-                "Store it decompressed, or copy it to a local disk"
-            )
-        return scanned(url, self._stamp, start, lambda: native.scan_fetched(size, self._window))
-
-    def _window(self, offset: int, count: int) -> tuple[int, bytes]:
+    def window(self, offset: int, count: int) -> tuple[int, bytes]:
         """Bytes that include a range, and their offset."""
         first, last = offset // BLOCK_BYTES, (offset + count - 1) // BLOCK_BYTES
         if first == last:

@@ -1,4 +1,4 @@
-"""Single requests to each kind of store, with no retries.
+"""Single requests to each kind of service that holds objects, with no retries.
 
 fsspec's own reads do not say which version they read. S3 and HTTP do in their replies, so those are
 asked through their file system's client. Any other store is asked again after each read.
@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
-from rocal.loaders.stores.remote.settings import REQUESTS_IN_FLIGHT, Object
+from rocal.loaders.stores.file_set import File
+from rocal.loaders.stores.remote.settings import REQUESTS_IN_FLIGHT
 from rocal.loaders.stores.urls import is_web, scheme_of
 
 _VERSION_KEYS = ("generation", "etag", "ETag", "mtime", "last_modified", "updated", "created")
@@ -22,6 +23,8 @@ class Refused(Exception):
 
 
 class Changed(Refused):
+    """The object is no longer the version that was asked for."""
+
     def __init__(self) -> None:
         super().__init__("it has changed since the pipeline was built")
 
@@ -30,22 +33,24 @@ class Page(NamedTuple):
     """Part of a folder. `token` asks for the next, if there is one."""
 
     folders: list[str]
-    files: dict[str, Object]
+    files: dict[str, File]
     token: str | None = None
 
 
-class Store(Protocol):
+class Service(Protocol):
+    """Asks one kind of server."""
+
     timeouts_for_a_page: int
 
-    async def stat(self, url: str) -> Object:
+    async def stat(self, url: str) -> File:
         """Raises FileNotFoundError unless it is a file."""
 
     async def page(self, folder: str, token: str | None) -> Page: ...
 
-    async def read(self, stored: Object, start: int, end: int) -> bytes: ...
+    async def read(self, stored: File, start: int, end: int) -> bytes: ...
 
 
-def open_store(url: str, options: dict[str, Any]) -> Store:
+def open_service(url: str, options: dict[str, Any]) -> Service:
     try:
         import fsspec
 
@@ -68,6 +73,8 @@ def _check_status(status: int) -> None:
 
 
 class _Web:
+    """HTTP and HTTPS."""
+
     timeouts_for_a_page = 1
 
     def __init__(self, kind: Any, options: dict[str, Any]) -> None:
@@ -83,18 +90,18 @@ class _Web:
         return await session.get(exact, **options)
 
     @staticmethod
-    def _described(url: str, reply: Any) -> Object:
+    def _described(url: str, reply: Any) -> File:
         headers = reply.headers
         whole = headers.get("Content-Range", "").rpartition("/")[2]
         size = whole if reply.status == 206 else headers.get("Content-Length", "")
         if not size.isdigit() or headers.get("Content-Encoding", "identity") != "identity":
             raise Refused("the server does not tell its size")
-        return Object(url, int(size), headers.get("ETag") or headers.get("Last-Modified", ""))
+        return File(url, int(size), headers.get("ETag") or headers.get("Last-Modified", ""))
 
-    async def stat(self, url: str) -> Object:
+    async def stat(self, url: str) -> File:
         async with await self._get(url, 0, 1) as reply:  # A URL that is signed for GET bars HEAD.
             if reply.status == 416:
-                return Object(url, 0)
+                return File(url, 0)
             _check_status(reply.status)
             if reply.status == 206:
                 await reply.content.read(1)  # So that the connection is used again.
@@ -103,11 +110,11 @@ class _Web:
     async def page(self, folder: str, token: str | None) -> Page:
         raise Refused("HTTP has no listings. Name the files, in a list file or with braces")
 
-    async def read(self, stored: Object, start: int, end: int) -> bytes:
-        async with await self._get(stored.url, start, end) as reply:
+    async def read(self, stored: File, start: int, end: int) -> bytes:
+        async with await self._get(stored.path, start, end) as reply:
             _check_status(reply.status)
             tag = stored.version.partition("\n")[0]  # See Client.with_firm_version.
-            if self._described(stored.url, reply) != stored._replace(version=tag):
+            if self._described(stored.path, reply) != stored._replace(version=tag):
                 raise Changed
             sent = reply.headers.get("Content-Range", "bytes 0-")
             if not sent.startswith(f"bytes {start}-"):
@@ -116,6 +123,8 @@ class _Web:
 
 
 class _S3:
+    """Amazon S3, and the servers that speak its protocol."""
+
     timeouts_for_a_page = 1
 
     def __init__(self, kind: Any, options: dict[str, Any]) -> None:
@@ -141,27 +150,27 @@ class _S3:
             _check_status(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
             raise
 
-    async def stat(self, url: str) -> Object:
+    async def stat(self, url: str) -> File:
         if url.endswith("/") or url.count("/") < 3:
             raise FileNotFoundError
         reply = await self._call("head_object", url)
         if "directory" in reply.get("ContentType", ""):
             raise FileNotFoundError
-        return Object(url, reply["ContentLength"], reply.get("ETag", "").strip('"'))
+        return File(url, reply["ContentLength"], reply.get("ETag", "").strip('"'))
 
     async def page(self, folder: str, token: str | None) -> Page:
         more = {"ContinuationToken": token} if token else {}
         reply = await self._call("list_objects_v2", f"{folder}/", "Prefix", Delimiter="/", **more)
         folders = [each["Prefix"][:-1].split("/")[-1] for each in reply.get("CommonPrefixes", [])]
         files = {
-            name: Object(f"{folder}/{name}", each["Size"], each.get("ETag", "").strip('"'))
+            name: File(f"{folder}/{name}", each["Size"], each.get("ETag", "").strip('"'))
             for each in reply.get("Contents", [])
             if (name := each["Key"].rpartition("/")[2])  # Consoles mark a folder with "folder/".
         }
         return Page(folders, files, reply.get("NextContinuationToken"))
 
-    async def read(self, stored: Object, start: int, end: int) -> bytes:
-        reply = await self._call("get_object", stored.url, Range=f"bytes={start}-{end - 1}")
+    async def read(self, stored: File, start: int, end: int) -> bytes:
+        reply = await self._call("get_object", stored.path, Range=f"bytes={start}-{end - 1}")
         try:
             if reply.get("ETag", "").strip('"') != stored.version:
                 raise Changed
@@ -173,6 +182,8 @@ class _S3:
 
 
 class _Other:
+    """Any other file system that fsspec knows."""
+
     timeouts_for_a_page = 30  # A whole folder is one.
 
     def __init__(self, files: Any) -> None:
@@ -187,13 +198,13 @@ class _Other:
         return await asyncio.wrap_future(self._threads.submit(call))
 
     @staticmethod
-    def _described(url: str, info: Mapping[str, Any]) -> Object:
+    def _described(url: str, info: Mapping[str, Any]) -> File:
         version = next((info[key] for key in _VERSION_KEYS if info.get(key)), "")
         if "ino" in info:  # A local file, whose size and time alone do not show a rebuild.
             version = f"{version}-{info.get('created')}-{info['ino']}"
-        return Object(url, info["size"], str(version))
+        return File(url, info["size"], str(version))
 
-    async def stat(self, url: str) -> Object:
+    async def stat(self, url: str) -> File:
         if (info := await self._call("info", url))["type"] == "directory":
             raise FileNotFoundError
         return self._described(url, info)
@@ -212,8 +223,8 @@ class _Other:
                 page.files[name] = self._described(f"{folder}/{name}", info)
         return page
 
-    async def read(self, stored: Object, start: int, end: int) -> bytes:
-        data = await self._call("cat_file", stored.url, start=start, end=end)
-        if await self.stat(stored.url) != stored:
+    async def read(self, stored: File, start: int, end: int) -> bytes:
+        data = await self._call("cat_file", stored.path, start=start, end=end)
+        if await self.stat(stored.path) != stored:
             raise Changed
         return data

@@ -6,20 +6,22 @@ import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from rocal._cache import cache_folder
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
+from rocal.loaders.stores.file_set import File
 
 REQUESTS_IN_FLIGHT = 64  # For each fetcher.
-MISSING = -1  # As an object's size.
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The reader's `storage_options`, and the limits that the environment sets."""
+
     storage_options: dict[str, Any] = field(repr=False)
     cache_folder: Path
     cache_bytes: int
@@ -57,20 +59,14 @@ def _number(variable: str, default: float, least: float) -> float:
     return value
 
 
-class Object(NamedTuple):
-    url: str
-    size: int
-    version: str = ""  # Empty if the store tells none. Then nothing of it is cached.
-
-
-def table_of(objects: Sequence[Object]) -> Array:
+def table_of(objects: Sequence[File]) -> Array:
     """A batch's rows are taken from this without a loop, and a fork shares it."""
-    urls = np.array([os.fsencode(each.url) for each in objects], bytes)
+    urls = np.array([os.fsencode(each.path) for each in objects], bytes)
     versions = np.array([os.fsencode(each.version) for each in objects], bytes)
     table = np.empty(len(urls), [("url", urls.dtype), ("size", "i8"), ("version", versions.dtype)])
     table["url"], table["size"], table["version"] = urls, [each.size for each in objects], versions
     return table
 
 
-def objects_in(table: Array) -> list[Object]:
-    return [Object(os.fsdecode(url), size, os.fsdecode(tag)) for url, size, tag in table.tolist()]
+def objects_in(table: Array) -> list[File]:
+    return [File(os.fsdecode(url), size, os.fsdecode(tag)) for url, size, tag in table.tolist()]

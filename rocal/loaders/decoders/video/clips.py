@@ -1,0 +1,112 @@
+"""Decodes a batch's clips into YUV planes, once it is known which frames each sample takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rocal import _native
+from rocal._dlpack import CUDA
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Buffer
+from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
+from rocal.backends.waiting import Work
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders.video.colors import color_matrix
+from rocal.loaders.decoders.video.index import VideoIndex
+from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
+from rocal.types import Color, DecoderMode
+
+# Small frames decode faster on the host's cores than they come back from NVDEC.
+_HARDWARE_FROM_PIXELS = {
+    DecoderMode.AUTO: 1280 * 720,
+    DecoderMode.HARDWARE: 0,
+    DecoderMode.SOFTWARE: np.inf,
+}
+
+_Offsets = dict[tuple[str, int], int]  # Where each frame goes, by its video's path and its number.
+
+
+class WantedFrames(NamedTuple):
+    """For each sample of a batch: its video, and which of that video's frames it takes."""
+
+    paths: list[str]
+    indexes: list[VideoIndex]
+    numbers: Array  # [samples, frames].
+
+
+def workers_of(backend: Backend) -> Workers:
+    return backend.service(Workers, lambda: Workers(backend.thread_count))
+
+
+class ClipDecoder(NamedTuple):
+    """Has worker processes decode frames. Each is decoded once, however many clips hold it."""
+
+    index_folder: str
+    color: Color
+    mode: DecoderMode
+
+    def decode(self, backend: Backend, rows: Rows, wanted: WantedFrames) -> Work[Frames]:
+        workers, node = workers_of(backend), str(rows.node)
+        table, offsets, nbytes = self._lay_out(wanted)
+        buffer = workers.memory.take(nbytes)
+        requests = self._requests(backend, wanted, offsets, buffer)
+        backend.counters["video_frames"] += len(offsets)
+        try:
+            yield workers.submit(requests)
+        finally:
+            for request in requests:
+                request.wanted = False
+        check_memory(requests)
+        failed = {
+            (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
+        }
+        if bad := {
+            row: Fault(node, problem)
+            for row, path in enumerate(wanted.paths if failed else [])
+            for number in wanted.numbers[row].tolist()
+            if (problem := failed.get((path, number)))
+        }:
+            raise BadSamples(bad)
+        orientations = np.repeat([index.orientation for index in wanted.indexes], table.shape[1])
+        return Frames(buffer, table.reshape(-1), orientations)
+
+    def _lay_out(self, wanted: WantedFrames) -> tuple[Array, _Offsets, int]:
+        table, offsets, end = np.empty(wanted.numbers.shape, _native.YUV_FRAME), _Offsets(), 0
+        for clip, path, index, numbers in zip(table, *wanted, strict=True):
+            clip["size"], clip["chroma_shift"] = index.size, index.chroma_shift
+            clip["matrix"] = color_matrix(index.color_space, index.full_range, self.color)
+            nbytes = int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
+            for number in numbers.tolist():
+                if offsets.setdefault((path, number), end) == end:
+                    end += nbytes
+            clip["offset"] = [offsets[path, number] for number in numbers.tolist()]
+        return table, offsets, end
+
+    def _requests(
+        self, backend: Backend, wanted: WantedFrames, offsets: _Offsets, buffer: Buffer
+    ) -> list[Request]:
+        """One for each key frame that decoding has to start at."""
+        indexes = dict(zip(wanted.paths, wanted.indexes, strict=True))
+        groups: dict[tuple[str, int], list[int]] = {}
+        for path, number in offsets:
+            groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
+        kind, device_id = backend.device
+        least = _HARDWARE_FROM_PIXELS[self.mode] if kind == CUDA else np.inf
+        requests = []
+        for (path, key), group in groups.items():
+            index = indexes[path]
+            pixels = index.size[0] * index.size[1]
+            for first in range(0, len(group), FRAMES_PER_REQUEST):
+                numbers = group[first : first + FRAMES_PER_REQUEST]
+                body = {
+                    "folder": self.index_folder,
+                    "path": path,
+                    "digest": index.digest,
+                    "frames": numbers,
+                    "offsets": [offsets[path, number] for number in numbers],
+                    "gpu": device_id if pixels >= least else None,
+                }
+                packets = int(index.frames["packet"][numbers].max()) - key + 1
+                requests.append(Request(body, buffer, packets * pixels))
+        return requests

@@ -1,0 +1,72 @@
+"""The first step of sampling: the order in which an epoch goes through a data set."""
+
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from rocal import _native
+from rocal._dtypes import Array
+from rocal.graph.rows import RowIds, random_key
+from rocal.loaders.sampling.arguments import Sampling
+from rocal.loaders.sampling.shards import Shard
+
+
+class Order(Protocol):
+    """An epoch as a line of `size` rows. It keeps no state, so any part can be asked for."""
+
+    size: int
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        """The rows at some places of a shard's part of the line, counted from its start."""
+
+
+class InOrder:
+    """Each sample once, as the data set lists them."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        return RowIds(shard.start + places)
+
+
+class Shuffled:
+    """Each sample once, in a new order every epoch."""
+
+    def __init__(self, size: int, sampling: Sampling, seed: int) -> None:
+        self.size = size
+        seeds = (sampling.order_seed, sampling.shuffle_seed, seed)
+        self._seed = next(each for each in seeds if each is not None)
+        self._sampling = sampling
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        within = random_key("order", self._seed, epoch, shard.number)
+        indices = shard.start + _native.permute(within, max(shard.size, 1), places)
+        if self._sampling.num_shards > 1 and not self._sampling.stick_to_shard:
+            # Ranks may each have their own `seed`, so it must play no part in who gets a sample.
+            between = random_key("shards", self._sampling.shuffle_seed or 0, epoch)
+            indices = _native.permute(between, self.size, indices)
+        return RowIds(indices)
+
+
+class Grouped:
+    """Another order's rows, arranged so that most batches hold samples of one group."""
+
+    def __init__(self, inner: Order, groups: Array, batch_size: int) -> None:
+        self.size = inner.size
+        self._inner, self._groups, self._batch_size = inner, groups, batch_size
+        self._arranged = lru_cache(maxsize=2)(self._arrange)  # Prefetching runs on into the next.
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        return self._arranged(epoch, shard).select(places)
+
+    def _arrange(self, epoch: int, shard: Shard) -> RowIds:
+        """Each group fills a batch of its own, which comes when it is full. The rest comes last."""
+        rows, size = self._inner.rows(epoch, shard, np.arange(max(shard.used, 1))), self._batch_size
+        groups = self._groups[rows.indices]
+        members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+        full = [own[: len(own) - len(own) % size].reshape(-1, size) for own in members]
+        rest = [own[batches.size :] for own, batches in zip(members, full, strict=True)]
+        batches = np.concatenate(full)
+        return rows.select(np.concatenate([batches[batches[:, -1].argsort()].reshape(-1), *rest]))

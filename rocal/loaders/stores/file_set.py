@@ -1,0 +1,183 @@
+"""Some files of a store, by number, from which batches are read."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from rocal import _native, limits
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.memory import Buffer
+from rocal.backends.tasks import Files
+from rocal.backends.waiting import Work
+from rocal.graph.node import verifying
+from rocal.graph.rows import Rows
+from rocal.loaders.stores.arena import ArenaFiller
+from rocal.loaders.stores.urls import shown
+from rocal.runtime.reading import CHUNK_BYTES, reading
+from rocal.runtime.watch import in_threads, watch_each
+
+T = TypeVar("T")
+
+MISSING = -1  # As a file's size.
+SCAN_THREADS = 8
+
+
+class File(NamedTuple):
+    """A file as its store describes it."""
+
+    path: str
+    size: int
+    version: str = ""  # Empty if the store tells none. Then nothing of it is cached.
+
+
+class Locations(NamedTuple):
+    """Where each row's bytes lie in a FileSet. Without `sizes` they are whole files."""
+
+    files: Array  # Their numbers.
+    offsets: Array | int = 0
+    sizes: Array | None = None
+
+
+Locate = Callable[[Array], Locations]  # From data set indices.
+
+
+class Scanned(NamedTuple):
+    """A file that is gone through once from start to end, as to index it."""
+
+    file: File
+    key: str  # Names this version of it in the cache.
+    # Takes an offset and a size. Returns bytes that include that range, and their offset.
+    window: Callable[[int, int], tuple[int, bytes]]
+
+
+@dataclass
+class Fetched:
+    """A batch's bytes in memory, as they came from the store."""
+
+    ranges: Array  # int64 [rows, 3]: the file, offset and size that each row holds.
+    spans: Array  # int64 [rows, 2]: address and size.
+    buffers: list[Buffer] = field(default_factory=list)
+
+
+def cache_key(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()
+
+
+class FileSet:
+    """Reads through a store's plain `read`, on other threads. Subclasses have faster ways."""
+
+    def __init__(self, files: Sequence[File], read: Callable[[File, int, int], bytes]) -> None:
+        self.files, self._read = files, read
+        self._node = verifying()
+        self._filler = ArenaFiller()
+
+    def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
+        """A batch's files, with their headers parsed. Raises BadSamples."""
+        fetched = yield from self.fetch(backend, rows, locate)
+
+        def job_for(files: Files, missing: Array) -> _native.Job:
+            owned = files.buffer, fetched
+            return _native.copy_files(fetched.spans, missing, files.arena, files.samples, owned)
+
+        return (yield from self._filler.fill(backend, rows, job_for))
+
+    def fetch(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Fetched]:
+        """Brings the bytes of those rows that no earlier try at the batch has brought."""
+        ranges, key = self._ranges(locate(rows.samples)), (rows.node, "fetched")
+        coming = None if key in rows.kept else (self._ranges(locate(s)) for s in rows.coming())
+        if coming:
+            empty = np.full_like(ranges, -2), np.zeros((len(ranges), 2), np.int64)
+            rows.kept[key] = Fetched(*empty)
+        fetched: Fetched = rows.kept[key]
+        missing = np.flatnonzero((fetched.ranges != ranges).any(axis=1))
+        wanted = fetchable(ranges[missing])
+        memory, failures = yield from self._bring(backend, rows, wanted, coming)
+        sizes = wanted[:, 2]
+        fetched.spans[missing] = np.c_[memory.address + np.cumsum(sizes) - sizes, sizes]
+        fetched.ranges[missing] = ranges[missing]
+        fetched.buffers.append(memory)
+        causes = {int(missing[place]): cause for place, cause in failures.items()}
+        fetched.ranges[list(causes)] = -2
+        for row in np.flatnonzero(ranges[:, 2] != fetched.spans[:, 1]).tolist():
+            causes[row] = _why_not_fetched(ranges[row, 2])
+        if causes:
+            rows.refuse(causes)
+        return fetched
+
+    def known_sizes(self, numbers: Array) -> Array | None:
+        """The sizes of some of the files, if the store has told them."""
+        return self._sizes[numbers]
+
+    def read_now(self, ranges: Array) -> list[bytes]:
+        """Reads outside any batch. A range that is unreadable gives no bytes."""
+        results = watch_each(self._node, self._read_range, ranges.tolist(), threads=1)
+        return [b"" if isinstance(each, str) else each for each in results]
+
+    def scan(self, scanner: Callable[[Scanned], T]) -> list[T]:
+        """Has a function go through each file. It may run in another process."""
+
+        def scan_one(file: File) -> T:
+            def window(offset: int, size: int) -> tuple[int, bytes]:
+                with reading(shown(file.path)):
+                    size = min(max(size, CHUNK_BYTES), file.size - offset)
+                    return offset, self._read(file, offset, size)
+
+            return scanner(Scanned(file, cache_key(*file), window))
+
+        return watch_each(self._node, scan_one, self.files, SCAN_THREADS)
+
+    def _bring(
+        self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
+    ) -> Work[tuple[Buffer, dict[int, str]]]:
+        """The ranges' bytes end to end, and why any could not be read.
+
+        `coming` has the ranges of the batches that follow, on the first try at a batch.
+        """
+        results = yield from in_threads(self._read_range, ranges.tolist(), threads=1)
+        ends = np.cumsum(ranges[:, 2]).tolist()
+        memory, failures = backend.host_memory.take(max([1, *ends])), {}
+        for place, (end, result) in enumerate(zip(ends, results, strict=True)):
+            if isinstance(result, str):
+                failures[place] = result
+            else:
+                memory.array()[end - len(result) : end] = np.frombuffer(result, np.uint8)
+        return memory, failures
+
+    def _read_range(self, where: list[int]) -> bytes | str:
+        number, offset, size = where
+        try:
+            with reading(shown((file := self.files[number]).path)):
+                data = self._read(file, offset, size) if size else b""
+        except OSError as error:
+            return error.strerror or str(error)
+        return data if len(data) == size else f"it has no {size} bytes at offset {offset}"
+
+    def _ranges(self, locations: Locations) -> Array:
+        files, offsets, sizes = locations
+        ranges = np.empty((len(files), 3), np.int64)
+        ranges[:, 0], ranges[:, 1] = files, offsets
+        ranges[:, 2] = self._sizes[files] if sizes is None else sizes
+        return ranges
+
+    @cached_property
+    def _sizes(self) -> Any:
+        return np.array([file.size for file in self.files], np.int64)
+
+
+def fetchable(ranges: Array) -> Array:
+    """Nothing is fetched of a file that is missing or too large."""
+    sizes = ranges[:, 2]
+    refused = (sizes == MISSING) | (sizes > limits.current().file_bytes)
+    return np.c_[ranges[:, :2], np.where(refused, 0, sizes)]
+
+
+def _why_not_fetched(size: int) -> str:
+    if size == MISSING:
+        return "No such file or directory"
+    return f"at {size} bytes it is past {limits.current()._describe('file_bytes')}"
