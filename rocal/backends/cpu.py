@@ -24,7 +24,7 @@ from rocal.backends.tasks import (
     StageTask,
     Task,
 )
-from rocal.backends.waiting import Steps
+from rocal.backends.waiting import Work
 
 
 class CpuBackend(Backend):
@@ -44,7 +44,7 @@ class CpuBackend(Backend):
             images.offsets[:] = (offsets - offsets[:, :1]).reshape(-1)
         return images
 
-    def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
         work = _native.Work(rows)
         scratch: dict[Images, tuple[int, bool]] = {}
         added: list[PixelTask] = []

@@ -1,6 +1,6 @@
 """The GPU back end. Batches take turns on a few streams, so uploads overlap kernels."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from itertools import cycle
 
@@ -28,7 +28,7 @@ from rocal.backends.tasks import (
     StageTask,
     Task,
 )
-from rocal.backends.waiting import Steps, Waitable
+from rocal.backends.waiting import Work
 
 _STREAMS = 6
 
@@ -58,7 +58,7 @@ class GpuBackend(Backend):
     def memory(self) -> dict[str, int]:
         return super().memory() | {"device_bytes": self._device_memory.nbytes}
 
-    def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
         failures: dict[int, Fault] = {}
         with self._queue(next(self._stream_cycle)) as queue:
             pixel_tasks = []
@@ -78,9 +78,7 @@ class GpuBackend(Backend):
         if failures:
             raise BadSamples(failures)
 
-    def _run_sub_batch(
-        self, queue: Queue, tasks: Sequence[PixelTask]
-    ) -> Generator[Waitable, None, list[Decoding]]:
+    def _run_sub_batch(self, queue: Queue, tasks: Sequence[PixelTask]) -> Work[list[Decoding]]:
         for task in tasks:
             if not (target := task.target).is_output:
                 target.address = queue.device(target.nbytes).address - int(target.offsets[0])
@@ -151,6 +149,6 @@ def _load(queue: Queue, images: Images) -> None:
     images.store_in(queue.upload_pinned(images.buffer, end))
 
 
-def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Steps:
+def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Work[None]:
     launch_stages(queue, stages)
     yield queue.fence()

@@ -1,6 +1,6 @@
 """Fills a decoder's images on the GPU. The host decodes the files that the GPU does not."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from rocal.backends.base import Backend, add_decode
 from rocal.backends.gpu.jpeg import launch_jpeg
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.tasks import BadSamples, DecodeTask, Fault
-from rocal.backends.waiting import Steps, Waitable
+from rocal.backends.waiting import Work
 
 
 class Decoding:
@@ -22,7 +22,7 @@ class Decoding:
         self._plan: _native.JpegPlan | None = None
         self._failures: dict[int, Fault] = {}  # By image.
 
-    def start(self) -> Steps:
+    def start(self) -> Work[None]:
         """Queues all the decoding. The GPU works on its files while the host does on the others."""
         rows, spec = range(len(self._task.samples)), self._task.spec
         if spec.jpeg_color and not spec.on_host:
@@ -31,7 +31,7 @@ class Decoding:
         self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
         yield from self._on_host(host_rows)
 
-    def repair(self) -> Generator[Waitable, None, bool]:
+    def repair(self) -> Work[bool]:
         """Once the stream has finished, has the host decode the files that the GPU found damaged
         or too slow to synchronise. True if there were any."""
         rows = self._plan.failed_rows() if self._plan else []
@@ -45,7 +45,7 @@ class Decoding:
         bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
         return {rows[row]: fault for row, fault in bad.faults.items()}
 
-    def _on_host(self, wanted: Sequence[int]) -> Steps:
+    def _on_host(self, wanted: Sequence[int]) -> Work[None]:
         if not wanted:
             return
         self._backend.counters["decoded_on_host"] += len(wanted)

@@ -6,14 +6,14 @@ from rocal import _native
 from rocal.backends.base import Backend
 from rocal.backends.gpu.queue import Queue
 from rocal.backends.tasks import ConvertTask, frame_bytes
-from rocal.backends.waiting import Steps
+from rocal.backends.waiting import Work
 
 SOURCE = '#include "hip/convert_frames.hip"'
 _THREADS = 256  # kConvertThreads.
 _BLOCKS_PER_FRAME = 32
 
 
-def convert_frames(backend: Backend, queue: Queue, task: ConvertTask) -> Steps:
+def convert_frames(backend: Backend, queue: Queue, task: ConvertTask) -> Work[None]:
     """A frame that several clips share is uploaded once."""
     table = task.frames.samples.copy()
     starts, firsts, places = np.unique(table["offset"], return_index=True, return_inverse=True)
