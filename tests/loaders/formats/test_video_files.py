@@ -259,7 +259,7 @@ def test_pad_last_batch_repeated_is_honoured(clip, repeated, starts):
 
 def test_a_lists_names_are_utf8_in_an_ascii_locale(tmp_path, clip):
     (copies(clip, tmp_path, "é.mp4") / "list.txt").write_text("é.mp4 7\n", "utf-8")
-    code = "import sys; from support import video_files; print(video_files.read(sys.argv[1], 10)[0][2])"
+    code = "import sys; from support.video_files import read; print(read(sys.argv[1], 10)[0][2])"
     plain = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
     assert python(code, tmp_path / "list.txt", **plain).strip() == "7"
 

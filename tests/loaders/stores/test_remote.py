@@ -224,7 +224,7 @@ def test_reading_runs_ahead_and_outlives_a_fetcher(web, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("none.tar", "there is no file or folder http://127.0.0.1:.*/none.tar$"),
+        ("none.tar", "there is no file http://127.0.0.1:.*/none.tar$"),
         ("packed.tar", "packed.tar: it is compressed"),
         ("0.tar", "0.tar: the server does not serve byte ranges"),
     ],
