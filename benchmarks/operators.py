@@ -40,7 +40,7 @@ def prepare(
     run, backend.run = backend.run, lambda *wave: waves.append(wave) or run(*wave)
     result, source = next(iter(pipe))
     waves = waves[: len(pipe.engine.program.waves)]
-    prefetcher._drop_flights()
+    prefetcher.scheduler.cancel()
     inputs = source._output.images
 
     def replay() -> None:

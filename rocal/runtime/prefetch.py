@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from collections import deque
 
 from rocal import _native
 from rocal.errors import RocalError
@@ -21,7 +20,7 @@ class Prefetcher:
         self.scheduler = Scheduler(maker.backend, maker.program.reader.read_timeout)
         self.process = os.getpid()
         self._sampler, self._seed, self._stride = sampler, seed, stride
-        self._positions: deque[Position] = deque()  # Of the scheduler's flights.
+        self._flights = self.scheduler.flights  # Each one's key is its position.
         self._settings = self._program.settings()  # Those that the flights were begun with.
         self._changes_in_a_row = 0
 
@@ -31,13 +30,13 @@ class Prefetcher:
             try:
                 self._fill(position, self.maker.in_flight)
             except BaseException:
-                self._drop_flights()
+                self.scheduler.cancel()
                 raise
 
     def restart(self, sampler: RowSampler, seed: int) -> None:
         """Drops what is in flight, and goes on with another sampler or seed."""
         with self.backend.lock, self.backend.active():
-            self._drop_flights()
+            self.scheduler.cancel()
             self._sampler, self._seed = sampler, seed
 
     def take(self, position: Position) -> MadeBatch:
@@ -49,7 +48,7 @@ class Prefetcher:
             try:
                 flight = self._finish(position)
             except BaseException:  # An interrupt may have cut any batch short.
-                self._drop_flights()
+                self.scheduler.cancel()
                 raise
             finally:
                 if self.scheduler.closed:  # By a thread that may not have waited.
@@ -71,7 +70,7 @@ class Prefetcher:
             return
         try:
             with self.backend.active():
-                self._drop_flights()
+                self.scheduler.cancel()
                 self.maker.close()
         finally:
             self.backend.lock.release()
@@ -82,8 +81,7 @@ class Prefetcher:
         depth = 0 if self._changes_in_a_row > 1 else self.maker.in_flight
         self._fill(position, max(depth, 1))
         flight = self.scheduler.finish_oldest()
-        self._positions.popleft()
-        self._fill(self._positions[0] if self._positions else self._after(position), depth)
+        self._fill(self._flights[0].key if self._flights else self._after(position), depth)
         return flight
 
     def _note_settings(self) -> None:
@@ -92,27 +90,22 @@ class Prefetcher:
             self._changes_in_a_row = 0
         else:
             self._changes_in_a_row += 1
-            self._drop_flights()
+            self.scheduler.cancel()
 
     def _fill(self, position: Position | None, depth: int) -> None:
         """Puts `position` first in flight, and the batches that follow it behind."""
-        if self._positions and self._positions[0] != position:
-            self._drop_flights()
-        while len(self._positions) < depth:
-            if self._positions:
-                position = self._after(self._positions[-1])
+        if self._flights and self._flights[0].key != position:
+            self.scheduler.cancel()
+        while len(self._flights) < depth:
+            if self._flights:
+                position = self._after(self._flights[-1].key)
             if position is None:
                 break
-            self._positions.append(position)
             work = self.maker.make(self._sampler, self._seed, position)
-            self.scheduler.start(work, position.step)
+            self.scheduler.start(work, position.step, position)
 
     def _after(self, position: Position) -> Position | None:
         following = self._sampler.after(position, self._stride)
         if following and following.epoch != position.epoch and self._program.runs_user_code:
             return None
         return following
-
-    def _drop_flights(self) -> None:
-        self._positions.clear()
-        self.scheduler.cancel()

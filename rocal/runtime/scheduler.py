@@ -39,9 +39,10 @@ class Stalled(ReadTimeoutError):
 class Flight(Generic[T]):
     """One piece of work that has been started. An error waits here until its turn comes."""
 
-    def __init__(self, work: Work[T], step: int) -> None:
+    def __init__(self, work: Work[T], step: int, key: Any) -> None:
         self.work = work
         self.step = step  # For a trace: the batch's number in its epoch.
+        self.key = key  # What its owner knows it by.
         self.awaited: Waitable | None = None
         self.finished = False
         self._outcome: Any = None
@@ -77,8 +78,8 @@ class Scheduler:
         self.closed = False  # Another thread may set this, to end a wait.
         self._backend = backend
 
-    def start(self, work: Work[Any], step: int = 0) -> None:
-        self.flights.append(flight := Flight(work, step))
+    def start(self, work: Work[Any], step: int = 0, key: Any = None) -> None:
+        self.flights.append(flight := Flight(work, step, key))
         flight.advance(self._backend.probe.listener if self._backend else None)
 
     def finish_oldest(self) -> Flight[Any]:
