@@ -26,7 +26,7 @@ from rocal.backends.tasks import (
     Task,
 )
 from rocal.backends.threads import usable_cores
-from rocal.backends.waiting import Steps
+from rocal.backends.waiting import Work
 from rocal.errors import RocalError
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ class Backend(ABC):
     def describe(self) -> str: ...
 
     @abstractmethod
-    def run(self, tasks: Sequence[Task], rows: int) -> Steps:
+    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
         """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made.
 
         Each task has a whole number of images for each of `rows`, which are independent.
@@ -126,7 +126,7 @@ class Backend(ABC):
 
     def run_job(
         self, job: _native.Job, tasks: Sequence[PixelTask | str], *, reads: bool = False
-    ) -> Steps:
+    ) -> Work[None]:
         """Waits for a native job. `tasks` is as in JobLabel. One that `reads` goes first."""
         try:
             self.probe.begin_job(job, JobLabel(reads, tasks))

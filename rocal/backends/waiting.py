@@ -20,7 +20,6 @@ class Waitable(Protocol):
 
 
 Work = Generator[Waitable, None, T]  # It yields what it waits for, and returns its result.
-Steps = Work[None]
 
 
 def poll_seconds(awaited: Waitable | None) -> float:

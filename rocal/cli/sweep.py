@@ -14,7 +14,7 @@ import numpy as np
 from rocal import fn
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import frame_bytes
-from rocal.backends.waiting import Steps, Work
+from rocal.backends.waiting import Work
 from rocal.cli.data import READ_TIMEOUT, VIDEO_FORMATS, Data, Format
 from rocal.cli.output import progress
 from rocal.compiler.program import Program
@@ -139,7 +139,7 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
     backend = CpuBackend(threads)
     workers = workers_of(backend)
 
-    def decode(path: str, label: int) -> Steps:
+    def decode(path: str, label: int) -> Work[None]:
         try:
             with TemporaryDirectory(prefix="rocal-", ignore_cleanup_errors=True) as folder:
                 index = yield from _decode_video(workers, folder, os.path.abspath(path))
@@ -163,7 +163,7 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
 def _decode_video(workers: Workers, folder: str, path: str) -> Work[VideoIndex]:
     """Indexes it afresh in `folder`, and has every frame decoded over the one before."""
 
-    def served(requests: list[Request]) -> Steps:
+    def served(requests: list[Request]) -> Work[None]:
         yield workers.submit(requests)
         check_memory(requests)
         if problem := next((request.problem for request in requests if request.problem), None):

@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 MISSING = -1  # As a file's size.
 SCAN_THREADS = 8
+_NOT_FETCHED = -2  # In `Fetched.ranges`. No file, offset or size has this value.
 
 
 class File(NamedTuple):
@@ -92,7 +93,7 @@ class FileSet:
         ranges, key = self._ranges(locate(rows.samples)), (rows.node, "fetched")
         coming = None if key in rows.kept else (self._ranges(locate(s)) for s in rows.coming())
         if coming:
-            empty = np.full_like(ranges, -2), np.zeros((len(ranges), 2), np.int64)
+            empty = np.full_like(ranges, _NOT_FETCHED), np.zeros((len(ranges), 2), np.int64)
             rows.kept[key] = Fetched(*empty)
         fetched: Fetched = rows.kept[key]
         missing = np.flatnonzero((fetched.ranges != ranges).any(axis=1))
@@ -103,7 +104,7 @@ class FileSet:
         fetched.ranges[missing] = ranges[missing]
         fetched.buffers.append(memory)
         causes = {int(missing[place]): cause for place, cause in failures.items()}
-        fetched.ranges[list(causes)] = -2
+        fetched.ranges[list(causes)] = _NOT_FETCHED
         for row in np.flatnonzero(ranges[:, 2] != fetched.spans[:, 1]).tolist():
             causes[row] = _why_not_fetched(ranges[row, 2])
         if causes:
