@@ -56,7 +56,7 @@ class FileField(ABC):
         return replace(files, samples=parts)
 
     @staticmethod
-    def _check_ranges(rows: Rows, starts: Array, sizes: Array, ends: Array | float) -> None:
+    def _check_ranges(rows: Rows, starts: Array, sizes: Array, ends: Array) -> None:
         outside = (starts < 0) | (sizes < 0) | (starts + sizes > ends)
         rows.refuse_where(outside, lambda row: f"it has no {sizes[row]} bytes at {starts[row]}")
 

@@ -4,8 +4,9 @@ import contextlib
 import errno
 import glob
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+
+import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
@@ -77,14 +78,15 @@ class DiskFiles(FileSet):
 
     def __init__(self, root: str, names: Names) -> None:
         self._names, self._prefix = names, os.path.join(os.path.abspath(root), "")
-        super().__init__(_Unopened(self._prefix, names), DISK.read)
+        super().__init__((), DISK.read)
+        self.sizes = np.broadcast_to(np.iinfo(np.int64).max, len(names))
+
+    def file(self, number: int) -> File:
+        return File(os.path.join(self._prefix, self._names[number]), 0)
 
     def native_paths(self, numbers: Array) -> tuple[bytes, Array, Array]:
         """Some files' paths, in the form that native jobs take."""
         return os.fsencode(self._prefix), self._names.packed, self._names.starts[numbers]
-
-    def known_sizes(self, numbers: Array) -> None:
-        return None
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
         numbers, _, sizes = locate(rows.samples)
@@ -96,19 +98,6 @@ class DiskFiles(FileSet):
             return _native.read_files(*paths, missing, files.arena, files.samples, files.buffer)
 
         return self._filler.fill(backend, rows, job_for)
-
-
-class _Unopened(Sequence[File]):
-    """The files of DiskFiles. Their sizes are unknown, and given as 0."""
-
-    def __init__(self, prefix: str, names: Names) -> None:
-        self._prefix, self._names = prefix, names
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __getitem__(self, number: Any) -> Any:
-        return File(os.path.join(self._prefix, self._names[number]), 0)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -3,8 +3,6 @@
 import copy
 from dataclasses import dataclass
 
-import numpy as np
-
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
@@ -28,8 +26,8 @@ class StoredFiles(FileField):
 
     def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
         whole = self.locate(rows.samples)
-        ends = self.files.known_sizes(whole.files) if whole.sizes is None else whole.sizes
-        self._check_ranges(rows, starts, sizes, np.inf if ends is None else ends)
+        ends = self.files.sizes[whole.files] if whole.sizes is None else whole.sizes
+        self._check_ranges(rows, starts, sizes, ends)
         # These ranges serve one try at one batch, so nothing is kept or read ahead.
         once = copy.copy(rows)
         once.kept, once.coming = {}, tuple

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class FileSet:
     """Reads through a store's plain `read`, on other threads. Subclasses have faster ways."""
 
     def __init__(self, files: Sequence[File], read: Callable[[File, int, int], bytes]) -> None:
-        self.files, self._read = files, read
+        self._files, self._read = files, read
         self._node = verifying()
         self._filler = ArenaFiller()
 
@@ -111,9 +111,13 @@ class FileSet:
             rows.refuse(causes)
         return fetched
 
-    def known_sizes(self, numbers: Array) -> Array | None:
-        """The sizes of some of the files, if the store has told them."""
-        return self._sizes[numbers]
+    @cached_property
+    def sizes(self) -> Array:
+        """Of the files. A store that has not looked at them gives the most that each may have."""
+        return np.array([file.size for file in self._files], np.int64)
+
+    def file(self, number: int) -> File:
+        return self._files[number]
 
     def read_now(self, ranges: Array) -> list[bytes]:
         """Reads outside any batch. A range that is unreadable gives no bytes."""
@@ -131,7 +135,7 @@ class FileSet:
 
             return scanner(Scanned(file, cache_key(*file), window))
 
-        return watch_each(self._node, scan_one, self.files, SCAN_THREADS)
+        return watch_each(self._node, scan_one, self._files, SCAN_THREADS)
 
     def _bring(
         self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
@@ -153,7 +157,7 @@ class FileSet:
     def _read_range(self, where: list[int]) -> bytes | str:
         number, offset, size = where
         try:
-            with reading(shown((file := self.files[number]).path)):
+            with reading(shown((file := self.file(number)).path)):
                 data = self._read(file, offset, size) if size else b""
         except OSError as error:
             return error.strerror or str(error)
@@ -163,12 +167,8 @@ class FileSet:
         files, offsets, sizes = locations
         ranges = np.empty((len(files), 3), np.int64)
         ranges[:, 0], ranges[:, 1] = files, offsets
-        ranges[:, 2] = self._sizes[files] if sizes is None else sizes
+        ranges[:, 2] = self.sizes[files] if sizes is None else sizes
         return ranges
-
-    @cached_property
-    def _sizes(self) -> Any:
-        return np.array([file.size for file in self.files], np.int64)
 
 
 def fetchable(ranges: Array) -> Array:

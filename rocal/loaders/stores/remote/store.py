@@ -135,8 +135,8 @@ class RemoteFiles(FileSet):
         super().__init__((), store.read)
         self._store = store
         self._table = table_of(files)
-        self._sizes = self._table["size"]
-        self._total = int(self._sizes.sum())
+        self.sizes = self._table["size"]
+        self._total = int(self.sizes.sum())
 
     def read_now(self, ranges: Array) -> list[bytes]:
         pool, ends = SharedMemory(), np.cumsum(ranges[:, 2]).tolist()
