@@ -119,6 +119,15 @@ def test_code_runs_and_prints_what_it_says(page, project, capsys):
             run_python(block, project, capsys)
 
 
+def test_excerpts_from_the_seams_tests_are_up_to_date():
+    excerpts = [each.text for each in blocks("docs/adding-an-op.md", "python")]
+    named = [(re.match(r"# In (tests/loaders/seams/\S+)\.\n", text), text) for text in excerpts]
+    quoted = [(found[1], text.splitlines()[1:]) for found, text in named if found]
+    assert len(quoted) == 3
+    for path, lines in quoted:
+        assert set(lines) <= set((ROOT / path).read_text().splitlines())
+
+
 @pytest.mark.parametrize("page", PAGES)
 def test_no_code_escapes_under_another_label(page):
     found = blocks(page)
