@@ -11,7 +11,6 @@ except ImportError as error:
 import typing as _typing
 
 from rocal import _public, limits, types
-from rocal.compat.missing import explain_missing as _explain_missing
 from rocal.errors import (
     ArgumentError,
     DataError,
@@ -60,6 +59,5 @@ _ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
     "Batch": "rocal.tensor",
     "Tensor": "rocal.tensor",
 }
-_public.load_on_use(__name__, _ON_USE)
-_public.list_only(__name__, [*__all__, *_ON_USE])
-_explain_missing(types.__name__)
+_public.publish(__name__, _ON_USE)
+_public.publish(types.__name__)

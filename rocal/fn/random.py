@@ -3,4 +3,4 @@
 from rocal import _public
 
 _public.gather(__name__, "rocal.nodes.tensor.random")
-_public.list_only(__name__, dir())
+_public.publish(__name__)

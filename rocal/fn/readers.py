@@ -1,7 +1,6 @@
 """Ops that declare a data set."""
 
 from rocal import _public
-from rocal.compat.missing import explain_missing as _explain_missing
 
 # Each is loaded on first use, as a program needs few of them.
 _HOMES = {
@@ -16,7 +15,4 @@ _HOMES = {
     "webdataset": "rocal.loaders.formats.records.webdataset",
 }
 __all__ = list(_HOMES)
-
-_explain_missing(__name__)
-_public.load_on_use(__name__, _HOMES)
-_public.list_only(__name__, __all__)
+_public.publish(__name__, _HOMES)

@@ -12,8 +12,8 @@ import torch
 
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
+from rocal._public import publish
 from rocal.compat.iterator import BatchIterator, only
-from rocal.compat.missing import explain_missing
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
@@ -28,8 +28,7 @@ __all__ = [
     "ROCALNumpyIterator",
     "TorchLoader",
 ]
-
-explain_missing(__name__, ImportError)
+publish(__name__, error=ImportError)
 
 
 class TorchLoader(Loader):
