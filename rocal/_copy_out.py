@@ -1,5 +1,6 @@
 """Copies an output into the user's memory, converting it in the same pass."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,10 @@ def copy_images(
             f"images cannot be copied to {target.dtype}; use one of {', '.join(PIXEL_DTYPES)}"
         )
     channels, planar = source.format.channels, is_planar(layout)
-    gains, shifts = _coefficients(multiplier, offset, channels)
+    gains = coefficients("multiplier", multiplier, channels)
+    shifts = coefficients("offset", offset, channels)
     steps = [StepSpec("reverse_channels")] if flag("reverse_channels", reverse_channels) else []
-    if (gains, shifts) != ([1] * channels, [0] * channels):
+    if (gains, shifts) != ((1,) * channels, (0,) * channels):
         steps.append(StepSpec("affine", channels))
     format = PixelFormat(target.dtype, planar, channels)
     spec = StageSpec(source.format, format, tuple(steps), 3 * channels)
@@ -57,7 +59,7 @@ def copy_images(
     plan.pad(corner, sizes)
     images = Images.lay_out(format, sizes, is_output=True)
     images.address = target.address
-    args = np.tile(np.array([0] * channels + gains + shifts, np.float32), (sizes.shape[1], 1))
+    args = np.tile(np.array((0,) * channels + gains + shifts, np.float32), (sizes.shape[1], 1))
     with backend.lock:
         backend.run_now(plan.task(spec, args, source, images), target.device)
 
@@ -67,7 +69,7 @@ def copy_numbers(
 ) -> None:
     if target.dtype == DType.BFLOAT16:
         raise ArgumentError("only images can be copied to bfloat16")
-    (gain,), (shift,) = _coefficients(multiplier, offset, 1)
+    (gain,), (shift,) = coefficients("multiplier", multiplier, 1), coefficients("offset", offset, 1)
     if (gain, shift) != (1, 0):
         values = values.astype(np.float64) * gain + shift
     values = np.ascontiguousarray(convert(values, target.dtype))
@@ -77,10 +79,6 @@ def copy_numbers(
         gpu_of(target.device).copy_now(target.address, values.ctypes.data, target.nbytes)
 
 
-def _coefficients(
-    multiplier: object, offset: object, count: int
-) -> tuple[list[float], list[float]]:
-    return (
-        [number("multiplier", value) for value in items("multiplier", multiplier, count)],
-        [number("offset", value) for value in items("offset", offset, count)],
-    )
+def coefficients(name: str, value: object, count: int, low: float = -math.inf) -> tuple[float, ...]:
+    """A number for each of `count` channels, from as many or from one."""
+    return tuple(number(name, item, low) for item in items(name, value, count))

@@ -1,7 +1,7 @@
 """What a pipeline yields."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
@@ -76,9 +76,7 @@ class Tensor:
         """One sample, at its own size, as a NumPy array. Text is a str, or a list of them."""
         row = range(len(self))[operator.index(row)]
         if self.info.dtype == DType.STR:
-            texts, shapes = np.asarray(self._output.data), self._output.shapes
-            ragged = isinstance(shapes, np.ndarray)
-            return (Ragged(texts, self.shapes).arrays() if ragged else texts)[row].tolist()
+            return self._texts[row]
         self._check_frames(row, row + 1)
         shapes, starts = self._rows
         return self._on_host(starts[row], starts[row + 1], tuple(shapes[row]))
@@ -102,9 +100,8 @@ class Tensor:
         return self._on_host(0, data.nbytes, shape)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        if copy is False and (
-            self.__dlpack_device__() != HOST or self.info.dtype == DType.BFLOAT16
-        ):
+        needs_copy = self.__dlpack_device__() != HOST or self.info.dtype == DType.BFLOAT16
+        if copy is False and needs_copy:
             raise ArgumentError(f"NumPy cannot have {self!r} without a copy")
         return np.array(self.numpy(), dtype, copy=copy)
 
@@ -157,25 +154,17 @@ class Tensor:
         shape, images = self._shape(), self._output.images
         if self.info.dtype == DType.STR:
             raise ArgumentError("text cannot be copied to a buffer: use numpy()")
-        if images:
-            layout = parse_layout(layout, "layout", self.info)
-            height, width = images.sizes[:, 0].tolist()
-            shape = (len(self), *sample_shape(self.info, height, width, layout))
-        elif reverse_channels or layout:
+        if not images and (reverse_channels or layout):
             raise ArgumentError("reverse_channels and layout apply only to images")
+        if images:
+            order = parse_layout(layout, "layout", self.info)
+            height, width = images.sizes[:, 0].tolist()
+            shape = (len(self), *sample_shape(self.info, height, width, order))
         target = region_of(buffer)
         if target.shape != shape:
             raise ArgumentError(f"the buffer has shape {target.shape}, and the batch needs {shape}")
         if images:
-            copy_images(
-                self._backend,
-                images,
-                target,
-                Layout(str(layout)),
-                multiplier,
-                offset,
-                reverse_channels,
-            )
+            copy_images(self._backend, images, target, order, multiplier, offset, reverse_channels)
         else:
             copy_numbers(self.numpy(), target, multiplier, offset)
         return buffer
@@ -230,21 +219,20 @@ class Tensor:
         length = data.nbytes // STORAGE[self.info.dtype].itemsize
         return Tensor(Output(self.info, data, (length,)), self._backend)
 
-    def _copied_by(self, copy: Callable[["Tensor"], Any]) -> Any:
-        """For a GPU tensor that no user has seen. `copy` takes it by DLPack, and returns a copy
-        that is complete, so nothing can read this memory afterwards."""
-        data, result = self._output.data, copy(self)
-        assert isinstance(data, Buffer)
-        data.shared = False
-        return result
-
     def _elements(self) -> Array:
-        """The same on the host, with bfloat16 as its bits."""
+        """The samples' elements end to end on the host, with bfloat16 as its bits."""
         data = self._output.data
         if self.info.dtype == DType.STR:
             return np.asarray(data).reshape(-1)
         self._check_frames(0, len(self))
         return self._host_bytes(0, data.nbytes).view(STORAGE[self.info.dtype])
+
+    @cached_property
+    def _texts(self) -> list[Any]:
+        """A str for each sample, or a list of them."""
+        if self._dense_shape is not None:
+            return self.numpy().tolist()
+        return [each.tolist() for each in Ragged(self._elements(), self.shapes).arrays()]
 
     @cached_property
     def _rows(self) -> tuple[Array, list[int]]:

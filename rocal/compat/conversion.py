@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from rocal._copy_out import coefficients
 from rocal._dtypes import PIXEL_DTYPES
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.arguments import flag, items, number
+from rocal.graph.arguments import flag
 from rocal.graph.info import IMAGE_LAYOUTS, SEQUENCE_LAYOUTS, TensorInfo, parse_layout
 from rocal.graph.node import Edge, Node
 from rocal.nodes.support.levels import check_statistics
@@ -18,14 +19,9 @@ _ONES, _ZEROS = (1.0,) * 3, (0.0,) * 3
 _CLOSE = 0.01  # ImageNet's statistics are written with more or fewer digits.
 
 
-def _coefficients(name: str, value: object, low: float = -float("inf")) -> Coefficients:
-    """One for each of three channels."""
-    return tuple(number(name, item, low) for item in items(name, value, 3))
-
-
 @dataclass(frozen=True)
 class Conversion:
-    """None keeps what the graph gives."""
+    """How images are to be delivered. None keeps what the graph gives."""
 
     layout: Layout | None = None
     dtype: DType | None = None
@@ -37,7 +33,10 @@ class Conversion:
     def of_pipeline(
         cls, layout: object, dtype: object, reverse_channels: object, mean: object, std: object
     ) -> Self:
-        return cls().override(layout, dtype, reverse_channels, *_from_statistics(mean, std))
+        means = _ZEROS if mean is None else coefficients("mean", mean, 3)
+        stds = _ONES if std is None else coefficients("std", std, 3, 1e-30)
+        offset = [-m / s for m, s in zip(means, stds, strict=True)]
+        return cls().override(layout, dtype, reverse_channels, [1 / s for s in stds], offset)
 
     def override(
         self, layout: object, dtype: object, reverse: object, multiplier: object, offset: object
@@ -53,21 +52,25 @@ class Conversion:
             changes["reverse_channels"] = flag("reverse_channels", reverse)
         for name, value in {"multiplier": multiplier, "offset": offset}.items():
             if value is not None:
-                changes[name] = _coefficients(name, value)
+                changes[name] = coefficients(name, value, 3)
         return replace(self, **changes)
 
     @property
     def scales(self) -> bool:
         return (self.multiplier, self.offset) != (_ONES, _ZEROS)
 
+    def scaling(self, channels: int) -> tuple[Coefficients, Coefficients, bool]:
+        """The last three arguments of `copy_images`, for images with so many channels."""
+        return self.multiplier[:channels], self.offset[:channels], self.reverse_channels
+
     def left_to_do(self, output: Node) -> Self:
         """With a layout and a dtype for one output, and no scaling that its ops have done."""
         info = Edge(output).info
         result = self.without_repeats(output)
         dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
-        layout = (
-            parse_layout(result.layout, "tensor_layout", info) if info.channels else info.layout
-        )
+        layout = info.layout
+        if info.channels:
+            layout = parse_layout(result.layout, "tensor_layout", info)
         return replace(result, layout=layout, dtype=dtype)
 
     def without_repeats(self, output: Node) -> Self:
@@ -96,9 +99,3 @@ class Conversion:
     def changes(self, info: TensorInfo) -> bool:
         same = (self.layout, self.dtype) == (info.layout, info.dtype)
         return self.scales or self.reverse_channels or not same
-
-
-def _from_statistics(mean: object, std: object) -> tuple[Coefficients, Coefficients]:
-    means = _ZEROS if mean is None else _coefficients("mean", mean)
-    stds = _ONES if std is None else _coefficients("std", std, 1e-30)
-    return tuple(1 / s for s in stds), tuple(-m / s for m, s in zip(means, stds, strict=True))

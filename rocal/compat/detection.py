@@ -134,9 +134,8 @@ class DetectionGetters(RocalCalls):
         for (node, _), motion in zip(way.each_move(), motions[1:], strict=True):
             if node.op.op_name == "resize_mirror_normalize":
                 motion.matrix[:, 0, 2] -= motion.mirrors
-        if boxes is self.compat.published.get("boxes") and self.engine.program.reader.arguments.get(
-            "masks"
-        ):
+        has_masks = self.engine.program.reader.arguments.get("masks")
+        if has_masks and boxes is self.compat.published.get("boxes"):
             corners = np.hstack([corners[:, :2], np.maximum(corners[:, 2:] - 1, corners[:, :2])])
         corners = objects.move_boxes(corners, value.counts, motions).corners.astype(np.float32)
         return _Moved(value.with_items(corners).select(kept), value.counts, kept, motions)

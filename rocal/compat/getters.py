@@ -12,16 +12,13 @@ from rocal.compat.conversion import Conversion
 from rocal.compat.current import RocalCalls
 from rocal.compat.tensor import PaddedTensor, TensorList, fill, region_at
 from rocal.errors import ArgumentError, GraphError
-from rocal.graph.arguments import integer
+from rocal.graph.arguments import flag, integer
 from rocal.graph.geometry import image_sizes
 from rocal.graph.info import parse_layout, sample_shape
 from rocal.graph.node import Edge
-from rocal.types import Device, DType, Layout, MemoryType
+from rocal.types import DType, Layout, MemoryType
 
-_MEMORY_OF_DEVICE: dict[object, MemoryType] = {
-    **dict.fromkeys([Device.CPU, 0], MemoryType.HOST),
-    **dict.fromkeys([Device.GPU, 1], MemoryType.DEVICE),
-}
+_MEMORY_OF_DEVICE: dict[object, str] = {"cpu": "host", 0: "host", "gpu": "device", 1: "device"}
 
 
 class BatchGetters(RocalCalls):
@@ -53,9 +50,8 @@ class BatchGetters(RocalCalls):
         """Writes int32 [N, classes], with a 1 in column `label`, to an array or an address."""
         if (encoded := self.compat.one_hot_labels()) is None:
             raise GraphError("the graph has no fn.one_hot")
-        memory = MemoryType._parse(
-            _MEMORY_OF_DEVICE.get(dest_device_type, dest_device_type), "dest_device_type"
-        )
+        named = _MEMORY_OF_DEVICE.get(dest_device_type, dest_device_type)
+        memory = MemoryType._parse(named, "dest_device_type")
         target = region_at(array_ptr, encoded.shape, DType.INT32, memory, self._device_id)
         copy_numbers(encoded, target)
 
@@ -112,9 +108,9 @@ class BatchGetters(RocalCalls):
         target = region_at(array, shape, dtype, self._output_memory_type, self._device_id)
         # Scripts pass three coefficients for grey images too.
         gains, shifts = (np.ravel(values)[:channels] for values in (multiplier, offset))
-        left = Conversion().override(None, None, None, gains, shifts).without_repeats(tensor._node)
-        scaling = left.multiplier[:channels], left.offset[:channels]
-        tensor._copy_images(target, layout, *scaling, reverse_channels)
+        reverse = flag("reverse_channels", reverse_channels)
+        wanted = Conversion().override(None, None, reverse, gains, shifts)
+        tensor._copy_images(target, layout, *wanted.without_repeats(tensor._node).scaling(channels))
 
     def _base_names(self) -> list[bytes]:
         if names := self.compat.published.get("base_names"):

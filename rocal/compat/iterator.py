@@ -20,18 +20,14 @@ from rocal.graph.node import Edge
 from rocal.types import DType, LastBatch, Layout
 
 
-def only(pipelines: Pipeline | Sequence[Pipeline]) -> Pipeline:
-    if isinstance(pipelines, Pipeline):
-        return pipelines
-    if len(pipelines) != 1:
-        raise ArgumentError(f"an iterator takes one pipeline, not {len(pipelines)}")
-    return pipelines[0]
-
-
 class BatchIterator(Iterator[Any], ABC):
-    """Yields (outputs, labels). Each batch is new memory, which later ones never overwrite."""
+    """Yields (outputs, labels). Each batch is new memory, which later ones never overwrite.
+
+    Images are converted as the arguments say, or else as the pipeline was told.
+    """
 
     _resets_itself = False
+    _yields_labels = True
 
     def __init__(
         self,
@@ -41,24 +37,20 @@ class BatchIterator(Iterator[Any], ABC):
         multiplier: Sequence[float] | None = None,
         offset: Sequence[float] | None = None,
         tensor_dtype: DType | str | None = None,
-        *,
+        device: str | None = "cpu",
+        device_id: int = 0,
         display: bool = False,
-        fill_last_batch: bool = True,
-        size: int = 0,
     ) -> None:
-        self.loader = pipeline
-        self.batch_size = pipeline.engine.settings.batch_size
         engine = pipeline.engine
+        self.loader = pipeline
+        self.batch_size = engine.settings.batch_size
         wanted = pipeline.compat.conversion.override(
             tensor_layout, tensor_dtype, reverse_channels, multiplier, offset
         )
         self._conversions = [wanted.left_to_do(node) for node in engine.program.outputs]
-        partial = engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
-        self._cuts_filler = partial or not flag("fill_last_batch", fill_last_batch)
-        # Scripts say 0 or -1 for the whole shard.
-        self._most_steps = (
-            math.inf if (size := integer("size", size or 0)) <= 0 else -(-size // self.batch_size)
-        )
+        self._cuts_filler = engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
+        self._most_steps = math.inf
+        self._use_device(device, device_id)
         self._display = flag("display", display)
         if self._display and not any(Edge(node).info.channels for node in engine.program.outputs):
             raise ArgumentError("display=True needs an output that is images")
@@ -83,13 +75,16 @@ class BatchIterator(Iterator[Any], ABC):
         outputs = [self._deliver(tensor, conversion)[:rows] for tensor, conversion in pairs]
         if self._display:
             _write_pictures(next(tensor for tensor in tensors if tensor.info.channels), rows)
-        return outputs, *self._targets(rows)
+        return (outputs, *self._targets(rows)) if self._yields_labels else outputs
 
     def next(self) -> Any:
         return self.__next__()
 
     def reset(self) -> None:
         self.loader.rocal_reset_loaders()
+
+    def _use_device(self, device: object, device_id: int) -> None:
+        """Notes where batches are to go, for a framework that has devices."""
 
     def _has_ended(self) -> bool:
         return self.loader.engine.cursor.step >= self._most_steps or self.loader.is_empty()
@@ -111,14 +106,8 @@ class BatchIterator(Iterator[Any], ABC):
         assert conversion.layout
         assert conversion.dtype
         array = self._empty(tensor._padded_shape(conversion.layout), conversion.dtype)
-        channels = images.format.channels
-        tensor._copy_images(
-            region_of(array),
-            conversion.layout,
-            conversion.multiplier[:channels],
-            conversion.offset[:channels],
-            conversion.reverse_channels,
-        )
+        scaling = conversion.scaling(images.format.channels)
+        tensor._copy_images(region_of(array), conversion.layout, *scaling)
         return array
 
     @abstractmethod
@@ -132,6 +121,33 @@ class BatchIterator(Iterator[Any], ABC):
     def _from_numpy(self, values: Array) -> Any: ...
 
 
+class ClassificationIterator(BatchIterator):
+    """Takes the arguments that rocAL's iterators for classification have in every framework."""
+
+    def __init__(
+        self,
+        pipelines: Pipeline | Sequence[Pipeline],
+        size: int = 0,
+        auto_reset: bool = False,
+        fill_last_batch: bool = True,
+        dynamic_shape: bool = False,
+        last_batch_padded: bool = False,
+        display: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        """`fill_last_batch=False` cuts the filler off, and `size` ends an epoch with the batch that
+        reaches so many samples. `auto_reset`, `dynamic_shape` and `last_batch_padded` are ignored.
+        """
+        pipelines = [pipelines] if isinstance(pipelines, Pipeline) else pipelines
+        if len(pipelines) != 1:
+            raise ArgumentError(f"an iterator takes one pipeline, not {len(pipelines)}")
+        super().__init__(pipelines[0], device=device, device_id=device_id, display=display)
+        self._cuts_filler = self._cuts_filler or not flag("fill_last_batch", fill_last_batch)
+        if (size := integer("size", size or 0)) > 0:  # Scripts say 0 or -1 for the whole shard.
+            self._most_steps = -(-size // self.batch_size)
+
+
 def _write_pictures(images: PaddedTensor, rows: int) -> None:
     """As ROW_train.png in the working directory, with a sequence's frames one below another."""
     import cv2
@@ -143,6 +159,5 @@ def _write_pictures(images: PaddedTensor, rows: int) -> None:
             pixels = cv2.normalize(
                 pixels.astype(np.float32), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U
             )
-        Path(f"{row}_train.png").write_bytes(
-            cv2.imencode(".png", np.atleast_3d(pixels)[..., ::-1])[1].tobytes()
-        )
+        _, picture = cv2.imencode(".png", np.atleast_3d(pixels)[..., ::-1])
+        Path(f"{row}_train.png").write_bytes(picture.tobytes())

@@ -98,6 +98,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
         if device_id is not None:
             least_id = -math.inf if chosen == Device.CPU else 0  # Scripts say -1 for no GPU.
             device_id = max(integer("device_id", device_id or 0, least_id), 0)
+        timeout = math.inf if read_timeout is None else number("read_timeout", read_timeout, 1e-3)
         settings = Settings(
             batch_size=integer("batch_size", batch_size, 1, 2**24),
             num_threads=integer("num_threads", num_threads, 0, 4096),
@@ -107,9 +108,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
             prefetch_queue_depth=integer("prefetch_queue_depth", prefetch_queue_depth, 1, 1024),
             skip=on_error == "skip",
             max_skipped=None if max_skipped is None else integer("max_skipped", max_skipped, 0),
-            read_timeout=math.inf
-            if read_timeout is None
-            else number("read_timeout", read_timeout, 1e-3),
+            read_timeout=timeout,
             optimize=flag("optimize", optimize),
             group=Group.parse(distributed),
             unsharded=distributed is False,

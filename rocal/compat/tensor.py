@@ -4,6 +4,7 @@ import ctypes
 import math
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,6 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of, open_gpu
 from rocal.backends.gpu.driver import NoGpuError
-from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import integer
 from rocal.graph.info import is_planar, sample_shape
@@ -116,11 +116,9 @@ class PaddedTensor(Tensor):
             raise ArgumentError("text cannot be copied to a buffer: use numpy()")
         memory = MemoryType._parse(memory_type or MemoryType.HOST, "memory_type")
         if memory_type is None and isinstance(target, int):
-            try:
+            with suppress(NoGpuError):
                 open_gpu(self._device_id)
                 memory = MemoryType.DEVICE
-            except NoGpuError:
-                pass
         window = self._window(*options) if options else None
         shape = self.dimensions() if window is None else window.shape
         region = region_at(target, shape, self.info.dtype, memory, self._device_id)
@@ -142,7 +140,7 @@ class PaddedTensor(Tensor):
     def from_dlpack(self: Any, layout: Layout | str, tensor: "PaddedTensor") -> "PaddedTensor":
         """Called as `type(tensor).from_dlpack(array, layout, tensor)`: returns `tensor`, which now
         holds a copy of an array with its dimensions, dtype and layout."""
-        values, info = np.from_dlpack(self, device="cpu"), tensor.info
+        values = np.from_dlpack(self, device="cpu")
         given = (str(values.dtype), str(Layout._parse(layout, "layout")), list(values.shape))
         if given != (own := (tensor.dtype(), tensor.layout(), tensor.dimensions())):
             raise ArgumentError(f"the array is {given}, and the tensor is {own}")
@@ -150,7 +148,7 @@ class PaddedTensor(Tensor):
             output, region = tensor._new_padded()
             copy_numbers(values, region)
         else:
-            output = Output(info, tensor._on_own_device(values.copy()), values.shape)
+            output = tensor._holding(values.copy())
         state = vars(PaddedTensor(output, tensor._backend, tensor._node, tensor._device_id))
         tensor.__dict__ = state  # Which also forgets the shapes that were cached.
         return tensor
@@ -158,13 +156,12 @@ class PaddedTensor(Tensor):
     def __dlpack__(self, device_id: int | None = None, **standard: Any) -> Any:
         """Shares the batch at its padded shape, which takes a copy if any sample is smaller."""
         if self._lacks_padding():
-            values = self._padded_numbers()
-            output = Output(self.info, self._on_own_device(values), values.shape)
-            return Tensor(output, self._backend).__dlpack__(**standard)
-        if not self._output.images or self._dense_shape == tuple(self.dimensions()):
+            output = self._holding(self._padded_numbers())
+        elif self._output.images and self._dense_shape != tuple(self.dimensions()):
+            output, region = self._new_padded()
+            self._copy_images(region, self.info.layout)
+        else:
             return super().__dlpack__(**standard)
-        output, region = self._new_padded()
-        self._copy_images(region, self.info.layout)
         return Tensor(output, self._backend).__dlpack__(**standard)
 
     def _new_padded(self) -> tuple[Output, Region]:
@@ -215,12 +212,13 @@ class PaddedTensor(Tensor):
             padded[row][tuple(slice(side) for side in shape)] = self[row]
         return padded
 
-    def _on_own_device(self, values: Array) -> Array | Buffer:
+    def _holding(self, values: Array) -> Output:
+        """An output like this one, on the same device, with other numbers."""
         if self.__dlpack_device__() == HOST:
-            return values
+            return Output(self.info, values, values.shape)
         buffer = self._backend.allocate(values.nbytes)
         gpu_of(self._backend.device).copy_now(buffer.address, values.ctypes.data, values.nbytes)
-        return buffer
+        return Output(self.info, buffer, values.shape)
 
     def _padded_shape(self, layout: Layout) -> tuple[int, ...]:
         return (len(self), *sample_shape(self.info, *self._padded_size, layout))

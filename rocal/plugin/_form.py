@@ -37,16 +37,12 @@ def form_of(node: Node, scan: bool = True) -> Form:
     """With `scan`, images that no op sizes are looked up in the data set."""
     info = node.info
     if info.is_images:
-        return _of_images(node, scan)
+        expected = expected_extent(node, scan)
+        # The size is stated only if no image can be larger, as one that is padded to it may be.
+        sure = expected.fixed and expected.largest() == node.extent(expected.scanned).largest()
+        sides = bounded(info, expected if sure else UNBOUNDED).sides
+        return Form(not (expected.fixed or expected.padded), sides)
     ragged = not (info.uniform or info.padded)
     if info.rank is None or info.shape is not None or info.item_shape is not None:
         return Form(ragged, info.sides)
     return Form(ragged, (None,) * info.rank)
-
-
-def _of_images(node: Node, scan: bool) -> Form:
-    expected = expected_extent(node, scan)
-    # The size is stated only if no image can be larger, as one that is padded to it may be.
-    sure = expected.fixed and expected.largest() == node.extent(expected.scanned).largest()
-    info = bounded(node.info, expected if sure else UNBOUNDED)
-    return Form(not (expected.fixed or expected.padded), info.sides)

@@ -3,13 +3,13 @@
 import itertools
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rocal._dtypes import Array
+from rocal.backends.memory import Buffer
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import flag
-from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form, form_of
 from rocal.tensor import Batch, Tensor
@@ -21,7 +21,13 @@ class Loader(ABC):
     """Loops over a pipeline, and gives each batch in a framework's own types."""
 
     def __init__(
-        self, pipeline: Pipeline, names: Sequence[str] | None, valid: bool, shapes: Shapes | None
+        self,
+        pipeline: Pipeline,
+        *,
+        names: Sequence[str] | None = None,
+        valid: bool = False,
+        shapes: Shapes | None = None,
+        device: Any = None,
     ) -> None:
         if not isinstance(pipeline, Pipeline):
             raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
@@ -35,6 +41,7 @@ class Loader(ABC):
             raise ArgumentError(f"shapes must have a shape or None for each output, not {shapes!r}")
         self._stated = [None if shape is None else Form.stated(shape) for shape in shapes]
         self._forms: list[Form] = []
+        self._device = None if device is None else self._checked_device(device)
         self._check_filler()
 
     def __len__(self) -> int:
@@ -59,6 +66,10 @@ class Loader(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.pipeline.load_state_dict(state)
+
+    def _checked_device(self, device: Any) -> Any:
+        """The framework's own object for a `device` that the user has given."""
+        return device
 
     def _check_filler(self) -> None:
         sampler = self.pipeline.engine.sampler
@@ -102,20 +113,22 @@ def may_share_gpu_memory() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def texts(tensor: Tensor) -> list[Any]:
-    """A str for each sample, or a list of them."""
-    if tensor._dense_shape is not None:
-        return tensor.numpy().tolist()
-    return [each.tolist() for each in Ragged(tensor._elements(), tensor.shapes).arrays()]
+def imported(tensor: Tensor, share: Callable[[Tensor], Any], copy: Callable[[Any], Any]) -> Any:
+    """A framework's array for a GPU tensor that no user has seen. `share` takes it by DLPack, and
+    `copy` returns a copy of that array once the copy is complete."""
+    if may_share_gpu_memory():
+        return share(tensor)
+    copied, buffer = copy(share(tensor)), tensor._output.data
+    assert isinstance(buffer, Buffer)
+    buffer.shared = False  # Nothing can read this memory any more.
+    return copied
 
 
-def _keys(names: object, outputs: int, valid: bool) -> list[str]:
-    if (
-        not isinstance(names, list | tuple)
-        or [isinstance(n, str) for n in names] != [True] * outputs
-    ):
+def _keys(names: Any, outputs: int, valid: bool) -> list[str]:
+    all_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+    if not all_text or len(names) != outputs:
         raise ArgumentError(f"names must be a list of {outputs} str, one an output, not {names!r}")
-    keys = [*names, *["valid"] * valid]
+    keys = [*names, "valid"] if valid else list(names)
     if len(set(keys)) < len(keys):
         raise ArgumentError(f"a batch cannot have the same key twice: {keys}")
     return keys

@@ -12,7 +12,6 @@ import ray
 
 from rocal import limits
 from rocal._dtypes import Array
-from rocal.backends.base import Backend
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import Images
 from rocal.compiler.program import Program
@@ -28,7 +27,6 @@ from rocal.loaders.sampling.sampler import Sampler, sampler_for
 from rocal.nodes.tensor.parameter import parameters_in
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position
 from rocal.runtime.prefetch import Prefetcher
-from rocal.types import DType
 
 
 class Recipe(NamedTuple):
@@ -78,27 +76,12 @@ class Parcel(NamedTuple):
         return cls([np.asarray(output.data) for output in result.outputs], rest)
 
     def open(self, program: Program) -> MadeBatch:
-        """Its outputs are still Ray's memory, until `keep`."""
+        """Its outputs are still Ray's memory, until the pool hands it out."""
         result, numbers = pickle.loads(self.rest)
         result.rows.values = _Sent({program.nodes[place]: each for place, each in numbers.items()})
         for output, block in zip(result.outputs, self.blocks, strict=True):
             output.data = block
         return result
-
-
-def keep(result: MadeBatch, backend: Backend) -> MadeBatch:
-    """Copies an opened parcel's outputs to memory that the user may write to, and hold for good."""
-    for output in result.outputs:
-        lent = np.asarray(output.data)
-        if output.info.dtype == DType.STR:
-            output.data = lent.copy()
-            continue
-        buffer = backend.allocate(lent.nbytes)
-        output.data = buffer.array().view(lent.dtype).reshape(lent.shape)
-        np.copyto(output.data, lent)
-        if output.images:
-            output.images.store_in(buffer)
-    return result
 
 
 class _Sent(dict[Node, Any]):

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import ray
 from ray.core.generated.gcs_pb2 import ActorTableData
 
@@ -17,8 +18,9 @@ from rocal.backends.waiting import Work
 from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.nodes.tensor.parameter import parameters_in
-from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of, keep
+from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
+from rocal.types import DType
 
 _CHECK_SECONDS = 0.25  # Between looks at an actor that has yet to answer.
 _WARN_SECONDS = 10
@@ -82,8 +84,19 @@ class ActorPool(BatchMaker):
             raise ArgumentError(f"Ray refuses ray_options: {error}") from None
 
     def hand_out(self, batch: MadeBatch) -> MadeBatch:
+        """Copies its outputs to memory that the user may write to, and hold for good."""
         self._check_session()
-        return keep(batch, self.backend)
+        for output in batch.outputs:
+            lent = np.asarray(output.data)
+            if output.info.dtype == DType.STR:
+                output.data = lent.copy()
+                continue
+            buffer = self.backend.allocate(lent.nbytes)
+            output.data = buffer.array().view(lent.dtype).reshape(lent.shape)
+            np.copyto(output.data, lent)
+            if output.images:
+                output.images.store_in(buffer)
+        return batch
 
     def close(self) -> None:
         super().close()

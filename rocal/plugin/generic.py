@@ -7,7 +7,7 @@ import numpy as np
 
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
-from rocal.compat.iterator import BatchIterator, only
+from rocal.compat.iterator import BatchIterator, ClassificationIterator
 from rocal.compat.tensor import PaddedTensor
 from rocal.pipeline import Pipeline
 from rocal.types import DType, Layout
@@ -16,6 +16,8 @@ __all__ = ["ROCALClassificationIterator", "ROCALGenericIterator", "ROCALNumpyIte
 
 
 class _NumpyIterator(BatchIterator):
+    """Delivers NumPy arrays."""
+
     def _share(self, tensor: PaddedTensor) -> Any:
         shareable = tensor.__dlpack_device__() == HOST and tensor.info.dtype != DType.BFLOAT16
         return np.from_dlpack(tensor) if shareable else None
@@ -46,32 +48,14 @@ class ROCALGenericIterator(_NumpyIterator):
         super().__init__(pipeline, *conversion, display=display)
 
 
-class ROCALClassificationIterator(_NumpyIterator):
-    """`fill_last_batch=False` cuts the filler off, and `size` ends an epoch with the batch that
-    reaches so many samples. The other options are hints."""
-
-    def __init__(
-        self,
-        pipelines: Pipeline | Sequence[Pipeline],
-        size: int = 0,
-        auto_reset: bool = False,
-        fill_last_batch: bool = True,
-        dynamic_shape: bool = False,
-        last_batch_padded: bool = False,
-        display: bool = False,
-        device: str = "cpu",
-        device_id: int = 0,
-    ) -> None:
-        super().__init__(
-            only(pipelines), display=display, fill_last_batch=fill_last_batch, size=size
-        )
+class ROCALClassificationIterator(ClassificationIterator, _NumpyIterator):
+    """Converts images as the pipeline was told. `device` and `device_id` are hints."""
 
 
 class ROCALNumpyIterator(_NumpyIterator):
     """Yields the outputs without labels."""
 
+    _yields_labels = False
+
     def __init__(self, pipeline: Pipeline) -> None:
         super().__init__(pipeline)
-
-    def __next__(self) -> Any:
-        return super().__next__()[0]

@@ -1,6 +1,5 @@
 """Hands batches to JAX."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,9 +9,8 @@ from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.ragged import Ragged
-from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, Shapes, may_share_gpu_memory, texts
+from rocal.plugin._loader import Loader, imported
 from rocal.tensor import Tensor
 from rocal.types import DType
 
@@ -35,35 +33,26 @@ class JaxLoader(Loader):
             stay on its GPU, and others go to JAX's default device.
     """
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        *,
-        names: Sequence[str] | None = None,
-        valid: bool = False,
-        shapes: Shapes | None = None,
-        device: Any = None,
-    ) -> None:
-        super().__init__(pipeline, names, valid, shapes)
-        if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
+    def _checked_device(self, device: Any) -> Any:
+        if not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise ArgumentError(f"device must be a jax.Device or a Sharding, not {device!r}")
         spans_processes = not getattr(device, "is_fully_addressable", True)
-        if spans_processes and pipeline.engine.sampler.uneven:
+        if spans_processes and self.pipeline.engine.sampler.uneven:
             raise ArgumentError(
                 "a global array needs as many rows from each process, and their last batches may "
                 'differ. Give the reader last_batch_policy="fill" or "drop"'
             )
-        self._device = device
+        return device
 
     def _value(self, tensor: Tensor, form: Form) -> Any:
         if tensor.info.dtype == DType.STR:
-            return texts(tensor)
+            return tensor._texts
         if form.ragged:
             return self._list(tensor)
         dtype = np.dtype(tensor.info.dtype.value)
         on_gpu = tensor.__dlpack_device__() != HOST and jax.default_backend() == "gpu"
         if on_gpu and jax.dtypes.canonicalize_dtype(dtype) == dtype:
-            return self._placed(_imported(tensor))
+            return self._placed(imported(tensor, jax.dlpack.from_dlpack, _finished_copy))
         return self._from_numpy(tensor._elements().view(dtype).reshape(tensor._shape()))
 
     def _list(self, tensor: Tensor) -> Any:
@@ -84,10 +73,8 @@ class JaxLoader(Loader):
         return jax.device_put(array, self._device)
 
 
-def _imported(tensor: Tensor) -> Any:
-    if may_share_gpu_memory():
-        return jax.dlpack.from_dlpack(tensor)
-    return tensor._copied_by(lambda own: jax.dlpack.from_dlpack(own).copy().block_until_ready())
+def _finished_copy(shared: Any) -> Any:
+    return shared.copy().block_until_ready()
 
 
 def _narrowed(values: Array) -> Array:

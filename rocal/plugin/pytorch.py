@@ -4,7 +4,6 @@ Those yield (outputs, labels), with each output at its padded size. For them, an
 puts the tensors on a GPU: the one that it names, as "cuda:1" does, or else `device_id`.
 """
 
-from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,14 +12,14 @@ import torch
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal._public import publish
-from rocal.compat.iterator import BatchIterator, only
+from rocal.compat.iterator import BatchIterator, ClassificationIterator
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, Shapes, may_share_gpu_memory, texts
+from rocal.plugin._loader import Loader, imported, may_share_gpu_memory
 from rocal.tensor import Tensor
-from rocal.types import DType, Layout
+from rocal.types import DType
 
 __all__ = [
     "ROCALClassificationIterator",
@@ -48,23 +47,6 @@ class TorchLoader(Loader):
 
     batch_sampler = None  # Lightning expects it of anything with a sampler.
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        *,
-        names: Sequence[str] | None = None,
-        valid: bool = False,
-        shapes: Shapes | None = None,
-        device: Any = None,
-    ) -> None:
-        super().__init__(pipeline, names, valid, shapes)
-        try:
-            self._device = (
-                None if device is None else torch.device("cuda" if device == "gpu" else device)
-            )
-        except (RuntimeError, TypeError):
-            raise ArgumentError(f"device must name a torch.device, not {device!r}") from None
-
     @property
     def sampler(self) -> Any:
         """Has `set_epoch`, which Lightning and distributed scripts call here."""
@@ -74,11 +56,17 @@ class TorchLoader(Loader):
             return None
         return SimpleNamespace(set_epoch=self.set_epoch)
 
+    def _checked_device(self, device: Any) -> Any:
+        try:
+            return torch.device("cuda" if device == "gpu" else device)
+        except (RuntimeError, TypeError):
+            raise ArgumentError(f"device must name a torch.device, not {device!r}") from None
+
     def _value(self, tensor: Tensor, form: Form) -> Any:
         if tensor.info.dtype == DType.STR:
-            return texts(tensor)
+            return tensor._texts
         if tensor.__dlpack_device__() != HOST and torch.cuda.is_available():
-            block = _imported(tensor._flattened())
+            block = imported(tensor._flattened(), torch.from_dlpack, _finished_copy)
         else:
             block = torch.from_numpy(tensor._elements()).view(getattr(torch, tensor.info.dtype))
         block = block.to(self._device)
@@ -96,19 +84,15 @@ class TorchLoader(Loader):
         return torch.from_numpy(values).to(device, non_blocking=True)
 
 
-def _imported(tensor: Tensor) -> Any:
-    if may_share_gpu_memory():
-        return torch.from_dlpack(tensor)
-    return tensor._copied_by(_finished_copy)
-
-
-def _finished_copy(tensor: Tensor) -> Any:
-    copied = torch.from_dlpack(tensor).clone()
+def _finished_copy(shared: Any) -> Any:
+    copied = shared.clone()
     torch.cuda.current_stream(copied.device).synchronize()
     return copied
 
 
 class _TorchIterator(BatchIterator):
+    """Delivers torch tensors, on the device that it was given."""
+
     _resets_itself = True
 
     def _use_device(self, device: object, device_id: int) -> None:
@@ -137,51 +121,15 @@ class _TorchIterator(BatchIterator):
 class ROCALGenericIterator(_TorchIterator):
     """Converts images as told, or else as the pipeline was told."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        tensor_layout: Layout | str | None = None,
-        reverse_channels: bool | None = None,
-        multiplier: Sequence[float] | None = None,
-        offset: Sequence[float] | None = None,
-        tensor_dtype: DType | str | None = None,
-        device: str = "cpu",
-        device_id: int = 0,
-        display: bool = False,
-    ) -> None:
-        conversion = (tensor_layout, reverse_channels, multiplier, offset, tensor_dtype)
-        super().__init__(pipeline, *conversion, display=display)
-        self._use_device(device, device_id)
 
-
-class ROCALClassificationIterator(_TorchIterator):
-    """`fill_last_batch=False` cuts the filler off, and `size` ends an epoch with the batch that
-    reaches so many samples. The options around them are hints."""
-
-    def __init__(
-        self,
-        pipelines: Pipeline | Sequence[Pipeline],
-        size: int = 0,
-        auto_reset: bool = False,
-        fill_last_batch: bool = True,
-        dynamic_shape: bool = False,
-        last_batch_padded: bool = False,
-        display: bool = False,
-        device: str = "cpu",
-        device_id: int = 0,
-    ) -> None:
-        super().__init__(
-            only(pipelines), display=display, fill_last_batch=fill_last_batch, size=size
-        )
-        self._use_device(device, device_id)
+class ROCALClassificationIterator(ClassificationIterator, _TorchIterator):
+    """Converts images as the pipeline was told."""
 
 
 class ROCALNumpyIterator(_TorchIterator):
     """Yields the outputs without labels."""
 
-    def __init__(self, pipeline: Pipeline, device: str = "cpu", device_id: int = 0) -> None:
-        super().__init__(pipeline)
-        self._use_device(device, device_id)
+    _yields_labels = False
 
-    def __next__(self) -> Any:
-        return super().__next__()[0]
+    def __init__(self, pipeline: Pipeline, device: str = "cpu", device_id: int = 0) -> None:
+        super().__init__(pipeline, device=device, device_id=device_id)

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from rocal._dlpack import HOST, Region
 from rocal._dtypes import Array
-from rocal.compat.iterator import only
+from rocal.compat.iterator import ClassificationIterator
 from rocal.errors import GraphError, RocalError
 from rocal.graph.node import Edge, Node
 from rocal.pipeline import Pipeline
@@ -22,7 +22,7 @@ from rocal.plugin._form import Form, form_of
 from rocal.plugin._loader import Loader, Shapes
 from rocal.plugin.generic import ROCALNumpyIterator, _NumpyIterator
 from rocal.tensor import Tensor
-from rocal.types import DType, Layout
+from rocal.types import DType
 
 __all__ = [
     "ROCALGenericImageIterator",
@@ -54,10 +54,12 @@ def as_dataset(
         shapes: For each output, None or a sample's shape, with None for the sides that vary.
             It says what the graph cannot, such as that all of a source's arrays are alike.
     """
-    return _DatasetSource(pipeline, names, valid, shapes).dataset()
+    return _DatasetSource(pipeline, names=names, valid=valid, shapes=shapes).dataset()
 
 
 class _DatasetSource(Loader):
+    """The generator behind a tf.data.Dataset, and the signature that tf.data needs of it."""
+
     def dataset(self) -> Any:
         # Opening arranges for the pipeline to be closed at exit, and later handlers run sooner.
         self.pipeline.engine.open()
@@ -72,8 +74,9 @@ class _DatasetSource(Loader):
             form or form_of(node) for node, form in zip(self._outputs, self._stated, strict=True)
         ]
         specs = [_spec(*pair, rows) for pair in zip(self._outputs, self._forms, strict=True)]
-        signature = self._pack(specs + [tf.TensorSpec([rows], tf.bool)] * self._valid)
-        dataset = tf.data.Dataset.from_generator(self._epoch, output_signature=signature)
+        if self._valid:
+            specs.append(tf.TensorSpec([rows], tf.bool))
+        dataset = tf.data.Dataset.from_generator(self._epoch, output_signature=self._pack(specs))
         if self._steps is not None:
             dataset = dataset.apply(tf.data.experimental.assert_cardinality(self._steps))
         # The pipeline prefetches. A thread that ran further ahead would take batches from the next
@@ -113,8 +116,8 @@ class _DatasetSource(Loader):
 
 
 class _Pass(Iterator[Any]):
-    """Ends early when Python exits. That kills any thread that calls into it, and TensorFlow would
-    then wait for ever for its prefetching thread."""
+    """One pass over a Dataset, which ends early when Python exits. Exiting kills any thread that
+    calls into Python, and TensorFlow would then wait for ever for its prefetching thread."""
 
     _exiting = False
     _running: ClassVar[set["_Pass"]] = set()
@@ -174,6 +177,8 @@ def _shared(values: Array, dtype: DType) -> Any:
 
 
 class _TensorFlowIterator(_NumpyIterator):
+    """Delivers the outputs as TensorFlow's tensors, and their labels and boxes as NumPy's."""
+
     def __len__(self) -> int:
         """In samples, filler included."""
         return super().__len__() * self.batch_size
@@ -218,23 +223,8 @@ class ROCALGenericIteratorDetection(_TensorFlowIterator):
     converted as told, or else as the pipeline was told.
     """
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        tensor_layout: Layout | str | None = None,
-        reverse_channels: bool | None = None,
-        multiplier: Sequence[float] | None = None,
-        offset: Sequence[float] | None = None,
-        tensor_dtype: DType | str | None = None,
-        device: str | None = None,
-        device_id: int = 0,
-    ) -> None:
-        conversion = (tensor_layout, reverse_channels, multiplier, offset, tensor_dtype)
-        super().__init__(pipeline, *conversion)
-        self._use_device(device, device_id)
 
-
-class ROCALIterator(_TensorFlowIterator):
+class ROCALIterator(ClassificationIterator, _TensorFlowIterator):
     """Yields what ROCALGenericIteratorDetection does. `fill_last_batch` and `size` are as in
     ROCALClassificationIterator, and the options around them are hints."""
 
@@ -249,7 +239,7 @@ class ROCALIterator(_TensorFlowIterator):
         device: str = "cpu",
         device_id: int = 0,
     ) -> None:
-        super().__init__(only(pipelines), fill_last_batch=fill_last_batch, size=size)
+        super().__init__(pipelines, size, fill_last_batch=fill_last_batch)
         self._use_device(device, device_id)
 
 
@@ -257,20 +247,7 @@ class ROCALGenericImageIterator(ROCALNumpyIterator):
     """Yields the outputs as NumPy arrays, without labels."""
 
 
-class ROCAL_iterator(_NumpyIterator):
-    """Yields the outputs as NumPy arrays, without labels. The options are as in
-    ROCALIterator."""
+class ROCAL_iterator(ClassificationIterator, _NumpyIterator):
+    """Yields the outputs as NumPy arrays, without labels. The options are as in ROCALIterator."""
 
-    def __init__(
-        self,
-        pipelines: Pipeline | Sequence[Pipeline],
-        size: int = 0,
-        auto_reset: bool = False,
-        fill_last_batch: bool = True,
-        dynamic_shape: bool = False,
-        last_batch_padded: bool = False,
-    ) -> None:
-        super().__init__(only(pipelines), fill_last_batch=fill_last_batch, size=size)
-
-    def __next__(self) -> Any:
-        return super().__next__()[0]
+    _yields_labels = False
