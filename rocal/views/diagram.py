@@ -20,7 +20,7 @@ _MAX_CHARACTERS = 56
 
 @dataclass(eq=False)
 class Box:
-    """With a fill it is work, whose first line is its heading. Without one it labels an edge."""
+    """A box of a diagram: work under a heading if it has a fill, and else an edge's label."""
 
     lines: list[str]
     fill: str | None = None

@@ -56,9 +56,8 @@ def _svg(diagrams: Sequence[Diagram]) -> str:
             text_anchor="middle",
             fill=_INK,
         )
-        _add(
-            panel, "text", x=layout.width / 2, y=-18, font_size=16, font_weight="bold"
-        ).text = title
+        heading = _add(panel, "text", x=layout.width / 2, y=-18, font_size=16, font_weight="bold")
+        heading.text = title
         for (_, end), route in zip(arrows, layout.routes, strict=True):
             _add_arrow(panel, route, boxes[end])
         for box, place in zip(boxes, layout.places, strict=True):

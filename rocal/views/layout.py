@@ -53,9 +53,8 @@ def lay_out(sizes: Sequence[tuple[float, float]], arrows: Sequence[tuple[int, in
         layers[place.layer].append(place)
     layers = [layer for layer in layers if layer]
 
-    for sweep in range(
-        _SWEEPS + 1
-    ):  # Each layer moves towards the one before, down and up in turn.
+    # Each layer moves towards the one before, down and up in turn.
+    for sweep in range(_SWEEPS + 1):
         for layer in layers[:: -1 if sweep % 2 else 1]:
             for place in layer:
                 near = place.below if sweep % 2 else place.above

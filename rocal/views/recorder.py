@@ -1,20 +1,19 @@
 """Listens to a back end's probe, and turns what it hears into spans with the user's names."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rocal import _native
 from rocal.backends.base import Backend
 from rocal.backends.gpu.backend import GpuBackend
-from rocal.backends.gpu.device import Fence
+from rocal.backends.gpu.device import Fence, Gpu
 from rocal.backends.probe import JobLabel
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
 from rocal.backends.waiting import Waitable
 from rocal.compiler.program import Program
-from rocal.views.spans import NO_STEP, PYTHON, THREADS, Activity, Spans
-from rocal.views.stopwatch import Stopwatch
+from rocal.views.spans import GPU, NO_STEP, PYTHON, THREADS, Activity, Spans
 
 NEXT, _PLAN = Activity(PYTHON, "next"), Activity(PYTHON, "plan")
 # By the package of what is awaited, which a pipeline without it never imports.
@@ -22,7 +21,7 @@ _PROCESSES = {"rocal.loaders.decoders.video": "video", "rocal.plugin": "Ray"}
 
 
 class Recorder:
-    """Every call is made with the back end's lock held and its device active."""
+    """A probe's listener. Every call is made with the back end's lock held and its GPU active."""
 
     def __init__(self, program: Program, backend: Backend, spans: Spans) -> None:
         self._probe = backend.probe
@@ -95,6 +94,57 @@ class Recorder:
             return "convert frames"
         stage = self._stages.get(id(task.spec))
         return "copy out" if stage is None else f"stage {stage}"
+
+
+class _Lap(NamedTuple):
+    """A piece of work on a stream, and the event that marks its start."""
+
+    name: str
+    stream: int
+    step: int
+    start: Fence
+
+
+class Stopwatch:
+    """Times work on a GPU's streams by events, without ever waiting for it."""
+
+    def __init__(self, gpu: Gpu, spans: Spans, origin: int) -> None:
+        self._gpu = gpu
+        self._spans = spans
+        self._open: _Lap | None = None
+        self._queued: deque[tuple[_Lap, Fence]] = deque()
+        self._ends: dict[int, int] = {}  # Of each stream's latest span.
+        # One event that passes at a known time ties the GPU's clock to the host's.
+        self._base = Fence.after(gpu, gpu.copy_stream, timed=True)
+        gpu.driver.synchronize(gpu.copy_stream)
+        self._base_time = time.perf_counter_ns() - origin
+
+    def lap(self, stream: int, step: int, name: str | None) -> None:
+        event = Fence.after(self._gpu, stream, timed=True)
+        if name is None and self._open and self._open.stream == stream:
+            self._queued.append((self._open, event))
+        self._open = None if name is None else _Lap(name, stream, step, event)
+
+    def collect(self) -> None:
+        while self._queued and self._queued[0][1].done():
+            self._add(*self._queued.popleft())
+
+    def stop(self) -> None:
+        """Work that has not finished by now is left out."""
+        for lap, end in self._queued:
+            if end.done():
+                self._add(lap, end)
+        self._queued.clear()
+
+    def _add(self, lap: _Lap, end: Fence) -> None:
+        # Drivers give float32, which is coarse far from the base. Spans must still not overlap.
+        start = self._base_time + self._between(self._base, lap.start)
+        start = max(start, self._ends.get(lap.stream, 0))
+        self._ends[lap.stream] = stop = start + self._between(lap.start, end)
+        self._spans.add(Activity(GPU, lap.name), lap.stream, lap.step, start, stop)
+
+    def _between(self, start: Fence, end: Fence) -> int:
+        return round(1e6 * self._gpu.driver.milliseconds_between(start.event, end.event))
 
 
 def _stage_names(program: Program) -> dict[int, str]:

@@ -12,8 +12,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.annotations import AnnotationKind
 from rocal.graph.arguments import integer
 from rocal.graph.info import TensorInfo
-from rocal.views.levels import to_rgb
-from rocal.views.tiles import LINE_HEIGHT, Tile, write
+from rocal.views.tiles import LINE_HEIGHT, Tile, to_rgb, write
 
 GAP = 4
 ACROSS = 8  # Images in a row, unless the caller or one sample's views need more.

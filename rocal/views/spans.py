@@ -26,7 +26,7 @@ class Activity(NamedTuple):
 
 
 class Spans:
-    """Times are nanoseconds since the trace began. A lane is a thread or a stream of its place."""
+    """Sums spans and keeps them. Times are nanoseconds, and a lane is a thread or a GPU stream."""
 
     def __init__(self, *, keep: bool) -> None:
         self.left_out = 0

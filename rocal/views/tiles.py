@@ -1,4 +1,4 @@
-"""One image at the size that it is shown, and the annotations that are drawn on it."""
+"""One image in the colours and at the size that it is shown, and the annotations drawn on it."""
 
 import colorsys
 import unicodedata
@@ -8,6 +8,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.graph.annotations import AnnotationKind
+from rocal.graph.info import TensorInfo
 
 Rgb = tuple[int, ...]
 
@@ -15,6 +16,25 @@ LINE_HEIGHT = 14
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.38
 _GOLDEN = 0.618034  # Steps of this share of a turn keep hues apart, however many there are.
 _FAR = 1 << 15  # OpenCV draws in integers.
+
+
+def to_rgb(image: Array, info: TensorInfo) -> Array:
+    """uint8 [H, W, 3] from [H, W, C], by undoing what the graph did to the range of its values.
+    An image whose range is not known fills the screen's."""
+    white, gains, offsets = info.value_scale
+    scale = (gains, offsets) if white == 255 and all(gains) else _own_scale(image)
+    gain, offset = np.array(scale, np.float32)
+    with np.errstate(all="ignore"):
+        levels = np.nan_to_num(np.rint((image.astype(np.float32) - offset) / gain))
+    channels = [0, 0, 0] if image.shape[2] < 3 else [2, 1, 0] if info.bgr else [0, 1, 2]
+    return levels[..., channels].clip(0, 255).astype(np.uint8)
+
+
+def _own_scale(values: Array) -> tuple[float, float]:
+    """A gain and an offset, such that value = level * gain + offset."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    return (1 / 255, 0) if low >= 0 and high <= 1 else ((high - low) / 255 or 1, low)
 
 
 def color_of(number: int) -> Rgb:
@@ -34,9 +54,8 @@ def write(
 ) -> None:
     text = _legible(text[:200])
     if paper:
-        pixels[
-            top : top + LINE_HEIGHT, left : left + cv2.getTextSize(text, *_FONT, 1)[0][0] + 3
-        ] = paper
+        (width, _), _ = cv2.getTextSize(text, *_FONT, 1)
+        pixels[top : top + LINE_HEIGHT, left : left + width + 3] = paper
     cv2.putText(pixels, text, (left + 1, top + LINE_HEIGHT - 4), *_FONT, color, 1, cv2.LINE_AA)
 
 
@@ -81,9 +100,9 @@ class Tile:
                 cv2.polylines(self.pixels, [self._placed(vertices[:, 2:])], True, color)
         else:
             corners = items.reshape(-1, 2, 2)
-            self._draw_boxes(
-                corners.cumsum(axis=1) if kind == AnnotationKind.XYWH else corners, names
-            )
+            if kind == AnnotationKind.XYWH:
+                corners = corners.cumsum(axis=1)
+            self._draw_boxes(corners, names)
 
     def _draw_boxes(self, corners: Array, names: list[str]) -> None:
         for number in np.flatnonzero((corners[:, 1] > corners[:, 0]).all(axis=1)):  # Not padding.
