@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator
 
 from rocal.cli.coco import start_of
-from rocal.cli.measure import Timing, measure
+from rocal.cli.measure import measure
 from rocal.cli.output import FILE, Outcome, check_folder_of, counted
 from rocal.cli.target import Defaults, add_target_arguments, opened
-from rocal.cli.verdict import Verdict, judge
+from rocal.cli.verdict import Measurements, Verdict, judge
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import number
 from rocal.views.spans import START
@@ -30,16 +30,15 @@ def run(options: argparse.Namespace) -> Outcome:
     if options.trace and not START.encode().startswith(start_of(options.trace, len(START))):
         raise ArgumentError(f"{options.trace} exists and is no trace: give another --trace")
     with opened(options, _DEFAULTS) as target:
-        timing = measure(target.pipe, target.started, seconds, options.trace)
+        measured = measure(target.pipe, target.started, seconds, options.trace)
         device = target.pipe.engine.backend.describe()
-    measured = timing.measured
     verdict = judge(measured)
     report = target.report() | {
         "device": "gpu" if measured.on_gpu else "cpu",
         "threads": measured.threads,
         "batch_size": target.pipe.engine.settings.batch_size,
-        "first_batch_seconds": timing.first_batch_seconds,
-        "batches": timing.batches,
+        "first_batch_seconds": measured.first_batch_seconds,
+        "batches": measured.batches,
         "samples_per_second": measured.batch_size / measured.seconds,
         "seconds_per_batch": measured.seconds,
         "busy": {"python": measured.python_load, "threads": measured.thread_load},
@@ -48,15 +47,16 @@ def run(options: argparse.Namespace) -> Outcome:
         "trace": options.trace,
     }
     lines = [*target.lines(), f"{device}; {counted(round(measured.batch_size), 'sample')} a batch"]
-    lines += [*_lines(timing, verdict), *[f"Wrote {options.trace}"] * bool(options.trace)]
+    lines += _lines(measured, verdict)
+    if options.trace:
+        lines.append(f"Wrote {options.trace}")
     return Outcome(report, lines)
 
 
-def _lines(timing: Timing, verdict: Verdict) -> Iterator[str]:
-    measured = timing.measured
+def _lines(measured: Measurements, verdict: Verdict) -> Iterator[str]:
     rate, each = measured.batch_size / measured.seconds, measured.seconds * 1e3
     yield ""
-    yield f"First batch  {timing.first_batch_seconds:.2f} s"
+    yield f"First batch  {measured.first_batch_seconds:.2f} s"
     yield f"Rate         {rate:,.{0 if rate > 100 else 1}f} samples/s, {each:,.2f} ms a batch"
     threads = counted(measured.threads, "thread")
     yield f"Busy         Python {measured.python_load:.0%}, {threads} {measured.thread_load:.0%}"
@@ -67,6 +67,7 @@ def _lines(timing: Timing, verdict: Verdict) -> Iterator[str]:
     yield ""
     yield verdict.summary
     yield from (f"- {advice}" for advice in verdict.advice)
-    if timing.epochs > 1 and measured.source != "python":
+    if measured.epochs > 1 and measured.source != "python":
+        times = counted(measured.epochs, "time")
         yield ""
-        yield f"It read the data {timing.epochs:,} times, so this may time the cache, not storage."
+        yield f"It read the data {times}, so this may time the cache, not storage."

@@ -158,8 +158,8 @@ def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:
     if classes := report["classes"]:
         counts = [each["count"] for each in classes]
         noun = "object" if data.format == Format.COCO or data.has_boxes else "sample"
-        spread = f"{min(counts):,} to " * (min(counts) < max(counts)) + counted(max(counts), noun)
-        yield f"Classes: {len(classes):,}, with {spread} each"
+        least = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+        yield f"Classes: {len(classes):,}, with {least}{counted(max(counts), noun)} each"
         if len(classes) > _SHOWN:  # The two ends show how uneven they are.
             classes = sorted(classes, key=lambda each: -each["count"])
         rows = [(each["count"], each["name"] or f"label {each['label']}") for each in classes]

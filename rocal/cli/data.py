@@ -19,6 +19,8 @@ from rocal.loaders.stores.urls import shown
 
 
 class Format(StrEnum):
+    """The kinds of DATA, as --format names them."""
+
     IMAGES = "images"
     IMAGE_LIST = "image-list"
     VIDEOS = "videos"
@@ -61,6 +63,8 @@ def before_any_pipeline() -> Iterator[None]:
 
 
 class Edges(NamedTuple):
+    """What the reader of any format gives the commands."""
+
     samples: Edge  # Encoded images, or decoded clips.
     labels: Edge | None
     class_names: dict[int, str]
@@ -84,6 +88,8 @@ def warn_of_refusal(cause: str) -> None:
 
 @dataclass(frozen=True)
 class Data:
+    """A data set that has been recognised, with all that its reader must be told."""
+
     format: Format
     path: str
     root: str = ""  # Where the paths in a list or in annotations start.
@@ -98,16 +104,16 @@ class Data:
         """Adds its reader to the open pipeline, with some more of the reader's arguments."""
         if self.format == Format.COCO:
             return self._coco(options)
-        listed = self.format in LIST_FORMATS
-        where = {"file_list": self.path, "file_root": self.root} if listed else {}
-        where = where or {"file_root": self.path}
-        if self.format in VIDEO_FORMATS:
-            clips = fn.readers.video(**where, **options)  # type: ignore[arg-type]
-            return Edges(clips, clips.labels, _class_names(clips))
-        options["storage_options"] = self.storage_options
         if self.format in SHARD_FORMATS:
-            return self._records(options)
-        files, labels = fn.readers.file(**where, **options)  # type: ignore[arg-type]
+            return self._records(options | {"storage_options": self.storage_options})
+        listed = self.format in LIST_FORMATS
+        if listed:
+            options["file_list"] = self.path
+        options["file_root"] = self.root if listed else self.path
+        if self.format in VIDEO_FORMATS:
+            clips = fn.readers.video(**options)
+            return Edges(clips, clips.labels, _class_names(clips))
+        files, labels = fn.readers.file(storage_options=self.storage_options, **options)
         names = _class_names(files)
         return Edges(files, labels if listed or names else None, names)
 

@@ -3,12 +3,14 @@
 import argparse
 import glob
 import platform
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from rocal import __version__, _native
 from rocal._cache import cache_folder
 from rocal.backends.gpu.device import VENDORS
+from rocal.backends.gpu.driver import NoGpuError
 from rocal.backends.threads import usable_cores
 from rocal.cli.output import Outcome, counted
 from rocal.errors import DeviceError
@@ -74,11 +76,13 @@ def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
         try:
             drivers = [vendor.driver(number) for number in range(vendor.count_gpus() or 1)]
         except ImportError:
-            found = bool(glob.glob(_DEVICE_FILES[vendor.name]))
-            reason = "this machine has one, but " * found + f"{vendor.package} is not installed"
+            reason = f"{vendor.package} is not installed"
+            if glob.glob(_DEVICE_FILES[vendor.name]):
+                reason = f"this machine has one, but {reason}"
             fix = f"pip install 'rocal[{vendor.extra}]', which needs {needs}"
         except DeviceError as error:
-            reason, fix = str(error).partition(" (")[0], f"if there is one, install {needs}"
+            reason = error.summary if isinstance(error, NoGpuError) else error.problem
+            fix = f"if there is one, install {needs}"
         else:
             return [
                 {"id": number, "vendor": vendor.name} | {key: getattr(gpu, key) for key in _FACTS}
@@ -95,10 +99,8 @@ def _missing(feature: str, reason: str, fix: str) -> dict[str, str]:
 def _version(distributions: list[str]) -> str | None:
     """Without importing it, which can take seconds."""
     for name in distributions:
-        try:
+        with suppress(PackageNotFoundError):
             return version(name)
-        except PackageNotFoundError:
-            pass
     return None
 
 
@@ -106,7 +108,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
     cpu, formats = report["cpu"], dict[str, list[str]]()
     for name, library in report["decoders"].items():
         formats.setdefault(library or "none", []).append(name)
-    decoders = ["JPEG: rocal's own GPU kernels"] * bool(report["gpus"])
+    decoders = ["JPEG: rocal's own GPU kernels"] if report["gpus"] else []
     decoders += [f"{', '.join(names)}: {library}" for library, names in formats.items()]
     gpus = ["{id}: {name} ({architecture}), {compiler}".format(**gpu) for gpu in report["gpus"]]
     packages = [f"{name} {found}" for name, found in report["packages"].items() if found]

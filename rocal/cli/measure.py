@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from rocal.backends.threads import usable_cores
 from rocal.cli.output import progress, writing
 from rocal.cli.verdict import Measurements, Stage
 from rocal.errors import DataError
-from rocal.graph.table import Table
 from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.formats.records.table import RecordTable
 from rocal.loaders.formats.video.table import VideoTable
@@ -30,21 +29,13 @@ _KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the
 _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "decode_size_policy"}
 
 
-class Timing(NamedTuple):
-    first_batch_seconds: float
-    batches: int  # Those that gave the rate.
-    epochs: int  # Finished, in all.
-    measured: Measurements
-
-
-def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Timing:
+def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Measurements:
     """`started` is when the pipeline was asked for."""
     first_epoch = iter(pipe)
     if pipe.engine.at_end():
         raise DataError("the pipeline has no batches")
-    facts = _facts_of_batch(
-        pipe.engine.take(pipe.engine.fills)
-    )  # A Batch would not have the files.
+    # It is taken from the engine, because a Batch would not have the files.
+    facts = _facts_of_batch(pipe.engine.take(pipe.engine.fills))
     first_batch_seconds = time.perf_counter() - started
     batches = chain(first_epoch, chain.from_iterable(map(_epoch, repeat(pipe))))
     program, backend = pipe.engine.program, pipe.engine.backend
@@ -57,11 +48,11 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         with writing(trace_path), pipe.trace(trace_path) as trace:
             traced, _ = _loop(pipe, batches, seconds * _TRACED, bar)
 
-    stages = sorted(
-        _stages(trace.seconds(), backend.call_seconds), key=lambda stage: _KINDS.index(stage.kind)
-    )
-    decoders = [decode.result for decode in program.decodes]
-    measured = Measurements(
+    stages = list(_stages(trace.seconds(), backend.call_seconds))
+    stages.sort(key=lambda stage: _KINDS.index(stage.kind))
+    decoders = [decode.result.arguments for decode in program.decodes]
+    kinds = (kind for cls, kind in _SOURCES.items() if isinstance(program.table, cls))
+    return Measurements(
         seconds=steady["seconds"],
         python_seconds=steady["next_seconds"] - steady["wait_seconds"],
         thread_seconds=steady["read_thread_seconds"] + steady["work_thread_seconds"],
@@ -72,16 +63,16 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         cores=usable_cores(),
         on_gpu=backend.on_gpu,
         idle_gpu=not backend.on_gpu and count_gpus() > 0,
-        source="remote" if "fetched_bytes" in backend.counters else _source_kind(program.table),
+        source="remote" if "fetched_bytes" in backend.counters else next(kinds, "files"),
         has_libjpeg=_native.HAS_LIBJPEG,
-        decoder_on_host=any(
-            str(node.arguments.get("device")).lower() == "cpu" for node in decoders
-        ),
-        scaled_decode=any(node.arguments.get(key) for node in decoders for key in _SCALING),
+        decoder_on_host=any(str(given.get("device")).lower() == "cpu" for given in decoders),
+        scaled_decode=any(given.get(key) for given in decoders for key in _SCALING),
         optimized=pipe.engine.settings.optimize,
+        batches=count,
+        epochs=pipe.engine.cursor.epoch,
+        first_batch_seconds=first_batch_seconds,
         **facts,
     )
-    return Timing(first_batch_seconds, count, pipe.engine.cursor.epoch, measured)
 
 
 def _epoch(pipe: Pipeline) -> Iterator[Batch]:
@@ -132,7 +123,3 @@ def _facts_of_batch(result: Result) -> dict[str, Any]:
             facts["source_pixels"], facts["file_bytes"] = pixels, files.samples["size"].mean()
             facts["jpeg_share"] = np.mean(headers["format"] == _native.IMAGE_FORMATS.index("JPEG"))
     return {name: float(value) for name, value in facts.items()}
-
-
-def _source_kind(table: Table) -> str:
-    return next((kind for cls, kind in _SOURCES.items() if isinstance(table, cls)), "files")

@@ -15,6 +15,8 @@ _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
 
 
 class Status(IntEnum):
+    """A command's exit status."""
+
     OK = 0
     DAMAGED = 1
     FAILED = 2  # As argparse has it.
@@ -23,6 +25,8 @@ class Status(IntEnum):
 
 
 class Outcome(NamedTuple):
+    """What a command has to say, in both forms, and how it ends."""
+
     report: dict[str, Any]  # For --json.
     lines: list[str]  # For people.
     status: Status = Status.OK
@@ -83,7 +87,7 @@ def check_folder_of(path: str | None) -> None:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def in_bytes(count: float) -> str:

@@ -1,4 +1,4 @@
-"""Works out what DATA is."""
+"""Works out what DATA is, or says why it is no data set."""
 
 import argparse
 import glob
@@ -21,7 +21,6 @@ from rocal.cli.data import (
     Format,
     before_any_pipeline,
 )
-from rocal.cli.hints import why_unrecognised
 from rocal.cli.shards import sharded_data
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.files import listing
@@ -47,6 +46,15 @@ _APPLIES = {
 }
 DATA_OPTIONS = ("format", *_APPLIES, "storage_options")
 DATA_HELP = "a folder, a list file, COCO annotations, TFRecord or tar files, or a URL"
+_OWN = "in a pipeline of your own, which `preview` and `bench` take as script.py:NAME"
+# What to say about DATA that is not recognised, by the name of a file that it is or holds.
+_ADVICE = {
+    r"\.npy$": f"Read .npy files with fn.readers.numpy, {_OWN}",
+    r"^(data_batch_\d|test_batch)(\.bin)?$": f"Read CIFAR-10 with fn.readers.cifar10, {_OWN}",
+    r"\.(parquet|arrow|h5|hdf5|npz|mdb)$": f"Give such data to fn.external_source, {_OWN}",
+    r"\.(zip|7z|rar)$": "Unpack archives first: only tar files are read as they are",
+    r"\.(tar|tgz|tar\.gz|tfrecords?)$|-\d+-of-\d+$": "Name the very folder that holds the shards",
+}
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +89,7 @@ def recognise(options: argparse.Namespace) -> Data:
     format = options.format or format or (_of_url(path, storage) if is_url(path) else _of(path))
     if not format:
         raise ArgumentError(
-            f"{shown(path)} is no data set that rocal recognises. {why_unrecognised(path)}"
+            f"{shown(path)} is no data set that rocal recognises. {_why_unrecognised(path)}"
         )
     format = Format(format)
     for option, formats in _APPLIES.items():
@@ -102,11 +110,42 @@ def recognise(options: argparse.Namespace) -> Data:
     return Data(format, path, root or "", storage_options=storage)
 
 
+def _why_unrecognised(path: str) -> str:
+    names = [os.path.basename(path)]
+    if os.path.isdir(path):
+        found = islice(os.walk(path), _GLANCE)
+        names = [name for _, _, files in found for name in files if not is_hidden(name)]
+        if not names:
+            return "No file is in it"
+    elif os.path.isfile(path) and not os.path.getsize(path):
+        return "It is empty"
+    elif listing.is_picture(path):
+        return "For images, name their folder"
+    elif os.path.isfile(path) and _LIST_NAME.search(path.lower()):
+        try:
+            _first_listed(path, 1)
+        except DataError as error:
+            return f"It is no list of paths and labels: {error}"
+    for pattern, advice in _ADVICE.items():
+        if any(re.search(pattern, name.lower()) for name in names):
+            return advice
+    return (
+        "DATA is a folder of images or videos, a list of paths and labels, COCO annotations, or "
+        "TFRecord or tar files. --format says which"
+    )
+
+
+def _first_listed(path: str, count: int) -> list[str]:
+    """The paths in the first rows of a list file."""
+    rows = read_rows(path, os.path.dirname(path), most_numbers=2)
+    return [row.path for row in islice(rows, count)]
+
+
 def _check_files_are_beside(path: str) -> None:
     """Or else every one would be called damaged."""
     folder, names = os.path.dirname(path), []
     with suppress(DataError):  # The reader will say why.
-        names = [row.path for row in islice(read_rows(path, folder, most_numbers=2), _GLANCE)]
+        names = _first_listed(path, _GLANCE)
     if names and not any(is_url(n) or os.path.lexists(os.path.join(folder, n)) for n in names):
         raise ArgumentError(
             f"cannot find the files of {path}, such as {names[0]}: give their folder as --root"
@@ -184,8 +223,8 @@ def _of_list(path: str) -> Format | None:
     name = ""
     with suppress(DataError):
         name = next(filter(None, read_lines(path)), "")  # A list without labels is a damaged one.
-        for row in islice(read_rows(path, os.path.dirname(path), most_numbers=2), 1):
-            if not _of_sample(name := row.path) and _LIST_NAME.search(path.lower()):
+        for name in _first_listed(path, 1):
+            if not _of_sample(name) and _LIST_NAME.search(path.lower()):
                 return Format.IMAGE_LIST
     if named := _of_sample(name):
         return Format.VIDEO_LIST if named == Format.VIDEOS else Format.IMAGE_LIST

@@ -90,8 +90,8 @@ def _pipeline(
     target: str, factory: Any, arguments: list[str], settings: dict[str, Any]
 ) -> Pipeline:
     if isinstance(factory, Pipeline):
-        if given := [*["--arg"] * bool(arguments), *settings]:
-            raise ArgumentError(f"{target} is already a Pipeline, and cannot be given {given[0]}")
+        if given := "--arg" if arguments else next(iter(settings), None):
+            raise ArgumentError(f"{target} is already a Pipeline, and cannot be given {given}")
         return factory
     if not callable(factory):
         raise ArgumentError(f"{target} is neither a Pipeline nor a function that returns one")
@@ -111,19 +111,14 @@ def _pipeline(
         if error.argument == "batch_size" and "batch_size" not in keywords:
             raise ArgumentError(f"{target} needs --batch-size: {error}") from None
         raise
-    if (pipe := _pipeline_in(made)) is None:
+    parts = made if isinstance(made, tuple) else [made]  # It may return other things beside it.
+    pipes = [each for each in parts if isinstance(each, Pipeline)]
+    if len(pipes) != 1:
         raise ArgumentError(f"{target} returned {type(made).__name__}, not a Pipeline")
     for key, value in settings.items():
-        if (used := getattr(pipe.engine.settings, key)) != value:
+        if (used := getattr(pipes[0].engine.settings, key)) != value:
             raise ArgumentError(f"{target} was given {key}={value}, but its Pipeline has {used}")
-    return pipe
-
-
-def _pipeline_in(made: object) -> Pipeline | None:
-    """A function may return other things beside its one pipeline."""
-    parts = made if isinstance(made, tuple) else [made]
-    pipes = [each for each in parts if isinstance(each, Pipeline)]
-    return pipes[0] if len(pipes) == 1 else None
+    return pipes[0]
 
 
 def _check_call(factory: Any, positional: list[Any], keywords: dict[str, Any]) -> None:

@@ -21,7 +21,7 @@ _SETTINGS = ("batch_size", "num_threads", "device", "seed")
 
 
 class Defaults(NamedTuple):
-    """For DATA."""
+    """How a command reads DATA, unless its options say otherwise."""
 
     images: int  # In a batch.
     clips: int
@@ -30,16 +30,16 @@ class Defaults(NamedTuple):
 
 
 class Target(NamedTuple):
+    """The pipeline that a command runs, and where it came from."""
+
     pipe: Pipeline
     title: str
     started: float  # When it was asked for, by time.perf_counter.
     data: Data | None = None
 
     def report(self) -> dict[str, Any]:
-        skipped = [
-            {"path": each.path, "reason": each.cause}
-            for each in self.pipe.engine.bad_samples.values()
-        ]
+        bad = self.pipe.engine.bad_samples.values()
+        skipped = [{"path": each.path, "reason": each.cause} for each in bad]
         return {"data": self.data and self.data.report(), "skipped": skipped}
 
     def lines(self) -> list[str]:
@@ -102,11 +102,9 @@ def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, A
     started = time.perf_counter()
     with Pipeline(**settings, on_error="skip", distributed=False) as pipe:
         edges = data.declare(random_shuffle=True, **reader)
-        images = (
-            edges.samples
-            if data.format in VIDEO_FORMATS
-            else fn.decoders.image(edges.samples, significant_bits=16)
-        )
+        images = edges.samples
+        if data.format not in VIDEO_FORMATS:
+            images = fn.decoders.image(images, significant_bits=16)
         images = fn.crop_mirror_normalize(
             fn.random_resized_crop(images, size=size),
             mirror=fn.random.coin_flip(),

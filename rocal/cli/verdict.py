@@ -17,6 +17,8 @@ _SCALABLE = 16  # Source pixels for an output pixel. Past this, most crops can b
 
 
 class Stage(NamedTuple):
+    """One kind of work on a batch, and the time that it takes."""
+
     name: str
     kind: str  # plan, call, wait, read, upload, decode or stage.
     place: str  # python, threads or gpu.
@@ -25,7 +27,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Measurements:
-    """Seconds are for one batch."""
+    """All that was measured of a pipeline. Seconds are for one batch."""
 
     seconds: float
     python_seconds: float  # The looping thread's, when it is not asleep.
@@ -47,6 +49,9 @@ class Measurements:
     decoder_on_host: bool = False  # As device="cpu" asks.
     scaled_decode: bool = False
     optimized: bool = True
+    batches: int = 0  # Those that gave the rate.
+    epochs: int = 0  # Those that were finished.
+    first_batch_seconds: float = 0
 
     def spent(self, place: str, *kinds: str) -> float:
         return sum(s.seconds for s in self.stages if s.place == place and s.kind in kinds)
@@ -69,6 +74,8 @@ class Measurements:
 
 
 class Verdict(NamedTuple):
+    """What limits the rate, as a keyword and as a sentence, and what to change."""
+
     bottleneck: str
     summary: str
     advice: list[str]
@@ -141,12 +148,13 @@ def _threads(m: Measurements) -> Verdict:
     if m.source not in ("video", "remote") and m.cpu_seconds < _COMPUTING * runnable:
         cores = m.cpu_seconds / m.seconds
         advice.insert(0, f"Free some cores: other programs left this one only {cores:.1f}.")
-    advice += ["Leave optimize=True, which fuses ops and crops as it decodes."] * (not m.optimized)
-    advice += ['Use the GPU: device="gpu" decodes JPEG and runs the ops there.'] * m.idle_gpu
+    if not m.optimized:
+        advice.append("Leave optimize=True, which fuses ops and crops as it decodes.")
+    if m.idle_gpu:
+        advice.append('Use the GPU: device="gpu" decodes JPEG and runs the ops there.')
     if kind == "decode":
-        return Verdict(
-            "decoding", f"Decoding on the host is the limit: {busy}.", _decoding(m) + advice
-        )
+        summary = f"Decoding on the host is the limit: {busy}."
+        return Verdict("decoding", summary, _decoding(m) + advice)
     name = m.slowest("threads", kind) if spent[kind] else "the graph"
     advice.append("Shrink or crop the images first, so that later ops have fewer pixels.")
     return Verdict("ops", f"Running the ops is the limit: {busy}. The slowest is {name}.", advice)
@@ -154,17 +162,15 @@ def _threads(m: Measurements) -> Verdict:
 
 def _reading(m: Measurements, busy: str) -> Verdict:
     each = m.spent("threads", "read") / m.batch_size
-    packing = ["Pack small files into tar shards or TFRecords."] * (m.source == "files")
     if each > _CACHED_READ_SECONDS + m.file_bytes / _CACHED_READ_RATE:
-        return Verdict(
-            "storage",
-            f"Storage is the limit, at {each * 1e3:.2f} ms a sample: {busy}.",
-            [
-                "Copy the data to a local SSD.",
-                f"Try num_threads={4 * m.threads}: a thread that waits for a read needs no core.",
-                *packing,
-            ],
-        )
+        advice = [
+            "Copy the data to a local SSD.",
+            f"Try num_threads={4 * m.threads}: a thread that waits for a read needs no core.",
+        ]
+        if m.source == "files":
+            advice.append("Pack small files into tar shards or TFRecords.")
+        summary = f"Storage is the limit, at {each * 1e3:.2f} ms a sample: {busy}."
+        return Verdict("storage", summary, advice)
     summary = f"Reading is the limit, though storage is quick, at {each * 1e6:.0f} us a sample"
     return Verdict("reading", f"{summary}: {busy}.", _more_cores(m) + _smaller_files(m))
 

@@ -12,6 +12,7 @@ from support import class_folders
 from support.cli import report_of, rocal
 
 from rocal import _native
+from rocal.backends.gpu.driver import NoGpuError
 from rocal.cli import check, main, output
 
 
@@ -42,6 +43,15 @@ def test_info_says_what_to_install(capsys, monkeypatch):
     assert "libjpeg-dev" in fixes["Fast JPEG"]
     assert "Video" not in fixes
     assert "none that rocal can use" in rocal(capsys, "info").out
+
+
+def test_info_leaves_out_the_vendors_own_words(capsys, monkeypatch):
+    def count_gpus(vendor):
+        raise NoGpuError("the driver (any version) is missing", "dlopen failed")
+
+    monkeypatch.setattr("rocal.backends.gpu.device.Vendor.count_gpus", count_gpus)
+    reasons = {each["feature"]: each["reason"] for each in report_of(capsys, "info")["missing"]}
+    assert reasons["AMD GPU"] == "the driver (any version) is missing"
 
 
 def test_a_closed_pipe_ends_quietly_and_nothing_heavy_is_imported():

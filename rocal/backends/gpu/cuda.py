@@ -39,7 +39,7 @@ def count_gpus() -> int:
     try:
         _check(cuda.cuInit(0))
     except (RuntimeError, OSError, DeviceError) as error:
-        raise NoGpuError(f"the driver is missing or finds no GPU ({_brief(error)})") from None
+        raise NoGpuError("the driver is missing or finds no GPU", _brief(error)) from None
     return _check(cuda.cuDeviceGetCount())
 
 
@@ -53,7 +53,7 @@ class CudaDriver(Driver):
         try:
             self.compiler = "nvrtc {1}.{2}".format(*nvrtc.nvrtcVersion())
         except (RuntimeError, OSError) as error:
-            raise NoGpuError(f"NVRTC is missing: install rocal[cuda] ({_brief(error)})") from None
+            raise NoGpuError("NVRTC is missing: install rocal[cuda]", _brief(error)) from None
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} NVIDIA GPUs")
         device = _check(cuda.cuDeviceGet(device_id))

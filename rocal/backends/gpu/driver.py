@@ -8,6 +8,10 @@ from rocal.errors import DeviceError
 class NoGpuError(DeviceError):
     """There is no GPU that this vendor's software can use."""
 
+    def __init__(self, summary: str, detail: object = None) -> None:
+        super().__init__(summary if detail is None else f"{summary} ({detail})")
+        self.summary = summary  # The message without the vendor's own words.
+
 
 class OutOfMemoryError(DeviceError):
     """The GPU has no room for an allocation, or the host none for pinned memory."""

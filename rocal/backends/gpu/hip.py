@@ -43,7 +43,7 @@ def count_gpus() -> int:
     try:
         return _check(hip.hipGetDeviceCount())
     except (RuntimeError, OSError, DeviceError) as error:
-        raise NoGpuError(f"ROCm is missing or finds no GPU ({error})") from None
+        raise NoGpuError("ROCm is missing or finds no GPU", error) from None
 
 
 class HipDriver(Driver):
@@ -56,7 +56,7 @@ class HipDriver(Driver):
         try:
             self.compiler = "hiprtc {1}.{2}".format(*hiprtc.hiprtcVersion())
         except (RuntimeError, OSError) as error:
-            raise NoGpuError(f"hipRTC is missing ({error})") from None
+            raise NoGpuError("hipRTC is missing", error) from None
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} AMD GPUs")
         properties = _check(hip.hipGetDeviceProperties(device_id))
