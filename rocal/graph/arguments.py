@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.info import Kind
@@ -118,6 +119,11 @@ def items(name: str, value: Any, count: int) -> list[Any]:
     return values * (count // len(values))
 
 
+def side_pair(name: str, value: Any, low: int, high: int = _native.MAX_SIDE) -> Array:
+    """Two whole numbers of pixels, or one for both, as a [2, 1] array that goes with sizes."""
+    return np.array([[integer(name, side, low, high)] for side in items(name, value, 2)])
+
+
 def interval(name: str, value: Any, low: float, high: float = math.inf) -> tuple[float, float]:
     start, end = (number(name, item, low, high) for item in items(name, value, 2))
     if start > end:
@@ -172,12 +178,13 @@ def per_sample(
     high: float = math.inf,
     *,
     drawn: tuple[float, float] | None = None,
+    whole: bool = False,
 ) -> Param:
-    """If `drawn` is given, None means a uniform draw from that range."""
+    """With `drawn`, None means a uniform draw from that range. A `whole` constant is an integer."""
     if value is None and drawn:
         return Param(name, low=drawn[0], high=drawn[1])
     if not isinstance(value, Edge):
-        return Param(name, constant=number(name, value, low, high))
+        return Param(name, constant=float((integer if whole else number)(name, value, low, high)))
     info = edge_of("numbers", value, name).info
     if info.shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")

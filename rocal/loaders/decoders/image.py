@@ -26,7 +26,7 @@ from rocal.loaders.decoders.reader_arguments import (
 from rocal.loaders.decoders.scale import Scaling
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
 from rocal.loaders.stores.registry import Path
-from rocal.nodes.image.crop import random_window
+from rocal.nodes.image.crop import no_larger, random_window
 from rocal.nodes.support.image_op import transform
 from rocal.nodes.support.objects import plain_numbers
 from rocal.types import Color, DecoderType, DecodeSize, Device, DType, Layout
@@ -34,6 +34,7 @@ from rocal.types import Color, DecoderType, DecodeSize, Device, DType, Layout
 __all__ = ["image", "image_random_crop", "image_slice"]
 
 _DTYPES = [DType.UINT8, DType.UINT16, DType.FLOAT32]
+_OUTSIDE = "the window of {}x{} at ({}, {}) is not inside its {}x{} pixels"
 _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
     *("decoder_type", *SAMPLING_ARGUMENTS),
@@ -175,15 +176,14 @@ def _given_window(anchor: object, shape: object) -> Crop:
 
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         values = [as_ragged(rows[edge]) for edge in edges]
-        if (odd := np.any([v.shapes.prod(axis=1) != 2 for v in values], axis=0)).any():
-            samples = np.flatnonzero(odd.repeat(rows.frames)).tolist()
-            rows.refuse(dict.fromkeys(samples, "its anchor and shape are not two numbers each"))
+        odd = np.any([v.shapes.prod(axis=1) != 2 for v in values], axis=0)
+        rows.refuse_where(odd.repeat(rows.frames), "its anchor and shape are not two numbers each")
         pairs = (v.flat.astype(np.int64).reshape(-1, 2).repeat(rows.frames, axis=0) for v in values)
         start, size = (pair.T[::-1].copy() for pair in pairs)
-        if len(wrong := np.flatnonzero(((start < 0) | (size < 1) | (size > sizes - start)).any(0))):
-            cause = "the window of {}x{} at ({}, {}) is not inside its {}x{} pixels"
-            numbers = np.vstack([size[::-1], start[::-1], sizes[::-1]])
-            rows.refuse({int(row): cause.format(*numbers[:, row]) for row in wrong})
+        rows.refuse_where(
+            ((start < 0) | (size < 1) | (size > sizes - start)).any(axis=0),
+            lambda row: _OUTSIDE.format(*size[::-1, row], *start[::-1, row], *sizes[::-1, row]),
+        )
         return start, size
 
-    return Crop(window, lambda extent: extent._replace(exact=False), by_centres=True)
+    return Crop(window, no_larger, by_centres=True)

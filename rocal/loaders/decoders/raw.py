@@ -52,10 +52,8 @@ def image_raw(
     agree_on_feature(files, user_feature_key_map)
     if files.info.sequence_length:
         raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
-    (heights, tallest), (widths, widest) = (
-        _side("height", height, max_decoded_height),
-        _side("width", width, max_decoded_width),
-    )
+    heights, tallest = _side("height", height, max_decoded_height)
+    widths, widest = _side("width", width, max_decoded_width)
     extent = up_to(tallest, widest, exact=heights.edge is widths.edge is None)
     info = bounded(TensorInfo.in_color(Color._parse(output_type, "output_type")), extent(False))
     format = pixel_format(info)
@@ -64,19 +62,17 @@ def image_raw(
         given, stored = rows.pair(heights(rows), widths(rows), np.float64), rows[files]
         allowed = (given == np.rint(given)) & (np.abs(given) <= _native.MAX_PIXELS)
         allowed &= given <= [[tallest], [widest]]
-        if wrong := np.flatnonzero(~allowed.all(axis=0)).tolist():
-            cause = "{:g}x{:g} is not a size within max_decoded_width and max_decoded_height"
-            rows.refuse({row: cause.format(*given[::-1, row]) for row in wrong})
+        cause = "{:g}x{:g} is not a size within max_decoded_width and max_decoded_height"
+        rows.refuse_where(~allowed.all(axis=0), lambda row: cause.format(*given[::-1, row]))
         check_sizes(rows, sizes := given.astype(np.int64))
         lengths, needed = stored.samples["size"], sizes.prod(axis=0) * format.channels
-        if wrong := np.flatnonzero(lengths != needed).tolist():
-            rows.refuse(
-                {
-                    row: f"it has {lengths[row]} bytes, and {sizes[1, row]}x{sizes[0, row]} pixels "
-                    f"of {format.channels} channels are {needed[row]}"
-                    for row in wrong
-                }
-            )
+        rows.refuse_where(
+            lengths != needed,
+            lambda row: (
+                f"it has {lengths[row]} bytes, and {sizes[1, row]}x{sizes[0, row]} pixels "
+                f"of {format.channels} channels are {needed[row]}"
+            ),
+        )
         return Images.found_in(stored.buffer, format, sizes, stored.samples["offset"].copy())
 
     return loaded(Load(info, evaluate, extent))

@@ -6,10 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import integer, items
+from rocal.graph.arguments import integer, side_pair
 from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import Crop, Move, Pad, Resample
 from rocal.graph.node import or_default
@@ -88,12 +87,7 @@ class Scaling:
         elif policy == DecodeSize.MOST_FREQUENT_SIZE:
             sizes, counts = np.unique(all_sizes(), axis=1, return_counts=True)
             cap = np.minimum(cap, sizes[:, [counts.argmax()]])
-        floor = None
-        if min_size is not None:
-            sides = items("min_decoded_size", min_size, 2)
-            floor = np.array(
-                [[integer("min_decoded_size", side, 1, _native.MAX_SIDE)] for side in sides]
-            )
+        floor = None if min_size is None else side_pair("min_decoded_size", min_size, 1)
         if floor is None and np.isinf(cap).all():
             return None
         return cls(cap, not policy.endswith("_orig"), floor)

@@ -133,7 +133,8 @@ class Targets:
     labels: Edge | None
     relative: bool
     shape: tuple[int, ...]
-    job: Callable[..., _native.Job]  # From corners, their bounds, any labels, and an address.
+    job: Callable[..., _native.Job]  # From corners, bounds, settings, any labels, and an address.
+    settings: tuple[object, ...]
 
     def __call__(self, rows: Rows) -> _Drawing:
         boxes, annotation = rows[self.boxes], objects.boxes_in(self.boxes)
@@ -147,7 +148,7 @@ class Targets:
         corners = boxes.items
         if self.relative:
             corners = corners / np.tile(sizes[::-1].T, 2)[owners(boxes.counts)]
-        inputs = [corners.astype(np.float32), bounds(boxes.counts)]
+        inputs = [corners.astype(np.float32), bounds(boxes.counts), *self.settings]
         if labels is not None:
             wrong = labels.shapes.prod(axis=1) != boxes.counts
             rows.refuse_where(wrong, "it has not one label for each box")
@@ -159,13 +160,15 @@ def _targets(
     dtype: DType,
     item: tuple[int, ...],
     anchors: _Anchors,
-    job: Callable[..., _native.Job],
+    method: Callable[..., _native.Job],
+    settings: tuple[object, ...],
     boxes: Edge,
     labels: Edge | None = None,
 ) -> Compute:
+    """An `item` for each anchor, which a `method` of the native Anchors writes."""
     annotation = Annotation(AnnotationKind.TARGETS, objects.boxes_in(boxes).drawn_on)
-    shape, job = (len(anchors.corners), *item), partial(job, _native.Anchors(anchors.corners))
-    targets = Targets(boxes, labels, anchors.relative, shape, job)
+    shape, job = (len(anchors.corners), *item), partial(method, _native.Anchors(anchors.corners))
+    targets = Targets(boxes, labels, anchors.relative, shape, job, settings)
     return Compute(TensorInfo.numbers(dtype, shape), targets, annotation=annotation)
 
 
@@ -184,24 +187,15 @@ def _encoded_boxes(
         [number("means", mean) for mean in items("means", or_default("means", means, 0), 4)],
         [number("stds", std, _LEAST) for std in items("stds", or_default("stds", stds, 1), 4)],
     )
-
-    def job(native: _native.Anchors, corners: Array, ends: Array, address: int) -> _native.Job:
-        return native.encode_job(corners, ends, *settings, address)
-
-    return _targets(DType.FLOAT32, (4,), anchors, job, boxes)
+    return _targets(DType.FLOAT32, (4,), anchors, _native.Anchors.encode_job, settings, boxes)
 
 
 @op("box_encoder.labels")
 def _encoded_labels(boxes: Edge, labels: Edge, anchors: _Anchors, criteria: float) -> Compute:
     if objects.plain_numbers("labels", labels).info.dtype in FLOAT_DTYPES:
         raise ArgumentError(f"labels must be integers, unlike those of {labels.node}")
-
-    def job(
-        native: _native.Anchors, corners: Array, ends: Array, values: Array, address: int
-    ) -> _native.Job:
-        return native.label_job(corners, ends, float(criteria), values, address)
-
-    return _targets(DType.INT64, (), anchors, job, boxes, labels)
+    settings = (float(criteria),)
+    return _targets(DType.INT64, (), anchors, _native.Anchors.label_job, settings, boxes, labels)
 
 
 @op("box_iou_matcher")
@@ -215,8 +209,4 @@ def _matches(
     high = number("high_threshold", high_threshold, 0, 1)
     low = number("low_threshold", low_threshold, 0, high)
     spare = flag("allow_low_quality_matches", allow_low_quality_matches)
-
-    def job(native: _native.Anchors, corners: Array, ends: Array, address: int) -> _native.Job:
-        return native.match_job(corners, ends, low, high, spare, address)
-
-    return _targets(DType.INT32, (), anchors, job, boxes)
+    return _targets(DType.INT32, (), anchors, _native.Anchors.match_job, (low, high, spare), boxes)

@@ -8,7 +8,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Action, Compute
+from rocal.graph.actions import Compute
 from rocal.graph.arguments import (
     Param,
     PerSample,
@@ -182,8 +182,8 @@ def random_bbox_crop(
     return anchor, _pair(window, 2, name=f"{window.node.name}.shape"), boxes, labels
 
 
-@image_op()
-def _crop(
+@image_op("ssd_random_crop", hints=["ltrb"])
+def _ssd_random_crop(
     images: Edge,
     boxes: Edge,
     *,
@@ -224,12 +224,6 @@ def _crop(
         return drawn[:2], drawn[2:]
 
     return [Crop(window, no_larger, by_centres=True, drawn=True)]
-
-
-@op("ssd_random_crop", hints=["ltrb"])
-@sharing(_crop.declaration)
-def _ssd_random_crop(images: Edge, boxes: Edge, **options: Any) -> Action:
-    return _crop.declaration(images=images, boxes=boxes, **options)
 
 
 @sharing(_ssd_random_crop)

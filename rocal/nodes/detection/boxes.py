@@ -43,10 +43,8 @@ def as_boxes(
     edges = _coordinates("boxes", boxes, (1, 4))
     if not isinstance(format, str) or (order := format.lower()) not in _FORMATS:
         raise ArgumentError(f"format must be 'ltrb', 'xywh' or 'cxcywh', not {format!r}")
-    scaled, turned = (
-        flag("relative", relative),
-        optional_flag("adjust_orientation", adjust_orientation),
-    )
+    scaled = flag("relative", relative)
+    turned = optional_flag("adjust_orientation", adjust_orientation)
 
     def evaluate(rows: Rows) -> Ragged:
         corners, counts = _objects(rows, edges, (4,))
@@ -86,10 +84,8 @@ def as_keypoints(
     joints = integer("num_joints", num_joints, 1, _MAX_JOINTS)
     width = 3 if flag("visibility", visibility) else 2
     edges = _coordinates("keypoints", keypoints, (1, width))
-    scaled, turned = (
-        flag("relative", relative),
-        optional_flag("adjust_orientation", adjust_orientation),
-    )
+    scaled = flag("relative", relative)
+    turned = optional_flag("adjust_orientation", adjust_orientation)
 
     def evaluate(rows: Rows) -> Ragged:
         given, counts = _objects(rows, edges, (joints, width))
@@ -99,9 +95,8 @@ def as_keypoints(
         points[..., :width] = given
         return Ragged.of_items(points, counts)
 
-    annotation = Annotation(
-        AnnotationKind.KEYPOINTS, _drawn_on(images), mirrored_order(flip_pairs, joints)
-    )
+    drawn_on, order = _drawn_on(images), mirrored_order(flip_pairs, joints)
+    annotation = Annotation(AnnotationKind.KEYPOINTS, drawn_on, order)
     return Compute(TensorInfo.lists(DType.FLOAT32, (joints, 3)), evaluate, annotation=annotation)
 
 

@@ -77,11 +77,8 @@ class _Followed(NamedTuple):
             assert edge.info.item_shape
             order = objects.mirrored_order(flip_pairs, edge.info.item_shape[0])
             annotation = replace(annotation, mirrored_order=order)
-        return cls(
-            edge,
-            annotation,
-            history(images.node, annotation.drawn_on).check_mapped(for_points=True),
-        )
+        way = history(images.node, annotation.drawn_on).check_mapped(for_points=True)
+        return cls(edge, annotation, way)
 
     @property
     def kind(self) -> AnnotationKind | None:

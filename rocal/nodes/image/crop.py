@@ -43,20 +43,16 @@ def crop_size(
     if isinstance(crop := plain(crop), list) and len(crop) == 3:
         depth, *crop = crop
         integer("the depth of an image's crop", depth, 0)
-    sides = []
-    for name, joint, separate in zip(
-        ("crop_h", "crop_w"),
-        items("crop", 0 if crop is None else crop, 2),
-        (crop_h, crop_w),
-        strict=True,
-    ):
-        given = [plain(side) for side in (joint, separate) if not is_zero(side)]
-        if len(given) == 2 and given[0] != given[1]:
-            raise ArgumentError(f"crop and {name} disagree: give one of them")
-        side = given[0] if given else 0
-        checked = side if isinstance(side, Edge) else integer(name, side, 0, _native.MAX_SIDE)
-        sides.append(per_sample(name, checked, 0, _native.MAX_SIDE))
-    return None if sides[0].constant == sides[1].constant == 0 else (sides[0], sides[1])
+    both = items("crop", 0 if crop is None else crop, 2)
+    height, width = _crop_side("crop_h", both[0], crop_h), _crop_side("crop_w", both[1], crop_w)
+    return None if height.constant == width.constant == 0 else (height, width)
+
+
+def _crop_side(name: str, from_crop: object, own: object) -> Param:
+    given = [plain(side) for side in (from_crop, own) if not is_zero(side)] or [0]
+    if len(given) == 2 and given[0] != given[1]:
+        raise ArgumentError(f"crop and {name} disagree: give one of them")
+    return per_sample(name, given[0], 0, _native.MAX_SIDE, whole=True)
 
 
 def crop_place(pos_y: object, pos_x: object) -> tuple[Param, Param]:
@@ -76,9 +72,8 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
         fixed = all(side.constant is not None for side in size)
         return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
 
-    return Crop(
-        window, bound, intended=Extent(limit, exact=True) if np.isfinite(limit).all() else None
-    )
+    intended = Extent(limit, exact=True) if np.isfinite(limit).all() else None
+    return Crop(window, bound, intended=intended)
 
 
 def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:

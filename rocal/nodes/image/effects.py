@@ -80,9 +80,7 @@ def jitter(
     image takes the nearest pixel inside. `kernel_size` is from 1 to 32768, and None draws from 2 to
     5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
     """
-    if not isinstance(kernel_size, Edge | None):
-        integer("kernel_size", kernel_size)
-    side = per_sample("kernel_size", kernel_size, 1, 2**15, drawn=(2, 6)).then(np.floor)
+    side = per_sample("kernel_size", kernel_size, 1, 2**15, drawn=(2, 6), whole=True).then(np.floor)
     return [warp(images, "jitter_map", (_noise(seed), side), interpolation_type="nearest")]
 
 
@@ -210,7 +208,6 @@ def random_erasing(
     if isinstance(value, str) and value == "random":
         step = _placed("erase_with_noise", Columns(4, boxes), _noise())
     else:
-        step = _placed(
-            "erase", Columns(4, boxes), *per_channel("value", value, channels_of(images))
-        )
+        fill = per_channel("value", value, channels_of(images))
+        step = _placed("erase", Columns(4, boxes), *fill)
     return [replace(step, when=lambda rows: boxes(rows)[2] > boxes(rows)[0])]

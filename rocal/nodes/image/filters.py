@@ -7,7 +7,12 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import PerSample, integer, items, per_sample, per_sample_or_range
+from rocal.graph.arguments import (
+    PerSample,
+    per_sample,
+    per_sample_or_range,
+    side_pair,
+)
 from rocal.graph.moves import Arg, Columns, Convolve, Move, Pair, Step
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
@@ -35,13 +40,10 @@ def blur(
     Gaussian of that many pixels. As in rocAL, integers are rounded down.
     """
     side = or_default("window_size", window_size, 3)
-    if isinstance(side, Edge):
-        widest = _WIDEST_VARYING_WINDOW
-    else:
-        widest = integer("window_size", side, 1, _native.MAX_CONVOLUTION)
-    sides = per_sample("window_size", side, 1, widest)
+    most = _WIDEST_VARYING_WINDOW if isinstance(side, Edge) else _native.MAX_CONVOLUTION
+    sides = per_sample("window_size", side, 1, most, whole=True)
     sigmas = per_sample("sigma", or_default("sigma", sigma, 0), 0)
-    taps = widest | 1
+    taps = int(sides.constant or most) | 1
     offsets = np.arange(taps)[:, None] - taps // 2
 
     def weights(rows: Rows) -> Array:
@@ -54,10 +56,8 @@ def blur(
     if images.info.dtype in FLOAT_DTYPES:
         return [mean]
     # Float error must not cost a level. Up to 10 a side, this is half the distance between means.
-    return [
-        mean,
-        Step("round_down", (sides.then(lambda side: 0.5 / np.floor(np.minimum(side, 10)) ** 2),)),
-    ]
+    slack = sides.then(lambda side: 0.5 / np.floor(np.minimum(side, 10)) ** 2)
+    return [mean, Step("round_down", (slack,))]
 
 
 @image_op()
@@ -72,10 +72,7 @@ def gaussian_blur(
     `sigma` is in pixels, and the same for both axes. A pair is a range to draw it from uniformly,
     for each sample. The image is reflected about its outermost pixels, as often as it takes.
     """
-    down, across = (
-        integer("kernel_size", side, 1, _native.MAX_CONVOLUTION)
-        for side in items("kernel_size", kernel_size, 2)
-    )
+    down, across = side_pair("kernel_size", kernel_size, 1, _native.MAX_CONVOLUTION)[:, 0].tolist()
     if not down % 2 == across % 2 == 1:
         raise ArgumentError(f"kernel_size must be odd, not {kernel_size!r}")
     sigmas = per_sample_or_range("sigma", sigma, 1e-6)
@@ -86,15 +83,16 @@ def gaussian_blur(
         exponents = squares * np.asarray(-0.5 / sigmas(rows) ** 2, np.float32)
         # Weights too small to show are 0, which lets the CPU pass them over.
         bell = np.exp(exponents.clip(_LEAST_EXPONENT)) * (exponents > _LEAST_EXPONENT)
-        halves = {taps: bell[: taps // 2 + 1] for taps in (down, across)}
-        halves = {
-            taps: half / (2 * half.sum(axis=0, dtype=float) - 1) for taps, half in halves.items()
-        }
-        return np.concatenate(
-            [part for n in (down, across) for part in (halves[n][:0:-1], halves[n])]
-        )
+        kernels = {taps: _mirrored(bell[: taps // 2 + 1]) for taps in {down, across}}
+        return np.concatenate([kernels[down], kernels[across]])
 
     return [Convolve((down, across), (Columns(down + across, weights),), fill=None)]
+
+
+def _mirrored(half: Array) -> Array:
+    """A kernel whose weights add up to 1, from its middle weight and those on one side."""
+    half = half / (2 * half.sum(axis=0, dtype=float) - 1)
+    return np.concatenate([half[:0:-1], half])
 
 
 @image_op()

@@ -16,9 +16,9 @@ from rocal.graph.arguments import (
     as_list,
     integer,
     is_numbers,
-    items,
     number,
     per_channel,
+    side_pair,
 )
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import Axis, Extent, Kind, TensorInfo
@@ -40,8 +40,8 @@ def _pad_images(
     border: int | Sequence[int] = 0,
     fill_value: PerChannel = 0,
 ) -> list[Move]:
-    least = None if size is None else _sides("size", size, 0)
-    multiple, margin = _sides("align", align, 1), _sides("border", border, 0)
+    least = None if size is None else side_pair("size", size, 0)
+    multiple, margin = side_pair("align", align, 1), side_pair("border", border, 0)
 
     def padded(sizes: Array) -> Array:
         sizes = sizes + 2 * margin
@@ -58,11 +58,8 @@ def _pad_images(
     fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
     # A `size` is meant for images that fit it, unless it leaves room for no more than a pixel.
     smallest = padded(np.ones((2, 1)))
-    intended = (
-        Extent(smallest, exact=True)
-        if least is not None and (smallest > 1 + 2 * margin).all()
-        else None
-    )
+    sized = least is not None and (smallest > 1 + 2 * margin).all()
+    intended = Extent(smallest, exact=True) if sized else None
     return [Pad(frame, bound, fill, shifts=bool(margin.any()), intended=intended)]
 
 
@@ -94,12 +91,10 @@ def _pad_numbers(
     if info.shape == () or (annotation and annotation.kind == AnnotationKind.TARGETS):
         raise ArgumentError(f"{data.node} is no list, or is padded or encoded already")
     wanted, multiples = _axes("size", [] if size is None else size), _axes("align", align)
-    limits = np.iinfo(info.dtype) if info.dtype not in FLOAT_DTYPES else None
-    fill = (
-        integer("fill_value", fill_value, limits.min, limits.max)
-        if limits
-        else number("fill_value", fill_value)
-    )
+    if info.dtype in FLOAT_DTYPES:
+        fill = number("fill_value", fill_value)
+    else:
+        fill = integer("fill_value", fill_value, np.iinfo(info.dtype).min, np.iinfo(info.dtype).max)
     masks = annotation is not None and annotation.kind == AnnotationKind.MASKS
     if masks and fill:
         raise ArgumentError("masks are padded with empty ones, so fill_value must be 0")
@@ -154,7 +149,3 @@ def _pad_numbers(
 
 def _axes(name: str, value: object) -> Array:
     return np.array([integer(name, n, 1, _native.MAX_PIXELS) for n in as_list(value)], np.int64)
-
-
-def _sides(name: str, value: object, low: int) -> Array:
-    return np.array([[integer(name, n, low, _native.MAX_SIDE)] for n in items(name, value, 2)])

@@ -6,7 +6,7 @@ from typing import Any
 
 from rocal import _native
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import PerSample, flag, integer, items, plain
+from rocal.graph.arguments import PerSample, flag, integer, items, per_sample, plain
 from rocal.graph.moves import Move, Resample
 from rocal.graph.node import Edge, or_default, settle
 from rocal.nodes.image.crop import random_window
@@ -93,7 +93,6 @@ def random_resized_crop(
     """
     sides = items("size", size, 2)
     for side in sides:
-        if not isinstance(side, Edge):
-            integer("size", side, 1, _native.MAX_SIDE)
+        per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
     window = random_window(random_area, random_aspect_ratio, num_attempts)
     return [window, resample(resize_rule(size=sides), **options)]

@@ -158,8 +158,7 @@ def posterize(images: Edge, *, bits: PerSample = 4) -> list[Move]:
     A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
     are rounded down to whole bits.
     """
-    checked = bits if isinstance(bits, Edge) else integer("bits", bits, 0, 8)
-    return [posterize_step(images, per_sample("bits", checked, 0, 8))]
+    return [posterize_step(images, per_sample("bits", bits, 0, 8, whole=True))]
 
 
 @image_op()

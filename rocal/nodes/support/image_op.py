@@ -39,6 +39,7 @@ _HALF_UP = 2.0**-15
 
 
 def image_op(
+    name: str | None = None,
     *,
     dtype: DType | None = None,
     hints: Iterable[str] = (),
@@ -70,16 +71,15 @@ def image_op(
                 arguments.setdefault("interpolation_type", "nearest")
             moves = moves_of(images, **arguments)
             if unblended:
-                settle(
-                    "interpolation_type", verifying().settled["interpolation_type"][0], "nearest"
-                )
+                used, _ = verifying().settled["interpolation_type"]
+                settle("interpolation_type", used, "nearest")
             check_frames(arguments.values(), images.info.sequence_length)
             last = _stages(images, moves, target, _on_levels, in_place)
             return _stored_as(last, output_layout, roi_type)
 
         declared = sharing(*shares, _output_dtype, transform)(declaration)
         takes_filter = "interpolation_type" in inspect.signature(declared).parameters
-        return op(hints=hints)(declared)
+        return op(name, hints=hints)(declared)
 
     return decorate
 

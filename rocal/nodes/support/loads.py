@@ -40,14 +40,13 @@ def usable_sizes(sizes: Array) -> Array:
 
 
 def check_sizes(rows: Rows, sizes: Array) -> None:
-    def cause(height: int, width: int) -> str:
-        limit = limits.current()._passed_by(height, width)
-        return f"it is {width}x{height}" + (
-            f", past {limit}" if limit else "; an image has 1 pixel or more"
-        )
+    def cause(row: int) -> str:
+        height, width = sizes[:, row].tolist()
+        if limit := limits.current()._passed_by(height, width):
+            return f"it is {width}x{height}, past {limit}"
+        return f"it is {width}x{height}; an image has 1 pixel or more"
 
-    if wrong := np.flatnonzero(~usable_sizes(sizes)).tolist():
-        rows.refuse({row: cause(*sizes[:, row].tolist()) for row in wrong})
+    rows.refuse_where(~usable_sizes(sizes), cause)
 
 
 def up_to(height: float, width: float, *, exact: bool = False) -> Callable[[bool], Extent]:

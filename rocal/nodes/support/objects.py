@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,25 +13,12 @@ from rocal.graph.arguments import edge_of, integer, plain
 from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
-from rocal.graph.ragged import Drawing, Ragged, as_ragged, kept_counts, owners, places
+from rocal.graph.ragged import Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
 from rocal.nodes.support.horizon import clearances, cut_outlines, has_horizon
 
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # In turn, around a box.
-
-
-class Masks(Drawing, Protocol):
-    """The value of an edge of masks. `shapes` has each sample's count, height and width."""
-
-    def select(self, kept: Array) -> Self:
-        """`kept` has a bool for each mask."""
-
-    def moved(self, motions: Sequence[Motion]) -> Self:
-        """Each motion in turn takes the nearest pixel, and 0 from outside."""
-
-    def padded(self, counts: Array) -> Self:
-        """With empty masks after each sample's own, up to `counts`."""
 
 
 class MovedBoxes(NamedTuple):

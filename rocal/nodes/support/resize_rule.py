@@ -168,6 +168,5 @@ def resize_rule(
 
 
 def _side(name: str, value: object) -> Param:
-    if isinstance(value, Edge):
-        return per_sample(name, value, 1, _native.MAX_SIDE)
-    return per_sample(name, integer(name, value, 0, _native.MAX_SIDE))
+    least = 1 if isinstance(value, Edge) else 0  # Only a constant can leave a side free.
+    return per_sample(name, value, least, _native.MAX_SIDE, whole=True)

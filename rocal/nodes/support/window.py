@@ -12,7 +12,6 @@ from rocal.graph.arguments import (
     Param,
     as_list,
     edge_of,
-    integer,
     items,
     per_sample,
     plain,
@@ -130,7 +129,5 @@ def _places(name: str, value: Any, count: int, default: int) -> list[Param]:
     if (vector := _vector(value)) is not None:
         value = [_column(name, vector, place, count) for place in range(count)]
     low = default or -_FURTHEST
-    return [
-        per_sample(name, n if isinstance(n, Edge) else integer(name, n), low, _FURTHEST)
-        for n in items(name, value if given != 0 else default, count)
-    ]
+    numbers = items(name, value if given != 0 else default, count)
+    return [per_sample(name, n, low, _FURTHEST, whole=True) for n in numbers]

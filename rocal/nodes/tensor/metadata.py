@@ -13,7 +13,7 @@ from rocal.graph.declare import op
 from rocal.graph.geometry import image_sizes
 from rocal.graph.info import Kind, TensorInfo, sample_shapes
 from rocal.graph.node import Edge
-from rocal.graph.ragged import Ragged
+from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.types import Color, DType, Layout
 
@@ -43,11 +43,9 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
     if given.kind == Kind.LIST or data.node.annotation_kind == AnnotationKind.MASKS:
         return Compute(info, lambda rows: rows[data].shapes.astype(target))
     # Other arrays get a list whether or not their rank is known, so that they all behave alike.
-    return Compute(TensorInfo.lists(target), lambda rows: _lists(rows[data].shapes, target))
-
-
-def _lists(shapes: Array, dtype: DType) -> Ragged:
-    return Ragged.of_items(shapes.astype(dtype).reshape(-1), np.full(len(shapes), shapes.shape[1]))
+    return Compute(
+        TensorInfo.lists(target), lambda rows: as_ragged(rows[data].shapes.astype(target))
+    )
 
 
 @op()
