@@ -26,12 +26,20 @@ from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
 from rocal.nodes.image.crop import crop_place, crop_size, placed_crop
 from rocal.nodes.image.flip import flips
-from rocal.nodes.image.resize import resample, resize_move
+from rocal.nodes.image.resize import resample, resize_move, resize_rule
 from rocal.nodes.support.image_op import channels_of, image_op, rounding
 from rocal.nodes.support.levels import check_statistics, constants
-from rocal.nodes.support.numbers import Shape, array_info, axis_list, counted_from_zero, each_sample
-from rocal.nodes.support.resize_rule import resize_rule
-from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
+from rocal.nodes.support.numbers import (
+    Shape,
+    are_images,
+    array_info,
+    axis_list,
+    counted_from_zero,
+    each_sample,
+    on_values,
+    result_dtype,
+    working_dtype,
+)
 from rocal.types import Color, DType, Layout
 
 __all__ = ["crop_mirror_normalize", "normalize", "resize_mirror_normalize"]

@@ -1,18 +1,24 @@
-"""Resizes."""
+"""Resizes: the size that each image gets, and the filter that takes it there."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from rocal import _native
+from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import PerSample, flag, integer, items, per_sample, plain
+from rocal.graph.arguments import Param, PerSample, flag, integer, is_zero, items, per_sample, plain
+from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import Move, Resample
 from rocal.graph.node import Edge, or_default, settle
+from rocal.graph.rows import Rows
 from rocal.nodes.image.crop import random_window
 from rocal.nodes.support.image_op import image_op
-from rocal.nodes.support.resize_rule import ResizeRule, resize_rule
-from rocal.types import Interpolation
+from rocal.types import Interpolation, ScalingMode
 
 __all__ = ["random_resized_crop", "resize"]
 
@@ -24,10 +30,163 @@ _FILTERS = {
     Interpolation.GAUSSIAN: "gaussian",
     Interpolation.TRIANGULAR: "triangle",
 }
-
-
 # What Pillow, torchvision and timm call them. Their bilinear antialiases.
 _OTHER_NAMES = {"bilinear": "triangular", "bicubic": "cubic", "nearest_exact": "nearest"}
+# Mask R-CNN's target for the short side, and its cap on the long one.
+_MASK_RCNN_SHORTER, _MASK_RCNN_LONGER = 800, 1333
+# rocAL's room for a side that nothing bounds, in multiples of the other.
+_MAX_ASPECT = 6
+
+
+@dataclass(frozen=True)
+class ResizeRule:
+    """Works out each image's new size from its own. The arithmetic is float32, as in rocAL."""
+
+    mode: ScalingMode
+    wanted: tuple[Param, Param]  # Height and width, 0 if free. For MIN_MAX, short and long side.
+    cap: Array  # float32 [2, 1], infinite if there is none.
+    by_shorter: bool = False  # Rounds as torchvision does.
+
+    def __call__(self, rows: Rows, sizes: Array) -> Array:
+        first, second = self.wanted
+        if self._fixed_size:
+            return rows.pair(*self._fixed_size, np.int64)
+        return self._apply(sizes, np.floor(rows.pair(first(rows), second(rows), np.float32) + 0.5))
+
+    def bound(self, extent: Extent) -> Extent:
+        if self._fixed_size:
+            return extent._replace(sizes=np.array(self._fixed_size, float)[:, None], exact=True)
+        if any(side.constant is None for side in self.wanted):
+            return extent._replace(sizes=self.cap.astype(float), exact=False)
+        wanted = np.array([[side.constant] for side in self.wanted], np.float32)
+        if extent.exact:
+            sizes = self._apply(extent.sizes.astype(np.int64), wanted)
+            return extent._replace(sizes=sizes.astype(float))
+
+        free = extent.sizes if self.mode == ScalingMode.STRETCH else np.inf
+        limited = self.mode not in (ScalingMode.NOT_SMALLER, ScalingMode.MIN_MAX)
+        sizes = np.minimum(np.where((wanted > 0) & limited, wanted, free), self.cap).astype(float)
+        if extent.scanned:  # rocAL's calls need some fixed size, and they check it for each batch.
+            sizes[np.isinf(sizes)] = _MAX_ASPECT * wanted[wanted > 0].min()
+        return extent._replace(sizes=sizes)
+
+    def intended(self) -> Extent | None:
+        """The size that is left when `max_size` cuts every side that the arguments leave free.
+
+        That is taken to be so if it holds for large images up to twice as long as they are wide.
+        """
+        if any(side.constant is None for side in self.wanted):
+            return None
+        if (self.bound(UNBOUNDED).sizes <= 1).all():
+            return Extent(np.ones((2, 1)), exact=True)
+        wanted = np.array([[side.constant] for side in self.wanted], float)
+        if self.mode == ScalingMode.MIN_MAX:
+            least, wanted = min(wanted[0, 0], wanted[1, 0] / 2), np.zeros((2, 1))
+        elif self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH) and not self.by_shorter:
+            least = wanted.max() / 2 if self.mode == ScalingMode.DEFAULT else np.inf
+        else:
+            return None
+        cut = (wanted > 0) | ((self.cap <= least + 0.5) & np.isfinite(self.cap))
+        sizes = np.minimum(np.where(wanted > 0, wanted, np.inf), self.cap)
+        return Extent(sizes, exact=True) if cut.all() else None
+
+    @cached_property
+    def _fixed_size(self) -> tuple[int, int] | None:
+        """The size of every result, if the input plays no part in it."""
+        height, width = (side.constant for side in self.wanted)
+        if height and width and self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH):
+            return int(min(height, self.cap[0, 0])), int(min(width, self.cap[1, 0]))
+        return None
+
+    def _apply(self, sizes: Array, wanted: Array) -> Array:
+        if self.by_shorter:
+            result = self._with_short_side(sizes, wanted[0])
+            for axis in (0, 1):
+                cap = int(min(self.cap[axis, 0], np.iinfo(np.int32).max))
+                result = np.where(
+                    result[axis] > cap, result * cap // np.maximum(result[axis], 1), result
+                )
+            return np.maximum(result, 1)
+        source = sizes.astype(np.float32)
+        if self.mode == ScalingMode.MIN_MAX:
+            short, long = source.min(axis=0), source.max(axis=0)
+            too_long = wanted[0] * long / short > wanted[1]
+            side = np.where(too_long, np.floor(wanted[1] * short / long + 0.5), wanted[0])
+            exact = self._with_short_side(sizes, np.maximum(side, 1))
+        elif self.mode == ScalingMode.STRETCH:
+            exact = np.where(wanted > 0, wanted, source)
+        elif self.mode == ScalingMode.DEFAULT:
+            exact = np.where(wanted > 0, wanted, source * (wanted / source).max(axis=0))
+        else:
+            scales = wanted / source
+            if self.mode == ScalingMode.NOT_SMALLER:
+                scale = scales.max(axis=0)
+            else:
+                scale = np.where(scales > 0, scales, np.inf).min(axis=0)
+            exact = source * np.minimum(scale, (self.cap / source).min(axis=0))
+        return np.maximum(np.floor(np.minimum(exact, self.cap) + 0.5), 1).astype(np.int64)
+
+    @staticmethod
+    def _with_short_side(sizes: Array, side: Array) -> Array:
+        return side.astype(np.int64) * sizes // sizes.min(axis=0)
+
+
+def resize_rule(
+    *,
+    resize_width: PerSample = 0,
+    resize_height: PerSample = 0,
+    resize_shorter: PerSample = 0,
+    resize_longer: PerSample = 0,
+    size: Sequence[PerSample] | None = None,
+    max_size: int | Sequence[int] | None = None,
+    scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
+) -> ResizeRule:
+    mode = ScalingMode._parse(scaling_mode, "scaling_mode")
+    if size is not None:
+        if not isinstance(plain(size), list) or len(size) != 2:
+            raise ArgumentError("size must be (height, width). For one side, give resize_shorter")
+        if not (is_zero(resize_height) and is_zero(resize_width)):
+            raise ArgumentError("give size, or resize_height and resize_width, but not both")
+        resize_height, resize_width = size
+    height, width = _side("resize_height", resize_height), _side("resize_width", resize_width)
+    shorter, longer = _side("resize_shorter", resize_shorter), _side("resize_longer", resize_longer)
+    cap = np.full((2, 1), np.inf, np.float32)
+    if plain(max_size) not in (None, []):
+        # rocAL gives this pair as width, height.
+        cap[::-1, 0] = [integer("max_size", n, 0) or np.inf for n in items("max_size", max_size, 2)]
+
+    if mode == ScalingMode.MIN_MAX:
+        if height.constant is None or width.constant is None:
+            raise ArgumentError("with MIN_MAX, resize_width and resize_height must be constants")
+        cap = np.minimum(
+            cap, np.array([[side.constant or np.inf] for side in (height, width)], cap.dtype)
+        )
+        shorter = _side("resize_shorter", _MASK_RCNN_SHORTER) if shorter.constant == 0 else shorter
+        longer = _side("resize_longer", _MASK_RCNN_LONGER) if longer.constant == 0 else longer
+        return ResizeRule(mode, (shorter, longer), cap)
+
+    by_sides, by_shorter, by_longer = (
+        any(side.constant != 0 for side in sides)
+        for sides in ([height, width], [shorter], [longer])
+    )
+    if by_sides + by_shorter + by_longer != 1:
+        raise ArgumentError(
+            "give resize_width and resize_height, or resize_shorter, or resize_longer. The last "
+            'two go together only with scaling_mode="min_max"'
+        )
+    if by_sides:
+        return ResizeRule(mode, (height, width), cap)
+    implied, side = (
+        (ScalingMode.NOT_SMALLER, shorter) if by_shorter else (ScalingMode.NOT_LARGER, longer)
+    )
+    if mode not in (ScalingMode.DEFAULT, implied):
+        raise ArgumentError(f'{side.name} means scaling_mode="{implied}", not "{mode}"')
+    return ResizeRule(implied, (side, side), cap, by_shorter)
+
+
+def _side(name: str, value: object) -> Param:
+    least = 1 if isinstance(value, Edge) else 0  # Only a constant can leave a side free.
+    return per_sample(name, value, least, _native.MAX_SIDE, whole=True)
 
 
 def interpolation(

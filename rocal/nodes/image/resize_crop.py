@@ -15,9 +15,8 @@ from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.image.crop import RANDOM_POSITION, crop_place, crop_size, no_larger, placed_crop
 from rocal.nodes.image.flip import flips
-from rocal.nodes.image.resize import resample, resize_move
+from rocal.nodes.image.resize import resample, resize_move, resize_rule
 from rocal.nodes.support.image_op import image_op
-from rocal.nodes.support.resize_rule import resize_rule
 
 __all__ = ["random_crop", "resize_crop", "resize_crop_mirror", "roi_resize"]
 

@@ -22,8 +22,7 @@ from rocal.graph.moves import Channels, Columns, Measure, Move, PerRow, Step
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.image.color import on_scale, scale_shift
-from rocal.nodes.support.channels import require_color
-from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned
+from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned, require_color
 from rocal.nodes.support.levels import white_of
 
 __all__ = [

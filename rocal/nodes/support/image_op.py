@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, PIXEL_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, Load, Transform
@@ -30,7 +31,6 @@ from rocal.graph.moves import (
 )
 from rocal.graph.node import Edge, Op, part, settle, verifying
 from rocal.graph.rows import Rows
-from rocal.nodes.support.channels import check_channels
 from rocal.nodes.support.levels import scale_after, white_of
 from rocal.types import DType, Layout, RoiType
 
@@ -134,6 +134,14 @@ def planned(images: Edge, evaluate: Callable[[Rows], Any]) -> Callable[[Rows], A
 def channels_of(images: Edge) -> int:
     assert images.info.channels
     return images.info.channels
+
+
+def require_color(channels: int) -> None:
+    """For an op that takes a pixel for grey, or for red, green and blue."""
+    if channels not in (1, 3):
+        raise ArgumentError(
+            f"it works on colour: it needs 1 or 3 channels, and its input has {channels}"
+        )
 
 
 def check_alike(images: Edge, other: Edge, *fields: str) -> None:
@@ -245,7 +253,10 @@ def _stage(
     images: Edge, start: Callable[[bool], Extent], moves: list[Move], dtype: DType, in_place: bool
 ) -> Transform:
     """`start` gives the extent that the moves' bounds apply to."""
-    check_channels(channels_of(images), moves)
+    if (channels := channels_of(images)) > (most := _native.MAX_CHANNELS):
+        raise ArgumentError(f"its input has {channels} channels, and image ops take up to {most}")
+    if any(isinstance(move, Step) and move.name in _native.COLOR_STEPS for move in moves):
+        require_color(channels)
     moves = [
         replace(m, other=images) if isinstance(m, Pair) and m.other is None else m for m in moves
     ]

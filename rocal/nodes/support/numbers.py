@@ -1,22 +1,46 @@
-"""What the ops on numbers and arrays share. They run in NumPy, while the batch is planned."""
+"""What the ops on numbers share. Those run in NumPy, in planning, and most take images too."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from rocal._dtypes import Array, convert
+from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute
+from rocal.graph.actions import Compute, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
-from rocal.graph.arguments import as_list, integer
+from rocal.graph.arguments import as_list, integer, is_images, kind_of
 from rocal.graph.info import Axes, Kind, TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.moves import Move
+from rocal.graph.node import Edge, settle
 from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
+from rocal.nodes.support.image_op import rounding, transform
 from rocal.types import DType, Layout
 
 Shape = tuple[int, ...]
+
+
+def are_images(value: object) -> bool:
+    """Refuses an edge that is neither images nor numbers."""
+    if isinstance(value, Edge) and not (value.info.is_images or value.info.is_numbers):
+        raise ArgumentError(f"it takes images or numbers, not {kind_of(value)} from {value.node}")
+    return is_images(value)
+
+
+def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
+    allowed = PIXEL_DTYPES if images else NUMBER_DTYPES
+    return settle(name, DType._parse(value, name, allowed, default=default), default)
+
+
+def working_dtype(*dtypes: DType) -> DType:
+    """The floats that a result is worked out in."""
+    return DType.FLOAT64 if DType.FLOAT64 in dtypes else DType.FLOAT32
+
+
+def on_values(images: Edge, moves: Iterable[Move], dtype: DType) -> Transform:
+    """For images: a stage whose steps see values as they are stored, even those of int8."""
+    return transform(images, [*moves, *rounding(dtype)], dtype)
 
 
 def values_of(rows: Rows, data: Edge) -> Array | Ragged:

@@ -15,10 +15,10 @@ from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged, kept_counts, owners, places
 from rocal.graph.rows import Rows
-from rocal.nodes.support.horizon import clearances, cut_outlines, has_horizon
 
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
 _CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # In turn, around a box.
+_NEAREST = 1e-6  # A perspective's least divisor. It is 1 in the middle of its end points.
 
 
 class MovedBoxes(NamedTuple):
@@ -110,10 +110,10 @@ def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> Move
 
 def _hulls(points: Array, samples: Array, motion: Motion) -> Array:
     """Around outlines of four points, once they are moved. Zeros for one that is not shown."""
-    if has_horizon(motion.matrix):
-        clear = clearances(motion.matrix[samples], points).reshape(-1)
+    if _has_horizon(motion.matrix):
+        clear = _clearances(motion.matrix[samples], points).reshape(-1)
         nexts = np.roll(np.arange(len(clear)).reshape(-1, 4), -1, axis=1).reshape(-1)
-        points = cut_outlines(points.reshape(-1, 2), clear, nexts).reshape(-1, 8, 2)
+        points = _cut_outlines(points.reshape(-1, 2), clear, nexts).reshape(-1, 8, 2)
     moved = motion.apply(points, samples).swapaxes(0, 1)
     hulls = np.hstack([reduce(np.fmin, moved), reduce(np.fmax, moved)])
     return np.where(np.isnan(hulls), 0, hulls)
@@ -142,8 +142,8 @@ def move_keypoints(
     points, shown = items[..., :2], items[..., 2] > 0
     mirrored = np.zeros(len(keypoints.counts), bool)
     for motion in motions:
-        if has_horizon(motion.matrix):
-            shown &= clearances(motion.matrix[samples], points) > 0
+        if _has_horizon(motion.matrix):
+            shown &= _clearances(motion.matrix[samples], points) > 0
         points = motion.apply(points, samples)
         shown &= _inside(points, motion.size[::-1].T[samples, None])
         mirrored ^= motion.mirrors
@@ -163,7 +163,7 @@ def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
     """They are not clipped, but for what is past a horizon."""
     dtype = polygons.flat.dtype
     for end, motion in enumerate(motions, 1):
-        if has_horizon(motion.matrix):
+        if _has_horizon(motion.matrix):
             polygons = _cut_polygons(polygons, _joined(motions[:end]).matrix)
     vertices = polygons.items.astype(dtype)
     points = polygons.items[:, None, 2:]
@@ -180,9 +180,9 @@ def _cut_polygons(polygons: Ragged, matrices: Array) -> Ragged:
     vertices, starts = polygons.items.astype(np.float64), polygon_starts(polygons)
     nexts = np.arange(1, len(vertices) + 1)
     nexts[np.roll(starts, -1) - 1] = starts  # Each one's last vertex leads back to its first.
-    clear = clearances(matrices[owners(polygons.counts)], vertices[:, None, 2:])[:, 0]
+    clear = _clearances(matrices[owners(polygons.counts)], vertices[:, None, 2:])[:, 0]
     doubled = vertices.repeat(2, axis=0)
-    doubled[:, 2:] = cut_outlines(vertices[:, 2:], clear, nexts).reshape(-1, 2)
+    doubled[:, 2:] = _cut_outlines(vertices[:, 2:], clear, nexts).reshape(-1, 2)
     return Ragged.of_items(doubled, 2 * polygons.counts).select(~np.isnan(doubled[:, 2]))
 
 
@@ -205,3 +205,27 @@ def select_polygons(polygons: Ragged, counts: Array, kept: Array) -> Ragged:
 
 def _inside(points: Array, ends: Array) -> Array:
     return np.logical_and.reduce((points >= 0) & (points <= ends), axis=-1)
+
+
+def _has_horizon(matrices: Array) -> bool:
+    """A perspective warp shows only what is on one side of a line in its input: its horizon.
+
+    Points near that line go far away. Those past it are nowhere, though the matrix places them.
+    """
+    return bool(matrices[:, 2, :2].any())
+
+
+def _clearances(matrices: Array, points: Array) -> Array:
+    """Above 0 for those that are shown. `points` is [objects, points, 2], with a matrix each."""
+    return (points * matrices[:, None, 2, :2]).sum(axis=2) + matrices[:, 2, 2:] - _NEAREST
+
+
+def _cut_outlines(points: Array, clear: Array, nexts: Array) -> Array:
+    """Cuts closed outlines at the horizon. `nexts` has the index of the point after each.
+
+    Gives [points, 2, 2]: each point, and where the side from it crosses. Either may be NaN.
+    """
+    shown = clear > 0
+    share = clear / np.where(shown != shown[nexts], clear - clear[nexts], np.nan)
+    crossings = points + (points[nexts] - points) * share[:, None]
+    return np.stack([np.where(shown[:, None], points, np.nan), crossings], axis=1)

@@ -26,8 +26,16 @@ from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, check_alike
-from rocal.nodes.support.numbers import Shape, array_info, each_number, each_sample
-from rocal.nodes.support.values import are_images, on_values, result_dtype, working_dtype
+from rocal.nodes.support.numbers import (
+    Shape,
+    are_images,
+    array_info,
+    each_number,
+    each_sample,
+    on_values,
+    result_dtype,
+    working_dtype,
+)
 from rocal.types import DType, Layout
 
 __all__ = ["log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]

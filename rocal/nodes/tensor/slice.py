@@ -1,7 +1,8 @@
 """A window along any axes of images or arrays."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,14 +14,17 @@ from rocal.graph.arguments import (
     Param,
     PerChannel,
     PerSample,
+    as_list,
     check_frames,
     edge_of,
     items,
     number,
     per_channel,
+    per_sample,
+    plain,
 )
 from rocal.graph.declare import op
-from rocal.graph.info import Extent, Kind, TensorInfo
+from rocal.graph.info import UNBOUNDED, Extent, Kind, TensorInfo
 from rocal.graph.moves import Crop, Move, Pad, Rearrange
 from rocal.graph.node import Edge, part
 from rocal.graph.ragged import Ragged, as_ragged
@@ -28,23 +32,25 @@ from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
+    are_images,
     as_targets,
     axis_list,
     counted_from_zero,
+    result_dtype,
     scanned_bound,
     stacked,
     stored,
     unstacked,
     values_of,
 )
-from rocal.nodes.support.values import are_images, result_dtype
-from rocal.nodes.support.window import REST, Window, refuse_windows
 from rocal.types import DType, Layout, OutOfBounds
 
 __all__ = ["slice"]
 
 Places = Edge | Sequence[PerSample]
 
+_FURTHEST = 2**31
+REST = -1  # A side that reaches the end of its axis.
 _WHOLE = Param("anchor", 0.0), Param("shape", float(REST))
 
 
@@ -87,6 +93,59 @@ def slice(
     return _of_arrays(data, window, chosen, convert(np.array([fill]), dtype)[0], dtype)
 
 
+@dataclass(frozen=True)
+class Window:
+    """Where `slice` cuts each sample. Its arrays have a row an axis, and a column a sample."""
+
+    axes: list[tuple[Param, Param]]  # The start and the size along each.
+    policy: OutOfBounds
+
+    @classmethod
+    def of(cls, anchor: object, shape: object, count: int | None, policy: OutOfBounds) -> Self:
+        """Without a `count` of axes, it has as many as its arguments show, which may be none."""
+        if not (count := _count(anchor) or _count(shape) if count is None else count):
+            return cls([], policy)
+        starts, sides = _places("anchor", anchor, count, 0), _places("shape", shape, count, REST)
+        return cls(list(zip(starts, sides, strict=True)), policy)
+
+    @property
+    def edges(self) -> list[Edge | None]:
+        return [param.edge for pair in self.axes for param in pair]
+
+    @property
+    def fixed(self) -> list[int | None]:
+        """The sides that are the same whatever the sample."""
+        trims = self.policy == OutOfBounds.TRIMTOSHAPE
+        sides = (side.constant for _, side in self.axes)
+        return [None if trims or side in (None, REST) else int(side or 0) for side in sides]
+
+    def within(self, rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        """Its start and end. They are outside only if it pads."""
+        start, size = np.empty((2, *sizes.shape), np.int64)
+        for axis, (first, side) in enumerate(self.axes):
+            start[axis], size[axis] = np.floor(first(rows)), np.floor(side(rows))
+        end = np.where(size == REST, np.maximum(sizes, start), start + size)
+        if self.policy == OutOfBounds.TRIMTOSHAPE:
+            return start.clip(0, sizes), end.clip(0, sizes)
+        if self.policy == OutOfBounds.ERROR:
+            outside = ((start < 0) | (end > sizes)).any(axis=0)
+            _refuse_windows(rows, outside, "reaches outside", start, end, sizes)
+        return start, end
+
+    def bound(self, sizes: Array) -> Array:
+        result = sizes.astype(float)
+        for axis, ((first, side), fixed) in enumerate(zip(self.axes, self.fixed, strict=True)):
+            start = first.constant or 0
+            if fixed is not None:
+                result[axis] = fixed
+            elif self.policy == OutOfBounds.PAD:
+                result[axis] = result[axis] - start if first.edge is side.edge is None else np.inf
+            else:
+                end = np.inf if side.constant in (None, REST) else start + (side.constant or 0)
+                result[axis] = np.minimum(result[axis], end) - max(start, 0)
+        return result.clip(0)
+
+
 def _of_images(
     images: Edge, given: Window, axes: list[int] | None, fill: object, dtype: DType
 ) -> Transform:
@@ -109,7 +168,7 @@ def _of_images(
         rows.refuse_where(cut, "images keep all their channels")
         start, end = window.within(rows, sizes)
         kept = np.minimum(end, sizes) - start.clip(0)
-        refuse_windows(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
+        _refuse_windows(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
         return start.clip(0), kept
 
     def frame(rows: Rows, sizes: Array) -> tuple[Array, Array]:
@@ -122,16 +181,18 @@ def _of_images(
         exact = None not in window.fixed or (extent.exact and constant)
         return extent._replace(sizes=window.bound(extent.sizes).clip(1), exact=exact)
 
-    intended = window.intended() if constant else None
+    # A window that is trimmed to an image is meant to lie inside it.
+    sizes = window.bound(UNBOUNDED.sizes).clip(1)
+    intended = Extent(sizes, exact=True) if constant and np.isfinite(sizes).all() else None
     moves: list[Move] = [
         Crop(inside, lambda extent: extent) if pads else Crop(inside, bound, intended=intended)
     ]
     moves += converting(images.info.dtype, dtype)
     fills = tuple(per_channel("fill_values", fill, channels))
     check_frames([fill], images.info.sequence_length)
-    return transform(
-        images, [*moves, Pad(frame, bound, fills, True, intended)] if pads else moves, dtype
-    )
+    if pads:
+        moves.append(Pad(frame, bound, fills, shifts=True))
+    return transform(images, moves, dtype)
 
 
 def _frames(images: Edge, first: Param, count: Param) -> Edge:
@@ -159,11 +220,8 @@ def _of_arrays(
         return list(range(rank)) if axes is None else counted_from_zero("axes", axes, rank)
 
     given = data.info
-    if axes is not None and (given.kind, given.shape, given.layout) == (
-        Kind.ARRAY,
-        None,
-        Layout.NONE,
-    ):
+    plain_array = given.kind == Kind.ARRAY and given.layout == Layout.NONE
+    if axes is not None and plain_array and given.shape is None:
         # Loaders give a window along some `axes` of such an array as a list, whatever its size.
         info = TensorInfo.numbers(dtype, given.sides and (None,) * len(given.sides))
     else:
@@ -183,7 +241,7 @@ def _of_arrays(
         start[along], end[along] = window.within(rows, sizes[along])
         most = np.maximum(sizes.prod(axis=0), _native.MAX_PIXELS)
         vast = (end - start).prod(axis=0, dtype=float) > most
-        refuse_windows(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
+        _refuse_windows(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
         result = _cut(stacked(values), start.T, end.T, fill, dtype)
         return result if info.shape is None else result.flat.reshape(len(rows), *info.shape)
 
@@ -216,3 +274,44 @@ def _cut(
 
 def _between(start: Array, end: Array) -> tuple[Any, ...]:
     return (..., *(np.s_[low:high] for low, high in zip(start, end, strict=True)))
+
+
+def _refuse_windows(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:
+    """`columns` are the windows' starts and ends, and the samples' sizes."""
+    cause = f"the window from {{}} to {{}} {what} its {{}}"
+    rows.refuse_where(wrong, lambda row: cause.format(*(c[:, row].tolist() for c in columns)))
+
+
+def _vector(value: object) -> Edge | None:
+    """The edge, if one gives the whole list."""
+    if isinstance(value := plain(value), list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, Edge) and edge_of("numbers", value, "a window").info.shape != ():
+        return None if value.info.sequence_length else value
+    return None
+
+
+def _count(value: object) -> int | None:
+    if (edge := _vector(value)) is not None:
+        return edge.info.shape[0] if edge.info.shape else None
+    return len(as_list(value))
+
+
+def _column(name: str, vector: Edge, place: int, count: int) -> Edge:
+    def evaluate(rows: Rows) -> Array:
+        lists = as_ragged(values_of(rows, vector))
+        wrong = lists.shapes.prod(axis=1) != count
+        rows.refuse_where(wrong, f"its {name} does not have {count} numbers")
+        return lists.flat[place::count]
+
+    return part(Compute(TensorInfo.numbers(vector.info.dtype), evaluate))
+
+
+def _places(name: str, value: Any, count: int, default: int) -> list[Param]:
+    if (given := _count(value)) not in (None, 0, count):
+        raise ArgumentError(f"{name} has {given} numbers for {count} axes. `axes` can name fewer")
+    if (vector := _vector(value)) is not None:
+        value = [_column(name, vector, place, count) for place in range(count)]
+    low = default or -_FURTHEST
+    numbers = items(name, value if given != 0 else default, count)
+    return [per_sample(name, n, low, _FURTHEST, whole=True) for n in numbers]

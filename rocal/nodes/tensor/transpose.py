@@ -13,8 +13,15 @@ from rocal.graph.moves import Move, Warp
 from rocal.graph.node import Edge
 from rocal.nodes.image.warp import affine, matrices
 from rocal.nodes.support.image_op import converting, transform
-from rocal.nodes.support.numbers import Shape, array_info, axis_list, counted_from_zero, each_sample
-from rocal.nodes.support.values import are_images, result_dtype
+from rocal.nodes.support.numbers import (
+    Shape,
+    are_images,
+    array_info,
+    axis_list,
+    counted_from_zero,
+    each_sample,
+    result_dtype,
+)
 from rocal.types import DType, Layout
 
 __all__ = ["transpose"]

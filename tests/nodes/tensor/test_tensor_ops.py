@@ -176,6 +176,20 @@ def test_boxes_follow_transpose_and_slice():
         pipeline(lambda: graph(False)).build()
 
 
+@pytest.mark.parametrize(
+    ("shape", "policy", "ragged"),
+    [([4, 5], "pad", False), ([4, 5], "trimtoshape", False), ([4, -1], "pad", True)],
+)
+def test_a_slice_of_images_is_stacked_unless_it_reaches_their_end(shape, policy, ragged):
+    def graph():
+        images = fn.external_source(samples=PICTURES)
+        cut = fn.slice(images, anchor=[1, 1], shape=shape, axes=[0, 1], out_of_bounds_policy=policy)
+        assert form_of(cut.node).ragged == ragged
+        return cut
+
+    pipeline(graph).build()
+
+
 def test_dtypes_of_arithmetic_on_numbers(tmp_path, device):
     def ops(x):
         return x * 200, x / 2, x * 1.0, fn.cast(x, "float64") + 1, x.labels - 1, x + x.labels
