@@ -1,31 +1,31 @@
 """Decoders turn encoded files into images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.arguments import edge_of, flag, integer
+from rocal.graph.arguments import flag, integer
 from rocal.graph.declare import op, sharing
-from rocal.graph.info import TensorInfo
-from rocal.graph.moves import Crop
+from rocal.graph.geometry import image_sizes
+from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
+from rocal.graph.moves import Crop, Move, Pad, Resample
 from rocal.graph.node import Edge, or_default, part
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.images.decode import JPEG_COLORS
-from rocal.loaders.decoders.images.decoder import ImageDecoder
+from rocal.graph.walk import table_of
+from rocal.loaders.decoders.decoder import Decoder
+from rocal.loaders.decoders.images.decode import JPEG_COLORS, decode
 from rocal.loaders.decoders.images.picture import Wanted
-from rocal.loaders.decoders.reader_arguments import (
-    agree_on_annotations,
-    agree_on_feature,
-    agree_on_root,
-)
-from rocal.loaders.decoders.scale import Scaling
+from rocal.loaders.decoders.reader_arguments import agree_with_reader
+from rocal.loaders.decoders.scale import FULL, Scaling, scaled
+from rocal.loaders.decoders.survey import any_has_full_range, scan_sizes
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
-from rocal.loaders.stores.registry import Path
 from rocal.nodes.image.crop import no_larger, random_window
 from rocal.nodes.support.image_op import transform
 from rocal.nodes.support.objects import plain_numbers
@@ -39,9 +39,89 @@ _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
     *("decoder_type", *SAMPLING_ARGUMENTS),
 )
+_JPEG = _native.IMAGE_FORMATS.index("JPEG")
+# By EXIF orientation: whether the upright image runs against the stored one, down and across.
+_REVERSED = np.array([np.isin(range(9), (3, 4, 7, 8)), np.isin(range(9), (2, 3, 6, 7))])
 
 
-@sharing(sampling_arguments)
+class ImageDecoder(Decoder):
+    """Decodes every image format that rocal knows. `decode` serves those that are not native."""
+
+    scaling: Scaling | None = None
+
+    def __init__(self, files: Edge, wanted: Wanted, crop: Crop | None, turned: bool) -> None:
+        super().__init__(files)
+        self._wanted, self._crop, self._turned = wanted, crop, turned
+        self._table = table_of(files)
+        # Whether the data set uses all 16 bits. None until a 16-bit file makes that matter.
+        guesses_depth = wanted.dtype == DType.UINT8 and not (wanted.raw or wanted.significant_bits)
+        self._full_range = None if guesses_depth else False
+        self.all_sizes = cache(lambda: scan_sizes(files, turned))
+
+    def sizes(self, rows: Rows) -> Array:
+        return image_sizes(rows, self.files.node, self._turned)
+
+    def decode(self, file: Array, header: np.void, window: np.void) -> Array | str:
+        return decode(self._wanted, bool(self._full_range), file, header, window)
+
+    def plan(self, rows: Rows) -> tuple[Array, Array, Array | int, Array | int]:
+        whole, headers = self.sizes(rows), rows[self.files].samples["header"]
+        if self._full_range is None and (headers["bits"] == 16).any():
+            self._full_range = any_has_full_range(self.files)
+        self._table.check_sizes(rows, whole, headers["orientation"], self._turned)
+        orientations = headers["orientation"] if self._turned else 1
+        start, size = (
+            self._crop.window(rows, whole) if self._crop else (np.zeros_like(whole), whole)
+        )
+        if not self.scaling:
+            return start, size, FULL, orientations
+        eighths = self.scaling.eighths(size, headers["format"] == _JPEG)
+        cause = "even an eighth of {}x{} pixels is over max_decoded_width or max_decoded_height"
+        rows.refuse_where(eighths == 0, lambda row: cause.format(*size[::-1, row]))
+        return start * eighths // FULL, scaled(size, eighths), eighths, orientations
+
+    def extent(self, scan: bool) -> Extent:
+        scaling = self.scaling
+        if scaling and (not scan or scaling.enlarges or np.isfinite(scaling.cap).all()):
+            return Extent(scaling.cap, exact=False, scanned=scan)
+        if not scan:
+            return UNBOUNDED
+        sizes = np.unique(self.all_sizes(), axis=1).astype(float)
+        return Extent(sizes, exact=not (self._crop or scaling), scanned=True)
+
+    def moves(self) -> tuple[Move, ...]:
+        """What the plan amounts to, for annotations.
+
+        libjpeg-turbo scales whole blocks. The part of the last block that is past the stored image
+        comes first in a side that the orientation reverses.
+        """
+        crop, plan = self._crop, self.plan
+        if not self.scaling:
+            return (crop,) if crop else ()
+
+        def reversed_sides(rows: Rows) -> Array:
+            return _REVERSED[:, plan(rows)[3]].reshape(2, -1)
+
+        def blocks(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+            is_jpeg = rows[self.files].samples["header"]["format"] == _JPEG
+            extra = -sizes % FULL * (is_jpeg & (not self._wanted.raw))  # RAW is scaled afterwards.
+            return extra * reversed_sides(rows), sizes + extra
+
+        def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+            start, size, eighths, _ = plan(rows)
+            return start + (sizes - scaled(self.sizes(rows), eighths)) * reversed_sides(rows), size
+
+        def unknown(extent: Extent) -> Extent:
+            return UNBOUNDED
+
+        return (
+            Pad(blocks, unknown, fill=()),
+            Resample(lambda rows, sizes: scaled(sizes, plan(rows)[2]), unknown, "triangle", True),
+            Crop(window, unknown, bool(crop and crop.by_centres), bool(crop and crop.drawn)),
+        )
+
+
+@sharing(agree_with_reader, sampling_arguments)
 def _decode(
     files: Edge,
     crop: Crop | None,
@@ -56,17 +136,9 @@ def _decode(
     decode_size_policy: DecodeSize | str | None = None,
     device: Device | str | None = None,
     decoder_type: DecoderType | str | None = None,
-    file_root: Path = "",
-    path: Path = "",
-    annotations_file: Path = "",
-    index_path: Path = "",
-    user_feature_key_map: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Decode | Transform:
-    take_sampling(options)
-    agree_on_root(edge_of("encoded files", files), file_root=file_root, path=path)
-    agree_on_annotations(files, annotations_file)
-    agree_on_feature(files, user_feature_key_map)
+    agree_with_reader(files, **take_sampling(options))
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
     color = Color._parse(output_type, "output_type")
     wanted = _wanted(color, output_dtype, significant_bits)
@@ -74,13 +146,8 @@ def _decode(
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
     decoder = ImageDecoder(files, wanted, crop, turned)
-    decoder.scaling = Scaling.parse(
-        max_decoded_height,
-        max_decoded_width,
-        decode_size_policy,
-        min_decoded_size,
-        decoder.all_sizes,
-    )
+    cap = {"max_decoded_height": max_decoded_height, "max_decoded_width": max_decoded_width}
+    decoder.scaling = Scaling.parse(cap, decode_size_policy, min_decoded_size, decoder.all_sizes)
     action = decoder.action(
         TensorInfo.in_color(wanted.color, wanted.dtype, frames=files.info.sequence_length),
         decoder.moves(),
@@ -181,7 +248,7 @@ def _given_window(anchor: object, shape: object) -> Crop:
         pairs = (v.flat.astype(np.int64).reshape(-1, 2).repeat(rows.frames, axis=0) for v in values)
         start, size = (pair.T[::-1].copy() for pair in pairs)
         rows.refuse_where(
-            ((start < 0) | (size < 1) | (size > sizes - start)).any(axis=0),
+            np.any((start < 0) | (size < 1) | (size > sizes - start), axis=0),
             lambda row: _OUTSIDE.format(*size[::-1, row], *start[::-1, row], *sizes[::-1, row]),
         )
         return start, size

@@ -10,12 +10,12 @@ from rocal import _native
 from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Load, Transform
-from rocal.graph.arguments import Param, PerSample, edge_of, integer, per_sample
+from rocal.graph.arguments import Param, PerSample, integer, per_sample
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.reader_arguments import agree_on_feature, agree_on_root
+from rocal.loaders.decoders.reader_arguments import agree_with_reader
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
 from rocal.loaders.stores.registry import Path
 from rocal.nodes.support.image_op import loaded
@@ -48,8 +48,7 @@ def image_raw(
     and GRAY or RAW has one channel. The arguments from `path` on repeat the reader's.
     """
     take_sampling(options)
-    agree_on_root(edge_of("encoded files", files), path=path)
-    agree_on_feature(files, user_feature_key_map)
+    agree_with_reader(files, path=path, user_feature_key_map=user_feature_key_map)
     if files.info.sequence_length:
         raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
     heights, tallest = _side("height", height, max_decoded_height)

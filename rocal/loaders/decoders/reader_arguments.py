@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from rocal.errors import ArgumentError
+from rocal.graph.arguments import edge_of
 from rocal.graph.node import Edge
 from rocal.graph.walk import ancestry, table_of, tables_in
 from rocal.loaders.stores.registry import Path, path_argument
@@ -14,27 +15,32 @@ from rocal.runtime.watch import watched
 _IMAGE_KEY = "image/encoded"
 
 
-def agree_on_root(files: Edge, **given: Path) -> None:
-    root = table_of(files).root
-    for name, value in given.items():
+def agree_with_reader(
+    files: Edge,
+    *,
+    file_root: Path = "",
+    path: Path = "",
+    annotations_file: Path = "",
+    index_path: Path = "",
+    user_feature_key_map: Mapping[str, str] | None = None,
+) -> None:
+    """`index_path` is accepted and ignored, as the readers ignore it."""
+    root = table_of(edge_of("encoded files", files)).root
+    for name, value in {"file_root": file_root, "path": path}.items():
         if _differ(folder := shown(path_argument(name, value, urls=True)), root):
             raise ArgumentError(f"{name} is {folder}, but the reader's files are in {root}")
 
-
-def agree_on_annotations(files: Edge, annotations_file: Path) -> None:
     given = path_argument("annotations_file", annotations_file)
     for reader in tables_in(ancestry(files.node)):
         own = path_argument("annotations_file", reader.arguments.get("annotations_file", ""))
         if _differ(given, own):
             raise ArgumentError(f"annotations_file is {given}, but {reader} reads {own}")
 
-
-def agree_on_feature(files: Edge, key_map: Mapping[str, str] | None) -> None:
-    own = files.node.arguments.get("key")
-    if own and isinstance(key_map, Mapping) and key_map.get(_IMAGE_KEY, own) != own:
+    key, key_map = files.node.arguments.get("key"), user_feature_key_map
+    if key and isinstance(key_map, Mapping) and key_map.get(_IMAGE_KEY, key) != key:
         raise ArgumentError(
             f"user_feature_key_map says that the images are {key_map[_IMAGE_KEY]!r}, but "
-            f"{files.node} reads {own!r}. Give the decoder the reader's map, or none"
+            f"{files.node} reads {key!r}. Give the decoder the reader's map, or none"
         )
 
 

@@ -9,29 +9,45 @@ from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import Files
 from rocal.compiler.program import Program
+from rocal.errors import DataError, GraphError
+from rocal.graph.headers import upright_sizes
 from rocal.graph.node import Edge
 from rocal.graph.walk import ancestry, table_of
+from rocal.loaders.decoders.images.decode import has_full_range
 from rocal.runtime.evaluate import sweep
 
 _SCAN_SAMPLES = 256
+_SURVEYED = 32  # The samples that decide whether a data set uses all 16 bits.
 _FILES_AT_ONCE = 4
 
 
-def scan_headers(files: Edge) -> Array:
-    """The height, width and orientation of every readable image. This reads the whole data set."""
-    found = [np.zeros((3, 0), np.int64)]
-    for read in _read(files, range(len(table_of(files))), _SCAN_SAMPLES, threads=0):
-        readable = read.samples["header"][read.samples["header"]["format"] != 0]
-        found.append(np.stack([readable[field] for field in ("height", "width", "orientation")]))
-    return np.concatenate(found, axis=1).astype(np.int64)
+def scan_sizes(files: Edge, turned: bool) -> Array:
+    """The size of every readable image, upright if `turned`. This reads the whole data set."""
+    table, found = table_of(files), [np.zeros((2, 0), np.int64)]
+    for read in _read(files, range(len(table)), _SCAN_SAMPLES, threads=0):
+        headers = read.samples["header"][read.samples["header"]["format"] != 0]
+        orientations = headers["orientation"] if turned else 1
+        found.append(upright_sizes(headers["height"], headers["width"], orientations))
+    if not (sizes := np.hstack(found)).size:
+        raise DataError(f"none of the files in {table.root} is a readable image")
+    return sizes
 
 
-def sample_files(files: Edge, most: int) -> Iterator[tuple[Array, np.void]]:
-    """The bytes and header of each readable image among `most` evenly spaced samples."""
-    samples = np.unique(np.arange(most) * len(table_of(files)) // most)
-    for read in _read(files, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
-        headers = read.samples["header"]
-        yield from ((read[int(row)], headers[row]) for row in headers["format"].nonzero()[0])
+def any_has_full_range(files: Edge) -> bool:
+    """Whether a data set's 16-bit files use all 16 bits, which tells a dark one from a 12-bit one.
+
+    It looks at the same evenly spaced samples in every run and on every rank, and stops at the
+    first bright one.
+    """
+    # An iterable cannot be read out of turn, so each of its files is judged alone.
+    with contextlib.suppress(GraphError):
+        samples = np.unique(np.arange(_SURVEYED) * len(table_of(files)) // _SURVEYED)
+        for read in _read(files, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
+            headers = read.samples["header"]
+            readable = headers["format"].nonzero()[0].tolist()
+            if any(has_full_range(read[row], headers[row]) for row in readable):
+                return True
+    return False
 
 
 def _read(files: Edge, samples: Array | range, batch_size: int, threads: int) -> Iterator[Files]:

@@ -10,6 +10,7 @@ from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Want
 from rocal.types import Color, DType
 
 JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+_Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 
 def decode(
@@ -24,7 +25,7 @@ def decode(
     try:
         if _format(header) == "JPEG" and not wanted.raw:
             color = JPEG_COLORS[wanted.color]
-            window = _jpeg_window(file, header, color, start, size, eighths, orientation)
+            window = _jpeg_window(file, header, color, (start, size, eighths, orientation))
             return to_levels(Picture(window), wanted, full_range).astype(wanted.dtype.value)
         picture = _read(file, header, wanted)
         pixels = to_levels(picture, wanted, full_range)
@@ -38,10 +39,9 @@ def decode(
 
 def has_full_range(file: Array, header: np.void) -> bool:
     """Whether a file has values that only a true 16-bit image would have."""
+    as_stored = Wanted(Color.BGR, DType.UINT16)
     try:
-        return header["bits"] == 16 and uses_full_range(
-            _read(file, header, Wanted(Color.BGR, DType.UINT16))
-        )
+        return header["bits"] == 16 and uses_full_range(_read(file, header, as_stored))
     except UnreadableError:
         return False
 
@@ -53,7 +53,7 @@ def _format(header: np.void) -> str:
 def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
     format, size = _format(header), (int(header["height"]), int(header["width"]))
     if format == "JPEG":
-        picture = Picture(_jpeg_window(file, header, "rgb", (0, 0), size, 8, 1))
+        picture = Picture(_jpeg_window(file, header, "rgb", ((0, 0), size, 8, 1)))
     elif format == "TIFF":
         picture = tiff.read(file, size, wanted)
     elif format == "TGA" or header["needs_pillow"]:
@@ -71,18 +71,8 @@ def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
     return picture
 
 
-def _jpeg_window(
-    file: Array,
-    header: np.void,
-    color: str,
-    start: tuple[int, int],
-    size: tuple[int, int],
-    eighths: int,
-    orientation: int,
-) -> Array:
-    pixels = _native.decode_jpeg(
-        file, np.array(header), getattr(_native.Color, color), start, size, eighths, orientation
-    )
+def _jpeg_window(file: Array, header: np.void, color: str, window: _Window) -> Array:
+    pixels = _native.decode_jpeg(file, np.array(header), getattr(_native.Color, color), *window)
     if isinstance(pixels, str):
         raise UnreadableError(pixels)
     return pixels

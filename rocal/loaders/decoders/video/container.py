@@ -1,8 +1,10 @@
 """Opens a video file, and chooses among its tracks."""
 
+import contextlib
 import os
 import stat
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import av
@@ -28,16 +30,13 @@ def open_container(path: str, **options: str) -> Any:
     return av.open(f"file:{path}", options=options, **ANY_TAGS)
 
 
-def open_video(path: str, track: int | None = None) -> tuple[Any, Any]:
+@contextlib.contextmanager
+def open_video(path: str, track: int | None = None) -> Iterator[tuple[Any, Any]]:
     """The container and one of its streams: by default, the main video."""
-    container = open_container(path)
-    try:
+    with open_container(path) as container:
         stream = _main_stream(path, container) if track is None else container.streams[track]
-    except BaseException:
-        container.close()
-        raise
-    stream.codec_context.thread_count = 1
-    return container, stream
+        stream.codec_context.thread_count = 1
+        yield container, stream
 
 
 def _main_stream(path: str, container: Any) -> Any:

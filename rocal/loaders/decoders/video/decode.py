@@ -89,8 +89,7 @@ def _packets(
 ) -> Iterator[tuple[Any, Iterator[Any]]]:
     """An empty decoder, and the packets from `start` to `end`."""
     if index.access != "direct":
-        container, stream = open_video(path, index.track)
-        with container:
+        with open_video(path, index.track) as (container, stream):
             packets = (packet for packet in container.demux(stream) if packet.size)
             yield stream.codec_context, itertools.islice(packets, start, end)
         return

@@ -50,8 +50,7 @@ class _Packets:
 def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
     """`progress()` is called for each packet."""
     stamp = stamp_of(path)
-    container, stream = open_video(path)
-    with container:
+    with open_video(path) as (container, stream):
         context = stream.codec_context
         packets, first = _read_packets(path, container, stream, progress)
         plain = context.name in _PLAIN_CODECS and container.format.name in (_MP4, _MATROSKA)
@@ -178,8 +177,7 @@ def _times_give_order(packets: _Packets, reorders: bool) -> bool:
 
 def _decoded_order(path: str, track: int, progress: Callable[[], None]) -> Array:
     """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
-    container, stream = open_video(path, track)
-    with container:
+    with open_video(path, track) as (container, stream):
         order = []
         number = brightest = 0
         for packet in container.demux(stream):

@@ -27,6 +27,8 @@ _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is r
 
 @dataclass(eq=False)
 class Request:
+    """Asks a worker to index a video, or to decode some of its frames into `memory`."""
+
     body: dict[str, Any]
     memory: Buffer | None = None  # Stays on loan until the worker has finished with it.
     cost: int = 1
@@ -42,6 +44,8 @@ def check_memory(requests: Iterable[Request]) -> None:
 
 
 class _Worker(WorkerProcess):
+    """One process, with the requests that it has been sent and those that wait for room."""
+
     def __init__(self) -> None:
         super().__init__(f"{__package__}.worker")
         self.channel.setblocking(False)
@@ -89,12 +93,12 @@ class _Worker(WorkerProcess):
 
 
 class Workers:
-    """Each process holds one decoder at a time."""
+    """Shares requests among up to `count` processes, and replaces those that crash or hang."""
 
     def __init__(self, count: int) -> None:
         self.memory = SharedMemory()
         self._count = count
-        self._workers: list[_Worker] = []
+        self.running: list[_Worker] = []
         self._exchanging = False
 
     def submit(self, requests: list[Request]) -> "Replies":
@@ -104,9 +108,9 @@ class Workers:
 
     def exchange(self) -> None:
         if self._exchanging:  # Ctrl-C cut the last call short, so replies may be out of step.
-            self._replace(list(self._workers))
+            self._replace(list(self.running))
         self._exchanging = True
-        for worker in [worker for worker in self._workers if not worker.exchange()]:
+        for worker in [worker for worker in self.running if not worker.exchange()]:
             status = worker.process.wait()
             if not worker.ready and status >= 0:
                 raise RocalError(
@@ -117,21 +121,14 @@ class Workers:
             elif worker.sent:
                 worker.answer(f"the decoder crashed on it (exit status {status})")
             self._replace([worker])
-        slow = (worker for worker in self._workers if worker.busy_seconds() > _STUCK_SECONDS)
+        slow = (worker for worker in self.running if worker.busy_seconds() > _STUCK_SECONDS)
         if stuck := [worker for worker in slow if not worker.sent[0].wanted]:
             self._replace(stuck)
         self._exchanging = False
 
-    def stall(self, requests: list[Request]) -> tuple[float, str] | None:
-        busy = [worker for worker in self._workers if worker.sent and worker.sent[0] in requests]
-        return max(((w.busy_seconds(), w.sent[0].body["path"]) for w in busy), default=None)
-
-    def sleep(self, seconds: float) -> None:
-        await_message(self._workers, seconds)
-
     def close(self) -> None:
-        kill(self._workers)
-        self._workers.clear()
+        kill(self.running)
+        self.running.clear()
         self.memory.close()
 
     def _assign(self, requests: list[Request]) -> None:
@@ -139,19 +136,21 @@ class Workers:
             count = self._count
             if request.body.get("gpu") is not None:
                 count = min(count, _HARDWARE_WORKERS)
-            if len(self._workers) < count and all(worker.load for worker in self._workers):
-                self._workers.append(_Worker())
-            worker = min(self._workers[:count], key=lambda worker: worker.load)
+            if len(self.running) < count and all(worker.load for worker in self.running):
+                self.running.append(_Worker())
+            worker = min(self.running[:count], key=lambda worker: worker.load)
             worker.waiting.append(request)
             worker.load += request.cost
 
     def _replace(self, workers: list[_Worker]) -> None:
         kill(workers)
-        self._workers = [worker for worker in self._workers if worker not in workers]
+        self.running = [worker for worker in self.running if worker not in workers]
         self._assign([r for worker in workers for r in (*worker.sent, *worker.waiting) if r.wanted])
 
 
 class Replies:
+    """What a batch waits for: the answers to its requests. It is a Waitable."""
+
     poll_seconds = 2e-3
 
     def __init__(self, workers: Workers, requests: list[Request]) -> None:
@@ -165,7 +164,8 @@ class Replies:
         return not self._open
 
     def stall(self) -> tuple[float, str] | None:
-        return self._workers.stall(self._open)
+        busy = [w for w in self._workers.running if w.sent and w.sent[0] in self._open]
+        return max(((w.busy_seconds(), w.sent[0].body["path"]) for w in busy), default=None)
 
     def sleep(self, seconds: float) -> None:
-        self._workers.sleep(seconds)
+        await_message(self._workers.running, seconds)
