@@ -213,18 +213,18 @@ class Channels:
 class Pad:
     """Puts each image in a larger one, and fills the rest."""
 
-    frame: Callable[[Rows, Array], tuple[Array, Array]]  # Where the input starts, and the new size.
+    place: Callable[[Rows, Array], tuple[Array, Array]]  # Where the input starts, and the new size.
     bound: Bound
     fill: Fill
     shifts: bool = False  # Whether the input may start anywhere but at the top left.
     intended: Extent | None = None
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
-        margin, size = self.frame(rows, sizes)
+        margin, size = self.place(rows, sizes)
         return Motion.of(size, shift=margin)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
-        return replace(self, frame=as_for(node, self.frame), fill=fill)
+        return replace(self, place=as_for(node, self.place), fill=fill)
 
 
 @dataclass(frozen=True, eq=False)

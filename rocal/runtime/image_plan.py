@@ -88,7 +88,7 @@ class ImagePlan:
                 size = self._within_limits(move.size(rows, sizes))
                 plan.gather(size, resamples=isinstance(move, Resample))
             elif isinstance(move, Pad):
-                margin, padded = move.frame(rows, sizes)
+                margin, padded = move.place(rows, sizes)
                 plan.pad(margin, self._within_limits(padded))
                 return (margin + roi[0], roi[1]) if roi else (margin, sizes)
             elif isinstance(move, Rearrange):

@@ -48,7 +48,7 @@ def _pad_images(
         sizes = np.maximum(sizes, sizes.max(axis=1, keepdims=True) if least is None else least)
         return np.ceil(sizes / multiple) * multiple
 
-    def frame(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+    def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         return np.broadcast_to(margin, sizes.shape), padded(sizes).astype(np.int64)
 
     def bound(extent: Extent) -> Extent:
@@ -60,7 +60,7 @@ def _pad_images(
     smallest = padded(np.ones((2, 1)))
     sized = least is not None and (smallest > 1 + 2 * margin).all()
     intended = Extent(smallest, exact=True) if sized else None
-    return [Pad(frame, bound, fill, shifts=bool(margin.any()), intended=intended)]
+    return [Pad(place, bound, fill, shifts=bool(margin.any()), intended=intended)]
 
 
 @op()

@@ -171,7 +171,7 @@ def _of_images(
         _refuse_windows(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
         return start.clip(0), kept
 
-    def frame(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+    def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         start, end = window.within(rows, rows[images])
         return (-start).clip(0), end - start
 
@@ -191,7 +191,7 @@ def _of_images(
     fills = tuple(per_channel("fill_values", fill, channels))
     check_frames([fill], images.info.sequence_length)
     if pads:
-        moves.append(Pad(frame, bound, fills, shifts=True))
+        moves.append(Pad(place, bound, fills, shifts=True))
     return transform(images, moves, dtype)
 
 
