@@ -18,9 +18,8 @@ from rocal.graph.info import Kind, TensorInfo, bounded, pixel_format
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table, digest_of
-from rocal.graph.walk import table_of
 from rocal.loaders.formats.declare import reader
-from rocal.loaders.formats.edges import ReaderEdge, contents
+from rocal.loaders.formats.edges import ReaderEdge, contents, table_as
 from rocal.loaders.formats.files.text_file import read_lines
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.registry import Path, path_argument
@@ -134,8 +133,7 @@ def cifar10(
 
 @op("readers.cifar10_images")
 def _images(read: Edge) -> Transform:
-    table, extent = table_of(read), up_to(_SIDE, _SIDE, exact=True)
-    assert isinstance(table, CifarTable)
+    table, extent = table_as(CifarTable, read), up_to(_SIDE, _SIDE, exact=True)
     info = bounded(table.info, extent(False))
 
     def evaluate(rows: Rows) -> Images:

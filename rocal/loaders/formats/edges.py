@@ -1,6 +1,6 @@
 """The edges that every reader has."""
 
-from typing import Protocol, cast
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from rocal.graph.rows import Rows
 from rocal.graph.table import Table
 from rocal.graph.walk import table_of
 from rocal.types import DType
+
+T = TypeVar("T", bound=Table)
 
 
 class ReaderEdge(Edge):
@@ -29,9 +31,8 @@ class ReaderEdge(Edge):
     @property
     def class_names(self) -> list[str]:
         """The classes, in label order. Empty for a flat folder or a list file."""
-        return list(
-            map(str, sure_of_labels(table_of(self._dataset), self._dataset.node).class_names)
-        )
+        table = sure_of_labels(table_of(self._dataset), self._dataset.node)
+        return list(map(str, table.class_names))
 
 
 class SequenceEdge(ReaderEdge):
@@ -57,6 +58,13 @@ def labelled_files(dataset: Edge) -> tuple[ReaderEdge, Edge]:
 def contents(dataset: Edge) -> Edge:
     """The edge of what the data set's table reads: its files, or its records."""
     return _contents(dataset, name=f"{dataset.node.name}.read")
+
+
+def table_as(kind: type[T], edge: Edge) -> T:
+    """For a format's own ops: the data set that an edge comes from, which is of this class."""
+    table = table_of(edge)
+    assert isinstance(table, kind)
+    return table
 
 
 def publish(dataset: Edge, **edges: Edge) -> None:

@@ -15,11 +15,10 @@ from rocal.graph.headers import upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
 from rocal.loaders.decoders.scale import FULL
 from rocal.loaders.formats.clips import ClipRule, adjust_sampling
 from rocal.loaders.formats.declare import reader, taking
-from rocal.loaders.formats.edges import SequenceEdge, contents, for_each_frame
+from rocal.loaders.formats.edges import SequenceEdge, contents, for_each_frame, table_as
 from rocal.loaders.formats.files.classes import checked_class_names
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.formats.video.table import VideoOptions, VideoTable
@@ -168,15 +167,9 @@ def video_resize(**options: Any) -> tuple[ClipsEdge, Edge]:
     return clips, clips.labels
 
 
-def _video_table(edge: Edge) -> VideoTable:
-    table = table_of(edge)
-    assert isinstance(table, VideoTable)
-    return table
-
-
 @op("readers.convert")
 def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
-    table, turned = _video_table(frames), flag("adjust_orientation", adjust_orientation)
+    table, turned = table_as(VideoTable, frames), flag("adjust_orientation", adjust_orientation)
 
     def plan(rows: Rows) -> tuple[Array, Array, int, Array | int]:
         orientations = rows[frames].orientations if turned else 1
@@ -197,7 +190,7 @@ def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
 
 @op("readers.timestamps")
 def _timestamps(dataset: Edge) -> Compute:
-    table = _video_table(dataset)
+    table = table_as(VideoTable, dataset)
 
     def evaluate(rows: Rows) -> Array:
         _, indexes, numbers = table.choose(rows).frames
