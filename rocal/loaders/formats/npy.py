@@ -22,11 +22,10 @@ from rocal.graph.info import UNBOUNDED, Extent, Kind, TensorInfo, pixel_format
 from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
 from rocal.loaders.formats.declare import reader
-from rocal.loaders.formats.edges import ReaderEdge, contents
-from rocal.loaders.formats.files.classes import checked_class_names
-from rocal.loaders.formats.files.listing import Listing, list_folders
+from rocal.loaders.formats.edges import ReaderEdge, contents, table_as
+from rocal.loaders.formats.files.classes import checked_class_names, list_folders
+from rocal.loaders.formats.files.listing import Listing
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.disk import DiskFiles
 from rocal.loaders.stores.registry import Path, path_argument
@@ -146,15 +145,13 @@ def numpy(
         raise ArgumentError(f"files must be a list of paths, not {files!r}")
     if seed is not None:
         verifying().sampling["order_seed"] = integer("seed", seed)
-    class_names = checked_class_names(class_names)
-    if files and class_names:
+    classes = checked_class_names(class_names)
+    if files and classes:
         raise ArgumentError("class_names is for a folder of classes, but `files` have no labels")
     if files:
         listing = Listing(root, [path_argument("files", file) for file in files], [0] * len(files))
     elif root:
-        listing = list_folders(
-            root, lambda name: name.lower().endswith(".npy"), class_names=class_names
-        )
+        listing = list_folders(root, lambda n: n.lower().endswith(".npy"), class_names=classes)
     else:
         raise ArgumentError("give file_root, files or both")
     if not listing.names:
@@ -164,8 +161,7 @@ def numpy(
 
 @op("readers.arrays")
 def _arrays(read: Edge, output_layout: Layout | str | None = None) -> Action:
-    table = table_of(read)
-    assert isinstance(table, NpyTable)
+    table = table_as(NpyTable, read)
     layout = Layout._parse(output_layout, "output_layout", default=Layout.NONE)
     if images := _as_images(read, table, layout):
         return loaded(images)

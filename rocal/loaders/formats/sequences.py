@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -15,8 +16,8 @@ from rocal.loaders.decoders.image import image
 from rocal.loaders.formats.clips import ClipRule, Clips, adjust_sampling
 from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import SequenceEdge, contents
-from rocal.loaders.formats.files.classes import checked_class_names
-from rocal.loaders.formats.files.listing import Listing, is_picture, list_folders
+from rocal.loaders.formats.files.classes import checked_class_names, list_folders
+from rocal.loaders.formats.files.listing import Listing, is_picture
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.registry import Path, path_argument
 from rocal.types import ClipSampling, Color
@@ -48,21 +49,21 @@ def _in_numeric_order(names: list[str]) -> list[str]:
 
 
 class SequenceTable(FileTable):
-    """Each folder's files, in the listing's order, are the frames of one stream."""
+    """Each folder's files, in the order of their numbers, are the frames of one stream."""
 
     def __init__(self, listing: Listing, rule: ClipRule) -> None:
-        super().__init__(listing)
-        folders = [os.path.dirname(name) for name in listing.names]
-        self._firsts = np.flatnonzero(
-            [a != b for a, b in zip([None, *folders], folders, strict=False)]
-        )
-        self._lengths = np.diff(self._firsts, append=len(folders))
-        for first, length in zip(self._firsts, self._lengths, strict=True):
-            if length < rule.span:
+        frames, lengths = [], []
+        for folder, names in groupby(listing.names, os.path.dirname):
+            stream = _in_numeric_order(list(names))
+            if len(stream) < rule.span:
                 raise DataError(
-                    f"{os.path.join(listing.root, folders[first])} has {length} frames, and a "
+                    f"{os.path.join(listing.root, folder)} has {len(stream)} frames, and a "
                     f"sequence spans {rule.span}"
                 )
+            frames += stream
+            lengths.append(len(stream))
+        super().__init__(replace(listing, names=frames))
+        self._lengths, self._firsts = np.array(lengths), np.cumsum([0, *lengths[:-1]])
         self._rule, self.sequence_length = rule, rule.length
         self._clips = Clips(rule.counts(self._lengths))
         self.labels = self.labels[self._firsts].repeat(self._clips.counts)
@@ -122,6 +123,4 @@ def sequence_reader(
         raise DataError(
             f"there are no frames in {root}. Expected a folder of images for each stream"
         )
-    streams = groupby(listing.names, os.path.dirname)
-    listing.names = [name for _, names in streams for name in _in_numeric_order(list(names))]
     return SequenceTable(listing, rule)

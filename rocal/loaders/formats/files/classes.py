@@ -1,4 +1,4 @@
-"""Decides which label each of a data set's folders has.
+"""Lists a data set that has a folder for each class, and decides which label each folder has.
 
 A folder's label is its rank in sorted order, so one folder too many or too few shifts the labels of
 the others. Here a validation folder gets the labels of the training folder beside it, and a layout
@@ -6,29 +6,24 @@ whose ranks are probably not the labels that the user wants gets a reason to ref
 """
 
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from rocal.errors import ArgumentError, DataError
+from rocal.loaders.formats.files.listing import Listing, Tree
 from rocal.loaders.formats.files.splits import split_of, without_split
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.store import Entries, Wanted
 from rocal.loaders.stores.urls import is_url
 
 _SPELT_OUT = 8  # The most names that a message lists.
+# Files beside the class folders are strays, such as a cover, if there is only one. So are this
+# many, if there are also three samples for each.
+_MOST_STRAYS = 5
 
-
-class Folders(NamedTuple):
-    """Looks at folders, on a disk or in an object store."""
-
-    inside: Callable[[str], list[str]]  # A folder's subfolders, sorted.
-    hold_samples: Callable[[str], bool]  # Whether there is a sample under a folder, at any depth.
-
-
-class Classes(NamedTuple):
-    """The classes' names in label order, and why the labels must not be used, if there is cause."""
-
-    names: list[str]
-    doubt: str = ""
+# The classes' names in label order, and why the labels must not be used, if there is cause.
+_Classes = tuple[list[str], str]
 
 
 def checked_class_names(given: object) -> list[str] | None:
@@ -43,48 +38,68 @@ def checked_class_names(given: object) -> list[str] | None:
     return list(given)
 
 
-def check_listed_labels(path: str, largest: int, names: Sequence[str]) -> None:
-    """A list's labels are numbers already, so the names only say what each stands for."""
-    if largest >= len(names):
-        raise DataError.about(
-            path, f" has the label {largest}, but class_names has only {len(names)} names"
+def list_folders(
+    root: str,
+    is_sample: Wanted,
+    entries: Entries = DISK.entries,
+    *,
+    class_names: list[str] | None = None,
+    filters: Wanted | None = None,
+) -> Listing:
+    """Classes and samples come in the order of torchvision's ImageFolder.
+
+    `is_sample` and `filters` are as in Tree. `class_names=[]` asks for the root's own files alone.
+    """
+    tree = Tree(root, entries, is_sample, filters)
+    folders, loose = tree.entries("")
+    samples, counts = list[str](), Counter[str]()
+    filled: dict[str, set[str]] = {}
+    for folder in folders if class_names is None or class_names else ():
+        for path, names in sorted(tree.walk(folder)):
+            if names:
+                samples += [f"{path}/{name}" for name in names]
+                counts[folder] += len(names)
+                filled.setdefault(folder, set()).update(path.split("/")[1:2])
+    if not filled:
+        if loose and class_names:
+            raise DataError(f"class_names is given, but no sample in {root} is in a class folder")
+        return Listing(root, loose, [0] * len(loose))
+    if len(loose) > max(1, min(_MOST_STRAYS, len(samples) // 3)):
+        raise DataError(
+            f"{root} has samples in folders ({some(list(filled))}), and {len(loose):,} beside them "
+            f"that would be left out ({some(loose)}). Move those into class folders, or out of "
+            "it. To read those alone, pass class_names=[]"
         )
-
-
-def stated_classes(root: str, filled: Collection[str], names: Sequence[str]) -> Classes:
-    """`filled` are the folders that hold samples. Other folders and other names do no harm."""
-    if unnamed := sorted(set(filled) - set(names)):
+    classes, doubt = (class_names, "") if class_names else _found_classes(tree, folders, filled)
+    if unnamed := sorted(set(filled) - set(classes)):  # Other folders and other names do no harm.
         raise DataError(
             f"{root} has samples in {some(unnamed)}, which class_names lacks. Add that to "
             "class_names, or move it away"
         )
-    return Classes(list(names))
+    labels = {name: label for label, name in enumerate(classes)}
+    return Listing(root, samples, [labels[folder] for folder in counts.elements()], classes, doubt)
 
 
-def found_classes(
-    root: str, own: list[str], filled: Mapping[str, Collection[str]], folders: Folders
-) -> Classes:
+def _found_classes(tree: Tree, own: list[str], filled: Mapping[str, Collection[str]]) -> _Classes:
     """`own` are the root's folders. `filled` maps those with samples to their filled subfolders."""
+    root = tree.root
     if splits := _splits_among(filled):
-        return Classes(
-            own,
+        return own, (
             f"the folders in {root} look like splits, not classes: {some(splits)}. If those are "
             f"splits, name one, such as {os.path.join(root, splits[0])!r}. If not, pass "
-            + _argument(own),
+            + _argument(own)
         )
-    real = [name for name in own if name in filled or folders.hold_samples(f"{root}/{name}")]
+    real = [name for name in own if name in filled or tree.holds_samples(f"{root}/{name}")]
     with suppress(DataError):  # One may be allowed to read this folder, and not those around it.
-        for train in _training_folders(root, folders):
-            if classes := _as_in_training(root, own, real, train, folders):
+        for train in _training_folders(tree):
+            if classes := _as_in_training(tree, own, real, train):
                 return classes
-    if len(real) < len(own):
-        idle = sorted(set(own) - set(real))
-        return Classes(
-            own,
+    if idle := sorted(set(own) - set(real)):
+        return own, (
             f"{root} has no samples in {some(idle)}, which would still take a label. Move it away, "
-            f"or name the classes in label order, as in {_argument(real)}",
+            f"or name the classes in label order, as in {_argument(real)}"
         )
-    return Classes(own)
+    return own, ""
 
 
 def _splits_among(filled: Mapping[str, Collection[str]]) -> list[str]:
@@ -99,14 +114,14 @@ def _splits_among(filled: Mapping[str, Collection[str]]) -> list[str]:
     return []
 
 
-def _training_folders(root: str, folders: Folders) -> list[str]:
+def _training_folders(tree: Tree) -> list[str]:
     """For data/val, that is data/train. For val/images it is train/images, and so on."""
-    place, inner = root.rstrip("/") if is_url(root) else os.path.abspath(root), ""
+    place, inner = tree.root.rstrip("/") if is_url(tree.root) else os.path.abspath(tree.root), ""
     found = []
     for _ in range(2):
         above, _, name = place.rpartition("/")
         if split_of(name) in ("val", "test") and not above.endswith(":/"):
-            trains = [each for each in folders.inside(above or "/") if split_of(each) == "train"]
+            trains = [each for each in tree.subfolders(above or "/") if split_of(each) == "train"]
             alike = [each for each in trains if without_split(each) == without_split(name)]
             for train in (alike or trains)[:1]:
                 # Unpacking an archive often gives seg_test/seg_test.
@@ -115,22 +130,19 @@ def _training_folders(root: str, folders: Folders) -> list[str]:
     return found
 
 
-def _as_in_training(
-    root: str, own: list[str], real: list[str], train: str, folders: Folders
-) -> Classes | None:
+def _as_in_training(tree: Tree, own: list[str], real: list[str], train: str) -> _Classes | None:
     """None if the two have no class in common, as in an unlabelled or a few-shot test set."""
-    theirs, ours = folders.inside(train), set(real)
+    theirs, ours = tree.subfolders(train), set(real)
     if ours.isdisjoint(theirs):
         return None
-    theirs = [name for name in theirs if name in ours or folders.hold_samples(f"{train}/{name}")]
+    theirs = [name for name in theirs if name in ours or tree.holds_samples(f"{train}/{name}")]
     if not (extra := sorted(set(own) - set(theirs))):
-        return Classes(theirs)
+        return theirs, ""
     if own[: len(theirs)] == theirs or ours.isdisjoint(extra):
         return None  # No label shifts, or the extra folders are without samples.
-    return Classes(
-        own,
-        f"{root} has {some(extra)}, which {train} lacks, so their labels would differ. Give both "
-        f"readers the same list, as in {_argument([*theirs, *extra])}",
+    return own, (
+        f"{tree.root} has {some(extra)}, which {train} lacks, so their labels would differ. Give "
+        f"both readers the same list, as in {_argument([*theirs, *extra])}"
     )
 
 
@@ -139,7 +151,7 @@ def _argument(names: list[str]) -> str:
     return f"class_names=[{', '.join(map(repr, names[:_SPELT_OUT]))}{more}]"
 
 
-def some(names: Sequence[str]) -> str:
+def some(names: Sequence[str], most: int = 3) -> str:
     """The first few names, for a message."""
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(names[:3]) + more
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

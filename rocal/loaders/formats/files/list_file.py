@@ -13,7 +13,7 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.formats.files.list_rows import ListReader
-from rocal.loaders.formats.files.listing import PackedListing, path_of
+from rocal.loaders.formats.files.listing import Listing, path_of
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Wanted
 from rocal.loaders.stores.urls import is_url
@@ -22,7 +22,7 @@ from rocal.runtime.reading import progress, reading
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
-def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
+def read_list(path: str, root: str, wanted: Wanted | None) -> Listing:
     """list_rows.py has the rules for its lines."""
     all_names, all_labels = bytearray(), bytearray()  # These grow in place, unlike arrays.
     root_has_backslashes = cache(partial(_may_hold_backslashes, root))
@@ -47,7 +47,7 @@ def read_list(path: str, root: str, wanted: Wanted | None) -> PackedListing:
             ) from None
         all_labels += labels.data
     packed = Names(np.frombuffer(all_names, np.uint8))
-    return PackedListing(root, packed, np.frombuffer(all_labels, np.int64), [])
+    return Listing(root, packed, np.frombuffer(all_labels, np.int64))
 
 
 def _split_blocks(reader: ListReader) -> Iterator[tuple[str, Array]]:

@@ -14,9 +14,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from rocal.errors import DataError, without_secrets
-from rocal.loaders.formats.files.listing import is_picture, path_of
+from rocal.loaders.formats.files.listing import is_picture, path_of, unquoted
 from rocal.loaders.formats.files.text_file import lines_in, read_blocks
-from rocal.runtime.reading import reading
+from rocal.loaders.stores.disk import DISK
 
 _SEPARATORS = (" ", ",", ";")  # A space stands for any run of white space.
 _MOST_TITLE_LINES = 20
@@ -132,12 +132,8 @@ class ListReader:
     def _parse(self, line: str, separator: str) -> Row | None:
         for name, label, *numbers in self._splits(line, separator):
             whole = _whole_number(label)
-            if (
-                name
-                and whole is not None
-                and "\0" not in name
-                and all(map(_NUMBER.fullmatch, numbers))
-            ):
+            is_path = name and "\0" not in name
+            if is_path and whole is not None and all(map(_NUMBER.fullmatch, numbers)):
                 values = tuple(float(number.replace(",", ".")) for number in numbers)
                 return Row(self.lines_read, name, whole, values)
         return None
@@ -151,7 +147,7 @@ class ListReader:
         for cuts in range(1 + self._most_numbers, 0, -1):
             # The cut of "a.jpg, 1" is at the comma.
             if len(fields := line.rsplit(None, cuts)) > cuts and fields[0][-1] not in ",;":
-                yield list(map(_unquoted, fields))
+                yield list(map(unquoted, fields))
 
     def _names_a_file(self, line: str, extension: str = "") -> bool:
         """`extension` is that of the list's other files."""
@@ -164,8 +160,7 @@ class ListReader:
         return any(map(self._exists, names))
 
     def _exists(self, name: str) -> bool:
-        with reading(path := os.path.join(self._root, name.replace("\\", "/"))):
-            return os.path.isfile(path)
+        return DISK.is_file(os.path.join(self._root, name.replace("\\", "/")))
 
     def _refusal(self, number: int, line: str, cause: str = "") -> DataError:
         line = without_secrets(line)  # Before it is cut into pieces that no longer look like a URL.
@@ -215,7 +210,3 @@ def _fields(line: str, separator: str) -> list[str]:
     while fields and not fields[-1]:
         fields.pop()
     return fields
-
-
-def _unquoted(field: str) -> str:
-    return field[1:-1] if len(field) > 2 and field[0] == field[-1] == '"' else field

@@ -1,17 +1,14 @@
-"""Finds a data set's files and labels in its folders."""
+"""A data set's files: which names are samples, where they are, and what a listed name means."""
 
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.loaders.formats.files.classes import Folders, found_classes, some, stated_classes
-from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Entries, Wanted
 from rocal.loaders.stores.urls import shown
@@ -30,19 +27,6 @@ UNREADABLE_EXTENSIONS = (
     *(".dng", ".orf", ".rw2", ".raf", ".pef", ".srw"),
 )
 _PICTURES = EXTENSIONS + UNREADABLE_EXTENSIONS
-# Files beside the class folders are strays, such as a cover, if there is only one. So are this
-# many, if there are also three samples for each.
-_MOST_STRAYS = 5
-
-
-class PackedListing(NamedTuple):
-    """A Listing without a Python object for each file, which can take gigabytes."""
-
-    root: str
-    names: Names
-    labels: Array
-    class_names: list[str]
-    label_doubt: str = ""
 
 
 @dataclass
@@ -50,74 +34,36 @@ class Listing:
     """A data set's files and their labels."""
 
     root: str
-    names: list[str] = field(default_factory=list)  # Relative to the root, or absolute.
-    labels: list[int] = field(default_factory=list)
+    # Relative to the root, or absolute. Millions of them take gigabytes, unless they are arrays.
+    names: list[str] | Names
+    labels: list[int] | Array
     class_names: list[str] = field(default_factory=list)
     # Why the labels are probably wrong. A table keeps this under the same name, and it is raised
     # only if the program uses the labels or the classes' names: see edges.py.
     label_doubt: str = ""
 
-    def packed(self) -> PackedListing:
-        names, labels = Names.of(self.names), np.array(self.labels, np.int64)
-        return PackedListing(self.root, names, labels, self.class_names, self.label_doubt)
+    def name_classes(self, class_names: list[str] | None, list_path: str) -> None:
+        """A list's labels are numbers already, so the names only say what each stands for."""
+        if class_names and (largest := np.max(self.labels)) >= len(class_names):
+            raise DataError.about(
+                list_path,
+                f" has the label {largest}, but class_names has only {len(class_names)} names",
+            )
+        self.class_names = class_names or []
 
 
 def is_picture(name: str) -> bool:
     return name.lower().endswith(_PICTURES)
 
 
-def list_folders(
-    root: str,
-    is_sample: Wanted,
-    entries: Entries = DISK.entries,
-    *,
-    class_names: Sequence[str] | None = None,
-    filters: Wanted | None = None,
-) -> Listing:
-    """Classes and samples come in the order of torchvision's ImageFolder.
-
-    `is_sample` knows the reader's kind of file by its name. `filters`, if given, chooses in its
-    place, by the path from the root. An empty `class_names` asks for the root's own files alone.
-    """
-    tree = _Tree(root, entries, is_sample, filters)
-    folders, loose = tree.entries("")
-    listing, counts = Listing(root), dict[str, int]()
-    filled: dict[str, set[str]] = {}
-    for folder in folders if class_names is None or class_names else ():
-        for path, names in sorted(tree.walk(folder)):
-            if names:
-                listing.names += [f"{path}/{name}" for name in names]
-                counts[folder] = counts.get(folder, 0) + len(names)
-                filled.setdefault(folder, set()).update(path.split("/")[1:2])
-    if not filled:
-        if loose and class_names:
-            raise DataError(f"class_names is given, but no sample in {root} is in a class folder")
-        return Listing(root, loose, [0] * len(loose))
-    if len(loose) > max(1, min(_MOST_STRAYS, len(listing.names) // 3)):
-        raise DataError(
-            f"{root} has samples in folders ({some(list(filled))}), and {len(loose):,} beside them "
-            f"that would be left out ({some(loose)}). Move those into class folders, or out of "
-            "it. To read those alone, pass class_names=[]"
-        )
-    if class_names is None:
-        classes = found_classes(root, folders, filled, Folders(tree.inside, tree.hold_samples))
-    else:
-        classes = stated_classes(root, filled, class_names)
-    listing.class_names, listing.label_doubt = classes
-    labels = {name: label for label, name in enumerate(classes.names)}
-    for folder, count in counts.items():
-        listing.labels += [labels[folder]] * count
-    return listing
-
-
 @dataclass
-class _Tree:
-    """The folders and samples under a root. See `list_folders` for the fields."""
+class Tree:
+    """The folders and samples under a root, on a disk or in an object store."""
 
     root: str
     list_one: Entries
-    is_sample: Wanted
-    filters: Wanted | None
+    is_sample: Wanted  # Knows the reader's kind of file by its name.
+    filters: Wanted | None  # If given, it chooses in place of that, by the path from the root.
 
     def entries(self, path: str) -> tuple[list[str], list[str]]:
         """The subfolders and samples of the folder at this path from the root."""
@@ -140,10 +86,10 @@ class _Tree:
         for name in folders:
             yield from self.walk(f"{path}/{name}", parents | {folder})
 
-    def inside(self, folder: str) -> list[str]:
+    def subfolders(self, folder: str) -> list[str]:
         return self.list_one(folder, lambda name: False)[0]
 
-    def hold_samples(self, folder: str) -> bool:
+    def holds_samples(self, folder: str) -> bool:
         """A class stays a class though the filters take none of its samples."""
         above, name = os.path.split(folder)
         return any(
@@ -165,9 +111,13 @@ def _without_originals(files: list[str]) -> list[str]:
     ]
 
 
+def unquoted(name: str) -> str:
+    return name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name
+
+
 def listed_path(name: str, root: str) -> str:
     """As `path_of`, for a name that may still have quotes around it."""
-    return path_of(name[1:-1] if len(name) > 2 and name[0] == name[-1] == '"' else name, root)
+    return path_of(unquoted(name), root)
 
 
 def path_of(name: str, root: str) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import labelled_files
-from rocal.loaders.formats.files.classes import check_listed_labels, checked_class_names
+from rocal.loaders.formats.files.classes import checked_class_names, list_folders
 from rocal.loaders.formats.files.list_file import read_list
-from rocal.loaders.formats.files.listing import EXTENSIONS, PackedListing, is_picture, list_folders
+from rocal.loaders.formats.files.listing import EXTENSIONS, Listing, is_picture
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.loaders.stores.store import Store, Wanted
@@ -54,9 +54,8 @@ def file(
         alike = scheme_of(list_path) == scheme_of(root)
         own = store if alike else open_store(list_path, storage_options)
         listing = _listed(own, list_path, shown(root) if is_url(root) else root, matches)
-        if classes:
-            check_listed_labels(shown(list_path), listing.labels.max(), classes)
-        return FileTable(listing._replace(class_names=classes or []), store, root)
+        listing.name_classes(classes, shown(list_path))
+        return FileTable(listing, store, root)
     top = store.enter_folder(root, deep=True)
     found = list_folders(top, is_picture, store.entries, class_names=classes, filters=matches)
     if not found.names:
@@ -68,7 +67,7 @@ def file(
     return FileTable(found, store, root)
 
 
-def _listed(store: Store, path: str, root: str, matches: Wanted | None) -> PackedListing:
+def _listed(store: Store, path: str, root: str, matches: Wanted | None) -> Listing:
     with store.on_disk(path) as copy:
         try:
             listing = read_list(copy, root, matches)

@@ -8,10 +8,11 @@ from rocal._dtypes import Array
 from rocal.graph.actions import FileField, Read
 from rocal.graph.info import TensorInfo
 from rocal.graph.table import Table, digest_of
-from rocal.loaders.formats.files.listing import Listing, PackedListing
+from rocal.loaders.formats.files.listing import Listing
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.field import StoredFiles
 from rocal.loaders.stores.file_set import Locations
+from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store
 
 
@@ -20,13 +21,11 @@ class FileTable(Table):
 
     labels: Array
 
-    def __init__(
-        self, listing: Listing | PackedListing, store: Store = DISK, url: str = ""
-    ) -> None:
+    def __init__(self, listing: Listing, store: Store = DISK, url: str = "") -> None:
         """`url` is the root as the user gave it, if the listing's is only fit to be shown."""
-        if isinstance(listing, Listing):
-            listing = listing.packed()
-        self.root, self.names, self.labels, self.class_names, self.label_doubt = listing
+        self.root, self.labels = listing.root, np.asarray(listing.labels, np.int64)
+        self.names = listing.names if isinstance(listing.names, Names) else Names.of(listing.names)
+        self.class_names, self.label_doubt = listing.class_names, listing.label_doubt
         self.files = store.open_named(url or self.root, self.names)
         self._order: Array | None = None
 

@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field
 
 from rocal.errors import DataError
-from rocal.loaders.formats.files.classes import check_listed_labels
+from rocal.loaders.formats.files.classes import list_folders
 from rocal.loaders.formats.files.list_rows import read_rows
-from rocal.loaders.formats.files.listing import Listing, list_folders
+from rocal.loaders.formats.files.listing import Listing
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.store import Wanted
 
@@ -43,9 +43,7 @@ def list_videos(
         listing = VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
     else:
         return _list_folders(root, class_names)
-    if class_names:
-        check_listed_labels(list_path, max(listing.labels), class_names)
-        listing.class_names = class_names
+    listing.name_classes(class_names, list_path)
     return listing
 
 
@@ -78,7 +76,7 @@ def _list_folders(root: str, class_names: list[str] | None) -> VideoListing:
 
 
 def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
-    listing = VideoListing(root)
+    names, labels, ranges = list[str](), list[int](), {}
     for row in read_rows(path, root, most_numbers=2):
         start, end = (*row.numbers, 0.0, 0.0)[:2]
         if 0 < end <= start or (by_frame and (start % 1 or end % 1)):
@@ -87,10 +85,10 @@ def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
                 path, f", line {row.line}: the start and end must be rising {unit}"
             )
         if start or end:
-            listing.ranges[len(listing.names)] = (start, end)
+            ranges[len(names)] = (start, end)
         # In any locale, the names are UTF-8 on disk.
-        listing.names.append(os.fsdecode(row.path.encode(errors="surrogateescape")))
-        listing.labels.append(row.label)
-    if not listing.names:
+        names.append(os.fsdecode(row.path.encode(errors="surrogateescape")))
+        labels.append(row.label)
+    if not names:
         raise DataError.about(path, " lists no videos")
-    return listing
+    return VideoListing(root, names, labels, ranges=ranges)

@@ -71,7 +71,7 @@ class VideoTable(Table):
         return len(self._clips)
 
     def name(self, index: int) -> str:
-        return self._listing.names[self._clips.locate(index)[0]]
+        return self._listing.names[int(self._clips.locate(index)[0])]
 
     def base_name(self, index: int) -> str:
         video, ordinal = map(int, self._clips.locate(index))
