@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
-from rocal.loaders.formats.edges import contents, names
+from rocal.loaders.formats.edges import contents, names, table_as
 from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
 from rocal.loaders.formats.records.table import RecordBatch, RecordTable, ValueKind
 from rocal.types import DType
@@ -58,7 +57,7 @@ class Records(Mapping[str, Edge]):
     def _known(self) -> Sequence[str]:
         if self._keys is not None:
             return self._keys
-        surveyed = cast(RecordTable, table_of(self._read)).survey(*GLANCE)
+        surveyed = table_as(RecordTable, self._read).survey(*GLANCE)
         return sorted({key for fields in surveyed.values() for key in fields or ()})
 
     def __contains__(self, key: object) -> bool:
@@ -78,16 +77,12 @@ def field_name(records: Edge, key: str) -> str:
     return f"{records.node.name.removesuffix('.read')}[{key}]"
 
 
-def field_edge(records: Edge, key: str, spec: Spec | None) -> Edge:
-    return field(records, key, spec, name=field_name(records, key))
-
-
 @op("readers.field")
 def field(
     records: Edge, key: str, spec: Spec | None, checked: Sequence[Edge] = ()
 ) -> Compute | FilesInMemory:
     """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
-    table = cast(RecordTable, table_of(records))
+    table = table_as(RecordTable, records)
     spec = settle(table, key, spec)
     reader = FieldReader(records, key, spec)
     dtype = _DTYPES[spec.type or bytes]
@@ -105,15 +100,15 @@ class FieldReader:
 
     def __init__(self, records: Edge, key: str, spec: Spec) -> None:
         self._records, self._key, self._spec = records, key, spec
-        self._table = cast(RecordTable, table_of(records))
+        self._table = table_as(RecordTable, records)
         self._kind = spec.kind.value
         self._length = None if spec.shape is None else math.prod(spec.shape)
-        self._column = self._table.want(key, spec.kind, encoded=spec.type is bytes)
+        self._row, self._encoded_row = self._table.want(key, spec.kind, encoded=spec.type is bytes)
 
     def files(self, rows: Rows) -> Files:
         batch = self._checked(rows)[0]
         whole = batch.files
-        return Files(whole.buffer, whole.arena, batch.encoded[self._column.encoded], whole.indices)
+        return Files(whole.buffer, whole.arena, batch.encoded[self._encoded_row], whole.indices)
 
     def lists(self, rows: Rows) -> Ragged:
         batch, places, _ = self._checked(rows)
@@ -155,7 +150,7 @@ class FieldReader:
     def _checked(self, rows: Rows) -> tuple[RecordBatch, Array, bool]:
         """The batch, the field's places in it, and whether no row needs the default."""
         batch: RecordBatch = rows[self._records]
-        places = batch.places[self._column.places]
+        places = batch.places[self._row]
         if not (odd := _native.odd_rows(places, self._kind, self._length)):
             return batch, places, True
         if wrong := [row for row in odd if places[row]["kind"] or not self._spec.default]:
@@ -164,13 +159,13 @@ class FieldReader:
 
     def refuse(self, rows: Rows, wrong: list[int]) -> NoReturn:
         """Reports rows whose field is missing, or is not as it should be."""
-        places = rows[self._records].places[self._column.places]
+        places = rows[self._records].places[self._row]
         rows.refuse({row: self._cause(rows, row, places[row]) for row in wrong})
 
     def _cause(self, rows: Rows, row: int, place: np.void) -> str:
         table, key, index = self._table, self._key, int(rows.indices[row])
         kind, count, noun = ValueKind(place["kind"]), place["count"], table.format.field
-        has = f"Its {noun}s are {listed(table.outline(index) or ())}"
+        has = f"Its {noun}s are {listed(table.outlines([index])[index] or ())}"
         if kind == ValueKind.NONE:
             return f"it has no {noun} {key!r}. {has}"
         if kind != self._kind:

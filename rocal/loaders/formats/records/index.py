@@ -6,7 +6,6 @@ import os
 import stat
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,10 +22,11 @@ from rocal._cache import (
 )
 from rocal._dtypes import Array
 from rocal.errors import DataError
-from rocal.graph.node import Node
 from rocal.loaders.formats.records.inflate import is_compressed, plain_copy
+from rocal.loaders.stores.file_set import Scanned
+from rocal.loaders.stores.urls import shown
+from rocal.runtime.file_lock import file_lock
 from rocal.runtime.reading import progress, reading
-from rocal.runtime.watch import watch_each
 
 VERSION = 1
 CACHED_FROM_BYTES = 8 << 20  # A smaller file is scanned about as quickly as an entry is found.
@@ -34,7 +34,7 @@ CACHED_FROM_BYTES = 8 << 20  # A smaller file is scanned about as quickly as an 
 START_BYTES = 512  # Enough to tell what a file is.
 
 _END_BYTES = 16 << 10  # At each end of a file. More than the padding of a tar file.
-_SCAN_THREADS = 16  # They mostly wait for storage.
+_LEAST_TAR_SAMPLE, _LONGEST_TAR_END = 2 * 512, 22 * 512  # In bytes. A tar block has 512.
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class IndexEntry:
         return index
 
 
-def scanned(
+def _scanned(
     path: str, stamp: str, start: bytes, scan: Callable[[], tuple[Array, bytes, bytes]]
 ) -> RecordIndex:
     if not start:
@@ -123,13 +123,8 @@ class LocalShard(NamedTuple):
     contents: bytes
 
 
-def index_files(
-    node: Node, format: Format, paths: list[str]
-) -> list[tuple[LocalShard, RecordIndex]]:
-    return watch_each(node, partial(_index_file, format), paths, _SCAN_THREADS)
-
-
-def _index_file(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
+def index_local(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
+    """Indexes a file on a disk, which may be compressed."""
     try:
         with reading(path):
             real_path = os.path.realpath(path)
@@ -141,16 +136,14 @@ def _index_file(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
                 tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
     except OSError as error:
         raise DataError.in_file(path, str(error.strerror)) from None
-    stamp, start = str(version), head[:START_BYTES]
+    native, stamp, start = format.native, str(version), head[:START_BYTES]
     # A record's length can look like a zlib header, so the format's own checksum has first say.
-    compressed = not format.native.recognises(start) and is_compressed(start)
+    compressed = not native.recognises(start) and is_compressed(start)
     copy = plain_copy(path, real_path, stamp) if compressed else ""
 
     def scan() -> RecordIndex:
         with reading(plain := copy or path):
-            return scanned(
-                path, stamp, start, partial(format.native.scan, os.fsencode(plain), progress)
-            )
+            return _scanned(path, stamp, start, lambda: native.scan(os.fsencode(plain), progress))
 
     if version.size < CACHED_FROM_BYTES:
         index = scan()
@@ -159,3 +152,41 @@ def _index_file(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
         index = entry.load() or entry.save(scan())
     contents = hashlib.sha256(b"".join([head, tail, index.ranges.tobytes(), index.keys])).digest()
     return LocalShard(os.path.abspath(path), copy, version, contents), index
+
+
+def index_stored(format: str, shard: Scanned) -> RecordIndex:
+    """Indexes a file through its store's reads. For URLs this runs in a fetcher process."""
+    stamp = f"{shard.key}-zeros-checked"
+    if not shard.file.version:
+        return _scan_stored(format, shard, stamp)
+    entry = IndexEntry(format, shown(shard.file.path), stamp)
+    if index := entry.load() or _unchecked_index(format, shard):
+        return index
+    with file_lock(entry.path.with_suffix(".lock")):
+        return entry.load() or entry.save(_scan_stored(format, shard, stamp))
+
+
+def _unchecked_index(format: str, shard: Scanned) -> RecordIndex | None:
+    """An entry under the bare key is from a scan that passed over runs of zeros in silence.
+
+    It saves downloading the object again if it leaves no room for one.
+    """
+    index = IndexEntry(format, shown(shard.file.path), shard.key).load()
+    if not index or not len(index.ranges):
+        return None
+    starts, ends = index.ranges[:, 0], index.ranges.sum(axis=1)
+    widest_gap, tail = (starts - np.append(0, ends[:-1])).max(), shard.file.size - ends[-1]
+    return index if widest_gap < _LEAST_TAR_SAMPLE and tail < _LONGEST_TAR_END else None
+
+
+def _scan_stored(format: str, shard: Scanned, stamp: str) -> RecordIndex:
+    native: _native.RecordFormat = getattr(_native, format.upper())
+    path, size = shown(shard.file.path), shard.file.size
+    start = shard.window(0, min(size, START_BYTES))[1][:START_BYTES] if size else b""
+    if not native.recognises(start) and is_compressed(start):
+        raise DataError.in_file(
+            path,
+            "it is compressed, so it cannot be read out of order. Store it decompressed, or copy "
+            "it to a local disk",
+        )
+    return _scanned(path, stamp, start, lambda: native.scan_fetched(size, shard.window))

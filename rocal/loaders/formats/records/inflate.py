@@ -13,6 +13,7 @@ from pathlib import Path
 from rocal import limits
 from rocal._cache import cache_folder, entry_path, private_file, private_folder
 from rocal.errors import DataError
+from rocal.loaders.stores.disk import DISK
 from rocal.runtime.file_lock import file_lock
 from rocal.runtime.reading import CHUNK_BYTES, chunks_of, opened, reading
 
@@ -36,9 +37,9 @@ def plain_copy(path: str, real_path: str, stamp: str) -> str:
     stem = entry_path(folder, os.fsencode(real_path))
     copy = stem.with_suffix(f".{stamp}")
     try:
-        if not _exists(copy):
+        if not DISK.is_file(str(copy)):
             with file_lock(stem):
-                if not _exists(copy):  # Or else another rank has made it meanwhile.
+                if not DISK.is_file(str(copy)):  # Or else another rank has made it meanwhile.
                     _remove_old(copy)
                     _write(copy, _inflated(path))
     except OSError as error:
@@ -50,11 +51,6 @@ def plain_copy(path: str, real_path: str, stamp: str) -> str:
     with contextlib.suppress(OSError), reading(copy):
         os.utime(copy)
     return str(copy)
-
-
-def _exists(copy: Path) -> bool:
-    with reading(copy):
-        return copy.exists()
 
 
 def _remove_old(copy: Path) -> None:

@@ -3,12 +3,12 @@
 Shards that the user names one by one, in a list or with braces, are taken as meant.
 """
 
+import fnmatch
 import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import NamedTuple, NoReturn
 
 from rocal.errors import DataError
@@ -40,7 +40,7 @@ def problems_in_folder(
     folder: str, files: list[str], entries: Entries, wanted: Wanted
 ) -> Iterator[Problem]:
     """`files` are the paths of the folder's shards, which `wanted` chose by lower-case name."""
-    yield from problems_in_matches(folder, files, lambda path: True)
+    yield from problems_in_matches(folder, files, "*")
     if nested := _nested_shard(folder, files, entries, wanted):
         yield Problem(
             f"{folder} has shards in a subfolder too, such as {nested}, which would be left out. "
@@ -49,8 +49,8 @@ def problems_in_folder(
         )
 
 
-def problems_in_matches(given: str, files: list[str], would_match: Wanted) -> Iterator[Problem]:
-    """`would_match` tells whether `given` stands for a path, whether or not the file is there."""
+def problems_in_matches(given: str, files: list[str], name_pattern: str) -> Iterator[Problem]:
+    """A missing shard would lie beside one that is there, so `name_pattern` is for base names."""
     top = os.path.commonprefix(files).rfind("/") + 1  # noqa: RUF071
     examples = {splits_in(file[top:]): file for file in reversed(files)}
     if len(splits := sorted(filter(None, examples), key=lambda each: "train" not in each)) > 1:
@@ -60,7 +60,7 @@ def problems_in_matches(given: str, files: list[str], would_match: Wanted) -> It
             f"{given} has shards of different splits, such as {first[top:]} and {second[top:]}. "
             f"Pass a pattern for one split, such as {one_split!r}, or a list of those to join"
         )
-    if missing := list(_missing(files, would_match)):
+    if missing := list(_missing(files, name_pattern)):
         yield Problem(
             f"{given} lacks {some([path[top:] for path in missing])}. Fetch what is missing. To "
             "read only some shards, name them in a list or with braces, as in {00000..00003}",
@@ -68,23 +68,23 @@ def problems_in_matches(given: str, files: list[str], would_match: Wanted) -> It
         )
 
 
-def _missing(files: list[str], would_match: Wanted) -> Iterator[str]:
+def _missing(files: list[str], name_pattern: str) -> Iterator[str]:
     """Of series such as train-00003-of-00016, which count from 0 or from 1."""
+
+    def would_match(path: str) -> bool:
+        return fnmatch.fnmatchcase(os.path.basename(path), name_pattern)
+
     series = defaultdict[tuple[str, int], dict[int, re.Match[str]]](dict)
     for parts in filter(None, map(_NUMBERED.fullmatch, files)):
         series[parts[1], int(parts[4])][int(parts[2])] = parts
     for (start, total), present in series.items():
         example = next(iter(present.values()))
-        form = f"{_escaped(start)}{{:0{len(example[2])}}}{_escaped(example[3] + example[5])}"
+        digits, end = len(example[2]), example[3] + example[5]
+        absent = [number for number in range(1, total) if number not in present]
         # With neither end there, one of the two is missing. But a pattern may leave that one out.
-        lacks_end = present.keys().isdisjoint([0, total])
-        first = [0] if lacks_end and would_match(form.format(total)) else []
-        absent = (number for number in chain(first, range(1, total)) if number not in present)
-        yield from filter(would_match, map(form.format, absent))
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
+        if present.keys().isdisjoint([0, total]) and would_match(f"{start}{total:0{digits}}{end}"):
+            absent.insert(0, 0)
+        yield from filter(would_match, (f"{start}{number:0{digits}}{end}" for number in absent))
 
 
 def _nested_shard(folder: str, files: list[str], entries: Entries, wanted: Wanted) -> str | None:

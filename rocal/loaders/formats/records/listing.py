@@ -1,6 +1,5 @@
 """Finds the files that a record reader's `path` names."""
 
-import fnmatch
 import glob
 import os
 import re
@@ -62,42 +61,33 @@ def _spelled_out(path: str) -> Iterator[str]:
 
 
 def _files(store: Store, named: File, wanted: Wanted, on_problem: OnProblem) -> list[File]:
+    """Those that one name stands for: itself, a folder's shards, or a pattern's matches."""
     path = named.path
     if named.size != MISSING:
         return [named]
     if store.is_folder(path):
-        return store.stat_all(
-            _shards_in(store.enter_folder(path), store.entries, wanted, on_problem)
-        )
+        paths = _shards_in(folder := store.enter_folder(path), store.entries, wanted)
+        for problem in problems_in_folder(folder, paths, store.entries, wanted):
+            on_problem(problem)
+        return store.stat_all(paths)
+    pattern = shown(path)
     if glob.escape(path) == path:
-        raise DataError(f"there is no file or folder {shown(path)}")
+        raise DataError(f"there is no file or folder {pattern}")
     if not (files := store.match(path)):
-        raise DataError(f"no file matches {shown(path)}")
-    _check_matches(shown(path), [shown(file.path) for file in files], on_problem)
+        raise DataError(f"no file matches {pattern}")
+    paths = [shown(file.path) for file in files]
+    for problem in problems_in_matches(pattern, paths, os.path.basename(pattern)):
+        on_problem(problem)
     return files
 
 
-def _check_matches(pattern: str, files: list[str], on_problem: OnProblem) -> None:
-    """A missing shard would lie beside one that matched, so only its base name is in question."""
-    names = os.path.basename(pattern)
-    for problem in problems_in_matches(
-        pattern, files, lambda path: fnmatch.fnmatchcase(os.path.basename(path), names)
-    ):
-        on_problem(problem)
-
-
-def _shards_in(folder: str, entries: Entries, wanted: Wanted, on_problem: OnProblem) -> list[str]:
+def _shards_in(folder: str, entries: Entries, wanted: Wanted) -> list[str]:
     folders, names = entries(folder, lambda name: True)
-    if not (files := [os.path.join(folder, name) for name in names if wanted(name.lower())]):
-        held = (
-            f"It holds {', '.join(sorted(folders + names)[:5])}"
-            if folders or names
-            else "It is empty"
-        )
-        raise DataError(f"there are no files of records in {folder}. {held}")
-    for problem in problems_in_folder(folder, files, entries, wanted):
-        on_problem(problem)
-    return files
+    if files := [os.path.join(folder, name) for name in names if wanted(name.lower())]:
+        return files
+    held = ", ".join(sorted(folders + names)[:5])
+    contents = f"It holds {held}" if held else "It is empty"
+    raise DataError(f"there are no files of records in {folder}. {contents}")
 
 
 def expand_braces(pattern: str) -> Iterator[str]:
@@ -118,5 +108,6 @@ def _expanded(pattern: str) -> Iterator[str]:
 
 def _numbers(first: str, last: str) -> Iterator[str]:
     padded = any(len(end) > 1 and end[0] == "0" for end in (first, last))
-    width, step = max(len(first), len(last)) if padded else 0, 1 if int(first) <= int(last) else -1
+    width = max(len(first), len(last)) if padded else 0
+    step = 1 if int(first) <= int(last) else -1
     return (str(number).zfill(width) for number in range(int(first), int(last) + step, step))

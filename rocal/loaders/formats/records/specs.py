@@ -14,6 +14,7 @@ import numpy as np
 
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
+from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
 
 # Records and bytes to look at: always, and before a key is taken to be in no record.
@@ -29,11 +30,14 @@ _KINDS = {
     str: ValueKind.STRINGS,
     bytes: ValueKind.STRINGS,
 }
+_NUMBER_TYPES = {ValueKind.INTEGERS: int, ValueKind.FLOATS: float}
 _TF_TYPES = {"int64": int, "float32": float, "string": None}
 
 
 @dataclass(frozen=True)
 class Spec:
+    """The type and shape of a field, and what stands in for it where it is missing."""
+
     type: type | None  # int, float, str or bytes. None is for the data to choose between those two.
     shape: tuple[int, ...] | None = ()  # None for a list of any length.
     default: tuple[Any, ...] | None = None  # The values of a record that lacks the field.
@@ -146,10 +150,8 @@ def _probably_meant(key: str, stored: set[str]) -> str | None:
             return name
         # In "image/class/text" and "image/class/label", what they share says nothing.
         shared = os.path.commonprefix([ours, theirs]).rfind("/") + 1  # noqa: RUF071
-        if (
-            difflib.SequenceMatcher(None, ours[shared:], theirs[shared:200]).ratio()
-            >= _MISSPELT_FROM
-        ):
+        likeness = difflib.SequenceMatcher(None, ours[shared:], theirs[shared:200]).ratio()
+        if likeness >= _MISSPELT_FROM:
             return name
     return None
 
@@ -157,13 +159,7 @@ def _probably_meant(key: str, stored: set[str]) -> str | None:
 def _guess(key: str, seen: list[Outline], records: int) -> Spec:
     if not (kind := next((outline.kind for outline in seen if outline.kind), None)):
         raise DataError(f"{key!r} has no values to tell its type by. Give the type in `features`")
-    item = (
-        int
-        if kind == ValueKind.INTEGERS
-        else float
-        if kind == ValueKind.FLOATS
-        else _string_type(seen)
-    )
+    item = _NUMBER_TYPES.get(kind) or _string_type(seen)
     single = [outline.length for outline in seen] == [1] * records and not _PER_OBJECT.search(key)
     return Spec(item, () if single or item is bytes else None, guessed=item is not bytes)
 
@@ -178,6 +174,5 @@ def _string_type(seen: list[Outline], default: tuple[Any, ...] | None = None) ->
 
 
 def listed(keys: Iterable[str]) -> str:
-    names = [repr(key[:200]) for key in sorted(keys)]
-    more = f" and {len(names) - _LISTED_KEYS} more" * (len(names) > _LISTED_KEYS)
-    return ", ".join(names[:_LISTED_KEYS]) + more or "none"
+    """Fields' names, for a message."""
+    return some([repr(key[:200]) for key in sorted(keys)], _LISTED_KEYS) or "none"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,11 +19,13 @@ from rocal.graph.actions import Read
 from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table, digest_of
-from rocal.loaders.formats.records.index import Format, RecordIndex
+from rocal.loaders.formats.records.index import Format, RecordIndex, index_stored
 from rocal.loaders.formats.records.listing import common_folder, find_shards
-from rocal.loaders.formats.records.shards import DiskShards, Shards
+from rocal.loaders.formats.records.shards import DiskShards
 from rocal.loaders.stores.arena import ArenaFiller
 from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.file_set import Locations
+from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.urls import is_url, shown
 
 _MOST_READS = 10  # Of one batch, while the versions of its files change.
@@ -45,13 +47,6 @@ class Outline(NamedTuple):
     kind: ValueKind
     length: int
     start: bytes  # Of its first string.
-
-
-class Column(NamedTuple):
-    """A field's rows in the tables of RecordBatch."""
-
-    places: int
-    encoded: int
 
 
 @dataclass(slots=True)
@@ -76,9 +71,13 @@ class RecordTable(Table):
         """`select(paths, indexes)` tells which of all the files' records to keep."""
         self.format = format
         store, self.root, found = find_shards(path, storage_options, format.in_folder)
-        self._shards = DiskShards(format, found) if store is DISK else Shards(format, store, found)
         self._paths = [shown(file.path) if is_url(file.path) else file.path for file in found]
-        indexes = self._shards.scan()
+        self._disk = DiskShards(format, self._paths) if store is DISK else None
+        if self._disk:
+            self._files, indexes = self._disk.scan()
+        else:
+            self._files = store.open(found)
+            indexes = self._files.scan(partial(index_stored, format.name))
         counts = [len(index.ranges) for index in indexes]
         if not sum(counts):
             raise DataError(f"there are no {format.record}s in {self.root}")
@@ -113,14 +112,11 @@ class RecordTable(Table):
         return file, self._numbers[index] - self._firsts[file]
 
     def _key(self, index: int) -> str:
-        if not self._keys:
-            return ""
-        number = self._numbers[index]
-        return os.fsdecode(self._keys[self._key_starts[number] : self._key_starts[number + 1] - 1])
+        return self._split_keys[self._numbers[index]] if self._keys else ""
 
     @cached_property
-    def _key_starts(self) -> Array:
-        return np.append(0, np.flatnonzero(np.frombuffer(self._keys, np.uint8) == 0) + 1)
+    def _split_keys(self) -> Names:
+        return Names(np.frombuffer(self._keys, np.uint8))
 
     @cached_property
     def _file_names(self) -> list[str]:
@@ -136,14 +132,17 @@ class RecordTable(Table):
     def contents(self) -> Read:
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 
-    def want(self, key: str, kind: ValueKind, *, encoded: bool) -> Column:
-        """Has every later read find a field, and if it is `encoded`, read its image header."""
-        column = Column(self._fields, self._encoded_fields if encoded else -1)
+    def want(self, key: str, kind: ValueKind, *, encoded: bool) -> tuple[int, int]:
+        """Has every later read find a field, and if it is `encoded`, read its image header.
+
+        Returns the field's rows in RecordBatch's `places` and `encoded`.
+        """
+        row, encoded_row = self._fields, self._encoded_fields if encoded else -1
         names = [os.fsencode(name) for name in self.format.stored_names(key)]
-        self._reader.want(names, kind, column.encoded)
+        self._reader.want(names, kind, encoded_row)
         self._fields += 1
         self._encoded_fields += encoded
-        return column
+        return row, encoded_row
 
     def _read(self, backend: Backend, rows: Rows) -> Work[RecordBatch]:
         indices, kept, key = rows.samples, rows.kept, (rows.node, "fields")
@@ -153,21 +152,27 @@ class RecordTable(Table):
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
+        if not self._disk:  # Native threads read a disk themselves.
+            fetched = yield from self._files.fetch(
+                backend, rows, lambda samples: Locations(*self._ranges[samples].T)
+            )
+
+        def job_for(files: Files, missing: Array) -> _native.Job:
+            targets = missing, files.arena, places, encoded, files.buffer
+            if self._disk:
+                return self._reader.read(self._disk.opened(backend), indices, *targets)
+            return self._reader.copy(fetched.spans, fetched, *targets)
+
         for _ in range(_MOST_READS):
-            read = yield from self._shards.prepare(backend, rows, self._reader, self._ranges)
-
-            def job_for(files: Files, missing: Array, read: Any = read) -> _native.Job:
-                return read(missing, files.arena, places, encoded, files.buffer)
-
             try:
                 files = yield from self._filler.fill(backend, rows, job_for)
                 return RecordBatch(files, places, encoded)
             except BadSamples as bad:
                 # That is no fault of a sample's, so it must not get one skipped.
                 changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
-                if not changed:
+                if not (changed and self._disk):
                     raise
-            self._shards.confirm(backend, self._ranges[indices[changed], 0])
+            self._disk.confirm(backend, self._ranges[indices[changed], 0])
         raise DataError.in_file(
             self.path(indices[changed[0]]), "the file keeps changing", rows.node
         )
@@ -176,16 +181,12 @@ class RecordTable(Table):
         """All the rows' values, joined: an array of numbers, or a list of bytes."""
         return self._reader.values(batch.files.buffer.address, places, kind)
 
-    def outline(self, index: int) -> dict[str, Outline] | None:
-        """A record's fields. None if it cannot be read, which its batch will report."""
-        return self._outlines_of([index])[index]
-
-    def _outlines_of(self, indices: list[int]) -> dict[int, dict[str, Outline] | None]:
+    def outlines(self, indices: list[int]) -> dict[int, dict[str, Outline] | None]:
+        """Some records' fields. None for one that cannot be read, which its batch will report."""
         new = [index for index in indices if index not in self._outlines]
-        if small := [
-            index for index in new if self._ranges[index, 2] <= limits.current().file_bytes
-        ]:
-            records = self._shards.records(self._ranges[small])
+        most_bytes = limits.current().file_bytes
+        if small := [index for index in new if self._ranges[index, 2] <= most_bytes]:
+            records = self._files.read_now(self._ranges[small])
             self._outlines |= zip(small, map(self._outline, records), strict=True)
         return {index: self._outlines.get(index) for index in indices}
 
@@ -203,4 +204,4 @@ class RecordTable(Table):
         """The outlines of up to `count` records, from the first to the last, by index."""
         count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
         indices = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
-        return self._outlines_of(indices)
+        return self.outlines(indices)

@@ -19,16 +19,9 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
 from rocal.loaders.formats.declare import table_op, taking
-from rocal.loaders.formats.edges import publish
-from rocal.loaders.formats.records.fields import (
-    FieldReader,
-    Records,
-    field,
-    field_edge,
-    field_name,
-)
+from rocal.loaders.formats.edges import publish, table_as
+from rocal.loaders.formats.records.fields import FieldReader, Records, field, field_name
 from rocal.loaders.formats.records.index import Format
 from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, settle
 from rocal.loaders.formats.records.table import RecordTable
@@ -76,19 +69,14 @@ def tfrecord(
     See docs/tfrecord.md, and docs/sampling.md for the other arguments.
     """
     detection = bool(integer("reader_type", reader_type, 0, 1))
+    options["storage_options"] = storage_options
     if user_feature_key_map is not None:
         key_map = _checked_key_map(user_feature_key_map, features, detection)
-        return _MappedRecords(
-            _dataset(path, storage_options=storage_options, **options),
-            key_map,
-            features or {},
-            detection,
-        )
+        return _MappedRecords(_dataset(path, **options), key_map, features or {}, detection)
     if detection:
         raise ArgumentError("reader_type=1 needs user_feature_key_map")
     specs = {} if features is None else parse_specs("features", features)
-    dataset = _dataset(path, storage_options=storage_options, **options)
-    return Records(dataset, partial(_feature, specs), list(specs) or None)
+    return Records(_dataset(path, **options), partial(_feature, specs), list(specs) or None)
 
 
 @table_op("readers.tfrecord", hints=("path", "storage_options"))
@@ -97,7 +85,7 @@ def _dataset(path: object, *, storage_options: object = None) -> RecordTable:
 
 
 def _feature(specs: Mapping[str, Spec], records: Edge, key: str) -> Edge:
-    return field_edge(records, key, specs.get(key))
+    return field(records, key, specs.get(key), name=field_name(records, key))
 
 
 def _checked_key_map(key_map: object, features: object, detection: bool) -> dict[str, str]:
@@ -110,9 +98,8 @@ def _checked_key_map(key_map: object, features: object, detection: bool) -> dict
         )
     if not isinstance(features, Mapping | None):
         raise ArgumentError(f"features must be a dict, not {features!r}")
-    if missing := {_IMAGE, _LABEL, *(_SIDES if detection else ()), *(features or ())} - set(
-        key_map
-    ):
+    needed = {_IMAGE, _LABEL, *(_SIDES if detection else ()), *(features or ())}
+    if missing := needed - set(key_map):
         raise ArgumentError(f"user_feature_key_map lacks {listed(map(str, missing))}")
     return dict(key_map)
 
@@ -154,7 +141,7 @@ class _MappedRecords(Records):
 
 @op("readers.first_label")
 def _first_label(records: Edge, key: str) -> Compute:
-    table = cast(RecordTable, table_of(records))
+    table = table_as(RecordTable, records)
     settle(table, key, Spec(int))
     reader = FieldReader(records, key, Spec(int, None))
 

@@ -16,12 +16,7 @@ from rocal.graph.node import Edge
 from rocal.loaders.formats.declare import table_op, taking
 from rocal.loaders.formats.edges import contents, names, publish
 from rocal.loaders.formats.files.listing import EXTENSIONS
-from rocal.loaders.formats.records.fields import (
-    Records,
-    field,
-    field_edge,
-    field_name,
-)
+from rocal.loaders.formats.records.fields import Records, field, field_name
 from rocal.loaders.formats.records.index import Format, RecordIndex
 from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, together
 from rocal.loaders.formats.records.table import RecordTable
@@ -193,15 +188,17 @@ def _or_empty(spec: Spec, empty: bool) -> Spec:
 def _member(specs: Mapping[str, Spec], empty: bool, records: Edge, key: str) -> Edge:
     if key == "__key__":
         return names(records, name=field_name(records, key))
-    return field_edge(records, key, _or_empty(specs.get(key) or _usual_spec(key), empty))
+    spec = _or_empty(specs.get(key) or _usual_spec(key), empty)
+    return field(records, key, spec, name=field_name(records, key))
 
 
 def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
     reader, spec = dataset.node.name, _or_empty(Spec(bytes), empty)
     records = contents(dataset)
-    others = {f"ascii.{key}": field_edge(records, key, spec) for key in keys[1:]}
-    name = field_name(records, keys[0])
-    images = ImagesEdge(field(records, keys[0], spec, list(others.values()), name=name).node)
+    named = partial(field_name, records)
+    others = {f"ascii.{key}": field(records, key, spec, name=named(key)) for key in keys[1:]}
+    files = field(records, keys[0], spec, list(others.values()), name=named(keys[0]))
+    images = ImagesEdge(files.node)
     images.names = names(dataset, name=f"{reader}.names")
     publish(dataset, **others)
     if "cls" in map(str.lower, keys):
