@@ -16,7 +16,7 @@ from rocal._cache import (
     private_folder,
 )
 from rocal.errors import DataError
-from rocal.loaders.formats.coco import version1
+from rocal.loaders.formats.coco import parse, version1
 from rocal.loaders.formats.coco.index import VERSION, CocoIndex, stored_parts
 from rocal.runtime.file_lock import file_lock
 from rocal.runtime.reading import CHUNK_BYTES, chunks_of, progress, reading
@@ -57,9 +57,7 @@ def _stamp(*numbers: int) -> bytes:
 
 
 def _parse(path: str, version: FileVersion) -> CocoIndex:
-    from rocal.loaders.formats.coco.parse import parse  # It imports msgspec.
-
-    index = parse(path)
+    index = parse.parse(path)
     if _version_of(path) != version:
         raise DataError.about(path, " changed while it was read. Build the pipeline again")
     return index

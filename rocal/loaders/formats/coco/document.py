@@ -2,8 +2,7 @@
 
 import json
 import mmap
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -14,54 +13,40 @@ from rocal.runtime.reading import chunks_of, opened, progress
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-class _Lists(Struct):
-    """Entries stay text, so that each can be decoded, or found wrong, by itself."""
+class Document(Struct):
+    """An annotations file. Entries stay text, so each can be decoded, or found wrong, by itself."""
 
     images: list[Raw]
     annotations: list[Raw] | None = None
     categories: list[Any] | None = None
 
 
-class Document(NamedTuple):
-    """An open annotations file."""
-
-    images: list[Raw]
-    annotations: list[Raw]
-    categories: list[Any]
-    release: Callable[[], None]  # Takes the text that was read so far out of this process's memory.
-
-
-def open_document(path: str) -> Document:
+def open_document(path: str) -> tuple[Document, mmap.mmap]:
+    """Also returns the mapped file, which the entries point into."""
     try:
         with opened(path) as file:
             for _ in chunks_of(file):  # The parser holds the GIL, so it must not wait for storage.
                 pass
             text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        lists = _decode(text)
+        return _decode(text), text
     except OSError as error:
         raise DataError.in_file(path, str(error.strerror)) from None
     except MALFORMED as error:
         raise DataError.about(path, f" is not a COCO annotations file: {_cause(error)}") from None
-    return Document(
-        lists.images,
-        lists.annotations or [],
-        lists.categories or [],
-        lambda: text.madvise(mmap.MADV_DONTNEED),
-    )
 
 
-def _decode(text: mmap.mmap) -> _Lists:
+def _decode(text: mmap.mmap) -> Document:
     """msgspec takes only strict JSON. But most tools write with Python's json, which allows NaN.
 
     So that module reads what msgspec refuses, and msgspec writes it again, with null for NaN.
     """
     try:
-        return msgspec.json.decode(text, type=_Lists)
+        return msgspec.json.decode(text, type=Document)
     except msgspec.ValidationError:
         raise
     except msgspec.DecodeError:
         strict = msgspec.json.encode(json.loads(text[:], object_hook=_as_text))
-    return msgspec.json.decode(strict, type=_Lists)
+    return msgspec.json.decode(strict, type=Document)
 
 
 def _as_text(entry: dict[str, Any]) -> Raw:

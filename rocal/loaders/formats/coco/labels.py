@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.coco.document import open_document
-from rocal.loaders.formats.coco.entries import Categories
-from rocal.loaders.formats.coco.ids import unquoted
+from rocal.loaders.formats.coco.entries import Categories, unquoted
 from rocal.loaders.formats.coco.index import Category
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import split_of, without_split
@@ -118,6 +117,6 @@ def _training_file(path: str) -> str | None:
 def _categories_in(path: str) -> list[Category]:
     """A file that cannot be read has none: no model was trained on it."""
     try:
-        return Categories(open_document(path).categories).listed
+        return Categories(open_document(path)[0].categories or []).listed
     except DataError:
         return []

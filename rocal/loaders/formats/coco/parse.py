@@ -3,9 +3,11 @@
 An entry that is wrong does not stop this. It is kept as a problem of its own image.
 """
 
-from collections.abc import Sequence
+import mmap
+from collections import defaultdict
+from collections.abc import Sequence, Sized
 from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -15,8 +17,7 @@ from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.graph.ragged import bounds
 from rocal.loaders.formats.coco.document import MALFORMED, open_document
-from rocal.loaders.formats.coco.entries import Categories, Images, describe, field_of
-from rocal.loaders.formats.coco.ids import Id, as_id
+from rocal.loaders.formats.coco.entries import Categories, Id, Images, as_id, describe, field_of
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.segmentations import (
     Segmentation,
@@ -56,46 +57,50 @@ class _Object(Struct, gc=False):
     crowd: bool
     area: float
     keypoints: Sequence[float | None]
-    polygons: Sequence[list[float]]
-    runs: Sequence[int] | Array
+    segmentation: Segmentation
     problem: bytes  # With its segmentation.
 
 
 def parse(path: str) -> CocoIndex:
-    document = open_document(path)
-    tables = _Tables(Images(document.images), Categories(document.categories))
-    for first in range(0, len(document.annotations), _CHUNK):
+    document, text = open_document(path)
+    annotations = document.annotations or []
+    tables = _Tables(Images(document.images), Categories(document.categories or []))
+    for first in range(0, len(annotations), _CHUNK):
         progress()
-        document.release()
-        tables.add(document.annotations[first : first + _CHUNK], first)
-    if tables.unusable == len(document.annotations) > 1:  # Or every image would pass for empty.
+        text.madvise(mmap.MADV_DONTNEED)  # What was read so far leaves this process's memory.
+        tables.add(annotations[first : first + _CHUNK], first)
+    if tables.unusable == len(annotations) > 1:  # Or every image would pass for empty.
         raise DataError.about(path, f": no annotation can be used, such as {tables.first_cause}")
     return tables.index()
 
 
-class _Column:
-    """An array that grows in place, where joining its pieces would take twice the memory."""
+def _as_tables(objects: list[_Object]) -> dict[str, Array]:
+    """Their part of each of CocoIndex's tables. Those of starts get each item's length, for now."""
+    keypoints = [each.keypoints for each in objects]
+    outlines = [each.segmentation.polygons for each in objects]
+    polygons = list(chain.from_iterable(outlines))
+    runs = [each.segmentation.runs for each in objects]
+    problems = [each.problem for each in objects]
+    return {
+        "images": np.array([each.image for each in objects], "<i4"),
+        "classes": np.array([each.category for each in objects], "<i4"),
+        "boxes": np.array([each.box for each in objects], "<f8").reshape(-1, 4),
+        "crowds": np.array([each.crowd for each in objects], bool),
+        "areas": np.array([each.area for each in objects], "<f4"),
+        "keypoint_starts": _lengths(keypoints),
+        "keypoints": np.array(list(chain.from_iterable(keypoints)), "<f4"),  # None becomes NaN.
+        "polygon_starts": _lengths(outlines),
+        "vertex_starts": _lengths(polygons) // 2,
+        "vertices": narrowed(np.fromiter(chain.from_iterable(polygons), float)).reshape(-1, 2),
+        "run_starts": _lengths(runs),
+        "runs": np.concatenate([(), *filter(len, runs)]).astype("<u4"),
+        "problem_starts": _lengths(problems),
+        "problems": np.frombuffer(b"".join(problems), np.uint8),
+    }
 
-    def __init__(self, dtype: str, *item_shape: int) -> None:
-        self._dtype, self._item_shape = dtype, item_shape
-        self._bytes, self._count = bytearray(), 0
 
-    def extend(self, items: Any) -> None:
-        self._bytes += np.asarray(items, self._dtype).tobytes()
-        self._count += len(items)
-
-    def array(self) -> Array:
-        return np.frombuffer(self._bytes, self._dtype).reshape(self._count, *self._item_shape)
-
-
-class _Starts(_Column):
-    """It is given each item's length."""
-
-    def __init__(self) -> None:
-        super().__init__("<i8")
-
-    def array(self) -> Array:
-        return bounds(super().array()).astype("<i8")
+def _lengths(items: Sequence[Sized]) -> Array:
+    return np.array(list(map(len, items)), "<i8")
 
 
 class _Tables:
@@ -104,22 +109,8 @@ class _Tables:
     def __init__(self, images: Images, categories: Categories) -> None:
         self._images, self._categories = images, categories
         self.unusable, self.first_cause = 0, ""  # Annotations that are wrong, or have no image.
-        self._columns = {
-            "images": _Column("<i4"),
-            "classes": _Column("<i4"),
-            "boxes": _Column("<f8", 4),
-            "crowds": _Column("?"),
-            "areas": _Column("<f4"),
-            "keypoint_starts": _Starts(),
-            "keypoints": _Column("<f4"),
-            "polygon_starts": _Starts(),
-            "vertex_starts": _Starts(),
-            "vertices": _Column("<f4", 2),
-            "run_starts": _Starts(),
-            "runs": _Column("<u4"),
-            "problem_starts": _Starts(),
-            "problems": _Column("u1"),
-        }
+        # These grow in place, where joining arrays would take twice the memory.
+        self._bytes = defaultdict[str, bytearray](bytearray)
 
     def add(self, texts: Sequence[Raw], first: int) -> None:
         objects = []
@@ -129,30 +120,8 @@ class _Tables:
                     objects.append(found)
             except MALFORMED as error:
                 self._reject(text, place, error)
-        if not objects:
-            return
-        images, classes, boxes, crowds, areas, keypoints, outlines, runs, problems = zip(
-            *map(msgspec.structs.astuple, objects), strict=True
-        )
-        polygons = list(chain.from_iterable(outlines))
-        pieces = {
-            "images": images,
-            "classes": classes,
-            "boxes": boxes,
-            "crowds": crowds,
-            "areas": areas,
-            "keypoint_starts": list(map(len, keypoints)),
-            "keypoints": list(chain.from_iterable(keypoints)),  # NumPy makes NaN of None.
-            "polygon_starts": list(map(len, outlines)),
-            "vertex_starts": [len(polygon) // 2 for polygon in polygons],
-            "vertices": narrowed(np.fromiter(chain.from_iterable(polygons), float)).reshape(-1, 2),
-            "run_starts": list(map(len, runs)),
-            "runs": np.concatenate([(), *filter(len, runs)]),
-            "problem_starts": list(map(len, problems)),
-            "problems": bytearray().join(problems),
-        }
-        for name, column in self._columns.items():
-            column.extend(pieces[name])
+        for name, part in _as_tables(objects).items():
+            self._bytes[name] += part.tobytes()
 
     def _object(self, text: Raw, place: int) -> _Object | None:
         """None for a placeholder, which some tools write for an image without objects."""
@@ -184,8 +153,7 @@ class _Tables:
             bool(entry.iscrowd),
             min(box[2] * box[3], _LARGEST) if entry.area is None else entry.area,
             keypoints,
-            segmentation.polygons,
-            segmentation.runs,
+            segmentation,
             problem,
         )
 
@@ -202,7 +170,10 @@ class _Tables:
             self._images.problems.setdefault(image, cause)
 
     def index(self) -> CocoIndex:
-        images = self._images
+        images, tables = self._images, {}
+        for name, empty in _as_tables([]).items():
+            table = np.frombuffer(self._bytes[name], empty.dtype).reshape(-1, *empty.shape[1:])
+            tables[name] = bounds(table) if name.endswith("_starts") else table
         faults = [images.problems.get(place, "").encode() for place in range(len(images.ids))]
         as_text = any(isinstance(id, str) for id in images.ids)
         return CocoIndex(
@@ -210,9 +181,9 @@ class _Tables:
             names=np.frombuffer("\0".join([*images.names, ""]).encode(), np.uint8),
             image_ids=np.array(images.ids, str if as_text else "<i8"),
             sizes=np.array(images.sizes, "<i8").reshape(-1, 2),
-            image_problem_starts=bounds(np.array(list(map(len, faults)), "<i8")),
+            image_problem_starts=bounds(_lengths(faults)),
             image_problems=np.frombuffer(b"".join(faults), np.uint8),
-            **{name: column.array() for name, column in self._columns.items()},
+            **tables,
         )
 
 

@@ -15,12 +15,12 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, or_default
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
 from rocal.loaders.formats.coco.cache import load_index
 from rocal.loaders.formats.coco.keypoints import MAX_JOINTS, Keypoints
+from rocal.loaders.formats.coco.labels import found_labels, raw_labels, stated_labels
 from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.declare import reader
-from rocal.loaders.formats.edges import contents, names, publish, sure_of_labels
+from rocal.loaders.formats.edges import contents, names, publish, sure_of_labels, table_as
 from rocal.loaders.stores.registry import Path, path_argument
 from rocal.types import DType
 
@@ -72,7 +72,7 @@ class CocoEdge(Edge):
         return dict(sorted(zip(table.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
 
     def _labelled_table(self) -> CocoTable:
-        sure_of_labels(table := _table(self), self.node)
+        sure_of_labels(table := table_as(CocoTable, self), self.node)
         return table
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
@@ -124,12 +124,6 @@ def coco(
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
     """
-    from rocal.loaders.formats.coco.labels import (  # And msgspec.
-        found_labels,
-        raw_labels,
-        stated_labels,
-    )
-
     masks = flag("masks", masks)
     if flag("ratio", ratio):
         raise ArgumentError("ratio=True is not supported: boxes are in pixels")
@@ -161,12 +155,6 @@ def coco(
     return table
 
 
-def _table(files: Edge) -> CocoTable:
-    table = table_of(files)
-    assert isinstance(table, CocoTable)
-    return table
-
-
 def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
     return Compute(TensorInfo.lists(dtype), evaluate)
 
@@ -176,30 +164,30 @@ def _boxes(files: Edge, ltrb: bool) -> Compute:
     annotation = Annotation(
         AnnotationKind.BOXES if flag("ltrb", ltrb) else AnnotationKind.XYWH, files.node
     )
-    evaluate = partial(_table(files).boxes, files=files, ltrb=ltrb)
+    evaluate = partial(table_as(CocoTable, files).boxes, files=files, ltrb=ltrb)
     return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)
 
 
 @op("readers.coco.labels")
 def _labels(files: Edge) -> Compute:
-    return _list(DType.INT64, _table(files).box_labels)
+    return _list(DType.INT64, table_as(CocoTable, files).box_labels)
 
 
 @op("readers.coco.crowds")
 def _crowds(files: Edge) -> Compute:
-    table = _table(files)
+    table = table_as(CocoTable, files)
     return _list(DType.UINT8, partial(table.lists, table=table.index.crowds.view("u1")))
 
 
 @op("readers.coco.areas")
 def _areas(files: Edge) -> Compute:
-    table = _table(files)
+    table = table_as(CocoTable, files)
     return _list(DType.FLOAT32, partial(table.lists, table=table.index.areas))
 
 
 @op("readers.coco.keypoints")
 def _keypoints(files: Edge) -> Compute:
-    table = _table(files)
+    table = table_as(CocoTable, files)
     keypoints = Keypoints(table.index)
 
     def evaluate(rows: Rows) -> Ragged:
@@ -216,7 +204,7 @@ def _keypoints(files: Edge) -> Compute:
 @op("readers.coco.masks")
 def _masks(files: Edge) -> Compute:
     annotation = Annotation(AnnotationKind.MASKS, files.node)
-    evaluate = partial(_table(files).masks, files=files)
+    evaluate = partial(table_as(CocoTable, files).masks, files=files)
     return Compute(TensorInfo.numbers(DType.UINT8, (None,) * 3), evaluate, annotation=annotation)
 
 
@@ -224,11 +212,11 @@ def _masks(files: Edge) -> Compute:
 def _polygons(files: Edge) -> Compute:
     annotation = Annotation(AnnotationKind.POLYGONS, files.node)
     info = TensorInfo.lists(DType.FLOAT32, (4,))
-    return Compute(info, _table(files).polygons, annotation=annotation)
+    return Compute(info, table_as(CocoTable, files).polygons, annotation=annotation)
 
 
 @op("readers.coco.image_ids")
 def _image_ids(files: Edge) -> Compute:
-    ids = _table(files).image_ids
+    ids = table_as(CocoTable, files).image_ids
     dtype = DType.INT64 if ids.dtype.kind == "i" else DType.STR
     return Compute(TensorInfo.numbers(dtype), lambda rows: ids[rows.samples])

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,15 +21,13 @@ from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.keypoints import Keypoints
+from rocal.loaders.formats.coco.labels import Labels
 from rocal.loaders.formats.coco.masks import CocoMasks
 from rocal.loaders.formats.edges import sure_of_labels
 from rocal.loaders.formats.files.listing import Listing, listed_path
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.field import StoredFiles
 from rocal.loaders.stores.file_set import Locations
-
-if TYPE_CHECKING:
-    from rocal.loaders.formats.coco.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class CocoTable(FileTable):
         annotations_file: str,
         index: CocoIndex,
         root: str,
-        labels: "Labels",
+        labels: Labels,
         *,
         skip_crowds: bool,
         skip_empty: bool,
