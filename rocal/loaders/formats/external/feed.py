@@ -16,6 +16,8 @@ _MAX_EXAMPLES = 256  # While some field has shown nothing but empty lists.
 
 
 class Feed:
+    """Takes samples from the user's object, by index or by going through it, and copies them."""
+
     def __init__(self, samples: Any) -> None:
         self.samples = samples
         self.outline: Outline = None

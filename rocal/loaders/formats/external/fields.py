@@ -22,6 +22,8 @@ _WIDENED = {"bool": DType.UINT8, "uint32": DType.INT64, "uint64": DType.INT64}
 
 
 class Kind(_Choice):
+    """What a field holds, as `kinds` names it."""
+
     FILE = "file"
     IMAGE = "image"
     RGB_IMAGE = "rgb_image"  # For PIL images whose first few are all grey.
@@ -109,7 +111,7 @@ class Field:
         rounds = self.converts and converted.dtype.kind == "f"
         # Levels are not the same in another dtype, even where the numbers are.
         same_scale = self.converts or not self.channels or array.dtype.name in (self.dtype, "bool")
-        if rounds or (same_scale and _equal(converted, array)):
+        if rounds or (same_scale and np.array_equal(converted, array, equal_nan=True)):
             return converted
         raise Flaw(
             f"it is {describe(array)}, which does not fit the field's {self.dtype}; `dtypes` can "
@@ -177,17 +179,12 @@ def _likely_kind(arrays: list[Array], dtype: DType) -> Kind:
     first = arrays[0]
     if first.ndim == 3 and first.size and dtype in PIXEL_DTYPES and first.dtype != bool:
         for kind, axis in ((Kind.IMAGE, 2), (Kind.PLANAR_IMAGE, 0)):
-            if 2 * sum(array.shape[axis] in _CHANNELS for array in arrays) > len(arrays) and (
-                first.shape[axis] in _CHANNELS
-            ):
+            fitting = [array.shape[axis] in _CHANNELS for array in arrays]
+            if fitting[0] and 2 * sum(fitting) > len(arrays):
                 return kind
     alike = all(array.shape[1:] == first.shape[1:] for array in arrays)
     narrow = first.ndim == 1 or (first.ndim in (2, 3) and first.shape[-1] <= _MAX_ITEM_WIDTH)
     return Kind.LIST if alike and narrow else Kind.ARRAY
-
-
-def _equal(converted: Array, original: Array) -> bool:
-    return np.array_equal(converted, original, equal_nan=True)
 
 
 def _is_colored(image: Any) -> bool:

@@ -18,16 +18,15 @@ from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded, pixel_forma
 from rocal.graph.node import Edge, declaring, verifying
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
-from rocal.graph.walk import table_of
 from rocal.loaders.decoders.image import image
 from rocal.loaders.formats.declare import table_op, taking
-from rocal.loaders.formats.edges import contents, publish
+from rocal.loaders.formats.edges import contents, publish, table_as
 from rocal.loaders.formats.external.batches import Batches
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import IMAGE_KINDS, Field, Kind, judge
 from rocal.loaders.formats.external.samples import Key, arrange, keys_of
 from rocal.loaders.formats.external.stream import Stream
-from rocal.loaders.formats.external.table import IndexedTable, PythonFiles, PythonTable
+from rocal.loaders.formats.external.table import PythonFiles, PythonTable
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import pack_images, up_to, usable_sizes
 from rocal.types import Color, DType, Layout
@@ -52,7 +51,7 @@ def _dataset(
     dtypes: Any = None,
 ) -> PythonTable:
     """`samples` is a Feed by now. The other arguments have decided which edges there are."""
-    table = IndexedTable(samples) if samples.indexed else Stream(samples, str(verifying()))
+    table = PythonTable(samples) if samples.indexed else Stream(samples, str(verifying()))
     table.shards_itself = isinstance(samples.samples, Batches)  # rocAL gives them no shard_id.
     return table
 
@@ -201,8 +200,7 @@ class _PathEdge(Edge):
 
 @op("external_source.field", hints=("position", "field", "graph", "alone"))
 def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool) -> Action:
-    node, table = verifying(), table_of(records)
-    assert isinstance(table, PythonTable)
+    node, table = verifying(), table_as(PythonTable, records)
     # Only its use tells a file's bytes from other numbers, or a mask from a palette picture.
     users = [each for each in graph.nodes if node in each.inputs]
     decoded = any(u.op.op_name.startswith(_READS_FILES) and u.inputs[0] is node for u in users)

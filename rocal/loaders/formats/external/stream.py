@@ -27,7 +27,7 @@ _END = object()
 
 
 class Stream(PythonTable, StreamTable):
-    """The samples of an iterable."""
+    """The samples of an iterable. They cannot be taken by index, so its sampler holds them."""
 
     _sampler: "StreamSampler | None" = None
 
@@ -130,12 +130,13 @@ class StreamSampler(Sampler):
         """Says which batch is the next to be handed out."""
         if epoch != self._epoch or step < self._step:
             if self._feed.one_shot:
-                self._origin += self._rows_before(self._step)
+                self._origin = self._next_round()
             else:
                 self._pass = None
         self._epoch, self._step = epoch, step
         if current := self._pass:
-            first = self._first_held()
+            # Filler may repeat the row before the batch, or the iterable's last sample.
+            first = min((self._next_round() - 1) * self._shards, current.count - self._shards)
             current.held = {i: sample for i, sample in current.held.items() if i >= first}
 
     def has(self, step: int) -> bool:
@@ -177,8 +178,8 @@ class StreamSampler(Sampler):
             if self.sampling.repeats_last:
                 indices[~valid] = max(current.held, default=first[-1])
             else:
-                turns = places[~valid] - min(self._own_rows(current), length)
-                indices[~valid] = np.take(first, turns, mode="wrap")
+                past_end = places[~valid] - min(self._own_rows(current), length)
+                indices[~valid] = np.take(first, past_end, mode="wrap")
         return RowIds(indices), valid
 
     def after(self, position: Position, count: int = 1) -> Position | None:
@@ -202,10 +203,8 @@ class StreamSampler(Sampler):
     def _without_filler(self, start: int, end: int) -> tuple[int, int]:
         """A batch's places, if the shard has a sample for every step."""
         current = self._read_rows(end + 1)
-        if not current.ended or current.failure:
-            return start, end
         real = self._own_rows(current)
-        if real < super().steps:
+        if not current.ended or current.failure or real < super().steps:
             return start, end
         return without_filler(start, end, real, self.length)
 
@@ -219,14 +218,9 @@ class StreamSampler(Sampler):
     def _limited(self, rows: int) -> int:
         return min(rows, self.sampling.shard_size) if self.sampling.shard_size > 0 else rows
 
-    def _rows_before(self, step: int) -> int:
-        return self._limited(step * self.batch_size)
-
-    def _first_held(self) -> int:
-        """Filler may repeat the row before the batch, or the iterable's last sample."""
-        assert self._pass
-        first_round = self._origin + self._rows_before(self._step) - 1
-        return min(first_round * self._shards, self._pass.count - self._shards)
+    def _next_round(self) -> int:
+        """The round in which the batch that is next to be handed out starts."""
+        return self._origin + self._limited(self._step * self.batch_size)
 
     def _read_rows(self, rows: int) -> _Pass:
         current = self._pass
@@ -243,7 +237,7 @@ class StreamSampler(Sampler):
 
     def _read(self, current: _Pass, count: int) -> None:
         shards, spares = self._shards, self.batch_size * self._shards
-        wanted = (self._origin + self._rows_before(self._step) - 1) * shards
+        wanted = (self._next_round() - 1) * shards
         while current.count < count and not current.ended:
             index, value = current.count, next(current.values, _END)
             if value is _END or isinstance(value, Failure):

@@ -1,7 +1,6 @@
 """Python samples as a data set, and the files among their fields."""
 
 import os
-from abc import abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -55,7 +54,7 @@ def _refuse(rows: Rows, flaws: Mapping[int, Flaw]) -> None:
 
 
 class PythonTable(Table):
-    """The samples that the user's own object gives."""
+    """The samples of a map-style data set, whose length may change between epochs."""
 
     mutable = True
 
@@ -63,8 +62,11 @@ class PythonTable(Table):
         self.feed = feed
         self._paths: OrderedDict[int, str] = OrderedDict()
 
-    @abstractmethod
-    def _samples(self, indices: list[int]) -> list[Sample | Flaw]: ...
+    def __len__(self) -> int:
+        return len(self.feed.samples)
+
+    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+        return self.feed.items(indices)
 
     def path(self, index: int, frame: int = 0) -> str:
         file = self._paths.get(index)
@@ -105,16 +107,6 @@ class PythonTable(Table):
         samples = [taken[index] for index in indices]
         _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, Flaw)})
         return Records(samples, backend.host_memory)
-
-
-class IndexedTable(PythonTable):
-    """A map-style data set. Its length may change between epochs."""
-
-    def __len__(self) -> int:
-        return len(self.feed.samples)
-
-    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
-        return self.feed.items(indices)
 
 
 class PythonFiles(FileField):
