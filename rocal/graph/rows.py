@@ -48,6 +48,7 @@ class Rows:
     """
 
     node: "Node"  # The one being planned.
+    why_absent = "which no output of the pipeline uses"  # Said of a node that has no value.
 
     def __init__(
         self,

@@ -28,6 +28,8 @@ from rocal.nodes.tensor.parameter import parameters_in
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position
 from rocal.runtime.prefetch import Prefetcher
 
+_STAYS = "which stays in Ray's actors: make what you need an output"
+
 
 class Recipe(NamedTuple):
     """All that an actor needs to build the pipeline."""
@@ -79,6 +81,7 @@ class Parcel(NamedTuple):
         """Its outputs are still Ray's memory, until the pool hands it out."""
         result, numbers = pickle.loads(self.rest)
         result.rows.values = _Sent({program.nodes[place]: each for place, each in numbers.items()})
+        result.rows.why_absent = _STAYS
         for output, block in zip(result.outputs, self.blocks, strict=True):
             output.data = block
         return result
@@ -88,9 +91,7 @@ class _Sent(dict[Node, Any]):
     """The values of nodes that came with a batch. Most stay behind."""
 
     def __missing__(self, node: Node) -> NoReturn:
-        raise RocalError(
-            f"this getter needs {node}, which stays in Ray's actors: make what you need an output"
-        )
+        raise RocalError(f"this getter needs {node}, {_STAYS}")
 
 
 class Actor:

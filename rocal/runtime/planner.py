@@ -1,6 +1,5 @@
 """Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
-import contextlib
 import time
 from typing import Any
 
@@ -128,9 +127,7 @@ def value_after(node: Node, rows: Rows) -> Any:
         if each in rows.values or isinstance(each.action, Dataset):
             continue
         if not isinstance(each.action, Compute | FilesInMemory):
-            with contextlib.suppress(KeyError):
-                rows.values[each]  # A batch from elsewhere says itself why it has no value.
-            raise GraphError(f"{node} needs {each}, which no output of the pipeline uses")
+            raise GraphError(f"{node} needs {each}, {rows.why_absent}")
         rows.values[each] = each.action.evaluate(rows.seen_by(each))
     return rows.values[node]
 
