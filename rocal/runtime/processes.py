@@ -4,7 +4,9 @@ They are plain child processes, so the user's script needs no `__main__` guard.
 """
 
 import contextlib
+import ctypes
 import errno
+import io
 import mmap
 import os
 import select
@@ -19,6 +21,19 @@ import numpy as np
 from rocal.backends.memory import Block, Pool
 
 _KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel.
+_MFD_CLOEXEC = 1
+_C_LIBRARY = ctypes.CDLL(None, use_errno=True)
+
+
+def anonymous_file(name: str) -> io.FileIO:
+    """An empty file in memory, which has no path. `name` only labels it in /proc.
+
+    This asks the C library, because conda-forge builds Python without `os.memfd_create`.
+    """
+    descriptor = _C_LIBRARY.memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return io.FileIO(descriptor, "r+")
 
 
 class SharedMemory(Pool):
@@ -30,7 +45,7 @@ class SharedMemory(Pool):
         self._files: set[object] = set()
 
     def _allocate(self, capacity: int) -> Block:
-        file = open(os.memfd_create("rocal-frames"), "r+b", buffering=0)  # noqa: SIM115
+        file = anonymous_file("rocal-frames")
         file.truncate(capacity)
         try:
             mapping = np.frombuffer(mmap.mmap(file.fileno(), capacity), np.uint8)

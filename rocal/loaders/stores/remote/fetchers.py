@@ -18,7 +18,7 @@ from typing import Any
 from rocal.backends.memory import Buffer
 from rocal.errors import DataError
 from rocal.loaders.stores.remote.settings import Settings
-from rocal.runtime.processes import WorkerProcess, await_message, kill
+from rocal.runtime.processes import WorkerProcess, anonymous_file, await_message, kill
 
 NUMBER_BYTES = 8
 HEARTBEAT_SECONDS = 1
@@ -43,7 +43,7 @@ def read_message(descriptor: int) -> Any:
 
 
 def _new_message(contents: object) -> Any:
-    file = open(os.memfd_create("rocal-message"), "r+b", buffering=0)  # noqa: SIM115
+    file = anonymous_file("rocal-message")
     write_message(file.fileno(), contents)
     return file
 
