@@ -17,6 +17,7 @@ from rocal.types import DType
 
 # Kernels find a pixel by a 32-bit offset. Up to 3 channels, the limit on pixels sees to that.
 MAX_IMAGE_BYTES = 2**31 - 1
+_FEW_BRANCHES = 16  # A list of so many is not worth shortening.
 
 
 class Fault(NamedTuple):
@@ -25,6 +26,7 @@ class Fault(NamedTuple):
     node: str
     cause: str
     frame: int = 0  # If the row is a sequence.
+    advised: bool = False  # Whether `cause` ends with what to do, as the file may well be sound.
 
 
 class BadSamples(Exception):
@@ -100,6 +102,8 @@ class Images:
             np.copyto(table, each.table, where=taken)
             table[-1] += taken * len(branches)
             branches += each.branches or (each,)
+        if len(branches) > _FEW_BRANCHES:  # Or each choice in a chain would multiply the list.
+            branches = _keep_used(branches, table[-1])
         images = cls(first.format, table, is_output=False)
         images.branches = branches
         return images
@@ -116,6 +120,16 @@ class Images:
         images = type(self)(self.format, self.table[:, rows], is_output=self.is_output)
         images.buffer, images.address = self.buffer, self.address
         return images
+
+
+def _keep_used(branches: Sequence[Images], numbers: Array) -> tuple[Images, ...]:
+    """The branches that `numbers` refer to, once each. It changes `numbers` to match."""
+    kept: dict[Images, int] = {}
+    renumbered = np.zeros(len(branches), numbers.dtype)
+    for number in np.bincount(numbers).nonzero()[0].tolist():
+        renumbered[number] = kept.setdefault(branches[number], len(kept))
+    numbers[:] = renumbered[numbers]
+    return tuple(kept)
 
 
 @dataclass(slots=True)

@@ -86,6 +86,11 @@ class LoweredStage:
     spec: StageSpec
     args: Arguments
 
+    @cached_property
+    def takes_numbers(self) -> bool:
+        """Whether an argument comes from an edge, and so may be out of range."""
+        return any(each.info.is_numbers for node in self.fused.nodes for each in node.inputs)
+
     def describe(self) -> str:
         spec, gather = self.spec, self.spec.gather
         filter = f"antialiased {gather.filter}" if gather.antialias else gather.filter

@@ -11,6 +11,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.tasks import BadSamples, Fault
+from rocal.errors import GraphError
 
 if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
@@ -107,20 +108,50 @@ class Rows:
         draws = _native.uniform(self.key(stream), self.epoch, self.sample_ids, self.frames * count)
         return draws.reshape(self.frames, count, -1).transpose(1, 2, 0).reshape(count, -1)
 
-    def refuse(self, causes: dict[int, str]) -> NoReturn:
-        """Reports some rows as bad samples."""
-        reasons = {int(row): Fault(str(self.node), cause) for row, cause in causes.items()}
-        raise BadSamples(reasons).by_sequence(self.frames)
+    def refuse(
+        self, causes: dict[int, str], advice: str = "", *, graph_at_fault: bool = False
+    ) -> NoReturn:
+        """Reports some rows as bad samples. The error advises replacing their files.
 
-    def refuse_where(self, wrong: Array, cause: str | Callable[[int], str]) -> None:
+        If the graph may be to blame instead, `advice` says what to change in it, as a sentence
+        without its full stop. If the data plays no part, pass `graph_at_fault`: no other sample
+        would do better, so it raises GraphError.
+        """
+        if advice:
+            causes = {row: f"{cause}. {advice}" for row, cause in causes.items()}
+        if graph_at_fault:
+            raise GraphError(causes[min(causes)]).at(self.node)
+        node, advised = str(self.node), bool(advice)
+        faults = {int(row): Fault(node, cause, advised=advised) for row, cause in causes.items()}
+        raise BadSamples(faults).by_sequence(self.frames)
+
+    def refuse_where(
+        self,
+        wrong: Array,
+        cause: str | Callable[[int], str],
+        advice: str = "",
+        *,
+        graph_at_fault: bool = False,
+    ) -> None:
         """Refuses any rows that are `wrong`, for one cause or for each row's own."""
         if wrong.any():
             bad = np.flatnonzero(wrong).tolist()
-            self.refuse({row: cause if isinstance(cause, str) else cause(row) for row in bad})
+            causes = {row: cause if isinstance(cause, str) else cause(row) for row in bad}
+            self.refuse(causes, advice, graph_at_fault=graph_at_fault)
 
-    def refuse_unlike(self, sizes: Array, others: Array, cause: str) -> None:
+    def refuse_unlike(
+        self,
+        sizes: Array,
+        others: Array,
+        cause: str,
+        advice: str = "",
+        *,
+        graph_at_fault: bool = False,
+    ) -> None:
         """Refuses any rows whose two sizes differ. `cause` has a {} for each size."""
         self.refuse_where(
             (sizes != others).any(axis=0),
             lambda row: cause.format(*(f"{s[1, row]}x{s[0, row]}" for s in (sizes, others))),
+            advice,
+            graph_at_fault=graph_at_fault,
         )

@@ -99,10 +99,10 @@ class BatchMaker:
     def _stand_in(
         self, sampler: RowSampler, position: Position, index: int, attempt: int, bad: BadSample
     ) -> int:
-        advice = 'Replace the file, or pass on_error="skip".'
+        advice = ("" if bad.advised else ". Replace the file") + ', or pass on_error="skip".'
         if self._skip:
             other = sampler.substitute(position.epoch, index, attempt)
             if other is not None and attempt <= _MOST_SUBSTITUTES:
                 return other
-            advice = "No readable sample was found to take its place."
-        raise DataError.in_file(bad.path, f"{bad.cause}. {advice}", bad.node)
+            advice = ". No readable sample was found to take its place."
+        raise DataError.in_file(bad.path, bad.cause + advice, bad.node)

@@ -29,6 +29,7 @@ class BadSample(NamedTuple):
     path: str
     node: str
     cause: str
+    advised: bool = False  # As in Fault.
 
 
 @dataclass(slots=True)
@@ -86,7 +87,9 @@ def evaluate(
 def describe_bad(program: Program, rows: Rows, failure: BadSamples) -> list[BadSample]:
     found = ((row, int(rows.samples[row]), fault) for row, fault in sorted(failure.faults.items()))
     return [
-        BadSample(row, sample, program.path_of(sample, fault), fault.node, fault.cause)
+        BadSample(
+            row, sample, program.path_of(sample, fault), fault.node, fault.cause, fault.advised
+        )
         for row, sample, fault in found
     ]
 

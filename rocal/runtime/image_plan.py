@@ -17,6 +17,7 @@ from rocal.errors import GraphError
 from rocal.graph.actions import Choose, Decode, ImageAction, Load, Transform
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
 from rocal.graph.node import Node
+from rocal.graph.ordering import inputs_first
 from rocal.graph.rows import Rows
 
 Roi = tuple[Array, Array]  # Start and size.
@@ -69,6 +70,8 @@ class ImagePlan:
                 target = self._lay_out(launch.target, sizes * made if needed else sizes)
                 if not needed or made.any():
                     tasks.append(self._stage_task(launch.stage, target))
+                elif launch.stage.takes_numbers:  # Its batch must not decide if a sample is bad.
+                    launch.stage.args.evaluate(self._rows, len(target.offsets))
             elif isinstance(launch, DecodeLaunch):
                 tasks.append(self._decode_task(launch))
             else:
@@ -111,7 +114,9 @@ class ImagePlan:
                 if (limit := allowed._passed_by(height, width))
             }
             if causes:
-                self._rows.refuse(causes)
+                extent = self._rows.node.extent(False)
+                fixed = extent.fixed and bool((sizes == extent.sizes[:, :1]).all())
+                self._rows.refuse(causes, "Ask the op for a smaller size", graph_at_fault=fixed)
         return sizes
 
     def _check_pair(self, pair: Pair, sizes: Array) -> None:
@@ -120,7 +125,13 @@ class ImagePlan:
         others = rows[pair.other][:, pair.partners(rows)] if pair.partners else rows[pair.other]
         if pair.partners and (others != sizes).any():  # No other sample would cure that.
             raise GraphError(f"{rows.node} needs images of one size: resize or crop them first")
-        rows.refuse_unlike(sizes, others, "it is {}, and the image to go with it is {}")
+        rows.refuse_unlike(
+            sizes,
+            others,
+            "it is {}, and the image to go with it is {}",
+            "Resize or crop the two to one size first",
+            graph_at_fault=None not in (rows.node.info.shape, pair.other.info.shape),
+        )
 
     def _choose(self, node: Node, action: Choose) -> Array:
         rows = self._rows
@@ -157,9 +168,11 @@ class ImagePlan:
     def _located(self, node: Node) -> Images:
         """Where a node's images are. Those of a view are where the ones that it reads are."""
         if node not in self.images:
-            options = [self._located(read) for read in self._program.views[node]]
-            choice = self._choices.get(node)
-            self.images[node] = options[0] if choice is None else Images.chosen(options, choice)
+            reads = self._program.views
+            for view in inputs_first(node, lambda v: [n for n in reads[v] if n not in self.images]):
+                options = [self.images[read] for read in reads[view]]
+                choice = self._choices.get(view)
+                self.images[view] = options[0] if choice is None else Images.chosen(options, choice)
         return self.images[node]
 
     def _stage_task(self, stage: LoweredStage, target: Images) -> Task:

@@ -78,11 +78,13 @@ class BatchPlan:
             return value
         if isinstance(value, Ragged):
             return value.flat
-        sizes = value.shapes.prod(axis=1) * STORAGE[Edge(node).info.dtype].itemsize
+        sizes = value.shapes.prod(axis=1) * STORAGE[node.info.dtype].itemsize
         if len(over := np.flatnonzero(sizes > limits.current().target_bytes)):
             cause = "a result of shape {} is past " + limits.current()._describe("target_bytes")
             self._rows.seen_by(node).refuse(
-                {int(row): cause.format(value.shapes[row].tolist()) for row in over}
+                {int(row): cause.format(value.shapes[row].tolist()) for row in over},
+                "Make the result smaller",
+                graph_at_fault=node.info.shape is not None,
             )
         buffer = self._backend.host_memory.take(int(sizes.sum()))
         job = value.job(buffer.address)
@@ -105,8 +107,8 @@ class BatchPlan:
 
     def _check_frames(self, node: Node, sizes: Array) -> None:
         if len(uneven := uneven_sequences(sizes, len(self._rows.samples))):
-            cause = f"the frames from {node} differ in size: resize or pad them"
-            self._rows.refuse(dict.fromkeys(uneven, cause))
+            cause = f"the frames from {node} differ in size"
+            self._rows.refuse(dict.fromkeys(uneven, cause), "Resize or pad them")
 
     def _output(self, node: Node) -> Output:
         info, value = Edge(node).info, self._rows.values[node]

@@ -58,7 +58,10 @@ def test_the_longest_error_about_a_header_is_whole(tmp_path):
 
 def test_an_ops_result_past_a_limit(root):
     limits.change(image_pixels=1000)
-    with pytest.raises(DataError, match="40x30 the result is " + past("image_pixels", 1000)):
+    message = "40x30 the result is " + past("image_pixels", 1000)
+    with pytest.raises(DataError, match=message):
+        list(decoding(root / "images", lambda images: fn.resize(images, resize_shorter=30)))
+    with pytest.raises(GraphError, match=message):  # Every sample would have this size.
         list(decoding(root / "images", lambda images: fn.resize(images, size=(30, 40))))
 
 
