@@ -75,6 +75,9 @@ class StageGather:
         /,
     ) -> None: ...
 
+def destructor(
+    method: Callable[..., object], interrupt_in: Callable[[BaseException], object], /
+) -> Any: ...
 def use_libjpeg(path: str, /) -> None: ...
 def decode_jpeg(
     file: Array,

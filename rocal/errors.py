@@ -39,6 +39,8 @@ def without_secrets(text: str) -> str:
 class RocalError(Exception):
     """The base of every error below. `problem` is its message, less the node that it names."""
 
+    passing = False  # Whether the machine or a store is at fault, and may yet recover.
+
     def __init__(self, message: str = "") -> None:
         self.problem = without_secrets(message)
         super().__init__(self.problem)
@@ -81,9 +83,13 @@ class DataError(RocalError):
 class ReadTimeoutError(RocalError, TimeoutError):
     """Storage has stopped answering. No sample is skipped: the batch can be asked for again."""
 
+    passing = True
+
 
 class DeviceError(RocalError):
     """The GPU is missing, out of memory or failing."""
+
+    passing = True
 
 
 class ArgumentError(RocalError, ValueError):

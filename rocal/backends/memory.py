@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal._interrupts import destructor
 
 _HEADROOM = 1.25  # Batches vary in size. A roomier block also serves most of the later ones.
 _SMALL_BYTES = 4096
@@ -28,22 +29,20 @@ class Block:
 class Buffer:
     """A block on loan. It goes back to its pool with the last reference, on any thread."""
 
-    __slots__ = ("_block", "_pool", "address", "nbytes", "shared")
+    __slots__ = ("_pool", "address", "block", "nbytes", "owner", "shared")
 
     def __init__(self, pool: "Pool", block: Block, nbytes: int) -> None:
         self._pool = pool
-        self._block = block
+        self.block: Block | None = block  # Until the pool has it back.
+        self.owner = block.owner
         self.address = block.address
         self.nbytes = nbytes
         self.shared = False  # Whether the user's own GPU work may have been given this memory.
 
+    @destructor
     def __del__(self) -> None:
         if hasattr(self, "shared"):  # Ctrl-C can cut __init__ short.
-            self._pool.release(self._block, self.shared)
-
-    @property
-    def owner(self) -> Any:
-        return self._block.owner
+            self._pool.release(self)
 
     def array(self) -> Array:
         """The bytes of a host buffer. The array keeps the buffer on loan."""
@@ -80,9 +79,13 @@ class Pool:
             self.nbytes += block.capacity
         return Buffer(self, block, nbytes)
 
-    def release(self, block: Block, shared: bool) -> None:
-        self._returned.append(block)
-        if self._closed:
+    def release(self, buffer: Buffer) -> None:
+        """Takes a buffer's block back, once only."""
+        queue = self._queue_for(buffer)
+        block, buffer.block = buffer.block, None
+        if block:
+            queue.append(block)
+        if self._closed and self._can_free():
             self.trim()
 
     def trim(self) -> None:
@@ -96,6 +99,12 @@ class Pool:
         """From now on, blocks are freed as they come back."""
         self._closed = True
         self.trim()
+
+    def _queue_for(self, buffer: Buffer) -> deque[Block]:
+        return self._returned
+
+    def _can_free(self) -> bool:
+        return True
 
     def _collect(self) -> None:
         while self._returned:

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from rocal._interrupts import reraise_interrupt
+
 
 def usable_cores(system_root: Path = Path("/"), *, ranks: int = 1) -> int:
     """The cores that this process may run on, less whatever its control groups' quotas deny it.
@@ -21,7 +23,7 @@ def usable_cores(system_root: Path = Path("/"), *, ranks: int = 1) -> int:
 def _allowed_cores(process: int) -> set[int]:
     try:
         return os.sched_getaffinity(process)
-    except OSError:  # The launcher has ended.
+    except (ProcessLookupError, PermissionError):  # The launcher has ended, or is hidden.
         return set()
 
 
@@ -45,5 +47,6 @@ def _quotas(system_root: Path) -> Iterator[float]:
 def _read(path: Path) -> str:
     try:
         return os.fsdecode(path.read_bytes())
-    except OSError:
+    except OSError as error:
+        reraise_interrupt(error)
         return ""

@@ -32,10 +32,9 @@ _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "deco
 def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Measurements:
     """`started` is when the pipeline was asked for."""
     first_epoch = iter(pipe)
-    if pipe.engine.at_end():
-        raise DataError("the pipeline has no batches")
     # It is taken from the engine, because a Batch would not have the files.
-    facts = _facts_of_batch(pipe.engine.take(pipe.engine.fills))
+    if (facts := pipe.engine.take(pipe.engine.cursor, pipe.engine.fills, _facts_of_batch)) is None:
+        raise DataError("the pipeline has no batches")
     first_batch_seconds = time.perf_counter() - started
     batches = chain(first_epoch, chain.from_iterable(map(_epoch, repeat(pipe))))
     program, backend = pipe.engine.program, pipe.engine.backend

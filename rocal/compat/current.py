@@ -1,8 +1,9 @@
 """What rocAL's calls know of a pipeline: how to deliver images, and the batch that is current."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from rocal.graph.rows import Rows
 from rocal.runtime.evaluate import Result, describe_bad
 from rocal.runtime.planner import value_after
 
+T = TypeVar("T")
+
+# Some of rocAL's getters are class methods, and have only an edge to find a pipeline by.
+_running: set["weakref.ref[RocalState]"] = set()
+
 
 class RocalState:
     """rocAL's scripts call `run()`, and then ask getters about that batch. This answers them."""
@@ -24,6 +30,25 @@ class RocalState:
         self._engine = engine
         self.conversion = conversion
         self.latest: Result | None = None
+
+    def advance(self, deliver: Callable[[], T]) -> T | None:
+        """Makes the next batch current, and returns `deliver()`. None at the end of the epoch."""
+
+        def make_current(batch: Result) -> T:
+            self.latest = batch
+            _running.add(weakref.ref(self, _running.discard))
+            return deliver()
+
+        if self._engine.at_end():
+            return None
+        self.latest = None
+        return self._engine.take(self._engine.cursor, True, make_current)
+
+    @classmethod
+    def running_with(cls, node: Node) -> "RocalState | None":
+        """That of a pipeline which has this node and has been run."""
+        states = filter(None, [reference() for reference in list(_running)])
+        return next((each for each in states if node in each._engine.graph.nodes), None)
 
     @property
     def batch(self) -> Result:

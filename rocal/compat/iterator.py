@@ -64,24 +64,32 @@ class BatchIterator(Iterator[Any], ABC):
         return self
 
     def __next__(self) -> Any:
-        if self._has_ended() or (tensors := self.loader.run()) is None:
+        if self._has_ended() or (batch := self.loader.compat.advance(self._current)) is None:
             if self._resets_itself:
                 self.reset()
             raise StopIteration
-        rows = self.batch_size
-        if self._cuts_filler and self.loader.is_empty():
-            rows -= self.loader.get_last_batch_padded_size()
-        pairs = zip(tensors, self._conversions, strict=True)
-        outputs = [self._deliver(tensor, conversion)[:rows] for tensor, conversion in pairs]
-        if self._display:
-            _write_pictures(next(tensor for tensor in tensors if tensor.info.channels), rows)
-        return (outputs, *self._targets(rows)) if self._yields_labels else outputs
+        return batch
 
     def next(self) -> Any:
         return self.__next__()
 
     def reset(self) -> None:
         self.loader.rocal_reset_loaders()
+
+    def _current(self) -> Any:
+        """What to yield for the current batch, which does not count as taken yet."""
+        engine, tensors, rows = (
+            self.loader.engine,
+            self.loader.get_output_tensors(),
+            self.batch_size,
+        )
+        if self._cuts_filler and not engine.sampler.has(engine.cursor.step + 1):
+            rows -= self.loader.get_last_batch_padded_size()
+        pairs = zip(tensors, self._conversions, strict=True)
+        outputs = [self._deliver(tensor, conversion)[:rows] for tensor, conversion in pairs]
+        if self._display:
+            _write_pictures(next(tensor for tensor in tensors if tensor.info.channels), rows)
+        return (outputs, *self._targets(rows)) if self._yields_labels else outputs
 
     def _use_device(self, device: object, device_id: int) -> None:
         """Notes where batches are to go, for a framework that has devices."""

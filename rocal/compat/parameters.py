@@ -1,9 +1,6 @@
 """rocAL's calls for numbers that change while a pipeline runs."""
 
-import weakref
-from typing import ClassVar
-
-from rocal.compat.current import RocalCalls
+from rocal.compat.current import RocalCalls, RocalState
 from rocal.errors import ArgumentError, RocalError
 from rocal.graph.arguments import per_sample
 from rocal.graph.node import Edge
@@ -13,9 +10,6 @@ from rocal.types import DType
 
 class ParameterCalls(RocalCalls):
     """Creates, updates and reads parameters."""
-
-    # Those with a current batch. The getters are class methods, and have only an edge to go by.
-    _running: ClassVar["weakref.WeakSet[ParameterCalls]"] = weakref.WeakSet()
 
     @classmethod
     def create_int_param(cls, value: int = 1) -> Parameter:
@@ -52,9 +46,8 @@ class ParameterCalls(RocalCalls):
         if not isinstance(param, Edge):
             return _parameter(param, dtype).value
         per_sample("param", param)
-        for pipeline in list(cls._running):
-            if param.node in pipeline.engine.graph.nodes:
-                return pipeline.compat.value(param.node).flat[-1]
+        if state := RocalState.running_with(param.node):
+            return state.value(param.node).flat[-1]
         raise RocalError(f"{param.node} has no value yet: call rocal_run() or run() first")
 
 

@@ -147,16 +147,11 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
 
     def rocal_run(self) -> int:
         """Moves to the next batch, which is always full. Not 0 at the end of the epoch."""
-        if self.is_empty():
-            return Status.RUNTIME_ERROR
-        self.compat.latest = None
-        self.compat.latest = self.engine.take(filled=True)
-        self._running.add(self)
-        return Status.OK
+        return Status.OK if self.compat.advance(lambda: True) else Status.RUNTIME_ERROR
 
     def run(self) -> TensorList | None:
         """The next batch's tensors, or None at the end of the epoch."""
-        return None if self.rocal_run() else self.get_output_tensors()
+        return self.compat.advance(self.get_output_tensors)
 
     def rocal_reset_loaders(self) -> None:
         """Starts the next epoch, unless the present one has not begun."""

@@ -1,10 +1,10 @@
 """Builds a pipeline's parts when they are first needed, and moves it from batch to batch."""
 
 import os
-import weakref
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from rocal import limits
 from rocal.backends import open_backend
@@ -23,16 +23,18 @@ from rocal.runtime.evaluate import BadSample
 from rocal.runtime.prefetch import Prefetcher
 from rocal.types import Device, LastBatch
 
+T = TypeVar("T")
 
-@dataclass
+
+@dataclass(eq=False)
 class Cursor:
-    """Where a pipeline is."""
+    """Where a pipeline is. Setting its position makes a new one, which ends any running loop."""
 
     epoch: int = 0
     step: int = 0  # Of the next batch.
     resume_step: int = 0  # Stays at a batch that raised, so that a checkpoint loses nothing.
     taken: bool = False  # Whether a batch was taken since the position was last set.
-    loop: int = 0  # Counts the times that it was set, which ends any loop in progress.
+    finished: bool = False  # Whether a loop has come to the end of its epoch.
 
 
 def compile_graph(graph: Graph, settings: Settings, rank: Rank | None) -> tuple[Program, Sampling]:
@@ -64,6 +66,7 @@ class Engine:
         self.closed = False
         self._built: tuple[Program, Sampler] | None = None
         self._brought_limits: dict[str, int] = {}  # From the process that pickled it.
+        self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held one.
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same graph, position and limits, and is built again where it is used."""
@@ -72,6 +75,7 @@ class Engine:
             "bad_samples": dict(self.bad_samples),
             "prefetcher": None,
             "_built": None,
+            "_locks": {},
             "_brought_limits": limits.current()._changes() | self._brought_limits,
         }
 
@@ -97,30 +101,31 @@ class Engine:
         return self.sampler.sampling.last_batch_policy == LastBatch.FILL
 
     def open(self) -> Prefetcher:
-        if self.closed:
-            raise RocalError("the pipeline is closed")
         # A forked child has none of its parent's threads, so it starts its own.
-        if self.prefetcher is None or self.prefetcher.process != os.getpid():
-            settings, sampler = self.settings, self.sampler
-            device_id = 0 if settings.device == Device.CPU else self.device_id
-            threads = settings.num_threads or usable_cores(ranks=count_local_ranks())
-            maker = self.new_maker(self, open_backend(settings.device, device_id, threads))
-            self.prefetcher = Prefetcher(maker, sampler, settings.seed)
-            weakref.finalize(self, self.prefetcher.close)
+        if not self.closed and not (self.prefetcher and self.prefetcher.process == os.getpid()):
+            self._start_workers()
+        if self.closed:
+            self.close()  # Another thread may have closed it while it was being built.
+            raise RocalError("the pipeline is closed")
+        assert self.prefetcher
         return self.prefetcher
 
     def close(self) -> None:
         self.closed = True
         if self.prefetcher:
             self.prefetcher.close()
+        for node in self.graph.nodes:
+            for close in node.closers:
+                close()
 
     def start(self) -> None:
         """Begins to prefetch, unless that would run the user's code before its epoch begins."""
-        prefetcher = self.open()
-        if not self.program.runs_user_code and not self.at_end():
-            prefetcher.start(self._position(self.fills))
+        with self._lock:
+            prefetcher = self.open()
+            if not self.program.runs_user_code and not self.at_end():
+                prefetcher.start(self._position(self.cursor, self.fills))
 
-    def begin_loop(self) -> None:
+    def begin_loop(self) -> Cursor:
         """Moves to the next epoch, if a batch was taken since the position was last set."""
         self.open()
         if (rank := self._find_rank()) != self.rank:
@@ -131,30 +136,53 @@ class Engine:
         self._check_sharded(self.program)
         cursor = self.cursor
         self.seek(*((cursor.epoch + 1, 0) if cursor.taken else (cursor.epoch, cursor.step)))
+        return self.cursor
+
+    def end_loop(self, cursor: Cursor) -> None:
+        """Moves to the next epoch, for the first of a loop's threads that finds its end."""
+        with self._lock:
+            cursor.finished = True
+            if cursor is self.cursor:
+                self.seek(cursor.epoch + 1, 0)
 
     def seek(self, epoch: int, step: int) -> None:
-        self.cursor = Cursor(epoch, step, step, False, self.cursor.loop + 1)
+        self.tell_sampler()
+        self.cursor = Cursor(epoch, step, step)
+        self.tell_sampler()
+
+    def tell_sampler(self) -> None:
+        """It hears of a batch that was taken only later, as an interrupt may still undo that."""
         if self._built:
-            self.sampler.move_to(epoch, step)
+            self.sampler.move_to(self.cursor.epoch, self.cursor.step)
 
     def at_end(self) -> bool:
-        self.follow_length()
-        return not self.sampler.has(self.cursor.step)
+        with self._lock:
+            self.tell_sampler()
+            self.follow_length()
+            return not self.sampler.has(self.cursor.step)
 
-    def take(self, filled: bool) -> MadeBatch:
-        prefetcher = self.open()
+    def take(self, cursor: Cursor, filled: bool, deliver: Callable[[MadeBatch], T]) -> T | None:
+        """Makes the next batch, and returns what `deliver` makes of it. None at the epoch's end.
+
+        The batch counts as taken only if this returns. Python runs signal handlers when it calls a
+        function, and not when it returns from one. So a caller that returns the result with no
+        further call can lose no batch to an interrupt.
+        """
+        moved = False
         try:
-            batch = prefetcher.take(self._position(filled))
-            if batch.bad:
-                self._note_skipped(batch.bad)
-        except DataError:  # A caller who catches this moves on to the next batch.
-            self._pass_batch()
+            with self._lock:
+                if cursor.finished or self._has_no_batch(cursor):
+                    return None
+                step, taken = cursor.step, cursor.taken
+                result = self._deliver(cursor, filled, deliver)
+                cursor.step, cursor.taken, moved = step + 1, True, True
+        except BaseException:
+            if moved and cursor.step == step + 1:  # Releasing the lock was a call.
+                cursor.step, cursor.taken = step, taken
             raise
-        self._pass_batch()
-        self.cursor.resume_step = self.cursor.step
-        prefetcher.backend.counters["batches"] += 1
-        prefetcher.backend.counters["samples"] += len(batch.valid)
-        return batch
+        if step >= cursor.resume_step:  # Another thread may be further on.
+            cursor.resume_step = step + 1
+        return result
 
     def set_seed(self, seed: int) -> None:
         reorders = self._built and self.sampler.sampling.random_shuffle
@@ -176,7 +204,48 @@ class Engine:
             pair_readers(program.tables)
             self._resample()
 
+    @property
+    def _lock(self) -> threading.RLock:
+        """Held while the pipeline is built or a batch is taken."""
+        process = os.getpid()
+        return self._locks.get(process) or self._locks.setdefault(process, threading.RLock())
+
+    def _start_workers(self) -> None:
+        with self._lock:
+            if self.prefetcher and self.prefetcher.process == os.getpid():
+                return  # Another thread was first.
+            settings, sampler = self.settings, self.sampler
+            device_id = 0 if settings.device == Device.CPU else self.device_id
+            threads = settings.num_threads or usable_cores(ranks=count_local_ranks())
+            maker = self.new_maker(self, open_backend(settings.device, device_id, threads))
+            self.prefetcher = Prefetcher(maker, sampler, settings.seed)
+
+    def _has_no_batch(self, cursor: Cursor) -> bool:
+        self.open()
+        if cursor is not self.cursor:
+            raise RocalError("this loop is over: the pipeline has since been moved to another")
+        return self.at_end()
+
+    def _deliver(self, cursor: Cursor, filled: bool, deliver: Callable[[MadeBatch], T]) -> T:
+        prefetcher = self.open()
+        try:
+            batch = prefetcher.take(self._position(cursor, filled))
+            if batch.bad:
+                self._note_skipped(batch.bad)
+            result = deliver(batch)
+        except DataError as error:
+            if not error.passing:  # A caller who catches this moves on to the next batch.
+                cursor.step, cursor.taken = cursor.step + 1, True
+            raise
+        prefetcher.backend.counters["batches"] += 1
+        prefetcher.backend.counters["samples"] += len(batch.valid)
+        return result
+
     def _build(self) -> tuple[Program, Sampler]:
+        with self._lock:
+            return self._built or self._compile()  # Another thread may have been first.
+
+    def _compile(self) -> tuple[Program, Sampler]:
         limits.change(**self._brought_limits)
         self._brought_limits, rank = {}, self._find_rank()
         if self.cursor.step and rank and self.rank and rank.total != self.rank.total:
@@ -186,8 +255,8 @@ class Engine:
             )
         program, sampling = compile_graph(self.graph, self.settings, rank)
         self._check_sharded(program)
-        self._built = program, self._new_sampler(program, sampling)
-        self.rank, self.graph.sealed = rank, True
+        sampler = self._new_sampler(program, sampling)
+        self._built, self.rank, self.graph.sealed = (program, sampler), rank, True
         return self._built
 
     def _new_sampler(self, program: Program, sampling: Sampling) -> Sampler:
@@ -212,14 +281,9 @@ class Engine:
         if not stated and (ranks := count_ranks()) > 1:
             check_sharded([*program.tables, *program.declared], ranks)
 
-    def _position(self, filled: bool) -> Position:
+    def _position(self, cursor: Cursor, filled: bool) -> Position:
         """Only a last batch can be short, but the whole queue is planned one way or the other."""
-        return Position(self.cursor.epoch, self.cursor.step, filled and self.sampler.ends_short)
-
-    def _pass_batch(self) -> None:
-        cursor = self.cursor
-        cursor.step, cursor.taken = cursor.step + 1, True
-        self.sampler.move_to(cursor.epoch, cursor.step)
+        return Position(cursor.epoch, cursor.step, filled and self.sampler.ends_short)
 
     def _note_skipped(self, bad: list[BadSample]) -> None:
         for each in bad:

@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rocal.core import state as stored
-from rocal.core.engine import Engine
+from rocal.core.engine import Cursor, Engine
 from rocal.core.settings import Settings
-from rocal.errors import RocalError
 from rocal.graph.arguments import integer
 from rocal.graph.node import Edge
+from rocal.runtime.batches import MadeBatch
 from rocal.tensor import Batch, Tensor
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ class CorePipeline:
 
     def __iter__(self) -> Iterator[Batch]:
         """One epoch: the next one, if a batch was taken since the position was last set."""
-        self.engine.begin_loop()
-        return _Loop(self.engine)
+        return Loop(self.engine, self.engine.begin_loop())
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop this epoch. A position just loaded within it is kept."""
@@ -123,27 +122,28 @@ class CorePipeline:
         self.engine.close()
 
 
-class _Loop(Iterator[Batch]):
+class Loop(Iterator[Any]):
     """One `for` loop over a pipeline. Threads may share it."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine: Engine | None = engine
-        self._number = engine.cursor.loop
+    def __init__(self, engine: Engine, cursor: Cursor) -> None:
+        self.convert: Callable[[Batch], Any] | None = None  # A framework's loader sets this.
+        self._engine: Engine | None = (
+            engine  # Until the end, so that the pipeline can be collected.
+        )
+        self._cursor = cursor
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> Any:
         if (engine := self._engine) is None:
             raise StopIteration
-        backend = engine.backend
-        with backend.lock:
-            if self._engine is None:  # Another thread has just reached the end.
-                raise StopIteration
-            if self._number != engine.cursor.loop:
-                raise RocalError("this loop is over: the pipeline has since been moved to another")
-            if engine.at_end():
-                engine.seek(engine.cursor.epoch + 1, 0)
-                self._engine = None
-                raise StopIteration
-            made = engine.take(engine.fills)
-            outputs = zip(made.outputs, engine.program.roles, strict=True)
-            tensors = [Tensor(output, backend, role) for output, role in outputs]
-            return Batch(tensors, made.valid, made.rows.samples, engine.cursor.epoch)
+        batch = engine.take(self._cursor, engine.fills, lambda made: self._deliver(engine, made))
+        if batch is None:
+            engine.end_loop(self._cursor)
+            self._engine = None
+            raise StopIteration
+        return batch
+
+    def _deliver(self, engine: Engine, made: MadeBatch) -> Any:
+        backend, outputs = engine.backend, zip(made.outputs, engine.program.roles, strict=True)
+        tensors = [Tensor(output, backend, role) for output, role in outputs]
+        batch = Batch(tensors, made.valid, made.rows.samples, self._cursor.epoch)
+        return self.convert(batch) if self.convert else batch

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from rocal._interrupts import reraise_interrupt
 from rocal.backends.gpu.device import count_gpus
 from rocal.errors import ArgumentError, RocalError
 
@@ -132,7 +133,8 @@ def _ray_train_worker() -> Any:
     """Ray Train's context, if this process is one of its workers."""
     try:
         return sys.modules["ray.train"].get_context()
-    except (KeyError, RuntimeError):
+    except (KeyError, RuntimeError) as error:
+        reraise_interrupt(error)
         return None
 
 

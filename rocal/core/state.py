@@ -1,7 +1,8 @@
 """The stored form of a pipeline's position. Every version must stay readable."""
 
+import contextlib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from rocal.compiler.program import Program
@@ -9,10 +10,16 @@ from rocal.core import state_v1
 from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph import description
+from rocal.graph.arguments import integer
 from rocal.graph.node import Node
+from rocal.loaders.sampling.sampler import IndexSampler
+from rocal.loaders.sampling.shards import Sharding
 from rocal.nodes.tensor.parameter import parameters_in
 
 VERSION = 2
+
+# What divides an epoch into steps, and so may change between epochs. Each has its least value.
+_DIVISION = {"batch_size": 1, "num_shards": 1, "shard_size": -1}
 
 
 def state_of(engine: Engine) -> dict[str, Any]:
@@ -38,9 +45,13 @@ def state_of(engine: Engine) -> dict[str, Any]:
 
 def load(saved: Any, engine: Engine) -> None:
     """Changes nothing unless the whole state suits the pipeline."""
-    _check(saved, state_of(engine), engine.program)
+    saved, current = _plain(saved), state_of(engine)
+    _check(saved, current, engine.program)
     epoch, step = saved["epoch"], saved["step"]
     whole = type(epoch) is type(step) is int and 0 <= epoch < 2**32 and step >= 0
+    if whole and step:
+        step = _step_now(saved, current, engine)
+    engine.tell_sampler()
     if not (whole and engine.sampler.check_resumable(epoch, step)):
         raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
     parameters = parameters_in(engine.program.declared)
@@ -48,6 +59,31 @@ def load(saved: Any, engine: Engine) -> None:
     for parameter, value in values.items():
         parameter.update(value)
     engine.seek(epoch, step)
+
+
+def _plain(value: Any) -> Any:
+    """Checkpoint libraries may give numbers and text back as NumPy's or a framework's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _step_now(saved: Mapping[str, Any], current: Mapping[str, Any], engine: Engine) -> int:
+    """The saved step, or if epochs are now divided otherwise and it ended one, their last."""
+    if not (changed := [key for key in _DIVISION if not _agree(key, saved, current)]):
+        return int(saved["step"])
+    with contextlib.suppress(ArgumentError, GraphError):  # No pipeline can have saved such values.
+        size, shards, limit = (integer(key, saved[key], least) for key, least in _DIVISION.items())
+        if isinstance(sampler := engine.sampler, IndexSampler):
+            then = replace(sampler.sampling, num_shards=shards, shard_size=limit)
+            if saved["step"] == -(-Sharding(sampler.samples, then, size).length // size):
+                return sampler.steps
+    key = changed[0]
+    raise GraphError(
+        f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}. That "
+        "may change only between epochs: load a state from an epoch's end, or call "
+        f"set_epoch({saved['epoch']}) in place of load_state_dict() to begin this epoch again"
+    )
 
 
 def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
@@ -69,7 +105,7 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
     if difference := _graph_difference(saved, current, program):
         raise GraphError(f"the state was saved with another graph: {difference}{advice}")
     free = {"version", "data", "graph", "outputs", "epoch", "step", "shard_id", "parameters"}
-    for key in sorted(current.keys() - free):
+    for key in sorted(current.keys() - free - _DIVISION.keys()):
         if not _agree(key, saved, current):
             raise GraphError(
                 f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}"

@@ -45,13 +45,15 @@ class Node:
     parts: list["Node"] = field(default_factory=list)  # See `part`.
     settled: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # See `settle`.
     sampling: dict[str, Any] = field(default_factory=dict)  # Its sampling arguments, checked.
+    # What ends the processes that it has started. Closing its pipeline calls these.
+    closers: list[Callable[[], object]] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"node '{self.name}' ({self.origin})"
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "action"}
-        return state | {"parts": []}
+        return state | {"parts": [], "closers": []}
 
     @property
     def inputs(self) -> list["Node"]:

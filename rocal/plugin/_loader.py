@@ -1,13 +1,13 @@
 """What the loaders share, whatever framework they serve."""
 
-import itertools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from rocal._dtypes import Array
 from rocal.backends.memory import Buffer
+from rocal.core.pipeline import Loop
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import flag
 from rocal.pipeline import Pipeline
@@ -53,9 +53,7 @@ class Loader(ABC):
 
     def __iter__(self) -> Iterator[Any]:
         """One epoch. Which one is settled when its first batch is taken."""
-        # Trainers make iterators early, and spare ones. `chain` puts off iter(pipeline), and unlike
-        # a generator it can go on after a DataError.
-        return map(self._convert, itertools.chain(self.pipeline))
+        return _Epoch(self.pipeline, self._convert)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next loop this epoch. A position just loaded within it is kept."""
@@ -104,6 +102,21 @@ class Loader(ABC):
 
     @abstractmethod
     def _from_numpy(self, values: Array) -> Any: ...
+
+
+class _Epoch(Iterator[Any]):
+    """A loop that begins only at its first batch. Trainers make iterators early, and spare ones."""
+
+    def __init__(self, pipeline: Pipeline, convert: Callable[[Batch], Any]) -> None:
+        self._pipeline, self._convert = pipeline, convert
+        self._loop: Loop | None = None
+
+    def __next__(self) -> Any:
+        if self._loop is None:
+            loop = cast(Loop, iter(self._pipeline))
+            self._loop, loop.convert = loop, self._convert
+        # After next(), a signal handler could run and lose the batch: see Engine.take.
+        return self._loop.__next__()
 
 
 def may_share_gpu_memory() -> bool:

@@ -3,7 +3,6 @@
 import pickle
 import platform
 import traceback
-import weakref
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -129,7 +128,6 @@ class _Share:
         self._seed, backend = settings.seed, CpuBackend(settings.num_threads)
         maker = BatchMaker(self._program, backend, 1, settings.skip)
         self._prefetcher = Prefetcher(maker, self._sampler(), self._seed, stride)
-        weakref.finalize(self, self._prefetcher.close)
 
     def make(self, order: Order) -> Parcel:
         if order.seed != self._seed:

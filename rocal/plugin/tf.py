@@ -183,8 +183,8 @@ class _TensorFlowIterator(_NumpyIterator):
         """In samples, filler included."""
         return super().__len__() * self.batch_size
 
-    def __next__(self) -> Any:
-        arrays, *targets = super().__next__()
+    def _current(self) -> Any:
+        arrays, *targets = super()._current()
         with tf.device(self._device):
             pairs = zip(arrays, self._conversions, strict=True)
             return [_placed(array, conversion.dtype) for array, conversion in pairs], *targets

@@ -1,5 +1,6 @@
 """Works out the sizes of one batch's images, where they lie, and the tasks that make them."""
 
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -204,7 +205,8 @@ class ImagePlan:
         encoded = self._rows[action.files]
         if action.spec is None:
             return ConvertTask(encoded, samples, target)
-        return DecodeTask(str(node), action.spec, encoded, samples, target)
+        # The garbage collector cannot see through a native job, so none may hold on to the graph.
+        return DecodeTask(str(node), weakref.proxy(action.spec), encoded, samples, target)
 
     def _lay_out(self, target: Target, sizes: Array) -> Images:
         images = self._backend.lay_out(target.format, sizes, self.work_rows, is_output=target.held)

@@ -27,7 +27,10 @@ class ThreadStatus:
         self.path = ""
         self.since = 0.0
         self.abandoned = False
-        self.ended = threading.Event()  # Ctrl-C inside Thread.join marks a live thread as ended.
+        self.ended = False
+        # Held until it has ended. Ctrl-C can break Thread.join and Event.wait, but not a lock.
+        self.running = threading.Lock()
+        self.running.acquire()
 
 
 _UNWATCHED = ThreadStatus()

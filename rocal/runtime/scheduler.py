@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from rocal._interrupts import reraise_interrupt
 from rocal.backends.base import Backend
 from rocal.backends.probe import Listener
 from rocal.backends.waiting import POLL_SECONDS, Waitable, Work, poll_seconds, stalled_path
@@ -45,7 +46,8 @@ class Flight(Generic[T]):
         self.key = key  # What its owner knows it by.
         self.awaited: Waitable | None = None
         self.finished = False
-        self._outcome: Any = None
+        self.error: Exception | None = None
+        self._result: Any = None
 
     def advance(self, listener: Listener | None) -> None:
         try:
@@ -54,19 +56,18 @@ class Flight(Generic[T]):
                     listener.advance(self.step, self.work) if listener else next(self.work)
                 )
         except StopIteration as stop:
-            self._outcome, self.awaited, self.finished = stop.value, None, True
+            self._result, self.awaited, self.finished = stop.value, None, True
         except Exception as error:
-            self._outcome, self.awaited, self.finished = error, None, True
+            reraise_interrupt(error)
+            self.error, self.awaited, self.finished = error, None, True
 
     def result(self) -> T:
-        if not isinstance(self._outcome, Exception):
-            return self._outcome
+        if self.error is None:
+            return self._result
         try:
-            raise self._outcome
+            raise self.error
         finally:
-            del (
-                self._outcome
-            )  # Or the traceback's frames and the error would keep each other alive.
+            self.error = None  # Or it and its traceback's frames would keep each other alive.
 
 
 class Scheduler:
@@ -81,6 +82,10 @@ class Scheduler:
     def start(self, work: Work[Any], step: int = 0, key: Any = None) -> None:
         self.flights.append(flight := Flight(work, step, key))
         flight.advance(self._backend.probe.listener if self._backend else None)
+
+    def start_first(self, work: Work[Any], step: int, key: Any) -> None:
+        """Starts work ahead of all that is in flight."""
+        self.flights.appendleft(Flight(work, step, key))
 
     def finish_oldest(self) -> Flight[Any]:
         self._wait_for_one_of([self.flights[0]])

@@ -76,12 +76,13 @@ class _WatchedThreads:
     def done(self) -> bool:
         """The items after one that has failed no longer matter."""
         end = min(list(self._errors), default=len(self._results))
-        return all(status.ended.is_set() or status.item > end for status in self._statuses)
+        return all(status.ended or status.item > end for status in self._statuses)
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         for status in self._statuses:
-            status.ended.wait(until - time.monotonic())
+            if not status.ended:
+                status.running.acquire(timeout=max(until - time.monotonic(), 0))
 
     def stall(self) -> tuple[float, str] | None:
         now = time.monotonic()
@@ -107,4 +108,5 @@ class _WatchedThreads:
                     self._results[status.item] = self._work(item)
                 except BaseException as error:
                     self._errors[status.item] = error
-        status.ended.set()
+        status.ended = True
+        status.running.release()

@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import pkgutil
-import sys
-from itertools import count
 
 import pytest
 from support import class_folders, picture, save_images
@@ -200,38 +198,16 @@ def test_a_daemon_thread_may_wake_in_native_code_while_the_interpreter_exits(sle
     assert python(code) == "done"
 
 
-def test_an_interrupt_at_any_call_leaves_a_usable_pipeline(root, device):
-    expected = record(training(root, device=device))
-    pipe = training(root, device=device)
-
-    def interrupt_at(target):
-        calls = count()
-
-        def hook(frame, event, argument):
-            if event != "call" or next(calls) < target:
-                return
-            while frame:  # Python discards what a destructor or a dropped generator raises.
-                if frame.f_code.co_name == "__del__" or "<genexpr>" in frame.f_code.co_name:
-                    return
-                frame = frame.f_back
-            raise KeyboardInterrupt
-
-        return hook
-
-    def take(hook):
-        loop = iter(pipe)
-        sys.setprofile(hook)
-        try:
-            list(loop)
-        finally:
-            sys.setprofile(None)
-
-    for target in range(0, 600, 23):
-        pipe.set_epoch(0)
-        with pytest.raises(KeyboardInterrupt):
-            take(interrupt_at(target))
-        pipe.load_state_dict(state := pipe.state_dict())
-        assert record(pipe) == expected[state["step"] :]
+def test_importing_rocal_leaves_the_terminate_handler_alone():
+    code = """
+        import ctypes
+        get = ctypes.CDLL("libstdc++.so.6")._ZSt13get_terminatev
+        get.restype = ctypes.c_void_p
+        before = get()
+        from rocal import _native
+        print(get() == before)
+    """
+    assert python(code) == "True"
 
 
 def test_ctrl_c_is_seen_while_waiting_for_a_batch(tmp_path):

@@ -203,3 +203,36 @@ def test_other_nodes_or_outputs_are_named(root):
         decoding(root, lambda images: fn.equalize(fn.invert(images))).load_state_dict(state)
     with pytest.raises(GraphError, match="its outputs were"):
         decoding(root, fn.invert).load_state_dict(state | {"outputs": state["outputs"][::-1]})
+
+
+def test_a_state_loads_when_its_values_come_back_as_numpys(tmp_path):
+    def as_numpy(value):
+        if isinstance(value, dict):
+            return {key: as_numpy(item) for key, item in value.items()}
+        return value if value is None else np.array(value)
+
+    root = class_folders(tmp_path)
+    next(loop := iter(pipe := training(root)))
+    resumed = training(root)
+    resumed.load_state_dict(as_numpy(pipe.state_dict()))
+    assert json.dumps(resumed.state_dict()) == json.dumps(pipe.state_dict())
+    assert record(resumed) == record(loop)
+
+
+@pytest.mark.parametrize(("shards", "batch_size"), [(3, 2), (2, 3), (1, 7)])
+def test_between_epochs_a_state_loads_with_any_ranks_and_batch_size(tmp_path, shards, batch_size):
+    root = class_folders(tmp_path, 12)
+
+    def rank(shards, batch_size):
+        return training(root, {"shard_id": 0, "num_shards": shards}, batch_size=batch_size)
+
+    pipe, expected = rank(2, 2), rank(shards, batch_size)
+    within, _, at_end = [pipe.state_dict() for _ in pipe]
+    expected.set_epoch(1)
+    expected = record(expected)
+    for state, empty_loops in [(at_end, 1), (pipe.state_dict(), 0)]:
+        resumed = rank(shards, batch_size)
+        resumed.load_state_dict(state)
+        assert [record(resumed) for _ in range(empty_loops + 1)] == [[]] * empty_loops + [expected]
+    with pytest.raises(GraphError, match=r"only between epochs.*set_epoch\(0\)"):
+        rank(shards, batch_size).load_state_dict(within)

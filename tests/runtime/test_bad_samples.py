@@ -1,8 +1,10 @@
 """on_error="raise" and on_error="skip"."""
 
+import errno
 import re
 from itertools import islice
 
+import numpy as np
 import pytest
 from support import assert_same, class_folders, picture, pipeline, samples, save_images
 from support.recipes import decoding, record, training
@@ -130,3 +132,54 @@ def test_a_bad_file_of_the_second_reader_replaces_the_pair(tmp_path):
     ((first, second),) = pipe = pipeline(graph, on_error="skip")
     assert_same(list(first), list(second))
     assert [skipped.path for skipped in pipe.skipped] == [str(bad)]
+
+
+SHORTAGES = [
+    MemoryError(),
+    OSError(errno.EMFILE, "Too many open files"),
+    TimeoutError("timed out"),
+    RuntimeError("can't start new thread"),
+]
+
+
+@pytest.mark.parametrize("error", SHORTAGES, ids=repr)
+@pytest.mark.parametrize("place", ["function", "batched function", "data set", "iterable"])
+def test_a_shortage_in_the_users_code_is_not_skipped_and_costs_no_batch(place, error):
+    short = [True]
+
+    def check(number):
+        if short and 20 in np.ravel(number):
+            raise error
+        return number
+
+    class Data:
+        def __len__(self):
+            return 32
+
+        def __getitem__(self, index):
+            return check(index)
+
+    def graph():
+        if "function" not in place:
+            iterable = lambda: map(check, range(32))  # noqa: E731
+            return fn.external_source(samples=Data() if place == "data set" else iterable)
+        numbers = fn.external_source(samples=range(32))
+        return fn.python_function(numbers, function=check, batch_processing="batched" in place)
+
+    loop, seen = iter(pipe := pipeline(graph, on_error="skip")), []
+    with pytest.raises(type(error)):
+        seen.extend(batch[0].numpy() for batch in loop)
+    short.clear()
+    seen += [batch[0].numpy() for batch in loop]
+    assert (np.concatenate(seen).tolist(), pipe.skipped) == (list(range(32)), [])
+
+
+def test_a_file_that_is_back_before_its_batch_is_asked_for_costs_nothing(tmp_path):
+    expected = record(decoding(class_folders(tmp_path), batch_size=2))
+    len(pipe := decoding(tmp_path, batch_size=2, prefetch_queue_depth=8))
+    file = sorted(tmp_path.rglob("*.jpg"))[-1]
+    file.rename(away := tmp_path / ".away")
+    loop = iter(pipe)
+    found = [next(loop), next(loop)]
+    away.rename(file)
+    assert record([*found, *loop]) == expected

@@ -26,8 +26,38 @@ inline bool python_is_alive() {
 #endif
 }
 
-// Lets go of the GIL. A daemon thread that wants it back while the interpreter exits sleeps for
-// good, where Python would unwind it, and run destructors that need the GIL.
+// While it exits, Python before 3.14 ends a daemon thread that wants the GIL, by unwinding its
+// stack. That aborts the process if a C++ destructor is on the stack. So calls that may take the
+// GIL or run Python code go through this, which has the thread sleep for good, as Python 3.14 does.
+// `call` must throw nothing of its own.
+template <class Call>
+void sleep_if_ended(const Call& call) {
+  try {
+    call();
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
+// Takes the GIL on any thread.
+class WithGil {
+ public:
+  WithGil() {
+    sleep_if_ended([&] { state_ = PyGILState_Ensure(); });
+  }
+  WithGil(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_ = PyGILState_UNLOCKED;
+};
+
+// Drops a reference, which may run any Python code.
+inline void drop(py::object& object) {
+  sleep_if_ended([&] { Py_XDECREF(object.release().ptr()); });
+}
+
+// Lets go of the GIL.
 class WithoutGil {
  public:
   WithoutGil() = default;
@@ -43,11 +73,7 @@ class WithoutGil {
 
  private:
   void take() {
-    try {
-      if (state_) PyEval_RestoreThread(std::exchange(state_, nullptr));
-    } catch (...) {
-      for (;;) pause();
-    }
+    if (state_) sleep_if_ended([&] { PyEval_RestoreThread(std::exchange(state_, nullptr)); });
   }
 
   PyThreadState* state_ = PyEval_SaveThread();
@@ -62,7 +88,10 @@ class JobHandle {
   JobHandle(int rows, std::function<void(int)> work, py::object owned)
       : job(std::make_shared<Job>(rows, std::move(work))), owned_(std::move(owned)) {}
   JobHandle(const JobHandle&) = delete;
-  ~JobHandle() { cancel(); }
+  ~JobHandle() {
+    cancel();
+    drop(owned_);
+  }
 
   // Returns once no thread is working on the job, or one is stuck. Then what the job owns is kept
   // until that thread comes back.
@@ -70,7 +99,8 @@ class JobHandle {
     if (job->done() || getpid() != process_) return;  // A forked child has no workers to wait for.
     if (job->cancelled()) return;
     job->cancel();
-    if (!wait_unless_stuck()) abandon(job, owned_);
+    // The garbage collector can run on a worker, which must not wait for itself.
+    if (ThreadPool::on_worker_thread() || !wait_unless_stuck()) abandon(job, owned_);
   }
 
   // A forked child must not wait for a lock that one of its parent's workers held.
@@ -91,6 +121,7 @@ class JobHandle {
   pid_t process_ = getpid();
 };
 
+void bind_destructors(py::module_& module);
 void bind_threads(py::module_& module);
 void bind_random(py::module_& module);
 void bind_files(py::module_& module);

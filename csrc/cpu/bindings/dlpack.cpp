@@ -45,9 +45,10 @@ struct Loan {
 
   static void give_back(Managed* managed) {
     if (!python_is_alive()) return;
-    py::gil_scoped_acquire locked;
+    WithGil locked;
     py::error_scope keep_pending_exception;
-    delete static_cast<Loan*>(managed->context);
+    const std::unique_ptr<Loan> loan(static_cast<Loan*>(managed->context));
+    drop(loan->owner);
   }
 
   // A consumer renames the capsule when it takes the tensor over.

@@ -62,7 +62,7 @@ class FetchedFile : public ByteSource {
   Bytes view(i64 offset, i64 count) override {
     if (count == 0) return bytes_.slice(0, 0);
     if (offset < start_ || offset + count > start_ + bytes_.size()) {
-      py::gil_scoped_acquire locked;
+      WithGil locked;
       std::tie(start_, held_) = window_(offset, count).cast<std::pair<i64, py::bytes>>();
       bytes_ = bytes_of(std::string_view(held_));
     }

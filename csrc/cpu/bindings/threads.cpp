@@ -34,6 +34,7 @@ void release_abandoned() {
   for (auto next = abandoned.begin(); next != abandoned.end();) {
     if (const auto each = next++; each->first->done()) done.splice(done.end(), abandoned, each);
   }
+  for (auto& [job, owned] : done) drop(owned);
 }
 
 py::object stall(const JobHandle& handle) {

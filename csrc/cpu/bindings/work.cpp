@@ -31,7 +31,7 @@ u8* thread_scratch(i64 bytes) {
 }
 
 void decode_in_python(py::handle decode, int row, const u8* target) {
-  py::gil_scoped_acquire locked;
+  WithGil locked;
   try {
     const py::object problem = decode(row, reinterpret_cast<u64>(target));
     if (!problem.is_none()) throw BadSample(problem.cast<std::string>());

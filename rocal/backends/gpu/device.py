@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import NamedTuple, Self
 
 from rocal._dlpack import CUDA, ROCM
+from rocal._interrupts import destructor
 from rocal.backends.gpu.driver import Driver, NoGpuError
 from rocal.backends.gpu.kernels import Module
 from rocal.errors import DeviceError
@@ -98,9 +99,11 @@ class Fence:
     def wait(self) -> None:
         self._gpu.driver.wait_for_event(self.event)
 
+    @destructor
     def __del__(self) -> None:
-        if hasattr(self, "event") and self._gpu.usable():  # Ctrl-C can cut __init__ short.
-            self._gpu.driver.destroy_event(self.event)
+        if getattr(self, "event", 0) and self._gpu.usable():  # Ctrl-C can cut __init__ short.
+            event, self.event = self.event, 0
+            self._gpu.driver.destroy_event(event)
 
 
 _opened: dict[int, Gpu] = {}

@@ -4,7 +4,7 @@ from collections import deque
 
 from rocal.backends.gpu.device import Fence, Gpu
 from rocal.backends.gpu.driver import OutOfMemoryError
-from rocal.backends.memory import Block, Pool
+from rocal.backends.memory import Block, Buffer, Pool
 
 # How many batches' memory may wait for the user's queued work before the pipeline waits too.
 _MAX_WAITING = 6
@@ -26,13 +26,6 @@ class GpuPool(Pool):
         self._let_go: deque[Block] = deque()  # Appended to from any thread, without a lock.
         self._waiting: deque[tuple[Fence | None, list[Block]]] = deque()  # The oldest first.
 
-    def release(self, block: Block, shared: bool) -> None:
-        """This runs in a destructor, perhaps while a CUDA graph is captured, so `reclaim` and not
-        this makes the fence."""
-        (self._let_go if shared else self._returned).append(block)
-        if self._closed and self._gpu.usable():
-            self.trim()
-
     def reclaim(self) -> None:
         """Makes the blocks that no queued work can read any more available again."""
         if self._let_go:
@@ -52,6 +45,14 @@ class GpuPool(Pool):
         with self._trimming:
             self._reclaim_all()
             super().trim()
+
+    def _queue_for(self, buffer: Buffer) -> deque[Block]:
+        """This runs in a destructor, perhaps while a CUDA graph is captured, so `reclaim` and not
+        this makes the fence."""
+        return self._let_go if buffer.shared else self._returned
+
+    def _can_free(self) -> bool:
+        return self._gpu.usable()
 
     def _take_let_go(self) -> list[Block]:
         return [self._let_go.popleft() for _ in range(len(self._let_go))]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.memory import Pool
 from rocal.backends.tasks import BadSamples, Fault
@@ -50,6 +51,7 @@ class Caller:
             try:
                 made.append(self._conform(self._split(self.function(*samples, **keywords))))
             except Exception as error:
+                reraise_unless_bad_sample(error)
                 errors[row] = error
         if errors:
             faults = {row: Fault(str(rows.node), _cause(error)) for row, error in errors.items()}
@@ -73,6 +75,7 @@ class Caller:
                 where = f"sample {index}"
                 made.append(self._conform(values))
         except Exception as error:
+            reraise_unless_bad_sample(error)
             raise DataError(f"{rows.node}, at {where}: {_cause(error)}") from _original(error)
         return made
 

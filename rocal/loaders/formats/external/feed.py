@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.external.fields import is_informative
 from rocal.loaders.formats.external.samples import Flaw, Outline, Sample, describe, outline_of, take
@@ -46,7 +47,7 @@ class Feed:
         values = map(self._item, range(len(self.samples))) if self.indexed else self.open(0)
         seen: list[Sample | Flaw] = []
         examples: list[Sample] = []
-        for value in itertools.islice(values, _MAX_EXAMPLES):
+        for value in _guarded(itertools.islice(values, _MAX_EXAMPLES)):
             if not examples and (value is None or isinstance(value, Flaw)):
                 seen.append(value or Flaw("it is None"))
                 continue
@@ -73,22 +74,24 @@ class Feed:
         if _is_instance(self.samples, "datasets", "Dataset"):  # Arrow is far quicker by the batch.
             try:
                 return [self.take(value) for value in self.samples.__getitems__(indices)]
-            except Exception:  # One by one, the sample at fault shows.
-                pass
+            except Exception as error:  # One by one, the sample at fault shows.
+                reraise_unless_bad_sample(error)
         return [self.take(self._item(index)) for index in indices]
 
     def open(self, epoch: int) -> Iterator[Any]:
-        """A pass over an iterable. If that raises, the last value is a Failure."""
+        """A pass over an iterable. It has no Python of ours, which an interrupt could end."""
         begun, self._begun = self._begun, None
         if begun and (self.one_shot or (epoch, begun[0]) == (0, os.getpid())):
             return begun[1]
-        return _guarded(self.samples, epoch)
+        try:
+            values = iter(_iterable_for(self.samples, epoch))
+        except Exception as error:
+            return iter([Failure.raised(error, "the source")])
+        return map(next, itertools.repeat(values))  # A `for` would call its __iter__ again.
 
     def _item(self, index: int) -> Any:
         try:
             return self.samples[index]
-        except MemoryError:  # No fault of the sample's.
-            raise
         except Exception as error:
             return Flaw.raised(error, "the source")
 
@@ -97,15 +100,16 @@ class Failure(Flaw):
     """The end of an iterable that raised."""
 
 
-def _guarded(samples: Any, epoch: int) -> Iterator[Any]:
+def _iterable_for(samples: Any, epoch: int) -> Any:
+    if isinstance(samples, Iterable):
+        return samples
+    return samples(epoch=epoch) if "epoch" in inspect.signature(samples).parameters else samples()
+
+
+def _guarded(values: Iterator[Any]) -> Iterator[Any]:
+    """If they raise, the last value is a Failure."""
     try:
-        if not isinstance(samples, Iterable):
-            parameters = inspect.signature(samples).parameters.values()
-            wants = any(p.name == "epoch" for p in parameters)
-            samples = samples(epoch=epoch) if wants else samples()
-        # Unlike `yield from`, this leaves the user's generator open when it is closed itself.
-        for value in samples:  # noqa: UP028
-            yield value
+        yield from values
     except Exception as error:
         yield Failure.raised(error, "the source")
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rocal._shortage import reraise_unless_bad_sample
+
 Key = tuple[Any, ...]  # The subscripts that lead from a sample to one of its fields.
 Outline = dict[Any, "Outline"] | tuple["Outline", ...] | None  # None is a field.
 
@@ -18,6 +20,8 @@ class Flaw(Exception):
 
     @classmethod
     def raised(cls, error: Exception, by: str) -> "Flaw":
+        """Raises the error again if it is no fault of a sample's."""
+        reraise_unless_bad_sample(error)
         flaw = cls(f"{by} raised {type(error).__name__}: {error}".removesuffix(": "))
         flaw.__cause__ = error
         return flaw
@@ -111,8 +115,6 @@ def _copy(value: Any) -> Any:
         return value
     try:
         return _copy_mutable(value)
-    except MemoryError:
-        raise
     except Exception as error:  # A PIL image is first decoded here, for one.
         return Flaw.raised(error, f"copying {describe(value)}")
 

@@ -23,7 +23,7 @@ from rocal.runtime.batches import Position
 from rocal.types import LastBatch
 
 _REPLAYABLE = "a generator function, or an object that can be iterated again"
-_END = object()
+_END, _NOTHING = object(), object()
 
 
 class Stream(PythonTable, StreamTable):
@@ -63,6 +63,7 @@ class _Pass:
     shard: int
     process: int = field(default_factory=os.getpid)
     count: int = 0  # Of the samples that it has given.
+    arrived: Any = _NOTHING  # The next one, from when it is given until it has been put away.
     ended: bool = False
     failure: Flaw | None = None
     # The shard's samples, from just before the batch that is next to be handed out.
@@ -227,19 +228,32 @@ class StreamSampler(Sampler):
         if not current or (current.process != os.getpid() and not self._feed.one_shot):
             shard = self.sampling.shard_number(self._epoch)
             current = self._pass = _Pass(self._feed.open(self._epoch), shard)
-        try:
-            self._read(current, (self._origin + self._limited(rows)) * self._shards)
-        except BaseException as error:  # Ctrl-C ends a generator, which would end the epoch early.
-            current.ended, current.failure = True, Failure(f"it was ended by {error!r}")
-            self._pass = current if self._feed.one_shot else None
-            raise
+        self._read(current, (self._origin + self._limited(rows)) * self._shards)
         return current
+
+    def _pull(self, current: _Pass) -> None:
+        """Sets `current.arrived`. Nothing here is a call, so only the user's code can raise."""
+        try:
+            for value in current.values:
+                current.arrived = value
+                return
+            current.arrived = _END
+        except BaseException as error:
+            # That has ended a generator. Unless the iterable is at fault, a new pass can go on.
+            current.ended = True
+            self._pass = current if self._feed.one_shot else None
+            current.failure = Failure(f"it was ended by {error!r}")
+            if not isinstance(error, Exception):
+                raise
+            current.arrived, self._pass = Failure.raised(error, "the source"), current
 
     def _read(self, current: _Pass, count: int) -> None:
         shards, spares = self._shards, self.batch_size * self._shards
         wanted = (self._next_round() - 1) * shards
         while current.count < count and not current.ended:
-            index, value = current.count, next(current.values, _END)
+            if current.arrived is _NOTHING:
+                self._pull(current)
+            index, value = current.count, current.arrived
             if value is _END or isinstance(value, Failure):
                 current.ended, current.failure = True, value if isinstance(value, Failure) else None
                 return
@@ -250,4 +264,4 @@ class StreamSampler(Sampler):
                 current.held[index] = self._feed.take(value)
             elif own and self.sampling.shard_size > 0:  # It may turn out to be the filler.
                 current.held = {index: self._feed.take(value)}
-            current.count += 1
+            current.count, current.arrived = index + 1, _NOTHING
