@@ -15,6 +15,7 @@ from rocal._dtypes import Array
 from rocal.backends.libjpeg import pillows_libjpeg
 from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
+from rocal.backends.some_rows import EarlierTry
 from rocal.backends.tasks import (
     BadSamples,
     DecodeTask,
@@ -65,10 +66,13 @@ class Backend(ABC):
     def describe(self) -> str: ...
 
     @abstractmethod
-    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
+    def run(
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
+    ) -> Work[None]:
         """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made.
 
-        Each task has a whole number of images for each of `rows`, which are independent.
+        Each task has a whole number of images for each of `rows`, which are independent. All
+        the others are made, even if some cannot be.
         """
 
     @abstractmethod

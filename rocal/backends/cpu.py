@@ -1,5 +1,6 @@
 """The CPU back end: one thread takes a sample through every task."""
 
+import ctypes
 from collections.abc import Sequence
 from functools import cache
 
@@ -12,11 +13,13 @@ from rocal.backends.base import Backend, add_decode
 from rocal.backends.compiled_steps import compile_step
 from rocal.backends.gpu.device import gpu_of
 from rocal.backends.memory import Pool
+from rocal.backends.scratch import scratch_slots
+from rocal.backends.some_rows import EarlierTry, select_rows, store_outputs
 from rocal.backends.tasks import (
+    BadSamples,
     ConvertTask,
     DecodeTask,
     Images,
-    LoadTask,
     PixelFormat,
     PixelTask,
     PlaceTask,
@@ -44,43 +47,50 @@ class CpuBackend(Backend):
             images.offsets[:] = (offsets - offsets[:, :1]).reshape(-1)
         return images
 
-    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
+    def run(
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
+    ) -> Work[None]:
+        for task in tasks:
+            if isinstance(task, PlaceTask):
+                task.data = np.asarray(task.data)
+        pixel_tasks = [task for task in tasks if isinstance(task, PixelTask)]
+        store_outputs(pixel_tasks, earlier, self.host_memory.take, ctypes.memmove)
+        if not earlier:
+            return (yield from self._run_rows(pixel_tasks, rows))
+        left = np.flatnonzero(~earlier.made)
+        try:
+            yield from self._run_rows(select_rows(pixel_tasks, left, rows), len(left))
+        except BadSamples as bad:
+            raise BadSamples({int(left[row]): each for row, each in bad.faults.items()}) from None
+
+    def _run_rows(self, tasks: Sequence[PixelTask], rows: int) -> Work[None]:
+        if not (tasks and rows):
+            return
         work = _native.Work(rows)
         scratch: dict[Images, tuple[int, bool]] = {}
-        added: list[PixelTask] = []
+        for slot in scratch_slots(tasks):
+            nbytes = max(int((images.offsets + images.sample_bytes).max()) for images in slot)
+            scratch |= dict.fromkeys(slot, work.reserve_scratch(nbytes))
 
         def location(images: Images) -> tuple[int, bool]:
             return scratch.get(images) or (images.address, False)
 
         for task in tasks:
-            if isinstance(task, PlaceTask):
-                task.data = np.asarray(task.data)
-                continue
-            if isinstance(task, LoadTask):
-                continue
-            target = task.target
-            if target.is_output:
-                target.store_in(self.host_memory.take(target.nbytes))
-            else:
-                scratch[target] = work.reserve_scratch(
-                    int((target.offsets + target.sample_bytes).max())
-                )
+            target = location(task.target)
             if isinstance(task, DecodeTask):
-                add_decode(work, task, location(target))
+                add_decode(work, task, target)
             elif isinstance(task, ConvertTask):
-                frames, channels = task.frames, target.format.channels
+                frames, channels = task.frames, task.target.format.channels
                 work.add_convert(
-                    frames.buffer.address, frames.samples, task.samples, channels, location(target)
+                    frames.buffer.address, frames.samples, task.samples, channels, target
                 )
             else:
                 stage = _native_stage(task.spec)
                 sources, others = (
                     [location(i) for i in each] for each in (task.sources, task.others)
                 )
-                work.add_stage(stage, task.samples, task.args, sources, others, location(target))
-            added.append(task)
-        if added:
-            yield from self.run_job(work.job(tasks), added)
+                work.add_stage(stage, task.samples, task.args, sources, others, target)
+        yield from self.run_job(work.job(tasks), tasks)
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         target = task.target

@@ -115,7 +115,7 @@ class Images:
     def store_in(self, buffer: Buffer) -> None:
         self.buffer, self.address = buffer, buffer.address
 
-    def select(self, rows: slice) -> Self:
+    def select(self, rows: Array) -> Self:
         """Some of the images, which keep their offsets."""
         images = type(self)(self.format, self.table[:, rows], is_output=self.is_output)
         images.buffer, images.address = self.buffer, self.address
@@ -184,7 +184,7 @@ class DecodeTask:
     samples: Array  # A table of _native.DECODE_SAMPLE.
     target: Images
 
-    def select(self, rows: slice | Array, target: Images) -> Self:
+    def select(self, rows: Array, target: Images) -> Self:
         files = replace(self.files, samples=self.files.samples[rows])
         return replace(self, files=files, samples=self.samples[rows], target=target)
 
@@ -197,7 +197,7 @@ class ConvertTask:
     samples: Array  # A table of _native.DECODE_SAMPLE.
     target: Images
 
-    def select(self, rows: slice, target: Images) -> Self:
+    def select(self, rows: Array, target: Images) -> Self:
         frames = replace(self.frames, samples=self.frames.samples[rows])
         return replace(self, frames=frames, samples=self.samples[rows], target=target)
 

@@ -1,7 +1,7 @@
 """Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from rocal import limits
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
-from rocal.backends.tasks import BadSamples, Files, PlaceTask
+from rocal.backends.some_rows import EarlierTry, outputs_of
+from rocal.backends.tasks import BadSamples, Files, Images, PixelTask, PlaceTask, Task
 from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.errors import GraphError
@@ -22,6 +23,15 @@ from rocal.graph.walk import ancestry, with_parts
 from rocal.runtime.image_plan import ImagePlan
 from rocal.runtime.outputs import Output
 from rocal.types import DType
+
+_MADE = "made"  # A key of `Rows.kept`.
+
+
+class _Made(NamedTuple):
+    """The images that a batch's first wave has made."""
+
+    ids: Array  # The sample that each row holds, or -1.
+    outputs: list[Images]
 
 
 class BatchPlan:
@@ -56,11 +66,27 @@ class BatchPlan:
                 for node in program.outputs:
                     if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
                         self._placed[node] = PlaceTask((yield from self._numbers(node)))
-            try:
-                yield from self._backend.run([*tasks, *self._placed.values()], plan.work_rows)
-            except BadSamples as bad:
-                raise bad.by_sequence(program.frames_apart) from None
+            yield from self._run_wave([*tasks, *self._placed.values()], wave is program.waves[0])
+        rows.kept.pop(_MADE, None)
         return [self._output(node) for node in program.outputs]
+
+    def _run_wave(self, tasks: list[Task], is_first: bool) -> Work[None]:
+        """In the first wave no row depends on another, so a later try need not make it again."""
+        rows, frames = self._rows, self._program.frames_apart
+        outputs = outputs_of([task for task in tasks if isinstance(task, PixelTask)])
+        earlier = None
+        if is_first and (kept := rows.kept.pop(_MADE, None)):
+            earlier = EarlierTry((kept.ids == rows.sample_ids).repeat(frames), kept.outputs)
+        faults = {}
+        try:
+            yield from self._backend.run(tasks, self._plan.work_rows, earlier)
+        except BadSamples as bad:
+            faults = bad.by_sequence(frames).faults
+        if is_first and (faults or len(self._program.waves) > 1):
+            rows.kept[_MADE] = _Made(rows.sample_ids.copy(), outputs)
+            rows.kept[_MADE].ids[list(faults)] = -1
+        if faults:
+            raise BadSamples(faults)
 
     def _call(self, node: Node, action: Call) -> Work[object]:
         inputs = []

@@ -10,6 +10,7 @@ from support import assert_same, class_folders, picture, pipeline, samples, save
 from support.recipes import decoding, record, training
 
 from rocal import DataError, fn
+from rocal.loaders.decoders.image import ImageDecoder
 
 
 def damage_the_middle(path):
@@ -183,3 +184,43 @@ def test_a_file_that_is_back_before_its_batch_is_asked_for_costs_nothing(tmp_pat
     found = [next(loop), next(loop)]
     away.rename(file)
     assert record([*found, *loop]) == expected
+
+
+GRAPHS_TO_RETRY = {
+    "own sizes": lambda images: (images, fn.blur(fn.blur(images))),
+    "one size": lambda images: fn.random_resized_crop(images, size=8),
+    "branches": lambda images: fn.trivial_augment(fn.resize(images, size=(8, 8))),
+    "two waves": lambda images: fn.blur(fn.python_function(images, function=np.invert)),
+}
+
+
+@pytest.mark.parametrize("ops", GRAPHS_TO_RETRY.values(), ids=GRAPHS_TO_RETRY)
+def test_skipping_decodes_only_the_stand_ins(tmp_path, monkeypatch, backend, ops):
+    sound, damaged = (tmp_path / "sound", tmp_path / "damaged")
+    pictures = [picture(20 + number, 40 - number, number) for number in range(16)]
+    for folder in (sound, damaged):
+        save_images(folder, pictures, "png")
+    for path in sorted(damaged.iterdir())[1::3]:  # Their headers stay sound.
+        contents = path.read_bytes()
+        path.write_bytes(contents[:60] + bytes(len(contents) - 72) + contents[-12:])
+
+    def made(root, **options):
+        def graph():
+            images = fn.decoders.image(fn.readers.file(root)[0])
+            return ops(images)
+
+        return pipeline(graph, 16, **backend, **options)
+
+    (expected,) = made(sound)
+    decoded, decode = [], ImageDecoder.decode
+    monkeypatch.setattr(ImageDecoder, "decode", lambda *all: decoded.append(1) or decode(*all))
+    pipe = made(damaged, on_error="skip")
+    pipe.engine.open().maker.in_flight = 0  # So that only this batch is counted.
+    stand_ins = []
+    substitute = pipe.engine.sampler.substitute
+    pipe.engine.sampler.substitute = lambda *all: stand_ins.append(1) or substitute(*all)
+    (batch,) = pipe
+    assert np.flatnonzero(~batch.valid).tolist() == [1, 4, 7, 10, 13]
+    for tensor, whole in zip(batch, expected, strict=True):
+        assert_same(list(tensor), [whole[index] for index in batch.indices])
+    assert 16 < len(decoded) <= 16 + len(stand_ins)

@@ -16,6 +16,8 @@ from rocal.backends.gpu.queue import Queue
 from rocal.backends.gpu.stages import launch_stages
 from rocal.backends.gpu.sub_batches import split
 from rocal.backends.memory import Buffer
+from rocal.backends.scratch import scratch_slots
+from rocal.backends.some_rows import EarlierTry, store_outputs
 from rocal.backends.tasks import (
     BadSamples,
     ConvertTask,
@@ -58,7 +60,9 @@ class GpuBackend(Backend):
     def memory(self) -> dict[str, int]:
         return super().memory() | {"device_bytes": self._device_memory.nbytes}
 
-    def run(self, tasks: Sequence[Task], rows: int) -> Work[None]:
+    def run(
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
+    ) -> Work[None]:
         failures: dict[int, Fault] = {}
         with self._queue(next(self._stream_cycle)) as queue:
             pixel_tasks = []
@@ -69,9 +73,8 @@ class GpuBackend(Backend):
                     _load(queue, task.images)
                 else:
                     pixel_tasks.append(task)
-                    if task.target.is_output:
-                        task.target.store_in(queue.device(task.target.nbytes))
-            for own_rows, own_tasks in split(pixel_tasks, rows):
+            store_outputs(pixel_tasks, earlier, queue.device, queue.copy)
+            for own_rows, own_tasks in split(pixel_tasks, rows, earlier):
                 for decoding in (yield from self._run_sub_batch(queue, own_tasks))[::-1]:
                     failures |= decoding.faults(own_rows)
                 queue.release()
@@ -79,9 +82,10 @@ class GpuBackend(Backend):
             raise BadSamples(failures)
 
     def _run_sub_batch(self, queue: Queue, tasks: Sequence[PixelTask]) -> Work[list[Decoding]]:
-        for task in tasks:
-            if not (target := task.target).is_output:
-                target.address = queue.device(target.nbytes).address - int(target.offsets[0])
+        for slot in scratch_slots(tasks):
+            address = queue.device(max(images.nbytes for images in slot)).address
+            for images in slot:
+                images.address = address - int(images.offsets[0])
         decodings = [Decoding(self, queue, task) for task in tasks if isinstance(task, DecodeTask)]
         stages = [task for task in tasks if isinstance(task, StageTask)]
         for decoding in decodings:

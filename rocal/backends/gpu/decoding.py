@@ -40,7 +40,7 @@ class Decoding:
         yield from self._on_host(rows)
         return bool(rows)
 
-    def faults(self, rows: range) -> dict[int, Fault]:
+    def faults(self, rows: Sequence[int]) -> dict[int, Fault]:
         """By row, if the task's images are those of `rows`."""
         bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
         return {rows[row]: fault for row, fault in bad.faults.items()}
@@ -62,8 +62,9 @@ class Decoding:
         except BadSamples as bad:
             self._failures |= {wanted[row]: reason for row, reason in bad.faults.items()}
 
-        # Neighbouring rows go in one copy.
-        firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
+        # Neighbouring images go in one copy.
+        gaps = target.offsets[rows] - (ends - sizes)
+        firsts = np.flatnonzero(np.diff(gaps, prepend=-1))
         starts = [*(ends - sizes)[firsts].tolist(), int(ends[-1])]
         for i, offset in enumerate(target.offsets[rows[firsts]].tolist()):
             nbytes = starts[i + 1] - starts[i]

@@ -5,24 +5,29 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.tasks import ConvertTask, DecodeTask, Images, PixelTask, StageTask
+from rocal.backends.some_rows import EarlierTry, select_rows
+from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
 
 MAX_BYTES = 512 << 20  # The working memory of one sub-batch.
 
 PixelTasks = Sequence[PixelTask]
 
 
-def split(tasks: PixelTasks, rows: int) -> Iterator[tuple[range, PixelTasks]]:
-    """Yields each sub-batch's rows and its tasks. A sub-batch has one row at least."""
+def split(
+    tasks: PixelTasks, rows: int, earlier: EarlierTry | None
+) -> Iterator[tuple[Sequence[int], PixelTasks]]:
+    """Yields each sub-batch's rows and its tasks. It leaves out the rows that were made earlier."""
     ends = np.add.accumulate(_working_bytes(tasks, rows))
-    if ends[-1] <= MAX_BYTES:
+    if ends[-1] <= MAX_BYTES and not earlier:
         yield range(rows), tasks
         return
     first = 0
     while first < rows:
         limit = MAX_BYTES + (ends[first - 1] if first else 0)
         end = max(int(np.searchsorted(ends, limit, "right")), first + 1)
-        yield range(first, end), _select(tasks, first, end, rows)
+        own = np.arange(first, end)
+        if len(own := own[~earlier.made[own]] if earlier else own):
+            yield own.tolist(), select_rows(tasks, own, rows)
         first = end
 
 
@@ -41,25 +46,3 @@ def _working_bytes(tasks: PixelTasks, rows: int) -> Array:
             continue
         total += needed if len(needed) == rows else needed.reshape(rows, -1).sum(axis=1)
     return total
-
-
-def _select(tasks: PixelTasks, first: int, end: int, rows: int) -> PixelTasks:
-    selected: list[PixelTask] = []
-    images: dict[Images, Images] = {}
-    for task in tasks:
-        each = len(task.samples) // rows
-        cut = slice(first * each, end * each)
-        target = images[task.target] = task.target.select(cut)
-        if isinstance(task, StageTask):
-            samples, args = task.samples[cut], task.args[cut]
-            # Images that were there before these tasks stay whole.
-            sources, others = (
-                tuple(images.get(each, each) for each in read)
-                for read in (task.sources, task.others)
-            )
-            selected.append(
-                StageTask(task.spec, samples, args, task.tap_words, sources, others, target)
-            )
-        else:
-            selected.append(task.select(cut, target))
-    return selected

@@ -1,5 +1,7 @@
 """Reads a batch into one buffer, whose size is chosen before the samples' sizes are known."""
 
+import bisect
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -11,14 +13,16 @@ from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Work
 from rocal.graph.rows import Rows
 
-_HEADROOM = 1.125  # Over the largest batch so far.
+_HEADROOM = 1.125
+_REMEMBERED_BATCHES = 32
+_ALWAYS_PLAUSIBLE_BYTES = 4 << 20
 
 
 class ArenaFiller:
     """Remembers how large a reader's batches get, so that most are read at the first try."""
 
     def __init__(self) -> None:
-        self._batch_bytes = 0
+        self._recent: deque[int] = deque(maxlen=_REMEMBERED_BATCHES)  # Their bytes.
 
     def fill(
         self, backend: Backend, rows: Rows, job_for: Callable[[Files, Array], _native.Job]
@@ -26,7 +30,7 @@ class ArenaFiller:
         """Reads the rows that no earlier try has. `job_for(files, rows)` reads some."""
         node, kept, indices = rows.node, rows.kept, rows.indices
         if node not in kept:
-            kept[node] = self._prepare(backend, len(indices))
+            kept[node] = _prepare(backend, len(indices), self._likely_bytes())
         files: Files = kept[node]
         while len(missing := np.flatnonzero(files.indices != indices)):
             job, unread = job_for(files, missing), {}
@@ -35,15 +39,22 @@ class ArenaFiller:
             except BadSamples as bad:
                 unread = {int(missing[i]): reason for i, reason in bad.faults.items()}
             files.indices[missing] = indices[missing]
-            if files.arena.used() > files.buffer.nbytes:  # Now their sizes are known: start again.
-                self._batch_bytes = int(files.arena.used() * _HEADROOM)
-                files = kept[node] = self._prepare(backend, len(indices))
+            self._recent.append(used := files.arena.used())
+            if used > files.buffer.nbytes:  # Now their sizes are known: start again.
+                files = kept[node] = _prepare(backend, len(indices), used)
             elif unread:
                 files.indices[list(unread)] = -1
                 raise BadSamples(unread).by_sequence(rows.frames)
         return files
 
-    def _prepare(self, backend: Backend, rows: int) -> Files:
-        buffer = backend.host_memory.take(self._batch_bytes)
-        arena = _native.Arena(buffer.address, buffer.nbytes)
-        return Files(buffer, arena, np.zeros(rows, _native.ENCODED_SAMPLE), np.full(rows, -1))
+    def _likely_bytes(self) -> int:
+        """Those of the largest recent batch, unless it was far larger than the usual one."""
+        sizes = sorted(self._recent) or [0]
+        plausible = 2 * sizes[len(sizes) // 2] + _ALWAYS_PLAUSIBLE_BYTES
+        return sizes[bisect.bisect(sizes, plausible) - 1]
+
+
+def _prepare(backend: Backend, rows: int, nbytes: int) -> Files:
+    buffer = backend.host_memory.take(int(nbytes * _HEADROOM))
+    arena = _native.Arena(buffer.address, buffer.nbytes)
+    return Files(buffer, arena, np.zeros(rows, _native.ENCODED_SAMPLE), np.full(rows, -1))

@@ -1,0 +1,64 @@
+"""Runs only some of a batch's rows: those of a sub-batch, or those that replace bad samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.memory import Buffer
+from rocal.backends.tasks import Images, PixelTask, StageTask
+
+
+class EarlierTry(NamedTuple):
+    """What an earlier try at a batch has made, which need not be made again."""
+
+    made: Array  # A bool for each row.
+    outputs: list[Images]  # In the order of their tasks.
+
+
+def outputs_of(tasks: Sequence[PixelTask]) -> list[Images]:
+    return [task.target for task in tasks if task.target.is_output]
+
+
+def store_outputs(
+    tasks: Sequence[PixelTask],
+    earlier: EarlierTry | None,
+    allocate: Callable[[int], Buffer],
+    copy: Callable[[int, int, int], object],
+) -> None:
+    """Gives each output its memory, with the rows in it that were made already."""
+    for number, images in enumerate(outputs_of(tasks)):
+        old = earlier.outputs[number] if earlier else None
+        if old and old.buffer and np.array_equal(old.table, images.table):
+            images.store_in(old.buffer)
+            continue
+        images.store_in(allocate(images.nbytes))
+        if earlier and old:
+            made = earlier.made.repeat(len(images.offsets) // len(earlier.made))
+            edges = np.flatnonzero(np.diff(made, prepend=False, append=False))
+            for first, end in edges.reshape(-1, 2).tolist():  # Each run of rows.
+                target, source = (each.address + int(each.offsets[first]) for each in (images, old))
+                copy(target, source, int(images.sample_bytes[first:end].sum()))
+
+
+def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[PixelTask]:
+    """Tasks that make only the `chosen` ones of `rows` rows. Outputs must have their memory."""
+    selected: list[PixelTask] = []
+    targets: dict[Images, Images] = {}
+    for task in tasks:
+        each = len(task.samples) // rows
+        cut = (chosen[:, None] * each + np.arange(each)).reshape(-1)
+        target = targets[task.target] = task.target.select(cut)
+        if not isinstance(task, StageTask):
+            selected.append(task.select(cut, target))
+            continue
+        # Images that were there before these tasks stay whole.
+        sources, others = (
+            tuple(targets.get(images, images) for images in read)
+            for read in (task.sources, task.others)
+        )
+        tables = {"samples": task.samples[cut], "args": task.args[cut]}
+        selected.append(replace(task, sources=sources, others=others, target=target, **tables))
+    return selected
