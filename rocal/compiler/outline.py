@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rocal.compiler.program import Program
 from rocal.graph.actions import Call, Load
-from rocal.graph.geometry import lineage
+from rocal.graph.geometry import made_from
 from rocal.graph.info import Kind
 from rocal.graph.node import Node
 
@@ -60,4 +60,5 @@ def outline(program: Program) -> Iterator[Entry]:
                 Work.READ if node.info.kind == Kind.DATASET else Work.PLAN, [node], node.inputs
             )
         elif node not in fused:
-            yield on_pixels(Work.SIZES, [node], lineage(node)[1:2])
+            source = made_from(node)
+            yield on_pixels(Work.SIZES, [node], [source] if source else [])

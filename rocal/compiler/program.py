@@ -1,23 +1,25 @@
 """A verified graph, rewritten and lowered: what is the same for every batch."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from rocal.backends.tasks import Fault
 from rocal.compiler import rewrites
 from rocal.compiler.checks import batch_checks
 from rocal.compiler.launches import DecodeLaunch, Launch, LoadLaunch, StageLaunch, Target, Wave
-from rocal.compiler.lowering import LoweredStage, lower
+from rocal.compiler.lowering import lower
 from rocal.compiler.rewrites import DecodePass, Pass, StagePass, ViewPass
 from rocal.compiler.roles import Role, find_roles
-from rocal.compiler.waves import homes, number_waves, read_by_later_waves
+from rocal.compiler.waves import number_waves, read_by_later_waves
 from rocal.errors import GraphError
 from rocal.graph.actions import Call, Compute, Dataset, Decode, FileField, Load, Read, Transform
 from rocal.graph.description import Description, describe
 from rocal.graph.geometry import check_followed, unturned_files
 from rocal.graph.info import Kind, pixel_format
 from rocal.graph.node import Edge, Node
-from rocal.graph.walk import ancestry, live_nodes, tables_in, with_parts
+from rocal.graph.table import Table
+from rocal.graph.walk import first_tables, live_nodes, tables_in, with_parts
 
 
 class Program:
@@ -27,7 +29,8 @@ class Program:
         self.outputs = outputs
         self.declared = live_nodes(nodes, outputs) if outputs else list(nodes)
         self.nodes = with_parts(self.declared)
-        self._dead = [node for node in nodes if node not in self.declared]
+        self._all, live = list(nodes), set(self.declared)
+        self._dead = [node for node in nodes if node not in live]
         check_followed(outputs)
         self.checks = batch_checks(self.nodes, outputs)
         self.unturned = unturned_files(self.nodes)
@@ -49,17 +52,13 @@ class Program:
 
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
-        work = [
-            self._lower(p, passes) if isinstance(p, StagePass) else p
+        packed = self._packed()
+        self.stages = [
+            lower(p, source_padded=p.source not in packed)
             for p in passes
-            if not isinstance(p, DecodePass)
+            if isinstance(p, StagePass)
         ]
-        self.stages = [each for each in work if isinstance(each, LoweredStage)]
-        unread = self._unread_files()
-        self.waves = [
-            self._wave([n for n in self.nodes if waves[n] == number and n not in unread], work)
-            for number in range(max(waves.values()) + 1)
-        ]
+        self.waves = self._waves(waves, passes)
         # Threads share a sequence's frames, unless some frame depends on another's place.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
         apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
@@ -73,10 +72,13 @@ class Program:
         self.held |= read_by_later_waves(passes, waves)
         return rewrites.crop_in_decoders(passes, self.held) if optimize else passes
 
-    def _lower(self, stage: StagePass, passes: list[Pass]) -> LoweredStage:
-        sources = homes(passes, stage.source)
-        packed = any(node in self.held or isinstance(node.action, Load) for node in sources)
-        return lower(stage, source_padded=not packed)
+    def _packed(self) -> set[Node]:
+        """The images of which some may lie in rows that are not padded to words."""
+        packed = self.held | {node for node in self.nodes if isinstance(node.action, Load)}
+        for view, reads in self.views.items():
+            if packed.intersection(reads):
+                packed.add(view)
+        return packed
 
     def _unread_files(self) -> set[Node]:
         """The file fields whose users all read for themselves, and only the ranges they need."""
@@ -86,22 +88,34 @@ class Program:
             (by_range if reads else whole).update(node.inputs)
         return {node for node in by_range - whole if isinstance(node.action, FileField)}
 
-    def _wave(self, nodes: list[Node], work: list[LoweredStage | ViewPass]) -> Wave:
-        stages = [stage for stage in self.stages if stage.fused.result in nodes]
-        launches: list[Launch] = [LoadLaunch(n) for n in nodes if isinstance(n.action, Load)]
-        launches += [self._decode_launch(each) for each in self.decodes if each.result in nodes]
-        launches += [StageLaunch(self._target(stage.fused.result), stage) for stage in stages]
-        return Wave(
-            [(node, node.action) for node in nodes if not isinstance(node.action, Dataset)],
-            launches,
-            [each for each in work[::-1] if isinstance(each, ViewPass) or each in stages],
-        )
+    def _waves(self, numbers: dict[Node, int], passes: list[Pass]) -> list[Wave]:
+        waves = [Wave([], [], []) for _ in range(max(numbers.values()) + 1)]
+        unread = self._unread_files()
+        for node in self.nodes:
+            if node not in unread and not isinstance(node.action, Dataset):
+                waves[numbers[node]].planned.append((node, node.action))
+        for node, launch in self._launches():
+            waves[numbers[node]].launches.append(launch)
+        lowered = {stage.fused.result: stage for stage in self.stages}
+        for p in reversed(passes):
+            if not isinstance(p, DecodePass):
+                work = p if isinstance(p, ViewPass) else lowered[p.result]
+                waves[numbers[p.result]].backwards.append(work)
+        return waves
 
-    def _decode_launch(self, decode: DecodePass) -> DecodeLaunch:
-        node = decode.result
-        assert isinstance(node.action, Decode)
-        readers = tuple(s.fused.result for s in self.stages if s.fused.source is node)
-        return DecodeLaunch(self._target(node), node.action, readers if decode.windowed else ())
+    def _launches(self) -> Iterator[tuple[Node, Launch]]:
+        """Each launch, with the node whose images it gives."""
+        yield from ((n, LoadLaunch(n)) for n in self.nodes if isinstance(n.action, Load))
+        readers = defaultdict[Node, list[Node]](list)
+        for stage in self.stages:
+            readers[stage.fused.source].append(stage.fused.result)
+        for decode in self.decodes:
+            node = decode.result
+            assert isinstance(node.action, Decode)
+            confining = tuple(readers[node]) if decode.windowed else ()
+            yield node, DecodeLaunch(self._target(node), node.action, confining)
+        for stage in self.stages:
+            yield stage.fused.result, StageLaunch(self._target(stage.fused.result), stage)
 
     def _target(self, node: Node) -> Target:
         return Target(node, pixel_format(Edge(node).info), node in self.held)
@@ -119,10 +133,15 @@ class Program:
 
     def path_of(self, index: int, fault: Fault) -> str:
         """The file at fault in a sample."""
-        node = next(node for node in (*self.declared, *self._dead) if str(node) == fault.node)
-        table = next(iter(tables_in(ancestry(node)).values()), self.table)
+        node, table = self._by_text[fault.node]
         # An op may see the frames in another order than the reader's.
         return table.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
+
+    @cached_property
+    def _by_text(self) -> dict[str, tuple[Node, Table]]:
+        """Each node and its data set, by the words in which a fault names it."""
+        tables = first_tables(self._all)
+        return {str(node): (node, tables.get(node, self.table)) for node in self._all}
 
     @cached_property
     def description(self) -> Description:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rocal.graph.actions import Choose, Decode, Transform
 from rocal.graph.info import pixel_format
-from rocal.graph.moves import Move, Pad, Pair, Rearrange, fit_one_stage
+from rocal.graph.moves import Move, MoveRun, Pair, Rearrange
 from rocal.graph.node import Edge, Node
 
 
@@ -88,23 +88,40 @@ def separate_passes(nodes: Sequence[Node], wanted: Collection[Node]) -> list[Pas
 def fuse_neighbours(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
     """Joins a stage to the one before it, if nothing else wants the images between them."""
     uses = Counter([*wanted, *(node for p in passes for node in p.reads)])
-    by_result: dict[Node, Pass] = {}
+    chains: dict[Node, _Chain] = {}  # By their results so far.
     for current in passes:
-        if isinstance(current, StagePass) and uses[current.source] == 1:
-            earlier = by_result.get(current.source)
-            if isinstance(earlier, StagePass) and not _rounds_fill(earlier, current):
-                fused = StagePass(earlier.source, earlier.nodes + current.nodes)
-                if fit_one_stage([move for _, move in fused.moves]):
-                    del by_result[earlier.result]
-                    current = fused
-        by_result[current.result] = current
-    return list(by_result.values())
+        if isinstance(current, StagePass):
+            earlier = chains.get(current.source) if uses[current.source] == 1 else None
+            joins = earlier is not None and earlier.admits(current)
+            chain = chains[current.result] = chains.pop(current.source) if joins else _Chain()
+            chain.add(current)
+    return [
+        chains[p.result].fused() if isinstance(p, StagePass) else p
+        for p in passes
+        if p.result in chains or not isinstance(p, StagePass)
+    ]
 
 
-def _rounds_fill(earlier: StagePass, later: StagePass) -> bool:
-    """Only the store rounds a pad's fill, so the stage must keep its dtype."""
-    before, after = (Edge(stage.result).info.dtype for stage in (earlier, later))
-    return before != after and any(isinstance(move, Pad) for _, move in earlier.moves)
+class _Chain:
+    """Stages that are being fused into one."""
+
+    def __init__(self) -> None:
+        self._stages: list[StagePass] = []
+        self._run = MoveRun()
+
+    def admits(self, stage: StagePass) -> bool:
+        # Only the store rounds a pad's fill, so the stage must keep its dtype.
+        if self._run.pads and stage.source.info.dtype != stage.result.info.dtype:
+            return False
+        return self._run.admits(move for _, move in stage.moves)
+
+    def add(self, stage: StagePass) -> None:
+        self._stages.append(stage)
+        self._run.extend(move for _, move in stage.moves)
+
+    def fused(self) -> StagePass:
+        nodes = tuple(node for stage in self._stages for node in stage.nodes)
+        return StagePass(self._stages[0].source, nodes)
 
 
 def drop_copies(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:

@@ -25,17 +25,12 @@ def number_waves(nodes: Sequence[Node]) -> dict[Node, int]:
     return waves
 
 
-def homes(passes: Sequence[Pass], node: Node) -> list[Node]:
-    """The nodes in whose memory a node's images lie."""
-    view = next((p for p in passes if isinstance(p, ViewPass) and p.result is node), None)
-    return [home for read in view.reads for home in homes(passes, read)] if view else [node]
-
-
 def read_by_later_waves(passes: Sequence[Pass], waves: dict[Node, int]) -> set[Node]:
-    return {
-        home
-        for p in passes
-        for read in p.reads
-        for home in homes(passes, read)
-        if waves[home] < waves[p.result]
-    }
+    """The nodes whose memory a later wave reads, by itself or through views."""
+    last_read: dict[Node, int] = {}
+    for p in reversed(passes):
+        # A view has no memory, so whatever reads it reads what it shows.
+        through = last_read.pop(p.result, 0) if isinstance(p, ViewPass) else 0
+        for read in p.reads:
+            last_read[read] = max(last_read.get(read, 0), waves[p.result], through)
+    return {node for node, wave in last_read.items() if waves[node] < wave}

@@ -73,7 +73,8 @@ def blend(
 ) -> Edge:
     """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
 
-    A sample whose two images differ in size is a bad sample. Annotations follow the first.
+    A sample whose two images differ in size is a bad sample, unless the graph fixes both sizes:
+    that is a GraphError. Annotations follow the first.
     """
 
 def blur(
@@ -1553,6 +1554,6 @@ def warp_affine(
     number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
     floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
 
-    Annotations can follow. A box becomes the smallest one around its moved corners, and a sample
-    whose matrix has no inverse is then a bad sample.
+    Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
+    that has no inverse is then refused, as an argument that is out of range is.
     """

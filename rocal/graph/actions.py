@@ -15,6 +15,7 @@ from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pair
+from rocal.graph.nesting import Nesting
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table
@@ -162,6 +163,7 @@ class Choose:
     branches: tuple["Edge", ...]
     choice: Callable[[Rows], Array]
     extent: Callable[[bool], Extent]
+    nesting: Nesting
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError, GraphError
+from rocal.errors import ArgumentError
 from rocal.graph.info import Kind
 from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
+from rocal.graph.walk import from_data
 
 # A constant, or an edge with one number for each sample.
 PerSample = float | Edge
@@ -141,6 +142,7 @@ class Param:
     # The limits of an edge's values, or with no constant and no edge, the range to draw from.
     low: float = -math.inf
     high: float = math.inf
+    given: Edge | None = None  # What the user gave: `edge`, or the vectors that it is a column of.
 
     def __call__(self, rows: Rows) -> float | Array:
         if self.constant is not None:
@@ -151,12 +153,21 @@ class Param:
         values = values.astype(np.result_type(values, np.float32), copy=False)  # Lest sums wrap.
         if rows.frames > 1 and not self.edge.info.sequence_length:
             values = values.repeat(rows.frames)
-        if len(wrong := values[~np.isfinite(values) | (values < self.low) | (values > self.high)]):
-            raise GraphError(
-                f"{rows.node}: {self.name} must be a number{_limits(self.low, self.high)}, "
-                f"but {self.edge.node} gave {wrong[0]:.7g}"
-            )
+        if (wrong := ~np.isfinite(values) | (values < self.low) | (values > self.high)).any():
+            self.refuse(rows, values, wrong, f"must be a number{_limits(self.low, self.high)}")
         return values
+
+    def refuse(self, rows: Rows, values: Array, wrong: Array, rule: str) -> None:
+        """For those of an edge's values that break a rule. Their samples are bad if the values
+        come from the data, and otherwise the graph is."""
+        assert self.given is not None
+        cause, by_data = f"{self.name} {rule}, but {self.given.node} gave ", from_data(self.given)
+        rows.refuse_where(
+            wrong,
+            lambda row: f"{cause}{values[row]:.7g}",
+            "Correct the data, or the ops that work this number out from it" if by_data else "",
+            graph_at_fault=not by_data,
+        )
 
     def tries(self, rows: Rows, count: int) -> Array:
         """[count, N], with a fresh draw in each row if it is drawn."""
@@ -188,7 +199,7 @@ def per_sample(
     info = edge_of("numbers", value, name).info
     if info.shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
-    return Param(name, edge=value, low=low, high=high)
+    return Param(name, edge=value, low=low, high=high, given=value)
 
 
 def per_sample_or_range(

@@ -1,7 +1,7 @@
 """The moves that an image edge has been through, which annotations follow."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,8 +24,10 @@ from rocal.graph.moves import (
     as_for,
     resizes,
 )
+from rocal.graph.nesting import Nesting
 from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
+from rocal.graph.walk import from_data
 
 
 class Fork(NamedTuple):
@@ -59,7 +61,12 @@ class History(NamedTuple):
             if isinstance(move, Warp) and not (finite := np.isfinite(motion.matrix)).all():
                 flat = np.flatnonzero(~finite.all(axis=(1, 2)))
                 cause = "its matrix has no inverse, which annotations need"
-                rows.seen_by(node).refuse(dict.fromkeys(flat, cause))
+                numbers = [Edge(each) for each in node.inputs if each.info.is_numbers]
+                rows.seen_by(node).refuse(
+                    dict.fromkeys(flat, cause),
+                    "Give the op numbers that do not flatten the image",
+                    graph_at_fault=not (move.drawn or from_data(*numbers)),
+                )
         return [Motion.of(sizes), *motions]
 
     def each_move(self) -> Iterator[tuple[Node, Move | Returned]]:
@@ -129,23 +136,57 @@ def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
     ]
 
 
-def lineage(images: Node) -> list[Node]:
+def made_from(node: Node) -> Node | None:
+    """The images or the files that a node's pixels are made from. A choice's are its input."""
+    action = node.action
+    if isinstance(action, Transform | Choose | Returned):
+        return action.images.node
+    return action.files.node if isinstance(action, Decode) else None
+
+
+def lineage(images: Node) -> Iterator[Node]:
     """The nodes whose pixels these are made from, back to the files if there are any.
 
     The nodes inside a choice's branches are left out.
     """
-    nodes = [images]
-    while isinstance(action := nodes[-1].action, Transform | Choose | Returned):
-        nodes.append(action.images.node)
-    return [*nodes, action.files.node] if isinstance(action, Decode) else nodes
+    node: Node | None = images
+    while node:
+        yield node
+        node = made_from(node)
+
+
+def origin(images: Node) -> Node:
+    """Where their lineage ends."""
+    *_, last = lineage(images)
+    return last
+
+
+def _made_since(images: Node, start: Node) -> list[Node] | None:
+    """The part of their lineage that comes after `start`. None if they are not made from that."""
+    nodes: list[Node] = []
+    for node in lineage(images):
+        if node is start:
+            return nodes
+        nodes.append(node)
+    return None
+
+
+def nesting_of(images: Node, branches: Sequence[Node]) -> Nesting:
+    """For a choice between branches, which must be made from `images`."""
+    inside: list[Node] = []
+    for branch in branches:
+        if (nodes := _made_since(branch, images)) is None:
+            raise ArgumentError(f"a branch gives {branch}, which is not made from its input")
+        inside += nodes
+    choices = [node.action.nesting for node in inside if isinstance(node.action, Choose)]
+    return Nesting.around(len(inside), choices)
 
 
 def history(images: Node, drawn_on: Node | None = None) -> History:
     """The moves that lead from `drawn_on`, or by default from the very start, to `images`."""
-    nodes = lineage(images)
-    if drawn_on and drawn_on not in nodes:
+    start = drawn_on or origin(images)
+    if (since := _made_since(images, start)) is None:
         raise ArgumentError(f"{images} is not made from {drawn_on}, which the annotations are for")
-    *since, start = nodes[: nodes.index(drawn_on) + 1] if drawn_on else nodes
     decoded = not start.info.is_images
     moves = [each for node in reversed(since) for each in _own_moves(node)]
     return History(since[-1] if decoded else start, decoded, moves)
@@ -224,7 +265,7 @@ def check_followed(outputs: Sequence[Node]) -> None:
         if not node.annotation:
             continue
         drawn_on = node.annotation.drawn_on
-        missed = [_unshared(images, drawn_on) for images in pictures if _related(images, drawn_on)]
+        missed = [each for n in pictures if (each := _unshared(n, drawn_on)) is not None]
         if not missed or not all(missed):
             continue
         for mover, move in missed[0]:
@@ -238,22 +279,31 @@ def check_followed(outputs: Sequence[Node]) -> None:
 
 def fits(images: Node, drawn_on: Node) -> bool:
     """Whether what is stated in the pixels of `drawn_on` is in place on `images`."""
-    return _related(images, drawn_on) and not _unshared(images, drawn_on)
+    return _unshared(images, drawn_on) == []
 
 
-def _related(images: Node, drawn_on: Node) -> bool:
-    return lineage(images)[-1] is lineage(drawn_on)[-1]
+def _last_shared(first: Node, second: Node) -> Node | None:
+    """The latest node that both are made from. It looks no further back than it must."""
+    seen = set()
+    for node in filter(None, chain.from_iterable(zip_longest(lineage(first), lineage(second)))):
+        if node in seen:
+            return node
+        seen.add(node)
+    return None
 
 
-def _unshared(images: Node, drawn_on: Node) -> list[tuple[Node, Move | Returned]]:
-    """What moves the pixels of one and not of the other."""
+def _unshared(images: Node, drawn_on: Node) -> list[tuple[Node, Move | Returned]] | None:
+    """What moves the pixels of one and not of the other. None if they are unrelated."""
+    if not (start := _last_shared(images, drawn_on)):
+        return None
     ours, theirs = (
-        [pair for pair in history(node).each_move() if _shifts(pair[1])]
+        [pair for pair in history(node, start).each_move() if _shifts(pair[1])]
         if node.info.is_images
         else []
         for node in (images, drawn_on)
     )
-    return [pair for pair in ours + theirs if (pair in ours) != (pair in theirs)]
+    shared = set(ours).intersection(theirs)
+    return [pair for pair in ours + theirs if pair not in shared]
 
 
 def _shifts(move: Move | Returned) -> bool:

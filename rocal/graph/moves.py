@@ -4,9 +4,8 @@ A geometric move states its coordinate map once, as a function of the batch's ro
 input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 
 import numpy as np
@@ -145,6 +144,7 @@ class Warp:
     bound: Bound = lambda extent: extent
     # If the map is projective: [N, 3, 3], from a pixel's x, y and 1 to its source's.
     matrix: Callable[[Rows], Array] | None = None
+    drawn: bool = False  # Whether its node draws the map at random, to suit each image's size.
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         assert self.matrix
@@ -260,8 +260,27 @@ def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad]:
     return move.resizes if isinstance(move, Warp) else isinstance(move, Crop | Resample | Pad)
 
 
-def fit_one_stage(moves: Sequence[Move]) -> bool:
-    return all(_may_follow(earlier, later) for earlier, later in combinations(moves, 2))
+class MoveRun:
+    """Moves that fit one stage, to which more may be added."""
+
+    def __init__(self) -> None:
+        self.moves: list[Move] = []
+        # All that `_may_follow` asks of a move is its class, and whether a step is placed.
+        self._one_of_each: dict[tuple[type, bool], Move] = {}
+
+    def admits(self, moves: Iterable[Move]) -> bool:
+        """Whether some moves, which fit one stage themselves, may come next."""
+        examples = self._one_of_each.values()
+        return all(_may_follow(earlier, later) for later in moves for earlier in examples)
+
+    def extend(self, moves: Iterable[Move]) -> None:
+        for move in moves:
+            self.moves.append(move)
+            self._one_of_each[type(move), isinstance(move, Step) and move.placed] = move
+
+    @property
+    def pads(self) -> bool:
+        return (Pad, False) in self._one_of_each
 
 
 def _may_follow(earlier: Move, later: Move) -> bool:

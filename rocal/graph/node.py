@@ -12,6 +12,7 @@ from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action, Compute, ImageAction, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
 from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.ordering import inputs_first
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class Node:
     @cached_property
     def action(self) -> Action:
         """Verifies the node, and those before it, on first use."""
-        for node in self.inputs:
+        for node in inputs_first(self, _unverified_inputs)[:-1]:
             _ = node.action
         self.parts = []
         with declaring(self):
@@ -74,8 +75,13 @@ class Node:
 
     def extent(self, scan: bool = False) -> Extent:
         """For images: bounds on their sizes. With `scan` it may read the whole data set."""
+        return self.find_extent(scan)
+
+    @property
+    def find_extent(self) -> Callable[[bool], Extent]:
+        """The function behind `extent`, for another action to take over or to build on."""
         assert isinstance(self.action, ImageAction)
-        return self.action.extent(scan)
+        return self.action.extent
 
     @property
     def follows(self) -> "Node | None":
@@ -103,6 +109,10 @@ class Node:
     def derivation(self) -> Derivation | None:
         """For numbers that stand for another node's: that node, and what was done to them."""
         return self.action.derivation if isinstance(self.action, Compute) else None
+
+
+def _unverified_inputs(node: Node) -> list[Node]:
+    return [each for each in node.inputs if "action" not in vars(each)]
 
 
 _verifying: ContextVar[Node] = ContextVar("verifying")

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from rocal.graph.actions import Dataset
-from rocal.graph.node import Edge, Node
+from rocal.graph.actions import Compute, Dataset
+from rocal.graph.node import Edge, Node, edges_in
+from rocal.graph.ordering import inputs_first
 from rocal.graph.table import Table
 
 
@@ -18,16 +19,23 @@ def live_nodes(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
 
 def ancestry(node: Node) -> list[Node]:
     """The node and all that it depends on, each after its inputs."""
-    found: dict[Node, None] = {}
+    return inputs_first(node, lambda each: each.inputs)
 
-    def visit(each: Node) -> None:
-        if each not in found:
-            for source in each.inputs:
-                visit(source)
-            found[each] = None
 
-    visit(node)
-    return list(found)
+def from_data(*edges: Edge | None) -> bool:
+    """Whether a data set has a part in some edges' values. If it has none, they come from
+    constants, draws and parameters alone, and a wrong value is a mistake in the graph."""
+    nodes = (node for e in edges if e is not None for node in inputs_first(e.node, _deciding))
+    return any(isinstance(node.action, Dataset) for node in nodes)
+
+
+def _deciding(node: Node) -> list[Node]:
+    """The inputs that can change a node's value from one sample to the next."""
+    given = [value for key, value in node.arguments.items() if key not in node.op.hints]
+    inputs = [edge.node for edge in edges_in(given)]
+    if isinstance(node.action, Compute):  # It sees only the sizes of images.
+        return [each for each in inputs if not each.info.is_images or each.info.shape is None]
+    return inputs
 
 
 def with_parts(nodes: Sequence[Node]) -> list[Node]:
@@ -36,6 +44,15 @@ def with_parts(nodes: Sequence[Node]) -> list[Node]:
 
 def tables_in(nodes: Sequence[Node]) -> dict[Node, Table]:
     return {node: node.action.table for node in nodes if isinstance(node.action, Dataset)}
+
+
+def first_tables(nodes: Sequence[Node]) -> dict[Node, Table]:
+    """`table_of` for each node that comes from a data set."""
+    tables = tables_in(nodes)
+    for node in nodes:
+        if source := next((each for each in node.inputs if each in tables), None):
+            tables[node] = tables[source]
+    return tables
 
 
 def table_of(edge: Edge) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.errors import GraphError
-from rocal.graph.geometry import Fork, History, Moves, history, is_raw, lineage
+from rocal.graph.geometry import Fork, History, Moves, history, is_raw, lineage, origin
 from rocal.graph.moves import Crop, Flip, Pad, Warp
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
@@ -25,7 +25,7 @@ def checks(outputs: Sequence[Node]) -> Iterator["MaskCheck"]:
     masks = [node for node in images if is_raw(node)]
     pictures = [node for node in images if node not in masks]
     if masks and not pictures and not _followed_by(masks[0]):  # A scan, say, and its mask.
-        pictures = [node for node in masks if lineage(node)[-1] is lineage(masks[0])[-1]]
+        pictures = [node for node in masks if origin(node) is origin(masks[0])]
     for mask in (node for node in masks if pictures and node not in pictures):
         own, ways = _Route.of(mask), [_Route.of(picture) for picture in pictures]
         if followed := _followed_by(mask):

@@ -12,7 +12,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.graph.actions import Decode
-from rocal.graph.geometry import is_raw, lineage
+from rocal.graph.geometry import made_from, origin
 from rocal.graph.headers import upright_sizes
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
@@ -22,16 +22,18 @@ _FIRST_QUARTER_TURN = 5  # Orientations from here on swap width and height.
 
 
 def checks(nodes: Sequence[Node]) -> Iterator["OrientationCheck"]:
-    annotated = {lineage(node.annotation.drawn_on)[-1] for node in nodes if node.annotation}
+    starts = _starts(nodes)
+    drawn_on = {node.annotation.drawn_on for node in nodes if node.annotation}
+    annotated = {origin(starts.get(node, node)) for node in drawn_on}
     followers = [node for node in nodes if node.follows]
-    raw = [node for node in nodes if node.info.is_images and is_raw(node)]
-    masks = list(dict.fromkeys(map(_start, [*followers, *raw])))
+    raw = [node for node in nodes if node.info.raw]
+    masks = list(dict.fromkeys(starts[node] for node in (*followers, *raw)))
     for node in nodes:
         action = node.action
         if not isinstance(action, Decode) or not action.spec or action.info.sequence_length:
             continue
         if "adjust_orientation" not in node.arguments and node not in masks:
-            others = [each for each in masks if lineage(each)[-1] is not action.files.node]
+            others = [each for each in masks if origin(each) is not action.files.node]
             if others or action.files.node in annotated:
                 yield OrientationCheck(node, action.files.node in annotated, others)
 
@@ -66,9 +68,10 @@ class OrientationCheck:
             unclear & (turns > 1),
             lambda row: (
                 f"its EXIF orientation is {turns[row]}, and nothing shows whether its annotations "
-                "were made before or after turning it. Give the decoder adjust_orientation=True "
-                "if they fit the photo as it is shown, or False if they fit it as it is stored"
+                "were made before or after turning it"
             ),
+            "Give the decoder adjust_orientation=True if they fit the photo as it is shown, or "
+            "False if they fit it as it is stored",
         )
 
 
@@ -78,5 +81,10 @@ def _turns_of(rows: Rows, mask: Node) -> Array | int:
     return action.plan(rows.seen_by(mask))[3] if isinstance(action, Decode) else 1
 
 
-def _start(images: Node) -> Node:
-    return [node for node in lineage(images) if node.info.is_images][-1]
+def _starts(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For each node of images: the first images of its lineage."""
+    starts: dict[Node, Node] = {}
+    for node in nodes:
+        if node.info.is_images:
+            starts[node] = starts.get(made_from(node) or node, node)
+    return starts

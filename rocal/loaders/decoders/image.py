@@ -77,7 +77,7 @@ class ImageDecoder(Decoder):
             return start, size, FULL, orientations
         eighths = self.scaling.eighths(size, headers["format"] == _JPEG)
         cause = "even an eighth of {}x{} pixels is over max_decoded_width or max_decoded_height"
-        rows.refuse_where(eighths == 0, lambda row: cause.format(*size[::-1, row]))
+        rows.refuse_where(eighths == 0, lambda row: cause.format(*size[::-1, row]), "Raise them")
         return start * eighths // FULL, scaled(size, eighths), eighths, orientations
 
     def extent(self, scan: bool) -> Extent:
@@ -244,12 +244,14 @@ def _given_window(anchor: object, shape: object) -> Crop:
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         values = [as_ragged(rows[edge]) for edge in edges]
         odd = np.any([v.shapes.prod(axis=1) != 2 for v in values], axis=0)
-        rows.refuse_where(odd.repeat(rows.frames), "its anchor and shape are not two numbers each")
+        cause, advice = "its anchor and shape are not two numbers each", "Correct anchor or shape"
+        rows.refuse_where(odd.repeat(rows.frames), cause, advice)
         pairs = (v.flat.astype(np.int64).reshape(-1, 2).repeat(rows.frames, axis=0) for v in values)
         start, size = (pair.T[::-1].copy() for pair in pairs)
         rows.refuse_where(
             np.any((start < 0) | (size < 1) | (size > sizes - start), axis=0),
             lambda row: _OUTSIDE.format(*size[::-1, row], *start[::-1, row], *sizes[::-1, row]),
+            advice,
         )
         return start, size
 

@@ -62,7 +62,8 @@ def image_raw(
         allowed = (given == np.rint(given)) & (np.abs(given) <= _native.MAX_PIXELS)
         allowed &= given <= [[tallest], [widest]]
         cause = "{:g}x{:g} is not a size within max_decoded_width and max_decoded_height"
-        rows.refuse_where(~allowed.all(axis=0), lambda row: cause.format(*given[::-1, row]))
+        advice = "Correct the size, or raise them"
+        rows.refuse_where(~allowed.all(axis=0), lambda row: cause.format(*given[::-1, row]), advice)
         check_sizes(rows, sizes := given.astype(np.int64))
         lengths, needed = stored.samples["size"], sizes.prod(axis=0) * format.channels
         rows.refuse_where(
@@ -71,6 +72,7 @@ def image_raw(
                 f"it has {lengths[row]} bytes, and {sizes[1, row]}x{sizes[0, row]} pixels "
                 f"of {format.channels} channels are {needed[row]}"
             ),
+            "Correct height, width or output_type, or else the data",
         )
         return Images.found_in(stored.buffer, format, sizes, stored.samples["offset"].copy())
 

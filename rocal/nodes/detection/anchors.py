@@ -151,7 +151,8 @@ class Targets:
         inputs = [corners.astype(np.float32), bounds(boxes.counts), *self.settings]
         if labels is not None:
             wrong = labels.shapes.prod(axis=1) != boxes.counts
-            rows.refuse_where(wrong, "it has not one label for each box")
+            advice = "Give the op labels that are one number each"
+            rows.refuse_where(wrong, "it has not one label for each box", advice)
             inputs.append(labels.flat.astype(np.int64))
         return _Drawing(np.tile(self.shape, (len(rows), 1)), partial(self.job, *inputs))
 

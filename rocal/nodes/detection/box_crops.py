@@ -30,7 +30,7 @@ from rocal.graph.ragged import Ragged, bounds
 from rocal.graph.rows import Rows
 from rocal.nodes.image.crop import no_larger
 from rocal.nodes.support import objects
-from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.image_op import image_op, planned
 from rocal.types import DType
 
 __all__ = ["random_bbox_crop", "ssd_random_crop"]
@@ -216,14 +216,16 @@ def _ssd_random_crop(
         num_attempts,
     )
 
-    def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+    def draw_window(rows: Rows) -> tuple[Array, Array]:
         given = rows[boxes]
         corners = objects.corners(given, annotation)
         moved = objects.move_boxes(corners, given.counts, way.motions(rows))
-        drawn = draw(rows, sizes, given.with_items(moved.corners).select(moved.visibility > 0))
+        visible = given.with_items(moved.corners).select(moved.visibility > 0)
+        drawn = draw(rows, rows[images], visible)
         return drawn[:2], drawn[2:]
 
-    return [Crop(window, no_larger, by_centres=True, drawn=True)]
+    window = planned(images, draw_window)  # Each later crop asks for it, to move the boxes.
+    return [Crop(lambda rows, sizes: window(rows), no_larger, by_centres=True, drawn=True)]
 
 
 @sharing(_ssd_random_crop)

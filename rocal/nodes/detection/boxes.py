@@ -53,7 +53,8 @@ def as_boxes(
         if order != "ltrb":
             corners = corners_of(corners)
         backwards = (corners[:, 2:] < corners[:, :2]).any(axis=1)
-        _refuse(rows, counts, backwards, f"read as {order}, one of its boxes has a negative side")
+        cause = f"read as {order}, one of its boxes has a negative side"
+        _refuse(rows, counts, backwards, cause, "Correct `format` or the box")
         if scaled:
             corners *= np.tile(image_sizes(rows, images.node, turned)[::-1].T, 2)[owners(counts)]
         return Ragged.of_items(corners.astype(np.float32), counts)
@@ -129,16 +130,18 @@ def _objects(rows: Rows, edges: list[Edge], item: tuple[int, ...]) -> tuple[Arra
         rows.refuse_where(
             wrong,
             lambda r: f"its shape in {edge.node} is {shapes[r].tolist()}, which is not {wanted}",
+            "Give the op numbers of that shape",
         )
 
     for edge, value in zip(edges, values, strict=True):
         check(edge, value.shapes)
     numbers = np.stack([value.flat for value in values], axis=-1, dtype=np.float64)
     wild = ~(np.abs(numbers.reshape(-1, each * len(edges))) < FAR).all(axis=1)
-    _refuse(rows, counts, wild, f"one of its coordinates is not a number below {FAR:.0e}")
+    cause = f"one of its coordinates is not a number below {FAR:.0e}"
+    _refuse(rows, counts, wild, cause, "Correct the data, or the ops that work it out")
     return numbers.reshape(-1, *item), counts
 
 
-def _refuse(rows: Rows, counts: Array, wrong: Array | np.bool_, cause: str) -> None:
+def _refuse(rows: Rows, counts: Array, wrong: Array | np.bool_, cause: str, advice: str) -> None:
     if wrong.any():
-        rows.refuse(dict.fromkeys(owners(counts)[wrong].tolist(), cause))
+        rows.refuse(dict.fromkeys(owners(counts)[wrong].tolist(), cause), advice)

@@ -24,6 +24,7 @@ from rocal.nodes.support.image_op import channels_of, transform
 __all__ = ["follow"]
 
 _UNLIKE_MASK = "its mask is {}, and its image is {}"
+_ALIKE_MASK = "Give fn.follow masks of the size that their images had before any op"
 
 
 def follow(
@@ -117,7 +118,7 @@ def _move_together(
         elif annotation.kind == AnnotationKind.POLYGONS:
             values.append(objects.move_polygons(value, moves))
         else:
-            rows.refuse_unlike(value.shapes[:, 1:].T, moves[0].size, _UNLIKE_MASK)
+            rows.refuse_unlike(value.shapes[:, 1:].T, moves[0].size, _UNLIKE_MASK, _ALIKE_MASK)
             values.append(value.moved(moves[1:]))
     if kept.all():
         return values
@@ -182,11 +183,15 @@ def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
     if mask.info.sequence_length != way.start.info.sequence_length:
         raise ArgumentError(f"{mask.node} and {way.start} differ in their number of frames")
 
+    both_fixed = None not in (mask.info.shape, way.start.info.shape) and not way.decoded
+
     def whole(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        rows.seen_by(mask.node).refuse_unlike(sizes, way.start_sizes(rows), _UNLIKE_MASK)
+        rows.seen_by(mask.node).refuse_unlike(
+            sizes, way.start_sizes(rows), _UNLIKE_MASK, _ALIKE_MASK, graph_at_fault=both_fixed
+        )
         return np.zeros_like(sizes), sizes
 
     moves = [Crop(whole, lambda extent: extent), *way.for_mask((fill,) * channels_of(mask))]
     moved = transform(mask, moves, mask.info.dtype)
     info = bounded(moved.info, images.node.extent())
-    return replace(moved, info=info, extent=images.node.extent, follows=images.node)
+    return replace(moved, info=info, extent=images.node.find_extent, follows=images.node)

@@ -1,6 +1,7 @@
 """Ops that send each sample down one of several branches. A branch does no work for the others."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Transform
 from rocal.graph.arguments import PerSample, check_frames, edge_of, number, per_sample, plain
 from rocal.graph.declare import op
-from rocal.graph.geometry import lineage
 from rocal.graph.graph import user_line
+from rocal.graph.nesting import MAX_DEPTH, TOO_DEEP
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import chosen, transform
@@ -18,6 +19,8 @@ from rocal.nodes.support.image_op import chosen, transform
 __all__ = ["one_of", "random_apply"]
 
 Branch = Callable[[Edge], Edge]
+
+_depth = ContextVar("depth", default=0)  # Of the branches that are being declared.
 
 
 def random_apply(
@@ -60,15 +63,18 @@ def _declare(function: Branch, images: Edge) -> Edge:
             f"{user_line()}: a branch must be a function of the images, such as "
             f"`lambda x: fn.invert(x)`, not {function!r}"
         )
-    return function(images)
+    if _depth.get() == MAX_DEPTH:
+        raise GraphError(f"{user_line()}: {TOO_DEEP}")
+    outer = _depth.set(_depth.get() + 1)
+    try:
+        return function(images)
+    finally:
+        _depth.reset(outer)
 
 
 def _choose(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Transform:
     edge_of("images", images)
     results = [edge_of("images", branch, "a branch's result") for branch in branches]
-    for result in results:
-        if images.node not in lineage(result.node):
-            raise ArgumentError(f"a branch gives {result.node}, which is not made from its input")
     return transform(chosen(images, results, choice), [], results[0].info.dtype)
 
 

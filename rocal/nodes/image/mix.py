@@ -33,7 +33,8 @@ def _mix(pair: Pair, images: Edge, share: Arg, *box: Arg) -> list[Move]:
 def blend(images: Edge, other: Edge, *, ratio: PerSample | None = None) -> list[Move]:
     """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
 
-    A sample whose two images differ in size is a bad sample. Annotations follow the first.
+    A sample whose two images differ in size is a bad sample, unless the graph fixes both sizes:
+    that is a GraphError. Annotations follow the first.
     """
     check_alike(images, edge_of("images", other, "its second input"), "dtype")
     shares = per_sample("ratio", ratio, 0, 1, drawn=(0.1, 0.9))
@@ -192,6 +193,7 @@ def _mix_vectors(labels: Edge, rows: Rows, classes: int, shares: Array) -> Array
     rows.refuse_where(
         lengths != classes,
         lambda row: f"its labels have {lengths[row]} numbers, and num_classes is {classes}",
+        "Correct num_classes or the labels",
     )
     own = vectors.flat.astype(np.float32).reshape(len(rows), classes)
     mixed = np.roll(own, 1, axis=0)

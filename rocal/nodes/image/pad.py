@@ -117,15 +117,19 @@ def _pad_numbers(
         shapes = value.shapes
         if shapes.shape[1] < axes:
             cause = f"it has {shapes.shape[1]} axes, and size or align has {axes}"
-            rows.refuse(dict.fromkeys(range(len(rows)), cause))
+            rows.refuse(dict.fromkeys(range(len(rows)), cause), "Give them fewer axes")
         rows.refuse_where(
             (shapes[:, : len(wanted)] > wanted).any(axis=1),
             lambda row: f"its shape is {shapes[row].tolist()}, and size is {size}",
+            "Give a larger size",
+            graph_at_fault=info.shape is not None,
         )
         shape = aligned(shapes.max(axis=0)) if fixed is None else fixed
         if shape.prod(dtype=float) > _native.MAX_PIXELS:
             cause = f"{shape.tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
-            rows.refuse(dict.fromkeys(shapes.argmax(axis=0).tolist(), cause))
+            longest = dict.fromkeys(shapes.argmax(axis=0).tolist(), cause)
+            advice = "Give a smaller size or align, or slice the samples first"
+            rows.refuse(longest, advice, graph_at_fault=fixed is not None)
         if masks:
             return value.padded(np.full(len(rows), shape[0]))
         padded = value.padded(shape, fill)

@@ -132,8 +132,8 @@ def warp_affine(
     number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
     floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
 
-    Annotations can follow. A box becomes the smallest one around its moved corners, and a sample
-    whose matrix has no inverse is then a bad sample.
+    Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
+    that has no inverse is then refused, as an argument that is out of range is.
     """
     entries = fixed_list("matrix", matrix, 6)
     return _about_middle(images, lambda rows: matrices(rows, *(e(rows) for e in entries)), options)
@@ -174,9 +174,8 @@ def lens_correction(
     """
     camera: Sequence[Arg] = [Columns(4, lambda rows: _plain_camera(rows[images]))]
     if camera_matrix is not None:
-        camera = given = fixed_list("camera_matrix", camera_matrix, 4)
-        if 0 in (given[0].constant, given[2].constant):
-            raise ArgumentError("the focal lengths in camera_matrix cannot be 0")
+        fx, cx, fy, cy = fixed_list("camera_matrix", camera_matrix, 4)
+        camera = [_focal_length(fx), cx, _focal_length(fy), cy]
     if strength is None and zoom is None:
         coeffs = or_default("distortion_coeffs", distortion_coeffs, (0,) * 5)
         map, lens = "lens_map", fixed_list("distortion_coeffs", coeffs, 5)
@@ -187,6 +186,19 @@ def lens_correction(
         raise ArgumentError("give distortion_coeffs, or strength and zoom, but not both")
     # With hard edges, a rounding error could put the whole first row outside.
     return [replace(warp(images, map, (*camera, *lens), **options), edges="soft")]
+
+
+def _focal_length(given: Param) -> Arg:
+    if given.constant == 0:
+        raise ArgumentError("the focal lengths in camera_matrix cannot be 0")
+    given = replace(given, name="a focal length")
+
+    def checked(rows: Rows) -> Array:
+        if not (lengths := np.asarray(given(rows))).all():
+            given.refuse(rows, lengths, lengths == 0, "must be a number other than 0")
+        return lengths
+
+    return given if given.edge is None else checked
 
 
 def _plain_camera(sizes: Array) -> Array:
@@ -256,5 +268,5 @@ def random_perspective(
         starts = square * np.maximum(sizes - 1.0, 1).T[:, None]
         return starts, starts + moved * (1 - 2 * square)
 
-    move = _projective(images, corners, options)
+    move = replace(_projective(images, corners, options), drawn=True)
     return [Branches(lambda rows: rows.uniform(stream="applied")[0] < chance(rows), ([], [move]))]

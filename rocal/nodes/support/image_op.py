@@ -14,6 +14,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, Load, Transform
 from rocal.graph.arguments import check_frames, edge_of
 from rocal.graph.declare import op, sharing
+from rocal.graph.geometry import nesting_of
 from rocal.graph.info import UNBOUNDED, Axis, Extent, Kind, TensorInfo, bounded, parse_layout
 from rocal.graph.moves import (
     Arg,
@@ -21,15 +22,16 @@ from rocal.graph.moves import (
     Channels,
     Gather,
     Move,
+    MoveRun,
     Pad,
     Pair,
     Rearrange,
     Resample,
     Step,
-    fit_one_stage,
     resizes,
 )
 from rocal.graph.node import Edge, Op, part, settle, verifying
+from rocal.graph.ordering import Deferred
 from rocal.graph.rows import Rows
 from rocal.nodes.support.levels import scale_after, white_of
 from rocal.types import DType, Layout, RoiType
@@ -108,6 +110,7 @@ def loaded(load: Load, moves: Iterable[Move] = (), **options: Any) -> Transform:
 
 def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Array]) -> Edge:
     """A hidden node that picks, for each sample, one of the branches made from `images`."""
+    nesting = nesting_of(images.node, [branch.node for branch in branches])
     first, *others = (branch.info for branch in branches)
     for info in others:
         if _described(info) != _described(first) or info.roi_type != first.roi_type:
@@ -116,13 +119,13 @@ def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Arra
                 f"{_described(info)}"
             )
 
-    @functools.cache
-    def extent(scan: bool) -> Extent:
-        return Extent.union([branch.node.extent(scan) for branch in branches])
-
+    extent = Deferred(
+        lambda *extents: Extent.union(extents), *(b.node.find_extent for b in branches)
+    )
     if any(info.value_scale != first.value_scale for info in others):
         first = replace(first, rescaled=None)
-    return part(Choose(bounded(first, extent(False)), images, tuple(branches), choice, extent))
+    info = bounded(first, extent(False))
+    return part(Choose(info, images, tuple(branches), choice, extent, nesting))
 
 
 def planned(images: Edge, evaluate: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
@@ -198,8 +201,7 @@ def _stages(
 ) -> Transform:
     """The last of the stages that the moves take. The others are parts, in the input's dtype."""
     source = images.info.dtype
-    start: Callable[[bool], Extent] = images.node.extent
-    run: list[Move] = []
+    start, run = images.node.find_extent, MoveRun()
 
     def finish(moves: list[Move]) -> None:
         nonlocal images, start
@@ -211,23 +213,23 @@ def _stages(
 
     for move in moves:
         in_two_passes = isinstance(move, Resample) and move.overshoots and source == DType.UINT8
-        if run and (isinstance(move, Branches) or in_two_passes or not fit_one_stage([*run, move])):
-            finish(complete(run, source, source))
-            run = []
+        if run.moves and (isinstance(move, Branches) or in_two_passes or not run.admits([move])):
+            finish(complete(run.moves, source, source))
+            run = MoveRun()
         if isinstance(move, Branches):
             branches = [
                 part(_stages(images, own, source, complete, in_place)) if own else images
                 for own in move.moves
             ]
             images = chosen(images, branches, move.choice)
-            start = images.node.extent
+            start = images.node.find_extent
         elif isinstance(move, Resample) and in_two_passes:
             first, second = _two_passes(images, move)
             finish([first, Step("add", (_HALF_UP,), keeps_scale=True), *rounding(source)])
-            run.append(second)
+            run.extend([second])
         else:
-            run.append(move)
-    return _stage(images, start, complete(run, source, dtype), dtype, in_place)
+            run.extend([move])
+    return _stage(images, start, complete(run.moves, source, dtype), dtype, in_place)
 
 
 def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
@@ -261,13 +263,12 @@ def _stage(
         replace(m, other=images) if isinstance(m, Pair) and m.other is None else m for m in moves
     ]
 
-    @functools.cache
-    def extent(scan: bool) -> Extent:
-        result = start(scan)
+    def moved(result: Extent) -> Extent:
         for move in filter(resizes, moves):
             result = move.bound(result._replace(padded=False))
         return result
 
+    extent = Deferred(moved, start)
     info = replace(images.info, dtype=dtype, rescaled=scale_after(images.info.value_scale, moves))
     computes = any(isinstance(move, Step) and not move.name.startswith("round_") for move in moves)
     if computes and dtype in FLOAT_DTYPES:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
 from rocal.graph.arguments import as_list, integer, is_images, kind_of
 from rocal.graph.info import Axes, Kind, TensorInfo
 from rocal.graph.moves import Move
-from rocal.graph.node import Edge, settle
+from rocal.graph.node import Edge, Node, settle
+from rocal.graph.ordering import Deferred
 from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import rounding, transform
@@ -127,7 +129,8 @@ def each_sample(
             check(*(stack.shape[1:] for stack in stacks))
         except ArgumentError as error:
             wrong = range(first, first + len(stacks[0]))
-            rows.refuse({row * rows.frames: str(error) for row in wrong})
+            causes = {row * rows.frames: str(error) for row in wrong}
+            rows.refuse(causes, "Slice or pad the op's inputs to shapes that suit it")
         with np.errstate(all="ignore"):
             return np.ascontiguousarray(stored(function(*stacks), info.dtype))
 
@@ -157,7 +160,12 @@ def scanned_bound(
     nodes = [edge.node for edge in inputs]
     if not all(node.largest or node.info.shape is not None for node in nodes):
         return None
-    return lambda: bound(*(node.largest() if node.largest else node.info.shape for node in nodes))
+    return Deferred(bound, *(node.largest or partial(_shape_of, node) for node in nodes))
+
+
+def _shape_of(node: Node) -> Shape:
+    assert node.info.shape is not None
+    return node.info.shape
 
 
 def stacked(values: Array | Ragged) -> Array | list[Array]:

@@ -66,6 +66,7 @@ def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
         rows.refuse_where(
             own != counts,
             lambda r: f"it has {counts[r]} items in {edges[0].node}, but {own[r]} in {edge.node}",
+            "Give the op lists that have been through the same fn.follow calls, or correct them",
         )
 
     for edge, own in zip(edges[1:], others, strict=True):

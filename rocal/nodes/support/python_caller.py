@@ -54,7 +54,9 @@ class Caller:
                 reraise_unless_bad_sample(error)
                 errors[row] = error
         if errors:
-            faults = {row: Fault(str(rows.node), _cause(error)) for row, error in errors.items()}
+            node, advice = str(rows.node), "Correct the function or the sample"
+            causes = {row: f"{_cause(error)}. {advice}" for row, error in errors.items()}
+            faults = {row: Fault(node, cause, advised=True) for row, cause in causes.items()}
             raise BadSamples(faults) from _original(errors[min(errors)])
         return made
 

@@ -15,6 +15,7 @@ from rocal.graph.info import Kind, TensorInfo, sample_shapes
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
+from rocal.graph.walk import from_data
 from rocal.types import Color, DType, Layout
 
 __all__ = ["one_hot", "peek_image_shape", "shapes"]
@@ -80,10 +81,13 @@ def class_columns(labels: Edge, num_classes: object) -> tuple[int, Callable[[Row
 
     def checked(rows: Rows) -> Array:
         columns = rows[labels]
-        rows.refuse_where(
-            (columns < 0) | (columns >= classes),
-            lambda row: f"its label is {columns[row]}, and num_classes is {classes}",
-        )
+        if (outside := (columns < 0) | (columns >= classes)).any():
+            rows.refuse_where(
+                outside,
+                lambda row: f"its label is {columns[row]}, and num_classes is {classes}",
+                "Correct num_classes or the labels",
+                graph_at_fault=not from_data(labels),
+            )
         return columns
 
     return classes, checked

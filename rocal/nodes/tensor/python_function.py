@@ -154,7 +154,7 @@ def _images(call: Edge, caller: Caller, place: int) -> Transform:
     if caller.keeps_geometry and source is not None and source.info.is_images:
         if source.info.sequence_length != frames:
             raise ArgumentError("keeps_geometry needs as many frames as its input has")
-        extent, same_size = extent if height and width else source.node.extent, source
+        extent, same_size = extent if height and width else source.node.find_extent, source
     bgr = source is not None and source.info.bgr
     info = TensorInfo.images(result.held_as, result.layout, channels, frames=frames, bgr=bgr)
 
@@ -164,7 +164,8 @@ def _images(call: Edge, caller: Caller, place: int) -> Transform:
         images = pack_images(rows, arrays, pixel_format(info), memory)
         if same_size is not None:
             cause = "the function returned {} for {}, though it keeps_geometry"
-            rows.refuse_unlike(images.sizes, rows[same_size], cause)
+            advice = "Correct the function, or leave out keeps_geometry"
+            rows.refuse_unlike(images.sizes, rows[same_size], cause, advice)
         return images
 
     load = Load(bounded(info, extent(False)), evaluate, extent)
@@ -197,6 +198,7 @@ def _numbers(call: Edge, caller: Caller, place: int, annotation: Annotation | No
         rows.refuse_where(
             ranks != usual,
             lambda row: f"the function returned {ranks[row]} axes for it, and {usual} for others",
+            "Have it return as many axes for every sample",
         )
         return Ragged.of_arrays(arrays) if info.shape is None else np.stack(arrays)
 

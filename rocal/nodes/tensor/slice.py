@@ -1,7 +1,7 @@
 """A window along any axes of images or arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -26,9 +26,10 @@ from rocal.graph.arguments import (
 from rocal.graph.declare import op
 from rocal.graph.info import UNBOUNDED, Extent, Kind, TensorInfo
 from rocal.graph.moves import Crop, Move, Pad, Rearrange
-from rocal.graph.node import Edge, part
+from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
+from rocal.graph.walk import from_data
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
@@ -87,6 +88,8 @@ def slice(
     window = Window.of(anchor, shape, rank if chosen is None else len(chosen), policy)
     if not window.axes or rank == 0:
         raise ArgumentError("give axes: there is none to slice, or their number is not known")
+    if info.shape is not None and not from_data(*edges_in([anchor, shape])):
+        window = replace(window, graph_decides=True)
     if images:
         return _of_images(data, window, chosen, fill_values, dtype)
     fill = number("fill_values", items("fill_values", fill_values, 1)[0])
@@ -99,6 +102,7 @@ class Window:
 
     axes: list[tuple[Param, Param]]  # The start and the size along each.
     policy: OutOfBounds
+    graph_decides: bool = False  # Whether the data affects neither it nor the samples' shape.
 
     @classmethod
     def of(cls, anchor: object, shape: object, count: int | None, policy: OutOfBounds) -> Self:
@@ -129,8 +133,19 @@ class Window:
             return start.clip(0, sizes), end.clip(0, sizes)
         if self.policy == OutOfBounds.ERROR:
             outside = ((start < 0) | (end > sizes)).any(axis=0)
-            _refuse_windows(rows, outside, "reaches outside", start, end, sizes)
+            advice = "Change anchor, shape or out_of_bounds_policy"
+            self.refuse(rows, outside, "reaches outside", advice, start, end, sizes)
         return start, end
+
+    def refuse(self, rows: Rows, wrong: Array, what: str, advice: str, *columns: Array) -> None:
+        """`columns` are the windows' starts and ends, and the samples' sizes."""
+        cause = f"the window from {{}} to {{}} {what} its {{}}"
+        rows.refuse_where(
+            wrong,
+            lambda row: cause.format(*(each[:, row].tolist() for each in columns)),
+            advice,
+            graph_at_fault=self.graph_decides,
+        )
 
     def bound(self, sizes: Array) -> Array:
         result = sizes.astype(float)
@@ -159,16 +174,20 @@ def _of_images(
     if first.constant not in (None, 0) or count.constant not in (None, REST, channels):
         raise ArgumentError("images keep all their channels")
     images = _frames(images, *along["F"])
-    window = Window([along["H"], along["W"]], given.policy)
+    window = replace(given, axes=[along["H"], along["W"]])
     check_frames(given.edges, images.info.sequence_length)
 
     def inside(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         starts, counts = rows.pair(first(rows), count(rows), np.int64)
         cut = (starts != 0) | ((counts != REST) & (counts != channels))
-        rows.refuse_where(cut, "images keep all their channels")
+        if cut.any():
+            cause, advice = "images keep all their channels", "Leave the channels out of `axes`"
+            by_data = from_data(first.given, count.given)
+            rows.refuse_where(cut, cause, advice, graph_at_fault=not by_data)
         start, end = window.within(rows, sizes)
         kept = np.minimum(end, sizes) - start.clip(0)
-        _refuse_windows(rows, (kept < 1).any(axis=0), "has no pixel of", start, end, sizes)
+        empty = (kept < 1).any(axis=0)
+        window.refuse(rows, empty, "has no pixel of", "Change anchor or shape", start, end, sizes)
         return start.clip(0), kept
 
     def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
@@ -236,12 +255,13 @@ def _of_arrays(
         try:
             along = chosen(len(sizes))
         except ArgumentError as error:
-            rows.refuse(dict.fromkeys(range(len(rows)), str(error)))
+            rows.refuse(dict.fromkeys(range(len(rows)), str(error)), "Correct `axes`")
         start, end = np.zeros_like(sizes), sizes.copy()
         start[along], end[along] = window.within(rows, sizes[along])
         most = np.maximum(sizes.prod(axis=0), _native.MAX_PIXELS)
         vast = (end - start).prod(axis=0, dtype=float) > most
-        _refuse_windows(rows, vast, f"is past {_native.MAX_PIXELS} numbers and", start, end, sizes)
+        what = f"is past {_native.MAX_PIXELS} numbers and"
+        window.refuse(rows, vast, what, "Give a smaller shape", start, end, sizes)
         result = _cut(stacked(values), start.T, end.T, fill, dtype)
         return result if info.shape is None else result.flat.reshape(len(rows), *info.shape)
 
@@ -276,12 +296,6 @@ def _between(start: Array, end: Array) -> tuple[Any, ...]:
     return (..., *(np.s_[low:high] for low, high in zip(start, end, strict=True)))
 
 
-def _refuse_windows(rows: Rows, wrong: Array, what: str, *columns: Array) -> None:
-    """`columns` are the windows' starts and ends, and the samples' sizes."""
-    cause = f"the window from {{}} to {{}} {what} its {{}}"
-    rows.refuse_where(wrong, lambda row: cause.format(*(c[:, row].tolist() for c in columns)))
-
-
 def _vector(value: object) -> Edge | None:
     """The edge, if one gives the whole list."""
     if isinstance(value := plain(value), list) and len(value) == 1:
@@ -301,7 +315,8 @@ def _column(name: str, vector: Edge, place: int, count: int) -> Edge:
     def evaluate(rows: Rows) -> Array:
         lists = as_ragged(values_of(rows, vector))
         wrong = lists.shapes.prod(axis=1) != count
-        rows.refuse_where(wrong, f"its {name} does not have {count} numbers")
+        cause = f"its {name} does not have {count} numbers"
+        rows.refuse_where(wrong, cause, f"Correct {name} or `axes`")
         return lists.flat[place::count]
 
     return part(Compute(TensorInfo.numbers(vector.info.dtype), evaluate))
@@ -310,8 +325,9 @@ def _column(name: str, vector: Edge, place: int, count: int) -> Edge:
 def _places(name: str, value: Any, count: int, default: int) -> list[Param]:
     if (given := _count(value)) not in (None, 0, count):
         raise ArgumentError(f"{name} has {given} numbers for {count} axes. `axes` can name fewer")
-    if (vector := _vector(value)) is not None:
-        value = [_column(name, vector, place, count) for place in range(count)]
     low = default or -_FURTHEST
+    if (vector := _vector(value)) is not None:
+        columns = (_column(name, vector, place, count) for place in range(count))
+        return [Param(name, None, column, low, _FURTHEST, given=vector) for column in columns]
     numbers = items(name, value if given != 0 else default, count)
     return [per_sample(name, n, low, _FURTHEST, whole=True) for n in numbers]

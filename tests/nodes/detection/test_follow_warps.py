@@ -259,7 +259,8 @@ def test_rocals_getters_follow(root, name):
 
 
 def flattening(x):
-    return fn.warp_affine(x, matrix=[each([1, 0, 1, 1, 1, 1, 1, 1]), 0, 0, 0, 1, 0])
+    scales = fn.external_source(samples=[1, 0, 1, 1, 1, 1, 1, 1])
+    return fn.warp_affine(x, matrix=[scales, 0, 0, 0, 1, 0])
 
 
 def test_a_matrix_without_an_inverse_is_a_bad_sample(root):

@@ -49,7 +49,8 @@ class Records:
 
 def _refuse(rows: Rows, flaws: Mapping[int, Flaw]) -> None:
     if flaws:
-        faults = {row: Fault(str(rows.node), str(flaw)) for row, flaw in flaws.items()}
+        node, advice = str(rows.node), "Correct the source or its sample"
+        faults = {row: Fault(node, f"{why}. {advice}", advised=True) for row, why in flaws.items()}
         raise BadSamples(faults) from flaws[min(flaws)].__cause__
 
 

@@ -132,7 +132,7 @@ class FieldReader:
     def _texts(self, rows: Rows, strings: list[bytes], places: Array) -> Array:
         def refuse(item: bytes, cause: str) -> NoReturn:
             row = owners(places["count"])[strings.index(item)]
-            rows.refuse({row: f"{self._key!r} {cause}. Ask for it as bytes"})
+            rows.refuse({row: f"{self._key!r} {cause}"}, "Ask for it as bytes")
 
         longest = max(strings, key=len, default=b"")
         if len(longest) * len(strings) > MAX_TEXT_CHARACTERS:
