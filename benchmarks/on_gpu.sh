@@ -2,7 +2,7 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak] [nvrtc]
 #
 # SKIP_BUILD=1 uses the rocal that is already built. SOAK_MINUTES is 5 unless it is set.
 set -uo pipefail
@@ -13,6 +13,7 @@ imagenet="$ROCAL_TEST_DATA/imagenet-250"
 run_test() { python3 -m pytest -q -n 8 --tb=short --deselect tests/docs/test_examples.py; }
 run_kernels() { python3 benchmarks/kernels.py "$imagenet"; }
 run_jpeg() { python3 benchmarks/gpu_jpeg.py "$imagenet"; }
+run_nvrtc() { python3 benchmarks/nvrtc_digest.py "$imagenet"; }
 run_records() {
   python3 benchmarks/tfrecord.py "$imagenet" --device gpu --batch-size 256 --seconds 1.5 --rounds 7
 }

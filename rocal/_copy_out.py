@@ -23,8 +23,8 @@ def region_of(buffer: Any) -> Region:
     if (device := device_of(buffer)) == HOST:
         return writable_region(buffer)
     gpu = gpu_of(device)
-    region = writable_region(buffer, gpu.copy_stream)
-    with gpu.active():
+    with gpu.active():  # PyTorch lends only tensors that are on the current device.
+        region = writable_region(buffer, gpu.copy_stream)
         gpu.driver.synchronize(gpu.copy_stream)
     return region
 

@@ -32,7 +32,7 @@ ROCAL_INLINE u32 load_word(const u8* address) {
 
 // Four levels, saturated to bytes.
 ROCAL_INLINE u32 pack_levels(const int* levels) {
-#ifdef __CUDACC_RTC__
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 720  // Older GPUs, such as the V100, lack it.
   u32 high, word;
   asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;" : "=r"(high) : "r"(levels[3]), "r"(levels[2]));
   asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;"

@@ -12,8 +12,10 @@ def open_backend(device: Device, device_id: int, threads: int) -> Backend:
     if device == Device.CPU:
         return CpuBackend(threads)
     try:
-        return GpuBackend(open_gpu(device_id), threads)
+        gpu = open_gpu(device_id)
+        gpu.check_compiler()
     except NoGpuError:
         if device == Device.GPU:
             raise
         return CpuBackend(threads)
+    return GpuBackend(gpu, threads)

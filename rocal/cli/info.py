@@ -9,14 +9,14 @@ from typing import Any
 
 from rocal import __version__, _native
 from rocal._cache import cache_folder
-from rocal.backends.gpu.device import VENDORS
+from rocal.backends.gpu.device import VENDORS, Gpu, Vendor
 from rocal.backends.gpu.driver import NoGpuError
 from rocal.backends.threads import usable_cores
 from rocal.cli.output import Outcome, counted
 from rocal.errors import DeviceError
 
 _DEVICE_FILES = {"AMD": "/dev/kfd", "NVIDIA": "/dev/nvidia[0-9]*"}
-_SYSTEM_NEEDS = {"AMD": "ROCm 6.3 or later", "NVIDIA": "a driver for CUDA 13"}
+_SYSTEM_NEEDS = {"AMD": "ROCm 6.3 or later", "NVIDIA": "a driver for CUDA 12 or later"}
 _FACTS = ("name", "architecture", "compiler")  # Of a driver.
 # Each feature's distributions, of which one is enough, and what to install.
 _OPTIONAL = {
@@ -69,27 +69,42 @@ def run(options: argparse.Namespace) -> Outcome:
 
 
 def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
-    """Those of the first vendor that has any, as for a pipeline, or what each vendor lacks."""
+    """Those of the first vendor that has any, as for a pipeline, and why others cannot be used."""
     missing = []
     for vendor in VENDORS:
         needs = _SYSTEM_NEEDS[vendor.name]
         try:
-            drivers = [vendor.driver(number) for number in range(vendor.count_gpus() or 1)]
+            gpus = [Gpu(vendor.driver(n), n) for n in range(vendor.count_gpus() or 1)]
         except ImportError:
             reason = f"{vendor.package} is not installed"
             if glob.glob(_DEVICE_FILES[vendor.name]):
                 reason = f"this machine has one, but {reason}"
             fix = f"pip install 'rocal[{vendor.extra}]', which needs {needs}"
         except DeviceError as error:
-            reason = error.summary if isinstance(error, NoGpuError) else error.problem
-            fix = f"if there is one, install {needs}"
+            reason, fix = _reason(error), f"if there is one, install {needs}"
         else:
-            return [
-                {"id": number, "vendor": vendor.name} | {key: getattr(gpu, key) for key in _FACTS}
-                for number, gpu in enumerate(drivers)
-            ], []
+            return _usable(vendor, gpus)
         missing.append(_missing(f"{vendor.name} GPU", reason, fix))
     return [], missing
+
+
+def _usable(vendor: Vendor, gpus: list[Gpu]) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
+    usable, missing = [], []
+    for number, gpu in enumerate(gpus):
+        try:
+            gpu.check_compiler()
+        except DeviceError as error:
+            fix = getattr(error, "fix", "") or "install a driver and a compiler that support it"
+            missing.append(_missing(f"{vendor.name} GPU {number}", _reason(error), fix))
+        else:
+            facts = {key: getattr(gpu.driver, key) for key in _FACTS}
+            usable.append({"id": number, "vendor": vendor.name} | facts)
+    return usable, missing
+
+
+def _reason(error: DeviceError) -> str:
+    """On one line, although it may hold a compiler's log."""
+    return " ".join((error.summary if isinstance(error, NoGpuError) else error.problem).split())
 
 
 def _missing(feature: str, reason: str, fix: str) -> dict[str, str]:

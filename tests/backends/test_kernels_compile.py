@@ -11,7 +11,7 @@ from support import ROOT
 from support.recipes import python
 
 from rocal import _native
-from rocal.backends.gpu import frames, jpeg, kernels, stages
+from rocal.backends.gpu import frames, jpeg, kernels, nvrtc, stages
 from rocal.backends.tasks import NO_ARG, GatherSpec, PixelFormat, StageSpec, StepSpec
 from rocal.types import DType
 
@@ -76,10 +76,10 @@ SOURCES = {
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
 }
 
-COMPILE = """
-    import importlib, pathlib, sys
-    vendor, architecture, folder = sys.argv[1:]
-    compile_for = importlib.import_module(f"rocal.backends.gpu.{vendor}").compile_for
+COMPILE_FOR_AMD = """
+    import pathlib, sys
+    from rocal.backends.gpu.hip import compile_for
+    architecture, folder = sys.argv[1:]
     for path in pathlib.Path(folder).glob("*.hip"):
         print("compiling", path.stem, file=sys.stderr)
         path.with_suffix(".bin").write_bytes(compile_for(architecture, path.read_text()))
@@ -97,25 +97,29 @@ def test_every_step_map_and_kernel_is_covered():
     assert {spec.gather.kind for spec in STAGES} == kinds
 
 
-def assert_all_compile(vendor, architecture, folder, **environment):
-    """In a child, as this process may have loaded the emulator in place of hipRTC."""
-    for name, source in SOURCES.items():
-        (folder / f"{name}.hip").write_text(kernels.expand(source))
-    python(COMPILE, vendor, architecture, folder, **environment)
-    for name in SOURCES:
-        code = (folder / f"{name}.bin").read_bytes()
-        assert code.startswith(b"\x7fELF"), name
-        assert architecture.encode() in code, name
+def assert_machine_code(code, architecture, name):
+    assert code.startswith(b"\x7fELF"), name
+    assert architecture.encode() in code, name
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
 def test_hiprtc(tmp_path, architecture):
+    """In a child, as this process may have loaded the emulator in place of hipRTC."""
     if not (rocm := os.environ.get("ROCAL_TEST_ROCM")):
         pytest.skip("needs ROCAL_TEST_ROCM")
     libraries = os.pathsep.join(filter(None, [f"{rocm}/lib", os.environ.get("LD_LIBRARY_PATH")]))
-    assert_all_compile("hip", architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
+    for name, source in SOURCES.items():
+        (tmp_path / f"{name}.hip").write_text(kernels.expand(source))
+    python(COMPILE_FOR_AMD, architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
+    for name in SOURCES:
+        assert_machine_code((tmp_path / f"{name}.bin").read_bytes(), architecture, name)
 
 
-def test_nvrtc(tmp_path):
-    pytest.importorskip("cuda.bindings.nvrtc")
-    assert_all_compile("cuda", "sm_90", tmp_path)
+# The oldest architecture that NVRTC 12 knows, and one with every instruction that rocal uses.
+@pytest.mark.parametrize(("major", "architecture"), [(12, "sm_50"), (12, "sm_90"), (13, "sm_90")])
+def test_nvrtc(major, architecture):
+    if not (compiler := nvrtc.load(major)):
+        pytest.skip(f"needs NVRTC {major}")
+    for name, source in SOURCES.items():
+        code = compiler.compile(architecture, kernels.expand(source))
+        assert_machine_code(code, architecture, name)

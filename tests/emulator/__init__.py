@@ -29,11 +29,12 @@ def build(sanitize=False):
         if not compiler.exists():
             parts = [HERE / "runtime.cpp", HERE / "blocks.cpp"]
             flags = ["-O2", "-fcf-protection=none", "-Wl,-soname,libamdhip64.so"]
+            flags += [f"-DSOURCE_HASH={version}"]
             subprocess.run([*COMPILE, *flags, *parts, "-o", runtime], check=True)
             kernel = ["-include", HERE / "device.h", "kernel.cpp", runtime, "-o", "kernel.so"]
             command = shlex.join(
                 map(str, ["env", "-u", "LD_PRELOAD", *COMPILE, *kernel_flags, *kernel])
             )
-            defines = [f"-DSOURCE_HASH={version}", f"-DCOMPILE_COMMAND={json.dumps(command)}"]
-            subprocess.run([*COMPILE, *defines, HERE / "compiler.cpp", "-o", compiler], check=True)
+            define = f"-DCOMPILE_COMMAND={json.dumps(command)}"
+            subprocess.run([*COMPILE, define, HERE / "compiler.cpp", "-o", compiler], check=True)
     return root

@@ -27,8 +27,8 @@ std::string contents(const std::string& path) {
 
 extern "C" {
 
-// Cached kernels depend on the version, and so on the emulator's own source.
-int hiprtcVersion(int* major, int* minor) { return *major = 0, *minor = SOURCE_HASH, kSuccess; }
+// As in every real release.
+int hiprtcVersion(int* major, int* minor) { return *major = 9, *minor = 0, kSuccess; }
 
 int hiprtcCreateProgram(Program** program, const char* source, const char*, int, void*, void*) {
   return *program = new Program{source}, kSuccess;

@@ -58,12 +58,19 @@ struct State {
   size_t allocated = 0, limit = size_t{8} << 30;
 };
 State& state = *new State;
+thread_local int current_device = 0, last_error = kSuccess;
 #define LOCKED std::lock_guard lock(state.mutex)
 
 template <size_t... kIndex>
 void call(void* kernel, const std::array<uint64_t, kKernelArgs>& args,
           std::index_sequence<kIndex...>) {
   reinterpret_cast<void (*)(decltype(uint64_t{kIndex})...)>(kernel)(args[kIndex]...);
+}
+
+// Tests may ask for several GPUs. They share one memory.
+int device_count() {
+  const char* count = std::getenv("EMULATED_GPUS");
+  return count ? std::atoi(count) : 1;
 }
 
 }  // namespace
@@ -77,9 +84,19 @@ size_t emulator_limit_memory(size_t limit) {
   return state.allocated;
 }
 
-int hipGetDeviceCount(int* count) { return *count = 1, kSuccess; }
-int hipGetDevice(int* device) { return *device = 0, kSuccess; }
-int hipSetDevice(int device) { return device == 0 ? kSuccess : kInvalidValue; }
+// Cached kernels depend on the version, and so on the emulator's own source.
+int hipRuntimeGetVersion(int* version) {
+  return *version = 70000000 + SOURCE_HASH % 10000000, kSuccess;
+}
+// As in ROCm 7, an error stays until this is called.
+int hipGetLastError() { return std::exchange(last_error, kSuccess); }
+
+int hipGetDeviceCount(int* count) { return *count = device_count(), kSuccess; }
+int hipGetDevice(int* device) { return *device = current_device, kSuccess; }
+int hipSetDevice(int device) {
+  if (device < 0 || device >= device_count()) return last_error = kInvalidValue;
+  return current_device = device, kSuccess;
+}
 int hipGetDevicePropertiesR0600(char* properties, int) {
   std::strcpy(properties, "Emulated GPU");
   std::strcpy(properties + kArchitectureAt, "emulator");
@@ -89,7 +106,7 @@ int hipGetDevicePropertiesR0600(char* properties, int) {
 int hipMalloc(void** address, size_t bytes) {
   LOCKED;
   if (state.allocated + bytes > state.limit || posix_memalign(address, 256, bytes)) {
-    return kOutOfMemory;
+    return last_error = kOutOfMemory;
   }
   std::memset(*address, 0xa5, bytes);  // Nothing may rely on new memory being zero.
   state.allocated += state.allocations[*address] = bytes;

@@ -1,15 +1,20 @@
 """NVIDIA GPUs, through cuda-bindings and NVRTC."""
 
+import ctypes
+from functools import cached_property
 from typing import Any
 
 from cuda.bindings import driver as cuda
-from cuda.bindings import nvrtc
 
 from rocal._dlpack import CUDA
+from rocal._interrupts import reraise_interrupt
+from rocal.backends.gpu import nvrtc
 from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
 from rocal.errors import DeviceError
 
 _NOT_READY = cuda.CUresult.CUDA_ERROR_NOT_READY
+# Every other call here is in the drivers for CUDA 12.0. Versions are 1000 * major + 10 * minor.
+_HAS_CONTEXT_EVENTS = 12050
 
 
 def _check(result: tuple[Any, ...]) -> Any:
@@ -20,25 +25,11 @@ def _check(result: tuple[Any, ...]) -> Any:
     return result[-1]
 
 
-def compile_for(architecture: str, source: str) -> bytes:
-    program = _check(nvrtc.nvrtcCreateProgram(source.encode(), b"rocal.cu", 0, [], []))
-    try:
-        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"--fmad=false"]
-        if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
-            log = bytearray(_check(nvrtc.nvrtcGetProgramLogSize(program)))
-            _check(nvrtc.nvrtcGetProgramLog(program, log))
-            raise DeviceError(f"NVRTC cannot compile a kernel:\n{log[:-1].decode()}")
-        code = bytearray(_check(nvrtc.nvrtcGetCUBINSize(program)))
-        _check(nvrtc.nvrtcGetCUBIN(program, code))
-        return bytes(code)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
-
-
 def count_gpus() -> int:
     try:
         _check(cuda.cuInit(0))
     except (RuntimeError, OSError, DeviceError) as error:
+        reraise_interrupt(error)
         raise NoGpuError("the driver is missing or finds no GPU", _brief(error)) from None
     return _check(cuda.cuDeviceGetCount())
 
@@ -50,10 +41,6 @@ class CudaDriver(Driver):
 
     def __init__(self, device_id: int) -> None:
         count = count_gpus()
-        try:
-            self.compiler = "nvrtc {1}.{2}".format(*nvrtc.nvrtcVersion())
-        except (RuntimeError, OSError) as error:
-            raise NoGpuError("NVRTC is missing: install rocal[cuda]", _brief(error)) from None
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} NVIDIA GPUs")
         device = _check(cuda.cuDeviceGet(device_id))
@@ -67,11 +54,26 @@ class CudaDriver(Driver):
             )
         )
         self.architecture = f"sm_{major}{minor}"
+        self._version = _check(cuda.cuDriverGetVersion())
         # The primary context is the one that torch, JAX and TensorFlow use, whoever comes first.
         self._context = _check(cuda.cuDevicePrimaryCtxRetain(device))
 
+    @property
+    def compiler(self) -> str:
+        return f"nvrtc {self._nvrtc.version}"
+
+    @cached_property
+    def _nvrtc(self) -> nvrtc.Nvrtc:
+        return nvrtc.choose(self._version // 1000, self.architecture)
+
     def __enter__(self) -> None:
-        _check(cuda.cuCtxPushCurrent(self._context))
+        try:
+            _check(cuda.cuCtxPushCurrent(self._context))
+        except DeviceError:
+            raise
+        except BaseException:  # An interrupt, which Python delivers once the call is done.
+            cuda.cuCtxPopCurrent()
+            raise
 
     def __exit__(self, *error: object) -> None:
         cuda.cuCtxPopCurrent()
@@ -99,7 +101,9 @@ class CudaDriver(Driver):
     def synchronize_all(self) -> None:
         _check(cuda.cuCtxSynchronize())
 
-    def record_device_event(self) -> int:
+    def record_device_event(self) -> int | None:
+        if self._version < _HAS_CONTEXT_EVENTS:
+            return None
         event = _check(cuda.cuEventCreate(cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING))
         _check(cuda.cuCtxRecordEvent(self._context, event))
         return int(event)
@@ -118,7 +122,14 @@ class CudaDriver(Driver):
         return True
 
     def milliseconds_between(self, start: int, end: int) -> float:
-        return _check(cuda.cuEventElapsedTime(start, end))
+        """cuda-bindings 13 has only the form of this call that came with CUDA 12.8."""
+        elapsed, events = ctypes.c_float(), map(ctypes.c_void_p, (start, end))
+        status = self._library.cuEventElapsedTime(ctypes.byref(elapsed), *events)
+        return _check((cuda.CUresult(status), elapsed.value))
+
+    @cached_property
+    def _library(self) -> ctypes.CDLL:
+        return ctypes.CDLL("libcuda.so.1")
 
     def wait_for_event(self, event: int) -> None:
         _check(cuda.cuEventSynchronize(event))
@@ -127,7 +138,7 @@ class CudaDriver(Driver):
         cuda.cuEventDestroy(event)
 
     def compile(self, source: str) -> bytes:
-        return compile_for(self.architecture, source)
+        return self._nvrtc.compile(self.architecture, source)
 
     def load(self, code: bytes) -> int:
         return int(_check(cuda.cuModuleLoadData(code)))

@@ -10,9 +10,11 @@ from typing import NamedTuple, Self
 
 from rocal._dlpack import CUDA, ROCM
 from rocal._interrupts import destructor
-from rocal.backends.gpu.driver import Driver, NoGpuError
+from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
 from rocal.backends.gpu.kernels import Module
 from rocal.errors import DeviceError
+
+_EMPTY_KERNEL = 'extern "C" __global__ void empty() {}'
 
 
 class Vendor(NamedTuple):
@@ -67,6 +69,21 @@ class Gpu:
         if (module := self._modules.get(key)) is None:
             module = self._modules[key] = Module(self.driver, source())
         return module
+
+    def check_compiler(self) -> None:
+        """Raises NoGpuError unless a kernel compiles and loads. Copies need no compiler."""
+        driver = self.active()
+        try:
+            with driver:
+                self.module(_EMPTY_KERNEL, lambda: _EMPTY_KERNEL)
+        except OutOfMemoryError:
+            raise
+        except DeviceError as error:
+            name = f"{driver.name} ({driver.architecture})"
+            reason, fix = (
+                (error.summary, error.fix) if isinstance(error, NoGpuError) else (str(error), "")
+            )
+            raise NoGpuError(f"kernels cannot be made for {name}: {reason}", fix=fix) from None
 
     def copy_now(self, target: int, source: int, nbytes: int) -> None:
         with self.active():

@@ -8,9 +8,11 @@ from rocal.errors import DeviceError
 class NoGpuError(DeviceError):
     """There is no GPU that this vendor's software can use."""
 
-    def __init__(self, summary: str, detail: object = None) -> None:
-        super().__init__(summary if detail is None else f"{summary} ({detail})")
-        self.summary = summary  # The message without the vendor's own words.
+    def __init__(self, summary: str, detail: object = None, *, fix: str = "") -> None:
+        problem = summary if detail is None else f"{summary} ({detail})"
+        super().__init__(f"{problem}: {fix}" if fix else problem)
+        self.summary = summary  # The message without the vendor's own words and the fix.
+        self.fix = fix
 
 
 class OutOfMemoryError(DeviceError):
@@ -22,8 +24,12 @@ class Driver(ABC):
 
     name: str
     architecture: str
-    compiler: str  # Its name and version: cached kernels depend on it.
     dlpack_type: int
+
+    @property
+    @abstractmethod
+    def compiler(self) -> str:
+        """Its name and version, on which cached kernels depend. Raises NoGpuError without one."""
 
     @abstractmethod
     def __enter__(self) -> None: ...

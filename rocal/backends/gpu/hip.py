@@ -6,7 +6,9 @@ from typing import Any
 from hip import hip, hiprtc
 
 from rocal._dlpack import ROCM
+from rocal._interrupts import reraise_interrupt
 from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
+from rocal.backends.gpu.rocm import use_one_runtime
 from rocal.errors import DeviceError
 
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2  # hipStreamNonBlocking, hipEventDisableTiming.
@@ -19,12 +21,14 @@ def _status(result: Any) -> Any:
 def _check(result: Any) -> Any:
     """Each call returns its status, then its results."""
     if status := _status(result):
+        hip.hipGetLastError()  # Clears it, or PyTorch's next check would take it for its own.
         out_of_memory = status is hip.hipError_t.hipErrorOutOfMemory
         raise (OutOfMemoryError if out_of_memory else DeviceError)(f"HIP: {status.name}")
     return result[-1] if isinstance(result, tuple) else None
 
 
 def compile_for(architecture: str, source: str) -> bytes:
+    use_one_runtime()
     program = _check(hiprtc.hiprtcCreateProgram(source.encode(), b"rocal.hip", 0, [], []))
     try:
         options = [f"--offload-arch={architecture}".encode(), b"-std=c++17", b"-ffp-contract=off"]
@@ -41,8 +45,10 @@ def compile_for(architecture: str, source: str) -> bytes:
 
 def count_gpus() -> int:
     try:
+        use_one_runtime()
         return _check(hip.hipGetDeviceCount())
     except (RuntimeError, OSError, DeviceError) as error:
+        reraise_interrupt(error)
         raise NoGpuError("ROCm is missing or finds no GPU", error) from None
 
 
@@ -53,21 +59,36 @@ class HipDriver(Driver):
 
     def __init__(self, device_id: int) -> None:
         count = count_gpus()
+        major, rest = divmod(_check(hip.hipRuntimeGetVersion()), 10_000_000)
+        self._version = "{}.{}.{}".format(major, *divmod(rest, 100_000))
+        if major < 6:  # Its device properties have another layout.
+            raise NoGpuError(f"HIP {self._version} is too old")
         try:
-            self.compiler = "hiprtc {1}.{2}".format(*hiprtc.hiprtcVersion())
+            hiprtc.hiprtcVersion()
         except (RuntimeError, OSError) as error:
+            reraise_interrupt(error)
             raise NoGpuError("hipRTC is missing", error) from None
         if device_id >= count:
             raise DeviceError(f"device_id is {device_id}, but there are {count} AMD GPUs")
-        properties = _check(hip.hipGetDeviceProperties(device_id))
+        properties = _properties(device_id)
         self.name = _text(properties.name)
         self.architecture = _text(properties.gcnArchName)
         self._device_id = device_id
         self._thread = threading.local()  # Each thread has its own current device to restore.
 
+    @property
+    def compiler(self) -> str:
+        """hipRTC calls itself 9.0 in every release, so this is the runtime that it came with."""
+        return f"hiprtc {self._version}"
+
     def __enter__(self) -> None:
-        vars(self._thread).setdefault("earlier", []).append(_check(hip.hipGetDevice()))
-        _check(hip.hipSetDevice(self._device_id))
+        earlier, current = vars(self._thread).setdefault("earlier", []), _check(hip.hipGetDevice())
+        try:
+            earlier.append(current)
+            _check(hip.hipSetDevice(self._device_id))
+        except BaseException:  # An interrupt too must leave the caller's device as it was.
+            self.__exit__()
+            raise
 
     def __exit__(self, *error: object) -> None:
         hip.hipSetDevice(self._thread.earlier.pop())
@@ -132,6 +153,14 @@ class HipDriver(Driver):
         _check(
             hip.hipModuleLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, args, None)
         )
+
+
+def _properties(device_id: int) -> Any:
+    try:
+        return _check(hip.hipGetDeviceProperties(device_id))
+    except TypeError:  # Up to ROCm 7.2, hip-python fills in a struct that it is given.
+        _check(hip.hipGetDeviceProperties(properties := hip.hipDeviceProp_t(), device_id))
+        return properties
 
 
 def _text(field: bytes | str) -> str:

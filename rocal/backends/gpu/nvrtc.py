@@ -1,0 +1,95 @@
+"""NVIDIA's run-time compiler, in the version that suits the driver and the GPU.
+
+CUDA 12's and CUDA 13's may both be installed. cuda-bindings would load one without asking what the
+driver can run, so rocal loads the library itself.
+"""
+
+import ctypes
+import sys
+from ctypes import byref
+from functools import cache
+from pathlib import Path
+
+from rocal._interrupts import reraise_interrupt
+from rocal.backends.gpu.driver import NoGpuError
+from rocal.errors import DeviceError
+
+# The folder of each major version's wheel, the newest first.
+WHEEL_FOLDERS = {13: "nvidia/cu13/lib", 12: "nvidia/cuda_nvrtc/lib"}
+
+
+class Nvrtc:
+    """One loaded copy of NVRTC."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+        major, minor, count = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+        self._call("Version", byref(major), byref(minor))
+        self.version = f"{major.value}.{minor.value}"
+        self._call("GetNumSupportedArchs", byref(count))
+        self._call("GetSupportedArchs", numbers := (ctypes.c_int * count.value)())
+        self.architectures = [f"sm_{number}" for number in numbers]
+
+    def compile(self, architecture: str, source: str) -> bytes:
+        """Machine code, which any driver of this major version or a later one can load."""
+        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"--fmad=false"]
+        program = ctypes.c_void_p()
+        self._call("CreateProgram", byref(program), source.encode(), b"rocal.cu", 0, None, None)
+        try:
+            array = (ctypes.c_char_p * len(options))(*options)
+            if self._library.nvrtcCompileProgram(program, len(options), array):
+                log = self._result(program, "ProgramLog")[:-1].decode(errors="replace")
+                raise DeviceError(f"NVRTC cannot compile a kernel:\n{log}")
+            return self._result(program, "CUBIN")
+        finally:
+            self._library.nvrtcDestroyProgram(byref(program))
+
+    def _result(self, program: ctypes.c_void_p, name: str) -> bytes:
+        size = ctypes.c_size_t()
+        self._call(f"Get{name}Size", program, byref(size))
+        self._call(f"Get{name}", program, result := ctypes.create_string_buffer(size.value))
+        return result.raw
+
+    def _call(self, name: str, *arguments: object) -> None:
+        if status := getattr(self._library, f"nvrtc{name}")(*arguments):
+            raise DeviceError(f"NVRTC: nvrtc{name} failed with status {status}")
+
+
+@cache
+def load(major: int) -> Nvrtc | None:
+    """From a wheel, such as the one that PyTorch brings, or else from the system."""
+    name = f"libnvrtc.so.{major}"
+    folders = (Path(entry, WHEEL_FOLDERS[major]).absolute() for entry in sys.path)
+    try:
+        if folder := next((each for each in folders if (each / name).exists()), None):
+            # NVRTC opens this by its bare name, and some versions do not look beside themselves.
+            for builtins in folder.glob(f"libnvrtc-builtins.so.{major}.*"):
+                ctypes.CDLL(str(builtins))
+        return Nvrtc(ctypes.CDLL(str(folder / name) if folder else name))
+    except OSError as error:
+        reraise_interrupt(error)
+        return None
+
+
+def choose(driver_major: int, architecture: str) -> Nvrtc:
+    """The newest NVRTC that knows the architecture, and whose code the driver can load."""
+    majors = [major for major in WHEEL_FOLDERS if major <= driver_major]
+    reasons, absent = [], []
+    for major in majors:
+        if not (found := load(major)):
+            absent.append(major)
+        elif architecture in found.architectures:
+            return found
+        else:
+            reasons.append(f"NVRTC {found.version} cannot compile for {architecture}")
+    if len(majors) < len(WHEEL_FOLDERS):
+        reasons.insert(0, f"the driver is for CUDA {driver_major}")
+    if not majors:
+        fix = f"install a driver for CUDA {min(WHEEL_FOLDERS)} or later"
+    elif absent:
+        reasons.append(f"NVRTC {' or '.join(map(str, absent))} is not installed")
+        extra = "cuda12" if absent == [12] else "cuda"
+        fix = f"pip install 'rocal[{extra}]'"
+    else:
+        fix = "install an NVRTC that supports this GPU"
+    raise NoGpuError(", and ".join(reasons), fix=fix)
