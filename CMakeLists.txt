@@ -20,7 +20,7 @@ set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 file(GLOB bindings CONFIGURE_DEPENDS csrc/cpu/bindings/*.cpp)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
-# Plain libjpeg has no partial decoding, and libjpeg-turbo's can crash or hang before 2.0.
+# Plain libjpeg has no partial decoding, and libjpeg-turbo gives other pixels before 2.0.3.
 # jpeg_decoder.cpp relies on the start of a private struct: check it before allowing a later version.
 find_package(JPEG)
 if(JPEG_FOUND)
@@ -31,7 +31,7 @@ if(JPEG_FOUND)
   check_cxx_source_compiles([[
     #include <cstdio>
     #include <jpeglib.h>
-    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000000 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000);
+    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000003 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000);
     int main() { jpeg_crop_scanline(nullptr, nullptr, nullptr); }
   ]] JPEG_IS_TURBO)
 endif()
@@ -40,9 +40,9 @@ if(JPEG_FOUND AND JPEG_IS_TURBO)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
   set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # For JPEG_ROOT.
 elseif("$ENV{ROCAL_REQUIRE_LIBJPEG}")
-  message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2 or 3: see docs/install.md.")
+  message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2.0.3 to 3.x: see docs/install.md.")
 else()
-  message(STATUS "The headers of libjpeg-turbo 2 or 3 were not found: rocal will load Pillow's copy.")
+  message(STATUS "The headers of libjpeg-turbo 2.0.3 to 3.x were not found: rocal will load Pillow's copy.")
 endif()
 
 # GPU kernels ship as source and are compiled on the machine that runs them.

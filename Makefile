@@ -14,7 +14,7 @@ SANITIZED_TESTS := anchors bad_images bad_samples boxes channels coco_masks deco
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 
-.PHONY: setup demo test test-all sanitize lint format wheel always
+.PHONY: setup demo test test-all test-lowest test-newest sanitize lint format wheel always
 .NOTPARALLEL:
 
 # Each install compiles the native part afresh, so one that serves every target saves minutes.
@@ -30,6 +30,9 @@ test: .venv/has-test
 
 test-all: .venv/has-test-all
 	$(BIN)/python -m pytest -n auto --frameworks=require $(ARGS)
+
+test-lowest test-newest:
+	tools/test_versions.sh $(@:test-%=%) -n auto $(ARGS)
 
 sanitize: .venv/has-test
 	for sanitizers in $(SANITIZERS); do \

@@ -19,8 +19,10 @@ class _NumpyIterator(BatchIterator):
     """Delivers NumPy arrays."""
 
     def _share(self, tensor: PaddedTensor) -> Any:
-        shareable = tensor.__dlpack_device__() == HOST and tensor.info.dtype != DType.BFLOAT16
-        return np.from_dlpack(tensor) if shareable else None
+        if tensor.__dlpack_device__() != HOST or tensor.info.dtype == DType.BFLOAT16:
+            return None
+        shared = np.from_dlpack(tensor)
+        return shared if shared.flags.writeable else None  # In NumPy 2.1 it is always read-only.
 
     def _empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
         return np.empty(shape, DType.FLOAT32 if dtype == DType.BFLOAT16 else dtype)
