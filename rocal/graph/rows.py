@@ -69,6 +69,7 @@ class Rows:
         self.frames = 1
         self.unturned: Collection[Node] = ()  # The files that are decoded as they are stored.
         self.values: dict[Node, Any] = {}
+        self.largest_seen: list[bytes] = []  # What `largest` has returned.
 
     def turn_to(self, node: "Node") -> None:
         self.node, info = node, node.action.info
@@ -95,6 +96,15 @@ class Rows:
         """[2, rows] from two constants or arrays."""
         result: Array = np.empty((2, len(self)), dtype)
         result[0], result[1] = vertical, horizontal
+        return result
+
+    def largest(self, values: Array) -> Array:
+        """For values [rows, columns]: each column's largest in the batch, as [1, columns].
+
+        Ops must get it here, so that a batch is made anew if a stand-in changes it.
+        """
+        result = values.max(axis=0, keepdims=True)
+        self.largest_seen.append(result.tobytes())
         return result
 
     def key(self, stream: str = "") -> int:

@@ -32,6 +32,7 @@ class _Made(NamedTuple):
 
     ids: Array  # The sample that each row holds, or -1.
     outputs: list[Images]
+    largest: list[bytes]  # What it has padded to, which all of its rows depend on.
 
 
 class BatchPlan:
@@ -71,11 +72,12 @@ class BatchPlan:
         return [self._output(node) for node in program.outputs]
 
     def _run_wave(self, tasks: list[Task], is_first: bool) -> Work[None]:
-        """In the first wave no row depends on another, so a later try need not make it again."""
+        """In the first wave no row reads another, so a later try need not make it again."""
         rows, frames = self._rows, self._program.frames_apart
         outputs = outputs_of([task for task in tasks if isinstance(task, PixelTask)])
         earlier = None
-        if is_first and (kept := rows.kept.pop(_MADE, None)):
+        kept = rows.kept.pop(_MADE, None) if is_first else None
+        if kept and kept.largest == rows.largest_seen:
             earlier = EarlierTry((kept.ids == rows.sample_ids).repeat(frames), kept.outputs)
         faults = {}
         try:
@@ -83,7 +85,7 @@ class BatchPlan:
         except BadSamples as bad:
             faults = bad.by_sequence(frames).faults
         if is_first and (faults or len(self._program.waves) > 1):
-            rows.kept[_MADE] = _Made(rows.sample_ids.copy(), outputs)
+            rows.kept[_MADE] = _Made(rows.sample_ids.copy(), outputs, rows.largest_seen.copy())
             rows.kept[_MADE].ids[list(faults)] = -1
         if faults:
             raise BadSamples(faults)

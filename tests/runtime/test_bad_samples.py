@@ -224,3 +224,17 @@ def test_skipping_decodes_only_the_stand_ins(tmp_path, monkeypatch, backend, ops
     for tensor, whole in zip(batch, expected, strict=True):
         assert_same(list(tensor), [whole[index] for index in batch.indices])
     assert 16 < len(decoded) <= 16 + len(stand_ins)
+
+
+def test_a_stand_in_changes_what_the_whole_batch_is_padded_to(tmp_path, device):
+    save_images(tmp_path, [picture(9, 9), picture(40, 40), picture(12, 7)], "png")
+    contents = (path := tmp_path / "0001.png").read_bytes()
+    path.write_bytes(contents[:60] + bytes(len(contents) - 72) + contents[-12:])
+
+    def ops(images):
+        return fn.resize(fn.pad(images), size=(8, 8))
+
+    (batch,) = decoding(tmp_path, ops, device=device, on_error="skip")
+    files = [tmp_path / f"{index:04}.png" for index in batch.indices]
+    (expected,) = pipeline(lambda: ops(fn.decoders.image(fn.external_source(samples=files))))
+    assert_same(list(batch[0]), list(expected[0]))

@@ -43,13 +43,17 @@ def _pad_images(
     least = None if size is None else side_pair("size", size, 0)
     multiple, margin = side_pair("align", align, 1), side_pair("border", border, 0)
 
-    def padded(sizes: Array) -> Array:
+    def padded(sizes: Array, rows: Rows | None = None) -> Array:
         sizes = sizes + 2 * margin
-        sizes = np.maximum(sizes, sizes.max(axis=1, keepdims=True) if least is None else least)
+        if least is not None:
+            sizes = np.maximum(sizes, least)
+        else:
+            largest = rows.largest(sizes.T).T if rows else sizes.max(axis=1, keepdims=True)
+            sizes = np.maximum(sizes, largest)
         return np.ceil(sizes / multiple) * multiple
 
     def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        return np.broadcast_to(margin, sizes.shape), padded(sizes).astype(np.int64)
+        return np.broadcast_to(margin, sizes.shape), padded(sizes, rows).astype(np.int64)
 
     def bound(extent: Extent) -> Extent:
         exact = extent.exact and least is not None
@@ -124,7 +128,7 @@ def _pad_numbers(
             "Give a larger size",
             graph_at_fault=info.shape is not None,
         )
-        shape = aligned(shapes.max(axis=0)) if fixed is None else fixed
+        shape = aligned(rows.largest(shapes)[0].copy()) if fixed is None else fixed
         if shape.prod(dtype=float) > _native.MAX_PIXELS:
             cause = f"{shape.tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
             longest = dict.fromkeys(shapes.argmax(axis=0).tolist(), cause)
