@@ -1,4 +1,4 @@
-"""The errors that rocal raises. Their messages never hold the secrets of a URL."""
+"""The errors that rocal raises. Their messages are safe to log, whatever names they hold."""
 
 import re
 from typing import Self
@@ -36,18 +36,34 @@ def without_secrets(text: str) -> str:
     return _URL.sub(cleaned, text) if ":/" in text else text
 
 
+def printable(text: str) -> str:
+    """One line of plain text. A file's name may hold line breaks, escapes and stray bytes."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else _escaped(each) for each in text)
+
+
+def _escaped(character: str) -> str:
+    if "\udc80" <= character <= "\udcff":  # A byte that is not UTF-8.
+        return f"\\x{ord(character) & 0xFF:x}"
+    return ascii(character)[1:-1]
+
+
 class RocalError(Exception):
     """The base of every error below. `problem` is its message, less the node that it names."""
 
     passing = False  # Whether the machine or a store is at fault, and may yet recover.
 
     def __init__(self, message: str = "") -> None:
-        self.problem = without_secrets(message)
+        self.problem = self._escape(without_secrets(message))
         super().__init__(self.problem)
+
+    def _escape(self, message: str) -> str:
+        return printable(message)
 
     def at(self, node: object) -> Self:
         """Puts the node that the problem is in at the start of the message."""
-        self.args = (f"{node}: {self}",)
+        self.args = (f"{printable(str(node))}: {self}",)
         return self
 
 
@@ -58,7 +74,7 @@ class GraphError(RocalError):
 class DataError(RocalError):
     """A sample or a data set cannot be read. The message names the file, the node and the cause."""
 
-    path = cause = ""  # Set if one file is at fault.
+    path = cause = ""  # Set if one file is at fault. They are not escaped.
 
     @classmethod
     def in_file(cls, path: object, cause: str, node: object = None) -> Self:
@@ -76,7 +92,7 @@ class DataError(RocalError):
 
     def said_by(self, node: object) -> Self:
         """As `at`, for a message that starts with a verb, such as "cannot read"."""
-        self.args = (f"{node} {self}",)
+        self.args = (f"{printable(str(node))} {self}",)
         return self
 
 
@@ -90,6 +106,10 @@ class DeviceError(RocalError):
     """The GPU is missing, out of memory or failing."""
 
     passing = True
+
+    def _escape(self, message: str) -> str:
+        """It may quote a compiler's log, whose lines are kept."""
+        return "\n".join(map(printable, message.split("\n")))
 
 
 class ArgumentError(RocalError, ValueError):

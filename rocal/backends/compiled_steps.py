@@ -10,12 +10,13 @@ from functools import cache
 from pathlib import Path
 
 from rocal import _native
-from rocal._cache import cache_folder, entry_path, read_entry, write_entry
-from rocal.backends.gpu.kernels import expand
+from rocal._cache import CodeEntry
+from rocal.backends.gpu.kernels import expand, is_mistake
 from rocal.errors import DeviceError
 
 _OPTIONS = "-std=c++17 -O3 -shared -fPIC -ffp-contract=off -fno-trapping-math -fno-math-errno"
 _SIMD_OPTIONS = {"avx512": "-mavx2 -mfma", "avx2": "-mavx2 -mfma"}
+_mistakes: dict[tuple[str, str], str] = {}  # Or each batch in flight would compile one again.
 
 
 @cache
@@ -35,12 +36,9 @@ extern "C" void run(Row row, const float* args, const RowPlace& place) {{
     command = f"{os.environ.get('CXX') or 'c++'} {_OPTIONS}"
     command += f" {_SIMD_OPTIONS.get(_native.simd_level(), '')}"
     key = "\0".join([platform.platform(), command, source])
-    entry = entry_path(cache_folder() / "steps-v1", key.encode())
-    if not (compiled := read_entry(entry)):
-        compiled, messages = _compile(command, source)
-        if not compiled:
-            raise DeviceError(f"the code of fn.pointwise does not compile:\n{messages}")
-        write_entry(entry, compiled)
+    entry = CodeEntry("steps-v1", key)
+    if not (compiled := entry.load()):
+        entry.save(compiled := _compile(command, source))
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, f"{entry.name}.so")
         library.write_bytes(compiled)
@@ -53,9 +51,9 @@ extern "C" void run(Row row, const float* args, const RowPlace& place) {{
             ) from None
 
 
-@cache  # Or each batch in flight would compile a mistake again.
-def _compile(command: str, source: str) -> tuple[bytes, str]:
-    """The library, which is empty if the source is wrong, and the compiler's messages."""
+def _compile(command: str, source: str) -> bytes:
+    if mistake := _mistakes.get((command, source)):
+        raise DeviceError(mistake)
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "step.so")
         words = [*shlex.split(command), "-x", "c++", "-", "-o", str(library)]
@@ -66,5 +64,11 @@ def _compile(command: str, source: str) -> tuple[bytes, str]:
                 f"on the CPU, fn.pointwise needs a C++ compiler, and {words[0]} cannot be run: "
                 f"{error.strerror}. Install one, or name it in CXX"
             ) from None
-        compiled = b"" if result.returncode else library.read_bytes()
-        return compiled, result.stderr.decode(errors="replace")
+        if not result.returncode:
+            return library.read_bytes()
+    problem = (
+        f"the code of fn.pointwise does not compile:\n{result.stderr.decode(errors='replace')}"
+    )
+    if is_mistake(problem):
+        _mistakes[command, source] = problem
+    raise DeviceError(problem)

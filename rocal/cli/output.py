@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple, TextIO
 
-from rocal.errors import ArgumentError, without_secrets
+from rocal.errors import ArgumentError, printable, without_secrets
 
 FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}  # For add_argument.
 _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
@@ -36,17 +36,9 @@ def write(lines: Iterable[str], stream: TextIO) -> None:
     """Each stays one line of plain text, whatever the file names in it hold."""
     encoding = stream.encoding or "utf-8"
     for line in lines:
-        text = "".join(
-            each if each.isprintable() else _escaped(each) for each in without_secrets(line)
-        )
+        text = printable(without_secrets(line))
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
     stream.flush()
-
-
-def _escaped(character: str) -> str:
-    if "\udc80" <= character <= "\udcff":  # A byte that is not UTF-8.
-        return f"\\x{ord(character) & 0xFF:x}"
-    return ascii(character)[1:-1]
 
 
 def complain(kind: str, message: object) -> None:

@@ -22,7 +22,12 @@ from rocal.errors import DataError, RocalError
 from rocal.graph.headers import upright_sizes
 from rocal.loaders.decoders.video.clips import workers_of
 from rocal.loaders.decoders.video.index import BadVideo, VideoIndex, stored_index
-from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
+from rocal.loaders.decoders.video.workers import (
+    FRAMES_PER_REQUEST,
+    Request,
+    Workers,
+    check_shortages,
+)
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.stores.urls import is_url, shown
 from rocal.pipeline import Pipeline
@@ -165,7 +170,7 @@ def _decode_video(workers: Workers, folder: str, path: str) -> Work[VideoIndex]:
 
     def served(requests: list[Request]) -> Work[None]:
         yield workers.submit(requests)
-        check_memory(requests)
+        check_shortages(requests)
         if problem := next((request.problem for request in requests if request.problem), None):
             raise BadVideo(problem)
 

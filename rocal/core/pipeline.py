@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from rocal.core import state as stored
 from rocal.core.engine import Cursor, Engine
 from rocal.core.settings import Settings
+from rocal.errors import printable
 from rocal.graph.arguments import integer
 from rocal.graph.node import Edge
 from rocal.runtime.batches import MadeBatch
@@ -83,7 +84,9 @@ class CorePipeline:
     def skipped(self) -> list[Skipped]:
         """The samples that on_error="skip" has replaced, once each: `path`, `reason`, `index`."""
         bad = self.engine.bad_samples.values()
-        return [Skipped(each.path, f"{each.node}: {each.cause}", each.sample) for each in bad]
+        return [
+            Skipped(each.path, printable(f"{each.node}: {each.cause}"), each.sample) for each in bad
+        ]
 
     def explain(self) -> str:
         """The plan after fusion, for people to read. Its wording may change in any release."""

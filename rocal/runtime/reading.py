@@ -8,7 +8,7 @@ import io
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import BinaryIO
 
@@ -35,6 +35,8 @@ class ThreadStatus:
 
 _UNWATCHED = ThreadStatus()
 own_status: ContextVar[ThreadStatus | None] = ContextVar("own_status", default=None)
+# Tells other processes of this thread's progress, while it holds a lock that they may wait for.
+on_progress: ContextVar[Callable[[], None] | None] = ContextVar("on_progress", default=None)
 
 
 @contextlib.contextmanager
@@ -55,6 +57,8 @@ def progress() -> None:
         if status.abandoned:
             raise Abandoned
         status.since = time.monotonic()
+    if tell := on_progress.get():
+        tell()
 
 
 def opened(path: str | os.PathLike[str]) -> io.BufferedReader:

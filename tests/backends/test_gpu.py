@@ -14,7 +14,8 @@ from support import assert_same, class_folders, samples
 from support.recipes import decoding, python, record, training
 
 from rocal import ArgumentError, DeviceError, fn, types
-from rocal.backends.gpu.kernels import cache_folder, compile_cached
+from rocal._cache import cache_folder
+from rocal.backends.gpu.kernels import compile_cached
 
 # torch.cuda._sleep counts clock cycles. This is about half a second: dozens of small batches.
 LONG = 10**9

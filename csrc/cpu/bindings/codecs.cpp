@@ -48,6 +48,12 @@ void bind_codecs(py::module_& module) {
 #endif
   module.def("use_libjpeg", libjpeg::use_library);
   module.def("decode_jpeg", decode_jpeg_window);
+  module.def("drop_png_metadata", [](Table<u8> file) {
+    u8* const data = file.mutable_data();
+    const i64 size = file.size();
+    WithoutGil unlocked;
+    return drop_png_metadata(data, size);
+  });
   module.def("unpack_lzw", unpack_strips<unpack_lzw>);
   module.def("unpack_packbits", unpack_strips<unpack_packbits>);
 }

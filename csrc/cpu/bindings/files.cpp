@@ -16,9 +16,19 @@ std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i
       rows.size(), work, py::make_tuple(names, name_starts, rows, arena, samples, owned));
 }
 
+void translate_shortage(std::exception_ptr thrown) {
+  try {
+    if (thrown) std::rethrow_exception(thrown);
+  } catch (const Shortage& shortage) {
+    errno = shortage.code().value();
+    PyErr_SetFromErrno(PyExc_OSError);
+  }
+}
+
 }  // namespace
 
 void bind_files(py::module_& module) {
+  py::register_local_exception_translator(translate_shortage);
   // Python reads no JpegScan, but NumPy copies only the fields that it knows.
   PYBIND11_NUMPY_DTYPE(JpegScan::Component, sampling, quantization_at, huffman_at);
   PYBIND11_NUMPY_DTYPE(JpegScan, start, restart_interval, component_count, components);

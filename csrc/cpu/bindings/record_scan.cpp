@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "cpu/bindings/bindings.h"
+#include "cpu/formats/records/crc32c.h"
 #include "cpu/formats/records/format.h"
 #include "cpu/io/file_reader.h"
 
@@ -102,6 +103,25 @@ py::tuple scan_fetched(const RecordFormat& format, i64 size, py::function window
   return as_tuple(index);
 }
 
+// The CRC-32C of some parts of a file, each given by its offset and size.
+Table<u32> checksums(const std::string& path, Table<i64> table, py::function progress) {
+  constexpr i64 kPieceBytes = 256 << 10;
+  const auto ranges = table.unchecked<2>();
+  std::vector<u32> sums(ranges.shape(0));
+  {
+    WithoutGil unlocked;
+    ScannedFile file(path.c_str(), [&] { unlocked.with_gil(progress); });
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const i64 end = ranges(i, 0) + ranges(i, 1);
+      if (end > file.size()) throw BadSample("the file is cut short");
+      for (i64 at = ranges(i, 0); at < end; at += kPieceBytes) {
+        sums[i] = crc32c(file.view(at, std::min(kPieceBytes, end - at)), sums[i]);
+      }
+    }
+  }
+  return Table<u32>(sums.size(), sums.data());
+}
+
 // By name: the kind and number of a field's values, and the start of its first string.
 py::dict outline(const RecordFormat& format, std::string_view record, size_t start_bytes) {
   py::dict fields;
@@ -124,6 +144,7 @@ void bind_record_formats(py::module_& module) {
       .def("scan", scan)
       .def("scan_fetched", scan_fetched)
       .def("outline", outline);
+  module.def("checksums", checksums);
   module.attr("TFRECORD") = RecordFormat(kTfRecord);
   module.attr("TAR") = RecordFormat(kTar);
 }

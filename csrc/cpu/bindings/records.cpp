@@ -71,8 +71,10 @@ struct FieldTables {
 
 class RecordReader {
  public:
-  // `ranges` has each record's file, offset and size.
-  RecordReader(const RecordFormat& format, Table<i64> ranges) : format_(format), ranges_(ranges) {}
+  // `ranges` has each record's file, offset and size. `checksums` has each one's CRC-32C if any
+  // file is a plain copy, and only the records of such files are checked against it.
+  RecordReader(const RecordFormat& format, Table<i64> ranges, Table<u32> checksums)
+      : format_(format), ranges_(ranges), checksums_(checksums) {}
 
   void want(std::vector<std::string> names, int kind, int encoded) {
     wanted_.push_back({std::move(names), kind, encoded});
@@ -84,13 +86,16 @@ class RecordReader {
                                   Table<EncodedSample> encoded, py::object owned) {
     const FieldTables tables = {places.mutable_data(), encoded.mutable_data(), indices.size()};
     auto work = [this, tables, wanted = wanted_, ranges = ranges_.data(), indices = indices.data(),
-                 rows = rows.data(), arena = arena.cast<Arena*>(),
+                 rows = rows.data(), arena = arena.cast<Arena*>(), checksums = checksums_.data(),
                  files = files.cast<OpenFiles*>()](int i) {
-      const i64* const range = ranges + 3 * indices[rows[i]];
+      const i64 index = indices[rows[i]], *const range = ranges + 3 * index;
       EncodedSample record;
       if (!files->read(range[0], range[1], range[2], *arena, record)) return;
-      tables.fill(rows[i], format_, wanted, arena->data(),
-                  Bytes(arena->data() + record.offset, record.size));
+      const Bytes bytes(arena->data() + record.offset, record.size);
+      if (files->is_copy(range[0]) && crc32c(bytes) != checksums[index]) {
+        throw BadSample(kCopyDamaged);
+      }
+      tables.fill(rows[i], format_, wanted, arena->data(), bytes);
     };
     return std::make_unique<JobHandle>(
         rows.size(), work,
@@ -136,6 +141,7 @@ class RecordReader {
  private:
   const RecordFormat format_;
   const Table<i64> ranges_;
+  const Table<u32> checksums_;
   std::vector<Wanted> wanted_;
 };
 
@@ -146,19 +152,20 @@ void bind_records(py::module_& module) {
   module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
   module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
   module.attr("SHARD_CHANGED") = kShardChanged;
+  module.attr("COPY_DAMAGED") = kCopyDamaged;
 
   py::class_<OpenFiles>(module, "OpenFiles")
       .def(py::init<std::vector<OpenFiles::Shard>>())
       .def("close", &OpenFiles::close);
   py::class_<RecordReader>(module, "RecordReader")
-      .def(py::init<const RecordFormat&, Table<i64>>())
+      .def(py::init<const RecordFormat&, Table<i64>, Table<u32>>())
       .def("want", &RecordReader::want)
       .def("read", &RecordReader::read)
       .def("copy", &RecordReader::copy)
       .def("values", &RecordReader::values);
   module.def("odd_rows", odd_rows);
   module.def("crc32c", [](std::string_view data, bool portable) {
-    return (portable ? portable_crc32c : crc32c)(bytes_of(data));
+    return (portable ? portable_crc32c : crc32c)(bytes_of(data), 0);
   });
 }
 

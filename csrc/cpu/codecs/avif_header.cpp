@@ -122,6 +122,7 @@ void read_avif_header(Bytes file, ImageHeader& header) {
   const Bytes meta = meta_box.from(kVersionBytes);
   const MainImage image = read_main_image(meta);
   header.set_size(image.height, image.width);
+  header.limit_sides(32768, "AVIF");  // libavif's AVIF_DEFAULT_IMAGE_DIMENSION_LIMIT.
   if (!find_box(file, "mdat").size() && !find_box(meta, "idat").size()) {
     throw truncated("AVIF", file);
   }

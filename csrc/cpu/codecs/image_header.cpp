@@ -204,6 +204,12 @@ void ImageHeader::set_size(i64 stored_height, i64 stored_width) {
   width = stored_width;
 }
 
+void ImageHeader::limit_sides(int most, const char* format_name) const {
+  if (height <= most && width <= most) return;
+  throw BadSample(std::to_string(width) + "x" + std::to_string(height) + " is past the limit of " +
+                  std::to_string(most) + " pixels a side for " + format_name + " files");
+}
+
 BadSample unsupported(std::string_view format) {
   return BadSample("its format is " + std::string(format) +
                    ", which rocal cannot read unless it is converted to PNG or JPEG");

@@ -33,6 +33,8 @@ struct ImageHeader {
   JpegScan scan;
 
   void set_size(i64 stored_height, i64 stored_width);
+  // For a format whose library has a lower limit than `side_limit`.
+  void limit_sides(int most, const char* format_name) const;
 };
 
 // One file of a batch: where its bytes lie in the batch's buffer, and its header.
@@ -57,5 +59,9 @@ void read_png_header(Bytes file, ImageHeader& header);
 void read_tiff_header(Bytes file, ImageHeader& header);
 void read_avif_header(Bytes file, ImageHeader& header);
 void read_jpeg2000_header(Bytes file, ImageHeader& header);
+
+// Takes out the chunks that no pixel depends on and that are compressed or large, as libpng would
+// inflate all of the first and OpenCV refuses the second. Returns the file's new size.
+i64 drop_png_metadata(u8* data, i64 size);
 
 }  // namespace rocal

@@ -47,6 +47,7 @@ void read_frame_header(int marker, Bytes segment, ImageHeader& header) {
   // Only some versions of libjpeg-turbo read these, and a file's fate must not depend on that.
   if (marker % 4 == 3) throw unsupported("lossless JPEG");
   header.set_size(segment.big_endian(1, 2), segment.big_endian(3, 2));
+  header.limit_sides(65500, "JPEG");  // libjpeg's JPEG_MAX_DIMENSION.
   for (i64 at = 7; at < segment.size(); at += 3) {
     header.max_sampling = greater(header.max_sampling, greater(segment[at] >> 4, segment[at] & 15));
   }

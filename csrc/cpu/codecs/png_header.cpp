@@ -99,6 +99,7 @@ bool is_lost_end(Bytes tail) {
 
 void read_png_header(Bytes file, ImageHeader& header) {
   header.set_size(file.big_endian(20, 4), file.big_endian(16, 4));
+  header.limit_sides(1'000'000, "PNG");  // libpng's PNG_USER_WIDTH_MAX.
   header.bits = file[24];
   Metadata metadata;
   bool has_pixels = false;
@@ -118,6 +119,25 @@ void read_png_header(Bytes file, ImageHeader& header) {
     at += 8 + chunk.size();
   }
   header.orientation = metadata.orientation();
+}
+
+i64 drop_png_metadata(u8* data, i64 size) {
+  const Bytes file(data, size);
+  i64 at = lesser<i64>(8, size), kept = at;
+  while (at + kFraming <= size && !file.has(at + 4, "IEND")) {
+    const i64 length = kFraming + file.big_endian(at, 4);
+    if (length > size - at) break;
+    const std::string_view name = text_of(file.slice(at + 4, 4));
+    const bool optional = std::islower(u8(name[0])) && name != "fdAT";
+    const bool compressed = name == "zTXt" || name == "iTXt" || name == "iCCP";
+    if (!compressed && !(optional && length > i64(kMostTextBytes))) {
+      if (kept < at) std::memmove(data + kept, data + at, length);
+      kept += length;
+    }
+    at += length;
+  }
+  std::memmove(data + kept, data + at, size - at);
+  return kept + size - at;
 }
 
 }  // namespace rocal

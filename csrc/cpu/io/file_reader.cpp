@@ -14,11 +14,9 @@ namespace {
 constexpr i64 kAlignment = 64;
 constexpr i64 kMostBytesAtOnce = 16 << 20;  // So that a long read is not taken for a stalled one.
 
-// Running out of descriptors or memory is no fault of the file, and must not get it skipped.
-[[noreturn]] void throw_errno(const std::string& path) {
-  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
-    throw std::system_error(errno, std::generic_category(), path);
-  }
+[[noreturn]] void throw_errno() {
+  if (errno == ENOMEM) throw std::bad_alloc();
+  if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS) throw Shortage(errno);
   throw BadSample(std::generic_category().message(errno));
 }
 
@@ -60,7 +58,7 @@ OpenFile::OpenFile(const char* path) : path_(path) {
   while (descriptor_ < 0 && (errno == EWOULDBLOCK || errno == EINTR)) {
     descriptor_ = open(path, O_RDONLY | O_CLOEXEC);
   }
-  if (descriptor_ < 0) throw_errno(path);
+  if (descriptor_ < 0) throw_errno();
 }
 
 OpenFile::~OpenFile() {
@@ -71,7 +69,7 @@ OpenFile::~OpenFile() {
 i64 OpenFile::size() const {
   const FileCall call(path_);
   struct stat status;
-  if (fstat(descriptor_, &status) != 0) throw_errno(path_);
+  if (fstat(descriptor_, &status) != 0) throw_errno();
   if (!S_ISREG(status.st_mode)) throw BadSample("it is not a regular file");
   return status.st_size;
 }
@@ -79,7 +77,7 @@ i64 OpenFile::size() const {
 FileVersion OpenFile::version() const {
   const FileCall call(path_);
   struct stat status;
-  if (fstat(descriptor_, &status) != 0) throw_errno(path_);
+  if (fstat(descriptor_, &status) != 0) throw_errno();
   return version_in(status);
 }
 
@@ -89,7 +87,7 @@ void OpenFile::read(i64 offset, i64 count, u8* target) const {
     const i64 wanted = lesser(count - filled, kMostBytesAtOnce);
     const ssize_t got = pread(descriptor_, target + filled, wanted, offset + filled);
     if (got == 0) throw BadSample("the file shrank while it was read");
-    if (got < 0 && errno != EINTR) throw_errno(path_);
+    if (got < 0 && errno != EINTR) throw_errno();
     if (got > 0) filled += got;
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <system_error>
 #include <tuple>
 
 #include "cpu/codecs/image_header.h"
@@ -32,6 +33,11 @@ using FileVersion = std::tuple<i64, i64, i64, u64>;
 
 // Nothing if there is no such file.
 std::optional<FileVersion> version_at(const std::string& path);
+
+// Running out of descriptors is no fault of the file, and must not get it skipped.
+struct Shortage : std::system_error {
+  explicit Shortage(int number) : std::system_error(number, std::generic_category()) {}
+};
 
 // A regular file. Each call throws BadSample if it cannot be read.
 class OpenFile {

@@ -15,6 +15,8 @@ namespace rocal {
 
 // The cause that is given for a record of another version. Python then looks at the file again.
 constexpr char kShardChanged[] = "the file has changed since the pipeline was built";
+// The same for a record that a plain copy no longer holds. Python then makes the copy again.
+constexpr char kCopyDamaged[] = "its plain copy in the cache is damaged";
 
 class OpenFiles {
  public:
@@ -36,11 +38,14 @@ class OpenFiles {
       fits = file->read(offset, count, arena, record);
     } catch (const BadSample&) {
       check_version(shard, file.get());
+      if (is_copy(shard) && count <= file_limit.value) throw BadSample(kCopyDamaged);
       throw;
     }
     check_version(shard, file.get());
     return fits;
   }
+
+  bool is_copy(i64 shard) const { return !std::get<1>(shards_[shard]).empty(); }
 
   void close() {
     const std::unique_lock lock(mutex_);  // An abandoned read may yet come back.

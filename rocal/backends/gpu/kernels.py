@@ -6,12 +6,13 @@ import threading
 from pathlib import Path
 
 from rocal import _native
-from rocal._cache import cache_folder, entry_path, read_entry, write_entry
+from rocal._cache import CodeEntry
 from rocal.backends.gpu.driver import Driver
 from rocal.errors import DeviceError
 
 _SOURCES = Path(_native.__file__).parent / "_kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
+_ERROR_IN_LINE = re.compile(r"\d\)?: error\b")  # As gcc, clang and NVRTC put it.
 _MAX_ARGS = 16
 _mistakes: dict[str, str] = {}  # Or each batch in flight would compile a wrong source again.
 
@@ -29,18 +30,24 @@ def expand(source: str) -> str:
     return _INCLUDE.sub(inline, source)
 
 
+def is_mistake(messages: str) -> bool:
+    """Whether a compiler blames a line of the source. It may instead have run out of something."""
+    return bool(_ERROR_IN_LINE.search(messages))
+
+
 def compile_cached(driver: Driver, source: str) -> bytes:
     key = "\0".join([driver.compiler, driver.architecture, source])
-    path = entry_path(cache_folder() / "kernels-v1", key.encode())
-    if (code := read_entry(path)) is None:
+    entry = CodeEntry("kernels-v1", key)
+    if (code := entry.load()) is None:
         if key in _mistakes:
             raise DeviceError(_mistakes[key])
         try:
             code = driver.compile(source)
         except DeviceError as error:
-            _mistakes[key] = str(error)
+            if is_mistake(str(error)):
+                _mistakes[key] = str(error)
             raise
-        write_entry(path, code)
+        entry.save(code)
     return code
 
 

@@ -33,20 +33,23 @@ def scan_sizes(files: Edge, turned: bool) -> Array:
     return sizes
 
 
-def any_has_full_range(files: Edge) -> bool:
+def any_has_full_range(files: Edge) -> bool | None:
     """Whether a data set's 16-bit files use all 16 bits, which tells a dark one from a 12-bit one.
 
     It looks at the same evenly spaced samples in every run and on every rank, and stops at the
-    first bright one.
+    first bright one. None if it could read none of them, which may pass.
     """
     # An iterable cannot be read out of turn, so each of its files is judged alone.
     with contextlib.suppress(GraphError):
         samples = np.unique(np.arange(_SURVEYED) * len(table_of(files)) // _SURVEYED)
+        files_read = 0
         for read in _read(files, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
             headers = read.samples["header"]
+            files_read += len(headers)
             readable = headers["format"].nonzero()[0].tolist()
             if any(has_full_range(read[row], headers[row]) for row in readable):
                 return True
+        return False if files_read else None
     return False
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from rocal import limits
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Images
@@ -92,6 +93,7 @@ def _read_records(path: str) -> Array:
         with opened(path) as file:
             return np.frombuffer(b"".join(chunks_of(file)), _RECORD)
     except OSError as error:
+        reraise_unless_bad_sample(error)
         raise DataError.in_file(path, str(error.strerror)) from None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Work
@@ -32,6 +33,7 @@ class DiskStore(Store):
                     progress()
                     (folders if _is_folder(entry) else files).append(entry.name)
         except OSError as error:
+            reraise_unless_bad_sample(error)
             raise DataError(f"cannot list {error.filename or folder}: {error.strerror}") from None
         return folders, files
 

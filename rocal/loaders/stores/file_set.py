@@ -11,6 +11,7 @@ import numpy as np
 
 from rocal import _native, limits
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Files
@@ -160,6 +161,7 @@ class FileSet:
             with reading(shown((file := self.file(number)).path)):
                 data = self._read(file, offset, size) if size else b""
         except OSError as error:
+            reraise_unless_bad_sample(error)
             return error.strerror or str(error)
         return data if len(data) == size else f"it has no {size} bytes at offset {offset}"
 

@@ -1,5 +1,6 @@
 """The index of a large annotations file is made once, and made again if it cannot be trusted."""
 
+import errno
 import os
 import shutil
 import stat
@@ -14,7 +15,7 @@ from support.coco_files import scenes
 
 from rocal import DataError
 from rocal._cache import entry_path, read_entry, write_entry
-from rocal.loaders.formats.coco import cache, parse
+from rocal.loaders.formats.coco import cache, document, parse
 
 
 @pytest.fixture
@@ -119,6 +120,45 @@ def test_a_file_that_changes_while_it_is_parsed_leaves_no_index(dataset, monkeyp
     with pytest.raises(DataError, match="changed while it was read"):
         everything(dataset)
     assert [path.suffix for path in (dataset.root / "cache/coco-index-v2").iterdir()] == [".lock"]
+
+
+@pytest.mark.parametrize(
+    ("module", "step"), [(document, "reading"), (document, "_decode"), (parse, "Images")]
+)
+def test_a_file_that_is_emptied_while_it_is_parsed(dataset, monkeypatch, module, step):
+    """If the file were mapped, this would end the process with SIGBUS."""
+    original, calls = getattr(module, step), []
+
+    def emptying(*arguments):
+        calls.append(step)
+        if step != "reading" or len(calls) == 2:  # By then its size has been taken.
+            dataset.path.write_text("")
+        return original(*arguments)
+
+    monkeypatch.setattr(module, step, emptying)
+    with pytest.raises(DataError, match="changed while it was read"):
+        everything(dataset)
+
+
+def test_the_text_is_freed_as_it_is_parsed(dataset):
+    dataset.path.write_text(" " * 2**16 + dataset.path.read_text())
+    parsed, text = document.open_document(str(dataset.path))
+    entries = list(map(bytes, parsed.annotations))
+    document.release_before(text, parsed.annotations[0])
+    assert text[: 2**16] == bytes(2**16)
+    assert list(map(bytes, parsed.annotations)) == entries
+
+
+def test_a_full_disk_only_costs_time(dataset, parses, monkeypatch):
+    def full(*paths):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", full)
+        found = everything(dataset)
+    assert [path.suffix for path in (dataset.root / "cache/coco-index-v2").iterdir()] == [".lock"]
+    assert everything(dataset) == found
+    assert len(parses) == 2
 
 
 @pytest.mark.parametrize(("version", "stamp"), [(1, bytes(24)), (2, bytes(32))])

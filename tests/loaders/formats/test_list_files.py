@@ -10,6 +10,7 @@ from test_readers import create
 
 from rocal import DataError, _native, fn
 from rocal.loaders.formats.files.list_rows import ListReader, read_rows
+from rocal.loaders.formats.files.text_file import LONGEST_LINE
 
 ENTRIES = [("a/é.jpg", 3), ("b c/2.jpg", 0), ("3.png", 12)]
 
@@ -155,3 +156,26 @@ def test_a_start_that_is_no_number_is_named(tmp_path):
     (tmp_path / "list").write_text("a.mp4,1,0,2\nb.mp4,0,0:30,45")
     with pytest.raises(DataError, match=r"line 2: .* start and the end must be numbers.*'0:30'"):
         list(read_rows(str(tmp_path / "list"), str(tmp_path), most_numbers=2))
+
+
+@pytest.mark.parametrize("before", ["", "a.jpg 1\n" * 9000], ids=["first", "later"])
+def test_a_line_has_a_limit(tmp_path, before):
+    line = "b" * (LONGEST_LINE - 2) + " 2"
+    (path := tmp_path / "list.txt").write_text(f"{before}{line}\nc.jpg 3\n")
+    assert [row.label for row in read_rows(str(path), "")][-2:] == [2, 3]
+    path.write_text(f"{before}b{line}\nc.jpg 3\n")
+    with pytest.raises(DataError, match=f"list.txt has a line .*limit of {LONGEST_LINE}.*'bbb"):
+        list(read_rows(str(path), ""))
+
+
+def test_an_endless_line_is_refused_at_once():
+    with pytest.raises(DataError, match="/dev/zero has a line that is past the limit"):
+        len(pipeline(lambda: fn.readers.file(file_list="/dev/zero")[1]))
+
+
+def test_lines_are_counted_past_blocks_of_comments(tmp_path):
+    (path := tmp_path / "list.txt").write_text("#\n\n" * 30_000 + "title\n\na.jpg 1\nb.jpg\n")
+    rows = read_rows(str(path), "")
+    assert next(rows)[:3] == (60_003, "a.jpg", 1)
+    with pytest.raises(DataError, match="line 60004:"):
+        next(rows)

@@ -23,6 +23,7 @@ from support.record_files import (
     header,
     mutated,
     rows_of,
+    tar_bytes,
     write_tfrecord,
 )
 
@@ -195,6 +196,27 @@ def test_an_index_is_kept_until_its_file_changes(tmp_path, cache, monkeypatch):
     assert numbers(stored(path, PLAIN[SIZE:])) == list(range(1, 6))
 
 
+@pytest.mark.parametrize("zeros", [1, 11, 12, 13, 511, 512, 524, 100_000])
+def test_records_are_found_after_a_run_of_zeros(zeros):
+    """The second record's length starts with a zero byte."""
+    parts = [RECORDS[0], bytes(zeros), framed(bytes(256)), bytes(zeros)]
+    data = b"".join(parts)
+    ranges, _, _ = _native.TFRECORD.scan_fetched(len(data), lambda offset, size: (0, data))
+    assert ranges[:, 1].tolist() == list(map(len, parts))
+
+
+@pytest.mark.parametrize("format", ["TFRECORD", "TAR"])
+def test_a_zeroed_tail_is_scanned_in_large_steps(format):
+    data, views = (PLAIN if format == "TFRECORD" else tar_bytes([("a.x", b"1")])) + bytes(2**20), []
+
+    def window(offset, size):
+        views.append(offset)
+        return offset, data[offset : offset + size]
+
+    getattr(_native, format).scan_fetched(len(data), window)
+    assert len(views) < len(data) // 256
+
+
 def test_an_index_of_version_1():
     fixture = (FIXTURES / "record-index-v1.bin").read_bytes()
     loaded = index.RecordIndex.from_bytes(fixture)
@@ -250,6 +272,7 @@ def test_old_copies_are_removed(tmp_path, cache):
         if path.read_bytes() != RECORDS[2]:
             age = inflate.UNUSED_SECONDS + 60 if path.read_bytes() else 7200
             os.utime(path, (time.time() - age,) * 2)
+    os.utime(cache / "inflated-v1/.swept", (time.time() - 7200,) * 2)
     for data in (RECORDS[3], PLAIN):
         numbers(stored(tmp_path / "c", gzip.compress(data)))
     assert {copy.read_bytes() for copy in copies(cache)} == {RECORDS[2], PLAIN}
@@ -273,11 +296,11 @@ def test_a_bad_compressed_file_leaves_no_copy(tmp_path, cache, monkeypatch, data
 
 
 def test_a_cache_that_is_full_or_unwritable(tmp_path, cache, monkeypatch):
-    def full(descriptor):
+    def full(*paths):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     path = stored(tmp_path / "a", gzip.compress(PLAIN))
-    monkeypatch.setattr(os, "fsync", full)
+    monkeypatch.setattr(os, "replace", full)
     with pytest.raises(DataError, match=f"{path} is compressed.*No space left.*ROCAL_CACHE_DIR"):
         numbers(path)
     assert not copies(cache)

@@ -13,6 +13,8 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,11 +24,12 @@ import pytest
 from support import ROOT, assert_same
 from support.video_files import error, frames_of, read, reading, reference, rows, write_video
 
-from rocal import DataError
+from rocal import DataError, ReadTimeoutError, RocalError
 from rocal._cache import read_entry, write_entry
 from rocal.loaders.decoders.video import worker
+from rocal.loaders.decoders.video import workers as pool
 from rocal.loaders.decoders.video.index import FOLDER, VideoIndex, index_path
-from rocal.loaders.decoders.video.workers import OUT_OF_MEMORY, READY
+from rocal.loaders.decoders.video.workers import OUT_OF_DESCRIPTORS, OUT_OF_MEMORY, READY
 from rocal.runtime.processes import SharedMemory
 
 TESTS = ROOT / "tests"
@@ -120,6 +123,7 @@ def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
         (av.error.MemoryError(errno.ENOMEM, "an absurd header"), "an absurd header"),
         (MemoryError(), OUT_OF_MEMORY),
         (OSError(errno.ENOMEM, "no room"), OUT_OF_MEMORY),
+        (av.error.OSError(errno.EMFILE, "too many"), OUT_OF_DESCRIPTORS),
     ],
 )
 def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, video, failure, cause):
@@ -155,6 +159,41 @@ def test_the_cache_may_be_deleted_under_a_pipeline(video, cache):
 def test_a_cache_that_cannot_be_written_to(video, monkeypatch):
     monkeypatch.setenv("ROCAL_CACHE_DIR", str(video / "cache"))  # Even root cannot make this.
     assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
+
+
+def test_a_cache_that_fills_up(tmp_path, video, cache):
+    """It takes one video's index and not the other's."""
+    other = write_video(tmp_path / "other.mp4", seed=1)
+    index_path(cache, str(other)).mkdir(parents=True)
+    expected = np.concatenate([reference(video), reference(other)])
+    assert error(frames_of(tmp_path), expected) <= 1  # Fixed-point rounding.
+    assert index_path(cache, str(video)).is_file()
+
+
+@pytest.mark.parametrize("at_build", [False, True])
+def test_a_video_that_comes_back_is_read_again(tmp_path, video, at_build):
+    shutil.copy(video, other := tmp_path / "other.mp4")
+    (listed := tmp_path / "list.txt").write_text("good.mp4 0\nother.mp4 1\n")
+    pipe = reading(listed, 2, 2, {"on_error": "skip"}, sampling="uniform")
+    with contextlib.closing(pipe):
+        if not at_build:
+            len(pipe)
+        away = other.rename(tmp_path / "away")
+        assert [batch.valid.tolist() for batch in pipe] == [[True, False]]
+        away.rename(other)
+        pipe.set_epoch(50)
+        (batch,) = pipe
+    assert (batch.valid.tolist(), batch[2].numpy().tolist()) == ([True, True], [0, 1])
+    assert error(*batch[0].numpy()) == 0
+
+
+def test_a_video_whose_clips_were_not_counted_says_so(tmp_path, video):
+    (listed := tmp_path / "list.txt").write_text("good.mp4 0\nlate.mp4 1\n")
+    with contextlib.closing(reading(listed, 2, 1)) as pipe:
+        assert len(pipe) == 11 + 1
+        shutil.copy(video, tmp_path / "late.mp4")
+        with pytest.raises(DataError, match=r"late\.mp4: .*when the pipeline was built \(No such"):
+            rows(pipe)
 
 
 def test_a_video_that_changes_under_a_pipeline(video):
@@ -274,6 +313,69 @@ def test_a_worker_that_is_out_of_memory_skips_nothing(tmp_path, workers):
         resource.prlimit(process, resource.RLIMIT_AS, allowed)
         pipe.set_epoch(9)
         assert (len(rows(pipe)), pipe.skipped) == (21, [])
+
+
+def test_a_worker_that_is_out_of_descriptors_skips_nothing(video, workers):
+    with contextlib.closing(reading(video, 1, 1, {"on_error": "skip"})) as pipe:
+        taken = [next(loop := iter(pipe))]
+        (process,) = workers()
+        allowed = resource.prlimit(process, resource.RLIMIT_NOFILE)
+        resource.prlimit(process, resource.RLIMIT_NOFILE, (3, allowed[1]))
+        with pytest.raises(OSError, match="a video worker ran out of file descriptors"):
+            taken.extend(loop)
+        resource.prlimit(process, resource.RLIMIT_NOFILE, allowed)
+        assert (len([*taken, *loop]), pipe.skipped) == (12, [])
+
+
+@pytest.fixture
+def signalled(monkeypatch):
+    """Each new worker is sent the signals in this list, before it has started."""
+    signals, original = [], pool._Worker.__init__
+
+    def start(self):
+        original(self)
+        for number in signals:
+            self.process.send_signal(number)
+
+    monkeypatch.setattr(pool._Worker, "__init__", start)
+    return signals
+
+
+@pytest.mark.parametrize("built", [False, True])
+def test_a_worker_that_stalls_while_starting_times_out(video, signalled, monkeypatch, built):
+    with contextlib.closing(reading(video, pipe={"read_timeout": 0.3})) as pipe:
+        if built:
+            len(pipe)
+        signalled.append(signal.SIGSTOP)
+        monkeypatch.setattr(pool, "_START_SECONDS", 0)
+        with pytest.raises(ReadTimeoutError, match=r"good\.mp4, whose worker .* not started"):
+            rows(pipe)
+
+
+def test_workers_that_are_killed_while_starting_blame_no_video(video, signalled):
+    signalled.append(signal.SIGKILL)
+    with contextlib.closing(reading(video, pipe={"on_error": "skip"})) as pipe:
+        with pytest.raises(RocalError, match="could not start"):
+            len(pipe)
+        signalled.clear()
+        assert (len(rows(pipe)), pipe.skipped) == (12, [])
+
+
+def test_closing_ends_the_workers_of_a_build(video, signalled, workers):
+    signalled.append(signal.SIGSTOP)
+    pipe, errors = reading(video), []
+
+    def build():
+        with pytest.raises(RocalError) as raised:
+            len(pipe)
+        errors.append(str(raised.value))
+
+    (builder := threading.Thread(target=build, daemon=True)).start()
+    while not workers():
+        time.sleep(0.01)
+    pipe.close()
+    builder.join(60)
+    assert (errors, workers()) == (["the pipeline is closed"], set())
 
 
 def test_shared_memory_outlives_a_buffer_in_a_cycle():

@@ -103,7 +103,6 @@ def test_without_a_compiler(monkeypatch, tmp_path):
 def test_another_process_takes_the_step_from_the_cache(monkeypatch):
     step = "cached", "ROCAL_STEP(cached) { pixel[0] = 0; }", 1
     compiled_steps.compile_step(*step)
-    compiled_steps._compile.cache_clear()
     monkeypatch.delattr(subprocess, "run")
     assert compiled_steps.compile_step.__wrapped__(*step)
 

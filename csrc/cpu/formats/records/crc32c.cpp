@@ -39,11 +39,11 @@ class Zeros {
 
 #ifdef __x86_64__
 // The instruction takes three cycles and one can start in each, so three runs go side by side.
-[[gnu::target("sse4.2")]] u32 sse_crc32c(Bytes data) {
+[[gnu::target("sse4.2")]] u32 sse_crc32c(Bytes data, u32 before) {
   constexpr int kRunBytes = 1024;
   static const Zeros run(kRunBytes);
   const u8 *next = data.data(), *const end = next + data.size();
-  u64 state = ~0u;
+  u64 state = ~before;
   for (; end - next >= 3 * kRunBytes; next += 3 * kRunBytes) {
     u64 second = 0, third = 0;
 #pragma GCC unroll 8
@@ -62,10 +62,10 @@ class Zeros {
 
 }  // namespace
 
-u32 portable_crc32c(Bytes data) {
+u32 portable_crc32c(Bytes data, u32 before) {
   static const Zeros one(1), four(4), eight(8);
   const u8 *next = data.data(), *const end = next + data.size();
-  u32 state = ~0u;
+  u32 state = ~before;
   for (; end - next >= 8; next += 8) {
     const u64 word = word_at(next);
     state = eight.after(state ^ word) ^ four.after(word >> 32);
@@ -74,11 +74,11 @@ u32 portable_crc32c(Bytes data) {
   return ~state;
 }
 
-u32 crc32c(Bytes data) {
+u32 crc32c(Bytes data, u32 before) {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("sse4.2")) return sse_crc32c(data);
+  if (__builtin_cpu_supports("sse4.2")) return sse_crc32c(data, before);
 #endif
-  return portable_crc32c(data);
+  return portable_crc32c(data, before);
 }
 
 }  // namespace rocal

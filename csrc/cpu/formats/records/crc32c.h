@@ -5,8 +5,8 @@
 
 namespace rocal {
 
-// Uses the processor's instruction if it has one.
-u32 crc32c(Bytes data);
-u32 portable_crc32c(Bytes data);
+// Uses the processor's instruction if it has one. `before` is the checksum of any earlier pieces.
+u32 crc32c(Bytes data, u32 before = 0);
+u32 portable_crc32c(Bytes data, u32 before = 0);
 
 }  // namespace rocal

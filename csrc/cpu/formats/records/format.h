@@ -21,6 +21,19 @@ class ByteSource {
   virtual Bytes view(i64 offset, i64 count) = 0;
 };
 
+// The offset of the first byte from `offset` on that is not zero, or else the file's size.
+inline i64 skip_zeros(ByteSource& file, i64 offset) {
+  static constexpr u8 kZeros[512] = {};
+  while (offset < file.size()) {
+    const Bytes piece = file.view(offset, lesser<i64>(sizeof kZeros, file.size() - offset));
+    if (std::memcmp(piece.data(), kZeros, piece.size()) != 0) {
+      return offset + text_of(piece).find_first_not_of('\0');
+    }
+    offset += piece.size();
+  }
+  return file.size();
+}
+
 // A file's records. A damaged stretch counts as one, so that reading it reports the damage.
 struct RecordIndex {
   std::vector<i64> ranges;  // Each record's offset and size.

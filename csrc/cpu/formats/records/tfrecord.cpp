@@ -26,6 +26,19 @@ Bytes header_at(ByteSource& file, i64 offset) {
   return file.view(offset, std::min(kHeaderBytes, file.size() - offset));
 }
 
+// The first offset after a damaged header at which a sound one starts, or else `limit`.
+i64 next_header(ByteSource& file, i64 damaged, i64 limit) {
+  for (i64 offset = damaged + 1; offset < limit; ++offset) {
+    const Bytes header = header_at(file, offset);
+    if (has_header(header)) return offset;
+    // No header is all zeros, so the next one reaches past a run of them.
+    if (text_of(header).find_first_not_of('\0') == std::string_view::npos) {
+      offset = std::max(offset, skip_zeros(file, offset) - kHeaderBytes);
+    }
+  }
+  return limit;
+}
+
 RecordIndex scan(ByteSource& file) {
   RecordIndex index;
   for (i64 start = 0, end = 0; start < file.size(); start = end) {
@@ -33,7 +46,7 @@ RecordIndex scan(ByteSource& file) {
       end = std::min(start + framed_size(header), file.size());
     } else {
       const i64 limit = start ? file.size() : std::min(file.size(), kMaxLeadBytes);
-      while (++end < limit && !has_header(header_at(file, end))) continue;
+      end = next_header(file, start, limit);
       if (start == 0 && end == limit) {
         throw BadSample("it is not a TFRecord file, or the header of record 0 is damaged");
       }

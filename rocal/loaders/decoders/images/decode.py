@@ -7,9 +7,12 @@ from rocal._dtypes import Array
 from rocal.loaders.decoders.images import opencv, pillow, tiff
 from rocal.loaders.decoders.images.levels import to_levels, uses_full_range
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
+from rocal.loaders.decoders.room import check_room
 from rocal.types import Color, DType
 
 JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+_CODEC_BYTES = 64 << 20  # For a codec's library, threads and tables.
+_MOST_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
 _Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 
@@ -51,6 +54,22 @@ def _format(header: np.void) -> str:
 
 
 def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
+    """Most codecs report a failed allocation as damage.
+
+    So a file is blamed only if there is room to decode it, and it then fails again: another thread
+    may have held that room the first time.
+    """
+    pixels = int(header["height"]) * int(header["width"])
+    for _ in range(2):
+        try:
+            return _read_once(file, header, wanted)
+        except UnreadableError as error:
+            cause = str(error)  # Its traceback holds the memory of this try.
+        check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * pixels)
+    raise UnreadableError(cause)
+
+
+def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:
     format, size = _format(header), (int(header["height"]), int(header["width"]))
     if format == "JPEG":
         picture = Picture(_jpeg_window(file, header, "rgb", ((0, 0), size, 8, 1)))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.types import DType
@@ -83,6 +84,8 @@ def _png_bits(file: Array, pixels: Array) -> int | None:
 
 
 def _edit_png(file: bytearray, raw: bool) -> float | None:
+    size = _native.drop_png_metadata(np.frombuffer(file, np.uint8))
+    del file[size:]
     if not raw:
         return None
     bits, colour_type = file[24:26]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 
 
@@ -35,4 +36,5 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
     except (OSError, RuntimeError, SyntaxError, ValueError) as error:
         if "out of memory" in str(error).lower():
             raise MemoryError from None
+        reraise_unless_bad_sample(error)
         raise damaged(format) from None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.loaders.decoders.images import opencv
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.loaders.decoders.images.tiff_strips import UNPACKERS, Strips
@@ -33,7 +34,8 @@ def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
             return _by_opencv(page, strips, copy, wanted.raw)
     except (UnreadableError, MemoryError, ImportError):
         raise
-    except Exception:  # A malformed tag can have a value of any type.
+    except Exception as error:  # A malformed tag can have a value of any type.
+        reraise_unless_bad_sample(error)
         raise damaged("TIFF") from None
 
 
@@ -113,6 +115,8 @@ def _by_opencv(page: Any, strips: Strips, copy: io.BytesIO, raw: bool) -> Pictur
         changes["PhotometricInterpretation"] = _RGB
     if raw and kind == _PALETTE:
         changes["ColorMap"] = [257 * index for index in range(2 ** min(page.bitspersample, 8))] * 3
+    if not page.is_tiled:  # OpenCV would make room for all the rows that the tag allows.
+        changes["RowsPerStrip"] = page.rowsperstrip or page.imagelength
     for name, value in changes.items():
         if name in page.tags:
             page.tags[name].overwrite(value)

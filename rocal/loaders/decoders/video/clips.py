@@ -1,5 +1,7 @@
 """Decodes a batch's clips into YUV planes, once it is known which frames each sample takes."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,12 @@ from rocal.backends.waiting import Work
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.video.colors import color_matrix
 from rocal.loaders.decoders.video.index import VideoIndex
-from rocal.loaders.decoders.video.workers import FRAMES_PER_REQUEST, Request, Workers, check_memory
+from rocal.loaders.decoders.video.workers import (
+    FRAMES_PER_REQUEST,
+    Request,
+    Workers,
+    check_shortages,
+)
 from rocal.types import Color, DecoderMode
 
 # Small frames decode faster on the host's cores than they come back from NVDEC.
@@ -42,7 +49,7 @@ def workers_of(backend: Backend) -> Workers:
 class ClipDecoder(NamedTuple):
     """Has worker processes decode frames. Each is decoded once, however many clips hold it."""
 
-    index_folder: str
+    index_folder: Callable[[str], Path]  # Of the video at a path.
     color: Color
     mode: DecoderMode
 
@@ -57,7 +64,7 @@ class ClipDecoder(NamedTuple):
         finally:
             for request in requests:
                 request.wanted = False
-        check_memory(requests)
+        check_shortages(requests)
         failed = {
             (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
         }
@@ -100,7 +107,7 @@ class ClipDecoder(NamedTuple):
             for first in range(0, len(group), FRAMES_PER_REQUEST):
                 numbers = group[first : first + FRAMES_PER_REQUEST]
                 body = {
-                    "folder": self.index_folder,
+                    "folder": str(self.index_folder(path)),
                     "path": path,
                     "digest": index.digest,
                     "frames": numbers,

@@ -1,5 +1,6 @@
 """What is known of one video file, and its stored form. docs/cache.md describes the format."""
 
+import errno
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ import numpy as np
 from rocal import limits
 from rocal._cache import entry_path, file_version, read_entry
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.runtime.reading import reading
 
 FOLDER = "video-index-v2"
@@ -25,6 +27,11 @@ FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
 
 CHANGED = "the file has changed since the pipeline was built"
 KEEPS_CHANGING = "the file changes while it is read"
+# The causes that tell of the storage and not of the video, and so may pass.
+UNREACHABLE = {
+    os.strerror(number)
+    for number in (errno.ENOENT, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOTCONN)
+}
 
 
 class BadVideo(Exception):
@@ -87,6 +94,19 @@ def stamp_of(path: str) -> list[int]:
         with reading(path):
             return list(file_version(path))
     except OSError as error:
+        reraise_unless_bad_sample(error)
+        raise BadVideo(error.strerror) from None
+
+
+def check_opens(path: str) -> None:
+    """Far quicker than to start a worker that finds the same."""
+    try:
+        with reading(path):
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    except BlockingIOError:
+        pass  # Someone has a lease on it, for which the worker waits.
+    except OSError as error:
+        reraise_unless_bad_sample(error)
         raise BadVideo(error.strerror) from None
 
 

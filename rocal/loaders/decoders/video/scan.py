@@ -1,10 +1,10 @@
 """Makes a video's index from its packets. It is decoded only if their order is in doubt."""
 
-import mmap
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -105,9 +105,10 @@ def _read_packets(
     is_vp9 = stream.codec_context.name == "vp9"
     height, width = stream.codec_context.height, stream.codec_context.width
     check_limits(height, width, len(stream.index_entries))
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-        if container.format.name == _MATROSKA and len(data) < (stated := _matroska_bytes(data)):
-            raise BadVideo(f"the file stops after {len(data)} of {stated} bytes")
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        if container.format.name == _MATROSKA and size < (stated := _matroska_bytes(file)):
+            raise BadVideo(f"the file stops after {size} of {stated} bytes")
         for packet in container.demux(stream):
             progress()
             if packet.is_corrupt:
@@ -117,9 +118,7 @@ def _read_packets(
             if packet.size:
                 check_limits(height, width, len(rows) + 1)
                 one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
-                start = packet.pos or 0
-                offset = data.find(packet, start, start + packet.size + _FRAMING_BYTES)
-                offset = -1 if packet.has_sidedata("new_extradata") else offset
+                offset = -1 if packet.has_sidedata("new_extradata") else _offset_of(packet, file)
                 rows.append(
                     (offset, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
                 )
@@ -143,12 +142,20 @@ def _read_packets(
     return packets, first
 
 
+def _offset_of(packet: Any, file: BinaryIO) -> int:
+    """-1 if the packet's data is not in the file as it is."""
+    start = packet.pos or 0
+    found = os.pread(file.fileno(), packet.size + _FRAMING_BYTES, start).find(packet)
+    return start + found if found >= 0 else -1
+
+
 def _damaged(packet: int) -> BadVideo:
     return BadVideo(f"the video data is damaged or cut short at packet {packet}")
 
 
-def _matroska_bytes(data: mmap.mmap) -> int:
+def _matroska_bytes(file: BinaryIO) -> int:
     """The length that the file states for itself. 0 if it has none, as in a live recording."""
+    data = os.pread(file.fileno(), 2048, 0)
     if (found := data.find(_SEGMENT, 0, 1024)) < 0:
         return 0
     start = found + len(_SEGMENT)

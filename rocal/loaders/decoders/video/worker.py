@@ -3,7 +3,6 @@ went well, and else what is wrong with the video."""
 
 import errno
 import json
-import mmap
 import os
 import select
 import socket
@@ -18,6 +17,7 @@ import av
 
 from rocal import limits
 from rocal._cache import write_entry
+from rocal.loaders.decoders.room import check_room
 from rocal.loaders.decoders.video.decode import decode_frames, planes_of
 from rocal.loaders.decoders.video.index import (
     CHANGED,
@@ -29,7 +29,12 @@ from rocal.loaders.decoders.video.index import (
     stored_index,
 )
 from rocal.loaders.decoders.video.scan import scan
-from rocal.loaders.decoders.video.workers import MAX_MESSAGE_BYTES, OUT_OF_MEMORY, READY
+from rocal.loaders.decoders.video.workers import (
+    MAX_MESSAGE_BYTES,
+    OUT_OF_DESCRIPTORS,
+    OUT_OF_MEMORY,
+    READY,
+)
 
 _ORPHAN_CHECK_SECONDS = 1
 _MAX_PROBLEM_LENGTH = 1000
@@ -99,25 +104,30 @@ def answer(request: dict[str, Any], memory: list[int], pulse: Callable[[], None]
     try:
         _serve(request, memory, pulse)
     except Exception as error:  # PyAV raises many kinds when a header makes no sense.
-        if _lacks_memory(error):
-            return OUT_OF_MEMORY
+        if shortage := _shortage(error):
+            return shortage
         if isinstance(error, BadVideo | av.FFmpegError | OSError):
             return getattr(error, "strerror", None) or str(error) or type(error).__name__
         return f"it cannot be decoded ({type(error).__name__}: {error})"
     return ""
 
 
-def _lacks_memory(error: Exception) -> bool:
+def _shortage(error: Exception) -> str | None:
     """FFmpeg may take a failed allocation for damage, or an absurd header for a lack of memory."""
+    number = getattr(error, "errno", 0)
+    if number in (errno.EMFILE, errno.ENFILE):
+        return OUT_OF_DESCRIPTORS
     if not isinstance(error, av.FFmpegError) and (
-        isinstance(error, MemoryError) or getattr(error, "errno", 0) in (errno.ENOMEM, errno.ENOSPC)
+        isinstance(error, MemoryError) or number in (errno.ENOMEM, errno.ENOSPC)
     ):
-        return True
+        return OUT_OF_MEMORY
     try:
-        mmap.mmap(-1, _PROBE_BYTES, mmap.MAP_PRIVATE).close()
+        check_room(_PROBE_BYTES)
+    except MemoryError:
+        return OUT_OF_MEMORY
     except OSError:
-        return True
-    return False
+        return OUT_OF_DESCRIPTORS
+    return None
 
 
 def main() -> None:

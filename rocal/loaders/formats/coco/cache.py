@@ -15,14 +15,16 @@ from rocal._cache import (
     private_file,
     private_folder,
 )
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
 from rocal.loaders.formats.coco import parse, version1
 from rocal.loaders.formats.coco.index import VERSION, CocoIndex, stored_parts
-from rocal.runtime.file_lock import file_lock
+from rocal.runtime.file_lock import PATIENCE_SECONDS, file_lock
 from rocal.runtime.reading import CHUNK_BYTES, chunks_of, progress, reading
 
 _WORTH_CACHING = 2**20  # Bytes. A smaller file is parsed in milliseconds.
 _DIGEST_BYTES = 32
+_SLOWEST_PASS = 50e6  # Bytes a second. The parser's first pass cannot tell of its progress.
 
 
 def load_index(path: str) -> CocoIndex:
@@ -36,7 +38,7 @@ def load_index(path: str) -> CocoIndex:
     stamp = _stamp(*version)
     if index := read_index(entry, stamp):
         return index
-    with file_lock(entry.with_suffix(".lock")):
+    with file_lock(entry.with_suffix(".lock"), PATIENCE_SECONDS + version.size / _SLOWEST_PASS):
         if not (index := read_index(entry, stamp)):
             index = _from_version_1(path, key, version) or _parse(path, version)
             write_index(entry, stamp, index)
@@ -48,6 +50,7 @@ def _version_of(path: str) -> FileVersion:
         with reading(path):
             return file_version(path)
     except OSError as error:
+        reraise_unless_bad_sample(error)
         raise DataError.in_file(path, str(error.strerror)) from None
 
 
@@ -57,10 +60,18 @@ def _stamp(*numbers: int) -> bytes:
 
 
 def _parse(path: str, version: FileVersion) -> CocoIndex:
-    index = parse.parse(path)
+    try:
+        index = parse.parse(path)
+    except DataError:  # Half of a new file is malformed, though neither version is.
+        _check_unchanged(path, version)
+        raise
+    _check_unchanged(path, version)
+    return index
+
+
+def _check_unchanged(path: str, version: FileVersion) -> None:
     if _version_of(path) != version:
         raise DataError.about(path, " changed while it was read. Build the pipeline again")
-    return index
 
 
 def _from_version_1(path: str, key: bytes, version: FileVersion) -> CocoIndex | None:

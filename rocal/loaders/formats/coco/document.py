@@ -2,13 +2,16 @@
 
 import json
 import mmap
+import os
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Raw, Struct
 
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
-from rocal.runtime.reading import chunks_of, opened, progress
+from rocal.runtime.reading import CHUNK_BYTES, opened, progress, reading
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -22,17 +25,36 @@ class Document(Struct):
 
 
 def open_document(path: str) -> tuple[Document, mmap.mmap]:
-    """Also returns the mapped file, which the entries point into."""
+    """Also returns the file's text, which the entries point into."""
     try:
-        with opened(path) as file:
-            for _ in chunks_of(file):  # The parser holds the GIL, so it must not wait for storage.
-                pass
-            text = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        text = _read(path)
         return _decode(text), text
     except OSError as error:
+        reraise_unless_bad_sample(error)
         raise DataError.in_file(path, str(error.strerror)) from None
     except MALFORMED as error:
         raise DataError.about(path, f" is not a COCO annotations file: {_cause(error)}") from None
+
+
+def _read(path: str) -> mmap.mmap:
+    """Into anonymous memory. A mapping of the file would raise SIGBUS if it were cut meanwhile."""
+    with opened(path) as file:
+        with reading(path):
+            size = os.fstat(file.fileno()).st_size
+        if not size:
+            raise ValueError("it is an empty file")
+        text = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        for start in range(0, size, CHUNK_BYTES):
+            with reading(path):
+                file.readinto(memoryview(text)[start : start + CHUNK_BYTES])
+    return text
+
+
+def release_before(text: mmap.mmap, entry: Raw) -> None:
+    """Frees the text up to an entry, or all of it if the entries point into a strict copy."""
+    start, place = (np.frombuffer(each, np.uint8).ctypes.data for each in (text, memoryview(entry)))
+    end = place - start if 0 <= place - start < len(text) else len(text)
+    text.madvise(mmap.MADV_DONTNEED, 0, end - end % mmap.PAGESIZE)
 
 
 def _decode(text: mmap.mmap) -> Document:

@@ -3,7 +3,6 @@
 An entry that is wrong does not stop this. It is kept as a problem of its own image.
 """
 
-import mmap
 from collections import defaultdict
 from collections.abc import Sequence, Sized
 from itertools import chain
@@ -16,7 +15,7 @@ from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.graph.ragged import bounds
-from rocal.loaders.formats.coco.document import MALFORMED, open_document
+from rocal.loaders.formats.coco.document import MALFORMED, open_document, release_before
 from rocal.loaders.formats.coco.entries import Categories, Id, Images, as_id, describe, field_of
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.segmentations import (
@@ -67,7 +66,7 @@ def parse(path: str) -> CocoIndex:
     tables = _Tables(Images(document.images), Categories(document.categories or []))
     for first in range(0, len(annotations), _CHUNK):
         progress()
-        text.madvise(mmap.MADV_DONTNEED)  # What was read so far leaves this process's memory.
+        release_before(text, annotations[first])
         tables.add(annotations[first : first + _CHUNK], first)
     if tables.unusable == len(annotations) > 1:  # Or every image would pass for empty.
         raise DataError.about(path, f": no annotation can be used, such as {tables.first_cause}")

@@ -58,17 +58,20 @@ class ListReader:
 
     def blocks(self) -> Iterator[str]:
         """The text from the first sample on. `separator` is known once the first block has come."""
-        blocks, text, top, candidates = read_blocks(self._path), "", list[str](), list[int]()
-        while len(candidates) <= _MOST_TITLE_LINES and (block := next(blocks, None)):
-            text += block
+        blocks, held, top, lines = read_blocks(self._path), list[str](), dict[int, str](), 0
+        while len(top) <= _MOST_TITLE_LINES and (block := next(blocks, None)):
             for line in lines_in(block):
-                if len(candidates) <= _MOST_TITLE_LINES and self._has_content(line):
-                    candidates.append(len(top))
-                top.append(line)
-        if not candidates:
+                if len(top) <= _MOST_TITLE_LINES and self._has_content(line):
+                    top[lines] = line
+                lines += 1
+            if top:
+                held.append(block)
+            else:
+                self.lines_read = lines
+        if not top:
             return iter(())
-        self.lines_read = self._find_first_sample(top, candidates)
-        return chain([text.split("\n", self.lines_read)[-1]], blocks)
+        passed, self.lines_read = self.lines_read, self._find_first_sample(top)
+        return chain(["".join(held).split("\n", self.lines_read - passed)[-1]], blocks)
 
     def rows_in(self, block: str) -> Iterator[Row]:
         for line in lines_in(block):
@@ -82,8 +85,9 @@ class ListReader:
             elif line not in self._titles:
                 raise self._refusal(self.lines_read, line)
 
-    def _find_first_sample(self, top: list[str], candidates: list[int]) -> int:
-        """Chooses among some places in the first lines, and so settles the separator and titles."""
+    def _find_first_sample(self, top: dict[int, str]) -> int:
+        """Chooses among the first lines, by place, and so settles the separator and titles."""
+        candidates = list(top)
         readings = [
             (place, separator, row.path)
             for place in candidates

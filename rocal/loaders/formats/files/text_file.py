@@ -3,8 +3,11 @@
 import io
 from collections.abc import Iterator
 
-from rocal.errors import DataError
+from rocal._shortage import reraise_unless_bad_sample
+from rocal.errors import DataError, without_secrets
 from rocal.runtime.reading import opened, reading
+
+LONGEST_LINE = 2**14  # In characters. Linux opens no path of more than 4,096 bytes.
 
 _BLOCK_BYTES = 2**16  # Few enough to stay in the processor's cache.
 
@@ -18,18 +21,32 @@ def read_blocks(path: str) -> Iterator[str]:
     import webencodings  # type: ignore[import-untyped, unused-ignore]
 
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
-    unfinished: list[str] = []
+    unfinished = ""
     try:
         for text in webencodings.iter_decode(_chunks(path), "utf-8", "surrogateescape")[0]:
-            lines, end, rest = line_ends.decode(text).rpartition("\n")
+            _check_line_lengths(path, joined := unfinished + line_ends.decode(text))
+            end = joined.rfind("\n") + 1
             if end:
-                yield "".join([*unfinished, lines, end])
-                unfinished.clear()
-            unfinished.append(rest)
+                yield joined[:end]
+            unfinished = joined[end:]
     except (OSError, UnicodeError) as error:
+        reraise_unless_bad_sample(error)
         raise DataError.in_file(path, str(getattr(error, "strerror", error))) from None
-    if last := "".join(unfinished):
-        yield last
+    if unfinished:
+        yield unfinished
+
+
+def _check_line_lengths(path: str, text: str) -> None:
+    start = 0
+    while len(text) - start > LONGEST_LINE:
+        if (end := text.rfind("\n", start, start + LONGEST_LINE + 1)) < 0:
+            line = without_secrets(text[start : start + LONGEST_LINE])
+            raise DataError.about(
+                path,
+                f" has a line that is past the limit of {LONGEST_LINE} characters, which starts "
+                f"with {line[:20]!r}. Is it the right file, and was it copied whole?",
+            )
+        start = end + 1
 
 
 def _chunks(path: str) -> Iterator[bytes]:

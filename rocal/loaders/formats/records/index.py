@@ -5,7 +5,7 @@ import json
 import os
 import stat
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,8 +21,9 @@ from rocal._cache import (
     write_entry,
 )
 from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
-from rocal.loaders.formats.records.inflate import is_compressed, plain_copy
+from rocal.loaders.formats.records.inflate import PlainCopy, is_compressed
 from rocal.loaders.stores.file_set import Scanned
 from rocal.loaders.stores.urls import shown
 from rocal.runtime.file_lock import file_lock
@@ -58,20 +59,28 @@ class RecordIndex:
     # For tar files: each record's key, and its fields with a "/" after each. A NUL ends each.
     keys: bytes
     layouts: bytes
+    checksums: Array | None = None  # For a plain copy: each record's CRC-32C.
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the rest."""
         head = {"stamp": self.stamp, "records": len(self.ranges), "key_bytes": len(self.keys)}
-        ranges = self.ranges.astype("<i8").tobytes()
-        return b"".join([json.dumps(head).encode(), b"\n", ranges, self.keys, self.layouts])
+        tables = self.ranges.astype("<i8").tobytes()
+        if self.checksums is not None:
+            head["checksums"] = True
+            tables += self.checksums.astype("<u4").tobytes()
+        return b"".join([json.dumps(head).encode(), b"\n", tables, self.keys, self.layouts])
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
         line, _, rest = stored.partition(b"\n")
         head = json.loads(line)
         ranges = np.frombuffer(rest, "<i8", 2 * head["records"]).reshape(-1, 2)
-        text = rest[ranges.nbytes :]
-        return cls(head["stamp"], ranges, text[: head["key_bytes"]], text[head["key_bytes"] :])
+        end, checksums = ranges.nbytes, None
+        if head.get("checksums"):
+            checksums = np.frombuffer(rest, "<u4", len(ranges), end)
+            end += checksums.nbytes
+        keys_end = end + head["key_bytes"]
+        return cls(head["stamp"], ranges, rest[end:keys_end], rest[keys_end:], checksums)
 
 
 class IndexEntry:
@@ -116,7 +125,7 @@ class LocalShard(NamedTuple):
     """A local file of records, as it was when it was indexed."""
 
     path: str  # Absolute.
-    plain_copy: str  # The file to read in its place, if it is compressed.
+    plain_copy: PlainCopy | None  # The file to read in its place, if it is compressed.
     version: FileVersion
     # A digest of its index and its two ends. If only the version changes, as after `chmod` or
     # `touch`, the data set is still the same.
@@ -135,23 +144,46 @@ def index_local(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
                 head = file.read(_END_BYTES)
                 tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
     except OSError as error:
+        reraise_unless_bad_sample(error)
         raise DataError.in_file(path, str(error.strerror)) from None
     native, stamp, start = format.native, str(version), head[:START_BYTES]
     # A record's length can look like a zlib header, so the format's own checksum has first say.
     compressed = not native.recognises(start) and is_compressed(start)
-    copy = plain_copy(path, real_path, stamp) if compressed else ""
+    absolute = os.path.abspath(path)
+    copy = PlainCopy(absolute, real_path) if compressed else None
 
     def scan() -> RecordIndex:
-        with reading(plain := copy or path):
+        with reading(plain := copy.path if copy else path):
             return _scanned(path, stamp, start, lambda: native.scan(os.fsencode(plain), progress))
 
-    if version.size < CACHED_FROM_BYTES:
+    if copy:
+        entry = IndexEntry(format.name, real_path, stamp)
+        if not (index := _index_of_copy(entry, copy)):
+            with copy.lock():  # Another rank may make both meanwhile.
+                if not (index := _index_of_copy(entry, copy)):
+                    if not copy.migrate(version, tail):
+                        copy.write()
+                    index = entry.save(_with_checksums(scan(), copy))
+    elif version.size < CACHED_FROM_BYTES:
         index = scan()
     else:
         entry = IndexEntry(format.name, real_path, stamp)
         index = entry.load() or entry.save(scan())
-    contents = hashlib.sha256(b"".join([head, tail, index.ranges.tobytes(), index.keys])).digest()
-    return LocalShard(os.path.abspath(path), copy, version, contents), index
+    contents = hashlib.sha256(head + tail + replace(index, stamp="").to_bytes()).digest()
+    return LocalShard(absolute, copy, version, contents), index
+
+
+def _index_of_copy(entry: IndexEntry, copy: PlainCopy) -> RecordIndex | None:
+    """A copy is never indexed again by itself, as nothing would vouch for what it holds."""
+    if not (index := entry.load()) or index.checksums is None:
+        return None
+    return index if copy.use(index.ranges.sum(axis=1).max(initial=0)) else None
+
+
+def _with_checksums(index: RecordIndex, copy: PlainCopy) -> RecordIndex:
+    if (checksums := copy.checksums(index.ranges)) is None:
+        raise copy.unusable("it cannot be read back")
+    return replace(index, checksums=checksums)
 
 
 def index_stored(format: str, shard: Scanned) -> RecordIndex:
@@ -189,4 +221,9 @@ def _scan_stored(format: str, shard: Scanned, stamp: str) -> RecordIndex:
             "it is compressed, so it cannot be read out of order. Store it decompressed, or copy "
             "it to a local disk",
         )
-    return _scanned(path, stamp, start, lambda: native.scan_fetched(size, shard.window))
+
+    def window(offset: int, count: int) -> tuple[int, bytes]:
+        progress()  # For those who wait for the lock.
+        return shard.window(offset, count)
+
+    return _scanned(path, stamp, start, lambda: native.scan_fetched(size, window))

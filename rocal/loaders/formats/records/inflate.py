@@ -1,26 +1,39 @@
 """Compressed files cannot be read out of order, so the cache folder keeps a plain copy of each.
 
-A copy is named for its file's path and version. It appears whole or not at all.
+A copy appears whole or not at all. Its file's index has a checksum of each record, against which
+every read is checked, so a build need not read the copy to trust it.
 """
 
-import contextlib
 import os
+import struct
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rocal import limits
-from rocal._cache import cache_folder, entry_path, private_file, private_folder
+import numpy as np
+
+from rocal import _native, limits
+from rocal._cache import (
+    FileVersion,
+    cache_folder,
+    entry_path,
+    if_possible,
+    private_file,
+    private_folder,
+)
+from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
-from rocal.loaders.stores.disk import DISK
 from rocal.runtime.file_lock import file_lock
-from rocal.runtime.reading import CHUNK_BYTES, chunks_of, opened, reading
+from rocal.runtime.reading import CHUNK_BYTES, chunks_of, opened, progress, reading
 
 UNUSED_SECONDS = 30 * 24 * 3600
 
 _DRAFT_SECONDS = 3600  # Untouched for so long, a draft was left by a process that was killed.
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_FED_BYTES = 32 << 10  # zlib copies the input that it has not used, at the end of every stream.
 
 
 def is_compressed(start: bytes) -> bool:
@@ -30,57 +43,117 @@ def is_compressed(start: bytes) -> bool:
     return len(start) > 1 and start[0] & 0x8F == 8 and int.from_bytes(start[:2]) % 31 == 0
 
 
-def plain_copy(path: str, real_path: str, stamp: str) -> str:
-    """`stamp` tells the file's versions apart."""
-    with reading(cache_folder()):
-        folder = private_folder("inflated-v1")
-    stem = entry_path(folder, os.fsencode(real_path))
-    copy = stem.with_suffix(f".{stamp}")
-    try:
-        if not DISK.is_file(str(copy)):
-            with file_lock(stem):
-                if not DISK.is_file(str(copy)):  # Or else another rank has made it meanwhile.
-                    _remove_old(copy)
-                    _write(copy, _inflated(path))
-    except OSError as error:
-        raise DataError.about(
-            path,
-            f" is compressed, and its plain copy cannot be written to {folder}: "
-            f"{error.strerror}. Make room, set ROCAL_CACHE_DIR to another folder, or decompress it",
-        ) from None
-    with contextlib.suppress(OSError), reading(copy):
-        os.utime(copy)
-    return str(copy)
+class PlainCopy:
+    """The cache's place for the contents of a compressed file, whichever version that has."""
+
+    def __init__(self, original: str, real_path: str) -> None:
+        with reading(cache_folder()):
+            self._stem = entry_path(private_folder("inflated-v1"), os.fsencode(real_path))
+        self._original = original
+        self.path = self._stem.with_suffix(".plain")
+
+    def lock(self) -> AbstractContextManager[bool]:
+        return file_lock(self._stem)
+
+    def use(self, least_bytes: int) -> bool:
+        """Whether the copy is there, and no shorter than this. It then counts as used."""
+        size = -1
+        with if_possible(), reading(self.path):
+            size = self.path.stat().st_size
+            os.utime(self.path)
+        return size >= least_bytes
+
+    def checksums(self, ranges: Array) -> Array | None:
+        """Of the records at these offsets and sizes. None if they cannot be read."""
+        try:
+            with reading(self.path):
+                return _native.checksums(os.fsencode(self.path), ranges, progress)
+        except RuntimeError:
+            return None
+
+    def repair(self, ranges: Array, checksums: Array) -> None:
+        """Makes the copy again, unless these records are sound or another rank has just done so."""
+
+        def is_sound() -> bool:
+            return (found := self.checksums(ranges)) is not None and np.array_equal(
+                found, checksums
+            )
+
+        if not is_sound():
+            with self.lock():
+                if not is_sound():
+                    self.write()
+
+    def write(self) -> None:
+        try:
+            _remove_unused(self.path.parent)
+            with private_file(self.path) as file:
+                for chunk in _inflated(self._original):
+                    with reading(self.path):
+                        file.write(chunk)
+        except OSError as error:
+            raise self.unusable(str(error.strerror)) from None
+
+    def unusable(self, cause: str) -> DataError:
+        error = DataError.about(
+            self._original,
+            f" is compressed, and its plain copy cannot be written to {self.path.parent}: {cause}. "
+            "Make room, set ROCAL_CACHE_DIR to another folder, or decompress it",
+        )
+        error.passing = True
+        return error
+
+    def migrate(self, version: FileVersion, tail: bytes) -> bool:
+        """Takes over a copy that is named, as they once were, for its file's size and time.
+
+        It must have the checksum that ends the compressed file, whose last bytes are `tail`.
+        """
+        with if_possible():
+            old = self._stem.with_suffix(f".{version.size}-{version.mtime_ns}")
+            if tail.endswith(_trailers_for(old)):
+                old.replace(self.path)
+                return True
+            old.unlink()
+        return False
 
 
-def _remove_old(copy: Path) -> None:
-    """Removes the copies of a file's earlier versions, and whatever has long gone unused."""
-    with reading(copy.parent):
-        copy.parent.mkdir(0o700, parents=True, exist_ok=True)
-        paths = list(copy.parent.iterdir())
+def _trailers_for(plain: Path) -> tuple[bytes, ...]:
+    """How a gzip and a zlib stream of a file would end."""
+    crc, adler, size = 0, 1, 0
+    with opened(plain) as file:
+        for chunk in chunks_of(file):
+            crc, adler, size = zlib.crc32(chunk, crc), zlib.adler32(chunk, adler), size + len(chunk)
+    # gzip's trailer for nothing is zeros, which may also pad any file.
+    return (struct.pack("<II", crc, size % 2**32), struct.pack(">I", adler)) if size else ()
+
+
+def _remove_unused(folder: Path) -> None:
+    """This looks at every file, so it is done only as often as a draft can grow old."""
+    swept = folder / ".swept"
+    with reading(folder):
+        if swept.exists() and abs(time.time() - swept.stat().st_mtime) < _DRAFT_SECONDS:
+            return
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with if_possible():  # The disk may be full until this is done.
+            swept.touch(0o600)
+        paths = list(folder.iterdir())
     for path in paths:
-        with contextlib.suppress(OSError), reading(path):
+        with if_possible(), reading(path):
             status = path.stat()
             idle = time.time() - max(status.st_atime, status.st_mtime)
-            kept_for = _DRAFT_SECONDS if path.suffix == ".draft" else UNUSED_SECONDS
-            if idle > kept_for or (path.stem == copy.stem and path.suffix not in ("", copy.suffix)):
+            if idle > (_DRAFT_SECONDS if path.suffix == ".draft" else UNUSED_SECONDS):
                 path.unlink()
-
-
-def _write(copy: Path, chunks: Iterator[bytes]) -> None:
-    with private_file(copy) as file:
-        for chunk in chunks:
-            with reading(copy):
-                file.write(chunk)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _inflated(path: str) -> Iterator[bytes]:
     stream, pending, total = zlib.decompressobj(_GZIP_OR_ZLIB), b"", 0
     try:
         with opened(path) as file:
-            chunks = chunks_of(file)
+            chunks = (
+                chunk[start : start + _FED_BYTES]
+                for chunk in chunks_of(file)
+                for start in range(0, len(chunk), _FED_BYTES)
+            )
             while pending := pending or next(chunks, b""):
                 if stream.eof:  # Zeros may pad a file, and another stream may be joined to it.
                     if not (pending := pending.lstrip(b"\0")):
@@ -93,6 +166,7 @@ def _inflated(path: str) -> Iterator[bytes]:
                     raise DataError.about(path, f" inflates past {limit}")
                 yield chunk
     except (OSError, zlib.error) as error:
+        reraise_unless_bad_sample(error)
         raise DataError(f"cannot decompress {path}: {getattr(error, 'strerror', error)}") from None
     if not stream.eof:
         raise DataError(f"cannot decompress {path}: the file is cut short")

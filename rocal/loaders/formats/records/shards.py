@@ -13,7 +13,7 @@ from rocal.graph.node import verifying
 from rocal.loaders.formats.records.index import Format, LocalShard, RecordIndex, index_local
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import File, FileSet
-from rocal.runtime.watch import watch_each
+from rocal.runtime.watch import watch, watch_each
 
 _SCAN_THREADS = 16  # They mostly wait for storage.
 
@@ -28,7 +28,7 @@ class DiskShards:
         """The files to read, which are plain copies of any compressed ones, and their indexes."""
         indexed = self._index(self._paths)
         self._shards = [shard for shard, _ in indexed]
-        files = DISK.open([File(each.plain_copy or each.path, 0) for each in self._shards])
+        files = DISK.open([File(_file_to_read(each), 0) for each in self._shards])
         return files, [index for _, index in indexed]
 
     def opened(self, backend: Backend) -> _native.OpenFiles:
@@ -44,17 +44,33 @@ class DiskShards:
                     raise DataError(f"{self._paths[number]} has other records now")
                 self._shards[number] = shard
         except DataError as error:
+            if error.passing:
+                raise error.at(self._node) from None
             raise DataError(
                 f"a shard has changed since the pipeline was built: {error}. "
                 "Build the pipeline again"
             ).at(self._node) from None
         backend.end_service(self)
 
+    def repair(self, ranges: Array, checksums: Array) -> None:
+        """Makes each plain copy again in which one of these records is damaged.
+
+        `ranges` has their files, offsets and sizes.
+        """
+        for number in np.unique(ranges[:, 0]).tolist():
+            if copy := self._shards[number].plain_copy:
+                own = ranges[:, 0] == number
+                watch(self._node, partial(copy.repair, ranges[own, 1:], checksums[own]))
+
     def _index(self, paths: list[str]) -> list[tuple[LocalShard, RecordIndex]]:
         return watch_each(self._node, partial(index_local, self._format), paths, _SCAN_THREADS)
 
 
+def _file_to_read(shard: LocalShard) -> str:
+    return str(shard.plain_copy.path) if shard.plain_copy else shard.path
+
+
 def _for_native(shard: LocalShard) -> tuple[bytes, bytes, tuple[int, int, int, int]]:
     """See OpenFiles::Shard in the native code."""
-    path, copy = os.fsencode(shard.path), os.fsencode(shard.plain_copy)
-    return (copy, path, shard.version) if copy else (path, b"", shard.version)
+    original = shard.path if shard.plain_copy else ""
+    return os.fsencode(_file_to_read(shard)), os.fsencode(original), shard.version

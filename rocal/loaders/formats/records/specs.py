@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rocal.errors import ArgumentError, DataError
+from rocal.errors import ArgumentError, DataError, printable
 from rocal.graph.arguments import integer
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
@@ -134,7 +134,7 @@ def settle(table: RecordTable, key: str, spec: Spec | None) -> Spec:
                     f"{problem}. Did you mean {meant!r}? If not, list both in "
                     f"`{table.format.field}s=`"
                 )
-            warnings.warn(problem, stacklevel=1)
+            warnings.warn(printable(problem), stacklevel=1)
     if spec:
         return spec if spec.type else replace(spec, type=_string_type(seen, spec.default))
     if not readable:  # Reading will tell why.

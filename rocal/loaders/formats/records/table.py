@@ -28,7 +28,11 @@ from rocal.loaders.stores.file_set import Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.urls import is_url, shown
 
-_MOST_READS = 10  # Of one batch, while the versions of its files change.
+_MOST_READS = 10  # Of one batch, while its files change or their copies are damaged.
+_KEEPS_FAILING = (
+    "its plain copy in the cache is damaged each time that it is made. Set ROCAL_CACHE_DIR to a "
+    "folder on another disk"
+)
 _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
 
@@ -58,6 +62,18 @@ class RecordBatch:
     encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
 
 
+def _joined_checksums(indexes: list[RecordIndex]) -> Array:
+    """One for each record, of which only those of plain copies count. Empty if there is no copy."""
+    if all(index.checksums is None for index in indexes):
+        return np.zeros(0, np.uint32)
+    return np.concatenate(
+        [
+            np.zeros(len(i.ranges), np.uint32) if i.checksums is None else i.checksums
+            for i in indexes
+        ]
+    )
+
+
 class RecordTable(Table):
     """Reads batches of records from some shards, and finds the fields that the graph wants."""
 
@@ -84,13 +100,16 @@ class RecordTable(Table):
         self._firsts = np.cumsum([0, *counts])
         files = np.arange(len(counts)).repeat(counts)
         self._ranges = np.column_stack([files, np.concatenate([i.ranges for i in indexes])])
+        self._checksums = _joined_checksums(indexes)
         self._keys = b"".join(index.keys for index in indexes)
         self._numbers: Array | range = range(len(files))  # Among all records, kept or not.
         if select:
             self._numbers = np.flatnonzero(select(self._paths, indexes))
             self._ranges = self._ranges[self._numbers]
+            if len(self._checksums):
+                self._checksums = self._checksums[self._numbers]
 
-        self._reader = _native.RecordReader(format.native, self._ranges)
+        self._reader = _native.RecordReader(format.native, self._ranges, self._checksums)
         self._fields = self._encoded_fields = 0
         self._filler = ArenaFiller()
         self._outlines: dict[int, dict[str, Outline] | None] = {}
@@ -168,14 +187,21 @@ class RecordTable(Table):
                 files = yield from self._filler.fill(backend, rows, job_for)
                 return RecordBatch(files, places, encoded)
             except BadSamples as bad:
-                # That is no fault of a sample's, so it must not get one skipped.
+                # These are no fault of a sample's, so they must not get one skipped.
                 changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
-                if not (changed and self._disk):
+                damaged = [row for row, f in bad.faults.items() if f.cause == _native.COPY_DAMAGED]
+                if not (self._disk and (changed or damaged)):
                     raise
-            self._disk.confirm(backend, self._ranges[indices[changed], 0])
-        raise DataError.in_file(
-            self.path(indices[changed[0]]), "the file keeps changing", rows.node
-        )
+            if changed:
+                self._disk.confirm(backend, self._ranges[indices[changed], 0])
+                continue
+            try:
+                self._disk.repair(self._ranges[indices[damaged]], self._checksums[indices[damaged]])
+            except DataError as error:
+                raise error.at(rows.node) from None
+            backend.end_service(self._disk)  # It has the old copy open.
+        cause = "the file keeps changing" if changed else _KEEPS_FAILING
+        raise DataError.in_file(self.path(indices[(changed or damaged)[0]]), cause, rows.node)
 
     def values(self, batch: RecordBatch, places: Array, kind: int) -> Any:
         """All the rows' values, joined: an array of numbers, or a list of bytes."""
@@ -186,8 +212,11 @@ class RecordTable(Table):
         new = [index for index in indices if index not in self._outlines]
         most_bytes = limits.current().file_bytes
         if small := [index for index in new if self._ranges[index, 2] <= most_bytes]:
-            records = self._files.read_now(self._ranges[small])
-            self._outlines |= zip(small, map(self._outline, records), strict=True)
+            if self._disk and len(self._checksums):
+                self._disk.repair(self._ranges[small], self._checksums[small])
+            records = zip(small, self._files.read_now(self._ranges[small]), strict=True)
+            # One that cannot be read now is tried again next time.
+            self._outlines |= {index: self._outline(record) for index, record in records if record}
         return {index: self._outlines.get(index) for index in indices}
 
     def _outline(self, record: bytes) -> dict[str, Outline] | None:

@@ -11,14 +11,14 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.tasks import BadSamples, Fault
-from rocal.errors import DataError
+from rocal.errors import DataError, printable
 from rocal.graph.actions import Read
 from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows, random_key
 from rocal.graph.table import Table, digest_of
 from rocal.loaders.decoders.video.clips import ClipDecoder, WantedFrames
-from rocal.loaders.decoders.video.index import CHANGED, VideoIndex
+from rocal.loaders.decoders.video.index import UNREACHABLE, BadVideo, VideoIndex
 from rocal.loaders.decoders.video.library import Library
 from rocal.loaders.formats.clips import ClipRule, Clips
 from rocal.loaders.formats.video.in_step import Cut, positions_in_step
@@ -47,6 +47,10 @@ class Choice(NamedTuple):
     cut: Cut | None  # For other readers to follow, unless this one is independent.
 
 
+def _picture(index: VideoIndex) -> tuple[int, int, int]:
+    return index.size[0], index.size[1], index.orientation
+
+
 class VideoTable(Table):
     """The clips of some videos. One that cannot be indexed counts as one sample, which is bad."""
 
@@ -64,6 +68,7 @@ class VideoTable(Table):
         self._digests = np.zeros(len(self._paths), np.int64)
         self.pictures: set[tuple[int, int, int]] = set()  # Heights, widths and orientations.
         self._survey()
+        self._counted = self._lengths.copy()  # A video that comes back must not alter a state.
         self._clips = Clips(self._count_clips())
         self.labels = np.array(listing.labels, np.int64).repeat(self._clips.counts)
 
@@ -82,7 +87,7 @@ class VideoTable(Table):
     @cached_property
     def fingerprint(self) -> str:
         listing = self._listing
-        described = [listing.names, listing.labels, listing.ranges, self._lengths.tolist()]
+        described = [listing.names, listing.labels, listing.ranges, self._counted.tolist()]
         return digest_of(ascii(described).encode())
 
     def choose(self, rows: Rows) -> Choice:
@@ -129,7 +134,7 @@ class VideoTable(Table):
 
     def contents(self) -> Read:
         decoder = ClipDecoder(
-            str(self._library.folder), self.options.color, self.options.decoder_mode
+            self._library.folder_of, self.options.color, self.options.decoder_mode
         )
         return Read(
             TensorInfo.opaque(Kind.RECORDS, frames=self.sequence_length),
@@ -146,7 +151,7 @@ class VideoTable(Table):
                     self._problems[video] = index
                 elif length := len(self._timeline(video, index).numbers):
                     self._lengths[video], self._digests[video] = length, index.digest
-                    self.pictures.add((index.size[0], index.size[1], index.orientation))
+                    self.pictures.add(_picture(index))
                 else:
                     self._problems[video] = "it has no frame in the listed range"
 
@@ -163,14 +168,33 @@ class VideoTable(Table):
         counts[short] = 0
         if policy == ShortVideos.RAISE or not counts.any():
             raise DataError(found)
-        warnings.warn(f"{found}, and are left out", stacklevel=1)
+        warnings.warn(printable(f"{found}, and are left out"), stacklevel=1)
         return counts
 
     def _index(self, video: int) -> VideoIndex | str:
-        index = self._problems.get(video) or self._library.index(self._paths[video])
-        if not isinstance(index, str) and index.digest != self._digests[video]:
-            return CHANGED
-        return index
+        try:
+            if self._problems.get(video) in UNREACHABLE:
+                self._take_back(video)
+            path, digest = self._paths[video], int(self._digests[video])
+            return self._problems.get(video) or self._library.index(path, digest)
+        except BadVideo as bad:
+            return str(bad)
+
+    def _take_back(self, video: int) -> None:
+        """For a video that was out of reach at the build, and so was counted as one clip."""
+        index, rule = self._library.load(self._paths[video]), self.options.rule
+        length = len(self._timeline(video, index).numbers)
+        least = 1 if self.options.short_videos == ShortVideos.PAD else rule.span
+        is_one_clip = length >= least and rule.counts(np.array(length)) == 1
+        # The graph's bounds on sizes may have come from the other videos.
+        if is_one_clip and (not self.pictures or _picture(index) in self.pictures):
+            self._lengths[video], self._digests[video] = length, index.digest
+            del self._problems[video]
+        else:
+            self._problems[video] = (
+                f"it could not be read when the pipeline was built ({self._problems[video]}), so "
+                "its clips were not counted. Build the pipeline again"
+            )
 
     def _timeline(self, video: int, index: VideoIndex) -> Timeline:
         span, options = self._listing.ranges.get(video, (0, 0)), self.options
