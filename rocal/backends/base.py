@@ -144,7 +144,9 @@ class Backend(ABC):
         try:
             failures = job.failures()
         except RuntimeError as error:
-            raise RocalError(f"a worker thread failed: {error}") from None
+            fault = RocalError(f"a worker thread failed: {error}")
+            fault.passing = True  # As when a codec cannot be imported for want of descriptors.
+            raise fault from None
         if failures:
             # Of pixel tasks, only a decode can find a sample bad.
             nodes = [each if isinstance(each, str) else getattr(each, "node", "") for each in tasks]

@@ -103,6 +103,19 @@ def test_a_codec_that_fails_once_is_tried_again(tmp_path, monkeypatch):
     assert not answers
 
 
+def test_a_codec_without_descriptors_loses_no_batch(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+    save_images(tmp_path, [picture(4, 4)], "tif")
+    pipe = pipeline(lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]), 1, on_error="skip")
+    with monkeypatch.context() as patch:
+        patch.setattr("tifffile.TiffFile", refuse)
+        with pytest.raises(RocalError, match="Too many open files"):
+            next(loop := iter(pipe))
+    assert_same(samples(loop), [picture(4, 4)])
+
+
 def test_a_survey_of_depth_that_could_read_nothing_is_not_remembered(tmp_path, monkeypatch):
     save_images(tmp_path, [np.full((4, 4), level, np.uint16) for level in (1000, 60000)])
     pipe = pipeline(lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]), 1)
