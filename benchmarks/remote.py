@@ -5,6 +5,10 @@
 PHOTOS has a folder of JPEG files for each class, and WEED is SeaweedFS's program. A proxy adds
 30 ms to each request and fails 1% of them. Photos are used again to make up the number of samples,
 but a comment makes each file's bytes its own, and every sample is stored and downloaded.
+
+Each run builds a pipeline and takes two epochs. The first also pays for filling the read-ahead.
+The server and the proxy share the pipeline's cores. With --apart they get the last core, and the
+pipeline and its fetchers the others, which is nearer to a store on another machine.
 """
 
 import argparse
@@ -12,7 +16,6 @@ import contextlib
 import io
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -20,7 +23,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,19 +36,21 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.s3_server import s3_client, s3_server, storage_options
 
 DELAY_SECONDS, FAILING = 0.030, 0.01
-SMALL_CACHE_BATCHES = 40  # That case is slow, so its epoch is cut short and its time is scaled.
+# The cache's limit as a share of the data's size, and whether it is emptied first.
+CASES = {"cold": (2, True), "warm": (2, False), "tenth": (0.1, True)}
 
 
 class Run(NamedTuple):
     build_seconds: float
-    epoch_seconds: float
+    first_epoch_seconds: float
+    second_epoch_seconds: float
     checksum: int
-    samples: int
+    block_size: int
 
 
 @pipeline_def(batch_size=64, device="cpu", seed=1)
-def training_pipeline(path: str, options: dict[str, Any] | None):
-    samples = fn.readers.webdataset(path, random_shuffle=True, storage_options=options)
+def training_pipeline(path: str, reader: dict[str, Any]):
+    samples = fn.readers.webdataset(path, random_shuffle=True, **reader)
     images = fn.random_resized_crop(fn.decoders.image(samples["jpg"]), size=SIZE)
     images = fn.crop_mirror_normalize(
         images, mirror=fn.random.coin_flip(), mean=MEAN, std=STD, output_layout="NCHW"
@@ -66,20 +71,19 @@ def write_shards(photos: Path, folder: Path, count: int, shards: int) -> None:
                     tar.addfile(member, io.BytesIO(data))
 
 
-def one_epoch(
-    path: str, options: dict[str, Any] | None, check: bool, batches: int | None = None
-) -> Run:
+def two_epochs(path: str, check: bool, **reader: Any) -> Run:
     """With `check` the checksum covers every pixel. That takes time, so else it has the labels."""
-    started, checksum = time.perf_counter(), 0
-    with contextlib.closing(training_pipeline(path, options)) as pipe:
+    times, checksum = [time.perf_counter()], 0
+    with contextlib.closing(training_pipeline(path, reader)) as pipe:
         len(pipe)  # Lists and indexes, and prefetches nothing.
-        built, samples = time.perf_counter(), 0
-        for images, labels in islice(pipe, batches):
-            samples += len(labels)
-            checksum = zlib.crc32(labels.numpy(), checksum)
-            if check:
-                checksum = zlib.crc32(images.numpy(), checksum)
-        return Run(built - started, time.perf_counter() - built, checksum, samples)
+        times.append(time.perf_counter())
+        for _ in range(2):
+            for images, labels in pipe:
+                checksum = zlib.crc32(labels.numpy(), checksum)
+                if check:
+                    checksum = zlib.crc32(images.numpy(), checksum)
+            times.append(time.perf_counter())
+        return Run(*np.diff(times), checksum, pipe.state_dict().get("shuffle_block_size", 1))
 
 
 def cpu_seconds(process: int) -> float:
@@ -93,7 +97,7 @@ def measure(name: str, run: Callable[[], Run], server: int, proxy: subprocess.Po
         return np.array([sum(own[:2]), sum(own[2:4]), cpu_seconds(server), cpu_seconds(proxy.pid)])
 
     before, result = used(), run()
-    seconds = "".join(f"{each:9.2f}" for each in (*result[:2], *used() - before))
+    seconds = "".join(f"{each:9.2f}" for each in (*result[:3], *used() - before))
     print(file=proxy.stdin, flush=True)
     counts = "".join(f"{each:>9}" for each in proxy.stdout.readline().split())
     print(f"{name:10}{seconds}{counts}", flush=True)
@@ -101,12 +105,12 @@ def measure(name: str, run: Callable[[], Run], server: int, proxy: subprocess.Po
 
 
 def report(runs: dict[str, list[Run]], count: int) -> None:
-    def rates(name: str) -> tuple[float, float]:
-        epoch = statistics.median(run.epoch_seconds * count / run.samples for run in runs[name])
-        build = statistics.median(run.build_seconds for run in runs[name])
-        return count / epoch, count / (build + epoch)
+    def rates(name: str) -> tuple[float, float, float]:
+        build, first, second = np.median([run[:3] for run in runs[name]], axis=0)
+        return count / first, count / second, count / (build + first)
 
-    print(f"\n{'images/s':10}{'the epoch alone':>22}{'with build and index':>22}")
+    heads = ("first epoch", "second epoch", "first, with the build")
+    print(f"\n{'images/s':10}" + "".join(f"{head:>22}" for head in heads))
     for name in runs:
         pairs = zip(rates(name), rates("local"), strict=True)
         print(f"{name:10}" + "".join(f"{own:15,.0f} {own / local:6.0%}" for own, local in pairs))
@@ -116,14 +120,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("weed")
-    parser.add_argument("--samples", type=int, default=12800)
+    parser.add_argument("--samples", type=int, default=25600)
     parser.add_argument("--shards", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--check", action="store_true", help="first compare every pixel")
+    parser.add_argument("--apart", action="store_true", help="give the server a core of its own")
     given = parser.parse_args()
 
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         os.environ["ROCAL_CACHE_DIR"] = str(cache := folder / "cache")
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[-1:] if given.apart else cores)  # Children inherit it.
         endpoint, server = stack.enter_context(s3_server(given.weed))
         write_shards(given.photos, folder, given.samples, given.shards)
         (client := s3_client(endpoint)).create_bucket(Bucket="shards")
@@ -135,36 +144,39 @@ def main() -> None:
         command += [endpoint.rpartition(":")[2], str(DELAY_SECONDS), str(FAILING)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         proxy = stack.enter_context(subprocess.Popen(command, **pipes))
+        os.sched_setaffinity(0, cores[:-1] if given.apart else cores)
         options = storage_options(f"http://127.0.0.1:{int(proxy.stdout.readline())}")
 
-        def local(check: bool = False) -> Run:
-            return one_epoch(str(folder), None, check)
+        def local(check: bool = False, block_size: int = 1) -> Run:
+            return two_epochs(str(folder), check, shuffle_block_size=block_size)
 
-        def remote(cache_share: float = 2, cold: bool = False, check: bool = False) -> Run:
-            os.environ["ROCAL_REMOTE_CACHE_GB"] = str(cache_share * gigabytes)
+        def remote(case: str, check: bool = False) -> Run:
+            share, cold = CASES[case]
+            os.environ["ROCAL_REMOTE_CACHE_GB"] = str(share * gigabytes)
             if cold:
                 shutil.rmtree(cache, ignore_errors=True)
-            batches = SMALL_CACHE_BATCHES if cache_share < 1 else None
-            return one_epoch("s3://shards/train", options, check, batches)
+            return two_epochs("s3://shards/train", check, storage_options=options)
 
         print(f"{given.samples} samples in {given.shards} shards, {gigabytes:.2f} GB")
-        if remote(cold=True, check=True).checksum != local(check=True).checksum:
-            sys.exit("The batches differ")
-        print("Every pixel and label of an epoch is the same from S3 as from the disk.\n")
+        for case in given.cases if given.check else ():
+            run = remote(case, check=True)
+            if run.checksum != local(True, run.block_size).checksum:
+                sys.exit(f"{case}: the batches differ")
+            print(f"{case}: every pixel and label is the same from S3 as from the disk.")
         print(file=proxy.stdin, flush=True)
         proxy.stdout.readline()
 
-        print(f"{'':10}{'wall seconds':>18}{'CPU seconds':>36}")
-        heads = ("build", "epoch", "pipeline", "fetchers", "server", "proxy", "requests", "failed")
-        print(" " * 10 + "".join(f"{head:>9}" for head in heads))
-        cases = [("local", local), ("cold", lambda: remote(cold=True)), ("warm", remote)]
+        print(f"{'':10}{'wall seconds':>27}{'CPU seconds':>36}")
+        heads = "build first second pipeline fetchers server proxy requests failed MB"
+        print(" " * 10 + "".join(f"{head:>9}" for head in heads.split()))
+        cases = [("local", local), *((case, partial(remote, case)) for case in given.cases)]
         runs: dict[str, list[Run]] = {}
-        for name, run in [*cases * given.rounds, ("1/4 cached", lambda: remote(0.25, cold=True))]:
+        for name, run in cases * given.rounds:
             runs.setdefault(name, []).append(measure(name, run, server.pid, proxy))
-        if len({run.checksum for name, _ in cases for run in runs[name]}) > 1:
-            sys.exit("The labels differ")
+        results = {(run.block_size, run.checksum) for each in runs.values() for run in each}
+        if len(results) > len(dict(results)):
+            sys.exit("The labels differ between runs with the same order")
         report(runs, given.samples)
-        print(f"The last row is scaled from the first {SMALL_CACHE_BATCHES} batches.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Stands between a client and a server on loopback, delaying every request and failing some.
 
 Takes the server's port, seconds of delay and the share that fails. Prints its own port, and then
-its counts of requests and failures for each line of input. Requests must have no body.
+its counts of requests, failures and megabytes for each line of input. Requests must have no body.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ UNAVAILABLE = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
 PIPE_BYTES = 1 << 20
 
 port, delay, failing = int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3])
-draws, outcomes = random.Random(0), []
+draws, outcomes, relayed = random.Random(0), [], []
 
 
 def relay_replies(server: socket.socket, client: socket.socket) -> None:
@@ -27,6 +27,7 @@ def relay_replies(server: socket.socket, client: socket.socket) -> None:
         fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     with contextlib.suppress(OSError):
         while left := os.splice(server.fileno(), into, PIPE_BYTES):
+            relayed.append(left)
             while left:
                 left -= os.splice(out, client.fileno(), left)
         client.shutdown(socket.SHUT_RDWR)
@@ -64,6 +65,7 @@ listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
 threading.Thread(target=accept, args=[listener], daemon=True).start()
 print(listener.getsockname()[1], flush=True)
 for _ in sys.stdin:
-    print(len(outcomes), sum(outcomes), flush=True)
+    print(len(outcomes), sum(outcomes), sum(relayed) // 10**6, flush=True)
+    relayed.clear()
     outcomes.clear()
 os._exit(0)

@@ -52,7 +52,7 @@ accepted for rocAL's scripts and never affects results. The signatures leave out
 | `output_dtype=None` | `**image` | One of the [image dtypes](operators.md#dtypes). It never rescales. By default the input's, but float32 for the ops that normalise |
 | `output_layout=None` | `**image` | `"NHWC"` or `"NCHW"`. By default the input's |
 | `roi_type=None` | `**image` | `"XYWH"`, or `"LTRB"` with inclusive ends. By default the input's |
-| `random_shuffle`, `shuffle_seed`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
+| `random_shuffle`, `shuffle_seed`, `shuffle_block_size`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
 """  # noqa: E501
 
 

@@ -84,6 +84,8 @@ def _sweep_shards(data: Data, threads: int, findings: Findings) -> None:
             try:
                 program = _program(replace(data, shards=[shard]), findings)
             except DataError as error:
+                if error.passing:
+                    raise
                 findings.blame(shard, error)
                 findings.failed_shards[shard] = True
                 bar.update()

@@ -64,6 +64,8 @@ class Engine:
         self.new_maker: Callable[[Engine, Backend], BatchMaker] = local_maker
         self.prefetcher: Prefetcher | None = None  # Until `open`.
         self.closed = False
+        # The sampler's. Its default depends on the machine, so a copy or a state brings its own.
+        self.block_size: int | None = None
         self._built: tuple[Program, Sampler] | None = None
         self._brought_limits: dict[str, int] = {}  # From the process that pickled it.
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held one.
@@ -195,6 +197,12 @@ class Engine:
         if self._built:
             self._resample()
 
+    def set_block_size(self, block_size: int) -> None:
+        """Has a shuffle keep blocks of this size, unless the user has given one."""
+        if block_size != self.sampler.block_size:
+            self.block_size = block_size
+            self._resample()
+
     def follow_length(self) -> None:
         """A Python data set may have grown or shrunk by the time that an epoch begins."""
         program, sampler = self._built or self._build()
@@ -261,7 +269,8 @@ class Engine:
 
     def _new_sampler(self, program: Program, sampling: Sampling) -> Sampler:
         tables, settings = list(program.tables.values()), self.settings
-        sampler = sampler_for(tables, sampling, settings.batch_size, settings.seed)
+        sampler = sampler_for(tables, sampling, settings.batch_size, settings.seed, self.block_size)
+        self.block_size = sampler.block_size
         sampler.move_to(self.cursor.epoch, self.cursor.step)
         return sampler
 

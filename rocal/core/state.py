@@ -26,6 +26,9 @@ def state_of(engine: Engine) -> dict[str, Any]:
     engine.follow_length()
     program, sampling = engine.program, asdict(engine.sampler.sampling)
     policy = sampling.pop("last_batch_policy")
+    del sampling["shuffle_block_size"]  # The one in use goes in, and a full shuffle has none.
+    if engine.sampler.block_size > 1:
+        sampling["shuffle_block_size"] = engine.sampler.block_size
     values = {name: each.value for name, each in parameters_in(program.declared).items()}
     return {
         "version": VERSION,
@@ -54,11 +57,25 @@ def load(saved: Any, engine: Engine) -> None:
     engine.tell_sampler()
     if not (whole and engine.sampler.check_resumable(epoch, step)):
         raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
+    block_size = _block_size(saved, step, engine)
     parameters = parameters_in(engine.program.declared)
     values = {each: each.checked(saved["parameters"][key]) for key, each in parameters.items()}
     for parameter, value in values.items():
         parameter.update(value)
+    engine.set_block_size(block_size)
     engine.seek(epoch, step)
+
+
+def _block_size(saved: Mapping[str, Any], step: int, engine: Engine) -> int:
+    """The state's order goes on. Only between epochs can the user ask for another."""
+    then = integer("the state's shuffle_block_size", saved.get("shuffle_block_size", 1), 1)
+    given = engine.sampler.sampling.shuffle_block_size
+    if given not in (None, then) and step and engine.sampler.has(step):
+        raise GraphError(
+            f"the state was saved with shuffle_block_size={then}, and the pipeline has {given}. "
+            "That may change only between epochs"
+        )
+    return given or then
 
 
 def _plain(value: Any) -> Any:
@@ -94,7 +111,7 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
             f"the state has version {saved['version']!r}, and this rocal reads 1 and {VERSION}"
         )
     saved = {"order_seed": None, **saved}  # Version 1 has none.
-    if missing := [key for key in current if key not in (*saved, "outputs")]:
+    if missing := [key for key in current if key not in (*saved, "outputs", "shuffle_block_size")]:
         raise ArgumentError(f"the state lacks {', '.join(missing)}")
     advice = ". CHANGELOG.md has the upgrade steps" if saved["version"] == 1 else ""
     if saved["data"] != current["data"]:
@@ -105,6 +122,7 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
     if difference := _graph_difference(saved, current, program):
         raise GraphError(f"the state was saved with another graph: {difference}{advice}")
     free = {"version", "data", "graph", "outputs", "epoch", "step", "shard_id", "parameters"}
+    free.add("shuffle_block_size")
     for key in sorted(current.keys() - free - _DIVISION.keys()):
         if not _agree(key, saved, current):
             raise GraphError(

@@ -440,6 +440,7 @@ def external_source(
     dtypes: Any = None,
     name: str | None = None,
     shuffle_seed: int | None = None,
+    shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     pad_last_batch: bool | None = None,

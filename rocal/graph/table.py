@@ -13,6 +13,9 @@ from rocal.graph.rows import Rows
 if TYPE_CHECKING:
     from rocal.graph.actions import FileField, Read
 
+# How many blocks are read side by side when blocks are shuffled. Users' orders depend on it.
+BLOCKS_AT_ONCE = 256
+
 
 class Table(ABC):
     """Knows how many samples a data set has, and what to call each. Its fields are edges.
@@ -59,6 +62,13 @@ class Table(ABC):
     def reorder(self, order: Array) -> bool:
         """Before anything is read, makes sample i what `order[i]` was. False if it cannot."""
         return False
+
+    def shuffle_block_size(self, sharded: bool) -> int:
+        """How many consecutive samples a shuffle should keep together, unless the user says.
+
+        If `sharded`, every rank must find the same number, whatever its machine is like.
+        """
+        return 1
 
     def states_sizes(self, rows: Rows) -> Array | bool:
         """For each sample: whether the table knows the size that its image was annotated at."""

@@ -45,6 +45,7 @@ class Order(NamedTuple):
 
     position: Position
     seed: int
+    block_size: int  # The default could be another on the actor's machine.
     parameters: dict[str, float]
 
 
@@ -126,12 +127,13 @@ class _Share:
                     "machine must have the same data at the same absolute path"
                 )
         self._seed, backend = settings.seed, CpuBackend(settings.num_threads)
+        self._block_size = 1
         maker = BatchMaker(self._program, backend, 1, settings.skip)
         self._prefetcher = Prefetcher(maker, self._sampler(), self._seed, stride)
 
     def make(self, order: Order) -> Parcel:
-        if order.seed != self._seed:
-            self._seed = order.seed
+        if (order.seed, order.block_size) != (self._seed, self._block_size):
+            self._seed, self._block_size = order.seed, order.block_size
             self._prefetcher.restart(self._sampler(), self._seed)
         for name, parameter in parameters_in(self._program.declared).items():
             parameter.update(order.parameters[name])
@@ -139,4 +141,6 @@ class _Share:
 
     def _sampler(self) -> Sampler:
         tables = list(self._program.tables.values())
-        return sampler_for(tables, self._sampling, self._settings.batch_size, self._seed)
+        return sampler_for(
+            tables, self._sampling, self._settings.batch_size, self._seed, self._block_size
+        )

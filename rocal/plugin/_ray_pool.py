@@ -17,6 +17,7 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, GraphError, RocalError
+from rocal.loaders.sampling.sampler import Sampler
 from rocal.nodes.tensor.parameter import parameters_in
 from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
@@ -128,7 +129,8 @@ class ActorPool(BatchMaker):
         turn = position.epoch * sampler.steps + position.step
         actor = self._actors[turn % self._pool.actors]
         values = {name: each.value for name, each in parameters_in(self.program.declared).items()}
-        order = Order(position, seed, values)
+        assert isinstance(sampler, Sampler)
+        order = Order(position, seed, sampler.block_size, values)
         # Ray can make a lost result again only while this reference lives.
         call = actor.make.remote([self._recipe], self._pool.actors, order)
         future, last_seen = call.future(), time.monotonic()

@@ -138,7 +138,7 @@ def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
     data = data_of(pipe.engine.program)
     share = _Share(Recipe(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3)
     for turn in range(1, 15, 3):
-        share.make(Order(Position(*divmod(turn, 7), False), 1, {}))
+        share.make(Order(Position(*divmod(turn, 7), False), 1, 1, {}))
     assert len(made) > 5
     assert [7 * at.epoch + at.step for at in made] == list(range(1, 3 * len(made), 3))
 

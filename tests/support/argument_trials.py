@@ -222,6 +222,7 @@ TRIALS = {
         # Sampling.
         "random_shuffle": True,
         "shuffle_seed": 5,
+        "shuffle_block_size": 2,
         "shard_id": 1,
         "num_shards": 3,
         "shard_size": 2,

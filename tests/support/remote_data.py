@@ -1,14 +1,30 @@
 """Data sets for the tests of URLs. A local copy is their oracle."""
 
 import contextlib
+import os
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 from rocal import fn
 from support import pipeline
 from support.record_files import encoded, write_tar
+from support.web_server import WebServer
 
 SHUFFLED = {"random_shuffle": True, "num_shards": 2, "shard_id": 1}
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder
+
+
+@pytest.fixture
+def web(tmp_path):
+    with contextlib.closing(WebServer(tmp_path)) as server:
+        yield server
 
 
 def write_shards(folder, shards=2, count=9, padding=0):
@@ -36,6 +52,17 @@ def files(pipe=None, **reader):
         return fn.decoders.image(jpegs), labels, jpegs.names
 
     return pipeline(graph, seed=1, **pipe or {})
+
+
+def fetchers():
+    """The process ids of this process's fetchers."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            parent = int((process / "stat").read_text().rpartition(")")[2].split()[1])
+            if parent == os.getpid() and b"remote.fetcher" in (process / "cmdline").read_bytes():
+                found.add(int(process.name))
+    return found
 
 
 def plain(batch):

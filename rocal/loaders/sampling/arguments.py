@@ -14,6 +14,7 @@ def sampling_arguments(
     *,
     random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
+    shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
@@ -27,6 +28,7 @@ def sampling_arguments(
 _CHECKS: dict[str, Any] = {
     "random_shuffle": flag,
     "shuffle_seed": integer,
+    "shuffle_block_size": lambda name, value: integer(name, value, 1),
     "shard_id": lambda name, value: integer(name, value, 0),
     "num_shards": lambda name, value: integer(name, value, 1),
     "last_batch_policy": lambda name, value: LastBatch._parse(value, name),
@@ -43,6 +45,7 @@ class Sampling:
 
     random_shuffle: bool = False
     shuffle_seed: int | None = None
+    shuffle_block_size: int | None = None  # As the user gave it. See Sampler.block_size.
     shard_id: int = 0
     num_shards: int = 1
     last_batch_policy: LastBatch | None = None
@@ -55,6 +58,11 @@ class Sampling:
     def repeats_last(self) -> bool:
         """Whether filler is the shard's last sample, rather than its first ones."""
         return self.pad_last_batch is not False
+
+    @property
+    def deals_again(self) -> bool:
+        """Whether a shuffle moves samples from shard to shard."""
+        return self.num_shards > 1 and not self.stick_to_shard
 
     @property
     def wants_filler(self) -> bool:
@@ -104,6 +112,10 @@ def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampl
             givers.setdefault(name, node)
     if not values.get("random_shuffle"):
         values.pop("order_seed", None)
+        if values.get("shuffle_block_size", 1) > 1:
+            raise GraphError("shuffle_block_size needs random_shuffle=True").at(
+                givers["shuffle_block_size"]
+            )
     sampling = Sampling(**values)
     if sampling.num_shards > 1 and "shard_id" not in values:
         raise GraphError(

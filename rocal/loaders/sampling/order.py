@@ -8,6 +8,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.graph.rows import RowIds, random_key
+from rocal.graph.table import BLOCKS_AT_ONCE
 from rocal.loaders.sampling.arguments import Sampling
 from rocal.loaders.sampling.shards import Shard
 
@@ -43,11 +44,53 @@ class Shuffled:
     def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
         within = random_key("order", self._seed, epoch, shard.number)
         indices = shard.start + _native.permute(within, max(shard.size, 1), places)
-        if self._sampling.num_shards > 1 and not self._sampling.stick_to_shard:
-            # Ranks may each have their own `seed`, so it must play no part in who gets a sample.
-            between = random_key("shards", self._sampling.shuffle_seed or 0, epoch)
-            indices = _native.permute(between, self.size, indices)
+        if self._sampling.deals_again:
+            indices = _native.permute(self._deal_key(epoch), self.size, indices)
         return RowIds(indices)
+
+    def _deal_key(self, epoch: int) -> int:
+        """Ranks may each have their own `seed`, so it must play no part in who gets a sample."""
+        return random_key("shards", self._sampling.shuffle_seed or 0, epoch)
+
+
+class ShuffledByBlocks(Shuffled):
+    """Each sample once, in an order that lets a store read many neighbours in one request.
+
+    Blocks of consecutive samples are shuffled, and a shard's stretch of them is cut into lanes of
+    equal length. The epoch goes in rounds, each of which takes the next sample of every lane, in a
+    new order. So a batch has samples from many blocks, and a block is used up in a few rounds.
+    """
+
+    def __init__(self, size: int, sampling: Sampling, seed: int, block_size: int) -> None:
+        super().__init__(size, sampling, seed)
+        self._block_size = min(block_size, max(size, 1))
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        size, within = max(shard.size, 1), random_key("order", self._seed, epoch, shard.number)
+        places = (_across_lanes(within, size, places) + random_key(within) % size) % size
+        if self._sampling.deals_again:
+            return RowIds(self._by_blocks(self._deal_key(epoch), self.size, shard.start + places))
+        return RowIds(shard.start + self._by_blocks(within, size, places))
+
+    def _by_blocks(self, key: int, size: int, places: Array) -> Array:
+        """A permutation that keeps blocks whole. The key also decides where they begin."""
+        blocks, inside = np.divmod(places, self._block_size)
+        count = size // self._block_size
+        whole = blocks < count  # The samples that are left over stay last.
+        blocks[whole] = _native.permute(key, max(count, 1), blocks[whole])
+        return (blocks * self._block_size + inside + key % size) % size
+
+
+def _across_lanes(key: int, size: int, places: Array) -> Array:
+    """Where each place lies in a line of `size` that is read in lanes. Some have one more round."""
+    length, longer = divmod(size, BLOCKS_AT_ONCE)
+    rounds, lanes = np.divmod(places, BLOCKS_AT_ONCE)
+    order = np.argsort(rounds, kind="stable")
+    numbers, firsts = np.unique(rounds[order], return_index=True)
+    for number, own in zip(numbers.tolist(), np.split(order, firsts[1:]), strict=False):
+        count = BLOCKS_AT_ONCE if number < length else longer
+        lanes[own] = _native.permute(random_key(key, number), count, lanes[own])
+    return lanes * length + np.minimum(lanes, longer) + rounds
 
 
 class Grouped:

@@ -10,13 +10,15 @@ from rocal._dtypes import Array
 from rocal.graph.rows import RowIds, random_key
 from rocal.graph.table import Table
 from rocal.loaders.sampling.arguments import Sampling
-from rocal.loaders.sampling.order import Grouped, InOrder, Order, Shuffled
+from rocal.loaders.sampling.order import Grouped, InOrder, Order, Shuffled, ShuffledByBlocks
 from rocal.loaders.sampling.shards import Sharding
 from rocal.runtime.batches import Position, RowSampler
 
 
 class Sampler(RowSampler):
     """Says which samples make up each batch of each epoch."""
+
+    block_size = 1  # The consecutive samples that its shuffle keeps together.
 
     def __init__(self, sampling: Sampling, batch_size: int) -> None:
         self.sampling, self.batch_size = sampling, batch_size
@@ -121,12 +123,32 @@ class StreamTable(Table):
     def sampler(self, sampling: Sampling, batch_size: int) -> Sampler: ...
 
 
-def sampler_for(tables: Sequence[Table], sampling: Sampling, batch_size: int, seed: int) -> Sampler:
-    """The first table decides the samples, and the others are read in step with it."""
+def sampler_for(
+    tables: Sequence[Table],
+    sampling: Sampling,
+    batch_size: int,
+    seed: int,
+    block_size: int | None = None,
+) -> Sampler:
+    """The first table decides the samples, and the others are read in step with it.
+
+    `block_size` is that of an earlier sampler whose order this one goes on with.
+    """
     if isinstance(first := tables[0], StreamTable):
         return first.sampler(sampling, batch_size)
-    size = len(first)
-    order: Order = Shuffled(size, sampling, seed) if sampling.random_shuffle else InOrder(size)
+    size, sharded = len(first), sampling.num_shards > 1
+    order: Order
+    if sampling.random_shuffle:
+        block_size = sampling.shuffle_block_size or block_size
+        block_size = block_size or max(table.shuffle_block_size(sharded) for table in tables)
+        if block_size > 1:
+            order = ShuffledByBlocks(size, sampling, seed, block_size)
+        else:
+            order = Shuffled(size, sampling, seed)
+    else:
+        order, block_size = InOrder(size), 1
     if grouped := [table.groups for table in tables if table.groups is not None]:
         order = Grouped(order, grouped[0], batch_size)
-    return IndexSampler(order, sampling, batch_size, size)
+    sampler = IndexSampler(order, sampling, batch_size, size)
+    sampler.block_size = block_size
+    return sampler

@@ -13,7 +13,6 @@ from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Work
 from rocal.graph.node import verifying
@@ -64,7 +63,15 @@ class Fetched:
 
     ranges: Array  # int64 [rows, 3]: the file, offset and size that each row holds.
     spans: Array  # int64 [rows, 2]: address and size.
-    buffers: list[Buffer] = field(default_factory=list)
+    buffers: list[object] = field(default_factory=list)
+
+
+class Brought(NamedTuple):
+    """What a store has made of some ranges."""
+
+    addresses: Array
+    buffers: Sequence[object]  # They hold that memory.
+    failures: dict[int, str]  # Why any could not be read, by place.
 
 
 def cache_key(*parts: object) -> str:
@@ -99,11 +106,10 @@ class FileSet:
         fetched: Fetched = rows.kept[key]
         missing = np.flatnonzero((fetched.ranges != ranges).any(axis=1))
         wanted = fetchable(ranges[missing])
-        memory, failures = yield from self._bring(backend, rows, wanted, coming)
-        sizes = wanted[:, 2]
-        fetched.spans[missing] = np.c_[memory.address + np.cumsum(sizes) - sizes, sizes]
+        addresses, buffers, failures = yield from self._bring(backend, rows, wanted, coming)
+        fetched.spans[missing] = np.c_[addresses, wanted[:, 2]]
         fetched.ranges[missing] = ranges[missing]
-        fetched.buffers.append(memory)
+        fetched.buffers += buffers
         causes = {int(missing[place]): cause for place, cause in failures.items()}
         fetched.ranges[list(causes)] = _NOT_FETCHED
         for row in np.flatnonzero(ranges[:, 2] != fetched.spans[:, 1]).tolist():
@@ -119,6 +125,10 @@ class FileSet:
 
     def file(self, number: int) -> File:
         return self._files[number]
+
+    def shuffle_block_size(self, sample_bytes: float, sharded: bool) -> int:
+        """As `Table.shuffle_block_size`, for samples that lie one after another in these files."""
+        return 1
 
     def read_now(self, ranges: Array) -> list[bytes]:
         """Reads outside any batch. A range that is unreadable gives no bytes."""
@@ -140,11 +150,8 @@ class FileSet:
 
     def _bring(
         self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
-    ) -> Work[tuple[Buffer, dict[int, str]]]:
-        """The ranges' bytes end to end, and why any could not be read.
-
-        `coming` has the ranges of the batches that follow, on the first try at a batch.
-        """
+    ) -> Work[Brought]:
+        """`coming` has the ranges of the batches that follow, on the first try at a batch."""
         results = yield from in_threads(self._read_range, ranges.tolist(), threads=1)
         ends = np.cumsum(ranges[:, 2]).tolist()
         memory, failures = backend.host_memory.take(max([1, *ends])), {}
@@ -153,7 +160,7 @@ class FileSet:
                 failures[place] = result
             else:
                 memory.array()[end - len(result) : end] = np.frombuffer(result, np.uint8)
-        return memory, failures
+        return Brought(memory.address + np.array(ends, np.int64) - ranges[:, 2], [memory], failures)
 
     def _read_range(self, where: list[int]) -> bytes | str:
         number, offset, size = where

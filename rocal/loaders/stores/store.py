@@ -25,6 +25,16 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
+@contextlib.contextmanager
+def if_allowed() -> Iterator[None]:
+    """Leaves a block that cannot list a folder. An outage raises, so that it changes no result."""
+    try:
+        yield
+    except DataError as error:
+        if error.passing:
+            raise
+
+
 class Store(ABC):
     """Gives the bytes of files, by name and range.
 

@@ -11,12 +11,16 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]*://", re.IGNORECASE)
 _USER = re.compile(rf"(?<=://)(?:{USER_PATTERN}|[^/?#]*@)")
 _PASSWORD = re.compile(r"(?<=://)([^/:]*):[^/]*@")
 _QUERY = re.compile(r"\?\S+")
-# The parameters that change each time that AWS, Google, Azure or CloudFront signs a URL.
-_SIGNING = re.compile(
-    r"(x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
-    r"|sig|se|st|sk[a-z]+)=",
-    re.IGNORECASE,
-)
+# The parameters that change each time that AWS, Google, CloudFront or Azure signs a URL, by the one
+# that holds the signature. In a URL without that one, they may be what tells objects apart.
+_SIGNING = {
+    "x-amz-signature": re.compile(r"x-amz-.*"),
+    "x-goog-signature": re.compile(r"x-goog-.*"),
+    "signature": re.compile(
+        r"signature|expires|awsaccesskeyid|x-amz-.*|googleaccessid|policy|key-pair-id"
+    ),
+    "sig": re.compile(r"sig|se|st|sk(oid|tid|t|e|s|v|dutid)"),
+}
 _SHORTEST_SECRET = 4
 
 
@@ -31,6 +35,12 @@ def scheme_of(url: str) -> str:
 def is_web(url: str) -> bool:
     """Elsewhere "?" and "%" are ordinary letters."""
     return scheme_of(url) in ("http", "https")
+
+
+def origin_of(url: str) -> str:
+    """Its start, which names the server and the user, such as "ftp://me@host:2121"."""
+    scheme, _, rest = _split(url)[0].partition("://")
+    return f"{scheme.lower()}://{rest.partition('/')[0]}"
 
 
 def _split(url: str) -> tuple[str, str]:
@@ -56,7 +66,9 @@ def with_user_of(given: str, url: str) -> str:
 def identity(url: str) -> str:
     """Tells objects apart, but not two signatures for one. It is only for hashing."""
     place, query = _split(url)
-    kept = [each for each in query[1:].split("&") if not _SIGNING.match(each)]
+    named = [(each.partition("=")[0].lower(), each) for each in query[1:].split("&")]
+    signing = [_SIGNING[name] for name, _ in named if name in _SIGNING]
+    kept = [each for name, each in named if not any(s.fullmatch(name) for s in signing)]
     return "\0".join([_PASSWORD.sub(r"\1@", place), *kept])
 
 

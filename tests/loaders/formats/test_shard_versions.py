@@ -145,7 +145,8 @@ def test_an_older_index_of_an_object_is_kept_unless_it_may_hide_zeros(
     new = index.RecordIndex.from_bytes(_cache.read_entry(entry))
     kept = slice(COUNT // 2 if hole else COUNT)
     old = index.RecordIndex(new.stamp.partition("-")[0], new.ranges[kept], new.keys, new.layouts)
-    _cache.write_entry(entry, old.to_bytes())
+    entry.unlink()
+    index.IndexEntry("tar", url, old.stamp).save(old)
     web.requests.clear()
     assert len(reading(url)) == COUNT // 2
     assert any(size > 1024 for _, _, size in web.requests) == hole
@@ -162,7 +163,7 @@ def test_copies_are_private(web, tmp_path, cache):
         rows_of(reading(f"{web.url}/{write(tmp_path / 'a.tar', FIRST).name}"))
     finally:
         os.umask(previous)
-    assert {path.name for path in cache.iterdir()} == {"inflated-v1", "tar-index-v1", "remote-v1"}
+    assert {path.name for path in cache.iterdir()} == {"inflated-v1", "tar-index-v1", "remote-v2"}
     assert not any(mode & 0o077 for mode in modes(cache))
 
 

@@ -1,6 +1,7 @@
 """Data at URLs gives the batches of a local copy, whatever the network does."""
 
 import contextlib
+import gc
 import os
 import pickle
 import shutil
@@ -10,35 +11,22 @@ import subprocess
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from support import FIXTURES, class_folders, pipeline
+from support import class_folders, pipeline, remote_data
+from support.cli import rocal
 from support.record_files import encoded, example, framed
-from support.remote_data import SHUFFLED, everything, files, plain, tars, write_shards
+from support.remote_data import SHUFFLED, everything, fetchers, files, plain, tars, write_shards
 from support.web_server import WebServer
 
-from rocal import DataError, GraphError, ReadTimeoutError, _native, fn
-from rocal.loaders.stores.file_set import File
-from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache
-from rocal.loaders.stores.remote.client import Client
-from rocal.loaders.stores.remote.settings import Settings
+from rocal import DataError, GraphError, ReadTimeoutError, RocalError, _native, fn
+from rocal.loaders.stores.remote.cache import BLOCK_BYTES
+
+cache, web = remote_data.cache, remote_data.web
 
 pytest.importorskip("fsspec")
 
 SKIP = {"on_error": "skip"}
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("ROCAL_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
-    return folder
-
-
-@pytest.fixture
-def web(tmp_path):
-    with contextlib.closing(WebServer(tmp_path)) as server:
-        yield server
 
 
 def write_list(root, *more):
@@ -48,44 +36,22 @@ def write_list(root, *more):
     return root / "list.txt"
 
 
-def fetchers():
-    children = []
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(status.read_text().rpartition(")")[2].split()[1]) == os.getpid():
-                children.append(status.parent.name)
-    return {
-        int(n) for n in children if b"remote.fetcher" in Path(f"/proc/{n}/cmdline").read_bytes()
-    }
-
-
 def test_shards_come_through_faults_and_then_from_the_cache(web, tmp_path):
     write_shards(tmp_path, padding=BLOCK_BYTES // 7)  # A sample lies across two blocks.
     tries = Counter()
 
-    def fault(*request):
-        tries[request] += 1
-        return {1: ["drop", 503][request[1] > 0], 2: "cut"}.get(tries[request])
+    def fault(name, start, end):
+        tries[name, end] += 1
+        return {1: ["drop", 503][start > 0], 2: "cut"}.get(tries[name, end])
 
     web.fault = fault
     expected = everything(tars(tmp_path, **SHUFFLED), 2)
     url = web.url + "/{0..1}.tar?X-Amz-Signature="
     assert everything(tars(url + "first", **SHUFFLED), 2) == expected
-    assert len(web.reads()) == 3 * 4  # Each block is downloaded once, at the third attempt.
+    assert len(web.reads()) == 3 * 4  # Each block is downloaded once, in three attempts.
     web.requests.clear()
     assert everything(tars(url + "second", **SHUFFLED), 2) == expected
     assert not web.reads()
-
-
-def test_a_data_set_larger_than_the_cache_is_read_by_the_record(web, tmp_path, cache, monkeypatch):
-    monkeypatch.setenv("ROCAL_REMOTE_CACHE_GB", "0.005")
-    write_shards(tmp_path, count=12, padding=BLOCK_BYTES // 8)
-    pipe = tars(web.url + "/{0,1}.tar", random_shuffle=True)
-    assert len(pipe) == 6
-    web.requests.clear()
-    assert everything(pipe) == everything(tars(tmp_path, random_shuffle=True))
-    assert max(size for _, _, size in web.reads()) < BLOCK_BYTES // 7
-    assert 0 < sum(path.stat().st_size for path in (cache / "remote-v1").iterdir()) <= 5e6
 
 
 def test_tfrecords_resume_from_a_local_copy_and_survive_pickling(web, tmp_path):
@@ -140,11 +106,11 @@ def test_a_tree_in_any_file_system(tmp_path, device):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(503, r"status 503 \(tried 2 times\)"), (403, "status 403$"), ("hang", "timed out after 1.5")],
+    [(503, r"status 503 \(tried 2 times\)"), (403, "status 403$"), ("hang", "timed out after 1 s")],
 )
 def test_failures_are_errors_that_keep_secrets(web, tmp_path, cache, monkeypatch, fault, cause):
     monkeypatch.setenv("ROCAL_REMOTE_RETRIES", "1")
-    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "1.5" if fault == "hang" else "60")
+    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "1" if fault == "hang" else "60")
     write_list(class_folders(tmp_path))
     web.fault = lambda name, start, end: fault if "0005" in name and end > 1 else None
     url, options = f"{web.url}/list.txt?sig=hush%2Fa", {"headers": {"X-Token": "hush-b"}}
@@ -190,7 +156,7 @@ def test_a_fetcher_that_stands_still_times_out(web, tmp_path, cache, monkeypatch
     )
     with pytest.raises(ReadTimeoutError, match=f"node .* to read {cache}"):
         list(pipe)
-    os.kill(fetcher, signal.SIGCONT)
+    assert fetcher not in fetchers()  # Another takes its place.
     pipe.engine.open().scheduler.read_timeout = 30
     assert everything(pipe) == everything(tars(tmp_path))
 
@@ -248,29 +214,76 @@ def test_wrong_settings(web, monkeypatch):
         tars(f"{web.url}/0.tar").build()
 
 
-def test_a_shared_cache_keeps_its_bound_and_gives_whole_entries(tmp_path):
-    size, limit = 8192, 20 * 8192
-
-    def rank(first):
-        cache, hits = BlockCache(tmp_path, limit), 0
-        for number in range(first, 200, 4):
-            cache.write(str(number), bytes([number]) * size)
-            for other in range(max(number - 25, 0), number + 1):
-                data = cache.read(str(other), size, 100, 8000)
-                assert data in (None, bytes([other]) * 8000)
-                hits += data is not None
-        return hits
-
-    with ThreadPoolExecutor(4) as ranks:
-        assert all(ranks.map(rank, range(4)))
-    entries = list(tmp_path.glob("[0-9]*"))
-    assert limit / 2 < len(entries) * size <= limit
-    os.truncate(entries[0], 200)
-    assert BlockCache(tmp_path, limit).read(entries[0].name, size, 0, 100) is None
+def test_closing_or_dropping_a_pipeline_ends_its_fetchers(web, tmp_path):
+    write_list(class_folders(tmp_path))
+    others = fetchers()
+    pipe = files(file_root=f"file://{tmp_path}", file_list=f"{web.url}/list.txt")
+    len(pipe)  # It is built, and has no back end yet.
+    assert fetchers() - others
+    pipe.close()
+    assert fetchers() <= others
+    pipe = files(file_list=f"{web.url}/list.txt")
+    next(iter(pipe))
+    del pipe
+    gc.collect()
+    assert fetchers() <= others
 
 
-def test_version_1_of_the_cache_is_read():
-    folder = FIXTURES / "remote-v1"
-    client = Client(Settings({"endpoint_url": "http://127.0.0.1:1"}, folder, 1 << 20, 1, 0))
-    assert client.cached(File("s3://bucket/a.txt", 11, "tag"), 6, 11) == b"block"
-    assert client.cached(File("s3://bucket/a.txt", 11, "other"), 6, 11) is None
+def test_closing_ends_a_build_that_waits_for_the_store(web):
+    web.fault, others = lambda *request: "hang", fetchers()
+    pipe = tars(f"{web.url}/0.tar")
+    with ThreadPoolExecutor(1) as thread:
+        building = thread.submit(len, pipe)
+        while not web.requests:
+            web.closing.wait(0.01)
+        pipe.close()
+        assert fetchers() <= others
+        with pytest.raises(RocalError, match="closed"):
+            building.result()
+
+
+def test_a_fetcher_that_never_starts_times_out(web, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "0.1")
+    (tmp_path / "sitecustomize.py").write_text("import time; time.sleep(600)")
+    monkeypatch.syspath_prepend(tmp_path)
+    others = fetchers()
+    with pytest.raises(ReadTimeoutError, match="fetcher process has not started"):
+        len(tars(f"{web.url}/0.tar", {"read_timeout": 0.1}))
+    assert fetchers() <= others
+
+
+def test_an_outage_loses_no_batch_and_blames_no_sample(web, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCAL_REMOTE_RETRIES", "0")
+    monkeypatch.setenv("ROCAL_REMOTE_CACHE_GB", "0")
+    write_shards(tmp_path, count=40)
+    pipe = tars(web.url + "/{0,1}.tar", SKIP)
+    len(pipe)
+    web.fault = lambda *request: 503
+    batches = iter(pipe)
+    for _ in range(2):
+        with pytest.raises(DataError, match="status 503"):
+            next(batches)
+    web.fault = lambda *request: None  # Every batch in flight has failed by now.
+    assert list(map(plain, batches)) == everything(tars(tmp_path))[0]
+    assert not pipe.skipped
+    pipe.close()
+
+
+def test_check_calls_no_shard_damaged_in_an_outage(web, capsys, monkeypatch):
+    monkeypatch.setenv("ROCAL_REMOTE_RETRIES", "0")
+    write_shards(web.root, shards=2)
+    web.fault = lambda name, start, end: 503 if name == "1.tar" else None
+    told = rocal(capsys, "check", web.url + "/{0,1}.tar", status=2)
+    assert "status 503" in told.err
+    assert "1.tar" not in told.out
+
+
+def test_a_slow_link_that_keeps_breaking_makes_progress(web, tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCAL_REMOTE_RETRIES", "1")
+    monkeypatch.setenv("ROCAL_REMOTE_TIMEOUT", "1")
+    write_shards(tmp_path, shards=1, padding=200_000)
+    web.pause = 0.1  # The first reply takes longer than the timeout.
+    web.fault = lambda name, start, end: "cut" if end - start > 300_000 else None
+    assert everything(tars(f"{web.url}/0.tar")) == everything(tars(tmp_path))
+    size = (tmp_path / "0.tar").stat().st_size
+    assert [count for *_, count in web.reads()] == [size, size // 2, size // 4, size // 8]

@@ -6,22 +6,19 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support import remote_data
 from support.record_files import encoded
 from support.remote_data import SHUFFLED, everything, files, tars, write_shards
 from support.s3_server import KEY, s3_client, storage_options
 
 from rocal import DataError
 
+cache = remote_data.cache
+
 ENDPOINT = os.environ.get("ROCAL_TEST_S3")
 pytestmark = pytest.mark.skipif(
     not ENDPOINT, reason="needs the server of tests/support/s3_server.py"
 )
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("ROCAL_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +76,16 @@ def test_an_object_that_changes(tmp_path, bucket, cache):
     shutil.rmtree(cache)
     with pytest.raises(DataError, match=rf"{url}/0\.tar: it has changed"):
         everything(pipe)
+
+
+def test_two_versions_of_one_key_are_two_objects(tmp_path):
+    (client := s3_client(ENDPOINT)).create_bucket(Bucket=(bucket := uuid.uuid4().hex))
+    client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    shards = sorted(write_shards(tmp_path).iterdir())
+    puts = [client.put_object(Bucket=bucket, Key="a.tar", Body=s.read_bytes()) for s in shards]
+    urls = [f"s3://{bucket}/a.tar?versionId={put['VersionId']}" for put in puts]
+    remote = tars(urls, storage_options=storage_options(ENDPOINT))
+    assert everything(remote)[0] == everything(tars(tmp_path))[0]
 
 
 def test_wrong_credentials(bucket):

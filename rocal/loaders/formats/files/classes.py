@@ -8,13 +8,12 @@ whose ranks are probably not the labels that the user wants gets a reason to ref
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.files.listing import Listing, Tree
 from rocal.loaders.formats.files.splits import split_of, without_split
 from rocal.loaders.stores.disk import DISK
-from rocal.loaders.stores.store import Entries, Wanted
+from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 from rocal.loaders.stores.urls import is_url
 
 _SPELT_OUT = 8  # The most names that a message lists.
@@ -90,7 +89,7 @@ def _found_classes(tree: Tree, own: list[str], filled: Mapping[str, Collection[s
             + _argument(own)
         )
     real = [name for name in own if name in filled or tree.holds_samples(f"{root}/{name}")]
-    with suppress(DataError):  # One may be allowed to read this folder, and not those around it.
+    with if_allowed():  # One may be allowed to read this folder, and not those around it.
         for train in _training_folders(tree):
             if classes := _as_in_training(tree, own, real, train):
                 return classes

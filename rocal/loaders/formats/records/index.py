@@ -25,7 +25,7 @@ from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
 from rocal.loaders.formats.records.inflate import PlainCopy, is_compressed
 from rocal.loaders.stores.file_set import Scanned
-from rocal.loaders.stores.urls import shown
+from rocal.loaders.stores.urls import identity, shown
 from rocal.runtime.file_lock import file_lock
 from rocal.runtime.reading import progress, reading
 
@@ -191,8 +191,9 @@ def index_stored(format: str, shard: Scanned) -> RecordIndex:
     stamp = f"{shard.key}-zeros-checked"
     if not shard.file.version:
         return _scan_stored(format, shard, stamp)
-    entry = IndexEntry(format, shown(shard.file.path), stamp)
-    if index := entry.load() or _unchecked_index(format, shard):
+    entry = IndexEntry(format, identity(shard.file.path), stamp)
+    earlier = IndexEntry(format, shown(shard.file.path), stamp)  # Named without the URL's query.
+    if index := entry.load() or earlier.load() or _unchecked_index(format, shard):
         return index
     with file_lock(entry.path.with_suffix(".lock")):
         return entry.load() or entry.save(_scan_stored(format, shard, stamp))

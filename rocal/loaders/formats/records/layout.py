@@ -8,13 +8,12 @@ import os
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import splits_in
-from rocal.loaders.stores.store import Entries, Wanted
+from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 
 _NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
 _SHARD_NAME = re.compile(r"\.(tar|tgz|tfrec|(tf)?records?)\b|\d-of-\d", re.ASCII)
@@ -104,7 +103,7 @@ def _nested_shard(folder: str, files: list[str], entries: Entries, wanted: Wante
     for _ in range(_MOST_SUBFOLDERS):
         if not waiting:
             break
-        with suppress(DataError):  # Someone else's folder.
+        with if_allowed():  # Someone else's folder.
             folders, shards = entries(inner := waiting.popleft(), is_shard)
             if shards:
                 return os.path.join(inner, shards[0])

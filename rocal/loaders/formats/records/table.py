@@ -148,6 +148,9 @@ class RecordTable(Table):
         names = os.fsencode("\0".join(self._file_names))
         return digest_of(names, self._ranges.astype("<i8", order="C"), self._keys)
 
+    def shuffle_block_size(self, sharded: bool) -> int:
+        return self._files.shuffle_block_size(float(self._ranges[:, 2].mean()), sharded)
+
     def contents(self) -> Read:
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 

@@ -1,9 +1,9 @@
 """A fetcher's requests: with retries, timeouts and the cache. Each failure is a DataError."""
 
 import asyncio
+import contextlib
 import hashlib
 import os
-import random
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,17 +13,15 @@ from typing import Any, TypeVar
 from rocal.errors import DataError
 from rocal.loaders.stores.file_set import MISSING, File, cache_key
 from rocal.loaders.stores.remote.cache import BLOCK_BYTES, BlockCache
-from rocal.loaders.stores.remote.services import Page, Refused, Service, open_service
+from rocal.loaders.stores.remote.retries import Attempt, GaveUp, Server
+from rocal.loaders.stores.remote.services.service import ADDRESS_MARK, Page, Refused, Service
 from rocal.loaders.stores.remote.settings import REQUESTS_IN_FLIGHT, Settings
-from rocal.loaders.stores.urls import identity, is_web, scheme_of, scrubbed, shown
+from rocal.loaders.stores.urls import identity, is_web, origin_of, shown
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.05, 3, 10
 _SAMPLED_BYTES = 16 << 10
-_LASTING = (Refused, PermissionError, TypeError, ValueError)
-_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 async def each(
@@ -53,14 +51,13 @@ class Client:
         self.cache = BlockCache(settings.cache_folder, settings.cache_bytes)
         self.key = lru_cache(maxsize=4096)(self._key)
         self._settings = settings
-        self._services: dict[str, Service] = {}
-        self._slots = asyncio.Semaphore(REQUESTS_IN_FLIGHT)
+        self._servers: dict[str, Server] = {}
         self._writer = ThreadPoolExecutor(1)
         self._arriving: dict[tuple[File, int], asyncio.Task[bytes]] = {}
 
     async def stat(self, url: str) -> File:
         try:
-            return await self._ask(url, lambda service: service.stat(url))
+            return await self._ask(url, lambda service, _: service.stat(url))
         except FileNotFoundError:
             return File(url, MISSING)
 
@@ -77,16 +74,16 @@ class Client:
             digest.update(await self._read(stored, start, start + count))
         return stored._replace(version=f"{stored.version}\n{digest.hexdigest()[:16]}")
 
-    async def list(self, folder: str) -> Page:
+    async def listing(self, folder: str) -> Page:
         """All of a folder. One that is missing is empty."""
         whole, token = Page([], {}), None
 
-        def ask(service: Service) -> Awaitable[Page]:
+        def ask(service: Service, _: object) -> Awaitable[Page]:
             return service.page(folder, token)
 
         while True:
             try:
-                folders, files, token = await self._ask(folder, ask, listing=True)
+                folders, files, token, real_path = await self._ask(folder, ask, listing=True)
             except FileNotFoundError:
                 if token:
                     raise DataError(f"cannot list {shown(folder)}: it has been removed") from None
@@ -94,7 +91,7 @@ class Client:
             whole.folders.extend(folders)
             whole.files.update(files)
             if not token:
-                return whole
+                return whole._replace(real_path=real_path)
 
     def cached(self, stored: File, start: int, end: int) -> bytes | None:
         """Here and in `fetch`, the range lies in one block."""
@@ -127,13 +124,30 @@ class Client:
             del self._arriving[stored, block]
 
     async def _read(self, stored: File, start: int, end: int) -> bytes:
-        async def read(service: Service) -> bytes:
-            if len(data := await service.read(stored, start, end)) != end - start:
-                raise ConnectionError(f"{len(data)} bytes came in place of {end - start}")
-            return data
+        parts: list[bytes] = []
+        await self.stream(stored, start, end, lambda data, _: parts.append(data))
+        return b"".join(parts)
+
+    async def stream(
+        self, stored: File, start: int, end: int, keep: Callable[[bytes, int], None]
+    ) -> None:
+        """Passes a range to `keep(data, offset)` bit by bit. A retry asks only for the rest."""
+
+        async def read(service: Service, progressed: Callable[[], None]) -> None:
+            nonlocal start
+            if start < end:
+                async with contextlib.aclosing(service.read(stored, start, end)) as parts:
+                    async for data in parts:
+                        if len(data) > end - start:
+                            raise Refused("the server does not serve byte ranges")
+                        keep(data, start)
+                        start += len(data)
+                        progressed()
+            if start < end:
+                raise ConnectionError(f"the last {end - start} bytes did not come")
 
         try:
-            return await self._ask(stored.path, read)
+            await self._ask(stored.path, read)
         except FileNotFoundError:
             raise DataError.in_file(
                 shown(stored.path), "it has been removed since the pipeline was built"
@@ -146,35 +160,18 @@ class Client:
             or (options.get("client_kwargs") or {}).get("endpoint_url")
             or os.environ.get("AWS_ENDPOINT_URL", "")
         )
-        return cache_key(endpoint, identity(stored.path), stored.size, stored.version)
+        version = stored.version.partition(ADDRESS_MARK)[0]
+        return cache_key(endpoint, identity(stored.path), stored.size, version)
 
-    async def _ask(
-        self, url: str, request: Callable[[Service], Awaitable[T]], *, listing: bool = False
-    ) -> T:
-        settings, scheme = self._settings, scheme_of(url)
-        pause, seconds = _FIRST_PAUSE_SECONDS, settings.timeout_seconds
-        for attempt in range(settings.retries + 1):
-            if attempt:
-                await asyncio.sleep(pause * random.uniform(0.5, 1))  # Ranks fall out of step.
-                pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
-            try:
-                if scheme not in self._services:
-                    self._services[scheme] = open_service(url, settings.storage_options)
-                service = self._services[scheme]
-                seconds = settings.timeout_seconds * (service.timeouts_for_a_page if listing else 1)
-                async with self._slots, asyncio.timeout(seconds):
-                    return await request(service)
-            except (FileNotFoundError, MemoryError):
-                raise
-            except TimeoutError:
-                cause = f"it timed out after {seconds:g} s"
-            except Exception as error:  # Each store's library has errors of its own.
-                secrets = [settings.storage_options, *map(os.environ.get, _SECRET_VARIABLES)]
-                cause = scrubbed(str(error), secrets) or type(error).__name__
-                if isinstance(error, _LASTING):
-                    break
-        if attempt:
-            cause += f" (tried {attempt + 1} times)"
-        if listing:
-            raise DataError(f"cannot list {shown(url)}: {cause}")
-        raise DataError.in_file(shown(url), cause)
+    async def _ask(self, url: str, attempt: Attempt[T], *, listing: bool = False) -> T:
+        if (origin := origin_of(url)) not in self._servers:
+            self._servers[origin] = Server(origin, self._settings)
+        try:
+            return await self._servers[origin].ask(attempt, listing=listing)
+        except GaveUp as failure:
+            if listing:
+                error = DataError(f"cannot list {shown(url)}: {failure}")
+            else:
+                error = DataError.in_file(shown(url), str(failure))
+            error.passing = failure.passing
+            raise error from None

@@ -12,6 +12,7 @@ from rocal.loaders.stores.remote.client import Client
 from rocal.loaders.stores.remote.fetchers import (
     HEARTBEAT_SECONDS,
     NUMBER_BYTES,
+    passing_error,
     read_message,
     write_message,
 )
@@ -25,7 +26,7 @@ class Fetcher:
         self._channel = channel
         self._settings = read_message(settings)
         self._client = Client(self._settings)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[bytes, asyncio.Task[None]] = {}
 
     def receive(self) -> None:
         try:
@@ -34,9 +35,10 @@ class Fetcher:
             number = b""
         if not number:
             os._exit(0)  # Threads may be waiting for the network.
-        task = asyncio.create_task(self._answer(number, *descriptors))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        if descriptors:
+            self._tasks[number] = asyncio.create_task(self._answer(number, *descriptors))
+        elif task := self._tasks.get(number):  # It must have begun, or it would never answer.
+            asyncio.get_running_loop().call_soon(task.cancel)
 
     async def _answer(self, number: bytes, message: int, *memory: int) -> None:
         try:
@@ -44,11 +46,13 @@ class Fetcher:
             outcome = await getattr(jobs, job)(self._client, *arguments, *memory)
         except DataError as error:
             outcome = error
+        except asyncio.CancelledError:
+            outcome = None
         except MemoryError:
             outcome = MemoryError()
         except Exception as error:  # The parent is waiting, whatever has happened.
             cause = scrubbed(repr(error), self._settings.storage_options)
-            outcome = DataError(f"a fetcher failed: {cause}")
+            outcome = passing_error(f"a fetcher failed: {cause}")
         try:
             write_message(message, outcome)
             self._channel.send(number)
@@ -56,6 +60,7 @@ class Fetcher:
             os._exit(1)
         for descriptor in (message, *memory):
             os.close(descriptor)
+        del self._tasks[number]
 
 
 async def main() -> None:

@@ -1,8 +1,8 @@
 """The processes that talk to stores. A thread would stall behind a busy training loop.
 
 A request is a number on a socket, with an anonymous file that holds a message: a function's name in
-jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. Only
-rocal writes messages, so they may be pickles.
+jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. A
+number without a file cancels its request. Only rocal writes messages, so they may be pickles.
 """
 
 import contextlib
@@ -12,11 +12,14 @@ import os
 import pickle
 import socket
 import time
-import weakref
 from typing import Any
 
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal._interrupts import Finalize
 from rocal.backends.memory import Buffer
-from rocal.errors import DataError
+from rocal.errors import DataError, RocalError
 from rocal.loaders.stores.remote.settings import Settings
 from rocal.runtime.processes import WorkerProcess, anonymous_file, await_message, kill
 
@@ -42,6 +45,13 @@ def read_message(descriptor: int) -> Any:
         return pickle.load(file)
 
 
+def passing_error(message: str) -> DataError:
+    """For a failure that is no fault of the data, so that its batch is tried again."""
+    error = DataError(message)
+    error.passing = True
+    return error
+
+
 def _new_message(contents: object) -> Any:
     file = anonymous_file("rocal-message")
     write_message(file.fileno(), contents)
@@ -56,7 +66,7 @@ class Request:
     def __init__(self, fetchers: "Fetchers", body: object, memory: Buffer | None) -> None:
         self.body = body
         self.memory = memory  # Stays on loan until the fetcher has finished with it.
-        self.retried = self.answered = False
+        self.retried = self.answered = self.cancelled = False
         self.outcome: Any = None
         self._fetchers = fetchers
 
@@ -70,6 +80,27 @@ class Request:
 
     def sleep(self, seconds: float) -> None:
         self._fetchers.sleep(seconds)
+
+    def addresses(self, sizes: Array) -> Array:
+        """Where the ranges that a "fetch" job was given will lie."""
+        assert self.memory
+        return self.memory.address + np.cumsum(sizes) - sizes
+
+    @property
+    def failed(self) -> bool:
+        return self.cancelled or isinstance(self.outcome, Exception)
+
+    def cancel(self) -> None:
+        """It is still answered, once the fetcher has let go of its memory."""
+        if not self.answered:
+            self.cancelled = True
+            self._fetchers.cancel(self)
+
+    def renew(self) -> None:
+        """Asks again, if it has failed for a reason that may have passed."""
+        if not self.cancelled and getattr(self.outcome, "passing", False):
+            self.outcome, self.retried, self.answered = None, False, False
+            self._fetchers.send(self)
 
     def result(self) -> Any:
         """Once it is done."""
@@ -86,7 +117,11 @@ class _Process(WorkerProcess):
     def __init__(self, settings: Settings) -> None:
         self.sent: dict[bytes, tuple[Request, Any]] = {}
         self._heartbeat = _new_message(settings)  # The fetcher keeps touching it.
+        self._made_ns = os.fstat(self._heartbeat.fileno()).st_mtime_ns
         super().__init__(f"{__package__}.fetcher", self._heartbeat.fileno(), **_ENVIRONMENT)
+
+    def has_started(self) -> bool:
+        return os.fstat(self._heartbeat.fileno()).st_mtime_ns != self._made_ns
 
     def silent_seconds(self) -> float:
         return time.time() - os.fstat(self._heartbeat.fileno()).st_mtime - HEARTBEAT_SECONDS
@@ -135,14 +170,28 @@ class Fetchers:
         self._processes: list[_Process] = []
         self._waiting: list[Request] = []
         self._exchanging = False
-        self.close = weakref.finalize(self, _stop, self._processes, self.owner)
+        self.close = Finalize(self, _stop, self._processes, self.owner)
 
     def submit(self, job: str, *arguments: object, memory: Buffer | None = None) -> Request:
-        self._waiting.append(request := Request(self, (job, arguments), memory))
-        self.exchange()
+        self.send(request := Request(self, (job, arguments), memory))
         return request
 
+    def send(self, request: Request) -> None:
+        self._waiting.append(request)
+        self.exchange()
+
+    def cancel(self, request: Request) -> None:
+        if request in self._waiting:
+            self._waiting.remove(request)
+            request.answered = True
+        for process in self._processes:
+            for number in [n for n, (each, _) in process.sent.items() if each is request]:
+                with contextlib.suppress(ConnectionError):
+                    process.channel.send(number)
+
     def exchange(self) -> None:
+        if not self.close.alive:
+            raise RocalError("the pipeline is closed")
         interrupted, self._exchanging = self._exchanging, True  # Ctrl-C may have lost a reply.
         for process in [each for each in self._processes if interrupted or not each.collect()]:
             self._replace(process, crashed=not interrupted)
@@ -160,10 +209,20 @@ class Fetchers:
         await_message(self._processes, seconds)
 
     def stall(self) -> tuple[float, str] | None:
-        """A fetcher times its own requests. Only the cache can block it, and its timers with it."""
-        seconds = max((each.silent_seconds() for each in self._processes if each.sent), default=0)
-        stuck = seconds > self._settings.timeout_seconds
-        return (seconds, str(self._settings.cache_folder)) if stuck else None
+        """A fetcher times its own requests. Once it has started, only the cache can block it."""
+        for process in self._silent():
+            late = "from its store, because a fetcher process has not started"
+            what = str(self._settings.cache_folder) if process.has_started() else late
+            return process.silent_seconds(), what
+        return None
+
+    def replace_silent(self) -> None:
+        for process in self._silent():
+            self._replace(process, crashed=False)
+
+    def _silent(self) -> list[_Process]:
+        longest = self._settings.timeout_seconds
+        return [each for each in self._processes if each.sent and each.silent_seconds() > longest]
 
     def _replace(self, process: _Process, crashed: bool) -> None:
         process.stop()
@@ -171,7 +230,7 @@ class Fetchers:
         for request, _ in process.sent.values():
             if crashed and request.retried:
                 status = process.process.returncode
-                request.outcome = DataError(f"a fetcher ended twice (exit status {status})")
+                request.outcome = passing_error(f"a fetcher ended twice (exit status {status})")
                 request.answered = True
             else:
                 request.retried |= crashed

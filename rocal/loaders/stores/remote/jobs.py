@@ -8,14 +8,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.stores.file_set import MISSING, SCAN_THREADS, File, Scanned
 from rocal.loaders.stores.remote.cache import BLOCK_BYTES
 from rocal.loaders.stores.remote.client import Client, each
-from rocal.loaders.stores.remote.services import Page
+from rocal.loaders.stores.remote.services.service import Page
 from rocal.loaders.stores.remote.settings import objects_in
 from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import is_web, parent, shown
@@ -23,6 +23,7 @@ from rocal.loaders.stores.urls import is_web, parent, shown
 T = TypeVar("T")
 
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
+_JOINED_BYTES = 2 * BLOCK_BYTES  # A longer range is fetched by several requests at once.
 _BLOCKS_AHEAD = 3  # Of each scan.
 
 
@@ -31,10 +32,11 @@ async def walk(client: Client, root: str, depth: int = 64) -> dict[str, Page]:
     tree: dict[str, Page] = {}
     level = [""]
     while level and (depth := depth - 1) >= 0:
-        pages = await each(client.list, [f"{root}/{path}" if path else root for path in level])
+        pages = await each(client.listing, [f"{root}/{path}" if path else root for path in level])
         tree |= zip(level, pages, strict=True)
         if any("" in page.folders for page in pages):
             raise DataError(f'cannot list {shown(root)}: a name in it has "//"')
+        _refuse_loops(root, tree, level)
         level = [
             f"{path}/{name}" if path else name
             for path in level
@@ -44,19 +46,28 @@ async def walk(client: Client, root: str, depth: int = 64) -> dict[str, Page]:
     return tree
 
 
+def _refuse_loops(root: str, tree: dict[str, Page], folders: list[str]) -> None:
+    for folder in folders:
+        above, real_path = folder, tree[folder].real_path
+        while above and real_path:
+            if tree[above := above.rpartition("/")[0]].real_path == real_path:
+                raise DataError(f"{shown(root)}/{folder} is a link to a folder that contains it")
+
+
 async def stat(client: Client, urls: list[str]) -> list[File]:
     folders = defaultdict(list)
     for url in dict.fromkeys(urls):
-        folders[parent(url)].append(url)
+        if not is_web(url) and "?" not in url:  # A listing has no earlier versions.
+            folders[parent(url)].append(url)
     found: dict[str, File] = {}
 
     async def look_in(folder: str) -> None:
         with contextlib.suppress(DataError):  # One may be allowed to read, and not to list.
-            files = (await client.list(folder)).files.values()
+            files = (await client.listing(folder)).files.values()
             found.update({url: File(url, MISSING) for url in folders[folder]})
             found.update({file.path: file for file in files})
 
-    await each(look_in, [f for f in folders if len(folders[f]) >= _LISTED_FROM and not is_web(f)])
+    await each(look_in, [folder for folder in folders if len(folders[folder]) >= _LISTED_FROM])
     rest = await each(client.stat, [url for url in dict.fromkeys(urls) if url not in found])
     found |= {file.path: file for file in rest}
     return [found[url] for url in urls]
@@ -89,25 +100,52 @@ def _pieces(start: int, end: int) -> Iterator[tuple[int, int]]:
         yield start, (start := min(end, start - start % BLOCK_BYTES + BLOCK_BYTES))
 
 
-async def fetch(client: Client, table: Array, ranges: Array, total: int, memory: int) -> None:
+class _Absent(NamedTuple):
+    """A range of an object that the cache lacks, and its place in the memory that it goes to."""
+
+    stored: File
+    start: int
+    end: int
+    place: int
+
+
+async def fetch(client: Client, table: Array, ranges: Array, total: float, memory: int) -> None:
     """Writes each row's range (offset and size) to the file `memory`, one after another.
 
     If the cache can keep the data set's `total` bytes, whole blocks are worth fetching.
     """
-    absent, place = [], 0
+    absent, place = list[_Absent](), 0
     for stored, (offset, size) in zip(objects_in(table), ranges.tolist(), strict=True):
+        # Otherwise it goes straight to the memory, and one request can cross from block to block.
+        by_blocks = size == stored.size or client.cache.can_keep(total)
         for start, end in _pieces(offset, offset + size):
-            if (data := client.cached(stored, start, end)) is None:
-                absent.append((stored, start, end, place))
-            else:
+            if (data := client.cached(stored, start, end)) is not None:
                 _put(memory, data, place)
+            elif not by_blocks and start > offset and _goes_on(absent, place):
+                absent[-1] = absent[-1]._replace(end=end)
+            else:
+                absent.append(_Absent(stored, start, end, place))
             place += end - start
 
-    async def bring(piece: tuple[File, int, int, int]) -> None:
-        widen = client.cache.can_keep(total)
-        _put(memory, await client.fetch(*piece[:3], widen=widen), piece[3])
+    async def bring(piece: _Absent) -> None:
+        stored, start, end, place = piece
+        widen, one_block = client.cache.can_keep(total), len([*_pieces(start, end)]) == 1
+        if one_block and (widen or end - start == min(stored.size - start, BLOCK_BYTES)):
+            _put(memory, await client.fetch(stored, start, end, widen=widen), place)
+        else:
+            await client.stream(
+                stored, start, end, lambda data, at: _put(memory, data, place + at - start)
+            )
 
     await each(bring, absent)
+
+
+def _goes_on(absent: list[_Absent], place: int) -> bool:
+    """Whether the last range ends at this place, and has room for more."""
+    if not absent:
+        return False
+    size = absent[-1].end - absent[-1].start
+    return absent[-1].place + size == place and size < _JOINED_BYTES
 
 
 def _put(memory: int, data: bytes, place: int) -> None:

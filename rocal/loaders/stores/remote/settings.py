@@ -14,8 +14,10 @@ from rocal._cache import cache_folder
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.loaders.stores.file_set import File
+from rocal.loaders.stores.remote.cache import FOLDER
 
-REQUESTS_IN_FLIGHT = 64  # For each fetcher.
+REQUESTS_IN_FLIGHT = 64  # For each fetcher and server.
+DEFAULT_CACHE_GB = 20
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Settings:
             ) from None
         return cls(
             options,
-            cache_folder() / "remote-v1",
-            int(_number("ROCAL_REMOTE_CACHE_GB", 20, least=0) * 1e9),
+            cache_folder() / FOLDER,
+            int(_number("ROCAL_REMOTE_CACHE_GB", DEFAULT_CACHE_GB, least=0) * 1e9),
             _number("ROCAL_REMOTE_TIMEOUT", 60, least=0.001),
             int(_number("ROCAL_REMOTE_RETRIES", 8, least=0)),
         )

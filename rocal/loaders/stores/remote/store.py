@@ -1,8 +1,11 @@
 """The store of objects at URLs, from the pipeline's side. Fetcher processes do the talking."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,23 +14,30 @@ from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.waiting import Work
-from rocal.errors import DataError
+from rocal.errors import DataError, RocalError
 from rocal.graph.node import verifying
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.file_set import File, FileSet, Scanned, fetchable
+from rocal.graph.table import BLOCKS_AT_ONCE
+from rocal.loaders.stores.file_set import MISSING, Brought, File, FileSet, Scanned, fetchable
 from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.remote.cache import KEPT_SHARE
 from rocal.loaders.stores.remote.fetchers import Fetchers, Request
-from rocal.loaders.stores.remote.services import Page
-from rocal.loaders.stores.remote.settings import Settings, table_of
+from rocal.loaders.stores.remote.read_ahead import Promised, Reach, ReadAhead
+from rocal.loaders.stores.remote.services.service import Page
+from rocal.loaders.stores.remote.settings import DEFAULT_CACHE_GB, Settings, objects_in, table_of
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, is_web, join, shown, with_user_of
 from rocal.runtime.processes import SharedMemory
-from rocal.runtime.scheduler import wait_for
+from rocal.runtime.scheduler import Stalled, wait_for
 
 T = TypeVar("T")
 
-# Past the batches in flight. Enough to outlast a request that is tried a few times.
-_SAMPLES_AHEAD, _MOST_BATCHES_AHEAD, _MOST_BYTES_AHEAD = 1024, 16, 256 << 20
+# A shuffled block of records is one request. Smaller ones would cost more CPU time, and larger ones
+# more memory. Users' orders depend on these two.
+_SHUFFLED_BYTES, _MOST_SHUFFLED_SAMPLES = 4 << 20, 64
+# Holds the blocks that are being read at once, with room for samples that are larger than the mean.
+_WINDOW = Reach(BLOCKS_AT_ONCE * _MOST_SHUFFLED_SAMPLES, BLOCKS_AT_ONCE * _SHUFFLED_BYTES * 9 // 8)
+_REMEMBERED_BATCHES = 32  # More than are usually in flight.
 _THREADS_FOR_A_FETCHER, _MOST_FETCHERS = 2, 8
 
 
@@ -35,9 +45,11 @@ class RemoteStore(Store):
     """Has one fetcher while a pipeline is built. The pipeline's back end then takes that over."""
 
     def __init__(self, storage_options: object) -> None:
-        self._settings = Settings.from_environment(storage_options)
+        self.settings = Settings.from_environment(storage_options)
         self._node = verifying()
-        self._fetchers: Fetchers | None = None
+        self._node.closers.append(self.close)
+        self._fetchers: Fetchers | None = None  # While they have nothing to do.
+        self._in_use = weakref.WeakSet[Fetchers]()  # By `run`, on any thread.
         self._entered = ""  # The folder that is being listed, with any user name and password.
         self._pages: dict[str, Page] = {}  # The folders that were listed, as they are shown.
         self._whole_tree = ""  # One that was listed with all that is under it.
@@ -93,23 +105,28 @@ class RemoteStore(Store):
         return self.open(self.stat_all([join(root, name) for name in names]))
 
     def close(self) -> None:
-        self.hand_over().close()
+        for fetchers in [self.hand_over(), *self._in_use]:
+            fetchers.close()
 
     def hand_over(self) -> Fetchers:
         fetchers, self._fetchers = self._fetchers, None
-        return fetchers if fetchers and fetchers.owner == os.getpid() else Fetchers(self._settings)
+        return fetchers if fetchers and fetchers.owner == os.getpid() else Fetchers(self.settings)
 
     def run(self, job: str, *arguments: object, memory: Buffer | None = None) -> Any:
         """Has a fetcher do one of the functions in jobs.py, and waits for its result."""
-        fetchers = self.hand_over()
+        self._in_use.add(fetchers := self.hand_over())
         try:
             request = fetchers.submit(job, *arguments, memory=memory)
             wait_for(self._node, request)
             result = request.result()
-        except BaseException:
+        except BaseException as error:
+            closed = not fetchers.close.alive  # By another thread, which closed its sockets.
             fetchers.close()
+            if closed and isinstance(error, OSError | ValueError):
+                raise RocalError("the pipeline is closed") from error
             raise
         self._fetchers = fetchers
+        self._in_use.discard(fetchers)
         return result
 
 
@@ -120,11 +137,12 @@ class _Fetching:
         fetchers.most = min(max(threads // _THREADS_FOR_A_FETCHER, 1), _MOST_FETCHERS)
         self.fetchers = fetchers
         self.memory = SharedMemory()
-        self.ahead: dict[bytes, Request] = {}  # By their ranges.
+        self.ahead: ReadAhead | None = None
+        self.served = deque[int](maxlen=_REMEMBERED_BATCHES)  # Hashes of the latest batches.
 
     def close(self) -> None:
         self.fetchers.close()
-        self.ahead.clear()
+        self.ahead = None
         self.memory.close()
 
 
@@ -149,37 +167,68 @@ class RemoteFiles(FileSet):
             pool.close()
 
     def scan(self, scanner: Callable[[Scanned], T]) -> list[T]:
+        if missing := objects_in(self._table[self.sizes == MISSING]):
+            raise DataError.in_file(shown(missing[0].path), "No such file or directory")
         files = self._store.run("with_firm_versions", self._table)
         self._table = table_of(files)
         return self._store.run("scan", scanner, files)
 
+    def shuffle_block_size(self, sample_bytes: float, sharded: bool) -> int:
+        # Ranks must agree on who gets a sample, and each may have a cache of another size.
+        if self._fits(DEFAULT_CACHE_GB * 1e9 if sharded else self._store.settings.cache_bytes):
+            return 1
+        return min(max(int(_SHUFFLED_BYTES // max(sample_bytes, 1)), 1), _MOST_SHUFFLED_SAMPLES)
+
+    def _fits(self, cache_bytes: float) -> bool:
+        return self._total <= cache_bytes * KEPT_SHARE
+
     def _bring(
         self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
-    ) -> Work[tuple[Buffer, dict[int, str]]]:
+    ) -> Work[Brought]:
         threads = backend.thread_count
         fetching = backend.service(self, lambda: _Fetching(self._store.hand_over(), threads))
         backend.counters["fetched_bytes"] += int(ranges[:, 2].sum())
-        request = fetching.ahead.pop(ranges.tobytes(), None) or self._submit(fetching, ranges)
-        if coming:
-            count = min(-(-_SAMPLES_AHEAD // len(rows.samples)), _MOST_BATCHES_AHEAD)
-            self._look_ahead(fetching, map(fetchable, islice(coming, count)))
-        yield request
+        try:
+            if coming and (promised := self._read_ahead(fetching, ranges, map(fetchable, coming))):
+                requests: list[Request] = list(dict.fromkeys(promised.requests))
+                while unanswered := [request for request in requests if not request.answered]:
+                    yield unanswered[0]  # Meanwhile another batch may renew one that was answered.
+                if not any(request.failed for request in requests):
+                    return Brought(promised.addresses, [each.memory for each in requests], {})
+                # The failure may be over by now, or be that of another batch's sample.
+                for request in requests:
+                    request.renew()
+            yield (request := self._submit(fetching, ranges))
+        except Stalled:
+            fetching.fetchers.replace_silent()
+            raise
         try:
             request.result()
         except DataError as error:  # No fault of a sample's, so it must not get one skipped.
             raise error.said_by(rows.node) from None
-        assert request.memory
-        return request.memory, {}
+        return Brought(request.addresses(ranges[:, 2]), [request.memory], {})
+
+    def _read_ahead(
+        self, fetching: _Fetching, ranges: Array, coming: Iterator[Array]
+    ) -> Promised | None:
+        """None for a batch that is better fetched by itself, such as one that is made again."""
+        ahead, fetching.ahead = fetching.ahead, None  # An interrupt would leave it half changed.
+        promised, key = ahead.take(ranges) if ahead else None, hash(ranges.tobytes())
+        repeated = ahead and key in fetching.served
+        if not (promised or repeated) and (following := next(coming, None)) is not None:
+            if ahead:
+                ahead.cancel()
+            window = Reach() if self._fits(self._store.settings.cache_bytes) else _WINDOW
+            batches, submit = chain([ranges, following], coming), partial(self._submit, fetching)
+            ahead = ReadAhead(batches, max(len(ranges), len(following)), window, submit)
+            promised = ahead.take(ranges)
+            fetching.served.clear()
+        if promised:
+            fetching.served.append(key)
+        fetching.ahead = ahead
+        return promised
 
     def _submit(self, fetching: _Fetching, ranges: Array) -> Request:
         memory = fetching.memory.take(max(int(ranges[:, 2].sum()), 1))
         arguments = self._table[ranges[:, 0]], ranges[:, 1:], self._total
         return fetching.fetchers.submit("fetch", *arguments, memory=memory)
-
-    def _look_ahead(self, fetching: _Fetching, coming: Iterable[Array]) -> None:
-        before, fetching.ahead, room = fetching.ahead, {}, _MOST_BYTES_AHEAD
-        for ranges in coming:
-            if (room := room - ranges[:, 2].sum()) < 0:
-                break
-            if (key := ranges.tobytes()) not in fetching.ahead:
-                fetching.ahead[key] = before.get(key) or self._submit(fetching, ranges)
