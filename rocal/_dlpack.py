@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import STORAGE
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, RocalError
 from rocal.types import DType
 
 HOST = (1, 0)
@@ -18,6 +18,10 @@ _HOST_DEVICE_TYPES = (1, 3, 11)  # Pageable, and pinned by CUDA or by ROCm.
 _TYPES = {dtype: ("iuf".index(kind.kind), 8 * kind.itemsize) for dtype, kind in STORAGE.items()}
 _TYPES[DType.BFLOAT16] = (4, 16)
 _DTYPES = {code: dtype for dtype, code in _TYPES.items()}
+
+
+class ExportError(RocalError, BufferError):
+    """A tensor cannot be lent as it was asked for. DLPack's consumers expect a BufferError."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,10 @@ class Region:
     def nbytes(self) -> int:
         return math.prod(self.shape) * STORAGE[self.dtype].itemsize
 
-    def capsule(self, versioned: bool) -> object:
+    def capsule(self, versioned: bool, copied: bool = False) -> object:
+        """`copied` tells the consumer that nothing else refers to this memory."""
         return _native.export_dlpack(
-            self.owner, self.address, self.device, _TYPES[self.dtype], self.shape, versioned
+            self.owner, self.address, self.device, _TYPES[self.dtype], self.shape, versioned, copied
         )
 
 
@@ -55,7 +60,7 @@ def writable_region(array: Any, stream: int | None = None) -> Region:
     options = {} if stream is None else {"stream": stream}
     try:
         try:
-            capsule = array.__dlpack__(max_version=(1, 0), **options)
+            capsule = array.__dlpack__(max_version=(1, 0), copy=False, **options)
         except TypeError:  # From before DLPack 1.0.
             capsule = array.__dlpack__(**options)
     except BufferError as error:

@@ -306,6 +306,7 @@ def export_dlpack(
     dtype: tuple[int, int],
     shape: Sequence[int],
     versioned: bool,
+    copied: bool,
     /,
 ) -> object: ...
 def inspect_dlpack(

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from rocal._copy_out import copy_images, copy_numbers, region_of
-from rocal._dlpack import HOST, Region
+from rocal._dlpack import HOST, ExportError, Region
 from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of
@@ -121,21 +121,33 @@ class Tensor:
     ) -> Any:
         """Shares the batch, which is complete. Its memory is not reused until the last reference
         is gone and the GPU has done all the work that was queued by then, on any stream."""
-        data, shape, device = self._output.data, self._shape(), self.__dlpack_device__()
+        return self._lend(False, max_version=max_version, dl_device=dl_device, copy=copy)
+
+    def _lend(
+        self,
+        copied: bool,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """`copied` says that this tensor is itself a copy, made for the consumer."""
         if self.info.dtype == DType.STR:
-            raise BufferError("DLPack cannot carry text: use numpy()")
+            raise ExportError("DLPack cannot carry text: use numpy()")
+        data, shape, device = self._output.data, self._shape(ExportError), self.__dlpack_device__()
         wanted = device if dl_device is None else (int(dl_device[0]), dl_device[1])
         if wanted != device and (wanted != HOST or copy is False):
-            raise BufferError(f"the tensor is on DLPack device {device}, not {wanted}")
+            raise ExportError(f"the tensor is on DLPack device {device}, not {wanted}")
         if wanted != device:
-            data = self._host_bytes(0, data.nbytes)
-        elif copy:
-            data = self._backend.duplicate(data)
+            data, copied = self._host_bytes(0, data.nbytes), True
+        elif copy and not copied:
+            data, copied = self._backend.duplicate(data), True
         if isinstance(data, Buffer):
             data.shared = True
         address = data.address if isinstance(data, Buffer) else data.ctypes.data
         region = Region(address, shape, self.info.dtype, wanted, data)
-        return region.capsule(versioned=max_version is not None and max_version[0] >= 1)
+        return region.capsule(max_version is not None and max_version[0] >= 1, copied)
 
     def copy_to(
         self,
@@ -181,13 +193,13 @@ class Tensor:
         shapes = self.shapes
         return (len(shapes), *shapes[0].tolist()) if (shapes == shapes[0]).all() else None
 
-    def _shape(self) -> tuple[int, ...]:
+    def _shape(self, error: type[RocalError] = RocalError) -> tuple[int, ...]:
         if self._dense_shape is None:
             shapes, images = self.shapes, self._output.images
             if images and self.info.sequence_length:
                 shapes = images.sizes.T
             other = shapes[(shapes != shapes[0]).any(axis=1)][0]
-            raise RocalError(
+            raise error(
                 f"the samples differ in shape, such as {shapes[0].tolist()} and {other.tolist()}. "
                 "Resize them, pad them with fn.pad, or take them one by one with tensor[i]"
             )

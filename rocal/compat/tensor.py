@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rocal._copy_out import copy_images, copy_numbers, region_of
-from rocal._dlpack import HOST, Region
+from rocal._dlpack import HOST, ExportError, Region
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.device import gpu_of, open_gpu
@@ -155,14 +155,17 @@ class PaddedTensor(Tensor):
 
     def __dlpack__(self, device_id: int | None = None, **standard: Any) -> Any:
         """Shares the batch at its padded shape, which takes a copy if any sample is smaller."""
-        if self._lacks_padding():
-            output = self._holding(self._padded_numbers())
-        elif self._output.images and self._dense_shape != tuple(self.dimensions()):
+        images = self._output.images
+        if not (self._dense_shape != tuple(self.dimensions()) if images else self._lacks_padding()):
+            return super().__dlpack__(**standard)
+        if standard.get("copy") is False:
+            raise ExportError("the samples are smaller than the padded shape, which takes a copy")
+        if images:
             output, region = self._new_padded()
             self._copy_images(region, self.info.layout)
         else:
-            return super().__dlpack__(**standard)
-        return Tensor(output, self._backend).__dlpack__(**standard)
+            output = self._holding(self._padded_numbers())
+        return Tensor(output, self._backend)._lend(True, **standard)
 
     def _new_padded(self) -> tuple[Output, Region]:
         """Unwritten images of the padded size, and their memory."""

@@ -1,6 +1,7 @@
 """What a Tensor tells, and the ways to get its values out."""
 
 import copy
+import ctypes
 import pickle
 
 import numpy as np
@@ -83,13 +84,52 @@ def test_names_files_and_labels(tmp_path, device):
         names.copy_to(np.empty(3, np.uint8))
 
 
+def marked_as_copy(tensor, **options):
+    """dlpack.h has the flags 24 bytes into a DLManagedTensorVersioned, and IS_COPIED is 2."""
+    capsule = tensor.__dlpack__(max_version=(1, 0), **options)
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return {0: False, 2: True}[ctypes.c_uint64.from_address(address + 24).value]
+
+
+def test_dlpack_marks_each_copy(dense, device):
+    assert [marked_as_copy(dense, copy=each) for each in (None, False, True)] == [0, 0, 1]
+    assert marked_as_copy(dense, dl_device=HOST) == (device == "gpu")
+
+
+def test_padding_for_dlpack_is_a_copy(tmp_path, device):
+    padded = decoding(save_images(tmp_path, RAGGED), device=device).run()[0]
+    assert [marked_as_copy(padded, copy=each) for each in (None, True)] == [True, True]
+    with pytest.raises(BufferError, match="takes a copy"):
+        padded.__dlpack__(copy=False)
+
+
+def test_dlpack_refuses_a_ragged_batch_with_a_buffer_error(ragged):
+    with pytest.raises(BufferError, match="differ in shape"):
+        ragged.__dlpack__()
+
+
+def test_copy_to_never_writes_to_a_copy_of_the_buffer(dense):
+    class LendsCopies:
+        def __dlpack_device__(self):
+            return HOST
+
+        def __dlpack__(self, copy=None, **options):
+            if copy is False:
+                raise BufferError("it takes a copy")
+            return DENSE.copy().__dlpack__()
+
+    with pytest.raises(ArgumentError, match="takes a copy"):
+        dense.copy_to(LendsCopies())
+
+
 def test_dlpack_options(dense, device):
     assert '"dltensor"' in repr(dense.__dlpack__())
     assert '"dltensor"' in repr(dense.__dlpack__(max_version=(0, 8)))
     assert '"dltensor_versioned"' in repr(dense.__dlpack__(max_version=(1, 3), copy=True))
     with pytest.raises(BufferError, match="device"):
         dense.__dlpack__(dl_device=(2, 99))
-    np.from_dlpack(dense, device="cpu", copy=True)[:] = 0
+    assert not np.shares_memory(np.from_dlpack(dense, device="cpu", copy=True), dense.numpy())
     np.testing.assert_array_equal(np.from_dlpack(dense, device="cpu"), DENSE)
     if device == "cpu":
         assert np.shares_memory(np.from_dlpack(dense, copy=False), dense.numpy())

@@ -28,7 +28,7 @@ struct Unversioned {
 
 struct Versioned {
   static constexpr const char* kCapsuleName = "dltensor_versioned";
-  static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kReadOnly = 1, kIsCopied = 2;
   uint32_t major = 1, minor = 0;
   void* context;
   void (*deleter)(Versioned*);
@@ -59,8 +59,8 @@ struct Loan {
 };
 
 template <class Managed>
-py::object lend(py::object owner, DlTensor tensor, Dims shape) {
-  auto* loan = new Loan<Managed>{{}, shape, Dims(shape.size(), 1), std::move(owner)};
+py::object lend(py::object owner, Managed managed, DlTensor tensor, Dims shape) {
+  auto* loan = new Loan<Managed>{managed, shape, Dims(shape.size(), 1), std::move(owner)};
   for (size_t axis = shape.size(); axis-- > 1;) {
     loan->strides[axis - 1] = loan->strides[axis] * shape[axis];
   }
@@ -75,14 +75,17 @@ py::object lend(py::object owner, DlTensor tensor, Dims shape) {
 }
 
 py::object export_dlpack(py::object owner, uint64_t address, std::pair<int, int> device,
-                         std::pair<uint8_t, uint8_t> type, Dims shape, bool versioned) {
+                         std::pair<uint8_t, uint8_t> type, Dims shape, bool versioned,
+                         bool copied) {
   DlTensor tensor{};
   tensor.data = reinterpret_cast<void*>(address);
   std::tie(tensor.device_type, tensor.device_id) = device;
   std::tie(tensor.type_code, tensor.type_bits) = type;
   tensor.lanes = 1;
-  return versioned ? lend<Versioned>(owner, tensor, shape)
-                   : lend<Unversioned>(owner, tensor, shape);
+  if (!versioned) return lend(owner, Unversioned{}, tensor, shape);
+  Versioned managed{};
+  managed.flags = copied ? Versioned::kIsCopied : 0;
+  return lend(owner, managed, tensor, shape);
 }
 
 // (address, (type code, bits), shape, strides or None, read-only). The capsule keeps the memory.
