@@ -15,6 +15,7 @@ import numpy as np
 from rocal.errors import DataError, GraphError
 from rocal.graph.node import Node
 from rocal.graph.table import Table
+from rocal.loaders.formats.prefixes import common_prefix
 
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
@@ -93,7 +94,7 @@ def _varying_parts(texts: Sequence[str]) -> list[str]:
 
 def _shared_letters(texts: Sequence[str]) -> int:
     """How many characters all start with, less any digits at the end of those."""
-    return len(os.path.commonprefix(texts).rstrip(digits))  # noqa: RUF071
+    return len(common_prefix(texts).rstrip(digits))
 
 
 def _keys(texts: Sequence[str]) -> list[_Key]:

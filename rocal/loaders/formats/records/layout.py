@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import splits_in
+from rocal.loaders.formats.prefixes import common_prefix
 from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 
 _NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
@@ -50,7 +51,7 @@ def problems_in_folder(
 
 def problems_in_matches(given: str, files: list[str], name_pattern: str) -> Iterator[Problem]:
     """A missing shard would lie beside one that is there, so `name_pattern` is for base names."""
-    top = os.path.commonprefix(files).rfind("/") + 1  # noqa: RUF071
+    top = common_prefix(files).rfind("/") + 1
     examples = {splits_in(file[top:]): file for file in reversed(files)}
     if len(splits := sorted(filter(None, examples), key=lambda each: "train" not in each)) > 1:
         first, second = examples[splits[0]], examples[splits[1]]

@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import math
-import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping
@@ -15,6 +14,7 @@ import numpy as np
 from rocal.errors import ArgumentError, DataError, printable
 from rocal.graph.arguments import integer
 from rocal.loaders.formats.files.classes import some
+from rocal.loaders.formats.prefixes import common_prefix
 from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
 
 # Records and bytes to look at: always, and before a key is taken to be in no record.
@@ -149,7 +149,7 @@ def _probably_meant(key: str, stored: set[str]) -> str | None:
         if ours.endswith(theirs) or theirs.endswith(ours):
             return name
         # In "image/class/text" and "image/class/label", what they share says nothing.
-        shared = os.path.commonprefix([ours, theirs]).rfind("/") + 1  # noqa: RUF071
+        shared = common_prefix([ours, theirs]).rfind("/") + 1
         likeness = difflib.SequenceMatcher(None, ours[shared:], theirs[shared:200]).ratio()
         if likeness >= _MISSPELT_FROM:
             return name
