@@ -97,11 +97,6 @@ def test_every_step_map_and_kernel_is_covered():
     assert {spec.gather.kind for spec in STAGES} == kinds
 
 
-def assert_machine_code(code, architecture, name):
-    assert code.startswith(b"\x7fELF"), name
-    assert architecture.encode() in code, name
-
-
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
 def test_hiprtc(tmp_path, architecture):
     """In a child, as this process may have loaded the emulator in place of hipRTC."""
@@ -112,7 +107,9 @@ def test_hiprtc(tmp_path, architecture):
         (tmp_path / f"{name}.hip").write_text(kernels.expand(source))
     python(COMPILE_FOR_AMD, architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
     for name in SOURCES:
-        assert_machine_code((tmp_path / f"{name}.bin").read_bytes(), architecture, name)
+        code = (tmp_path / f"{name}.bin").read_bytes()
+        assert code.startswith(b"\x7fELF"), name
+        assert architecture.encode() in code, name
 
 
 # The oldest architecture that NVRTC 12 knows, and one with every instruction that rocal uses.
@@ -122,4 +119,6 @@ def test_nvrtc(major, architecture):
         pytest.skip(f"needs NVRTC {major}")
     for name, source in SOURCES.items():
         code = compiler.compile(architecture, kernels.expand(source))
-        assert_machine_code(code, architecture, name)
+        assert code.startswith(b"\x7fELF"), name
+        # The header's flags hold the number in their first byte, or with NVRTC 13 in the second.
+        assert int(architecture.removeprefix("sm_")) in code[48:50], name
