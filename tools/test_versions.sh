@@ -45,9 +45,9 @@ cd "$home/rocal"
 if [[ $which == lowest ]]; then
   { build_requirements | lowest_of -; lowest_of pyproject.toml --extra remote; } >../constraints.txt
 fi
+# For a new Python, scikit-image's last release may have no wheel, and it takes long to compile.
 install() {
-  uv pip install --quiet --upgrade --only-binary :all: --no-binary rocal \
-    --constraints ../constraints.txt "$@"
+  uv pip install --quiet --upgrade --only-binary scikit-image --constraints ../constraints.txt "$@"
 }
 build_requirements | install --requirements -
 command -v ccache >/dev/null && export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
