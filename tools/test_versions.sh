@@ -37,6 +37,7 @@ micromamba $action --yes --quiet --prefix "$prefix" --channel conda-forge "${pro
 # An editable install writes the native module into the checkout, so each gets a copy.
 mkdir -p "$home/rocal"
 find "$home/rocal" -mindepth 1 -maxdepth 1 ! -name build -exec rm -rf {} +
+rm -rf "$home"/rocal/build/cp3* # CMake's cache is of the last run's versions.
 git ls-files -z --cached --others --exclude-standard |
   tar --create --null --files-from - --ignore-failed-read | tar --extract --touch -C "$home/rocal"
 cd "$home/rocal"
