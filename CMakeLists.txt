@@ -3,7 +3,8 @@ project(rocal LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(PYBIND11_FINDPYTHON ON)
+# Left to pybind11, this search fails on Python 3.15 when a build folder is used a second time.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS csrc/cpu/*.cpp)
