@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 import threading
 import time
 import weakref
@@ -43,8 +44,9 @@ class Prefetcher:
         atexit.register(_close_all)
 
     @destructor
-    def __del__(self) -> None:
-        if hasattr(self, "process"):  # Ctrl-C can cut __init__ short.
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # By the interpreter's last steps it has been closed. Ctrl-C can cut __init__ short.
+        if not _is_finalizing() and hasattr(self, "process"):
             self.close()
 
     def start(self, position: Position) -> None:
@@ -69,6 +71,7 @@ class Prefetcher:
             _native.release_abandoned()  # A stuck read may have come back since.
             return
         if _native.on_worker_thread():  # The garbage collector can run anywhere.
+            self.scheduler.cancel()  # Now, or the collector would do so beside that thread.
             threading.Thread(target=self.close).start()
             return
         self.scheduler.closed = True  # A thread that is waiting for a batch sees this, and lets go.

@@ -160,7 +160,7 @@ def test_batches_are_the_users_and_serve_the_loaders(spread, root):
     np.testing.assert_array_equal(images.copy_to(np.empty((4, 3, 64, 64), "f")), images.numpy())
     pool.close()
     torch.from_dlpack(images).fill_(7)
-    np.from_dlpack(labels)[:] = first.indices[:] = 7
+    labels.numpy()[:] = first.indices[:] = 7
     first.valid[:] = False
     assert (images.numpy() == 7).all()
     assert (labels.numpy() == 7).all()

@@ -97,6 +97,18 @@ def test_damage_spoils_only_the_clips_that_depend_on_it(tmp_path):
     assert error(batch[0].numpy(), expected[batch[1].numpy()]) <= 1  # Fixed-point rounding.
 
 
+def test_skipping_decodes_only_the_stand_ins_frames(tmp_path):
+    paths = [write_video(tmp_path / f"{number}.mp4", 12, seed=number) for number in range(6)]
+    spoil_packet(paths[2])
+    with contextlib.closing(reading(tmp_path, 12, 3, {"on_error": "skip"})) as pipe:
+        pipe.engine.open().maker.in_flight = 0  # So that only this batch is counted.
+        batch = next(iter(pipe))
+        assert batch.valid.tolist() == [True, True, False]
+        assert pipe.stats()["video_frames"] == 12 * len({2, *batch.indices})
+        whole = [reading(paths[index], 12, 1) for index in batch.indices]
+        assert_same(list(batch[0]), [next(iter(each))[0][0] for each in whole])
+
+
 def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
     rng = random.Random(0)
     kinds = {"mp4": {}, "mkv": {}, "ts": {}, "avi": {"codec": "mpeg4"}}

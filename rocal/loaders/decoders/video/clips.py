@@ -42,6 +42,35 @@ class WantedFrames(NamedTuple):
     numbers: Array  # [samples, frames].
 
 
+class _Decoded(NamedTuple):
+    """The frames of one try at a batch, which a try with some stand-ins does not decode again."""
+
+    buffer: Buffer
+    offsets: _Offsets
+    indexes: dict[str, VideoIndex]
+
+
+def _copy_known(backend: Backend, earlier: _Decoded, now: _Decoded) -> Work[_Offsets]:
+    """Returns the frames that are left to decode."""
+    left, copies = _Offsets(), []
+    for frame, offset in now.offsets.items():
+        index = now.indexes[frame[0]]
+        if frame in earlier.offsets and earlier.indexes[frame[0]].digest == index.digest:
+            source = earlier.buffer.address + earlier.offsets[frame]
+            copies.append((now.buffer.address + offset, source, _frame_bytes(index)))
+        else:
+            left[frame] = offset
+    if copies:
+        targets, sources, sizes = np.array(copies).T.copy()
+        owned = earlier.buffer, now.buffer
+        yield from backend.run_job(_native.copy_bytes(targets, sources, sizes, owned), [])
+    return left
+
+
+def _frame_bytes(index: VideoIndex) -> int:
+    return int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
+
+
 def workers_of(backend: Backend) -> Workers:
     return backend.service(Workers, lambda: Workers(backend.thread_count))
 
@@ -57,8 +86,12 @@ class ClipDecoder(NamedTuple):
         workers, node = workers_of(backend), str(rows.node)
         table, offsets, nbytes = self._lay_out(wanted)
         buffer = workers.memory.take(nbytes)
-        requests = self._requests(backend, wanted, offsets, buffer)
-        backend.counters["video_frames"] += len(offsets)
+        indexes, key = dict(zip(wanted.paths, wanted.indexes, strict=True)), (rows.node, "frames")
+        left = offsets
+        if earlier := rows.kept.pop(key, None):
+            left = yield from _copy_known(backend, earlier, _Decoded(buffer, offsets, indexes))
+        requests = self._requests(backend, wanted, left, buffer)
+        backend.counters["video_frames"] += len(left)
         try:
             yield workers.submit(requests)
         finally:
@@ -68,6 +101,12 @@ class ClipDecoder(NamedTuple):
         failed = {
             (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
         }
+        sound = (
+            {frame: at for frame, at in offsets.items() if frame not in failed}
+            if failed
+            else offsets
+        )
+        rows.kept[key] = _Decoded(buffer, sound, indexes)
         if bad := {
             row: Fault(node, problem)
             for row, path in enumerate(wanted.paths if failed else [])
@@ -83,7 +122,7 @@ class ClipDecoder(NamedTuple):
         for clip, path, index, numbers in zip(table, *wanted, strict=True):
             clip["size"], clip["chroma_shift"] = index.size, index.chroma_shift
             clip["matrix"] = color_matrix(index.color_space, index.full_range, self.color)
-            nbytes = int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
+            nbytes = _frame_bytes(index)
             for number in numbers.tolist():
                 if offsets.setdefault((path, number), end) == end:
                     end += nbytes
