@@ -22,7 +22,6 @@ import tarfile
 import tempfile
 import time
 import zlib
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +45,30 @@ class Run(NamedTuple):
     second_epoch_seconds: float
     checksum: int
     block_size: int
+    used: np.ndarray  # What the two epochs took. See Meter.
+
+
+class Meter:
+    """Counts CPU seconds for each kind of process, the proxy's traffic, and shared memory."""
+
+    HEADS = "pipeline fetchers server proxy requests failed MB shared_MB"
+
+    def __init__(self, server: int, proxy: subprocess.Popen) -> None:
+        self._server, self._proxy, self._traffic = server, proxy, np.zeros(3)
+
+    def read(self) -> np.ndarray:
+        own, others = os.getpid(), (self._server, self._proxy.pid)
+        statuses = {}
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                statuses[int(path.parent.name)] = path.read_text().rpartition(")")[2].split()
+        ticks = {pid: int(fields[11]) + int(fields[12]) for pid, fields in statuses.items()}
+        fetchers = [pid for pid, f in statuses.items() if int(f[1]) == own and pid not in others]
+        cpu = [ticks[own], sum(map(ticks.get, fetchers)), *map(ticks.get, others)]
+        print(file=self._proxy.stdin, flush=True)
+        self._traffic += np.array(self._proxy.stdout.readline().split(), int)
+        shared_kb = int(Path("/proc/meminfo").read_text().partition("Shmem:")[2].split()[0])
+        return np.r_[np.array(cpu) / os.sysconf("SC_CLK_TCK"), self._traffic, shared_kb // 1000]
 
 
 @pipeline_def(batch_size=64, device="cpu", seed=1)
@@ -71,11 +94,12 @@ def write_shards(photos: Path, folder: Path, count: int, shards: int) -> None:
                     tar.addfile(member, io.BytesIO(data))
 
 
-def two_epochs(path: str, check: bool, **reader: Any) -> Run:
+def two_epochs(path: str, meter: Meter, check: bool, **reader: Any) -> Run:
     """With `check` the checksum covers every pixel. That takes time, so else it has the labels."""
     times, checksum = [time.perf_counter()], 0
     with contextlib.closing(training_pipeline(path, reader)) as pipe:
         len(pipe)  # Lists and indexes, and prefetches nothing.
+        before = meter.read()
         times.append(time.perf_counter())
         for _ in range(2):
             for images, labels in pipe:
@@ -83,25 +107,8 @@ def two_epochs(path: str, check: bool, **reader: Any) -> Run:
                 if check:
                     checksum = zlib.crc32(images.numpy(), checksum)
             times.append(time.perf_counter())
-        return Run(*np.diff(times), checksum, pipe.state_dict().get("shuffle_block_size", 1))
-
-
-def cpu_seconds(process: int) -> float:
-    fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def measure(name: str, run: Callable[[], Run], server: int, proxy: subprocess.Popen) -> Run:
-    def used() -> np.ndarray:
-        own = os.times()
-        return np.array([sum(own[:2]), sum(own[2:4]), cpu_seconds(server), cpu_seconds(proxy.pid)])
-
-    before, result = used(), run()
-    seconds = "".join(f"{each:9.2f}" for each in (*result[:3], *used() - before))
-    print(file=proxy.stdin, flush=True)
-    counts = "".join(f"{each:>9}" for each in proxy.stdout.readline().split())
-    print(f"{name:10}{seconds}{counts}", flush=True)
-    return result
+        block_size = pipe.state_dict().get("shuffle_block_size", 1)
+        return Run(*np.diff(times), checksum, block_size, meter.read() - before)
 
 
 def report(runs: dict[str, list[Run]], count: int) -> None:
@@ -147,15 +154,17 @@ def main() -> None:
         os.sched_setaffinity(0, cores[:-1] if given.apart else cores)
         options = storage_options(f"http://127.0.0.1:{int(proxy.stdout.readline())}")
 
+        meter = Meter(server.pid, proxy)
+
         def local(check: bool = False, block_size: int = 1) -> Run:
-            return two_epochs(str(folder), check, shuffle_block_size=block_size)
+            return two_epochs(str(folder), meter, check, shuffle_block_size=block_size)
 
         def remote(case: str, check: bool = False) -> Run:
             share, cold = CASES[case]
             os.environ["ROCAL_REMOTE_CACHE_GB"] = str(share * gigabytes)
             if cold:
                 shutil.rmtree(cache, ignore_errors=True)
-            return two_epochs("s3://shards/train", check, storage_options=options)
+            return two_epochs("s3://shards/train", meter, check, storage_options=options)
 
         print(f"{given.samples} samples in {given.shards} shards, {gigabytes:.2f} GB")
         for case in given.cases if given.check else ():
@@ -163,16 +172,16 @@ def main() -> None:
             if run.checksum != local(True, run.block_size).checksum:
                 sys.exit(f"{case}: the batches differ")
             print(f"{case}: every pixel and label is the same from S3 as from the disk.")
-        print(file=proxy.stdin, flush=True)
-        proxy.stdout.readline()
 
-        print(f"{'':10}{'wall seconds':>27}{'CPU seconds':>36}")
-        heads = "build first second pipeline fetchers server proxy requests failed MB"
-        print(" " * 10 + "".join(f"{head:>9}" for head in heads.split()))
+        print(f"{'':10}{'wall seconds':>30}{'CPU seconds in the two epochs':>40}")
+        heads = f"build first second {Meter.HEADS}"
+        print(" " * 10 + "".join(f"{head:>10}" for head in heads.split()))
         cases = [("local", local), *((case, partial(remote, case)) for case in given.cases)]
         runs: dict[str, list[Run]] = {}
         for name, run in cases * given.rounds:
-            runs.setdefault(name, []).append(measure(name, run, server.pid, proxy))
+            runs.setdefault(name, []).append(result := run())
+            figures = "".join(f"{round(each, 2):10g}" for each in (*result[:3], *result.used))
+            print(f"{name:10}{figures}", flush=True)
         results = {(run.block_size, run.checksum) for each in runs.values() for run in each}
         if len(results) > len(dict(results)):
             sys.exit("The labels differ between runs with the same order")
