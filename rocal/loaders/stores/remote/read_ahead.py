@@ -91,15 +91,17 @@ class ReadAhead:
         if not len(waiting := np.flatnonzero(self._addresses == 0)):
             return
         runs, run_of = _runs(self._ranges[waiting])
-        # The runs that are wanted first go first.
-        wanted = run_of[waiting < max(near, batch_size)]
-        wanted = wanted[np.sort(np.unique(wanted, return_index=True)[1])]
-        sizes = runs[wanted, 2]
+        firsts = np.sort(np.unique(run_of, return_index=True)[1])
+        queue = run_of[firsts]  # The runs in the order that they are needed.
+        due = np.searchsorted(waiting[firsts], max(near, batch_size))
         requests, addresses = np.empty(len(runs), object), np.zeros(len(runs), np.int64)
-        for group in np.split(wanted, _changes((np.cumsum(sizes) - sizes) // _REQUEST_BYTES)):
-            if len(group):
-                requests[group] = request = self._submit(runs[group])
-                addresses[group] = request.addresses(runs[group, 2])
+        totals, start = np.append(0, np.cumsum(runs[queue, 2])), 0
+        while start < due:  # The last is filled up too, as a pool reuses buffers of like sizes.
+            end = int(np.searchsorted(totals, totals[start] + _REQUEST_BYTES, "right")) - 1
+            group = queue[start : max(end, start + 1)]
+            requests[group] = request = self._submit(runs[group])
+            addresses[group] = request.addresses(runs[group, 2])
+            start += len(group)
         offsets = self._ranges[waiting, 1] - runs[run_of, 1]
         self._requests[waiting] = requests[run_of]
         self._addresses[waiting] = np.where(addresses[run_of], addresses[run_of] + offsets, 0)
