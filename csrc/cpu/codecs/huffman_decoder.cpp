@@ -8,18 +8,26 @@
 namespace rocal {
 namespace {
 
-// Running out of data is noticed after a block, which is at most 64 symbols of 31 bits.
-constexpr int kSlackBytes = 256 + 32;
+// Running out of data is noticed after an MCU, whose blocks are at most 64 symbols of 31 bits.
+constexpr int kSlackBytes = kMaxMcuBlocks * 256 + 32;
 
-// A symbol that ends a block, or overruns it, lands on its last coefficient.
-struct LongZigzag {
-  u8 natural[256] = {};
+constexpr BlockOrder kReadingOrder([](int row, int column) { return 8 * row + column; });
 
-  constexpr LongZigzag() {
-    for (int i = 0; i < 256; ++i) natural[i] = Zigzag().natural[std::min(i, 63)];
-  }
-};
-constexpr LongZigzag kZigzag;
+#ifdef __x86_64__
+// BMI2 shifts by a variable amount in one operation instead of three.
+template <class Work>
+[[gnu::target("bmi2"), gnu::flatten]] bool run_with_bmi2(Work work) {
+  return work();
+}
+#endif
+
+template <class Work>
+bool run_fastest(Work work) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("bmi2")) return run_with_bmi2(work);
+#endif
+  return work();
+}
 
 }  // namespace
 
@@ -39,49 +47,49 @@ void HuffmanDecoder::Table::read(const u8* definition, bool ac) {
   std::fill(entry, std::end(symbols), 0);
 }
 
-ROCAL_INLINE HuffmanDecoder::Pair HuffmanDecoder::Pair::of(Symbol symbol) {
-  const u16 value_mask = (1 << (symbol.bits() - symbol.code_bits())) - 1;
-  return {u8(symbol.bits()), u8(symbol.advance()), value_mask, u16(symbol.packed ? 1 : kEndOfBlock),
-          0};
+// Once its sign is known, a value differs from its symbol's bits by a constant.
+ROCAL_INLINE HuffmanDecoder::Pair HuffmanDecoder::Pair::of(Symbol symbol, u32 start) {
+  const u16 offset = symbol.value(start) - (start >> (32 - symbol.bits()));
+  return {u8(symbol.bits()), u8(symbol.advance()), 1, 0, offset};
+}
+
+// This symbol with a whole one in front.
+ROCAL_INLINE HuffmanDecoder::Pair HuffmanDecoder::Pair::after(Symbol first, u32 start) const {
+  return {u8(first.bits() + bits), u8(first.advance() + advance), u16(first.advance()),
+          i16(first.value(start)), u16(offset - (start >> (32 - first.bits()) << bits))};
 }
 
 void HuffmanDecoder::Tables::read(const u8* dc_definition, const u8* ac_definition) {
   dc.read(dc_definition, false);
   ac.read(ac_definition, true);
+  constexpr Pair kTooLong = {0, kEndOfBlock, kEndOfBlock, 0, 0};
+  // How many entries start with the symbol, after `used` bits. 0 if it does not fit.
+  const auto run = [](Symbol symbol, u32 used) -> u32 {
+    const u32 start_bits = std::min(symbol.bits(), symbol.code_bits() + 1);
+    return symbol.packed && used + symbol.bits() <= kMaxPairBits ? kEntries >> (used + start_bits)
+                                                                 : 0;
+  };
   // Symbols fill runs of the table, the shortest codes first, and so do the symbols after them.
-  const auto run = [](Symbol symbol, int bits) { return 1 << (bits - symbol.code_bits()); };
-  for (u32 index = 0; index < std::size(pairs);) {
+  for (u32 index = 0; index < kEntries;) {
     const Symbol first = {ac.symbols[index]};
-    const int spare = first.packed ? greater<int>(kHeadBits - first.bits(), 0) : 0;
-    const u32 end = index + (1 << spare);
-    const i16 value = first.value(index << (32 - kHeadBits));
-    while (spare && first.advance() != kEndOfBlock && index < end) {
-      const Symbol second = {ac.symbols[(index << first.bits()) % std::size(pairs)]};
-      if (!second.packed || int(second.code_bits()) > spare) break;
-      const Pair both = {u8(first.bits() + second.bits()), u8(first.advance() + second.advance()),
-                         Pair::of(second).value_mask, u16(first.advance()), value};
-      index = std::fill_n(pairs + index, run(second, spare), both) - pairs;
+    const u32 start = index << (32 - kHeadBits);
+    if (!run(first, 0)) {
+      pairs[index++] = kTooLong;
+      continue;
     }
-    index = std::fill_n(pairs + index, end - index, Pair::of(first)) - pairs;
+    const bool has_room = first.bits() < kHeadBits && first.advance() != kEndOfBlock;
+    const u32 end = index + (has_room ? kEntries >> first.bits() : run(first, 0));
+    while (has_room && index < end) {
+      const u32 rest = (index << first.bits()) % kEntries;
+      const Symbol second = {ac.symbols[rest]};
+      const u32 entries = run(second, first.bits());
+      if (!entries) break;
+      const Pair both = Pair::of(second, rest << (32 - kHeadBits)).after(first, start);
+      index = std::fill_n(pairs + index, entries, both) - pairs;
+    }
+    index = std::fill_n(pairs + index, end - index, Pair::of(first, start)) - pairs;
   }
-}
-
-// Tops the bits up to 56 or more, without a branch. A pair then leaves enough for the next lookup,
-// which so need not wait for the next refill.
-ROCAL_INLINE void HuffmanDecoder::Reader::refill() {
-  u64 word;
-  std::memcpy(&word, next, sizeof word);
-  bits |= __builtin_bswap64(word) >> count;
-  next += (63 - count) / 8;
-  count |= 56;
-}
-
-// A value whose first bit is 0 is negative.
-ROCAL_INLINE int HuffmanDecoder::Reader::take_value(const Pair& pair) {
-  const int mask = pair.value_mask, digits = bits >> (64 - pair.bits) & mask;
-  bits <<= pair.bits;
-  count -= pair.bits;
-  return digits - (mask & (2 * digits - mask) >> 31);
+  for (u32 index = 0; index < kEntries; ++index) pair_bits[index] = pairs[index].bits;
 }
 
 HuffmanDecoder::HuffmanDecoder(Bytes file, const JpegScan& scan)
@@ -92,8 +100,10 @@ HuffmanDecoder::HuffmanDecoder(Bytes file, const JpegScan& scan)
   for (int c = 0; c < scan.component_count; ++c) {
     const u32* at = scan.components[c].huffman_at;
     const bool shared = c > 0 && std::equal(at, at + 2, scan.components[c - 1].huffman_at);
-    tables_of_[c] = shared ? tables_of_[c - 1] : &tables_[c];
     if (!shared) tables_[c].read(file.data() + at[0], file.data() + at[1]);
+    const Slot slot = {shared ? slots_[slot_count_ - 1].tables : &tables_[c], &predictions_[c]};
+    const int* sampling = scan.components[c].sampling;
+    for (int i = 0; i < sampling[0] * sampling[1]; ++i) slots_[slot_count_++] = slot;
   }
 }
 
@@ -124,71 +134,12 @@ bool HuffmanDecoder::start_interval() {
   return true;
 }
 
-template <bool kKeep>
-ROCAL_INLINE bool HuffmanDecoder::decode_block(Reader& reader, int component, i16* block) {
-  bool valid = true;
-  const auto one_symbol = [&](const Table& table, bool ac) {
-    const Symbol symbol = {table.symbols[reader.bits >> (64 - kHeadBits)]};
-    reader.refill();
-    if (__builtin_expect(symbol.packed, 1)) return Pair::of(symbol);
-    const Symbol rare = search<kHeadBits + 1>(table.code, reader.bits >> 32, ac);
-    valid &= rare.packed != 0;
-    return Pair::of(rare.or_zero(ac));
-  };
-
-  const Tables& tables = *tables_of_[component];
-  predictions_[component] += reader.take_value(one_symbol(tables.dc, false));
-  if (kKeep) block[0] = predictions_[component];
-  size_t position = 0;
-  const auto take = [&](const Pair& pair) {
-    position += pair.advance;
-    const int value = reader.take_value(pair);
-    if (kKeep) block[kZigzag.natural[position]] = value;
-  };
-  while (position < 63) {
-    const Pair& pair = tables.pairs[reader.bits >> (64 - kHeadBits)];
-    // If the first symbol fills the block, the bits after it belong to the next block.
-    if (__builtin_expect(position + pair.first_advance >= 63, 0)) {
-      take(one_symbol(tables.ac, true));
-      continue;
-    }
-    reader.refill();
-    if (kKeep) block[kZigzag.natural[position + pair.first_advance]] = pair.first_value;
-    take(pair);
-  }
-  return valid && (reader.next - stream_end_) * 8 <= reader.count;
+bool HuffmanDecoder::skip(i64 mcus) {
+  return run_fastest([=] { return decode<nullptr>(mcus, [](int) -> i16* { return nullptr; }); });
 }
-
-ROCAL_INLINE bool HuffmanDecoder::decode_blocks(i16 (*const* blocks)[64]) {
-  Reader reader = reader_;  // A copy that can live in registers.
-  for (int c = 0; c < scan_.component_count; ++c) {
-    const int* sampling = scan_.components[c].sampling;
-    for (int i = 0; i < sampling[0] * sampling[1]; ++i) {
-      if (!(blocks ? decode_block<true>(reader, c, **blocks++)
-                   : decode_block<false>(reader, c, nullptr))) {
-        return false;
-      }
-    }
-  }
-  reader_ = reader;
-  return true;
-}
-
-#ifdef __x86_64__
-// BMI2 shifts by a variable amount in one operation instead of three.
-[[gnu::target("bmi2"), gnu::flatten]] bool HuffmanDecoder::decode_with_bmi2(
-    i16 (*const* blocks)[64]) {
-  return decode_blocks(blocks);
-}
-#endif
 
 bool HuffmanDecoder::decode_mcu(i16 (*const* blocks)[64]) {
-  if (mcus_left_ == 0 && !start_interval()) return false;
-  --mcus_left_;
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("bmi2")) return decode_with_bmi2(blocks);
-#endif
-  return decode_blocks(blocks);
+  return run_fastest([=] { return decode<&kReadingOrder>(1, [=](int i) { return *blocks[i]; }); });
 }
 
 }  // namespace rocal

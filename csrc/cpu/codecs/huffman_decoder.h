@@ -1,10 +1,11 @@
 // Entropy decoding of a baseline scan, in place of libjpeg's own.
 //
-// That takes half the time of a cropped decode, much of it in mispredicted branches. This decoder
-// reads two symbols a lookup where they are short, with one branch. It accepts only flawless data:
-// libjpeg is the judge of the rest.
+// That is the largest cost of a cropped decode, because each lookup must wait for the one before.
+// This decoder reads two symbols a lookup where they are short, with one branch. It accepts only
+// flawless data: libjpeg is the judge of the rest.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "cpu/codecs/jpeg_scan.h"
@@ -12,35 +13,66 @@
 
 namespace rocal {
 
+// Where each coefficient, in the order that they are coded, is stored in its block. A symbol that
+// ends a block, or overruns it, lands on its last coefficient.
+struct BlockOrder {
+  u8 places[256] = {};
+
+  // `place` is given a coefficient's row and column.
+  constexpr explicit BlockOrder(int (*place)(int, int)) {
+    for (int i = 0; i < 256; ++i) {
+      const int natural = Zigzag().natural[std::min(i, 63)];
+      places[i] = place(natural / 8, natural % 8);
+    }
+  }
+};
+
+// Its methods return false if the data is irregular in any way.
 class HuffmanDecoder {
  public:
   HuffmanDecoder(Bytes file, const JpegScan& scan);
 
-  // Reads the next MCU into zeroed blocks of 64 coefficients, or passes over it if `blocks` is
-  // null. False if the data is irregular in any way.
+  // Passes over some MCUs, working out no values but those that later blocks depend on.
+  bool skip(i64 mcus);
+
+  // Reads the next MCU into zeroed blocks of 64 coefficients, each in reading order.
   bool decode_mcu(i16 (*const* blocks)[64]);
 
+  // Reads some MCUs. `next_block(i)` gives zeroed room for the block that is number i in its MCU.
+  template <const BlockOrder* kOrder, class NextBlock>
+  ROCAL_INLINE bool decode(i64 mcus, NextBlock next_block);
+
  private:
+  static constexpr u32 kEntries = 1 << kHeadBits;
+  // Two pairs of this many bits leave enough after one refill to look up a third.
+  static constexpr u32 kMaxPairBits = (56 - kHeadBits) / 2;
+
   struct Table {
-    u32 symbols[1 << kHeadBits];
+    u32 symbols[kEntries];
     CanonicalCode code;
 
     void read(const u8* definition, bool ac);
   };
 
-  // What the next kHeadBits bits of a block's AC data hold: a whole symbol and the code of the one
-  // after it, or else one code, led by a zero that takes no bits.
-  struct Pair {
+  // What the next kHeadBits bits of a block's AC data hold: a whole symbol and the start of the one
+  // after it, or else the start of one symbol, led by a zero that takes no bits. A symbol's start
+  // is its code and the first bit of its value, which is the sign.
+  struct alignas(8) Pair {
     u8 bits, advance;   // Of both symbols.
-    u16 value_mask;     // The last of those bits are the second symbol's value.
-    u16 first_advance;  // Past any block if the code is too long for this table.
+    u16 first_advance;  // Past any block if the symbol is too long for this table.
     i16 first_value;
+    u16 offset;  // Added to the pair's bits, as a number, it gives the second value.
 
-    static Pair of(Symbol symbol);
+    // `start` is the 32 bits that begin with the symbol.
+    static Pair of(Symbol symbol, u32 start);
+    Pair after(Symbol first, u32 start) const;
   };
 
   struct Tables {
-    Pair pairs[1 << kHeadBits];
+    // The pairs' `bits` again. The next lookup waits for these, and bytes are the quickest to
+    // index.
+    u8 pair_bits[kEntries];
+    Pair pairs[kEntries];
     Table dc, ac;
 
     void read(const u8* dc_definition, const u8* ac_definition);
@@ -52,20 +84,35 @@ class HuffmanDecoder {
     u64 bits;
     u32 count;
 
-    void refill();
-    int take_value(const Pair& pair);
+    ROCAL_INLINE size_t head() const { return bits >> (64 - kHeadBits); }
+    ROCAL_INLINE void drop(u32 used) { bits <<= used, count -= used; }
+
+    // Tops the bits up to 56 or more, without a branch.
+    ROCAL_INLINE void refill() {
+      u64 word;
+      std::memcpy(&word, next, sizeof word);
+      bits |= __builtin_bswap64(word) >> count;
+      next += (count ^ 63) / 8;
+      count |= 56;
+    }
+  };
+
+  // One of an MCU's blocks.
+  struct Slot {
+    const Tables* tables;
+    u32* prediction;  // The last DC value of its component.
   };
 
   bool start_interval();
-  bool decode_with_bmi2(i16 (*const* blocks)[64]);
-  bool decode_blocks(i16 (*const* blocks)[64]);
-  template <bool kKeep>
-  bool decode_block(Reader& reader, int component, i16* block);
+  ROCAL_INLINE Symbol next_symbol(Reader& reader, const Table& table, bool ac);
+  template <const BlockOrder* kOrder>
+  ROCAL_INLINE void decode_block(Reader& reader, Slot slot, i16* block);
 
   Bytes file_;
   const JpegScan& scan_;
-  Tables tables_[3];
-  const Tables* tables_of_[3];  // Components may share.
+  Tables tables_[3];  // Components may share.
+  Slot slots_[kMaxMcuBlocks];
+  int slot_count_ = 0;
   i64 file_position_;
   int intervals_ = 0;
   i64 mcus_left_ = 0;             // In this restart interval.
@@ -73,6 +120,79 @@ class HuffmanDecoder {
   const u8* stream_end_;
   Reader reader_;
   u32 predictions_[3];
+  bool valid_ = true;  // Until some bits are no code.
 };
+
+Symbol HuffmanDecoder::next_symbol(Reader& reader, const Table& table, bool ac) {
+  const Symbol symbol = {table.symbols[reader.head()]};
+  reader.refill();
+  if (__builtin_expect(symbol.packed, 1)) return symbol;
+  const Symbol rare = search<kHeadBits + 1>(table.code, reader.bits >> 32, ac);
+  if (!rare.packed) valid_ = false;
+  return rare.or_zero(ac);
+}
+
+// Without an order, the block is passed over.
+template <const BlockOrder* kOrder>
+void HuffmanDecoder::decode_block(Reader& reader, Slot slot, i16* block) {
+  const auto place = [](size_t position) -> size_t {
+    if constexpr (kOrder != nullptr) return kOrder->places[position];
+    return 0;
+  };
+  const auto store = [block](size_t place, int value) {
+    if constexpr (kOrder != nullptr) block[place] = value;
+  };
+  const Tables& tables = *slot.tables;
+  const Symbol dc = next_symbol(reader, tables.dc, false);
+  store(place(0), *slot.prediction += dc.value(reader.bits >> 32));
+  reader.drop(dc.bits());
+
+  for (size_t position = 0; position < 63;) {
+    const Pair* pair;
+    u64 start;
+    const auto take_pair = [&](bool refill) {
+      const size_t head = reader.head();
+      const u32 bits = tables.pair_bits[head];
+      pair = &tables.pairs[head];
+      if (refill) reader.refill();
+      start = reader.bits;
+      reader.drop(bits);
+      const size_t first = place(position + pair->first_advance);
+      const size_t second = place(position += pair->advance);
+      const int first_value = pair->first_value;
+      const int second_value = (start >> -bits % 64) + pair->offset;
+      store(first, first_value);
+      store(second, second_value);
+      return position < 63;
+    };
+    while (take_pair(true) && take_pair(false)) {
+    }
+    position -= pair->advance;
+    if (__builtin_expect(position + pair->first_advance < 63, 1)) return;
+
+    // The first symbol was too long. Or it filled the block, and the second is the next block's.
+    reader.bits = start, reader.count += pair->bits;
+    const Symbol symbol = next_symbol(reader, tables.ac, true);
+    store(place(63), 0);
+    store(place(position += symbol.advance()), symbol.value(reader.bits >> 32));
+    reader.drop(symbol.bits());
+  }
+}
+
+template <const BlockOrder* kOrder, class NextBlock>
+bool HuffmanDecoder::decode(i64 mcus, NextBlock next_block) {
+  while (mcus > 0) {
+    if (mcus_left_ == 0 && !start_interval()) return false;
+    i64 run = std::min(mcus, mcus_left_);
+    mcus -= run, mcus_left_ -= run;
+    Reader reader = reader_;  // A copy that can live in registers.
+    for (; run > 0; --run) {
+      for (int i = 0; i < slot_count_; ++i) decode_block<kOrder>(reader, slots_[i], next_block(i));
+      if ((reader.next - stream_end_) * 8 > reader.count) return false;
+    }
+    reader_ = reader;
+  }
+  return valid_;
+}
 
 }  // namespace rocal

@@ -3,6 +3,7 @@
 #include <csetjmp>
 #include <cstdio>
 
+#include "cpu/codecs/baseline_decoder.h"
 #include "cpu/codecs/huffman_decoder.h"
 #include "cpu/codecs/libjpeg.h"
 #include "cpu/codecs/place_row.h"
@@ -28,6 +29,25 @@ constexpr const char* kHarmlessWarnings[] = {
     "Invalid SOS parameters for sequential", "Inconsistent progression sequence"};
 constexpr const char* kNoEndMarker = "Premature end of JPEG file";
 constexpr const char* kOutOfMemory = "Insufficient memory";
+
+// libjpeg asks for the coefficients of every MCU in a row, but uses only those from `first` to
+// just before `end`.
+struct McuColumns {
+  int first, end, count;
+  int next = 0;
+
+  bool next_is_wanted() {
+    const int column = next;
+    next = column + 1 == count ? 0 : column + 1;
+    return column >= first && column < end;
+  }
+};
+
+// For the `columns` pixels from `left` of an image that is scaled by `eighths`.
+McuColumns mcu_columns(const ImageHeader& header, int eighths, int left, int columns) {
+  const int blocks = header.scan.components[0].sampling[kX], pixels = blocks * eighths;
+  return {left / pixels, divide_up(left + columns, pixels), divide_up(header.width, 8 * blocks)};
+}
 
 // Owns one libjpeg decompression. libjpeg reports errors through a callback that must not return.
 class Decompressor {
@@ -59,18 +79,21 @@ class Decompressor {
     std::longjmp(escape_, 1);
   }
 
-  // Call this after start_decompress. The decoder's every complaint is an error.
-  void use(HuffmanDecoder& huffman) {
+  // Call this once the columns are cropped. The decoder's every complaint is an error.
+  void use(HuffmanDecoder& huffman, McuColumns columns) {
     // libjpeg keeps the type private, but every version 6b and libjpeg-turbo starts it like this.
     struct EntropyMethods {
       void (*start_pass)(libjpeg::Decompress*);
       int (*decode_mcu)(libjpeg::Decompress*, i16 (**blocks)[64]);
     };
-    huffman_ = &huffman;
+    huffman_ = &huffman, columns_ = columns;
     EntropyMethods* methods;
     std::memcpy(&methods, reinterpret_cast<u8*>(&info) + library.entropy_offset, sizeof methods);
     methods->decode_mcu = [](libjpeg::Decompress* info, i16(**blocks)[64]) {
-      if (!owner(info).huffman_->decode_mcu(blocks)) std::longjmp(owner(info).escape_, 1);
+      Decompressor& self = owner(info);
+      const bool wanted = self.columns_.next_is_wanted() && blocks;
+      const bool regular = wanted ? self.huffman_->decode_mcu(blocks) : self.huffman_->skip(1);
+      if (!regular) std::longjmp(self.escape_, 1);
       return 1;
     };
   }
@@ -109,6 +132,7 @@ class Decompressor {
 
   const bool may_lack_end_marker_;
   HuffmanDecoder* huffman_ = nullptr;
+  McuColumns columns_{};
   libjpeg::Errors errors_{};
   libjpeg::Progress progress_{};
   std::jmp_buf escape_;
@@ -177,13 +201,15 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
     // Each version of libjpeg-turbo guesses differently at the scans that a progressive file lacks.
     info.do_block_smoothing = false;
     library.start_decompress(&info);
-    if (huffman) decompressor.use(*huffman);
 
     const int channels = color == Color::gray ? 1 : 3;
     const StoredWindow window =
         stored_window(sample, info.output_height, info.output_width, channels);
-    const int skipped_bytes =
-        (window.start[kX] - crop_columns(decompressor, header, window)) * info.output_components;
+    const int left = crop_columns(decompressor, header, window);
+    const int skipped_bytes = (window.start[kX] - left) * info.output_components;
+    if (huffman) {
+      decompressor.use(*huffman, mcu_columns(header, sample.eighths, left, info.output_width));
+    }
     if (window.start[kY] > 0) library.skip_scanlines(&info, window.start[kY]);
 
     for (int y = 0; y < window.size[kY];) {
@@ -204,6 +230,7 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
 
 void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
                  u8* target) {
+  if (decode_baseline(file, header, sample, color, target)) return;
   if (header.scan.start && libjpeg::library().entropy_offset) {
     try {
       HuffmanDecoder huffman(file, header.scan);

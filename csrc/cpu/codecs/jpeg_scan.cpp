@@ -10,7 +10,6 @@ using namespace std::string_view_literals;
 
 constexpr i64 kMaxScanBytes = 128 << 20;  // Bit positions must fit 31 bits.
 constexpr int kMaxJpegSide = 65500;       // libjpeg's limits.
-constexpr int kMaxMcuBlocks = 10;
 
 // Each method reads one kind of segment, and returns false if the file is left to the host.
 class HeaderReader {

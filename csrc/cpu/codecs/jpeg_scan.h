@@ -5,6 +5,8 @@
 
 namespace rocal {
 
+constexpr int kMaxMcuBlocks = 10;  // The most that JPEG allows.
+
 // Positions are bytes from the start of the file.
 struct JpegScan {
   struct Component {

@@ -1,6 +1,12 @@
-"""A build without libjpeg-turbo's headers borrows Pillow's copy. Only its speed may differ."""
+"""Only the speed may depend on how much of a JPEG file rocal decodes by itself.
+
+With AVX2 that is all of a common file. At the portable level it is the Huffman codes, or nothing in
+a build without libjpeg-turbo's headers, which borrows Pillow's copy.
+"""
 
 import contextlib
+import io
+import itertools
 import os
 import re
 from pathlib import Path
@@ -8,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import picture, pipeline
+from support import assert_same, oracle, picture, pipeline, samples
 from support.image_files import assert_same_outcomes, by_pillow, outcomes
 from support.jpeg_files import SAMPLINGS, damaged, encode, with_pillow
 
@@ -34,12 +40,13 @@ def verdicts(files, **options):
 
 
 def compare(files, **options):
-    if not _native.HAS_LIBJPEG:
-        pytest.skip("this build has only Pillow's libjpeg-turbo, which every other test then uses")
-    linked = verdicts(files, **options)
-    with borrowing(pillows_libjpeg()):
-        assert_same_outcomes(verdicts(files, **options), linked)
-    return linked
+    with borrowing(pillows_libjpeg()), oracle.simd("portable"):
+        expected = verdicts(files, **options)
+    assert_same_outcomes(verdicts(files, **options), expected)
+    if _native.HAS_LIBJPEG:
+        with oracle.simd("portable"):
+            assert_same_outcomes(verdicts(files, **options), expected)
+    return expected
 
 
 def every_kind():
@@ -86,9 +93,46 @@ def test_the_same_damage_is_found(decoder):
     assert 0.1 * len(files) < refused < 0.9 * len(files)
 
 
+@pytest.mark.parametrize("sampling", ["444", "422", "420", "grey"])
+def test_the_same_pixels_in_windows_at_the_edges_of_blocks(sampling):
+    """Saturated noise shows any wrong neighbour, and 32 pixels are converted at a time."""
+    pixels = 255 * np.random.default_rng(0).integers(0, 2, (35, 67, 3), np.uint8)
+    file = encode(pixels, sampling)
+    whole = np.array(Image.open(io.BytesIO(file)).convert("RGB"))
+    rows = itertools.combinations([0, 1, 15, 16, 17, 32, 35], 2)
+    columns = itertools.combinations([0, 1, 15, 16, 17, 33, 48, 49, 66, 67], 2)
+    windows = [
+        (file, np.array([left, top]), np.array([right - left, bottom - top]))
+        for (top, bottom), (left, right) in itertools.product(rows, columns)
+    ]
+
+    def graph():
+        return fn.decoders.image_slice(*fn.external_source(samples=windows))
+
+    expected = [whole[y : y + h, x : x + w] for _, (x, y), (w, h) in windows]
+    for level in _native.simd_levels():
+        with oracle.simd(level):
+            assert_same(samples(pipeline(graph, batch_size=len(windows))), expected)
+
+
+@pytest.mark.parametrize("gain", [2, 5, 200])
+def test_the_same_pixels_when_coefficients_overflow(gain):
+    """No picture has such coefficients. They overflow libjpeg-turbo's sums, and not rocal's."""
+    files = []
+    for seed in range(20):
+        pixels = 255 * np.random.default_rng(seed).integers(0, 2, (8, 16, 3), np.uint8)
+        file = bytearray(encode(pixels, "grey", quality=95))
+        table = slice(at := file.index(b"\xff\xdb") + 5, at + 64)
+        file[table] = bytes(min(gain * quantizer, 255) for quantizer in file[table])
+        files.append(bytes(file))
+    with oracle.simd("portable"):
+        expected = outcomes(files)
+    assert_same_outcomes(outcomes(files), expected)
+
+
 def test_the_borrowed_copy_is_the_one_that_decodes():
     """A library without libjpeg's functions stops JPEG decoding, and the file is not blamed."""
     assert Path(pillows_libjpeg()).name.startswith("_imaging.")
-    jpeg = encode(picture(8, 8))
+    jpeg = encode(picture(8, 8), progressive=True)
     with borrowing("libm.so.6"), pytest.raises(RocalError, match="Install Pillow from PyPI"):
         list(pipeline(lambda: fn.decoders.image(fn.external_source(samples=[jpeg])), 1))
