@@ -61,7 +61,17 @@ ROCAL_INLINE double sine(double x) { return sin(x); }
 ROCAL_INLINE double exponential(double x) { return exp(x); }
 ROCAL_INLINE double ceiling(double x) { return ceil(x); }
 #else
+#if defined(__x86_64__) && !defined(__clang__)
+// GCC has one instruction for each limit only if it does not know the limit. With a constant it
+// compares and blends. This call hides the constant, and is lifted out of loops.
+[[gnu::const, gnu::noipa]] inline float hidden(float constant) { return constant; }
+ROCAL_INLINE float saturate(float x, float low, float high) {
+  return clamp(x, __builtin_constant_p(low) ? hidden(low) : low,
+               __builtin_constant_p(high) ? hidden(high) : high);
+}
+#else
 ROCAL_INLINE float saturate(float x, float low, float high) { return clamp(x, low, high); }
+#endif
 ROCAL_INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 ROCAL_INLINE u32 bits_of(float value) { return __builtin_bit_cast(u32, value); }
 ROCAL_INLINE float float_from(u32 bits) { return __builtin_bit_cast(float, bits); }

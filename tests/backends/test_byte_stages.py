@@ -99,3 +99,57 @@ def test_cutmix_after_a_crop_and_a_flip(level, layout, channels):
             assert labels[row][row - 1] == pytest.approx(pasted.mean(), abs=1e-6)
             reached |= pasted[..., 0]
     assert all(side.any() for side in (reached[0], reached[-1], reached[:, 0], reached[:, -1]))
+
+
+def in_floats(op):
+    """Two more steps, which cancel, keep a stage from taking a shortcut."""
+    return lambda *inputs: fn.invert(fn.invert(op(*inputs)))
+
+
+# Around the 32 and 64 values that the loops take at a time, with odd and even centres.
+LOOP_SIZES = [
+    (1, 1),
+    (2, 2),
+    (3, 11),
+    (4, 21),
+    (5, 22),
+    (6, 32),
+    (3, 63),
+    (4, 64),
+    (7, 65),
+    (2, 131),
+]
+ONE_LOOP_OPS = {
+    "blend": lambda x: fn.blend(x, fn.invert(x)),
+    "vignette": lambda x: fn.vignette(x, vignette=None),
+    "blur": fn.blur,
+    "wide blur": lambda x: fn.blur(x, window_size=26),
+    "gaussian_blur": lambda x: fn.gaussian_blur(x, kernel_size=(5, 9), sigma=2.0),
+}
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("name", ONE_LOOP_OPS)
+def test_loops_on_bytes_give_the_bits_of_the_steps(level, name, channels):
+    images, op = noise(LOOP_SIZES, channels), ONE_LOOP_OPS[name]
+    for graph in (
+        op,
+        lambda x: op(fn.copy(x, output_layout="NCHW")),
+        lambda x: op(fn.flip(x, horizontal=1, vertical=1)),
+        lambda x: op(fn.resize(x, size=(5, 40), **NEAREST)),
+        lambda x: fn.flip(op(x), horizontal=0, vertical=1),
+    ):
+        assert_same(oracle.apply(images, graph), oracle.apply(images, in_floats(graph)))
+        assert_same(oracle.apply(images, graph, optimize=False), oracle.apply(images, graph))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_warp_that_is_remembered_picks_the_same_pixels(level, channels):
+    """One thread meets each size several times in a row, and then one that differs a little."""
+    sizes = [size for size in [(9, 12), (12, 9), (9, 13), (9, 12)] for _ in range(4)]
+    images = noise(sizes, channels)
+    # Floats are never picked as bytes, so nothing is remembered for them.
+    expected = oracle.apply([image.astype("f") for image in images], fn.fish_eye)
+    for op, then in AFTERWARDS:
+        actual = oracle.apply(images, lambda x, op=op: op(fn.fish_eye(x)), num_threads=1)
+        assert_same(actual, [then(image.astype("u1")) for image in expected])

@@ -22,12 +22,14 @@ class AnyGather {
 
   // Whether it only moves the source's bytes, as the nearest filter does, and so can `pick`.
   bool picks() const { return resample_ ? resample_->picks() : warp_ && warp_->picks(); }
-  void pick(int y, u8* row) { resample_ ? resample_->pick(y, row) : warp_->pick(y, row); }
+  void pick(int y, u8* row) {
+    Simd::apart([=] { resample_ ? resample_->pick(y, row) : warp_->pick(y, row); });
+  }
 
   void operator()(int y, Row row) {
-    if (resample_) return (*resample_)(y, row);
-    if (convolve_) return (*convolve_)(y, row);
-    if (warp_) return (*warp_)(y, row);
+    if (resample_) return Simd::apart([=] { (*resample_)(y, row); });
+    if (convolve_) return Simd::apart([=] { (*convolve_)(y, row); });
+    if (warp_) return Simd::apart([=] { (*warp_)(y, row); });
     const StageSample& sample = call_.sample;
     load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
                                  sample.source_plane_bytes, row);
@@ -39,7 +41,7 @@ class AnyGather {
  private:
   template <class Kind>
   void make(std::unique_ptr<Kind>& gather) {
-    gather = std::make_unique<Kind>(call_);
+    Simd::apart([&] { gather = std::make_unique<Kind>(call_); });
   }
 
   const StageCall& call_;

@@ -24,26 +24,34 @@ class BytePixels {
 
   u64 pair(u32 left, u32 right) const { return pixel(left) | u64{pixel(right)} << 8 * kChannels; }
 
-  // The loops below are not inlined, because among a whole stage they run out of registers.
-
   // Copies the pixel at `start` + offsets[x] to column x of a row.
-  [[gnu::noinline]] void pick(u32 start, const int* offsets, i64 count, u8* row) const {
+  template <class Simd>
+  void pick(u32 start, const int* offsets, i64 count, u8* row) const {
     const BytePixels self = *this;  // The row could overlap the original.
-    const u32 safe = safe_below(sizeof(u32));
-    // A word's spare byte is written again by the next pixel.
-    constexpr int kStored = kChannels == 3 ? 4 : 1;
-#pragma GCC unroll 4
-    for (i64 x = 0; x < count - 1; ++x) {
+    const u32 safe = safe_below(sizeof(u32)), limit = safe - lesser(start, safe);
+    const auto pick_one = [&](i64 x) {
+      // A word's spare byte is written again by the next pixel.
+      constexpr int kStored = kChannels == 3 ? 4 : 1;
       const u32 offset = start + offsets[x];
       const u32 pixel = offset < safe ? self.word<u32>(offset) : self.pixel(offset);
       std::memcpy(row + kChannels * x, &pixel, kStored);
+    };
+    i64 x = 0;
+    // Two more pixels must follow each eight, to be written over what spills.
+    for (; x + 10 <= count; x += 8) {
+      if (kChannels == 3 && Simd::pick_rgb(self.bytes_ + start, offsets + x, limit, row + 3 * x)) {
+        continue;
+      }
+      for (int i = 0; i < 8; ++i) pick_one(x + i);
     }
+    for (; x < count - 1; ++x) pick_one(x);
     const u32 last = pixel(start + offsets[count - 1]);
     std::memcpy(row + kChannels * (count - 1), &last, kChannels);
   }
 
   // For each offset, the pair of pixels there, and `count` places later the pair below it. Lists in
   // `left_out` the columns that are neither safe to read so nor kOutside, and returns how many.
+  // It is not inlined, because among the rest of a warp it runs out of registers.
   [[gnu::noinline]] int fetch_squares(const int* offsets, i64 count, u32 row_bytes, u32* pairs,
                                       int* left_out) const {
     const BytePixels self = *this;

@@ -1,5 +1,5 @@
-// A shortcut for a sample whose bytes are only moved, or all changed by one table. The table comes
-// from running the stage's own steps on every level, so no bit differs.
+// Shortcuts for a sample that goes from bytes to bytes. They keep no rows of floats, and leave
+// interleaved channels as they are. No bit differs from what the stage's own steps would give.
 #pragma once
 
 #include <cmath>
@@ -7,10 +7,22 @@
 #include <numeric>
 
 #include "cpu/stage/any_gather.h"
+#include "cpu/stage/byte_convolution.h"
 
 namespace rocal {
 
-// What the steps make of each level of one channel.
+// For a row of a small image, calling memcpy costs a good part of the time.
+inline void copy_row(const u8* source, u8* target, i64 count) {
+  constexpr i64 kVector = 32, kShort = 1024;
+  using Vector = u8 __attribute__((vector_size(kVector), aligned(1), may_alias));
+  if (count < kVector || count > kShort) return void(std::memcpy(target, source, count));
+  for (i64 next = 0; next < count; next += kVector) {
+    const i64 at = lesser(next, count - kVector);
+    *reinterpret_cast<Vector*>(target + at) = *reinterpret_cast<const Vector*>(source + at);
+  }
+}
+
+// What the steps make of each level of one channel, found by running them on every level.
 class LevelTable {
  public:
   LevelTable() = default;  // Changes nothing.
@@ -38,7 +50,7 @@ class LevelTable {
 #pragma GCC ivdep
       for (i64 i = 0; i < count; ++i) target[i] = (source[i] & kept) ^ flipped;
     } else if (source != target) {
-      std::memcpy(target, source, count);
+      copy_row(source, target, count);
     }
   }
 
@@ -49,10 +61,8 @@ class LevelTable {
   u8 kept_ = 255, flipped_ = 0;
 };
 
-// Whether a sample's source and target are bytes in the same order, with no padding. If this were
-// inlined, GCC would guess that so many tests seldom all pass, and not vectorise the loops they
-// guard.
-[[gnu::noinline]] inline bool goes_from_bytes_to_bytes(const StageCall& call, int channels) {
+// Whether a sample's source and target are bytes in the same order, with no padding.
+inline bool goes_from_bytes_to_bytes(const StageCall& call, int channels) {
   const Stage::Format &from = call.stage.source, &to = call.stage.target;
   const StageSample& sample = call.sample;
   return from.element == ElementId::uint8 && to.element == ElementId::uint8 &&
@@ -60,19 +70,18 @@ class LevelTable {
          sample.target_size[kY] == sample.count[kY] && sample.target_size[kX] == sample.count[kX];
 }
 
-// The box of a lone `mix` step that blends nothing, as in CutMix, or else null.
-inline const float* pasted_box(const StageCall& call, const std::vector<Stage::Step>& steps) {
-  if (steps.size() != 1 || steps[0].compiled || steps[0].id != StepId::mix) return nullptr;
+// The arguments of a lone `mix` step whose second image is stored as the first is, or else null.
+inline const float* lone_mix(const StageCall& call, const std::vector<Stage::Step>& steps) {
+  const float* const args = lone_step(call, steps, StepId::mix);
   const Stage::Format &own = call.stage.source, &other = call.stage.other;
-  const float* const args = call.args + steps[0].first_arg;
   const bool alike =
       other.element == own.element && other.planar == own.planar && other.channels == own.channels;
-  return alike && args[0] == 1 && args[1] == 0 ? args + 2 : nullptr;
+  return args && alike && args[0] >= 0 && args[0] <= 1 && args[1] == 0 ? args : nullptr;
 }
 
 // Makes a table of the steps for each plane. False if they cannot be put into tables: a step looks
 // at more than one value, or interleaved channels would need different tables.
-template <int kChannels>
+template <int kChannels, class Simd>
 bool tabulate(const StageCall& call, const std::vector<Stage::Step>& steps,
               const Statistics* statistics, LevelTable (&tables)[kChannels]) {
   for (const Stage::Step& step : steps) {
@@ -84,72 +93,133 @@ bool tabulate(const StageCall& call, const std::vector<Stage::Step>& steps,
     std::iota(levels.channel(c).values, levels.channel(c).values + kLevels, 0);
   }
   for (const Stage::Step& step : steps) {
-    apply_step<kChannels>(step, levels, call.args, {0, 1, 0, kChannels, statistics, levels});
+    apply_step<kChannels, Simd>(step, levels, call.args, {0, 1, 0, kChannels, statistics, levels});
   }
   for (int c = 0; c < kChannels; ++c) tables[c] = LevelTable(levels.channel(c));
   return call.stage.source.planar || std::count(tables, tables + kChannels, tables[0]) == kChannels;
 }
 
-// The bytes that a copying stage takes from row `y` of one plane. They are the source's own, unless
-// they had to be mirrored into `room`.
-template <class Simd>
-const u8* copied_bytes(const StageCall& call, int plane, i64 y, u8* room) {
-  const StageSample& sample = call.sample;
-  const int width = sample.count[kX], pixel_bytes = interleaved_channels(call.stage.source);
-  const u8* const bytes = call.source + plane * sample.source_plane_bytes +
-                          y * sample.source_row_bytes + leftmost(sample) * pixel_bytes;
-  if (sample.direction[kX] > 0) return bytes;
-  prefetch_row(call.stage.source, bytes + 2 * sample.direction[kY] * sample.source_row_bytes, 0,
-               width);
-  if (pixel_bytes == 3) {
-    Simd::reverse_rgb(bytes, room, width);
-  } else {
-    std::reverse_copy(bytes, bytes + width, room);
-  }
-  return room;
-}
-
-// Copies what lies inside `box` of the second image's row `y` to the same place in `row`.
-inline void paste_box(const StageCall& call, const float* box, int plane, i64 y, u8* row) {
-  if (!(y >= box[0] && y < box[2])) return;
-  const StageSample& sample = call.sample;
-  const auto offset_of = [&](float x) {
-    return i64(saturate(std::ceil(x), 0, sample.count[kX])) *
-           interleaved_channels(call.stage.other);
-  };
-  const i64 begin = offset_of(box[1]), end = offset_of(greater(box[1], box[3]));
-  const u8* const other =
-      call.other + plane * sample.other_plane_bytes + y * sample.other_row_bytes;
-  std::copy(other + begin, other + end, row + begin);
-}
-
-// Makes one plane of the target, which is all of it if its channels are interleaved.
+// The rows of one plane of a sample whose gather only moves pixels. That is all of the sample if
+// its channels are interleaved.
 template <int kChannels, class Simd>
-void make_byte_plane(const StageCall& call, AnyGather<kChannels, Simd>& gather, int plane,
-                     const LevelTable& table, const float* box) {
-  const StageSample& sample = call.sample;
-  const i64 row_bytes = i64{sample.count[kX]} * interleaved_channels(call.stage.target);
-  const bool picks = gather.picks();
-  for (i64 y = 0; y < sample.count[kY]; ++y) {
-    const i64 source_y = sample.first[kY] + y * sample.direction[kY];
-    u8* const row = call.target + plane * sample.target_plane_bytes + y * sample.target_row_bytes;
-    if (picks) gather.pick(source_y, row);
-    table.apply<Simd>(picks ? row : copied_bytes<Simd>(call, plane, source_y, row), row, row_bytes);
-    if (box) paste_box(call, box, plane, y, row);
-  }
-}
+class BytePlane {
+ public:
+  BytePlane(const StageCall& call, AnyGather<kChannels, Simd>& gather, int plane)
+      : call_(call),
+        sample_(call.sample),
+        gather_(gather),
+        plane_(plane),
+        pixel_bytes_(interleaved_channels(call.stage.source)),
+        row_bytes_(i64{sample_.count[kX]} * pixel_bytes_) {}
 
-// Runs the stage without floats. False, with nothing written, if the sample needs them.
+  void look_up(const LevelTable& table) {
+    const bool is_one_run = call_.stage.gather.kind == Gather::copy && sample_.direction[kY] > 0 &&
+                            sample_.direction[kX] > 0 && sample_.source_row_bytes == row_bytes_ &&
+                            sample_.target_row_bytes == row_bytes_;
+    if (is_one_run) return table.apply<Simd>(own(0), target(0), sample_.count[kY] * row_bytes_);
+    for (int y = 0; y < sample_.count[kY]; ++y) table.apply<Simd>(own(y), target(y), row_bytes_);
+  }
+
+  // The mix step. Outside its box it blends, as in MixUp, or else copies, as in CutMix.
+  void mix(const float* args) {
+    const float share = args[0], *const box = args + 2;
+    const auto offset_of = [&](float x) {
+      return i64(saturate(std::ceil(x), 0, sample_.count[kX])) * pixel_bytes_;
+    };
+    const i64 begin = offset_of(box[1]), end = offset_of(greater(box[1], box[3]));
+    const u8* other = call_.other + plane_ * sample_.other_plane_bytes;
+    for (int y = 0; y < sample_.count[kY]; ++y, other += sample_.other_row_bytes) {
+      share == 1 ? LevelTable().apply<Simd>(own(y), target(y), row_bytes_)
+                 : Simd::mix_bytes(own(y), other, share, target(y), row_bytes_);
+      if (y >= box[0] && y < box[2]) std::copy(other + begin, other + end, target(y) + begin);
+    }
+  }
+
+  // The vignette step. A gain serves the four pixels that are equally far from the centre.
+  void vignette(float strength) {
+    const int height = sample_.count[kY], width = sample_.count[kX], centre = width / 2;
+    RowBuffer of_pixels(1, 2 * centre + 1), of_bytes(1, row_bytes_);
+    float* const right = of_pixels.row().values + centre;
+    float* const gains = pixel_bytes_ == 1 ? right - centre : of_bytes.row().values;
+    for (int down = height / 2; down >= 0; --down) {
+      for (int x = 0; x < divide_up(centre + 1, kColumnGroup) * kColumnGroup; ++x) {
+        right[x] = vignette_gain(down, x, height, width, strength);
+      }
+      std::reverse_copy(right + 1, right + 1 + centre, right - centre);
+      if (pixel_bytes_ == 3) {
+        store_row<float32, 3>({right - centre, 0, width}, reinterpret_cast<u8*>(gains));
+      }
+      const int above = height / 2 - down, below = height / 2 + down;
+      Simd::scale_bytes(own(above), gains, target(above), row_bytes_);
+      if (below > above && below < height) {
+        Simd::scale_bytes(own(below, -1), gains, target(below), row_bytes_);
+      }
+    }
+  }
+
+ private:
+  u8* target(int y) const { return target_row(call_, plane_, y); }
+
+  // The gathered bytes for the target's row `y`. They are the source's own, unless they had to be
+  // picked or mirrored into that row. `next` leads to the row that will be asked for after it.
+  const u8* own(int y, int next = 1) {
+    const i64 source_y = sample_.first[kY] + i64{y} * sample_.direction[kY];
+    if (call_.stage.gather.kind != Gather::copy) {
+      gather_.pick(source_y, target(y));
+      return target(y);
+    }
+    const u8* const bytes = call_.source + plane_ * sample_.source_plane_bytes +
+                            source_y * sample_.source_row_bytes + leftmost(sample_) * pixel_bytes_;
+    constexpr int kRowsAhead = 4;
+    const i64 source_step = next * sample_.direction[kY] * sample_.source_row_bytes;
+    prefetch_bytes(bytes + kRowsAhead * source_step, row_bytes_);
+    prefetch_bytes(target(y + kRowsAhead * next), row_bytes_);
+    if (sample_.direction[kX] > 0) return bytes;
+    if (pixel_bytes_ == 3) {
+      Simd::reverse_rgb(bytes, target(y), sample_.count[kX]);
+    } else {
+      std::reverse_copy(bytes, bytes + row_bytes_, target(y));
+    }
+    return target(y);
+  }
+
+  const StageCall& call_;
+  const StageSample sample_;
+  AnyGather<kChannels, Simd>& gather_;
+  const int plane_, pixel_bytes_;
+  const i64 row_bytes_;
+};
+
+// Runs the stage by a shortcut. False, with nothing written, if none suits the sample.
 template <int kChannels, class Simd>
 bool run_on_bytes(const StageCall& call, AnyGather<kChannels, Simd>& gather,
                   const std::vector<Stage::Step>& steps, const Statistics* statistics) {
-  const bool only_moves = call.stage.gather.kind == Gather::copy || gather.picks();
-  if (!only_moves || !goes_from_bytes_to_bytes(call, kChannels)) return false;
-  const float* const box = pasted_box(call, steps);
+  if (!goes_from_bytes_to_bytes(call, kChannels)) return false;
+  const int planes = call.stage.source.planar ? kChannels : 1;
+  if (only_convolves(call, steps)) {
+    const float* const slack = lone_step(call, steps, StepId::round_down);
+    for (int plane = 0; plane < planes; ++plane) {
+      Simd::apart([&] { convolve_bytes<Simd>(call, plane, slack); });
+    }
+    return true;
+  }
+  if (call.stage.gather.kind != Gather::copy && !gather.picks()) return false;
+  const float* const mix = lone_mix(call, steps);
+  const float* const vignette = lone_step(call, steps, StepId::vignette);
+  const bool darkens = vignette && vignette[1] == 255;
   LevelTable tables[kChannels];
-  if (!box && !steps.empty() && !tabulate(call, steps, statistics, tables)) return false;
-  for (int plane = 0; plane < (call.stage.source.planar ? kChannels : 1); ++plane) {
-    make_byte_plane(call, gather, plane, tables[plane], box);
+  if (!mix && !darkens && !steps.empty() &&
+      !tabulate<kChannels, Simd>(call, steps, statistics, tables))
+    return false;
+  for (int plane = 0; plane < planes; ++plane) {
+    const auto rows = [&] { return BytePlane<kChannels, Simd>(call, gather, plane); };
+    if (mix) {
+      Simd::apart([&] { rows().mix(mix); });
+    } else if (darkens) {
+      Simd::apart([&] { rows().vignette(vignette[0]); });
+    } else {
+      Simd::apart([&] { rows().look_up(tables[plane]); });
+    }
   }
   return true;
 }

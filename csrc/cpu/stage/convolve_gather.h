@@ -7,6 +7,17 @@
 
 namespace rocal {
 
+// The weights along one axis. Outer taps that weigh nothing are left out.
+struct ConvolutionAxis {
+  ConvolutionAxis(const float* all, int count) : weights(all), reach(count / 2) {
+    while (reach > 0 && weights[0] == 0 && weights[2 * reach] == 0) ++weights, --reach;
+  }
+  int taps() const { return 2 * reach + 1; }
+
+  const float* weights;
+  int reach;
+};
+
 template <int kChannels, class Simd>
 class ConvolveGather {
  public:
@@ -54,15 +65,9 @@ class ConvolveGather {
  private:
   static constexpr int kMargin = (kMaxConvolution + 1) / 2;
 
-  // Outer taps that weigh nothing are left out.
-  struct Axis {
-    Axis(const float* all, int count) : weights(all), reach(count / 2) {
-      while (reach > 0 && weights[0] == 0 && weights[2 * reach] == 0) ++weights, --reach;
-    }
-    int taps() const { return 2 * reach + 1; }
+  struct Axis : ConvolutionAxis {
+    using ConvolutionAxis::ConvolutionAxis;
 
-    const float* weights;
-    int reach;
     float* inputs[kMaxConvolution];
   };
 

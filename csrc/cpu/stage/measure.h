@@ -68,14 +68,16 @@ void count_levels(Row row, Measuring wanted, u8* bins, Histogram* histograms) {
   count_bins<kChannels>(bins, row.width, histograms);
 }
 
-// The statistics of each channel. `row` is working memory of the sample's width.
+// The statistics of each channel.
 template <int kChannels, class Simd>
-std::vector<Statistics> measure(const StageCall& call, Row row) {
+std::vector<Statistics> measure(const StageCall& call) {
   const StageSample& sample = call.sample;
   const int channels = channel_count<kChannels>(call.stage.source);
   std::vector<Statistics> statistics(channels);
   const auto wanted = *reinterpret_cast<const Measuring*>(call.args + call.stage.measuring_arg);
   if (!wanted.summarises && !wanted.equalizes) return statistics;
+  RowBuffer buffer(channels, sample.count[kX]);
+  const Row row = buffer.row();
   std::vector<LaneTotals> lanes(channels);
   std::vector<Histogram> histograms(channels);
   std::vector<u8> bins(kChannels * row.width);

@@ -16,7 +16,8 @@ class ResampleGather {
         row_weights_(sample_.taps[kY]),
         firsts_(divide_up(sample_.count[kX], kColumnGroup) * kColumnGroup),
         column_weights_(firsts_.size() * sample_.taps[kX]) {
-    const auto& [stage, sample, args, source, other, target] = call;
+    const Stage& stage = call.stage;
+    const StageSample& sample = call.sample;
     const AxisFilter columns(stage.gather.filter, stage.gather.antialias, sample, kX);
     const int count = sample.count[kX], taps = sample.taps[kX];
     for (int x = 0; x < count; ++x) {
@@ -29,7 +30,7 @@ class ResampleGather {
     const int interleaved = interleaved_channels(stage.source);
     for (int x = 0; x < count; ++x) firsts_[x] = (firsts_[x] - left) * interleaved;
     left_bytes_ = left * column_bytes(stage.source);
-    source_ = source + left_bytes_;
+    source_ = call.source + left_bytes_;
     sums_.resize(i64{right - left} * interleaved + 1);  // The last RGB pixel's ignored neighbour.
   }
 
@@ -40,18 +41,26 @@ class ResampleGather {
 
   void pick(int y, u8* row) {
     const i64 start = rows_.weigh(y, row_weights_.data(), 1) * sample_.source_row_bytes;
-    pixels_.pick(start + left_bytes_, firsts_.data(), sample_.count[kX], row);
+    pixels_.template pick<Simd>(start + left_bytes_, firsts_.data(), sample_.count[kX], row);
   }
 
   void operator()(int y, Row row) {
     const int top = rows_.weigh(y, row_weights_.data(), 1);
+    const float* const weights = row_weights_.data();
     const int interleaved = interleaved_channels(stage_.source);
     for (int c = 0; c < stage_.source.channels; c += interleaved) {
       const u8* const source =
           source_ + top * sample_.source_row_bytes + c * sample_.source_plane_bytes;
+      const auto row_at = [source, row_bytes = sample_.source_row_bytes](int k) {
+        return source + k * row_bytes;
+      };
       with_element(stage_.source.element, [&](auto element) {
-        blend_rows<decltype(element)>(source, sample_.source_row_bytes, row_weights_.data(),
-                                      sample_.taps[kY], sums_.data(), sums_.size() - 1);
+        using Element = decltype(element);
+        const int taps = sample_.taps[kY];
+        const i64 count = sums_.size() - 1;
+        std::is_same_v<Element, uint8>
+            ? Simd::weigh_bytes(row_at, weights, taps, sums_.data(), count)
+            : blend_rows<Element>(row_at, weights, taps, sums_.data(), count);
       });
       const ColumnTaps taps = {firsts_.data(), column_weights_.data(), sample_.taps[kX]};
       if (interleaved == 1) {

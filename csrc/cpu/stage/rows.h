@@ -21,6 +21,12 @@ ROCAL_INLINE void with_element(ElementId id, Use use) {
 #undef ROCAL_CASE
 }
 
+// The same, with a function of its own for each element.
+template <class Simd, class Use>
+ROCAL_INLINE void with_element_apart(ElementId id, Use use) {
+  with_element(id, [&](auto element) { Simd::apart([&] { use(element); }); });
+}
+
 // How many channels take turns within a row of the image.
 inline int interleaved_channels(const Stage::Format& format) {
   return format.planar ? 1 : format.channels;
@@ -43,19 +49,26 @@ inline i64 leftmost(const StageSample& sample) {
   return sample.first[kX] - (sample.direction[kX] < 0 ? sample.count[kX] - 1 : 0);
 }
 
+inline u8* target_row(const StageCall& call, int plane, i64 y) {
+  return call.target + plane * call.sample.target_plane_bytes + y * call.sample.target_row_bytes;
+}
+
 inline bool is_rgb_bytes(const Stage::Format& format) {
   return format.element == ElementId::uint8 && format.channels == 3 && !format.planar;
 }
 
 // A row's passes take turns at memory and at arithmetic. Asking ahead lets the two overlap.
-inline void prefetch_row(const Stage::Format& format, const u8* row, i64 plane_bytes, int width) {
+inline void prefetch_bytes(const u8* row, i64 bytes) {
   constexpr i64 kLineBytes = 64, kMostBytes = 1024;  // The processor takes a longer run from there.
-  const i64 bytes = std::min(width * column_bytes(format), kMostBytes);
+  for (i64 at = 0; at < std::min(bytes, kMostBytes); at += kLineBytes) {
+    __builtin_prefetch(row + at);
+    asm volatile("");  // Or GCC takes the loop for one that does nothing, and drops it.
+  }
+}
+
+inline void prefetch_row(const Stage::Format& format, const u8* row, i64 plane_bytes, int width) {
   for (int c = 0; c < (format.planar ? format.channels : 1); ++c) {
-    for (i64 at = 0; at < bytes; at += kLineBytes) {
-      __builtin_prefetch(row + c * plane_bytes + at);
-      asm volatile("");  // Or GCC takes the loop for one that does nothing, and drops it.
-    }
+    prefetch_bytes(row + c * plane_bytes, width * column_bytes(format));
   }
 }
 
@@ -121,18 +134,29 @@ ROCAL_INLINE void store_interleaved(Row row, int channels, u8* target) {
   }
 }
 
+template <class Element, class Simd>
+ROCAL_INLINE void load_plane(const u8* source, Row row) {
+  std::is_same_v<Element, uint8> ? Simd::load_grey(source, row) : load_row<Element, 1>(source, row);
+}
+
+template <class Element, class Simd>
+ROCAL_INLINE void store_plane(Row row, u8* target) {
+  std::is_same_v<Element, uint8> ? Simd::store_grey(row, target)
+                                 : store_row<Element, 1>(row, target);
+}
+
 template <int kChannels, class Simd>
 ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64 plane_bytes,
                               Row row) {
   if (kChannels == 3 && is_rgb_bytes(format)) return Simd::load_rgb(source, row);
-  with_element(format.element, [&](auto element) {
+  with_element_apart<Simd>(format.element, [&](auto element) {
     using Element = decltype(element);
     if (kChannels == 3 && !format.planar) return load_row<Element, 3>(source, row);
     if (kChannels == 1 && interleaved_channels(format) > 1) {
       return load_interleaved<Element>(source, format.channels, row);
     }
     for (int c = 0; c < channel_count<kChannels>(format); ++c) {
-      load_row<Element, 1>(source + c * plane_bytes, row.channel(c));
+      load_plane<Element, Simd>(source + c * plane_bytes, row.channel(c));
     }
   });
 }
@@ -141,14 +165,14 @@ ROCAL_INLINE void load_pixels(const Stage::Format& format, const u8* source, i64
 template <int kChannels, class Simd>
 ROCAL_INLINE void store_pixels(const Stage::Format& format, Row row, u8* target, i64 plane_bytes) {
   if (is_rgb_bytes(format)) return Simd::store_rgb(row, target);
-  with_element(format.element, [&](auto element) {
+  with_element_apart<Simd>(format.element, [&](auto element) {
     using Element = decltype(element);
     if (interleaved_channels(format) == 3) return store_row<Element, 3>(row, target);
     if (kChannels == 1 && interleaved_channels(format) > 1) {
       return store_interleaved<Element>(row, format.channels, target);
     }
     for (int c = 0; c < format.channels; ++c) {
-      store_row<Element, 1>(row.channel(c), target + c * plane_bytes);
+      store_plane<Element, Simd>(row.channel(c), target + c * plane_bytes);
     }
   });
 }
@@ -163,11 +187,18 @@ inline bool applies(const Stage::Step& step, const float* args) {
   return step.when_arg == kNoArg || args[step.when_arg];
 }
 
-template <int kChannels>
+// The arguments of the sample's only step, if that is the built-in one named, or else null.
+inline const float* lone_step(const StageCall& call, const std::vector<Stage::Step>& steps,
+                              StepId id) {
+  const bool found = steps.size() == 1 && !steps[0].compiled && steps[0].id == id;
+  return found ? call.args + steps[0].first_arg : nullptr;
+}
+
+template <int kChannels, class Simd>
 ROCAL_INLINE void apply_built_in(StepId id, Row row, const float* args, const RowPlace& place) {
 #define ROCAL_CASE(name) \
   case StepId::name:     \
-    return map_row<kChannels, name<kChannels>>(row, args, place);
+    return Simd::apart([&] { map_row<kChannels, name<kChannels>>(row, args, place); });
   switch (id) { ROCAL_FOR_EACH_STEP(ROCAL_CASE) }
 #undef ROCAL_CASE
 }
@@ -181,44 +212,17 @@ ROCAL_INLINE void apply_built_in(StepId id, Row row, const float* args, const Ro
 }
 
 // Applies a step to every channel of a row. `place` is that of the first channel.
-template <int kChannels>
+template <int kChannels, class Simd>
 ROCAL_INLINE void apply_step(const Stage::Step& step, Row row, const float* args,
                              const RowPlace& place) {
   args += step.first_arg;
   if (step.compiled) return reinterpret_cast<RowStep>(step.compiled)(row, args, place);
-  if (kChannels == 3) return apply_built_in<kChannels>(step.id, row, args, place);
+  if (kChannels == 3) return apply_built_in<kChannels, Simd>(step.id, row, args, place);
   if (step.id == StepId::reverse_channels) return reverse_planes(row, place.channels);
   for (int c = 0; c < place.channels; ++c) {
     RowPlace own = place;
     own.channel = c, own.other = place.other.channel(c);
-    apply_built_in<kChannels>(step.id, row.channel(c), args, own);
-  }
-}
-
-// Adds kTaps weighted source rows to `sums`, or starts them if kFirst.
-template <class Element, int kTaps, bool kFirst>
-ROCAL_INLINE void add_rows(const u8* source, i64 row_bytes, const float* __restrict weights,
-                           float* __restrict sums, i64 count) {
-  for (i64 i = 0; i < count; ++i) {
-    float sum = kFirst ? 0 : sums[i];
-    for (int k = 0; k < kTaps; ++k) {
-      const auto* row = reinterpret_cast<const typename Element::Stored*>(source + k * row_bytes);
-      sum = multiply_add(weights[k], Element::load(row[i]), sum);
-    }
-    sums[i] = sum;
-  }
-}
-
-// The vertical half of a resample. It needs no shuffles, so it goes first, where rows are longest.
-template <class Element>
-ROCAL_INLINE void blend_rows(const u8* source, i64 row_bytes, const float* weights, int taps,
-                             float* sums, i64 count) {
-  int k = taps == 1 ? 1 : 2 + taps % 2;
-  if (k == 1) add_rows<Element, 1, true>(source, row_bytes, weights, sums, count);
-  if (k == 2) add_rows<Element, 2, true>(source, row_bytes, weights, sums, count);
-  if (k == 3) add_rows<Element, 3, true>(source, row_bytes, weights, sums, count);
-  for (; k < taps; k += 2) {
-    add_rows<Element, 2, false>(source + k * row_bytes, row_bytes, weights + k, sums, count);
+    apply_built_in<kChannels, Simd>(step.id, row.channel(c), args, own);
   }
 }
 

@@ -16,7 +16,18 @@ namespace {
 template <int kChannels, class Simd>
 void run_rows(const StageCall& call) {
   const auto& [stage, sample, args, source, other, target] = call;
+  std::vector<Stage::Step> steps;
+  for (const Stage::Step& step : stage.steps) {
+    if (applies(step, args)) steps.push_back(step);
+  }
+  std::vector<Statistics> statistics;
   const int width = sample.target_size[kX], channels = channel_count<kChannels>(stage.source);
+  if (stage.measuring_arg != kNoArg) {
+    statistics = Simd::apart([&] { return measure<kChannels, Simd>(call); });
+  }
+  AnyGather<kChannels, Simd> gather(call);
+  if (run_on_bytes(call, gather, steps, statistics.data())) return;
+
   RowBuffer own(channels, width), others(channels, sample.count[kX]);
   Row whole = own.row();
   const Row content = {whole.values + sample.margin[kX], whole.plane, sample.count[kX]};
@@ -27,16 +38,6 @@ void run_rows(const StageCall& call) {
       std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, fill[c]);
     }
   };
-
-  std::vector<Statistics> statistics;
-  if (stage.measuring_arg != kNoArg) statistics = measure<kChannels, Simd>(call, content);
-  std::vector<Stage::Step> steps;
-  for (const Stage::Step& step : stage.steps) {
-    if (applies(step, args)) steps.push_back(step);
-  }
-  AnyGather<kChannels, Simd> gather(call);
-  if (run_on_bytes(call, gather, steps, statistics.data())) return;
-
   for (int y = 0; y < sample.target_size[kY]; ++y) {
     const int i = y - sample.margin[kY];
     prefetch_row(stage.target, target + y * sample.target_row_bytes, sample.target_plane_bytes,
@@ -48,7 +49,7 @@ void run_rows(const StageCall& call) {
                                      sample.other_plane_bytes, other_row);
       }
       const RowPlace place = {i, sample.count[kY], 0, channels, statistics.data(), other_row};
-      for (const Stage::Step& step : steps) apply_step<kChannels>(step, content, args, place);
+      for (const Stage::Step& step : steps) apply_step<kChannels, Simd>(step, content, args, place);
       pad(0, sample.margin[kX]);
       pad(sample.margin[kX] + content.width, width);
     } else {
@@ -61,21 +62,9 @@ void run_rows(const StageCall& call) {
 
 template <class Simd>
 void run(const StageCall& call) {
-  call.stage.source.channels == 3 ? run_rows<3, Simd>(call) : run_rows<1, Simd>(call);
+  call.stage.source.channels == 3 ? Simd::apart([&] { run_rows<3, Simd>(call); })
+                                  : Simd::apart([&] { run_rows<1, Simd>(call); });
 }
-
-// `flatten` inlines everything above into each of these, which compiles the one source once per
-// instruction set. No code outside them can use an instruction that the processor may lack.
-[[gnu::flatten]] void run_portable(const StageCall& call) { run<PortableSimd>(call); }
-#ifdef __x86_64__
-[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const StageCall& call) {
-  run<Avx2Simd>(call);
-}
-[[gnu::flatten, gnu::target("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")]] void run_avx512(
-    const StageCall& call) {
-  run<Avx2Simd>(call);
-}
-#endif
 
 struct Level {
   const char* name;
@@ -88,13 +77,13 @@ std::vector<Level> supported_levels() {
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl")) {
-    levels.push_back({"avx512", run_avx512});
+    levels.push_back({"avx512", run<Avx512Simd>});
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    levels.push_back({"avx2", run_avx2});
+    levels.push_back({"avx2", run<Avx2Simd>});
   }
 #endif
-  levels.push_back({"portable", run_portable});
+  levels.push_back({"portable", run<PortableSimd>});
   return levels;
 }
 

@@ -23,6 +23,8 @@ constexpr bool is_levelwise(StepId id) {
 #undef ROCAL_OR
 }
 
+constexpr bool takes_arguments(MapId id) { return id != MapId::fish_eye_map; }
+
 // Positions in a sample's arguments are this where a stage has no such arguments.
 constexpr int kNoArg = -1;
 

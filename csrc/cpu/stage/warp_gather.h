@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cpu/stage/byte_pixels.h"
+#include "cpu/stage/warp_memory.h"
 
 namespace rocal {
 
@@ -17,6 +18,7 @@ class WarpGather {
         points_(2 * count_),
         firsts_(4 * count_),
         pixels_(as_bytes()),
+        memory_(picks() ? WarpMemory::of(call) : nullptr),
         words_(4 * count_),
         corners_(pixels_ ? 0 : 4 * kChannels * count_) {
     // The processor cannot guess a warp's way through its source, which may well fit in cache.
@@ -32,15 +34,18 @@ class WarpGather {
   bool picks() const { return pixels_ && call_.stage.gather.filter == Filter::nearest; }
 
   void pick(int y, u8* row) {
-    locate<false>(y);
-    pixels_->pick(0, firsts_.data(), count_, row);
+    const int target_y = std::abs(y - call_.sample.first[kY]);
+    const int* const kept = memory_ ? memory_->find(target_y) : nullptr;
+    if (!kept) locate<false>(y);
+    if (!kept && memory_) memory_->keep(target_y, firsts_.data());
+    pixels_->template pick<Simd>(0, kept ? kept : firsts_.data(), count_, row);
   }
 
   void operator()(int y, Row row) {
     if (picks()) {
       u8* const picked = reinterpret_cast<u8*>(words_.data());
       pick(y, picked);
-      return kChannels == 3 ? Simd::load_rgb(picked, row) : load_row<uint8, 1>(picked, row);
+      return kChannels == 3 ? Simd::load_rgb(picked, row) : Simd::load_grey(picked, row);
     }
     if (pixels_) return blend_bytes(y, row);
     call_.stage.gather.filter == Filter::nearest ? sample<false>(y, row) : sample<true>(y, row);
@@ -79,9 +84,9 @@ class WarpGather {
   // Turns a row's points into shares, and finds the first corner of each: its offset, top and left.
   template <bool kLinear>
   void locate(int y) {
-#define ROCAL_CASE(name) \
-  case MapId::name:      \
-    map<name>(y);        \
+#define ROCAL_CASE(name)                \
+  case MapId::name:                     \
+    Simd::apart([=] { map<name>(y); }); \
     break;
     switch (call_.stage.gather.map) { ROCAL_FOR_EACH_MAP(ROCAL_CASE) }
 #undef ROCAL_CASE
@@ -151,7 +156,7 @@ class WarpGather {
     const auto fetched = [count, corners = corners_.data()](i64 x, int corner, int c) -> float& {
       return corners[(4 * c + corner) * count + x];
     };
-    with_element(format.element, [&](auto element) {
+    with_element_apart<Simd>(format.element, [&](auto element) {
       using Stored = typename decltype(element)::Stored;
       const i64 stride = format.planar ? call_.sample.source_plane_bytes : sizeof(Stored);
       const u8* const source = call_.source + channel * stride;
@@ -194,6 +199,7 @@ class WarpGather {
   std::vector<float> points_;
   std::vector<int> firsts_;
   const std::optional<BytePixels<kChannels>> pixels_;
+  WarpMemory* const memory_;
   std::vector<u32> words_;
   std::vector<float> corners_;
 };

@@ -52,12 +52,17 @@ ROCAL_STEP(erase_with_noise) {
   }
 }
 
+// For the pixel that is so far down and across from (height / 2, width / 2), on either side.
+ROCAL_INLINE float vignette_gain(float down, float across, int height, int width, float strength) {
+  const float radius = greater(greater(height, width) / 2, 1);
+  const float falloff = strength * (-1.4426950f / 4) / (radius * radius);
+  return power_of_two(falloff * (down * down + across * across));
+}
+
 // args: the strength, white.
 ROCAL_STEP(vignette) {
-  const float down = at.y - at.height / 2, across = at.x - at.width / 2;
-  const float radius = greater(greater(at.height, at.width) / 2, 1);
-  const float falloff = args[0] * (-1.4426950f / 4) / (radius * radius);
-  const float gain = power_of_two(falloff * (down * down + across * across));
+  const float gain =
+      vignette_gain(at.y - at.height / 2, at.x - at.width / 2, at.height, at.width, args[0]);
   for (float& value : pixel) value = saturate(value * gain, 0, args[1]);
 }
 
