@@ -30,8 +30,8 @@ def machine(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "rocal.backends.gpu.hip", None)
     monkeypatch.setattr(device, "_opened", {})
 
-    def set_up(version, capability, majors, **answers):
-        calls = []
+    def set_up(version, capability, majors, nvrtc_12="12.4", **answers):
+        calls, versions = [], {12: nvrtc_12, 13: "13.0"}
 
         def mock(name):
             def call(*arguments):
@@ -41,7 +41,7 @@ def machine(monkeypatch, tmp_path):
             return call
 
         def load(major):
-            found = SimpleNamespace(version=f"{major}.0", architectures=ARCHITECTURES[major])
+            found = SimpleNamespace(version=versions[major], architectures=ARCHITECTURES[major])
             found.compile = lambda architecture, source: b"code"
             return found if major in majors else None
 
@@ -65,9 +65,9 @@ def machine(monkeypatch, tmp_path):
     [
         (13000, (8, 0), [12, 13], "nvrtc 13.0"),
         (14000, (8, 0), [12, 13], "nvrtc 13.0"),
-        (13000, (8, 0), [12], "nvrtc 12.0"),
-        (12040, (8, 0), [12, 13], "nvrtc 12.0"),
-        (13000, (7, 0), [12, 13], "nvrtc 12.0"),
+        (13000, (8, 0), [12], "nvrtc 12.4"),
+        (12040, (8, 0), [12, 13], "nvrtc 12.4"),
+        (13000, (7, 0), [12, 13], "nvrtc 12.4"),
     ],
 )
 def test_the_newest_nvrtc_that_fits_is_used(machine, capsys, version, capability, majors, compiler):
@@ -81,9 +81,9 @@ def test_the_newest_nvrtc_that_fits_is_used(machine, capsys, version, capability
         (13000, (7, 0), [13], "NVRTC 13.0 cannot compile for sm_70", "rocal[cuda12]"),
         (12040, (8, 0), [13], "the driver is for CUDA 12", "rocal[cuda12]"),
         (13000, (11, 0), [12], "NVRTC 13 is not installed", "rocal[cuda]"),
-        (13000, (8, 0), [], "NVRTC 13 or 12 is not installed", "rocal[cuda]"),
+        (13000, (8, 0), [], "NVRTC 13 is not installed, and NVRTC 12 is not", "rocal[cuda]"),
         (11080, (8, 0), [12, 13], "the driver is for CUDA 11", "a driver for CUDA 12"),
-        (13000, (3, 5), [12, 13], "NVRTC 12.0 cannot compile for sm_35", "supports this GPU"),
+        (13000, (3, 5), [12, 13], "NVRTC 12.4 cannot compile for sm_35", "supports this GPU"),
     ],
 )
 def test_auto_passes_over_a_gpu_without_a_compiler_and_info_says_why(
@@ -98,6 +98,14 @@ def test_auto_passes_over_a_gpu_without_a_compiler_and_info_says_why(
     report = report_of(capsys, "info")
     (missing,) = [each for each in report["missing"] if each["feature"] == "NVIDIA GPU 0"]
     assert (report["gpus"], reason in missing["reason"], fix in missing["fix"]) == ([], True, True)
+
+
+@pytest.mark.parametrize("version", ["12.0", "12.3"])
+def test_an_nvrtc_that_gives_wrong_pixels_is_refused(machine, root, version):
+    machine(12080, (8, 0), [12, 13], version)
+    assert decoding(root, device="auto").explain().startswith("CPU")
+    with pytest.raises(DeviceError, match=rf"NVRTC {version} compiles wrongly.*rocal\[cuda12\]"):
+        decoding(root, device="gpu").build()
 
 
 def test_code_that_the_driver_refuses_means_the_cpu_but_a_full_gpu_does_not(machine, root):

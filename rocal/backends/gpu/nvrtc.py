@@ -16,6 +16,9 @@ from rocal.errors import DeviceError
 
 # The folder of each major version's wheel, the newest first.
 WHEEL_FOLDERS = {13: "nvidia/cu13/lib", 12: "nvidia/cuda_nvrtc/lib"}
+# Before 12.4, a sum of products of bytes may have its constants cut to 16 bits. That gives JPEG
+# files a wrong green, and could do the like to any op.
+_MISCOMPILING = ("12.0", "12.1", "12.2", "12.3")
 
 
 class Nvrtc:
@@ -74,10 +77,14 @@ def load(major: int) -> Nvrtc | None:
 def choose(driver_major: int, architecture: str) -> Nvrtc:
     """The newest NVRTC that knows the architecture, and whose code the driver can load."""
     majors = [major for major in WHEEL_FOLDERS if major <= driver_major]
-    reasons, absent = [], []
+    reasons, wanted = [], []
     for major in majors:
         if not (found := load(major)):
-            absent.append(major)
+            wanted.append(major)
+            reasons.append(f"NVRTC {major} is not installed")
+        elif found.version in _MISCOMPILING:
+            wanted.append(major)
+            reasons.append(f"NVRTC {found.version} compiles wrongly, so 12.4 or later is needed")
         elif architecture in found.architectures:
             return found
         else:
@@ -86,9 +93,8 @@ def choose(driver_major: int, architecture: str) -> Nvrtc:
         reasons.insert(0, f"the driver is for CUDA {driver_major}")
     if not majors:
         fix = f"install a driver for CUDA {min(WHEEL_FOLDERS)} or later"
-    elif absent:
-        reasons.append(f"NVRTC {' or '.join(map(str, absent))} is not installed")
-        extra = "cuda12" if absent == [12] else "cuda"
+    elif wanted:
+        extra = "cuda12" if wanted == [12] else "cuda"
         fix = f"pip install 'rocal[{extra}]'"
     else:
         fix = "install an NVRTC that supports this GPU"
