@@ -58,7 +58,9 @@ def _has_handler(frames: list[FrameType]) -> bool:
     """A handler may have unregistered itself or deleted its arguments, but hardly both."""
     handlers = map(signal.getsignal, signal.valid_signals())
     codes = {getattr(getattr(each, "func", each), "__code__", None) for each in handlers}
-    return any(frame.f_code in codes or _was_given_its_caller(frame) for frame in frames)
+    # Looking at the catcher's variables would copy the error among them, and so form a cycle.
+    others = [frame for frame in frames[1:] if not _is_rocal(frame)]
+    return any(frame.f_code in codes or _was_given_its_caller(frame) for frame in others)
 
 
 def _was_given_its_caller(frame: FrameType) -> bool:
