@@ -138,9 +138,17 @@ def test_loops_on_bytes_give_the_bits_of_the_steps(level, name, channels):
         lambda x: op(fn.flip(x, horizontal=1, vertical=1)),
         lambda x: op(fn.resize(x, size=(5, 40), **NEAREST)),
         lambda x: fn.flip(op(x), horizontal=0, vertical=1),
+        lambda x: fn.crop(op(fn.resize(x, size=(9, 50), **NEAREST)), crop=(5, 41)),
     ):
         assert_same(oracle.apply(images, graph), oracle.apply(images, in_floats(graph)))
         assert_same(oracle.apply(images, graph, optimize=False), oracle.apply(images, graph))
+
+
+def test_the_default_blur_divides_every_sum_exactly(level):
+    sums = np.arange(9 * 255 + 1)
+    squares = ((sums[:, None] + np.arange(9)) // 9).astype(np.uint8).reshape(-1, 3, 1)
+    (blurred,) = oracle.apply([squares], fn.blur)
+    np.testing.assert_array_equal(blurred[1::3, 1, 0], sums // 9)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

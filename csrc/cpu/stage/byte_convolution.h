@@ -14,9 +14,45 @@ inline bool only_convolves(const StageCall& call, const std::vector<Stage::Step>
          (steps.empty() || lone_step(call, steps, StepId::round_down));
 }
 
+// Whether the stage is the default blur: the mean of 3x3 pixels, with black outside, rounded down.
+// Its slack is half the distance between two such means, so whole numbers give the same bytes.
+inline bool is_mean_of_nine(const StageCall& call, const float* slack) {
+  const Stage::Gathering& gather = call.stage.gather;
+  const float* const weights = call.args + gather.first_arg + 1;
+  return gather.taps_down == 3 && gather.taps_across == 3 && gather.edges != Edges::reflect &&
+         slack && *slack == 0.5f / 9 && std::count(weights, weights + 6, 1.f / 3) == 6;
+}
+
+inline void mean_of_nine(const StageCall& call, int plane) {
+  constexpr u32 kNinth = 7282;  // In 65536ths. It divides any sum of nine bytes exactly.
+  const StageSample sample = call.sample;
+  const i64 spacing = interleaved_channels(call.stage.source);
+  const i64 source_bytes = sample.source_size[kX] * spacing, count = sample.count[kX] * spacing;
+  const std::vector<u8> black(source_bytes);
+  std::vector<u16> padded(source_bytes + 2 * spacing);
+  const auto row = [&](int y) {
+    if (y < 0 || y >= sample.source_size[kY]) return black.data();
+    return call.source + plane * sample.source_plane_bytes + y * sample.source_row_bytes;
+  };
+  u16* const sums = padded.data() + spacing;
+  const u16* const centre = sums + sample.first[kX] * spacing;
+  for (int i = 0; i < sample.count[kY]; ++i) {
+    const int y = sample.first[kY] + i * sample.direction[kY];
+    const u8 *const above = row(y - 1), *const own = row(y), *const below = row(y + 1);
+#pragma GCC ivdep
+    for (i64 x = 0; x < source_bytes; ++x) sums[x] = above[x] + own[x] + below[x];
+    u8* const target = target_row(call, plane, i);
+#pragma GCC ivdep
+    for (i64 x = 0; x < count; ++x) {
+      target[x] = u16(centre[x - spacing] + centre[x] + centre[x + spacing]) * kNinth >> 16;
+    }
+  }
+}
+
 // Makes one plane of the target. `slack` is round_down's argument, or null.
 template <class Simd>
 void convolve_bytes(const StageCall& call, int plane, const float* slack) {
+  if (is_mean_of_nine(call, slack)) return mean_of_nine(call, plane);
   const StageSample& sample = call.sample;
   const Stage::Gathering& gather = call.stage.gather;
   const float* const weights = call.args + gather.first_arg + 1;
