@@ -24,12 +24,14 @@ def cropped(images: Edge) -> Edge:
     return fn.flip(fn.random_resized_crop(images, size=SIZE), horizontal=fn.random.coin_flip())
 
 
-def normalized(images: Edge) -> Edge:
-    return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, output_layout="NCHW")
+def normalized(images: Edge, layout: str = "NCHW", dtype: str = "float32") -> Edge:
+    return fn.crop_mirror_normalize(
+        images, mean=MEAN, std=STD, output_layout=layout, output_dtype=dtype
+    )
 
 
-def heavy(images: Edge, labels: Edge) -> tuple[Edge, Edge]:
-    images = normalized(fn.trivial_augment(cropped(images), interpolation_type="linear"))
+def heavy(images: Edge, labels: Edge, **output: str) -> tuple[Edge, Edge]:
+    images = normalized(fn.trivial_augment(cropped(images), interpolation_type="linear"), **output)
     images = fn.random_erasing(images, probability=0.1)
     return fn.mixup(images, labels, num_classes=CLASSES, alpha=0.2)
 

@@ -10,6 +10,7 @@ import torch
 
 from rocal import Edge, Pipeline, fn, pipeline_def
 from rocal.backends.gpu import backend, sub_batches
+from rocal.runtime import pacing
 
 BATCHES = 12
 POINTWISE_BATCH = 1024  # Its input alone is three times an H100's cache.
@@ -71,6 +72,7 @@ def main() -> None:
     args = parser.parse_args()
     backend._STREAMS = 1  # So that no kernel shares the GPU with another.
     sub_batches.MAX_BYTES = 1 << 40  # And that a batch is one launch of each.
+    pacing.MOST_BATCHES = 1
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}: copies {bandwidth / 1e12:.2f} TB/s")
 

@@ -44,7 +44,7 @@ def prepare(
     inputs = source._output.images
 
     def replay() -> None:
-        for tasks, rows, _ in waves:
+        for tasks, rows, *_ in waves:
             own = [t for t in tasks if isinstance(t, StageTask) and t.target is not inputs]
             finish(backend, run(own, rows))
 

@@ -71,8 +71,8 @@ def endless(epochs: Iterable[Any]) -> Iterator[Any]:
 
 
 def rocal_batches(pipe: Pipeline) -> Batches:
-    for images, labels in endless(pipe):
-        yield torch.from_dlpack(images), torch.from_dlpack(labels)
+    for batch in endless(pipe):
+        yield tuple(map(torch.from_dlpack, batch))
 
 
 def dali_batches(entries: Entries, batch_size: int, threads: int) -> Batches:

@@ -1,45 +1,87 @@
 """Times this rocal beside other builds of it, such as an earlier release, in interleaved rounds.
 
     pip install --no-deps --target old rocal-0.1.0-*.whl
-    python benchmarks/releases.py DATA --beside old --device gpu --cases recipe:256 heavy:256
+    python benchmarks/releases.py DATA --beside old --device gpu --cases recipe:32 dino:64
 
-Each build runs in a process of its own, and only one of them has a pipeline at a time.
+Each build runs in a process of its own, and only one of them has a pipeline at a time. A case is a
+name and a batch size. Those whose names start with "train" feed ResNet-18 from 4 threads, and give
+its rate as a share of that on synthetic data.
 """
 
+import functools
+import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
+import gpu_jpeg
 import heavy
 import recipe
+import recipes_in_use
+import training
 
-CASES = {
-    "recipe": recipe.training_pipeline,
-    "heavy": partial(heavy.pipeline, augment=heavy.heavy),
-    "simclr": partial(heavy.pipeline, augment=heavy.simclr),
-}
+from rocal import Pipeline
+from rocal.plugin.pytorch import TorchLoader
 
-
-def serve(args) -> None:
-    """Reads one case a line, and answers each with its rate."""
-    with tempfile.TemporaryDirectory() as folder:
-        listed = recipe.write_list(recipe.repeated_entries(args.data, 50_000), folder)
-        for line in sys.stdin:
-            name, size = line.split(":")
-            settings = {"device": args.device, "batch_size": int(size), "num_threads": args.threads}
-            pipe = CASES[name](listed, **settings)
-            rate = recipe.rate(recipe.rocal_batches(pipe), int(size), args.seconds)
-            pipe.close()
-            print(rate, flush=True)
+TRAINING_THREADS = 4
 
 
-def start(folder: Path | None) -> subprocess.Popen:
-    paths = [str(folder or ""), os.environ.get("PYTHONPATH", "")]
+def write_data(root: Path, folder: str, names: set[str]) -> None:
+    entries = recipe.repeated_entries(root, 50_000)
+    if "large" in names:
+        recipe.write_list(gpu_jpeg.large_entries(entries, folder), folder).rename(f"{folder}/large")
+    if names & {"boxes", "masks"}:
+        recipes_in_use.write_annotations(entries[:5000], folder)
+    recipe.write_list(entries, folder)
+
+
+def pipeline_for(name: str, folder: Path, **settings) -> Pipeline:
+    listed = folder / ("large" if name == "large" else "list.txt")
+    if name in ("boxes", "masks"):
+        return recipes_in_use.detection(folder / "instances.json", name == "masks", **settings)
+    if name in ("recipe", "large"):
+        return recipe.training_pipeline(listed, **settings)
+    if name == "train":
+        return recipe.training_pipeline(listed, layout="NHWC", dtype="bfloat16", **settings)
+    augment = {"heavy": heavy.heavy, "simclr": heavy.simclr, "dino": recipes_in_use.dino}
+    augment["train-heavy"] = functools.partial(heavy.heavy, layout="NHWC", dtype="bfloat16")
+    return heavy.pipeline(listed, augment[name], **settings)
+
+
+def measure(case: str, args) -> dict[str, float]:
+    name, size = case.split(":")[0], int(case.split(":")[1])
+    trains = name.startswith("train")
+    threads = TRAINING_THREADS if trains else args.threads
+    pipe = pipeline_for(name, args.serve, device=args.device, batch_size=size, num_threads=threads)
+    if trains:
+        batches = training.steps_on(pipe)
+    elif name in ("boxes", "masks"):  # Their lists become a tensor for each image.
+        batches = recipe.endless(TorchLoader(pipe))
+    else:
+        batches = recipe.rocal_batches(pipe)
+    recipe.rate(batches, size, 0, warm_up=args.warm_up)
+    before = pipe.stats()
+    rate = recipe.rate(batches, size, args.seconds, warm_up=0)
+    after = pipe.stats()
+    pipe.close()
+    spent = {key: after[key] - before.get(key, 0) for key in after}
+    if trains:
+        rate *= 100 / recipe.rate(training.synthetic_steps(size), size, args.seconds, warm_up=0.2)
+    return {
+        "rate": rate,
+        "python": 1e3 * (spent["next_seconds"] - spent.get("wait_seconds", 0)) / spent["batches"],
+        "host": after["host_bytes"] / 2**30,
+        "device": after.get("device_bytes", 0) / 2**30,
+    }
+
+
+def start(build: Path | None, folder: str) -> subprocess.Popen:
+    paths = [str(build or ""), os.environ.get("PYTHONPATH", "")]
     return subprocess.Popen(
-        [sys.executable, *sys.argv, "--serve"],
+        [sys.executable, *sys.argv, "--serve", folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -47,26 +89,44 @@ def start(folder: Path | None) -> subprocess.Popen:
     )
 
 
-def ask(build: subprocess.Popen, case: str) -> float:
-    print(case, file=build.stdin, flush=True)
-    return float(build.stdout.readline())
+def compare(case: str, builds: dict[str, subprocess.Popen], rounds: int) -> None:
+    results = {name: [] for name in builds}
+    for _ in range(rounds):
+        for name, build in builds.items():
+            print(case, file=build.stdin, flush=True)
+            results[name].append(json.loads(build.stdout.readline()))
+    unit, first = "% of synthetic" if case.startswith("train") else " images/s", None
+    for name, own in results.items():
+        rates = [each["rate"] for each in own]
+        median = {key: statistics.median(each[key] for each in own) for key in own[0]}
+        first = first or median["rate"]
+        print(
+            f"{case:15} {name:11} {median['rate']:9,.1f}{unit} ({min(rates):,.1f} to "
+            f"{max(rates):,.1f}), first is {first / median['rate']:.2f}x; Python "
+            f"{median['python']:.2f} ms a batch; GiB: {median['host']:.1f} host, "
+            f"{median['device']:.1f} GPU"
+        )
 
 
 def main() -> None:
     parser = recipe.arguments(__doc__)
     parser.add_argument("--beside", nargs="*", type=Path, default=[], help="folders with a rocal")
     parser.add_argument("--cases", nargs="+", default=["recipe:64"], help="each is NAME:BATCH_SIZE")
-    parser.add_argument("--serve", action="store_true", help="be one build's process")
+    parser.add_argument("--warm-up", type=float, default=recipe.WARM_UP_SECONDS)
+    parser.add_argument("--serve", type=Path, help="be one build's process, with this data")
     args = parser.parse_args()
     if args.serve:
-        return serve(args)
-
-    builds = {"this build": start(None), **{each.name: start(each) for each in args.beside}}
-    for case in args.cases:
-        runs = {f"{case}, {name}": partial(ask, build, case) for name, build in builds.items()}
-        recipe.compare(runs, args.rounds)
-    for build in builds.values():
-        build.communicate()
+        for line in sys.stdin:
+            print(json.dumps(measure(line.strip(), args)), flush=True)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        builds = {"this build": start(None, folder)}
+        builds |= {each.name: start(each, folder) for each in args.beside}
+        write_data(args.data, folder, {case.split(":")[0] for case in args.cases})
+        for case in args.cases:
+            compare(case, builds, args.rounds)
+        for build in builds.values():
+            build.communicate()
 
 
 if __name__ == "__main__":

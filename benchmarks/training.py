@@ -4,17 +4,26 @@ import argparse
 import itertools
 import tempfile
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import recipe
 import torch
 import torchvision
 
+from rocal import Pipeline
+
 BATCH_SIZE = 256
 
 
-def training_steps(model: torch.nn.Module, batches: recipe.Batches) -> Iterator[None]:
+@cache
+def resnet() -> torch.nn.Module:
+    torch.backends.cudnn.benchmark = True
+    return torchvision.models.resnet18().cuda().to(memory_format=torch.channels_last)
+
+
+def training_steps(batches: recipe.Batches) -> Iterator[None]:
+    model = resnet()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
     for images, labels in batches:
         with torch.autocast("cuda", torch.bfloat16):
@@ -26,6 +35,18 @@ def training_steps(model: torch.nn.Module, batches: recipe.Batches) -> Iterator[
         yield
 
 
+def steps_on(pipe: Pipeline) -> Iterator[None]:
+    """For a pipeline of NHWC images."""
+    return training_steps((x.permute(0, 3, 1, 2), y) for x, y in recipe.rocal_batches(pipe))
+
+
+def synthetic_steps(batch_size: int) -> Iterator[None]:
+    """The images are already as the model wants them: channels last, bfloat16, on the GPU."""
+    images = torch.randn(batch_size, recipe.SIZE, recipe.SIZE, 3, device="cuda").bfloat16()
+    labels = torch.randint(1000, (batch_size,), device="cuda")
+    return training_steps(itertools.repeat((images.permute(0, 3, 1, 2), labels)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="class folders of JPEG files")
@@ -33,8 +54,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    torch.backends.cudnn.benchmark = True
-    model = torchvision.models.resnet18().cuda().to(memory_format=torch.channels_last)
 
     entries = recipe.repeated_entries(args.data, 50_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -46,18 +65,16 @@ def main() -> None:
             batch_size=BATCH_SIZE,
             num_threads=args.threads,
         ).build()
-    # Synthetic images are already as the model wants them: channels last, bfloat16, on the GPU.
-    images = torch.randn(BATCH_SIZE, recipe.SIZE, recipe.SIZE, 3, device="cuda").bfloat16()
-    labels = torch.randint(1000, (BATCH_SIZE,), device="cuda")
+    peer = recipe.dataloader_batches(
+        entries, BATCH_SIZE, args.threads, gpu=True, normalize_on_gpu=True
+    )
     sources = {
-        "synthetic data": itertools.repeat((images.permute(0, 3, 1, 2), labels)),
-        "rocal": ((x.permute(0, 3, 1, 2), y) for x, y in recipe.rocal_batches(pipe)),
-        "DataLoader, normalising on the GPU": recipe.dataloader_batches(
-            entries, BATCH_SIZE, args.threads, gpu=True, normalize_on_gpu=True
-        ),
+        "synthetic data": synthetic_steps(BATCH_SIZE),
+        "rocal": steps_on(pipe),
+        "DataLoader, normalising on the GPU": training_steps(peer),
     }
     timed = partial(recipe.rate, batch_size=BATCH_SIZE, seconds=args.seconds, group=args.threads)
-    runs = {name: partial(timed, training_steps(model, source)) for name, source in sources.items()}
+    runs = {name: partial(timed, source) for name, source in sources.items()}
     rates = recipe.compare(runs, args.rounds)
     print(f"rocal keeps {rates['rocal'] / rates['synthetic data']:.1%} of the synthetic speed")
 

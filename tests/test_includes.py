@@ -9,7 +9,7 @@ LAYERS = [
     "ops",
     "hip cpu/runtime cpu/stage",
     "cpu/codecs cpu/boxes",
-    "cpu/io",
+    "cpu/io cpu/gpu",
     "cpu/formats",
     "cpu/bindings",
 ]

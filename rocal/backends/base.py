@@ -12,6 +12,7 @@ import numpy as np
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
+from rocal._interrupts import reraise_interrupt
 from rocal.backends.libjpeg import pillows_libjpeg
 from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
@@ -45,12 +46,7 @@ class Backend(ABC):
 
     def __init__(self, threads: int, host_memory: Pool) -> None:
         self.thread_count = threads or usable_cores()
-        try:
-            self.threads = _native.ThreadPool(self.thread_count)
-        except RuntimeError as error:
-            raise RocalError(
-                f"cannot start {self.thread_count} threads ({error}). Lower num_threads"
-            ) from None
+        self.threads = self._start_threads(self.thread_count)
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
         self.probe = Probe()
@@ -67,17 +63,35 @@ class Backend(ABC):
 
     @abstractmethod
     def run(
-        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None, batches: int = 1
     ) -> Work[None]:
         """Does a batch's tasks in order. Raises BadSamples if some rows cannot be made.
 
         Each task has a whole number of images for each of `rows`, which are independent. All
-        the others are made, even if some cannot be.
+        the others are made, even if some cannot be. The rows are those of so many `batches`.
         """
 
     @abstractmethod
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
         """Runs a stage ahead of any batch, into the user's memory on `device`, and waits."""
+
+    def begin(self, batches: int) -> None:  # noqa: B027
+        """Comes before each wave, which makes so many batches."""
+
+    def new_buffer(self, nbytes: int) -> Buffer:
+        """Memory on the back end's device, for a batch that is being planned."""
+        return self.host_memory.take(nbytes)
+
+    def bytes_taken(self) -> tuple[int, int]:
+        """The host's and the GPU's memory that its pools have ever lent."""
+        return self.host_memory.taken, 0
+
+    def free_bytes(self) -> int:
+        """Of a GPU's memory."""
+        return 0
+
+    def free_idle_memory(self) -> None:
+        self.host_memory.trim()
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
         """`rows` is as in `run`."""
@@ -132,13 +146,7 @@ class Backend(ABC):
         self, job: _native.Job, tasks: Sequence[PixelTask | str], *, reads: bool = False
     ) -> Work[None]:
         """Waits for a native job. `tasks` is as in JobLabel. One that `reads` goes first."""
-        try:
-            self.probe.begin_job(job, JobLabel(reads, tasks))
-            self.threads.submit(job, reads)
-            yield job
-        finally:
-            job.cancel()
-            self.probe.end_job(job)
+        yield from self._wait_for(job, JobLabel(reads, tasks), self.threads)
         counter = "read_thread_seconds" if reads else "work_thread_seconds"
         self.counters[counter] += job.thread_seconds()
         try:
@@ -156,6 +164,25 @@ class Backend(ABC):
                     for row, (task, frame, why) in failures.items()
                 }
             )
+
+    def _wait_for(
+        self, job: _native.Job, label: JobLabel, threads: _native.ThreadPool
+    ) -> Work[None]:
+        try:
+            self.probe.begin_job(job, label)
+            threads.submit(job, label.reads)
+            yield job
+        finally:
+            job.cancel()
+            self.probe.end_job(job)
+
+    @staticmethod
+    def _start_threads(count: int, partner: _native.ThreadPool | None = None) -> _native.ThreadPool:
+        try:
+            return _native.ThreadPool(count, partner)
+        except RuntimeError as error:
+            reraise_interrupt(error)
+            raise RocalError(f"cannot start {count} threads ({error}). Lower num_threads") from None
 
 
 def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) -> None:

@@ -48,13 +48,13 @@ class CpuBackend(Backend):
         return images
 
     def run(
-        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None, batches: int = 1
     ) -> Work[None]:
         for task in tasks:
             if isinstance(task, PlaceTask):
-                task.data = np.asarray(task.data)
+                task.placed = [np.asarray(task.data)]
         pixel_tasks = [task for task in tasks if isinstance(task, PixelTask)]
-        store_outputs(pixel_tasks, earlier, self.host_memory.take, ctypes.memmove)
+        store_outputs(pixel_tasks, earlier, self.host_memory.take, _copy)
         if not earlier:
             return (yield from self._run_rows(pixel_tasks, rows))
         left = np.flatnonzero(~earlier.made)
@@ -68,7 +68,7 @@ class CpuBackend(Backend):
             return
         work = _native.Work(rows)
         scratch: dict[Images, tuple[int, bool]] = {}
-        for slot in scratch_slots(tasks):
+        for slot in scratch_slots([[task] for task in tasks]):
             nbytes = max(int((images.offsets + images.sample_bytes).max()) for images in slot)
             scratch |= dict.fromkeys(slot, work.reserve_scratch(nbytes))
 
@@ -103,6 +103,11 @@ class CpuBackend(Backend):
         job.failures()
         if staging:
             gpu_of(device).copy_now(target.address, staging.address, target.nbytes)
+
+
+def _copy(copies: Sequence[Sequence[int]]) -> None:
+    for target, source, nbytes in copies:
+        ctypes.memmove(target, source, nbytes)
 
 
 @cache

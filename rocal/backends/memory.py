@@ -12,7 +12,7 @@ from rocal._dtypes import Array
 from rocal._interrupts import destructor
 
 _HEADROOM = 1.25  # Batches vary in size. A roomier block also serves most of the later ones.
-_SMALL_BYTES = 4096
+_SMALL_BYTES, _LARGE_BYTES = 4096, 256 << 20
 TAIL_BYTES = 16  # Kernels read whole words, so they may touch a little past the data.
 
 
@@ -65,6 +65,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.nbytes = 0
+        self.taken = 0  # The bytes that it has ever lent.
         self._returned: deque[Block] = deque()  # Appended to from any thread, without a lock.
         self._idle: list[Block] = []
         self._requests = 0
@@ -73,8 +74,10 @@ class Pool:
 
     def take(self, nbytes: int) -> Buffer:
         needed = nbytes + TAIL_BYTES
+        self.taken += nbytes
         block = None if self._closed else self._reuse(needed)
         if block is None:
+            self._discard_outgrown(needed)
             block = self._allocate(self._capacity_for(needed))
             self.nbytes += block.capacity
         return Buffer(self, block, nbytes)
@@ -118,11 +121,17 @@ class Pool:
         if self._idle and self._requests - self._idle[0].idle_since > self._idle_limit:
             self._discard(self._idle.pop(0))
         largest = 2 * needed + _SMALL_BYTES
-        for block in reversed(self._idle):  # The newest that fits, so that surplus ones age.
-            if needed <= block.capacity <= largest:
-                self._idle.remove(block)
-                return block
+        for place, block in enumerate(reversed(self._idle), 1):
+            if needed <= block.capacity <= largest:  # The newest that fits, so surplus ones age.
+                return self._idle.pop(-place)
         return None
+
+    def _discard_outgrown(self, needed: int) -> None:
+        """A large block that is a little too small would only lie idle beside its successor."""
+        for block in self._idle if needed >= _LARGE_BYTES else ():
+            if needed * 3 // 4 <= block.capacity < needed:
+                self._idle.remove(block)
+                return self._discard(block)
 
     def _discard(self, block: Block) -> None:
         self.nbytes -= block.capacity

@@ -12,7 +12,8 @@ class JobLabel(NamedTuple):
     """Says what a native job does, so that a trace can name its spans."""
 
     reads: bool
-    tasks: Sequence[PixelTask | str]  # A string is a node, as errors name it.
+    tasks: Sequence[PixelTask | str]  # A string is a node, as errors name it, or on a GPU "upload".
+    on_gpu: bool = False
 
 
 class Listener(Protocol):
@@ -26,8 +27,6 @@ class Listener(Protocol):
     def taken(self, step: int, started: float) -> None: ...
 
     def job_ended(self, job: _native.Job, label: JobLabel) -> None: ...
-
-    def lap(self, stream: int, work: PixelTask | str | None) -> None: ...
 
 
 class Probe:

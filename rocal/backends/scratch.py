@@ -4,30 +4,32 @@ from collections.abc import Sequence
 
 from rocal.backends.tasks import Images, PixelTask, StageTask
 
+Slots = list[list[Images]]  # The images of a slot take turns in the same memory.
 
-def scratch_slots(tasks: Sequence[PixelTask]) -> list[list[Images]]:
-    """The targets that are no outputs, in groups whose members can take turns in the same memory.
+
+def scratch_slots(turns: Sequence[Sequence[PixelTask]]) -> Slots:
+    """A slot for each target that is no output. The tasks of a turn run at the same time.
 
     Decoded images share with none, because a GPU may run the stages a second time.
     """
-    last_readers: dict[Images, PixelTask] = {}
-    for task in tasks:
-        if isinstance(task, StageTask):
-            last_readers |= dict.fromkeys((*task.sources, *task.others), task)
-    slots: list[list[Images]] = []
-    free: list[list[Images]] = []
-    in_use: dict[Images, list[Images]] = {}
-    for task in tasks:
-        if not isinstance(task, StageTask):
-            slots += [] if task.target.is_output else [[task.target]]
-            continue
-        if not task.target.is_output:
-            if not free:
-                slots.append([])
-                free.append(slots[-1])
-            in_use[task.target] = free.pop()
-            in_use[task.target].append(task.target)
-        for read in (*task.sources, *task.others):
-            if last_readers[read] is task and read in in_use:
-                free.append(in_use.pop(read))
+    last_turns: dict[Images, int] = {}
+    for number, turn in enumerate(turns):
+        for task in turn:
+            if isinstance(task, StageTask):
+                last_turns |= dict.fromkeys(task.sources + task.others, number)
+    slots: Slots = []
+    free: Slots = []
+    freed_after: list[Slots] = [[] for _ in turns]
+    for turn, freed in zip(turns, freed_after, strict=True):
+        for task in turn:
+            if task.target.is_output:
+                continue
+            shares = isinstance(task, StageTask)
+            slot = free.pop() if shares and free else []
+            if not slot:
+                slots.append(slot)
+            slot.append(task.target)
+            if shares and task.target in last_turns:
+                freed_after[last_turns[task.target]].append(slot)
+        free += freed
     return slots

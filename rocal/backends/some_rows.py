@@ -26,21 +26,33 @@ def store_outputs(
     tasks: Sequence[PixelTask],
     earlier: EarlierTry | None,
     allocate: Callable[[int], Buffer],
-    copy: Callable[[int, int, int], object],
+    copy: Callable[[list[list[int]]], object],
 ) -> None:
-    """Gives each output its memory, with the rows in it that were made already."""
+    """Gives each output its memory, with the rows in it that were made already.
+
+    `copy` is given some copies to make, each as a target's address, a source's and a size.
+    """
     for number, images in enumerate(outputs_of(tasks)):
         old = earlier.outputs[number] if earlier else None
-        if old and old.buffer and np.array_equal(old.table, images.table):
-            images.store_in(old.buffer)
-            continue
-        images.store_in(allocate(images.nbytes))
+        if not images.buffer:
+            if old and old.buffer and np.array_equal(old.table, images.table):
+                images.store_in(old.buffer)
+                continue
+            images.store_in(allocate(images.nbytes))
         if earlier and old:
-            made = earlier.made.repeat(len(images.offsets) // len(earlier.made))
-            edges = np.flatnonzero(np.diff(made, prepend=False, append=False))
-            for first, end in edges.reshape(-1, 2).tolist():  # Each run of rows.
-                target, source = (each.address + int(each.offsets[first]) for each in (images, old))
-                copy(target, source, int(images.sample_bytes[first:end].sum()))
+            copy(
+                _copies(images, old, earlier.made.repeat(len(images.offsets) // len(earlier.made)))
+            )
+
+
+def _copies(target: Images, source: Images, wanted: Array) -> list[list[int]]:
+    """One for each run of images that are neighbours in both."""
+    to, start = (each.address + each.offsets[wanted] for each in (target, source))
+    sizes = target.sample_bytes[wanted]
+    follows = np.zeros(len(sizes), bool)
+    follows[1:] = (np.diff(to) == sizes[:-1]) & (np.diff(start) == sizes[:-1])
+    firsts = np.flatnonzero(~follows)
+    return np.c_[to[firsts], start[firsts], np.add.reduceat(sizes, firsts)].tolist()
 
 
 def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[PixelTask]:
@@ -59,6 +71,6 @@ def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[Pi
             tuple(targets.get(images, images) for images in read)
             for read in (task.sources, task.others)
         )
-        tables = {"samples": task.samples[cut], "args": task.args[cut]}
+        tables = {"samples": task.samples.take(cut), "args": task.args[cut]}
         selected.append(replace(task, sources=sources, others=others, target=target, **tables))
     return selected

@@ -4,7 +4,8 @@ Per-sample pairs are arrays of shape [2, N]: heights, then widths.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -69,6 +70,7 @@ class Images:
         self.buffer: Buffer | None = None  # A back end supplies it, unless it sets `address`.
         self.address = 0
         self.branches: tuple[Images, ...] = ()  # If `chosen` made these: where they really lie.
+        self.batches: list[Images] = []  # See `store_apart`.
 
     @classmethod
     def lay_out(cls, format: PixelFormat, sizes: Array, *, is_output: bool) -> Self:
@@ -95,13 +97,11 @@ class Images:
     @classmethod
     def chosen(cls, options: Sequence["Images"], choice: Array) -> Self:
         """Picks image i from `options[choice[i]]`, without copying it."""
-        first, *others = options
-        table, branches = first.table.copy(), first.branches or (first,)
-        for number, each in enumerate(others, 1):
-            taken = choice == number
-            np.copyto(table, each.table, where=taken)
-            table[-1] += taken * len(branches)
+        first, branches, counts = options[0], tuple[Images, ...](), []
+        for each in options:
+            counts.append(len(branches))
             branches += each.branches or (each,)
+        table = _native.choose_images([each.table for each in options], counts, choice)
         if len(branches) > _FEW_BRANCHES:  # Or each choice in a chain would multiply the list.
             branches = _keep_used(branches, table[-1])
         images = cls(first.format, table, is_output=False)
@@ -115,10 +115,26 @@ class Images:
     def store_in(self, buffer: Buffer) -> None:
         self.buffer, self.address = buffer, buffer.address
 
+    def store_apart(self, count: int, allocate: Callable[[int], Buffer]) -> None:
+        """For the packed output of a group: gives each of its `count` batches a buffer of its own.
+
+        `batches` then has each one's images, and the offsets here count from the first's buffer.
+        """
+        each = len(self.offsets) // count
+        starts = self.offsets[::each].copy()
+        buffers = [allocate(end - at) for at, end in pairwise([*starts.tolist(), self.nbytes])]
+        self.offsets -= starts.repeat(each)
+        tables = self.table.reshape(-1, count, each).swapaxes(0, 1).copy()
+        for table, buffer in zip(tables, buffers, strict=True):
+            self.batches.append(Images(self.format, table, is_output=True))
+            self.batches[-1].store_in(buffer)
+        self.store_in(buffers[0])
+        self.offsets += np.array([buffer.address - self.address for buffer in buffers]).repeat(each)
+
     def select(self, rows: Array) -> Self:
         """Some of the images, which keep their offsets."""
         images = type(self)(self.format, self.table[:, rows], is_output=self.is_output)
-        images.buffer, images.address = self.buffer, self.address
+        images.buffer, images.address, images.batches = self.buffer, self.address, self.batches
         return images
 
 
@@ -185,8 +201,8 @@ class DecodeTask:
     target: Images
 
     def select(self, rows: Array, target: Images) -> Self:
-        files = replace(self.files, samples=self.files.samples[rows])
-        return replace(self, files=files, samples=self.samples[rows], target=target)
+        files = replace(self.files, samples=self.files.samples.take(rows))
+        return replace(self, files=files, samples=self.samples.take(rows), target=target)
 
 
 @dataclass(slots=True)
@@ -198,8 +214,8 @@ class ConvertTask:
     target: Images
 
     def select(self, rows: Array, target: Images) -> Self:
-        frames = replace(self.frames, samples=self.frames.samples[rows])
-        return replace(self, frames=frames, samples=self.samples[rows], target=target)
+        frames = replace(self.frames, samples=self.frames.samples.take(rows))
+        return replace(self, frames=frames, samples=self.samples.take(rows), target=target)
 
 
 NO_ARG = -1
@@ -251,13 +267,18 @@ class StageTask:
     sources: tuple[Images, ...]  # Each sample says which one it lies in.
     others: tuple[Images, ...]
     target: Images
+    launch: int = 0  # See StageLaunch.number.
 
 
 @dataclass(slots=True)
 class PlaceTask:
     """Puts numbers that planning worked out on the back end's device."""
 
-    data: Array | Buffer  # A Buffer starts in host memory.
+    data: Array | Buffer  # A Buffer is in host memory.
+    bounds: list[int]  # The byte at which each batch starts, and that at which the last ends.
+    # If `data` has masks of a bit a pixel, each from a whole byte on: the pixels of each.
+    packed_masks: Array | None = None
+    placed: list[Array | Buffer] = field(default_factory=list)  # The result: each batch's numbers.
 
 
 @dataclass(slots=True)

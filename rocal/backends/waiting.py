@@ -1,7 +1,8 @@
 """What work waits for. It yields each such thing, so that one thread can drive many batches."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
+from itertools import islice
 from typing import Protocol, TypeVar
 
 T = TypeVar("T")
@@ -20,6 +21,34 @@ class Waitable(Protocol):
 
 
 Work = Generator[Waitable, None, T]  # It yields what it waits for, and returns its result.
+
+
+class AnyOf(list[Waitable]):
+    """Is done when one of some native jobs is, or if there are none."""
+
+    def done(self) -> bool:
+        return not self or any(each.done() for each in self)
+
+
+def at_a_time(works: Iterable[Work[T]], count: int) -> Work[list[T]]:
+    """Their results as they finish, with `count` under way. Each waits only for native jobs."""
+    waiting, results = iter(works), list[T]()
+    running: dict[Work[T], Waitable] = {}
+    try:
+        while True:
+            running |= dict.fromkeys(islice(waiting, count - len(running)), AnyOf())
+            if not running:
+                return results
+            yield AnyOf(running.values())
+            for work in [work for work, awaited in running.items() if awaited.done()]:
+                try:
+                    running[work] = next(work)
+                except StopIteration as stop:
+                    results.append(stop.value)
+                    del running[work]
+    finally:
+        for work in running:
+            work.close()
 
 
 def poll_seconds(awaited: Waitable | None) -> float:

@@ -19,7 +19,7 @@ from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.formats.records.table import RecordTable
 from rocal.loaders.formats.video.table import VideoTable
 from rocal.pipeline import Pipeline
-from rocal.runtime.evaluate import Result
+from rocal.runtime.batches import MadeBatch
 from rocal.tensor import Batch
 
 # As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
@@ -90,7 +90,8 @@ def _loop(
         return pipe.stats() | {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
 
     before, count, elapsed = counters(), 0, 0.0
-    in_flight = pipe.engine.open().maker.in_flight  # These may have been made already.
+    pacing = pipe.engine.open().pacing
+    in_flight = (pacing.flights + 1) * pacing.together  # These may have been made already.
     while elapsed < seconds or count <= in_flight:
         next(batches)
         shown, elapsed = elapsed, time.perf_counter() - before["seconds"]
@@ -111,8 +112,9 @@ def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage
             yield Stage(name, kind, place, seconds)
 
 
-def _facts_of_batch(result: Result) -> dict[str, Any]:
-    facts: dict[str, Any] = {"skipped_share": len(result.bad) / len(result.rows.samples)}
+def _facts_of_batch(result: MadeBatch) -> dict[str, Any]:
+    assert result.rows is not None
+    facts: dict[str, Any] = {"skipped_share": len(result.bad) / len(result.samples)}
     if sizes := [output.images.sizes for output in result.outputs if output.images]:
         facts["output_pixels"] = max(each.prod(axis=0).mean() for each in sizes)
     for files in (value for value in result.rows.values.values() if isinstance(value, Files)):

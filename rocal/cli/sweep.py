@@ -125,7 +125,7 @@ def _sweep_images(
         samples, step = range(len(program.table)), _FILES_FOR_A_THREAD * backend.thread_count
         for result in sweep(program, backend, samples, step, _BATCHES_AT_ONCE):
             findings.damaged += [(each.path, each.cause) for each in result.bad]
-            if outputs := result.outputs:
+            for outputs in filter(None, result.batches):
                 shapes, nbytes, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
                 findings.sizes.update(map(tuple, shapes[:, :2].tolist()))
                 findings.nbytes += int(nbytes.sum())

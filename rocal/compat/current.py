@@ -14,7 +14,8 @@ from rocal.core.engine import Engine
 from rocal.errors import DataError, GraphError, RocalError
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
-from rocal.runtime.evaluate import Result, describe_bad
+from rocal.runtime.batches import MadeBatch
+from rocal.runtime.evaluate import describe_bad
 from rocal.runtime.planner import value_after
 
 T = TypeVar("T")
@@ -29,12 +30,12 @@ class RocalState:
     def __init__(self, engine: Engine, conversion: Conversion) -> None:
         self._engine = engine
         self.conversion = conversion
-        self.latest: Result | None = None
+        self.latest: MadeBatch | None = None
 
     def advance(self, deliver: Callable[[], T]) -> T | None:
         """Makes the next batch current, and returns `deliver()`. None at the end of the epoch."""
 
-        def make_current(batch: Result) -> T:
+        def make_current(batch: MadeBatch) -> T:
             self.latest = batch
             _running.add(weakref.ref(self, _running.discard))
             return deliver()
@@ -51,14 +52,16 @@ class RocalState:
         return next((each for each in states if node in each._engine.graph.nodes), None)
 
     @property
-    def batch(self) -> Result:
+    def batch(self) -> MadeBatch:
         if self.latest is None:
             raise RocalError("there is no current batch: call rocal_run() or run() first")
         return self.latest
 
     @property
     def rows(self) -> Rows:
-        return self.batch.rows
+        rows = self.batch.rows
+        assert rows is not None
+        return rows
 
     @property
     def published(self) -> dict[str, Node]:

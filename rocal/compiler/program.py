@@ -7,7 +7,15 @@ from functools import cached_property
 from rocal.backends.tasks import Fault
 from rocal.compiler import rewrites
 from rocal.compiler.checks import batch_checks
-from rocal.compiler.launches import DecodeLaunch, Launch, LoadLaunch, StageLaunch, Target, Wave
+from rocal.compiler.launches import (
+    DecodeLaunch,
+    Launch,
+    LoadLaunch,
+    StageLaunch,
+    Target,
+    Wave,
+    number_launches,
+)
 from rocal.compiler.lowering import lower
 from rocal.compiler.rewrites import DecodePass, Pass, StagePass, ViewPass
 from rocal.compiler.roles import Role, find_roles
@@ -47,6 +55,8 @@ class Program:
         self.runs_user_code = bool(calls) or any(table.mutable for table in self.tables.values())
         # Images that are packed, and whole for every row.
         self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
+        # The outputs that no op reads.
+        self.only_outputs = set(outputs).difference(*(node.inputs for node in nodes))
         waves = number_waves(self.nodes)
         passes = self._passes(waves, optimize)
 
@@ -94,7 +104,7 @@ class Program:
         for node in self.nodes:
             if node not in unread and not isinstance(node.action, Dataset):
                 waves[numbers[node]].planned.append((node, node.action))
-        for node, launch in self._launches():
+        for node, launch in self._launches(passes):
             waves[numbers[node]].launches.append(launch)
         lowered = {stage.fused.result: stage for stage in self.stages}
         for p in reversed(passes):
@@ -103,7 +113,7 @@ class Program:
                 waves[numbers[p.result]].backwards.append(work)
         return waves
 
-    def _launches(self) -> Iterator[tuple[Node, Launch]]:
+    def _launches(self, passes: list[Pass]) -> Iterator[tuple[Node, Launch]]:
         """Each launch, with the node whose images it gives."""
         yield from ((n, LoadLaunch(n)) for n in self.nodes if isinstance(n.action, Load))
         readers = defaultdict[Node, list[Node]](list)
@@ -114,8 +124,9 @@ class Program:
             assert isinstance(node.action, Decode)
             confining = tuple(readers[node]) if decode.windowed else ()
             yield node, DecodeLaunch(self._target(node), node.action, confining)
-        for stage in self.stages:
-            yield stage.fused.result, StageLaunch(self._target(stage.fused.result), stage)
+        numbers = number_launches(passes, self.stages)
+        for stage, number in zip(self.stages, numbers, strict=True):
+            yield stage.fused.result, StageLaunch(self._target(stage.fused.result), stage, number)
 
     def _target(self, node: Node) -> Target:
         return Target(node, pixel_format(Edge(node).info), node in self.held)

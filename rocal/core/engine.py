@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -159,11 +160,15 @@ class Engine:
 
     def at_end(self) -> bool:
         with self._lock:
-            self.tell_sampler()
-            self.follow_length()
-            return not self.sampler.has(self.cursor.step)
+            return self._is_at_end()
 
-    def take(self, cursor: Cursor, filled: bool, deliver: Callable[[MadeBatch], T]) -> T | None:
+    def take(
+        self,
+        cursor: Cursor,
+        filled: bool,
+        deliver: Callable[[MadeBatch], T],
+        with_rows: bool = True,
+    ) -> T | None:
         """Makes the next batch, and returns what `deliver` makes of it. None at the epoch's end.
 
         The batch counts as taken only if this returns. Python runs signal handlers when it calls a
@@ -173,10 +178,17 @@ class Engine:
         moved = False
         try:
             with self._lock:
-                if cursor.finished or self._has_no_batch(cursor):
+                if cursor.finished:
+                    return None
+                prefetcher = self.open()
+                if cursor is not self.cursor:
+                    raise RocalError(
+                        "this loop is over: the pipeline has since been moved to another"
+                    )
+                if self._is_at_end():
                     return None
                 step, taken = cursor.step, cursor.taken
-                result = self._deliver(cursor, filled, deliver)
+                result = self._deliver(prefetcher, cursor, filled, deliver, with_rows)
                 cursor.step, cursor.taken, moved = step + 1, True, True
         except BaseException:
             if moved and cursor.step == step + 1:  # Releasing the lock was a call.
@@ -228,16 +240,22 @@ class Engine:
             maker = self.new_maker(self, open_backend(settings.device, device_id, threads))
             self.prefetcher = Prefetcher(maker, sampler, settings.seed)
 
-    def _has_no_batch(self, cursor: Cursor) -> bool:
-        self.open()
-        if cursor is not self.cursor:
-            raise RocalError("this loop is over: the pipeline has since been moved to another")
-        return self.at_end()
+    def _is_at_end(self) -> bool:
+        self.tell_sampler()
+        self.follow_length()
+        return not self.sampler.has(self.cursor.step)
 
-    def _deliver(self, cursor: Cursor, filled: bool, deliver: Callable[[MadeBatch], T]) -> T:
-        prefetcher = self.open()
+    def _deliver(
+        self,
+        prefetcher: Prefetcher,
+        cursor: Cursor,
+        filled: bool,
+        deliver: Callable[[MadeBatch], T],
+        with_rows: bool,
+    ) -> T:
+        started, counters = time.perf_counter(), prefetcher.backend.counters
         try:
-            batch = prefetcher.take(self._position(cursor, filled))
+            batch = prefetcher.take(self._position(cursor, filled), with_rows)
             if batch.bad:
                 self._note_skipped(batch.bad)
             result = deliver(batch)
@@ -245,8 +263,10 @@ class Engine:
             if not error.passing:  # A caller who catches this moves on to the next batch.
                 cursor.step, cursor.taken = cursor.step + 1, True
             raise
-        prefetcher.backend.counters["batches"] += 1
-        prefetcher.backend.counters["samples"] += len(batch.valid)
+        finally:
+            counters["next_seconds"] += time.perf_counter() - started
+        counters["batches"] += 1
+        counters["samples"] += len(batch.valid)
         return result
 
     def _build(self) -> tuple[Program, Sampler]:

@@ -130,23 +130,26 @@ class Loop(Iterator[Any]):
 
     def __init__(self, engine: Engine, cursor: Cursor) -> None:
         self.convert: Callable[[Batch], Any] | None = None  # A framework's loader sets this.
-        self._engine: Engine | None = (
-            engine  # Until the end, so that the pipeline can be collected.
-        )
+        # It lets go of this at its end, so that the pipeline can be collected.
+        self._engine: Engine | None = engine
         self._cursor = cursor
 
     def __next__(self) -> Any:
         if (engine := self._engine) is None:
             raise StopIteration
-        batch = engine.take(self._cursor, engine.fills, lambda made: self._deliver(engine, made))
+        batch = engine.take(self._cursor, engine.fills, self._deliver, with_rows=False)
         if batch is None:
             engine.end_loop(self._cursor)
             self._engine = None
             raise StopIteration
         return batch
 
-    def _deliver(self, engine: Engine, made: MadeBatch) -> Any:
-        backend, outputs = engine.backend, zip(made.outputs, engine.program.roles, strict=True)
+    def _deliver(self, made: MadeBatch) -> Any:
+        engine = self._engine
+        assert engine
+        assert engine.prefetcher
+        backend = engine.prefetcher.backend
+        outputs = zip(made.outputs, engine.program.roles, strict=True)
         tensors = [Tensor(output, backend, role) for output, role in outputs]
-        batch = Batch(tensors, made.valid, made.rows.samples, self._cursor.epoch)
+        batch = Batch(tensors, made.valid, made.samples, self._cursor.epoch)
         return self.convert(batch) if self.convert else batch

@@ -14,7 +14,7 @@ from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
-from rocal.graph.moves import Move, Pair
+from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.nesting import Nesting
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
@@ -100,6 +100,8 @@ class Compute:
     derivation: Derivation | None = None
     # If the shape varies: the largest of any sample, which reading the data set can find.
     largest: Callable[[], tuple[int, ...]] | None = None
+    # The same values, for an output that no other op reads, if threads can write them quicker.
+    drawing: Callable[[Rows], Drawing] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
 
 
@@ -145,6 +147,11 @@ class Transform:
     extent: Callable[[bool], Extent]
     follows: "Node | None" = None  # For a mask: the images that it was moved to match.
     in_place: bool = False  # Whether annotations stay as they are, whatever its moves.
+
+    @cached_property
+    def placing_moves(self) -> tuple[Move, ...]:
+        """Those that planning follows: all but the steps, of which there may be many."""
+        return tuple(move for move in self.moves if not isinstance(move, Step))
 
     @property
     def pair(self) -> Pair | None:

@@ -1,9 +1,10 @@
 """Numbers whose shape differs from sample to sample, such as boxes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self, runtime_checkable
+from itertools import pairwise
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class Ragged:
     def arrays(self) -> list[Array]:
         pieces = np.split(self.flat, np.cumsum(self.shapes.prod(axis=1))[:-1])
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+
+    def split(self, count: int) -> list["Ragged"]:
+        """Into so many batches of one size."""
+        if count == 1:
+            return [self]
+        spans = pairwise(batch_bounds(self.shapes, count).tolist())
+        pairs = zip(spans, self.shapes.reshape(count, -1, self.shapes.shape[1]), strict=True)
+        return [Ragged(self.flat[start:end], shapes) for (start, end), shapes in pairs]
 
     @property
     def counts(self) -> Array:
@@ -78,6 +87,20 @@ class Drawing(Protocol):
         """Writes the samples to host memory, one after another."""
 
 
+class DrawingJob(NamedTuple):
+    """The simplest Drawing."""
+
+    shapes: Array
+    job: Callable[[int], _native.Job]
+
+
+class Masks(Drawing, Protocol):
+    """A drawing of [objects, height, width] zeros and ones, which a GPU is sent as bits."""
+
+    def packed_job(self, address: int) -> _native.Job:
+        """As `job`, with a bit for each pixel. Each mask starts at a whole byte."""
+
+
 def as_ragged(value: Array | Ragged) -> Ragged:
     """A single number is a list of one."""
     if isinstance(value, Ragged):
@@ -98,6 +121,11 @@ def draw_now(drawing: Drawing, dtype: str, threads: _native.ThreadPool | None = 
 def bounds(counts: Array) -> Array:
     """Where each of some lists starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)])
+
+
+def batch_bounds(shapes: Array, count: int) -> Array:
+    """`bounds` of the elements of so many batches of one size, from their samples' shapes."""
+    return bounds(shapes.prod(axis=1).reshape(count, -1).sum(axis=1))
 
 
 def owners(counts: Array) -> Array:

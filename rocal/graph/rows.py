@@ -45,7 +45,8 @@ class RowIds(NamedTuple):
 class Rows:
     """What an op knows of the batch: its samples, its draws, and the values of earlier nodes.
 
-    A node that works on sequences sees a row for each frame.
+    A node that works on sequences sees a row for each frame. The rows may be those of several
+    `batches` of one size, so an op that looks across its batch uses `largest` or `previous`.
     """
 
     node: "Node"  # The one being planned.
@@ -58,6 +59,7 @@ class Rows:
         ids: RowIds,
         coming: Callable[[], Iterable[Array]] = tuple,
         kept: dict[Any, Any] | None = None,
+        batches: int = 1,
     ) -> None:
         self.seed = seed
         self.epoch = epoch
@@ -66,6 +68,7 @@ class Rows:
         self.coming = coming  # The samples of the batches that follow, for reading ahead.
         # What was read lasts here while a batch is tried again with other samples in some rows.
         self.kept = {} if kept is None else kept
+        self.batches = batches
         self.frames = 1
         self.unturned: Collection[Node] = ()  # The files that are decoded as they are stored.
         self.values: dict[Node, Any] = {}
@@ -99,13 +102,23 @@ class Rows:
         return result
 
     def largest(self, values: Array) -> Array:
-        """For values [rows, columns]: each column's largest in the batch, as [1, columns].
+        """For values [rows, columns]: each column's largest in each batch, as [batches, columns].
 
         Ops must get it here, so that a batch is made anew if a stand-in changes it.
         """
-        result = values.max(axis=0, keepdims=True)
+        result = values.reshape(self.batches, -1, values.shape[1]).max(axis=1)
         self.largest_seen.append(result.tobytes())
         return result
+
+    def previous(self) -> Array:
+        """For each row: that of the sample before it. A batch's first goes with its last."""
+        places = np.arange(len(self)).reshape(self.batches, -1)
+        return np.concatenate([places[:, -self.frames :], places[:, : -self.frames]], 1).reshape(-1)
+
+    def need_one_batch(self) -> None:
+        """For a rare case that an op handles for one batch only. They are then made singly."""
+        if self.batches > 1:
+            raise GraphError("its batches must be made one by one").at(self.node)
 
     def key(self, stream: str = "") -> int:
         """The key of one of the node's independent streams of draws."""

@@ -62,6 +62,7 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, result: MadeBatch, program: Program) -> Self:
+        assert result.rows is not None
         outputs = []
         for output in result.outputs:
             images = output.images

@@ -122,7 +122,9 @@ class ActorPool(BatchMaker):
             for actor in actors:
                 ray.kill(actor)
 
-    def make(self, sampler: RowSampler, seed: int, position: Position) -> Work[MadeBatch]:
+    def make(
+        self, sampler: RowSampler, seed: int, position: Position, count: int = 1
+    ) -> Work[list[MadeBatch]]:
         self._check_session()
         if self.program.runs_user_code and position.step == 0:
             self._send_recipe()  # The user may have changed that code since the last epoch.
@@ -150,7 +152,7 @@ class ActorPool(BatchMaker):
             ) from error
         if isinstance(outcome, RocalError):
             raise outcome
-        return outcome.open(self.program)
+        return [outcome.open(self.program)]
 
     def _check_session(self) -> None:
         if _session() != self._session:

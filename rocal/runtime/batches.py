@@ -1,10 +1,9 @@
-"""Makes one batch of an epoch: the sampler picks its rows, and the program is evaluated on them."""
+"""Makes the batches of an epoch: the sampler picks rows, and the program is evaluated on them."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from rocal._dtypes import Array
@@ -12,8 +11,9 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.errors import DataError
-from rocal.graph.rows import RowIds
-from rocal.runtime.evaluate import BadSample, Result, evaluate
+from rocal.graph.rows import RowIds, Rows
+from rocal.runtime.evaluate import BadSample, evaluate
+from rocal.runtime.outputs import Output
 
 _MOST_SUBSTITUTES = 1000  # For one row.
 
@@ -38,6 +38,14 @@ class RowSampler(ABC):
     def rows(self, position: Position) -> tuple[RowIds, Array]:
         """A batch's rows, and which of them are not filler."""
 
+    def full_batches(self, position: Position) -> int:
+        """How many batches from this one on `joined_rows` can give."""
+        return 0
+
+    def joined_rows(self, position: Position, count: int) -> tuple[RowIds, Array]:
+        """`rows` of several batches of one size, one after another."""
+        raise NotImplementedError
+
     @abstractmethod
     def after(self, position: Position, count: int = 1) -> Position | None:
         """The batch that comes `count` later. None if that cannot be known yet."""
@@ -53,23 +61,41 @@ class RowSampler(ABC):
 
 
 @dataclass(slots=True)
-class MadeBatch(Result):
-    """A result that belongs to an epoch."""
+class MadeBatch:
+    """A batch of an epoch."""
 
+    position: Position
+    outputs: Sequence[Output]
+    samples: Array  # Each row's position in the data set.
     valid: Array  # False for filler, and for the stand-ins of bad samples.
+    bad: list[BadSample]
+    rows: Rows | None  # With the value of every node, if the maker `keeps_rows`.
 
 
 class BatchMaker:
     """Makes batches in this process. A subclass may have them made elsewhere, as Ray's does."""
 
     def __init__(self, program: Program, backend: Backend, depth: int, skip: bool) -> None:
-        self.program, self.backend = program, backend
+        self.program, self.backend, self.depth = program, backend, depth
         # How many to keep in flight, so that `depth` of them are ready.
         self.in_flight = depth + backend.batches_in_progress + len(program.waves) - 1
-        self._skip = skip
+        # rocAL's getters need a batch's files and all its values. A loop needs only its outputs.
+        self.keeps_rows = True
+        self._skip, self._reads_ahead = skip, False
 
-    def make(self, sampler: RowSampler, seed: int, position: Position) -> Work[MadeBatch]:
-        wanted, valid = sampler.rows(position)
+    @property
+    def can_group(self) -> bool:
+        """Whether `make` takes a count. Stores that read ahead do so batch by batch."""
+        alone = self.keeps_rows or self._reads_ahead or self.program.runs_user_code
+        return self.backend.on_gpu and not alone
+
+    def make(
+        self, sampler: RowSampler, seed: int, position: Position, count: int = 1
+    ) -> Work[list[MadeBatch]]:
+        """So many batches from `position` on, as one group."""
+        wanted, valid = (
+            sampler.joined_rows(position, count) if count > 1 else sampler.rows(position)
+        )
         attempts = Counter[int]()
 
         def replace_bad(ids: RowIds, bad: list[BadSample]) -> RowIds:
@@ -83,11 +109,30 @@ class BatchMaker:
                 valid[each.row] = False
             return ids._replace(indices=indices)
 
-        coming, epoch = partial(sampler.coming, position), position.epoch
+        def coming() -> Iterator[Array]:
+            self._reads_ahead = True
+            return sampler.coming(position)
+
+        epoch, step, filled = position
         result = yield from evaluate(
-            self.program, self.backend, wanted, replace_bad, seed=seed, epoch=epoch, coming=coming
+            self.program,
+            self.backend,
+            wanted,
+            replace_bad,
+            seed=seed,
+            epoch=epoch,
+            coming=coming,
+            batches=count,
         )
-        return MadeBatch(result.outputs, result.rows, result.bad, valid)
+        rows, size = result.rows if self.keeps_rows and count == 1 else None, len(valid) // count
+        columns = result.batches, result.rows.samples.reshape(count, -1), valid.reshape(count, -1)
+        made = [
+            MadeBatch(Position(epoch, step + number, filled), outputs, samples, own_valid, [], rows)
+            for number, (outputs, samples, own_valid) in enumerate(zip(*columns, strict=True))
+        ]
+        for each in result.bad:
+            made[each.row // size].bad.append(each._replace(row=each.row % size))
+        return made
 
     def hand_out(self, batch: MadeBatch) -> MadeBatch:
         """The last step, for a batch whose turn has come."""

@@ -34,9 +34,9 @@ class BadSample(NamedTuple):
 
 @dataclass(slots=True)
 class Result:
-    """What evaluating gave. If every sample was left out, it has no outputs."""
+    """What evaluating gave. If every sample was left out, it has no batches."""
 
-    outputs: list[Output]
+    batches: list[tuple[Output, ...]]  # The outputs of each. Most results have one batch.
     rows: Rows  # Its samples, and the values of the nodes that are no outputs.
     bad: list[BadSample]
 
@@ -58,9 +58,13 @@ def evaluate(
     seed: int = 0,
     epoch: int = 0,
     coming: Callable[[], Iterable[Array]] = tuple,
+    batches: int = 1,
 ) -> Work[Result]:
-    """Tries again until no row is bad. `coming` gives the samples that will be wanted next."""
-    rows, all_bad = Rows(seed, epoch, ids, coming), list[BadSample]()
+    """Tries again until no row is bad. `coming` gives the samples that will be wanted next.
+
+    The rows may be those of several `batches` of one size, each of which gets its own outputs.
+    """
+    rows, all_bad = Rows(seed, epoch, ids, coming, None, batches), list[BadSample]()
     while len(ids.indices):
         try:
             return Result((yield from BatchPlan(program, backend, rows).run()), rows, all_bad)
@@ -80,7 +84,7 @@ def evaluate(
             ) from refusal
         all_bad += bad
         same_rows = len(ids.indices) == len(rows.samples)
-        rows = Rows(seed, epoch, ids, coming, rows.kept if same_rows else None)
+        rows = Rows(seed, epoch, ids, coming, rows.kept if same_rows else None, batches)
     return Result([], rows, all_bad)
 
 

@@ -68,9 +68,9 @@ class ImagePlan:
             if isinstance(launch, StageLaunch):
                 node = launch.target.node
                 sizes, made = self._plans[node].target_size, needed.get(node, _ALL)
-                target = self._lay_out(launch.target, sizes * made if needed else sizes)
-                if not needed or made.any():
-                    tasks.append(self._stage_task(launch.stage, target))
+                target = self._lay_out(launch.target, sizes if made is _ALL else sizes * made)
+                if made is _ALL or np.count_nonzero(made):
+                    tasks.append(self._stage_task(launch, target))
                 elif launch.stage.takes_numbers:  # Its batch must not decide if a sample is bad.
                     launch.stage.args.evaluate(self._rows, len(target.offsets))
             elif isinstance(launch, DecodeLaunch):
@@ -82,7 +82,7 @@ class ImagePlan:
     def _apply_moves(self, action: Transform, plan: StagePlan, roi: Roi | None) -> Roi | None:
         """Returns where the picture lies among padding. Moving pixels forgets that."""
         rows = self._rows
-        for move in action.moves:
+        for move in action.placing_moves:
             sizes = plan.target_size
             if isinstance(move, Crop):
                 plan.crop(*move.window(rows, sizes))
@@ -142,7 +142,7 @@ class ImagePlan:
             return np.array(list(pairs))[choice, :, np.arange(len(rows))].T
 
         sizes = [rows[branch] for branch in action.branches]
-        if any(branch.node in self.rois for branch in action.branches):
+        if self.rois and any(branch.node in self.rois for branch in action.branches):
             starts, extents = zip(
                 *(self.rois.get(b.node, (0 * rows[b], rows[b])) for b in action.branches),
                 strict=True,
@@ -153,17 +153,23 @@ class ImagePlan:
     def _needed_rows(self, wave: Wave) -> dict[Node, Mask]:
         """Which images of each stage reach the end of the wave."""
         needed: dict[Node, Mask] = defaultdict(np.bool_, dict.fromkeys(self._program.held, _ALL))
+
+        def need(node: Node, rows: Mask) -> None:
+            needed[node] = needed[node] | rows if node in needed else rows
+
         for each in wave.backwards:
             if isinstance(each, LoweredStage):
                 rows, (source, *others) = needed[each.fused.result], each.fused.reads
-                needed[source] = _ALL if each.fused.rearranges else needed[source] | rows
+                need(source, _ALL if each.fused.rearranges else rows)
                 for other in others:
-                    needed[other] = needed[other] | rows
+                    need(other, rows)
             else:
                 rows, choice = needed[each.result], self._choices.get(each.result)
                 for number, read in enumerate(each.reads):
-                    taken = rows if choice is None else rows & (choice == number)
-                    needed[read] = needed[read] | taken
+                    if choice is None:
+                        need(read, rows)
+                    else:
+                        need(read, choice == number if rows is _ALL else rows & (choice == number))
         return needed
 
     def _located(self, node: Node) -> Images:
@@ -176,10 +182,12 @@ class ImagePlan:
                 self.images[view] = options[0] if choice is None else Images.chosen(options, choice)
         return self.images[node]
 
-    def _stage_task(self, stage: LoweredStage, target: Images) -> Task:
+    def _stage_task(self, launch: StageLaunch, target: Images) -> Task:
+        stage = launch.stage
         fused, args = stage.fused, stage.args.evaluate(self._rows, len(target.offsets))
         source, start = self._located(fused.source), self._window_starts.get(fused.source)
         task = self._plans[fused.result].task(stage.spec, args, source, target, start)
+        task.launch = launch.number
         if fused.pair:
             node, pair = fused.pair
             assert pair.other is not None
@@ -210,5 +218,7 @@ class ImagePlan:
 
     def _lay_out(self, target: Target, sizes: Array) -> Images:
         images = self._backend.lay_out(target.format, sizes, self.work_rows, is_output=target.held)
+        if self._rows.batches > 1 and target.node in self._program.outputs:
+            images.store_apart(self._rows.batches, self._backend.new_buffer)
         self.images[target.node] = images
         return images

@@ -1,7 +1,8 @@
 """Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
 import time
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from rocal.errors import GraphError
 from rocal.graph.actions import Call, Compute, Dataset, FileField, FilesInMemory, ImageAction, Read
 from rocal.graph.info import sample_shapes, uneven_sequences
 from rocal.graph.node import Edge, Node
-from rocal.graph.ragged import Ragged
+from rocal.graph.ragged import Masks, Ragged, batch_bounds
 from rocal.graph.rows import Rows
 from rocal.graph.walk import ancestry, with_parts
 from rocal.runtime.image_plan import ImagePlan
@@ -46,13 +47,15 @@ class BatchPlan:
         self._plan = ImagePlan(program, backend, rows)
         self._placed: dict[Node, PlaceTask] = {}
 
-    def run(self) -> Work[list[Output]]:
+    def run(self) -> Work[list[tuple[Output, ...]]]:
+        """The outputs of each batch that the rows hold."""
         program, rows, plan = self._program, self._rows, self._plan
         for wave in program.waves:
             for node, action in wave.planned:
                 rows.turn_to(node)
                 if isinstance(action, Compute):
-                    rows.values[node] = action.evaluate(rows)
+                    drawing = action.drawing if node in program.only_outputs else None
+                    rows.values[node] = (drawing or action.evaluate)(rows)
                 elif isinstance(action, Read | FileField):
                     rows.values[node] = yield from action.read(self._backend, rows)
                 elif isinstance(action, Call):
@@ -60,16 +63,17 @@ class BatchPlan:
                 else:
                     assert isinstance(action, ImageAction)
                     rows.values[node] = plan.sizes(node, action)
+            self._backend.begin(rows.batches)
             tasks = plan.tasks(wave)
             if wave is program.waves[-1]:
                 for check in program.checks:
                     check(rows)
                 for node in program.outputs:
                     if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
-                        self._placed[node] = PlaceTask((yield from self._numbers(node)))
+                        self._placed[node] = yield from self._place_task(node)
             yield from self._run_wave([*tasks, *self._placed.values()], wave is program.waves[0])
         rows.kept.pop(_MADE, None)
-        return [self._output(node) for node in program.outputs]
+        return list(zip(*map(self._outputs, program.outputs), strict=True)) or [()]
 
     def _run_wave(self, tasks: list[Task], is_first: bool) -> Work[None]:
         """In the first wave no row reads another, so a later try need not make it again."""
@@ -81,7 +85,7 @@ class BatchPlan:
             earlier = EarlierTry((kept.ids == rows.sample_ids).repeat(frames), kept.outputs)
         faults = {}
         try:
-            yield from self._backend.run(tasks, self._plan.work_rows, earlier)
+            yield from self._backend.run(tasks, self._plan.work_rows, earlier, rows.batches)
         except BadSamples as bad:
             faults = bad.by_sequence(frames).faults
         if is_first and (faults or len(self._program.waves) > 1):
@@ -100,12 +104,32 @@ class BatchPlan:
         finally:
             self._backend.call_seconds[node.name] += time.perf_counter() - started
 
+    def _place_task(self, node: Node) -> Work[PlaceTask]:
+        value, count = self._rows.values[node], self._rows.batches
+        if isinstance(value, np.ndarray):
+            return PlaceTask(value, [value.nbytes // count * number for number in range(count + 1)])
+        bounds = (batch_bounds(value.shapes, count) * STORAGE[node.info.dtype].itemsize).tolist()
+        if not (self._backend.on_gpu and hasattr(value, "packed_job")):
+            return PlaceTask((yield from self._numbers(node)), bounds)
+        self._drawn_bytes(node)
+        pixels = value.shapes[:, 1:].prod(axis=1).repeat(value.shapes[:, 0])
+        bits = self._backend.host_memory.take(int(((pixels + 7) // 8).sum()))
+        yield from self._backend.run_job(cast(Masks, value).packed_job(bits.address), [str(node)])
+        return PlaceTask(bits, bounds, pixels)
+
     def _numbers(self, node: Node) -> Work[Array | Buffer]:
         value = self._rows.values[node]
         if isinstance(value, np.ndarray):
             return value
         if isinstance(value, Ragged):
             return value.flat
+        buffer = self._backend.host_memory.take(self._drawn_bytes(node))
+        yield from self._backend.run_job(value.job(buffer.address), [str(node)])
+        return buffer
+
+    def _drawn_bytes(self, node: Node) -> int:
+        """Refuses the samples of a drawing that are past the limit."""
+        value = self._rows.values[node]
         sizes = value.shapes.prod(axis=1) * STORAGE[node.info.dtype].itemsize
         if len(over := np.flatnonzero(sizes > limits.current().target_bytes)):
             cause = "a result of shape {} is past " + limits.current()._describe("target_bytes")
@@ -114,10 +138,7 @@ class BatchPlan:
                 "Make the result smaller",
                 graph_at_fault=node.info.shape is not None,
             )
-        buffer = self._backend.host_memory.take(int(sizes.sum()))
-        job = value.job(buffer.address)
-        yield from self._backend.run_job(job, [str(node)])
-        return buffer
+        return int(sizes.sum())
 
     def _on_host(self, node: Node) -> Work[Array | Ragged]:
         info, value = Edge(node).info, self._rows.values[node]
@@ -138,17 +159,33 @@ class BatchPlan:
             cause = f"the frames from {node} differ in size"
             self._rows.refuse(dict.fromkeys(uneven, cause), "Resize or pad them")
 
-    def _output(self, node: Node) -> Output:
-        info, value = Edge(node).info, self._rows.values[node]
+    def _outputs(self, node: Node) -> list[Output]:
+        """One for each batch."""
+        info, value, count = node.info, self._rows.values[node], self._rows.batches
         if images := self._plan.images.get(node):
-            output = Output.of_images(info, images, self._backend)
-            output.roi = self._plan.rois.get(node)
-            return output
+            outputs = [
+                Output.of_images(info, own, self._backend) for own in images.batches or [images]
+            ]
+            if roi := self._plan.rois.get(node):
+                starts, sizes = (np.hsplit(each, count) for each in roi)
+                for output, start, size in zip(outputs, starts, sizes, strict=True):
+                    output.roi = start, size
+            return outputs
         value = _packed(value) if isinstance(value, Files) else value
-        shapes = value.shape if isinstance(value, np.ndarray) else value.shapes
+        shapes: Sequence[Any]
+        if isinstance(value, np.ndarray):
+            shapes = [(len(value) // count, *value.shape[1:])] * count
+        elif info.shape is not None and not isinstance(value, Ragged):
+            shapes = [(len(value.shapes) // count, *info.shape)] * count
+        else:
+            shapes = [*value.shapes.reshape(count, len(value.shapes) // count, -1)]
         if placed := self._placed.get(node):
-            return Output(info, placed.data, shapes)
-        return Output(info, value.flat if isinstance(value, Ragged) else value, shapes)
+            parts = placed.placed
+        elif isinstance(value, Ragged):
+            parts = [each.flat for each in value.split(count)]
+        else:
+            parts = [*np.split(value, count)]
+        return [Output(info, *pair) for pair in zip(parts, shapes, strict=True)]
 
 
 def value_after(node: Node, rows: Rows) -> Any:

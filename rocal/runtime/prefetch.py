@@ -6,19 +6,24 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from typing import TypeVar
 
 from rocal import _native
 from rocal._interrupts import destructor
 from rocal._shortage import is_shortage
+from rocal.backends.gpu.driver import OutOfMemoryError
 from rocal.errors import RocalError
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
+from rocal.runtime.pacing import Pacing
 from rocal.runtime.scheduler import Flight, Scheduler
 
 T = TypeVar("T")
 
 _CLOSE_SECONDS = 5  # How long to wait for another thread to come out of the user's own code.
+# After a parameter has changed, so many groups' worth of batches go singly, as it may do so again.
+_GROUPS_OF_PATIENCE = 8
 # Only weak references: a batch in flight may lead, through the user's code, back to its pipeline.
 _open: set["weakref.ref[Prefetcher]"] = set()
 
@@ -33,7 +38,12 @@ class Prefetcher:
         self.maker, self.backend, self._program = maker, maker.backend, maker.program
         self.scheduler = Scheduler(maker.backend, maker.program.reader.read_timeout)
         self._sampler, self._seed, self._stride = sampler, seed, stride
-        self._flights = self.scheduler.flights  # Each one's key is its position.
+        self.pacing = Pacing(maker)
+        # Each one's key is its first batch's position, and how many batches it makes.
+        self._flights = self.scheduler.flights
+        self._ready: deque[MadeBatch] = deque()  # The rest of the group that is being handed out.
+        self._alone = 0  # So many of the batches that start next go one by one.
+        self._has_grouped = False
         self._settings = self._program.settings()  # Those that the flights were begun with.
         self._changes_in_a_row = 0
         self._shut = False  # Whether closing is complete.
@@ -52,17 +62,23 @@ class Prefetcher:
     def start(self, position: Position) -> None:
         def fill() -> None:
             self._note_settings()
-            self._fill(position, self.maker.in_flight)
+            if not self._ready:
+                self._fill(position, self.pacing.flights)
 
         self._exclusively(fill)
 
     def restart(self, sampler: RowSampler, seed: int) -> None:
         """Drops what is in flight, and goes on with another sampler or seed."""
         self._sampler, self._seed = sampler, seed
-        self._exclusively(self.scheduler.cancel)
+        self._exclusively(self._drop_all)
 
-    def take(self, position: Position) -> MadeBatch:
-        return self.maker.hand_out(self._exclusively(lambda: self._finish(position)).result())
+    def take(self, position: Position, with_rows: bool = True) -> MadeBatch:
+        started, made = time.perf_counter(), None if with_rows else self._take_ready(position)
+        outcome = made or self._exclusively(lambda: self._next(position, with_rows))
+        if listener := self.backend.probe.listener:
+            with self.backend.lock:
+                listener.taken(position.step, started)
+        return self.maker.hand_out(outcome.result()[0] if isinstance(outcome, Flight) else outcome)
 
     def close(self) -> None:
         if os.getpid() != self.process:
@@ -83,7 +99,7 @@ class Prefetcher:
             return
         try:
             with self.backend.active():
-                self.scheduler.cancel()
+                self._drop_all()
                 self.maker.close()
             self._shut = True
         finally:
@@ -103,25 +119,57 @@ class Prefetcher:
             if self.scheduler.closed:  # By a thread or a handler that could not wait.
                 self.close()
 
-    def _finish(self, position: Position) -> Flight[MadeBatch]:
-        _native.release_abandoned()
-        started = time.perf_counter()
+    def _take_ready(self, position: Position) -> MadeBatch | None:
+        """The usual case within a group, which needs no call to the GPU's driver."""
+        with self.backend.lock:
+            ready, scheduler = self._ready, self.scheduler
+            if not ready or ready[0].position != position or self._settings:
+                return None
+            return None if scheduler.closed or scheduler.can_advance() else ready.popleft()
+
+    def _next(self, position: Position, with_rows: bool) -> MadeBatch | Flight[list[MadeBatch]]:
+        """The batch, or the flight that holds its error. That must not cancel the other flights."""
         self._note_settings()
-        prefetched = bool(self._flights) and self._flights[0].key == position
+        if with_rows and not self.maker.keeps_rows:
+            self._drop_all()
+        self.maker.keeps_rows = with_rows
+        if self._ready and self._ready[0].position == position:
+            self.scheduler.advance()
+            return self._ready.popleft()
+        return self._finish(position)
+
+    def _finish(self, position: Position) -> MadeBatch | Flight[list[MadeBatch]]:
+        _native.release_abandoned()
+        self._ready.clear()
+        prefetched = bool(self._flights) and self._flights[0].key[0] == position
         # Where settings change before every batch, prefetching only takes threads from this one.
-        depth = 0 if self._changes_in_a_row > 1 else self.maker.in_flight
-        self._fill(position, max(depth, 1))
+        ahead = self._changes_in_a_row <= 1
+        self._fill(position, max(self.pacing.flights if ahead else 0, 1))
         flight = self.scheduler.finish_oldest()
+        if flight.error and (count := flight.key[1]) > 1:  # One by one, each gets its own outcome.
+            if isinstance(flight.error, MemoryError | OutOfMemoryError):
+                self.pacing.stop_grouping()
+            flight.error, self._alone = None, count
+            self.scheduler.cancel()
+            return self._finish(position)
         if prefetched and flight.error and self._may_have_passed(flight.error):
             flight.error = None
             work = self.maker.make(self._sampler, self._seed, position)
-            self.scheduler.start_first(work, position.step, position)
+            self.scheduler.start_first(work, position.step, (position, 1))
             flight = self.scheduler.finish_oldest()
-        self._fill(self._flights[0].key if self._flights else self._after(position), depth)
-        self.backend.counters["next_seconds"] += time.perf_counter() - started
-        if listener := self.backend.probe.listener:
-            listener.taken(position.step, started)
-        return flight
+        if not flight.error:
+            self._ready.extend(flight.result())
+            self._note_cost(flight)
+        following = self._flights[0].key[0] if self._flights else self._after(*flight.key)
+        self._fill(following, self.pacing.flights if ahead else 0)
+        return flight if flight.error else self._ready.popleft()
+
+    def _note_cost(self, flight: Flight[list[MadeBatch]]) -> None:
+        count = len(self._ready)
+        self.pacing.note(flight, count, len(self._ready[0].valid))
+        if count > 1 and not self._has_grouped:  # The blocks of single batches are too small now.
+            self._has_grouped = True
+            self.backend.free_idle_memory()
 
     def _may_have_passed(self, error: Exception) -> bool:
         """Whether to try again a batch that failed before it was asked for, as in an outage.
@@ -137,22 +185,35 @@ class Prefetcher:
             self._changes_in_a_row = 0
         else:
             self._changes_in_a_row += 1
-            self.scheduler.cancel()
+            self._alone = _GROUPS_OF_PATIENCE * self.pacing.together
+            self._drop_all()
+
+    def _drop_all(self) -> None:
+        self._ready.clear()
+        self.scheduler.cancel()
 
     def _fill(self, position: Position | None, depth: int) -> None:
         """Puts `position` first in flight, and the batches that follow it behind."""
-        if self._flights and self._flights[0].key != position:
+        if self._flights and self._flights[0].key[0] != position:
             self.scheduler.cancel()
         while len(self._flights) < depth:
             if self._flights:
-                position = self._after(self._flights[-1].key)
+                position = self._after(*self._flights[-1].key)
             if position is None:
                 break
-            work = self.maker.make(self._sampler, self._seed, position)
-            self.scheduler.start(work, position.step, position)
+            count = self._group_size(position)
+            work = self.maker.make(self._sampler, self._seed, position, count)
+            self.scheduler.start(work, position.step, (position, count))
 
-    def _after(self, position: Position) -> Position | None:
-        following = self._sampler.after(position, self._stride)
+    def _group_size(self, position: Position) -> int:
+        if self._alone:
+            self._alone -= 1
+        elif self.pacing.together > 1 and self.maker.can_group:
+            return max(min(self.pacing.together, self._sampler.full_batches(position)), 1)
+        return 1
+
+    def _after(self, position: Position, count: int) -> Position | None:
+        following = self._sampler.after(position, count * self._stride)
         if following and following.epoch != position.epoch and self._program.runs_user_code:
             return None
         return following

@@ -1,9 +1,9 @@
 """Runs several pieces of work at once, from the caller's own thread. All of rocal waits here.
 
 A piece of work, such as a batch, is a generator that yields whatever it has to wait for: a native
-job, a GPU fence or another process's reply. The scheduler moves each as far as it goes without
-waiting, and then sleeps. A Python background thread would instead stall whenever the training loop
-holds the GIL.
+job, which may be a GPU's, or another process's reply. The scheduler moves each as far as it goes
+without waiting, and then sleeps. A Python background thread would instead stall whenever the
+training loop holds the GIL.
 """
 
 import time
@@ -47,11 +47,28 @@ class Flight(Generic[T]):
         self.awaited: Waitable | None = None
         self.finished = False
         self.error: Exception | None = None
+        self.seconds = 0.0  # That the caller's thread has spent on it.
+        self.bytes_taken = (0, 0)  # From the back end's pools: see Backend.bytes_taken.
         self._result: Any = None
 
-    def advance(self, listener: Listener | None) -> None:
+    def can_advance(self) -> bool:
+        return not self.finished and (self.awaited is None or self.awaited.done())
+
+    def advance(self, backend: Backend | None) -> None:
+        """As far as it goes without waiting."""
+        if not self.can_advance():
+            return
+        if backend is None:
+            return self._advance(None)
+        (host, device), started = backend.bytes_taken(), time.perf_counter()
+        self._advance(backend.probe.listener)
+        self.seconds += time.perf_counter() - started
+        now, own = backend.bytes_taken(), self.bytes_taken
+        self.bytes_taken = own[0] + now[0] - host, own[1] + now[1] - device
+
+    def _advance(self, listener: Listener | None) -> None:
         try:
-            while not self.finished and (self.awaited is None or self.awaited.done()):
+            while self.can_advance():
                 self.awaited = (
                     listener.advance(self.step, self.work) if listener else next(self.work)
                 )
@@ -81,7 +98,14 @@ class Scheduler:
 
     def start(self, work: Work[Any], step: int = 0, key: Any = None) -> None:
         self.flights.append(flight := Flight(work, step, key))
-        flight.advance(self._backend.probe.listener if self._backend else None)
+        flight.advance(self._backend)
+
+    def can_advance(self) -> bool:
+        return any(map(Flight.can_advance, self.flights))
+
+    def advance(self) -> None:
+        for flight in self.flights:
+            flight.advance(self._backend)
 
     def start_first(self, work: Work[Any], step: int, key: Any) -> None:
         """Starts work ahead of all that is in flight."""
@@ -120,8 +144,7 @@ class Scheduler:
             if self.closed:
                 raise RocalError("the pipeline is closed")
             jobs_finished = backend.threads.jobs_finished() if backend else 0
-            for flight in self.flights:
-                flight.advance(listener)
+            self.advance()
             for flight in wanted:
                 if flight.finished:
                     return flight

@@ -11,7 +11,7 @@ from support import ROOT
 from support.recipes import python
 
 from rocal import _native
-from rocal.backends.gpu import frames, jpeg, kernels, nvrtc, stages
+from rocal.backends.gpu import decoding, frames, kernels, numbers, nvrtc, stages
 from rocal.backends.tasks import NO_ARG, GatherSpec, PixelFormat, StageSpec, StepSpec
 from rocal.types import DType
 
@@ -71,7 +71,8 @@ STAGES = [
     warp("uint8 NHWC 224", "float32 NCHW 224", "affine", "triangle", steps=(OWN_STEP, *NORMALIZE)),
 ]
 SOURCES = {
-    "jpeg": jpeg.SOURCE,
+    "jpeg": decoding.JPEG_SOURCE,
+    "masks": numbers.SOURCE,
     "frames": frames.SOURCE,
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
 }

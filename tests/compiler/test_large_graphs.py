@@ -110,7 +110,7 @@ def test_work_grows_in_proportion(root, name, monkeypatch):
         assert program.roles
         assert pipe.state_dict()
         for result in sweep(program, pipe.engine.backend, range(2), 2):  # Exactly one batch.
-            assert result.outputs
+            assert result.batches
         pipe.close()
 
     work(1)

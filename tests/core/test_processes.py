@@ -235,24 +235,29 @@ def test_ctrl_c_is_seen_while_waiting_for_a_batch(tmp_path):
 def test_an_interrupted_wait_for_the_gpu_frees_nothing_that_it_still_uses(root, gpu):
     """In a child, as a stale kernel may write anywhere."""
     code = """
-        import contextlib, sys
+        import sys
         from unittest import mock
         from support.recipes import record, training
-        from rocal.backends.gpu.device import open_gpu
+        from rocal.backends.gpu.backend import GpuBackend
+        def interrupt(backend, launches, launch=GpuBackend._launch):
+            waiting = launch(backend, launches)
+            if next(waiting, None):  # The GPU has been given its work.
+                raise KeyboardInterrupt
+            yield from ()
         pipe = training(sys.argv[1], device="gpu", num_threads=1)
         expected, interrupts = record(pipe), 0
         for _ in range(20):
-            pipe.set_epoch(0)  # Batches of epoch 1 are in flight, and must be waited for.
-            wait = mock.patch.object(open_gpu(0).driver, "synchronize")
-            with contextlib.suppress(KeyboardInterrupt), wait as interrupted:
-                interrupted.side_effect = KeyboardInterrupt
-                next(iter(pipe))
-            interrupts += interrupted.called
+            pipe.set_epoch(0)
+            try:
+                with mock.patch.object(GpuBackend, "_launch", interrupt):
+                    next(iter(pipe))
+            except KeyboardInterrupt:
+                interrupts += 1
             pipe.set_epoch(0)
             assert record(pipe) == expected
         print(interrupts)
     """
-    assert int(python(code, root)) > 0
+    assert int(python(code, root)) == 20
 
 
 def quota_v1(folder, quota):

@@ -30,9 +30,9 @@ def test_resnet_labels_are_probabilities(manual):
 def test_views_differ_and_share_one_decode(manual, recipe, count, monkeypatch):
     decodes, original = [], CpuBackend.run
 
-    def spy(self, tasks, rows):
+    def spy(self, tasks, *others):
         decodes.append([len(task.samples) for task in tasks if isinstance(task, DecodeTask)])
-        return original(self, tasks, rows)
+        return original(self, tasks, *others)
 
     monkeypatch.setattr(CpuBackend, "run", spy)
     pipe = manual[recipe](manual["root"])

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdint>
@@ -91,6 +92,11 @@ int hipRuntimeGetVersion(int* version) {
 // As in ROCm 7, an error stays until this is called.
 int hipGetLastError() { return std::exchange(last_error, kSuccess); }
 
+const char* hipGetErrorName(int status) {
+  return status == kInvalidValue ? "hipErrorInvalidValue" : "hipErrorUnknown";
+}
+int hipThreadExchangeStreamCaptureMode(int*) { return kSuccess; }
+
 int hipGetDeviceCount(int* count) { return *count = device_count(), kSuccess; }
 int hipGetDevice(int* device) { return *device = current_device, kSuccess; }
 int hipSetDevice(int device) {
@@ -103,6 +109,11 @@ int hipGetDevicePropertiesR0600(char* properties, int) {
   return kSuccess;
 }
 
+int hipMemGetInfo(size_t* free, size_t* total) {
+  LOCKED;
+  *total = state.limit, *free = state.limit - std::min(state.allocated, state.limit);
+  return kSuccess;
+}
 int hipMalloc(void** address, size_t bytes) {
   LOCKED;
   if (state.allocated + bytes > state.limit || posix_memalign(address, 256, bytes)) {

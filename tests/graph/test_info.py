@@ -11,7 +11,7 @@ from catalog import OPS
 from support import argument_trials, pipeline, random_graphs, recorded_pipelines
 from support.random_shapes import ImageChain, NumberChain
 
-from rocal import DataError, Pipeline, RocalError, TensorInfo, fn
+from rocal import DataError, GraphError, Pipeline, RocalError, TensorInfo, fn
 from rocal.compiler.checks import lists
 from rocal.graph.info import Axis, Kind
 from rocal.graph.ragged import Drawing, Ragged
@@ -109,7 +109,7 @@ def test_random_graphs(check, tmp_path):
 def test_random_changes_of_shape(check, chain):
     checked = 0
     for seed in range(300):
-        with contextlib.suppress(DataError):  # Some chains fit none of their samples.
+        with contextlib.suppress(DataError, GraphError):  # Some chains fit none of their samples.
             checked += bool(check(chain(seed), random_graphs.SAMPLES))
     assert checked > 150
 

@@ -148,15 +148,16 @@ def test_real_signals_at_random_moments_lose_and_repeat_no_batch(root, device):
         reader = {"shard_size": 10**7}
         loop = iter(training(sys.argv[1], reader, batch_size=2, device=sys.argv[2]))
         found = record([next(loop)])
-        chance = random.Random(0)
+        chance, longest = random.Random(0), 4e-3
         while caught < count:
             try:
-                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 4e-3))
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, longest))
                 for batch in loop:
                     batches.append(batch)
                     assert sent == caught, "an interrupt was swallowed"
             except (KeyboardInterrupt, SystemExit, Preempted):
                 caught += 1
+            longest = 4e-3 if batches[1:] else 1.5 * longest  # A slow device needs longer.
             found += record(batches[:-1])
             del batches[:-1]  # The last is let go of inside the loop.
         found += record(batches)

@@ -14,8 +14,8 @@ from rocal.backends.scratch import scratch_slots
 def test_a_chain_of_stages_takes_turns_in_two_images(tmp_path, monkeypatch, device):
     root, slots = save_images(tmp_path, [picture(20, 30), picture(33, 17)]), []
 
-    def counted(tasks):
-        slots.append(scratch_slots(tasks))
+    def counted(turns):
+        slots.append(scratch_slots(turns))
         return slots[-1]
 
     def blurs(images, keep):

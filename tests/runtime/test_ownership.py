@@ -106,6 +106,14 @@ def test_a_pending_read_is_not_overwritten(root, emulated_gpu, own_stream, after
     np.testing.assert_array_equal(actual, expected)
 
 
+def event_after(stream):
+    from rocal.backends.gpu.hip import _check, hip
+
+    event = _check(hip.hipEventCreateWithFlags(hip.hipEventDisableTiming))
+    _check(hip.hipEventRecord(event, stream))
+    return int(event)
+
+
 @pytest.mark.parametrize("device_events", [False, True], ids=["as HIP", "as CUDA"])
 def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
     root, emulated_gpu, monkeypatch, device_events
@@ -114,10 +122,11 @@ def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
     expected = [batch[0].numpy() for _ in range(10) for batch in reference]
     pipe, driver = training(root, device=emulated_gpu), open_gpu(0).driver
     read, held = np.zeros_like(expected), []
+    pipe.engine.open().pacing.stop_grouping()  # Groups take more, from whenever they begin.
     with driver:
         stream = driver.create_stream()
         if device_events:  # All the user's work is on this stream.
-            monkeypatch.setattr(driver, "record_device_event", lambda: driver.record_event(stream))
+            monkeypatch.setattr(driver, "record_device_event", lambda: event_after(stream))
         for target, (images, _) in zip(read, (b for _ in range(10) for b in pipe), strict=True):
             address = _native.inspect_dlpack(images.__dlpack__())[0]
             driver.copy(target.ctypes.data, address, target.nbytes, stream)
@@ -208,11 +217,12 @@ def test_dropped_pipelines_stop_their_threads_without_the_collector(root, device
         gc.disable()
         pipes = [training(sys.argv[1], device=sys.argv[2], num_threads=3) for _ in range(4)]
         batches = [next(iter(pipe)) for pipe in pipes]
-        print(workers(12))
+        print(workers(int(sys.argv[3])))
         del pipes
         print(workers(0))
     """
-    assert python(code, root, device).split() == ["12", "0"]
+    expected = 4 * (3 if device == "cpu" else 3 + 6)  # A GPU adds a thread for each stream.
+    assert python(code, root, device, expected).split() == [str(expected), "0"]
 
 
 def test_stats_count_only_what_was_taken(root):

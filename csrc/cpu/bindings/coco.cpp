@@ -18,7 +18,7 @@ void check_span(i64 begin, i64 end, i64 size) {
 // mask at a time, since a detector's batches are small and some images have most of the objects.
 std::unique_ptr<JobHandle> draw_masks(u64 address, Table<i64> mask_table, Table<i64> vertex_starts,
                                       Table<float> vertices, Table<u32> runs, Table<i64> sizes,
-                                      Table<double> matrices) {
+                                      Table<double> matrices, bool packed) {
   const auto movers = std::make_shared<std::deque<MaskMover>>();
   for (i64 sample = 0; sample < sizes.shape(2); ++sample) {
     const auto size = [&](i64 i) {
@@ -40,18 +40,20 @@ std::unique_ptr<JobHandle> draw_masks(u64 address, Table<i64> mask_table, Table<
       check_span(starts[polygon], starts[polygon + 1], vertices.size() / 2);
     }
     targets.push_back(reinterpret_cast<u8*>(address));
-    address += movers->at(mask.sample).target_bytes();
+    const MaskMover& mover = movers->at(mask.sample);
+    address += packed ? mover.packed_bytes() : mover.target_bytes();
   }
 
-  auto work = [movers, masks, starts, targets, vertices = vertices.data(),
+  auto work = [movers, masks, starts, targets, packed, vertices = vertices.data(),
                runs = runs.data()](int i) {
     const Mask& mask = masks[i];
     MaskMover& mover = (*movers)[mask.sample];
     const i64 polygons = mask.end_polygon - mask.first_polygon;
     const Size size = mover.source();
-    mover.draw(polygons ? fill_polygons(vertices, starts + mask.first_polygon, polygons, size)
-                        : fill_runs(runs + mask.first_run, mask.end_run - mask.first_run, size),
-               targets[i]);
+    const Patch patch = polygons
+                            ? fill_polygons(vertices, starts + mask.first_polygon, polygons, size)
+                            : fill_runs(runs + mask.first_run, mask.end_run - mask.first_run, size);
+    packed ? mover.draw_packed(patch, targets[i]) : mover.draw(patch, targets[i]);
   };
   return std::make_unique<JobHandle>(targets.size(), work,
                                      py::make_tuple(mask_table, vertex_starts, vertices, runs));

@@ -25,6 +25,25 @@ Table<i64> lay_out(Rows sizes, i64 column_bytes, i64 planes, i64 row_alignment) 
   return result;
 }
 
+// Image i of the result is that of `options[choice[i]]`, whose branches count from
+// `first_branches`.
+Table<i64> choose_images(std::vector<Rows> options, std::vector<i64> first_branches,
+                         Table<i64> choice) {
+  const i64 count = choice.size();
+  Table<i64> result({i64{kImageRows}, count});
+  auto table = result.mutable_unchecked<2>();
+  const i64* const chosen = choice.data();
+  for (size_t number = 0; number < options.size(); ++number) {
+    const auto option = options[number].unchecked<2>();
+    for (i64 i = 0; i < count; ++i) {
+      if (number && chosen[i] != i64(number)) continue;
+      for (int row = 0; row < kImageRows; ++row) table(row, i) = option(row, i);
+      table(kBranch, i) += first_branches[number];
+    }
+  }
+  return result;
+}
+
 // `sources` and `targets` are tables of images. The rest are the pairs of Python's StagePlan.
 Table<StageSample> stage_samples(Rows sources, i64 column_bytes, Rows targets, Rows origins,
                                  Rows source_sizes, Rows scaled_sizes, Rows firsts, Rows counts,
@@ -78,6 +97,7 @@ i64 plan_taps(Table<StageSample> table, Filter filter, bool antialias) {
 
 void bind_tables(py::module_& module) {
   module.def("lay_out", lay_out);
+  module.def("choose_images", choose_images);
   module.def("stage_samples", stage_samples);
   module.def("plan_taps", plan_taps);
 }

@@ -9,7 +9,8 @@ namespace {
 // A forked child inherits a pool without its threads, and must leave it alone.
 class ProcessPool {
  public:
-  explicit ProcessPool(int threads) : pool(new ThreadPool(threads)) {}
+  ProcessPool(int threads, const ProcessPool* partner)
+      : pool(new ThreadPool(threads, partner ? partner->pool : nullptr)) {}
   ProcessPool(const ProcessPool&) = delete;
   ~ProcessPool() {
     if (inherited()) return;
@@ -75,7 +76,7 @@ void bind_threads(py::module_& module) {
       .def("thread_seconds", [](const JobHandle& self) { return self.job->thread_seconds(); });
 
   py::class_<ProcessPool>(module, "ThreadPool")
-      .def(py::init<int>())
+      .def(py::init<int, const ProcessPool*>(), py::arg("threads"), py::arg("partner") = nullptr)
       .def("submit", [](ProcessPool& self, JobHandle& handle,
                         bool urgent) { self.pool->submit(handle.job, urgent); })
       .def(

@@ -137,6 +137,22 @@ std::unique_ptr<JobHandle> copy_bytes(Table<i64> targets, Table<i64> sources, Ta
                                      py::make_tuple(targets, sources, sizes, owned));
 }
 
+// Rows of `width` floats, which are 0 but for the `values` that are added at their `columns`.
+std::unique_ptr<JobHandle> scatter_rows(u64 address, i64 width, Table<i64> columns,
+                                        Table<float> values) {
+  constexpr i64 kRowsAtOnce = 256;
+  const i64 rows = columns.shape(0), each = columns.shape(1);
+  auto work = [=, columns = columns.data(), values = values.data()](int part) {
+    const i64 first = part * kRowsAtOnce, end = lesser(first + kRowsAtOnce, rows);
+    float* const target = reinterpret_cast<float*>(address);
+    std::fill(target + first * width, target + end * width, 0.f);
+    for (i64 i = first * each; i < end * each; ++i)
+      target[i / each * width + columns[i]] += values[i];
+  };
+  return std::make_unique<JobHandle>(divide_up(rows, kRowsAtOnce), work,
+                                     py::make_tuple(columns, values));
+}
+
 void bind_jpeg_plan(py::module_& module) {
   py::class_<JpegPlan>(module, "JpegPlan")
       .def(py::init(
@@ -146,10 +162,6 @@ void bind_jpeg_plan(py::module_& module) {
           }))
       .def_static("max_table_bytes", &JpegPlan::max_table_bytes)
       .def("host_rows", &JpegPlan::host_rows)
-      .def("file_range", &JpegPlan::file_range)
-      .def("scratch_bytes", &JpegPlan::scratch_bytes)
-      .def("progress_range", &JpegPlan::progress_range)
-      .def("splits", &JpegPlan::splits)
       .def("failed_rows", &JpegPlan::failed_rows);
 }
 
@@ -200,7 +212,6 @@ void bind_work(py::module_& module) {
   module.attr("MAX_CHANNELS") = kMaxChannels;
 #define ROCAL_NAME(name) #name,
   module.attr("COLOR_STEPS") = std::set<std::string>{ROCAL_FOR_EACH_COLOR_STEP(ROCAL_NAME)};
-  module.attr("STATISTICS_BYTES") = sizeof(Statistics);
   module.attr("YUV_FRAME") = py::dtype::of<YuvFrame>();
   module.attr("DECODE_SAMPLE") = py::dtype::of<DecodeSample>();
   module.attr("STAGE_SAMPLE") = py::dtype::of<StageSample>();
@@ -219,6 +230,7 @@ void bind_work(py::module_& module) {
       .def("add_convert", &Work::add_convert)
       .def("add_stage", &Work::add_stage)
       .def("job", &Work::job);
+  module.def("scatter_rows", scatter_rows);
   module.def("copy_bytes", copy_bytes);
   module.def("simd_levels", simd_levels);
   module.def("simd_level", simd_level);

@@ -42,6 +42,15 @@ class SpanLog {
     next_task();
   }
 
+  static bool timing() { return log_; }
+
+  // For a row whose work is done elsewhere, as on a GPU: its spans, in place of the thread's own.
+  static void replace_row(const std::vector<Span>& spans) {
+    SpanLog& log = *std::exchange(log_, nullptr);
+    std::lock_guard lock(log.mutex_);
+    log.spans_.insert(log.spans_.end(), spans.begin(), spans.end());
+  }
+
   static void next_task() {
     if (!log_) return;
     span_.end = nanoseconds();

@@ -110,7 +110,9 @@ const std::map<int, Failure>& Job::failures() const {
   return failures_;
 }
 
-ThreadPool::ThreadPool(int threads) : thread_count_(threads) {
+ThreadPool::ThreadPool(int threads, const ThreadPool* partner)
+    : progress_(partner ? partner->progress_ : std::make_shared<Progress>()),
+      thread_count_(threads) {
   threads_.reserve(threads);
   try {
     hire();
@@ -156,8 +158,9 @@ void ThreadPool::wait_for_progress(long long seen, double seconds) {
     if (dismiss(threads_[i])) threads_.erase(threads_.begin() + i);
   }
   if (!closed_) hire();
-  progress_.wait_for(lock, std::chrono::duration<double>(seconds),
-                     [&] { return jobs_finished_ != seen; });
+  lock = std::unique_lock(progress_->mutex);
+  progress_->changed.wait_for(lock, std::chrono::duration<double>(seconds),
+                              [&] { return progress_->jobs_finished != seen; });
 }
 
 void ThreadPool::close() {
@@ -199,17 +202,16 @@ void ThreadPool::work(Worker& worker) {
 #endif
   while (const std::shared_ptr<Job> job = next_job()) {
     // Workers wake each other. Waking them all would cost the submitter, who plans the batches.
-    work_arrived_.notify_one();
-    work_arrived_.notify_one();
+    if (job->rows() > 1) work_arrived_.notify_one(), work_arrived_.notify_one();
     worker.job = job.get();
     const bool finished = job->help();
     if (worker.dismissed) return;
     if (!finished) continue;
     {
-      std::lock_guard lock(mutex_);
-      ++jobs_finished_;
+      std::lock_guard lock(progress_->mutex);
+      ++progress_->jobs_finished;
     }
-    progress_.notify_all();
+    progress_->changed.notify_all();
   }
   std::lock_guard lock(worker.mutex);
   worker.ended = true;

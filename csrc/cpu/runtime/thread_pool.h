@@ -59,6 +59,7 @@ class Job {
   // Unclaimed rows are passed over.
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
+  int rows() const { return rows_; }
   bool all_claimed() const { return next_ >= rows_; }
   bool done() const { return left_ == 0; }
   void wait();
@@ -91,7 +92,8 @@ class Job {
 
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // Its jobs count as those of `partner` too, so that one thread can wait for both pools.
+  explicit ThreadPool(int threads, const ThreadPool* partner = nullptr);
   ~ThreadPool() { close(); }
 
   // Jobs run oldest first, urgent ones before the rest.
@@ -99,7 +101,7 @@ class ThreadPool {
   // Runs a job ahead of all others, on the calling thread too. Works after close().
   void run(const std::shared_ptr<Job>& job);
 
-  long long jobs_finished() const { return jobs_finished_; }
+  long long jobs_finished() const { return progress_->jobs_finished; }
   // Sleeps until jobs_finished() is no longer `seen`, or for `seconds` at most. Fresh threads
   // take the place of any that are stuck in cancelled jobs.
   void wait_for_progress(long long seen, double seconds);
@@ -114,16 +116,21 @@ class ThreadPool {
     std::thread handle;
   };
 
+  struct Progress {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::atomic<long long> jobs_finished = 0;
+  };
+
   void hire();
   void work(Worker& worker);
   std::shared_ptr<Job> next_job();
 
   std::mutex mutex_;
   std::condition_variable work_arrived_;
-  std::condition_variable progress_;
+  const std::shared_ptr<Progress> progress_;
   std::deque<std::shared_ptr<Job>> urgent_jobs_;
   std::deque<std::shared_ptr<Job>> jobs_;
-  std::atomic<long long> jobs_finished_ = 0;
   bool closed_ = false;
   const size_t thread_count_;
   std::vector<Thread> threads_;

@@ -1,22 +1,26 @@
-"""The GPU back end. Batches take turns on a few streams, so uploads overlap kernels."""
+"""The GPU back end. Batches run on a few streams at once, so uploads overlap kernels."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from itertools import cycle
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from typing import cast
 
-import numpy as np
-
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.frames import convert_frames
+from rocal.backends.gpu.launches import ABSOLUTE, Launches
 from rocal.backends.gpu.memory import GpuPool
-from rocal.backends.gpu.queue import Queue
-from rocal.backends.gpu.stages import launch_stages
+from rocal.backends.gpu.numbers import place_numbers
+from rocal.backends.gpu.stages import add_stages
 from rocal.backends.gpu.sub_batches import split
 from rocal.backends.memory import Buffer
-from rocal.backends.scratch import scratch_slots
+from rocal.backends.probe import JobLabel
+from rocal.backends.scratch import Slots, scratch_slots
 from rocal.backends.some_rows import EarlierTry, store_outputs
 from rocal.backends.tasks import (
     BadSamples,
@@ -30,13 +34,23 @@ from rocal.backends.tasks import (
     StageTask,
     Task,
 )
-from rocal.backends.waiting import Work
+from rocal.backends.waiting import Work, at_a_time
+from rocal.errors import DeviceError
 
 _STREAMS = 6
+_SUB_BATCHES_AT_ONCE = 5
+_LAUNCH = attrgetter("launch")
+
+Faults = dict[int, Fault]  # By row.
+Turns = list[list[PixelTask]]  # The tasks of a turn are one launch.
 
 
 class GpuBackend(Backend):
-    """Runs a batch as uploads and kernel launches on one stream. Host threads read the files."""
+    """Runs a wave as a native launch list on one stream. Host threads read the files.
+
+    Each stream has a thread of its own, which makes the driver's calls and then sleeps until the
+    GPU has finished.
+    """
 
     # Reading, planning, uploading and the kernels each take about as long as a batch may.
     batches_in_progress = 5
@@ -47,8 +61,9 @@ class GpuBackend(Backend):
         self.device = gpu.device
         self._device_memory = GpuPool(gpu, pinned=False)
         with gpu.active():
-            self._streams = [gpu.driver.create_stream() for _ in range(_STREAMS)]
-        self._stream_cycle = cycle(self._streams)
+            self._handles = [gpu.driver.create_stream() for _ in range(_STREAMS)]
+        self._streams = _native.Streams(gpu.native, self._handles)
+        self._launchers = self._start_threads(_STREAMS, self.threads)
 
     def describe(self) -> str:
         driver, noun = self.gpu.driver, "thread" if self.thread_count == 1 else "threads"
@@ -60,57 +75,105 @@ class GpuBackend(Backend):
     def memory(self) -> dict[str, int]:
         return super().memory() | {"device_bytes": self._device_memory.nbytes}
 
-    def run(
-        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None
-    ) -> Work[None]:
-        failures: dict[int, Fault] = {}
-        with self._queue(next(self._stream_cycle)) as queue:
-            pixel_tasks = []
-            for task in tasks:
-                if isinstance(task, PlaceTask):
-                    task.data = _place(queue, task.data)
-                elif isinstance(task, LoadTask):
-                    _load(queue, task.images)
-                else:
-                    pixel_tasks.append(task)
-            store_outputs(pixel_tasks, earlier, queue.device, queue.copy)
-            for own_rows, own_tasks in split(pixel_tasks, rows, earlier):
-                for decoding in (yield from self._run_sub_batch(queue, own_tasks))[::-1]:
-                    failures |= decoding.faults(own_rows)
-                queue.release()
-        if failures:
-            raise BadSamples(failures)
+    def bytes_taken(self) -> tuple[int, int]:
+        return self.host_memory.taken, self._device_memory.taken
 
-    def _run_sub_batch(self, queue: Queue, tasks: Sequence[PixelTask]) -> Work[list[Decoding]]:
-        for slot in scratch_slots(tasks):
-            address = queue.device(max(images.nbytes for images in slot)).address
-            for images in slot:
-                images.address = address - int(images.offsets[0])
-        decodings = [Decoding(self, queue, task) for task in tasks if isinstance(task, DecodeTask)]
-        stages = [task for task in tasks if isinstance(task, StageTask)]
-        for decoding in decodings:
-            yield from decoding.start()
+    def free_bytes(self) -> int:
+        return self.gpu.driver.free_bytes()
+
+    def begin(self, batches: int) -> None:
+        self._device_memory.reclaim(batches)
+
+    def new_buffer(self, nbytes: int) -> Buffer:
+        return self._device_memory.take(nbytes)
+
+    def free_idle_memory(self) -> None:
+        self.host_memory.trim()
+        self._device_memory.trim()
+
+    def run(
+        self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None, batches: int = 1
+    ) -> Work[None]:
+        launches, pixel_tasks = self._launches(), []
         for task in tasks:
-            if isinstance(task, ConvertTask):
-                yield from convert_frames(self, queue, task)
-        yield from _run_stages(queue, stages)
+            if isinstance(task, PlaceTask):
+                place_numbers(launches, task)
+            elif isinstance(task, LoadTask):
+                _load(launches, task.images)
+            else:
+                pixel_tasks.append(task)
+        anywhere = (0, ABSOLUTE)
+        launches.hold(earlier)
+        store_outputs(
+            pixel_tasks, earlier, self.new_buffer, partial(launches.copy, anywhere, anywhere)
+        )
+        turns = _turns(pixel_tasks)
+        slots = scratch_slots(turns)
+        sub_batches = split(pixel_tasks, slots, rows, earlier, batches)
+        if len(sub_batches) == 1 and sub_batches[0][1] is pixel_tasks:
+            faults = yield from self._run_rows(launches, range(rows), turns, slots)
+        else:
+            launches.hold(tasks)
+            yield from self._launch(launches)
+            works = (
+                self._run_rows(self._launches(), own, _turns(each)) for own, each in sub_batches
+            )
+            faults = {
+                row: f
+                for each in (yield from at_a_time(works, _SUB_BATCHES_AT_ONCE))
+                for row, f in each.items()
+            }
+        if faults:
+            raise BadSamples(faults)
+
+    def _run_rows(
+        self, launches: Launches, rows: Sequence[int], turns: Turns, slots: Slots | None = None
+    ) -> Work[Faults]:
+        launches.hold(turns)
+        for slot in scratch_slots(turns) if slots is None else slots:
+            start, space = launches.work.reserve_scratch(max(images.nbytes for images in slot))
+            for images in slot:  # A sub-batch's images keep their offsets, so this may wrap.
+                launches.scratch[images] = (start - int(images.offsets[0])) % 2**64, space
+        decodings = []
+        for turn in turns:
+            if isinstance(task := turn[0], DecodeTask):
+                decodings.append(Decoding(self, launches, task))
+                yield from decodings[-1].start()
+            elif isinstance(task, ConvertTask):
+                yield from convert_frames(self, launches, task)
+            else:
+                add_stages(launches, cast(list[StageTask], turn))
+        yield from self._launch(launches)
         # Stages do not wait to hear how decoding went, as it nearly always goes well.
-        repaired = False
+        launches.drop_inputs()
         for decoding in decodings:
-            repaired |= yield from decoding.repair()
-        if repaired:
-            yield from _run_stages(queue, stages)
-        return decodings
+            yield from decoding.repair()
+        if launches.inputs:
+            yield from self._launch(launches)
+        return {row: f for each in decodings[::-1] for row, f in each.faults(rows).items()}
+
+    def _launch(self, launches: Launches) -> Work[None]:
+        if labels := [*launches.inputs, *launches.stages]:
+            job = launches.job(self._streams)
+            yield from self._wait_for(job, JobLabel(False, labels, on_gpu=True), self._launchers)
+            _check(job)
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:
-        target = task.target
-        with self.active(), self._queue(self.gpu.copy_stream) as queue:
-            if device == self.device:
-                launch_stages(queue, [task], target.address)
-            else:
-                staging = queue.device(target.nbytes)
-                launch_stages(queue, [task], staging.address)
-                queue.copy(target.address, staging.address, target.nbytes)
+        with self.active():
+            self.begin(1)
+            launches, target = self._launches(), task.target
+            staging = None if device == self.device else launches.device(target.nbytes)
+            launches.scratch[target] = (staging or target).address, ABSOLUTE
+            add_stages(launches, [task])
+            job = launches.job(_native.Streams(self.gpu.native, [self.gpu.copy_stream]))
+            try:
+                self.probe.begin_job(job, JobLabel(False, [task], on_gpu=True))
+                _native.ThreadPool(0).run(job)
+            finally:
+                self.probe.end_job(job)
+            _check(job)
+        if staging:
+            self.gpu.copy_now(target.address, staging.address, target.nbytes)
 
     def duplicate(self, data: Array | Buffer) -> Array | Buffer:
         if not isinstance(data, Buffer):
@@ -126,33 +189,38 @@ class GpuBackend(Backend):
 
     def allocate(self, nbytes: int) -> Buffer:
         with self.lock, self.active():
-            self._device_memory.reclaim()
-            return self._device_memory.take(nbytes)
+            self.begin(1)
+            return self.new_buffer(nbytes)
 
     def close(self) -> None:
+        self._launchers.close()
         super().close()
         self._device_memory.close()
         with self.active():
-            while self._streams:
-                self.gpu.driver.destroy_stream(self._streams.pop())
+            while self._handles:
+                self.gpu.driver.destroy_stream(self._handles.pop())
 
-    def _queue(self, stream: int) -> Queue:
-        self._device_memory.reclaim()
-        return Queue(self.gpu, stream, self._device_memory, self.host_memory, self.probe)
-
-
-def _place(queue: Queue, data: Array | Buffer) -> Buffer:
-    if isinstance(data, Buffer):
-        return queue.upload_pinned(data, data.nbytes)
-    return queue.upload(np.ascontiguousarray(data))
+    def _launches(self) -> Launches:
+        return Launches(self.gpu, self._device_memory, self.host_memory)
 
 
-def _load(queue: Queue, images: Images) -> None:
+def _turns(tasks: Sequence[PixelTask]) -> Turns:
+    """The tasks in an order that they can run in, with the stages that share a launch together."""
+    stages = sorted((task for task in tasks if isinstance(task, StageTask)), key=_LAUNCH)
+    others: Turns = [[task] for task in tasks if not isinstance(task, StageTask)]
+    return others + [list(turn) for _, turn in groupby(stages, _LAUNCH)]
+
+
+def _load(launches: Launches, images: Images) -> None:
     assert images.buffer
-    end = int((images.offsets + images.sample_bytes).max())
-    images.store_in(queue.upload_pinned(images.buffer, end))
+    pinned, end = images.buffer, int((images.offsets + images.sample_bytes).max())
+    launches.hold(pinned)
+    images.store_in(launches.device(end))
+    launches.copy((images.address, ABSOLUTE), (pinned.address, ABSOLUTE), [(0, 0, end)])
 
 
-def _run_stages(queue: Queue, stages: Sequence[StageTask]) -> Work[None]:
-    launch_stages(queue, stages)
-    yield queue.fence()
+def _check(job: _native.Job) -> None:
+    try:
+        job.failures()
+    except _native.GpuError as error:
+        raise DeviceError(str(error)) from None

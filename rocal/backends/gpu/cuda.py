@@ -6,6 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver as cuda
 
+from rocal import _native
 from rocal._dlpack import CUDA
 from rocal._interrupts import reraise_interrupt
 from rocal.backends.gpu import nvrtc
@@ -78,6 +79,10 @@ class CudaDriver(Driver):
     def __exit__(self, *error: object) -> None:
         cuda.cuCtxPopCurrent()
 
+    def free_bytes(self) -> int:
+        _check(result := cuda.cuMemGetInfo())
+        return result[1]
+
     def allocate(self, nbytes: int, *, pinned: bool) -> int:
         return int(_check(cuda.cuMemHostAlloc(nbytes, 0) if pinned else cuda.cuMemAlloc(nbytes)))
 
@@ -108,28 +113,12 @@ class CudaDriver(Driver):
         _check(cuda.cuCtxRecordEvent(self._context, event))
         return int(event)
 
-    def record_event(self, stream: int, timed: bool = False) -> int:
-        flags = 0 if timed else cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING
-        event = _check(cuda.cuEventCreate(flags))
-        _check(cuda.cuEventRecord(event, stream))
-        return int(event)
-
     def event_passed(self, event: int) -> bool:
         result = cuda.cuEventQuery(event)
         if result[0] is _NOT_READY:
             return False
         _check(result)
         return True
-
-    def milliseconds_between(self, start: int, end: int) -> float:
-        """cuda-bindings 13 has only the form of this call that came with CUDA 12.8."""
-        elapsed, events = ctypes.c_float(), map(ctypes.c_void_p, (start, end))
-        status = self._library.cuEventElapsedTime(ctypes.byref(elapsed), *events)
-        return _check((cuda.CUresult(status), elapsed.value))
-
-    @cached_property
-    def _library(self) -> ctypes.CDLL:
-        return ctypes.CDLL("libcuda.so.1")
 
     def wait_for_event(self, event: int) -> None:
         _check(cuda.cuEventSynchronize(event))
@@ -146,8 +135,8 @@ class CudaDriver(Driver):
     def function(self, module: int, name: str) -> int:
         return int(_check(cuda.cuModuleGetFunction(module, name.encode())))
 
-    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
-        _check(cuda.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, args, 0))
+    def for_native_code(self) -> _native.GpuDriver:
+        return _native.GpuDriver(ctypes.CDLL("libcuda.so.1")._handle, False, int(self._context))
 
 
 def _brief(error: Exception) -> str:

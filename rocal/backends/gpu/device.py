@@ -4,10 +4,11 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import NamedTuple, Self
 
+from rocal import _native
 from rocal._dlpack import CUDA, ROCM
 from rocal._interrupts import destructor
 from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
@@ -47,11 +48,15 @@ class Gpu:
     def __init__(self, driver: Driver, device_id: int) -> None:
         self.driver = driver
         self.device = (driver.dlpack_type, device_id)
-        self.busy: set[object] = set()  # Owners of memory that queued work may still use.
+        self.stages: dict[object, _native.GpuStage] = {}  # By their specs.
         self._process = os.getpid()
         self._modules: dict[object, Module] = {}
         with driver:
             self.copy_stream = driver.create_stream()  # For work that the user waits for.
+
+    @cached_property
+    def native(self) -> _native.GpuDriver:
+        return self.driver.for_native_code()
 
     def usable(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
         """False in a forked child and at exit, where destructors must leave the driver alone."""
@@ -95,14 +100,9 @@ class Fence:
     """Passes when some work that was queued before it is done."""
 
     __slots__ = ("_gpu", "event")
-    poll_seconds = 50e-6
 
     def __init__(self, gpu: Gpu, event: int) -> None:
         self._gpu, self.event = gpu, event
-
-    @classmethod
-    def after(cls, gpu: Gpu, stream: int, timed: bool = False) -> Self:
-        return cls(gpu, gpu.driver.record_event(stream, timed))
 
     @classmethod
     def after_all_work(cls, gpu: Gpu) -> Self | None:

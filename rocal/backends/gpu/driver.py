@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from rocal import _native
 from rocal.errors import DeviceError
 
 
@@ -38,6 +39,10 @@ class Driver(ABC):
     def __exit__(self, *error: object) -> None: ...
 
     @abstractmethod
+    def free_bytes(self) -> int:
+        """Of the GPU's memory, whichever process would use it."""
+
+    @abstractmethod
     def allocate(self, nbytes: int, *, pinned: bool) -> int: ...
 
     @abstractmethod
@@ -66,15 +71,7 @@ class Driver(ABC):
         """A new event that passes when `synchronize_all` would return, if the vendor has one."""
 
     @abstractmethod
-    def record_event(self, stream: int, timed: bool = False) -> int:
-        """A new event that passes when the stream's work so far is done."""
-
-    @abstractmethod
     def event_passed(self, event: int) -> bool: ...
-
-    @abstractmethod
-    def milliseconds_between(self, start: int, end: int) -> float:
-        """For two timed events that have passed."""
 
     @abstractmethod
     def wait_for_event(self, event: int) -> None: ...
@@ -92,5 +89,5 @@ class Driver(ABC):
     def function(self, module: int, name: str) -> int: ...
 
     @abstractmethod
-    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
-        """`args` is the address of an array of pointers to the arguments."""
+    def for_native_code(self) -> _native.GpuDriver:
+        """The same driver, through which native threads run launch lists."""

@@ -1,17 +1,19 @@
 """AMD GPUs, through hip-python and hipRTC."""
 
+import ctypes
 import threading
 from typing import Any
 
 from hip import hip, hiprtc
 
+from rocal import _native
 from rocal._dlpack import ROCM
 from rocal._interrupts import reraise_interrupt
 from rocal.backends.gpu.driver import Driver, NoGpuError, OutOfMemoryError
-from rocal.backends.gpu.rocm import use_one_runtime
+from rocal.backends.gpu.rocm import runtime_in_use, use_one_runtime
 from rocal.errors import DeviceError
 
-_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # hipStreamNonBlocking, hipEventDisableTiming.
+_NON_BLOCKING = 1  # hipStreamNonBlocking.
 
 
 def _status(result: Any) -> Any:
@@ -93,6 +95,10 @@ class HipDriver(Driver):
     def __exit__(self, *error: object) -> None:
         hip.hipSetDevice(self._thread.earlier.pop())
 
+    def free_bytes(self) -> int:
+        _check(result := hip.hipMemGetInfo())
+        return result[1]
+
     def allocate(self, nbytes: int, *, pinned: bool) -> int:
         return int(_check(hip.hipHostMalloc(nbytes, 0) if pinned else hip.hipMalloc(nbytes)))
 
@@ -119,20 +125,12 @@ class HipDriver(Driver):
     def record_device_event(self) -> None:
         """An event on HIP's default stream would miss the non-blocking ones, such as PyTorch's."""
 
-    def record_event(self, stream: int, timed: bool = False) -> int:
-        event = _check(hip.hipEventCreateWithFlags(0 if timed else _DISABLE_TIMING))
-        _check(hip.hipEventRecord(event, stream))
-        return int(event)
-
     def event_passed(self, event: int) -> bool:
         result = hip.hipEventQuery(event)
         if _status(result) is hip.hipError_t.hipErrorNotReady:
             return False
         _check(result)
         return True
-
-    def milliseconds_between(self, start: int, end: int) -> float:
-        return _check(hip.hipEventElapsedTime(start, end))
 
     def wait_for_event(self, event: int) -> None:
         _check(hip.hipEventSynchronize(event))
@@ -149,10 +147,8 @@ class HipDriver(Driver):
     def function(self, module: int, name: str) -> int:
         return int(_check(hip.hipModuleGetFunction(module, name.encode())))
 
-    def launch(self, function: int, blocks: int, threads: int, stream: int, args: int) -> None:
-        _check(
-            hip.hipModuleLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, args, None)
-        )
+    def for_native_code(self) -> _native.GpuDriver:
+        return _native.GpuDriver(ctypes.CDLL(runtime_in_use())._handle, True, self._device_id)
 
 
 def _properties(device_id: int) -> Any:

@@ -1,8 +1,6 @@
-"""Assembles kernel source, compiles it once per machine, and launches it."""
+"""Assembles kernel source, and compiles it once per machine."""
 
-import ctypes
 import re
-import threading
 from pathlib import Path
 
 from rocal import _native
@@ -13,7 +11,6 @@ from rocal.errors import DeviceError
 _SOURCES = Path(_native.__file__).parent / "_kernels"
 _INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
 _ERROR_IN_LINE = re.compile(r"\d\)?: error\b")  # As gcc, clang and NVRTC put it.
-_MAX_ARGS = 16
 _mistakes: dict[str, str] = {}  # Or each batch in flight would compile a wrong source again.
 
 
@@ -60,22 +57,7 @@ class Module:
         self._handle = driver.load(self._code)
         self._functions: dict[str, int] = {}
 
-    def launch(self, name: str, blocks: int, threads: int, stream: int, *args: int) -> None:
+    def kernel(self, name: str) -> int:
         if name not in self._functions:
             self._functions[name] = self._driver.function(self._handle, name)
-        values, pointers = _arguments.values, _arguments.pointers
-        values[: len(args)] = list(args)
-        self._driver.launch(self._functions[name], blocks, threads, stream, pointers)
-
-
-class _Arguments(threading.local):
-    """The arrays that a launch passes its arguments in. Each thread reuses its own."""
-
-    def __init__(self) -> None:
-        self.values = (ctypes.c_uint64 * _MAX_ARGS)()
-        first = ctypes.addressof(self.values)
-        self._pointers = (ctypes.c_uint64 * _MAX_ARGS)(*range(first, first + 8 * _MAX_ARGS, 8))
-        self.pointers = ctypes.addressof(self._pointers)
-
-
-_arguments = _Arguments()
+        return self._functions[name]

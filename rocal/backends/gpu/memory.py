@@ -26,15 +26,18 @@ class GpuPool(Pool):
         self._let_go: deque[Block] = deque()  # Appended to from any thread, without a lock.
         self._waiting: deque[tuple[Fence | None, list[Block]]] = deque()  # The oldest first.
 
-    def reclaim(self) -> None:
-        """Makes the blocks that no queued work can read any more available again."""
+    def reclaim(self, batches: int = 1) -> None:
+        """Makes the blocks that no queued work can read any more available again.
+
+        It is called once for so many `batches`.
+        """
         if self._let_go:
             blocks = self._take_let_go()
             self._waiting.append((Fence.after_all_work(self._gpu), blocks))
         while self._waiting:
             fence = self._waiting[0][0]
             if not (fence and fence.done()):
-                if len(self._waiting) <= _MAX_WAITING:
+                if len(self._waiting) <= max(_MAX_WAITING // batches, 2):
                     return
                 if fence is None:
                     return self._reclaim_all()

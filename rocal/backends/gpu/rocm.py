@@ -37,6 +37,12 @@ def use_one_runtime() -> None:
         )
 
 
+def runtime_in_use() -> str:
+    """The path of the runtime that hip-python has loaded."""
+    return str(_find_runtime() or _loaded_runtimes()[0])
+
+
+@cache
 def _find_runtime() -> Path | None:
     """One that is loaded, or else the one that PyTorch would load, or else the system's."""
     system = os.environ.get("ROCM_PATH") or os.environ.get("ROCM_HOME") or "/opt/rocm"

@@ -1,23 +1,11 @@
-"""Writes a stage's kernel and launches it."""
+"""Writes a stage's kernel and adds it to a launch list."""
 
-import math
 from collections.abc import Sequence
-from itertools import accumulate
-
-import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array
-from rocal.backends.gpu.queue import Queue
+from rocal.backends.gpu.device import Gpu
+from rocal.backends.gpu.launches import Launches
 from rocal.backends.tasks import NO_ARG, PixelFormat, StageSpec, StageTask, StepSpec
-
-_THREADS = 256  # kStageThreads.
-_MEASURE_THREADS = 512  # kMeasureThreads.
-_TILE_ROWS = 8  # kTileRows.
-_PIXELS_PER_BLOCK = 16 * _THREADS  # For the kernels that do not work in tiles.
-# Every sample gets the same number of blocks. In a very uneven batch the largest samples take
-# several turns, rather than having the others' idle blocks swamp the GPU.
-_MAX_BLOCKS_OVER_MEAN = 16
 
 
 def _kernel(spec: StageSpec) -> str:
@@ -82,62 +70,35 @@ def _call(step: StepSpec) -> str:
     return f"{condition}{step.name}(pixel, args + {step.first_arg}, at);"
 
 
-def launch_stages(queue: Queue, tasks: Sequence[StageTask], target: int | None = None) -> None:
-    """`target` is an address to write to, in place of the task's own."""
-    if not tasks:
-        return
-    tables = [*map(_addressed, tasks), *(task.args for task in tasks)]
-    starts = [
-        *accumulate((table.nbytes for table in tables), initial=queue.upload(*tables).address)
+def add_stages(launches: Launches, tasks: Sequence[StageTask]) -> None:
+    """One launch for some stages that have the same spec, and do not read each other."""
+    gpu, place, spec = launches.gpu, launches.place, tasks[0].spec
+    stage = gpu.stages.get(spec) or gpu.stages.setdefault(spec, _compiled(gpu, spec))
+    parts = [
+        (
+            task.samples,
+            task.args,
+            task.tap_words,
+            [*map(place, task.sources)],
+            [*map(place, task.others)],
+            place(task.target),
+        )
+        for task in tasks
     ]
-    for task, samples, args in zip(tasks, starts, starts[len(tasks) :], strict=False):
-        _launch(queue, task, samples, args, target or task.target.address)
+    launches.work.add_stages(stage, parts)
+    launches.stages.append(tasks[0])
 
 
-def _addressed(task: StageTask) -> Array:
-    """Its table of samples, with offsets that all count from the first branch's address."""
-    samples = task.samples
-    for role, branches in (("source", task.sources), ("other", task.others)):
-        if len(branches) > 1:
-            samples = samples.view(np.uint8).copy().view(samples.dtype)  # Bytes copy faster.
-            shifts = np.array([each.address - branches[0].address for each in branches])
-            samples[f"{role}_offset"] += shifts[samples[f"{role}_branch"]]
-    return samples
-
-
-def _launch(queue: Queue, task: StageTask, samples: int, args: int, target: int) -> None:
-    spec, rows, kernel = task.spec, len(task.samples), _kernel(task.spec)
-    if not (blocks := _blocks(task, kernel)):
-        return
+def _compiled(gpu: Gpu, spec: StageSpec) -> _native.GpuStage:
+    module, kernel = gpu.module(spec, lambda: stage_source(spec)), _kernel(spec)
     measures, channels = spec.measuring_arg != NO_ARG, spec.source.channels
-    statistics = queue.device(rows * channels * _native.STATISTICS_BYTES).address if measures else 0
-    source, other = task.sources[0].address, task.others[0].address if task.others else 0
-    values = [samples, args, source, other, target, statistics]
-
-    module = queue.gpu.module(spec, lambda: stage_source(spec))
-    queue.lap(task)
-    if measures and kernel == "any_channels":
-        module.launch("measure", rows * channels, _MEASURE_THREADS, queue.stream, *values, channels)
-        module.launch("summarise_channels", rows, 1, queue.stream, *values, 1)
-    elif measures:
-        module.launch("measure", rows, _MEASURE_THREADS, queue.stream, *values, 1)
-    tap_tables = 0
-    if spec.gather.kind == "resample":
-        tap_tables = queue.device(4 * task.tap_words).address
-        module.launch("weigh_taps", 2 * rows, _THREADS, queue.stream, samples, tap_tables)
-    # A kernel that has no parameter for the tap tables never reads the last argument.
-    module.launch(kernel, rows * blocks, _THREADS, queue.stream, *values, blocks, tap_tables)
-    queue.lap()
-
-
-def _blocks(task: StageTask, kernel: str) -> int:
-    """For each sample. Kernels stride over their work, so any number gives the same result."""
-    spec, target = task.spec, task.target
-    height, width, *_, largest, _ = np.maximum.reduce(target.table, axis=1).tolist()
-    if kernel in ("resample_stage", "convolve_stage"):
-        needed = -(-height // _TILE_ROWS) * -(-width // _THREADS)
-    else:
-        threads_per_pixel = spec.source.channels // _step_channels(spec)
-        needed = -(-height * width * threads_per_pixel // _PIXELS_PER_BLOCK)
-    mean = target.nbytes / len(target.offsets)
-    return needed and math.ceil(needed * min(_MAX_BLOCKS_OVER_MEAN * mean / largest, 1))
+    return _native.GpuStage(
+        module.kernel(kernel),
+        module.kernel("measure") if measures else 0,
+        module.kernel("summarise_channels") if measures and kernel == "any_channels" else 0,
+        module.kernel("weigh_taps") if spec.gather.kind == "resample" else 0,
+        kernel in ("resample_stage", "convolve_stage"),
+        channels // _step_channels(spec),
+        channels,
+        spec.arg_count,
+    )

@@ -1,48 +1,52 @@
 """Splits a batch of large images into sub-batches, so that its working memory stays bounded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.backends.scratch import Slots
 from rocal.backends.some_rows import EarlierTry, select_rows
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
 
-MAX_BYTES = 512 << 20  # The working memory of one sub-batch.
+# A batch that needs more working memory goes in sub-batches, each of half as much.
+MAX_BYTES = 1 << 30
 
 PixelTasks = Sequence[PixelTask]
 
 
 def split(
-    tasks: PixelTasks, rows: int, earlier: EarlierTry | None
-) -> Iterator[tuple[Sequence[int], PixelTasks]]:
-    """Yields each sub-batch's rows and its tasks. It leaves out the rows that were made earlier."""
-    ends = np.add.accumulate(_working_bytes(tasks, rows))
-    if ends[-1] <= MAX_BYTES and not earlier:
-        yield range(rows), tasks
-        return
+    tasks: PixelTasks, slots: Slots, rows: int, earlier: EarlierTry | None, batches: int
+) -> list[tuple[Sequence[int], PixelTasks]]:
+    """Each sub-batch's rows and its tasks. It leaves out the rows that were made earlier."""
+    ends = np.add.accumulate(_working_bytes(tasks, slots, rows))
+    if ends[-1] <= MAX_BYTES * batches and not earlier:  # A group's size has been chosen to fit.
+        return [(range(rows), tasks)]
+    found: list[tuple[Sequence[int], PixelTasks]] = []
     first = 0
     while first < rows:
-        limit = MAX_BYTES + (ends[first - 1] if first else 0)
+        limit = MAX_BYTES // 2 + (ends[first - 1] if first else 0)
         end = max(int(np.searchsorted(ends, limit, "right")), first + 1)
         own = np.arange(first, end)
         if len(own := own[~earlier.made[own]] if earlier else own):
-            yield own.tolist(), select_rows(tasks, own, rows)
+            found.append((own.tolist(), select_rows(tasks, own, rows)))
         first = end
+    return found
 
 
-def _working_bytes(tasks: PixelTasks, rows: int) -> Array:
-    total = np.zeros(rows, np.int64)
+def _working_bytes(tasks: PixelTasks, slots: Slots, rows: int) -> Array:
+    needs = [reduce(np.maximum, (_by_row(i.sample_bytes, rows) for i in slot)) for slot in slots]
     for task in tasks:
-        needed = task.target.sample_bytes
         if isinstance(task, DecodeTask):
-            # The file and its stream; the window and its planes; 6 bytes for each 8x8 block.
+            # The file and its stream; the window's planes; 6 bytes for each 8x8 block.
             files = task.files.samples
             pixels = files["header"]["height"] * files["header"]["width"]
-            needed = 2 * (files["size"] + needed) + pixels // 3
+            needs.append(_by_row(2 * files["size"] + task.target.sample_bytes + pixels // 3, rows))
         elif isinstance(task, ConvertTask):
-            needed = needed + task.frames.nbytes()
-        elif task.target.is_output:
-            continue
-        total += needed if len(needed) == rows else needed.reshape(rows, -1).sum(axis=1)
-    return total
+            needs.append(_by_row(task.frames.nbytes(), rows))
+    return reduce(np.add, needs) if needs else np.zeros(rows, np.int64)
+
+
+def _by_row(nbytes: Array, rows: int) -> Array:
+    return nbytes if len(nbytes) == rows else nbytes.reshape(rows, -1).sum(axis=1)

@@ -11,7 +11,7 @@ from rocal.graph.rows import RowIds, random_key
 from rocal.graph.table import Table
 from rocal.loaders.sampling.arguments import Sampling
 from rocal.loaders.sampling.order import Grouped, InOrder, Order, Shuffled, ShuffledByBlocks
-from rocal.loaders.sampling.shards import Sharding
+from rocal.loaders.sampling.shards import Shard, Sharding
 from rocal.runtime.batches import Position, RowSampler
 
 
@@ -90,10 +90,24 @@ class IndexSampler(Sampler):
         start, end = step * self.batch_size, (step + 1) * self.batch_size
         if not filled and self.uneven and shard.used >= self.steps:
             start, end = without_filler(start, end, shard.used, self.length)
-        places = np.arange(start, end if filled else min(end, self.length))
+        return self._rows_at(
+            epoch, shard, np.arange(start, end if filled else min(end, self.length))
+        )
+
+    def full_batches(self, position: Position) -> int:
+        """An epoch's last batch may be short, or take a row from the one before it."""
+        return self.steps - 2 - position.step
+
+    def joined_rows(self, position: Position, count: int) -> tuple[RowIds, Array]:
+        places = np.arange(
+            position.step * self.batch_size, (position.step + count) * self.batch_size
+        )
+        return self._rows_at(position.epoch, self._sharding.shard(position.epoch), places)
+
+    def _rows_at(self, epoch: int, shard: Shard, places: Array) -> tuple[RowIds, Array]:
         valid = places < shard.used
         real = max(shard.used, 1)  # An empty shard borrows its neighbour's first sample as filler.
-        if end > real:
+        if places[-1] >= real:
             places = np.minimum(places, real - 1) if self.sampling.repeats_last else places % real
         return self._order.rows(epoch, shard, places), valid
 

@@ -22,7 +22,7 @@ class ArenaFiller:
     """Remembers how large a reader's batches get, so that most are read at the first try."""
 
     def __init__(self) -> None:
-        self._recent: deque[int] = deque(maxlen=_REMEMBERED_BATCHES)  # Their bytes.
+        self._recent: deque[float] = deque(maxlen=_REMEMBERED_BATCHES)  # Their bytes for a row.
 
     def fill(
         self, backend: Backend, rows: Rows, job_for: Callable[[Files, Array], _native.Job]
@@ -30,7 +30,7 @@ class ArenaFiller:
         """Reads the rows that no earlier try has. `job_for(files, rows)` reads some."""
         node, kept, indices = rows.node, rows.kept, rows.indices
         if node not in kept:
-            kept[node] = _prepare(backend, len(indices), self._likely_bytes())
+            kept[node] = _prepare(backend, len(indices), self._likely_bytes(len(indices)))
         files: Files = kept[node]
         while len(missing := np.flatnonzero(files.indices != indices)):
             job, unread = job_for(files, missing), {}
@@ -39,7 +39,7 @@ class ArenaFiller:
             except BadSamples as bad:
                 unread = {int(missing[i]): reason for i, reason in bad.faults.items()}
             files.indices[missing] = indices[missing]
-            self._recent.append(used := files.arena.used())
+            self._recent.append((used := files.arena.used()) / len(indices))
             if used > files.buffer.nbytes:  # Now their sizes are known: start again.
                 files = kept[node] = _prepare(backend, len(indices), used)
             elif unread:
@@ -47,14 +47,14 @@ class ArenaFiller:
                 raise BadSamples(unread).by_sequence(rows.frames)
         return files
 
-    def _likely_bytes(self) -> int:
+    def _likely_bytes(self, rows: int) -> float:
         """Those of the largest recent batch, unless it was far larger than the usual one."""
         sizes = sorted(self._recent) or [0]
-        plausible = 2 * sizes[len(sizes) // 2] + _ALWAYS_PLAUSIBLE_BYTES
-        return sizes[bisect.bisect(sizes, plausible) - 1]
+        plausible = 2 * sizes[len(sizes) // 2] + _ALWAYS_PLAUSIBLE_BYTES / rows
+        return rows * sizes[bisect.bisect(sizes, plausible) - 1]
 
 
-def _prepare(backend: Backend, rows: int, nbytes: int) -> Files:
+def _prepare(backend: Backend, rows: int, nbytes: float) -> Files:
     buffer = backend.host_memory.take(int(nbytes * _HEADROOM))
     arena = _native.Arena(buffer.address, buffer.nbytes)
     return Files(buffer, arena, np.zeros(rows, _native.ENCODED_SAMPLE), np.full(rows, -1))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from rocal.graph.declare import op
 from rocal.graph.geometry import image_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, or_default
-from rocal.graph.ragged import Ragged, as_ragged, bounds, owners
+from rocal.graph.ragged import DrawingJob, Ragged, as_ragged, bounds, owners
 from rocal.graph.rows import Rows
 from rocal.nodes.support import objects
 from rocal.types import DType
@@ -118,13 +118,6 @@ class _Anchors:
         return f"{self.digest} {self.relative}"
 
 
-class _Drawing(NamedTuple):
-    """A batch's targets, which native threads write only if they become an output."""
-
-    shapes: Array
-    job: Callable[[int], _native.Job]
-
-
 @dataclass(frozen=True)
 class Targets:
     """How a node's value follows from boxes. rocAL's getters give it other boxes than its own."""
@@ -136,7 +129,7 @@ class Targets:
     job: Callable[..., _native.Job]  # From corners, bounds, settings, any labels, and an address.
     settings: tuple[object, ...]
 
-    def __call__(self, rows: Rows) -> _Drawing:
+    def __call__(self, rows: Rows) -> DrawingJob:
         boxes, annotation = rows[self.boxes], objects.boxes_in(self.boxes)
         if self.labels is not None:
             objects.common_counts(rows, [self.boxes, self.labels])
@@ -144,7 +137,7 @@ class Targets:
         corners = boxes.with_items(objects.corners(boxes, annotation))
         return self.of(rows, corners, labels, image_sizes(rows, annotation.drawn_on))
 
-    def of(self, rows: Rows, boxes: Ragged, labels: Ragged | None, sizes: Array) -> _Drawing:
+    def of(self, rows: Rows, boxes: Ragged, labels: Ragged | None, sizes: Array) -> DrawingJob:
         corners = boxes.items
         if self.relative:
             corners = corners / np.tile(sizes[::-1].T, 2)[owners(boxes.counts)]
@@ -154,7 +147,7 @@ class Targets:
             advice = "Give the op labels that are one number each"
             rows.refuse_where(wrong, "it has not one label for each box", advice)
             inputs.append(labels.flat.astype(np.int64))
-        return _Drawing(np.tile(self.shape, (len(rows), 1)), partial(self.job, *inputs))
+        return DrawingJob(np.tile(self.shape, (len(rows), 1)), partial(self.job, *inputs))
 
 
 def _targets(

@@ -1,7 +1,5 @@
 """Ops that make one image of two."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Arg, Columns, Move, Pair, Step
 from rocal.graph.node import Edge
-from rocal.graph.ragged import as_ragged
+from rocal.graph.ragged import DrawingJob, as_ragged, draw_now
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import check_alike, image_op
 from rocal.nodes.tensor.metadata import class_columns
@@ -160,7 +158,7 @@ def _mixed(draws: Edge, images: Edge, labels: Edge, classes: int | None) -> tupl
 
 @image_op()
 def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
-    before = Pair(partners=lambda rows: (np.arange(len(rows)) - rows.frames) % len(rows))
+    before = Pair(partners=Rows.previous)
     box = Columns(4, lambda rows: rows[draws].box.repeat(rows.frames, axis=1))
     return _mix(before, images, lambda rows: rows[draws].blended.repeat(rows.frames), box)
 
@@ -168,22 +166,37 @@ def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
 @op("mixed_labels")
 def _mixed_labels(draws: Edge, labels: Edge, num_classes: int | None = None) -> Compute:
     info = edge_of("numbers", labels, "labels").info
-    floats = info.dtype in FLOAT_DTYPES
+    floats, columns = info.dtype in FLOAT_DTYPES, None
     if floats and info.shape and len(info.shape) == 1:
         if num_classes is not None and info.shape != (num_classes,):
             raise ArgumentError(f"num_classes is {num_classes}, and the labels are {info}")
-        classes, mix = info.shape[0], partial(_mix_vectors, labels)
+        classes = info.shape[0]
     elif num_classes is None:
         raise ArgumentError("give num_classes, or labels that are float vectors of a known length")
     elif floats and info.shape is None:
-        classes, mix = integer("num_classes", num_classes, 1), partial(_mix_vectors, labels)
+        classes = integer("num_classes", num_classes, 1)
     else:
         classes, columns = class_columns(labels, num_classes)
-        mix = partial(_mix_columns, columns)
+
+    def evaluate(rows: Rows) -> Array:
+        shares = rows[draws].share.astype(np.float32)
+        if columns is None:
+            return _mix_vectors(labels, rows, classes, shares)
+        return draw_now(drawing(rows), "float32").flat.reshape(-1, classes)
+
+    def drawing(rows: Rows) -> DrawingJob:
+        """What `_mix_vectors` gives for one-hot vectors, without a pass over all their zeros."""
+        assert columns
+        own, shares = columns(rows).astype(np.int64), rows[draws].share.astype(np.float32)
+        pairs = np.column_stack([own[rows.previous()], own]), np.column_stack([1 - shares, shares])
+        shapes = np.full((len(rows), 1), classes)
+        return DrawingJob(shapes, lambda address: _native.scatter_rows(address, classes, *pairs))
+
     return Compute(
         TensorInfo.numbers(DType.FLOAT32, (classes,)),
-        lambda rows: mix(rows, classes, rows[draws].share.astype(np.float32)),
+        evaluate,
         derivation=Derivation(labels.node, Change.ONE_HOT),
+        drawing=drawing if columns else None,
     )
 
 
@@ -196,18 +209,7 @@ def _mix_vectors(labels: Edge, rows: Rows, classes: int, shares: Array) -> Array
         "Correct num_classes or the labels",
     )
     own = vectors.flat.astype(np.float32).reshape(len(rows), classes)
-    mixed = np.roll(own, 1, axis=0)
+    mixed = own[rows.previous()]
     mixed *= 1 - shares[:, None]
     own *= shares[:, None]
     return np.add(mixed, own, out=mixed)
-
-
-def _mix_columns(
-    columns: Callable[[Rows], Array], rows: Rows, classes: int, shares: Array
-) -> Array:
-    """What `_mix_vectors` gives for one-hot vectors, without a pass over all their zeros."""
-    own, places = columns(rows), np.arange(len(rows))
-    mixed = np.zeros((len(rows), classes), np.float32)
-    mixed[places, own[places - 1]] = 1 - shares
-    mixed[places, own] += shares
-    return mixed

@@ -24,7 +24,7 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.info import Axis, Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
-from rocal.graph.ragged import as_ragged
+from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, image_op
 
@@ -47,9 +47,10 @@ def _pad_images(
         sizes = sizes + 2 * margin
         if least is not None:
             sizes = np.maximum(sizes, least)
+        elif rows:
+            sizes = rows.largest(sizes.T).T.repeat(sizes.shape[1] // rows.batches, axis=1)
         else:
-            largest = rows.largest(sizes.T).T if rows else sizes.max(axis=1, keepdims=True)
-            sizes = np.maximum(sizes, largest)
+            sizes = np.maximum(sizes, sizes.max(axis=1, keepdims=True))
         return np.ceil(sizes / multiple) * multiple
 
     def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
@@ -128,16 +129,21 @@ def _pad_numbers(
             "Give a larger size",
             graph_at_fault=info.shape is not None,
         )
-        shape = aligned(rows.largest(shapes)[0].copy()) if fixed is None else fixed
-        if shape.prod(dtype=float) > _native.MAX_PIXELS:
-            cause = f"{shape.tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
+        # One for each batch, or one for all.
+        goals = np.array([*map(aligned, rows.largest(shapes))] if fixed is None else [fixed])
+        if goals.prod(axis=1, dtype=float).max() > _native.MAX_PIXELS:
+            rows.need_one_batch()
+            cause = f"{goals[0].tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
             longest = dict.fromkeys(shapes.argmax(axis=0).tolist(), cause)
             advice = "Give a smaller size or align, or slice the samples first"
             rows.refuse(longest, advice, graph_at_fault=fixed is not None)
         if masks:
-            return value.padded(np.full(len(rows), shape[0]))
-        padded = value.padded(shape, fill)
-        return as_ragged(padded) if fixed is None else padded
+            return value.padded(goals[:, 0].repeat(len(rows) // len(goals)))
+        if fixed is not None:
+            return value.padded(fixed, fill)
+        pairs = zip(value.split(len(goals)), goals, strict=True)
+        flat = np.concatenate([each.padded(goal, fill).reshape(-1) for each, goal in pairs])
+        return Ragged(flat, goals.repeat(len(rows) // len(goals), axis=0))
 
     if fixed is not None:
         result = TensorInfo.numbers(info.dtype, fixed.tolist())

@@ -186,7 +186,7 @@ def work(monkeypatch):
     """For each stage that the first batch runs, which of its rows have any pixels to make."""
     batches, original = [], CpuBackend.run
 
-    def spy(self, tasks, rows):
+    def spy(self, tasks, *rest):
         stages = [task.samples for task in tasks if isinstance(task, StageTask)]
         batches.append(
             [
@@ -194,7 +194,7 @@ def work(monkeypatch):
                 for each in stages
             ]
         )
-        return original(self, tasks, rows)
+        return original(self, tasks, *rest)
 
     monkeypatch.setattr(CpuBackend, "run", spy)
     return lambda: batches[0]

@@ -47,7 +47,32 @@ void MaskMover::add_motion(const double* matrix, Size size) {
 
 void MaskMover::draw(const Patch& patch, u8* target) {
   std::memset(target, 0, target_bytes());
-  if (!patch.pixels.empty()) aligned_ ? draw_aligned(patch, target) : draw_warped(patch, target);
+  const Range rows = rows_reached(patch);
+  if (!rows.length()) return;
+  target += i64{rows.begin} * target_.width;
+  aligned_ ? draw_aligned(patch, rows, target) : draw_warped(patch, target);
+}
+
+void MaskMover::draw_packed(const Patch& patch, u8* target) {
+  std::memset(target, 0, packed_bytes());
+  const Range rows = rows_reached(patch);
+  if (!rows.length()) return;
+  const i64 first = i64{rows.begin} * target_.width, end = i64{rows.end} * target_.width;
+  std::vector<u64> eights(divide_up<i64>(end, 8) - first / 8);
+  u8* const pixels = reinterpret_cast<u8*>(eights.data()) + first % 8;
+  aligned_ ? draw_aligned(patch, rows, pixels) : draw_warped(patch, pixels);
+  target += first / 8;
+  // The product has byte i's lowest bit at place 56 + i.
+  for (const u64 eight : eights) *target++ = eight * 0x0102040810204080 >> 56;
+}
+
+Range MaskMover::rows_reached(const Patch& patch) {
+  if (patch.pixels.empty()) return {};
+  if (!aligned_) return {0, target_.height};
+  std::call_once(traced_, [&] {
+    source_columns_ = trace_axis(0, target_.width), source_rows_ = trace_axis(1, target_.height);
+  });
+  return positions_of(source_rows_, patch.rows);
 }
 
 // Axis 0 is x, as in the matrices.
@@ -62,16 +87,12 @@ std::vector<int> MaskMover::trace_axis(int axis, int length) const {
   return sources;
 }
 
-void MaskMover::draw_aligned(const Patch& patch, u8* target) {
-  std::call_once(traced_, [&] {
-    source_columns_ = trace_axis(0, target_.width), source_rows_ = trace_axis(1, target_.height);
-  });
-  const Range rows = positions_of(source_rows_, patch.rows);
+void MaskMover::draw_aligned(const Patch& patch, Range rows, u8* target) const {
   const Range columns = positions_of(source_columns_, patch.columns);
   const int* const sources = source_columns_.data() + columns.begin;
   const u8* const pixels = patch.pixels.data();
   for (int y = rows.begin; y < rows.end; ++y) {
-    u8* const row = target + i64{y} * target_.width + columns.begin;
+    u8* const row = target + i64{y - rows.begin} * target_.width + columns.begin;
     if (y > rows.begin && source_rows_[y] == source_rows_[y - 1]) {
       std::memcpy(row, row - target_.width, columns.length());
       continue;

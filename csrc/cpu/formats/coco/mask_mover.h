@@ -22,6 +22,10 @@ class MaskMover {
   // Writes all of target_bytes().
   void draw(const Patch& patch, u8* target);
 
+  // The same with a bit for each pixel, the first pixel's lowest.
+  i64 packed_bytes() const { return (target_bytes() + 7) / 8; }
+  void draw_packed(const Patch& patch, u8* target);
+
  private:
   struct InverseMotion {
     std::array<double, 9> inverse;  // Up to a positive factor.
@@ -29,7 +33,9 @@ class MaskMover {
   };
 
   std::vector<int> trace_axis(int axis, int length) const;
-  void draw_aligned(const Patch& patch, u8* target);
+  Range rows_reached(const Patch& patch);
+  // These two write the ones of `rows`, of which `target` is the first. The second takes all rows.
+  void draw_aligned(const Patch& patch, Range rows, u8* target) const;
   void draw_warped(const Patch& patch, u8* target) const;
 
   Size source_, target_;

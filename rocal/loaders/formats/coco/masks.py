@@ -42,6 +42,12 @@ class CocoMasks:
         return replace(self, annotations=annotations, counts=counts)
 
     def job(self, address: int) -> _native.Job:
+        return self._job(address, packed=False)
+
+    def packed_job(self, address: int) -> _native.Job:
+        return self._job(address, packed=True)
+
+    def _job(self, address: int, packed: bool) -> _native.Job:
         index = self.index
         # An empty mask starts and ends at 0.
         ends = (self.annotations[:, None] + [0, 1]).clip(0)
@@ -57,6 +63,7 @@ class CocoMasks:
             index.runs,
             np.ascontiguousarray(self._all_sizes(), np.int64),
             matrices,
+            packed,
         )
 
     def _all_sizes(self) -> list[Array]:

@@ -136,6 +136,7 @@ class FieldReader:
 
         longest = max(strings, key=len, default=b"")
         if len(longest) * len(strings) > MAX_TEXT_CHARACTERS:
+            rows.need_one_batch()
             refuse(longest, f"takes the batch's text past {MAX_TEXT_CHARACTERS} characters")
         texts = []
         for item in strings:
