@@ -3,6 +3,7 @@
 hipRTC comes from the ROCm installation that ROCAL_TEST_ROCM names.
 """
 
+import locale
 import os
 import re
 
@@ -118,8 +119,10 @@ def test_hiprtc(tmp_path, architecture):
 def test_nvrtc(major, architecture):
     if not (compiler := nvrtc.load(major)):
         pytest.skip(f"needs NVRTC {major}")
+    encoding = locale.getencoding()
     for name, source in SOURCES.items():
         code = compiler.compile(architecture, kernels.expand(source))
         assert code.startswith(b"\x7fELF"), name
         # The header's flags hold the number in their first byte, or with NVRTC 13 in the second.
         assert int(architecture.removeprefix("sm_")) in code[48:50], name
+    assert locale.getencoding() == encoding

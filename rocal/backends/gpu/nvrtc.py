@@ -6,6 +6,8 @@ driver can run, so rocal loads the library itself.
 
 import ctypes
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import byref
 from functools import cache
 from pathlib import Path
@@ -40,7 +42,9 @@ class Nvrtc:
         self._call("CreateProgram", byref(program), source.encode(), b"rocal.cu", 0, None, None)
         try:
             array = (ctypes.c_char_p * len(options))(*options)
-            if self._library.nvrtcCompileProgram(program, len(options), array):
+            with _keeping_locale():
+                status = self._library.nvrtcCompileProgram(program, len(options), array)
+            if status:
                 log = self._result(program, "ProgramLog")[:-1].decode(errors="replace")
                 raise DeviceError(f"NVRTC cannot compile a kernel:\n{log}")
             return self._result(program, "CUBIN")
@@ -56,6 +60,19 @@ class Nvrtc:
     def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, f"nvrtc{name}")(*arguments):
             raise DeviceError(f"NVRTC: nvrtc{name} failed with status {status}")
+
+
+@contextmanager
+def _keeping_locale() -> Iterator[None]:
+    """NVRTC 12.4 may leave its thread in the C locale, where open() would read text as ASCII."""
+    use_locale = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+        ("uselocale", ctypes.CDLL(None))
+    )
+    before = use_locale(None)
+    try:
+        yield
+    finally:
+        use_locale(before)
 
 
 @cache

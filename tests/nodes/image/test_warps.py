@@ -103,8 +103,9 @@ def test_rotate_matches_opencv(folder, backend):
             for own in (image, np.ones((height, width)))
         )
         # OpenCV may round positions to 1 / 32 of a pixel, and fades the border.
-        assert_same([actual[covered > 0.9999][1:]], [expected[covered > 0.9999][1:]], 5)
-        assert abs(actual - expected)[covered > 0.9999].mean() < 0.5
+        inside = cv2.erode(covered, None) > 0.9999
+        assert_same([actual[inside]], [expected[inside]], 5)
+        assert abs(actual - expected)[inside].mean() < 0.5
 
 
 @pytest.mark.parametrize("kind", ["linear", "nearest"])
