@@ -21,7 +21,7 @@ set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 file(GLOB bindings CONFIGURE_DEPENDS csrc/cpu/bindings/*.cpp)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
-# Plain libjpeg has no partial decoding, and libjpeg-turbo gives other pixels before 2.0.3.
+# Plain libjpeg has no partial decoding, and libjpeg-turbo gives other pixels before 2.1.
 # jpeg_decoder.cpp relies on the start of a private struct: check it before allowing a later version.
 find_package(JPEG)
 if(JPEG_FOUND)
@@ -32,19 +32,35 @@ if(JPEG_FOUND)
   check_cxx_source_compiles([[
     #include <cstdio>
     #include <jpeglib.h>
-    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000003 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000);
+    static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2001000 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000);
     int main() { jpeg_crop_scanline(nullptr, nullptr, nullptr); }
   ]] JPEG_IS_TURBO)
 endif()
 if(JPEG_FOUND AND JPEG_IS_TURBO)
   target_compile_definitions(_native PRIVATE ROCAL_HAS_LIBJPEG)
   target_link_libraries(_native PRIVATE JPEG::JPEG)
-  set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # For JPEG_ROOT.
 elseif("$ENV{ROCAL_REQUIRE_LIBJPEG}")
-  message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2.0.3 to 3.x: see docs/install.md.")
+  message(FATAL_ERROR "A release wheel needs the headers of libjpeg-turbo 2.1 to 3.x: see docs/install.md.")
 else()
-  message(STATUS "The headers of libjpeg-turbo 2.0.3 to 3.x were not found: rocal will load Pillow's copy.")
+  message(STATUS "The headers of libjpeg-turbo 2.1 to 3.x were not found: rocal will load Pillow's copy.")
 endif()
+
+# Without libdeflate rocal uses zlib, which is slower. Without libwebp it loads Pillow's copy.
+function(link_if_found name header)
+  string(TOUPPER lib${name} LIBRARY)
+  find_path(${LIBRARY}_HEADERS ${header})
+  find_library(${LIBRARY}_FILE ${name})
+  if(${LIBRARY}_HEADERS AND ${LIBRARY}_FILE)
+    target_compile_definitions(_native PRIVATE ROCAL_HAS_${LIBRARY})
+    target_include_directories(_native PRIVATE ${${LIBRARY}_HEADERS})
+    target_link_libraries(_native PRIVATE ${${LIBRARY}_FILE})
+  else()
+    message(STATUS "The headers of lib${name} were not found: see docs/install.md.")
+  endif()
+endfunction()
+link_if_found(deflate libdeflate.h)
+link_if_found(webp webp/decode.h)
+set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)  # For any other prefix.
 
 # GPU kernels ship as source and are compiled on the machine that runs them.
 if(SKBUILD_STATE STREQUAL editable)

@@ -3,14 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # Folders are listed too, so that deleting a source file also rebuilds.
-BUILD_INPUTS := pyproject.toml CMakeLists.txt .venv/libjpeg $(shell find csrc)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt .venv/codecs $(shell find csrc)
 NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 	-name '*.cpp' -o -name '*.h' -o -name '*.hip')
 
 # Chosen to reach each part of csrc/cpu.
 SANITIZED_TESTS := anchors bad_images bad_samples boxes channels coco_masks decoders \
-	end_markers extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership random \
-	tensor tfrecord tfrecord_files tiff tiff_damage trace video warps webdataset
+	end_markers extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership png \
+	random tensor tfrecord tfrecord_files tiff tiff_damage trace video warps webdataset webp
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 
@@ -18,7 +18,7 @@ SANITIZERS ?= address,undefined thread
 .NOTPARALLEL:
 
 # Each install compiles the native part afresh, so one that serves every target saves minutes.
-setup: .venv/libjpeg
+setup: .venv/codecs
 	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable '.[lint,test-all]'
 	cd .venv && touch has-demo has-lint has-test has-test-all
 
@@ -51,7 +51,7 @@ format: .venv/has-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
-# The sdist, and a wheel that is built from it and holds libjpeg-turbo.
+# The sdist, and a wheel that is built from it and holds the codec libraries.
 wheel:
 	rm -rf build/wheel
 	$(PYTHON) -m venv build/wheel
@@ -63,9 +63,11 @@ wheel:
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# Changes only when libjpeg-turbo's headers come, go or change, which then rebuilds.
-.venv/libjpeg: always | $(BIN)/pip
-	@echo '#include <jconfig.h>' | $(CXX) -E -dM -x c++ - 2>/dev/null | sed -n /TURBO/p > $@.new
+# Changes only when the codec libraries' headers come, go or change, which then rebuilds.
+.venv/codecs: always | $(BIN)/pip
+	@for header in jconfig.h libdeflate.h webp/decode.h; do \
+		echo "#include <$$header>" | $(CXX) -E -dM -x c++ - 2>/dev/null; \
+	done | sed -nE '/(TURBO|DEFLATE|WEBP).*VERSION/p' > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
 # .venv/has-NAME records an editable install with the extra NAME.

@@ -2,7 +2,7 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak] [nvrtc] [recipes]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak] [nvrtc] [recipes] [formats]
 #
 # SKIP_BUILD=1 uses the rocal that is already built. SOAK_MINUTES is 5 unless it is set.
 set -uo pipefail
@@ -17,6 +17,10 @@ run_nvrtc() { python3 benchmarks/nvrtc_digest.py "$imagenet"; }
 run_recipes() {
   python3 benchmarks/releases.py "$imagenet" --device gpu --rounds 3 --cases recipe:256 recipe:32 \
     heavy:256 dino:64 boxes:16 masks:16 large:256 train:64 train-heavy:64
+}
+run_formats() {
+  python3 benchmarks/formats.py "$imagenet" --device gpu --batch-size 256 --rounds 3 &&
+    python3 benchmarks/segmentation.py "$imagenet" --device gpu --batch-size 8 --rounds 3
 }
 run_records() {
   python3 benchmarks/tfrecord.py "$imagenet" --device gpu --batch-size 256 --seconds 1.5 --rounds 7

@@ -5,7 +5,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 
-HAS_LIBJPEG: bool
+LINKED: set[str]
 IMAGE_FORMATS: tuple[str, ...]
 COLOR_STEPS: set[str]
 MAX_CHANNELS: int
@@ -37,6 +37,9 @@ class Filter: ...
 class Gather: ...
 class Map: ...
 class Step: ...
+
+class PixelType:
+    def __init__(self, color: Color, raw: bool, wide: bool, /) -> None: ...
 
 class Job:
     def done(self) -> bool: ...
@@ -80,17 +83,18 @@ def destructor(
     method: Callable[..., object], interrupt_in: Callable[[BaseException], object], /
 ) -> Any: ...
 def use_libjpeg(path: str, /) -> None: ...
-def decode_jpeg(
+def use_libwebp(path: str, /) -> None: ...
+def avoid_libdeflate(avoid: bool, /) -> None: ...
+def decode_window(
     file: Array,
     header: Array,
-    color: Color,
+    type: PixelType,
     start: tuple[int, int],
     size: tuple[int, int],
     eighths: int,
     orientation: int,
     /,
-) -> Array | str: ...
-def drop_png_metadata(file: Array, /) -> int: ...
+) -> Array | str | None: ...
 def unpack_lzw(file: Array, strips: Array, target: Array, /) -> bool: ...
 def unpack_packbits(file: Array, strips: Array, target: Array, /) -> bool: ...
 
@@ -203,7 +207,7 @@ class Work:
         files: int,
         encoded: Array,
         samples: Array,
-        jpeg_color: Color | None,
+        type: PixelType | None,
         fallback: Callable[[int, int], str | None],
         target: _Location,
         /,

@@ -18,8 +18,8 @@ ROOT = Path(__file__).parents[1]
 # Each matches at least one file. With the sources, they match all.
 BUILT = (
     r"rocal/_native\.cpython-[\w-]+\.so",
-    r"rocal\.libs/libjpeg-\w+\.so[.\d]+",
-    r"rocal-.+\.dist-info/licenses/LICENSE-libjpeg-turbo",
+    *(rf"rocal\.libs/lib{name}-\w+\.so[.\d]+" for name in ("jpeg", "deflate", "(webp|sharpyuv)")),
+    *(rf"rocal-.+/licenses/LICENSE-lib{name}" for name in ("jpeg-turbo", "deflate", "webp")),
     r"rocal-.+\.dist-info/.+",
     r".+/bin/rocal",
 )
@@ -57,17 +57,18 @@ def check_decoding(folder: Path) -> None:
 
 
 def check_other_formats(folder: Path) -> None:
-    """Each of these needs one of the wheel's dependencies."""
+    """Each of these needs one of the wheel's libraries or dependencies."""
 
-    @pipeline_def(batch_size=2, device="cpu")
+    @pipeline_def(batch_size=4, device="cpu")
     def images():
-        return fn.decoders.image(fn.readers.file(folder, ["*.tga", "*.tif"])[0])
+        return fn.decoders.image(fn.readers.file(folder, ["*.png", "*.webp", "*.tga", "*.tif"])[0])
 
     pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
-    Image.fromarray(pixels).save(folder / "noise.tga")
+    for extension in ("png", "webp", "tga"):
+        Image.fromarray(pixels).save(folder / f"noise.{extension}", lossless=True)
     Image.fromarray(pixels).save(folder / "noise.tif", compression="zstd")
     (batch,) = images()
-    assert np.array_equal(list(batch[0]), [pixels, pixels])
+    assert np.array_equal(list(batch[0]), [pixels] * 4)
 
 
 if __name__ == "__main__":

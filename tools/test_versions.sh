@@ -27,7 +27,7 @@ lowest_of() { uv pip compile --quiet --resolution lowest-direct --no-deps --only
 
 case $which in
   lowest) programs=("python=$python_version" "libjpeg-turbo==$jpeg_version") ;;
-  newest) programs=(python libjpeg-turbo) ;;
+  newest) programs=(python libjpeg-turbo libdeflate libwebp-base) ;;
   *) echo "expected lowest or newest, not $which" >&2 && exit 2 ;;
 esac
 if [[ -d $prefix ]]; then action=update; else action=create; fi
@@ -52,7 +52,7 @@ install() {
 }
 build_requirements | install --requirements -
 command -v ccache >/dev/null && export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD
-JPEG_ROOT=$prefix ROCAL_REQUIRE_LIBJPEG=1 \
+CMAKE_PREFIX_PATH=$prefix JPEG_ROOT=$prefix ROCAL_REQUIRE_LIBJPEG=1 \
   install --no-build-isolation-package rocal --reinstall-package rocal --editable '.[test]'
 if [[ $which == lowest ]]; then
   # Last, because a new PyTorch, which the tests compare with, asks for cuda-bindings 13.

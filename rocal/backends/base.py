@@ -13,7 +13,7 @@ from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal._interrupts import reraise_interrupt
-from rocal.backends.libjpeg import pillows_libjpeg
+from rocal.backends.borrowed import choose_codecs
 from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
 from rocal.backends.some_rows import EarlierTry
@@ -33,8 +33,7 @@ from rocal.errors import RocalError
 
 T = TypeVar("T")
 
-if not _native.HAS_LIBJPEG:
-    _native.use_libjpeg(pillows_libjpeg())
+choose_codecs()
 
 
 class Backend(ABC):
@@ -199,5 +198,5 @@ def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) ->
         target[:, : rows.shape[1]] = rows
         return None
 
-    color = getattr(_native.Color, spec.jpeg_color) if spec.jpeg_color else None
-    work.add_decode(files.buffer.address, files.samples, samples, color, fallback, place)
+    type = spec.pixel_type and spec.pixel_type.native()
+    work.add_decode(files.buffer.address, files.samples, samples, type, fallback, place)

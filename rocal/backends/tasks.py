@@ -180,11 +180,22 @@ def frame_bytes(sizes: Array, chroma_shifts: Array) -> Array:
     return sizes.prod(axis=-1, dtype=int) + 2 * chroma_sizes.prod(axis=-1, dtype=int) + 1
 
 
+class PixelType(NamedTuple):
+    """What a native decoder writes for each pixel. See csrc/cpu/codecs/pixel_type.h."""
+
+    color: str  # "rgb", "bgr" or "gray".
+    raw: bool
+    wide: bool
+
+    def native(self) -> _native.PixelType:
+        return _native.PixelType(getattr(_native.Color, self.color), self.raw, self.wide)
+
+
 @dataclass(frozen=True)
 class DecodeSpec:
     """How a decoder turns files into pixels. It is the same for every batch."""
 
-    jpeg_color: str | None  # "rgb", "bgr" or "gray" if native code can serve JPEG files.
+    pixel_type: PixelType | None  # If native code may decode the files that it knows.
     # (file, its ENCODED_SAMPLE header, its DECODE_SAMPLE) -> pixels, or why there are none.
     fallback: Callable[[Array, np.void, np.void], Array | str]
     on_host: bool = False  # Even in a GPU pipeline.

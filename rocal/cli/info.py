@@ -29,6 +29,11 @@ _OPTIONAL = {
 }
 _OPENCV = ["opencv-python-headless", "opencv-python", "opencv-contrib-python", "opencv"]
 INSTALL_LIBJPEG = "install libjpeg-turbo's headers (libjpeg-dev on Debian), then rocal again"
+_INSTALL_LIBDEFLATE = "install libdeflate's headers (libdeflate-dev on Debian), then rocal again"
+_FOR_SPEED = {
+    "Fast JPEG": ("libjpeg-turbo", INSTALL_LIBJPEG),
+    "Fast PNG": ("libdeflate", _INSTALL_LIBDEFLATE),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,13 +46,16 @@ def run(options: argparse.Namespace) -> Outcome:
     pillow, tifffile = _version(["pillow"]), _version(["tifffile"])
     decoders = {
         **dict.fromkeys(_native.IMAGE_FORMATS[1:], opencv and f"OpenCV {opencv}"),
-        "JPEG": "libjpeg-turbo" if _native.HAS_LIBJPEG else pillow and "Pillow's libjpeg-turbo",
+        "JPEG": _linked_or("libjpeg-turbo", pillow and "Pillow's libjpeg-turbo"),
+        "PNG": _linked_or("libdeflate", "zlib"),
+        "WebP": _linked_or("libwebp", pillow and "Pillow's libwebp"),
         "TIFF": tifffile and f"tifffile {tifffile}",
         "TGA": pillow and f"Pillow {pillow}",
         "video": av and f"PyAV {av}",
     }
-    if not _native.HAS_LIBJPEG:
-        missing.append(_missing("Fast JPEG", "rocal was built without it", INSTALL_LIBJPEG))
+    for feature, (library, fix) in _FOR_SPEED.items():
+        if library not in _native.LINKED:
+            missing.append(_missing(feature, "rocal was built without it", fix))
     packages = {name: _version(names) for name, (names, _) in _OPTIONAL.items()}
     absent = [(name, _OPTIONAL[name][1]) for name, found in packages.items() if not found]
     needed = [("OpenCV", _OPENCV[0], opencv), ("Pillow", "pillow", pillow)]
@@ -66,6 +74,10 @@ def run(options: argparse.Namespace) -> Outcome:
         "missing": missing,
     }
     return Outcome(report, _lines(report))
+
+
+def _linked_or(library: str, stand_in: str | None) -> str | None:
+    return library if library in _native.LINKED else stand_in
 
 
 def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:

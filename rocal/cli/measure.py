@@ -63,7 +63,7 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         on_gpu=backend.on_gpu,
         idle_gpu=not backend.on_gpu and count_gpus() > 0,
         source="remote" if "fetched_bytes" in backend.counters else next(kinds, "files"),
-        has_libjpeg=_native.HAS_LIBJPEG,
+        has_libjpeg="libjpeg-turbo" in _native.LINKED,
         decoder_on_host=any(str(given.get("device")).lower() == "cpu" for given in decoders),
         scaled_decode=any(given.get(key) for given in decoders for key in _SCALING),
         optimized=pipe.engine.settings.optimize,

@@ -202,9 +202,10 @@ def test_large_batches_go_in_sub_batches_of_bounded_memory(tmp_path, gpu, monkey
 
 @pytest.mark.timeout(900)
 def test_fuzzing_under_address_sanitizer(emulated_gpu):
-    """Covers the header parsers and the planner, in a sanitized build, and the kernels."""
+    """Covers the host's parsers, decoders and planner, in a sanitized build, and the kernels."""
+    others = [ROOT / f"tests/loaders/decoders/test_{n}.py" for n in ("jpeg_builds", "png", "webp")]
     script = ROOT / "tests/emulator/sanitized.py"
-    command = [sys.executable, script, "address", __file__, "-k", "fuzzed or unusual"]
+    command = [sys.executable, script, "address", __file__, *others, "-k", "fuzzed or unusual"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
-    assert "5 passed" in result.stdout
+    assert "10 passed" in result.stdout

@@ -17,10 +17,11 @@ from rocal.cli import check, main, output
 
 
 def test_info_agrees_with_the_libraries(capsys, monkeypatch):
-    monkeypatch.setattr(_native, "HAS_LIBJPEG", True)
+    monkeypatch.setattr(_native, "LINKED", {"libjpeg-turbo"})
     report = report_of(capsys, "info")
     assert report["decoders"]["video"] == f"PyAV {av.__version__}"
     assert report["decoders"]["JPEG"] == "libjpeg-turbo"
+    assert (report["decoders"]["PNG"], report["decoders"]["WebP"]) == ("zlib", "Pillow's libwebp")
     assert 1 <= report["cpu"]["cores"] <= len(os.sched_getaffinity(0))
     assert f"SIMD      {_native.simd_level()}" in rocal(capsys, "info").out
 
@@ -32,7 +33,7 @@ def test_info_names_the_gpu(capsys, emulated_gpu):
 
 
 def test_info_says_what_to_install(capsys, monkeypatch):
-    monkeypatch.setattr(_native, "HAS_LIBJPEG", False)
+    monkeypatch.setattr(_native, "LINKED", set())
     monkeypatch.setattr("rocal.cli.info._version", lambda names: "1" if "av" in names else None)
     for vendor in ("cuda", "hip"):
         monkeypatch.setitem(sys.modules, f"rocal.backends.gpu.{vendor}", None)
@@ -41,6 +42,7 @@ def test_info_says_what_to_install(capsys, monkeypatch):
     assert "rocal[hip]" in fixes["AMD GPU"]
     assert "rocal[remote]" in fixes["S3"]
     assert "libjpeg-dev" in fixes["Fast JPEG"]
+    assert "libdeflate-dev" in fixes["Fast PNG"]
     assert "Video" not in fixes
     assert "none that rocal can use" in rocal(capsys, "info").out
 

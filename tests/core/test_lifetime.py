@@ -118,7 +118,7 @@ def test_a_pipeline_may_be_collected_on_its_own_thread(tmp_path, monkeypatch, de
         return decode(*arguments)
 
     gc.collect()
-    before, root = workers(), save_images(tmp_path, [picture(8, 8)] * 12, "png")
+    before, root = workers(), save_images(tmp_path, [picture(8, 8)] * 12, "bmp")
     monkeypatch.setattr(cv2, "imdecode", collecting)
     pipe = decoding(root, batch_size=2, num_threads=1, device=device).build()
     pipe.engine.cycle, engine = pipe, weakref.ref(pipe.engine)

@@ -211,7 +211,7 @@ def test_importing_rocal_leaves_the_terminate_handler_alone():
 
 
 def test_ctrl_c_is_seen_while_waiting_for_a_batch(tmp_path):
-    save_images(tmp_path, [picture(8, 8)])
+    save_images(tmp_path, [picture(8, 8)], "bmp")
     code = """
         import itertools, os, signal, sys
         import cv2

@@ -231,7 +231,7 @@ def test_a_lack_of_memory_in_python_is_no_bad_sample(tmp_path, monkeypatch):
         cv2.resize(np.zeros((1, 1, 4)), (1 << 27, 1 << 27))
 
     monkeypatch.setattr(cv2, "imdecode", hungry)
-    save_images(tmp_path, [picture(4, 4)], "png")
+    save_images(tmp_path, [picture(4, 4)], "bmp")
     for graph in (
         lambda: fn.external_source(samples=Hungry(range(24))),
         lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]),

@@ -97,7 +97,7 @@ def test_a_codec_that_fails_once_is_tried_again(tmp_path, monkeypatch):
     """As when another thread has held the memory, and has since let go of it."""
     answers, original = [None], cv2.imdecode
     monkeypatch.setattr(cv2, "imdecode", lambda *a: answers.pop() if answers else original(*a))
-    save_images(tmp_path, [picture(4, 4)])
+    save_images(tmp_path, [picture(4, 4)], "bmp")
     pipe = pipeline(lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]), 1, on_error="skip")
     assert_same(samples(pipe), [picture(4, 4)])
     assert not answers

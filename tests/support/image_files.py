@@ -1,15 +1,15 @@
 """Makes image files in memory, and decodes each by itself."""
 
 import io
-import struct
-import zlib
 
 import numpy as np
 import tifffile
 from PIL import Image
 
 from rocal import DataError, fn
-from support import pipeline
+from rocal.loaders.decoders.image import ImageDecoder
+from support import pipeline, samples
+from support.png_files import chunk
 
 
 def by_pillow(pixels, format, **options):
@@ -27,8 +27,7 @@ def by_tifffile(pixels, **options):
 
 def with_png_chunk(png, name, data):
     """Adds a chunk just after the header."""
-    chunk = struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-    return png[:33] + chunk + png[33:]
+    return png[:33] + chunk(name, data) + png[33:]
 
 
 def outcomes(files, ops=lambda images: images, device="cpu", decoder=fn.decoders.image, **decode):
@@ -60,6 +59,28 @@ def refusal(file, **options):
     (found,) = outcomes([file], **options)
     assert isinstance(found, str)
     return found
+
+
+def in_windows(files, images, rng, device="cpu", **options):
+    """Each file decoded whole and in three random windows, and the same cut from its image."""
+    rows, expected = [], []
+    for file, image in zip(files, images, strict=True):
+        sides = np.array(image.shape[1::-1])
+        for number in range(4):
+            size = rng.integers(1, sides + 1) if number else sides
+            x, y = start = rng.integers(0, sides - size + 1)
+            rows.append((file, start, size))
+            expected.append(image[y : y + size[1], x : x + size[0]])
+
+    def graph():
+        return fn.decoders.image_slice(*fn.external_source(samples=rows), **options)
+
+    return samples(pipeline(graph, len(rows), device=device)), expected
+
+
+def without_python(monkeypatch):
+    """Any file that native code does not decode by itself is then a bad sample."""
+    monkeypatch.setattr(ImageDecoder, "decode", lambda *_: "it was left to Python")
 
 
 def assert_same_outcomes(actual, expected):

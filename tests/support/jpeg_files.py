@@ -42,7 +42,7 @@ def segments(file):
         at = end
 
 
-def _segment(marker, body):
+def segment(marker, body):
     return bytes([0xFF, marker]) + (len(body) + 2).to_bytes(2) + body
 
 
@@ -56,11 +56,11 @@ def with_samplings(size, samplings, restart=0, quality=90):
     grey = encode(strip.astype(np.uint8), "grey", quality, restart * blocks)
     components = b"".join(bytes([c + 1, s, 0]) for c, s in enumerate(samplings))
     replaced = {
-        0xC0: _segment(
+        0xC0: segment(
             0xC0, b"\x08" + size[0].to_bytes(2) + size[1].to_bytes(2) + b"\x03" + components
         ),
-        0xDD: _segment(0xDD, restart.to_bytes(2)),
-        0xDA: _segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
+        0xDD: segment(0xDD, restart.to_bytes(2)),
+        0xDA: segment(0xDA, bytes([3, 1, 0, 2, 0, 3, 0, 0, 63, 0])),
     }
     parts = list(segments(grey))
     header = b"".join(replaced.get(marker, grey[start:end]) for marker, start, end in parts)

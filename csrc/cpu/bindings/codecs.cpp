@@ -1,28 +1,45 @@
 // What rocal/loaders/decoders/images calls, on worker threads, to decode one file.
 #include "cpu/bindings/bindings.h"
-#include "cpu/codecs/jpeg_decoder.h"
+#include "cpu/codecs/decode_image.h"
+#include "cpu/codecs/inflate.h"
 #include "cpu/codecs/libjpeg.h"
+#include "cpu/codecs/libwebp.h"
 #include "cpu/codecs/tiff_compression.h"
 
 namespace rocal {
 namespace {
 
-// The pixels, as [height, width, channels], or why there are none.
-py::object decode_jpeg_window(Table<u8> file, Table<ImageHeader> header, Color color,
-                              std::array<int, 2> start, std::array<int, 2> size, int eighths,
-                              int orientation) {
-  Table<u8> pixels({size[kY], size[kX], color == Color::gray ? 1 : 3});
+// The pixels, as [height, width, channels], or why there are none. None if decode_image declines.
+py::object decode_window(Table<u8> file, Table<ImageHeader> header, PixelType type,
+                         std::array<int, 2> start, std::array<int, 2> size, int eighths,
+                         int orientation) {
+  py::array pixels(type.wide ? py::dtype::of<u16>() : py::dtype::of<u8>(),
+                   std::vector<i64>{size[kY], size[kX], type.channels()});
   const DecodeSample sample = {
       0, pixels.strides(0), {start[kY], start[kX]}, {size[kY], size[kX]}, eighths, orientation};
-  u8* const target = pixels.mutable_data();
+  u8* const target = static_cast<u8*>(pixels.mutable_data());
+  bool decoded;
   try {
     WithoutGil unlocked;
-    decode_jpeg(Bytes(file.data(), file.size()), *header.data(), sample, color, target);
+    decoded = decode_image(Bytes(file.data(), file.size()), *header.data(), sample, type, target);
   } catch (const BadSample& bad) {
     return py::str(bad.what());
   }
-  return std::move(pixels);
+  return decoded ? py::object(pixels) : py::none();
 }
+
+// The libraries that the build has found. Each of the others has a slower or a borrowed stand-in.
+const std::set<std::string> kLinked = {
+#ifdef ROCAL_HAS_LIBJPEG
+    "libjpeg-turbo",
+#endif
+#ifdef ROCAL_HAS_LIBDEFLATE
+    "libdeflate",
+#endif
+#ifdef ROCAL_HAS_LIBWEBP
+    "libwebp",
+#endif
+};
 
 // Each row of `table` is a strip's offset and size in `file`, and then its offset and size in
 // `target`. False if a strip is damaged.
@@ -41,19 +58,12 @@ bool unpack_strips(Table<u8> file, Table<i64> table, Table<u8> target) {
 }  // namespace
 
 void bind_codecs(py::module_& module) {
-#ifdef ROCAL_HAS_LIBJPEG
-  module.attr("HAS_LIBJPEG") = true;
-#else
-  module.attr("HAS_LIBJPEG") = false;
-#endif
+  module.attr("LINKED") = kLinked;
   module.def("use_libjpeg", libjpeg::use_library);
-  module.def("decode_jpeg", decode_jpeg_window);
-  module.def("drop_png_metadata", [](Table<u8> file) {
-    u8* const data = file.mutable_data();
-    const i64 size = file.size();
-    WithoutGil unlocked;
-    return drop_png_metadata(data, size);
-  });
+  module.def("use_libwebp", libwebp::use_library);
+  module.def("avoid_libdeflate", avoid_libdeflate);
+  py::class_<PixelType>(module, "PixelType").def(py::init<Color, bool, bool>());
+  module.def("decode_window", decode_window);
   module.def("unpack_lzw", unpack_strips<unpack_lzw>);
   module.def("unpack_packbits", unpack_strips<unpack_packbits>);
 }

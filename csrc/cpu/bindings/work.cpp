@@ -1,9 +1,10 @@
 // A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
 #include "cpu/bindings/bindings.h"
 #include "cpu/codecs/convert_frame.h"
-#include "cpu/codecs/jpeg_decoder.h"
+#include "cpu/codecs/decode_image.h"
 #include "cpu/codecs/jpeg_plan.h"
 #include "cpu/io/file_reader.h"
+#include "cpu/runtime/scratch.h"
 #include "cpu/stage/stage.h"
 
 namespace rocal {
@@ -14,20 +15,6 @@ using Location = std::pair<u64, bool>;
 
 u8* resolve(Location place, u8* scratch) {
   return place.second ? scratch + place.first : reinterpret_cast<u8*>(place.first);
-}
-
-// Holds what passes from task to task. Each sample reuses it, so it stays in cache.
-u8* thread_scratch(i64 bytes) {
-  constexpr i64 kKeptBytes = 64 << 20;  // One huge image must not pin its memory for good.
-  thread_local std::unique_ptr<u8[]> memory;
-  thread_local i64 capacity = 0;
-  if (bytes > capacity || (capacity > kKeptBytes && bytes < capacity / 4)) {
-    memory.reset();
-    capacity = 0;
-    memory.reset(new u8[bytes]);
-    capacity = bytes;
-  }
-  return memory.get();
 }
 
 void decode_in_python(py::handle decode, int row, const u8* target) {
@@ -51,21 +38,19 @@ class Work {
     return place;
   }
 
-  // JPEG files are decoded here if `jpeg_color` is given. `fallback(row, address)` does the rest.
+  // With a `type`, decode_image takes the files that it can. `fallback(row, address)` does the
+  // rest.
   void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
-                  std::optional<Color> jpeg_color, py::function fallback, Location target) {
+                  std::optional<PixelType> type, py::function fallback, Location target) {
     owned_.append(py::make_tuple(encoded, samples, fallback));
-    add(samples.size(),
-        [files, jpeg_color, target, encoded = encoded.data(), samples = samples.data(),
-         fallback = py::handle(fallback)](int row, u8* scratch) {
-          u8* const pixels = resolve(target, scratch);
-          const EncodedSample& file = encoded[row];
-          if (jpeg_color && file.header.format == kJpeg) {
-            const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
-            return decode_jpeg(bytes, file.header, samples[row], *jpeg_color, pixels);
-          }
-          decode_in_python(fallback, row, pixels + samples[row].target_offset);
-        });
+    add(samples.size(), [files, type, target, encoded = encoded.data(), samples = samples.data(),
+                         fallback = py::handle(fallback)](int row, u8* scratch) {
+      u8* const pixels = resolve(target, scratch);
+      const EncodedSample& file = encoded[row];
+      const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
+      if (type && decode_image(bytes, file.header, samples[row], *type, pixels)) return;
+      decode_in_python(fallback, row, pixels + samples[row].target_offset);
+    });
   }
 
   void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
@@ -96,7 +81,8 @@ class Work {
 
   std::unique_ptr<JobHandle> job(py::object owned) {
     auto work = [tasks = tasks_, scratch_bytes = scratch_bytes_](int row) {
-      u8* const scratch = thread_scratch(scratch_bytes);
+      thread_local Scratch between_tasks;
+      u8* const scratch = between_tasks.take(scratch_bytes);
       for (const Task& task : tasks) task(row, scratch);
     };
     return std::make_unique<JobHandle>(rows_, work, py::make_tuple(owned_, owned));

@@ -3,13 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "cpu/codecs/jpeg_markers.h"
-
 namespace rocal {
 namespace {
-
-// Running out of data is noticed after an MCU, whose blocks are at most 64 symbols of 31 bits.
-constexpr int kSlackBytes = kMaxMcuBlocks * 256 + 32;
 
 constexpr BlockOrder kReadingOrder([](int row, int column) { return 8 * row + column; });
 
@@ -31,22 +26,6 @@ bool run_fastest(Work work) {
 
 }  // namespace
 
-void HuffmanDecoder::Table::read(const u8* definition, bool ac) {
-  u32* entry = symbols;
-  u32 next_code = 0, count = 0;
-  for (int length = 1; length <= 16; ++length, next_code *= 2) {
-    code.base[length] = count - next_code;
-    for (int i = 0; i < definition[length - 1]; ++i, ++count, ++next_code) {
-      code.symbols[count] = definition[16 + count];
-      if (length > kHeadBits) continue;
-      const u32 packed = Symbol::make(length, code.symbols[count], ac).packed;
-      entry = std::fill_n(entry, 1 << (kHeadBits - length), packed);
-    }
-    code.limit[length] = next_code << (16 - length);
-  }
-  std::fill(entry, std::end(symbols), 0);
-}
-
 // Once its sign is known, a value differs from its symbol's bits by a constant.
 ROCAL_INLINE HuffmanDecoder::Pair HuffmanDecoder::Pair::of(Symbol symbol, u32 start) {
   const u16 offset = symbol.value(start) - (start >> (32 - symbol.bits()));
@@ -60,8 +39,8 @@ ROCAL_INLINE HuffmanDecoder::Pair HuffmanDecoder::Pair::after(Symbol first, u32 
 }
 
 void HuffmanDecoder::Tables::read(const u8* dc_definition, const u8* ac_definition) {
-  dc.read(dc_definition, false);
-  ac.read(ac_definition, true);
+  dc.read(dc_definition, symbol_maker(false));
+  ac.read(ac_definition, symbol_maker(true));
   constexpr Pair kTooLong = {0, kEndOfBlock, kEndOfBlock, 0, 0};
   // How many entries start with the symbol, after `used` bits. 0 if it does not fit.
   const auto run = [](Symbol symbol, u32 used) -> u32 {
@@ -93,10 +72,7 @@ void HuffmanDecoder::Tables::read(const u8* dc_definition, const u8* ac_definiti
 }
 
 HuffmanDecoder::HuffmanDecoder(Bytes file, const JpegScan& scan)
-    : file_(file),
-      scan_(scan),
-      file_position_(scan.start),
-      stream_(new u8[file.size() - scan.start + kSlackBytes]) {
+    : stream_(file, scan.start), scan_(scan) {
   for (int c = 0; c < scan.component_count; ++c) {
     const u32* at = scan.components[c].huffman_at;
     const bool shared = c > 0 && std::equal(at, at + 2, scan.components[c - 1].huffman_at);
@@ -107,28 +83,8 @@ HuffmanDecoder::HuffmanDecoder(Bytes file, const JpegScan& scan)
   }
 }
 
-// Passes the restart marker, if one is due, and unstuffs the data up to the next marker.
 bool HuffmanDecoder::start_interval() {
-  if (intervals_ > 0) {
-    if (file_[file_position_ + 1] != kFirstRestart + (intervals_ - 1) % 8) return false;
-    file_position_ += 2;
-  }
-  ++intervals_;
-  const u8* in = file_.data() + file_position_;
-  const u8* const last = file_.data() + file_.size() - 1;
-  u8* out = stream_.get();
-  for (;; *out++ = 0xff, in += 2) {
-    const void* const found = in < last ? std::memchr(in, 0xff, last - in) : nullptr;
-    if (!found) return false;
-    out = std::copy(in, static_cast<const u8*>(found), out);
-    in = static_cast<const u8*>(found);
-    if (in[1] != 0) break;
-  }
-  std::fill_n(out, kSlackBytes, 0);
-  file_position_ = in - file_.data();
-  stream_end_ = out;
-  reader_ = {stream_.get(), 0, 0};
-  reader_.refill();
+  if (!stream_.start_interval(reader_)) return false;
   std::fill_n(predictions_, 3, 0);
   mcus_left_ = scan_.restart_interval ? scan_.restart_interval : std::numeric_limits<i64>::max();
   return true;

@@ -5,27 +5,9 @@
 // flawless data: libjpeg is the judge of the rest.
 #pragma once
 
-#include <algorithm>
-#include <memory>
-
-#include "cpu/codecs/jpeg_scan.h"
-#include "ops/huffman.h"
+#include "cpu/codecs/entropy_stream.h"
 
 namespace rocal {
-
-// Where each coefficient, in the order that they are coded, is stored in its block. A symbol that
-// ends a block, or overruns it, lands on its last coefficient.
-struct BlockOrder {
-  u8 places[256] = {};
-
-  // `place` is given a coefficient's row and column.
-  constexpr explicit BlockOrder(int (*place)(int, int)) {
-    for (int i = 0; i < 256; ++i) {
-      const int natural = Zigzag().natural[std::min(i, 63)];
-      places[i] = place(natural / 8, natural % 8);
-    }
-  }
-};
 
 // Its methods return false if the data is irregular in any way.
 class HuffmanDecoder {
@@ -43,16 +25,9 @@ class HuffmanDecoder {
   ROCAL_INLINE bool decode(i64 mcus, NextBlock next_block);
 
  private:
-  static constexpr u32 kEntries = 1 << kHeadBits;
+  static constexpr u32 kEntries = HuffmanTable::kEntries;
   // Two pairs of this many bits leave enough after one refill to look up a third.
   static constexpr u32 kMaxPairBits = (56 - kHeadBits) / 2;
-
-  struct Table {
-    u32 symbols[kEntries];
-    CanonicalCode code;
-
-    void read(const u8* definition, bool ac);
-  };
 
   // What the next kHeadBits bits of a block's AC data hold: a whole symbol and the start of the one
   // after it, or else the start of one symbol, led by a zero that takes no bits. A symbol's start
@@ -73,28 +48,9 @@ class HuffmanDecoder {
     // index.
     u8 pair_bits[kEntries];
     Pair pairs[kEntries];
-    Table dc, ac;
+    HuffmanTable dc, ac;
 
     void read(const u8* dc_definition, const u8* ac_definition);
-  };
-
-  // The stream's next bits, highest first.
-  struct Reader {
-    const u8* next;
-    u64 bits;
-    u32 count;
-
-    ROCAL_INLINE size_t head() const { return bits >> (64 - kHeadBits); }
-    ROCAL_INLINE void drop(u32 used) { bits <<= used, count -= used; }
-
-    // Tops the bits up to 56 or more, without a branch.
-    ROCAL_INLINE void refill() {
-      u64 word;
-      std::memcpy(&word, next, sizeof word);
-      bits |= __builtin_bswap64(word) >> count;
-      next += (count ^ 63) / 8;
-      count |= 56;
-    }
   };
 
   // One of an MCU's blocks.
@@ -103,38 +59,38 @@ class HuffmanDecoder {
     u32* prediction;  // The last DC value of its component.
   };
 
-  bool start_interval();
-  ROCAL_INLINE Symbol next_symbol(Reader& reader, const Table& table, bool ac);
-  template <const BlockOrder* kOrder>
-  ROCAL_INLINE void decode_block(Reader& reader, Slot slot, i16* block);
+  static auto symbol_maker(bool ac) {
+    return [ac](u32 length, u32 byte) { return Symbol::make(length, byte, ac); };
+  }
 
-  Bytes file_;
+  bool start_interval();
+  ROCAL_INLINE Symbol next_symbol(BitReader& reader, const HuffmanTable& table, bool ac);
+  template <const BlockOrder* kOrder>
+  ROCAL_INLINE void decode_block(BitReader& reader, Slot slot, i16* block);
+
+  EntropyStream stream_;
   const JpegScan& scan_;
   Tables tables_[3];  // Components may share.
   Slot slots_[kMaxMcuBlocks];
   int slot_count_ = 0;
-  i64 file_position_;
-  int intervals_ = 0;
-  i64 mcus_left_ = 0;             // In this restart interval.
-  std::unique_ptr<u8[]> stream_;  // The interval without its stuffed zeros.
-  const u8* stream_end_;
-  Reader reader_;
+  i64 mcus_left_ = 0;  // In this restart interval.
+  BitReader reader_;
   u32 predictions_[3];
   bool valid_ = true;  // Until some bits are no code.
 };
 
-Symbol HuffmanDecoder::next_symbol(Reader& reader, const Table& table, bool ac) {
+Symbol HuffmanDecoder::next_symbol(BitReader& reader, const HuffmanTable& table, bool ac) {
   const Symbol symbol = {table.symbols[reader.head()]};
   reader.refill();
   if (__builtin_expect(symbol.packed, 1)) return symbol;
-  const Symbol rare = search<kHeadBits + 1>(table.code, reader.bits >> 32, ac);
+  const Symbol rare = table.search(reader, symbol_maker(ac));
   if (!rare.packed) valid_ = false;
   return rare.or_zero(ac);
 }
 
 // Without an order, the block is passed over.
 template <const BlockOrder* kOrder>
-void HuffmanDecoder::decode_block(Reader& reader, Slot slot, i16* block) {
+void HuffmanDecoder::decode_block(BitReader& reader, Slot slot, i16* block) {
   const auto place = [](size_t position) -> size_t {
     if constexpr (kOrder != nullptr) return kOrder->places[position];
     return 0;
@@ -185,10 +141,10 @@ bool HuffmanDecoder::decode(i64 mcus, NextBlock next_block) {
     if (mcus_left_ == 0 && !start_interval()) return false;
     i64 run = std::min(mcus, mcus_left_);
     mcus -= run, mcus_left_ -= run;
-    Reader reader = reader_;  // A copy that can live in registers.
+    BitReader reader = reader_;  // A copy that can live in registers.
     for (; run > 0; --run) {
       for (int i = 0; i < slot_count_; ++i) decode_block<kOrder>(reader, slots_[i], next_block(i));
-      if ((reader.next - stream_end_) * 8 > reader.count) return false;
+      if (stream_.ran_out(reader)) return false;
     }
     reader_ = reader;
   }

@@ -60,8 +60,4 @@ void read_tiff_header(Bytes file, ImageHeader& header);
 void read_avif_header(Bytes file, ImageHeader& header);
 void read_jpeg2000_header(Bytes file, ImageHeader& header);
 
-// Takes out the chunks that no pixel depends on and that are compressed or large, as libpng would
-// inflate all of the first and OpenCV refuses the second. Returns the file's new size.
-i64 drop_png_metadata(u8* data, i64 size);
-
 }  // namespace rocal

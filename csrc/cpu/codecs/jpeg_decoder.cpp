@@ -3,7 +3,7 @@
 #include <csetjmp>
 #include <cstdio>
 
-#include "cpu/codecs/baseline_decoder.h"
+#include "cpu/codecs/common_jpeg.h"
 #include "cpu/codecs/huffman_decoder.h"
 #include "cpu/codecs/libjpeg.h"
 #include "cpu/codecs/place_row.h"
@@ -230,7 +230,7 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
 
 void decode_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
                  u8* target) {
-  if (decode_baseline(file, header, sample, color, target)) return;
+  if (decode_common_jpeg(file, header, sample, color, target)) return;
   if (header.scan.start && libjpeg::library().entropy_offset) {
     try {
       HuffmanDecoder huffman(file, header.scan);

@@ -14,6 +14,7 @@ enum JpegMarker {
   kLastFrame = 0xcf,
   kFirstRestart = 0xd0,
   kLastRestart = 0xd7,
+  kEndOfImage = 0xd9,
   kStartOfScan = 0xda,
   kQuantizationTables = 0xdb,
   kRestartInterval = 0xdd,

@@ -1,5 +1,7 @@
 #include "cpu/codecs/jpeg_scan.h"
 
+#include <utility>
+
 #include "cpu/codecs/jpeg_markers.h"
 #include "ops/stage_sample.h"
 
@@ -11,35 +13,51 @@ using namespace std::string_view_literals;
 constexpr i64 kMaxScanBytes = 128 << 20;  // Bit positions must fit 31 bits.
 constexpr int kMaxJpegSide = 65500;       // libjpeg's limits.
 
-// Each method reads one kind of segment, and returns false if the file is left to the host.
+constexpr size_t kMaxProgressiveScans = 64;  // Encoders write about ten.
+
+// Each method reads one kind of segment, and returns false if the file is left to libjpeg.
 class HeaderReader {
  public:
-  explicit HeaderReader(Bytes file) : file_(file) {}
+  HeaderReader(Bytes file, bool progressive) : file_(file), progressive_(progressive) {}
 
-  JpegScan read() {
-    for (i64 at = 2; file_[at] == 0xff;) {
-      const int marker = file_[at + 1];
-      const Bytes segment = file_.slice(at + 4, file_.big_endian(at + 2, 2) - 2);
-      at += 4 + segment.size();
-      if (marker == kStartOfScan && read_scan(segment)) {
-        scan_.start = at;
-        return scan_;
-      }
-      if (!read_segment(marker, segment)) break;
+  JpegScan read_baseline() {
+    if (!read_up_to_scan() || !read_scan(segment_)) return {};
+    scan_.start = at_;
+    return scan_;
+  }
+
+  ProgressiveFile read_progressive() {
+    while (read_up_to_scan()) {
+      if (!read_progressive_scan(segment_) || scans_.size() > kMaxProgressiveScans) return {};
     }
-    return {};
+    for (int c = 0; c < scan_.component_count; ++c) {
+      if (!bits_begun_[c][0]) return {};
+    }
+    return marker_ == kEndOfImage ? ProgressiveFile{scan_, scans_} : ProgressiveFile{};
   }
 
  private:
+  bool read_up_to_scan() {
+    while (file_[at_] == 0xff && (marker_ = file_[at_ + 1]) != kEndOfImage) {
+      segment_ = file_.slice(at_ + 4, file_.big_endian(at_ + 2, 2) - 2);
+      at_ += 4 + segment_.size();
+      if (marker_ == kStartOfScan) return true;
+      if (!read_segment(marker_, segment_)) break;
+    }
+    return false;
+  }
+
   bool read_segment(int marker, Bytes segment) {
     switch (marker) {
       case kBaselineFrame:
       case kExtendedFrame:
-        return read_frame(segment);
+        return !progressive_ && read_frame(segment);
+      case kProgressiveFrame:
+        return progressive_ && scans_.empty() && read_frame(segment);
       case kHuffmanTables:
         return read_huffman_tables(segment);
       case kQuantizationTables:
-        return read_quantization_tables(segment);
+        return scans_.empty() && read_quantization_tables(segment);
       case kRestartInterval:
         scan_.restart_interval = segment.big_endian(0, 2);
         return segment.size() == 2;
@@ -110,16 +128,66 @@ class HeaderReader {
     if (!segment.has(1 + 2 * count, "\x00\x3f\x00"sv)) return false;  // Every coefficient, whole.
     for (int c = 0; c < count; ++c) {
       const int dc = segment[2 + 2 * c] >> 4, ac = segment[2 + 2 * c] & 15;
-      if (segment[1 + 2 * c] != ids_[c] || (dc | ac | quantization_of_[c]) > 3) return false;
+      if (segment[1 + 2 * c] != ids_[c] || (dc | ac) > 3) return false;
       JpegScan::Component& component = scan_.components[c];
-      component.quantization_at = quantization_at_[quantization_of_[c]];
       component.huffman_at[0] = huffman_at_[0][dc];
       component.huffman_at[1] = huffman_at_[1][ac];
-      if (!component.quantization_at || !component.huffman_at[0] || !component.huffman_at[1]) {
-        return false;
-      }
+      if (!component.huffman_at[0] || !component.huffman_at[1]) return false;
     }
-    return count == 1 ||
+    return settle_frame();
+  }
+
+  bool read_progressive_scan(Bytes segment) {
+    constexpr int kMaxShift = 13;
+    const int count = segment[0];
+    if (count < 1 || count > scan_.component_count || segment.size() != 4 + 2 * count) return false;
+    if (scans_.empty() && !settle_frame()) return false;
+    const Bytes band = segment.from(1 + 2 * count);
+    const int first = band[0], last = band[1], earlier_shift = band[2] >> 4, shift = band[2] & 15;
+    if (first ? last < first || last > 63 || count > 1 : last != 0) return false;
+    if (shift > kMaxShift || (earlier_shift && earlier_shift != shift + 1)) return false;
+    ProgressiveScan scan = {u32(at_), 0,     scan_.restart_interval, count, {}, {}, first,
+                            last,     shift, earlier_shift != 0};
+    for (int i = 0, c = 0; i < count; ++i, ++c) {
+      while (c < scan_.component_count && ids_[c] != segment[1 + 2 * i]) ++c;
+      const int dc = segment[2 + 2 * i] >> 4, ac = segment[2 + 2 * i] & 15;
+      if (c == scan_.component_count || (dc | ac) > 3 || !continues(scan, c)) return false;
+      scan.components[i] = c;
+      if (!first && scan.refines) continue;
+      if (!(scan.huffman_at[i] = first ? huffman_at_[1][ac] : huffman_at_[0][dc])) return false;
+    }
+    scan.end = at_ = end_of_data(at_);
+    scans_.push_back(scan);
+    return true;
+  }
+
+  // Notes which bits of a component the scan brings. False unless those are the next ones.
+  bool continues(const ProgressiveScan& scan, int c) {
+    if (scan.first && !bits_begun_[c][0]) return false;
+    for (int k = scan.first; k <= scan.last; ++k) {
+      const int earlier = std::exchange(bits_begun_[c][k], scan.shift + 1);
+      if (earlier != (scan.refines ? scan.shift + 2 : 0)) return false;
+    }
+    return true;
+  }
+
+  // The next marker that is not a restart. It throws if there is none.
+  i64 end_of_data(i64 at) const {
+    for (;; at += 2) {
+      const i64 distance = file_.from(at).find("\xff");
+      at = distance < 0 ? file_.size() : at + distance;
+      const int marker = file_[at + 1];
+      if (marker != 0 && (marker < kFirstRestart || marker > kLastRestart)) return at;
+    }
+  }
+
+  // What libjpeg decides at the first scan.
+  bool settle_frame() {
+    for (int c = 0; c < scan_.component_count; ++c) {
+      if (quantization_of_[c] > 3 || !quantization_at_[quantization_of_[c]]) return false;
+      scan_.components[c].quantization_at = quantization_at_[quantization_of_[c]];
+    }
+    return scan_.component_count == 1 ||
            (ids_[0] != ids_[1] && ids_[0] != ids_[2] && ids_[1] != ids_[2] && is_ycbcr());
   }
 
@@ -132,7 +200,13 @@ class HeaderReader {
   u32 position(Bytes slice) const { return slice.data() - file_.data(); }
 
   Bytes file_;
+  const bool progressive_;
+  i64 at_ = 2;  // The end of the current segment.
+  int marker_ = 0;
+  Bytes segment_ = {nullptr, 0};
   JpegScan scan_{};
+  std::vector<ProgressiveScan> scans_;
+  u8 bits_begun_[3][64] = {};  // For each coefficient, 1 + the shift of its last scan, or else 0.
   int ids_[3] = {}, quantization_of_[3] = {};
   u32 quantization_at_[4] = {}, huffman_at_[2][4] = {};
   bool jfif_ = false;
@@ -143,7 +217,15 @@ class HeaderReader {
 
 JpegScan find_baseline_scan(Bytes file) {
   try {
-    return file.size() <= kMaxScanBytes ? HeaderReader(file).read() : JpegScan{};
+    return file.size() <= kMaxScanBytes ? HeaderReader(file, false).read_baseline() : JpegScan{};
+  } catch (const BadSample&) {
+    return {};
+  }
+}
+
+ProgressiveFile find_progressive_scans(Bytes file) {
+  try {
+    return HeaderReader(file, true).read_progressive();
   } catch (const BadSample&) {
     return {};
   }

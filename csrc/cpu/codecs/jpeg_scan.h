@@ -1,5 +1,7 @@
-// Where a baseline JPEG file keeps what our own decoders need.
+// Where a JPEG file keeps what our own decoders need.
 #pragma once
+
+#include <vector>
 
 #include "cpu/runtime/bytes.h"
 
@@ -24,5 +26,23 @@ struct JpegScan {
 // Accepts only single-scan grey or YCbCr files whose headers libjpeg would read in the same way and
 // without complaint. libjpeg is the judge of all others.
 JpegScan find_baseline_scan(Bytes file);
+
+struct ProgressiveScan {
+  u32 start, end;  // Of the compressed data.
+  int restart_interval;
+  int component_count, components[3];
+  u32 huffman_at[3];  // For each of those. 0 if the scan needs no table.
+  int first, last;    // The band of coefficients.
+  int shift;          // So many of their low bits are still to come.
+  bool refines;       // Whether it adds one bit to a band that an earlier scan has begun.
+};
+
+struct ProgressiveFile {
+  JpegScan frame;                      // Only its components' sampling and quantization.
+  std::vector<ProgressiveScan> scans;  // None if the file is not one that our decoder takes.
+};
+
+// As above. Each scan must also go on where the earlier ones have stopped.
+ProgressiveFile find_progressive_scans(Bytes file);
 
 }  // namespace rocal

@@ -1,8 +1,7 @@
-#include <dlfcn.h>
-
 #include <cctype>
 
 #include "cpu/codecs/image_header.h"
+#include "cpu/codecs/inflate.h"
 #include "cpu/codecs/orientation.h"
 
 namespace rocal {
@@ -16,35 +15,16 @@ constexpr std::string_view kXmpKeyword = "XML:com.adobe.xmp\0"sv;
 constexpr std::string_view kHexExifKeyword = "Raw profile type exif\0"sv;  // From ImageMagick.
 constexpr size_t kMostTextBytes = 1 << 20;                                 // As in Pillow.
 
-// The first kMostTextBytes of a zlib stream. zlib is loaded here, so that a build needs no headers
-// for it. Every system that runs NumPy's and Pillow's wheels has it.
-std::string inflate(Bytes stream) {
-  using Uncompress = int (*)(void*, unsigned long*, const void*, unsigned long);
-  static const auto uncompress = [] {
-    void* const zlib = dlopen("libz.so.1", RTLD_LAZY | RTLD_LOCAL);
-    if (!zlib) throw std::runtime_error("a PNG file's metadata needs zlib, which is not installed");
-    return reinterpret_cast<Uncompress>(dlsym(zlib, "uncompress"));
-  }();
-  std::string text(kMostTextBytes, '\0');
-  unsigned long size = text.size();
-  constexpr int kOutOfMemory = -4;
-  if (uncompress(text.data(), &size, stream.data(), stream.size()) == kOutOfMemory) {
-    throw std::bad_alloc();
-  }
-  text.resize(size);
-  return text;
-}
-
 // The text of a tEXt, zTXt or iTXt chunk, given from its name on. Empty if it is malformed.
 std::string chunk_text(Bytes chunk) {
   const auto after_string = [](Bytes bytes) { return bytes.from(bytes.find("\0"sv) + 1); };
   try {
     Bytes text = after_string(chunk);
-    if (chunk.has(0, "zTXt")) return inflate(text.from(1));
+    if (chunk.has(0, "zTXt")) return inflate_text(text.from(1), kMostTextBytes);
     if (chunk.has(0, "iTXt")) {
       const bool compressed = text[0];
       text = after_string(after_string(text.from(2)));  // A language and a translated keyword.
-      if (compressed) return inflate(text);
+      if (compressed) return inflate_text(text, kMostTextBytes);
     }
     return std::string(text_of(text));
   } catch (const BadSample&) {
@@ -98,8 +78,8 @@ bool is_lost_end(Bytes tail) {
 }  // namespace
 
 void read_png_header(Bytes file, ImageHeader& header) {
+  if (file.has(12, "CgBI")) throw unsupported("Apple's CgBI");
   header.set_size(file.big_endian(20, 4), file.big_endian(16, 4));
-  header.limit_sides(1'000'000, "PNG");  // libpng's PNG_USER_WIDTH_MAX.
   header.bits = file[24];
   Metadata metadata;
   bool has_pixels = false;
@@ -119,25 +99,6 @@ void read_png_header(Bytes file, ImageHeader& header) {
     at += 8 + chunk.size();
   }
   header.orientation = metadata.orientation();
-}
-
-i64 drop_png_metadata(u8* data, i64 size) {
-  const Bytes file(data, size);
-  i64 at = lesser<i64>(8, size), kept = at;
-  while (at + kFraming <= size && !file.has(at + 4, "IEND")) {
-    const i64 length = kFraming + file.big_endian(at, 4);
-    if (length > size - at) break;
-    const std::string_view name = text_of(file.slice(at + 4, 4));
-    const bool optional = std::islower(u8(name[0])) && name != "fdAT";
-    const bool compressed = name == "zTXt" || name == "iTXt" || name == "iCCP";
-    if (!compressed && !(optional && length > i64(kMostTextBytes))) {
-      if (kept < at) std::memmove(data + kept, data + at, length);
-      kept += length;
-    }
-    at += length;
-  }
-  std::memmove(data + kept, data + at, size - at);
-  return kept + size - at;
 }
 
 }  // namespace rocal

@@ -26,8 +26,8 @@ class Decoding:
     def start(self) -> Work[None]:
         """Lists the decoding of the GPU's files, and has the host decode the others."""
         rows, spec = range(len(self._task.samples)), self._task.spec
-        if spec.jpeg_color and not spec.on_host:
-            self._plan = self._on_gpu(spec.jpeg_color)
+        if (type := spec.pixel_type) and not (type.raw or type.wide or spec.on_host):
+            self._plan = self._on_gpu(type.color)
         host_rows = self._plan.host_rows() if self._plan else rows
         self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
         yield from self._on_host(host_rows)

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.tasks import DecodeSpec
+from rocal.backends.tasks import DecodeSpec, PixelType
 from rocal.graph.actions import Decode
 from rocal.graph.arguments import edge_of
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded
@@ -50,9 +50,9 @@ class Decoder(ABC):
         info: TensorInfo,
         moves: tuple[Move, ...] = (),
         *,
-        jpeg_color: str | None = None,
+        pixel_type: PixelType | None = None,
         on_host: bool = False,
     ) -> Decode:
         """`moves` are what the plan amounts to, for annotations. See DecodeSpec for the rest."""
-        info, spec = bounded(info, self.extent(False)), DecodeSpec(jpeg_color, self.decode, on_host)
+        info, spec = bounded(info, self.extent(False)), DecodeSpec(pixel_type, self.decode, on_host)
         return Decode(info, self.files, spec, self.plan, cache(self.extent), self.sizes, moves)

@@ -20,7 +20,8 @@ from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
 from rocal.loaders.decoders.decoder import Decoder
-from rocal.loaders.decoders.images.decode import JPEG_COLORS, decode
+from rocal.loaders.decoders.images.decode import decode
+from rocal.loaders.decoders.images.native import pixel_type
 from rocal.loaders.decoders.images.picture import Wanted
 from rocal.loaders.decoders.reader_arguments import agree_with_reader
 from rocal.loaders.decoders.scale import FULL, Scaling, scaled
@@ -151,7 +152,9 @@ def _decode(
     action = decoder.action(
         TensorInfo.in_color(wanted.color, wanted.dtype, frames=files.info.sequence_length),
         decoder.moves(),
-        jpeg_color=JPEG_COLORS.get(wanted.color) if wanted.dtype == DType.UINT8 else None,
+        pixel_type=None
+        if wanted.dtype == DType.FLOAT32
+        else pixel_type(wanted.color, wanted.dtype),
         on_host=on_host,
     )
     if color == Color.RGB_PLANAR:

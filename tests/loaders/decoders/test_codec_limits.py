@@ -10,6 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 from support import picture, pipeline
+from support.png_files import chunk
 
 from rocal import DataError, fn, limits
 
@@ -35,7 +36,7 @@ def given_to_opencv(monkeypatch):
 
 @pytest.mark.parametrize(
     ("format", "side", "stored_as"),
-    [("PNG", 10**6, ">II"), ("JPEG", 65500, ">HH"), ("AVIF", 32768, ">II")],
+    [("JPEG", 65500, ">HH"), ("AVIF", 32768, ">II")],
 )
 @pytest.mark.parametrize("tall", [False, True])
 def test_a_formats_own_limit_is_named(format, side, stored_as, tall):
@@ -48,23 +49,18 @@ def test_a_formats_own_limit_is_named(format, side, stored_as, tall):
         decoded(content.replace(*sides, 1))
 
 
-@pytest.mark.parametrize("format", ["BMP", "PPM", "TIFF"])
+@pytest.mark.parametrize("format", ["BMP", "PNG", "PPM", "TIFF"])
 def test_other_formats_reach_image_side(format):
     side = limits.current().image_side
     assert decoded(encoded(Image.new("L", (side, 1)), format)).shape == (1, side, 3)
 
 
-def chunk(name, data):
-    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-
-
 @pytest.mark.parametrize("place", [33, -12], ids=["before the pixels", "after them"])
-def test_png_metadata_is_not_inflated_or_refused(given_to_opencv, place):
+def test_large_png_metadata_is_passed_over(place):
     plain, packed = encoded(Image.fromarray(picture(9, 7)), "PNG"), zlib.compress(b"a" * 10**6)
     metadata = chunk(b"zTXt", b"k\0\0" + packed) + chunk(b"iTXt", b"k\0\1\0\0\0" + packed)
     metadata += chunk(b"iCCP", b"k\0\0" + packed) + chunk(b"prVt", bytes(9 << 20))
     np.testing.assert_array_equal(decoded(plain[:place] + metadata + plain[place:]), picture(9, 7))
-    assert set(given_to_opencv) == {plain}
 
 
 @pytest.mark.parametrize("photometric", ["minisblack", "separated"])  # OpenCV reads the second.

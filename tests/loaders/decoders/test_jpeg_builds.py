@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import assert_same, oracle, picture, pipeline, samples
-from support.image_files import assert_same_outcomes, by_pillow, outcomes
+from support import assert_same, oracle, picture, pipeline, progressive_files, samples
+from support.image_files import assert_same_outcomes, by_pillow, in_windows, outcomes
 from support.jpeg_files import SAMPLINGS, damaged, encode, with_pillow
 
 from rocal import RocalError, _native, fn
-from rocal.backends.libjpeg import pillows_libjpeg
+from rocal.backends.borrowed import choose_codecs, pillows_module
 
 FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
 
@@ -30,7 +30,7 @@ def borrowing(path):
     try:
         yield
     finally:
-        _native.use_libjpeg("" if _native.HAS_LIBJPEG else pillows_libjpeg())
+        choose_codecs()
 
 
 def verdicts(files, **options):
@@ -40,10 +40,10 @@ def verdicts(files, **options):
 
 
 def compare(files, **options):
-    with borrowing(pillows_libjpeg()), oracle.simd("portable"):
+    with borrowing(pillows_module("_imaging")), oracle.simd("portable"):
         expected = verdicts(files, **options)
     assert_same_outcomes(verdicts(files, **options), expected)
-    if _native.HAS_LIBJPEG:
+    if "libjpeg-turbo" in _native.LINKED:
         with oracle.simd("portable"):
             assert_same_outcomes(verdicts(files, **options), expected)
     return expected
@@ -93,11 +93,36 @@ def test_the_same_damage_is_found(decoder):
     assert 0.1 * len(files) < refused < 0.9 * len(files)
 
 
+def test_any_order_of_progressive_scans_gives_pillows_pixels(device):
+    files = [progressive_files.random_file(seed) for seed in range(60)]
+    whole = [np.array(Image.open(io.BytesIO(file)).convert("RGB")) for file in files]
+    needs_libjpeg = _native.simd_level() == "portable"
+    with contextlib.nullcontext() if needs_libjpeg else borrowing("libm.so.6"):
+        assert_same(*in_windows(files, whole, np.random.default_rng(0), device))
+
+
+@DECODERS
+def test_fuzzed_and_unfinished_progressive_files(decoder):
+    rng = np.random.default_rng(0)
+    sound = [progressive_files.random_file(seed, rng.choice([4, 99])) for seed in range(20)]
+    sound += [encode(picture(30, 40), each, progressive=True) for each in SAMPLINGS]
+    files = list(sound)
+    for number in range(FUZZ_FILES):
+        file = bytearray(sound[number % len(sound)])
+        scan = rng.choice([match.start() for match in re.finditer(b"\xff\xda", file)])
+        at = scan + rng.integers(4, 14) if number % 3 == 0 else rng.integers(scan, len(file))
+        file[min(at, len(file) - 3)] ^= 1 << rng.integers(8)
+        files.append(bytes(file))
+    refused = sum(isinstance(each, str) for each in compare(files, decoder=decoder))
+    assert 0.1 * len(files) < refused < 0.9 * len(files)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
 @pytest.mark.parametrize("sampling", ["444", "422", "420", "grey"])
-def test_the_same_pixels_in_windows_at_the_edges_of_blocks(sampling):
+def test_the_same_pixels_in_windows_at_the_edges_of_blocks(sampling, progressive):
     """Saturated noise shows any wrong neighbour, and 32 pixels are converted at a time."""
     pixels = 255 * np.random.default_rng(0).integers(0, 2, (35, 67, 3), np.uint8)
-    file = encode(pixels, sampling)
+    file = encode(pixels, sampling, progressive=progressive)
     whole = np.array(Image.open(io.BytesIO(file)).convert("RGB"))
     rows = itertools.combinations([0, 1, 15, 16, 17, 32, 35], 2)
     columns = itertools.combinations([0, 1, 15, 16, 17, 33, 48, 49, 66, 67], 2)
@@ -132,7 +157,7 @@ def test_the_same_pixels_when_coefficients_overflow(gain):
 
 def test_the_borrowed_copy_is_the_one_that_decodes():
     """A library without libjpeg's functions stops JPEG decoding, and the file is not blamed."""
-    assert Path(pillows_libjpeg()).name.startswith("_imaging.")
-    jpeg = encode(picture(8, 8), progressive=True)
+    assert Path(pillows_module("_imaging")).name.startswith("_imaging.")
+    jpeg = encode(picture(8, 8), "411", progressive=True)
     with borrowing("libm.so.6"), pytest.raises(RocalError, match="Install Pillow from PyPI"):
         list(pipeline(lambda: fn.decoders.image(fn.external_source(samples=[jpeg])), 1))

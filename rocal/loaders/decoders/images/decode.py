@@ -4,16 +4,15 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.loaders.decoders.images import opencv, pillow, tiff
+from rocal.loaders.decoders.images import native, opencv, pillow, tiff
 from rocal.loaders.decoders.images.levels import to_levels, uses_full_range
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
 from rocal.loaders.decoders.room import check_room
 from rocal.types import Color, DType
 
-JPEG_COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray"}
+_NATIVE_FORMATS = ("JPEG", "PNG", "WebP")
 _CODEC_BYTES = 64 << 20  # For a codec's library, threads and tables.
 _MOST_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
-_Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 
 def decode(
@@ -27,8 +26,9 @@ def decode(
     eighths, orientation = int(sample["eighths"]), int(sample["orientation"])
     try:
         if _format(header) == "JPEG" and not wanted.raw:
-            color = JPEG_COLORS[wanted.color]
-            window = _jpeg_window(file, header, color, (start, size, eighths, orientation))
+            type = native.pixel_type(wanted.color, DType.UINT8)
+            window = native.read_window(file, header, type, (start, size, eighths, orientation))
+            assert window is not None
             return to_levels(Picture(window), wanted, full_range).astype(wanted.dtype.value)
         picture = _read(file, header, wanted)
         pixels = to_levels(picture, wanted, full_range)
@@ -59,23 +59,27 @@ def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
     So a file is blamed only if there is room to decode it, and it then fails again: another thread
     may have held that room the first time.
     """
-    pixels = int(header["height"]) * int(header["width"])
     for _ in range(2):
         try:
             return _read_once(file, header, wanted)
         except UnreadableError as error:
             cause = str(error)  # Its traceback holds the memory of this try.
-        check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * pixels)
+        _check_room_for(file, header)
     raise UnreadableError(cause)
+
+
+def _check_room_for(file: Array, header: np.void) -> None:
+    pixels = int(header["height"]) * int(header["width"])
+    check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * pixels)
 
 
 def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:
     format, size = _format(header), (int(header["height"]), int(header["width"]))
-    if format == "JPEG":
-        picture = Picture(_jpeg_window(file, header, "rgb", ((0, 0), size, 8, 1)))
-    elif format == "TIFF":
+    if format in _NATIVE_FORMATS and (picture := native.read(file, header, wanted)):
+        return picture
+    if format == "TIFF":
         picture = tiff.read(file, size, wanted)
-    elif format == "TGA" or header["needs_pillow"]:
+    elif format in ("TGA", "WebP") or header["needs_pillow"]:
         picture = pillow.read(file, header, format, wanted)
     else:
         try:
@@ -84,17 +88,11 @@ def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:
             if format not in ("AVIF", "JPEG 2000"):
                 raise
             # Pillow reads more kinds of these, but it comes second because it holds the GIL.
+            _check_room_for(file, header)  # Its AVIF decoder may crash if memory runs out.
             picture = pillow.read(file, header, format, wanted)
     if picture.pixels.shape[:2] != size:
         raise UnreadableError(f"the {format} data does not have the size that its header gives")
     return picture
-
-
-def _jpeg_window(file: Array, header: np.void, color: str, window: _Window) -> Array:
-    pixels = _native.decode_jpeg(file, np.array(header), getattr(_native.Color, color), *window)
-    if isinstance(pixels, str):
-        raise UnreadableError(pixels)
-    return pixels
 
 
 def _in_color(pixels: Array, bgr: bool, color: Color) -> Array:

@@ -1,22 +1,18 @@
-"""Reads PNG, WebP, AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV."""
+"""Reads AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV."""
 
 import contextlib
 import re
 import struct
-import zlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.types import DType
 
 _GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
 _PNM_HEADER = re.compile(rb"P\d(?:(?:\s|#[^\r\n]*+)++(\d{1,9}+)){3}")  # Width, height, white.
-_PNG_PALETTE = 3
-_PNG_END = b"\0\0\0\0IEND\xae\x42\x60\x82"
 
 
 @contextlib.contextmanager
@@ -47,8 +43,6 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
     gain, bits = None, int(header["bits"])
     if edit := _EDITS.get(format):
         edited = bytearray(file)
-        if end := header["missing_end_at"]:
-            edited[end:] = _PNG_END
         try:
             gain = edit(edited, wanted.raw)
         except (struct.error, IndexError):
@@ -59,43 +53,7 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
         pixels = np.rint(pixels * gain).astype(pixels.dtype)
     elif gain and wanted.dtype == DType.UINT8:
         pixels = np.rint(np.minimum(pixels * gain, 255)).astype(np.uint8)
-    claimed = _png_bits(file, pixels) if format == "PNG" and bits == 16 else None
-    return Picture(pixels, bgr=True, bits=bits, claimed_bits=claimed)
-
-
-def _png_chunk(file: bytearray | memoryview, name: bytes) -> slice | None:
-    """Where the data lies of a chunk that comes before the pixels."""
-    at = 8
-    while (chunk := struct.unpack_from(">I4s", file, at))[1] != b"IDAT":
-        if chunk[1] == name:
-            return slice(at + 8, at + 8 + chunk[0])
-        at += 12 + chunk[0]
-    return None
-
-
-def _png_bits(file: Array, pixels: Array) -> int | None:
-    """The depth that a 16-bit file's sBIT chunk gives its values, if it has one."""
-    place = _png_chunk(file.data, b"sBIT")
-    if not place or not 8 <= (bits := int(file[place][:1].sum())) < 16:
-        return None
-    # PNG tells a writer to scale such values up to 16 bits, which leaves the low bits of a dark
-    # pixel at 0 or 1. Some writers do not.
-    return bits if (pixels % 2 ** (16 - bits) > 1).any() else 16
-
-
-def _edit_png(file: bytearray, raw: bool) -> float | None:
-    size = _native.drop_png_metadata(np.frombuffer(file, np.uint8))
-    del file[size:]
-    if not raw:
-        return None
-    bits, colour_type = file[24:26]
-    if colour_type != _PNG_PALETTE:
-        return (2**bits - 1) / 255 if bits < 8 else None
-    if not (place := _png_chunk(file, b"PLTE")):
-        raise damaged("PNG")
-    ramp = _grey_ramp((place.stop - place.start) // 3, 3)
-    file[place.start : place.stop + 4] = ramp + struct.pack(">I", zlib.crc32(b"PLTE" + ramp))
-    return None
+    return Picture(pixels, bgr=True, bits=bits)
 
 
 def _edit_bmp(file: bytearray, raw: bool) -> None:
@@ -143,7 +101,6 @@ def _grey_ramp(entries: int, entry_bytes: int) -> bytes:
 # entry i becomes the grey i. An edit returns the gain that takes OpenCV's levels to the wanted
 # ones, if they still differ.
 _EDITS: dict[str, Callable[[bytearray, bool], float | None]] = {
-    "PNG": _edit_png,
     "BMP": _edit_bmp,
     "GIF": _edit_gif,
     "PNM": _edit_pnm,

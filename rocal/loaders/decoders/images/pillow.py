@@ -1,4 +1,4 @@
-"""Reads TGA files, and the AVIF and JPEG 2000 files that OpenCV cannot read or gets wrong."""
+"""Reads TGA and animated WebP files, and the AVIF and JPEG 2000 ones that OpenCV gets wrong."""
 
 import io
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Want
 
 
 def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
-    from PIL import AvifImagePlugin, Jpeg2KImagePlugin, TgaImagePlugin
+    from PIL import AvifImagePlugin, Jpeg2KImagePlugin, TgaImagePlugin, WebPImagePlugin
 
     if header["bits"] > 8:  # Pillow would cut them to 8.
         raise UnreadableError(
@@ -24,6 +24,7 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
         "AVIF": AvifImagePlugin.AvifImageFile,
         "JPEG 2000": Jpeg2KImagePlugin.Jpeg2KImageFile,
         "TGA": TgaImagePlugin.TgaImageFile,
+        "WebP": WebPImagePlugin.WebPImageFile,
     }
     try:
         image = openers[format](io.BytesIO(file.data))
@@ -33,7 +34,7 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
         if wanted.raw and image.mode in ("1", "P", "PA"):
             return Picture(np.atleast_3d(np.array(image, np.uint8))[..., :1])
         return Picture(np.asarray(image.convert("RGB")))
-    except (OSError, RuntimeError, SyntaxError, ValueError) as error:
+    except (EOFError, OSError, RuntimeError, SyntaxError, ValueError) as error:
         if "out of memory" in str(error).lower():
             raise MemoryError from None
         reraise_unless_bad_sample(error)

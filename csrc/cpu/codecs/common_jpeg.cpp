@@ -1,17 +1,16 @@
-#include "cpu/codecs/baseline_decoder.h"
+#include "cpu/codecs/common_jpeg.h"
 
 #ifdef __x86_64__
 #include <vector>
 
 #include "cpu/codecs/huffman_decoder.h"
 #include "cpu/codecs/place_row.h"
+#include "cpu/codecs/progressive_decoder.h"
 #include "cpu/codecs/ycbcr_avx2.h"
 #include "cpu/stage/stage.h"
 
 namespace rocal {
 namespace {
-
-constexpr BlockOrder kIdctOrder(Idct::place);
 
 // The samples of one component, for the columns of MCUs around the window and the last two rows of
 // MCUs. Upsampling needs no more.
@@ -38,45 +37,49 @@ class Plane {
 };
 
 // Decodes one window, a row of MCUs at a time.
-class BaselineDecoder {
+class WindowDecoder {
  public:
-  BaselineDecoder(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
-                  u8* target)
-      : huffman_(file, header.scan),
-        color_(color),
+  WindowDecoder(Bytes file, const ImageHeader& header, const JpegScan& frame,
+                const DecodeSample& sample, Color color, u8* target)
+      : color_(color),
         channels_(color == Color::gray ? 1 : 3),
-        components_(std::min(channels_, header.scan.component_count)),
+        components_(std::min(channels_, frame.component_count)),
         window_(stored_window(sample, header.height, header.width, channels_)),
         target_(target + window_.origin),
         row_room_(window_.size[kX] + 2 * kPixelGroup),
         rows_(5 * row_room_, 128) {
     for (const int axis : {kY, kX}) {
       const int size = axis == kY ? header.height : header.width;
-      const int sampling = sampling_[axis] = header.scan.components[0].sampling[axis];
+      const int sampling = sampling_[axis] = frame.components[0].sampling[axis];
       chroma_size_[axis] = divide_up(size, sampling);
-      mcus_[axis] = divide_up(size, 8 * sampling);
+      mcus_.count[axis] = divide_up(size, 8 * sampling);
       const int reach = sampling - 1;  // Upsampling reads the next nearest sample too.
-      first_mcu_[axis] = std::max(window_.start[axis] - reach, 0) / (8 * sampling);
-      end_mcu_[axis] = divide_up(std::min(window_end(axis) + reach, size), 8 * sampling);
+      mcus_.first[axis] = std::max(window_.start[axis] - reach, 0) / (8 * sampling);
+      mcus_.end[axis] = divide_up(std::min(window_end(axis) + reach, size), 8 * sampling);
     }
-    for (int c = 0; c < components_; ++c) add_component(file, header.scan.components[c], c);
+    for (int c = 0; c < components_; ++c) add_component(file, frame.components[c], c);
   }
 
-  bool decode() {
+  const McuWindow& mcus() const { return mcus_; }
+
+  // `entropy` is a HuffmanDecoder or a ProgressiveDecoder.
+  template <class Entropy>
+  bool decode(Entropy& entropy) {
     i64 done = 0;
     int y = window_.start[kY];
-    for (int row = first_mcu_[kY]; row < end_mcu_[kY]; ++row) {
-      if (!huffman_.skip(i64{row} * mcus_[kX] + first_mcu_[kX] - done)) return false;
-      if (!decode_mcus(row)) return false;
-      done = i64{row} * mcus_[kX] + end_mcu_[kX];
+    for (int row = mcus_.first[kY]; row < mcus_.end[kY]; ++row) {
+      if (!entropy.skip(i64{row} * mcus_.count[kX] + mcus_.first[kX] - done)) return false;
+      if (!decode_mcus(entropy, row)) return false;
+      done = i64{row} * mcus_.count[kX] + mcus_.end[kX];
       // In 4:2:0, the last row of pixels waits for the chroma below it.
       const int ready = (row + 1) * 8 * sampling_[kY] - (sampling_[kY] - 1);
-      for (; y < window_end(kY) && (y < ready || row + 1 == end_mcu_[kY]); ++y) write_row(y);
+      for (; y < window_end(kY) && (y < ready || row + 1 == mcus_.end[kY]); ++y) write_row(y);
     }
     // Damage must be found wherever libjpeg would find it. That reads whole rows of MCUs, and in
     // 4:2:0 up to one more.
     const int rows = divide_up(window_end(kY), 8 * sampling_[kY]) + sampling_[kY] - 1;
-    return huffman_.skip(i64{std::min(rows, mcus_[kY])} * mcus_[kX] - done) && idct_.is_exact();
+    return entropy.skip(i64{std::min(rows, mcus_.count[kY])} * mcus_.count[kX] - done) &&
+           idct_.is_exact();
   }
 
  private:
@@ -94,7 +97,7 @@ class BaselineDecoder {
 
   void add_component(Bytes file, const JpegScan::Component& component, int c) {
     const int height = 8 * component.sampling[kY], width = 8 * component.sampling[kX];
-    planes_[c] = Plane(first_mcu_[kX] * width, (end_mcu_[kX] - first_mcu_[kX]) * width, height);
+    planes_[c] = Plane(mcus_.first[kX] * width, (mcus_.end[kX] - mcus_.first[kX]) * width, height);
     const u8* const table = file.data() + component.quantization_at;
     const bool wide = table[0] >> 4;
     for (int y = 0; y < height; y += 8) {
@@ -111,7 +114,8 @@ class BaselineDecoder {
   // A block is transformed just before the next MCU's takes its place. By then its coefficients
   // have reached the cache, and the processor does this arithmetic while it waits for Huffman
   // lookups.
-  bool decode_mcus(int row) {
+  template <class Entropy>
+  bool decode_mcus(Entropy& entropy, int row) {
     const auto transform = [this](Block& block) {
       idct_.transform(block.coefficients, block.quantizers, block.samples,
                       block.plane->row_bytes());
@@ -121,12 +125,13 @@ class BaselineDecoder {
       Block& block = blocks_[i];
       // It starts empty, one MCU to the left, which is in the plane's margin.
       block.samples = block.plane->at(block.first[kY] + row * block.step[kY],
-                                      block.first[kX] + (first_mcu_[kX] - 1) * block.step[kX]);
+                                      block.first[kX] + (mcus_.first[kX] - 1) * block.step[kX]);
     }
-    const bool regular = huffman_.decode<&kIdctOrder>(end_mcu_[kX] - first_mcu_[kX], [&](int i) {
-      if (i < wanted_blocks_) transform(blocks_[i]);
-      return blocks_[i].coefficients;
-    });
+    const bool regular =
+        entropy.template decode<&kIdctOrder>(mcus_.end[kX] - mcus_.first[kX], [&](int i) {
+          if (i < wanted_blocks_) transform(blocks_[i]);
+          return blocks_[i].coefficients;
+        });
     std::for_each(blocks_, blocks_ + wanted_blocks_, transform);
     return regular;
   }
@@ -144,7 +149,7 @@ class BaselineDecoder {
     for (const int row : {near, far}) {  // The image's edges repeat.
       if (left == 0) *plane.at(row, -1) = *plane.at(row, 0);
       const int last = chroma_size_[kX] - 1;
-      if (end_mcu_[kX] == mcus_[kX]) *plane.at(row, last + 1) = *plane.at(row, last);
+      if (mcus_.end[kX] == mcus_.count[kX]) *plane.at(row, last + 1) = *plane.at(row, last);
     }
     upsample(plane.at(near, left / 2), plane.at(far, left / 2),
              divide_up(window_end(kX), 2) - left / 2, halved ? 8 : 4, halved ? 7 : 8, room);
@@ -164,7 +169,6 @@ class BaselineDecoder {
     if (!direct) place_row(pixels, width, 3, target, window_.stride[kX]);
   }
 
-  HuffmanDecoder huffman_;
   Idct idct_;
   const Color color_;
   const int channels_, components_;  // Of the target, and those of the file that it needs.
@@ -172,7 +176,7 @@ class BaselineDecoder {
   u8* const target_;
   int sampling_[2];  // Pixels to a chroma sample.
   int chroma_size_[2];
-  int mcus_[2], first_mcu_[2], end_mcu_[2];  // All of them, and the range that the window needs.
+  McuWindow mcus_;
   Plane planes_[3];
   Block blocks_[6] = {};
   int wanted_blocks_ = 0;
@@ -180,8 +184,7 @@ class BaselineDecoder {
   std::vector<u8> rows_;  // Room for a row of RGB pixels, one of Cb and one of Cr.
 };
 
-bool is_common(const ImageHeader& header) {
-  const JpegScan& scan = header.scan;
+bool is_common(const ImageHeader& header, const JpegScan& scan) {
   for (int c = 1; c < scan.component_count; ++c) {
     if (scan.components[c].sampling[kY] * scan.components[c].sampling[kX] > 1) return false;
   }
@@ -190,26 +193,40 @@ bool is_common(const ImageHeader& header) {
   return across == 1 ? down == 1 : across == 2 && down <= 2 && header.width > 4;
 }
 
-// `flatten` compiles all of the above for these instructions, and only in here.
-[[gnu::flatten, gnu::target("avx2,bmi2")]] bool decode_with_avx2(Bytes file,
-                                                                 const ImageHeader& header,
-                                                                 const DecodeSample& sample,
-                                                                 Color color, u8* target) {
-  return BaselineDecoder(file, header, sample, color, target).decode();
+// `flatten` compiles all of the above for these instructions, and only in these two functions.
+ROCAL_WITH_BMI2 [[gnu::flatten]] bool decode_baseline(Bytes file, const ImageHeader& header,
+                                                      const DecodeSample& sample, Color color,
+                                                      u8* target) {
+  if (!is_common(header, header.scan)) return false;
+  HuffmanDecoder entropy(file, header.scan);
+  return WindowDecoder(file, header, header.scan, sample, color, target).decode(entropy);
+}
+
+ROCAL_WITH_BMI2 [[gnu::flatten]] bool decode_progressive(Bytes file, const ImageHeader& header,
+                                                         const DecodeSample& sample, Color color,
+                                                         u8* target) {
+  const auto [frame, scans] = find_progressive_scans(file);
+  if (scans.empty() || !is_common(header, frame)) return false;
+  WindowDecoder window(file, header, frame, sample, color, target);
+  ProgressiveDecoder entropy(file, header, frame, window.mcus());
+  for (const ProgressiveScan& scan : scans) {
+    if (!entropy.read(scan)) return false;
+  }
+  return window.decode(entropy);
 }
 
 }  // namespace
 
-bool decode_baseline(Bytes file, const ImageHeader& header, const DecodeSample& sample, Color color,
-                     u8* target) {
+bool decode_common_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample,
+                        Color color, u8* target) {
   if (simd_level() == "portable" || !__builtin_cpu_supports("bmi2")) return false;
-  return header.scan.start && sample.eighths == 8 && is_common(header) &&
-         decode_with_avx2(file, header, sample, color, target);
+  return sample.eighths == 8 && (header.scan.start ? decode_baseline : decode_progressive)(
+                                    file, header, sample, color, target);
 }
 
 }  // namespace rocal
 #else
-bool rocal::decode_baseline(Bytes, const ImageHeader&, const DecodeSample&, Color, u8*) {
+bool rocal::decode_common_jpeg(Bytes, const ImageHeader&, const DecodeSample&, Color, u8*) {
   return false;
 }
 #endif

@@ -1,0 +1,69 @@
+#include "cpu/codecs/png_chunks.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "cpu/codecs/inflate.h"
+
+namespace rocal {
+namespace {
+
+constexpr int kSignatureBytes = 8, kFraming = 12;
+constexpr int kOptionalBit = 0x20;  // In the first letter of a chunk's name.
+
+Bytes joined(const std::vector<Bytes>& parts, Scratch& scratch) {
+  if (parts.size() == 1) return parts[0];
+  i64 size = 0;
+  for (const Bytes part : parts) size += part.size();
+  u8* const start = scratch.take(size);
+  u8* end = start;
+  for (const Bytes part : parts) end = std::copy_n(part.data(), part.size(), end);
+  return {start, size};
+}
+
+}  // namespace
+
+BadSample damaged_png(const std::string& why) {
+  return BadSample("the PNG data is damaged, cut short or unsupported (" + why + ")");
+}
+
+PngFormat::PngFormat(Bytes file) {
+  constexpr int kGrey = 0, kPalette = 3;
+  constexpr int kSamples[7] = {1, 0, 3, 1, 2, 0, 4};  // By colour type.
+  const int type = file[25];
+  bits = file[24], samples = type < 7 ? kSamples[type] : 0;
+  has_palette = type == kPalette, is_interlaced = file[28];
+  const bool packed = (bits == 1 || bits == 2 || bits == 4) && (type == kGrey || has_palette);
+  const bool known = samples && (packed || bits == 8 || (bits == 16 && !has_palette));
+  if (!known || file.big_endian(8, 4) != 13 || !file.has(12, "IHDR") || file[26] || file[27] ||
+      file[28] > 1) {
+    throw damaged_png("its header has values that PNG does not have");
+  }
+}
+
+PngContents read_png_contents(Bytes file, const ImageHeader& header, Scratch& scratch) {
+  PngContents contents;
+  std::vector<Bytes> parts;
+  const i64 end = header.missing_end_at ? header.missing_end_at : file.size();
+  for (i64 at = kSignatureBytes; at < end && !file.has(at + 4, "IEND");) {
+    const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4)), data = chunk.from(4);
+    const i64 start = std::exchange(at, at + kFraming + data.size());
+    if (chunk[0] & kOptionalBit) continue;
+    const auto refusal = [start](const char* why) {
+      return damaged_png("the chunk at byte " + std::to_string(start) + why);
+    };
+    if (crc32_of(chunk) != file.big_endian(at - 4, 4)) throw refusal(" has a wrong checksum");
+    if (chunk.has(0, "IDAT")) {
+      if (data.size()) parts.push_back(data);
+    } else if (chunk.has(0, "PLTE")) {
+      contents.palette = data;
+    } else if (start != kSignatureBytes) {
+      throw refusal(" is of an unknown kind");
+    }
+  }
+  contents.stream = joined(parts, scratch);
+  return contents;
+}
+
+}  // namespace rocal

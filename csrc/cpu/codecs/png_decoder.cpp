@@ -1,0 +1,120 @@
+// Decodes a window of a PNG file. It inflates the rows down to the window's last, and unfilters
+// only those bytes that the window depends on.
+#include "cpu/codecs/decode_image.h"
+#include "cpu/codecs/inflate.h"
+#include "cpu/codecs/png_pixels.h"
+#include "cpu/codecs/png_unfilter.h"
+
+namespace rocal {
+namespace {
+
+constexpr i64 kBestCompression = 1032;  // Deflate needs two bits for a match of 258 bytes.
+
+// Some of an image's pixels, which are stored as an image of their own.
+struct Pass {
+  int first[2], step[2];
+
+  // How many of its rows, or columns, come before that one of the whole image.
+  i64 before(int axis, i64 position) const {
+    return divide_up<i64>(greater<i64>(position - first[axis], 0), step[axis]);
+  }
+};
+
+const std::vector<Pass> kWhole = {{{0, 0}, {1, 1}}};
+const std::vector<Pass> kInterlaced = {{{0, 0}, {8, 8}}, {{0, 4}, {8, 8}}, {{4, 0}, {8, 4}},
+                                       {{0, 2}, {4, 4}}, {{2, 0}, {4, 2}}, {{0, 1}, {2, 2}},
+                                       {{1, 0}, {2, 1}}};
+
+template <class Value>
+class PngDecoder {
+ public:
+  PngDecoder(const ImageHeader& header, PngFormat format, PngContents contents,
+             const DecodeSample& sample, PixelType type, u8* target)
+      : header_(header),
+        format_(format),
+        stream_(contents.stream),
+        passes_(format.is_interlaced ? kInterlaced : kWhole),
+        window_(stored_window(sample, header.height, header.width, type.bytes())),
+        target_(target + window_.origin),
+        pixels_(format, contents.palette, type, window_.size[kX]) {}
+
+  void decode(Scratch& scratch) {
+    const u8* rows = inflate(scratch);
+    for (const Pass& pass : passes_) {
+      write(pass, rows);
+      rows += bytes_above(pass, header_.height);
+    }
+  }
+
+ private:
+  int window_end(int axis) const { return window_.start[axis] + window_.size[axis]; }
+
+  // Each row starts with its filter's number. A pass without columns has no rows either.
+  i64 row_bytes(const Pass& pass) const {
+    const i64 columns = pass.before(kX, header_.width);
+    return columns ? 1 + format_.row_bytes(columns) : 0;
+  }
+  i64 bytes_above(const Pass& pass, i64 y) const { return pass.before(kY, y) * row_bytes(pass); }
+
+  const u8* inflate(Scratch& scratch) const {
+    i64 total = 0;
+    for (const Pass& pass : passes_) total += bytes_above(pass, header_.height);
+    if (total > kBestCompression * stream_.size()) throw damaged_png("it has too few rows");
+    // A file without its end may have lost whole chunks, which no checksum would show.
+    const bool whole = format_.is_interlaced || header_.missing_end_at;
+    const i64 wanted = whole ? total : bytes_above(passes_[0], window_end(kY));
+    u8* const rows = scratch.take(wanted + kInflateSlack);
+    if (!inflate_start(stream_, rows, wanted, total)) throw damaged_png("its rows do not inflate");
+    return rows;
+  }
+
+  void write(const Pass& pass, const u8* rows) {
+    const i64 left = pass.before(kX, window_.start[kX]), right = pass.before(kX, window_end(kX));
+    const i64 top = pass.before(kY, window_.start[kY]), bottom = pass.before(kY, window_end(kY));
+    const i64 stride = row_bytes(pass);
+    i64 start = 0;  // The last row, down to the window's first, that does not look up.
+    for (i64 y = 0; stride && y < bottom; ++y) {
+      if (rows[y * stride] > Unfilter::kPaeth) throw damaged_png("a row has an unknown filter");
+      if (y <= top && rows[y * stride] <= Unfilter::kLeft) start = y;
+    }
+    if (left == right || top == bottom) return;
+    const auto offset = [&](int axis, i64 own) {
+      return (pass.first[axis] + own * pass.step[axis] - window_.start[axis]) *
+             window_.stride[axis];
+    };
+    Unfilter unfilter(format_.row_bytes(right), format_.row_bytes(1));
+    for (i64 y = start; y < bottom; ++y) {
+      const u8* const row = unfilter.next(rows + y * stride);
+      if (y < top) continue;
+      pixels_.write(row, left, right - left, target_ + offset(kY, y) + offset(kX, left),
+                    pass.step[kX] * window_.stride[kX]);
+    }
+  }
+
+  const ImageHeader& header_;
+  const PngFormat format_;
+  const Bytes stream_;
+  const std::vector<Pass>& passes_;
+  const StoredWindow window_;
+  u8* const target_;
+  PngPixels<Value> pixels_;
+};
+
+}  // namespace
+
+bool decode_png(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
+                u8* target) {
+  const PngFormat format(file);
+  // Whether all 16 bits are in use, or all pixels are grey, shows only in the whole image.
+  if ((format.bits == 16 && !type.wide) || (format.is_colored() && type.raw)) return false;
+  thread_local Scratch stream, rows;
+  const PngContents contents = read_png_contents(file, header, stream);
+  if (type.wide) {
+    PngDecoder<u16>(header, format, contents, sample, type, target).decode(rows);
+  } else {
+    PngDecoder<u8>(header, format, contents, sample, type, target).decode(rows);
+  }
+  return true;
+}
+
+}  // namespace rocal
