@@ -30,9 +30,10 @@ case $which in
   newest) programs=(python libjpeg-turbo libdeflate libwebp-base) ;;
   *) echo "expected lowest or newest, not $which" >&2 && exit 2 ;;
 esac
-if [[ -d $prefix ]]; then action=update; else action=create; fi
-[[ $which-$action == lowest-update ]] && action=install
-micromamba $action --yes --quiet --prefix "$prefix" --channel conda-forge "${programs[@]}" uv
+if [[ -d $prefix ]]; then action=install; else action=create; fi
+in_prefix=(--yes --quiet --prefix "$prefix" --channel conda-forge "${programs[@]}" uv)
+micromamba $action "${in_prefix[@]}"
+if [[ $which-$action == newest-install ]]; then micromamba update "${in_prefix[@]}"; fi
 
 # An editable install writes the native module into the checkout, so each gets a copy.
 mkdir -p "$home/rocal"
