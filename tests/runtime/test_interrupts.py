@@ -1,5 +1,6 @@
 """Whatever a signal handler raises comes out of next(), and costs no batch."""
 
+import gc
 import inspect
 import itertools
 import json
@@ -62,6 +63,7 @@ def next_unless_interrupted(loop, moment, kind, on_interrupt):
 def interrupted_epochs(loader, pipe, epochs, stride, summary=record):
     """Tries for each batch with an interrupt at ever later places, until there is none left."""
     kinds, found, interrupts = itertools.cycle([KeyboardInterrupt, Preempted]), [], 0
+    gc.collect()  # Python drops an interrupt that comes while it collects a generator.
     for epoch in range(epochs):
         loop, steps = Resumable(iter(loader)), 0
 
@@ -118,6 +120,13 @@ def test_that_holds_for_a_one_shot_iterator_and_a_python_function():
     pipe = pipeline(graph, 8, on_error="skip")
     found = interrupted_epochs(pipe, pipe, 1, 5, lambda batches: list(batches[0][0].numpy()))
     assert found == list(range(0, 80, 2))
+
+
+def test_a_one_shot_iterator_keeps_the_samples_that_building_took():
+    for moment in range(120):  # Its pass is opened within these.
+        loop = iter(pipeline(lambda: fn.external_source(samples=iter(np.arange(16))), 8))
+        assert next_unless_interrupted(Resumable(loop), moment, KeyboardInterrupt, list) is None
+        assert [number for batch in loop for number in batch[0].numpy()] == list(range(16))
 
 
 @pytest.mark.parametrize("plugin", ["rocAL", "torch"])

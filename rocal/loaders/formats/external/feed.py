@@ -80,8 +80,10 @@ class Feed:
 
     def open(self, epoch: int) -> Iterator[Any]:
         """A pass over an iterable. It has no Python of ours, which an interrupt could end."""
+        if self._begun and self.one_shot:  # It is kept, in case an interrupt loses the result.
+            return self._begun[1]
         begun, self._begun = self._begun, None
-        if begun and (self.one_shot or (epoch, begun[0]) == (0, os.getpid())):
+        if begun and (epoch, begun[0]) == (0, os.getpid()):
             return begun[1]
         try:
             values = iter(_iterable_for(self.samples, epoch))
