@@ -208,4 +208,4 @@ def test_fuzzing_under_address_sanitizer(emulated_gpu):
     command = [sys.executable, script, "address", __file__, *others, "-k", "fuzzed or unusual"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
-    assert "10 passed" in result.stdout
+    assert "11 passed" in result.stdout

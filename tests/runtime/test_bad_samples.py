@@ -213,6 +213,8 @@ def test_skipping_decodes_only_the_stand_ins(tmp_path, monkeypatch, backend, ops
 
     (expected,) = made(sound)
     decoded, decode = [], ImageDecoder.decode
+    # Without a pixel type every file goes through Python, where it can be counted.
+    monkeypatch.setattr("rocal.loaders.decoders.image.pixel_type", lambda *_: None)
     monkeypatch.setattr(ImageDecoder, "decode", lambda *all: decoded.append(1) or decode(*all))
     pipe = made(damaged, on_error="skip")
     pipe.engine.open().maker.in_flight = 0  # So that only this batch is counted.

@@ -196,7 +196,7 @@ def test_a_slow_build_does_not_time_out(child, tmp_path):
         from rocal import fn
         from support import pipeline
         at = pathlib.Path(root)
-        (at / "long.txt").write_text(f"{'a' * 60}.jpg 0\\n" * 70_000)
+        (at / "long.txt").write_text(f"{'a' * 60}.jpg 0\\n" * 140_000)
         write_tfrecord(at / "long.tfrecord", [{"a": bytes(10_000)}] * 70)
         for name, graph in {
             "long.txt": lambda: fn.readers.file(file_list=at / "long.txt"),
@@ -207,7 +207,7 @@ def test_a_slow_build_does_not_time_out(child, tmp_path):
             steps = len(pipeline(graph, batch_size=70, read_timeout=1))
             print(steps, time.monotonic() - started > 1)
     """
-    assert child(code, STALL_SLOW=1) == ["1000 True", "1 True"]
+    assert child(code, STALL_SLOW=1) == ["2000 True", "1 True"]
 
 
 def test_a_list_can_come_through_a_pipe(root):

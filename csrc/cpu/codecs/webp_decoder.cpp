@@ -58,8 +58,9 @@ bool decode_webp(Bytes file, const ImageHeader& header, const DecodeSample& samp
   thread_local Scratch scratch;
   u8* const pixels = scratch.take(crop.size[kY] * crop.row_bytes());
   const int status = decode_crop(file, header, crop, type.color == Color::bgr, pixels);
-  if (status == libwebp::kOutOfMemory) throw std::bad_alloc();
   if (status == libwebp::kUnsupported) return false;  // An animation.
+  // libwebp 1.6 says this of damaged alpha too. Python finds out which it was.
+  if (status == libwebp::kOutOfMemory) return false;
   if (status) throw BadSample("the WebP data is damaged, cut short or unsupported");
 
   const int width = window.size[kX];

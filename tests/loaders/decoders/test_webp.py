@@ -76,7 +76,7 @@ def test_without_any_libwebp_pillow_decodes(libwebp):
     np.testing.assert_array_equal(decoded(file), pillows(file))
 
 
-def test_fuzzed_files_that_are_accepted_have_pillows_pixels(capfd):
+def test_fuzzed_files_that_are_accepted_have_pillows_pixels(libwebp, capfd):
     rng, files = np.random.default_rng(1), []
     for _ in range(FUZZ_FILES // 2):
         file = bytearray(random_file(rng))

@@ -183,7 +183,7 @@ def test_a_turned_image_says_what_to_pass(tmp_path, stored, adjust):
         (lambda text: text.replace("}]", "},]"), "malformed at .*line 1 column"),
         (lambda text: "version https://git-lfs.github.com/spec/v1", "malformed"),
         (lambda text: "[]", "Expected `object`, got `array`"),
-        (lambda text: '{"info": ' + "[" * 10**5, "recursion"),
+        (lambda text: '{"info": ' + "[" * 10**5, "(recursion|Stack overflow)"),
         (lambda text: '{"images": []}', "lists no images"),
     ],
 )

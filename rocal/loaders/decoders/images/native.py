@@ -31,7 +31,7 @@ def read_window(file: Array, header: np.void, type: PixelType, window: Window) -
 
 
 def read(file: Array, header: np.void, wanted: Wanted) -> Picture | None:
-    """None for an animated WebP file, or if there is no libwebp."""
+    """None for a WebP file that is left to Pillow, such as an animation."""
     whole = (0, 0), (int(header["height"]), int(header["width"])), 8, 1
     dtype = DType.UINT16 if header["bits"] == 16 else DType.UINT8
     for color in (Color.RAW, Color.RGB) if wanted.raw else (Color.RGB,):
