@@ -134,7 +134,7 @@ def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
     from rocal.plugin._ray_actor import Order, Recipe, _Share, data_of
 
     made, make, pipe = [], BatchMaker.make, training(root)
-    monkeypatch.setattr(BatchMaker, "make", lambda *given: made.append(given[-1]) or make(*given))
+    monkeypatch.setattr(BatchMaker, "make", lambda *given: made.append(given[3]) or make(*given))
     data = data_of(pipe.engine.program)
     share = _Share(Recipe(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3)
     for turn in range(1, 15, 3):

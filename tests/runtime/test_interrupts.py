@@ -47,6 +47,8 @@ def next_unless_interrupted(loop, moment, kind, on_interrupt):
             raise kind
 
     taken = []
+    # Python drops an interrupt that comes while the collector ends a generator, or calls JAX back.
+    gc.disable()
     sys.setprofile(hook)
     try:
         for batch in loop:
@@ -56,6 +58,7 @@ def next_unless_interrupted(loop, moment, kind, on_interrupt):
         return None
     finally:
         sys.setprofile(None)
+        gc.enable()
     assert not fired, "this interrupt was swallowed:\n" + "".join(fired[0])
     return taken
 
@@ -63,7 +66,6 @@ def next_unless_interrupted(loop, moment, kind, on_interrupt):
 def interrupted_epochs(loader, pipe, epochs, stride, summary=record):
     """Tries for each batch with an interrupt at ever later places, until there is none left."""
     kinds, found, interrupts = itertools.cycle([KeyboardInterrupt, Preempted]), [], 0
-    gc.collect()  # Python drops an interrupt that comes while it collects a generator.
     for epoch in range(epochs):
         loop, steps = Resumable(iter(loader)), 0
 
