@@ -26,6 +26,7 @@ __all__ = [
     "Batch",
     "DataError",
     "DeviceError",
+    "DictBatch",
     "Edge",
     "GraphError",
     "Pipeline",
@@ -36,27 +37,29 @@ __all__ = [
     "fn",
     "limits",
     "pipeline_def",
+    "samplers",
     "types",
 ]
 
 # The processes that decode video and fetch objects import this package, and need none of these.
 if _typing.TYPE_CHECKING:
     from rocal import decoders as decoders
-    from rocal import fn
+    from rocal import fn, samplers
     from rocal import random as random
     from rocal import readers as readers
     from rocal.graph.info import TensorInfo
     from rocal.graph.node import Edge
     from rocal.pipeline import Pipeline, pipeline_def
-    from rocal.tensor import Batch, Tensor
+    from rocal.tensor import Batch, DictBatch, Tensor
 
-_SUBMODULES = ("decoders", "errors", "fn", "pipeline", "random", "readers", "tensor")
+_SUBMODULES = ("decoders", "errors", "fn", "pipeline", "random", "readers", "samplers", "tensor")
 _ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
     "TensorInfo": "rocal.graph.info",
     "Edge": "rocal.graph.node",
     "Pipeline": "rocal.pipeline",
     "pipeline_def": "rocal.pipeline",
     "Batch": "rocal.tensor",
+    "DictBatch": "rocal.tensor",
     "Tensor": "rocal.tensor",
 }
 _public.publish(__name__, _ON_USE)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 import numpy as np
 
@@ -23,11 +23,12 @@ from rocal.graph.info import (
     sample_shapes,
     uneven_sequences,
 )
+from rocal.graph.outline import Outline, arrange_batch
 from rocal.graph.ragged import Ragged
 from rocal.runtime.outputs import Output
 from rocal.types import DType, Layout, RoiType
 
-__all__ = ["Batch", "Tensor"]
+__all__ = ["Batch", "DictBatch", "Tensor"]
 
 
 class Tensor:
@@ -272,24 +273,47 @@ class Tensor:
         return values.reshape(shape)
 
 
-class Batch(tuple[Tensor, ...]):
-    """A tuple with one Tensor for each output."""
+class _Rows:
+    """What a batch says of its rows."""
 
     valid: Array
     """A bool for each row: False for filler, and for the stand-in of a skipped sample."""
     indices: Array
     """Each row's position in the data set."""
     epoch: int
+    _flat: "Batch | None" = None  # The same Tensors in a plain tuple, if they are nested here.
 
-    def __new__(cls, tensors: Iterable[Tensor], valid: Array, indices: Array, epoch: int) -> Self:
-        batch = super().__new__(cls, tensors)
+    def _repr_png_(self) -> bytes | None:
+        from rocal.views.sheet import notebook_png
+
+        return notebook_png(self._flat or cast("Batch", self))
+
+
+class Batch(_Rows, tuple[Tensor, ...]):
+    """A tuple with one Tensor for each output, or with the lists and dicts that they are in."""
+
+    def __new__(cls, outputs: Iterable[Any], valid: Array, indices: Array, epoch: int) -> Self:
+        batch = super().__new__(cls, outputs)
         batch.valid, batch.indices, batch.epoch = valid, indices, epoch
         return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (tuple(self), self.valid, self.indices, self.epoch)
 
-    def _repr_png_(self) -> bytes | None:
-        from rocal.views.sheet import notebook_png
 
-        return notebook_png(self)
+class DictBatch(_Rows, dict[Any, Any]):
+    """The batch of a pipeline whose outputs are a dict."""
+
+    def __init__(self, outputs: dict[Any, Any], valid: Array, indices: Array, epoch: int) -> None:
+        super().__init__(outputs)
+        self.valid, self.indices, self.epoch = valid, indices, epoch
+
+
+def nested(batch: Batch, outline: Outline) -> Batch | DictBatch:
+    """A batch of Tensors, in the form in which the user gave the outputs."""
+    if isinstance(outline, tuple) and not any(outline) and len(outline) == len(batch):
+        return batch
+    kind = DictBatch if isinstance(outline, dict) else Batch
+    result = kind(arrange_batch(outline, iter(batch)), batch.valid, batch.indices, batch.epoch)
+    result._flat = batch
+    return result

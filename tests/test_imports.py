@@ -16,7 +16,7 @@ PACKAGE = Path(rocal.__file__).parent
 OTHERS = "*"  # The public modules, such as pipeline and fn, and the package itself.
 # Lowest first. As the ops lie above `graph`, it knows none of them.
 LAYERS = [
-    "errors types limits _native _cache _dtypes _dlpack _public _interrupts _shortage",
+    "errors types limits _native _cache _dtypes _dlpack _public _interrupts _shortage _extras",
     *("backends", "graph", "compiler", "runtime", "nodes.support", "nodes"),
     *("loaders.stores", "loaders.sampling", "loaders.decoders", "loaders.formats loaders"),
     *("views", "tensor _copy_out", "core", "compat", OTHERS, "plugin", "cli", "__main__"),

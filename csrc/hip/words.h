@@ -23,7 +23,7 @@ ROCAL_INLINE float unpack<uint8>(u32 word, int index) {
   return float_from(__byte_perm(word, bits_of(0x1p23f), 0x7650 + index)) - 0x1p23f;
 }
 
-// Four bytes from any address. It touches the word after them, as load_run may.
+// Four bytes from any address. It touches the word after them, as load_packed may.
 ROCAL_INLINE u32 load_word(const u8* address) {
   const u32 misalignment = reinterpret_cast<u64>(address) & 3;
   const u32* aligned = reinterpret_cast<const u32*>(address - misalignment);
@@ -49,7 +49,7 @@ ROCAL_INLINE u32 pack_levels(const int* levels) {
 // Reads kCount elements, a whole number of words, from any element's address. It may touch the
 // word after the last element, which every device buffer has room for.
 template <class Element, int kCount>
-ROCAL_INLINE void load_run(const u8* address, float (&values)[kCount]) {
+ROCAL_INLINE void load_packed(const u8* address, float (&values)[kCount]) {
   using Stored = typename Element::Stored;
   constexpr int kPerWord = 4 / sizeof(Stored), kWords = kCount / kPerWord;
   const u32 misalignment = kPerWord == 1 ? 0 : reinterpret_cast<u64>(address) & 3;
@@ -75,6 +75,20 @@ ROCAL_INLINE void load_run(const u8* address, float (&values)[kCount]) {
   }
   ROCAL_UNROLL
   for (int i = 0; i < kCount; ++i) values[i] = unpack<Element>(words[i / kPerWord], i % kPerWord);
+}
+
+// An int64 fills two words, so there is nothing to unpack.
+template <class Element, int kCount>
+ROCAL_INLINE void load_run(const u8* address, float (&values)[kCount]) {
+  using Stored = typename Element::Stored;
+  if constexpr (sizeof(Stored) <= sizeof(u32)) {
+    load_packed<Element>(address, values);
+  } else {
+    ROCAL_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      values[i] = Element::load(reinterpret_cast<const Stored*>(address)[i]);
+    }
+  }
 }
 
 // Writes kCount elements, a multiple of 4, as widely as the address allows.

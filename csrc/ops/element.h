@@ -1,4 +1,5 @@
-// The element types of tensors. Kernels compute in float32, which holds every one of them exactly.
+// The element types of tensors. Kernels compute in float32, which holds every one of them exactly,
+// but for an int64 past 2^24.
 #pragma once
 
 #include "ops/portable.h"
@@ -25,6 +26,19 @@ struct Integer {
 using uint8 = Integer<u8, 0, 255>;
 using int8 = Integer<i8, -128, 127>;
 using uint16 = Integer<u16, 0, 65535>;
+
+// For class ids, as losses take them.
+struct int64 {
+  using Stored = i64;
+  static ROCAL_INLINE float load(i64 stored) { return stored; }
+  static ROCAL_INLINE i64 store(float value) { return round(value); }
+  // From 2^23 up a float has no fraction. Below that, adding 2^23 rounds it half to even.
+  static ROCAL_INLINE float round(float value) {
+    const float bounded = saturate(value, -0x1p62f, 0x1p62f), size = magnitude(bounded);
+    const float whole = size < 0x1p23f ? size + 0x1p23f - 0x1p23f : size;
+    return bounded < 0 ? 0 - whole : whole;
+  }
+};
 
 struct float32 {
   using Stored = float;
@@ -84,6 +98,7 @@ struct float16 {
 };
 
 // Named as Python names the dtypes.
-#define ROCAL_FOR_EACH_ELEMENT(X) X(uint8) X(int8) X(uint16) X(float16) X(bfloat16) X(float32)
+#define ROCAL_FOR_EACH_ELEMENT(X) \
+  X(uint8) X(int8) X(uint16) X(int64) X(float16) X(bfloat16) X(float32)
 
 }  // namespace rocal

@@ -199,4 +199,5 @@ def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) ->
         return None
 
     type = spec.pixel_type and spec.pixel_type.native()
-    work.add_decode(files.buffer.address, files.samples, samples, type, fallback, place)
+    encoded = files.buffer.address, files.samples
+    work.add_decode(*encoded, samples, type, fallback, spec.class_map, place)

@@ -16,7 +16,8 @@ from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
 from rocal.types import DType
 
-# Kernels find a pixel by a 32-bit offset. Up to 3 channels, the limit on pixels sees to that.
+# Kernels find a pixel by a 32-bit offset. Up to 12 bytes a pixel, the limit on pixels
+# sees to that.
 MAX_IMAGE_BYTES = 2**31 - 1
 _FEW_BRANCHES = 16  # A list of so many is not worth shortening.
 
@@ -78,11 +79,13 @@ class Images:
         planes = format.channels if format.planar else 1
         table = _native.lay_out(sizes, format.column_bytes, planes, 1 if is_output else 16)
         images = cls(format, table, is_output=is_output)
-        if format.channels > 3 and images.sample_bytes.max() > MAX_IMAGE_BYTES:
+        wide = format.channels > 3 or format.dtype == DType.INT64
+        if wide and images.sample_bytes.max() > MAX_IMAGE_BYTES:
             height, width = sizes[:, images.sample_bytes.argmax()]
             raise RocalError(
                 f"a {width}x{height} image with {format.channels} channels of {format.dtype} is "
-                "too large: with more than 3 channels, an image must take less than 2 GiB"
+                "too large: in int64 or with more than 3 channels, an image must take less than 2 "
+                "GiB"
             )
         return images
 
@@ -199,6 +202,7 @@ class DecodeSpec:
     # (file, its ENCODED_SAMPLE header, its DECODE_SAMPLE) -> pixels, or why there are none.
     fallback: Callable[[Array, np.void, np.void], Array | str]
     on_host: bool = False  # Even in a GPU pipeline.
+    class_map: _native.ClassMap | None = None  # Turns the pixels into float32 class ids.
 
 
 @dataclass(slots=True)

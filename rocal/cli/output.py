@@ -9,6 +9,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TextIO
 
 from rocal.errors import ArgumentError, printable, without_secrets
+from rocal.runtime.bars import progress_bar
 
 FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}  # For add_argument.
 _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
@@ -48,18 +49,7 @@ def complain(kind: str, message: object) -> None:
 
 def progress(action: str, total: float, unit: str, **options: Any) -> Any:
     """A bar on stderr, if that is a terminal and the work lasts."""
-    from tqdm import tqdm  # type: ignore[import-untyped, unused-ignore]
-
-    tqdm.monitor_interval = 0  # No thread.
-    return tqdm(
-        desc=action,
-        total=total,
-        unit=unit,
-        disable=None,
-        leave=False,
-        delay=_PATIENCE_SECONDS,
-        **options,
-    )
+    return progress_bar(action, total, unit, _PATIENCE_SECONDS, **options)
 
 
 @contextmanager

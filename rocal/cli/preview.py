@@ -58,7 +58,7 @@ def run(options: argparse.Namespace) -> Outcome:
         "graph": options.graph,
     }
     lines = [*target.lines(), f"The first batch has {counted(len(batch.indices), 'sample')}:"]
-    lines += [f"  {tensor!r}" for tensor in batch]
+    lines += [f"  {tensor!r}" for tensor in batch._flat or batch]
     lines += [f"Wrote {file}" for file in (options.output, options.graph) if file]
     return Outcome(report, lines)
 

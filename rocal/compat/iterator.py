@@ -83,8 +83,8 @@ class BatchIterator(Iterator[Any], ABC):
             self.loader.get_output_tensors(),
             self.batch_size,
         )
-        if self._cuts_filler and not engine.sampler.has(engine.cursor.step + 1):
-            rows -= self.loader.get_last_batch_padded_size()
+        if self._cuts_filler:
+            rows -= engine.sampler.padding(engine.cursor.step)
         pairs = zip(tensors, self._conversions, strict=True)
         outputs = [self._deliver(tensor, conversion)[:rows] for tensor, conversion in pairs]
         if self._display:

@@ -18,7 +18,7 @@ from rocal.backends.gpu.device import gpu_of, open_gpu
 from rocal.backends.gpu.driver import NoGpuError
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import integer
-from rocal.graph.info import is_planar, sample_shape
+from rocal.graph.info import sample_shape
 from rocal.graph.node import Node
 from rocal.runtime.outputs import Output
 from rocal.tensor import Tensor
@@ -196,7 +196,7 @@ class PaddedTensor(Tensor):
             raise ArgumentError(
                 f"{self._node} gives neither images nor matrices to cut a window of"
             )
-        down = -3 if self.info.channels and not is_planar(self.info.layout) else -2
+        down = -3 if self.info.channels and self.info.layout.endswith("C") else -2
         height, width = values.shape[down], values.shape[down + 1]
         left = integer("x_offset", x_offset, 0, width)
         top = integer("y_offset", y_offset, 0, height)

@@ -21,13 +21,24 @@ from rocal.compiler.rewrites import DecodePass, Pass, StagePass, ViewPass
 from rocal.compiler.roles import Role, find_roles
 from rocal.compiler.waves import number_waves, read_by_later_waves
 from rocal.errors import GraphError
-from rocal.graph.actions import Call, Compute, Dataset, Decode, FileField, Load, Read, Transform
+from rocal.graph.actions import (
+    Call,
+    Compute,
+    Dataset,
+    Decode,
+    FileField,
+    Load,
+    Read,
+    Ready,
+    Transform,
+)
+from rocal.graph.branches import locate
 from rocal.graph.description import Description, describe
 from rocal.graph.geometry import check_followed, unturned_files
 from rocal.graph.info import Kind, pixel_format
 from rocal.graph.node import Edge, Node
 from rocal.graph.table import Table
-from rocal.graph.walk import first_tables, live_nodes, tables_in, with_parts
+from rocal.graph.walk import ancestry, first_files, first_tables, live_nodes, tables_in, with_parts
 
 
 class Program:
@@ -37,8 +48,7 @@ class Program:
         self.outputs = outputs
         self.declared = live_nodes(nodes, outputs) if outputs else list(nodes)
         self.nodes = with_parts(self.declared)
-        self._all, live = list(nodes), set(self.declared)
-        self._dead = [node for node in nodes if node not in live]
+        self._all = list(nodes)
         check_followed(outputs)
         self.checks = batch_checks(self.nodes, outputs)
         self.unturned = unturned_files(self.nodes)
@@ -47,12 +57,22 @@ class Program:
         if not self.tables:
             raise GraphError("the pipeline has no reader, such as fn.readers.file")
         self.reader, self.table = next(iter(self.tables.items()))
+        self.branches = self._branches(optimize)  # Those of `fn.interleave`.
+        self.with_branches: list[Program] = [self]
+        self.with_branches += [each for branch in self.branches for each in branch.with_branches]
+        # With the nodes of its branches, which come first.
+        self.all_declared = list({n: None for p in self.with_branches[::-1] for n in p.declared})
+        self.all_tables = {n: t for p in self.with_branches for n, t in p.tables.items()}
+        self.sampled_by = [*self.tables, *self.declared]  # These may have sampling arguments.
 
         actions = [node.action for node in self.nodes]
         self._settings = [a.setting for a in actions if isinstance(a, Compute) and a.setting]
         calls = [action for action in actions if isinstance(action, Call)]
         # The user may change such code between epochs, so no batch is made before its epoch begins.
         self.runs_user_code = bool(calls) or any(table.mutable for table in self.tables.values())
+        for branch in self.branches:
+            self._settings += branch._settings
+            self.runs_user_code |= branch.runs_user_code
         # Images that are packed, and whole for every row.
         self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
         # The outputs that no op reads.
@@ -75,6 +95,25 @@ class Program:
         self.frames_apart = lengths.pop() if apart else 1
         self.fused_with_input = {node for stage in self.stages for node in stage.fused.nodes[1:]}
 
+    def _branches(self, optimize: bool) -> list["Program"]:
+        """A program for each branch, whose outputs are those that this one uses."""
+        if not (mixed := next((node for node in self.tables if node.enclosed), None)):
+            return []
+        if other := next((node for node in self.tables if node is not mixed), None):
+            raise GraphError(
+                f"{other} is used beside {mixed}, whose rows are not its own. Pass its edges "
+                "through fn.interleave, in their branch"
+            )
+        assert mixed.enclosed
+        results = [(n, n.enclosed) for n in self.declared if n.enclosed and n is not mixed]
+        programs = []
+        for number, given in enumerate(mixed.enclosed.branches):
+            outputs = {own: node for node, each in results for own in each.branches[number]}
+            nodes = {each: None for node in (*given, *outputs) for each in ancestry(node)}
+            programs.append(Program(list(nodes), list(outputs), optimize=optimize))
+            programs[-1].unturned |= {own for own in outputs if outputs[own] in self.unturned}
+        return programs
+
     def _passes(self, waves: dict[Node, int], optimize: bool) -> list[Pass]:
         passes = rewrites.separate_passes(self.nodes, self.held)
         if optimize:
@@ -94,7 +133,8 @@ class Program:
         """The file fields whose users all read for themselves, and only the ranges they need."""
         by_range, whole = set[Node](), set(self.outputs)
         for node in self.declared:
-            reads = any(isinstance(each.action, Read) for each in (*node.parts, node))
+            actions = (each.action for each in (*node.parts, node))
+            reads = any(isinstance(each, Read) and not each.needs_files for each in actions)
             (by_range if reads else whole).update(node.inputs)
         return {node for node in by_range - whole if isinstance(node.action, FileField)}
 
@@ -115,7 +155,8 @@ class Program:
 
     def _launches(self, passes: list[Pass]) -> Iterator[tuple[Node, Launch]]:
         """Each launch, with the node whose images it gives."""
-        yield from ((n, LoadLaunch(n)) for n in self.nodes if isinstance(n.action, Load))
+        loads = (node for node in self.nodes if isinstance(node.action, Load))
+        yield from ((n, LoadLaunch(n)) for n in loads if not isinstance(n.action, Ready))
         readers = defaultdict[Node, list[Node]](list)
         for stage in self.stages:
             readers[stage.fused.source].append(stage.fused.result)
@@ -144,19 +185,35 @@ class Program:
 
     def path_of(self, index: int, fault: Fault) -> str:
         """The file at fault in a sample."""
-        node, table = self._by_text[fault.node]
+        if self.branches:
+            number, own = locate([branch.table for branch in self.branches], index)
+            if any(fault.node in each._by_text for each in self.branches[number].with_branches):
+                return self.branches[number].path_of(own, fault)
+        node, table, files = self._by_text[fault.node]
+        if files and (path := files.file_path(index)):
+            return path
         # An op may see the frames in another order than the reader's.
         return table.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
     @cached_property
-    def _by_text(self) -> dict[str, tuple[Node, Table]]:
-        """Each node and its data set, by the words in which a fault names it."""
-        tables = first_tables(self._all)
-        return {str(node): (node, tables.get(node, self.table)) for node in self._all}
+    def _by_text(self) -> dict[str, tuple[Node, Table, Node | None]]:
+        """Each node, its data set and its files, by the words in which a fault names it."""
+        tables, files = first_tables(self._all), first_files(self._all)
+        return {str(n): (n, tables.get(n, self.table), files.get(n)) for n in self._all}
+
+    def fingerprints(self) -> dict[Node, str]:
+        """They tell a saved state, or another machine, whether it has the same data."""
+        return {
+            node: table.fingerprint for node, table in self.all_tables.items()
+        } | self._own_prints
+
+    @cached_property
+    def _own_prints(self) -> dict[Node, str]:
+        return {node: node.fingerprint() for node in self.all_declared if node.fingerprint}
 
     @cached_property
     def description(self) -> Description:
-        return describe(self.declared)
+        return describe(self.all_declared)
 
     @cached_property
     def roles(self) -> list[Role]:
@@ -168,6 +225,11 @@ class Program:
 
         reads = (node for node in self.declared if isinstance(node.action, Read | FileField))
         lines = [f"read     {node.name}{_count(node)}" for node in reads]
+        for number, branch in enumerate(self.branches):
+            lines += [
+                f"branch {number} of {self.reader.name}",
+                *(f"  {line}" for line in branch.explain()),
+            ]
         if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
             lines.append(f"plan     {', '.join(dict.fromkeys(n.name for n in planned))}")
         for decode in self.decodes:
@@ -179,7 +241,9 @@ class Program:
             lines.append(f"           {stage.describe()}: {fused.result.action.info}")
         lines += [f"call     {node.name}" for node in self.nodes if isinstance(node.action, Call)]
         lines += [f"output {i} {n.name}: {n.action.info}" for i, n in enumerate(self.outputs)]
-        if unused := [node.name for node in self._dead if isinstance(node.action, Transform)]:
+        live = set(self.all_declared)
+        dead = (node for node in self._all if node not in live)
+        if unused := [node.name for node in dead if isinstance(node.action, Transform)]:
             lines.append(f"dropped  {', '.join(unused)}")
         return lines
 

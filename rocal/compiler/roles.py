@@ -66,8 +66,8 @@ def find_roles(nodes: Sequence[Node], outputs: Sequence[Node]) -> list[Role]:
 
 
 def _masked_images(node: Node) -> Node | None:
-    """For one channel of bytes that followed some images: those images."""
-    if (node.info.dtype, node.info.channels) != (DType.UINT8, 1):
+    """For one channel of bytes or class ids that followed some images: those images."""
+    if node.info.channels != 1 or node.info.dtype not in (DType.UINT8, DType.INT64):
         return None
     moved = next((each for each in lineage(node) if each.follows), None)
     return moved.follows if moved and fits(node, moved) else None

@@ -18,7 +18,8 @@ from rocal.errors import DataError, RocalError
 from rocal.graph.graph import Graph
 from rocal.loaders.formats.in_step import pair_readers
 from rocal.loaders.sampling.arguments import Sampling, check_sharded, merge_sampling
-from rocal.loaders.sampling.sampler import IndexSampler, Sampler, sampler_for
+from rocal.loaders.sampling.epochs import Division
+from rocal.loaders.sampling.sampler import IndexSampler, Memory, Sampler, resampled, sampler_for
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position
 from rocal.runtime.evaluate import BadSample
 from rocal.runtime.prefetch import Prefetcher
@@ -41,13 +42,20 @@ class Cursor:
 def compile_graph(graph: Graph, settings: Settings, rank: Rank | None) -> tuple[Program, Sampling]:
     graph.verify()
     program = Program(graph.nodes, graph.outputs, optimize=settings.optimize)
-    pair_readers(program.tables)
-    return program, merge_sampling([*program.tables, *program.declared], rank)
+    _pair_readers(program)
+    in_branches = [node for each in program.with_branches[1:] for node in each.sampled_by]
+    return program, merge_sampling(program.sampled_by, in_branches, rank)
+
+
+def _pair_readers(program: Program) -> None:
+    for each in program.with_branches:
+        pair_readers(each.tables)
 
 
 def local_maker(engine: "Engine", backend: Backend) -> BatchMaker:
     settings = engine.settings
-    return BatchMaker(engine.program, backend, settings.prefetch_queue_depth, settings.skip)
+    depth = settings.prefetch_queue_depth
+    return BatchMaker(engine.program, backend, depth, settings.skip, settings.batch_size)
 
 
 class Engine:
@@ -65,19 +73,21 @@ class Engine:
         self.new_maker: Callable[[Engine, Backend], BatchMaker] = local_maker
         self.prefetcher: Prefetcher | None = None  # Until `open`.
         self.closed = False
-        # The sampler's. Its default depends on the machine, so a copy or a state brings its own.
-        self.block_size: int | None = None
+        self._first_memory = Memory()  # For the sampler. A copy brings that of its original.
         self._built: tuple[Program, Sampler] | None = None
         self._brought_limits: dict[str, int] = {}  # From the process that pickled it.
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held one.
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has the same graph, position and limits, and is built again where it is used."""
+        self.tell_sampler()
+        memory = self.sampler.memory if self._built else self._first_memory
         return vars(self) | {
             "cursor": replace(self.cursor),
             "bad_samples": dict(self.bad_samples),
             "prefetcher": None,
             "_built": None,
+            "_first_memory": replace(memory, settled=dict(memory.settled)),
             "_locks": {},
             "_brought_limits": limits.current()._changes() | self._brought_limits,
         }
@@ -125,7 +135,8 @@ class Engine:
         """Begins to prefetch, unless that would run the user's code before its epoch begins."""
         with self._lock:
             prefetcher = self.open()
-            if not self.program.runs_user_code and not self.at_end():
+            waits = self.program.runs_user_code or self.sampler.settles_late
+            if not waits and not self.at_end():
                 prefetcher.start(self._position(self.cursor, self.fills))
 
     def begin_loop(self) -> Cursor:
@@ -136,7 +147,7 @@ class Engine:
                 f"the pipeline was built as {self.rank}, and this process has since become "
                 f"{rank}. Call init_process_group() before the pipeline's first use"
             )
-        self._check_sharded(self.program)
+        self._check_sharded(self.program, self.sampler)
         cursor = self.cursor
         self.seek(*((cursor.epoch + 1, 0) if cursor.taken else (cursor.epoch, cursor.step)))
         return self.cursor
@@ -199,7 +210,9 @@ class Engine:
         return result
 
     def set_seed(self, seed: int) -> None:
-        reorders = self._built and self.sampler.sampling.random_shuffle
+        reorders = self._built and (
+            self.sampler.sampling.random_shuffle or self.sampler.follows_seed
+        )
         if reorders and seed != self.settings.seed and self.cursor.step and not self.at_end():
             raise RocalError(
                 "a new seed within a shuffled epoch would repeat some samples and lose others: "
@@ -207,22 +220,22 @@ class Engine:
             )
         self.settings = replace(self.settings, seed=seed)
         if self._built:
-            self._resample()
+            self._resample(self.sampler.memory)
 
-    def set_block_size(self, block_size: int) -> None:
-        """Has a shuffle keep blocks of this size, unless the user has given one."""
-        if block_size != self.sampler.block_size:
-            self.block_size = block_size
-            self._resample()
+    def resume(self, epoch: int, step: int, memory: Memory) -> None:
+        """Moves to a saved position, with what the sampler had in mind there."""
+        self.seek(epoch, step)
+        if memory.stints or self.sampler.settles_late or memory != self.sampler.memory:
+            self._resample(memory)
 
     def follow_length(self) -> None:
         """A Python data set may have grown or shrunk by the time that an epoch begins."""
         program, sampler = self._built or self._build()
         if self.cursor.step or not program.runs_user_code or not isinstance(sampler, IndexSampler):
             return
-        if any(len(table) != sampler.samples for table in program.tables.values()):
-            pair_readers(program.tables)
-            self._resample()
+        if sampler.lineup.selection.is_outdated():
+            _pair_readers(program)
+            self._use(sampler_for(program, sampler.division, sampler.memory))
 
     @property
     def _lock(self) -> threading.RLock:
@@ -282,33 +295,34 @@ class Engine:
                 f"{rank}: call set_epoch() with another epoch first"
             )
         program, sampling = compile_graph(self.graph, self.settings, rank)
-        self._check_sharded(program)
-        sampler = self._new_sampler(program, sampling)
+        division = Division(sampling, self.settings.batch_size, self.settings.seed)
+        sampler = sampler_for(program, division, self._first_memory)
+        self._check_sharded(program, sampler)
+        sampler.move_to(self.cursor.epoch, self.cursor.step)
         self._built, self.rank, self.graph.sealed = (program, sampler), rank, True
         return self._built
 
-    def _new_sampler(self, program: Program, sampling: Sampling) -> Sampler:
-        tables, settings = list(program.tables.values()), self.settings
-        sampler = sampler_for(tables, sampling, settings.batch_size, settings.seed, self.block_size)
-        self.block_size = sampler.block_size
-        sampler.move_to(self.cursor.epoch, self.cursor.step)
-        return sampler
+    def _resample(self, memory: Memory) -> None:
+        if isinstance(sampler := self.sampler, IndexSampler):
+            sampler = resampled(sampler, sampler.division._replace(seed=self.settings.seed), memory)
+        self._use(sampler)
 
-    def _resample(self) -> None:
-        self._built = self.program, self._new_sampler(self.program, self.sampler.sampling)
+    def _use(self, sampler: Sampler) -> None:
+        sampler.move_to(self.cursor.epoch, self.cursor.step)
+        self._built = self.program, sampler
         if self.prefetcher and not self.closed:
-            self.open().restart(self.sampler, self.settings.seed)
+            self.open().restart(sampler, self.settings.seed)
 
     def _find_rank(self) -> Rank | None:
         """Outside any job, a copy keeps the shard of its original."""
         group = self.settings.group
         return (group.find_rank() or self.rank or Rank()) if group else None
 
-    def _check_sharded(self, program: Program) -> None:
-        stated = self.settings.group or self.settings.unsharded
+    def _check_sharded(self, program: Program, sampler: Sampler) -> None:
+        stated = self.settings.group or self.settings.unsharded or sampler.shards_itself
         stated = stated or any(table.shards_itself for table in program.tables.values())
         if not stated and (ranks := count_ranks()) > 1:
-            check_sharded([*program.tables, *program.declared], ranks)
+            check_sharded([n for each in program.with_branches for n in each.sampled_by], ranks)
 
     def _position(self, cursor: Cursor, filled: bool) -> Position:
         """Only a last batch can be short, but the whole queue is planned one way or the other."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rocal.core import state as stored
@@ -12,7 +12,7 @@ from rocal.errors import printable
 from rocal.graph.arguments import integer
 from rocal.graph.node import Edge
 from rocal.runtime.batches import MadeBatch
-from rocal.tensor import Batch, Tensor
+from rocal.tensor import Batch, Tensor, nested
 
 if TYPE_CHECKING:
     from rocal.views.drawing import GraphDrawing
@@ -40,7 +40,8 @@ class CorePipeline:
     def __exit__(self, *error: object) -> None:
         self.engine.graph.leave()
 
-    def set_outputs(self, *outputs: Edge) -> None:
+    def set_outputs(self, *outputs: Edge | Mapping[Any, Any] | Sequence[Any]) -> None:
+        """Batches are tuples of these, or dicts if there is just one dict. They may be nested."""
         self.engine.graph.set_outputs(outputs)
 
     def build(self) -> Self:
@@ -152,4 +153,4 @@ class Loop(Iterator[Any]):
         outputs = zip(made.outputs, engine.program.roles, strict=True)
         tensors = [Tensor(output, backend, role) for output, role in outputs]
         batch = Batch(tensors, made.valid, made.samples, self._cursor.epoch)
-        return self.convert(batch) if self.convert else batch
+        return self.convert(batch) if self.convert else nested(batch, engine.graph.outline)

@@ -1,40 +1,41 @@
 """The stored form of a pipeline's position. Every version must stay readable."""
 
-import contextlib
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from rocal.compiler.program import Program
 from rocal.core import state_v1
 from rocal.core.engine import Engine
+from rocal.core.state_position import resumed
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph import description
 from rocal.graph.arguments import integer
 from rocal.graph.node import Node
-from rocal.loaders.sampling.sampler import IndexSampler
-from rocal.loaders.sampling.shards import Sharding
+from rocal.loaders.sampling.sampler import IndexSampler, Sampler, resampled
 from rocal.nodes.tensor.parameter import parameters_in
 
 VERSION = 2
 
-# What divides an epoch into steps, and so may change between epochs. Each has its least value.
-_DIVISION = {"batch_size": 1, "num_shards": 1, "shard_size": -1}
+# What divides an epoch into steps, and may differ from the state's.
+_DIVISION = ("batch_size", "num_shards", "shard_size")
+_OPTIONAL = ("shuffle_block_size", "samples", "settled", "stints", "wants_filler")
 
 
 def state_of(engine: Engine) -> dict[str, Any]:
     engine.follow_length()
     program, sampling = engine.program, asdict(engine.sampler.sampling)
+    block_size = engine.sampler.memory.block_size or 1
     policy = sampling.pop("last_batch_policy")
     del sampling["shuffle_block_size"]  # The one in use goes in, and a full shuffle has none.
-    if engine.sampler.block_size > 1:
-        sampling["shuffle_block_size"] = engine.sampler.block_size
-    values = {name: each.value for name, each in parameters_in(program.declared).items()}
+    if block_size > 1:
+        sampling["shuffle_block_size"] = block_size
+    values = {name: each.value for name, each in parameters_in(program.all_declared).items()}
     return {
         "version": VERSION,
         "epoch": engine.cursor.epoch,
         "step": engine.cursor.resume_step,
-        "data": "-".join(table.fingerprint for table in program.tables.values()),
+        "data": "-".join(program.fingerprints().values()),
         "graph": {name: dict(arguments) for name, arguments in program.description.items()},
         "outputs": [node.name for node in program.outputs],
         "seed": engine.settings.seed,
@@ -43,6 +44,19 @@ def state_of(engine: Engine) -> dict[str, Any]:
         **sampling,
         "pad_last_batch": engine.sampler.sampling.repeats_last,
         **({"parameters": values} if values else {}),
+        **{key: value for key, value in _of_sampler(engine.sampler).items() if value},
+    }
+
+
+def _of_sampler(sampler: Sampler) -> dict[str, Any]:
+    """These keys are left out of a state unless they have something to say."""
+    if not isinstance(sampler, IndexSampler):
+        return {}
+    return {
+        "samples": sampler.lineup.identity(),
+        "settled": sampler.lineup.save(sampler.memory.settled),
+        "stints": [stint._asdict() for stint in sampler.memory.stints],
+        "wants_filler": sampler.sampling.wants_filler and sampler.sampling.num_shards > 1,
     }
 
 
@@ -51,56 +65,53 @@ def load(saved: Any, engine: Engine) -> None:
     saved, current = _plain(saved), state_of(engine)
     _check(saved, current, engine.program)
     epoch, step = saved["epoch"], saved["step"]
-    whole = type(epoch) is type(step) is int and 0 <= epoch < 2**32 and step >= 0
-    if whole and step:
-        step = _step_now(saved, current, engine)
-    engine.tell_sampler()
-    if not (whole and engine.sampler.check_resumable(epoch, step)):
-        raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
-    block_size = _block_size(saved, step, engine)
-    parameters = parameters_in(engine.program.declared)
+    sampler, changed = engine.sampler, [k for k in _DIVISION if not _agree(k, saved, current)]
+    out_of_range = ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
+    if not (type(epoch) is type(step) is int and 0 <= epoch < 2**32 and step >= 0):
+        raise out_of_range
+    parameters = parameters_in(engine.program.all_declared)
     values = {each: each.checked(saved["parameters"][key]) for key, each in parameters.items()}
+    engine.tell_sampler()
+    if isinstance(sampler, IndexSampler):
+        block_size = integer(
+            "the state's shuffle_block_size", saved.get("shuffle_block_size", 1), 1
+        )
+        memory, step = resumed(saved, sampler, block_size, divided_alike=not changed)
+        _check_block_size(resampled(sampler, sampler.division, memory), block_size, step)
+        sampler.lineup.resume(saved.get("settled", {}))
+    elif changed and step:
+        raise GraphError(
+            f"the state was saved with {changed[0]}={saved[changed[0]]}, and the pipeline has "
+            f"{current[changed[0]]}. For an iterable that may change only between epochs: load a "
+            f"state from an epoch's end, or call set_epoch({epoch}) in place of load_state_dict() "
+            "to begin this epoch again"
+        )
+    elif sampler.check_resumable(epoch, step):
+        memory = sampler.memory
+    else:
+        raise out_of_range
     for parameter, value in values.items():
         parameter.update(value)
-    engine.set_block_size(block_size)
-    engine.seek(epoch, step)
+    engine.resume(epoch, step, memory)
 
 
-def _block_size(saved: Mapping[str, Any], step: int, engine: Engine) -> int:
+def _check_block_size(sampler: IndexSampler, then: int, step: int) -> None:
     """The state's order goes on. Only between epochs can the user ask for another."""
-    then = integer("the state's shuffle_block_size", saved.get("shuffle_block_size", 1), 1)
-    given = engine.sampler.sampling.shuffle_block_size
-    if given not in (None, then) and step and engine.sampler.has(step):
+    given = sampler.sampling.shuffle_block_size
+    if given not in (None, then) and (step or sampler.memory.stints) and sampler.has(step):
         raise GraphError(
             f"the state was saved with shuffle_block_size={then}, and the pipeline has {given}. "
             "That may change only between epochs"
         )
-    return given or then
 
 
 def _plain(value: Any) -> Any:
     """Checkpoint libraries may give numbers and text back as NumPy's or a framework's."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _step_now(saved: Mapping[str, Any], current: Mapping[str, Any], engine: Engine) -> int:
-    """The saved step, or if epochs are now divided otherwise and it ended one, their last."""
-    if not (changed := [key for key in _DIVISION if not _agree(key, saved, current)]):
-        return int(saved["step"])
-    with contextlib.suppress(ArgumentError, GraphError):  # No pipeline can have saved such values.
-        size, shards, limit = (integer(key, saved[key], least) for key, least in _DIVISION.items())
-        if isinstance(sampler := engine.sampler, IndexSampler):
-            then = replace(sampler.sampling, num_shards=shards, shard_size=limit)
-            if saved["step"] == -(-Sharding(sampler.samples, then, size).length // size):
-                return sampler.steps
-    key = changed[0]
-    raise GraphError(
-        f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}. That "
-        "may change only between epochs: load a state from an epoch's end, or call "
-        f"set_epoch({saved['epoch']}) in place of load_state_dict() to begin this epoch again"
-    )
 
 
 def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
@@ -111,7 +122,7 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
             f"the state has version {saved['version']!r}, and this rocal reads 1 and {VERSION}"
         )
     saved = {"order_seed": None, **saved}  # Version 1 has none.
-    if missing := [key for key in current if key not in (*saved, "outputs", "shuffle_block_size")]:
+    if missing := [key for key in current if key not in (*saved, "outputs", *_OPTIONAL)]:
         raise ArgumentError(f"the state lacks {', '.join(missing)}")
     advice = ". CHANGELOG.md has the upgrade steps" if saved["version"] == 1 else ""
     if saved["data"] != current["data"]:
@@ -122,8 +133,8 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
     if difference := _graph_difference(saved, current, program):
         raise GraphError(f"the state was saved with another graph: {difference}{advice}")
     free = {"version", "data", "graph", "outputs", "epoch", "step", "shard_id", "parameters"}
-    free.add("shuffle_block_size")
-    for key in sorted(current.keys() - free - _DIVISION.keys()):
+    _check_samples(saved, current, program)
+    for key in sorted(current.keys() - {*free, *_DIVISION, *_OPTIONAL}):
         if not _agree(key, saved, current):
             raise GraphError(
                 f"the state was saved with {key}={saved[key]}, and the pipeline has {current[key]}"
@@ -135,9 +146,29 @@ def _check(saved: object, current: Mapping[str, Any], program: Program) -> None:
         raise ArgumentError(f"the state's parameters {values!r} are not the pipeline's")
 
 
+def _check_samples(saved: Mapping[str, Any], current: Mapping[str, Any], program: Program) -> None:
+    for key in ("samples", "settled"):
+        by_reader = saved.get(key, {})
+        if not isinstance(by_reader, Mapping) or not all(
+            isinstance(e, Mapping) for e in by_reader.values()
+        ):
+            raise ArgumentError(f"the state has {key}={by_reader!r:.80}, which rocal did not save")
+    for node in program.all_tables:
+        then, now = (each.get("samples", {}).get(node.name, {}) for each in (saved, current))
+        if then.get("kept") != now.get("kept"):
+            raise DataError(
+                f"the state was saved with other samples than {node} keeps: its subset or where "
+                "differs. To go on with these, call set_epoch() in place of load_state_dict()"
+            )
+        for key in (key for key in {**then, **now} if then.get(key) != now.get(key)):
+            raise GraphError(
+                f"the state was saved with {key}={then.get(key)}, and {node} has {now.get(key)}"
+            )
+
+
 def _other_reader(saved: Mapping[str, Any], program: Program) -> Node:
-    pairs = zip(program.tables.items(), str(saved["data"]).split("-"), strict=False)
-    changed = (node for (node, table), then in pairs if table.fingerprint != then)
+    pairs = zip(program.fingerprints().items(), str(saved["data"]).split("-"), strict=False)
+    changed = (node for (node, now), then in pairs if now != then)
     return next(changed, program.reader)
 
 
@@ -149,7 +180,7 @@ def _graph_difference(
         return state_v1.difference(graph, program.declared, program.outputs)
     if not (isinstance(graph, Mapping) and all(isinstance(n, Mapping) for n in graph.values())):
         raise ArgumentError(f"the state's graph is {graph!r}, which describes none")
-    if found := description.difference(graph, program.declared):
+    if found := description.difference(graph, program.all_declared):
         return found
     same = isinstance(outputs, list | tuple) and list(outputs) == current["outputs"]
     return None if same else f"its outputs were {outputs}, and are now {current['outputs']}"

@@ -12,6 +12,7 @@ from rocal.fn import readers as readers
 for _module in _pkgutil.walk_packages(_nodes.__path__, "rocal.nodes."):
     if _module.name != "rocal.nodes.tensor.random":
         _public.gather(__name__, _module.name)
-_public.gather(__name__, "rocal.loaders.formats.external")
+for _name in ("class_ids", "external", "interleave"):
+    _public.gather(__name__, f"rocal.loaders.formats.{_name}")
 uniform = random.uniform
 _public.publish(__name__)

@@ -1,10 +1,11 @@
 # Written by `python tools/stubs.py`. Do not edit.
 """The ops. Each call adds a node to the current pipeline and returns its edge."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
+from rocal.loaders.formats.class_ids import ClassEdge
 from rocal.types import Color, DType, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
 from typing import Any
 
@@ -185,7 +186,8 @@ def cast(
 
     Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
     uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
-    were cast from integers without it are rescaled from those integers' white.
+    were cast from integers without it are rescaled from those integers' white. Images of int64
+    are for class ids, which later ops keep exact up to 2 ** 24.
     """
 
 def center_crop(
@@ -218,6 +220,20 @@ def centre_crop(
     device: str | None = None,
 ) -> Edge:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """
+
+def class_ids(
+    classes: Edge,
+    *,
+    class_names: Sequence[str] | None = None,
+    name: str | None = None,
+) -> ClassEdge:
+    """Numbers the classes that a column or another field names. The result is int64.
+
+    The ids count from 0, in the sorted order of the names in the whole data set, before `subset`
+    and `where`. The result's `class_names` lists them. A validation table gets the ids of the
+    training table beside it, and a Hugging Face ClassLabel keeps its own. `class_names` states the
+    order instead, and a sample of another class is then bad. A list of names gives a list of ids.
     """
 
 def color_jitter(
@@ -438,12 +454,17 @@ def external_source(
     samples: Any = None,
     kinds: Any = None,
     dtypes: Any = None,
+    num_workers: int | None = None,
     name: str | None = None,
     shuffle_seed: int | None = None,
     shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     pad_last_batch: bool | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:
     """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
     function. Returns an edge for each field, in tuples and dicts like those of a sample.
@@ -452,7 +473,10 @@ def external_source(
 
     The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
     say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
-    "list" and "text".
+    "list" and "text". A DataFrame is read by rows.
+
+    `num_workers` takes a data set's samples in so many processes, as DataLoader does. They come in
+    order, and the global generators are seeded for each.
 
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
@@ -595,6 +619,29 @@ def hue(
 
     The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
     Another `seed` gives other draws.
+    """
+
+def interleave(
+    branches: Sequence[Any],
+    *,
+    weights: Sequence[float] | None = None,
+    num_samples: int | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+) -> Any:
+    """Takes each row from one of several branches, which have their own readers and ops.
+
+        files, labels = fn.interleave([(files_a, labels_a), (files_b, labels_b)], weights=[7, 3])
+
+    A branch is an edge, or a tuple or dict of edges and constants, and all have the same form. So
+    has the result. Each branch's share of the rows follows `weights`, or else its length. An epoch
+    has `num_samples` rows, by default as many as the branches have together. Each reader's own
+    arguments decide its order. See docs/samplers.md.
     """
 
 def invert(
@@ -1101,7 +1148,7 @@ def resize(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
     interpolation_type: Interpolation | str | int | None = None,
@@ -1112,8 +1159,8 @@ def resize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`), or so that one
-    side is `resize_shorter` or `resize_longer`.
+    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
+    edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
     bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
@@ -1131,7 +1178,7 @@ def resize_crop(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
     interpolation_type: Interpolation | str | int | None = None,
@@ -1162,7 +1209,7 @@ def resize_crop_mirror(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
     interpolation_type: Interpolation | str | int | None = None,
@@ -1189,7 +1236,7 @@ def resize_mirror_normalize(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
     interpolation_type: Interpolation | str | int | None = None,
@@ -1217,7 +1264,7 @@ def roi_resize(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
     interpolation_type: Interpolation | str | int | None = None,

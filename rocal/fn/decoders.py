@@ -1,6 +1,8 @@
-"""Ops that turn encoded files into images."""
+"""Ops that turn encoded files into images and arrays."""
 
 from rocal import _public
 
-_public.gather(__name__, "rocal.loaders.decoders.image", "rocal.loaders.decoders.raw")
+_public.gather(
+    __name__, *(f"rocal.loaders.decoders.{name}" for name in ("image", "mask", "npy", "raw"))
+)
 _public.publish(__name__)

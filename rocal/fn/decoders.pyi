@@ -1,11 +1,11 @@
 # Written by `python tools/stubs.py`. Do not edit.
-"""Ops that turn encoded files into images."""
+"""Ops that turn encoded files into images and arrays."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
-from rocal.types import Color, DType, DecodeSize, DecoderType, Device, LastBatch
+from rocal.types import Color, DType, DecodeSize, DecoderType, Device, LastBatch, Layout
 
 def image(
     files: Edge,
@@ -162,4 +162,42 @@ def image_slice(
 
     Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
     With them, no random window is drawn, so its three arguments change nothing.
+    """
+
+def mask(
+    files: Edge,
+    *,
+    remap: Mapping[int, int] | None = None,
+    colors: Sequence[tuple[int, int, int]] | Mapping[tuple[int, int, int], int] | None = None,
+    threshold: int | None = None,
+    other: int | None = None,
+    output_dtype: DType | str = DType.INT64,
+    adjust_orientation: bool | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Decodes segmentation masks to class ids of shape [H, W], as a loss takes them.
+
+    A palette file gives its indices, and a grey one its levels, in 8 or 16 bits. `remap` replaces
+    some of those, as in {255: -100}. `colors` is for colour-coded masks: each class's (red, green,
+    blue) in order of id, or a dict from colour to id. `threshold` is for black and white ones: it
+    gives 1 from that grey level up, and 0 below. Only then may a mask be a JPEG file.
+
+    `other` is the id of whatever `remap` or `colors` does not list. Without it, an unlisted colour
+    makes a bad sample. An unlisted value stays as it is, unless `remap` gives that id to another.
+
+    `output_dtype` is int64, uint8, uint16 or float32. Pass the masks through `fn.follow`.
+    """
+
+def numpy(
+    files: Edge,
+    *,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Reads the array in each of some .npy files, such as a WebDataset's "npy" members.
+
+    Shapes may differ, but not dtypes or numbers of axes. `output_layout` is as in
+    `fn.readers.numpy`.
     """

@@ -8,10 +8,14 @@ _HOMES = {
     "coco": "rocal.loaders.formats.coco.reader",
     "file": "rocal.loaders.formats.files.reader",
     "numpy": "rocal.loaders.formats.npy",
+    "paired": "rocal.loaders.formats.paired",
     "sequence_reader": "rocal.loaders.formats.sequences",
+    "table": "rocal.loaders.formats.table.reader",
     "tfrecord": "rocal.loaders.formats.records.tfrecord",
     "video": "rocal.loaders.formats.video.readers",
     "video_resize": "rocal.loaders.formats.video.readers",
+    "voc": "rocal.loaders.formats.detection.voc",
+    "yolo": "rocal.loaders.formats.detection.yolo",
     "webdataset": "rocal.loaders.formats.records.webdataset",
 }
 __all__ = list(_HOMES)

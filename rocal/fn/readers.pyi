@@ -1,14 +1,16 @@
 # Written by `python tools/stubs.py`. Do not edit.
 """Ops that declare a data set."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from rocal.graph.node import Edge
 from rocal.loaders.formats.coco.reader import CocoEdge
+from rocal.loaders.formats.detection.voc import VocEdge
 from rocal.loaders.formats.edges import ReaderEdge, SequenceEdge
 from rocal.loaders.formats.records.fields import Records
+from rocal.loaders.formats.table.reader import TableRows
 from rocal.loaders.formats.video.readers import ClipsEdge
-from rocal.types import ClipSampling, Color, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, MissingComponent, ScalingMode, ShortVideos
+from rocal.types import ClipSampling, Color, DType, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, MissingComponent, ScalingMode, ShortVideos
 from typing import Any
 
 def cifar10(
@@ -26,6 +28,10 @@ def cifar10(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ReaderEdge:
     """Reads 32x32 images from the binary batches in `file_root`. The result also has `labels`.
 
@@ -58,6 +64,10 @@ def coco(
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:
     """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
 
@@ -70,10 +80,10 @@ def coco(
     ids themselves. A validation file gets the labels of the training file beside it. `class_names`
     states the labels instead, as a list that starts at label 1, or as another reader's dict.
 
-    The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
-    out crowd annotations, and defaults to `masks`, as in rocAL. An image without objects has zero
-    boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping` keeps landscape and
-    portrait images in separate batches.
+    The images are in `file_root`, which may be a zip file, and may be given to the decoder instead.
+    `skip_crowds` leaves out crowd annotations, and defaults to `masks`, as in rocAL. An image
+    without objects has zero boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping`
+    keeps landscape and portrait images in separate batches.
 
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
@@ -96,6 +106,10 @@ def file(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[ReaderEdge, Edge]:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
@@ -103,8 +117,8 @@ def file(
     themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
     another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
     label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. See docs/folders.md, and docs/object-stores.md
-    for URLs and their `storage_options`.
+    patterns such as "*.png" for the files to use. A zip file serves as a folder. See
+    docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
@@ -127,6 +141,10 @@ def numpy(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ReaderEdge:
     """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
 
@@ -134,6 +152,27 @@ def numpy(
     relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
     or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
     pipeline's, and each rank may have its own. See docs/arrays.md.
+    """
+
+def paired(
+    files: Edge,
+    file_root: str | PathLike[str],
+    pattern: str | Callable[[str], str] | None = None,
+    *,
+    missing: str = 'error',
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Reads the file that goes with each of `files` by name, such as its mask.
+
+    The partner of cats/001.jpg is the picture under `file_root` that is named 001, whatever its
+    extension. `pattern` gives another name, such as "{stem}_mask.png". It may have {stem}, {name}
+    with its extension, {folder} and wildcards, or be a function from the one path to the other. Of
+    several files with that name, the one in the same subfolder is taken.
+
+    A sample without a partner is bad, or with `missing="skip"` is left out of the epoch.
+    `file_root` may be in a zip file or be a URL, as in `fn.readers.file`.
     """
 
 def sequence_reader(
@@ -155,6 +194,10 @@ def sequence_reader(
     shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     pad_last_batch: bool | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> SequenceEdge:
     """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
@@ -162,6 +205,44 @@ def sequence_reader(
     that is too short is an error. The label is the rank of the folder directly under `file_root`,
     or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
     As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
+    """
+
+def table(
+    data: Any,
+    file_root: str | PathLike[str] = '',
+    *,
+    dtypes: Mapping[str, DType | str] | None = None,
+    column_names: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    quoted: bool = True,
+    encoding: str = 'utf-8',
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shuffle_block_size: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> TableRows:
+    """Reads one row of a table for each sample. Returns a mapping from column to edge.
+
+    `data` is a CSV, TSV, JSON Lines, Parquet or Arrow file, a folder, a pattern or a list of them,
+    or else a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of columns. A column that
+    goes to a decoder holds files: bytes, URLs, or paths that start at `file_root`, which by default
+    is the table's folder. `rows[["a", "b"]]` stacks columns of numbers, and
+    `rows.files("{id}.jpg")` makes paths from columns. `dtypes` gives columns another dtype.
+
+    The next five arguments are for CSV files that rocal cannot make out: `column_names` for one
+    without a header, and `quoted=False` if quotes are part of the text. See docs/tables.md.
     """
 
 def tfrecord(
@@ -181,6 +262,10 @@ def tfrecord(
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Records:
     """Reads one tf.train.Example for each sample. Returns a mapping from feature name to edge.
 
@@ -226,6 +311,10 @@ def video(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ClipsEdge:
     """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
@@ -283,11 +372,52 @@ def video_resize(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
     antialias: bool | None = None,
 ) -> tuple[ClipsEdge, Edge]:
     """`video`, then `fn.resize`. Returns the clips and their labels.
 
     As in rocAL, `step` and `stride` are 3 by default when clips slide.
+    """
+
+def voc(
+    root: str | PathLike[str],
+    split: str | None = None,
+    *,
+    masks: bool = False,
+    ltrb: bool = True,
+    one_based: bool = True,
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
+    skip_difficult: bool = False,
+    skip_empty: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shuffle_block_size: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> tuple[VocEdge, Edge, Edge]:
+    """Reads a data set in PASCAL VOC's form. Returns the files, boxes and labels.
+
+    `split` names a list in ImageSets/Main, or with `masks` in ImageSets/Segmentation, or else a
+    subfolder. Without it, every XML file under `root` is a sample. The first result also has the
+    edges `difficult`, `masks`, `object_masks`, `image_ids` and `names`, and the dict `class_names`.
+
+    Boxes are as in `fn.readers.coco`. VOC counts pixels from 1, so xmin and ymin lose 1, unless
+    `one_based` is False. Labels count from 1: in VOC's own order, or else in the sorted order of
+    all the names under `root`, or as `class_names` states. See docs/yolo-and-voc.md.
     """
 
 def webdataset(
@@ -308,6 +438,10 @@ def webdataset(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
@@ -316,10 +450,43 @@ def webdataset(
     URLs and their `storage_options`, see docs/object-stores.md.
 
     "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
-    fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
-    fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
+    fn.decoders.image takes. The fields of JSON are edges too, as in `samples["json"]["width"]`, and
+    fn.decoders.numpy reads "npy". "jpg;png" is the first of those that a sample has. `fields` lists
+    the fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
     left out ("skip"), or has it "empty", as `missing_components_behavior` says.
 
     With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
     See docs/webdataset.md, and docs/sampling.md for the other arguments.
+    """
+
+def yolo(
+    data: str | PathLike[str],
+    split: str = 'train',
+    *,
+    ltrb: bool = True,
+    class_names: Sequence[str] | Mapping[int, str] | None = None,
+    skip_empty: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_seed: int | None = None,
+    shuffle_block_size: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    stick_to_shard: bool | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
+    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> tuple[CocoEdge, Edge, Edge]:
+    """Reads one split of a data set in Ultralytics' form. Returns the files, boxes and labels.
+
+    `data` is its data.yaml, or the folder or zip file that has one. The edges are those of
+    `fn.readers.coco`, in pixels: with polygons there are `masks` and `polygons`, and with
+    `kpt_shape` there are `keypoints`. Labels are the files' own class numbers, from 0, unless
+    `class_names` states others as it does for COCO. An image without a label file has no objects.
+    See docs/yolo-and-voc.md.
     """

@@ -1,7 +1,7 @@
 """What a verified node does. An op is a function from its arguments to one of these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,7 @@ class Dataset:
 class FileField(ABC):
     """A file for each sample, which is not read until it is needed.
 
-    An op that takes the edge sees `Files` that were read whole. But a `Read` is left to read for
+    An op that takes the edge sees `Files` that were read whole. But a `Read` may read for
     itself, so a field that has only such users is never read whole.
     """
 
@@ -47,6 +47,18 @@ class FileField(ABC):
     @abstractmethod
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
         """Raises BadSamples."""
+
+    def wanted(self) -> Array | None:
+        """A bool for each sample of the data set, if those without a file are to be left out."""
+        return None
+
+    def path(self, index: int) -> str | None:
+        """For errors: a sample's file, if it is not the one that the data set names."""
+        return None
+
+    def name(self, index: int) -> str | None:
+        """The same file's path from its folder."""
+        return None
 
     def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
         """A part of each row's file. A field that can skip the rest of it overrides this."""
@@ -83,6 +95,15 @@ class Read:
 
     info: TensorInfo
     read: Callable[[Backend, Rows], Work[Any]]
+    needs_files: bool = False  # Whether its input's files are to be read whole for it.
+
+
+@dataclass(frozen=True)
+class Interleave:
+    """Runs each branch of `fn.interleave` on its own rows. Its value is a `branches.Made`."""
+
+    tables: Sequence[Table]  # Each branch's.
+    info = TensorInfo.opaque(Kind.RECORDS)
 
 
 @dataclass(frozen=True)
@@ -103,6 +124,7 @@ class Compute:
     # The same values, for an output that no other op reads, if threads can write them quicker.
     drawing: Callable[[Rows], Drawing] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
+    same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
 
 
 @dataclass(frozen=True)
@@ -120,6 +142,13 @@ class Returned(Load):
 
     images: "Edge"
     in_place: bool  # Whether every pixel is where it was. If not, nothing can follow them.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ready(Load):
+    """Images that lie on the back end's device already, because a branch has made them."""
+
+    roi: Callable[[Rows], tuple[Array, Array] | None]  # Start and size, if they have padding.
 
 
 @dataclass(frozen=True)
@@ -183,4 +212,4 @@ class Call:
 
 
 ImageAction = Decode | Load | Transform | Choose
-Action = Dataset | FileField | Read | Compute | Call | ImageAction
+Action = Dataset | FileField | Read | Interleave | Compute | Call | ImageAction

@@ -12,8 +12,9 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.info import Kind
-from rocal.graph.node import Edge, edges_in
+from rocal.graph.actions import Compute
+from rocal.graph.info import Kind, TensorInfo
+from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
 
@@ -120,6 +121,18 @@ def items(name: str, value: Any, count: int) -> list[Any]:
     return values * (count // len(values))
 
 
+def sides_of(value: Any) -> Any:
+    """An edge that has a height and a width for each sample becomes an edge for each."""
+    if not (is_numbers(value) and value.info.shape == (2,) and not value.info.sequence_length):
+        return value
+
+    def side(place: int) -> Edge:
+        info, alike = TensorInfo.numbers(value.info.dtype), value.node.same_in_batch
+        return part(Compute(info, lambda rows: rows[value][:, place], same_in_batch=alike))
+
+    return [side(0), side(1)]
+
+
 def side_pair(name: str, value: Any, low: int, high: int = _native.MAX_SIDE) -> Array:
     """Two whole numbers of pixels, or one for both, as a [2, 1] array that goes with sizes."""
     return np.array([[integer(name, side, low, high)] for side in items(name, value, 2)])
@@ -156,6 +169,10 @@ class Param:
         if (wrong := ~np.isfinite(values) | (values < self.low) | (values > self.high)).any():
             self.refuse(rows, values, wrong, f"must be a number{_limits(self.low, self.high)}")
         return values
+
+    @property
+    def same_in_batch(self) -> bool:
+        return self.constant is not None or (self.edge is not None and self.edge.node.same_in_batch)
 
     def refuse(self, rows: Rows, values: Array, wrong: Array, rule: str) -> None:
         """For those of an edge's values that break a rule. Their samples are bad if the values

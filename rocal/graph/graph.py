@@ -1,15 +1,17 @@
 """A graph as the user declares it, and its verification."""
 
+import contextlib
 import inspect
 import os
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rocal.errors import GraphError
 from rocal.graph.node import Edge, Node, Op
+from rocal.graph.outline import Outline, keys_of, leaves_of, outline_of, subscripts
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -46,6 +48,7 @@ class Graph:
     def __init__(self, read_timeout: float) -> None:
         self.nodes: list[Node] = []  # Each comes after its inputs.
         self.outputs: list[Node] = []
+        self.outline: Outline = ()  # How the outputs are nested in a batch.
         self.sealed = False
         self._read_timeout = read_timeout
         self._calls: Counter[str] = Counter()
@@ -56,6 +59,15 @@ class Graph:
     def leave(self) -> None:
         _declaring.open.remove(self)
         _declaring.latest = weakref.ref(self)
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Takes the nodes that a block declares, and leaves the user's latest graph current."""
+        _declaring.open.append(self)
+        try:
+            yield
+        finally:
+            _declaring.open.remove(self)
 
     def add(self, op: Op, arguments: dict[str, Any], name: str | None) -> Edge:
         self._check_open()
@@ -68,15 +80,19 @@ class Graph:
 
     def set_outputs(self, outputs: Sequence[object]) -> None:
         self._check_open()
-        nodes = []
-        for position, output in enumerate(outputs):
+        nested = (
+            outputs[0] if len(outputs) == 1 and isinstance(outputs[0], Mapping) else (*outputs,)
+        )
+        outline, nodes = outline_of(nested), []
+        for key, output in zip(keys_of(outline), leaves_of(nested, outline), strict=True):
             if not isinstance(output, Edge):
                 raise GraphError(
-                    f"{user_line()}: output {position} must be the result of an fn.* call, "
-                    f"not a {type(output).__name__}"
+                    f"{user_line()}: output {key[0]!r}{subscripts(key[1:])} must be the result of "
+                    f"an fn.* call, not a {type(output).__name__}"
                 )
-            nodes.append(output._used_by(None, {}).node)
-        self.outputs = nodes
+            with self.aside():
+                nodes.append(output._used_by(None, {}).node)
+        self.outputs, self.outline = nodes, outline
 
     def verify(self) -> None:
         """Infers every edge's info, dead ones too, and refuses a wrong graph."""

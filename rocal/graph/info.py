@@ -199,10 +199,12 @@ class TensorInfo:
 
     @property
     def named_axes(self) -> dict[str, Axis]:
-        """The axes by the letters of the layout, such as "H", "W" and "C"."""
+        """The axes by the letters of the layout, such as "H", "W" and "C". NHW images have one
+        channel, without an axis for it."""
         if self.layout == Layout.NONE or self.axes is None:
             return {}
-        return dict(zip(self.layout[1:], self.axes, strict=True))
+        named = dict(zip(self.layout[1:], self.axes, strict=True))
+        return {"C": Axis.of(1)} | named if self.is_images else named
 
     @property
     def value_scale(self) -> ValueScale:
@@ -220,6 +222,8 @@ class TensorInfo:
     def laid_out(self, layout: Layout | None = None, **changed: Axis) -> Self:
         """In another layout, or with some axes changed, as in `laid_out(C=Axis.of(1))`."""
         layout, axes = layout or self.layout, self.named_axes | changed
+        if layout == Layout.NHW and self.is_images and axes["C"].size != 1:
+            layout = Layout.NHWC
         frames = changed["F"].size if "F" in changed else self.sequence_length
         ordered = tuple(axes[name] for name in layout[1:])
         return replace(self, layout=layout, axes=ordered, sequence_length=frames)
@@ -245,7 +249,7 @@ class Extent(NamedTuple):
     sizes: Array  # float [2, K], infinite where there is no bound.
     exact: bool  # Whether each image has the very size of one of the K columns.
     scanned: bool = False  # Whether it comes from reading the data set.
-    padded: bool = False  # Whether the images of a batch were padded to one size.
+    padded: bool = False  # Whether the images of a batch were padded or resized to one size.
 
     @classmethod
     def union(cls, extents: Sequence["Extent"]) -> Self:
@@ -295,6 +299,12 @@ def parse_layout(value: object, argument: str, info: TensorInfo) -> Layout:
     """A layout for the same images: their own if None. For sequences, NCHW means NFCHW."""
     own = SEQUENCE_LAYOUTS if info.sequence_length else IMAGE_LAYOUTS
     allowed = dict.fromkeys(IMAGE_LAYOUTS + own)
+    if (
+        info.channels == 1
+        and not info.sequence_length
+        and str(value or info.layout).upper() == Layout.NHW
+    ):
+        return Layout.NHW
     interleaved, planar = own
     layout = Layout._parse(value, argument, allowed, default=info.layout)
     return planar if is_planar(layout) else interleaved
@@ -305,6 +315,8 @@ def sample_shape(
 ) -> tuple[int, ...]:
     assert info.channels
     frames = (info.sequence_length,) if info.sequence_length else ()
+    if (layout or info.layout) == Layout.NHW:
+        return height, width
     if is_planar(layout or info.layout):
         return (*frames, info.channels, height, width)
     return (*frames, height, width, info.channels)

@@ -1,7 +1,7 @@
 """Nodes, and the edges that users pass from op to op."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,10 +9,12 @@ from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import Action, Compute, ImageAction, Transform
+from rocal.graph.actions import Action, Compute, FileField, ImageAction, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
+from rocal.graph.branches import Enclosed
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.ordering import inputs_first
+from rocal.graph.table import FieldReaders
 
 T = TypeVar("T")
 
@@ -46,6 +48,12 @@ class Node:
     parts: list["Node"] = field(default_factory=list)  # See `part`.
     settled: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # See `settle`.
     sampling: dict[str, Any] = field(default_factory=dict)  # Its sampling arguments, checked.
+    # For a data set whose fields only its edges can read: these, in place of `Table.fields`.
+    fields: FieldReaders | None = None
+    label_fields: list[Any] = field(default_factory=list)  # Those that hold classes.
+    class_names: Sequence[str] = ()  # For the result of `fn.class_ids`.
+    # For a node that reads a part of its data set that the table's own fingerprint leaves out.
+    fingerprint: Callable[[], str] | None = None
     # What ends the processes that it has started. Closing its pipeline calls these.
     closers: list[Callable[[], object]] = field(default_factory=list)
 
@@ -54,11 +62,16 @@ class Node:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "action"}
-        return state | {"parts": [], "closers": []}
+        return state | {"parts": [], "closers": [], "fingerprint": None}
 
     @property
     def inputs(self) -> list["Node"]:
         return [edge.node for edge in edges_in(list(self.arguments.values()))]
+
+    @property
+    def enclosed(self) -> Enclosed | None:
+        """For a node of `fn.interleave`: the nodes of each branch that it stands for."""
+        return next((each for each in self.arguments.values() if isinstance(each, Enclosed)), None)
 
     @cached_property
     def action(self) -> Action:
@@ -83,6 +96,14 @@ class Node:
         assert isinstance(self.action, ImageAction)
         return self.action.extent
 
+    def file_path(self, index: int) -> str | None:
+        """For files: a sample's, if it is not the one that the data set names."""
+        return self.action.path(index) if isinstance(self.action, FileField) else None
+
+    def file_name(self, index: int) -> str | None:
+        """The same file's path from its folder."""
+        return self.action.name(index) if isinstance(self.action, FileField) else None
+
     @property
     def follows(self) -> "Node | None":
         """For a mask that this node moved to match some images: those images."""
@@ -95,6 +116,11 @@ class Node:
         It is None if the shape is fixed, or if no bound can be found.
         """
         return self.action.largest if isinstance(self.action, Compute) else None
+
+    @property
+    def same_in_batch(self) -> bool:
+        """For numbers: whether the samples of any one batch are sure to have the same."""
+        return isinstance(self.action, Compute) and self.action.same_in_batch
 
     @property
     def annotation(self) -> Annotation | None:
@@ -190,6 +216,10 @@ class Edge:
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> "Edge":
         """The edge that an op with these arguments is to get, or with None the one to output."""
         return self
+
+    def _stands_for(self, node: Node) -> bool:
+        """Whether some op has got that node for this edge."""
+        return self.node is node
 
     def __repr__(self) -> str:
         return f"<Edge from {self.node}>"

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -16,7 +16,7 @@ from rocal.errors import GraphError
 if TYPE_CHECKING:
     from rocal.graph.node import Edge, Node
 
-_INDEX_BITS, _SOURCE_SHIFT = 36, 56
+_INDEX_BITS = 36
 
 
 @lru_cache(maxsize=4096)
@@ -30,16 +30,27 @@ class RowIds(NamedTuple):
     """Says which sample each row of a batch is. A single 0 stands for a column of zeros."""
 
     indices: Array  # Its position in its data set.
-    sources: Array | int = 0  # Which data set, if the sampler mixes several.
     occurrences: Array | int = 0  # How often the sampler has yielded it before in this epoch.
+    buckets: Array | int = 0  # Which of its sampler's sizes its batch is for.
+    # In a branch of `fn.interleave`: how many samples the data sets before its own have.
+    source_start: int = 0
+
+    @classmethod
+    def joined(cls, parts: Sequence["RowIds"]) -> "RowIds":
+        def column(place: int) -> Array | int:
+            if all(isinstance(part[place], int) for part in parts):
+                return 0
+            return np.concatenate([np.broadcast_to(p[place], len(p.indices)) for p in parts])
+
+        return cls(np.concatenate([part.indices for part in parts]), column(1), column(2))
 
     def select(self, rows: Array) -> "RowIds":
-        indices, *others = self
-        return RowIds(indices[rows], *(c if isinstance(c, int) else c[rows] for c in others))
+        occurrences, buckets = (c if isinstance(c, int) else c[rows] for c in self[1:3])
+        return RowIds(self.indices[rows], occurrences, buckets, self.source_start)
 
     def for_draws(self) -> Array:
         """One number for each row, which decides its draws. At first that is just the index."""
-        return self.indices | (self.occurrences << _INDEX_BITS | self.sources << _SOURCE_SHIFT)
+        return self.indices + (self.source_start + (self.occurrences << _INDEX_BITS))
 
 
 class Rows:
@@ -63,6 +74,7 @@ class Rows:
     ) -> None:
         self.seed = seed
         self.epoch = epoch
+        self.ids = ids
         self.samples = self.indices = ids.indices  # Data set indices, by sample and by row.
         self.sample_ids = self.draw_ids = ids.for_draws()  # What to draw with, in the same way.
         self.coming = coming  # The samples of the batches that follow, for reading ahead.

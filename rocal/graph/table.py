@@ -3,18 +3,25 @@
 import hashlib
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rocal._dtypes import Array
+from rocal.errors import DataError
 from rocal.graph.rows import Rows
 
 if TYPE_CHECKING:
-    from rocal.graph.actions import FileField, Read
+    from rocal.graph.actions import FileField, Interleave, Read
 
 # How many blocks are read side by side when blocks are shuffled. Users' orders depend on it.
 BLOCKS_AT_ONCE = 256
+
+# By a field's name: what gives its values for some consecutive samples, or else the field's own
+# fields. The values may be a masked array, in which the bad samples are masked.
+FieldReaders = Mapping[Any, "Callable[[range], Array] | FieldReaders"]
 
 
 class Table(ABC):
@@ -32,6 +39,7 @@ class Table(ABC):
     sequence_length: int | None = None  # The frames in each sample.
     # Whether the user's own code makes the samples, and so may make others after an epoch.
     mutable = False
+    workers = 0  # The processes that run that code, which batches in flight must keep busy.
     shards_itself = False  # Whether that code is the only place to share them among ranks.
 
     @abstractmethod
@@ -42,7 +50,7 @@ class Table(ABC):
         """A sample's path from the data set's root, or its key."""
 
     @abstractmethod
-    def contents(self) -> "FileField | Read":
+    def contents(self) -> "FileField | Read | Interleave":
         """What a batch reads of its samples: a file for each, or records that have fields."""
 
     def path(self, index: int, frame: int = 0) -> str:
@@ -52,6 +60,17 @@ class Table(ABC):
     def base_name(self, index: int) -> str:
         """What rocAL calls a sample."""
         return os.path.basename(self.name(index))
+
+    def fields(self) -> FieldReaders:
+        """What `where` and the samplers can look at."""
+        fields = {"name": lambda samples: np.array([*map(self.name, samples)])}
+        return fields if self.labels is None else fields | {"label": self._labels_of}
+
+    def _labels_of(self, samples: range) -> Array:
+        if self.label_doubt:
+            raise DataError(self.label_doubt)
+        assert self.labels is not None
+        return self.labels[samples.start : samples.stop].copy()
 
     @cached_property
     def fingerprint(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rocal.graph.actions import Compute, Dataset
+from rocal.graph.actions import Compute, Dataset, FileField
 from rocal.graph.node import Edge, Node, edges_in
 from rocal.graph.ordering import inputs_first
 from rocal.graph.table import Table
@@ -53,6 +53,19 @@ def first_tables(nodes: Sequence[Node]) -> dict[Node, Table]:
         if source := next((each for each in node.inputs if each in tables), None):
             tables[node] = tables[source]
     return tables
+
+
+def first_files(nodes: Sequence[Node]) -> dict[Node, Node]:
+    """For each node that is a field of files, or comes from one: the nearest such field."""
+    files: dict[Node, Node] = {}
+    for node in nodes:
+        # A mask that follows some images has those for its first input.
+        inputs = node.inputs[::-1] if node.follows else node.inputs
+        if isinstance(node.action, FileField):
+            files[node] = node
+        elif source := next((each for each in inputs if each in files), None):
+            files[node] = files[source]
+    return files
 
 
 def table_of(edge: Edge) -> Table:

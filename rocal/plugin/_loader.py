@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from rocal._dtypes import Array
@@ -10,11 +10,12 @@ from rocal.backends.memory import Buffer
 from rocal.core.pipeline import Loop
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.arguments import flag
+from rocal.graph.outline import Outline, arrange_batch, keys_of
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form, form_of
 from rocal.tensor import Batch, Tensor
 
-Shapes = Sequence[Sequence[int | None] | None]
+Shapes = Sequence[Sequence[int | None] | None] | Mapping[Any, Any]
 
 
 class Loader(ABC):
@@ -35,10 +36,9 @@ class Loader(ABC):
         self.batch_size = pipeline.engine.settings.batch_size
         self._outputs = pipeline.engine.program.outputs
         self._valid = flag("valid", valid)
-        self._keys = None if names is None else _keys(names, len(self._outputs), self._valid)
-        shapes = [None] * len(self._outputs) if shapes is None else shapes
-        if not isinstance(shapes, list | tuple) or len(shapes) != len(self._outputs):
-            raise ArgumentError(f"shapes must have a shape or None for each output, not {shapes!r}")
+        outline = pipeline.engine.graph.outline
+        self._outline = _with_keys(outline, names, self._valid)
+        shapes = _shape_of_each(shapes, outline)
         self._stated = [None if shape is None else Form.stated(shape) for shape in shapes]
         self._forms: list[Form] = []
         self._device = None if device is None else self._checked_device(device)
@@ -76,7 +76,8 @@ class Loader(ABC):
                 f"{self.pipeline.engine.program.reader} has too few samples to give each of its "
                 f"{sampler.sampling.num_shards} shards one in every step, so some would come "
                 "twice. Pass valid=True to the loader and leave those rows out of your metrics, or "
-                "accept the repeats by giving the reader pad_last_batch=True"
+                "accept the repeats by giving the reader pad_last_batch=True. For training, "
+                'last_batch_policy="drop" leaves that step out'
             )
 
     def _convert(self, batch: Batch) -> Any:
@@ -95,7 +96,7 @@ class Loader(ABC):
         return self._pack(values + ([self._from_numpy(batch.valid)] if self._valid else []))
 
     def _pack(self, values: list[Any]) -> Any:
-        return tuple(values) if self._keys is None else dict(zip(self._keys, values, strict=True))
+        return arrange_batch(self._outline, iter(values))
 
     @abstractmethod
     def _value(self, tensor: Tensor, form: Form) -> Any: ...
@@ -137,11 +138,35 @@ def imported(tensor: Tensor, share: Callable[[Tensor], Any], copy: Callable[[Any
     return copied
 
 
-def _keys(names: Any, outputs: int, valid: bool) -> list[str]:
-    all_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
-    if not all_text or len(names) != outputs:
-        raise ArgumentError(f"names must be a list of {outputs} str, one an output, not {names!r}")
+def _with_keys(outline: Outline, names: Any, valid: bool) -> Outline:
+    """The form of a loader's batches."""
+    assert outline is not None
+    if names is None and not isinstance(outline, dict):
+        return (*outline, None) if valid else outline
+    if isinstance(outline, dict):
+        if names is not None:
+            raise ArgumentError("the pipeline's outputs are a dict already: leave out names")
+        names, items = list(outline), list(outline.values())
+    else:
+        items = list(outline)
+        all_text = isinstance(names, list | tuple) and all(isinstance(name, str) for name in names)
+        if not all_text or len(names) != len(items):
+            raise ArgumentError(
+                f"names must be a list of {len(items)} str, one an output, not {names!r}"
+            )
     keys = [*names, "valid"] if valid else list(names)
     if len(set(keys)) < len(keys):
         raise ArgumentError(f"a batch cannot have the same key twice: {keys}")
-    return keys
+    return dict(zip(keys, [*items, None], strict=False))
+
+
+def _shape_of_each(shapes: Any, outline: Outline) -> Sequence[Any]:
+    """A dict names the outputs that it has shapes for by their own keys, however deep they lie."""
+    last_keys = [key[-1] for key in keys_of(outline)]
+    if isinstance(shapes, Mapping) and shapes.keys() <= set(last_keys):
+        return [shapes.get(key) for key in last_keys]
+    if shapes is None:
+        return [None] * len(last_keys)
+    if not isinstance(shapes, list | tuple) or len(shapes) != len(last_keys):
+        raise ArgumentError(f"shapes must have a shape or None for each output, not {shapes!r}")
+    return shapes

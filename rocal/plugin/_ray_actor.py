@@ -22,7 +22,8 @@ from rocal.graph.graph import Graph
 from rocal.graph.node import Node
 from rocal.graph.rows import RowIds, Rows
 from rocal.limits import Limits
-from rocal.loaders.sampling.sampler import Sampler, sampler_for
+from rocal.loaders.sampling.epochs import Division
+from rocal.loaders.sampling.sampler import IndexSampler, Memory, resampled, sampler_for
 from rocal.nodes.tensor.parameter import parameters_in
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position
 from rocal.runtime.prefetch import Prefetcher
@@ -45,12 +46,14 @@ class Order(NamedTuple):
 
     position: Position
     seed: int
-    block_size: int  # The default could be another on the actor's machine.
+    block_size: int | None  # The default could be another on the actor's machine.
+    # A reference to the sampler's Memory, if that has more. Ray would fetch a bare one each time.
+    memory: list[Any]
     parameters: dict[str, float]
 
 
 def data_of(program: Program) -> list[str]:
-    return [table.fingerprint for table in program.tables.values()]
+    return list(program.fingerprints().values())
 
 
 class Parcel(NamedTuple):
@@ -118,30 +121,30 @@ class _Share:
 
     def __init__(self, recipe: Recipe, stride: int) -> None:
         limits._enforce(recipe.limits)
-        self._settings = settings = recipe.settings
-        self._program, self._sampling = compile_graph(recipe.graph, settings, recipe.rank)
+        settings = recipe.settings
+        self._program, sampling = compile_graph(recipe.graph, settings, recipe.rank)
         found = data_of(self._program)
-        for node, own, wanted in zip(self._program.tables, found, recipe.data, strict=True):
+        for node, own, wanted in zip(self._program.fingerprints(), found, recipe.data, strict=True):
             if own != wanted:
                 raise DataError(
                     f"{node} finds other files or labels in a Ray actor than it found here. Every "
                     "machine must have the same data at the same absolute path"
                 )
-        self._seed, backend = settings.seed, CpuBackend(settings.num_threads)
-        self._block_size = 1
-        maker = BatchMaker(self._program, backend, 1, settings.skip)
-        self._prefetcher = Prefetcher(maker, self._sampler(), self._seed, stride)
+        division = Division(sampling, settings.batch_size, settings.seed)
+        self._sampler = sampler_for(self._program, division, Memory())
+        self._sampled_for: object = None
+        backend = CpuBackend(settings.num_threads)
+        maker = BatchMaker(self._program, backend, 1, settings.skip, settings.batch_size)
+        self._prefetcher = Prefetcher(maker, self._sampler, settings.seed, stride)
 
     def make(self, order: Order) -> Parcel:
-        if (order.seed, order.block_size) != (self._seed, self._block_size):
-            self._seed, self._block_size = order.seed, order.block_size
-            self._prefetcher.restart(self._sampler(), self._seed)
-        for name, parameter in parameters_in(self._program.declared).items():
+        if (wanted := (order.seed, order.block_size, order.memory)) != self._sampled_for:
+            sampler = self._sampler
+            assert isinstance(sampler, IndexSampler)
+            memory = ray.get(order.memory[0]) if order.memory else Memory(order.block_size)
+            sampler = resampled(sampler, sampler.division._replace(seed=order.seed), memory)
+            self._prefetcher.restart(sampler, order.seed)
+            self._sampled_for = wanted
+        for name, parameter in parameters_in(self._program.all_declared).items():
             parameter.update(order.parameters[name])
         return Parcel.of(self._prefetcher.take(order.position), self._program)
-
-    def _sampler(self) -> Sampler:
-        tables = list(self._program.tables.values())
-        return sampler_for(
-            tables, self._sampling, self._settings.batch_size, self._seed, self._block_size
-        )

@@ -17,7 +17,7 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, GraphError, RocalError
-from rocal.loaders.sampling.sampler import Sampler
+from rocal.loaders.sampling.sampler import Memory, Sampler
 from rocal.nodes.tensor.parameter import parameters_in
 from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
@@ -67,11 +67,13 @@ class ActorPool(BatchMaker):
         if engine.prefetcher:
             raise RocalError("a RayPipeline that has started cannot be used in a forked process")
         settings = engine.settings
-        super().__init__(engine.program, backend, settings.prefetch_queue_depth, settings.skip)
+        depth = settings.prefetch_queue_depth
+        super().__init__(engine.program, backend, depth, settings.skip, settings.batch_size)
         self._session = _session()
         if self._session is None:
             raise RocalError("Ray is not running: call ray.init() before using a RayPipeline")
         self._pool, self._warned = pool, False
+        self._memory: tuple[Memory | None, list[Any]] = None, []  # As it was last sent.
         self._calls: dict[Future[Any], Any] = {}  # Those that may be unanswered.
         self.in_flight = pool.actors * settings.prefetch_queue_depth
         self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
@@ -113,6 +115,16 @@ class ActorPool(BatchMaker):
             raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
         self._recipe = ray.put(pickled)
 
+    def _send_memory(self, sampler: Sampler, position: Position) -> list[Any]:
+        """What the user's objects decide of an epoch is settled here, for all the actors."""
+        if sampler.settles_late:
+            sampler.rows(position)
+        if not (sampler.settles_late or sampler.memory.stints):
+            return []
+        if sampler.memory is not self._memory[0]:
+            self._memory = sampler.memory, [ray.put(sampler.memory)]
+        return self._memory[1]
+
     def _end_actors(self) -> None:
         actors, self._actors, self._recipe = self._actors, [], None
         calls, self._calls = self._calls, {}
@@ -130,9 +142,12 @@ class ActorPool(BatchMaker):
             self._send_recipe()  # The user may have changed that code since the last epoch.
         turn = position.epoch * sampler.steps + position.step
         actor = self._actors[turn % self._pool.actors]
-        values = {name: each.value for name, each in parameters_in(self.program.declared).items()}
+        values = {
+            name: each.value for name, each in parameters_in(self.program.all_declared).items()
+        }
         assert isinstance(sampler, Sampler)
-        order = Order(position, seed, sampler.block_size, values)
+        memory = self._send_memory(sampler, position)
+        order = Order(position, seed, sampler.memory.block_size, memory, values)
         # Ray can make a lost result again only while this reference lives.
         call = actor.make.remote([self._recipe], self._pool.actors, order)
         future, last_seen = call.future(), time.monotonic()

@@ -17,6 +17,7 @@ from rocal._dtypes import Array
 from rocal.compat.iterator import ClassificationIterator
 from rocal.errors import GraphError, RocalError
 from rocal.graph.node import Edge, Node
+from rocal.graph.outline import Outline, arrange, is_by_sample
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form, form_of
 from rocal.plugin._loader import Loader, Shapes
@@ -85,6 +86,9 @@ class _DatasetSource(Loader):
         options.experimental_optimization.inject_prefetch = False
         return dataset.with_options(options)
 
+    def _pack(self, values: list[Any]) -> Any:
+        return arrange(_without_lists(self._outline), iter(values))
+
     def _batches_are_full(self) -> bool:
         sampler = self.pipeline.engine.sampler
         divides = sampler.length >= len(self) * self.batch_size
@@ -141,6 +145,18 @@ class _Pass(Iterator[Any]):
         cls._exiting = True
         while cls._running or time.monotonic() < cls._last_call + _QUIET_SECONDS:
             time.sleep(_QUIET_SECONDS / 10)
+
+
+def _without_lists(outline: Outline) -> Outline:
+    """tf.data takes a list for one tensor."""
+    if is_by_sample(outline):
+        raise GraphError(
+            "tf.data cannot carry a list with a dict for each sample: return the dict itself, "
+            "whose outputs then come as RaggedTensors"
+        )
+    if isinstance(outline, dict):
+        return {key: _without_lists(inner) for key, inner in outline.items()}
+    return None if outline is None else tuple(map(_without_lists, outline))
 
 
 def _spec(node: Node, form: Form, rows: int | None) -> Any:

@@ -29,6 +29,9 @@ class Position(NamedTuple):
 class RowSampler(ABC):
     """What the runtime needs of a sampler. See loaders/sampling for the rest."""
 
+    # Whether an epoch depends on objects that the user may change until it begins.
+    settles_late = False
+
     @property
     @abstractmethod
     def steps(self) -> int:
@@ -75,10 +78,15 @@ class MadeBatch:
 class BatchMaker:
     """Makes batches in this process. A subclass may have them made elsewhere, as Ray's does."""
 
-    def __init__(self, program: Program, backend: Backend, depth: int, skip: bool) -> None:
+    def __init__(
+        self, program: Program, backend: Backend, depth: int, skip: bool, batch_size: int
+    ) -> None:
         self.program, self.backend, self.depth = program, backend, depth
+        waves = sum(len(each.waves) for each in program.with_branches)
         # How many to keep in flight, so that `depth` of them are ready.
-        self.in_flight = depth + backend.batches_in_progress + len(program.waves) - 1
+        self.in_flight = depth + backend.batches_in_progress + waves - 1
+        workers = sum(table.workers for table in program.all_tables.values())
+        self.in_flight += 2 * workers // batch_size
         # rocAL's getters need a batch's files and all its values. A loop needs only its outputs.
         self.keeps_rows = True
         self._skip, self._reads_ahead = skip, False
@@ -87,7 +95,7 @@ class BatchMaker:
     def can_group(self) -> bool:
         """Whether `make` takes a count. Stores that read ahead do so batch by batch."""
         alone = self.keeps_rows or self._reads_ahead or self.program.runs_user_code
-        return self.backend.on_gpu and not alone
+        return self.backend.on_gpu and not (alone or self.program.branches)
 
     def make(
         self, sampler: RowSampler, seed: int, position: Position, count: int = 1

@@ -15,7 +15,7 @@ from rocal.compiler.launches import DecodeLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage
 from rocal.compiler.program import Program
 from rocal.errors import GraphError
-from rocal.graph.actions import Choose, Decode, ImageAction, Load, Transform
+from rocal.graph.actions import Choose, Decode, ImageAction, Load, Ready, Transform
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
 from rocal.graph.node import Node
 from rocal.graph.ordering import inputs_first
@@ -57,6 +57,8 @@ class ImagePlan:
             return self._windows[node][1]
         if isinstance(action, Load):
             self.images[node] = action.evaluate(rows)
+            if isinstance(action, Ready) and (roi := action.roi(rows)):
+                self.rois[node] = roi
             return self.images[node].sizes
         return self._choose(node, action)
 

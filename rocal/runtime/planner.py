@@ -15,7 +15,17 @@ from rocal.backends.tasks import BadSamples, Files, Images, PixelTask, PlaceTask
 from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.errors import GraphError
-from rocal.graph.actions import Call, Compute, Dataset, FileField, FilesInMemory, ImageAction, Read
+from rocal.graph.actions import (
+    Call,
+    Compute,
+    Dataset,
+    FileField,
+    FilesInMemory,
+    ImageAction,
+    Interleave,
+    Read,
+)
+from rocal.graph.branches import Made, shares_of
 from rocal.graph.info import sample_shapes, uneven_sequences
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Masks, Ragged, batch_bounds
@@ -23,12 +33,13 @@ from rocal.graph.rows import Rows
 from rocal.graph.walk import ancestry, with_parts
 from rocal.runtime.image_plan import ImagePlan
 from rocal.runtime.outputs import Output
+from rocal.runtime.scheduler import Stalled
 from rocal.types import DType
 
 _MADE = "made"  # A key of `Rows.kept`.
 
 
-class _Made(NamedTuple):
+class _FirstWave(NamedTuple):
     """The images that a batch's first wave has made."""
 
     ids: Array  # The sample that each row holds, or -1.
@@ -49,6 +60,11 @@ class BatchPlan:
 
     def run(self) -> Work[list[tuple[Output, ...]]]:
         """The outputs of each batch that the rows hold."""
+        yield from self._run_waves(placing=True)
+        return list(zip(*map(self._outputs, self._program.outputs), strict=True)) or [()]
+
+    def _run_waves(self, placing: bool) -> Work[None]:
+        """With `placing`, the numbers among the outputs go to the back end's device."""
         program, rows, plan = self._program, self._rows, self._plan
         for wave in program.waves:
             for node, action in wave.planned:
@@ -60,6 +76,8 @@ class BatchPlan:
                     rows.values[node] = yield from action.read(self._backend, rows)
                 elif isinstance(action, Call):
                     rows.values[node] = yield from self._call(node, action)
+                elif isinstance(action, Interleave):
+                    rows.values[node] = yield from self._run_branches(action)
                 else:
                     assert isinstance(action, ImageAction)
                     rows.values[node] = plan.sizes(node, action)
@@ -68,12 +86,36 @@ class BatchPlan:
             if wave is program.waves[-1]:
                 for check in program.checks:
                     check(rows)
-                for node in program.outputs:
+                for node in program.outputs if placing else ():
                     if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
                         self._placed[node] = yield from self._place_task(node)
             yield from self._run_wave([*tasks, *self._placed.values()], wave is program.waves[0])
         rows.kept.pop(_MADE, None)
-        return list(zip(*map(self._outputs, program.outputs), strict=True)) or [()]
+
+    def _run_branches(self, action: Interleave) -> Work[Made]:
+        made: Made = []
+        for share in shares_of(action.tables, self._rows):
+            branch = BatchPlan(self._program.branches[share.branch], self._backend, share.rows)
+            try:
+                made.append((share, (yield from branch._run_as_branch())))
+            except BadSamples as failure:
+                raise share.in_batch(failure) from failure.__cause__
+            except Stalled as stalled:
+                raise stalled.for_node(share.rows.node) from None
+        return made
+
+    def _run_as_branch(self) -> Work[dict[Node, Any]]:
+        """Each output's value. Images stay on the device, and come with their ROI."""
+        yield from self._run_waves(placing=False)
+        values: dict[Node, Any] = {}
+        for node in self._program.outputs:
+            if images := self._plan.images.get(node):
+                values[node] = images, self._plan.rois.get(node)
+            elif isinstance(files := self._rows.values[node], Files):
+                values[node] = files
+            else:
+                values[node] = yield from self._on_host(node)
+        return values
 
     def _run_wave(self, tasks: list[Task], is_first: bool) -> Work[None]:
         """In the first wave no row reads another, so a later try need not make it again."""
@@ -89,7 +131,7 @@ class BatchPlan:
         except BadSamples as bad:
             faults = bad.by_sequence(frames).faults
         if is_first and (faults or len(self._program.waves) > 1):
-            rows.kept[_MADE] = _Made(rows.sample_ids.copy(), outputs, rows.largest_seen.copy())
+            rows.kept[_MADE] = _FirstWave(rows.sample_ids.copy(), outputs, rows.largest_seen.copy())
             rows.kept[_MADE].ids[list(faults)] = -1
         if faults:
             raise BadSamples(faults)

@@ -54,7 +54,7 @@ def diagrams(declared: Sequence[Node], program: Program) -> list[Diagram]:
     fills = {
         heads.get(n, n).name: u.box.fill for u in after for n in u.nodes if u.box.fill != _NUMBERS
     }
-    live, before = set(program.declared), []
+    live, before = set(program.all_declared), []
     for call in calls:
         head, dropped = call[0], live.isdisjoint(call)
         op = head.op.op_name

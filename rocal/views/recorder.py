@@ -26,7 +26,9 @@ class Recorder:
         self._spans = spans
         self._step = NO_STEP  # That of the batch which is being planned.
         self._origin, self._native_origin = time.perf_counter_ns(), _native.nanoseconds()
-        self._nodes = {str(node): node.name for node in program.nodes}
+        self._nodes = {
+            str(node): node.name for each in program.with_branches for node in each.nodes
+        }
         self._stages = _stage_names(program)
         self._probe.listener = self
         for job in list(self._probe.jobs):

@@ -42,7 +42,7 @@ class Shown(Protocol):
 
 
 def contact_sheet(
-    batch: Sequence[Shown], *, rows: int = 4, columns: int | None = None, size: int = 224
+    batch: Any, *, rows: int = 4, columns: int | None = None, size: int = 224
 ) -> Array:
     """uint8 RGB [height, width, 3]: up to `rows` rows of `columns` samples, in the batch's order.
 
@@ -50,6 +50,7 @@ def contact_sheet(
     a square of `size` pixels. By default a row has up to eight images. Raises ArgumentError if no
     output is images.
     """
+    batch = getattr(batch, "_flat", None) or batch
     rows, size = integer("rows", rows, 1), integer("size", size, 1, 4096)
     if not (views := _views(batch)):
         raise ArgumentError("the batch has no images to show: none of its outputs is decoded")

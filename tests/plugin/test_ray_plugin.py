@@ -138,7 +138,7 @@ def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
     data = data_of(pipe.engine.program)
     share = _Share(Recipe(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3)
     for turn in range(1, 15, 3):
-        share.make(Order(Position(*divmod(turn, 7), False), 1, 1, {}))
+        share.make(Order(Position(*divmod(turn, 7), False), 1, 1, [], {}))
     assert len(made) > 5
     assert [7 * at.epoch + at.step for at in made] == list(range(1, 3 * len(made), 3))
 
@@ -276,6 +276,7 @@ def test_a_pool_that_cannot_be_scheduled_says_so(spread, root, monkeypatch):
 
 def test_ctrl_c_ends_a_wait(spread, root):
     pool = spread(training(root), threads_per_actor=5, start_timeout=None).build()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
     threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         next(iter(pool))

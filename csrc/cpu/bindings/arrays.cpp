@@ -1,4 +1,6 @@
 // Files that Python code hands over, and .npy files.
+#include <sys/mman.h>
+
 #include "cpu/bindings/bindings.h"
 #include "cpu/formats/npy.h"
 #include "cpu/io/file_reader.h"
@@ -62,6 +64,43 @@ std::unique_ptr<JobHandle> read_data(std::string root, Table<u8> names, Table<i6
                                      py::make_tuple(names, name_starts, headers, targets, owned));
 }
 
+// For files in memory. Returns what is wrong with any of them, by row.
+std::map<i64, std::string> parse_headers(Table<i64> spans, Table<NpyHeader> headers) {
+  std::map<i64, std::string> problems;
+  for (i64 row = 0; row < headers.size(); ++row) {
+    try {
+      headers.mutable_data()[row] = read_npy_header(FileInMemory{span_at(spans.data(), row)});
+    } catch (const BadSample& bad) {
+      problems[row] = bad.what();
+    }
+  }
+  return problems;
+}
+
+std::unique_ptr<JobHandle> copy_data(Table<i64> spans, Table<NpyHeader> headers, Table<i64> targets,
+                                     py::object owned) {
+  auto work = [spans = spans.data(), headers = headers.data(), targets = targets.data()](int row) {
+    read_npy_data(FileInMemory{span_at(spans, row)}, headers[row],
+                  reinterpret_cast<u8*>(targets[row]));
+  };
+  return std::make_unique<JobHandle>(headers.size(), work,
+                                     py::make_tuple(spans, headers, targets, owned));
+}
+
+// Unlike Python's mmap, it keeps no descriptor open. The array keeps the mapping.
+Table<u8> map_file(int descriptor, i64 size) {
+  void* const data = mmap(nullptr, size, PROT_READ, MAP_SHARED | MAP_POPULATE, descriptor, 0);
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  using Mapping = std::pair<void*, i64>;
+  const py::capsule owner(new Mapping(data, size), [](void* given) {
+    const std::unique_ptr<Mapping> mapping(static_cast<Mapping*>(given));
+    munmap(mapping->first, mapping->second);
+  });
+  Table<u8> array(size, static_cast<u8*>(data), owner);
+  array.attr("flags").attr("writeable") = false;
+  return array;
+}
+
 }  // namespace
 
 void bind_arrays(py::module_& module) {
@@ -69,6 +108,9 @@ void bind_arrays(py::module_& module) {
   module.attr("NPY_HEADER") = py::dtype::of<NpyHeader>();
   module.def("read_npy_headers", read_headers);
   module.def("read_npy_data", read_data);
+  module.def("parse_npy_headers", parse_headers);
+  module.def("copy_npy_data", copy_data);
+  module.def("map_file", map_file);
   module.def("gather_files", gather_files);
   module.def("copy_files", copy_files);
 }

@@ -129,6 +129,7 @@ void bind_list_file(py::module_& module);
 void bind_codecs(py::module_& module);
 void bind_record_formats(py::module_& module);
 void bind_records(py::module_& module);
+void bind_members(py::module_& module);
 void bind_coco(py::module_& module);
 void bind_boxes(py::module_& module);
 void bind_arrays(py::module_& module);

@@ -9,6 +9,7 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_list_file(module);
   rocal::bind_record_formats(module);
   rocal::bind_records(module);
+  rocal::bind_members(module);
   rocal::bind_coco(module);
   rocal::bind_boxes(module);
   rocal::bind_arrays(module);

@@ -49,6 +49,15 @@ void bind_random(py::module_& module) {
     }
     return result;
   });
+  // For each of some numbers below `size`: how often it has come before.
+  module.def("occurrences", [](Table<i64> numbers, i64 size) {
+    std::vector<u32> seen(size);
+    Table<i64> result(numbers.size());
+    const i64* const number = numbers.data();
+    i64* const out = result.mutable_data();
+    for (i64 i = 0, count = numbers.size(); i < count; ++i) out[i] = seen.at(number[i])++;
+    return result;
+  });
 }
 
 }  // namespace rocal

@@ -1,5 +1,6 @@
 // A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
 #include "cpu/bindings/bindings.h"
+#include "cpu/codecs/class_map.h"
 #include "cpu/codecs/convert_frame.h"
 #include "cpu/codecs/decode_image.h"
 #include "cpu/codecs/jpeg_plan.h"
@@ -39,18 +40,26 @@ class Work {
   }
 
   // With a `type`, decode_image takes the files that it can. `fallback(row, address)` does the
-  // rest.
+  // rest. Any `class_map` then turns the pixels into ids.
   void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
-                  std::optional<PixelType> type, py::function fallback, Location target) {
+                  std::optional<PixelType> type, py::function fallback,
+                  std::shared_ptr<ClassMap> class_map, Location target) {
     owned_.append(py::make_tuple(encoded, samples, fallback));
-    add(samples.size(), [files, type, target, encoded = encoded.data(), samples = samples.data(),
-                         fallback = py::handle(fallback)](int row, u8* scratch) {
-      u8* const pixels = resolve(target, scratch);
-      const EncodedSample& file = encoded[row];
-      const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
-      if (type && decode_image(bytes, file.header, samples[row], *type, pixels)) return;
-      decode_in_python(fallback, row, pixels + samples[row].target_offset);
-    });
+    add(samples.size(),
+        [files, type, class_map, target, encoded = encoded.data(), samples = samples.data(),
+         fallback = py::handle(fallback)](int row, u8* scratch) {
+          u8* const pixels = resolve(target, scratch);
+          const EncodedSample& file = encoded[row];
+          const DecodeSample& sample = samples[row];
+          const Bytes bytes(reinterpret_cast<const u8*>(files) + file.offset, file.size);
+          if (!type || !decode_image(bytes, file.header, sample, *type, pixels)) {
+            decode_in_python(fallback, row, pixels + sample.target_offset);
+          }
+          if (class_map) {
+            class_map->apply(pixels + sample.target_offset, sample.target_row_bytes,
+                             sample.size[kY], sample.size[kX]);
+          }
+        });
   }
 
   void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
@@ -209,6 +218,8 @@ void bind_work(py::module_& module) {
   py::class_<Stage>(module, "Stage")
       .def(py::init<Stage::Format, Stage::Format, Stage::Format, bool, Stage::Gathering, int,
                     std::vector<Stage::Step>>());
+  py::class_<ClassMap, std::shared_ptr<ClassMap>>(module, "ClassMap")
+      .def(py::init<std::vector<u32>, std::vector<float>, std::string>());
   py::class_<Work>(module, "Work")
       .def(py::init<int>())
       .def("reserve_scratch", &Work::reserve_scratch)

@@ -21,7 +21,7 @@ std::atomic<bool> avoids_libdeflate = false;
 template <class Function>
 Function* from_zlib(const char* name) {
   void* const zlib = dlopen("libz.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (!zlib) throw std::runtime_error("a PNG file needs zlib, which cannot be loaded");
+  if (!zlib) throw std::runtime_error("this file needs zlib, which cannot be loaded");
   return reinterpret_cast<Function*>(dlsym(zlib, name));
 }
 
@@ -34,12 +34,19 @@ Outcome with_zlib(Bytes stream, void* target, size_t& size) {
   return !status ? Outcome::ended : status == kOutOfRoom ? Outcome::out_of_room : Outcome::damaged;
 }
 
+#ifdef ROCAL_HAS_LIBDEFLATE
+auto new_inflater() {
+  std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  if (!inflater) throw std::bad_alloc();
+  return inflater;
+}
+#endif
+
 Outcome inflate(Bytes stream, u8* target, size_t& size) {
 #ifdef ROCAL_HAS_LIBDEFLATE
   if (!avoids_libdeflate) {
-    const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
-        libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-    if (!inflater) throw std::bad_alloc();
+    const auto inflater = new_inflater();
     const libdeflate_result status = libdeflate_zlib_decompress(inflater.get(), stream.data(),
                                                                 stream.size(), target, size, &size);
     if (status == LIBDEFLATE_INSUFFICIENT_SPACE) return Outcome::out_of_room;
@@ -66,6 +73,19 @@ bool inflate_start(Bytes stream, u8* target, i64 wanted, i64 total) {
     if (!Bytes(target, wanted + slack).has(wanted + kGap, kMark)) break;
   }
   return true;
+}
+
+void inflate_raw(Bytes stream, u8* target, i64 size) {
+  size_t written = size;
+#ifdef ROCAL_HAS_LIBDEFLATE
+  if (!avoids_libdeflate) {
+    libdeflate_deflate_decompress(new_inflater().get(), stream.data(), stream.size(), target, size,
+                                  &written);
+    return;
+  }
+#endif
+  // zlib then misses its own checksum at the end, by when it has written everything.
+  with_zlib(bytes_of("\x78\x9c" + std::string(text_of(stream))), target, written);
 }
 
 std::string inflate_text(Bytes stream, i64 most) {

@@ -14,6 +14,10 @@ constexpr i64 kInflateSlack = 1 << 17;
 // False if it is damaged up to there, or is seen to hold too little.
 bool inflate_start(Bytes stream, u8* target, i64 wanted, i64 total);
 
+// Inflates a stream without zlib's header, as far as it can. Only a checksum tells if that went
+// well.
+void inflate_raw(Bytes stream, u8* target, i64 size);
+
 // As much of a stream as can be read, up to `most` bytes.
 std::string inflate_text(Bytes stream, i64 most);
 

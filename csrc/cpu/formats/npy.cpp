@@ -141,8 +141,8 @@ u8* from_fortran(const NpyHeader& header, int axis, const u8* source, i64 stride
   return target;
 }
 
-template <int kBytes>
-void read_elements(const OpenFile& file, const NpyHeader& header, u8* target) {
+template <int kBytes, class File>
+void read_elements(const File& file, const NpyHeader& header, u8* target) {
   const i64 bytes = header.data_bytes;
   if (header.fortran && header.rank > 1) {
     const std::unique_ptr<u8[]> stored(new u8[bytes]);
@@ -157,7 +157,8 @@ void read_elements(const OpenFile& file, const NpyHeader& header, u8* target) {
 
 }  // namespace
 
-NpyHeader read_npy_header(const OpenFile& file) {
+template <class File>
+NpyHeader read_npy_header(const File& file) {
   const i64 size = file.size();
   std::string text;
   const auto read_up_to = [&](i64 end) {
@@ -195,7 +196,8 @@ NpyHeader read_npy_header(const OpenFile& file) {
   return header;
 }
 
-void read_npy_data(const OpenFile& file, const NpyHeader& header, u8* target) {
+template <class File>
+void read_npy_data(const File& file, const NpyHeader& header, u8* target) {
   if (header.data_bytes == 0) return;
   switch (element_bytes(header)) {
     case 1:
@@ -208,5 +210,10 @@ void read_npy_data(const OpenFile& file, const NpyHeader& header, u8* target) {
       return read_elements<8>(file, header, target);
   }
 }
+
+template NpyHeader read_npy_header(const OpenFile&);
+template NpyHeader read_npy_header(const FileInMemory&);
+template void read_npy_data(const OpenFile&, const NpyHeader&, u8*);
+template void read_npy_data(const FileInMemory&, const NpyHeader&, u8*);
 
 }  // namespace rocal

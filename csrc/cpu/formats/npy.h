@@ -1,6 +1,8 @@
 // NumPy's .npy format, versions 1 to 3, for arrays of plain numbers.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/io/file_reader.h"
 
 namespace rocal {
@@ -17,10 +19,22 @@ struct NpyHeader {
   int fortran;   // Whether the first axis varies fastest.
 };
 
+// Can be read as an OpenFile can.
+struct FileInMemory {
+  Bytes bytes;
+
+  i64 size() const { return bytes.size(); }
+  void read(i64 offset, i64 count, u8* target) const {
+    std::copy_n(bytes.slice(offset, count).data(), count, target);
+  }
+};
+
 // Throws BadSample unless the file is whole.
-NpyHeader read_npy_header(const OpenFile& file);
+template <class File>
+NpyHeader read_npy_header(const File& file);
 
 // Writes `header.data_bytes`, in C order and this machine's byte order.
-void read_npy_data(const OpenFile& file, const NpyHeader& header, u8* target);
+template <class File>
+void read_npy_data(const File& file, const NpyHeader& header, u8* target);
 
 }  // namespace rocal

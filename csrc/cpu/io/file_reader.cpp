@@ -11,7 +11,6 @@
 namespace rocal {
 namespace {
 
-constexpr i64 kAlignment = 64;
 constexpr i64 kMostBytesAtOnce = 16 << 20;  // So that a long read is not taken for a stalled one.
 
 [[noreturn]] void throw_errno() {

@@ -12,6 +12,8 @@ namespace rocal {
 // Hands out parts of a buffer whose size was chosen before the files' sizes were known.
 class Arena {
  public:
+  static constexpr i64 kAlignment = 64;
+
   Arena(u8* data, i64 capacity) : data_(data), capacity_(capacity) {}
 
   u8* data() const { return data_; }

@@ -1,22 +1,17 @@
 """Looks at a data set's image files outside any batch. Bad ones wait for their batch to come."""
 
 import contextlib
-from collections.abc import Iterator
 
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import Files
-from rocal.compiler.program import Program
 from rocal.errors import DataError, GraphError
 from rocal.graph.headers import upright_sizes
 from rocal.graph.node import Edge
-from rocal.graph.walk import ancestry, table_of
+from rocal.graph.walk import table_of
 from rocal.loaders.decoders.images.decode import has_full_range
-from rocal.runtime.evaluate import sweep
+from rocal.runtime.survey import survey
 
-_SCAN_SAMPLES = 256
 _SURVEYED = 32  # The samples that decide whether a data set uses all 16 bits.
 _FILES_AT_ONCE = 4
 
@@ -24,7 +19,7 @@ _FILES_AT_ONCE = 4
 def scan_sizes(files: Edge, turned: bool) -> Array:
     """The size of every readable image, upright if `turned`. This reads the whole data set."""
     table, found = table_of(files), [np.zeros((2, 0), np.int64)]
-    for read in _read(files, range(len(table)), _SCAN_SAMPLES, threads=0):
+    for _, read in survey(files.node, range(len(table))):
         headers = read.samples["header"][read.samples["header"]["format"] != 0]
         orientations = headers["orientation"] if turned else 1
         found.append(upright_sizes(headers["height"], headers["width"], orientations))
@@ -43,7 +38,7 @@ def any_has_full_range(files: Edge) -> bool | None:
     with contextlib.suppress(GraphError):
         samples = np.unique(np.arange(_SURVEYED) * len(table_of(files)) // _SURVEYED)
         files_read = 0
-        for read in _read(files, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
+        for _, read in survey(files.node, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
             headers = read.samples["header"]
             files_read += len(headers)
             readable = headers["format"].nonzero()[0].tolist()
@@ -51,11 +46,3 @@ def any_has_full_range(files: Edge) -> bool | None:
                 return True
         return False if files_read else None
     return False
-
-
-def _read(files: Edge, samples: Array | range, batch_size: int, threads: int) -> Iterator[Files]:
-    program = Program(ancestry(files.node), [], optimize=False)
-    with contextlib.closing(CpuBackend(threads)) as backend:
-        for result in sweep(program, backend, samples, batch_size):
-            if len(result.rows.samples):
-                yield result.rows[files]

@@ -16,6 +16,11 @@ from rocal.graph.graph import user_line
 from rocal.graph.node import Edge, Op, verifying
 from rocal.graph.table import Table
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
+from rocal.loaders.sampling.selection import (
+    SELECTION_ARGUMENTS,
+    selection_arguments,
+    wrap_selection,
+)
 from rocal.runtime.watch import watch
 
 R = TypeVar("R")
@@ -60,10 +65,12 @@ def table_op(op_name: str, *, hints: Iterable[str] = ()) -> Callable[[Callable[.
         @sharing(_shared)
         @functools.wraps(make_table)
         def declaration(name: str | None = None, **arguments: Any) -> Dataset:
-            own = take_sampling(arguments)
+            own = {
+                k: v for k, v in take_sampling(arguments).items() if k not in SELECTION_ARGUMENTS
+            }
             return Dataset(watch(verifying(), lambda: make_table(**own)))
 
-        return op(op_name, hints=(*hints, *SAMPLING_ARGUMENTS))(declaration)
+        return op(op_name, hints=(*hints, *SAMPLING_ARGUMENTS, *SELECTION_ARGUMENTS))(declaration)
 
     return decorate
 
@@ -102,7 +109,7 @@ def taking(
                 if value is not None or signature.parameters[name].default is Parameter.empty
             }
             try:
-                return function(**given)
+                return function(**wrap_selection(given))
             except ArgumentError as error:  # In an argument that decides which edges there are.
                 where = f"fn.readers.{function.__name__} ({user_line()})"
                 raise GraphError(error.problem).at(where) from None
@@ -113,6 +120,6 @@ def taking(
     return decorate
 
 
-@sharing(sampling_arguments)
+@sharing(sampling_arguments, selection_arguments)
 def _shared(*, name: str | None = None) -> None:
     """Lends its arguments to every reader."""

@@ -1,24 +1,49 @@
 """The edges that every reader has."""
 
-from typing import Protocol, TypeVar, cast
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import DataError
-from rocal.graph.actions import Compute, FileField, Read
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.actions import Compute, FileField, Interleave, Read
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table
 from rocal.graph.walk import table_of
+from rocal.loaders.sampling.batching import AspectRatio
+from rocal.loaders.sampling.binding import sampler_of
 from rocal.types import DType
 
 T = TypeVar("T", bound=Table)
 
+# These ops take encoded files for their first argument.
+READS_FILES = (
+    "decoders.",
+    "readers.paired",
+    "peek_image_shape",
+    "as_boxes",
+    "as_keypoints",
+    "shapes",
+)
 
-class ReaderEdge(Edge):
+
+class HasBuckets:
+    """Gives a reader's result the edge `bucket_size`."""
+
+    _dataset: Edge
+
+    @cached_property
+    def bucket_size(self) -> Edge:
+        """With `samplers.AspectRatio`: the height and width of the batch's bucket, as int64 [2]."""
+        return _bucket_size(self._dataset, name=f"{self._dataset.node.name}.bucket_size")
+
+
+class ReaderEdge(Edge, HasBuckets):
     """A reader's first result. `labels` and `names` are further edges."""
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
@@ -47,6 +72,12 @@ class _NumbersFrames(Protocol):
     """A table of sequences."""
 
     def frame_numbers(self, rows: Rows) -> Array: ...
+
+
+def reads_files(edge: Edge, op_name: str | None, arguments: Mapping[str, Any]) -> bool:
+    """Whether an op takes a field of paths for their files. To any other they are text."""
+    is_first = next(iter(arguments.values()), None) is edge
+    return is_first and op_name is not None and op_name.startswith(READS_FILES)
 
 
 def labelled_files(dataset: Edge) -> tuple[ReaderEdge, Edge]:
@@ -88,7 +119,7 @@ def sure_of_labels(table: Table, node: object) -> Table:
 
 
 @op("readers.read")
-def _contents(dataset: Edge) -> FileField | Read:
+def _contents(dataset: Edge) -> FileField | Read | Interleave:
     return table_of(dataset).contents()
 
 
@@ -108,6 +139,19 @@ def _labels(dataset: Edge) -> Compute:
 def names(dataset: Edge) -> Compute:
     table = table_of(dataset)
     return Compute(TensorInfo.text(), lambda rows: np.array(list(map(table.name, rows.indices))))
+
+
+@op("readers.bucket_size")
+def _bucket_size(dataset: Edge) -> Compute:
+    given = sampler_of(dataset.node)
+    if not (given and isinstance(sampler := given.sampler, AspectRatio)):
+        raise ArgumentError(
+            f"{dataset.node} has no buckets: give it sampler=samplers.AspectRatio(...)"
+        )
+    sizes, info = sampler._sizes, TensorInfo.numbers(DType.INT64, (2,))
+    return Compute(
+        info, lambda rows: sizes[np.broadcast_to(rows.ids.buckets, len(rows))], same_in_batch=True
+    )
 
 
 @op("readers.frame_numbers")

@@ -37,6 +37,8 @@ _CHECKS: dict[str, Any] = {
     "shard_size": lambda name, value: integer(name, value, -1),
 }
 SAMPLING_ARGUMENTS = tuple(_CHECKS)
+# The branches of `fn.interleave` each have their own of these, and share the rest.
+_OF_ORDER = ("random_shuffle", "shuffle_block_size", "order_seed")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Sampling:
 
     random_shuffle: bool = False
     shuffle_seed: int | None = None
-    shuffle_block_size: int | None = None  # As the user gave it. See Sampler.block_size.
+    shuffle_block_size: int | None = None  # As the user gave it. See Memory.block_size.
     shard_id: int = 0
     num_shards: int = 1
     last_batch_policy: LastBatch | None = None
@@ -86,17 +88,31 @@ def take_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if name not in given}
 
 
-def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampling:
+def merge_sampling(
+    nodes: Iterable[Node], in_branches: Iterable[Node], rank: tuple[int, int] | None
+) -> Sampling:
     """Readers and decoders may each give any of the arguments, if they agree.
 
     In a distributed pipeline, `rank` is the process's number and how many there are.
     """
+    shared = {n: {k: v for k, v in n.sampling.items() if k not in _OF_ORDER} for n in in_branches}
+    return _merged(shared | {node: node.sampling for node in nodes}, rank)
+
+
+def own_order(nodes: Iterable[Node]) -> Sampling:
+    """For a branch of `fn.interleave`."""
+    return _merged(
+        {n: {k: n.sampling[k] for k in _OF_ORDER if k in n.sampling} for n in nodes}, None
+    )
+
+
+def _merged(stated: Mapping[Node, Mapping[str, Any]], rank: tuple[int, int] | None) -> Sampling:
     shard = {"shard_id": rank[0], "num_shards": rank[1]} if rank else {}
     values: dict[str, Any] = dict(shard)
     givers: dict[str, Node] = {}
-    for node in nodes:
+    for node, own in stated.items():
         # A sequence reader's lone `num_shards` is among its arguments only.
-        given = node.arguments | node.sampling
+        given = {**node.arguments, **own}
         for name, value in shard.items():
             if given.get(name, value) != value:
                 raise GraphError(
@@ -104,7 +120,7 @@ def merge_sampling(nodes: Iterable[Node], rank: tuple[int, int] | None) -> Sampl
                     f"this process is rank {shard['shard_id']} of {shard['num_shards']}. "
                     "Leave out shard_id and num_shards"
                 )
-        for name, value in node.sampling.items():
+        for name, value in own.items():
             if values.setdefault(name, value) != value:
                 raise GraphError(
                     f"{node} has {name}={value}, but {givers[name]} has {name}={values[name]}"

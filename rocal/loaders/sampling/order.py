@@ -1,6 +1,7 @@
 """The first step of sampling: the order in which an epoch goes through a data set."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -93,13 +94,58 @@ def _across_lanes(key: int, size: int, places: Array) -> Array:
     return lanes * length + np.minimum(lanes, longer) + rounds
 
 
+class Picked:
+    """Another order, over some of a data set's samples."""
+
+    def __init__(self, inner: Order, picked: RowIds) -> None:
+        self.size, self._inner, self._picked = inner.size, inner, picked
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        return self._picked.select(self._inner.rows(epoch, shard, places).indices)
+
+
+class Listed:
+    """One epoch's rows, as they are given."""
+
+    def __init__(self, line: RowIds) -> None:
+        self.size, self._line = len(line.indices), line
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        return self._line.select(shard.start + places)
+
+
+class Dealt:
+    """One epoch's rows, of which the shards take a batch each in turn.
+
+    They share what is left for the last step evenly. The line is made when it is first needed.
+    """
+
+    def __init__(self, size: int, line: Callable[[], RowIds], shards: int, batch_size: int) -> None:
+        self.size, self._make_line = size, line
+        self._shards, self._batch_size = shards, batch_size
+        self._in_full_steps = size // (shards * batch_size) * batch_size  # Of each shard's rows.
+
+    @cached_property
+    def line(self) -> RowIds:
+        return self._make_line()
+
+    def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
+        return self.line.select(self.in_line(shard, places))
+
+    def in_line(self, shard: Shard, places: Array) -> Array:
+        steps, rows = np.divmod(places, self._batch_size)
+        early = (steps * self._shards + shard.number) * self._batch_size + rows
+        late = shard.start + places + (self._shards - shard.number - 1) * self._in_full_steps
+        return np.where(places < self._in_full_steps, early, late)
+
+
 class Grouped:
     """Another order's rows, arranged so that most batches hold samples of one group."""
 
     def __init__(self, inner: Order, groups: Array, batch_size: int) -> None:
         self.size = inner.size
         self._inner, self._groups, self._batch_size = inner, groups, batch_size
-        self._arranged = lru_cache(maxsize=2)(self._arrange)  # Prefetching runs on into the next.
+        self._arranged = lru_cache(maxsize=1)(self._arrange)
 
     def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
         return self._arranged(epoch, shard).select(places)

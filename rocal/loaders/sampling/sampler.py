@@ -1,27 +1,72 @@
-"""The last step of sampling: cutting a shard into batches, with filler where it is wanted."""
+"""Says which samples make up each batch of each epoch."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal.compiler.program import Program
+from rocal.errors import GraphError
+from rocal.graph.node import declaring
 from rocal.graph.rows import RowIds, random_key
 from rocal.graph.table import Table
 from rocal.loaders.sampling.arguments import Sampling
-from rocal.loaders.sampling.order import Grouped, InOrder, Order, Shuffled, ShuffledByBlocks
-from rocal.loaders.sampling.shards import Shard, Sharding
+from rocal.loaders.sampling.binding import lineup_for
+from rocal.loaders.sampling.epochs import Division, Epoch
+from rocal.loaders.sampling.lineup import Lineup, PlainLineup, Settled
+from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS, Selection
 from rocal.runtime.batches import Position, RowSampler
+from rocal.types import LastBatch
+
+_EPOCHS_KEPT = 2  # Prefetching runs on into the next.
+
+
+class Stint(NamedTuple):
+    """Some steps of an epoch that were taken with another batch size or number of ranks."""
+
+    steps: int
+    batch_size: int
+    num_shards: int
+    shard_size: int
+    stick_to_shard: bool | None
+    wants_filler: bool
+
+    def division(self, present: Division) -> Division:
+        drops = present.sampling.last_batch_policy == LastBatch.DROP
+        sampling = replace(
+            present.sampling,
+            shard_id=0,
+            num_shards=self.num_shards,
+            shard_size=self.shard_size,
+            stick_to_shard=self.stick_to_shard,
+            pad_last_batch=self.wants_filler,
+            last_batch_policy=LastBatch.DROP if drops else None,
+        )
+        return Division(sampling, self.batch_size, present.seed)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What a sampler's batches depend on, beyond the graph and the position."""
+
+    # The consecutive samples that its shuffle keeps together. The default depends on the machine.
+    block_size: int | None = None
+    epoch: int = 0  # The one that the rest is about.
+    stints: tuple[Stint, ...] = ()
+    settled: Settled = field(default_factory=dict)
 
 
 class Sampler(RowSampler):
-    """Says which samples make up each batch of each epoch."""
+    """A pipeline's sampler. Its length and the like are those of the present epoch."""
 
-    block_size = 1  # The consecutive samples that its shuffle keeps together.
+    shards_itself = False  # Whether the user's own sampler gives each rank other samples.
 
     def __init__(self, sampling: Sampling, batch_size: int) -> None:
         self.sampling, self.batch_size = sampling, batch_size
+        self.memory = Memory(block_size=1)
 
     @property
     @abstractmethod
@@ -47,12 +92,21 @@ class Sampler(RowSampler):
         """Whether filling may make a difference to some rank's batches."""
         return True
 
+    @property
+    def follows_seed(self) -> bool:
+        """Whether the pipeline's `seed` has a part in the order."""
+        return False
+
     def has(self, step: int) -> bool:
         """Whether the present epoch has such a batch."""
         return step < self.steps
 
+    def padding(self, step: int) -> int:
+        """How many rows a batch is short of the batch size, unless it is filled."""
+        return 0 if self.has(step + 1) else -self.length % self.batch_size
+
     def move_to(self, epoch: int, step: int) -> None:
-        """Hears which batch is the next to be handed out. Only a sampler with state needs to."""
+        """Hears which batch is the next to be handed out."""
 
     def check_resumable(self, epoch: int, step: int) -> bool:
         """Whether an epoch has such a step. It may raise if it knows a better reason."""
@@ -60,74 +114,138 @@ class Sampler(RowSampler):
 
 
 class IndexSampler(Sampler):
-    """Samples a data set that can be read by index. A batch is a function of its position."""
+    """Samples a data set that can be read by index. A batch is a function of its position.
 
-    def __init__(self, order: Order, sampling: Sampling, batch_size: int, samples: int) -> None:
-        """`samples` is how many the data set has, which an order need not yield."""
-        super().__init__(sampling, batch_size)
-        self.samples, self._order = samples, order
-        self._sharding = Sharding(order.size, sampling, batch_size)
+    After earlier `stints`, an epoch has only the rows that they left. It then starts at the step
+    from which it ends as usual, so `len(pipe)` stays what it is.
+    """
+
+    def __init__(self, lineup: Lineup, division: Division, memory: Memory) -> None:
+        super().__init__(division.sampling, division.batch_size)
+        self.lineup, self.division = lineup, division
+        self.settles_late, self.shards_itself = lineup.settles_late, lineup.shards_itself
+        self.memory = replace(memory, block_size=lineup.block_size)
+        self._epochs: dict[int, tuple[int, Epoch]] = {}  # Each with its first step.
+        self._expected: Epoch | None = None
+        self._step = 0
+
+    @property
+    def first_step(self) -> int:
+        return self._present()[0]
+
+    @property
+    def steps(self) -> int:
+        first, epoch = self._present()
+        return first + epoch.steps
 
     @property
     def length(self) -> int:
-        return self._sharding.length
+        first, epoch = self._present()
+        return first * self.batch_size + epoch.length
 
     @property
     def uneven(self) -> bool:
-        return self._sharding.shortest < self._sharding.longest and not self.sampling.wants_filler
+        return self._present()[1].uneven
 
     @property
     def forces_filler(self) -> bool:
-        return self.uneven and self._sharding.shortest < self.steps
+        return self._present()[1].forces_filler
 
     @property
     def ends_short(self) -> bool:
-        return self.uneven or bool(self.length % self.batch_size)
+        return self._present()[1].ends_short
+
+    @property
+    def follows_seed(self) -> bool:
+        return self.lineup.follows_seed(self._divisions()[0])
+
+    def has(self, step: int) -> bool:
+        first, epoch = self._epoch(self.memory.epoch)
+        return step < first + epoch.steps
+
+    def padding(self, step: int) -> int:
+        first, epoch = self._epoch(self.memory.epoch)
+        return epoch.padding(step - first)
+
+    def move_to(self, epoch: int, step: int) -> None:
+        memory = self.memory
+        if epoch != memory.epoch or step == 0 < self._step:  # An epoch begins, or begins again.
+            if memory.stints or self.settles_late:
+                self._epochs.clear()
+            self.memory, self._expected = Memory(memory.block_size, epoch), None
+        self._step = step
 
     def rows(self, position: Position) -> tuple[RowIds, Array]:
-        epoch, step, filled = position
-        shard = self._sharding.shard(epoch)
-        start, end = step * self.batch_size, (step + 1) * self.batch_size
-        if not filled and self.uneven and shard.used >= self.steps:
-            start, end = without_filler(start, end, shard.used, self.length)
-        return self._rows_at(
-            epoch, shard, np.arange(start, end if filled else min(end, self.length))
-        )
+        first, epoch = self._epoch(position.epoch)
+        return epoch.rows(position.step - first, position.filled)
 
     def full_batches(self, position: Position) -> int:
-        """An epoch's last batch may be short, or take a row from the one before it."""
-        return self.steps - 2 - position.step
+        first, epoch = self._epoch(position.epoch)
+        return epoch.full_batches(position.step - first)
 
     def joined_rows(self, position: Position, count: int) -> tuple[RowIds, Array]:
-        places = np.arange(
-            position.step * self.batch_size, (position.step + count) * self.batch_size
-        )
-        return self._rows_at(position.epoch, self._sharding.shard(position.epoch), places)
+        first, epoch = self._epoch(position.epoch)
+        return epoch.joined_rows(position.step - first, count)
 
-    def _rows_at(self, epoch: int, shard: Shard, places: Array) -> tuple[RowIds, Array]:
-        valid = places < shard.used
-        real = max(shard.used, 1)  # An empty shard borrows its neighbour's first sample as filler.
-        if places[-1] >= real:
-            places = np.minimum(places, real - 1) if self.sampling.repeats_last else places % real
-        return self._order.rows(epoch, shard, places), valid
-
-    def after(self, position: Position, count: int = 1) -> Position:
-        epochs, step = divmod(position.step + count, self.steps)
-        return Position(position.epoch + epochs, step, position.filled)
+    def after(self, position: Position, count: int = 1) -> Position | None:
+        number, step = position.epoch, position.step + count
+        while True:
+            first, epoch = self._epoch(number)
+            if step < first + epoch.steps:
+                return Position(number, step, position.filled)
+            if self.settles_late:
+                return None
+            number, step = number + 1, step - first - epoch.steps
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int | None:
-        if attempt > self.samples:
+        pool = self._epoch(epoch)[1].stand_ins(index)
+        if attempt > len(pool):
             return None
-        key, place = random_key("substitute", epoch, index), np.array([attempt % self.samples])
-        return int(_native.permute(key, self.samples, place)[0])
+        key, place = random_key("substitute", epoch, index), np.array([attempt % len(pool)])
+        return int(pool[_native.permute(key, len(pool), place)[0]])
 
+    def _divisions(self) -> list[Division]:
+        """Those of the present epoch, in turn."""
+        return [*(stint.division(self.division) for stint in self.memory.stints), self.division]
 
-def without_filler(start: int, end: int, real: int, length: int) -> tuple[int, int]:
-    """A batch's places in a shard that has `real` rows, where the longest has `length`.
+    def _present(self) -> tuple[int, Epoch]:
+        """Asking for an epoch's length must not settle it."""
+        memory = self.memory
+        if memory.epoch in self._epochs or memory.stints:
+            return self._epoch(memory.epoch)
+        if not self._expected:
+            with declaring(self.lineup.selection.reader):
+                self._expected = self.lineup.expected(memory.epoch, self.division, memory.settled)
+            self._check_has_batches(self._expected)
+        return 0, self._expected
 
-    A last batch that would be empty takes a row from the one before.
-    """
-    return min(start, real - 1), real if end >= length else min(end, real - 1)
+    def _epoch(self, number: int) -> tuple[int, Epoch]:
+        if (found := self._epochs.get(number)) is None:
+            with declaring(self.lineup.selection.reader):
+                found = self._divide(number)
+            others = [each for each in self._epochs if each != self.memory.epoch]
+            for old in others[: max(len(self._epochs) + 1 - _EPOCHS_KEPT, 0)]:
+                del self._epochs[old]
+            self._epochs[number] = found
+        return found
+
+    def _divide(self, number: int) -> tuple[int, Epoch]:
+        memory = self.memory if number == self.memory.epoch else Memory()
+        if not memory.stints:
+            epoch = self.lineup.epoch(number, self.division, memory.settled)
+            return 0, self._check_has_batches(epoch)
+        first, *later = self._divisions()
+        epoch = self.lineup.epoch(number, first, memory.settled)
+        for stint, division in zip(memory.stints, later, strict=True):
+            epoch = epoch.rest(stint.steps, division)
+        usual = self.lineup.expected(number, self.division, memory.settled)
+        return max(usual.steps - epoch.steps, 0), epoch
+
+    def _check_has_batches(self, epoch: Epoch) -> Epoch:
+        if not epoch.steps:
+            problem = 'last_batch_policy="drop" leaves no batch for each rank'
+            raise GraphError(problem).at(self.lineup.selection.reader)
+        return epoch
 
 
 class StreamTable(Table):
@@ -137,32 +255,22 @@ class StreamTable(Table):
     def sampler(self, sampling: Sampling, batch_size: int) -> Sampler: ...
 
 
-def sampler_for(
-    tables: Sequence[Table],
-    sampling: Sampling,
-    batch_size: int,
-    seed: int,
-    block_size: int | None = None,
-) -> Sampler:
-    """The first table decides the samples, and the others are read in step with it.
-
-    `block_size` is that of an earlier sampler whose order this one goes on with.
-    """
-    if isinstance(first := tables[0], StreamTable):
-        return first.sampler(sampling, batch_size)
-    size, sharded = len(first), sampling.num_shards > 1
-    order: Order
-    if sampling.random_shuffle:
-        block_size = sampling.shuffle_block_size or block_size
-        block_size = block_size or max(table.shuffle_block_size(sharded) for table in tables)
-        if block_size > 1:
-            order = ShuffledByBlocks(size, sampling, seed, block_size)
-        else:
-            order = Shuffled(size, sampling, seed)
-    else:
-        order, block_size = InOrder(size), 1
-    if grouped := [table.groups for table in tables if table.groups is not None]:
-        order = Grouped(order, grouped[0], batch_size)
-    sampler = IndexSampler(order, sampling, batch_size, size)
-    sampler.block_size = block_size
+def sampler_for(program: Program, division: Division, memory: Memory) -> Sampler:
+    """The program's first table decides the samples, and the others are read in step with it."""
+    if isinstance(program.table, StreamTable):
+        if given := [name for name in SELECTION_ARGUMENTS if name in program.reader.arguments]:
+            problem = f"{given[0]} needs samples that can be taken by index, unlike an iterable's"
+            raise GraphError(problem).at(program.reader)
+        return program.table.sampler(division.sampling, division.batch_size)
+    lineup = lineup_for(Selection(program), division.sampling, memory.block_size)
+    sampler = IndexSampler(lineup, division, memory)
+    _ = sampler.steps  # It raises now if there can be no batches.
     return sampler
+
+
+def resampled(sampler: IndexSampler, division: Division, memory: Memory) -> IndexSampler:
+    """Another sampler of the same samples, which need not be selected again."""
+    lineup = sampler.lineup
+    if isinstance(lineup, PlainLineup) and memory.block_size != lineup.block_size:
+        lineup = PlainLineup(lineup.selection, sampler.sampling, memory.block_size)
+    return IndexSampler(lineup, division, memory)

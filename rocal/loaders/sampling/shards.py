@@ -33,7 +33,11 @@ class Sharding:
             self.length -= self.length % batch_size
 
     def shard(self, epoch: int) -> Shard:
-        number, shards = self._sampling.shard_number(epoch), self._sampling.num_shards
+        """This rank's."""
+        return self.numbered(self._sampling.shard_number(epoch))
+
+    def numbered(self, number: int) -> Shard:
+        shards = self._sampling.num_shards
         start = number * self._size // shards
         size = (number + 1) * self._size // shards - start
         return Shard(number, start, size, min(size, self.length))

@@ -25,6 +25,8 @@ class StoredFiles(FileField):
         return self.files.read(backend, rows, self.locate)
 
     def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
+        if not self.files.has_ranges:
+            return super().read_ranges(backend, rows, starts, sizes)
         whole = self.locate(rows.samples)
         ends = self.files.sizes[whole.files] if whole.sizes is None else whole.sizes
         self._check_ranges(rows, starts, sizes, ends)

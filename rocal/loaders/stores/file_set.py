@@ -81,6 +81,8 @@ def cache_key(*parts: object) -> str:
 class FileSet:
     """Reads through a store's plain `read`, on other threads. Subclasses have faster ways."""
 
+    has_ranges = True  # Whether it can read a part of a file.
+
     def __init__(self, files: Sequence[File], read: Callable[[File, int, int], bytes]) -> None:
         self._files, self._read = files, read
         self._node = verifying()
@@ -178,6 +180,16 @@ class FileSet:
         ranges[:, 0], ranges[:, 1] = files, offsets
         ranges[:, 2] = self.sizes[files] if sizes is None else sizes
         return ranges
+
+
+class WholeFiles(FileSet):
+    """A set whose files are read only whole and in batches, by its subclass's `read`."""
+
+    has_ranges = False
+
+    def __init__(self, sizes: Array) -> None:
+        super().__init__((), lambda file, offset, size: b"")
+        self.sizes = sizes
 
 
 def fetchable(ranges: Array) -> Array:

@@ -7,6 +7,7 @@ from rocal.errors import ArgumentError
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, scheme_of, shown
+from rocal.loaders.stores.zip import zip_in
 
 Path = str | os.PathLike[str]
 
@@ -15,7 +16,12 @@ STORES: dict[str, Callable[[object], Store]] = {}
 
 
 def open_store(path: str, storage_options: object = None) -> Store:
-    """A URL with any other scheme goes to fsspec."""
+    store = open_plain_store(path, storage_options)
+    return zip_in(store, path) or store
+
+
+def open_plain_store(path: str, storage_options: object) -> Store:
+    """For which a zip file is just a file. A URL with any other scheme goes to fsspec."""
     if not is_url(path):
         return DISK
     if own := STORES.get(scheme_of(path)):

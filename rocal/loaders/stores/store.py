@@ -68,6 +68,10 @@ class Store(ABC):
         """
         return path.rstrip("/")
 
+    def folder_to_open(self, given: str, entered: str) -> str:
+        """For `open_named`: the user's path, which has any secrets, unless entering went deeper."""
+        return given
+
     def is_folder(self, path: str) -> bool:
         return glob.escape(path) == path and any(self.list_folder(self.enter_folder(path)))
 

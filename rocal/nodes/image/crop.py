@@ -17,6 +17,7 @@ from rocal.graph.arguments import (
     items,
     per_sample,
     plain,
+    sides_of,
 )
 from rocal.graph.info import Extent
 from rocal.graph.moves import Crop, Move
@@ -43,7 +44,7 @@ def crop_size(
     if isinstance(crop := plain(crop), list) and len(crop) == 3:
         depth, *crop = crop
         integer("the depth of an image's crop", depth, 0)
-    both = items("crop", 0 if crop is None else crop, 2)
+    both = items("crop", 0 if crop is None else sides_of(crop), 2)
     height, width = _crop_side("crop_h", both[0], crop_h), _crop_side("crop_w", both[1], crop_w)
     return None if height.constant == width.constant == 0 else (height, width)
 
@@ -73,6 +74,8 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
         return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
 
     intended = Extent(limit, exact=True) if np.isfinite(limit).all() else None
+    if not intended and all(side.same_in_batch and side.constant != 0 for side in size):
+        intended = Extent(limit, exact=False, padded=True)
     return Crop(window, bound, intended=intended)
 
 

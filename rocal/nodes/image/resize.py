@@ -11,7 +11,17 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, flag, integer, is_zero, items, per_sample, plain
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    flag,
+    integer,
+    is_zero,
+    items,
+    per_sample,
+    plain,
+    sides_of,
+)
 from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import Move, Resample
 from rocal.graph.node import Edge, or_default, settle
@@ -57,7 +67,9 @@ class ResizeRule:
         if self._fixed_size:
             return extent._replace(sizes=np.array(self._fixed_size, float)[:, None], exact=True)
         if any(side.constant is None for side in self.wanted):
-            return extent._replace(sizes=self.cap.astype(float), exact=False)
+            stretches = self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH)
+            alike = all(side.same_in_batch and side.constant != 0 for side in self.wanted)
+            return Extent(self.cap.astype(float), False, extent.scanned, stretches and alike)
         wanted = np.array([[side.constant] for side in self.wanted], np.float32)
         if extent.exact:
             sizes = self._apply(extent.sizes.astype(np.int64), wanted)
@@ -137,17 +149,17 @@ def resize_rule(
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
     resize_longer: PerSample = 0,
-    size: Sequence[PerSample] | None = None,
+    size: Sequence[PerSample] | Edge | None = None,
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
 ) -> ResizeRule:
     mode = ScalingMode._parse(scaling_mode, "scaling_mode")
     if size is not None:
-        if not isinstance(plain(size), list) or len(size) != 2:
+        if not isinstance(sides := plain(sides_of(size)), list) or len(sides) != 2:
             raise ArgumentError("size must be (height, width). For one side, give resize_shorter")
         if not (is_zero(resize_height) and is_zero(resize_width)):
             raise ArgumentError("give size, or resize_height and resize_width, but not both")
-        resize_height, resize_width = size
+        resize_height, resize_width = sides
     height, width = _side("resize_height", resize_height), _side("resize_width", resize_width)
     shorter, longer = _side("resize_shorter", resize_shorter), _side("resize_longer", resize_longer)
     cap = np.full((2, 1), np.inf, np.float32)
@@ -224,8 +236,8 @@ def resize_move(options: dict[str, Any]) -> Resample:
 
 @image_op(shares=[resize_rule, resample])
 def resize(images: Edge, **options: Any) -> list[Move]:
-    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`), or so that one
-    side is `resize_shorter` or `resize_longer`.
+    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
+    edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
     bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
@@ -250,7 +262,7 @@ def random_resized_crop(
     log-uniform in `random_aspect_ratio`. If `num_attempts` draws do not fit, it is the largest
     window within those limits. Its place is uniform.
     """
-    sides = items("size", size, 2)
+    sides = items("size", sides_of(size), 2)
     for side in sides:
         per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
     window = random_window(random_area, random_aspect_ratio, num_attempts)

@@ -247,7 +247,8 @@ def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
         return move.size(rows, rows[images])
 
     each = replace(move, filter=f"byte_{move.filter}")
-    second = replace(each, size=final, bound=lambda extent: extent, intended=None)
+    alike = move.bound(UNBOUNDED).padded
+    second = replace(each, size=final, bound=lambda e: e._replace(padded=alike), intended=None)
     return replace(each, size=one_axis, interim=True), second
 
 

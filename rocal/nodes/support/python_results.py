@@ -35,7 +35,7 @@ class Result:
     @property
     def sides(self) -> dict[str, int | None]:
         """Of images, by their letters."""
-        return dict(zip(self.layout[1:], self.shape or (), strict=True))
+        return {"C": 1} | dict(zip(self.layout[1:], self.shape or (), strict=True))
 
     @property
     def held_as(self) -> DType:
@@ -57,7 +57,7 @@ class Result:
     def _shaped(self, array: Array) -> Array:
         if (shape := self.shape) is None:
             return array
-        if self.is_images and self.sides["C"] == 1 and array.ndim == len(shape) - 1:
+        if "C" in self.layout and self.sides["C"] == 1 and array.ndim == len(shape) - 1:
             array = np.expand_dims(array, self.layout.index("C") - 1)
         elif array.shape == (0,) and shape:  # An empty list says nothing of its items.
             array = array.reshape(0, *(side or 0 for side in shape[1:]))
@@ -98,7 +98,7 @@ def described(said: object, default: Result | None) -> Result:
     if default is None and "dtype" not in said:
         raise ArgumentError("no input is in its place, so `outputs` must give its dtype")
     dtype = DType._parse(said.get("dtype"), "dtype", default=default.dtype if default else None)
-    layouts = (Layout.NONE, *IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS)
+    layouts = (Layout.NONE, Layout.NHW, *IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS)
     layout = Layout._parse(said.get("layout"), "layout", layouts, Layout.NONE)
     if "shape" in said or default is None:
         result = Result(dtype, _shape(said.get("shape")), layout)
@@ -130,7 +130,7 @@ def _shape(said: object) -> Sides | None:
 def _check_images(result: Result, default: Result | None) -> None:
     """Any count but 1, 3 and the input's is more likely a shape in the wrong order."""
     counts = (1, 3, default.sides["C"]) if default and default.is_images else (1, 3)
-    DType._parse(result.dtype, "the dtype of images", PIXEL_DTYPES)
+    DType._parse(result.dtype, "the dtype of images", (*PIXEL_DTYPES, DType.INT64))
     fits = len(result.shape or ()) == len(result.layout) - 1
     if not (fits and result.sides["C"] in counts and result.sides.get("F", 1)):
         raise ArgumentError(

@@ -24,7 +24,8 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
 
     Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
     uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
-    were cast from integers without it are rescaled from those integers' white.
+    were cast from integers without it are rescaled from those integers' white. Images of int64
+    are for class ids, which later ops keep exact up to 2 ** 24.
     """
     if is_numbers(data):
         if flag("rescale", rescale) or options:
@@ -33,9 +34,12 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         copied = Derivation(data.node, Change.COPIED)
         return each_number(data, lambda values: convert(values, target), target, copied)
 
-    info, target = edge_of("images", data).info, DType._parse(dtype, "dtype", PIXEL_DTYPES)
+    info = edge_of("images", data).info
+    target = DType._parse(dtype, "dtype", (*PIXEL_DTYPES, DType.INT64))
     moves: list[Move] = []
     if flag("rescale", rescale):
+        if DType.INT64 in (info.dtype, target):
+            raise ArgumentError("int64 is for class ids, and has no white to rescale by")
         channels = channels_of(data)
         gain = white(target) / _present_white(data)
         shift = 128 * (gain * (info.dtype == DType.INT8) - (target == DType.INT8))

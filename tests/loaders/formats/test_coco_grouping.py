@@ -6,25 +6,16 @@ from support import pipeline
 from support.coco_files import write
 
 from rocal.loaders.sampling.arguments import Sampling
-from rocal.loaders.sampling.order import Grouped, InOrder, Shuffled
-from rocal.loaders.sampling.sampler import IndexSampler
-from rocal.runtime.batches import Position
+from rocal.loaders.sampling.epochs import Division, RowEpoch
+from rocal.loaders.sampling.order import InOrder, Shuffled
 from rocal.types import LastBatch
 
 
-def sampler_of(size, batch_size, sampling, groups=None):
+def epoch_of(size, batch_size, sampling, number, filled, groups=None):
     order = Shuffled(size, sampling, 1) if sampling.random_shuffle else InOrder(size)
-    order = order if groups is None else Grouped(order, groups, batch_size)
-    return IndexSampler(order, sampling, batch_size, size)
-
-
-def batch_of(sampler, *position):
-    rows, valid = sampler.rows(Position(*position))
-    return rows.indices, valid
-
-
-def epoch_of(sampler, epoch, filled):
-    return [batch_of(sampler, epoch, step, filled) for step in range(sampler.steps)]
+    epoch = RowEpoch(number, order, Division(sampling, batch_size, 1), range, groups)
+    batches = (epoch.rows(step, filled) for step in range(epoch.steps))
+    return [(rows.indices, valid) for rows, valid in batches]
 
 
 def test_grouping_keeps_each_shards_samples_and_mixes_one_batch_at_most():
@@ -43,16 +34,12 @@ def test_grouping_keeps_each_shards_samples_and_mixes_one_batch_at_most():
             stick_to_shard=rng.choice([None, False, True]),
             shard_size=int(rng.choice([-1, -1, 11])),
         )
-        plain = epoch_of(sampler_of(size, batch_size, sampling), epoch, filled)
-        sampler = sampler_of(size, batch_size, sampling, groups)
-        grouped = epoch_of(sampler, epoch, filled)
+        plain = epoch_of(size, batch_size, sampling, epoch, filled)
+        grouped = epoch_of(size, batch_size, sampling, epoch, filled, groups)
         assert [valid.tolist() for _, valid in grouped] == [valid.tolist() for _, valid in plain]
         ours, theirs = ([i[valid].tolist() for i, valid in each] for each in (grouped, plain))
         assert sorted(np.concatenate(ours)) == sorted(np.concatenate(theirs))
         assert sum(len(set(groups[batch])) > 1 for batch in ours) <= 1
-        step = int(rng.integers(sampler.steps))
-        fresh = sampler_of(size, batch_size, sampling, groups)
-        assert batch_of(fresh, epoch, step, filled)[0].tolist() == grouped[step][0].tolist()
 
 
 @pytest.mark.parametrize("grouping", [True, False])

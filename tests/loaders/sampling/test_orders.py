@@ -6,7 +6,7 @@ from support import class_folders, outputs, pipeline
 
 from rocal import GraphError, fn
 from rocal.graph.rows import RowIds
-from rocal.loaders.sampling import sampler
+from rocal.loaders.sampling import lineup
 from rocal.loaders.sampling.arguments import Sampling
 from rocal.loaders.sampling.order import ShuffledByBlocks
 from rocal.loaders.sampling.shards import Sharding
@@ -36,18 +36,12 @@ def test_each_occurrence_has_its_own_draws_and_the_first_keeps_the_usual(tmp_pat
         return [(n, float(x), i.tobytes()) for n, x, i in zip(names, numbers, images, strict=True)]
 
     once = drawn()
-    monkeypatch.setattr(sampler, "InOrder", Twice)
+    monkeypatch.setattr(lineup, "InOrder", Twice)
     twice = drawn()
     assert twice[::2] == once
     for first, second in zip(once, twice[1::2], strict=True):
         assert [a == b for a, b in zip(first, second, strict=True)] == [True, False, False]
     assert drawn(shard_id=0, num_shards=2) + drawn(shard_id=1, num_shards=2) == twice
-
-
-def test_rows_of_other_sources_draw_apart():
-    rows = RowIds(np.array([7, 7, 7]), np.array([0, 1, 0]), np.array([0, 0, 1]))
-    assert len(set(rows.for_draws())) == 3
-    assert rows.select(np.array([0])).for_draws().tolist() == [7]
 
 
 def by_blocks(size, block_size, seed=0, epoch=0, **sampling):

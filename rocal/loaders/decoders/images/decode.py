@@ -10,6 +10,8 @@ from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Want
 from rocal.loaders.decoders.room import check_room
 from rocal.types import Color, DType
 
+NOT_GREY = "it is a colour image, and RAW needs palette indices or grey levels"
+
 _NATIVE_FORMATS = ("JPEG", "PNG", "WebP")
 _CODEC_BYTES = 64 << 20  # For a codec's library, threads and tables.
 _MOST_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
@@ -103,9 +105,7 @@ def _in_color(pixels: Array, bgr: bool, color: Color) -> Array:
         return pixels if one_channel else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     if color == Color.RAW:
         if not np.array_equal(pixels[..., 1:], pixels[..., :2], equal_nan=True):
-            raise UnreadableError(
-                "it is a colour image, and RAW needs palette indices or grey levels"
-            )
+            raise UnreadableError(NOT_GREY)
         return pixels[..., :1]
     if color == Color.GRAY:
         return cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if bgr else cv2.COLOR_RGB2GRAY)

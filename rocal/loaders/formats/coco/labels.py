@@ -1,9 +1,7 @@
 """Decides which label each category of an annotations file has."""
 
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from rocal.errors import ArgumentError, DataError
@@ -11,8 +9,7 @@ from rocal.loaders.formats.coco.document import open_document
 from rocal.loaders.formats.coco.entries import Categories, unquoted
 from rocal.loaders.formats.coco.index import Category
 from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.files.splits import split_of, without_split
-from rocal.loaders.stores.disk import DISK
+from rocal.loaders.formats.files.splits import training_file
 
 
 class Labels(NamedTuple):
@@ -53,7 +50,7 @@ def stated_labels(path: str, categories: Sequence[Category], class_names: object
 def found_labels(path: str, categories: Sequence[Category]) -> Labels:
     """1 to K in order of id. But a validation file has the labels of its training file."""
     own, _ = _by_name(categories, _ranked_names(categories))
-    train = _training_file(path)
+    train = training_file(path)
     theirs = _ranked_names(_categories_in(train)) if train else {}
     as_in_training, extra = _by_name(categories, theirs)
     if not extra:
@@ -96,22 +93,6 @@ def _by_name(categories: Sequence[Category], names: Mapping[int, str]) -> tuple[
         else:
             left_over.append(name)
     return Labels(labels, dict(sorted(names.items()))), left_over
-
-
-def _training_file(path: str) -> str | None:
-    """For instances_val.json, instances_train.json. For valid/labels.json, train/labels.json."""
-    place, inner = os.path.abspath(path), ""
-    with suppress(DataError):  # One may be allowed to read this file, and not list its folder.
-        for _ in range(3):
-            above, name = os.path.split(place)
-            if split_of(name) in ("val", "test"):
-                folders, files = DISK.entries(above, lambda each: split_of(each) == "train")
-                for each in (*files, *folders):
-                    alike = split_of(each) == "train" and without_split(each) == without_split(name)
-                    if alike and DISK.is_file(train := os.path.join(above, each) + inner):
-                        return train
-            place, inner = above, f"/{name}{inner}"
-    return None
 
 
 def _categories_in(path: str) -> list[Category]:

@@ -20,8 +20,15 @@ from rocal.loaders.formats.coco.keypoints import MAX_JOINTS, Keypoints
 from rocal.loaders.formats.coco.labels import found_labels, raw_labels, stated_labels
 from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.declare import reader
-from rocal.loaders.formats.edges import contents, names, publish, sure_of_labels, table_as
-from rocal.loaders.stores.registry import Path, path_argument
+from rocal.loaders.formats.edges import (
+    HasBuckets,
+    contents,
+    names,
+    publish,
+    sure_of_labels,
+    table_as,
+)
+from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.types import DType
 
 __all__ = ["coco"]
@@ -34,30 +41,20 @@ _POSITIONAL = """annotations_file ltrb masks ratio avoid_class_remapping pixelwi
 is_box_encoder is_box_iou_matcher aspect_ratio_grouping stick_to_shard pad_last_batch"""
 
 
-class CocoEdge(Edge):
+class DetectionEdge(Edge, HasBuckets):
     """The encoded images. Its other edges have an item for each object, unless they say so."""
 
-    def __init__(self, dataset: Edge, ltrb: bool) -> None:
-        name = dataset.node.name
-        files = contents(dataset)
+    def __init__(self, dataset: Edge) -> None:
+        name, files = dataset.node.name, contents(dataset)
         super().__init__(files.node)
         self._dataset = dataset
-        self.boxes = _boxes(files, ltrb, name=f"{name}.boxes")
+        self.boxes = _boxes(files, dataset.node.arguments.get("ltrb", True), name=f"{name}.boxes")
         self.labels = _labels(files, name=f"{name}.labels")
         self.crowds = _crowds(files, name=f"{name}.crowds")
         self.areas = _areas(files, name=f"{name}.areas")
-        self.keypoints = _keypoints(files, name=f"{name}.keypoints")
-        self.masks = _masks(files, name=f"{name}.masks")
-        self.polygons = _polygons(files, name=f"{name}.polygons")  # An item for each vertex.
         self.image_ids = _image_ids(files, name=f"{name}.image_ids")  # One for each image.
         self.names = names(dataset, name=f"{name}.names")  # So too.
-        publish(
-            dataset,
-            boxes=self.boxes,
-            box_labels=self.labels,
-            polygons=self.polygons,
-            image_ids=self.image_ids,
-        )
+        publish(dataset, boxes=self.boxes, box_labels=self.labels, image_ids=self.image_ids)
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -75,20 +72,36 @@ class CocoEdge(Edge):
         sure_of_labels(table := table_as(CocoTable, self), self.node)
         return table
 
+
+class CocoEdge(DetectionEdge):
+    """For a data set whose objects may have outlines and keypoints."""
+
+    def __init__(self, dataset: Edge) -> None:
+        super().__init__(dataset)
+        name, files = dataset.node.name, Edge(self.node)
+        self.keypoints = _keypoints(files, name=f"{name}.keypoints")
+        self.masks = _masks(files, name=f"{name}.masks")
+        self.polygons = _polygons(files, name=f"{name}.polygons")  # An item for each vertex.
+        publish(dataset, polygons=self.polygons)
+
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
         """rocAL's scripts name the images' folder only to the decoder. It is the reader's."""
-        folder = arguments.get("file_root") or arguments.get("path")
-        if folder and not self._dataset.node.arguments.get("file_root"):
+        folder, given = (
+            arguments.get("file_root") or arguments.get("path"),
+            self._dataset.node.arguments,
+        )
+        is_decoder = (op_name or "").startswith("decoders.")
+        if is_decoder and folder and "annotations_file" in given and not given.get("file_root"):
             current_graph().change(self._dataset.node, file_root=folder)
         return self
 
 
-def _edges(dataset: Edge) -> tuple[CocoEdge, Edge, Edge]:
-    files = CocoEdge(dataset, dataset.node.arguments.get("ltrb", True))
+def detection_edges(dataset: Edge) -> tuple[CocoEdge, Edge, Edge]:
+    files = CocoEdge(dataset)
     return files, files.boxes, files.labels
 
 
-@reader("readers.coco", _edges, hints=_HINTS, positional=_POSITIONAL)
+@reader("readers.coco", detection_edges, hints=_HINTS, positional=_POSITIONAL)
 def coco(
     annotations_file: Path = "",
     ltrb: bool = True,
@@ -116,10 +129,10 @@ def coco(
     ids themselves. A validation file gets the labels of the training file beside it. `class_names`
     states the labels instead, as a list that starts at label 1, or as another reader's dict.
 
-    The images are in `file_root`, which may be given to the decoder instead. `skip_crowds` leaves
-    out crowd annotations, and defaults to `masks`, as in rocAL. An image without objects has zero
-    boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping` keeps landscape and
-    portrait images in separate batches.
+    The images are in `file_root`, which may be a zip file, and may be given to the decoder instead.
+    `skip_crowds` leaves out crowd annotations, and defaults to `masks`, as in rocAL. An image
+    without objects has zero boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping`
+    keeps landscape and portrait images in separate batches.
 
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
@@ -140,19 +153,17 @@ def coco(
         labels = found_labels(path, index.categories)
     else:
         labels = stated_labels(path, index.categories, class_names)
-    table = CocoTable(
+    root = path_argument("file_root", file_root)
+    return CocoTable(
         path,
         index,
-        path_argument("file_root", file_root),
+        root,
         labels,
         skip_crowds=masks if skip_crowds is None else flag("skip_crowds", skip_crowds),
         skip_empty=flag("skip_empty", or_default("skip_empty", skip_empty, False)),
         grouped=flag("aspect_ratio_grouping", aspect_ratio_grouping),
+        store=open_store(root),
     )
-    if not len(table):
-        advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
-        raise DataError.about(path, f" lists no images{advice}")
-    return table
 
 
 def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
@@ -181,8 +192,7 @@ def _crowds(files: Edge) -> Compute:
 
 @op("readers.coco.areas")
 def _areas(files: Edge) -> Compute:
-    table = table_as(CocoTable, files)
-    return _list(DType.FLOAT32, partial(table.lists, table=table.index.areas))
+    return _list(DType.FLOAT32, partial(table_as(CocoTable, files).areas, files=files))
 
 
 @op("readers.coco.keypoints")
@@ -194,9 +204,9 @@ def _keypoints(files: Edge) -> Compute:
         if not 0 < keypoints.joints <= MAX_JOINTS:
             count = f"over {MAX_JOINTS}" if keypoints.joints else "no"
             raise DataError(f"{table.annotations_file} has {count} keypoints").at(rows.node)
-        return table.keypoints(rows, keypoints)
+        return table.keypoints(rows, files, keypoints)
 
-    annotation = Annotation(AnnotationKind.KEYPOINTS, files.node, keypoints.mirrored_order())
+    annotation = Annotation(AnnotationKind.KEYPOINTS, files.node, table.mirrored_order(keypoints))
     info = TensorInfo.lists(DType.FLOAT32, (keypoints.joints, 3))
     return Compute(info, evaluate, annotation=annotation)
 
@@ -212,7 +222,8 @@ def _masks(files: Edge) -> Compute:
 def _polygons(files: Edge) -> Compute:
     annotation = Annotation(AnnotationKind.POLYGONS, files.node)
     info = TensorInfo.lists(DType.FLOAT32, (4,))
-    return Compute(info, table_as(CocoTable, files).polygons, annotation=annotation)
+    evaluate = partial(table_as(CocoTable, files).polygons, files=files)
+    return Compute(info, evaluate, annotation=annotation)
 
 
 @op("readers.coco.image_ids")

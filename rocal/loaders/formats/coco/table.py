@@ -15,10 +15,10 @@ from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import FileField
 from rocal.graph.geometry import image_sizes
 from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged, owners, places, spans
-from rocal.graph.rows import Rows
-from rocal.graph.table import digest_of
+from rocal.graph.rows import RowIds, Rows
+from rocal.graph.table import FieldReaders, digest_of
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.keypoints import Keypoints
 from rocal.loaders.formats.coco.labels import Labels
@@ -26,8 +26,11 @@ from rocal.loaders.formats.coco.masks import CocoMasks
 from rocal.loaders.formats.edges import sure_of_labels
 from rocal.loaders.formats.files.listing import Listing, listed_path
 from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.field import StoredFiles
 from rocal.loaders.stores.file_set import Locations
+from rocal.loaders.stores.store import Store
+from rocal.runtime.survey import as_items
 
 
 @dataclass(frozen=True)
@@ -51,19 +54,24 @@ class CocoTable(FileTable):
         root: str,
         labels: Labels,
         *,
-        skip_crowds: bool,
+        skip_crowds: bool = False,
         skip_empty: bool,
-        grouped: bool,
+        grouped: bool = False,
+        store: Store = DISK,
+        url: str = "",
     ) -> None:
-        self.annotations_file, self.index = annotations_file, index
+        self.annotations_file, self.index, self._node = annotations_file, index, verifying()
         self.class_labels = np.array(labels.of_categories, np.int64)  # For each category.
         order = np.argsort(index.images, kind="stable")
         self._annotations = order[~index.crowds[order]] if skip_crowds else order
         counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
         spoilt = np.diff(index.image_problem_starts) > 0  # These stay, to be reported.
         images = np.flatnonzero((counts > 0) | spoilt) if skip_empty else np.arange(len(counts))
-        self._images, self._spoilt = images, spoilt[images]
+        self.images, self._spoilt = images, spoilt[images]
         self._counts = counts[images]
+        if not len(images):
+            advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
+            raise DataError.about(annotations_file, f" lists no images{advice}")
         self._firsts = np.cumsum(self._counts) - self._counts
         self._sizes = index.sizes[images].T
         self.image_ids = index.image_ids[images]
@@ -71,12 +79,14 @@ class CocoTable(FileTable):
         names = os.fsdecode(index.names.tobytes()).split("\0")  # UTF-8 names, in any locale.
         listed = [listed_path(names[image], root) for image in images.tolist()]
         self._needs_root = not all(name.startswith("/") for name in listed)
-        super().__init__(Listing(root, listed, [0] * len(listed), label_doubt=labels.doubt))
+        super().__init__(
+            Listing(root, listed, [0] * len(listed), label_doubt=labels.doubt), store, url
+        )
         self.class_names: dict[int, str] = labels.names
 
     def _portrait(self) -> Array:
         """A few images of unknown size may go with the landscape ones."""
-        if np.count_nonzero(self._sizes[0] == 0) > max(1, len(self._images) // 2):
+        if np.count_nonzero(self._sizes[0] == 0) > max(1, len(self.images) // 2):
             raise ArgumentError(
                 "aspect_ratio_grouping needs the images' heights and widths, and "
                 f"{self.annotations_file} lacks most of them"
@@ -86,6 +96,21 @@ class CocoTable(FileTable):
 
     def contents(self) -> FileField:
         return _CheckedFiles(TensorInfo.files(), self.files, Locations, self._check_entries)
+
+    def fields(self) -> FieldReaders:
+        def labels(samples: range) -> Array:
+            rows = Rows(0, 0, RowIds(np.arange(samples.start, samples.stop)))
+            rows.node = self._node
+            return as_items(self.box_labels(rows).arrays())
+
+        def column(values: Array) -> Callable[[range], Array]:
+            return lambda samples: values[samples.start : samples.stop].copy()
+
+        heights, widths = self._sizes
+        columns = {"image_id": self.image_ids, "objects": self._counts}
+        columns |= {"height": heights, "width": widths} if heights.any() else {}
+        fields = {name: column(values) for name, values in columns.items()}
+        return {"name": super().fields()["name"], **fields, "labels": labels}
 
     def reorder(self, order: Array) -> bool:
         return False
@@ -104,7 +129,7 @@ class CocoTable(FileTable):
             self._spoilt[rows.samples],
             lambda row: (
                 f"{self.annotations_file} has a bad entry for it: "
-                + self.index.image_problem(self._images[rows.samples[row]])
+                + self.index.image_problem(self.images[rows.samples[row]])
             ),
         )
 
@@ -152,14 +177,24 @@ class CocoTable(FileTable):
         classes = self.lists(rows, self.index.classes)
         return classes.with_items(self.class_labels[classes.items])
 
+    def stored_boxes(self, rows: Rows, files: Edge) -> Ragged:
+        """Left, top, width and height, in pixels."""
+        return self.lists(rows, self.index.boxes)
+
+    def areas(self, rows: Rows, files: Edge) -> Ragged:
+        return self.lists(rows, self.index.areas)
+
+    def mirrored_order(self, keypoints: Keypoints) -> tuple[int, ...]:
+        return keypoints.mirrored_order()
+
     def boxes(self, rows: Rows, files: Edge, ltrb: bool) -> Ragged:
-        boxes = self.lists(rows, self.index.boxes)
+        boxes = self.stored_boxes(rows, files)
         ends = self.sizes(rows, files)[::-1].T.repeat(boxes.counts, axis=0)
         near, sides = boxes.items[:, :2], boxes.items[:, 2:]
         near, far = near.clip(0, ends), (near + sides).clip(0, ends)
         return boxes.with_items(np.hstack([near, far if ltrb else far - near], dtype=np.float32))
 
-    def keypoints(self, rows: Rows, keypoints: Keypoints) -> Ragged:
+    def keypoints(self, rows: Rows, files: Edge, keypoints: Keypoints) -> Ragged:
         chosen, counts = self.objects(rows)
         points, problems = keypoints.of(chosen)
         if problems:
@@ -176,10 +211,10 @@ class CocoTable(FileTable):
     def masks(self, rows: Rows, files: Edge) -> CocoMasks:
         return CocoMasks(self.index, *self._segmented(rows), self.sizes(rows, files))
 
-    def polygons(self, rows: Rows) -> Ragged:
+    def polygons(self, rows: Rows, files: Edge) -> Ragged:
         chosen, counts = self._segmented(rows)
-        polygons, polygon_counts = _items(self.index.polygon_starts, chosen)
-        vertices, vertex_counts = _items(self.index.vertex_starts, polygons)
+        polygons, polygon_counts = items_of(self.index.polygon_starts, chosen)
+        vertices, vertex_counts = items_of(self.index.vertex_starts, polygons)
         polygon = owners(vertex_counts)
         owner = owners(polygon_counts)[polygon]
         numbers = places(counts)[owner], places(polygon_counts)[polygon]
@@ -202,7 +237,7 @@ class CocoTable(FileTable):
         return chosen, counts
 
 
-def _items(starts: Array, chosen: Array) -> tuple[Array, Array]:
+def items_of(starts: Array, chosen: Array) -> tuple[Array, Array]:
     """What the chosen rows of one table have in the next, and how much each has."""
     counts = starts[chosen + 1] - starts[chosen]
     return spans(starts[chosen], counts), counts

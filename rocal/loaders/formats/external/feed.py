@@ -9,8 +9,9 @@ from typing import Any
 
 from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import ArgumentError, DataError
+from rocal.graph.outline import Outline
 from rocal.loaders.formats.external.fields import is_informative
-from rocal.loaders.formats.external.samples import Flaw, Outline, Sample, describe, outline_of, take
+from rocal.loaders.formats.external.samples import Flaw, Sample, describe, outline_of, take
 
 _EXAMPLES = 8
 _MAX_EXAMPLES = 256  # While some field has shown nothing but empty lists.
@@ -20,7 +21,7 @@ class Feed:
     """Takes samples from the user's object, by index or by going through it, and copies them."""
 
     def __init__(self, samples: Any) -> None:
-        self.samples = samples
+        self.samples = samples = _FrameRows(samples) if _is_frame(samples) else samples
         self.outline: Outline = None
         self.indexed = _is_indexed(samples)
         self.one_shot = not self.indexed and _is_one_shot(samples)
@@ -96,6 +97,26 @@ class Feed:
             return self.samples[index]
         except Exception as error:
             return Flaw.raised(error, "the source")
+
+
+class _FrameRows:
+    """A DataFrame's rows, as dicts. Its own subscripts are for columns."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __getitem__(self, index: int) -> Any:
+        if not hasattr(self._frame, "iat"):
+            return self._frame.row(index, named=True)
+        # A row that is taken whole would have its integers turned into floats.
+        return {name: self._frame.iat[index, n] for n, name in enumerate(self._frame.columns)}
+
+
+def _is_frame(samples: object) -> bool:
+    return any(_is_instance(samples, module, "DataFrame") for module in ("pandas", "polars"))
 
 
 class Failure(Flaw):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,29 +15,32 @@ from rocal.graph.arguments import integer
 from rocal.graph.declare import op
 from rocal.graph.graph import Graph, current_graph
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo, bounded, pixel_format
-from rocal.graph.node import Edge, declaring, verifying
+from rocal.graph.node import Edge, Node, declaring, verifying
+from rocal.graph.outline import Key, arrange, keys_of, subscripts
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.image import image
 from rocal.loaders.formats.declare import table_op, taking
-from rocal.loaders.formats.edges import contents, publish, table_as
+from rocal.loaders.formats.edges import READS_FILES, contents, publish, reads_files, table_as
 from rocal.loaders.formats.external.batches import Batches
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import IMAGE_KINDS, Field, Kind, judge
-from rocal.loaders.formats.external.samples import Key, arrange, keys_of
+from rocal.loaders.formats.external.samples import Sample
 from rocal.loaders.formats.external.stream import Stream
 from rocal.loaders.formats.external.table import PythonFiles, PythonTable
+from rocal.loaders.formats.external.workers import examples_from_worker
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import pack_images, up_to, usable_sizes
+from rocal.runtime.survey import edge_reader
 from rocal.types import Color, DType, Layout
 
 _ROCAL_MAX_SIDE = 2000
+_MOST_WORKERS = 1024
 _ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
 _LABEL_KEYS = ((1,), ("label",), ("labels",))
-_READS_FILES = ("decoders.", "peek_image_shape", "as_boxes", "as_keypoints", "shapes")
 
 
-@table_op("external_source", hints=["samples"])
+@table_op("external_source", hints=["samples", "num_workers"])
 def _dataset(
     source: Any = None,
     device: str | None = None,
@@ -49,9 +52,14 @@ def _dataset(
     samples: Any = None,
     kinds: Any = None,
     dtypes: Any = None,
+    num_workers: int | None = None,
 ) -> PythonTable:
     """`samples` is a Feed by now. The other arguments have decided which edges there are."""
-    table = PythonTable(samples) if samples.indexed else Stream(samples, str(verifying()))
+    table = (
+        PythonTable(samples, num_workers or 0)
+        if samples.indexed
+        else Stream(samples, str(verifying()))
+    )
     table.shards_itself = isinstance(samples.samples, Batches)  # rocAL gives them no shard_id.
     return table
 
@@ -69,7 +77,10 @@ def external_source(**options: Any) -> Any:
 
     The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
     say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
-    "list" and "text".
+    "list" and "text". A DataFrame is read by rows.
+
+    `num_workers` takes a data set's samples in so many processes, as DataLoader does. They come in
+    order, and the global generators are seeded for each.
 
     `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
     and `max_height`, and returns (images, labels). See docs/external-source.md.
@@ -80,7 +91,9 @@ def external_source(**options: Any) -> Any:
     if ("source" in options) == ("samples" in options):
         raise TypeError("fn.external_source(): give samples, or else rocAL's source")
     own, other = (
-        ("source", ("kinds", "dtypes")) if samples is None else ("samples", _ROCAL_ARGUMENTS)
+        ("source", ("kinds", "dtypes", "num_workers"))
+        if samples is None
+        else ("samples", _ROCAL_ARGUMENTS)
     )
     if misplaced := [key for key in other if key in options]:
         raise TypeError(f"fn.external_source(): {misplaced[0]} does not go with {own}")
@@ -90,7 +103,11 @@ def external_source(**options: Any) -> Any:
     feed = Feed(samples)
     dataset = _dataset(**options | {"samples": feed})
     with declaring(dataset.node):
-        fields = _judge_fields(feed, options.get("kinds"), options.get("dtypes"))
+        workers = integer("num_workers", options.get("num_workers", 0), 0, _MOST_WORKERS)
+        if workers and not feed.indexed:
+            raise ArgumentError("num_workers needs a data set with __getitem__ and __len__")
+        examples = examples_from_worker(feed, dataset.node) if workers else feed.examples()
+        fields = _judge_fields(feed, examples, options.get("kinds"), options.get("dtypes"))
     return arrange(feed.outline, iter(_edges(dataset, fields)))
 
 
@@ -105,7 +122,9 @@ def _from_batches(options: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
         )
         batches.prepare(options.get("mode"), color == Color.RGB_PLANAR)
         pixels = Kind.PLANAR_IMAGE if color == Color.RGB_PLANAR else Kind.IMAGE
-        fields = _judge_fields(feed, [Kind.FILE if batches.encoded else pixels], None)
+        fields = _judge_fields(
+            feed, feed.examples(), [Kind.FILE if batches.encoded else pixels], None
+        )
     if (1,) in fields:
         fields[1,] = Field(Kind.ARRAY, DType.INT64)
     if not batches.encoded:
@@ -125,8 +144,9 @@ def _from_batches(options: dict[str, Any]) -> tuple[Edge, Edge | list[Any]]:
     return images, labels[0] if labels else []
 
 
-def _judge_fields(feed: Feed, kinds: object, dtypes: object) -> dict[Key, Field]:
-    examples = feed.examples()
+def _judge_fields(
+    feed: Feed, examples: list[Sample], kinds: object, dtypes: object
+) -> dict[Key, Field]:
     keys = list(keys_of(feed.outline))
     said_kinds, said_dtypes = _by_key("kinds", kinds, keys), _by_key("dtypes", dtypes, keys)
     fields = {}
@@ -139,7 +159,7 @@ def _judge_fields(feed: Feed, kinds: object, dtypes: object) -> dict[Key, Field]
                 None if dtype is None else DType._parse(dtype, "its dtype", NUMBER_DTYPES),
             )
         except ArgumentError as error:
-            raise ArgumentError(f"sample{_subscripts(key)}: {error}") from None
+            raise ArgumentError(f"sample{subscripts(key)}: {error}") from None
     return fields
 
 
@@ -149,13 +169,9 @@ def _by_key(argument: str, said: object, keys: list[Key], key: Key = ()) -> dict
         found = (_by_key(argument, inner, keys, (*key, each)) for each, inner in pairs)
         return {inner: value for each in found for inner, value in each.items()}
     if said is not None and key not in keys:
-        fields = ", ".join(f"sample{_subscripts(each)}" for each in keys)
-        raise ArgumentError(f"{argument} names sample{_subscripts(key)}. The fields are {fields}")
+        fields = ", ".join(f"sample{subscripts(each)}" for each in keys)
+        raise ArgumentError(f"{argument} names sample{subscripts(key)}. The fields are {fields}")
     return {key: said}
-
-
-def _subscripts(key: Key) -> str:
-    return "".join(f"[{each!r}]" for each in key)
 
 
 def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
@@ -163,13 +179,32 @@ def _edges(dataset: Edge, fields: dict[Key, Field]) -> list[Edge]:
     records, edges = contents(dataset), []
     pictures = sum(field.kind in (Kind.FILE, *IMAGE_KINDS) for field in fields.values())
     for position, (key, field) in enumerate(fields.items()):
-        suffix = _subscripts(key) or ".sample"
+        suffix = subscripts(key) or ".sample"
         declare = partial(_field, records, position, graph=current_graph(), alone=pictures == 1)
         edge = declare(field, name=name + suffix)
         edges.append(_PathEdge(edge, field, declare) if field.may_be_paths else edge)
         if key in _LABEL_KEYS and field.kind == Kind.ARRAY and not field.rank:
             publish(dataset, labels=edges[-1])
+            dataset.node.label_fields = [key[0]]
+    dataset.node.fields = _readers(records, fields)
     return edges
+
+
+def _readers(records: Edge, fields: dict[Key, Field]) -> dict[Any, Any]:
+    """For `where` and the samplers, arranged like a sample. A lone field goes by "sample"."""
+    readers: dict[Any, Any] = {}
+    for position, (key, field) in enumerate(fields.items()):
+        if field.kind in (Kind.ARRAY, Kind.LIST, Kind.TEXT) or field.paths:
+            *outer, last = key or ("sample",)
+            own = Field(Kind.TEXT, DType.STR) if field.paths else field
+            place = reduce(lambda inner, name: inner.setdefault(name, {}), outer, readers)
+            place[last] = partial(_read_field, records, position, own)
+    return readers
+
+
+def _read_field(records: Edge, position: int, field: Field, samples: range) -> Array:
+    declare = partial(_field, records, position, field, Graph(0), True)
+    return edge_reader(declare, records.node)(samples)
 
 
 class _PathEdge(Edge):
@@ -184,10 +219,15 @@ class _PathEdge(Edge):
         self._uses: dict[Kind, Edge] = {}
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
-        reads_files = op_name is not None and op_name.startswith(_READS_FILES)
         # What the user gave as files stays so, except as the output beside its own decoded image.
         as_given = op_name is not None or Kind.FILE not in self._uses
-        kind = Kind.FILE if reads_files else self._field.kind if as_given else Kind.TEXT
+        kind = (
+            Kind.FILE
+            if reads_files(self, op_name, arguments)
+            else self._field.kind
+            if as_given
+            else Kind.TEXT
+        )
         if kind not in self._uses:
             field = Field(Kind.FILE) if kind == Kind.FILE else Field(Kind.TEXT, DType.STR)
             if self._uses or "action" in vars(self.node):  # Its own node is taken, or verified.
@@ -197,13 +237,16 @@ class _PathEdge(Edge):
                 self._uses[kind] = Edge(self.node)
         return self._uses[kind]
 
+    def _stands_for(self, node: Node) -> bool:
+        return any(edge.node is node for edge in self._uses.values())
+
 
 @op("external_source.field", hints=("position", "field", "graph", "alone"))
 def _field(records: Edge, position: int, field: Field, graph: Graph, alone: bool) -> Action:
     node, table = verifying(), table_as(PythonTable, records)
     # Only its use tells a file's bytes from other numbers, or a mask from a palette picture.
     users = [each for each in graph.nodes if node in each.inputs]
-    decoded = any(u.op.op_name.startswith(_READS_FILES) and u.inputs[0] is node for u in users)
+    decoded = any(u.op.op_name.startswith(READS_FILES) and u.inputs[0] is node for u in users)
     if decoded and (field.dtype, field.rank) == (DType.UINT8, 1):
         field = Field(Kind.FILE)
     if field.may_be_masks:
@@ -234,7 +277,7 @@ def _images(table: PythonTable, records: Edge, position: int, field: Field) -> L
 
     @cache
     def scanned(scan: bool) -> Extent:
-        if not scan:
+        if not scan or table.workers:  # This process must not take any of their samples.
             return UNBOUNDED
         shapes = np.array(list({each.shape for each in table.every_value(position, field)})).T
         sizes = shapes[1:] if layout == Layout.NCHW else shapes[:2]

@@ -3,16 +3,14 @@
 import os
 import pathlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from rocal._shortage import reraise_unless_bad_sample
-
-Key = tuple[Any, ...]  # The subscripts that lead from a sample to one of its fields.
-Outline = dict[Any, "Outline"] | tuple["Outline", ...] | None  # None is a field.
+from rocal.graph.outline import Outline, keys_of
 
 
 class Flaw(Exception):
@@ -45,21 +43,6 @@ def outline_of(value: object, *, nested: bool = False) -> Outline:
     if isinstance(value, list) and not nested and not _is_plain(value):
         return outline_of(tuple(value))
     return None
-
-
-def keys_of(outline: Outline) -> Iterator[Key]:
-    if outline is None:
-        yield ()
-        return
-    for key, inner in outline.items() if isinstance(outline, dict) else enumerate(outline):
-        yield from ((key, *rest) for rest in keys_of(inner))
-
-
-def arrange(outline: Outline, fields: Iterator[Any]) -> Any:
-    """The fields, in tuples and dicts like a sample's."""
-    if isinstance(outline, dict):
-        return {key: arrange(inner, fields) for key, inner in outline.items()}
-    return next(fields) if outline is None else tuple(arrange(inner, fields) for inner in outline)
 
 
 def take(value: object, outline: Outline) -> Sample:

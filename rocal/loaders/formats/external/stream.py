@@ -18,7 +18,8 @@ from rocal.loaders.formats.external.feed import Failure, Feed
 from rocal.loaders.formats.external.samples import Flaw, Sample
 from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.sampling.arguments import Sampling
-from rocal.loaders.sampling.sampler import Sampler, StreamTable, without_filler
+from rocal.loaders.sampling.epochs import without_filler
+from rocal.loaders.sampling.sampler import Sampler, StreamTable
 from rocal.runtime.batches import Position
 from rocal.types import LastBatch
 

@@ -18,12 +18,14 @@ from rocal.backends.waiting import Work
 from rocal.errors import without_secrets
 from rocal.graph.actions import FileField, Read
 from rocal.graph.info import Kind, TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, verifying
+from rocal.graph.outline import keys_of
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import Field
-from rocal.loaders.formats.external.samples import Flaw, Sample, keys_of
+from rocal.loaders.formats.external.samples import Flaw, Sample
+from rocal.loaders.formats.external.workers import workers_for
 from rocal.loaders.stores.arena import ArenaFiller
 
 _REMEMBERED_PATHS = 1 << 16  # More than are in flight, for errors and rocAL's names.
@@ -59,8 +61,8 @@ class PythonTable(Table):
 
     mutable = True
 
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
+    def __init__(self, feed: Feed, workers: int = 0) -> None:
+        self.feed, self.workers, self._reader = feed, workers, verifying()
         self._paths: OrderedDict[int, str] = OrderedDict()
 
     def __len__(self) -> int:
@@ -101,11 +103,18 @@ class PythonTable(Table):
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 
     def _read(self, backend: Backend, rows: Rows) -> Work[Records]:
-        yield from ()
-        indices, taken = rows.samples.tolist(), rows.kept.setdefault(rows.node, {})
-        if wanted := [index for index in dict.fromkeys(indices) if index not in taken]:
-            taken.update(zip(wanted, self._samples(wanted), strict=True))
-        samples = [taken[index] for index in indices]
+        """A sample that a sampler yields again is taken again, as it may have draws of its own."""
+        ids, taken = rows.sample_ids.tolist(), rows.kept.setdefault(rows.node, {})
+        pairs = zip(ids, rows.samples.tolist(), strict=True)
+        if wanted := {id: index for id, index in pairs if id not in taken}:
+            indices = list(wanted.values())
+            if self.workers:
+                workers = workers_for(backend, self.feed, self.workers, self._reader)
+                found = yield from workers.take(rows.seed, rows.epoch, indices, list(wanted))
+            else:
+                found = self._samples(indices)
+            taken.update(zip(wanted, found, strict=True))
+        samples = [taken[id] for id in ids]
         _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, Flaw)})
         return Records(samples, backend.host_memory)
 

@@ -10,7 +10,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.stores.names import Names
-from rocal.loaders.stores.store import Entries, Wanted
+from rocal.loaders.stores.store import Entries, Store, Wanted
 from rocal.loaders.stores.urls import shown
 from rocal.runtime.reading import reading
 
@@ -97,6 +97,15 @@ class Tree:
             for filters in {None, self.filters}
             for _, files in replace(self, root=above, filters=filters).walk(name)
         )
+
+
+def walk_files(store: Store, root: str, wanted: Wanted) -> Iterator[str]:
+    """The paths from a folder of the files under it, at any depth."""
+    tree = Tree(root, store.entries, wanted, None)
+    folders, files = tree.entries("")
+    yield from files
+    for folder in folders:
+        yield from (f"{path}/{name}" for path, names in tree.walk(folder) for name in names)
 
 
 def _without_originals(files: list[str]) -> list[str]:

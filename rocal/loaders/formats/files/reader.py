@@ -37,8 +37,8 @@ def file(
     themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
     another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
     label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. See docs/folders.md, and docs/object-stores.md
-    for URLs and their `storage_options`.
+    patterns such as "*.png" for the files to use. A zip file serves as a folder. See
+    docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
@@ -51,7 +51,8 @@ def file(
     root = root or (parent if is_url(list_path) else os.path.dirname)(list_path)
     store = open_store(root, storage_options)
     if list_path:
-        alike = scheme_of(list_path) == scheme_of(root)
+        alike = is_url(root) and scheme_of(list_path) == scheme_of(root)
+        alike = alike and ".zip" not in f"{root} {list_path}".lower()
         own = store if alike else open_store(list_path, storage_options)
         listing = _listed(own, list_path, shown(root) if is_url(root) else root, matches)
         listing.name_classes(classes, shown(list_path))
@@ -64,7 +65,7 @@ def file(
             f"{os.path.join(top, 'NAME')}, where NAME "
             + (f"matches {file_filters}" if matches else f"ends in {', '.join(EXTENSIONS)}")
         )
-    return FileTable(found, store, root)
+    return FileTable(found, store, store.folder_to_open(root, top))
 
 
 def _listed(store: Store, path: str, root: str, matches: Wanted | None) -> Listing:

@@ -1,6 +1,11 @@
 """Tells the parts of a data set, such as train and val, by their names."""
 
+import os
 import re
+from contextlib import suppress
+
+from rocal.errors import DataError
+from rocal.loaders.stores.disk import DISK
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SPLITS = {
@@ -29,3 +34,19 @@ def split_of(name: str) -> str | None:
 def without_split(name: str) -> str:
     """What "train_images" and "val_images" have in common."""
     return _WORDS.sub(lambda word: "*" if word[0].lower() in _SPLITS else word[0], name)
+
+
+def training_file(path: str) -> str | None:
+    """For val.json, the train.json beside it. For valid/labels.csv, train/labels.csv."""
+    place, inner = os.path.abspath(path), ""
+    with suppress(DataError):  # One may be allowed to read this file, and not list its folder.
+        for _ in range(3):
+            above, name = os.path.split(place)
+            if split_of(name) in ("val", "test"):
+                folders, files = DISK.entries(above, lambda each: split_of(each) == "train")
+                for each in (*files, *folders):
+                    alike = split_of(each) == "train" and without_split(each) == without_split(name)
+                    if alike and DISK.is_file(train := os.path.join(above, each) + inner):
+                        return train
+            place, inner = above, f"/{name}{inner}"
+    return None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,9 +17,10 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
-from rocal.loaders.formats.edges import contents, names, table_as
+from rocal.loaders.formats.edges import HasBuckets, contents, names, table_as
 from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
 from rocal.loaders.formats.records.table import RecordBatch, RecordTable, ValueKind
+from rocal.runtime.survey import edge_reader
 from rocal.types import DType
 
 # NumPy pads each text to the batch's longest, with four bytes for a character.
@@ -32,14 +34,46 @@ _HELD = {
 }
 
 
-class Records(Mapping[str, Edge]):
+class RecordFields(Mapping[str, Any]):
+    """The fields as `where` and the samplers see them. Each takes a pass over the records."""
+
+    def __init__(
+        self, records: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
+    ) -> None:
+        self._records, self._make, self._keys = records, make, keys
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "name" and key not in self.names():
+            return table_as(RecordTable, self._records).fields()[key]
+        if key not in self.names():
+            raise KeyError(key)
+        return edge_reader(partial(self._make, self._records, key), self._records.node)
+
+    def __contains__(self, key: object) -> bool:
+        return key == "name" or key in self.names()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.names(), "name"]))
+
+    def __len__(self) -> int:
+        return len([*iter(self)])
+
+    def names(self) -> Sequence[str]:
+        if self._keys is not None:
+            return self._keys
+        surveyed = table_as(RecordTable, self._records).survey(*GLANCE)
+        return sorted({key for fields in surveyed.values() for key in fields or ()})
+
+
+class Records(Mapping[str, Edge], HasBuckets):
     """A record reader's result: an edge for each field. `names` is a further edge."""
 
     def __init__(
         self, dataset: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
     ) -> None:
         """`make(records, key)` declares a field. With `keys`, there are no others."""
-        self._read = contents(dataset)
+        self._dataset, self._read = dataset, contents(dataset)
+        self._fields = dataset.node.fields = RecordFields(self._read, make, keys)
         self._make = make
         self._keys = keys
         self._edges: dict[str, Edge] = {}
@@ -55,10 +89,7 @@ class Records(Mapping[str, Edge]):
         return self._edges[key]
 
     def _known(self) -> Sequence[str]:
-        if self._keys is not None:
-            return self._keys
-        surveyed = table_as(RecordTable, self._read).survey(*GLANCE)
-        return sorted({key for fields in surveyed.values() for key in fields or ()})
+        return self._fields.names()
 
     def __contains__(self, key: object) -> bool:
         return key in self._known()

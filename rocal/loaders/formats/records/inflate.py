@@ -46,9 +46,11 @@ def is_compressed(start: bytes) -> bool:
 class PlainCopy:
     """The cache's place for the contents of a compressed file, whichever version that has."""
 
+    folder_name = "inflated-v1"
+
     def __init__(self, original: str, real_path: str) -> None:
         with reading(cache_folder()):
-            self._stem = entry_path(private_folder("inflated-v1"), os.fsencode(real_path))
+            self._stem = entry_path(private_folder(self.folder_name), os.fsencode(real_path))
         self._original = original
         self.path = self._stem.with_suffix(".plain")
 
@@ -88,17 +90,20 @@ class PlainCopy:
         try:
             _remove_unused(self.path.parent)
             with private_file(self.path) as file:
-                for chunk in _inflated(self._original):
+                for chunk in self.contents():
                     with reading(self.path):
                         file.write(chunk)
         except OSError as error:
             raise self.unusable(str(error.strerror)) from None
 
+    def contents(self) -> Iterator[bytes | memoryview]:
+        return _inflated(self._original)
+
     def unusable(self, cause: str) -> DataError:
         error = DataError.about(
             self._original,
             f" is compressed, and its plain copy cannot be written to {self.path.parent}: {cause}. "
-            "Make room, set ROCAL_CACHE_DIR to another folder, or decompress it",
+            "Make room, or set ROCAL_CACHE_DIR to another folder",
         )
         error.passing = True
         return error

@@ -14,10 +14,11 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.node import Edge
 from rocal.loaders.formats.declare import table_op, taking
-from rocal.loaders.formats.edges import contents, names, publish
+from rocal.loaders.formats.edges import HasBuckets, contents, names, publish
 from rocal.loaders.formats.files.listing import EXTENSIONS
-from rocal.loaders.formats.records.fields import Records, field, field_name
+from rocal.loaders.formats.records.fields import RecordFields, Records, field, field_name
 from rocal.loaders.formats.records.index import Format, RecordIndex
+from rocal.loaders.formats.records.json_fields import JsonEdge, parsed_json
 from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, together
 from rocal.loaders.formats.records.table import RecordTable
 from rocal.loaders.stores.registry import Path
@@ -37,7 +38,7 @@ _TYPES = {"cls": int, "cls2": int, "txt": str, "text": str, "transcript": str, "
 _EMPTY = {int: -1, str: b"", bytes: b""}
 
 
-class ImagesEdge(Edge):
+class ImagesEdge(Edge, HasBuckets):
     """What rocAL's form returns. `names` is a further edge, and `labels` is if `ext` has "cls"."""
 
     names: Edge
@@ -62,8 +63,9 @@ def webdataset(
     URLs and their `storage_options`, see docs/object-stores.md.
 
     "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
-    fn.decoders.image takes. "jpg;png" is the first of those that a sample has. `fields` lists the
-    fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
+    fn.decoders.image takes. The fields of JSON are edges too, as in `samples["json"]["width"]`, and
+    fn.decoders.numpy reads "npy". "jpg;png" is the first of those that a sample has. `fields` lists
+    the fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
     left out ("skip"), or has it "empty", as `missing_components_behavior` says.
 
     With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
@@ -189,7 +191,12 @@ def _member(specs: Mapping[str, Spec], empty: bool, records: Edge, key: str) -> 
     if key == "__key__":
         return names(records, name=field_name(records, key))
     spec = _or_empty(specs.get(key) or _usual_spec(key), empty)
-    return field(records, key, spec, name=field_name(records, key))
+    name = field_name(records, key)
+    edge = field(records, key, spec, name=name)
+    if spec.type is str and key.lower().rpartition(".")[2] == "json":
+        files = field(records, key, replace(spec, type=bytes), name=f"{name}.bytes")
+        return JsonEdge(edge, parsed_json(files, name=f"{name}.parsed"))
+    return edge
 
 
 def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
@@ -199,6 +206,10 @@ def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
     others = {f"ascii.{key}": field(records, key, spec, name=named(key)) for key in keys[1:]}
     files = field(records, keys[0], spec, list(others.values()), name=named(keys[0]))
     images = ImagesEdge(files.node)
+    images._dataset, dataset.node.fields = (
+        dataset,
+        RecordFields(records, partial(_member, {}, empty), keys),
+    )
     images.names = names(dataset, name=f"{reader}.names")
     publish(dataset, **others)
     if "cls" in map(str.lower, keys):

@@ -1,0 +1,87 @@
+"""Finds a saved position in a pipeline whose epochs may be divided in another way."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rocal.errors import ArgumentError, GraphError
+from rocal.graph.arguments import flag, integer, optional_flag
+from rocal.loaders.sampling.epochs import Division
+from rocal.loaders.sampling.sampler import IndexSampler, Memory, Stint, resampled
+
+_MOST_STINTS = 10_000
+
+
+def stint_of(sampler: IndexSampler, steps: int) -> Stint:
+    sampling = sampler.sampling
+    sizes = sampler.batch_size, sampling.num_shards, sampling.shard_size
+    return Stint(steps, *sizes, sampling.stick_to_shard, sampling.wants_filler)
+
+
+def resumed(
+    saved: Mapping[str, Any], sampler: IndexSampler, block_size: int, divided_alike: bool
+) -> tuple[Memory, int]:
+    """The memory and the step with which a sampler gives the rest of the saved epoch."""
+    epoch, step, present = saved["epoch"], saved["step"], sampler.division
+    listed = saved.get("stints", [])
+    if not isinstance(listed, list | tuple) or len(listed) > _MOST_STINTS:
+        raise ArgumentError(f"the state's stints are {listed!r:.80}, which is no list of them")
+    stints = tuple(map(_parsed, listed))
+    memory = Memory(block_size, epoch, stints)
+    if not step and not stints:
+        return memory, 0
+    # Version 1 always evened out the shards with filler.
+    filler = saved["version"] == 1 or saved.get("wants_filler", False)
+    last = (
+        stint_of(sampler, 0)
+        if divided_alike
+        else _parsed({**saved, "steps": 0, "wants_filler": filler})
+    )
+    first = (*stints, last)[0].division(present)
+    memory = replace(memory, settled=sampler.lineup.restore(saved.get("settled", {}), epoch, first))
+    then = resampled(sampler, present if divided_alike else last.division(present), memory)
+    if not then.first_step <= step <= then.steps:
+        raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
+    over = step == then.steps
+    if not over and any(each.num_shards != present.sampling.num_shards for each in (*stints, last)):
+        _check_other_ranks(saved, sampler, first)
+    if divided_alike:
+        return memory, step
+    if over:
+        memory = replace(memory, stints=())
+    elif step > then.first_step:
+        memory = replace(memory, stints=(*stints, last._replace(steps=step - then.first_step)))
+    if memory.stints and sampler.shards_itself:
+        raise _refusal(epoch, "the reader's sampler gives each rank a part of its own")
+    now = resampled(sampler, present, memory)
+    return memory, now.steps if over else now.first_step
+
+
+def _parsed(saved: Any) -> Stint:
+    if not isinstance(saved, Mapping) or not saved.keys() >= set(Stint._fields):
+        raise ArgumentError(f"the state has the stint {saved!r:.80}, which describes none")
+    least = {"steps": 0, "batch_size": 1, "num_shards": 1, "shard_size": -1}
+    steps, size, shards, limit = (
+        integer(f"the state's {key}", saved[key], low, 2**40) for key, low in least.items()
+    )
+    sticks = optional_flag("the state's stick_to_shard", saved["stick_to_shard"])
+    filler = flag("the state's wants_filler", saved["wants_filler"])
+    return Stint(steps, size, shards, limit, sticks, filler)
+
+
+def _check_other_ranks(saved: Mapping[str, Any], sampler: IndexSampler, first: Division) -> None:
+    """Each rank works out what all the others have had, and so needs the seeds that they had."""
+    own = sampler.division.seed, sampler.sampling.order_seed
+    if sampler.lineup.follows_seed(first) and own != (saved["seed"], saved.get("order_seed")):
+        raise _refusal(
+            saved["epoch"],
+            "the ranks differ in their seeds, which decide the order. Give them all one seed, or "
+            "give the reader a shuffle_seed from the start of a run",
+        )
+
+
+def _refusal(epoch: int, cause: str) -> GraphError:
+    return GraphError(
+        f"the rest of the state's epoch cannot be divided anew, as {cause}. For now, call "
+        f"set_epoch({epoch}) in place of load_state_dict() to begin this epoch again"
+    )

@@ -1,0 +1,98 @@
+"""A data set's folder, in any store, with the many small files that describe its images."""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from rocal.backends.cpu import CpuBackend
+from rocal.backends.tasks import BadSamples
+from rocal.errors import DataError
+from rocal.graph.node import verifying
+from rocal.graph.rows import RowIds, Rows
+from rocal.loaders.formats.files.listing import walk_files
+from rocal.loaders.stores.file_set import MISSING, Locations
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.store import Store, Wanted
+from rocal.loaders.stores.urls import is_url, join
+from rocal.runtime.bars import progress_bar
+from rocal.runtime.scheduler import run_for
+
+_FILES_AT_ONCE = 1024
+
+
+class Folder:
+    """Its methods take paths that start at it."""
+
+    def __init__(self, store: Store, path: str) -> None:
+        self.store, self.root = store, store.enter_folder(path, deep=True)
+        self.to_open = store.folder_to_open(path, self.root)
+
+    def shown(self, name: str) -> str:
+        return _inside(self.root, name)
+
+    def with_secrets(self, name: str) -> str:
+        return _inside(self.to_open, name)
+
+    def has_folder(self, name: str) -> bool:
+        above, base = posixpath.split(self.shown(name))
+        if not is_url(self.root):
+            return self.store.is_folder(self.shown(name))
+        try:  # Entering it would be another listing.
+            return self.shown(name) == self.root or base in self.store.list_folder(above)[0]
+        except DataError as error:
+            if error.passing:
+                raise
+            return False
+
+    def has_file(self, name: str) -> bool:
+        return self.store.stat(self.with_secrets(name)).size != MISSING
+
+    def entries(self, name: str, wanted: Wanted) -> tuple[list[str], list[str]]:
+        return self.store.entries(self.shown(name), wanted) if self.has_folder(name) else ([], [])
+
+    def walk(self, name: str, wanted: Wanted) -> list[str]:
+        found = walk_files(self.store, self.shown(name), wanted) if self.has_folder(name) else ()
+        return [posixpath.normpath(posixpath.join(name, each)) for each in found]
+
+    def text(self, name: str) -> str:
+        [contents] = self.read_all([name])
+        if isinstance(contents, str):
+            raise DataError.in_file(self.shown(name), contents)
+        return as_text(contents)
+
+    def read_all(self, names: Sequence[str]) -> Iterator[bytes | str]:
+        """Each file's bytes, or why it cannot be read. Native threads read many at a time."""
+        files, node = self.store.open_named(self.to_open, Names.of(names)), verifying()
+        with (
+            contextlib.closing(CpuBackend(0)) as backend,
+            progress_bar("Reading annotations", len(names), "file") as bar,
+        ):
+            for start in range(0, len(names), _FILES_AT_ONCE):
+                numbers = left = np.arange(start, min(start + _FILES_AT_ONCE, len(names)))
+                found: dict[int, bytes | str] = {}
+                while len(left):
+                    rows = Rows(0, 0, RowIds(left))
+                    rows.node = node
+                    try:
+                        read = run_for(node, files.read(backend, rows, Locations), backend)
+                        found |= {n: read[row].tobytes() for row, n in enumerate(left.tolist())}
+                        break
+                    except BadSamples as bad:
+                        found |= {int(left[row]): each.cause for row, each in bad.faults.items()}
+                        left = np.delete(left, list(bad.faults))
+                yield from map(found.__getitem__, numbers.tolist())
+                bar.update(len(numbers))
+
+
+def as_text(contents: bytes) -> str:
+    """UTF-8, or UTF-16 with a byte order mark."""
+    import webencodings  # type: ignore[import-untyped, unused-ignore]
+
+    return webencodings.decode(contents, "utf-8", "surrogateescape")[0]
+
+
+def _inside(folder: str, name: str) -> str:
+    return join(folder, name) if is_url(folder) else os.path.normpath(os.path.join(folder, name))

@@ -1,0 +1,32 @@
+"""The class ids of a table's column."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rocal._dtypes import Array
+from rocal.loaders.formats.class_ids import class_name
+from rocal.loaders.formats.table.columns import Column
+
+
+class Found(NamedTuple):
+    """The classes that a column has."""
+
+    names: list[str]  # In order: numbers by their value, and text by its characters.
+    places: Array  # For each of the column's items: its class's place among those, or -1.
+
+
+def classes_in(column: Column) -> Found:
+    if column.is_text:
+        items = pc.if_else(pc.equal(column.items, ""), None, column.items)
+    else:
+        absent = np.isnan(column.items)
+        absent[[] if column.info.rank else column.missing] = True
+        items = pa.array(column.items, mask=absent)
+    encoded = pc.dictionary_encode(items)
+    values, places = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
+    order = sorted(range(len(values)), key=values.__getitem__)
+    ranks = np.append(np.argsort(order), -1).astype(np.int32)
+    return Found([class_name(values[place]) for place in order], ranks[places])

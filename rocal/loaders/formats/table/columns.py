@@ -1,0 +1,189 @@
+"""A column of numbers or text, in the form from which batches are cut."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError
+from rocal.graph.info import TensorInfo
+from rocal.graph.ragged import Ragged, bounds, owners, spans
+from rocal.graph.rows import Rows
+from rocal.graph.table import digest_of
+from rocal.loaders.formats.table.nested import (
+    is_list,
+    is_text,
+    item_type,
+    lengths_of,
+    levels_of,
+    nulls_in,
+)
+from rocal.runtime.survey import as_items
+from rocal.types import DType
+
+_WIDENED = {"bool": "uint8", "uint32": "int64", "uint64": "int64"}
+
+
+class Flaws:
+    """The rows of a column that cannot be used. Each is a bad sample when its batch comes."""
+
+    def __init__(self) -> None:
+        self._found: list[tuple[Array, Callable[[int], str]]] = []
+
+    def copy(self) -> "Flaws":
+        copied = Flaws()
+        copied._found += self._found
+        return copied
+
+    def add(self, rows: Array, cause: Callable[[int], str]) -> None:
+        if len(rows):
+            self._found.append((np.unique(rows), cause))
+
+    def check(self, rows: Rows) -> None:
+        for flawed, cause in self._found:
+            nearest = flawed[flawed.searchsorted(rows.samples).clip(max=len(flawed) - 1)]
+            if len(bad := np.flatnonzero(nearest == rows.samples)):
+                rows.refuse(
+                    {row: cause(int(rows.samples[row])) for row in bad.tolist()},
+                    "Correct the table",
+                )
+
+
+class Column:
+    """Its items lie end to end in one array. Only a list's first axis may vary from row to row."""
+
+    doubt: tuple[int, str] | None = None  # The first row whose cell is no number, and why.
+
+    def __init__(
+        self, name: str, values: pa.ChunkedArray, flaws: Flaws, dtype: DType | None
+    ) -> None:
+        self.name, self.flaws, self._count = name, flaws, len(values)
+        *lists, items = levels_of(_joined(name, values))
+        self._starts, self._item_shape = np.zeros(0, np.int64), list[int]()
+        self.missing = nulls_in(lists[0] if lists else items)
+        flaws.add(self.missing, lambda row: f"it has no value for {name}")
+        self._has_lists = bool(lists)
+        if lists:
+            items = self._regular_items(lists, items)
+            flaws.add(
+                self.rows_of_items(nulls_in(items)), lambda row: f"its list in {name} has a null"
+            )
+        self.items: Any = self._typed(items, dtype)  # Text stays in Arrow's form.
+        self.is_text = isinstance(self.items, pa.Array)
+        own = DType.STR if self.is_text else DType(self.items.dtype.name)
+        if not lists:
+            self.info = TensorInfo.numbers(own)
+        elif pa.types.is_fixed_size_list(lists[0].type) and not len(self.missing):
+            self.info = TensorInfo.numbers(own, (lists[0].type.list_size, *self._item_shape))
+        else:
+            self.info = TensorInfo.lists(own, self._item_shape)
+
+    def batch(self, rows: Rows) -> Array | Ragged:
+        self.flaws.check(rows)
+        return self.take(rows.samples)
+
+    def take(self, samples: Array, items: Array | None = None) -> Array | Ragged:
+        """With `items`, those stand in for its own."""
+        if not self.info.rank:
+            return self._items_at(samples, items)
+        counts = self._starts[samples + 1] - self._starts[samples]
+        size = self._item_size
+        flat = self._items_at(spans(self._starts[samples] * size, counts * size), items)
+        if self.info.shape is not None:
+            return flat.reshape(len(samples), *self.info.shape)
+        return Ragged.of_items(flat.reshape(counts.sum(), *self._item_shape), counts)
+
+    def field(self, samples: range) -> Array:
+        """As pandas would give it: a missing number is NaN, and missing text is empty."""
+        if self.is_text and not self.info.rank:
+            texts = self.items.slice(samples.start, len(samples)).to_numpy(zero_copy_only=False)
+            return texts.astype(np.dtypes.StringDType())
+        values = self.take(np.arange(samples.start, samples.stop))
+        if isinstance(values, Ragged):
+            return as_items(values.arrays())
+        if len(self.missing):
+            first, end = self.missing.searchsorted([samples.start, samples.stop])
+            values = values.astype(np.float64)
+            values[self.missing[first:end] - samples.start] = np.nan
+        return values.astype(bool) if self._was_bool and not len(self.missing) else values
+
+    def digest(self) -> str:
+        return digest_of(
+            self._starts, text_digest(self.items).encode() if self.is_text else self.items
+        )
+
+    def rows_of_items(self, places: Array) -> Array:
+        return (
+            self._starts.searchsorted(places // self._item_size, "right") - 1
+            if self._has_lists
+            else places
+        )
+
+    @property
+    def _item_size(self) -> int:
+        return int(np.prod(self._item_shape))
+
+    def _items_at(self, places: Array, items: Array | None) -> Array:
+        if items is None and self.is_text:
+            return np.array(self.items.take(places).to_pylist(), str)
+        return (self.items if items is None else items)[places]
+
+    def _regular_items(self, lists: list[pa.Array], items: pa.Array) -> pa.Array:
+        """Leaves out the rows in which some inner list has another length than most have."""
+        counts = lengths_of(lists[0])
+        rows, odd = owners(counts), np.zeros(self._count, bool)
+        for inner in lists[1:]:
+            lengths = lengths_of(inner)
+            self._item_shape.append(int(np.bincount(lengths, minlength=2)[1:].argmax()) + 1)
+            odd[rows[lengths != self._item_shape[-1]]] = True
+            rows = rows.repeat(lengths)
+        if 2 * odd.sum() > np.count_nonzero(counts):
+            raise ArgumentError(
+                f"{self.name} holds lists of lists whose lengths differ, which make no array"
+            )
+        cause = f"its lists in {self.name} do not have the shape {self._item_shape}, as most do"
+        self.flaws.add(np.flatnonzero(odd), lambda row: cause)
+        self._starts = bounds(counts * ~odd)
+        return items.filter(~odd[rows]) if odd.any() else items
+
+    def _typed(self, items: pa.Array, dtype: DType | None) -> Array | pa.Array:
+        self._was_bool = pa.types.is_boolean(items.type) and dtype is None
+        if dtype == DType.STR or is_text(items.type) or pa.types.is_temporal(items.type):
+            if dtype not in (None, DType.STR):
+                raise ArgumentError(
+                    f"{self.name} holds {items.type}, which cannot be read as {dtype}"
+                )
+            return items.cast(pa.large_string()).fill_null("")
+        if pa.types.is_decimal(items.type) or pa.types.is_null(items.type):
+            items = items.cast(pa.float64())
+        filled = items.fill_null(pa.scalar(0).cast(items.type)) if items.null_count else items
+        values = filled.to_numpy(zero_copy_only=False)
+        with np.errstate(all="ignore"):
+            typed = values.astype(
+                dtype or _WIDENED.get(values.dtype.name, values.dtype), copy=False
+            )
+        if typed.dtype.kind != "f" and typed.dtype != values.dtype:
+            cause = f"its value for {self.name} does not fit {typed.dtype}"
+            self.flaws.add(self.rows_of_items(np.flatnonzero(typed != values)), lambda row: cause)
+        return typed
+
+
+def _joined(name: str, values: pa.ChunkedArray) -> pa.Array:
+    inner = item_type(values.type)
+    usable = (pa.types.is_primitive, is_text, pa.types.is_decimal, pa.types.is_null)
+    if not any(test(inner) for test in usable):
+        raise ArgumentError(f"{name} holds {values.type}, which is neither numbers, text nor files")
+    if is_text(values.type):  # A plain string array ends at 2 GiB.
+        values = values.cast(pa.large_string())
+    elif is_list(values.type) and not pa.types.is_fixed_size_list(values.type):
+        values = values.cast(pa.large_list(values.type.value_type))
+    return values.combine_chunks()
+
+
+def text_digest(texts: pa.Array) -> str:
+    """Of large strings."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
+    return digest_of(ends - ends[0], np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]])

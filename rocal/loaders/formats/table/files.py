@@ -1,0 +1,198 @@
+"""A column of files: paths, URLs, or the files' own bytes."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.tasks import Files
+from rocal.backends.waiting import Work
+from rocal.errors import DataError
+from rocal.graph.actions import FileField
+from rocal.graph.info import TensorInfo
+from rocal.graph.outline import Key
+from rocal.graph.rows import Rows
+from rocal.graph.table import digest_of
+from rocal.loaders.formats.files.listing import is_picture, path_of
+from rocal.loaders.formats.table.columns import Flaws
+from rocal.loaders.formats.table.copies import byte_spans, copied_files
+from rocal.loaders.formats.table.nested import part_of
+from rocal.loaders.formats.table.sources import FileSource, MemorySource, Source
+from rocal.loaders.stores.composed import MemoryFiles, MixedFiles
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.field import StoredFiles
+from rocal.loaders.stores.file_set import MISSING, FileSet, Locations
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.registry import open_plain_store, open_store
+from rocal.loaders.stores.urls import is_url, origin_of, scheme_of, shown
+
+_URL = r"^[A-Za-z][A-Za-z0-9+.-]*://"
+_GLANCE = 64  # The files that are looked for at build.
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a column's paths start."""
+
+    root: str
+    storage_options: object
+    stores: tuple[str, ...]  # The URLs that the user has named, which those options are for.
+
+
+class FileColumn(FileField):
+    """Each row's file is embedded in the table, or else is named by its path."""
+
+    info = TensorInfo.files()
+
+    def __init__(
+        self,
+        name: str,
+        source: Source,
+        flaws: Flaws,
+        place: Place,
+        embedded: FileSet | None,
+        paths: Callable[[], pa.ChunkedArray] | None,
+    ) -> None:
+        self._source, self._flaws, self._place, self._paths = source, flaws, place, paths
+        self._embedded = embedded
+        self._inside = (
+            np.zeros(len(source), bool) if embedded is None else embedded.sizes != MISSING
+        )
+        sets = [] if embedded is None or not self._inside.any() else [(embedded, self._inside)]
+        if not self._inside.all():
+            named = ~self._inside & (np.diff(self._names.starts) > 1)
+            flaws.add(
+                np.flatnonzero(~self._inside & ~named), lambda row: f"it has no file in {name}"
+            )
+            sets += self._named_sets(name, named) if named.any() else []
+        if not sets:
+            raise DataError(f"no row of {source.paths[0]} has a file in {name}")
+        self._stored = StoredFiles(self.info, _combined(sets, embedded), Locations)
+
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
+        self._flaws.check(rows)
+        return self._stored.read(backend, rows)
+
+    def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
+        self._flaws.check(rows)
+        return self._stored.read_ranges(backend, rows, starts, sizes)
+
+    def name(self, index: int) -> str | None:
+        return shown(self._names[index]) or None
+
+    def path(self, index: int) -> str:
+        """That of an embedded file is not looked up now, as it may have to be read."""
+        if self._inside[index] or not (name := self._names[index]):
+            return self._source.place(index)
+        return shown(name) if is_url(name) else os.path.join(shown(self._place.root), name)
+
+    def digest(self) -> str:
+        sizes = b"" if self._embedded is None else np.ascontiguousarray(self._embedded.sizes)
+        if self._inside.all():
+            return digest_of(sizes)
+        # A signed URL may be signed anew.
+        names = Names.of(map(shown, self._names)) if self._has_urls else self._names
+        return digest_of(sizes, names.packed)
+
+    @cached_property
+    def _names(self) -> Names:
+        if self._paths is None:
+            return Names(np.zeros(len(self._source), np.uint8))
+        paths = self._paths()
+        is_remote = [np.asarray(pc.match_substring_regex(_texts(c), _URL)) for c in paths.chunks]
+        self._is_url = np.concatenate(is_remote)
+        self._has_urls = bool(self._is_url.any())
+        return _packed(paths, self._place.root)
+
+    def _named_sets(self, name: str, named: Array) -> list[tuple[FileSet, Array]]:
+        """Each set, and the rows that are in it."""
+        sets, place = [], self._place
+        if (local := named & ~self._is_url).any():
+            store = open_store(place.root or ".", place.storage_options)
+            names = self._names if local.all() else self._names.select(np.flatnonzero(local))
+            sets.append((store.open_named(place.root, names), local))
+            _check_some_exist(name, sets[0][0], names, place.root, on_disk=store is DISK)
+        if self._has_urls:
+            rows = np.flatnonzero(named & self._is_url)
+            urls = [self._names[row] for row in rows.tolist()]
+            store = open_plain_store(urls[0], _options_for(urls, place))
+            sets.append((store.open(store.stat_all(urls)), named & self._is_url))
+        return sets
+
+
+def _texts(paths: pa.Array) -> pa.Array:
+    return paths.cast(pa.large_string()).fill_null("")
+
+
+def _packed(paths: pa.ChunkedArray, root: str) -> Names:
+    """A chunk at a time, as there may be millions."""
+    packed, nul, empty = bytearray(), *(pa.scalar(each, pa.large_string()) for each in ("\0", ""))
+    for chunk in map(_texts, paths.chunks):
+        chunk = pc.replace_substring(chunk, "\0", "\ufffd")
+        if pc.any(odd := pc.match_substring_regex(chunk, r"\\|\p{M}")).as_py():
+            spelled = [
+                name if is_url(name) else path_of(name, root)
+                for name in chunk.filter(odd).to_pylist()
+            ]
+            chunk = pc.replace_with_mask(chunk, odd, pa.array(spelled, chunk.type))
+        spans, data = byte_spans(pc.binary_join_element_wise(chunk, nul, empty))
+        packed += data[spans[0, 0] : spans[-1].sum()] if len(chunk) else b""
+    return Names(np.frombuffer(packed, np.uint8))
+
+
+def _check_some_exist(column: str, files: FileSet, names: Names, root: str, on_disk: bool) -> None:
+    """Or else every sample would be called bad."""
+    glance = np.unique(np.linspace(0, len(names) - 1, _GLANCE).astype(np.int64))
+    if on_disk:
+        found = any(DISK.stat(os.path.join(root, names[n])).size != MISSING for n in glance)
+    else:
+        found = bool((files.sizes != MISSING).any())
+    if not found and len(names) > 1:
+        advice = "Give their folder as file_root"
+        if not is_picture(names[0]):
+            advice += ', or their names as in rows.files("{id}.jpg")'
+        example = os.path.join(shown(root), names[0])
+        raise DataError(f"cannot find the files in {column}, such as {example}. {advice}")
+
+
+def _options_for(urls: list[str], place: Place) -> object:
+    """Credentials are for one service. A table's rows must not get them sent to another."""
+
+    def service(url: str) -> str:
+        return scheme_of(url) if scheme_of(url) in ("s3", "gs", "gcs", "hf") else origin_of(url)
+
+    services = set(map(service, urls))
+    if len(services) == 1 and set(map(service, place.stores)) <= services:
+        return place.storage_options
+    if place.storage_options and not place.stores:
+        example = ", ".join(sorted(map(shown, services))[:2])
+        raise DataError(
+            f"storage_options would go to several servers, such as {example}: leave it out"
+        )
+    return None
+
+
+def _combined(sets: list[tuple[FileSet, Array]], embedded: FileSet | None) -> FileSet:
+    if len(sets) == 1 and (sets[0][0] is embedded or sets[0][1].all()):
+        return sets[0][0]
+    owners, numbers = np.zeros(len(sets[0][1]), np.int8), np.zeros(len(sets[0][1]), np.int64)
+    for owner, (files, rows) in enumerate(sets):
+        owners[rows] = owner
+        numbers[rows] = np.flatnonzero(rows) if files is embedded else np.arange(rows.sum())
+    return MixedFiles([files for files, _ in sets], owners, numbers)
+
+
+def embedded_files(source: Source, key: Key) -> FileSet:
+    """A null has the size MISSING."""
+    if isinstance(source, FileSource):
+        return copied_files(source, key)
+    assert isinstance(source, MemorySource)
+    parts = [byte_spans(chunk) for chunk in part_of(source.table.column(key[0]), key[1:]).chunks]
+    spans = np.concatenate([own + [pa.py_buffer(data).address, 0] for own, data in parts])  # noqa: RUF005
+    return MemoryFiles(spans if source.order is None else spans[source.order], parts)

@@ -1,0 +1,298 @@
+"""Where a table's columns come from. Text files are read at once, and other files by the column."""
+
+import contextlib
+import gzip
+import os
+import re
+import sys
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rocal import limits
+from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.outline import Key
+from rocal.graph.ragged import bounds
+from rocal.loaders.formats.records.listing import common_folder, find_shards
+from rocal.loaders.formats.table.delimited import Dialect, read_delimited
+from rocal.loaders.formats.table.json_lines import read_json
+from rocal.loaders.formats.table.nested import part_of
+from rocal.loaders.formats.table.text import text_blocks
+from rocal.loaders.stores.file_set import File
+from rocal.loaders.stores.store import Store
+from rocal.loaders.stores.stream import open_stream
+from rocal.loaders.stores.urls import is_url, parent, shown
+from rocal.runtime.bars import progress_bar
+
+_TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|parq|pq|arrow|feather)(\.gz)?$")
+_ARROW_STARTS = (b"ARROW1", b"\xff\xff\xff\xff")  # A file, and a stream.
+_SPREADSHEET_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
+_ROWS_AT_ONCE = 2**16
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The reader's arguments that say how to read a file."""
+
+    dialect: Dialect
+    encoding: str
+    storage_options: object
+
+
+class Source(ABC):
+    """A table's rows, in one or several parts."""
+
+    root = ""  # As it is shown.
+    folder = ""  # Where its files are.
+    delimiter = ""  # If its cells are all text, and have yet to be given a type.
+    schema: pa.Schema
+    paths: Sequence[str] = ("the table",)
+    starts: Array  # Each part's first row, and then the number of rows.
+    problems: Mapping[int, str] = {}  # Why some rows cannot be used.
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @abstractmethod
+    def column(self, key: Key) -> pa.ChunkedArray:
+        """A column, or a field within one."""
+
+    def place(self, index: int) -> str:
+        """A row's number counts from 0 in its own file, without the header."""
+        part = int(self.starts.searchsorted(index, "right")) - 1
+        return f"{self.paths[part]}, row {index - self.starts[part]}"
+
+
+class MemorySource(Source):
+    """A table that is in memory, or that its owner has mapped into it."""
+
+    def __init__(self, table: pa.Table, order: Array | None = None) -> None:
+        """`order` has the rows to use, as a Hugging Face Dataset does after `select`."""
+        self.table, self.order, self.schema = table, order, table.schema
+        self.starts = np.array([0, len(table if order is None else order)])
+
+    def column(self, key: Key) -> pa.ChunkedArray:
+        values = part_of(self.table.column(key[0]), key[1:])
+        return values if self.order is None else values.take(self.order)
+
+
+class FileSource(Source):
+    """Parquet or Arrow files."""
+
+    def __init__(self, store: Store, files: list[File]) -> None:
+        self.store, self.files = store, files
+        schemas, counts = [], []
+        for file in files:
+            with reading_table(store, file) as stream:
+                schema, count = _describe(stream)
+            schemas.append(schema)
+            counts.append(count)
+        self.schema, self.starts = _common_schema(schemas, files), bounds(np.array(counts))
+
+    def column(self, key: Key) -> pa.ChunkedArray:
+        chunks, kind = [], part_of(self.schema.empty_table().column(key[0]), key[1:]).type
+        with progress_bar(f"Reading {key[-1]}", len(self), "row") as bar:
+            for file in self.files:
+                for values in self.pieces(file, key, _ROWS_AT_ONCE):
+                    chunks += values.cast(kind).chunks
+                    bar.update(len(values))
+        return pa.chunked_array(chunks, kind)
+
+    def pieces(self, file: File, key: Key, rows: int) -> Iterator[pa.ChunkedArray]:
+        """One file's part of a column. Of Parquet it reads no other column, and `rows` at a
+        time."""
+        with reading_table(self.store, file) as stream:
+            if _is_parquet(stream):
+                inside = pa.types.is_struct(self.schema.field(key[0]).type)
+                columns = [".".join(key[: 1 + inside])]
+                batches = _parquet(stream).iter_batches(rows, columns=columns, use_threads=False)
+            else:
+                batches = _arrow_batches(stream)[1]
+            for batch in batches:
+                yield part_of(pa.chunked_array([batch.column(key[0])]), key[1:])
+
+
+@contextlib.contextmanager
+def reading_table(store: Store, file: File) -> Iterator[BinaryIO]:
+    """Whatever goes wrong with the file in the block is a DataError that names it."""
+    try:
+        with open_stream(store, file) as stream:
+            yield stream
+    except (pa.ArrowException, OSError, EOFError, zlib.error, KeyError, UnicodeError) as error:
+        reraise_unless_bad_sample(error)
+        raise DataError.in_file(
+            shown(file.path), getattr(error, "strerror", None) or str(error)
+        ) from None
+
+
+def _start_of(stream: BinaryIO) -> bytes:
+    start = stream.read(64)
+    stream.seek(0)
+    return start
+
+
+def _is_parquet(stream: BinaryIO) -> bool:
+    return _start_of(stream).startswith(b"PAR1")
+
+
+def _parquet(stream: BinaryIO) -> pq.ParquetFile:
+    """With a buffer, it holds a page at a time and not a whole row group."""
+    return pq.ParquetFile(
+        stream, buffer_size=2**22, pre_buffer=False, page_checksum_verification=True
+    )
+
+
+def _arrow_batches(stream: BinaryIO) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+        batch.validate(full=True)  # Damaged offsets would lead outside its buffers.
+        return batch
+
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    if _start_of(stream).startswith(b"ARROW1"):
+        file = pa.ipc.open_file(stream, options=options)
+        return file.schema, map(checked, map(file.get_batch, range(file.num_record_batches)))
+    batches = pa.ipc.open_stream(stream, options=options)
+    return batches.schema, map(checked, batches)
+
+
+def _describe(stream: BinaryIO) -> tuple[pa.Schema, int]:
+    if _is_parquet(stream):
+        file = _parquet(stream)
+        return file.schema_arrow, file.metadata.num_rows
+    schema, batches = _arrow_batches(stream)
+    return schema, sum(map(len, batches))
+
+
+def _common_schema(schemas: list[pa.Schema], files: list[File]) -> pa.Schema:
+    for schema, file in zip(schemas, files, strict=True):
+        if set(schema.names) != set(schemas[0].names):
+            raise DataError(
+                f"{shown(file.path)} has the columns {schema.names}, and {shown(files[0].path)} "
+                f"has {schemas[0].names}"
+            )
+    if len(schemas) == 1:
+        return schemas[0]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise DataError(f"the files of {shown(files[0].path)} differ in type: {error}") from None
+
+
+def is_table_name(name: str) -> bool:
+    return bool(_TABLE_NAME.search(name.lower()))
+
+
+def open_source(data: Any, reading: Reading) -> Source:
+    listed = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(each, str | os.PathLike) for each in listed):
+        return _in_memory(data)
+    store, root, files = find_shards(data, reading.storage_options, is_table_name)
+    with reading_table(store, files[0]) as stream:
+        is_text = not _start_of(stream).startswith((b"PAR1", *_ARROW_STARTS))
+    source = _of_text(store, files, reading) if is_text else FileSource(store, files)
+    source.root, source.paths = root, [shown(file.path) for file in files]
+    if len({os.path.dirname(path) for path in source.paths}) > 1:
+        source.folder = common_folder(list(source.paths))
+    else:
+        source.folder = (parent if is_url(files[0].path) else os.path.dirname)(files[0].path)
+    return source
+
+
+def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
+    tables, problems, delimiter, rows = [], dict[int, str](), "", 0
+    with progress_bar("Reading", sum(file.size for file in files), "B", unit_scale=True) as bar:
+        for file in files:
+            with reading_table(store, file) as stream:
+                is_json, blocks = _blocks(stream, shown(file.path), reading.encoding, bar)
+                if is_json:
+                    tables.append(read_json(blocks, shown(file.path)))
+                else:
+                    cells = read_delimited(blocks, shown(file.path), reading.dialect)
+                    problems |= {rows + row: cause for row, cause in cells.problems.items()}
+                    tables.append(cells.table)
+                    delimiter = cells.delimiter
+            rows += len(tables[-1])
+    if len(tables) > 1:
+        _common_schema([table.schema for table in tables], files)
+    whole = pa.concat_tables(tables, promote_options="permissive") if tables[1:] else tables[0]
+    source = MemorySource(whole)
+    source.starts = bounds(np.array(list(map(len, tables))))
+    source.delimiter, source.problems = delimiter, problems
+    return source
+
+
+def _blocks(stream: BinaryIO, path: str, encoding: str, bar: Any) -> tuple[bool, Iterator[str]]:
+    """Whether the file is JSON, and its text."""
+    start, before = _start_of(stream), bar.n
+    if start.startswith(_SPREADSHEET_STARTS):
+        raise DataError.about(path, " is a spreadsheet's own file, or an archive: save it as CSV")
+    plain: Any = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
+
+    def blocks() -> Iterator[str]:
+        total, allowed = 0, limits.current()
+        for block in text_blocks(plain, path, encoding):
+            if (total := total + len(block)) > allowed.inflated_bytes:
+                raise DataError.about(path, f" is past {allowed._describe('inflated_bytes')}")
+            bar.update(before + stream.tell() - bar.n)
+            yield block
+
+    return bool(re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path.lower())), blocks()
+
+
+def _in_memory(data: Any) -> Source:
+    datasets = sys.modules.get("datasets")
+    if datasets and isinstance(data, datasets.DatasetDict | datasets.IterableDataset):
+        raise ArgumentError(
+            f"it needs one Dataset, not a {type(data).__name__}. Name a split, as in "
+            'data["train"], and give a streaming one to fn.external_source'
+        )
+    if datasets and isinstance(data, datasets.Dataset):
+        if data.format["type"] == "custom":
+            raise ArgumentError(
+                "the Dataset has a transform, which rocal would not run. Pass "
+                "data.with_format(None), or give it to fn.external_source"
+            )
+        order = data._indices and data._indices.column(0).to_numpy().astype(np.int64)
+        return MemorySource(data.data.table, order)
+    try:
+        return MemorySource(_as_table(data))
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise ArgumentError(
+            "it takes files, a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of "
+            f"columns, and cannot make a table of this {type(data).__name__}: {error}"
+        ) from None
+
+
+def _as_table(data: Any) -> pa.Table:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        frame = data.reset_index(drop=not any(data.index.names))  # A named index is a column too.
+        data = {str(name): frame.iloc[:, place] for place, name in enumerate(frame.columns)}
+    if isinstance(data, Mapping):
+        return pa.table({name: _as_column(values) for name, values in data.items()})
+    if isinstance(data, list | tuple):
+        return pa.Table.from_struct_array(pa.array(data))
+    return data if isinstance(data, pa.Table) else pa.table(data)
+
+
+def _as_column(values: Any) -> Any:
+    if hasattr(values, "detach"):  # A torch tensor.
+        values = values.detach().cpu().numpy()
+    if isinstance(values, np.ndarray) and values.ndim > 1:
+        column = pa.array(values.reshape(-1))
+        for side in values.shape[:0:-1]:
+            column = pa.FixedSizeListArray.from_arrays(column, side)
+        return column
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(next(iter(values), None), os.PathLike):
+        values = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values]
+    return pa.array(values)

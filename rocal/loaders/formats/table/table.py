@@ -1,0 +1,209 @@
+"""A table as a data set. Each column is read and given its type when it is first wanted."""
+
+import json
+import string
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rocal._dtypes import Array
+from rocal.errors import ArgumentError, DataError
+from rocal.graph.node import declaring, verifying
+from rocal.graph.outline import Key
+from rocal.graph.table import FieldReaders, Table, digest_of
+from rocal.loaders.formats.records.specs import listed
+from rocal.loaders.formats.table.cells import looks_like_numbers, read_numbers
+from rocal.loaders.formats.table.columns import Column, Flaws
+from rocal.loaders.formats.table.files import FileColumn, Place, embedded_files
+from rocal.loaders.formats.table.nested import field_names, is_bytes, is_text, part_of, plain_type
+from rocal.loaders.formats.table.sources import Source
+from rocal.runtime.watch import watch
+from rocal.types import DType
+
+
+def shown_key(key: Key) -> str:
+    return f"the column {'.'.join(key)!r}"
+
+
+class ArrowTable(Table):
+    """The rows of a Source."""
+
+    def __init__(
+        self, source: Source, place: Place, dtypes: Mapping[str, DType], decimal: str | None
+    ) -> None:
+        self.source, self.root, self._node = source, place.root, verifying()
+        self._place, self._dtypes, self._decimal = place, dtypes, decimal
+        self._columns: dict[tuple[Key, bool], Column] = {}
+        if not len(source):
+            raise DataError(f"{source.paths[0]} has no rows")
+        for name in dtypes:
+            self.type_of((name,))
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def name(self, index: int) -> str:
+        return str(index)
+
+    def path(self, index: int, frame: int = 0) -> str:
+        return self.source.place(index)
+
+    def contents(self) -> NoReturn:
+        raise NotImplementedError("each column reads for itself")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The columns that a program uses each add their own."""
+        return digest_of(str(len(self)).encode())
+
+    def fields(self, key: Key = ()) -> FieldReaders:
+        names = field_names(self.type_of(key)) if key else self.source.schema.names
+        inner = [(*key, name) for name in names if names.count(name) == 1]
+        return {
+            each[-1]: self.fields(each)
+            if field_names(self.type_of(each))
+            else partial(self._field, each)
+            for each in inner
+            if not self.holds_files(each)
+        }
+
+    def type_of(self, key: Key) -> pa.DataType:
+        """Raises ArgumentError if there is no such column."""
+        names, values = self.source.schema.names, None
+        for depth, name in enumerate(key):
+            where = shown_key(key[:depth]) if depth else self.source.paths[0]
+            if names.count(name) != 1:
+                noun = "field" if depth else "column"
+                how_many = f"two {noun}s named" if name in names else f"no {noun}"
+                raise ArgumentError(
+                    f"{where} has {how_many} {name!r}. Its {noun}s are {listed(names)}"
+                )
+            empty = pa.chunked_array([], self.source.schema.field(key[0]).type)
+            values = part_of(empty, key[1 : depth + 1])
+            names = field_names(values.type)
+        assert values is not None
+        return plain_type(values.type)
+
+    def holds_files(self, key: Key) -> bool:
+        """Whether it is bytes, or Hugging Face's pair of bytes and a path."""
+        type = self.type_of(key)
+        return is_bytes(type) or (
+            pa.types.is_struct(type) and {*field_names(type)} == {"bytes", "path"}
+        )
+
+    def holds_text(self, key: Key) -> bool:
+        """The cells of a CSV file may be names, though they look like numbers."""
+        return is_text(self.type_of(key))
+
+    def column(self, key: Key, *, as_classes: bool = False) -> Column:
+        """For classes, cells that are numbers and others are all taken as text."""
+        if (key, as_classes) not in self._columns:
+            if inner := field_names(self.type_of(key)):
+                raise ArgumentError(
+                    f"{shown_key(key)} has the fields {listed(inner)}: take one of those"
+                )
+            self._columns[key, as_classes] = self._loaded(
+                partial(self._read_column, key, as_classes)
+            )
+        return self._columns[key, as_classes]
+
+    def files(self, key: Key) -> FileColumn:
+        type, embedded, paths = self.type_of(key), None, partial(self._paths, key)
+        if self.holds_files(key):
+            is_pair = pa.types.is_struct(type)
+            embedded = embedded_files(self.source, (*key, "bytes") if is_pair else key)
+            paths = partial(self._paths, (*key, "path"))
+        has_paths = not is_bytes(type)
+        return FileColumn(
+            shown_key(key),
+            self.source,
+            self._flaws(),
+            self._place,
+            embedded,
+            paths if has_paths else None,
+        )
+
+    def files_named(self, pattern: str) -> FileColumn:
+        """`pattern` has columns' names in braces."""
+        parts: list[Any] = []
+        for text, name, form, _ in string.Formatter().parse(pattern):
+            if form:
+                raise ArgumentError(
+                    f"a column's name in {pattern!r} cannot have the format {form!r}"
+                )
+            parts.append(pa.scalar(text, pa.large_string()))
+            if name is not None:
+                self.type_of((name,))
+                cells = self._paths((name,)).cast(pa.large_string())
+                parts.append(pc.if_else(pc.equal(cells, ""), None, cells))
+        if len(parts) < 2:
+            raise ArgumentError(
+                f'it needs a column\'s name in braces, as in "{{id}}.jpg", unlike {pattern!r}'
+            )
+        paths = pc.binary_join_element_wise(*parts, pa.scalar("", pa.large_string()))
+        return FileColumn(
+            repr(pattern), self.source, self._flaws(), self._place, None, lambda: paths
+        )
+
+    def stated_classes(self, key: Key) -> list[str] | None:
+        """The names of a Hugging Face ClassLabel, whose values are ids already."""
+        about = (self.source.schema.metadata or {}).get(b"huggingface")
+        feature: Any = about and json.loads(about).get("info", {}).get("features", {})
+        for name in (*key, None):
+            while isinstance(feature, list) or (
+                feature and "_type" in feature and "feature" in feature
+            ):
+                feature = feature[0] if isinstance(feature, list) else feature["feature"]
+            feature = feature.get(name) if feature and name else feature
+        return feature["names"] if feature and feature.get("_type") == "ClassLabel" else None
+
+    def _loaded(self, read: Callable[[], Any]) -> Any:
+        """It may be asked for outside any declaration, as by `where`."""
+        with declaring(self._node):
+            return watch(self._node, read)
+
+    def _paths(self, key: Key) -> pa.ChunkedArray:
+        return self._loaded(partial(self.source.column, key))
+
+    def _flaws(self) -> Flaws:
+        flaws, problems = Flaws(), self.source.problems
+        flaws.add(np.array(list(problems), np.int64), problems.__getitem__)
+        return flaws
+
+    def _read_column(self, key: Key, as_classes: bool) -> Column:
+        name, values, flaws = shown_key(key), self.source.column(key), self._flaws()
+        dtype = self._dtypes.get(key[0]) if len(key) == 1 else None
+        if (
+            not self.source.delimiter
+            or dtype == DType.STR
+            or not (dtype or looks_like_numbers(values))
+        ):
+            return Column(name, values, flaws, dtype)
+        numbers, odd = read_numbers(values, self._decimal, self.source.delimiter)
+        if len(odd) and as_classes:
+            return Column(name, values, flaws, None)
+
+        def cause(row: int) -> str:
+            cell = values[row].as_py()
+            advice = f'For text, pass dtypes={{{key[0]!r}: "str"}}'
+            if "," in cell or "." in cell:
+                advice += '. For numbers, name the decimal mark, as in decimal=","'
+            return f"it has {cell!r:.80} in {name}, which holds numbers. {advice}"
+
+        if 2 * len(odd) > len(values):
+            raise DataError.in_file(self.path(int(odd[0])), cause(int(odd[0])))
+        flaws.add(odd, cause)
+        column = Column(name, numbers, flaws, dtype)
+        column.doubt = (int(odd[0]), cause(int(odd[0]))) if len(odd) else None
+        return column
+
+    def _field(self, key: Key, samples: range) -> Array:
+        """A row that cannot be read must not slip into both sides of a split."""
+        column = self.column(key, as_classes=".".join(key) in self._node.label_fields)
+        for row, cause in filter(None, [*self.source.problems.items(), column.doubt]):
+            raise DataError.in_file(self.path(row), cause, self._node)
+        return column.field(samples)

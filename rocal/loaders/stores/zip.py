@@ -1,0 +1,181 @@
+"""A zip file as a store. "photos.zip/train" is the folder train inside photos.zip."""
+
+import errno
+import os
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+
+from rocal import _native, limits
+from rocal._cache import file_version
+from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
+from rocal.errors import DataError
+from rocal.loaders.stores.disk import DISK
+from rocal.loaders.stores.file_set import MISSING, File, FileSet
+from rocal.loaders.stores.members import Archive, FetchedMembers, LocalMembers
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.store import Store, is_hidden
+from rocal.loaders.stores.stream import open_stream
+from rocal.loaders.stores.urls import is_web, shown
+
+_ZIP = re.compile(r"\.zip(?=/|$)", re.IGNORECASE)
+_NOTE = re.compile(r"(readme|licen[cs]e)([._].*)?", re.IGNORECASE)
+_LONGEST_HEADER = 30 + 2 * 65535
+_ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError)
+
+
+def zip_in(store: Store, path: str) -> "ZipStore | None":
+    """The zip file that a path names or goes into, if there is one."""
+    place, mark, query = path.partition("?") if is_web(path) else (path, "", "")
+    for found in _ZIP.finditer(place):
+        if (file := store.stat(place[: found.end()] + mark + query)).size != MISSING:
+            return ZipStore(store, file)
+    return None
+
+
+class ZipStore(Store):
+    """Python's zipfile reads the list of members, and native threads read a batch of them."""
+
+    def __init__(self, outer: Store, file: File) -> None:
+        self._outer, self._file, self._root = outer, file, shown(file.path)
+        self._version = file_version(file.path) if outer is DISK else None
+        try:
+            self._zip = zipfile.ZipFile(open_stream(outer, file))
+        except _ZIP_ERRORS as error:
+            reraise_unless_bad_sample(error)
+            cause = f"it is no whole zip file ({error}). Was it copied or downloaded to its end?"
+            raise DataError.in_file(self._root, cause) from None
+        self._infos = self._zip.infolist()
+        # Of two members with one name, unpacking would leave the later.
+        self._numbers = {_name_of(info): number for number, info in enumerate(self._infos)}
+        self._unpacked: tuple[int, bytes] = -1, b""  # The member that `read` was last asked for.
+
+    def enter_folder(self, path: str, *, deep: bool = False) -> str:
+        """Zipping a folder puts all inside one folder, which the zip's own path then stands for."""
+        inner = self._inner(path)
+        inner = self._resolved(inner, self._folders) if inner else self._wrapper
+        return f"{self._root}/{inner}".rstrip("/")
+
+    def folder_to_open(self, given: str, entered: str) -> str:
+        return entered
+
+    def list_folder(self, folder: str) -> tuple[list[str], list[str]]:
+        if not f"{shown(folder)}/".startswith(f"{self._root}/"):
+            return [], []  # Such as the folder that the zip file is in.
+        if (inner := self._inner(folder)) not in self._folders:
+            held = ", ".join(sorted(self._folders[""][0])[:5]) or "no folders"
+            raise DataError(f"{self._root} has no folder {inner}. It has {held}")
+        folders, files = self._folders[inner]
+        return list(folders), files
+
+    def is_folder(self, path: str) -> bool:
+        return self._resolved(self._inner(path), self._folders) in self._folders
+
+    def stat(self, path: str) -> File:
+        if (number := self._number(self._inner(path))) < 0:
+            return File(path, MISSING)
+        info, outer = self._infos[number], self._version or self._file.version
+        return File(path, info.file_size, f"{outer}-{info.CRC}" if outer else "")
+
+    def read(self, file: File, offset: int, size: int) -> bytes:
+        """A compressed member is unpacked whole, so the last one is kept."""
+        number, unpacked = self._number(self._inner(file.path)), self._unpacked
+        if unpacked[0] != number:
+            if file.size > limits.current().file_bytes:
+                raise OSError(errno.EFBIG, f"it is past {limits.current()._describe('file_bytes')}")
+            try:
+                unpacked = self._unpacked = number, self._zip.read(self._infos[number])
+            except _ZIP_ERRORS as error:
+                reraise_unless_bad_sample(error)
+                raise DataError.in_file(shown(file.path), f"its zip file fails: {error}") from None
+        return unpacked[1][offset : offset + size]
+
+    def open(self, files: list[File]) -> NoReturn:
+        raise DataError(f"this reader cannot read files inside {self._root}: unpack it first")
+
+    def open_named(self, root: str, names: Names) -> FileSet:
+        start = self._inner(root)
+        members = self._members(
+            [self._number(os.path.normpath(os.path.join(start, name))) for name in names]
+        )
+        if self._version is None:
+            return FetchedMembers(self._outer.open([self._file]), members)
+        path = os.path.abspath(self._file.path)
+        return LocalMembers([Archive(path, path, self._version)], members)
+
+    def close(self) -> None:
+        self._outer.close()
+
+    def _members(self, numbers: Sequence[int]) -> Array:
+        """A table of _native.MEMBER, in which a number of -1 gets the size MISSING."""
+        rows = [
+            (0, i.header_offset, 0, i.compress_size, i.file_size, i.CRC, _method_of(i))
+            for i in self._infos
+        ]
+        try:
+            members = np.array([*rows, (0, 0, 0, 0, MISSING, 0, 0)], _native.MEMBER)
+        except OverflowError:
+            raise DataError.in_file(self._root, "its list of files is damaged") from None
+        offsets = members["offset"] = members["offset"].clip(0, self._file.size)
+        ends = np.append(np.unique(offsets), self._file.size)
+        room = ends[np.minimum(ends.searchsorted(offsets, "right"), len(ends) - 1)] - offsets
+        packed = members["packed_size"].clip(0, self._file.size)
+        members["span"] = np.minimum(room, packed + _LONGEST_HEADER) * (members["size"] >= 0)
+        return members[np.array(numbers, np.int64)]
+
+    def _inner(self, path: str) -> str:
+        return shown(path).removeprefix(self._root).strip("/")
+
+    def _number(self, inner: str) -> int:
+        return self._numbers.get(self._resolved(inner, self._numbers), -1)
+
+    def _resolved(self, inner: str, known: Container[str]) -> str:
+        """A path may leave out the one folder that holds everything."""
+        if inner in known or not self._wrapper:
+            return inner
+        return wrapped if (wrapped := f"{self._wrapper}/{inner}") in known else inner
+
+    @cached_property
+    def _wrapper(self) -> str:
+        folders, files = (
+            [name for name in names if not is_hidden(name)] for names in self._folders[""]
+        )
+        is_alone = len(folders) == 1 and all(map(_NOTE.fullmatch, files))
+        return folders[0] if is_alone else ""
+
+    @cached_property
+    def _folders(self) -> dict[str, tuple[set[str], list[str]]]:
+        """Each folder's subfolders and files. A zip file need not list its folders."""
+        folders = defaultdict[str, tuple[set[str], list[str]]](
+            lambda: (set(), []), {"": (set(), [])}
+        )
+        for name in self._numbers:
+            folder, _, base = name.rpartition("/")
+            is_new, files = folder not in folders, folders[folder][1]
+            files += [base] if base else []
+            while is_new:
+                folder, _, base = folder.rpartition("/")
+                is_new = folder not in folders
+                folders[folder][0].add(base)
+        return dict(folders)
+
+
+def _name_of(info: zipfile.ZipInfo) -> str:
+    """As unpacking on Linux would name it. Most tools write UTF-8 without saying so."""
+    name = info.filename
+    if not (name.isascii() or info.flag_bits & _UTF8_FLAG):
+        name = os.fsdecode(info.orig_filename.encode("cp437"))
+    name = name.replace("\\", "/").replace("\0", "")
+    return re.sub(r"(?:^|(?<=/))\.?/", "", name) if name[:1] in "./" or "//" in name else name
+
+
+def _method_of(info: zipfile.ZipInfo) -> int:
+    return _native.ENCRYPTED if info.flag_bits & _ENCRYPTED_FLAG else info.compress_type
