@@ -1,7 +1,6 @@
 """Decodes every sample, and lists damaged files, class counts and sizes."""
 
 import argparse
-import os
 import re
 import warnings
 from collections import Counter
@@ -11,18 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from rocal.cli.data import VIDEO_FORMATS, Data, Format, hiding_nodes
+from rocal.cli.data import Data, hiding_nodes
+from rocal.cli.formats.shards import Shards, odd_shards, with_own_keys
 from rocal.cli.output import Outcome, Status, counted, in_bytes
 from rocal.cli.recognise import DATA_HELP, add_data_options, recognise
 from rocal.cli.script import names_script
-from rocal.cli.shards import odd_shards, with_own_keys
 from rocal.cli.sweep import Findings, check_all
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
-from rocal.loaders.formats.files.listing import EXTENSIONS, UNREADABLE_EXTENSIONS
 from rocal.loaders.formats.records.specs import listed
-from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
-from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import shown
 
 _SHOWN = 20  # Classes, and files that are passed over. --json has them all.
@@ -39,28 +35,34 @@ def run(options: argparse.Namespace) -> Outcome:
         raise ArgumentError("check takes DATA: scripts are for preview and bench")
     threads, data = integer("--threads", options.threads, 0, 4096), recognise(options)
     with hiding_nodes():
-        found, unread = _sweep_all(data, threads)
-    found.damaged += [(shard, "it is missing from its series") for shard in data.missing_shards]
-    passed_over = sorted([*unread, *_passed_over(data, found)])
+        if isinstance(data, Shards):
+            found, passed_over = _check_shards(data, threads)
+            found.damaged += [(s, "it is missing from its series") for s in data.missing_shards]
+        else:
+            found, passed_over = check_all(data, threads), []
+        if found.files is not None:
+            passed_over += data.passed_over(found.files)
     damaged = sorted(found.damaged, key=lambda each: _in_natural_order(each[0]))
     report = {
         "data": data.report(),
         "samples": found.samples,
-        "sound": found.sizes.total(),
-        "frames": found.frames if data.format in VIDEO_FORMATS else None,
+        "sound": found.sizes.total() + found.shapes.total(),
+        "frames": found.frames if data.is_video else None,
         "bytes": found.nbytes,
         "sizes": _sizes(found.sizes),
+        "shapes": [{"shape": list(s), "count": count} for s, count in found.shapes.most_common()],
         "classes": [
             {"label": label, "name": found.class_names.get(label), "count": found.labels[label]}
             for label in sorted({*found.labels, *found.class_names})
         ],
-        "passed_over": [{"path": p, "reason": why} for p, why in passed_over],
+        "passed_over": [{"path": p, "reason": why} for p, why in sorted(passed_over)],
         "damaged": [{"path": path, "reason": reason} for path, reason in damaged],
     }
-    return Outcome(report, list(_lines(data, report)), Status.DAMAGED if damaged else Status.OK)
+    lines = list(_lines(data, report, "object" if found.has_objects else "sample"))
+    return Outcome(report, lines, Status.DAMAGED if damaged else Status.OK)
 
 
-def _sweep_all(data: Data, threads: int) -> tuple[Findings, list[tuple[str, str]]]:
+def _check_shards(data: Shards, threads: int) -> tuple[Findings, list[tuple[str, str]]]:
     """Shards with other fields than the rest are not damaged: each is read by its own keys, and
     its labels are not counted. The list has those that hold no images."""
     found, unread = check_all(data, threads), []
@@ -106,45 +108,8 @@ def _sizes(sizes: Counter[tuple[int, int]]) -> dict[str, Any] | None:
     }
 
 
-def _passed_over(data: Data, found: Findings) -> Iterator[tuple[str, str]]:
-    """What is in the data set's folder, and is not read. A list's folder may hold anything."""
-    top = data.root if data.format == Format.COCO else data.path
-    if found.files is None or not os.path.isdir(top):
-        return
-    taken = set(found.files)
-    if data.format == Format.COCO:
-        taken = set(map(os.path.abspath, taken))
-        for folder in sorted({os.path.dirname(path) for path in taken}):
-            for name in next(os.walk(folder), ("", [], []))[2]:
-                if name.lower().endswith(EXTENSIONS) and os.path.join(folder, name) not in taken:
-                    path = os.path.relpath(os.path.join(folder, name), top)
-                    yield os.path.join(top, path), "the annotations do not list it"
-        return
-    noun = "a video" if data.format in VIDEO_FORMATS else "a shard" if data.shards else "an image"
-    extensions = {"a video": VIDEO_EXTENSIONS, "an image": EXTENSIONS}.get(noun, ())
-    for folder, folders, names in os.walk(top, followlinks=True):
-        closed = [name for name in folders if is_hidden(name) or data.shards]
-        folders[:] = [name for name in folders if name not in closed]
-        for name in (*closed, *names):
-            if (path := os.path.join(folder, name)) in taken:
-                continue
-            if is_hidden(name):
-                yield path, "it is hidden"
-            elif name in closed:
-                yield path, "shards in subfolders are not read"
-            elif noun == "an image" and name.lower().endswith(UNREADABLE_EXTENSIONS):
-                yield path, "it has a readable copy, or is outside every class folder"
-            elif name.lower().endswith(extensions):
-                yield path, "it is outside every class folder"
-            elif noun == "an image" and name.lower().endswith(VIDEO_EXTENSIONS):
-                yield path, "it is a video, which --format videos checks"
-            elif noun == "a video" and name.lower().endswith(EXTENSIONS):
-                yield path, "it is an image, which --format images checks"
-            else:
-                yield path, f"its name is not that of {noun}"
-
-
-def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:
+def _lines(data: Data, report: dict[str, Any], noun: str) -> Iterator[str]:
+    """`noun` is what has a label."""
     yield str(data)
     if sizes := report["sizes"]:
         smallest, median, largest = (
@@ -152,12 +117,15 @@ def _lines(data: Data, report: dict[str, Any]) -> Iterator[str]:
         )
         spread = f"{smallest} to {largest}, median {median}"
         yield f"Sizes: {spread if sizes['distinct'] > 1 else f'all {median}'}"
+    if shapes := report["shapes"]:
+        yield f"Shapes: {len(shapes):,}"
+        yield from _some(["{count:7,}  {shape}".format(**each) for each in shapes])
+    if report["sound"]:
         frames = f", {counted(report['frames'], 'frame')}" if report["frames"] else ""
         each = in_bytes(report["bytes"] / report["sound"])
         yield f"Stored: {in_bytes(report['bytes'])}, {each} a sample{frames}"
     if classes := report["classes"]:
         counts = [each["count"] for each in classes]
-        noun = "object" if data.format == Format.COCO or data.has_boxes else "sample"
         least = f"{min(counts):,} to " if min(counts) < max(counts) else ""
         yield f"Classes: {len(classes):,}, with {least}{counted(max(counts), noun)} each"
         if len(classes) > _SHOWN:  # The two ends show how uneven they are.

@@ -4,11 +4,11 @@ import argparse
 import os
 from pathlib import Path
 
-from rocal.cli.data import Format
 from rocal.cli.output import FILE, Outcome, check_folder_of, counted, writing
 from rocal.cli.target import Defaults, Target, add_target_arguments, opened
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
+from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.files.table import FileTable
 
 _DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
@@ -66,15 +66,14 @@ def run(options: argparse.Namespace) -> Outcome:
 def _check_apart(picture: Path, target: Target) -> None:
     """It must neither replace a sample nor become one."""
     place, data = Path(os.path.realpath(picture)), target.data
-    folder = data and data.format == Format.IMAGES and os.path.realpath(data.path)
-    if folder and any(
-        each.is_relative_to(folder) for each in (place, Path(os.path.abspath(picture)))
-    ):
-        raise ArgumentError(f"{picture} would be among the data: give another --output")
+    for folder in filter(None, (data.path, data.masks) if data and data.takes_any_image else ()):
+        spellings = place, Path(os.path.abspath(picture))
+        if any(each.is_relative_to(os.path.realpath(folder)) for each in spellings):
+            raise ArgumentError(f"{picture} would be among the data: give another --output")
     if not os.path.exists(picture):
         return
     for table in target.pipe.engine.program.tables.values():
-        if isinstance(table, FileTable):
+        if isinstance(table, FileTable | CocoTable):
             paths = map(table.path, range(len(table)))
             alike = (each for each in paths if each.endswith((picture.name, place.name)))
             if str(place) in map(os.path.realpath, alike):

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from rocal import fn
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import frame_bytes
 from rocal.backends.waiting import Work
-from rocal.cli.data import READ_TIMEOUT, VIDEO_FORMATS, Data, Format
+from rocal.cli.data import Data
+from rocal.cli.formats.shards import Shards
 from rocal.cli.output import progress
+from rocal.cli.place import READ_TIMEOUT
 from rocal.compiler.program import Program
 from rocal.errors import DataError, RocalError
 from rocal.graph.headers import upright_sizes
@@ -49,9 +51,13 @@ class Findings:
     failed_shards: dict[str, bool] = field(default_factory=dict)
     class_names: dict[int, str] = field(default_factory=dict)
     files: Iterator[str] | None = None  # Those that the reader takes, unless it cannot tell.
+    has_objects: bool = False  # Whether the labels are those of objects.
     # Of the sound samples:
     labels: Counter[int] = field(default_factory=Counter)
     sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # Height and width.
+    shapes: Counter[tuple[int, ...]] = field(
+        default_factory=Counter
+    )  # Of those that are no images.
     frames: int = 0
     nbytes: int = 0
 
@@ -63,26 +69,26 @@ class Findings:
 
 def check_all(data: Data, threads: int) -> Findings:
     findings = Findings()
-    if data.shards:
+    if isinstance(data, Shards):
         _sweep_shards(data, threads, findings)
         return findings
     try:
-        (_sweep_videos if data.format in VIDEO_FORMATS else _sweep_files)(data, threads, findings)
+        (_sweep_videos if data.is_video else _sweep_files)(data, threads, findings)
     except DataError as error:
-        # Only a list or annotations can be at fault.
-        if not os.path.isfile(data.path) or is_url(data.root):
+        # Only a list, a table or annotations can be at fault.
+        if not (data.has_index and os.path.isfile(data.path)) or is_url(data.root):
             raise
         findings.blame(data.path, error)
     return findings
 
 
-def _sweep_shards(data: Data, threads: int, findings: Findings) -> None:
+def _sweep_shards(data: Shards, threads: int, findings: Findings) -> None:
     """One by one, as a shard that cannot be indexed stops a reader."""
     findings.files = iter(data.shards)
     with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
         for shard in data.shards:
             try:
-                program = _program(replace(data, shards=[shard]), findings)
+                checker = _checker(replace(data, shards=[shard]), findings)
             except DataError as error:
                 if error.passing:
                     raise
@@ -91,53 +97,75 @@ def _sweep_shards(data: Data, threads: int, findings: Findings) -> None:
                 bar.update()
                 continue
             damaged = len(findings.damaged)
-            _sweep_images(program, threads, findings, bar, 1 / len(program.table))
+            _sweep_samples(checker, threads, findings, bar, 1 / len(checker.program.table))
             if len(findings.damaged) > damaged:
                 findings.failed_shards[shard] = False
 
 
 def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
-    program = _program(data, findings)
-    count = len(program.table)
-    findings.files = map(program.table.path, range(count))
-    with progress("Decoding", count, "image") as bar:
-        _sweep_images(program, threads, findings, bar, 1)
+    checker = _checker(data, findings)
+    table = checker.program.table
+    findings.files = map(table.path, range(len(table)))
+    with progress("Decoding", len(table), "sample") as bar:
+        _sweep_samples(checker, threads, findings, bar, 1)
 
 
-def _program(data: Data, findings: Findings) -> Program:
-    """Unoptimised, it decodes whole images, though it keeps only a pixel of each."""
+class _Checker(NamedTuple):
+    """A program that reads all of each sample. Its outputs start with the shapes of the samples,
+    as they are decoded and as they are stored, and end with their labels, if they have any."""
+
+    program: Program
+    labelled: bool
+    size_axes: list[int]  # Those of the height and the width. Empty unless the samples are images.
+    item_bytes: int  # As they are stored.
+
+
+def _checker(data: Data, findings: Findings) -> _Checker:
+    """Unoptimised, it decodes whole images and masks, though it keeps only a pixel of each."""
     with Pipeline(1, optimize=False, distributed=False, read_timeout=READ_TIMEOUT) as pipe:
         edges = data.declare()
-        images = fn.decoders.image(edges.samples, significant_bits=16)
-        checked = [fn.crop(images, crop=(1, 1))]
-        checked += [fn.shapes(edge) for edge in (edges.boxes, edges.masks) if edge is not None]
-        labels = [] if edges.labels is None else [edges.labels]
-        pipe.set_outputs(fn.shapes(images), fn.shapes(edges.samples), *checked, *labels)
-    findings.class_names = edges.class_names
-    return pipe.engine.program
+        samples = edges.decoded()
+        info, checked = samples.info, [fn.shapes(each) for each in edges.annotations]
+        if info.is_images:
+            checked.append(pixel := fn.crop(samples, crop=(1, 1)))
+            checked += [] if edges.mask is None else [fn.follow(pixel, edges.mask)]
+        checked += [] if edges.labels is None else [edges.labels]
+        pipe.set_outputs(fn.shapes(samples), fn.shapes(edges.samples), *checked)
+    findings.class_names, findings.has_objects = edges.class_names, bool(edges.annotations)
+    return _Checker(
+        pipe.engine.program,
+        edges.labels is not None,
+        [str(info.layout).index(side) - 1 for side in "HW"] if info.is_images else [],
+        1 if edges.encoded else np.dtype(str(info.dtype)).itemsize,
+    )
 
 
-def _sweep_images(
-    program: Program, threads: int, findings: Findings, bar: Any, worth: float
+def _sweep_samples(
+    checker: _Checker, threads: int, findings: Findings, bar: Any, worth: float
 ) -> None:
     """Each sample moves the bar by `worth`."""
+    program = checker.program
     with closing(CpuBackend(threads)) as backend:
         samples, step = range(len(program.table)), _FILES_FOR_A_THREAD * backend.thread_count
         for result in sweep(program, backend, samples, step, _BATCHES_AT_ONCE):
             findings.damaged += [(each.path, each.cause) for each in result.bad]
             for outputs in filter(None, result.batches):
-                shapes, nbytes, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
-                findings.sizes.update(map(tuple, shapes[:, :2].tolist()))
-                findings.nbytes += int(nbytes.sum())
-                if last.ndim == 1 and not outputs[-1].images:
-                    findings.labels.update(last.tolist())
+                shapes, stored, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
+                if checker.size_axes:
+                    findings.sizes.update(map(tuple, shapes[:, checker.size_axes].tolist()))
+                else:
+                    findings.shapes.update(map(tuple, shapes.tolist()))
+                items = stored.prod(axis=1, dtype=np.int64) if stored.ndim > 1 else stored
+                findings.nbytes += int(items.sum()) * checker.item_bytes
+                if checker.labelled:
+                    findings.labels.update(last.reshape(-1).tolist())
             findings.samples += (count := len(result.rows.samples) + len(result.bad))
             bar.update(min(count * worth, bar.total - bar.n))
 
 
 def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
     """A reader would hold a clip's frames, and start again at the key frame for each batch."""
-    listed = data.format == Format.VIDEO_LIST
+    listed = data.has_index
     videos = list_videos(*((data.root, data.path) if listed else (data.path, "")), False)
     paths = [os.path.join(videos.root, name) for name in videos.names]
     # In a flat folder each video has a label of its own.

@@ -7,11 +7,12 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from rocal import fn
-from rocal.cli.data import VIDEO_FORMATS, Data, hiding_nodes
+from rocal.cli.data import Data, Edges, hiding_nodes
 from rocal.cli.recognise import DATA_HELP, DATA_OPTIONS, add_data_options, flag_of, recognise
 from rocal.cli.script import names_script, scripted
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
+from rocal.graph.node import Edge
 from rocal.pipeline import Pipeline
 
 _SIZE, _LARGEST_SIZE = 224, 4096
@@ -83,7 +84,7 @@ def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
     if options.arg:
         raise ArgumentError("--arg is for a function, as in script.py:NAME")
     data = recognise(options)
-    if clips := data.format in VIDEO_FORMATS:
+    if clips := data.is_video:
         frames = integer("--frames", given.get("frames", defaults.frames), 1)
         reader = {"sequence_length": frames, "sampling": "random"}
     elif "frames" in given:
@@ -101,18 +102,27 @@ def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
 def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, Any]) -> Target:
     started = time.perf_counter()
     with Pipeline(**settings, on_error="skip", distributed=False) as pipe:
-        edges = data.declare(random_shuffle=True, **reader)
-        images = edges.samples
-        if data.format not in VIDEO_FORMATS:
-            images = fn.decoders.image(images, significant_bits=16)
-        images = fn.crop_mirror_normalize(
-            fn.random_resized_crop(images, size=size),
-            mirror=fn.random.coin_flip(),
-            mean=_MEAN,
-            std=_STD,
-            output_layout="NCHW",
-            output_dtype="float32",
-        )
-        others = [edge for edge in (edges.boxes, edges.labels, edges.masks) if edge is not None]
-        pipe.set_outputs(images, *(others if edges.boxes is None else fn.follow(images, *others)))
+        pipe.set_outputs(*_augmented(data.declare(random_shuffle=True, **reader), size))
     return Target(pipe, str(data), started, data)
+
+
+def _augmented(edges: Edges, size: int) -> list[Edge]:
+    """Arrays that are no images are only read."""
+    images, labels = edges.decoded(), [] if edges.labels is None else [edges.labels]
+    if not images.info.is_images:
+        return [images, *labels]
+    channels = images.info.channels
+    images = fn.crop_mirror_normalize(
+        fn.random_resized_crop(images, size=size),
+        mirror=fn.random.coin_flip(),
+        mean=_MEAN[:channels],
+        std=_STD[:channels],
+        output_layout="NCHW",
+        output_dtype="float32",
+    )
+    if edges.mask is not None:
+        return [images, fn.follow(images, edges.mask), *labels]
+    if edges.annotations:
+        boxes, *others = edges.annotations
+        return [images, *fn.follow(images, boxes, *labels, *others)]
+    return [images, *labels]

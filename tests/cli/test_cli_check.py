@@ -18,7 +18,9 @@ from support.video_files import decoded, write_video
 from support.web_server import WebServer
 
 from rocal.backends.cpu import CpuBackend
-from rocal.cli.recognise import _of_url
+from rocal.cli import _parser
+from rocal.cli.place import visiting
+from rocal.cli.recognise import _guess
 
 
 def check(capsys, *arguments, damaged=False):
@@ -295,11 +297,15 @@ def test_a_url_keeps_its_secret(capsys, tmp_path, monkeypatch):
         ("train.tfrecord-*-of-*", "tfrecord"),
         ("train-{000..127}.TAR", "webdataset"),
         ("train.txt", "image-list"),
-        ("train-*.parquet", None),
+        ("train-*.parquet", "table"),
     ],
 )
-def test_names_at_urls(name, format):
-    assert _of_url(f"file:///data/{name}", None) == format
+def test_names_at_urls(tmp_path, name, format):
+    pytest.importorskip("fsspec")
+    (tmp_path / "train.txt").touch()
+    given = _parser().parse_args(["check", f"file://{tmp_path}/{name}"])
+    with visiting(given.data) as place:
+        assert _guess(place, given).format == format
 
 
 def test_coco_against_pycocotools(capsys, tmp_path):
