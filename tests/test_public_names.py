@@ -11,10 +11,11 @@ import pytest
 LIST = Path(__file__).parent / "fixtures/public-names.txt"
 # Each with the package that it needs. docs/batches.md has the same list.
 MODULES = {
-    **dict.fromkeys(["", "errors", "limits", "pipeline", "tensor", "types"], "numpy"),
+    **dict.fromkeys(["", "errors", "limits", "pipeline", "samplers", "tensor", "types"], "numpy"),
     **dict.fromkeys(["fn", "fn.decoders", "fn.random", "fn.readers"], "numpy"),
     **dict.fromkeys(["decoders", "noise", "random", "readers", "reductions"], "numpy"),
     "plugin.generic": "numpy",
+    "plugin.huggingface": "transformers",
     "plugin.jax": "jax",
     "plugin.pytorch": "torch",
     "plugin.ray": "ray",
@@ -25,10 +26,14 @@ RETURNED = {
     "compat.pipeline": ["TimingInfo"],
     "compat.tensor": ["PaddedTensor", "TensorList"],
     "core.pipeline": ["Skipped"],
-    "loaders.formats.coco.reader": ["CocoEdge"],
+    "loaders.formats.class_ids": ["ClassEdge"],
+    "loaders.formats.coco.reader": ["CocoEdge", "DetectionEdge"],
+    "loaders.formats.detection.voc": ["VocEdge"],
     "loaders.formats.edges": ["ReaderEdge", "SequenceEdge"],
     "loaders.formats.records.fields": ["Records"],
+    "loaders.formats.records.json_fields": ["JsonEdge"],
     "loaders.formats.records.webdataset": ["ImagesEdge"],
+    "loaders.formats.table.reader": ["TableRows"],
     "loaders.formats.video.readers": ["ClipsEdge"],
 }
 PLACES = MODULES | {f"{home}:{name}": "numpy" for home in RETURNED for name in RETURNED[home]}

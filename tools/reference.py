@@ -10,6 +10,7 @@ from pathlib import Path
 from catalog import OPS, hints, parameters
 
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS
+from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -35,6 +36,7 @@ FAMILIES = {
 SHARED = {
     "image": ("output_dtype", "output_layout", "roi_type"),
     "sampling": SAMPLING_ARGUMENTS,
+    "selection": SELECTION_ARGUMENTS,
 }
 INTRODUCTION = """\
 # Reference
@@ -53,6 +55,7 @@ accepted for rocAL's scripts and never affects results. The signatures leave out
 | `output_layout=None` | `**image` | `"NHWC"` or `"NCHW"`. By default the input's |
 | `roi_type=None` | `**image` | `"XYWH"`, or `"LTRB"` with inclusive ends. By default the input's |
 | `random_shuffle`, `shuffle_seed`, `shuffle_block_size`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
+| `subset`, `where`, `sampler`, `batch_sampler` | `**selection` | See [Samplers](samplers.md) |
 """  # noqa: E501
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from rocal.errors import GraphError
 from rocal.graph.node import Edge, Node, Op
-from rocal.graph.outline import Outline, keys_of, leaves_of, outline_of, subscripts
+from rocal.graph.outline import Outline, keys_of, leaves_of, outline_of, subscripts, without_empties
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -83,7 +83,7 @@ class Graph:
         nested = (
             outputs[0] if len(outputs) == 1 and isinstance(outputs[0], Mapping) else (*outputs,)
         )
-        outline, nodes = outline_of(nested), []
+        outline, nodes = without_empties(outline_of(nested)) or (), []
         for key, output in zip(keys_of(outline), leaves_of(nested, outline), strict=True):
             if not isinstance(output, Edge):
                 raise GraphError(

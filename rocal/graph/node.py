@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 
+from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action, Compute, FileField, ImageAction, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
@@ -103,6 +104,10 @@ class Node:
     def file_name(self, index: int) -> str | None:
         """The same file's path from its folder."""
         return self.action.name(index) if isinstance(self.action, FileField) else None
+
+    def samples_with_files(self) -> Array | None:
+        """For files: a bool for each sample, if those that have none are to be left out."""
+        return self.action.wanted() if isinstance(self.action, FileField) else None
 
     @property
     def follows(self) -> "Node | None":

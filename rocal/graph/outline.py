@@ -16,6 +16,15 @@ def outline_of(nested: object) -> Outline:
     return tuple(map(outline_of, nested)) if isinstance(nested, tuple) else None
 
 
+def without_empties(outline: Outline) -> Outline:
+    """The same, with each empty tuple, list or dict taken for a value."""
+    if not outline:
+        return None
+    if isinstance(outline, dict):
+        return {key: without_empties(inner) for key, inner in outline.items()}
+    return type(outline)([without_empties(inner) for inner in outline])
+
+
 def keys_of(outline: Outline) -> Iterator[Key]:
     if outline is None:
         yield ()

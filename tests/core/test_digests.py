@@ -57,8 +57,9 @@ def test_a_state_from_after_the_first_batch_resumes(name, root, records):
     state, batches = records[name]["state"], records[name]["batches"]
     with opened(name, root) as pipe:
         pipe.load_state_dict(state)
-        unchecked = {"graph": None}  # Loading has checked that.
-        assert pipe.state_dict() | unchecked == state | unchecked
+        # Loading has checked the graph. A later release may say more than the stored state does.
+        again = pipe.state_dict()
+        assert all(again[key] == state[key] for key in state.keys() - {"graph"})
         if first_version := records[name].get("graph_in_version_1"):
             pipe.load_state_dict(state | {"version": 1, "graph": first_version})
         assert two_epochs(pipe) == batches[1:]

@@ -91,8 +91,6 @@ def test_the_spelling_of_a_dtype_does_not_matter(root, dtype):
     [
         ({"size": 8}, r"node 'random_resized_crop' \(recipes.py:\d+\), size was 16, and is now 8"),
         ({"seed": 2}, "seed=1"),
-        ({"batch_size": 2}, "batch_size=4"),
-        ({"reader": {"shard_id": 0, "num_shards": 2}}, "num_shards=1"),
         ({"reader": {"random_shuffle": False}}, "random_shuffle=True"),
         ({"reader": {"shuffle_seed": 3}}, "shuffle_seed=None"),
         ({"reader": {"last_batch_policy": "drop"}}, "last_batch_policy=None"),
@@ -130,14 +128,14 @@ def test_a_spoilt_state_is_refused_and_moves_nothing(root, spoil, message):
     assert pipe.state_dict() == state
 
 
-def stored_pipeline(root, decoder=(), crop=(), coin=(("probability", 0.5),)):
+def stored_pipeline(root, decoder=(), crop=(), coin=(("probability", 0.5),), shard=(0, 2)):
     """The pipeline that saved the states in fixtures, which may never change."""
     listing = root / "list.txt"
     listing.write_text("".join(f"class{i // 7}/{i:04}.jpg {i // 7}\n" for i in range(14)))
 
     def graph():
         files, labels = fn.readers.file(
-            root, file_list=listing, random_shuffle=True, shard_id=0, num_shards=2
+            root, file_list=listing, random_shuffle=True, shard_id=shard[0], num_shards=shard[1]
         )
         images = fn.random_resized_crop(
             fn.decoders.image(files, **dict(decoder)), **{"size": (8, 8), **dict(crop)}
@@ -151,6 +149,18 @@ def stored_pipeline(root, decoder=(), crop=(), coin=(("probability", 0.5),)):
 
 def stored_state(version):
     return json.loads((FIXTURES / f"state-v{version}.json").read_text())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_state_loads_with_other_ranks(root, version):
+    def rest(shards):
+        pipes = [stored_pipeline(root, shard=(n, shards)) for n in range(shards)]
+        for pipe in pipes:
+            pipe.load_state_dict(stored_state(version))
+        return sorted(i for pipe in pipes for batch in pipe for i in batch.indices[batch.valid])
+
+    assert len(rest(2)) == 10
+    assert rest(3) == rest(1) == rest(2)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -227,12 +237,10 @@ def test_between_epochs_a_state_loads_with_any_ranks_and_batch_size(tmp_path, sh
         return training(root, {"shard_id": 0, "num_shards": shards}, batch_size=batch_size)
 
     pipe, expected = rank(2, 2), rank(shards, batch_size)
-    within, _, at_end = [pipe.state_dict() for _ in pipe]
+    *_, at_end = [pipe.state_dict() for _ in pipe]
     expected.set_epoch(1)
     expected = record(expected)
     for state, empty_loops in [(at_end, 1), (pipe.state_dict(), 0)]:
         resumed = rank(shards, batch_size)
         resumed.load_state_dict(state)
         assert [record(resumed) for _ in range(empty_loops + 1)] == [[]] * empty_loops + [expected]
-    with pytest.raises(GraphError, match=r"only between epochs.*set_epoch\(0\)"):
-        rank(shards, batch_size).load_state_dict(within)

@@ -12,6 +12,7 @@ from support import picture, pipeline, samples, save_images
 from support.argument_trials import Rejected, declared, outcome, settings, trials, write_data
 
 from rocal import GraphError, RocalError, fn
+from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +127,8 @@ def test_every_argument_is_honoured_rejected_or_a_hint(root, op):
 
     def counts(argument):
         # A video pipeline is slow to start, and the case for `video` covers its node's arguments.
-        if op == "readers.video_resize" and argument in parameters("readers.video"):
+        passed_on = parameters("readers.video").keys() - SELECTION_ARGUMENTS
+        if op == "readers.video_resize" and argument in passed_on:
             [dataset, *_] = declared(root, op, calls[0] | {argument: 7})
             return dataset.arguments[argument] == 7
         for index, call in enumerate(calls):

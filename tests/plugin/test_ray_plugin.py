@@ -13,7 +13,7 @@ from support.local_ray import local_ray
 from support.record_files import encoded, write_tar, write_tfrecord
 from support.video_files import write_video
 
-from rocal import Pipeline, fn
+from rocal import Pipeline, fn, samplers
 from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.limits import Limits
 from rocal.plugin.generic import ROCALClassificationIterator
@@ -105,6 +105,25 @@ def test_batches_equal_local_ones_through_any_calls(spread, root):
                 Pipeline.update_float_param(rng.uniform(0.5, 1.5), gain)
             assert contents(next(ours)) == contents(next(theirs))
         assert pool.state_dict() == local.state_dict()
+
+
+def test_actors_follow_samplers_and_a_state_from_other_ranks(spread, root):
+    def started(shards=1):
+        weighted = samplers.Weighted(np.arange(26))
+        reader = {"sampler": weighted, "shard_id": 0, "num_shards": shards, "shuffle_seed": 1}
+        return weighted, training(root, reader=reader)
+
+    next(iter(stopped := started(2)[1]))
+    (ours, pipe), (theirs, local) = started(), started()
+    pool = spread(pipe)
+    for each in (pool, local):
+        each.load_state_dict(stopped.state_dict())
+    assert len(rest := epoch(pool)) == 5
+    assert rest == epoch(local)
+    for each in (ours, theirs):
+        each.set_weights(np.arange(26) < 2)
+    assert (following := epoch(pool)) == epoch(local)
+    assert {index for batch in following for index in batch[1]} == {0, 1}
 
 
 def test_a_killed_actor_loses_and_repeats_nothing(ray, spread, root):

@@ -244,5 +244,5 @@ def test_the_source_loads_no_pickle_from_a_file():
     paths = list(Path(rocal.__file__).parent.rglob("*.py"))
     assert len(paths) > 100
     found = {path.name for path in paths if re.search(loads, path.read_text(), re.MULTILINE)}
-    # These pickle only what they send to rocal's own fetcher processes and Ray actors.
-    assert found == {"fetchers.py", "settings.py", "_ray_actor.py"}
+    # These pickle only what they send to rocal's own fetchers, workers and Ray actors.
+    assert found == {"fetchers.py", "forks.py", "settings.py", "_ray_actor.py"}

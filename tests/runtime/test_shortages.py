@@ -67,13 +67,13 @@ def test_a_codec_that_runs_out_of_memory_blames_no_file(tmp_path):
         from rocal import fn
         from rocal.loaders.decoders.images import decode
         from rocal.loaders.decoders.images.picture import Wanted
-        from rocal.loaders.decoders.survey import _read
+        from rocal.runtime.survey import survey
         from rocal.types import Color, DType
         from support import pipeline
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         edges = []
         len(pipeline(lambda: edges.append(fn.readers.file(sys.argv[1])[0]) or edges[0]))
-        (files,) = _read(edges[0], range(8), 8, 1)
+        [(_, files)] = survey(edges[0].node, range(8), 8, 1)
         for row, header in enumerate(files.samples["header"]):
             read = lambda: decode._read(files[row], header, Wanted(Color.RGB, DType.UINT8))
             read()
@@ -120,7 +120,7 @@ def test_a_survey_of_depth_that_could_read_nothing_is_not_remembered(tmp_path, m
     save_images(tmp_path, [np.full((4, 4), level, np.uint16) for level in (1000, 60000)])
     pipe = pipeline(lambda: fn.decoders.image(fn.readers.file(tmp_path)[0]), 1)
     with monkeypatch.context() as patch:
-        patch.setattr(survey, "_read", lambda *arguments, **options: iter(()))
+        patch.setattr(survey, "survey", lambda *arguments, **options: iter(()))
         with pytest.raises(DataError):
             list(pipe)
     pipe.set_epoch(7)

@@ -57,7 +57,42 @@ def write_data(root):
         write_video(folder / "videos/1.mp4", 1, (16, 32), display=(90,))
         (folder / "videos.txt").write_text("videos/0.mp4 0 0 4\n")
         (folder / "whole.txt").write_text("0.mp4 3\n")
+        write_tables(folder, count)
+        write_detection_sets(folder, count)
     return root
+
+
+def write_tables(folder, count):
+    rows = [f'"{n}.npy",{n},class{n % 3},é' for n in range(count)]
+    (folder / "table.csv").write_text("\n".join(["file,number,class,note", *rows]), "utf-8")
+    (folder / "bare.csv").write_text("a;b,c\nd;e,f\n")
+    (folder / "commas.csv").write_text('a;b\n"1,500";1\n"2,500";2\n')
+
+
+def write_detection_sets(folder, count):
+    """YOLO's and VOC's forms. The first image has no object."""
+    pictures = [picture(20, 30, n) for n in range(count)]
+    for split, own in [("train", pictures), ("val", pictures[::-1])]:
+        save_images(folder / "yolo/images" / split, own)
+        (labels := folder / "yolo/labels" / split).mkdir(parents=True)
+        for n in range(1, count):
+            (labels / f"{n:04}.txt").write_text(f"{n % 2} 0.5 0.5 0.2 0.{n}\n")
+    (folder / "yolo/data.yaml").write_text("train: images/train\nval: images/val\nnames: [a, b]\n")
+    voc = folder / "voc"
+    save_images(voc / "JPEGImages", pictures, "jpg")
+    for masks in ("SegmentationClass", "SegmentationObject"):
+        save_images(voc / masks, [each[..., 0] // 100 for each in pictures])
+    (voc / "Annotations").mkdir()
+    for n in range(count):
+        box = f"<xmin>2</xmin><ymin>3</ymin><xmax>{9 + n}</xmax><ymax>12</ymax>"
+        thing = f"<name>{'ab'[n % 2]}</name><difficult>{n % 2}</difficult><bndbox>{box}</bndbox>"
+        size = "<size><width>30</width><height>20</height></size>"
+        objects = f"<object>{thing}</object>" * (n > 0)
+        text = f"<annotation><filename>{n:04}.jpg</filename>{size}{objects}</annotation>"
+        (voc / f"Annotations/{n:04}.xml").write_text(text)
+    for task, names in [("Main", "0001\n0002\n0003\n"), ("Segmentation", "0001\n0002\n")]:
+        (voc / "ImageSets" / task).mkdir(parents=True)
+        (voc / "ImageSets" / task / "val.txt").write_text(names)
 
 
 def at(path):
@@ -81,6 +116,19 @@ class Inputs:
     def numbers(self, *shape, high=30, dtype=np.float32):
         rng = np.random.default_rng(0)
         return given(tuple(rng.integers(1, high, (COUNT, *shape)).astype(dtype)))
+
+    @cached_property
+    def table(self):
+        return fn.readers.table(self.root / "a/table.csv")
+
+    def masks(self, folder="objects/masks"):
+        return fn.readers.file(self.root / folder)[0]
+
+    def branches(self, *folders):
+        return [
+            fn.readers.file(self.root / folder / "images", random_shuffle=True)[1]
+            for folder in folders
+        ]
 
     def sequences(self):
         return fn.readers.sequence_reader(self.root / "a/streams", 3)
@@ -106,6 +154,10 @@ def square(side):
     return [(0, 0), (side, 0), (side, 60), (0, 60)]
 
 
+def all_but_the_first(fields):
+    return np.arange(len(fields.unreadable)) > 0
+
+
 def label(inputs, probability=0.5):
     return fn.cast(fn.random.coin_flip(inputs.images, probability=probability), "int64")
 
@@ -126,6 +178,14 @@ GIVEN = {
     ".*": {"images": IMAGES, "data": IMAGES, "like": IMAGES},
     r"decoders\..*|peek_image_shape|random_bbox_crop": {"files": FILES},
     "decoders.image_raw": {"files": RAW},
+    "decoders.mask": {"files": Made(Inputs.masks)},
+    "decoders.numpy": {"files": Made(lambda i: i.table["file"])},
+    "readers.paired": {"files": FILES, "file_root": at("objects/masks")},
+    "readers.table": {"data": at("a/table.csv")},
+    "readers.voc": {"root": at("a/voc")},
+    "readers.yolo": {"data": at("a/yolo")},
+    "class_ids": {"classes": Made(lambda i: i.table["class"])},
+    "interleave": {"branches": Made(lambda i: i.branches("a", "b"))},
     r"readers\.(cifar10|numpy)": {"file_root": at("a")},
     "readers.coco": {"annotations_file": at("coco/annotations.json"), "file_root": at("coco")},
     "readers.file": {"file_root": at("a/images")},
@@ -205,6 +265,11 @@ SETTINGS = [
     {"fields": ["txt"], "missing_components_behavior": "skip"},
     {"fields": None, "ext": [{"jpg", "cls"}]},
     {"user_feature_key_map": KEY_MAP},
+    {"data": at("a/commas.csv"), "decimal": ","},
+    {"data": at("a/bare.csv")},
+    {"remap": {1: 9}},
+    {"file_root": at("b/raw"), "missing": "skip"},
+    {"split": "val", "one_based": True},
 ]
 SAMPLING = [{"random_shuffle": True}, {"num_shards": 2, "shard_id": 0}]
 
@@ -230,6 +295,10 @@ TRIALS = {
         "last_batch_policy": "drop",
         "pad_last_batch": {False, True},
         "pad_last_batch_repeated": True,
+        "subset": [0],
+        "where": Made(lambda i: all_but_the_first),
+        "sampler": [0, 0],
+        "batch_sampler": [[0], [0, 0]],
         # Sizes and places.
         **dict.fromkeys(["resize_width", "resize_height", "resize_shorter", "resize_longer"], 14),
         **dict.fromkeys(["crop", "crop_h", "crop_w", "roi_w", "roi_h", "max_size"], 7),
@@ -307,6 +376,48 @@ TRIALS = {
             ["height", "width", "max_decoded_height", "max_decoded_width"], Rejected(3)
         ),
     },
+    "decoders.mask": {
+        "files": Made(lambda i: i.masks("a/voc/SegmentationClass")),
+        "remap": {0: 5},
+        "colors": Rejected([(1, 2, 3)]),
+        "threshold": 2,
+        "other": 8,
+        "adjust_orientation": Rejected("yes"),  # test_mask.py has the files that it turns.
+    },
+    "decoders.numpy": {
+        "files": Made(lambda i: fn.readers.table(i.root / "b/table.csv")["file"]),
+        "output_layout": "NHWC",
+    },
+    "readers.paired": {
+        "files": Made(lambda i: fn.readers.file(i.root / "a/voc/JPEGImages", subset=[1])[0]),
+        "file_root": at("objects/images"),
+        "pattern": Rejected("{stem}_mask.png"),  # test_paired.py has the files that it finds.
+        "missing": Rejected("ignore"),  # test_paired.py has the samples that lack a partner.
+    },
+    "readers.table": {
+        "data": at("b/table.csv"),
+        "file_root": Rejected(7),  # test_table.py decodes the files that it leads to.
+        "dtypes": {"number": "float32"},
+        "column_names": ["b", "a"],
+        "delimiter": {",", ";"},
+        "decimal": ".",
+        "encoding": "windows-1252",
+    },
+    "readers.(voc|yolo)": {
+        "root": at("b/voc"),
+        "data": at("b/yolo"),
+        "split": "val",
+        "class_names": ["b", "a"],
+    },
+    "class_ids": {
+        "classes": Made(lambda i: i.table["number"]),
+        "class_names": ["class2", "class1", "class0"],
+    },
+    "interleave": {
+        "branches": Made(lambda i: i.branches("b", "a")),
+        "weights": [1, 5],
+        "num_samples": 5,
+    },
     "peek_image_shape": {"files": Made(lambda i: fn.readers.file(i.root / "a/images")[0])},
     r"readers\.(cifar10|numpy)": {"file_root": at("b"), "filename_prefix": "test_batch"},
     "readers.numpy": {
@@ -362,6 +473,7 @@ TRIALS = {
         "source": Made(lambda i: Batches(i.root, order=-1)),
         "kinds": ("planar_image", "array"),
         "dtypes": {1: "float32"},
+        "num_workers": 1,
         "mode": Rejected("raw_uncompressed"),
     },
     "as_boxes|as_keypoints": {
@@ -454,6 +566,8 @@ def declare(root, op, arguments):
                     made.pop(name) if each.kind == each.VAR_POSITIONAL else [made.pop(name)]
                 )
     result = OPS[op](*positional, **made)
+    if op == "readers.paired":  # Its files are the whole result.
+        result = fn.decoders.image(result, adjust_orientation=True)
     if op in ("as_boxes", "as_keypoints"):  # Some of their arguments show only once they are moved.
         images = made["images"]
         if images is not inputs.objects[0]:

@@ -7,6 +7,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
+
 from rocal import fn
 from support import pipeline
 
@@ -40,7 +42,8 @@ def record(batches):
     """Everything about each batch, in a form that JSON keeps and `==` compares."""
 
     def digest(tensor):
-        return hashlib.sha256(b"".join(sample.tobytes() for sample in tensor)).hexdigest()[:16]
+        data = b"".join(np.asarray(sample).tobytes() for sample in tensor)
+        return hashlib.sha256(data).hexdigest()[:16]
 
     return [
         [batch.epoch, batch.indices.tolist(), batch.valid.tolist(), *map(digest, batch)]

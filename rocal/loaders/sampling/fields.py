@@ -13,6 +13,10 @@ from rocal.graph.walk import tables_in
 ROWS_AT_ONCE = 2**20
 
 
+class NoSuchField(KeyError):
+    """A KeyError, so that `Fields.get` works, which is told from those of the user's own code."""
+
+
 class Fields(Mapping[Any, Any]):
     """Some consecutive samples' fields, each of which is read when it is first asked for."""
 
@@ -44,7 +48,7 @@ class Fields(Mapping[Any, Any]):
             read = self._readers[name]
         except KeyError:
             known = ", ".join(map(repr, self._readers))
-            raise KeyError(
+            raise NoSuchField(
                 f"the samples have no field {name!r}. Their fields are {known}"
             ) from None
         if isinstance(read, Mapping):

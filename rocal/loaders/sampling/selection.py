@@ -10,10 +10,9 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.compiler.program import Program
 from rocal.errors import ArgumentError, DataError, GraphError
-from rocal.graph.actions import FileField
 from rocal.graph.node import Node
 from rocal.graph.table import digest_of
-from rocal.loaders.sampling.fields import readers_of, stretches
+from rocal.loaders.sampling.fields import NoSuchField, readers_of, stretches
 
 SELECTION_ARGUMENTS = ("subset", "where", "sampler", "batch_sampler")
 _USUAL_LABELS = ("label", "labels", "cls", "image/class/label")
@@ -47,9 +46,12 @@ class GivenSampler:
 
 
 def wrap_selection(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A reader's arguments, with these in the form that its node keeps."""
+    """A reader's arguments, with these in the form that its node keeps.
+
+    They may be in it already, as one reader may call another.
+    """
     wrapped = dict(arguments)
-    if "subset" in arguments:
+    if "subset" in arguments and not isinstance(arguments["subset"], Subset):
         wrapped["subset"] = Subset(_subset_values(arguments["subset"]))
     if not callable(arguments.get("where", callable)):
         raise ArgumentError(
@@ -58,7 +60,7 @@ def wrap_selection(arguments: dict[str, Any]) -> dict[str, Any]:
     if "sampler" in arguments and "batch_sampler" in arguments:
         raise ArgumentError("give sampler or batch_sampler, not both")
     for name in ("sampler", "batch_sampler"):
-        if name in arguments:
+        if name in arguments and not isinstance(arguments[name], GivenSampler):
             wrapped[name] = GivenSampler(arguments[name], name == "batch_sampler")
     return wrapped
 
@@ -167,7 +169,7 @@ class Selection:
             if "where" in node.arguments:
                 yield node, _where(node)
         for node in self.program.nodes:
-            if isinstance(node.action, FileField) and (mask := node.action.wanted()) is not None:
+            if (mask := node.samples_with_files()) is not None:
                 yield node, mask
 
     def _checked_indices(self, node: Node, indices: Array) -> Array:
@@ -185,7 +187,10 @@ def _where(node: Node) -> Array:
     """A sample that cannot be read is kept, so that its batch reports it."""
     masks = []
     for fields in stretches(node):
-        mask = np.asarray(node.arguments["where"](fields))
+        try:
+            mask = np.asarray(node.arguments["where"](fields))
+        except NoSuchField as error:
+            raise GraphError(f"in where, {error.args[0]}").at(node) from None
         if mask.dtype != bool or mask.shape != fields.unreadable.shape:
             raise GraphError(
                 f"where must return a bool for each of the {len(fields.unreadable)} samples that "

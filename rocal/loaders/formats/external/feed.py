@@ -21,7 +21,8 @@ class Feed:
     """Takes samples from the user's object, by index or by going through it, and copies them."""
 
     def __init__(self, samples: Any) -> None:
-        self.samples = samples = _FrameRows(samples) if _is_frame(samples) else samples
+        samples = _FrameRows(samples) if _is_frame(samples) else samples
+        self.samples: Any = samples
         self.outline: Outline = None
         self.indexed = _is_indexed(samples)
         self.one_shot = not self.indexed and _is_one_shot(samples)
