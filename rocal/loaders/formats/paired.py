@@ -1,11 +1,7 @@
 """fn.readers.paired."""
 
-import fnmatch
-import glob
 import os
-import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,14 +21,13 @@ from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.listing import is_picture, walk_files
+from rocal.loaders.formats.files.partners import Pattern, find_partners, wished_path
 from rocal.loaders.stores.file_set import FileSet, Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.runtime.watch import watch, watched
 
 __all__ = ["paired"]
-
-Pattern = str | Callable[[str], str] | None
 
 _NONE, _SEVERAL = -1, -2  # In place of a partner's number.
 
@@ -85,6 +80,7 @@ class _Pairs(NamedTuple):
     numbers: Array  # Among `names`, or else _NONE or _SEVERAL.
     names: Names
     files: FileSet
+    rivals: dict[int, list[int]]  # For each sample with _SEVERAL: the files that fit it.
 
 
 class _PairedFiles(FileField):
@@ -101,10 +97,6 @@ class _PairedFiles(FileField):
         self._root = self._store.enter_folder(root, deep=True)
         wanted = is_picture if pattern is None else lambda name: True
         self._listed = list(walk_files(self._store, self._root, wanted))
-        self._by_name = defaultdict[str, list[int]](list)
-        for number, path in enumerate(self._listed):
-            name = posixpath.basename(path)
-            self._by_name[name if pattern else os.path.splitext(name)[0]].append(number)
 
     def wanted(self) -> Array | None:
         numbers = self._pairs.numbers
@@ -113,17 +105,17 @@ class _PairedFiles(FileField):
     def name(self, index: int) -> str:
         if (number := self._pairs.numbers[index]) >= 0:
             return self._pairs.names[number]
-        return self._wish(self._own_name(index))
+        return wished_path(self._own_name(index), self._pattern)
 
     def path(self, index: int) -> str:
         return os.path.join(self._root, self.name(index))
 
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
-        numbers, _, files = self._pairs
+        numbers, names, files, rivals = self._pairs
         own = numbers[rows.samples]
         rows.refuse_where(
             own == _SEVERAL,
-            lambda row: f"several files fit: {self._several(int(rows.samples[row]))}",
+            lambda row: f"several files fit: {some([names[n] for n in rivals[rows.samples[row]]])}",
             "Give a pattern that fits one of them",
         )
         rows.refuse_where(
@@ -140,82 +132,25 @@ class _PairedFiles(FileField):
 
     def _pair(self) -> _Pairs:
         names = [self._own_name(index) for index in range(len(self._table))]
-        # Where two images have one name, their folders must tell their partners apart.
-        owners: dict[str, str] = {}
-        shared = {key for n in names if owners.setdefault(key := _stem(n), n) != n}
-        found = (self._candidates(name, _stem(name) in shared) for name in names)
-        numbers = np.array(
-            [own[0] if len(own) == 1 else _SEVERAL if own else _NONE for own in found]
-        )
+        fitting = find_partners(names, self._listed, self._pattern)
+        paths = [os.path.abspath(os.path.join(self._root, path)) for path in self._listed]
+        numbers, rivals = np.full(len(names), _NONE), {}
+        for index, (name, own) in enumerate(zip(names, fitting, strict=True)):
+            itself = os.path.abspath(os.path.join(self._table.root, name))
+            if len(others := [number for number in own if paths[number] != itself]) > 1:
+                numbers[index], rivals[index] = _SEVERAL, others
+            elif others:
+                numbers[index] = others[0]
         if (numbers == _NONE).all():
             raise DataError(
                 f"no sample has a partner in {self._root}. That of {names[0]} would be "
-                f"{self._wish(names[0])}, and it has {some(self._listed) or 'no files'}. Give a "
-                'pattern, such as "{stem}_mask.png"'
+                f"{wished_path(names[0], self._pattern)}, and it has "
+                f"{some(self._listed) or 'no files'}. "
+                'Give a pattern, such as "{stem}_mask.png"'
             )
         listed = Names.of(self._listed)
-        return _Pairs(
-            numbers,
-            listed,
-            self._store.open_named(self._store.folder_to_open(self._url, self._root), listed),
-        )
+        files = self._store.open_named(self._store.folder_to_open(self._url, self._root), listed)
+        return _Pairs(numbers, listed, files, rivals)
 
     def _own_name(self, index: int) -> str:
         return self._files.file_name(index) or self._table.name(index)
-
-    def _wish(self, name: str) -> str:
-        if callable(self._pattern):
-            return os.fspath(self._pattern(name))
-        folder, base = posixpath.split(name)
-        wish = (self._pattern or "{stem}.*").format(stem=_stem(name), name=base, folder=folder)
-        return wish.lstrip("/")
-
-    def _candidates(self, name: str, needs_folder: bool) -> list[int]:
-        wish, listed = self._wish(name), self._listed
-        folder, base = posixpath.split(wish)
-        found = list(self._named(_stem(name), base))
-        if folder:
-            found = [n for n in found if _is_within(posixpath.dirname(listed[n]), folder)]
-        elif needs_folder or len(found) > 1:
-            own = posixpath.dirname(name)
-            beside = [n for n in found if _are_alike(posixpath.dirname(listed[n]), own)]
-            found = beside if beside or needs_folder else found
-        itself = os.path.abspath(os.path.join(self._table.root, name))
-        return [n for n in found if os.path.abspath(os.path.join(self._root, listed[n])) != itself]
-
-    def _named(self, stem: str, base: str) -> Iterator[int]:
-        if self._pattern is None:
-            yield from self._by_name.get(stem, ())
-        elif base in self._by_name or glob.escape(base) == base:
-            yield from self._by_name.get(base, ())
-        else:  # Only the names that start as it does can fit.
-            start = base[: min(base.find(mark) % (len(base) + 1) for mark in "*?[")]
-            for name in self._sorted[self._sorted.searchsorted(start) :]:
-                if not name.startswith(start):
-                    return
-                if fnmatch.fnmatchcase(name, base):
-                    yield from self._by_name[name]
-
-    @cached_property
-    def _sorted(self) -> Array:
-        return np.array(sorted(self._by_name), object)
-
-    def _several(self, index: int) -> str:
-        return some([self._listed[n] for n in self._candidates(self._own_name(index), False)])
-
-
-def _stem(name: str) -> str:
-    """A record's key has no extension, but may have a dot."""
-    base = posixpath.basename(name)
-    return os.path.splitext(base)[0] if is_picture(base) else base
-
-
-def _is_within(folder: str, end: str) -> bool:
-    return f"/{folder}".endswith(f"/{end}")
-
-
-def _are_alike(one: str, other: str) -> bool:
-    """Whether one is the other, or ends as the other does."""
-    return one == other or bool(
-        one and other and (_is_within(one, other) or _is_within(other, one))
-    )

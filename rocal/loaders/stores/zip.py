@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
@@ -23,12 +24,14 @@ from rocal.loaders.stores.members import Archive, FetchedMembers, LocalMembers
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store, is_hidden
 from rocal.loaders.stores.stream import open_stream
-from rocal.loaders.stores.urls import is_web, shown
+from rocal.loaders.stores.urls import is_url, is_web, shown
 
 _ZIP = re.compile(r"\.zip(?=/|$)", re.IGNORECASE)
 _NOTE = re.compile(r"(readme|licen[cs]e)([._].*)?", re.IGNORECASE)
+_EMPTY_STEP = re.compile(r"(?:^|(?<=/))\.?/")  # As in "./a", "/a" and "a//b".
 _LONGEST_HEADER = 30 + 2 * 65535
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError)
 
 
@@ -68,13 +71,13 @@ class ZipStore(Store):
         return entered
 
     def list_folder(self, folder: str) -> tuple[list[str], list[str]]:
-        if not f"{shown(folder)}/".startswith(f"{self._root}/"):
+        if (inner := self._inner(folder)).partition("/")[0] == "..":
             return [], []  # Such as the folder that the zip file is in.
-        if (inner := self._inner(folder)) not in self._folders:
+        if inner not in self._folders:
             held = ", ".join(sorted(self._folders[""][0])[:5]) or "no folders"
             raise DataError(f"{self._root} has no folder {inner}. It has {held}")
         folders, files = self._folders[inner]
-        return list(folders), files
+        return list(folders), list(files)
 
     def is_folder(self, path: str) -> bool:
         return self._resolved(self._inner(path), self._folders) in self._folders
@@ -91,8 +94,12 @@ class ZipStore(Store):
         if unpacked[0] != number:
             if file.size > limits.current().file_bytes:
                 raise OSError(errno.EFBIG, f"it is past {limits.current()._describe('file_bytes')}")
+            if _method_of(info := self._infos[number]) not in _METHODS:
+                cause = "it is encrypted, or compressed by another method than deflate"
+                raise DataError.in_file(shown(file.path), cause)
             try:
-                unpacked = self._unpacked = number, self._zip.read(self._infos[number])
+                with self._zip.open(info) as member:  # Asking for more than it has checks its CRC.
+                    unpacked = self._unpacked = number, member.read(info.file_size + 1)
             except _ZIP_ERRORS as error:
                 reraise_unless_bad_sample(error)
                 raise DataError.in_file(shown(file.path), f"its zip file fails: {error}") from None
@@ -132,10 +139,26 @@ class ZipStore(Store):
         return members[np.array(numbers, np.int64)]
 
     def _inner(self, path: str) -> str:
-        return shown(path).removeprefix(self._root).strip("/")
+        """The path from the top of the zip file. For a place outside it, that starts with ".."."""
+        if f"{path}/".startswith(f"{self._root}/"):
+            inner = os.path.normpath(path.removeprefix(self._root).strip("/"))
+            if inner in self._folders or inner in self._numbers:
+                return inner  # It comes from a listing, so a "%" or a "?" in it is only a letter.
+        # relpath starts a relative path at the working folder, and a URL must not depend on that.
+        start = "/" if is_url(self._root) else ""
+        inner = os.path.relpath(start + shown(path) or ".", start + self._root)
+        return "" if inner == "." else inner
 
     def _number(self, inner: str) -> int:
-        return self._numbers.get(self._resolved(inner, self._numbers), -1)
+        if (number := self._numbers.get(self._resolved(inner, self._numbers))) is not None:
+            return number
+        joined = unicodedata.normalize("NFC", inner)
+        return self._joined_numbers.get(self._resolved(joined, self._joined_numbers), -1)
+
+    @cached_property
+    def _joined_numbers(self) -> dict[str, int]:
+        """macOS writes a letter and its accent apart, and a list of names has them joined."""
+        return {unicodedata.normalize("NFC", name): n for name, n in self._numbers.items()}
 
     def _resolved(self, inner: str, known: Container[str]) -> str:
         """A path may leave out the one folder that holds everything."""
@@ -174,7 +197,7 @@ def _name_of(info: zipfile.ZipInfo) -> str:
     if not (name.isascii() or info.flag_bits & _UTF8_FLAG):
         name = os.fsdecode(info.orig_filename.encode("cp437"))
     name = name.replace("\\", "/").replace("\0", "")
-    return re.sub(r"(?:^|(?<=/))\.?/", "", name) if name[:1] in "./" or "//" in name else name
+    return _EMPTY_STEP.sub("", name)
 
 
 def _method_of(info: zipfile.ZipInfo) -> int:

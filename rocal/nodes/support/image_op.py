@@ -20,7 +20,9 @@ from rocal.graph.moves import (
     Arg,
     Branches,
     Channels,
+    Convolve,
     Gather,
+    Measure,
     Move,
     MoveRun,
     Pad,
@@ -28,6 +30,7 @@ from rocal.graph.moves import (
     Rearrange,
     Resample,
     Step,
+    Warp,
     resizes,
 )
 from rocal.graph.node import Edge, Op, part, settle, verifying
@@ -66,12 +69,17 @@ def image_op(
             **arguments: Any,
         ) -> Transform:
             source = edge_of("images", images).info.dtype
-            target = DType._parse(output_dtype, "output_dtype", PIXEL_DTYPES, default=source)
+            holds_ids = source == DType.INT64
+            allowed = (*PIXEL_DTYPES, source) if holds_ids else PIXEL_DTYPES
+            target = DType._parse(output_dtype, "output_dtype", allowed, default=source)
             settle("output_dtype", target, dtype or source)
-            unblended = images.info.raw and takes_filter and not arguments.get("antialias")
+            is_mask = images.info.raw or holds_ids
+            unblended = is_mask and takes_filter and not arguments.get("antialias")
             if unblended:  # The mean of two class ids is neither of them.
                 arguments.setdefault("interpolation_type", "nearest")
             moves = moves_of(images, **arguments)
+            if holds_ids:
+                _check_keeps_ids(moves, target)
             if unblended:
                 used, _ = verifying().settled["interpolation_type"]
                 settle("interpolation_type", used, "nearest")
@@ -84,6 +92,28 @@ def image_op(
         return op(name, hints=hints)(declared)
 
     return decorate
+
+
+def _check_keeps_ids(moves: Iterable[Move], target: DType) -> None:
+    """int64 is for class ids, which an op may move, or normalise into floats, but not mix."""
+    for move in moves:
+        if isinstance(move, Branches):
+            for own in move.moves:
+                _check_keeps_ids(own, target)
+        elif (isinstance(move, Resample) and (move.filter != "nearest" or move.antialias)) or (
+            isinstance(move, Warp) and move.linear
+        ):
+            raise ArgumentError(
+                "its input is int64 class ids, which interpolation would mix. Use "
+                'interpolation_type="nearest" without antialias, or let fn.follow move the masks'
+            )
+        elif isinstance(move, Convolve | Measure | Pair) or (
+            isinstance(move, Step) and not (move.name == "normalize" and target in FLOAT_DTYPES)
+        ):
+            raise ArgumentError(
+                "its input is int64 class ids, whose values it would change. Give it the images "
+                "instead, and pass the masks through fn.follow"
+            )
 
 
 def _output_dtype(*, output_dtype: DType | str | None = None) -> None:

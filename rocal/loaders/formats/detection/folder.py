@@ -3,7 +3,8 @@
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Generator, Sequence
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from rocal.backends.tasks import BadSamples
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.graph.rows import RowIds, Rows
-from rocal.loaders.formats.files.listing import walk_files
+from rocal.loaders.formats.files.listing import unquoted, walk_files
 from rocal.loaders.stores.file_set import MISSING, Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store, Wanted
@@ -21,6 +22,8 @@ from rocal.runtime.bars import progress_bar
 from rocal.runtime.scheduler import run_for
 
 _FILES_AT_ONCE = 1024
+_COMMENT = re.compile(r"#(\s|$)")  # A file's name may start with "#" too.
+_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
 class Folder:
@@ -28,13 +31,13 @@ class Folder:
 
     def __init__(self, store: Store, path: str) -> None:
         self.store, self.root = store, store.enter_folder(path, deep=True)
-        self.to_open = store.folder_to_open(path, self.root)
+        self._given, self.to_open = path, store.folder_to_open(path, self.root)
 
     def shown(self, name: str) -> str:
         return _inside(self.root, name)
 
     def with_secrets(self, name: str) -> str:
-        return _inside(self.to_open, name)
+        return _inside(self._given, name)
 
     def has_folder(self, name: str) -> bool:
         above, base = posixpath.split(self.shown(name))
@@ -61,9 +64,18 @@ class Folder:
         [contents] = self.read_all([name])
         if isinstance(contents, str):
             raise DataError.in_file(self.shown(name), contents)
-        return as_text(contents)
+        try:
+            return as_text(contents)
+        except UnicodeError as error:
+            raise DataError.in_file(self.shown(name), str(error)) from None
 
-    def read_all(self, names: Sequence[str]) -> Iterator[bytes | str]:
+    def lines(self, name: str) -> list[str]:
+        """The entries of a list of images, without blank lines and comments."""
+        lines = (line.removeprefix("\ufeff").strip() for line in self.text(name).splitlines())
+        kept = (line for line in lines if line and not _COMMENT.match(line))
+        return [unquoted(line).replace("\\", "/") for line in kept]
+
+    def read_all(self, names: Sequence[str]) -> Generator[bytes | str, None, None]:
         """Each file's bytes, or why it cannot be read. Native threads read many at a time."""
         files, node = self.store.open_named(self.to_open, Names.of(names)), verifying()
         with (
@@ -85,6 +97,18 @@ class Folder:
                         left = np.delete(left, list(bad.faults))
                 yield from map(found.__getitem__, numbers.tolist())
                 bar.update(len(numbers))
+
+
+def find_split(split: str, names: Collection[str]) -> str | None:
+    """That name, or else the only other spelling of it, as "valid" is of "val"."""
+    if split in names:
+        return split
+    alike = [name for name in names if usual_spelling(name) == usual_spelling(split)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def usual_spelling(split: str) -> str:
+    return _SPELLINGS.get(split.lower(), split.lower())
 
 
 def as_text(contents: bytes) -> str:

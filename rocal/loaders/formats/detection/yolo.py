@@ -1,5 +1,6 @@
 """fn.readers.yolo."""
 
+import contextlib
 import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -157,15 +158,16 @@ def _read_objects(
             f": none of its images has a label file. That of {images[0]} would be "
             f"{folder.shown(paths[0])}",
         )
-    objects, contents = Objects(), folder.read_all([path for path in paths if path in there])
+    objects = Objects()
     categories = {number: place for place, number in enumerate(description.names)}
-    for image, path in zip(images, paths, strict=True):
-        try:
-            if isinstance(text := next(contents) if path in there else b"", str):
-                raise ValueError(text)
-            objects.add(image, parse_labels(as_text(text), description, categories))
-        except ValueError as error:
-            objects.add(image, [], problem=f"{path}: {error}")
+    with contextlib.closing(folder.read_all([path for path in paths if path in there])) as contents:
+        for image, path in zip(images, paths, strict=True):
+            try:
+                if isinstance(text := next(contents) if path in there else b"", str):
+                    raise ValueError(text)
+                objects.add(image, parse_labels(as_text(text), description, categories))
+            except ValueError as error:
+                objects.add(image, [], problem=f"{path}: {error}")
     return objects
 
 

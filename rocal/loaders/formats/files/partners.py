@@ -1,0 +1,120 @@
+"""Finds, among a folder's files, the ones that go with each sample by name."""
+
+import fnmatch
+import glob
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import combinations, product
+
+from rocal.loaders.formats.files.listing import is_picture
+
+Pattern = str | Callable[[str], str] | None
+
+
+def wished_path(name: str, pattern: Pattern, escape: Callable[[str], str] = str) -> str:
+    """The path of a sample's partner, or the end of that path."""
+    if callable(pattern):
+        return os.fspath(pattern(name))
+    folder, base = posixpath.split(name)
+    parts = {"stem": escape(_stem(name)), "name": escape(base), "folder": escape(folder)}
+    return posixpath.normpath((pattern or "{stem}.*").format(**parts)).lstrip("/")
+
+
+def find_partners(names: Sequence[str], paths: Sequence[str], pattern: Pattern) -> list[list[int]]:
+    """For each sample's name, the places among `paths` of the files that fit it."""
+    if isinstance(pattern, str) and glob.escape(pattern) != pattern:
+        return _by_wildcards(names, pattern, paths)
+    wishes = [wished_path(name, pattern) if pattern else _stem(name) for name in names]
+    keys = paths if pattern else [posixpath.splitext(path)[0] for path in paths]
+    return _by_ends(names, wishes, keys)
+
+
+def _by_ends(names: Sequence[str], wishes: list[str], paths: Sequence[str]) -> list[list[int]]:
+    whole, ending = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    for number, path in enumerate(paths):
+        whole[path].append(number)
+        for end in _ends(path):
+            ending[end].append(number)
+
+    def beside(name: str, wish: str) -> list[int]:
+        """The files whose folder ends as the sample's does, or is the end of it."""
+        if not (folder := posixpath.dirname(name)):
+            return whole.get(wish, [])
+        own, *shorter = (f"{end}/{wish}" for end in _ends(folder))
+        fits = (whole.get(own), ending.get(own), *map(whole.get, shorter))
+        return next(filter(None, fits), [])
+
+    found = []
+    for name, wish, has_twin in zip(names, wishes, _have_twins(names), strict=True):
+        own = ending.get(wish, [])
+        if "/" in wish:
+            own = whole.get(wish, own)
+        elif has_twin or len(own) > 1:
+            own = beside(name, wish) or ([] if has_twin else own)
+        found.append(own)
+    return found
+
+
+def _by_wildcards(names: Sequence[str], pattern: str, paths: Sequence[str]) -> list[list[int]]:
+    """A file goes with the longest name that it fits, so "{stem}*" gives 10.png to 10, not 1."""
+    wishes = [wished_path(name, pattern, glob.escape) for name in names]
+    # A sample is filed under its stem, and if it has a twin, under its folder too.
+    samples = defaultdict[tuple[str, str | None], list[int]](list)
+    for sample, (name, has_twin) in enumerate(zip(names, _have_twins(names), strict=True)):
+        folder = posixpath.dirname(name)
+        samples[_stem(name), folder if has_twin else None].append(sample)
+    lengths = sorted({len(stem) for stem, _ in samples}, reverse=True)
+
+    def owners(path: str) -> list[int]:
+        parts = path.split("/")
+        folders = {"/".join(parts[a:b]) for a, b in combinations(range(len(parts)), 2)} or {""}
+        for length in lengths:
+            stems = {path[start : start + length] for start in range(len(path) - length + 1)}
+            near = (n for key in product(stems, [None, *folders]) for n in samples.get(key, ()))
+            if fitting := [sample for sample in near if _ends_as(parts, wishes[sample])]:
+                return fitting
+        return []
+
+    found: list[list[int]] = [[] for _ in names]
+    for number, path in enumerate(paths):
+        for sample in owners(path):
+            found[sample].append(number)
+    return [
+        [number for number in own if _in_like_folders(name, paths[number])] or own
+        for name, own in zip(names, found, strict=True)
+    ]
+
+
+def _ends_as(parts: list[str], wish: str) -> bool:
+    return fnmatch.fnmatchcase("/".join(parts[-1 - wish.count("/") :]), wish)
+
+
+def _have_twins(names: Sequence[str]) -> list[bool]:
+    """Whether another folder has a sample of that name. Then only folders tell partners apart."""
+    stems, folders = list(map(_stem, names)), dict[str, str]()
+    shared = {
+        stem
+        for stem, folder in zip(stems, map(posixpath.dirname, names), strict=True)
+        if folders.setdefault(stem, folder) != folder
+    }
+    return [stem in shared for stem in stems]
+
+
+def _stem(name: str) -> str:
+    """A record's key has no extension, but may have a dot."""
+    base = posixpath.basename(name)
+    return posixpath.splitext(base)[0] if is_picture(base) else base
+
+
+def _ends(path: str) -> list[str]:
+    """For a/b/c: a/b/c, b/c and c."""
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _in_like_folders(one: str, other: str) -> bool:
+    """Whether one's folder is the other's, or ends with it."""
+    one, other = posixpath.dirname(one), posixpath.dirname(other)
+    return one in _ends(other) or other in _ends(one)

@@ -1,0 +1,21 @@
+"""The segmentation example runs as a user would run it."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+
+def test_it_learns_the_generated_shapes(tmp_path):
+    pytest.importorskip("torch")
+    command = [sys.executable, ROOT / "examples/train_segmentation.py", "--device", "cpu"]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    scores = re.findall(r"validation mean IoU ([\d.]+)%", result.stdout)
+    # A model that saw masks which had not followed their images would score far less.
+    assert len(scores) == 3
+    assert float(scores[-1]) > 85
