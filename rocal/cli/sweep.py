@@ -150,15 +150,15 @@ def _sweep_samples(
         for result in sweep(program, backend, samples, step, _BATCHES_AT_ONCE):
             findings.damaged += [(each.path, each.cause) for each in result.bad]
             for outputs in filter(None, result.batches):
-                shapes, stored, last = (np.asarray(outputs[place].data) for place in (0, 1, -1))
+                count = len(result.rows.samples)
+                shapes, stored = (np.asarray(each.data).reshape(count, -1) for each in outputs[:2])
                 if checker.size_axes:
                     findings.sizes.update(map(tuple, shapes[:, checker.size_axes].tolist()))
                 else:
                     findings.shapes.update(map(tuple, shapes.tolist()))
-                items = stored.prod(axis=1, dtype=np.int64) if stored.ndim > 1 else stored
-                findings.nbytes += int(items.sum()) * checker.item_bytes
+                findings.nbytes += int(stored.prod(axis=1).sum()) * checker.item_bytes
                 if checker.labelled:
-                    findings.labels.update(last.reshape(-1).tolist())
+                    findings.labels.update(np.ravel(outputs[-1].data).tolist())
             findings.samples += (count := len(result.rows.samples) + len(result.bad))
             bar.update(min(count * worth, bar.total - bar.n))
 

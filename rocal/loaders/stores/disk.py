@@ -19,6 +19,7 @@ from rocal.graph.rows import Rows
 from rocal.loaders.stores.file_set import MISSING, File, FileSet, Locate
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store
+from rocal.runtime.bars import progress_bar
 from rocal.runtime.reading import progress, reading
 
 
@@ -27,10 +28,12 @@ class DiskStore(Store):
 
     def list_folder(self, folder: str) -> tuple[list[str], list[str]]:
         folders, files = list[str](), list[str]()
+        bar = progress_bar("Listing", None, " files")
         try:
-            with reading(folder), os.scandir(folder) as entries:
+            with reading(folder), os.scandir(folder) as entries, bar:
                 for entry in entries:
                     progress()
+                    bar.update()
                     (folders if _is_folder(entry) else files).append(entry.name)
         except OSError as error:
             reraise_unless_bad_sample(error)

@@ -30,7 +30,7 @@ def cache(tmp_path_factory, monkeypatch):
 def inflations(monkeypatch):
     """The files that have been decompressed."""
     paths, original = [], inflate._inflated
-    monkeypatch.setattr(inflate, "_inflated", lambda path: paths.append(path) or original(path))
+    monkeypatch.setattr(inflate, "_inflated", lambda *a: paths.append(a[0]) or original(*a))
     return paths
 
 

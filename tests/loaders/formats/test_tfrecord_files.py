@@ -253,10 +253,10 @@ def test_a_length_that_looks_like_a_zlib_header(tmp_path, cache):
 def test_ranks_that_start_together_inflate_once(tmp_path, cache, monkeypatch):
     path, calls, inflated = stored(tmp_path / "a", gzip.compress(PLAIN)), [], inflate._inflated
 
-    def slowly(path):
+    def slowly(path, report):
         calls.append(path)
         time.sleep(0.1)
-        yield from inflated(path)
+        yield from inflated(path, report)
 
     monkeypatch.setattr(inflate, "_inflated", slowly)
     with ThreadPoolExecutor(4) as pool:

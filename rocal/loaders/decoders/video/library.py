@@ -24,8 +24,9 @@ from rocal.loaders.decoders.video.index import (
     stored_index,
 )
 from rocal.loaders.decoders.video.workers import Request, Workers, check_shortages
+from rocal.runtime.bars import counting, progress_bar, with_bar
 from rocal.runtime.reading import reading
-from rocal.runtime.scheduler import wait_for
+from rocal.runtime.scheduler import run_for
 from rocal.runtime.watch import watch
 
 _INDEXES_IN_MEMORY = 1024
@@ -68,7 +69,7 @@ class Library:
         With `again`, files that change meanwhile get a second try.
         """
         stamps, changed, not_kept = {}, [], []
-        for path in dict.fromkeys(paths):
+        for path in counting(dict.fromkeys(paths), "Opening", "video"):
             try:
                 if index := stored_index(self.folder_of(path), path):
                     yield path, index
@@ -102,10 +103,16 @@ class Library:
         if not self._cache_has_room:
             self._not_in_cache.update(paths)
         requests = [Request({"folder": str(self.folder_of(path)), "path": path}) for path in paths]
+        bar = progress_bar("Indexing", len(requests), "video")
+
+        def count() -> int:
+            return sum(request.problem is not None for request in requests)
+
         with contextlib.closing(Workers(usable_cores())) as workers:
             self._at_work.add(workers)
             try:
-                wait_for(self._node, workers.submit(requests))
+                work = (replies for replies in [workers.submit(requests)])
+                run_for(self._node, with_bar(work, bar, count))
             finally:
                 self._at_work.discard(workers)
         check_shortages(requests)

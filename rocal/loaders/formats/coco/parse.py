@@ -24,6 +24,7 @@ from rocal.loaders.formats.coco.segmentations import (
     narrowed,
     parse_segmentation,
 )
+from rocal.runtime.bars import progress_bar
 from rocal.runtime.reading import progress
 
 _CHUNK = 4096
@@ -64,10 +65,12 @@ def parse(path: str) -> CocoIndex:
     document, text = open_document(path)
     annotations = document.annotations or []
     tables = _Tables(Images(document.images), Categories(document.categories or []))
-    for first in range(0, len(annotations), _CHUNK):
-        progress()
-        release_before(text, annotations[first])
-        tables.add(annotations[first : first + _CHUNK], first)
+    with progress_bar("Indexing", len(annotations), " annotations") as bar:
+        for first in range(0, len(annotations), _CHUNK):
+            progress()
+            release_before(text, annotations[first])
+            tables.add(chunk := annotations[first : first + _CHUNK], first)
+            bar.update(len(chunk))
     if tables.unusable == len(annotations) > 1:  # Or every image would pass for empty.
         raise DataError.about(path, f": no annotation can be used, such as {tables.first_cause}")
     return tables.index()

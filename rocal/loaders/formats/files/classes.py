@@ -15,6 +15,7 @@ from rocal.loaders.formats.files.splits import split_of, without_split
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 from rocal.loaders.stores.urls import is_url
+from rocal.runtime.bars import counting
 
 _SPELT_OUT = 8  # The most names that a message lists.
 # Files beside the class folders are strays, such as a cover, if there is only one. So are this
@@ -53,7 +54,7 @@ def list_folders(
     folders, loose = tree.entries("")
     samples, counts = list[str](), Counter[str]()
     filled: dict[str, set[str]] = {}
-    for folder in folders if class_names is None or class_names else ():
+    for folder in counting(folders if class_names != [] else [], "Listing", "folder"):
         for path, names in sorted(tree.walk(folder)):
             if names:
                 samples += [f"{path}/{name}" for name in names]

@@ -12,6 +12,7 @@ from rocal.errors import DataError
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Entries, Store, Wanted
 from rocal.loaders.stores.urls import shown
+from rocal.runtime.bars import counting
 from rocal.runtime.reading import reading
 
 EXTENSIONS = (
@@ -104,7 +105,7 @@ def walk_files(store: Store, root: str, wanted: Wanted) -> Iterator[str]:
     tree = Tree(root, store.entries, wanted, None)
     folders, files = tree.entries("")
     yield from files
-    for folder in folders:
+    for folder in counting(folders, "Listing", "folder"):
         yield from (f"{path}/{name}" for path, names in tree.walk(folder) for name in names)
 
 

@@ -23,7 +23,7 @@ from rocal._cache import (
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
-from rocal.loaders.formats.records.inflate import PlainCopy, is_compressed
+from rocal.loaders.formats.records.inflate import PlainCopy, Report, is_compressed, unreported
 from rocal.loaders.stores.file_set import Scanned
 from rocal.loaders.stores.urls import identity, shown
 from rocal.runtime.file_lock import file_lock
@@ -132,7 +132,9 @@ class LocalShard(NamedTuple):
     contents: bytes
 
 
-def index_local(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
+def index_local(
+    format: Format, path: str, report: Report = unreported
+) -> tuple[LocalShard, RecordIndex]:
     """Indexes a file on a disk, which may be compressed."""
     try:
         with reading(path):
@@ -150,7 +152,7 @@ def index_local(format: Format, path: str) -> tuple[LocalShard, RecordIndex]:
     # A record's length can look like a zlib header, so the format's own checksum has first say.
     compressed = not native.recognises(start) and is_compressed(start)
     absolute = os.path.abspath(path)
-    copy = PlainCopy(absolute, real_path) if compressed else None
+    copy = PlainCopy(absolute, real_path, report) if compressed else None
 
     def scan() -> RecordIndex:
         with reading(plain := copy.path if copy else path):

@@ -8,7 +8,7 @@ import os
 import struct
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -35,6 +35,12 @@ _DRAFT_SECONDS = 3600  # Untouched for so long, a draft was left by a process th
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _FED_BYTES = 32 << 10  # zlib copies the input that it has not used, at the end of every stream.
 
+Report = Callable[[float], None]  # Is told what share of a compressed file has been inflated.
+
+
+def unreported(share: float) -> None:
+    pass
+
 
 def is_compressed(start: bytes) -> bool:
     """Whether a file starts with a gzip or a zlib header."""
@@ -48,10 +54,10 @@ class PlainCopy:
 
     folder_name = "inflated-v1"
 
-    def __init__(self, original: str, real_path: str) -> None:
+    def __init__(self, original: str, real_path: str, report: Report = unreported) -> None:
         with reading(cache_folder()):
             self._stem = entry_path(private_folder(self.folder_name), os.fsencode(real_path))
-        self._original = original
+        self._original, self._report = original, report
         self.path = self._stem.with_suffix(".plain")
 
     def lock(self) -> AbstractContextManager[bool]:
@@ -97,7 +103,7 @@ class PlainCopy:
             raise self.unusable(str(error.strerror)) from None
 
     def contents(self) -> Iterator[bytes | memoryview]:
-        return _inflated(self._original)
+        return _inflated(self._original, self._report)
 
     def unusable(self, cause: str) -> DataError:
         error = DataError.about(
@@ -150,10 +156,12 @@ def _remove_unused(folder: Path) -> None:
                 path.unlink()
 
 
-def _inflated(path: str) -> Iterator[bytes]:
+def _inflated(path: str, report: Report) -> Iterator[bytes]:
     stream, pending, total = zlib.decompressobj(_GZIP_OR_ZLIB), b"", 0
     try:
         with opened(path) as file:
+            with reading(path):
+                size = max(os.fstat(file.fileno()).st_size, 1)
             chunks = (
                 chunk[start : start + _FED_BYTES]
                 for chunk in chunks_of(file)
@@ -169,6 +177,7 @@ def _inflated(path: str) -> Iterator[bytes]:
                 if (total := total + len(chunk)) > limits.current().inflated_bytes:
                     limit = limits.current()._describe("inflated_bytes")
                     raise DataError.about(path, f" inflates past {limit}")
+                report(min(file.tell() / size, 1))
                 yield chunk
     except (OSError, zlib.error) as error:
         reraise_unless_bad_sample(error)

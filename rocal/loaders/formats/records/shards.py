@@ -13,7 +13,9 @@ from rocal.graph.node import verifying
 from rocal.loaders.formats.records.index import Format, LocalShard, RecordIndex, index_local
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import File, FileSet
-from rocal.runtime.watch import watch, watch_each
+from rocal.runtime.bars import progress_bar, with_bar
+from rocal.runtime.scheduler import run_for
+from rocal.runtime.watch import in_threads, watch
 
 _SCAN_THREADS = 16  # They mostly wait for storage.
 
@@ -63,7 +65,16 @@ class DiskShards:
                 watch(self._node, partial(copy.repair, ranges[own, 1:], checksums[own]))
 
     def _index(self, paths: list[str]) -> list[tuple[LocalShard, RecordIndex]]:
-        return watch_each(self._node, partial(index_local, self._format), paths, _SCAN_THREADS)
+        shares = np.zeros(len(paths))  # How much of each file is done.
+
+        def index(number: int) -> tuple[LocalShard, RecordIndex]:
+            indexed = index_local(self._format, paths[number], partial(shares.put, number))
+            shares[number] = 1
+            return indexed
+
+        work = in_threads(index, range(len(paths)), _SCAN_THREADS)
+        bar = progress_bar("Indexing", len(paths), "shard", unit_scale=True)
+        return run_for(self._node, with_bar(work, bar, shares.sum))
 
 
 def _file_to_read(shard: LocalShard) -> str:

@@ -27,11 +27,13 @@ from rocal.loaders.stores.remote.services.service import Page
 from rocal.loaders.stores.remote.settings import DEFAULT_CACHE_GB, Settings, objects_in, table_of
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, is_web, join, shown, with_user_of
+from rocal.runtime.bars import stopwatch
 from rocal.runtime.processes import SharedMemory
-from rocal.runtime.scheduler import Stalled, wait_for
+from rocal.runtime.scheduler import Stalled, run_for, wait_for
 
 T = TypeVar("T")
 
+_LONG_JOBS = {"walk": "Listing", "stat": "Listing", "scan": "Indexing"}  # As the user is told.
 # A shuffled block of records is one request. Smaller ones would cost more CPU time, and larger ones
 # more memory. Users' orders depend on these two.
 _SHUFFLED_BYTES, _MOST_SHUFFLED_SAMPLES = 4 << 20, 64
@@ -117,7 +119,10 @@ class RemoteStore(Store):
         self._in_use.add(fetchers := self.hand_over())
         try:
             request = fetchers.submit(job, *arguments, memory=memory)
-            wait_for(self._node, request)
+            if job in _LONG_JOBS:
+                run_for(self._node, stopwatch(_LONG_JOBS[job], request))
+            else:
+                wait_for(self._node, request)
             result = request.result()
         except BaseException as error:
             closed = not fetchers.close.alive  # By another thread, which closed its sockets.
