@@ -1,13 +1,14 @@
 """fn.class_ids."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, DataError
 from rocal.graph.actions import Compute
 from rocal.graph.arguments import kind_of, plain
 from rocal.graph.declare import op
@@ -49,8 +50,27 @@ def class_ids(
 
 
 def class_name(value: Any) -> str:
-    """The class 1.0 is the class 1."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    """The class 1.0 is the class 1, and a letter is the same with its accent stored apart."""
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFC", text)
+
+
+def sorted_names(values: Iterable[Any]) -> list[str]:
+    """Numbers are in the order of their values, and text in that of its characters."""
+    usual = (class_name(each) if isinstance(each, str) else each for each in values)
+    return list(dict.fromkeys(map(class_name, sorted(usual))))
+
+
+def check_distinct(names: Sequence[str], where: str) -> None:
+    """A typing mistake would become a class of its own, and shift the ids of the others."""
+    seen: dict[str, str] = {}
+    for name in names:
+        bare = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+        if seen.setdefault(bare, name) != name:
+            raise DataError(
+                f"{where} has the classes {seen[bare]!r} and {name!r}, which look like one. Spell "
+                "them alike, or if they do differ, list all classes in class_names"
+            )
 
 
 def checked_names(class_names: object) -> list[str] | None:
@@ -88,7 +108,8 @@ def _class_ids(classes: Edge, class_names: Sequence[str] | None = None) -> Compu
     if (names := checked_names(class_names)) is None:
         surveyed = survey(classes.node, range(len(table_of(classes))))
         found = {each for _, values in surveyed for each in np.unique(_flat(values)).tolist()}
-        names = [class_name(each) for each in sorted(found - {""})]
+        names = sorted_names(each for each in found - {""} if each == each)  # NaN is no class.
+        check_distinct(names, str(classes.node))
     node, ids = verifying(), {name: id for id, name in enumerate(names)}
     node.class_names, node.fingerprint = names, lambda: digest_of(repr(names).encode())
 

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn
 
 import msgspec
 import numpy as np
@@ -23,7 +24,8 @@ from rocal.runtime.survey import survey
 from rocal.types import DType
 
 _EXAMPLES = (64, 1024)  # The samples to look at: always, and before a key is taken to be in none.
-_DTYPES = {"b": DType.UINT8, "i": DType.INT64, "f": DType.FLOAT64, "U": DType.STR}
+_DTYPES = {"b": DType.UINT8, "i": DType.INT64, "u": DType.INT64, "f": DType.FLOAT64, "U": DType.STR}
+BUILTIN_DTYPES: Mapping[Any, str] = {str: "str", int: "int64", float: "float64"}
 _WIDEST_ITEM = 6  # A box, with a score and a class. Wider rows are taken for a matrix's.
 
 
@@ -35,6 +37,7 @@ class JsonEdge(Edge):
         super().__init__((parsed if own is None else own).node)
         self._own, self._parsed, self._key = own, parsed, key
         self._inner: dict[Any, JsonEdge] = {}
+        self._taken: dict[str, Edge] = {}
 
     def __getitem__(self, key: str | int) -> "JsonEdge":
         if key not in self._inner:
@@ -52,13 +55,10 @@ class JsonEdge(Edge):
         if default is None and dtype is None:
             return self[key]
         path = (*self._key, key)
-        return _field(
-            self._parsed,
-            list(path),
-            default,
-            dtype,
-            name=f"{self._name(path)} ({default}, {dtype})",
-        )
+        dtype = BUILTIN_DTYPES.get(dtype, dtype)
+        if (name := f"{self._name(path)} ({default!r}, {dtype})") not in self._taken:
+            self._taken[name] = _field(self._parsed, list(path), default, dtype, name=name)
+        return self._taken[name]
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
         if self._own is None:
@@ -96,7 +96,7 @@ def _texts(files: Files) -> list[memoryview]:
 def _leniently(text: memoryview) -> Any:
     """Python's json takes NaN and a byte order mark, and other programs write them."""
     try:
-        return json.loads(bytes(text))
+        return json.loads(bytes(text)) if text else None  # A missing member may be made empty.
     except (ValueError, RecursionError) as error:
         return error.with_traceback(None)
 
@@ -186,13 +186,27 @@ def _field(
     parsed: Edge, path: list[Any], default: Any = None, dtype: DType | str | None = None
 ) -> Compute:
     info = _info_of(_examples(parsed, path, default), dtype)
+    if dtype is None and isinstance(default, float) and info.dtype != DType.STR:
+        info = replace(info, dtype=DType.FLOAT64)
     if default is not None and _fitted(default, info) is None:
         raise ArgumentError(f"the default, {default!r}, is not {info}")
+
+    def refuse(rows: Rows, values: dict[int, Any]) -> NoReturn:
+        causes, advice = {}, f"Take it with .get({path[-1]!r}, default=..., dtype=...)"
+        for row, value in values.items():
+            held = "nothing" if value is None else f"{value!r:.80}"
+            causes[row] = f"its JSON has {held} at {subscripts(tuple(path))}, not {info}"
+            # The guess at the dtype is at fault, so the sample must not be skipped.
+            if dtype is None and _fitted(value, replace(info, dtype=DType.FLOAT64)) is not None:
+                place = table_of(parsed).path(int(rows.indices[row]))
+                raise DataError.in_file(place, f"{causes[row]}. {advice}", rows.node)
+        rows.refuse(causes, advice)
 
     def evaluate(rows: Rows) -> Array | Ragged:
         given = (_value_at(document, path) for document in rows[parsed])
         values = [default if value is None else value for value in given]
-        whole = None if info.rank else _as_array(values)  # The usual case takes one call.
+        # The usual case takes one call. With several types, NumPy would convert some of them.
+        whole = None if info.rank or len(set(map(type, values))) > 1 else _as_array(values)
         if (
             whole is not None
             and whole.ndim == 1
@@ -200,13 +214,8 @@ def _field(
         ):
             return found
         arrays = [_fitted(value, info) for value in values]
-        rows.refuse_where(
-            np.array([array is None for array in arrays]),
-            lambda row: (
-                f"its JSON has {values[row]!r:.80} at {subscripts(tuple(path))}, not {info}"
-            ),
-            f"Take it with .get({path[-1]!r}, default=..., dtype=...)",
-        )
+        if wrong := [row for row, array in enumerate(arrays) if array is None]:
+            refuse(rows, {row: values[row] for row in wrong})
         fitted = [array for array in arrays if array is not None]
         return Ragged.of_arrays(fitted) if info.rank else np.array(fitted)
 

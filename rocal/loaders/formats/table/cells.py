@@ -19,12 +19,9 @@ _ID = r"^[+-]?0\d+$"  # Such as 007.
 _SPACE = "[ \u00a0\u202f]"
 # Also what a spreadsheet shows: 1,234.50, 12%, $5 and (5).
 _NUMBER_LIKE = (
-    (
-        rf"^[(+\-\u2212]?[$€£¥]?{_SPACE}?-?(?:\d+|\d{{1,3}}(?:(?:[.,'\u2019]|{_SPACE})\d{{3}})+)?(?:[.,]\d+)?"
-        rf"(?:[eE][+-]?\d{{1,3}})?\)?{_SPACE}?[%$€£]?$"
-    )
-    .replace(r"\u2212", "\u2212")
-    .replace(r"\u2019", "\u2019")
+    rf"^[(+\-\x{{2212}}]?[$€£¥]?{_SPACE}?-?"
+    rf"(?:\d+|\d{{1,3}}(?:(?:[.,'\x{{2019}}]|{_SPACE})\d{{3}})+)?(?:[.,]\d+)?"
+    rf"(?:[eE][+-]?\d{{1,3}})?\)?{_SPACE}?[%$€£]?$"
 )
 _GLANCE = 4096
 
@@ -76,14 +73,14 @@ def _is_flag(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def read_numbers(cells: pa.ChunkedArray, decimal: str | None, delimiter: str) -> Numbers:
     """`decimal` is the decimal mark, if the user has named it."""
-    missing, none = pc.is_in(cells, _MISSING), np.zeros(0, np.int64)
+    missing, none = pc.or_(pc.is_in(cells, _MISSING), cells.is_null()), np.zeros(0, np.int64)
     cells = pc.if_else(missing, None, cells) if _any(missing) else cells
     if _any(flags := _is_flag(cells)) and _all(pc.or_(flags, missing)):
         return Numbers(pc.starts_with(cells, "t", ignore_case=True), none)
     if not _all(usable := _matches(cells, _INTEGER)):
         cells = _with_decimal_points(cells, decimal, delimiter)
         usable = _matches(cells, _FLOAT)
-        if decimal is None and delimiter == ";" and _may_be_thousands(cells, r"\."):
+        if decimal is None and delimiter == ";" and _points_may_group(cells):
             usable = pc.and_(usable, pc.invert(pc.match_substring(cells, ".")))
     odd = none
     if not _all(usable):
@@ -116,6 +113,11 @@ def _with_decimal_points(
     return pc.replace_substring_regex(
         pc.replace_substring(cells, ",", "."), r"^(.*\.\d{3})$", r"\10"
     )
+
+
+def _points_may_group(cells: pa.ChunkedArray) -> bool:
+    """Beside 0,5 or 2.500, the cell 1.234 may well be over a thousand."""
+    return _any(pc.match_substring(cells, ",")) or _may_be_thousands(cells, r"\.")
 
 
 def _may_be_thousands(cells: pa.ChunkedArray, mark: str) -> bool:

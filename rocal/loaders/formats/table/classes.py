@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rocal._dtypes import Array
-from rocal.loaders.formats.class_ids import class_name
+from rocal.loaders.formats.class_ids import class_name, ids_among, sorted_names
 from rocal.loaders.formats.table.columns import Column
 
 
@@ -27,6 +27,8 @@ def classes_in(column: Column) -> Found:
         items = pa.array(column.items, mask=absent)
     encoded = pc.dictionary_encode(items)
     values, places = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
-    order = sorted(range(len(values)), key=values.__getitem__)
-    ranks = np.append(np.argsort(order), -1).astype(np.int32)
-    return Found([class_name(values[place]) for place in order], ranks[places])
+    if column.is_flags:
+        values = list(map(bool, values))
+    names = sorted_names(values)
+    ranks = np.append(ids_among(names, list(map(class_name, values))), -1).astype(np.int32)
+    return Found(names, ranks[places])

@@ -107,7 +107,7 @@ class Column:
             first, end = self.missing.searchsorted([samples.start, samples.stop])
             values = values.astype(np.float64)
             values[self.missing[first:end] - samples.start] = np.nan
-        return values.astype(bool) if self._was_bool and not len(self.missing) else values
+        return values.astype(bool) if self.is_flags and not len(self.missing) else values
 
     def digest(self) -> str:
         return digest_of(
@@ -149,7 +149,7 @@ class Column:
         return items.filter(~odd[rows]) if odd.any() else items
 
     def _typed(self, items: pa.Array, dtype: DType | None) -> Array | pa.Array:
-        self._was_bool = pa.types.is_boolean(items.type) and dtype is None
+        self.is_flags = pa.types.is_boolean(items.type) and dtype is None
         if dtype == DType.STR or is_text(items.type) or pa.types.is_temporal(items.type):
             if dtype not in (None, DType.STR):
                 raise ArgumentError(

@@ -51,7 +51,7 @@ class ColumnCopy(PlainCopy):
         self.version = file_version(file.path) if source.store is DISK else _REMOTE
         # A store that tells no version gets a new copy for each build.
         told = self.version if source.store is DISK else file.version or os.urandom(8).hex()
-        self._stamp = hashlib.sha256(f"{file.size} {told}".encode()).digest()
+        self._stamp = _stamp_of(file.size, told)
         self._on_rows: Any = None
 
     def index(self, rows: int, bar: Any) -> Array:
@@ -104,6 +104,10 @@ class ColumnCopy(PlainCopy):
             if sound and entries["size"].clip(0).sum() == start:
                 return entries
         return None
+
+
+def _stamp_of(size: int, version: object) -> bytes:
+    return hashlib.sha256(f"{size} {version}".encode()).digest()
 
 
 def byte_spans(values: pa.Array) -> tuple[Array, memoryview]:

@@ -50,9 +50,9 @@ def read_delimited(blocks: Iterator[str], path: str, dialect: Dialect) -> Cells:
     delimiter = dialect.delimiter
     if stated := _STATED_DELIMITER.match(first):
         first, lines, delimiter = first[stated.end() :], 1, delimiter or stated[1]
-    reader = _Reader(path, delimiter or _likely_delimiter(first, dialect), dialect, lines)
     limit = csv.field_size_limit(LONGEST_LINE)
     try:
+        reader = _Reader(path, delimiter or _likely_delimiter(first, dialect), dialect, lines)
         return reader.read(itertools.chain([reader.after_header(first)], blocks))
     finally:
         csv.field_size_limit(limit)
@@ -65,10 +65,14 @@ def _rows(lines: Iterator[str], delimiter: str, dialect: Dialect, strict: bool =
     )
 
 
+def _first_lines(text: str) -> Iterator[str]:
+    return io.StringIO(text[: text.find("\n", _GLANCE_CHARACTERS) + 1 or None])
+
+
 def _glance(text: str, delimiter: str, dialect: Dialect) -> list[tuple[int, list[str]]]:
     """The first rows that are not empty, each with the lines up to its end. Spreadsheets pad rows
     with empty cells, which are dropped."""
-    rows, found = _rows(io.StringIO(text[:_GLANCE_CHARACTERS]), delimiter, dialect), []
+    rows, found = _rows(_first_lines(text), delimiter, dialect), []
     for row in itertools.islice(rows, _GLANCE_LINES):
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -81,7 +85,7 @@ def _likely_delimiter(text: str, dialect: Dialect) -> str:
     """The one that splits the most rows. Cells may hold the others, but the header will not."""
 
     def split_rows(delimiter: str) -> int:
-        rows = _rows(io.StringIO(text[:_GLANCE_CHARACTERS]), delimiter, dialect)
+        rows = _rows(_first_lines(text), delimiter, dialect)
         widths = Counter(len(row) for row in itertools.islice(rows, _GLANCE_LINES) if row)
         width, count = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(1, 0))
         return count if width > 1 else 0
@@ -136,8 +140,12 @@ class _Reader:
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(data or b"\n"),
-                pyarrow.csv.ReadOptions(False, len(data) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(self._delimiter, '"' if quoted else False),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._delimiter, quote_char='"' if quoted else False
+                ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False, column_types=dict.fromkeys(names, pa.string())
                 ),

@@ -1,7 +1,8 @@
 """A column of files: paths, URLs, or the files' own bytes."""
 
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,7 +61,7 @@ class FileColumn(FileField):
         paths: Callable[[], pa.ChunkedArray] | None,
     ) -> None:
         self._source, self._flaws, self._place, self._paths = source, flaws, place, paths
-        self._embedded = embedded
+        self._embedded, self._is_url = embedded, np.zeros(len(source), bool)
         self._inside = (
             np.zeros(len(source), bool) if embedded is None else embedded.sizes != MISSING
         )
@@ -97,7 +98,7 @@ class FileColumn(FileField):
         if self._inside.all():
             return digest_of(sizes)
         # A signed URL may be signed anew.
-        names = Names.of(map(shown, self._names)) if self._has_urls else self._names
+        names = Names.of(map(shown, self._names)) if self._is_url.any() else self._names
         return digest_of(sizes, names.packed)
 
     @cached_property
@@ -107,7 +108,6 @@ class FileColumn(FileField):
         paths = self._paths()
         is_remote = [np.asarray(pc.match_substring_regex(_texts(c), _URL)) for c in paths.chunks]
         self._is_url = np.concatenate(is_remote)
-        self._has_urls = bool(self._is_url.any())
         return _packed(paths, self._place.root)
 
     def _named_sets(self, name: str, named: Array) -> list[tuple[FileSet, Array]]:
@@ -118,11 +118,15 @@ class FileColumn(FileField):
             names = self._names if local.all() else self._names.select(np.flatnonzero(local))
             sets.append((store.open_named(place.root, names), local))
             _check_some_exist(name, sets[0][0], names, place.root, on_disk=store is DISK)
-        if self._has_urls:
-            rows = np.flatnonzero(named & self._is_url)
-            urls = [self._names[row] for row in rows.tolist()]
-            store = open_plain_store(urls[0], _options_for(urls, place))
-            sets.append((store.open(store.stat_all(urls)), named & self._is_url))
+        urls = {row: self._names[row] for row in np.flatnonzero(named & self._is_url).tolist()}
+        trusted, groups = _services_with_options(urls.values(), place), defaultdict(list)
+        for row, url in urls.items():
+            groups[scheme_of(url), _service(url) in trusted].append(row)
+        for (_, has_options), rows in groups.items():
+            store = open_plain_store(urls[rows[0]], place.storage_options if has_options else None)
+            own = np.zeros(len(named), bool)
+            own[rows] = True
+            sets.append((store.open(store.stat_all([urls[row] for row in rows])), own))
         return sets
 
 
@@ -161,27 +165,26 @@ def _check_some_exist(column: str, files: FileSet, names: Names, root: str, on_d
         raise DataError(f"cannot find the files in {column}, such as {example}. {advice}")
 
 
-def _options_for(urls: list[str], place: Place) -> object:
+def _service(url: str) -> str:
+    return scheme_of(url) if scheme_of(url) in ("s3", "gs", "gcs", "hf") else origin_of(url)
+
+
+def _services_with_options(urls: Iterable[str], place: Place) -> set[str]:
     """Credentials are for one service. A table's rows must not get them sent to another."""
-
-    def service(url: str) -> str:
-        return scheme_of(url) if scheme_of(url) in ("s3", "gs", "gcs", "hf") else origin_of(url)
-
-    services = set(map(service, urls))
-    if len(services) == 1 and set(map(service, place.stores)) <= services:
-        return place.storage_options
-    if place.storage_options and not place.stores:
+    if place.stores or not place.storage_options:
+        return set(map(_service, place.stores))
+    if len(services := set(map(_service, urls))) > 1:
         example = ", ".join(sorted(map(shown, services))[:2])
         raise DataError(
             f"storage_options would go to several servers, such as {example}: leave it out"
         )
-    return None
+    return services
 
 
 def _combined(sets: list[tuple[FileSet, Array]], embedded: FileSet | None) -> FileSet:
     if len(sets) == 1 and (sets[0][0] is embedded or sets[0][1].all()):
         return sets[0][0]
-    owners, numbers = np.zeros(len(sets[0][1]), np.int8), np.zeros(len(sets[0][1]), np.int64)
+    owners, numbers = np.zeros(len(sets[0][1]), np.int16), np.zeros(len(sets[0][1]), np.int64)
     for owner, (files, rows) in enumerate(sets):
         owners[rows] = owner
         numbers[rows] = np.flatnonzero(rows) if files is embedded else np.arange(rows.sum())

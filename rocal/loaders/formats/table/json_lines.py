@@ -1,10 +1,16 @@
-"""Reads JSON Lines, and JSON files that are one list of objects."""
+"""Reads JSON Lines, and JSON files that are one list of objects.
+
+pyarrow parses a block of lines if it can. Python's json takes the rest: it reads the NaN that it
+writes itself, keeps every digit of a long number, and tells which line is malformed.
+"""
 
 import itertools
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from rocal.errors import DataError
@@ -17,23 +23,34 @@ def read_json(blocks: Iterator[str], path: str) -> pa.Table:
     if first.lstrip().startswith("["):
         return _of_list("".join([first, *blocks]), path)
     for block in itertools.chain([first], blocks):
-        try:
-            tables += [_parse(block.encode())] if block.strip() else []
-        except _ERRORS as error:
-            _name_malformed_line(block, path, lines)
-            raise DataError.about(path, f", after line {lines}: {error}") from None
+        if block.strip():
+            table = _parse_quickly(block.encode())
+            tables.append(_of_rows(_rows_in(block, path, lines), path) if table is None else table)
         lines += block.count("\n")
     if not tables:
         raise DataError.about(path, " is empty")
     return pa.concat_tables(tables, promote_options="permissive")
 
 
+def _parse_quickly(data: bytes) -> pa.Table | None:
+    try:
+        table = _parse(data)
+    except _ERRORS:
+        return None
+    # pyarrow rounds a whole number that is too long for an int64.
+    floats = (column for column in table.columns if pa.types.is_floating(column.type))
+    return None if any((pc.max(pc.abs(each)).as_py() or 0) >= 2**63 for each in floats) else table
+
+
 def _parse(data: bytes) -> pa.Table:
     """pyarrow takes text such as "2024-01-02" for a time, so it is told again that it is text."""
 
     def read(schema: pa.Schema | None) -> pa.Table:
-        options = pyarrow.json.ReadOptions(False, len(data) + 1), pyarrow.json.ParseOptions(schema)
-        return pyarrow.json.read_json(pa.BufferReader(data), *options)
+        return pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
 
     table = read(None)
     schema = pa.schema([each.with_type(_without_times(each.type)) for each in table.schema])
@@ -48,16 +65,21 @@ def _without_times(type: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_timestamp(type) else type
 
 
-def _name_malformed_line(block: str, path: str, lines: int) -> None:
+def _rows_in(block: str, path: str, lines: int) -> list[dict[str, Any]]:
+    rows = []
     for number, line in enumerate(block.split("\n"), lines + 1):
+        if not line.strip():
+            continue
         try:
-            if line.strip() and not isinstance(json.loads(line), dict):
+            rows.append(json.loads(line))
+            if not isinstance(rows[-1], dict):
                 raise ValueError("it is no object")
         except (ValueError, RecursionError) as error:
             cause = f"each line must be one JSON object, unlike {line[:40]!r}"
             raise DataError.about(
                 path, f", line {number}: {cause}: {getattr(error, 'msg', error)}"
             ) from None
+    return rows
 
 
 def _of_list(text: str, path: str) -> pa.Table:
@@ -65,6 +87,23 @@ def _of_list(text: str, path: str) -> pa.Table:
         rows = json.loads(text)
         if not rows or not all(isinstance(row, dict) for row in rows):
             raise ValueError("it is no list of objects")
-        return pa.Table.from_struct_array(pa.array(rows))
-    except (ValueError, OverflowError, RecursionError, *_ERRORS) as error:
+    except (ValueError, RecursionError) as error:
         raise DataError.in_file(path, str(error)) from None
+    return _of_rows(rows, path)
+
+
+def _of_rows(rows: list[dict[str, Any]], path: str) -> pa.Table:
+    columns = {}
+    for name in dict.fromkeys(itertools.chain.from_iterable(rows)):
+        values = [row.get(name) for row in rows]
+        if any(isinstance(each, int) and not -(2**63) <= each < 2**63 for each in values):
+            values = [str(each) if isinstance(each, int) else each for each in values]  # Ids.
+        try:
+            columns[name] = pa.array(values)
+        except (OverflowError, *_ERRORS) as error:
+            examples = {type(each): f"{each!r:.40}" for each in values if each is not None}
+            detail = f"such as {' and '.join(examples.values())}" if len(examples) > 1 else error
+            raise DataError.in_file(
+                path, f"the values of {name!r} differ in type ({detail}). Write null for no value"
+            ) from None
+    return pa.table(columns)

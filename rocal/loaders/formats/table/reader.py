@@ -1,7 +1,9 @@
 """fn.readers.table and its edges."""
 
+import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,11 +21,12 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
 from rocal.graph.walk import table_of
-from rocal.loaders.formats.class_ids import ClassEdge, checked_names, ids_among
+from rocal.loaders.formats.class_ids import ClassEdge, check_distinct, checked_names, ids_among
 from rocal.loaders.formats.declare import table_op, taking
 from rocal.loaders.formats.edges import HasBuckets, publish, reads_files
 from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.files.splits import training_file
+from rocal.loaders.formats.files.splits import split_of, training_file
+from rocal.loaders.formats.records.json_fields import BUILTIN_DTYPES
 from rocal.loaders.stores.registry import Path, path_argument
 from rocal.loaders.stores.urls import is_url
 from rocal.runtime.watch import watched
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 __all__ = ["table"]
 
 _HOW_TO_READ = ("delimiter", "decimal", "quoted", "encoding", "column_names", "storage_options")
+_SHARD_NAME = re.compile(r"([a-z]+)-\d+-of-\d+(?:-\w+)?(\.\w+)")
 
 
 class _Data:
@@ -53,8 +57,8 @@ class TableRows(Mapping[str, Edge], HasBuckets):
         self._edges: dict[Any, Edge] = {}
 
     def __getitem__(self, key: str | Sequence[str]) -> Any:
-        if isinstance(key, str):
-            return self._once(key, lambda: ColumnEdge(self._dataset, (key,)))
+        if isinstance(key, str) or not isinstance(key, Iterable):  # A DataFrame's may be numbers.
+            return self._once(str(key), lambda: ColumnEdge(self._dataset, (str(key),)))
         names = [*map(str, key)]
         return self._once((*names,), lambda: _vector(self._dataset, names, name=self._name(names)))
 
@@ -210,9 +214,10 @@ def _open(reader: Node, data: Any) -> "ArrowTable":
     dtypes, decimal = given.get("dtypes", {}), given.get("decimal")
     if not isinstance(dtypes, Mapping):
         raise ArgumentError(f'dtypes must be a dict such as {{"id": "str"}}, not {dtypes!r}')
-    allowed, builtin = (*NUMBER_DTYPES, DType.STR), {str: "str", int: "int64", float: "float64"}
+    allowed = (*NUMBER_DTYPES, DType.STR)
     dtypes = {
-        k: DType._parse(builtin.get(v, v), f"dtypes[{k!r}]", allowed) for k, v in dtypes.items()
+        k: DType._parse(BUILTIN_DTYPES.get(v, v), f"dtypes[{k!r}]", allowed)
+        for k, v in dtypes.items()
     }
     if decimal not in (None, ".", ","):
         raise ArgumentError(f'decimal must be "." or ",", not {decimal!r}')
@@ -281,11 +286,16 @@ def _classes(dataset: Edge, key: list[str], class_names: Sequence[str] | None = 
     table, node = _table(dataset), verifying()
     column, stated = table.column(tuple(key), as_classes=True), table.stated_classes(tuple(key))
     own, places = classes_in(column)
+    kept = None
     if stated and not column.is_text:  # Its values are ids, and -1 is for none.
-        own = [stated[int(each)] if 0 <= int(each) < len(stated) else "" for each in own]
-    names = checked_names(class_names) or stated or _as_in_training(dataset.node, tuple(key), own)
-    flaws = column.flaws.copy()
-    ids = np.append(ids_among(names, own), -1)[places]
+        kept = np.array([int(each) if 0 <= int(each) < len(stated) else -1 for each in own], int)
+        own = [stated[id] if id >= 0 else "" for id in kept.tolist()]
+    if not (names := checked_names(class_names) or stated):
+        check_distinct(own, f"{column.name} of {table.source.paths[0]}")
+        names = _as_in_training(dataset.node, tuple(key), own)
+    # Two of a ClassLabel's classes may share a name.
+    own_ids = kept if kept is not None and names == stated else ids_among(names, own)
+    flaws, ids = column.flaws.copy(), np.append(own_ids, -1)[places]
     if len(lacking := np.flatnonzero(ids < 0)):
         rows = column.rows_of_items(lacking)
         found = dict(zip(rows.tolist(), places[lacking].tolist(), strict=True))
@@ -308,12 +318,20 @@ def _classes(dataset: Edge, key: list[str], class_names: Sequence[str] | None = 
     return Compute(info.as_list(), evaluate)
 
 
+def _training_table(path: str) -> str | None:
+    """A file, or a pattern for files that are numbered as in train-00000-of-00004.parquet."""
+    folder, name = os.path.split(os.path.abspath(path))
+    if (shard := _SHARD_NAME.fullmatch(name)) and split_of(shard[1]) in ("val", "test"):
+        return os.path.join(glob.escape(folder), f"train-*-of-*{shard[2]}")
+    return training_file(path)
+
+
 def _as_in_training(reader: Node, key: Key, own: list[str]) -> list[str]:
     """A validation table may lack a class, so it takes those of the training table beside it."""
     from rocal.loaders.formats.table.classes import classes_in
 
     paths = _table(Edge(reader)).source.paths
-    if not os.path.isfile(paths[0]) or not (train := training_file(paths[0])):
+    if not os.path.isfile(paths[0]) or not (train := _training_table(paths[0])):
         return own
     try:
         theirs = classes_in(_open(reader, train).column(key, as_classes=True)).names

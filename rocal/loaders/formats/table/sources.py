@@ -195,6 +195,7 @@ def open_source(data: Any, reading: Reading) -> Source:
     if not all(isinstance(each, str | os.PathLike) for each in listed):
         return _in_memory(data)
     store, root, files = find_shards(data, reading.storage_options, is_table_name)
+    _check_one_kind(files)
     with reading_table(store, files[0]) as stream:
         is_text = not _start_of(stream).startswith((b"PAR1", *_ARROW_STARTS))
     source = _of_text(store, files, reading) if is_text else FileSource(store, files)
@@ -204,6 +205,15 @@ def open_source(data: Any, reading: Reading) -> Source:
     else:
         source.folder = (parent if is_url(files[0].path) else os.path.dirname)(files[0].path)
     return source
+
+
+def _check_one_kind(files: list[File]) -> None:
+    """A folder may hold one table in two formats, whose rows would then all come twice."""
+    paths = [shown(file.path) for file in files]
+    kinds = {found[1]: path for path in paths if (found := _TABLE_NAME.search(path.lower()))}
+    if len(kinds) > 1:
+        first, second, *_ = kinds.values()
+        raise DataError(f"{first} and {second} differ in format. Name the files of one table")
 
 
 def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
@@ -260,8 +270,9 @@ def _in_memory(data: Any) -> Source:
                 "the Dataset has a transform, which rocal would not run. Pass "
                 "data.with_format(None), or give it to fn.external_source"
             )
-        order = data._indices and data._indices.column(0).to_numpy().astype(np.int64)
-        return MemorySource(data.data.table, order)
+        if data._indices is None:
+            return MemorySource(data.data.table)
+        return MemorySource(data.data.table, data._indices.column(0).to_numpy().astype(np.int64))
     try:
         return MemorySource(_as_table(data))
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
@@ -284,6 +295,8 @@ def _as_table(data: Any) -> pa.Table:
 
 
 def _as_column(values: Any) -> Any:
+    if isinstance(values, str | bytes | Mapping):
+        raise TypeError(f"a column must be a list or an array, unlike {values!r:.40}")
     if hasattr(values, "detach"):  # A torch tensor.
         values = values.detach().cpu().numpy()
     if isinstance(values, np.ndarray) and values.ndim > 1:

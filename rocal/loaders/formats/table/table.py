@@ -1,6 +1,7 @@
 """A table as a data set. Each column is read and given its type when it is first wanted."""
 
 import json
+import re
 import string
 from collections.abc import Callable, Mapping
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.node import declaring, verifying
 from rocal.graph.outline import Key
 from rocal.graph.table import FieldReaders, Table, digest_of
+from rocal.loaders.formats.class_ids import class_name
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.formats.table.cells import looks_like_numbers, read_numbers
 from rocal.loaders.formats.table.columns import Column, Flaws
@@ -129,21 +131,18 @@ class ArrowTable(Table):
 
     def files_named(self, pattern: str) -> FileColumn:
         """`pattern` has columns' names in braces."""
-        parts: list[Any] = []
-        for text, name, form, _ in string.Formatter().parse(pattern):
-            if form:
-                raise ArgumentError(
-                    f"a column's name in {pattern!r} cannot have the format {form!r}"
-                )
-            parts.append(pa.scalar(text, pa.large_string()))
-            if name is not None:
-                self.type_of((name,))
-                cells = self._paths((name,)).cast(pa.large_string())
-                parts.append(pc.if_else(pc.equal(cells, ""), None, cells))
-        if len(parts) < 2:
+        parsed, parts = list(string.Formatter().parse(pattern)), []
+        if all(name is None for _, name, _, _ in parsed):
             raise ArgumentError(
                 f'it needs a column\'s name in braces, as in "{{id}}.jpg", unlike {pattern!r}'
             )
+        for text, name, form, conversion in parsed:
+            parts.append(pa.scalar(text, pa.large_string()))
+            if name is None:
+                continue
+            if conversion or not (digits := re.fullmatch(r"(?:0(\d\d?)d?)?", form or "")):
+                raise ArgumentError(f"the only format for a name in {pattern!r} is such as :06d")
+            parts.append(self._as_text((name,), int(digits[1] or 0)))
         paths = pc.binary_join_element_wise(*parts, pa.scalar("", pa.large_string()))
         return FileColumn(
             repr(pattern), self.source, self._flaws(), self._place, None, lambda: paths
@@ -159,7 +158,9 @@ class ArrowTable(Table):
             ):
                 feature = feature[0] if isinstance(feature, list) else feature["feature"]
             feature = feature.get(name) if feature and name else feature
-        return feature["names"] if feature and feature.get("_type") == "ClassLabel" else None
+        if feature and feature.get("_type") == "ClassLabel":
+            return list(map(class_name, feature["names"]))
+        return None
 
     def _loaded(self, read: Callable[[], Any]) -> Any:
         """It may be asked for outside any declaration, as by `where`."""
@@ -169,6 +170,14 @@ class ArrowTable(Table):
     def _paths(self, key: Key) -> pa.ChunkedArray:
         return self._loaded(partial(self.source.column, key))
 
+    def _as_text(self, key: Key, digits: int) -> pa.ChunkedArray:
+        """A column's part of each path, padded with zeros. It is null for an empty cell."""
+        if pa.types.is_nested(type := self.type_of(key)) or is_bytes(type):
+            raise ArgumentError(f"{shown_key(key)} holds {type}, which cannot be part of a path")
+        cells = self._paths(key).cast(pa.large_string())
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        return pc.utf8_lpad(cells, digits, "0") if digits else cells
+
     def _flaws(self) -> Flaws:
         flaws, problems = Flaws(), self.source.problems
         flaws.add(np.array(list(problems), np.int64), problems.__getitem__)
@@ -177,11 +186,11 @@ class ArrowTable(Table):
     def _read_column(self, key: Key, as_classes: bool) -> Column:
         name, values, flaws = shown_key(key), self.source.column(key), self._flaws()
         dtype = self._dtypes.get(key[0]) if len(key) == 1 else None
-        if (
-            not self.source.delimiter
-            or dtype == DType.STR
-            or not (dtype or looks_like_numbers(values))
-        ):
+        if dtype:
+            has_numbers = dtype != DType.STR and is_text(values.type)
+        else:
+            has_numbers = bool(self.source.delimiter) and looks_like_numbers(values)
+        if not has_numbers:
             return Column(name, values, flaws, dtype)
         numbers, odd = read_numbers(values, self._decimal, self.source.delimiter)
         if len(odd) and as_classes:
@@ -190,8 +199,8 @@ class ArrowTable(Table):
         def cause(row: int) -> str:
             cell = values[row].as_py()
             advice = f'For text, pass dtypes={{{key[0]!r}: "str"}}'
-            if "," in cell or "." in cell:
-                advice += '. For numbers, name the decimal mark, as in decimal=","'
+            if self.source.delimiter and re.fullmatch(r"[+-]?\d+([.,\s]\d+)+", cell):
+                advice += '. For numbers, name the decimal mark: decimal="." or decimal=","'
             return f"it has {cell!r:.80} in {name}, which holds numbers. {advice}"
 
         if 2 * len(odd) > len(values):
