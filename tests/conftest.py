@@ -17,7 +17,10 @@ os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
 if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
     os.environ.setdefault("PYTHONPYCACHEPREFIX", str(ROOT / "build/test-bytecode"))
 # Slow to install and to import. Tests get them with pytest.importorskip.
-FRAMEWORKS = ("datasets", "jax", "keras", "lightning", "ray", "tensorflow")
+FRAMEWORKS = (
+    *("accelerate", "datasets", "jax", "keras"),
+    *("lightning", "ray", "tensorflow", "transformers"),
+)
 
 
 @functools.cache
