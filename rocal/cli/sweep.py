@@ -158,7 +158,7 @@ def _sweep_samples(
                     findings.shapes.update(map(tuple, shapes.tolist()))
                 findings.nbytes += int(stored.prod(axis=1).sum()) * checker.item_bytes
                 if checker.labelled:
-                    findings.labels.update(np.ravel(outputs[-1].data).tolist())
+                    findings.labels.update(np.asarray(outputs[-1].data).ravel().tolist())
             findings.samples += (count := len(result.rows.samples) + len(result.bad))
             bar.update(min(count * worth, bar.total - bar.n))
 

@@ -68,8 +68,8 @@ class Videos(Data):
         return is_video_name(path)
 
     def declare(self, **options: Any) -> Edges:
-        listed = {"file_list": self.path} if self.has_index else {}
-        clips = fn.readers.video(file_root=self.root if listed else self.path, **listed, **options)
+        root, listed = (self.root, self.path) if self.has_index else (self.path, "")
+        clips = fn.readers.video(file_root=root, file_list=listed, **options)
         return Edges(clips, clips.labels, folder_classes(clips), encoded=False)
 
     def passed_over(self, taken: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import Namespace
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -165,8 +166,8 @@ class _Columns:
             self._table.type_of((name,))  # It says which columns there are.
         paths = [key] * min(len(self._source), _GLANCE_ROWS)
         for name in used:
-            cells = zip(paths, self._cells(name), strict=True)
-            paths = [path.replace(f"{{{name}}}", str(cell)) for path, cell in cells]
+            pairs = zip(paths, self._cells(name), strict=True)
+            paths = [path.replace(f"{{{name}}}", str(cell)) for path, cell in pairs]
         return paths
 
     def _folder_of(self, key: str, root: str | None) -> str | None:
@@ -189,6 +190,6 @@ def _names_image(cell: object) -> bool:
     return isinstance(cell, str) and is_picture(shown(cell.strip()))
 
 
-def _most(flags: Any) -> bool:
+def _most(flags: Iterable[bool]) -> bool:
     found = list(flags)
     return 2 * sum(found) > len(found)
