@@ -239,6 +239,7 @@ def test_the_commands_go_through_splits(capsys, tmp_path, monkeypatch, command, 
         else:
             write_tar(tmp_path / f"data/{split}-0.tar", [("a.jpg", encoded(0))])
     options = ["--seconds", 0.05, "--batch-size", 2] if command == "bench" else []
+    options += [] if command == "check" else ["--device", "cpu"]
     assert "a pipeline would refuse this" in rocal(capsys, command, "data", *options).err
 
 
