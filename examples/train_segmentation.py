@@ -69,19 +69,31 @@ def small_fcn(classes: int) -> nn.Module:
     return nn.Sequential(block(3, 16, stride=2), block(16, 16), nn.Conv2d(16, classes, 1))
 
 
-def pretrained_fcn(classes: int) -> nn.Module:
-    import timm
+class PretrainedPyramid(nn.Module):
+    """Sums a ResNet's features at four scales: the fine ones know where, and the coarse what."""
 
-    # Without its pooling and classifier, the ResNet gives 512 features for every 8x8 pixels.
-    backbone = timm.create_model(
-        "resnet18.a1_in1k", pretrained=True, num_classes=0, global_pool="", output_stride=8
-    )
-    return nn.Sequential(backbone, block(512, 128), nn.Conv2d(128, classes, 1))
+    def __init__(self, classes: int, width: int = 64) -> None:
+        import timm
+
+        super().__init__()
+        self.backbone = timm.create_model(
+            "resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=(1, 2, 3, 4)
+        )
+        self.necks = nn.ModuleList(block(n, width) for n in self.backbone.feature_info.channels())
+        self.head = nn.Sequential(block(width, width), nn.Conv2d(width, classes, 1))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        levels = [neck(x) for neck, x in zip(self.necks, self.backbone(images), strict=True)]
+        return self.head(sum(enlarged(level, levels[0]) for level in levels))
+
+
+def enlarged(features: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    return nn.functional.interpolate(features, like.shape[2:], mode="bilinear")
 
 
 def predict(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
     """Each class's score for each pixel, as [N, classes, H, W]."""
-    return nn.functional.interpolate(model(images), images.shape[2:], mode="bilinear")
+    return enlarged(model(images), images)
 
 
 def real_rows(pipe: Pipeline, classes: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
@@ -127,9 +139,9 @@ def fit(root: Path, args: argparse.Namespace) -> None:
     train_pipe, val_pipe = (scenes(root, split, size, **options) for split in ("train", "val"))
 
     torch.manual_seed(args.seed)
-    model = pretrained_fcn(classes) if args.data else small_fcn(classes)
+    model = PretrainedPyramid(classes) if args.data else small_fcn(classes)
     model.to("cuda" if args.device == "gpu" else "cpu")  # ROCm's PyTorch says "cuda" too.
-    optimizer = torch.optim.Adam(model.parameters(), lr=args.lr or (3e-4 if args.data else 1e-2))
+    optimizer = torch.optim.Adam(model.parameters(), lr=args.lr or (1e-3 if args.data else 1e-2))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, args.epochs)
 
     for epoch in range(args.epochs):
@@ -147,8 +159,8 @@ def main() -> None:
     parser.add_argument("--classes", type=int, help="how many there are, with the background")
     parser.add_argument("--size", type=int, help="the model's input side: 384 with --data, or 48")
     parser.add_argument("--epochs", type=int, default=3)
-    parser.add_argument("--batch-size", type=int, default=16)
-    parser.add_argument("--lr", type=float, help="3e-4 with --data, or 1e-2")
+    parser.add_argument("--batch-size", type=int, default=8)
+    parser.add_argument("--lr", type=float, help="1e-3 with --data, or 1e-2")
     parser.add_argument("--seed", type=int, default=1)
     device = "gpu" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cpu", "gpu"], default=device)

@@ -65,6 +65,8 @@ STAGES = [
     warp("float32 NCHW 3", "float32 NHWC 3", "lens", "triangle"),
     warp("uint16 NHWC 1", "uint16 NHWC 3", "barrel", "nearest"),
     warp("uint8 NHWC 1", "uint8 NHWC 1", "jitter", "nearest"),
+    stage("int64 NHWC 1", "int64 NHWC 1", "resample", filter="nearest"),
+    stage("int64 NCHW 3", "int64 NHWC 3"),
     # Any other number of channels: one at a time, and then whole pixels for a user's own step.
     stage("uint16 NHWC 1024", "uint8 NCHW 1024", "copy", CHANNEL_STEPS, "int8 NCHW 1024", True),
     stage("uint16 NCHW 5", "float16 NHWC 5", "resample", NORMALIZE, filter="cubic"),

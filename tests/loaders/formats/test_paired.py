@@ -81,9 +81,11 @@ def test_what_cannot_be_paired_is_named(tmp_path):
         pairs(paired(images, write(tmp_path / "named", ["1_gt.png"])))
     with pytest.raises(DataError, match=r"cannot list.*absent"):
         pairs(paired(images, tmp_path / "absent"))
-    for arguments in ({"pattern": "mask.png"}, {"pattern": "{id}.png"}, {"missing": "ignore"}):
-        with pytest.raises(GraphError, match=next(iter(arguments))):
-            pairs(paired(images, images, **arguments))
+    for pattern in ("mask.png", "{id}.png", lambda name: None, lambda name: images / name):
+        with pytest.raises(GraphError, match="pattern must"):
+            pairs(paired(images, images, pattern=pattern))
+    with pytest.raises(GraphError, match="missing must"):
+        pairs(paired(images, images, missing="ignore"))
 
 
 def test_shuffled_shards_from_a_zip_keep_their_pairs_and_resume(tmp_path):

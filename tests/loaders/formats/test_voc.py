@@ -192,6 +192,12 @@ def test_lists_as_tools_write_them(tmp_path, text):
     assert listed(reading(tmp_path, "ant_val", ["image_ids"])) == [["002"], ["000"]]
 
 
+def test_an_empty_list_is_named(tmp_path):
+    write(write_set(tmp_path, [xml()]), {"ImageSets/Main/val.txt": ""})
+    with pytest.raises(DataError, match=r"Main/val\.txt lists no images"):
+        listed(reading(tmp_path, "val"))
+
+
 LAUGHS = "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(12))
 
 
@@ -206,6 +212,7 @@ LAUGHS = "".join(f'<!ENTITY a{n + 1} "{f"&a{n};" * 10}">' for n in range(12))
         ('<!DOCTYPE a SYSTEM "absent.dtd">' + xml().replace("ant", "&x;"), "entity 'x'"),
         (xml()[:-5], "not valid XML.*line 11"),
         (xml().encode("cp1252"), "not valid XML.*line 4"),
+        (" ", "no element found"),
         ("<svg/>", "starts with <svg>"),
         (xml().replace("ant", ""), "has no <name>"),
         (xml().replace(">15<", ">15,5<"), "ymax> must be a number"),

@@ -148,7 +148,7 @@ def test_names_stay_text_and_arguments_are_honoured(tmp_path):
     assert class_names(tmp_path) == {0: "cat", 1: "no", 2: "007"}
     assert [each.tolist() for each in outputs(reading(tmp_path))[1]] == [[1, 2], [], []]
     pipe = reading(tmp_path, ltrb=False, skip_empty=True, class_names=["007", "cat", "no"])
-    assert_same(sum(outputs(pipe), []), [[[15, 5, 10, 10], [0, 12.5, 10, 5]], [3, 1]])
+    assert_same([edge for [edge] in outputs(pipe)], [[[15, 5, 10, 10], [0, 12.5, 10, 5]], [3, 1]])
 
 
 def test_keypoints_change_places_in_a_mirror(tmp_path):
@@ -176,7 +176,7 @@ SAVED_AS = [
 @pytest.mark.parametrize("saved", SAVED_AS)
 def test_files_as_editors_save_them(tmp_path, saved):
     write_set(tmp_path, [saved(LABELS.replace(" ", " \t").replace("1 ", "1.0 "))], saved(YAML))
-    assert_same(sum(outputs(reading(tmp_path)), []), [BOXES, [1, 2]])
+    assert_same([edge for [edge] in outputs(reading(tmp_path))], [BOXES, [1, 2]])
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n i
 @pytest.mark.parametrize(
     ("description", "cause"),
     [
-        ("names: [a]\ntrain: [images", "line 2"),
+        ("names: [a]\ntrain: [images", "not valid YAML at line 2"),
+        ("names:\n\t0: cat", "line 2, column 1"),
+        (f"```yaml\n{YAML}```", "line 1, column 1"),
+        ("", "no mapping"),
         ("train: images", "needs the classes' names"),
         ("trainval: images\nnc: 3", "no split 'train'. It has trainval"),
         ("train: photos\nnc: 3", "names photos, which is at none of"),

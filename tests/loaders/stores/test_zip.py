@@ -81,7 +81,8 @@ def test_batches_shards_and_resuming_are_those_of_the_folder(tmp_path):
 
     for shard in (0, 1):
         images, labels = outputs(training(folder, shard))
-        assert_same(sum(outputs(training(path, shard)), []), images + labels)
+        packed_images, packed_labels = outputs(training(path, shard))
+        assert_same(packed_images + packed_labels, images + labels)
     stopped, resumed = training(path, 1), training(path, 1)
     next(iter(stopped))
     resumed.load_state_dict(stopped.state_dict())
@@ -181,7 +182,7 @@ def test_the_size_limit_is_for_each_member(tmp_path):
 
 def test_a_zip_that_cannot_be_used_says_why(tmp_path):
     path = write_zip(tmp_path / "a.zip")
-    with pytest.raises(DataError, match="has no folder wasps. It has ants, bees"):
+    with pytest.raises(DataError, match=r"has no folder wasps\. It has ants, bees"):
         rows(reading(path / "wasps"))
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(DataError, match=r"a\.zip.*no whole zip file"):

@@ -165,7 +165,9 @@ def _samples(
         samples = [(_stem(file), file) for file in files]
     elif name := find_split(split, names):
         by_id = {_path_in_annotations(file): file for file in files}
-        samples = [(id, by_id.get(id, "")) for id in _ids_in(folder.lines(f"{lists}/{name}.txt"))]
+        if not (ids := _ids_in(folder.lines(path := f"{lists}/{name}.txt"))):
+            raise DataError.about(folder.shown(path), " lists no images")
+        samples = [(id, by_id.get(id, "")) for id in ids]
     elif top := find_split(split, tops):
         samples = [(_stem(file), file) for file in files if file.startswith(f"{top}/")]
     else:
@@ -174,7 +176,7 @@ def _samples(
             f"that name with XML files. It has {some(splits, 8) or 'no splits'}"
         )
     if not samples:
-        raise DataError(f"there are no XML files or listed images in {folder.root}")
+        raise DataError(f"there are no XML files in {folder.root}")
     return samples
 
 

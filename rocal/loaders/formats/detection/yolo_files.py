@@ -55,6 +55,10 @@ def describe(folder: Folder, name: str) -> Description:
         if joints and order and sorted(order) != list(range(joints)):
             raise ValueError(f"its flip_idx must have each number below {joints} once")
         return Description(path, entries, _class_names(entries), joints, numbers, order)
+    except yaml.MarkedYAMLError as error:
+        line, column = error.problem_mark.line + 1, error.problem_mark.column + 1
+        cause = f"it is not valid YAML at line {line}, column {column}: {error.problem}"
+        raise DataError.in_file(path, cause) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise DataError.in_file(path, " ".join(str(error).split())) from None
 

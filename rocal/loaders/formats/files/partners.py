@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import combinations, product
 
+from rocal.errors import ArgumentError
 from rocal.loaders.formats.files.listing import is_picture
 
 Pattern = str | Callable[[str], str] | None
@@ -16,7 +17,12 @@ Pattern = str | Callable[[str], str] | None
 def wished_path(name: str, pattern: Pattern, escape: Callable[[str], str] = str) -> str:
     """The path of a sample's partner, or the end of that path."""
     if callable(pattern):
-        return os.fspath(pattern(name))
+        path: object = pattern(name)
+        if not isinstance(path, str | os.PathLike) or os.path.isabs(path):
+            raise ArgumentError(
+                f"pattern must give a path from file_root, and for {name} it gave {path!r}"
+            )
+        return posixpath.normpath(os.fspath(path))
     folder, base = posixpath.split(name)
     parts = {"stem": escape(_stem(name)), "name": escape(base), "folder": escape(folder)}
     return posixpath.normpath((pattern or "{stem}.*").format(**parts)).lstrip("/")
