@@ -100,6 +100,15 @@ def test_rarer_arrow_types(in_file, tmp_path):
     assert read_columns(tmp_path / "a.parquet" if in_file else table) == expected
 
 
+def test_text_that_repeats_is_the_same_in_batches_and_for_where():
+    texts = ["b", None, "", "a", *["b", "a"] * 8]
+    data = pa.Table.from_batches(pa.table({"t": texts, "n": range(20)}).to_batches(3))
+    assert read_columns(data, ["t"], subset=range(2, 20)) == {"t": texts[2:]}
+    assert read_columns(data, ["n"], where=lambda c: c["t"] == "") == {"n": [1, 2]}
+    with pytest.raises(DataError, match=r"row 1.*no value"):
+        read_columns(data)
+
+
 def test_a_slice_of_a_table_starts_at_its_own_first_row():
     table = pa.table({name: NESTED[name] for name in ("tags", "boxes")} | {"t": list("abcdefg")})
     assert read_columns(table.slice(2, 4)) == table.slice(2, 4).to_pydict()
@@ -208,7 +217,9 @@ def test_a_sampler_takes_its_weights_by_row():
 
 def test_a_state_survives_another_form_and_not_other_values(tmp_path):
     def shuffled(data):
-        return table_pipeline(data, lambda rows: (rows["id"], rows["n"]), random_shuffle=True)
+        return table_pipeline(
+            data, lambda rows: (rows["id"], rows["n"], rows["text"]), random_shuffle=True
+        )
 
     pipe = shuffled(stored_as("csv", COLUMNS, tmp_path))
     next(batches := iter(pipe))
@@ -216,7 +227,7 @@ def test_a_state_survives_another_form_and_not_other_values(tmp_path):
     rest = [each for batch in batches for each in batch[0].numpy().tolist()]
     (resumed := shuffled(stored_as("parquet", COLUMNS, tmp_path))).load_state_dict(state)
     assert values_of(resumed)[0] == rest
-    for name in ("id", "n"):
+    for name in ("id", "n", "text"):
         with pytest.raises((DataError, GraphError), match="data"):
             shuffled(COLUMNS | {name: COLUMNS[name][::-1]}).load_state_dict(state)
 

@@ -20,15 +20,15 @@ class Found(NamedTuple):
 
 def classes_in(column: Column) -> Found:
     if column.is_text:
-        items = pc.if_else(pc.equal(column.items, ""), None, column.items)
+        items = column.items
     else:
         absent = np.isnan(column.items)
         absent[[] if column.info.rank else column.missing] = True
         items = pa.array(column.items, mask=absent)
-    encoded = pc.dictionary_encode(items)
+    encoded = items if pa.types.is_dictionary(items.type) else pc.dictionary_encode(items)
     values, places = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
     if column.is_flags:
         values = list(map(bool, values))
-    names = sorted_names(values)
+    names = sorted_names(each for each in values if each != "")
     ranks = np.append(ids_among(names, list(map(class_name, values))), -1).astype(np.int32)
     return Found(names, ranks[places])

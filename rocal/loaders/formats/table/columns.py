@@ -19,11 +19,13 @@ from rocal.loaders.formats.table.nested import (
     lengths_of,
     levels_of,
     nulls_in,
+    plain,
 )
 from rocal.runtime.survey import as_items
 from rocal.types import DType
 
 _WIDENED = {"bool": "uint8", "uint32": "int64", "uint64": "int64"}
+_GLANCE = 2**16  # The rows that show whether a column's texts repeat.
 
 
 class Flaws:
@@ -85,7 +87,7 @@ class Column:
         return self.take(rows.samples)
 
     def take(self, samples: Array, items: Array | None = None) -> Array | Ragged:
-        """With `items`, those stand in for its own."""
+        """With `items`, those stand in for its own, as int64."""
         if not self.info.rank:
             return self._items_at(samples, items)
         counts = self._starts[samples + 1] - self._starts[samples]
@@ -98,8 +100,8 @@ class Column:
     def field(self, samples: range) -> Array:
         """As pandas would give it: a missing number is NaN, and missing text is empty."""
         if self.is_text and not self.info.rank:
-            texts = self.items.slice(samples.start, len(samples)).to_numpy(zero_copy_only=False)
-            return texts.astype(np.dtypes.StringDType())
+            texts = _spelled_out(self.items.slice(samples.start, len(samples)))
+            return texts.to_numpy(zero_copy_only=False).astype(np.dtypes.StringDType())
         values = self.take(np.arange(samples.start, samples.stop))
         if isinstance(values, Ragged):
             return as_items(values.arrays())
@@ -127,8 +129,8 @@ class Column:
 
     def _items_at(self, places: Array, items: Array | None) -> Array:
         if items is None and self.is_text:
-            return np.array(self.items.take(places).to_pylist(), str)
-        return (self.items if items is None else items)[places]
+            return np.array(_spelled_out(self.items.take(places)).to_pylist(), str)
+        return self.items[places] if items is None else items[places].astype(np.int64)
 
     def _regular_items(self, lists: list[pa.Array], items: pa.Array) -> pa.Array:
         """Leaves out the rows in which some inner list has another length than most have."""
@@ -150,6 +152,8 @@ class Column:
 
     def _typed(self, items: pa.Array, dtype: DType | None) -> Array | pa.Array:
         self.is_flags = pa.types.is_boolean(items.type) and dtype is None
+        if pa.types.is_dictionary(items.type):
+            return items
         if dtype == DType.STR or is_text(items.type) or pa.types.is_temporal(items.type):
             if dtype not in (None, DType.STR):
                 raise ArgumentError(
@@ -177,13 +181,22 @@ def _joined(name: str, values: pa.ChunkedArray) -> pa.Array:
         raise ArgumentError(f"{name} holds {values.type}, which is neither numbers, text nor files")
     if is_text(values.type):  # A plain string array ends at 2 GiB.
         values = values.cast(pa.large_string())
+        if 2 * len((first := values[:_GLANCE]).unique()) < len(first):  # Such as classes' names.
+            values = values.dictionary_encode()
     elif is_list(values.type) and not pa.types.is_fixed_size_list(values.type):
         values = values.cast(pa.large_list(values.type.value_type))
     return values.combine_chunks()
 
 
+def _spelled_out(texts: pa.Array) -> pa.Array:
+    return plain(texts).fill_null("")
+
+
 def text_digest(texts: pa.Array) -> str:
-    """Of large strings."""
+    """Of large strings, or of a dictionary of them."""
+    if pa.types.is_dictionary(texts.type):
+        places = texts.indices.fill_null(-1).to_numpy()
+        return digest_of(text_digest(texts.dictionary).encode(), places)
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int64)[texts.offset : texts.offset + len(texts) + 1]
     return digest_of(ends - ends[0], np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]])

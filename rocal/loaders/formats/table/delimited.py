@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rocal.errors import DataError
+from rocal.loaders.formats.table.packed import PackedRows
 from rocal.loaders.formats.table.text import LONGEST_LINE
 
 _DELIMITERS = "\t;,|"  # A file with decimal commas has semicolons, so those come first.
@@ -40,7 +41,8 @@ class Dialect:
 class Cells:
     """A file's rows."""
 
-    table: pa.Table
+    names: list[str]
+    blocks: list[PackedRows]
     delimiter: str
     problems: dict[int, str] = field(default_factory=dict)  # By row.
 
@@ -100,7 +102,7 @@ class _Reader:
     def __init__(self, path: str, delimiter: str, dialect: Dialect, lines: int) -> None:
         self._path, self._delimiter, self._dialect, self._lines = path, delimiter, dialect, lines
         self._header: list[str] = []
-        self._tables: list[pa.Table] = []
+        self._tables: list[PackedRows] = []
         self._problems: dict[int, str] = {}
 
     def after_header(self, text: str) -> str:
@@ -128,9 +130,7 @@ class _Reader:
         if not sum(map(len, self._tables)):
             raise DataError.about(self._path, f" has no rows below its header, {self._header}")
         names = [name or f"column {place}" for place, name in enumerate(self._header)]
-        return Cells(
-            pa.concat_tables(self._tables).rename_columns(names), self._delimiter, self._problems
-        )
+        return Cells(names, self._tables, self._delimiter, self._problems)
 
     def _parse_plain(self, block: str) -> pa.Table | None:
         data, quoted = block.encode(), self._dialect.quoted and '"' in block
@@ -190,7 +190,7 @@ class _Reader:
     def _add_rows(self, rows: list[list[str]]) -> None:
         if rows:
             columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-            self._tables.append(pa.table(columns, list(map(str, range(len(columns))))))
+            self._tables.append(PackedRows(pa.table(columns, list(map(str, range(len(columns)))))))
             rows.clear()
 
     def _add(self, table: pa.Table) -> None:
@@ -202,9 +202,9 @@ class _Reader:
 
         unwanted = pc.or_(rows_that_are([""] * len(columns)), rows_that_are(self._header))
         table = pa.table(columns, table.column_names)
-        self._tables.append(
-            table.filter(pc.invert(unwanted)) if pc.any(unwanted).as_py() else table
-        )
+        if pc.any(unwanted).as_py():
+            table = table.filter(pc.invert(unwanted))
+        self._tables.append(PackedRows(table))
 
 
 def _is_title(cells: list[str], usual_width: int) -> bool:

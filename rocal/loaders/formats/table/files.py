@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
@@ -20,10 +19,11 @@ from rocal.graph.info import TensorInfo
 from rocal.graph.outline import Key
 from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
-from rocal.loaders.formats.files.listing import is_picture, path_of
+from rocal.loaders.formats.files.listing import is_picture
 from rocal.loaders.formats.table.columns import Flaws
 from rocal.loaders.formats.table.copies import byte_spans, copied_files
 from rocal.loaders.formats.table.nested import part_of
+from rocal.loaders.formats.table.paths import Paths
 from rocal.loaders.formats.table.sources import FileSource, MemorySource, Source
 from rocal.loaders.stores.composed import MemoryFiles, MixedFiles
 from rocal.loaders.stores.disk import DISK
@@ -33,7 +33,6 @@ from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import open_plain_store, open_store
 from rocal.loaders.stores.urls import is_url, origin_of, scheme_of, shown
 
-_URL = r"^[A-Za-z][A-Za-z0-9+.-]*://"
 _GLANCE = 64  # The files that are looked for at build.
 
 
@@ -58,10 +57,10 @@ class FileColumn(FileField):
         flaws: Flaws,
         place: Place,
         embedded: FileSet | None,
-        paths: Callable[[], pa.ChunkedArray] | None,
+        read_paths: Callable[[], Paths] | None,
     ) -> None:
-        self._source, self._flaws, self._place, self._paths = source, flaws, place, paths
-        self._embedded, self._is_url = embedded, np.zeros(len(source), bool)
+        self._source, self._flaws, self._place = source, flaws, place
+        self._embedded, self._read_paths = embedded, read_paths
         self._inside = (
             np.zeros(len(source), bool) if embedded is None else embedded.sizes != MISSING
         )
@@ -98,27 +97,28 @@ class FileColumn(FileField):
         if self._inside.all():
             return digest_of(sizes)
         # A signed URL may be signed anew.
-        names = Names.of(map(shown, self._names)) if self._is_url.any() else self._names
+        names = Names.of(map(shown, self._names)) if self._paths.is_url.any() else self._names
         return digest_of(sizes, names.packed)
 
     @cached_property
+    def _paths(self) -> Paths:
+        if self._read_paths is None:
+            return Paths(Names(np.zeros(len(self._source), np.uint8)), np.zeros(0, bool))
+        return self._read_paths()
+
+    @property
     def _names(self) -> Names:
-        if self._paths is None:
-            return Names(np.zeros(len(self._source), np.uint8))
-        paths = self._paths()
-        is_remote = [np.asarray(pc.match_substring_regex(_texts(c), _URL)) for c in paths.chunks]
-        self._is_url = np.concatenate(is_remote)
-        return _packed(paths, self._place.root)
+        return self._paths.names
 
     def _named_sets(self, name: str, named: Array) -> list[tuple[FileSet, Array]]:
         """Each set, and the rows that are in it."""
-        sets, place = [], self._place
-        if (local := named & ~self._is_url).any():
+        sets, place, remote = [], self._place, self._paths.is_url
+        if (local := named & ~remote).any():
             store = open_store(place.root or ".", place.storage_options)
             names = self._names if local.all() else self._names.select(np.flatnonzero(local))
             sets.append((store.open_named(place.root, names), local))
             _check_some_exist(name, sets[0][0], names, place.root, on_disk=store is DISK)
-        urls = {row: self._names[row] for row in np.flatnonzero(named & self._is_url).tolist()}
+        urls = {row: self._names[row] for row in np.flatnonzero(named & remote).tolist()}
         trusted, groups = _services_with_options(urls.values(), place), defaultdict(list)
         for row, url in urls.items():
             groups[scheme_of(url), _service(url) in trusted].append(row)
@@ -128,26 +128,6 @@ class FileColumn(FileField):
             own[rows] = True
             sets.append((store.open(store.stat_all([urls[row] for row in rows])), own))
         return sets
-
-
-def _texts(paths: pa.Array) -> pa.Array:
-    return paths.cast(pa.large_string()).fill_null("")
-
-
-def _packed(paths: pa.ChunkedArray, root: str) -> Names:
-    """A chunk at a time, as there may be millions."""
-    packed, nul, empty = bytearray(), *(pa.scalar(each, pa.large_string()) for each in ("\0", ""))
-    for chunk in map(_texts, paths.chunks):
-        chunk = pc.replace_substring(chunk, "\0", "\ufffd")
-        if pc.any(odd := pc.match_substring_regex(chunk, r"\\|\p{M}")).as_py():
-            spelled = [
-                name if is_url(name) else path_of(name, root)
-                for name in chunk.filter(odd).to_pylist()
-            ]
-            chunk = pc.replace_with_mask(chunk, odd, pa.array(spelled, chunk.type))
-        spans, data = byte_spans(pc.binary_join_element_wise(chunk, nul, empty))
-        packed += data[spans[0, 0] : spans[-1].sum()] if len(chunk) else b""
-    return Names(np.frombuffer(packed, np.uint8))
 
 
 def _check_some_exist(column: str, files: FileSet, names: Names, root: str, on_disk: bool) -> None:

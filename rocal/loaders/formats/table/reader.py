@@ -295,7 +295,7 @@ def _classes(dataset: Edge, key: list[str], class_names: Sequence[str] | None = 
         names = _as_in_training(dataset.node, tuple(key), own)
     # Two of a ClassLabel's classes may share a name.
     own_ids = kept if kept is not None and names == stated else ids_among(names, own)
-    flaws, ids = column.flaws.copy(), np.append(own_ids, -1)[places]
+    flaws, ids = column.flaws.copy(), np.append(own_ids, -1).astype(np.int32)[places]
     if len(lacking := np.flatnonzero(ids < 0)):
         rows = column.rows_of_items(lacking)
         found = dict(zip(rows.tolist(), places[lacking].tolist(), strict=True))

@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,7 +23,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.outline import Key
 from rocal.graph.ragged import bounds
 from rocal.loaders.formats.records.listing import common_folder, find_shards
-from rocal.loaders.formats.table.delimited import Dialect, read_delimited
+from rocal.loaders.formats.table.delimited import Cells, Dialect, read_delimited
 from rocal.loaders.formats.table.json_lines import read_json
 from rocal.loaders.formats.table.nested import part_of
 from rocal.loaders.formats.table.text import text_blocks
@@ -33,6 +34,7 @@ from rocal.loaders.stores.urls import is_url, parent, shown
 from rocal.runtime.bars import progress_bar
 
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|parq|pq|arrow|feather)(\.gz)?$")
+_JSON_NAME = re.compile(r"\.(json|jsonl|ndjson)(\.gz)?$")
 _ARROW_STARTS = (b"ARROW1", b"\xff\xff\xff\xff")  # A file, and a stream.
 _SPREADSHEET_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _ROWS_AT_ONCE = 2**16
@@ -62,8 +64,11 @@ class Source(ABC):
         return int(self.starts[-1])
 
     @abstractmethod
+    def chunks(self, key: Key) -> Iterator[pa.Array]:
+        """A column or a field within one, some rows at a time."""
+
     def column(self, key: Key) -> pa.ChunkedArray:
-        """A column, or a field within one."""
+        return pa.chunked_array(list(self.chunks(key)))
 
     def place(self, index: int) -> str:
         """A row's number counts from 0 in its own file, without the header."""
@@ -79,9 +84,29 @@ class MemorySource(Source):
         self.table, self.order, self.schema = table, order, table.schema
         self.starts = np.array([0, len(table if order is None else order)])
 
-    def column(self, key: Key) -> pa.ChunkedArray:
+    def chunks(self, key: Key) -> Iterator[pa.Array]:
         values = part_of(self.table.column(key[0]), key[1:])
-        return values if self.order is None else values.take(self.order)
+        return iter((values if self.order is None else values.take(self.order)).chunks)
+
+
+class CellSource(Source):
+    """CSV or TSV files."""
+
+    def __init__(self, parts: list[Cells], files: list[File]) -> None:
+        schemas = [pa.schema([(name, pa.string()) for name in part.names]) for part in parts]
+        self._parts, self.schema = parts, _common_schema(schemas, files)
+        self.starts = bounds(np.array([sum(map(len, part.blocks)) for part in parts]))
+        self.delimiter = parts[0].delimiter
+        self.problems = {
+            start + row: cause
+            for start, part in zip(self.starts.tolist(), parts, strict=False)
+            for row, cause in part.problems.items()
+        }
+
+    def chunks(self, key: Key) -> Iterator[pa.Array]:
+        for part in self._parts:
+            for block in part.blocks:
+                yield from block.column(part.names.index(key[0])).chunks
 
 
 class FileSource(Source):
@@ -97,14 +122,13 @@ class FileSource(Source):
             counts.append(count)
         self.schema, self.starts = _common_schema(schemas, files), bounds(np.array(counts))
 
-    def column(self, key: Key) -> pa.ChunkedArray:
-        chunks, kind = [], part_of(self.schema.empty_table().column(key[0]), key[1:]).type
+    def chunks(self, key: Key) -> Iterator[pa.Array]:
+        kind = part_of(self.schema.empty_table().column(key[0]), key[1:]).type
         with progress_bar(f"Reading {key[-1]}", len(self), "row") as bar:
             for file in self.files:
                 for values in self.pieces(file, key, _ROWS_AT_ONCE):
-                    chunks += values.cast(kind).chunks
+                    yield from values.cast(kind).chunks
                     bar.update(len(values))
-        return pa.chunked_array(chunks, kind)
 
     def pieces(self, file: File, key: Key, rows: int) -> Iterator[pa.ChunkedArray]:
         """One file's part of a column. Of Parquet it reads no other column, and `rows` at a
@@ -217,44 +241,32 @@ def _check_one_kind(files: list[File]) -> None:
 
 
 def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
-    tables, problems, delimiter, rows = [], dict[int, str](), "", 0
+    is_json, parts = _JSON_NAME.search(shown(files[0].path).lower()), list[Any]()
+    read = read_json if is_json else partial(read_delimited, dialect=reading.dialect)
     with progress_bar("Reading", sum(file.size for file in files), "B", unit_scale=True) as bar:
         for file in files:
             with reading_table(store, file) as stream:
-                is_json, blocks = _blocks(stream, shown(file.path), reading.encoding, bar)
-                if is_json:
-                    tables.append(read_json(blocks, shown(file.path)))
-                else:
-                    cells = read_delimited(blocks, shown(file.path), reading.dialect)
-                    problems |= {rows + row: cause for row, cause in cells.problems.items()}
-                    tables.append(cells.table)
-                    delimiter = cells.delimiter
-            rows += len(tables[-1])
-    if len(tables) > 1:
-        _common_schema([table.schema for table in tables], files)
-    whole = pa.concat_tables(tables, promote_options="permissive") if tables[1:] else tables[0]
-    source = MemorySource(whole)
-    source.starts = bounds(np.array(list(map(len, tables))))
-    source.delimiter, source.problems = delimiter, problems
+                path = shown(file.path)
+                parts.append(read(_blocks(stream, path, reading.encoding, bar), path))
+    if not is_json:
+        return CellSource(parts, files)
+    _common_schema([table.schema for table in parts], files)
+    source = MemorySource(pa.concat_tables(parts, promote_options="permissive"))
+    source.starts = bounds(np.array(list(map(len, parts))))
     return source
 
 
-def _blocks(stream: BinaryIO, path: str, encoding: str, bar: Any) -> tuple[bool, Iterator[str]]:
-    """Whether the file is JSON, and its text."""
+def _blocks(stream: BinaryIO, path: str, encoding: str, bar: Any) -> Iterator[str]:
     start, before = _start_of(stream), bar.n
     if start.startswith(_SPREADSHEET_STARTS):
         raise DataError.about(path, " is a spreadsheet's own file, or an archive: save it as CSV")
     plain: Any = gzip.GzipFile(fileobj=stream) if start.startswith(b"\x1f\x8b") else stream
-
-    def blocks() -> Iterator[str]:
-        total, allowed = 0, limits.current()
-        for block in text_blocks(plain, path, encoding):
-            if (total := total + len(block)) > allowed.inflated_bytes:
-                raise DataError.about(path, f" is past {allowed._describe('inflated_bytes')}")
-            bar.update(before + stream.tell() - bar.n)
-            yield block
-
-    return bool(re.search(r"\.(json|jsonl|ndjson)(\.gz)?$", path.lower())), blocks()
+    total, allowed = 0, limits.current()
+    for block in text_blocks(plain, path, encoding):
+        if (total := total + len(block)) > allowed.inflated_bytes:
+            raise DataError.about(path, f" is past {allowed._describe('inflated_bytes')}")
+        bar.update(before + stream.tell() - bar.n)
+        yield block
 
 
 def _in_memory(data: Any) -> Source:

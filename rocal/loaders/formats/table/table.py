@@ -22,6 +22,7 @@ from rocal.loaders.formats.table.cells import looks_like_numbers, read_numbers
 from rocal.loaders.formats.table.columns import Column, Flaws
 from rocal.loaders.formats.table.files import FileColumn, Place, embedded_files
 from rocal.loaders.formats.table.nested import field_names, is_bytes, is_text, part_of, plain_type
+from rocal.loaders.formats.table.paths import Paths, joined_texts, read_paths
 from rocal.loaders.formats.table.sources import Source
 from rocal.runtime.watch import watch
 from rocal.types import DType
@@ -131,19 +132,20 @@ class ArrowTable(Table):
 
     def files_named(self, pattern: str) -> FileColumn:
         """`pattern` has columns' names in braces."""
-        parsed, parts = list(string.Formatter().parse(pattern)), []
+        parsed = list(string.Formatter().parse(pattern))
         if all(name is None for _, name, _, _ in parsed):
             raise ArgumentError(
                 f'it needs a column\'s name in braces, as in "{{id}}.jpg", unlike {pattern!r}'
             )
+        parts: list[str | pa.ChunkedArray] = []
         for text, name, form, conversion in parsed:
-            parts.append(pa.scalar(text, pa.large_string()))
+            parts.append(text)
             if name is None:
                 continue
             if conversion or not (digits := re.fullmatch(r"(?:0(\d\d?)d?)?", form or "")):
                 raise ArgumentError(f"the only format for a name in {pattern!r} is such as :06d")
             parts.append(self._as_text((name,), int(digits[1] or 0)))
-        paths = pc.binary_join_element_wise(*parts, pa.scalar("", pa.large_string()))
+        paths = read_paths(joined_texts(parts, len(self)), self.root)
         return FileColumn(
             repr(pattern), self.source, self._flaws(), self._place, None, lambda: paths
         )
@@ -165,16 +167,18 @@ class ArrowTable(Table):
     def _loaded(self, read: Callable[[], Any]) -> Any:
         """It may be asked for outside any declaration, as by `where`."""
         with declaring(self._node):
-            return watch(self._node, read)
+            result = watch(self._node, read)
+        pa.default_memory_pool().release_unused()  # Or Arrow keeps what it needed on the way.
+        return result
 
-    def _paths(self, key: Key) -> pa.ChunkedArray:
-        return self._loaded(partial(self.source.column, key))
+    def _paths(self, key: Key) -> Paths:
+        return self._loaded(lambda: read_paths(self.source.chunks(key), self.root))
 
     def _as_text(self, key: Key, digits: int) -> pa.ChunkedArray:
         """A column's part of each path, padded with zeros. It is null for an empty cell."""
         if pa.types.is_nested(type := self.type_of(key)) or is_bytes(type):
             raise ArgumentError(f"{shown_key(key)} holds {type}, which cannot be part of a path")
-        cells = self._paths(key).cast(pa.large_string())
+        cells = self._loaded(partial(self.source.column, key)).cast(pa.large_string())
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
         return pc.utf8_lpad(cells, digits, "0") if digits else cells
 
