@@ -51,15 +51,18 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
         """accelerate cuts filler off the logits, but it would stay in the batch's mean loss. So
         in a last step that has any, the loss is worked out again from the real rows."""
         loop, step = self.accelerator.gradient_state.active_dataloader, super().prediction_step
-        if not (isinstance(loop, AccelerateLoop) and loop.has_filler):
-            return step(model, inputs, prediction_loss_only, ignore_keys)
-        # Every rank does so, as the model may need them all. A loss without real rows is cut off.
-        size = self.args.eval_batch_size
-        real = _first_rows(inputs, max(loop.remainder - self.args.process_index * size, 1), size)
         loss, logits, labels = step(model, inputs, prediction_loss_only, ignore_keys)
-        if loss is not None:
-            loss = step(model, real, True, ignore_keys)[0]
-        return loss, logits, labels
+        if loss is None or not (isinstance(loop, AccelerateLoop) and loop.has_filler):
+            return loss, logits, labels
+        # Every rank does so, as the model may need them all. A loss without real rows is cut off.
+        args, size = self.args, self.args.eval_batch_size
+        real = _first_rows(inputs, max(loop.remainder - args.process_index * size, 1), size)
+        # Trainer weights each rank's loss by its real rows, so it must be the mean of those alone.
+        averages, args.average_tokens_across_devices = args.average_tokens_across_devices, False
+        try:
+            return step(model, real, True, ignore_keys)[0], logits, labels
+        finally:
+            args.average_tokens_across_devices = averages
 
     def _get_dataloader(
         self, dataset: Any, description: str, batch_size: int, *args: Any, **options: Any

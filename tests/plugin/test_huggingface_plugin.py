@@ -19,7 +19,6 @@ from rocal import fn, pipeline_def, samplers
 from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.plugin.pytorch import TorchLoader
 
-os.environ["HF_HUB_OFFLINE"] = "1"
 accelerate = pytest.importorskip("accelerate")
 transformers = pytest.importorskip("transformers")
 
@@ -29,6 +28,13 @@ from support.huggingface_job import TRAIN, VAL, Numbers, numbers, photos, traine
 from rocal.plugin.huggingface import AccelerateLoader  # noqa: E402
 
 SHUFFLED = {"random_shuffle": True}
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    """Only for these tests, as others may load pretrained weights."""
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +62,7 @@ def ranks(root):
         port = probe.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
     shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
+    shared |= {"HF_HUB_OFFLINE": "1"}
     logs, processes = [root / f"rank{rank}.log" for rank in range(2)], []
     with contextlib.ExitStack() as stack:
         for rank, log in enumerate(logs):
@@ -140,6 +147,7 @@ def metrics_are_exact_and_predictions_are_in_order(ranks, root):
     for found in ranks:
         assert found["metrics"]["eval_count"] == 21
         assert found["metrics"]["eval_loss"] == found["val"][2]
+        assert found["mean loss"] == pytest.approx(found["val"][2], rel=1e-5)
 
 
 def gather_for_metrics_gives_each_sample_once_in_order(ranks, root):
@@ -369,7 +377,7 @@ def test_trainer_resumes_an_iterable_in_its_second_epoch(root):
     @pipeline_def(batch_size=4, num_threads=1, device="cpu")
     def stream():
         sample = fn.external_source(samples=lambda: iter(samples))
-        return {"pixel_values": sample["pixel_values"], "labels": sample["labels"]}
+        return {"pixel_values": fn.pad(sample["pixel_values"]), "labels": sample["labels"]}
 
     unbroken = job.trained(trainer_for(root, "stream", stream(), max_steps=14))
     for stop in (6, 8):

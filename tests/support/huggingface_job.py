@@ -53,11 +53,14 @@ class Classifier(torch.nn.Module):
         super().__init__()
         self.linear, self.dropout, self.seen = torch.nn.Linear(192, 3), torch.nn.Dropout(0.2), []
 
-    def forward(self, pixel_values, labels):
+    def forward(self, pixel_values, labels, **options):
+        assert options.keys() <= {"num_items_in_batch"}
         if self.training:
             self.seen.append(pixel_values.flatten(1))
         logits = self.linear(self.dropout(pixel_values.flatten(1)))
-        return {"loss": torch.nn.functional.cross_entropy(logits, labels), "logits": logits}
+        # As in transformers' models, the loss is a share of that of all the ranks, if it is told.
+        total = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
+        return {"loss": total / options.get("num_items_in_batch", len(labels)), "logits": logits}
 
 
 def trainer_for(root, output, train=None, options=None, **arguments):
@@ -118,6 +121,8 @@ def under_trainer(root):
     for name in ("val", "train"):
         result = trainer.predict(photos(root / name, False))
         found[name] = result.predictions, result.label_ids, result.metrics["test_loss"]
+    trainer.model_accepts_loss_kwargs = False
+    found["mean loss"] = trainer.evaluate()["eval_loss"]
     return found
 
 
