@@ -109,6 +109,11 @@ def test_text_that_repeats_is_the_same_in_batches_and_for_where():
         read_columns(data)
 
 
+def test_categories_as_polars_gives_them():
+    names = pa.array(["a", "b"], pa.string_view())
+    assert read_columns({"c": pa.DictionaryArray.from_arrays([1, 0], names)}) == {"c": ["b", "a"]}
+
+
 def test_a_slice_of_a_table_starts_at_its_own_first_row():
     table = pa.table({name: NESTED[name] for name in ("tags", "boxes")} | {"t": list("abcdefg")})
     assert read_columns(table.slice(2, 4)) == table.slice(2, 4).to_pydict()
@@ -263,7 +268,8 @@ def test_damage_anywhere_gives_an_error_of_rocal_or_rows(form, tmp_path):
         (COLUMNS, None, {"delimiter": ";"}, "only for CSV"),
         (COLUMNS, None, {"encoding": "klingon"}, "encoding must be"),
         ({"a": [1, 2], "b": [1]}, None, {}, "cannot make a table of this dict"),
-        ({"a": [1, "b"]}, None, {}, "cannot make a table of this dict"),
+        ({"a": [1, "b"]}, None, {}, "convert its column 'a'"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), ["a"], {}, "two columns named 'a'"),
         ({"a": "text"}, None, {}, "cannot make a table of this dict"),
         (5, None, {}, "cannot make a table of this int"),
         ({"a": []}, None, {}, "has no rows"),

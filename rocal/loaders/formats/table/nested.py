@@ -49,7 +49,12 @@ def field_names(type: pa.DataType) -> list[str]:
 def plain(values: pa.Array) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         return plain(values.storage)
-    return values.dictionary_decode() if isinstance(values, pa.DictionaryArray) else values
+    if not isinstance(values, pa.DictionaryArray):
+        return values
+    known = values.dictionary
+    if pa.types.is_string_view(known.type):  # Polars makes these, and Arrow cannot take from them.
+        known = known.cast(pa.large_string())
+    return known.take(values.indices)
 
 
 def part_of(column: pa.ChunkedArray, key: Key) -> pa.ChunkedArray:

@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
@@ -298,12 +298,23 @@ def _as_table(data: Any) -> pa.Table:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame):
         frame = data.reset_index(drop=not any(data.index.names))  # A named index is a column too.
-        data = {str(name): frame.iloc[:, place] for place, name in enumerate(frame.columns)}
+        return _of_columns(frame.items())
     if isinstance(data, Mapping):
-        return pa.table({name: _as_column(values) for name, values in data.items()})
+        return _of_columns(data.items())
     if isinstance(data, list | tuple):
         return pa.Table.from_struct_array(pa.array(data))
     return data if isinstance(data, pa.Table) else pa.table(data)
+
+
+def _of_columns(given: Iterable[tuple[object, Any]]) -> pa.Table:
+    names, columns = [], []
+    for name, values in given:
+        names.append(str(name))
+        try:
+            columns.append(_as_column(values))
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            raise ValueError(f"leave out or convert its column {name!r}: {error}") from None
+    return pa.table(columns, names)
 
 
 def _as_column(values: Any) -> Any:
