@@ -13,6 +13,7 @@ from pathlib import Path
 from catalog import OPS
 
 from rocal import fn
+from rocal._dtypes import Array
 
 FOLDER = Path(__file__).parents[1] / "rocal/fn"
 GROUPS = ("decoders", "random", "readers")
@@ -23,7 +24,7 @@ QUALIFIED = re.compile(r"\b((?:[a-z_]\w*\.)+)([A-Z]\w*)")
 
 def annotation(value: object) -> str:
     text = f"{value.__module__}.{value.__name__}" if isinstance(value, type) else repr(value)
-    text = text.removeprefix("builtins.")
+    text = text.removeprefix("builtins.").replace(repr(Array), "rocal._dtypes.Array")
     return text.replace("float | rocal.graph.node.Edge", "rocal.fn._aliases.PerSample")
 
 

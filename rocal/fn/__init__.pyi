@@ -2,6 +2,7 @@
 """The ops. Each call adds a node to the current pipeline and returns its edge."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from rocal._dtypes import Array
 from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
@@ -461,8 +462,8 @@ def external_source(
     shard_id: int | None = None,
     num_shards: int | None = None,
     pad_last_batch: bool | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:

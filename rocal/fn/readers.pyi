@@ -3,6 +3,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from os import PathLike
+from rocal._dtypes import Array
 from rocal.graph.node import Edge
 from rocal.loaders.formats.coco.reader import CocoEdge
 from rocal.loaders.formats.detection.voc import VocEdge
@@ -28,8 +29,8 @@ def cifar10(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ReaderEdge:
@@ -64,8 +65,8 @@ def coco(
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:
@@ -106,8 +107,8 @@ def file(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[ReaderEdge, Edge]:
@@ -141,8 +142,8 @@ def numpy(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ReaderEdge:
@@ -194,8 +195,8 @@ def sequence_reader(
     shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     pad_last_batch: bool | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> SequenceEdge:
@@ -228,8 +229,8 @@ def table(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> TableRows:
@@ -262,8 +263,8 @@ def tfrecord(
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Records:
@@ -311,8 +312,8 @@ def video(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ClipsEdge:
@@ -372,8 +373,8 @@ def video_resize(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
     antialias: bool | None = None,
@@ -404,8 +405,8 @@ def voc(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[VocEdge, Edge, Edge]:
@@ -438,8 +439,8 @@ def webdataset(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:
@@ -477,8 +478,8 @@ def yolo(
     pad_last_batch: bool | None = None,
     stick_to_shard: bool | None = None,
     shard_size: int | None = None,
-    subset: Sequence[int] | Sequence[bool] | numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]] | None = None,
-    where: Callable[[Mapping[Any, Any]], numpy.ndarray[tuple[Any, ...], numpy.dtype[Any]]] | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:

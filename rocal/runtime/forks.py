@@ -270,7 +270,7 @@ def _reply(channel: socket.socket, number: int, results: Any) -> None:
         anonymous_file("rocal-samples") as file,
         open(file.fileno(), "wb", closefd=False) as writer,
     ):
-        for part in (head, *parts):
+        for part in (memoryview(head), *parts):
             writer.writelines([part, bytes(-len(part) % _ALIGNMENT)])
         writer.flush()
         while True:

@@ -390,7 +390,7 @@ TRIALS = {
     },
     "readers.paired": {
         "files": Made(lambda i: fn.readers.file(i.root / "a/voc/JPEGImages", subset=[1])[0]),
-        "file_root": at("objects/images"),
+        "file_root": at("a/voc/SegmentationClass"),
         "pattern": Rejected("{stem}_mask.png"),  # test_paired.py has the files that it finds.
         "missing": Rejected("ignore"),  # test_paired.py has the samples that lack a partner.
     },

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocal._dtypes import Array
+from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.annotations import BOX_KINDS, Annotation, AnnotationKind, Change, Derivation
@@ -162,7 +162,7 @@ def _follow(
 @op("follow.result")
 def _result(moved: Edge, images: Edge, annotation: Edge, fill_value: float) -> Action:
     if annotation.info.is_images:
-        return _mask_image(images, annotation, number("fill_value", fill_value))
+        return _mask_image(images, annotation, _mask_fill(annotation, fill_value))
     given, marked = annotation.info, annotation.node.annotation
     item = given.shape[1:] if given.shape else given.item_shape  # A fixed list may lose items too.
     if item is not None:
@@ -175,6 +175,19 @@ def _result(moved: Edge, images: Edge, annotation: Edge, fill_value: float) -> A
         annotation=marked and replace(marked, drawn_on=images.node),
         derivation=Derivation(annotation.node, Change.FOLLOWED, follower=moved.node),
     )
+
+
+def _mask_fill(mask: Edge, given: float) -> float:
+    """A value that was rounded or clamped would be another class's id."""
+    fill, dtype = number("fill_value", given), mask.info.dtype
+    if dtype not in FLOAT_DTYPES:
+        limits = np.iinfo(dtype)
+        if fill % 1 or not limits.min <= fill <= limits.max:
+            raise ArgumentError(
+                f"fill_value is {given}, which the {dtype} masks of {mask.node} cannot hold. "
+                "Give another, or decode the masks with fn.decoders.mask, which gives int64"
+            )
+    return fill
 
 
 def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:

@@ -287,6 +287,16 @@ def test_mask_images_get_their_own_fill(root):
     assert_same(outputs(pipeline(graph))[0], expected)
 
 
+@pytest.mark.parametrize("fill", [-100, 256, 0.5])
+def test_a_fill_that_the_masks_cannot_hold_is_refused(root, fill):
+    def graph():
+        images = fn.pad(fn.decoders.image(read(root)[0]), size=100)
+        return fn.follow(images, read_masks(root), fill_value=fill)
+
+    with pytest.raises(GraphError, match=f"fill_value is {fill}, which the uint8 masks"):
+        pipeline(graph).build()
+
+
 def test_mask_sequences_follow_their_frames(tmp_path, backend):
     masks = [picture(20, 30, seed)[..., 0] for seed in range(6)]
     save_images(tmp_path / "masks/a", masks)
