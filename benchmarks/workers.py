@@ -1,7 +1,7 @@
 """Compares external_source(num_workers=) with torch's DataLoader, on a data set that is slow.
 
 Each sample takes 10 ms, by sleeping or by computing, and is a 224x224 RGB image with a label. An
-epoch's time includes starting its workers, and the two loaders take turns.
+epoch's time includes starting its workers, and the loaders take turns.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader, Dataset
 
 from rocal import Pipeline, fn
 from rocal.plugin.pytorch import TorchLoader
@@ -28,7 +29,7 @@ def compute(seconds: float) -> None:
         pass
 
 
-class SlowDataset(torch.utils.data.Dataset[Any]):
+class SlowDataset(Dataset[Any]):
     def __init__(self, count: int, spend: Callable[[float], None]) -> None:
         self.count, self.spend = count, spend
 
@@ -58,18 +59,18 @@ def main() -> None:
     parser.add_argument("--batches", type=int, default=8, help="in an epoch, for each worker")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    torch_loader = partial(
-        torch.utils.data.DataLoader, batch_size=BATCH_SIZE, shuffle=True, persistent_workers=True
-    )
-    print("| A sample | Workers | rocal, samples/s | DataLoader | Ratio |\n|---|--:|--:|--:|--:|")
+    print("| A sample | Workers | rocal, samples/s | DataLoader | With persistent workers |")
+    print("|---|--:|--:|--:|--:|")
     for workers in args.workers:
         for spend, doing in [(time.sleep, "Sleeps"), (compute, "Computes")]:
             busy = workers if spend is time.sleep else min(workers, torch.get_num_threads())
             dataset = SlowDataset(args.batches * BATCH_SIZE * busy, spend)
-            loaders = rocal_loader(dataset, workers), torch_loader(dataset, num_workers=workers)
+            peer = partial(DataLoader, dataset, BATCH_SIZE, shuffle=True, num_workers=workers)
+            loaders = rocal_loader(dataset, workers), peer(), peer(persistent_workers=True)
             rounds = [[rate(loader) for loader in loaders] for _ in range(args.rounds)]
-            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-            print(f"| {doing} | {workers} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f}x |")
+            ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
+            cells = " | ".join(f"{each:.0f} ({ours / each:.2f}x)" for each in theirs)
+            print(f"| {doing} | {workers} | {ours:.0f} | {cells} |")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ class Waitable(Protocol):
 
     One that reads files has `stall()`: None, or the age in seconds and the path of its oldest read.
     One that is awaited without a back end has `sleep(seconds)`, which may return early.
+    One with a `waker` has that too, and wakes for anything that has the same `waker`.
     """
 
     def done(self) -> bool: ...
@@ -54,6 +55,12 @@ def at_a_time(works: Iterable[Work[T]], count: int) -> Work[list[T]]:
 def poll_seconds(awaited: Waitable | None) -> float:
     """How long to sleep on the thread pool before looking at it again."""
     return getattr(awaited, "poll_seconds", POLL_SECONDS)
+
+
+def share_a_waker(awaited: Iterable[Waitable | None]) -> bool:
+    """Whether sleeping on one of them serves for all, so that none needs to be polled."""
+    wakers = {getattr(each, "waker", None) for each in awaited}
+    return len(wakers) == 1 and None not in wakers
 
 
 def stalled_path(awaited: Waitable | None, timeout: float) -> str | None:

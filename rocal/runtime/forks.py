@@ -48,12 +48,12 @@ class Replies:
     poll_seconds = 1e-3
 
     def __init__(self, workers: "Forks", numbers: list[int]) -> None:
-        self._workers, self._numbers = workers, numbers
+        self.waker, self._numbers = workers, numbers
         self.parts: dict[int, Any] = {}  # By the number of their request.
 
     def done(self) -> bool:
         if len(self.parts) < len(self._numbers):
-            self._workers.exchange()
+            self.waker.exchange()
         return len(self.parts) == len(self._numbers)
 
     def results(self) -> list[Any]:
@@ -64,13 +64,13 @@ class Replies:
         return [result for number in self._numbers for result in self.parts[number]]
 
     def cancel(self) -> None:
-        self._workers.forget(self._numbers)
+        self.waker.forget(self._numbers)
 
     def stall(self) -> tuple[float, str] | None:
-        return self._workers.stall()
+        return self.waker.stall()
 
     def sleep(self, seconds: float) -> None:
-        self._workers.sleep(seconds)
+        self.waker.sleep(seconds)
 
 
 class Forks:
@@ -84,7 +84,7 @@ class Forks:
         self._busy[:, 0] = _IDLE
         self._awaited: dict[int, Replies] = {}
         self._unsent: deque[tuple[int, bytes]] = deque()
-        self._requests, self._exchanging = 0, False
+        self._requests, self._exchanging, self._has_news = 0, False, False
         self._children: list[int] = []
         self.close = Finalize(self, _end, os.getpid(), self._children, self._channel)
         with theirs, _quietly():
@@ -122,7 +122,7 @@ class Forks:
         self._exchanging = True
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while self._receive():
-                pass
+                self._has_news = True
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while self._unsent:
                 if self._unsent[0][0] in self._awaited:
@@ -144,9 +144,12 @@ class Forks:
         )
 
     def sleep(self, seconds: float) -> None:
-        waiting = select.poll()
-        waiting.register(self._channel, select.POLLIN)
-        waiting.poll(seconds * 1000)
+        """Until a reply comes. One may have come for a batch since that was last looked at."""
+        if not self._has_news and self.close.alive:
+            waiting = select.poll()
+            waiting.register(self._channel, select.POLLIN | select.POLLOUT * bool(self._unsent))
+            waiting.poll(seconds * 1000)
+        self._has_news = False
 
     def _receive(self) -> bool:
         message, descriptors, _, _ = socket.recv_fds(self._channel, _NUMBER.size, 1)

@@ -15,7 +15,14 @@ from typing import Any, Generic, TypeVar
 from rocal._interrupts import reraise_interrupt
 from rocal.backends.base import Backend
 from rocal.backends.probe import Listener
-from rocal.backends.waiting import POLL_SECONDS, Waitable, Work, poll_seconds, stalled_path
+from rocal.backends.waiting import (
+    POLL_SECONDS,
+    Waitable,
+    Work,
+    poll_seconds,
+    share_a_waker,
+    stalled_path,
+)
 from rocal.errors import ReadTimeoutError, RocalError
 from rocal.graph.node import Node
 from rocal.runtime.reading import progress
@@ -157,11 +164,13 @@ class Scheduler:
         """Until a native job ends, or it is time to look again. Returns the seconds slept."""
         progress()
         oldest, started = self.flights[0], time.perf_counter()
-        if backend := self._backend:
+        backend = self._backend
+        if backend and not share_a_waker(f.awaited for f in self.flights if not f.finished):
             backend.threads.wait_for_progress(jobs_finished, poll_seconds(oldest.awaited))
-            backend.counters["wait_seconds"] += time.perf_counter() - started
         else:
             oldest.awaited.sleep(POLL_SECONDS)  # type: ignore[union-attr]
+        if backend:
+            backend.counters["wait_seconds"] += time.perf_counter() - started
         if listener:
             listener.waited(oldest.step, oldest.awaited, started)
         return time.perf_counter() - started
