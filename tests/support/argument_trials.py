@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import shutil
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class Rejected(NamedTuple):
 
 def write_data(root):
     save(root / "objects", scenes((3, 1, 0, 4, 2, 4, 1)), "jpg", turned=True)
+    shutil.copytree(root / "objects/images", root / "objects/copies")
     (root / "coco").mkdir()
     coco_files.scenes(root / "coco")
     for count, folder in [(COUNT, root / "a"), (COUNT - 1, root / "b")]:
@@ -390,7 +392,7 @@ TRIALS = {
     },
     "readers.paired": {
         "files": Made(lambda i: fn.readers.file(i.root / "a/voc/JPEGImages", subset=[1])[0]),
-        "file_root": at("a/voc/SegmentationClass"),
+        "file_root": at("objects/copies"),
         "pattern": Rejected("{stem}_mask.png"),  # test_paired.py has the files that it finds.
         "missing": Rejected("ignore"),  # test_paired.py has the samples that lack a partner.
     },
