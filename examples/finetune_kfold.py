@@ -5,11 +5,12 @@ learns your images. The file needs a column of paths and a column of classes:
 
     python finetune_kfold.py --csv train.csv --file-root images --image-column id
 
-Each image is predicted by the one model that did not train on it.
+Each image is predicted by the one model that did not train on it. The predictions are written as
+JSON Lines, in which a name such as 007 stays text.
 """
 
 import argparse
-import csv
+import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -113,13 +114,16 @@ def cross_validate(args: argparse.Namespace) -> None:
         train(model, fold(args, kept, training=True, **options), args)
         hits = 0
         for row, file, guess, probability in predict(model, fold(args, held_out, False, **options)):
-            lines[row] = [file, number, names[labels[row]], names[guess], f"{probability:.4f}"]
+            lines[row] = {
+                "file": file,
+                "fold": number,
+                "label": names[labels[row]],
+                "prediction": names[guess],
+                "probability": round(probability, 4),
+            }
             hits += guess == labels[row]
         print(f"fold {number}: validation accuracy {hits / len(held_out):.1%}")
-    with args.output.open("w", newline="", encoding="utf-8") as output:
-        writer = csv.writer(output)
-        writer.writerow(["file", "fold", "label", "prediction", "probability"])
-        writer.writerows(lines[row] for row in sorted(lines))
+    args.output.write_text("".join(f"{json.dumps(lines[row])}\n" for row in sorted(lines)))
     print(f"Wrote {len(lines)} predictions to {args.output}")
 
 
@@ -130,7 +134,7 @@ def main() -> None:
     parser.add_argument("--image-column", default="image")
     parser.add_argument("--label-column", default="label")
     parser.add_argument("--small", action="store_true", help="train the small CNN on your images")
-    parser.add_argument("--output", type=Path, default=Path("predictions.csv"))
+    parser.add_argument("--output", type=Path, default=Path("predictions.jsonl"))
     parser.add_argument("--folds", type=int, default=5)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--batch-size", type=int, default=32)

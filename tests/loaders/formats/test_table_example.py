@@ -28,7 +28,7 @@ def test_each_file_is_predicted_once_by_name(tmp_path):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
-    found = pd.read_csv(tmp_path / "predictions.csv")
+    found = pd.read_json(tmp_path / "predictions.jsonl", lines=True)
     assert found["file"].tolist() == table["id"].tolist()
     assert found["prediction"].tolist() == found["label"].tolist() == table["colour"].tolist()
     assert found.groupby(["fold", "label"]).size().tolist() == [4] * 6
