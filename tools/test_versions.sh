@@ -45,7 +45,8 @@ cd "$home/rocal"
 
 : >../constraints.txt
 if [[ $which == lowest ]]; then
-  { build_requirements | lowest_of -; lowest_of pyproject.toml --extra remote; } >../constraints.txt
+  extras=(--extra remote --extra tables --extra yolo)
+  { build_requirements | lowest_of -; lowest_of pyproject.toml "${extras[@]}"; } >../constraints.txt
 fi
 # For a new Python, scikit-image's last release may have no wheel, and it takes long to compile.
 install() {

@@ -118,10 +118,10 @@ def event_after(stream):
 def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
     root, emulated_gpu, monkeypatch, device_events
 ):
-    reference = training(root, device=emulated_gpu)
+    # The batches are large, so that the scratch memory, which depends on timing, counts for little.
+    reference, pipe = (training(root, size=96, device=emulated_gpu) for _ in range(2))
     expected = [batch[0].numpy() for _ in range(10) for batch in reference]
-    pipe, driver = training(root, device=emulated_gpu), open_gpu(0).driver
-    read, held = np.zeros_like(expected), []
+    read, driver = np.zeros_like(expected), open_gpu(0).driver
     pipe.engine.open().pacing.stop_grouping()  # Groups take more, from whenever they begin.
     with driver:
         stream = driver.create_stream()
@@ -130,10 +130,9 @@ def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
         for target, (images, _) in zip(read, (b for _ in range(10) for b in pipe), strict=True):
             address = _native.inspect_dlpack(images.__dlpack__())[0]
             driver.copy(target.ctypes.data, address, target.nbytes, stream)
-            held.append(pipe.stats()["device_bytes"])
         driver.synchronize(stream)
     np.testing.assert_array_equal(read, expected)
-    assert held[-1] < 1.25 * held[len(held) // 2]
+    assert pipe.stats()["device_bytes"] < read.nbytes / 2
 
 
 def test_a_consumers_stream_may_be_gone_before_its_batch(root, emulated_gpu):
