@@ -160,7 +160,7 @@ def test_each_batch_of_a_group_has_memory_of_its_own(tmp_path, gpu, groups):
     pipe = training(class_folders(tmp_path, 24), size=64, batch_size=2, device=gpu)
     kept = list(itertools.islice(pipe, 3))[1]
     pipe.close()
-    assert groups[0] == 3
+    assert 3 in groups  # A later batch that is made alone may be done first.
     assert pipe.stats()["device_bytes"] < 1.5 * kept[0].numpy().nbytes
     assert all(_native.inspect_dlpack(tensor.__dlpack__())[0] % 256 == 0 for tensor in kept)
 

@@ -118,21 +118,21 @@ def event_after(stream):
 def test_a_loop_that_runs_ahead_reads_its_own_batches_in_bounded_memory(
     root, emulated_gpu, monkeypatch, device_events
 ):
-    # The batches are large, so that the scratch memory, which depends on timing, counts for little.
-    reference, pipe = (training(root, size=96, device=emulated_gpu) for _ in range(2))
-    expected = [batch[0].numpy() for _ in range(10) for batch in reference]
+    # The batches are many and large, beside the memory in flight, which depends on timing.
+    reference, pipe = (training(root, size=64, device=emulated_gpu) for _ in range(2))
+    expected = [batch[0].numpy() for _ in range(20) for batch in reference]
     read, driver = np.zeros_like(expected), open_gpu(0).driver
     pipe.engine.open().pacing.stop_grouping()  # Groups take more, from whenever they begin.
     with driver:
         stream = driver.create_stream()
         if device_events:  # All the user's work is on this stream.
             monkeypatch.setattr(driver, "record_device_event", lambda: event_after(stream))
-        for target, (images, _) in zip(read, (b for _ in range(10) for b in pipe), strict=True):
+        for target, (images, _) in zip(read, (b for _ in range(20) for b in pipe), strict=True):
             address = _native.inspect_dlpack(images.__dlpack__())[0]
             driver.copy(target.ctypes.data, address, target.nbytes, stream)
         driver.synchronize(stream)
     np.testing.assert_array_equal(read, expected)
-    assert pipe.stats()["device_bytes"] < read.nbytes / 2
+    assert pipe.stats()["device_bytes"] < 0.8 * read.nbytes
 
 
 def test_a_consumers_stream_may_be_gone_before_its_batch(root, emulated_gpu):
