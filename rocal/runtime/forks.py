@@ -35,7 +35,7 @@ MOST_ITEMS = 1024  # In a request, which must fit one message.
 _MESSAGE_BYTES = 1 << 16
 _ALIGNMENT = 64
 _COPIED_BELOW = 1 << 16  # A smaller reply is read, which is quicker than mapping it.
-_ORPHAN_CHECK_SECONDS, _KILL_SECONDS = 1.0, 0.5
+_ORPHAN_CHECK_SECONDS, _KILL_SECONDS = 1.0, 2.0
 _IDLE = -1
 _NUMBER = struct.Struct("q")
 
