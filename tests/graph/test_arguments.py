@@ -9,7 +9,8 @@ import pytest
 from catalog import OPS, hints, parameters
 from PIL import Image
 from support import picture, pipeline, samples, save_images
-from support.argument_trials import Rejected, declared, outcome, settings, trials, write_data
+from support.argument_trials import Rejected, declared, outcome, settings, trials
+from support.trial_data import write_data
 
 from rocal import GraphError, RocalError, fn
 from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS

@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 from catalog import OPS
-from support import argument_trials, pipeline, random_graphs, recorded_pipelines
+from support import argument_trials, pipeline, random_graphs, recorded_pipelines, trial_data
 from support.random_shapes import ImageChain, NumberChain
 
 from rocal import DataError, GraphError, Pipeline, RocalError, TensorInfo, fn
@@ -89,7 +89,7 @@ def test_every_reader(check, tmp_path):
 
 
 def test_every_op(check, tmp_path):
-    root = argument_trials.write_data(tmp_path)
+    root = trial_data.write_data(tmp_path)
     for op in OPS:
         for call in argument_trials.settings(op):
             with contextlib.suppress(RocalError, TypeError):  # Some settings are wrong for the op.
