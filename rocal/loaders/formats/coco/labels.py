@@ -30,6 +30,13 @@ def raw_labels(categories: Sequence[Category]) -> Labels:
     return Labels(labels, dict(sorted(zip(labels, map(_name, categories), strict=True))))
 
 
+def own_or_stated_labels(path: str, categories: Sequence[Category], class_names: object) -> Labels:
+    """For formats whose ids are labels already, unless the user states others."""
+    if class_names is None:
+        return raw_labels(categories)
+    return stated_labels(path, categories, class_names)
+
+
 def stated_labels(path: str, categories: Sequence[Category], class_names: object) -> Labels:
     """`class_names` is a list whose first name has the label 1, or a dict from label to name."""
     if isinstance(class_names, list | tuple):

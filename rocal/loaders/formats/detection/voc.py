@@ -14,7 +14,7 @@ from rocal.graph.arguments import flag
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.coco.index import Category
-from rocal.loaders.formats.coco.labels import raw_labels, stated_labels
+from rocal.loaders.formats.coco.labels import own_or_stated_labels
 from rocal.loaders.formats.coco.reader import DetectionEdge
 from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.declare import reader
@@ -124,11 +124,7 @@ def voc(
             for name, (x, y, right, bottom), hard in own.objects
         ]
         objects.add(images.find(id, file, own.file_name), found, own.size, own.problem)
-    labels = (
-        raw_labels(categories)
-        if class_names is None
-        else stated_labels(folder.root, categories, class_names)
-    )
+    labels = own_or_stated_labels(folder.root, categories, class_names)
     table = VocTable(
         folder.root,
         objects.index(folder.root, categories, [id for id, _ in samples]),

@@ -16,7 +16,7 @@ from rocal.graph.ragged import Ragged, bounds, owners
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.coco.index import Category
 from rocal.loaders.formats.coco.keypoints import Keypoints
-from rocal.loaders.formats.coco.labels import raw_labels, stated_labels
+from rocal.loaders.formats.coco.labels import own_or_stated_labels
 from rocal.loaders.formats.coco.masks import CocoMasks
 from rocal.loaders.formats.coco.reader import detection_edges
 from rocal.loaders.formats.coco.segmentations import narrowed
@@ -115,11 +115,7 @@ def yolo(
     images = list_images(folder, description, split)
     objects = _read_objects(folder, description, images, may_lack_labels=split_of(split) == "test")
     ids = [posixpath.splitext(posixpath.basename(image))[0] for image in images]
-    labels = (
-        raw_labels(categories)
-        if class_names is None
-        else stated_labels(description.path, categories, class_names)
-    )
+    labels = own_or_stated_labels(description.path, categories, class_names)
     table = YoloTable(
         description.path,
         objects.index(description.path, categories, ids),
