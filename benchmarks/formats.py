@@ -3,13 +3,17 @@
     python benchmarks/formats.py DATA --formats png webp
 
 Pillow saves the photos again: JPEG at their own quality, WebP at quality 90, and PNG with its
-defaults. DataLoader is timed with torchvision's decoders and with Pillow.
+defaults. DataLoader is timed with torchvision's decoders and with Pillow. On a GPU, nvJPEG's bare
+decode of the progressive files is timed too.
 """
 
+import itertools
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import gpu_jpeg
 import recipe
 from PIL import Image
 
@@ -29,7 +33,9 @@ def saved_again(path: str, number: int, format: str, folder: str) -> str:
 
 def entries_in(format: str, root: Path, folder: str) -> recipe.Entries:
     entries = recipe.repeated_entries(root, 50_000)
-    copies = {path: saved_again(path, n, format, folder) for n, path in enumerate(dict(entries))}
+    paths, save = dict(entries), partial(saved_again, format=format, folder=folder)
+    with ThreadPoolExecutor() as pool:
+        copies = dict(zip(paths, pool.map(save, paths, itertools.count()), strict=True))
     return [(copies[path], label) for path, label in entries]
 
 
@@ -53,6 +59,8 @@ def main() -> None:
             recipe.compare(runs, args.rounds)
             del runs, batches  # Their workers must stop before the files go.
             pipe.close()
+            if gpu and format == "progressive":  # Its hardware engines do not take these.
+                gpu_jpeg.nvjpeg_best([*dict(entries)], folder, args.seconds, [(0, 0, args.threads)])
 
 
 if __name__ == "__main__":

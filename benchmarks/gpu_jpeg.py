@@ -13,11 +13,11 @@ from PIL import Image
 NVJPEG_MIXES = [(1, 0, 0), (1, 0, 14), (1, 0, 15), (2, 0, 14)]
 
 
-def nvjpeg_best(files: list[str], folder: str, seconds: float) -> float:
+def nvjpeg_best(files: list[str], folder: str, seconds: float, mixes=NVJPEG_MIXES) -> float:
     program, source = f"{folder}/nvjpeg", Path(__file__).with_name("nvjpeg.cpp")
     subprocess.run(["nvcc", "-O2", "-std=c++17", source, "-lnvjpeg", "-o", program], check=True)
     rates = []
-    for mix in NVJPEG_MIXES:
+    for mix in mixes:
         rates.append(float(subprocess.check_output([program, *map(str, (seconds, *mix)), *files])))
         print(f"nvJPEG, threads (hardware, GPU, host) {mix}: {rates[-1]:,.0f} images/s")
     return max(rates)

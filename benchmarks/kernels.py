@@ -5,11 +5,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import formats
 import recipe
 import torch
 
 from rocal import Edge, Pipeline, fn, pipeline_def
-from rocal.backends.gpu import backend, sub_batches
+from rocal.backends.gpu import backend, balance, sub_batches
 from rocal.runtime import pacing
 
 BATCHES = 12
@@ -73,17 +74,21 @@ def main() -> None:
     backend._STREAMS = 1  # So that no kernel shares the GPU with another.
     sub_batches.MAX_BYTES = 1 << 40  # And that a batch is one launch of each.
     pacing.MOST_BATCHES = 1
+    balance.Balance.for_host = lambda *_: []  # The GPU decodes every file.
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}: copies {bandwidth / 1e12:.2f} TB/s")
 
     with tempfile.TemporaryDirectory() as folder:
-        file_list = recipe.write_list(recipe.repeated_entries(args.data, 50_000), folder)
-        for batch_size in (256, 64):
-            times = kernel_seconds(
-                recipe.training_pipeline(file_list, batch_size=batch_size, device="gpu")
-            )
-            print(f"recipe, batch {batch_size}: {sum(times.values()) * 1e6:.0f} us")
-            print("  " + ", ".join(f"{name} {value * 1e6:.0f}" for name, value in times.items()))
+        for format, sizes in (("png", [256]), ("progressive", [256]), ("baseline", [256, 64])):
+            file_list = recipe.write_list(formats.entries_in(format, args.data, folder), folder)
+            for size in sizes:
+                times = kernel_seconds(
+                    recipe.training_pipeline(file_list, batch_size=size, device="gpu")
+                )
+                print(f"recipe, {format}, batch {size}: {sum(times.values()) * 1e6:.0f} us")
+                print(
+                    "  " + ", ".join(f"{name} {value * 1e6:.0f}" for name, value in times.items())
+                )
         for name, ops in POINTWISE.items():
             pipe = pointwise_pipeline(file_list, ops)
             moved = sum(torch.from_dlpack(tensor).nbytes for tensor in next(iter(pipe)))

@@ -4,8 +4,9 @@
     python benchmarks/releases.py DATA --beside old --device gpu --cases recipe:32 dino:64
 
 Each build runs in a process of its own, and only one of them has a pipeline at a time. A case is a
-name and a batch size. Those whose names start with "train" feed ResNet-18 from 4 threads, and give
-its rate as a share of that on synthetic data.
+name, a batch size and perhaps one of the formats in formats.py, as in recipe:256:png. Those whose
+names start with "train" feed ResNet-18 from 4 threads, and give its rate as a share of that on
+synthetic data.
 """
 
 import functools
@@ -17,6 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import formats
 import gpu_jpeg
 import heavy
 import recipe
@@ -29,17 +31,25 @@ from rocal.plugin.pytorch import TorchLoader
 TRAINING_THREADS = 4
 
 
-def write_data(root: Path, folder: str, names: set[str]) -> None:
+def parts_of(case: str) -> tuple[str, int, str]:
+    name, size, format, *_ = *case.split(":"), "baseline"
+    return name, int(size), format
+
+
+def write_data(root: Path, folder: str, cases: list[str]) -> None:
+    names, _, wanted = map(set, zip(*map(parts_of, cases), strict=True))
+    for format in wanted:
+        os.mkdir(own := f"{folder}/{format}")
+        recipe.write_list(formats.entries_in(format, root, own), own)
     entries = recipe.repeated_entries(root, 50_000)
     if "large" in names:
         recipe.write_list(gpu_jpeg.large_entries(entries, folder), folder).rename(f"{folder}/large")
     if names & {"boxes", "masks"}:
         recipes_in_use.write_annotations(entries[:5000], folder)
-    recipe.write_list(entries, folder)
 
 
-def pipeline_for(name: str, folder: Path, **settings) -> Pipeline:
-    listed = folder / ("large" if name == "large" else "list.txt")
+def pipeline_for(name: str, format: str, folder: Path, **settings) -> Pipeline:
+    listed = folder / ("large" if name == "large" else f"{format}/list.txt")
     if name in ("boxes", "masks"):
         return recipes_in_use.detection(folder / "instances.json", name == "masks", **settings)
     if name in ("recipe", "large"):
@@ -52,10 +62,12 @@ def pipeline_for(name: str, folder: Path, **settings) -> Pipeline:
 
 
 def measure(case: str, args) -> dict[str, float]:
-    name, size = case.split(":")[0], int(case.split(":")[1])
+    name, size, format = parts_of(case)
     trains = name.startswith("train")
     threads = TRAINING_THREADS if trains else args.threads
-    pipe = pipeline_for(name, args.serve, device=args.device, batch_size=size, num_threads=threads)
+    pipe = pipeline_for(
+        name, format, args.serve, device=args.device, batch_size=size, num_threads=threads
+    )
     if trains:
         batches = training.steps_on(pipe)
     elif name in ("boxes", "masks"):  # Their lists become a tensor for each image.
@@ -73,6 +85,7 @@ def measure(case: str, args) -> dict[str, float]:
     return {
         "rate": rate,
         "python": 1e3 * (spent["next_seconds"] - spent.get("wait_seconds", 0)) / spent["batches"],
+        "on_host": spent.get("decoded_on_host", 0) / spent["samples"],
         "host": after["host_bytes"] / 2**30,
         "device": after.get("device_bytes", 0) / 2**30,
     }
@@ -103,7 +116,8 @@ def compare(case: str, builds: dict[str, subprocess.Popen], rounds: int) -> None
         print(
             f"{case:15} {name:11} {median['rate']:9,.1f}{unit} ({min(rates):,.1f} to "
             f"{max(rates):,.1f}), first is {first / median['rate']:.2f}x; Python "
-            f"{median['python']:.2f} ms a batch; GiB: {median['host']:.1f} host, "
+            f"{median['python']:.2f} ms a batch; {median['on_host']:.0%} decoded on the host; "
+            f"GiB: {median['host']:.1f} host, "
             f"{median['device']:.1f} GPU"
         )
 
@@ -111,7 +125,9 @@ def compare(case: str, builds: dict[str, subprocess.Popen], rounds: int) -> None
 def main() -> None:
     parser = recipe.arguments(__doc__)
     parser.add_argument("--beside", nargs="*", type=Path, default=[], help="folders with a rocal")
-    parser.add_argument("--cases", nargs="+", default=["recipe:64"], help="each is NAME:BATCH_SIZE")
+    parser.add_argument(
+        "--cases", nargs="+", default=["recipe:64"], help="each is NAME:SIZE[:FORMAT]"
+    )
     parser.add_argument("--warm-up", type=float, default=recipe.WARM_UP_SECONDS)
     parser.add_argument("--serve", type=Path, help="be one build's process, with this data")
     args = parser.parse_args()
@@ -122,7 +138,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         builds = {"this build": start(None, folder)}
         builds |= {each.name: start(each, folder) for each in args.beside}
-        write_data(args.data, folder, {case.split(":")[0] for case in args.cases})
+        write_data(args.data, folder, args.cases)
         for case in args.cases:
             compare(case, builds, args.rounds)
         for build in builds.values():

@@ -8,6 +8,7 @@ from pathlib import Path
 import emulator
 import pytest
 
+from rocal.backends.gpu.balance import Balance
 from rocal.backends.memory import Pool
 
 ROOT = Path(__file__).parents[1]
@@ -83,6 +84,12 @@ def gpu():
     if not gpu_kind():
         pytest.skip("needs a GPU, or hip-python for the emulated one")
     return "gpu"
+
+
+@pytest.fixture
+def gpu_takes_all(monkeypatch):
+    """The host then decodes no file that the GPU can decode, however much sooner it would be."""
+    monkeypatch.setattr(Balance, "for_host", lambda *_: [])
 
 
 @pytest.fixture

@@ -47,16 +47,24 @@ struct Symbol {
   }
 };
 
-// Finds a code of at least kShortest bits at the start of `next`, or none.
-template <int kShortest>
-ROCAL_INLINE Symbol search(const CanonicalCode& code, u32 next, bool ac) {
+// Finds a code of at least kShortest bits at the start of `next`, or none. `make(length, byte)`
+// gives its Symbol.
+template <int kShortest, class Make>
+ROCAL_INLINE Symbol search_with(const CanonicalCode& code, u32 next, Make make) {
   const u32 prefix = next >> 16;
   if (prefix >= code.limit[16]) return {0};
   u32 length = kShortest;
   ROCAL_UNROLL
   for (int i = kShortest; i < 16; ++i) length += prefix >= code.limit[i];
   const u32 index = (prefix >> (16 - length)) + code.base[length];
-  return Symbol::make(length, code.symbols[index & 0xff], ac);
+  return make(length, code.symbols[index & 0xff]);
+}
+
+// The same in a baseline file.
+template <int kShortest>
+ROCAL_INLINE Symbol search(const CanonicalCode& code, u32 next, bool ac) {
+  return search_with<kShortest>(
+      code, next, [ac](u32 length, u32 byte) { return Symbol::make(length, byte, ac); });
 }
 
 }  // namespace rocal

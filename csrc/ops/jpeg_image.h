@@ -1,7 +1,7 @@
 // What the GPU's JPEG decoder is told about each image. docs/gpu-jpeg.md explains the phases.
 #pragma once
 
-#include "ops/decode_sample.h"
+#include "ops/gpu_image.h"
 
 namespace rocal {
 
@@ -54,7 +54,7 @@ struct Piece {
 
 struct JpegComponent {
   u32 quantization_at;   // In the file: the byte that gives the table's precision.
-  int pair;              // Of Huffman tables.
+  int pair;              // Of Huffman tables, in a baseline file.
   int first_slot;        // Among the blocks of a minimum coded unit (MCU).
   int sampling_log2[2];  // Of its blocks in an MCU.
   int shrink_log2[2];    // Of pixels to a sample.
@@ -65,26 +65,28 @@ struct JpegComponent {
   i64 plane;        // In scratch memory: those blocks' samples.
 };
 
-struct JpegImage {
-  i64 file;                    // Bytes from the start of the batch's files.
+// What baseline and progressive files have in common.
+struct JpegFrame : GpuImage {
+  int mcu_blocks;
+  int mcus_across;
+  int component_count;  // 1 if only luma is there, or wanted.
+  JpegComponent components[3];
+  StoredWindow window;
+  Color color;
+};
+
+struct JpegImage : JpegFrame {
   u32 scan_start, scan_limit;  // In the file: the compressed data lies between these.
   u32 huffman_at[6];           // In the file: each table's counts of codes by length.
   int pairs;
   u32 slot_pairs;   // Two bits for each block of an MCU: its pair.
   int slot_period;  // After how many blocks that pattern repeats.
 
-  int mcu_blocks;
-  int mcus_across;
   u32 needed_blocks;    // In file order, down to the bottom of the window.
   u32 interval_blocks;  // From one restart marker to the next, or 0.
   u32 intervals;        // That hold needed blocks.
 
-  int component_count;  // 1 if only luma is there, or wanted.
-  JpegComponent components[3];
-  StoredWindow window;
-  Color color;
-
-  // Bytes from the start of the batch's scratch memory.
+  // Bytes from the start of its scratch memory.
   i64 chunk_counts;     // u32 for each chunk.
   i64 stream;           // The compressed data alone, as words whose high bit comes first.
   i64 interval_starts;  // u32 bit positions.
@@ -94,15 +96,13 @@ struct JpegImage {
   i64 dc_sums;       // u16 for each block.
 };
 
-// What the phases find out. If `unlocated` or `irregular` is not 0 at the end, the host decodes the
-// image again, and its pixels or its error stand.
-struct JpegProgress {
+// An interval is `unfinished` until all of its blocks have been found. An image is `irregular` if
+// some coefficients are larger than any real image's.
+struct JpegProgress : GpuProgress {
   u32 scan_end;  // In the file.
   u32 stream_bits;
   u32 restarts;
   u32 unreadable;  // A restart marker is out of order, or the pieces never fell into sync.
-  u32 unlocated;   // Intervals whose blocks have not all been found.
-  u32 irregular;   // Some coefficients are larger than any real image's.
 };
 
 }  // namespace rocal

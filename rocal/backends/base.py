@@ -48,6 +48,7 @@ class Backend(ABC):
         self.threads = self._start_threads(self.thread_count)
         self.host_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
+        self.spare_seconds_per_row = 0.0  # That the training loop spends on its own work.
         self.probe = Probe()
         self.call_seconds: defaultdict[str, float] = defaultdict(float)  # In Python ops, by name.
         self._services: dict[Hashable, Any] = {}

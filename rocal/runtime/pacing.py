@@ -8,7 +8,7 @@ that. A group needs more memory, so a loop that can spare the time goes on with 
 import math
 import time
 from collections import deque
-from statistics import median
+from statistics import median, median_low
 from typing import Any, NamedTuple
 
 from rocal.runtime.batches import BatchMaker
@@ -32,6 +32,7 @@ class _Cost(NamedTuple):
     device_bytes: float
     seconds: float  # Of planning.
     period: float  # The seconds since the flight before it was handed out.
+    spare: float  # Those of them that the loop spent neither planning nor waiting.
 
 
 class Pacing:
@@ -47,7 +48,7 @@ class Pacing:
         self._least = max(maker.depth, 2) + self._later_waves
         # Pinned memory is slow to get and to give back, so a GPU starts with few.
         self._that_fit = self._least if maker.backend.on_gpu else math.inf
-        self._handed_out = time.perf_counter()
+        self._handed_out, self._waited = time.perf_counter(), 0.0
 
     @property
     def flights(self) -> int:
@@ -58,10 +59,15 @@ class Pacing:
 
     def note(self, flight: Flight[Any], batches: int, rows: int) -> None:
         """Hears of a flight that is being handed out, which made so many batches of `rows`."""
-        before, self._handed_out = self._handed_out, time.perf_counter()
-        whole = *flight.bytes_taken, flight.seconds, self._handed_out - before
+        backend = self._maker.backend
+        now, waited = time.perf_counter(), backend.counters.get("wait_seconds", 0.0)
+        period = now - self._handed_out
+        spare = max(period - flight.seconds - (waited - self._waited), 0)
+        self._handed_out, self._waited = now, waited
+        whole = *flight.bytes_taken, flight.seconds, period, spare
         self._costs.append(_Cost(*(each / batches for each in whole)))
-        hosts, devices, seconds, periods = zip(*self._costs, strict=True)
+        hosts, devices, seconds, periods, spares = zip(*self._costs, strict=True)
+        backend.spare_seconds_per_row = median_low(spares) / rows
         fitting = min(HOST_BYTES / (max(hosts) + 1), DEVICE_BYTES / (max(devices) + 1))
         self._that_fit = max(fitting, self._least)
         if len(seconds) < _MEASURED_FLIGHTS or not self._maker.can_group:

@@ -1,7 +1,6 @@
 """The GPU's JPEG decoder gives the host decoder's bytes and errors, which are Pillow's bytes."""
 
 import io
-import os
 import subprocess
 import sys
 
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import ROOT, assert_same, picture, pipeline, samples
+from support.gpu_decoding import DECODERS, FUZZ_FILES, FUZZ_SEED, all_on_gpu, compare
 from support.jpeg_files import (
     SAMPLINGS,
     damaged,
@@ -22,32 +22,8 @@ from support.jpeg_files import (
 from rocal import DataError, fn
 from rocal.backends.gpu import sub_batches
 
-DECODERS = pytest.mark.parametrize(
-    "decoder", [fn.decoders.image, fn.decoders.image_random_crop], ids=["whole", "cropped"]
-)
 SIZES = [(h, w) for h in (1, 2, 3, 8, 9, 17) for w in (1, 2, 3, 4, 5, 6, 7, 16, 31, 33)]
 SIZES += [(100, 75), (63, 260)]
-FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
-FUZZ_SEED = int(os.environ.get("ROCAL_FUZZ_SEED", 0))
-
-
-def compare(folder, decoder=fn.decoders.image, on_error="raise", **arguments):
-    """Runs one epoch on each device. Returns the GPU's pipeline."""
-
-    def graph():
-        return decoder(fn.readers.file(folder)[0], **arguments)
-
-    cpu, gpu = (pipeline(graph, 32, device, on_error=on_error) for device in ("cpu", "gpu"))
-    for expected, actual in zip(cpu, gpu, strict=True):
-        for index, a, e in zip(actual.indices, actual[0], expected[0], strict=True):
-            assert np.array_equal(a, e), f"sample {index}"
-        assert actual.valid.tolist() == expected.valid.tolist()
-    assert sorted(gpu.skipped) == sorted(cpu.skipped)
-    return gpu
-
-
-def all_on_gpu(pipe):
-    return pipe.stats()["decoded_on_gpu"] > 0 and not pipe.stats().get("decoded_on_host")
 
 
 @DECODERS
@@ -108,7 +84,7 @@ def test_streams_of_many_groups_and_flat_areas(tmp_path, gpu, decoder):
 
 @DECODERS
 @pytest.mark.parametrize("name", ["imagenet-250", "coco", "image-formats"])
-def test_real_files(gpu, data, name, decoder):
+def test_real_files(gpu, gpu_takes_all, data, name, decoder):
     stats = compare(data(name), decoder).stats()
     assert stats["decoded_on_gpu"] > 0
     assert stats["handed_back_by_gpu"] == 0
@@ -204,8 +180,9 @@ def test_large_batches_go_in_sub_batches_of_bounded_memory(tmp_path, gpu, monkey
 def test_fuzzing_under_address_sanitizer(emulated_gpu):
     """Covers the host's parsers, decoders and planner, in a sanitized build, and the kernels."""
     others = [ROOT / f"tests/loaders/decoders/test_{n}.py" for n in ("jpeg_builds", "png", "webp")]
+    others += [ROOT / f"tests/backends/test_gpu_{n}.py" for n in ("progressive", "png")]
     script = ROOT / "tests/emulator/sanitized.py"
     command = [sys.executable, script, "address", __file__, *others, "-k", "fuzzed or unusual"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
-    assert "11 passed" in result.stdout
+    assert "15 passed" in result.stdout

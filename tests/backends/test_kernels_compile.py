@@ -74,7 +74,7 @@ STAGES = [
     warp("uint8 NHWC 224", "float32 NCHW 224", "affine", "triangle", steps=(OWN_STEP, *NORMALIZE)),
 ]
 SOURCES = {
-    "jpeg": decoding.JPEG_SOURCE,
+    **{f"decoder-{n}": source for n, source in enumerate(decoding.SOURCES)},
     "masks": numbers.SOURCE,
     "frames": frames.SOURCE,
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},

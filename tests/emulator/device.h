@@ -32,10 +32,18 @@ inline unsigned atomicOr(unsigned* at, unsigned value) { return exchange(at, *at
 inline unsigned atomicMin(unsigned* at, unsigned value) {
   return exchange(at, *at < value ? *at : value);
 }
+inline unsigned atomicMax(unsigned* at, unsigned value) {
+  return exchange(at, *at > value ? *at : value);
+}
 
 extern "C" float sqrtf(float), sinf(float), cosf(float), expf(float), powf(float, float);
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline unsigned __brev(unsigned bits) {
+  unsigned reversed = 0;
+  for (int i = 0; i < 32; ++i) reversed |= (bits >> i & 1) << (31 - i);
+  return reversed;
+}
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline unsigned long long joined(unsigned low, unsigned high) {

@@ -113,7 +113,7 @@ def _scan(scan, mcus, restart, rng):
     return file
 
 
-def random_file(seed, scans=None):
+def random_file(seed, scans=None, restarts=True):
     """Its blocks are empty, sparse or full. It has all of its script, or so many `scans`."""
     rng = np.random.default_rng(seed)
     size = rng.integers([1, 5], 50)
@@ -129,6 +129,9 @@ def random_file(seed, scans=None):
     file = b"\xff\xd8" + segment(0xDB, bytes([0] + [2] * 64)) + segment(0xC2, frame)
     for scan in random_script(len(samplings), rng)[:scans]:
         file += _scan(
-            scan, _mcus(planes, scan[0], samplings, size), int(rng.choice([0, 0, 3])), rng
+            scan,
+            _mcus(planes, scan[0], samplings, size),
+            restarts * int(rng.choice([0, 0, 3])),
+            rng,
         )
     return file + b"\xff\xd9"

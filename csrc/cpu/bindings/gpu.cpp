@@ -1,6 +1,6 @@
 // A GPU's launch list, as Python fills it in.
 #include "cpu/bindings/bindings.h"
-#include "cpu/gpu/jpeg_launch.h"
+#include "cpu/gpu/decode_plan.h"
 #include "cpu/gpu/stage_launch.h"
 
 namespace rocal {
@@ -13,14 +13,15 @@ class Streams {
       : driver_(driver), streams_(std::move(streams)), busy_(streams_.size()) {}
   Streams(const Streams&) = delete;
 
-  void run(LaunchList& list, u64 device_memory, u64 pinned_memory) {
+  void run(LaunchList& list, u64 device_memory, u64 pinned_memory, bool with_stages) {
     size_t lane = 0;
     while (busy_[lane].exchange(true)) lane = (lane + 1) % busy_.size();
     struct Lease {
       ~Lease() { busy = false; }
       std::atomic<bool>& busy;
     } lease{busy_[lane]};
-    list.run(driver_, streams_[lane], lane, device_memory, reinterpret_cast<u8*>(pinned_memory));
+    list.run(driver_, streams_[lane], lane, device_memory, reinterpret_cast<u8*>(pinned_memory),
+             with_stages);
   }
 
  private:
@@ -72,10 +73,15 @@ void add_kernel(GpuWork& work, u64 kernel, u32 blocks, u32 threads, std::vector<
   });
 }
 
+void add_decoding(GpuWork& work, DecodePlan& plan, const DecoderKernels& kernels, GpuPlace target) {
+  work.owned.append(&plan);
+  plan.add_launches(work, kernels, target);
+}
+
 std::unique_ptr<JobHandle> gpu_job(GpuWork& work, Streams& streams, u64 device_memory,
-                                   u64 pinned_memory, py::object owned) {
-  const auto run = [&work, &streams, device_memory, pinned_memory](int) {
-    streams.run(work, device_memory, pinned_memory);
+                                   u64 pinned_memory, bool with_stages, py::object owned) {
+  const auto run = [&work, &streams, device_memory, pinned_memory, with_stages](int) {
+    streams.run(work, device_memory, pinned_memory, with_stages);
   };
   return std::make_unique<JobHandle>(1, run, py::make_tuple(&work, &streams, owned));
 }
@@ -84,9 +90,6 @@ std::unique_ptr<JobHandle> gpu_job(GpuWork& work, Streams& streams, u64 device_m
 
 void bind_gpu(py::module_& module) {
   py::register_exception<GpuError>(module, "GpuError");
-  py::list phases;
-  for (const JpegPhase& phase : kJpegPhases) phases.append(phase.kernel);
-  module.attr("JPEG_KERNELS") = py::tuple(phases);
   py::class_<GpuDriver>(module, "GpuDriver").def(py::init([](u64 library, bool hip, u64 device) {
     return new GpuDriver(reinterpret_cast<void*>(library), hip, device);
   }));
@@ -98,9 +101,7 @@ void bind_gpu(py::module_& module) {
       .def("add_array", add_array)
       .def("add_copies", add_copies)
       .def("add_kernel", add_kernel)
-      .def("add_jpeg",
-           [](GpuWork& work, const JpegPlan& plan, const JpegKernels& kernels, u64 files, u64 table,
-              GpuPlace target) { add_jpeg(work, plan, kernels, files, table, target); })
+      .def("add_decoding", add_decoding)
       .def("add_stages", add_stage_parts)
       .def("drop_inputs", &GpuWork::drop_inputs)
       .def("device_bytes", &GpuWork::device_bytes)

@@ -16,6 +16,7 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_work(module);
   rocal::bind_codecs(module);
   rocal::bind_tables(module);
+  rocal::bind_gpu_decoding(module);
   rocal::bind_gpu(module);
   rocal::bind_dlpack(module);
 }

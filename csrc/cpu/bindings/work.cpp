@@ -3,7 +3,6 @@
 #include "cpu/codecs/class_map.h"
 #include "cpu/codecs/convert_frame.h"
 #include "cpu/codecs/decode_image.h"
-#include "cpu/codecs/jpeg_plan.h"
 #include "cpu/io/file_reader.h"
 #include "cpu/runtime/scratch.h"
 #include "cpu/stage/stage.h"
@@ -148,18 +147,6 @@ std::unique_ptr<JobHandle> scatter_rows(u64 address, i64 width, Table<i64> colum
                                      py::make_tuple(columns, values));
 }
 
-void bind_jpeg_plan(py::module_& module) {
-  py::class_<JpegPlan>(module, "JpegPlan")
-      .def(py::init(
-          [](Table<EncodedSample> files, Table<DecodeSample> samples, Color color, u64 table) {
-            return new JpegPlan(files.data(), samples.data(), samples.size(), color,
-                                reinterpret_cast<u8*>(table));
-          }))
-      .def_static("max_table_bytes", &JpegPlan::max_table_bytes)
-      .def("host_rows", &JpegPlan::host_rows)
-      .def("failed_rows", &JpegPlan::failed_rows);
-}
-
 void bind_enums(py::module_& module) {
   py::enum_<Color>(module, "Color")
       .value("rgb", Color::rgb)
@@ -194,7 +181,6 @@ void bind_enums(py::module_& module) {
 
 void bind_work(py::module_& module) {
   bind_enums(module);
-  bind_jpeg_plan(module);
   PYBIND11_NUMPY_DTYPE(DecodeSample, target_offset, target_row_bytes, start, size, eighths,
                        orientation);
   PYBIND11_NUMPY_DTYPE(StageSample, source_offset, source_row_bytes, source_plane_bytes,

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/runtime/bytes.h"
+#include "ops/progressive_image.h"
 
 namespace rocal {
 
@@ -26,16 +27,6 @@ struct JpegScan {
 // Accepts only single-scan grey or YCbCr files whose headers libjpeg would read in the same way and
 // without complaint. libjpeg is the judge of all others.
 JpegScan find_baseline_scan(Bytes file);
-
-struct ProgressiveScan {
-  u32 start, end;  // Of the compressed data.
-  int restart_interval;
-  int component_count, components[3];
-  u32 huffman_at[3];  // For each of those. 0 if the scan needs no table.
-  int first, last;    // The band of coefficients.
-  int shift;          // So many of their low bits are still to come.
-  bool refines;       // Whether it adds one bit to a band that an earlier scan has begun.
-};
 
 struct ProgressiveFile {
   JpegScan frame;                      // Only its components' sampling and quantization.

@@ -28,9 +28,9 @@ void convert_pixels(const Sample* __restrict samples, i64 count, Color color,
   };
   if (color == Color::rgb) return in_order(0, kBlue);
   if (color == Color::bgr) return in_order(kBlue, 0);
-  for (i64 x = 0; x < count; ++x) {  // BT.601 luma, rounded as OpenCV does for the other formats.
+  for (i64 x = 0; x < count; ++x) {
     const Sample* const own = samples + kSamples * x;
-    pixels[x] = (9798u * own[0] + 19235u * own[kGreen] + 3735u * own[kBlue] + (1 << 14)) >> 15;
+    pixels[x] = luma_of(own[0], own[kGreen], own[kBlue]);
   }
 }
 

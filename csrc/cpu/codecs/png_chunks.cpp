@@ -1,8 +1,6 @@
 #include "cpu/codecs/png_chunks.h"
 
-#include <algorithm>
 #include <utility>
-#include <vector>
 
 #include "cpu/codecs/inflate.h"
 
@@ -11,16 +9,6 @@ namespace {
 
 constexpr int kSignatureBytes = 8, kFraming = 12;
 constexpr int kOptionalBit = 0x20;  // In the first letter of a chunk's name.
-
-Bytes joined(const std::vector<Bytes>& parts, Scratch& scratch) {
-  if (parts.size() == 1) return parts[0];
-  i64 size = 0;
-  for (const Bytes part : parts) size += part.size();
-  u8* const start = scratch.take(size);
-  u8* end = start;
-  for (const Bytes part : parts) end = std::copy_n(part.data(), part.size(), end);
-  return {start, size};
-}
 
 }  // namespace
 
@@ -42,9 +30,14 @@ PngFormat::PngFormat(Bytes file) {
   }
 }
 
-PngContents read_png_contents(Bytes file, const ImageHeader& header, Scratch& scratch) {
-  PngContents contents;
-  std::vector<Bytes> parts;
+i64 PngChunks::stream_bytes() const {
+  i64 size = 0;
+  for (const Bytes part : stream) size += part.size();
+  return size;
+}
+
+PngChunks read_png_chunks(Bytes file, const ImageHeader& header) {
+  PngChunks chunks;
   const i64 end = header.missing_end_at ? header.missing_end_at : file.size();
   for (i64 at = kSignatureBytes; at < end && !file.has(at + 4, "IEND");) {
     const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4)), data = chunk.from(4);
@@ -55,15 +48,21 @@ PngContents read_png_contents(Bytes file, const ImageHeader& header, Scratch& sc
     };
     if (crc32_of(chunk) != file.big_endian(at - 4, 4)) throw refusal(" has a wrong checksum");
     if (chunk.has(0, "IDAT")) {
-      if (data.size()) parts.push_back(data);
+      if (data.size()) chunks.stream.push_back(data);
     } else if (chunk.has(0, "PLTE")) {
-      contents.palette = data;
+      chunks.palette = data;
     } else if (start != kSignatureBytes) {
       throw refusal(" is of an unknown kind");
     }
   }
-  contents.stream = joined(parts, scratch);
-  return contents;
+  return chunks;
+}
+
+int colors_in(Bytes palette) {
+  if (!palette.size() || palette.size() % 3 || palette.size() > 256 * 3) {
+    throw damaged_png("its palette is missing or malformed");
+  }
+  return palette.size() / 3;
 }
 
 }  // namespace rocal

@@ -1,10 +1,14 @@
 // The parts of a PNG file that its pixels depend on.
 #pragma once
 
+#include <vector>
+
 #include "cpu/codecs/image_header.h"
-#include "cpu/runtime/scratch.h"
+#include "cpu/codecs/pixel_type.h"
 
 namespace rocal {
+
+constexpr i64 kBestCompression = 1032;  // Deflate needs two bits for a match of 258 bytes.
 
 // The error for a PNG file that gives no pixels.
 BadSample damaged_png(const std::string& why);
@@ -14,7 +18,10 @@ struct PngFormat {
   // Throws BadSample if PNG has no such format.
   explicit PngFormat(Bytes file);
 
-  bool is_colored() const { return samples >= 3; }
+  // Whether all 16 bits are in use, or all pixels are grey, shows only in the whole image.
+  bool needs_whole_image(PixelType type) const {
+    return (bits == 16 && !type.wide) || (samples >= 3 && type.raw);
+  }
   i64 row_bytes(i64 pixels) const { return divide_up<i64>(pixels * samples * bits, 8); }
 
   int bits;     // Of a sample.
@@ -22,13 +29,17 @@ struct PngFormat {
   bool has_palette, is_interlaced;
 };
 
-struct PngContents {
+struct PngChunks {
+  i64 stream_bytes() const;
+
   Bytes palette = {nullptr, 0};  // RGB.
-  Bytes stream = {nullptr, 0};   // The compressed rows, from all of their chunks.
+  std::vector<Bytes> stream;     // The compressed rows. None of its parts is empty.
 };
 
 // Verifies the checksums of all those chunks, which finds damage that is outside a window too.
-// The stream lies in the file, or in `scratch`.
-PngContents read_png_contents(Bytes file, const ImageHeader& header, Scratch& scratch);
+PngChunks read_png_chunks(Bytes file, const ImageHeader& header);
+
+// Throws BadSample if the palette is missing or malformed.
+int colors_in(Bytes palette);
 
 }  // namespace rocal

@@ -4,11 +4,19 @@
 #include "cpu/codecs/inflate.h"
 #include "cpu/codecs/png_pixels.h"
 #include "cpu/codecs/png_unfilter.h"
+#include "cpu/runtime/scratch.h"
 
 namespace rocal {
 namespace {
 
-constexpr i64 kBestCompression = 1032;  // Deflate needs two bits for a match of 258 bytes.
+// The stream lies in the file, or in `scratch`.
+Bytes joined(const PngChunks& chunks, Scratch& scratch) {
+  if (chunks.stream.size() == 1) return chunks.stream[0];
+  u8* const start = scratch.take(chunks.stream_bytes());
+  u8* end = start;
+  for (const Bytes part : chunks.stream) end = std::copy_n(part.data(), part.size(), end);
+  return {start, end - start};
+}
 
 // Some of an image's pixels, which are stored as an image of their own.
 struct Pass {
@@ -28,15 +36,15 @@ const std::vector<Pass> kInterlaced = {{{0, 0}, {8, 8}}, {{0, 4}, {8, 8}}, {{4, 
 template <class Value>
 class PngDecoder {
  public:
-  PngDecoder(const ImageHeader& header, PngFormat format, PngContents contents,
+  PngDecoder(const ImageHeader& header, PngFormat format, Bytes stream, Bytes palette,
              const DecodeSample& sample, PixelType type, u8* target)
       : header_(header),
         format_(format),
-        stream_(contents.stream),
+        stream_(stream),
         passes_(format.is_interlaced ? kInterlaced : kWhole),
         window_(stored_window(sample, header.height, header.width, type.bytes())),
         target_(target + window_.origin),
-        pixels_(format, contents.palette, type, window_.size[kX]) {}
+        pixels_(format, palette, type, window_.size[kX]) {}
 
   void decode(Scratch& scratch) {
     const u8* rows = inflate(scratch);
@@ -105,14 +113,14 @@ class PngDecoder {
 bool decode_png(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
                 u8* target) {
   const PngFormat format(file);
-  // Whether all 16 bits are in use, or all pixels are grey, shows only in the whole image.
-  if ((format.bits == 16 && !type.wide) || (format.is_colored() && type.raw)) return false;
-  thread_local Scratch stream, rows;
-  const PngContents contents = read_png_contents(file, header, stream);
+  if (format.needs_whole_image(type)) return false;
+  thread_local Scratch for_stream, rows;
+  const PngChunks chunks = read_png_chunks(file, header);
+  const Bytes stream = joined(chunks, for_stream);
   if (type.wide) {
-    PngDecoder<u16>(header, format, contents, sample, type, target).decode(rows);
+    PngDecoder<u16>(header, format, stream, chunks.palette, sample, type, target).decode(rows);
   } else {
-    PngDecoder<u8>(header, format, contents, sample, type, target).decode(rows);
+    PngDecoder<u8>(header, format, stream, chunks.palette, sample, type, target).decode(rows);
   }
   return true;
 }

@@ -48,10 +48,8 @@ class PngPixels {
       for (int level = 0; level <= white; ++level) {
         std::fill_n(colors + 3 * level, 3, level * 255 / white);
       }
-    } else if (palette.size() && palette.size() % 3 == 0 && palette.size() <= 256 * 3) {
-      std::copy_n(palette.data(), palette.size(), colors);
     } else {
-      throw damaged_png("its palette is missing or malformed");
+      std::copy_n(palette.data(), 3 * colors_in(palette), colors);
     }
     convert_pixels<3>(colors, 256, type_.color, table_);
   }

@@ -50,7 +50,7 @@ class ProgressiveDecoder {
     for (int i = 0; i < scan.component_count; ++i) {
       if (!scan.huffman_at[i]) continue;
       tables_[i].read(file_.data() + scan.huffman_at[i],
-                      [&](u32 length, u32 byte) { return ScanReader::symbol(scan, length, byte); });
+                      [&](u32 length, u32 byte) { return progressive_symbol(scan, length, byte); });
     }
     stream_.seek(scan.start);
     const bool regular = scan.first == 0 ? read_dc(scan)

@@ -79,16 +79,6 @@ class ScanReader {
   ScanReader(const ProgressiveScan& scan, const HuffmanTable* tables)
       : tables_(tables), first_(scan.first), last_(scan.last), shift_(scan.shift) {}
 
-  // The Symbol for a code, or none if it has no meaning in the scan. One that ends a block is
-  // followed by a count of further blocks, in place of a value.
-  static Symbol symbol(const ProgressiveScan& scan, u32 length, u32 byte) {
-    const u32 size = byte & 15, zeros = byte >> 4;
-    if (scan.first == 0) return Symbol::make(length, byte, false);
-    if (!size && zeros < 15) return {Symbol::make(length, 0, true).packed + zeros};
-    const bool fits = scan.refines ? size <= 1 : size + scan.shift < 15;
-    return fits ? Symbol::make(length, byte, true) : Symbol{0};
-  }
-
   ROCAL_INLINE void first_dc(const ProgressiveScan& scan, int member, i16* block) {
     const Symbol symbol = next_symbol(scan, member);
     int& prediction = predictions_[member];
@@ -159,7 +149,7 @@ class ScanReader {
     const Symbol common = {tables_[member].symbols[reader.head()]};
     if (__builtin_expect(common.packed, 1)) return common;
     const Symbol rare = tables_[member].search(
-        reader, [&](u32 length, u32 byte) { return symbol(scan, length, byte); });
+        reader, [&](u32 length, u32 byte) { return progressive_symbol(scan, length, byte); });
     valid &= rare.packed != 0;
     return rare.or_zero(true);
   }

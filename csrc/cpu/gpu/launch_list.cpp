@@ -49,7 +49,7 @@ void LaunchList::add_input(std::function<void(const GpuRun&)> queue) {
 }
 
 void LaunchList::run(const GpuDriver& driver, u64 stream, int lane, u64 device_memory,
-                     u8* pinned_memory) {
+                     u8* pinned_memory, bool with_stages) {
   const GpuRun run = {driver, stream, device_memory, device_memory + workspace_bytes_,
                       pinned_memory};
   for (const Contents& each : contents_) {
@@ -58,19 +58,20 @@ void LaunchList::run(const GpuDriver& driver, u64 stream, int lane, u64 device_m
   for (const auto& stage : stages_) stage->write_tables(run);
   const GpuDriver::Current current(driver);
   try {
-    queue_and_wait(run, lane);
+    queue_and_wait(run, lane, with_stages);
   } catch (const std::exception&) {
     driver.synchronize(stream);  // What was queued still uses memory that is about to be reused.
     throw;
   }
 }
 
-void LaunchList::queue_and_wait(const GpuRun& run, int lane) {
+void LaunchList::queue_and_wait(const GpuRun& run, int lane, bool with_stages) {
   const bool timed = SpanLog::timing();
   std::deque<GpuDriver::Event> marks;
   run.driver.copy(run.device_tables, reinterpret_cast<u64>(run.host_tables), table_bytes_,
                   run.stream);
   for (const auto* launches : {&inputs_, &stages_}) {
+    if (launches == &stages_ && !with_stages) break;
     for (const auto& launch : *launches) {
       if (timed) marks.emplace_back(run.driver, true).record(run.stream);
       launch->queue(run);

@@ -56,7 +56,9 @@ class LaunchList {
   i64 device_bytes() const { return workspace_bytes_ + table_bytes_; }
 
   // Returns once the GPU has finished, even if it throws. `lane` names the stream in a trace.
-  void run(const GpuDriver& driver, u64 stream, int lane, u64 device_memory, u8* pinned_memory);
+  // Without its stages, a list can decode while the host does.
+  void run(const GpuDriver& driver, u64 stream, int lane, u64 device_memory, u8* pinned_memory,
+           bool with_stages);
 
  private:
   struct Contents {
@@ -66,7 +68,7 @@ class LaunchList {
   };
 
   static u64 reserve(i64& used, i64 bytes);
-  void queue_and_wait(const GpuRun& run, int lane);
+  void queue_and_wait(const GpuRun& run, int lane, bool with_stages);
 
   i64 workspace_bytes_ = 0, table_bytes_ = 0;
   std::vector<Contents> contents_;

@@ -16,7 +16,7 @@ ROCAL_INLINE int blocks_per_mcu_log2(const JpegComponent& component) {
 }
 
 ROCAL_INLINE void sum_dc(const Job& job) {
-  if (job.progress.unlocated) return;
+  if (job.progress.unfinished) return;
   const JpegComponent& component = job.image.components[job.group];
   const u32 log2 = blocks_per_mcu_log2(component), mcu_blocks = job.image.mcu_blocks;
   const u32 count = job.image.needed_blocks / mcu_blocks << log2, first_slot = component.first_slot;
@@ -55,7 +55,7 @@ ROCAL_INLINE void sum_dc(const Job& job) {
     u32 sum = 0, total;
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) sum += my_run[i];
-    sum = earlier + sum_before(sum, total);
+    sum = earlier + sum_before<kJpegThreads>(sum, total);
     earlier += total;
     ROCAL_UNROLL
     for (int i = 0; i < kDcBlocksPerThread; ++i) my_run[i] = sum += my_run[i];
@@ -69,7 +69,7 @@ ROCAL_INLINE void sum_dc(const Job& job) {
     }
   }
 }
-ROCAL_JPEG_KERNEL(sum_dc, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, sum_dc, kJpegThreads)
 
 // Wraps to 16 bits, as libjpeg's coefficients do.
 ROCAL_INLINE i16 dc_of(const Job& job, const JpegComponent& component, u32 block) {

@@ -1,8 +1,8 @@
 // Looking up Huffman symbols in the stream.
 #pragma once
 
+#include "hip/jpeg/codes.h"
 #include "hip/jpeg/phase.h"
-#include "ops/huffman.h"
 
 namespace rocal {
 
@@ -14,11 +14,6 @@ ROCAL_INLINE int lookup_index(u32 next) {
 ROCAL_INLINE Symbol decode(const u32* symbols, const CanonicalCode& code, u32 next, bool ac) {
   const u32 packed = symbols[lookup_index(next)];
   return packed ? Symbol{packed} : search<kHeadBits + 1>(code, next, ac).or_zero(ac);
-}
-
-// The 32 bits that start `offset % 32` bits into the first of two words.
-ROCAL_INLINE u32 peek(u32 first, u32 second, u32 offset) {
-  return __funnelshift_l(second, first, offset);
 }
 
 }  // namespace rocal

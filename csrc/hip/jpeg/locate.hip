@@ -15,7 +15,7 @@ struct Stretch {
 };
 
 constexpr u32 kSpoilt =
-    1u << 31;  // Set in `unlocated`, it outlasts every interval being counted off.
+    1u << 31;  // Set in `unfinished`, it outlasts every interval being counted off.
 constexpr u32 kMaxIntervalWords = 1 << 16;  // Bounds one thread's work.
 
 ROCAL_INLINE Stretch piece_stretch(const Job& job, u32 index) {
@@ -59,11 +59,11 @@ ROCAL_INLINE void locate_blocks(const Job& job) {
     return block < stretch.end_block;
   });
   if (walker.stumbled()) {
-    atomicOr(&job.progress.unlocated, kSpoilt);
+    atomicOr(&job.progress.unfinished, kSpoilt);
   } else if (block == stretch.end_block && walker.bit() <= stretch.end_bit) {
-    atomicSub(&job.progress.unlocated, 1u);
+    atomicSub(&job.progress.unfinished, 1u);
   }
 }
-ROCAL_JPEG_KERNEL(locate_blocks, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, locate_blocks, kJpegThreads)
 
 }  // namespace rocal

@@ -40,11 +40,11 @@ ROCAL_INLINE void join_seams(const Job& job) {
   for (u32 first = 0; first < count; first += kJpegThreads) {
     const u32 i = first + threadIdx.x;
     u32 total;
-    const u32 before = sum_before(i < count ? pieces[i].blocks : 0, total);
+    const u32 before = sum_before<kJpegThreads>(i < count ? pieces[i].blocks : 0, total);
     if (i < count) pieces[i].blocks = earlier + before;
     earlier += total;
   }
 }
-ROCAL_JPEG_KERNEL(join_seams, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, join_seams, kJpegThreads)
 
 }  // namespace rocal

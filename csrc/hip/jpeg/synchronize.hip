@@ -42,6 +42,6 @@ ROCAL_INLINE void synchronize(const Job& job) {
   }
   if (me >= lead && me < count) job.array<Piece>(job.image.pieces)[first + me] = pieces[me];
 }
-ROCAL_JPEG_KERNEL(synchronize, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, synchronize, kJpegThreads)
 
 }  // namespace rocal

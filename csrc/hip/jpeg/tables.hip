@@ -3,21 +3,6 @@
 
 namespace rocal {
 
-// `definition` is 16 counts of codes by length, then their symbols. The host has checked it.
-ROCAL_INLINE void read_code(const u8* definition, CanonicalCode& code) {
-  u32 next_code = 0, symbols = 0;
-  for (int length = 1; length <= 16; ++length, next_code *= 2) {
-    const u32 base = symbols - next_code;
-    symbols += definition[length - 1];
-    next_code += definition[length - 1];
-    if (threadIdx.x == length) {
-      code.base[length] = base;
-      code.limit[length] = next_code << (16 - length);
-    }
-  }
-  code.symbols[threadIdx.x] = threadIdx.x < symbols ? definition[16 + threadIdx.x] : 0;
-}
-
 // The bits that lead to one entry of a lookup table.
 struct Prefix {
   u32 bits;  // At the top of the word.
@@ -43,11 +28,12 @@ ROCAL_INLINE u32 run_skip(Symbol first, Prefix prefix, const u32* ac_symbols) {
 }
 
 ROCAL_INLINE void build_tables(const Job& job) {
-  static_assert(kJpegThreads == sizeof(CanonicalCode::symbols));
   __shared__ CanonicalCode codes[2];
   __shared__ u32 symbols[2][kLookupSize];
   const int first = 2 * job.group;
-  for (int ac = 0; ac < 2; ++ac) read_code(job.file + job.image.huffman_at[first + ac], codes[ac]);
+  for (int ac = 0; ac < 2; ++ac) {
+    read_code<kJpegThreads>(job.file + job.image.huffman_at[first + ac], codes[ac]);
+  }
   __syncthreads();
 
   for (u32 i = threadIdx.x; i < 2 * kLookupSize; i += kJpegThreads) {
@@ -69,6 +55,6 @@ ROCAL_INLINE void build_tables(const Job& job) {
     copy_vectors<kJpegThreads>(&tables.skips[first + ac].code, &codes[ac], sizeof(CanonicalCode));
   }
 }
-ROCAL_JPEG_KERNEL(build_tables, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, build_tables, kJpegThreads)
 
 }  // namespace rocal

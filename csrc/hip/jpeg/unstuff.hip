@@ -73,7 +73,7 @@ ROCAL_INLINE void count_bytes(const Job& job) {
   __syncthreads();
   if (threadIdx.x == 0) job.array<u32>(job.image.chunk_counts)[job.group] = counts + kChunkBytes;
 }
-ROCAL_JPEG_KERNEL(count_bytes, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, count_bytes, kJpegThreads)
 
 // `byte` and `restart` are how many of each come before the span.
 ROCAL_INLINE void note_restarts(const Job& job, const Span& span, u32 byte, u32 restart) {
@@ -98,7 +98,7 @@ ROCAL_INLINE void compact_bytes(const Job& job) {
     if (counts >> 16) atomicAdd(&earlier_restarts, counts >> 16);
   }
   u32 total;
-  const u32 before = sum_before(span.counts(), total);
+  const u32 before = sum_before<kJpegThreads>(span.counts(), total);
   note_restarts(job, span, earlier_bytes + (before & 0xffff), earlier_restarts + (before >> 16));
 
   // Bytes are gathered in shared memory and leave as words. `^ 3` puts a word's first byte highest.
@@ -124,6 +124,6 @@ ROCAL_INLINE void compact_bytes(const Job& job) {
     job.progress.restarts = earlier_restarts + (total >> 16);
   }
 }
-ROCAL_JPEG_KERNEL(compact_bytes, kJpegThreads)
+ROCAL_DECODE_KERNEL(jpeg, compact_bytes, kJpegThreads)
 
 }  // namespace rocal

@@ -4,8 +4,8 @@
 // the next nearest. In any other case it is the nearest sample.
 #pragma once
 
-#include "hip/jpeg/phase.h"
 #include "hip/words.h"
+#include "ops/jpeg_image.h"
 
 namespace rocal {
 
@@ -18,9 +18,9 @@ struct Patch {
 
 class Upsampler {
  public:
-  ROCAL_INLINE Upsampler(const Job& job, const JpegComponent& component)
+  ROCAL_INLINE Upsampler(const u8* scratch, const JpegComponent& component)
       : row_bytes_(8 * component.blocks[kX]),
-        samples_(job.array<u8>(component.plane) -
+        samples_(scratch + component.plane -
                  8 * (component.first_block[kY] * row_bytes_ + component.first_block[kX])),
         shrink_y_(component.shrink_log2[kY]),
         shrink_x_(component.shrink_log2[kX]),

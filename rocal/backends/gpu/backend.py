@@ -10,6 +10,7 @@ from typing import cast
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
+from rocal.backends.gpu.balance import Balance
 from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.frames import convert_frames
@@ -64,6 +65,7 @@ class GpuBackend(Backend):
             self._handles = [gpu.driver.create_stream() for _ in range(_STREAMS)]
         self._streams = _native.Streams(gpu.native, self._handles)
         self._launchers = self._start_threads(_STREAMS, self.threads)
+        self._balance = Balance(self.thread_count)
 
     def describe(self) -> str:
         driver, noun = self.gpu.driver, "thread" if self.thread_count == 1 else "threads"
@@ -137,24 +139,29 @@ class GpuBackend(Backend):
         decodings = []
         for turn in turns:
             if isinstance(task := turn[0], DecodeTask):
-                decodings.append(Decoding(self, launches, task))
-                yield from decodings[-1].start()
+                decodings.append(Decoding(self, self._balance, launches, task))
+                yield from decodings[-1].share_out(self.spare_seconds_per_row * len(rows))
             elif isinstance(task, ConvertTask):
                 yield from convert_frames(self, launches, task)
             else:
                 add_stages(launches, cast(list[StageTask], turn))
-        yield from self._launch(launches)
-        # Stages do not wait to hear how decoding went, as it nearly always goes well.
+        # Stages wait for the host's images. They do not wait to hear how the GPU's decoding went,
+        # as it nearly always goes well.
+        on_host = [each.on_host() for each in decodings if each.host_rows]
+        on_gpu = self._launch(launches, with_stages=not on_host)
+        yield from at_a_time([on_gpu, *on_host], 1 + len(on_host)) if on_host else on_gpu
         launches.drop_inputs()
         for decoding in decodings:
-            yield from decoding.repair()
+            decoding.take_back()
+            yield from decoding.on_host()
+            decoding.upload()
         if launches.inputs:
             yield from self._launch(launches)
         return {row: f for each in decodings[::-1] for row, f in each.faults(rows).items()}
 
-    def _launch(self, launches: Launches) -> Work[None]:
-        if labels := [*launches.inputs, *launches.stages]:
-            job = launches.job(self._streams)
+    def _launch(self, launches: Launches, with_stages: bool = True) -> Work[None]:
+        if labels := launches.inputs + launches.stages * with_stages:
+            job = launches.job(self._streams, with_stages)
             yield from self._wait_for(job, JobLabel(False, labels, on_gpu=True), self._launchers)
             _check(job)
 

@@ -6,60 +6,68 @@ import numpy as np
 
 from rocal import _native
 from rocal.backends.base import Backend, add_decode
-from rocal.backends.gpu.launches import ABSOLUTE, Launches
+from rocal.backends.gpu.balance import Balance
+from rocal.backends.gpu.launches import ABSOLUTE, Launches, Place
 from rocal.backends.tasks import BadSamples, DecodeTask, Fault
 from rocal.backends.waiting import Work
 
-JPEG_SOURCE = '#include "hip/jpeg/decoder.hip"'
+SOURCES = [f'#include "{source}"' for source, _ in _native.GPU_DECODERS]
+
+
+def encoded_batch(task: DecodeTask) -> _native.DecodeBatch | None:
+    """None if all of the task is the host's."""
+    if task.spec.on_host or not task.spec.pixel_type:
+        return None
+    files, type = task.files, task.spec.pixel_type.native()
+    return _native.DecodeBatch(files.buffer.address, files.samples, task.samples, type)
 
 
 class Decoding:
     """One DecodeTask under way. It shares out the files between the GPU and the host."""
 
-    def __init__(self, backend: Backend, launches: Launches, task: DecodeTask) -> None:
-        self._backend = backend
+    def __init__(
+        self, backend: Backend, balance: Balance, launches: Launches, task: DecodeTask
+    ) -> None:
+        self._backend, self._balance = backend, balance
         self._launches = launches
         self._task = task
-        self._plan: _native.JpegPlan | None = None
+        self._plan: _native.DecodePlan | None = None
+        self.host_rows: Sequence[int] = range(len(task.samples))  # Those that it has yet to decode.
+        self._expected_seconds = 0.0  # For the files that the host takes by choice.
+        self._staged: list[tuple[Place, list[list[int]]]] = []  # What it has decoded, as copies.
         self._failures: dict[int, Fault] = {}  # By image.
 
-    def start(self) -> Work[None]:
-        """Lists the decoding of the GPU's files, and has the host decode the others."""
-        rows, spec = range(len(self._task.samples)), self._task.spec
-        if (type := spec.pixel_type) and not (type.raw or type.wide or spec.on_host):
-            self._plan = self._on_gpu(type.color)
-        host_rows = self._plan.host_rows() if self._plan else rows
-        self._backend.counters["decoded_on_gpu"] += len(rows) - len(host_rows)
-        yield from self._on_host(host_rows)
+    def share_out(self, spare_seconds: float) -> Work[None]:
+        """Lists the decoding of the GPU's files. They lie in pinned memory, and go as they are."""
+        if not (batch := encoded_batch(self._task)):
+            return
+        launches = self._launches
+        plan = self._plan = _native.DecodePlan(batch)
+        if offers := plan.offers():
+            rows, host_seconds, gpu_seconds = offers
+            chosen = self._balance.for_host(host_seconds, gpu_seconds, spare_seconds)
+            plan.leave_to_host(rows[chosen].tolist())
+            self._expected_seconds = float(host_seconds[chosen].sum())
+        table = launches.pinned(plan.table_bytes())
+        if job := plan.describe(table.address, (self._task, table)):
+            yield from self._backend.run_job(job, [self._task.node], reads=True)
+        self.host_rows = plan.host_rows()
+        if decoders := plan.decoders_in_use():
+            launches.work.add_decoding(
+                plan, [*map(self._kernels, decoders)], launches.place(self._task.target)
+            )
+            launches.inputs += "upload", self._task
+        self._backend.counters["decoded_on_gpu"] += len(self._task.samples) - len(self.host_rows)
 
-    def repair(self) -> Work[None]:
-        """Once the launches have run, has the host decode the files that the GPU found damaged
-        or too slow to synchronise."""
-        rows = self._plan.failed_rows() if self._plan else []
-        self._backend.counters["decoded_on_gpu"] -= len(rows)
-        self._backend.counters["handed_back_by_gpu"] += len(rows)
-        yield from self._on_host(rows)
+    def take_back(self) -> None:
+        """Once the launches have run, gives the host the files that the GPU has given up on."""
+        self.host_rows = self._plan.failed_rows() if self._plan else []
+        self._backend.counters["decoded_on_gpu"] -= len(self.host_rows)
+        self._backend.counters["handed_back_by_gpu"] += len(self.host_rows)
 
-    def faults(self, rows: Sequence[int]) -> dict[int, Fault]:
-        """By row, if the task's images are those of `rows`."""
-        bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
-        return {rows[row]: fault for row, fault in bad.faults.items()}
-
-    def _on_gpu(self, color: str) -> _native.JpegPlan:
-        """The files were read into pinned memory, so they are uploaded as they lie."""
-        launches, task, rows = self._launches, self._task, len(self._task.samples)
-        table = launches.pinned(_native.JpegPlan.max_table_bytes(rows)).address
-        plan = _native.JpegPlan(
-            task.files.samples, task.samples, getattr(_native.Color, color), table
-        )
-        if len(plan.host_rows()) < rows:
-            module = launches.gpu.module(JPEG_SOURCE, lambda: JPEG_SOURCE)
-            kernels, files = [*map(module.kernel, _native.JPEG_KERNELS)], task.files.buffer.address
-            launches.work.add_jpeg(plan, kernels, files, table, launches.place(task.target))
-            launches.inputs += "upload", task
-        return plan
-
-    def _on_host(self, wanted: Sequence[int]) -> Work[None]:
+    def on_host(self) -> Work[None]:
+        """Decodes `host_rows` into pinned memory. The GPU may be running the launches meanwhile."""
+        wanted, self.host_rows = self.host_rows, []
         if not wanted:
             return
         self._backend.counters["decoded_on_host"] += len(wanted)
@@ -71,16 +79,32 @@ class Decoding:
         staging = self._launches.pinned(int(ends[-1]))
         work = _native.Work(len(rows))
         add_decode(work, task, (staging.address, False))
+        job = work.job((task, staging))
         try:
-            yield from self._backend.run_job(work.job((task, staging)), [task])
+            yield from self._backend.run_job(job, [task])
         except BadSamples as bad:
             self._failures |= {wanted[row]: reason for row, reason in bad.faults.items()}
+        if self._expected_seconds:
+            self._balance.note(self._expected_seconds, job.thread_seconds())
+            self._expected_seconds = 0
 
         # Neighbouring images go in one copy.
         gaps = target.offsets[rows] - (ends - sizes)
         firsts = np.flatnonzero(np.diff(gaps, prepend=-1))
         starts = (ends - sizes)[firsts]
         pieces = np.c_[target.offsets[rows[firsts]], starts, np.diff(starts, append=ends[-1])]
-        self._launches.copy(
-            self._launches.place(target), (staging.address, ABSOLUTE), pieces.tolist()
-        )
+        self._staged.append(((staging.address, ABSOLUTE), pieces.tolist()))
+
+    def upload(self) -> None:
+        """Lists the copies of what the host has decoded."""
+        while self._staged:
+            self._launches.copy(self._launches.place(self._task.target), *self._staged.pop())
+
+    def faults(self, rows: Sequence[int]) -> dict[int, Fault]:
+        """By row, if the task's images are those of `rows`."""
+        bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
+        return {rows[row]: fault for row, fault in bad.faults.items()}
+
+    def _kernels(self, decoder: int) -> list[int]:
+        module = self._launches.gpu.module(SOURCES[decoder], lambda: SOURCES[decoder])
+        return [*map(module.kernel, _native.GPU_DECODERS[decoder][1])]

@@ -71,9 +71,9 @@ class Launches:
         self.work.drop_inputs()
         self.inputs.clear()
 
-    def job(self, streams: _native.Streams) -> _native.Job:
+    def job(self, streams: _native.Streams, with_stages: bool = True) -> _native.Job:
         device, pinned = self._blocks = self._blocks or (
             self.device(self.work.device_bytes()),
             self.pinned(self.work.pinned_bytes()),
         )
-        return self.work.job(streams, device.address, pinned.address, self._held)
+        return self.work.job(streams, device.address, pinned.address, with_stages, self._held)

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.backends.gpu.decoding import encoded_batch
 from rocal.backends.scratch import Slots
 from rocal.backends.some_rows import EarlierTry, select_rows
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
@@ -39,10 +40,10 @@ def _working_bytes(tasks: PixelTasks, slots: Slots, rows: int) -> Array:
     needs = [reduce(np.maximum, (_by_row(i.sample_bytes, rows) for i in slot)) for slot in slots]
     for task in tasks:
         if isinstance(task, DecodeTask):
-            # The file and its stream; the window's planes; 6 bytes for each 8x8 block.
-            files = task.files.samples
-            pixels = files["header"]["height"] * files["header"]["width"]
-            needs.append(_by_row(2 * files["size"] + task.target.sample_bytes + pixels // 3, rows))
+            # What the host decodes waits in pinned memory, which needs a bound as much.
+            batch = encoded_batch(task)
+            own = np.maximum(batch.scratch_bytes() if batch else 0, task.target.sample_bytes)
+            needs.append(_by_row(task.files.samples["size"] + own, rows))
         elif isinstance(task, ConvertTask):
             needs.append(_by_row(task.frames.nbytes(), rows))
     return reduce(np.add, needs) if needs else np.zeros(rows, np.int64)

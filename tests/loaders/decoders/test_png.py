@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import zlib
 
 import cv2
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import assert_same, picture, png_files
+from support.gpu_decoding import FUZZ_FILES
 from support.image_files import (
     assert_same_outcomes,
     by_pillow,
@@ -23,7 +23,7 @@ from support.png_files import GREY, PALETTE, RGB, TYPES, chunks_of, encode, join
 
 from rocal import _native, fn
 
-FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
+pytestmark = pytest.mark.usefixtures("gpu_takes_all")
 
 
 @contextlib.contextmanager

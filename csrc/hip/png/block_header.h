@@ -1,0 +1,84 @@
+// Reads the lengths of a deflate block's codes, and makes its tables. The whole group calls these.
+#pragma once
+
+#include "hip/png/codes.h"
+#include "hip/png/window.h"
+
+namespace rocal {
+
+constexpr u32 kHeaderWords = 76;  // Enough for 316 lengths of 7 bits, and what comes before them.
+constexpr u32 kAllSymbols = kFirstSymbols + kSecondSymbols;
+
+// The standard gives these.
+ROCAL_INLINE bool use_fixed_codes(BlockCodes& codes) {
+  __shared__ u8 lengths[kAllSymbols];
+  if (const u32 i = threadIdx.x; i < kAllSymbols) {
+    lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < kFirstSymbols ? 8 : 5;
+  }
+  __syncthreads();
+  return codes.build(lengths);
+}
+
+// Lengths have a small code of their own. Its symbols are 0 to 15, and three that repeat a length.
+constexpr u32 kLengthSymbols = 19, kLengthBits = 7;
+
+// A length is a byte. A repeat of the last length is a length, and a run of zeros a distance.
+ROCAL_INLINE Token length_token(u32 symbol, u32 code_bits) {
+  if (symbol < 16) return Token::make(Token::kByte, code_bits, symbol);
+  if (symbol == 16) return Token::make(Token::kLength, code_bits, 3, 2);
+  return symbol == 17 ? Token::make(Token::kDistance, code_bits, 3, 3)
+                      : Token::make(Token::kDistance, code_bits, 11, 7);
+}
+
+// One thread reads `count` lengths over zeros. Returns the bit after them, or 0 if they are flawed.
+ROCAL_INLINE u32 read_lengths(WindowReader reader, const Token* lookup, u32 count, u8* lengths) {
+  u32 done = 0, length = 0;
+  while (done < count) {
+    const u32 next = reader.next();
+    const Token token = lookup[next % (1 << kLengthBits)];
+    reader.skip(token.bits());
+    if (token.is(Token::kByte)) {
+      lengths[done++] = length = token.packed >> 16;
+      continue;
+    }
+    const u32 end = done + token.value(next);
+    if (end > count || (token.is(Token::kLength) && done == 0)) return 0;
+    if (token.is(Token::kDistance)) length = 0, done = end;
+    while (done < end) lengths[done++] = length;
+  }
+  return reader.bit();
+}
+
+// For a block with codes of its own, whose header goes on at `bit` of the window. Returns the bit
+// at which its data starts, or 0 if the header is flawed.
+ROCAL_INLINE u32 read_own_codes(const Window& window, u32 bit, BlockCodes& codes) {
+  constexpr u8 kPlaces[kLengthSymbols] = {3, 17, 15, 13, 11, 9,  7, 5, 4, 6,
+                                          8, 10, 12, 14, 16, 18, 0, 1, 2};
+  __shared__ u8 of_lengths[kLengthSymbols], listed[kAllSymbols], lengths[kAllSymbols];
+  __shared__ u32 data_start;
+  const u32 me = threadIdx.x, counts = window.bits_at(bit);
+  const u32 firsts = 257 + counts % 32, seconds = 1 + (counts >> 5) % 32,
+            given = 4 + (counts >> 10) % 16;
+  if (firsts > kFirstSymbols - 2 || seconds > kSecondSymbols - 2) return 0;
+  bit += 14;
+  if (me < kLengthSymbols)
+    of_lengths[me] = kPlaces[me] < given ? window.bits_at(bit + 3 * kPlaces[me]) % 8 : 0;
+  if (me < kAllSymbols) listed[me] = 0;
+  __syncthreads();
+
+  Code& code = codes.codes[0];  // The tables are free until the block's own codes are known.
+  const auto token = [](u32 symbol, u32 bits) { return length_token(symbol, bits); };
+  if (!code.build(of_lengths, kLengthSymbols, false, token)) return 0;
+  code.fill<kLengthBits>(codes.lookup);
+  __syncthreads();
+  if (me == 0)
+    data_start = read_lengths({window, bit + 3 * given}, codes.lookup, firsts + seconds, listed);
+  __syncthreads();
+
+  if (me < kFirstSymbols) lengths[me] = me < firsts ? listed[me] : 0;
+  if (me < kSecondSymbols) lengths[kFirstSymbols + me] = me < seconds ? listed[firsts + me] : 0;
+  __syncthreads();
+  return data_start && lengths[kEndSymbol] && codes.build(lengths) ? data_start : 0;
+}
+
+}  // namespace rocal
