@@ -44,7 +44,7 @@ def resumed(
         raise ArgumentError(f"the state's epoch {epoch!r} or step {step!r} is out of range")
     over = step == then.steps
     if not over and any(each.num_shards != present.sampling.num_shards for each in (*stints, last)):
-        _check_other_ranks(saved, sampler, first)
+        _check_seeds(saved, sampler, first, (*stints, last))
     if divided_alike:
         return memory, step
     if over:
@@ -69,19 +69,40 @@ def _parsed(saved: Any) -> Stint:
     return Stint(steps, size, shards, limit, sticks, filler)
 
 
-def _check_other_ranks(saved: Mapping[str, Any], sampler: IndexSampler, first: Division) -> None:
-    """Each rank works out what all the others have had, and so needs the seeds that they had."""
-    own = sampler.division.seed, sampler.sampling.order_seed
-    if sampler.lineup.follows_seed(first) and own != (saved["seed"], saved.get("order_seed")):
+def _check_seeds(
+    saved: Mapping[str, Any], sampler: IndexSampler, first: Division, stints: tuple[Stint, ...]
+) -> None:
+    """Each rank works out what all the others have had, and so needs the seeds that they had.
+
+    A state has only one rank's seed. Unless it says that they shared it, the proof is that a rank
+    finds its own seed in another rank's state. Rank 0 may leave that proof to the other ranks.
+    """
+    if not sampler.lineup.follows_seed(first):
+        return
+    epoch, sampling, shared = saved["epoch"], sampler.sampling, saved.get("shared_seed")
+    own = sampler.division.seed, sampling.order_seed
+    if shared is False or own != (saved["seed"], saved.get("order_seed")):
         raise _refusal(
-            saved["epoch"],
-            "the ranks differ in their seeds, which decide the order. Give them all one seed, or "
-            "give the reader a shuffle_seed from the start of a run",
+            epoch,
+            "the ranks differ in their seeds, which decide the order. Give the reader a "
+            "shuffle_seed from the start of a run",
+        )
+    # If the number of ranks has changed before in this epoch, the seeds were compared then.
+    if shared or any(stint.num_shards != first.sampling.num_shards for stint in stints):
+        return
+    is_own = saved["shard_id"] == sampling.shard_id and first.sampling.num_shards > 1
+    if is_own and (sampling.shard_id > 0 or sampling.num_shards == 1):
+        other = "rank 0's state on every rank" if sampling.shard_id else "rank 1's state"
+        raise _refusal(
+            epoch,
+            "a rank's own state does not show whether the other ranks had its seed, which decides "
+            f"the order. Load {other}, or if they all had one seed, add "
+            '"shared_seed": True to the state',
         )
 
 
 def _refusal(epoch: int, cause: str) -> GraphError:
     return GraphError(
-        f"the rest of the state's epoch cannot be divided anew, as {cause}. For now, call "
+        f"the rest of the state's epoch cannot be divided anew, as {cause}. Or call "
         f"set_epoch({epoch}) in place of load_state_dict() to begin this epoch again"
     )

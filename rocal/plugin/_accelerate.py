@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from rocal._extras import import_extra
 from rocal.core.ranks import Group, Rank
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.pipeline import Pipeline
-from rocal.plugin._loader import Shapes
 from rocal.plugin._turns import Turns
 from rocal.runtime.batches import Position
 
@@ -37,15 +36,7 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     _is_accelerate_prepared = True
     use_stateful_dataloader = True
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        *,
-        names: Sequence[str] | None = None,
-        valid: bool = False,
-        shapes: Shapes | None = None,
-        device: Any = None,
-    ) -> None:
+    def __init__(self, pipeline: Pipeline, *, device: Any = None, **options: Any) -> None:
         if not isinstance(pipeline, Pipeline):
             raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
         if not accelerate.state.is_initialized():
@@ -55,7 +46,7 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         rank = Rank(state.process_index, state.num_processes)
         self.pipeline = _unsharded(pipeline, rank)
         device = state.device if device is None else device
-        loader = TorchLoader(self.pipeline, names=names, valid=valid, shapes=shapes, device=device)
+        loader = TorchLoader(self.pipeline, device=device, **options)
         batches = _Batches(loader, rank)
         super().__init__(
             batches,
@@ -117,7 +108,8 @@ def _unsharded(pipeline: Pipeline, rank: Rank) -> Pipeline:
             problem = f"the accelerator's ranks share out all of its samples: leave out {what}"
             raise GraphError(problem).at(reader)
     if pipeline.engine.rank and pipeline.engine.cursor.step:  # That counts a shard's steps.
-        own.load_state_dict(pipeline.state_dict())
+        # The loader compares the ranks' seeds before its first batch.
+        own.load_state_dict(pipeline.state_dict() | {"shared_seed": True})
     return own
 
 

@@ -135,7 +135,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
                 "of the ranks, the batch size and gradient_accumulation_steps as it was, or pass "
                 "ignore_data_skip=True to start at the beginning of an epoch"
             )
-        return saved
+        return saved | {"shared_seed": _have_one_seed(checkpoint, saved["num_shards"])}
 
     def _rows_an_update(self) -> int:
         return self.get_total_train_batch_size(self.args)
@@ -224,6 +224,15 @@ class _TrainingLoader(TorchLoader):
 
 def _state_file(checkpoint: str, rank: int) -> Path:
     return Path(checkpoint) / f"rocal_state_{rank}.json"
+
+
+def _have_one_seed(checkpoint: str, ranks: int) -> bool | None:
+    """None if some rank's state is not at hand, as when each node has a disk of its own."""
+    files = [_state_file(checkpoint, rank) for rank in range(ranks)]
+    if not all(file.exists() for file in files):
+        return None
+    states = (json.loads(file.read_text()) for file in files)
+    return len({(state["seed"], state["order_seed"]) for state in states}) == 1
 
 
 def _first_rows(value: Any, count: int, batch_size: int) -> Any:

@@ -98,19 +98,46 @@ def test_a_resumed_pipeline_keeps_its_usual_length_and_can_begin_again():
     assert steps(resumed) == steps(usual)
 
 
-def test_ranks_with_their_own_seeds_need_a_shuffle_seed():
-    def ranks(count, **reader):
-        return [
-            job(LABELS, count, 4, seed=rank, random_shuffle=True, **reader)[rank]
-            for rank in range(count)
-        ]
+def seeded_by_rank(count, batch_size=4, **reader):
+    return [
+        job(LABELS, count, batch_size, seed=rank, random_shuffle=True, **reader)[rank]
+        for rank in range(count)
+    ]
 
-    taken = steps(stopped := ranks(4, shuffle_seed=3), 2)
-    taken += steps(resume(ranks(3, shuffle_seed=3), stopped))
+
+def load_own_states(pipes, stopped, **more):
+    """A rank that the stopped job did not have takes the first one's."""
+    for rank, pipe in enumerate(pipes):
+        pipe.load_state_dict(stopped[rank if rank < len(stopped) else 0].state_dict() | more)
+    return pipes
+
+
+@pytest.mark.parametrize("load", [resume, load_own_states])
+@pytest.mark.parametrize("ranks", [1, 3, 5])
+def test_ranks_with_their_own_seeds_need_a_shuffle_seed(ranks, load):
+    taken = steps(stopped := seeded_by_rank(4, shuffle_seed=3), 2)
+    taken += steps(load(seeded_by_rank(ranks, shuffle_seed=3), stopped))
     assert sorted(ids(taken)) == list(range(157))
-    steps(stopped := ranks(4), 2)
-    with pytest.raises(GraphError, match="ranks differ in their seeds"):
-        resume(ranks(3), stopped)
+    steps(stopped := seeded_by_rank(4), 2)
+    with pytest.raises(GraphError, match=r"seeds?, which decides? the order"):
+        load(seeded_by_rank(ranks), stopped)
+
+
+def test_ranks_with_their_own_seeds_may_change_the_batch_size():
+    taken = steps(stopped := seeded_by_rank(4), 2)
+    taken += steps(load_own_states(seeded_by_rank(4, batch_size=7), stopped))
+    assert sorted(ids(taken)) == list(range(157))
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_own_states_load_if_the_ranks_are_known_to_have_shared_a_seed(ranks):
+    def shuffled(count):
+        return job(LABELS, count, 4, random_shuffle=True)
+
+    taken = steps(stopped := shuffled(4), 2)
+    taken += steps(stopped := load_own_states(shuffled(ranks), stopped, shared_seed=True), 2)
+    taken += steps(load_own_states(shuffled(2), stopped))  # That need not be shown twice.
+    assert sorted(ids(taken)) == list(range(157))
 
 
 def test_an_iterable_changes_its_batch_size_only_between_epochs():

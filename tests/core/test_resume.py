@@ -156,7 +156,9 @@ def test_a_stored_state_loads_with_other_ranks(root, version):
     def rest(shards):
         pipes = [stored_pipeline(root, shard=(n, shards)) for n in range(shards)]
         for pipe in pipes:
-            pipe.load_state_dict(stored_state(version))
+            # A lone rank has no other rank to show it that they shared their seed.
+            known = {"shared_seed": True} if shards == 1 else {}
+            pipe.load_state_dict(stored_state(version) | known)
         return sorted(i for pipe in pipes for batch in pipe for i in batch.indices[batch.valid])
 
     assert len(rest(2)) == 10

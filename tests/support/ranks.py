@@ -54,8 +54,9 @@ def ids(steps):
 
 
 def resume(pipes, stopped):
-    """Every rank loads the state of the stopped job's first, which has been through JSON."""
-    state = json.dumps(stopped[0].state_dict())
+    """Every rank loads the state of the stopped job's first, which has been through JSON. A lone
+    rank takes the last one's, which shows it that the ranks had one seed."""
+    state = json.dumps(stopped[0 if len(pipes) > 1 else -1].state_dict())
     for pipe in pipes:
         pipe.load_state_dict(json.loads(state))
     return pipes
