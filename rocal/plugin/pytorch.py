@@ -16,6 +16,7 @@ from rocal.compat.iterator import BatchIterator, ClassificationIterator
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
 from rocal.pipeline import Pipeline
+from rocal.plugin import _lightning
 from rocal.plugin._form import Form
 from rocal.plugin._loader import Loader, imported, may_share_gpu_memory
 from rocal.tensor import Tensor
@@ -46,6 +47,9 @@ class TorchLoader(Loader):
     """
 
     batch_sampler = None  # Lightning expects it of anything with a sampler.
+    _renumbered = False  # Whether a state was loaded whose step has another number now.
+    _compared_seeds: tuple[int, int | None] | None = None  # This rank's, when all were compared.
+    _shared_seed: bool | None = None  # What that showed.
 
     @property
     def sampler(self) -> Any:
@@ -54,7 +58,35 @@ class TorchLoader(Loader):
             len(self)
         except TypeError:  # Lightning has by then taken a batch, which set_epoch would lose.
             return None
-        return SimpleNamespace(set_epoch=self.set_epoch)
+        return SimpleNamespace(set_epoch=self._begin_epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = super().state_dict()
+        if self._shared_seed is not None and self._compared_seeds == self._seeds():
+            state["shared_seed"] = self._shared_seed
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._renumbered = self.pipeline.engine.cursor.step != int(state["step"])
+
+    def _begin_epoch(self, epoch: int) -> None:
+        """Lightning calls this on every rank before each epoch, and after it has loaded a state."""
+        self.set_epoch(epoch)
+        trainer = _lightning.calling_trainer()
+        if trainer is None or not trainer.training:
+            return
+        if self._renumbered and trainer.fit_loop.restarting:
+            _lightning.correct_batch_count(trainer, self.pipeline)
+        self._renumbered = False
+        # Lightning keeps only rank 0's state, which must speak for the others.
+        if self._compared_seeds is None:
+            self._compared_seeds = self._seeds()
+            self._shared_seed = _lightning.ranks_agree(trainer, self.pipeline, self._seeds())
+
+    def _seeds(self) -> tuple[int, int | None]:
+        engine = self.pipeline.engine
+        return engine.settings.seed, engine.sampler.sampling.order_seed
 
     def _checked_device(self, device: Any) -> Any:
         try:

@@ -9,7 +9,7 @@ import pytest
 from support import assert_same, class_folders, picture, pipeline, samples, save_images
 from support.plugin_data import BOXES, WORDS, detections, stream
 
-from rocal import ArgumentError, DataError, RocalError, fn
+from rocal import ArgumentError, DataError, GraphError, RocalError, fn
 
 IMAGES = [picture(10 + index % 3, 12 + index, index) for index in range(5)]
 
@@ -255,6 +255,7 @@ def trainer(torch, tmp_path):
             self.trained, self.validated = [], []
 
         def training_step(self, batch):
+            batch = batch["first"] if isinstance(batch, dict) else batch
             self.trained.append((self.current_epoch, batch[1].tolist()))
             return self.weight * batch[0].float().mean()
 
@@ -330,3 +331,100 @@ def test_lightning_resumes_from_any_checkpoint(trainer, make, tmp_path, save, va
     assert len(checkpoints) >= 3
     for path in checkpoints[:4]:
         assert fit(ckpt_path=path) == whole[int(path.stem[-2:]) :], path.name
+
+
+def numbers(batch_size, **reader):
+    """A loader of the numbers below 12, each with itself as its label."""
+    from rocal.plugin.pytorch import TorchLoader
+
+    rows = [(number, number) for number in range(12)]
+    return TorchLoader(pipeline(lambda: fn.external_source(samples=rows, **reader), batch_size))
+
+
+def by_epoch(trained):
+    return [
+        sorted(n for at, labels in trained if at == epoch for n in labels) for epoch in range(3)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Checkpoint directory")
+@pytest.mark.parametrize(
+    ("before", "step", "after"),
+    [(2, 1, 4), (2, 4, 5), (2, 6, 4), (4, 1, 2), (4, 3, 2)],
+    ids=["larger", "past the new end", "larger at the end", "smaller", "smaller at the end"],
+)
+def test_lightning_resumes_with_another_batch_size(trainer, tmp_path, before, step, after):
+    def fit(batch_size, **options):
+        loaders = numbers(batch_size, random_shuffle=True), numbers(12)
+        return trainer("fit", *loaders, num_sanity_val_steps=0, **options)
+
+    stopped = fit(before, save={"every_n_train_steps": step}, max_steps=step)
+    resumed = fit(after, ckpt_path=tmp_path / f"saved/step={step:02}.ckpt")
+    assert by_epoch(stopped.trained + resumed.trained) == [list(range(12))] * 3
+    # Lightning validates when its own count reaches the epoch's end.
+    assert len(resumed.validated) == len({epoch for epoch, _ in resumed.trained})
+
+
+@pytest.mark.filterwarnings("ignore:Checkpoint directory")
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (4, 2)])
+def test_lightning_resumes_on_other_ranks(trainer, tmp_path, before, after):
+    def fit(ranks, **options):
+        shards = [{"shard_id": rank, "num_shards": ranks} for rank in reversed(range(ranks))]
+        return [step for s in shards for step in trainer("fit", numbers(1, **s), **options).trained]
+
+    save = {"every_n_train_steps": 2, "enable_version_counter": False}
+    trained = fit(before, save=save, max_steps=2)
+    trained += fit(after, ckpt_path=tmp_path / "saved/step=02.ckpt")
+    assert by_epoch(trained) == [list(range(12))] * 3
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
+def test_lightning_keeps_its_limit_with_another_batch_size(trainer, tmp_path, before, after):
+    trainer("fit", numbers(before), save={"every_n_train_steps": 1}, max_steps=1)
+    saved = tmp_path / "saved/step=01.ckpt"
+    trained = trainer("fit", numbers(after), ckpt_path=saved, limit_train_batches=3).trained
+    assert (
+        by_epoch(trained)
+        == [list(range(before, before + 2 * after))] + [list(range(3 * after))] * 2
+    )
+
+
+def test_lightning_refuses_a_rest_that_it_cannot_count(trainer, tmp_path):
+    def two(batch_size):
+        return {"first": numbers(batch_size), "second": numbers(batch_size)}
+
+    save = {"every_n_train_steps": 2, "enable_version_counter": False}
+    saved = tmp_path / "saved/step=02.ckpt"
+    trainer("fit", two(2), save=save, max_steps=2)
+    with pytest.raises(RocalError, match="several training loaders"):
+        trainer("fit", two(4), ckpt_path=saved)
+    saved.unlink()
+    trainer("fit", numbers(2), save=save, max_steps=2)
+    with pytest.raises(RocalError, match="more batches are left"):
+        trainer("fit", numbers(2, shard_size=4), ckpt_path=saved)
+
+
+@pytest.mark.parametrize("one_seed", [True, False])
+def test_lightnings_checkpoint_says_whether_the_ranks_had_one_seed(trainer, tmp_path, one_seed):
+    from lightning.pytorch.strategies import SingleDeviceStrategy
+
+    def first_of_two():
+        strategy = SingleDeviceStrategy()
+        strategy.world_size = 2
+        strategy.reduce_boolean_decision = lambda own, all=True: own and one_seed
+        return strategy
+
+    def rank(number, **options):
+        loader = numbers(2, random_shuffle=True, shard_id=number, num_shards=2)
+        return trainer("fit", loader, max_steps=1, **options).trained
+
+    def resume():
+        loader = numbers(2, random_shuffle=True)
+        return trainer("fit", loader, ckpt_path=tmp_path / "saved/step=01.ckpt").trained
+
+    trained = rank(0, strategy=first_of_two(), save={"every_n_train_steps": 1}) + rank(1)
+    if one_seed:
+        assert by_epoch(trained + resume()) == [list(range(12))] * 3
+    else:
+        with pytest.raises(GraphError, match="ranks differ in their seeds"):
+            resume()
