@@ -53,6 +53,7 @@ class RocalError(Exception):
     """The base of every error below. `problem` is its message, less the node that it names."""
 
     passing = False  # Whether the machine or a store is at fault, and may yet recover.
+    _names_node = False  # Whether the message starts with a node.
 
     def __init__(self, message: str = "") -> None:
         self.problem = self._escape(without_secrets(message))
@@ -63,7 +64,7 @@ class RocalError(Exception):
 
     def at(self, node: object) -> Self:
         """Puts the node that the problem is in at the start of the message."""
-        self.args = (f"{printable(str(node))}: {self}",)
+        self.args, self._names_node = (f"{printable(str(node))}: {self}",), True
         return self
 
 
@@ -92,7 +93,7 @@ class DataError(RocalError):
 
     def said_by(self, node: object) -> Self:
         """As `at`, for a message that starts with a verb, such as "cannot read"."""
-        self.args = (f"{printable(str(node))} {self}",)
+        self.args, self._names_node = (f"{printable(str(node))} {self}",), True
         return self
 
 

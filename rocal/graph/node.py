@@ -151,13 +151,15 @@ _verifying: ContextVar[Node] = ContextVar("verifying")
 
 @contextmanager
 def declaring(node: Node) -> Iterator[None]:
-    """Runs a block as a node's declaration, whose errors name that node."""
+    """Runs a block as a node's declaration, whose errors name that node unless they have one."""
     try:
         with verifying_as(node):
             yield
     except ArgumentError as error:
         raise GraphError(error.problem).at(node) from None
     except DataError as error:
+        if error._names_node:
+            raise
         raise error.at(node) from error.__cause__
 
 
