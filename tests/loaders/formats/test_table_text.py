@@ -3,13 +3,15 @@
 import csv
 import io
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import pipeline
 from support.table_files import read_columns, table_pipeline, values_of
 
-from rocal import DataError, GraphError
+from rocal import DataError, GraphError, fn, samplers
 from rocal.loaders.formats.table import text
 
 CLEAN = 'id,breed,weight,note\n007,pug,0.5,"a, b"\n010,Löwchen,1234.25,c\n100,pug,-2,\n'
@@ -201,3 +203,50 @@ def test_json_keeps_nan_and_the_digits_of_long_ids(read):
 def test_faulty_json_names_the_cause(contents, cause, read):
     with pytest.raises(DataError, match=cause):
         read(contents, list(EXPECTED), "jsonl")
+
+
+AGES = "image,breed,age,weight\na.jpg,pug,1,0.25\nb.jpg,akita,2,1.5\nc.jpg,pug,4,10.125\n"
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        *("Total,,7,11.875", "Total,,,", ",GRAND TOTAL:,7,", "Summe,3,2.33,$12", "Total,,7"),
+        *(",,7,11.875", ",,,11.88", ",3,7,3.96", ",,7,\n,,,\n"),
+    ],
+)
+@pytest.mark.parametrize("marks", [",.", ";,"])
+def test_a_row_of_totals_is_named(read, last, marks):
+    with pytest.raises(DataError, match=r"a\.csv ends in a row that looks like .* totals"):
+        read((AGES + last).translate(str.maketrans(",.", marks)), ["age"])
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        AGES + "d.jpg,pug,7,11.875",
+        AGES + "d.jpg,,7,",
+        AGES + ",,6,1",
+        AGES + "d.jpg,total,7,",
+        AGES + "Total,,7,\nd.jpg,pug,1,2",
+        "field,age\ntotal,1\ndate,2\ntotal,3",
+        "id,age\n1,1\n2,2\n3,3",
+        "note,age\na,0\nb,1\n,1",
+    ],
+)
+def test_a_sample_that_is_somewhat_like_totals_is_read(read, contents):
+    assert read(contents, ["age"])["age"] == pd.read_csv(io.StringIO(contents))["age"].tolist()
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda table: table(dtypes={"breed": "int64"})["breed"],
+        lambda table: table(dtypes={"breed": "int64"})[["age", "breed"]],
+        lambda table: table(sampler=samplers.Balanced("age"))["breed"],
+    ],
+)
+def test_a_columns_error_names_one_node(tmp_path, graph):
+    (path := tmp_path / "a.csv").write_text(AGES + "d.jpg,pug,old,1")
+    with pytest.raises(DataError, match=r"^node 'readers\.table' \([^)]*\):? cannot read .*a\.csv"):
+        list(pipeline(lambda: graph(partial(fn.readers.table, path)), 1))

@@ -63,6 +63,10 @@ def looks_like_numbers(cells: pa.ChunkedArray) -> bool:
     return all(len(each) < 21 and abs(int(each)) < 2**63 for each in digits)
 
 
+def is_number_like(cell: str) -> bool:
+    return bool(_matches(pa.chunked_array([[cell]]), _NUMBER_LIKE)[0].as_py())
+
+
 def _filled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return cells.filter(pc.invert(pc.is_in(cells, _MISSING)))
 

@@ -27,6 +27,7 @@ from rocal.loaders.formats.table.delimited import Cells, Dialect, read_delimited
 from rocal.loaders.formats.table.json_lines import read_json
 from rocal.loaders.formats.table.nested import part_of
 from rocal.loaders.formats.table.text import text_blocks
+from rocal.loaders.formats.table.totals import check_no_totals
 from rocal.loaders.stores.file_set import File
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.stream import open_stream
@@ -249,6 +250,8 @@ def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
                 path = shown(file.path)
                 parts.append(read(_blocks(stream, path, reading.encoding, bar), path))
     if not is_json:
+        for part, file in zip(parts, files, strict=True):
+            check_no_totals(part, shown(file.path))
         return CellSource(parts, files)
     _common_schema([table.schema for table in parts], files)
     source = MemorySource(pa.concat_tables(parts, promote_options="permissive"))
