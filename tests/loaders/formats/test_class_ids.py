@@ -141,3 +141,9 @@ def test_a_class_label_may_repeat_a_name_and_has_minus_one_for_none():
 def test_a_balanced_sampler_finds_the_classes():
     _, ids = names_and_ids({"y": ["a"] * 395 + ["b"] * 5}, sampler=samplers.Balanced())
     assert 0.4 < np.mean(ids) < 0.6
+
+
+def test_a_training_table_that_cannot_be_read_does_not_leave_other_ids_in_silence(tmp_path):
+    (tmp_path / "train.csv").write_bytes("y\nLöwchen\npug\n".encode("windows-1252"))
+    with pytest.raises(DataError, match=r"val\.csv takes its class ids .*train\.csv, line 2"):
+        names_and_ids(stored_as("csv", {"y": ["pug"]}, tmp_path, "val"))

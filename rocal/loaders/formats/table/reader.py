@@ -1,45 +1,34 @@
 """fn.readers.table and its edges."""
 
-import glob
-import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rocal._dtypes import NUMBER_DTYPES, Array
+from rocal._dtypes import Array
 from rocal._extras import import_extra
-from rocal.errors import ArgumentError, DataError, GraphError
+from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, FileField
-from rocal.graph.arguments import flag
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, Node, verifying
 from rocal.graph.outline import Key, subscripts
-from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
 from rocal.graph.walk import table_of
-from rocal.loaders.formats.class_ids import ClassEdge, check_distinct, checked_names, ids_among
+from rocal.loaders.formats.class_ids import ClassEdge
 from rocal.loaders.formats.declare import table_op, taking
 from rocal.loaders.formats.edges import HasBuckets, publish, reads_files
-from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.files.splits import split_of, training_file
-from rocal.loaders.formats.records.json_fields import BUILTIN_DTYPES
-from rocal.loaders.stores.registry import Path, path_argument
-from rocal.loaders.stores.urls import is_url
+from rocal.loaders.stores.registry import Path
 from rocal.runtime.watch import watched
 from rocal.types import DType
 
 if TYPE_CHECKING:
-    from rocal.loaders.formats.table.sources import Reading
     from rocal.loaders.formats.table.table import ArrowTable
 
 __all__ = ["table"]
 
 _HOW_TO_READ = ("delimiter", "decimal", "quoted", "encoding", "column_names", "storage_options")
-_SHARD_NAME = re.compile(r"([a-z]+)-\d+-of-\d+(?:-\w+)?(\.\w+)")
 
 
 class _Data:
@@ -126,8 +115,11 @@ class ColumnEdge(Edge):
         return any(edge.node is node for edge in self._uses.values())
 
     def _class_ids(self, class_names: Sequence[str] | None, name: str | None) -> ClassEdge:
+        import_extra("pyarrow", "tables")
+        from rocal.loaders.formats.table.classes import column_ids
+
         dataset = self._dataset
-        edge = _classes(dataset, list(self._key), class_names, name=name)
+        edge = column_ids(dataset, list(self._key), class_names, name=name)
         if (field := ".".join(self._key)) not in dataset.node.label_fields:
             dataset.node.label_fields.append(field)
         if len(dataset.node.label_fields) == 1:
@@ -180,55 +172,9 @@ def _dataset(
 ) -> "ArrowTable":
     """The columns' fingerprints cover whatever the arguments do to them."""
     import_extra("pyarrow", "tables")
-    return _open(verifying(), data.data)
+    from rocal.loaders.formats.table.opening import open_table
 
-
-def _reading(arguments: Mapping[str, Any]) -> "Reading":
-    import webencodings  # type: ignore[import-untyped, unused-ignore]
-
-    from rocal.loaders.formats.table.delimited import Dialect
-    from rocal.loaders.formats.table.sources import Reading
-
-    delimiter, names, encoding = map(arguments.get, ("delimiter", "column_names", "encoding"))
-    if delimiter is not None and not (
-        isinstance(delimiter, str) and len(delimiter.encode()) == 1 and delimiter not in '"\r\n'
-    ):
-        raise ArgumentError(f"delimiter must be one plain character, not {delimiter!r}")
-    if names is not None and not (
-        isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)
-    ):
-        raise ArgumentError(f"column_names must be a list of names, not {names!r}")
-    if not isinstance(encoding, str) or not webencodings.lookup(encoding):
-        raise ArgumentError(f'encoding must be such as "utf-8" or "windows-1252", not {encoding!r}')
-    dialect = Dialect(delimiter, flag("quoted", arguments["quoted"]), names)
-    return Reading(dialect, encoding, arguments.get("storage_options"))
-
-
-def _open(reader: Node, data: Any) -> "ArrowTable":
-    """A table, with a reader's arguments."""
-    from rocal.loaders.formats.table.files import Place
-    from rocal.loaders.formats.table.sources import open_source
-    from rocal.loaders.formats.table.table import ArrowTable
-
-    given = reader.arguments
-    dtypes, decimal = given.get("dtypes", {}), given.get("decimal")
-    if not isinstance(dtypes, Mapping):
-        raise ArgumentError(f'dtypes must be a dict such as {{"id": "str"}}, not {dtypes!r}')
-    allowed = (*NUMBER_DTYPES, DType.STR)
-    dtypes = {
-        k: DType._parse(BUILTIN_DTYPES.get(v, v), f"dtypes[{k!r}]", allowed)
-        for k, v in dtypes.items()
-    }
-    if decimal not in (None, ".", ","):
-        raise ArgumentError(f'decimal must be "." or ",", not {decimal!r}')
-    root = path_argument("file_root", given.get("file_root", ""), urls=True)
-    source = open_source(data, _reading(given))
-    for_csv = [key for key in ("delimiter", "decimal", "column_names") if key in given]
-    if for_csv and not source.delimiter:
-        raise ArgumentError(f"{for_csv[0]} is only for CSV and TSV files")
-    stores = tuple(filter(is_url, (root, source.folder)))
-    place = Place(root or source.folder, given.get("storage_options"), stores)
-    return ArrowTable(source, place, dtypes, decimal)
+    return open_table(verifying(), data.data)
 
 
 def _table(dataset: Edge) -> "ArrowTable":
@@ -276,70 +222,3 @@ def _vector(dataset: Edge, names: list[str]) -> Compute:
         return np.stack([np.asarray(column.batch(rows)) for column in columns], axis=1, dtype=dtype)
 
     return Compute(TensorInfo.numbers(dtype, (len(columns),)), evaluate)
-
-
-@op("class_ids", hints=("class_names",))
-@watched
-def _classes(dataset: Edge, key: list[str], class_names: Sequence[str] | None = None) -> Compute:
-    from rocal.loaders.formats.table.classes import classes_in
-
-    table, node = _table(dataset), verifying()
-    column, stated = table.column(tuple(key), as_classes=True), table.stated_classes(tuple(key))
-    own, places = classes_in(column)
-    kept = None
-    if stated and not column.is_text:  # Its values are ids, and -1 is for none.
-        kept = np.array([int(each) if 0 <= int(each) < len(stated) else -1 for each in own], int)
-        own = [stated[id] if id >= 0 else "" for id in kept.tolist()]
-    if not (names := checked_names(class_names) or stated):
-        check_distinct(own, f"{column.name} of {table.source.paths[0]}")
-        names = _as_in_training(dataset.node, tuple(key), own)
-    # Two of a ClassLabel's classes may share a name.
-    own_ids = kept if kept is not None and names == stated else ids_among(names, own)
-    flaws, ids = column.flaws.copy(), np.append(own_ids, -1).astype(np.int32)[places]
-    if len(lacking := np.flatnonzero(ids < 0)):
-        rows = column.rows_of_items(lacking)
-        found = dict(zip(rows.tolist(), places[lacking].tolist(), strict=True))
-
-        def cause(row: int) -> str:
-            if found[row] < 0 or not own[found[row]]:
-                return f"it has no class in {column.name}"
-            return f"it has the class {own[found[row]]!r:.80}, which class_names lacks"
-
-        flaws.add(rows, cause)
-    node.class_names, node.fingerprint = names, lambda: digest_of(ids)
-    if dataset.node.published.get("labels") is node:
-        table.class_names = names
-
-    def evaluate(rows: Rows) -> Array | Ragged:
-        flaws.check(rows)
-        return column.take(rows.samples, ids)
-
-    info = TensorInfo.numbers(DType.INT64, column.info.sides)
-    return Compute(info.as_list(), evaluate)
-
-
-def _training_table(path: str) -> str | None:
-    """A file, or a pattern for files that are numbered as in train-00000-of-00004.parquet."""
-    folder, name = os.path.split(os.path.abspath(path))
-    if (shard := _SHARD_NAME.fullmatch(name)) and split_of(shard[1]) in ("val", "test"):
-        return os.path.join(glob.escape(folder), f"train-*-of-*{shard[2]}")
-    return training_file(path)
-
-
-def _as_in_training(reader: Node, key: Key, own: list[str]) -> list[str]:
-    """A validation table may lack a class, so it takes those of the training table beside it."""
-    from rocal.loaders.formats.table.classes import classes_in
-
-    paths = _table(Edge(reader)).source.paths
-    if not os.path.isfile(paths[0]) or not (train := _training_table(paths[0])):
-        return own
-    try:
-        theirs = classes_in(_open(reader, train).column(key, as_classes=True)).names
-    except (DataError, GraphError, ArgumentError):  # Then no model was trained on that column.
-        return own
-    if (extra := sorted(set(own) - set(theirs))) and own[: len(theirs)] != theirs:
-        raise DataError(
-            f"{paths[0]} has the classes {some(extra)}, which {train} lacks, so their ids would "
-            "differ. Give both the same list, as class_names=[...]"
-        )
-    return own if extra else theirs
