@@ -1,6 +1,7 @@
 """fn.readers.yolo, against a plain parse of the same files."""
 
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -267,3 +268,19 @@ def test_shuffled_shards_over_http_resume(tmp_path, web):
     resumed.load_state_dict(stopped.state_dict())
     stopped.close()
     assert_same(outputs(resumed)[1], boxes[2:])
+
+
+@pytest.mark.parametrize(
+    ("stored", "listed", "zipped"),
+    [("NFD", "NFC", True), ("NFC", "NFD", True), ("NFC", "NFD", False)],
+)
+def test_a_listed_image_keeps_its_labels_however_accents_are_spelled(
+    tmp_path, stored, listed, zipped
+):
+    root = write_set(tmp_path / "set", description=YAML.replace("images/train", "train.txt"))
+    write_set(root, description=None, folder=unicodedata.normalize(stored, "{}/été"))
+    names = "images/été/00.jpg\nimages/train/00.jpg"
+    (root / "train.txt").write_text(unicodedata.normalize(listed, names), "utf-8")
+    data = shutil.make_archive(root, "zip", root) if zipped else root
+    found = [batch[1].numpy().tolist() for batch in reading(data)]
+    assert found == [[[1, 2]]] * 2

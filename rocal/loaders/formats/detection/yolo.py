@@ -2,6 +2,7 @@
 
 import contextlib
 import posixpath
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -148,6 +149,12 @@ def _read_objects(
     paths = [label_path(image) for image in images]
     places = {posixpath.dirname(path) for path in paths}
     there = {posixpath.join(p, name) for p in places for name in folder.entries(p, _is_text)[1]}
+    # A list of images may store a letter and its accent apart, or joined, unlike the folder.
+    for place, path in enumerate(paths):
+        if path not in there and not path.isascii():
+            paths[place] = joined = unicodedata.normalize("NFC", path)
+            if folder.has_file(joined):
+                there.add(joined)
     if there.isdisjoint(paths) and not may_lack_labels:
         raise DataError.about(
             description.path,
