@@ -457,8 +457,8 @@ def external_source(
     dtypes: Any = None,
     num_workers: int | None = None,
     name: str | None = None,
-    shuffle_seed: int | None = None,
     shuffle_block_size: int | None = None,
+    shuffle_seed: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     pad_last_batch: bool | None = None,
@@ -627,13 +627,13 @@ def interleave(
     *,
     weights: Sequence[float] | None = None,
     num_samples: int | None = None,
+    name: str | None = None,
     shuffle_seed: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     pad_last_batch: bool | None = None,
     shard_size: int | None = None,
-    name: str | None = None,
 ) -> Any:
     """Takes each row from one of several branches, which have their own readers and ops.
 

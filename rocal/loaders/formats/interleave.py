@@ -22,10 +22,9 @@ from rocal.graph.table import Table, digest_of
 from rocal.graph.walk import ancestry, tables_in
 from rocal.loaders.formats.edges import contents, table_as
 from rocal.loaders.formats.merging import merged
-from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, take_sampling
+from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sharding_arguments, take_sampling
 from rocal.loaders.sampling.sampler import StreamTable
 from rocal.loaders.sampling.weighted import MAX_ROWS
-from rocal.types import LastBatch
 
 __all__ = ["interleave"]
 
@@ -71,25 +70,13 @@ class InterleavedTable(Table):
                 raise share.in_batch(failure) from None
 
 
-def _division(
-    *,
-    shuffle_seed: int | None = None,
-    shard_id: int | None = None,
-    num_shards: int | None = None,
-    last_batch_policy: LastBatch | str | None = None,
-    pad_last_batch: bool | None = None,
-    shard_size: int | None = None,
-    name: str | None = None,
-) -> None:
-    """Lends the sampling arguments that all branches share."""
-
-
-@sharing(_division)
+@sharing(sharding_arguments)
 def interleave(
     branches: Sequence[Any],
     *,
     weights: Sequence[float] | None = None,
     num_samples: int | None = None,
+    name: str | None = None,
     **options: Any,
 ) -> Any:
     """Takes each row from one of several branches, which have their own readers and ops.
@@ -109,15 +96,15 @@ def interleave(
         raise GraphError("its branches must have the same tuples and keys").at(where)
     values = [list(leaves_of(branch, outline)) for branch in branches]
     nodes = tuple(tuple(each.node for each in own if isinstance(each, Edge)) for own in values)
-    dataset = _dataset(Enclosed(nodes), weights, num_samples, **options)
+    dataset = _dataset(Enclosed(nodes), weights, num_samples, name=name, **options)
     records, columns = contents(dataset), list(zip(*values, strict=True))
     edges: dict[int, Edge] = {}
     # Annotations come last, as they need the images that they are drawn on.
     for place in sorted(range(len(columns)), key=lambda place: _is_annotation(columns[place][0])):
         pictures = (edges[p] for p in edges if _are_drawn_on(columns[place], columns[p]))
         drawn_on = next(pictures, None)
-        name = f"{dataset.node.name}[{place}]"
-        edges[place] = _InterleavedEdge(records, columns[place], drawn_on, name)
+        own_name = f"{dataset.node.name}[{place}]"
+        edges[place] = _InterleavedEdge(records, columns[place], drawn_on, own_name)
     return arrange(outline, (edges[place] for place in range(len(columns))))
 
 
@@ -178,7 +165,7 @@ class _InterleavedEdge(Edge):
 
 
 @op("interleave", hints=("branches", *SAMPLING_ARGUMENTS))
-@sharing(_division)
+@sharing(sharding_arguments)
 def _dataset(
     branches: Enclosed,
     weights: Sequence[float] | None = None,

@@ -6,21 +6,29 @@ from typing import Any
 
 from rocal.errors import GraphError
 from rocal.graph.arguments import flag, integer
+from rocal.graph.declare import sharing
 from rocal.graph.node import Node, verifying
 from rocal.types import LastBatch
 
 
-def sampling_arguments(
+def sharding_arguments(
     *,
-    random_shuffle: bool | None = None,
     shuffle_seed: int | None = None,
-    shuffle_block_size: int | None = None,
     shard_id: int | None = None,
     num_shards: int | None = None,
     last_batch_policy: LastBatch | str | None = None,
     pad_last_batch: bool | None = None,
-    stick_to_shard: bool | None = None,
     shard_size: int | None = None,
+) -> None:
+    """Lends the sampling arguments that `fn.interleave` takes too, for all of its branches."""
+
+
+@sharing(sharding_arguments)
+def sampling_arguments(
+    *,
+    random_shuffle: bool | None = None,
+    shuffle_block_size: int | None = None,
+    stick_to_shard: bool | None = None,
 ) -> None:
     """Lends its arguments to the signatures of the ops that take them. See docs/sampling.md."""
 
