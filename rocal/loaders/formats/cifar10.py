@@ -24,6 +24,7 @@ from rocal.loaders.formats.edges import ReaderEdge, contents, table_as
 from rocal.loaders.formats.files.text_file import read_lines
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.registry import Path, path_argument
+from rocal.loaders.stores.zip import check_unpacked
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import packed_in, up_to
 from rocal.runtime.reading import chunks_of, opened, reading
@@ -122,7 +123,7 @@ def cifar10(
     `filename_prefix="test_batch"` gives the test set. RGB_PLANAR images are NCHW; RGB, BGR and
     GRAY ones are NHWC. docs/sampling.md has the other arguments.
     """
-    root = path_argument("file_root", file_root)
+    root = check_unpacked(path_argument("file_root", file_root))
     color = Color._parse(image_type, "image_type", _COLORS)
     if not isinstance(filename_prefix, str):
         raise ArgumentError(f"filename_prefix must be text, not {filename_prefix!r}")

@@ -1,6 +1,7 @@
 """Reads NumPy's .npy files."""
 
 import contextlib
+import os
 from collections.abc import Generator, Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ from rocal.loaders.formats.files.listing import Listing
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.disk import DiskFiles
 from rocal.loaders.stores.registry import Path, path_argument
+from rocal.loaders.stores.zip import check_unpacked
 from rocal.runtime.scheduler import run_for
 from rocal.types import Layout
 
@@ -114,7 +116,8 @@ def numpy(
     or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
     pipeline's, and each rank may have its own. See docs/arrays.md.
     """
-    root, files = path_argument("file_root", file_root), () if files is None else files
+    root = check_unpacked(path_argument("file_root", file_root))
+    files = () if files is None else files
     if not isinstance(files, list | tuple):
         raise ArgumentError(f"files must be a list of paths, not {files!r}")
     if seed is not None:
@@ -123,7 +126,9 @@ def numpy(
     if files and classes:
         raise ArgumentError("class_names is for a folder of classes, but `files` have no labels")
     if files:
-        listing = Listing(root, [path_argument("files", file) for file in files], [0] * len(files))
+        names = [path_argument("files", file) for file in files]
+        check_unpacked(os.path.join(root, names[0]))
+        listing = Listing(root, names, [0] * len(names))
     elif root:
         listing = list_folders(root, lambda n: n.lower().endswith(".npy"), class_names=classes)
     else:

@@ -20,6 +20,7 @@ from rocal.loaders.formats.files.classes import checked_class_names, list_folder
 from rocal.loaders.formats.files.listing import Listing, is_picture
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.registry import Path, path_argument
+from rocal.loaders.stores.zip import check_unpacked
 from rocal.types import ClipSampling, Color
 
 __all__ = ["sequence_reader"]
@@ -117,7 +118,7 @@ def sequence_reader(
     """
     adjust_sampling(pad_last_batch_repeated)
     rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)
-    root = path_argument("file_root", file_root)
+    root = check_unpacked(path_argument("file_root", file_root))
     listing = list_folders(root, is_picture, class_names=checked_class_names(class_names))
     if not listing.names:
         raise DataError(

@@ -44,6 +44,18 @@ def zip_in(store: Store, path: str) -> "ZipStore | None":
     return None
 
 
+def check_unpacked(path: str) -> str:
+    """Returns the path, for a reader that needs a real file. It must not lead into a zip file."""
+    for found in _ZIP.finditer(path):
+        if DISK.is_file(archive := path[: found.end()]):
+            raise _must_unpack(archive)
+    return path
+
+
+def _must_unpack(archive: str) -> DataError:
+    return DataError(f"this reader cannot read files inside {archive}: unpack it first")
+
+
 class ZipStore(Store):
     """Python's zipfile reads the list of members, and native threads read a batch of them."""
 
@@ -106,7 +118,7 @@ class ZipStore(Store):
         return unpacked[1][offset : offset + size]
 
     def open(self, files: list[File]) -> NoReturn:
-        raise DataError(f"this reader cannot read files inside {self._root}: unpack it first")
+        raise _must_unpack(self._root)
 
     def open_named(self, root: str, names: Names) -> FileSet:
         start = self._inner(root)

@@ -224,3 +224,33 @@ def test_over_http(tmp_path, web):
     pipe.close()
     assert "secret" not in str(error.value)
     assert all(request[0].endswith("?token=secret") for request in web.requests)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda: fn.readers.video(file_root="a.zip", sequence_length=1),
+        lambda: fn.readers.video(file_root="a.zip/a/1.mp4", sequence_length=1),
+        lambda: fn.readers.video(file_list="a.zip/list.txt", sequence_length=1),
+        lambda: fn.readers.video(file_list="list.txt", sequence_length=1),
+        lambda: fn.readers.sequence_reader(file_root="a.zip", sequence_length=1),
+        lambda: fn.readers.numpy("a.zip/a"),
+        lambda: fn.readers.numpy(files=["a.zip/a/1.npy"]),
+        lambda: fn.readers.webdataset("a.zip/1.tar")["jpg"],
+        lambda: fn.readers.cifar10("a.zip"),
+        lambda: fn.readers.coco(annotations_file="a.zip/a.json", file_root="a.zip"),
+    ],
+)
+def test_a_reader_that_needs_real_files_says_to_unpack_them(tmp_path, monkeypatch, read):
+    monkeypatch.chdir(tmp_path)
+    write_zip("a.zip", ["a/1.mp4", "a/1.npy", "1.tar", "list.txt", "a.json"])
+    (tmp_path / "list.txt").write_text("a.zip/a/1.mp4 0\n")
+    with pytest.raises(DataError, match=r"inside a\.zip: unpack it"):
+        list(pipeline(read, 1))
+
+
+def test_a_folder_that_is_named_like_a_zip_file_is_read(tmp_path):
+    (folder := tmp_path / "a.zip").mkdir()
+    np.save(folder / "1.npy", [1, 2])
+    [[arrays]] = pipeline(lambda: fn.readers.numpy(folder), 1)
+    assert arrays.numpy().tolist() == [[1, 2]]

@@ -29,6 +29,7 @@ from rocal.loaders.formats.edges import (
     table_as,
 )
 from rocal.loaders.stores.registry import Path, open_store, path_argument
+from rocal.loaders.stores.zip import check_unpacked
 from rocal.types import DType
 
 __all__ = ["coco"]
@@ -142,7 +143,7 @@ def coco(
         raise ArgumentError("ratio=True is not supported: boxes are in pixels")
     if not (path := path_argument("annotations_file", annotations_file)):
         raise ArgumentError("give annotations_file")
-    index = load_index(path)
+    index = load_index(check_unpacked(path))
     if flag("avoid_class_remapping", avoid_class_remapping):
         if class_names is not None:
             raise ArgumentError(

@@ -10,6 +10,7 @@ from rocal.loaders.formats.files.list_rows import read_rows
 from rocal.loaders.formats.files.listing import Listing
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.store import Wanted
+from rocal.loaders.stores.zip import check_unpacked
 
 _USUAL = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -91,4 +92,5 @@ def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
         labels.append(row.label)
     if not names:
         raise DataError.about(path, " lists no videos")
+    check_unpacked(os.path.join(root, names[0]))
     return VideoListing(root, names, labels, ranges=ranges)

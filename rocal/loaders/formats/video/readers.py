@@ -23,6 +23,7 @@ from rocal.loaders.formats.files.classes import checked_class_names
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.formats.video.table import VideoOptions, VideoTable
 from rocal.loaders.stores.registry import Path, path_argument
+from rocal.loaders.stores.zip import check_unpacked
 from rocal.nodes.image.resize import resize
 from rocal.types import (
     ClipSampling,
@@ -110,7 +111,8 @@ def video(
         raise ArgumentError(
             "file_list_include_preceding_frame is not supported: use an earlier start"
         )
-    root, list_path = path_argument("file_root", file_root), path_argument("file_list", file_list)
+    root = check_unpacked(path_argument("file_root", file_root))
+    list_path = check_unpacked(path_argument("file_list", file_list))
     if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
     if frame_rate is not None:
