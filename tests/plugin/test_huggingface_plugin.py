@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import runpy
+import shutil
 import socket
 import subprocess
 import sys
@@ -127,6 +128,10 @@ def trainer_resumes_on_fewer_ranks(ranks, root):
     rest = [batch for found in ranks for batch in found[1, 8][0]["seen"][8:]]
     assert rows_of(resumed["seen"]) == rows_of(rest)
     assert trainer.state.global_step == 18
+    other = shutil.copytree(root / "1-8/checkpoint-8", root / "own-seeds") / "rocal_state_1.json"
+    other.write_text(json.dumps(json.loads(other.read_text()) | {"seed": 77}))
+    with pytest.raises(GraphError, match="ranks differ in their seeds"):
+        job.trained(trainer_for(root, "alone", gradient_accumulation_steps=2), other.parent)
     with pytest.raises(ArgumentError, match="8 samples in each update, and this run has 4"):
         trainer_for(root, "alone").train(str(root / "1-8/checkpoint-8"))
 
