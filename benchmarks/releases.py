@@ -29,6 +29,7 @@ from rocal import Pipeline
 from rocal.plugin.pytorch import TorchLoader
 
 TRAINING_THREADS = 4
+MOST_WARM_UPS = 10
 
 
 def parts_of(case: str) -> tuple[str, int, str]:
@@ -74,7 +75,12 @@ def measure(case: str, args) -> dict[str, float]:
         batches = recipe.endless(TorchLoader(pipe))
     else:
         batches = recipe.rocal_batches(pipe)
-    recipe.rate(batches, size, 0, warm_up=args.warm_up)
+    held = None  # Pinned memory takes seconds to get, so it warms up until the pools stop growing.
+    for _ in range(MOST_WARM_UPS):
+        recipe.rate(batches, size, 0, warm_up=args.warm_up)
+        earlier, held = held, pipe.stats()["host_bytes"]
+        if earlier and held < 1.02 * earlier:
+            break
     before = pipe.stats()
     rate = recipe.rate(batches, size, args.seconds, warm_up=0)
     after = pipe.stats()

@@ -13,7 +13,9 @@ constexpr int kPartBytes = 16 << 10;
 constexpr int kSummedBytes = 64 << 10;
 constexpr int kGroupPixels = 8 * kPngThreads;
 
-constexpr int kRunPixels = 4;  // When unfiltering, a thread has so many columns.
+// Filters work on whole pixels, or on whole bytes if those hold several. That is a unit. When
+// unfiltering, a thread has a run of each row, which is whole units and whole words.
+ROCAL_INLINE constexpr int run_bytes(int unit_bytes) { return unit_bytes == 8 ? 16 : 12; }
 
 // Inflating clears the rows in steps of this many bytes, whose marks make one vector.
 constexpr int kClearingStep = 128;
@@ -24,8 +26,8 @@ struct PngPart {
 };
 
 // What a thread that has unfiltered its columns of a row passes to the thread on its right.
-struct alignas(16) RowEdge {
-  u32 pixel[2];  // Its last one.
+struct RowEdge {
+  u32 low, high;  // Its last unit.
   u32 filter;
 };
 
@@ -38,9 +40,8 @@ struct PngImage : GpuImage {
   u32 palette_at;     // In the file.
   u32 palette_size;   // 0 for any other kind of file.
 
-  // Filters work on whole pixels, or on whole bytes if those hold several. That is a unit.
   int unit_bytes;
-  int first_run, end_run;  // The window's columns, in runs of kRunPixels units.
+  int first_run, end_run;  // The window's columns, in runs.
 
   StoredWindow window;
   Color color;

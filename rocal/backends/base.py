@@ -1,6 +1,7 @@
 """What the two back ends share: the thread pool, host memory, and decoding on the host."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -85,6 +86,10 @@ class Backend(ABC):
     def bytes_taken(self) -> tuple[int, int]:
         """The host's and the GPU's memory that its pools have ever lent."""
         return self.host_memory.taken, 0
+
+    def steady_clock(self) -> float:
+        """Seconds, without those that the pools have taken to grow, which they soon stop doing."""
+        return time.perf_counter() - self.host_memory.allocating_seconds
 
     def free_bytes(self) -> int:
         """Of a GPU's memory."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -66,6 +67,7 @@ class Pool:
     def __init__(self) -> None:
         self.nbytes = 0
         self.taken = 0  # The bytes that it has ever lent.
+        self.allocating_seconds = 0.0
         self._returned: deque[Block] = deque()  # Appended to from any thread, without a lock.
         self._idle: list[Block] = []
         self._requests = 0
@@ -77,9 +79,11 @@ class Pool:
         self.taken += nbytes
         block = None if self._closed else self._reuse(needed)
         if block is None:
+            started = time.perf_counter()
             self._discard_outgrown(needed)
             block = self._allocate(self._capacity_for(needed))
             self.nbytes += block.capacity
+            self.allocating_seconds += time.perf_counter() - started
         return Buffer(self, block, nbytes)
 
     def release(self, buffer: Buffer) -> None:

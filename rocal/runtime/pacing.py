@@ -6,7 +6,6 @@ that. A group needs more memory, so a loop that can spare the time goes on with 
 """
 
 import math
-import time
 from collections import deque
 from statistics import median, median_low
 from typing import Any, NamedTuple
@@ -32,7 +31,7 @@ class _Cost(NamedTuple):
     device_bytes: float
     seconds: float  # Of planning.
     period: float  # The seconds since the flight before it was handed out.
-    spare: float  # Those of them that the loop spent neither planning nor waiting.
+    spare: float  # Those of them that the loop spent outside the pipeline.
 
 
 class Pacing:
@@ -48,7 +47,8 @@ class Pacing:
         self._least = max(maker.depth, 2) + self._later_waves
         # Pinned memory is slow to get and to give back, so a GPU starts with few.
         self._that_fit = self._least if maker.backend.on_gpu else math.inf
-        self._handed_out, self._waited = time.perf_counter(), 0.0
+        self._handed_out = maker.backend.steady_clock()
+        self.spare_seconds = 0.0  # That the loop has spent outside the pipeline since then.
 
     @property
     def flights(self) -> int:
@@ -60,11 +60,9 @@ class Pacing:
     def note(self, flight: Flight[Any], batches: int, rows: int) -> None:
         """Hears of a flight that is being handed out, which made so many batches of `rows`."""
         backend = self._maker.backend
-        now, waited = time.perf_counter(), backend.counters.get("wait_seconds", 0.0)
-        period = now - self._handed_out
-        spare = max(period - flight.seconds - (waited - self._waited), 0)
-        self._handed_out, self._waited = now, waited
-        whole = *flight.bytes_taken, flight.seconds, period, spare
+        before, self._handed_out = self._handed_out, backend.steady_clock()
+        spare, self.spare_seconds = self.spare_seconds, 0.0
+        whole = *flight.bytes_taken, flight.seconds, self._handed_out - before, spare
         self._costs.append(_Cost(*(each / batches for each in whole)))
         hosts, devices, seconds, periods, spares = zip(*self._costs, strict=True)
         backend.spare_seconds_per_row = median_low(spares) / rows

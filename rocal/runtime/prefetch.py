@@ -1,6 +1,7 @@
 """Keeps the next few batches in flight, so that they are ready when they are asked for."""
 
 import atexit
+import math
 import os
 import sys
 import threading
@@ -44,6 +45,7 @@ class Prefetcher:
         self._ready: deque[MadeBatch] = deque()  # The rest of the group that is being handed out.
         self._alone = 0  # So many of the batches that start next go one by one.
         self._has_grouped = False
+        self._taken = math.inf  # When the latest batch was handed out.
         self._settings = self._program.settings()  # Those that the flights were begun with.
         self._changes_in_a_row = 0
         self._shut = False  # Whether closing is complete.
@@ -73,11 +75,14 @@ class Prefetcher:
         self._exclusively(self._drop_all)
 
     def take(self, position: Position, with_rows: bool = True) -> MadeBatch:
-        started, made = time.perf_counter(), None if with_rows else self._take_ready(position)
+        started = time.perf_counter()
+        self.pacing.spare_seconds += max(started - self._taken, 0)
+        made = None if with_rows else self._take_ready(position)
         outcome = made or self._exclusively(lambda: self._next(position, with_rows))
         if listener := self.backend.probe.listener:
             with self.backend.lock:
                 listener.taken(position.step, started)
+        self._taken = time.perf_counter()
         return self.maker.hand_out(outcome.result()[0] if isinstance(outcome, Flight) else outcome)
 
     def close(self) -> None:

@@ -67,9 +67,9 @@ class Flight(Generic[T]):
             return
         if backend is None:
             return self._advance(None)
-        (host, device), started = backend.bytes_taken(), time.perf_counter()
+        (host, device), started = backend.bytes_taken(), backend.steady_clock()
         self._advance(backend.probe.listener)
-        self.seconds += time.perf_counter() - started
+        self.seconds += backend.steady_clock() - started
         now, own = backend.bytes_taken(), self.bytes_taken
         self.bytes_taken = own[0] + now[0] - host, own[1] + now[1] - device
 

@@ -44,6 +44,7 @@ inline unsigned __brev(unsigned bits) {
   for (int i = 0; i < 32; ++i) reversed |= (bits >> i & 1) << (31 - i);
   return reversed;
 }
+inline unsigned __sad(int a, int b, unsigned sum) { return sum + (a > b ? a - b : b - a); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 
 inline unsigned long long joined(unsigned low, unsigned high) {

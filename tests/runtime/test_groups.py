@@ -213,9 +213,9 @@ GIB = 1 << 30
         (256, 1.2e9, 6e9, 0.5, 80 * GIB, (1, 2)),  # 12-megapixel photos.
     ],
 )
-def test_pacing_goes_by_time_and_bytes(monkeypatch, rows, host, device, share, gpu_bytes, expected):
-    monkeypatch.setattr(pacing, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
-    backend = SimpleNamespace(on_gpu=True, free_bytes=lambda: gpu_bytes)
+def test_pacing_goes_by_time_and_bytes(rows, host, device, share, gpu_bytes, expected):
+    clock = itertools.count().__next__
+    backend = SimpleNamespace(on_gpu=True, free_bytes=lambda: gpu_bytes, steady_clock=clock)
     program = SimpleNamespace(waves=[None])
     maker = SimpleNamespace(backend=backend, program=program, depth=2, in_flight=7, can_group=True)
     paced = pacing.Pacing(maker)

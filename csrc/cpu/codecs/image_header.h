@@ -28,6 +28,7 @@ struct ImageHeader {
   int bits;            // Of a sample, in formats that can have more than 8. Otherwise 0.
   int max_sampling;    // JPEG: the largest sampling factor.
   int missing_end_at;  // JPEG and PNG: where the end marker belongs, if the file lacks it.
+  int bad_chunk_at;    // PNG: the first chunk that pixels depend on and whose checksum is wrong.
   int needs_pillow;    // AVIF and JPEG 2000: its colours are of a kind that OpenCV gets wrong.
   char problem[112];   // Why the format is kUnreadable.
   JpegScan scan;

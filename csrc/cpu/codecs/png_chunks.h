@@ -36,7 +36,10 @@ struct PngChunks {
   std::vector<Bytes> stream;     // The compressed rows. None of its parts is empty.
 };
 
-// Verifies the checksums of all those chunks, which finds damage that is outside a window too.
+// Whether pixels depend on a chunk, which is given from its name on. That then has a capital.
+inline bool is_essential(Bytes chunk) { return !(chunk[0] & 0x20); }
+
+// Throws BadSample if any of them is damaged, even outside a window.
 PngChunks read_png_chunks(Bytes file, const ImageHeader& header);
 
 // Throws BadSample if the palette is missing or malformed.

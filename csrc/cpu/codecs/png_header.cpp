@@ -3,6 +3,7 @@
 #include "cpu/codecs/image_header.h"
 #include "cpu/codecs/inflate.h"
 #include "cpu/codecs/orientation.h"
+#include "cpu/codecs/png_chunks.h"
 
 namespace rocal {
 namespace {
@@ -96,6 +97,10 @@ void read_png_header(Bytes file, ImageHeader& header) {
     const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4));
     has_pixels |= chunk.has(0, "IDAT");
     metadata.note(chunk);
+    // The file has just been read, so this takes a fraction of the time that it would later.
+    const bool is_checked = !header.bad_chunk_at && is_essential(chunk);
+    if (is_checked && crc32_of(chunk) != file.big_endian(at + 4 + chunk.size(), 4))
+      header.bad_chunk_at = at;
     at += 8 + chunk.size();
   }
   header.orientation = metadata.orientation();

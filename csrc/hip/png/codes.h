@@ -7,7 +7,7 @@ namespace rocal {
 
 // A block's first code has bytes, lengths of matches and the block's end. Its second has distances.
 constexpr u32 kFirstSymbols = 288, kSecondSymbols = 32, kEndSymbol = 256;
-constexpr u32 kLongestCode = 15;
+constexpr u32 kAllSymbols = kFirstSymbols + kSecondSymbols, kLongestCode = 15;
 
 // A decoded symbol, packed so that it fits a lookup table. 0 stands for none. Extra bits may follow
 // its code, and add to its value.
@@ -27,10 +27,10 @@ struct Token {
   ROCAL_INLINE u32 bits() const { return packed & 31; }  // Of the code and the extra bits.
   ROCAL_INLINE u32 code_bits() const { return packed >> 5 & 15; }
   ROCAL_INLINE bool is(u32 kinds) const { return packed & kinds; }
+  ROCAL_INLINE u32 base() const { return packed >> 16; }
   // `next` is the 32 bits that start with the code.
-  ROCAL_INLINE u32 value(u32 next) const {
-    return (packed >> 16) + ((next & ~(~0u << bits())) >> code_bits());
-  }
+  ROCAL_INLINE u32 extra(u32 next) const { return (next & ~(~0u << bits())) >> code_bits(); }
+  ROCAL_INLINE u32 value(u32 next) const { return base() + extra(next); }
 
   u32 packed;
 };
@@ -118,8 +118,8 @@ struct Code {
 struct BlockCodes {
   static constexpr u32 kFirstBits = 11, kSecondBits = 8, kSecondStart = 1 << kFirstBits;
 
-  // The whole group calls this. `lengths` has the first code's, and then the second's.
-  ROCAL_INLINE bool build(const u8* lengths) {
+  // The whole group calls this, once `lengths` is filled in.
+  ROCAL_INLINE bool build() {
     const auto first = [](u32 symbol, u32 bits) { return first_token(symbol, bits); };
     const auto second = [](u32 symbol, u32 bits) { return second_token(symbol, bits); };
     if (!codes[0].build(lengths, kFirstSymbols, false, first) ||
@@ -140,6 +140,7 @@ struct BlockCodes {
 
   Token lookup[kSecondStart + (1 << kSecondBits)];
   Code codes[2];
+  u8 lengths[kAllSymbols];  // The first code's, and then the second's.
 };
 
 }  // namespace rocal

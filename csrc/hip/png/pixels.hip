@@ -46,10 +46,8 @@ ROCAL_INLINE void write_pixels(const Job& job) {
   if (job.progress.unfinished || job.progress.irregular) return;
   const PngImage& image = job.image;
   const StoredWindow window = image.window;
-  const u32 run_bytes = kRunPixels * image.unit_bytes,
-            row_bytes = (image.end_run - image.first_run) * run_bytes;
-  const u32 left =
-      window.start[kX] - image.first_run * (8 * run_bytes / (image.bits * image.samples));
+  const u32 run = run_bytes(image.unit_bytes), row_bytes = (image.end_run - image.first_run) * run;
+  const u32 left = window.start[kX] - image.first_run * (8 * run / (image.bits * image.samples));
   const u32 width = window.size[kX],
             end = lesser((job.group + 1) * kGroupPixels, window.size[kY] * width);
   for (u32 i = job.group * kGroupPixels + threadIdx.x; i < end; i += kPngThreads) {

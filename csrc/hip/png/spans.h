@@ -40,14 +40,16 @@ ROCAL_INLINE Stop skim(const Window& window, const BlockCodes& codes, u32 bit, u
                        u16& bytes) {
   WindowReader reader(window, bit);
   Token token = {0};
-  u32 made = 0;
+  u32 made = 0, limit;
   do {
     const u32 next = reader.next();
     token = codes.decode(next, token.is(Token::kLength));
     reader.skip(token.bits());
     made += token.is(Token::kLength) ? token.value(next) : token.is(Token::kByte);
-  } while (token.is(Token::kLength) ||
-           (reader.bit() < end_bit && !token.is(Token::kEnd | Token::kInvalid)));
+    // A length moves the limit on, so that its distance is read too. With several conditions in
+    // place of one limit, compilers make two loops, and threads wait for each other.
+    limit = token.is(Token::kEnd | Token::kInvalid) ? 0 : end_bit + (token.packed & Token::kLength);
+  } while (reader.bit() < limit);
   bytes = made;
   return Stop::after(token, reader.bit());
 }

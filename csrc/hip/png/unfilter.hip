@@ -1,7 +1,7 @@
 // Phase 5: undo the rows' filters, down to the window's bottom and up to its right edge. A group
 // takes one image.
 //
-// A byte depends on those to its left and above it. So each thread has a run of four columns, and
+// A byte depends on those to its left and above it. So each thread has a run of a few columns, and
 // works down them one row behind its left neighbour. The row above stays in its registers. An image
 // that is wider than the group's runs goes in strips.
 #include "hip/png/checksum.hip"
@@ -12,82 +12,81 @@ enum RowFilter { kNoFilter, kLeft, kUp, kAverage, kPaeth };
 
 // It has no branch, because neighbouring threads are in rows with different filters.
 ROCAL_INLINE int predict(u32 filter, int left, int above, int corner) {
-  const auto size = [](int difference) { return greater(difference, -difference); };
-  const int from_left = size(above - corner), from_above = size(left - corner);
-  const int from_corner = size(left + above - 2 * corner);
+  const u32 from_left = __sad(above, corner, 0), from_above = __sad(left, corner, 0);
+  const u32 from_corner = __sad(left + above, 2 * corner, 0);
   const int nearest = from_left <= lesser(from_above, from_corner) ? left
                       : from_above <= from_corner                  ? above
                                                                    : corner;
-  const int mean =
-      ((filter & kLeft ? left : 0) + (filter & kUp ? above : 0)) >> (filter == kAverage);
-  return filter == kPaeth ? nearest : mean;
+  const int left_weight = filter == kLeft ? 2 : filter == kAverage;
+  const int above_weight = filter == kUp ? 2 : filter == kAverage;
+  return filter == kPaeth ? nearest : (left_weight * left + above_weight * above) >> 1;
 }
 
-// One thread's columns, whose units have kBytes bytes. A row of them is kBytes words.
-template <int kBytes>
+// One thread's columns, whose units have kUnit bytes.
+template <int kUnit>
 class Run {
  public:
+  static constexpr int kWords = run_bytes(kUnit) / 4;
+
   // Turns the next row's differences into its bytes, and the edge on its left into its own.
-  ROCAL_INLINE void unfilter(u32 (&words)[kBytes], RowEdge& edge) {
+  ROCAL_INLINE void unfilter(u32 (&words)[kWords], RowEdge& edge) {
     u32 last[2] = {};
     ROCAL_UNROLL
-    for (int first = 0; first < kBytes; ++first) {
-      int left = byte_of(edge.pixel, first), corner = corners_[first];
+    for (int first = 0; first < kUnit; ++first) {
+      int left = byte_of(first < 4 ? edge.low : edge.high, first), corner = corners_[first];
       corners_[first] = left;
       ROCAL_UNROLL
-      for (int i = first; i < 4 * kBytes; i += kBytes) {
-        left = (byte_of(words, i) + predict(edge.filter, left, row_[i], corner)) & 0xff;
+      for (int i = first; i < 4 * kWords; i += kUnit) {
+        left = (byte_of(words[i / 4], i) + predict(edge.filter, left, row_[i], corner)) & 0xff;
         corner = row_[i], row_[i] = left;
       }
       last[first / 4] |= u32(left) << first % 4 * 8;
     }
-    edge.pixel[0] = last[0], edge.pixel[1] = last[1];
+    edge.low = last[0], edge.high = last[1];
     ROCAL_UNROLL
-    for (int i = 0; i < kBytes; ++i) {
+    for (int i = 0; i < kWords; ++i) {
       words[i] =
           row_[4 * i] | row_[4 * i + 1] << 8 | row_[4 * i + 2] << 16 | u32(row_[4 * i + 3]) << 24;
     }
   }
 
  private:
-  static_assert(kRunPixels == 4);
-  static ROCAL_INLINE int byte_of(const u32* words, int i) {
-    return words[i / 4] >> i % 4 * 8 & 0xff;
-  }
+  static ROCAL_INLINE int byte_of(u32 word, int i) { return word >> i % 4 * 8 & 0xff; }
 
-  int row_[4 * kBytes] = {}, corners_[kBytes] = {};
+  int row_[4 * kWords] = {}, corners_[kUnit] = {};
 };
 
 // The strip that starts at `first_run`, from row `top`, which does not look up.
-template <int kBytes>
+template <int kUnit>
 ROCAL_INLINE void unfilter_strip(const Job& job, int first_run, int top,
                                  RowEdge (&handed)[2][kPngThreads]) {
+  constexpr int kWords = Run<kUnit>::kWords;
   const PngImage& image = job.image;
   const int me = threadIdx.x, runs = lesser(image.end_run - first_run, kPngThreads);
   const int window_top = image.window.start[kY], bottom = window_top + image.window.size[kY];
   const int in_window = first_run + me - image.first_run,
             window_runs = image.end_run - image.first_run;
-  const u32 row_bytes = image.row_bytes, own_bytes = 1 + (first_run + me) * 4 * kBytes;
+  const u32 row_bytes = image.row_bytes, own_bytes = 1 + (first_run + me) * 4 * kWords;
   const u32* const inflated = job.array<u32>(image.inflated);
   u32* const unfiltered = job.array<u32>(image.unfiltered);
   RowEdge* const edges = job.array<RowEdge>(image.edges);
 
   // A row is fetched a step before it is needed. Rows start at any byte.
-  u32 fetched[kBytes + 1];
-  RowEdge fetched_edge;
+  u32 fetched[kWords + 1];
+  RowEdge fetched_edge = {};
   const auto fetch = [&](int y) {
     ROCAL_UNROLL
-    for (int i = 0; i <= kBytes; ++i) fetched[i] = inflated[(y * row_bytes + own_bytes) / 4 + i];
+    for (int i = 0; i <= kWords; ++i) fetched[i] = inflated[(y * row_bytes + own_bytes) / 4 + i];
     if (me == 0) fetched_edge = edges[y];
   };
   if (me < runs) fetch(top);
-  Run<kBytes> run;
+  Run<kUnit> run;
   for (int step = top; step < bottom + runs - 1; ++step) {
     if (const int y = step - me; me < runs && y >= top && y < bottom) {
       RowEdge edge = me == 0 ? fetched_edge : handed[step % 2][me - 1];
-      u32 words[kBytes];
+      u32 words[kWords];
       ROCAL_UNROLL
-      for (int i = 0; i < kBytes; ++i) {
+      for (int i = 0; i < kWords; ++i) {
         words[i] = __funnelshift_r(fetched[i], fetched[i + 1], 8 * (y * row_bytes + own_bytes));
       }
       if (y + 1 < bottom) fetch(y + 1);
@@ -96,8 +95,8 @@ ROCAL_INLINE void unfilter_strip(const Job& job, int first_run, int top,
       if (me == kPngThreads - 1) edges[y] = edge;
       if (y >= window_top && in_window >= 0) {
         ROCAL_UNROLL
-        for (int i = 0; i < kBytes; ++i)
-          unfiltered[((y - window_top) * window_runs + in_window) * kBytes + i] = words[i];
+        for (int i = 0; i < kWords; ++i)
+          unfiltered[((y - window_top) * window_runs + in_window) * kWords + i] = words[i];
       }
     }
     __syncthreads();
@@ -114,7 +113,7 @@ ROCAL_INLINE void unfilter(const Job& job) {
   bool flawed = !checksum_is_right(job);
   for (u32 y = threadIdx.x; y < image.window.start[kY] + image.window.size[kY]; y += kPngThreads) {
     const u32 filter = job.array<u8>(image.inflated)[y * image.row_bytes];
-    job.array<RowEdge>(image.edges)[y] = {{0, 0}, filter};
+    job.array<RowEdge>(image.edges)[y] = {0, 0, filter};
     flawed |= filter > kPaeth;
     if (y <= image.window.start[kY] && filter <= kLeft) atomicMax(&top, y);
   }

@@ -34,11 +34,11 @@ struct Window {
 class WindowReader {
  public:
   ROCAL_INLINE WindowReader(const Window& window, u32 bit)
-      : words_(window.words),
+      : words_(window.words + bit / 32),
         bit_(bit),
-        first_(words_[bit / 32]),
-        second_(words_[bit / 32 + 1]),
-        third_(words_[bit / 32 + 2]) {}
+        first_(words_[0]),
+        second_(words_[1]),
+        third_(words_[2]) {}
 
   ROCAL_INLINE u32 bit() const { return bit_; }
   ROCAL_INLINE u32 next() const { return __funnelshift_r(first_, second_, bit_); }
@@ -46,7 +46,7 @@ class WindowReader {
   ROCAL_INLINE void skip(u32 bits) {
     const u32 before = bit_;
     bit_ += bits;
-    if ((before ^ bit_) & 32) first_ = second_, second_ = third_, third_ = words_[bit_ / 32 + 2];
+    if ((before ^ bit_) & 32) first_ = second_, second_ = third_, third_ = (++words_)[2];
   }
 
  private:

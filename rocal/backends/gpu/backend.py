@@ -80,6 +80,9 @@ class GpuBackend(Backend):
     def bytes_taken(self) -> tuple[int, int]:
         return self.host_memory.taken, self._device_memory.taken
 
+    def steady_clock(self) -> float:
+        return super().steady_clock() - self._device_memory.allocating_seconds
+
     def free_bytes(self) -> int:
         return self.gpu.driver.free_bytes()
 

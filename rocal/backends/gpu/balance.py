@@ -14,6 +14,7 @@ from rocal._dtypes import Array
 
 _FILES_AT_ONCE = 256  # About so many of them fill a large GPU.
 _SHARE_OF_SPARE_TIME = 0.7  # The threads must also read files.
+_NEARLY_AS_SOON = 1.2  # A smaller gain is not worth more of the host's time.
 _MEASURED_JOBS = 7
 
 
@@ -45,7 +46,8 @@ class Balance:
         host_done = np.maximum(load, np.maximum.accumulate(host))
         gpu_load = (gpu_seconds.sum() - gpu.cumsum() + gpu) / _FILES_AT_ONCE
         gpu_done = np.maximum(gpu, staying.max(initial=0)) + gpu_load
-        soonest = int(np.maximum(host_done, gpu_done).argmin())
+        done = np.maximum(host_done, gpu_done)
+        soonest = int((done <= done.min() * _NEARLY_AS_SOON).argmax())
         count = max(soonest, int(load[1:].searchsorted(spare_seconds * _SHARE_OF_SPARE_TIME)))
         self._busy_until = now + load[count]
         if not count:

@@ -12,8 +12,8 @@ enum Split { kParts, kImages, kSums, kPixels };
 constexpr i64 kMostBytes = 192 << 20;  // Of the file, and of its rows.
 
 // Measured on photographs, with a Xeon and an H100.
-constexpr float kHostSecondsPerByte = 6e-9, kHostSecondsPerInflatedByte = 2e-9;
-constexpr float kGpuSecondsPerByte = 1.5e-9, kGpuSecondsPerInflatedByte = 0.7e-9;
+constexpr float kHostSecondsPerByte = 4.5e-9, kHostSecondsPerInflatedByte = 1.5e-9;
+constexpr float kGpuSecondsPerByte = 2e-9, kGpuSecondsPerInflatedByte = 0.9e-9;
 
 i64 row_bytes(const ImageFile& file, PngFormat format) {
   return 1 + format.row_bytes(file.header.width);
@@ -61,19 +61,19 @@ void describe_pixels(const ImageFile& file, PngFormat format, PngImage& image) {
   image.color = file.type.color, image.raw = file.type.raw, image.wide = file.type.wide;
   image.window = file.window();
   image.unit_bytes = format.row_bytes(1);
-  const i64 run_pixels = 8 * kRunPixels * image.unit_bytes / (format.bits * format.samples);
+  const i64 run_pixels = 8 * run_bytes(image.unit_bytes) / (format.bits * format.samples);
   image.first_run = image.window.start[kX] / run_pixels;
   image.end_run = divide_up<i64>(image.window.start[kX] + image.window.size[kX], run_pixels);
 }
 
 void reserve_scratch(PngImage& image, Needs& needs) {
-  const i64 run_bytes = kRunPixels * image.unit_bytes, height = image.window.size[kY];
+  const i64 run = run_bytes(image.unit_bytes), height = image.window.size[kY];
   const i64 cleared = divide_up<i64>(image.inflated_bytes, kClearingStep) * kClearingStep;
   image.stream = needs.reserve(image.stream_bytes);
-  image.inflated = needs.reserve(cleared + run_bytes);  // A row's last run may reach past its end.
+  image.inflated = needs.reserve(cleared + run);  // A row's last run may reach past its end.
   image.marks = needs.reserve(cleared / 8);
   image.edges = needs.reserve((image.window.start[kY] + height) * sizeof(RowEdge));
-  image.unfiltered = needs.reserve(height * (image.end_run - image.first_run) * run_bytes);
+  image.unfiltered = needs.reserve(height * (image.end_run - image.first_run) * run);
 }
 
 bool describe(const ImageFile& file, GpuImage& any_image, GpuProgress& progress, Needs& needs) {

@@ -10,7 +10,7 @@ enum Split { kClearing, kScans, kComponents, kBlocks, kPatches };
 constexpr i64 kMostFileBytes = 16 << 20, kMostCodedBlocks = 8 << 20;
 
 // Measured on photographs, with a Xeon and an H100.
-constexpr float kHostSecondsPerByte = 20e-9, kGpuSecondsPerByte = 30e-9, kGpuSecondsPerPixel = 2e-9;
+constexpr float kHostSecondsPerByte = 23e-9, kGpuSecondsPerByte = 44e-9, kGpuSecondsPerPixel = 2e-9;
 
 std::optional<Estimate> estimate(const ImageFile& file) {
   const i64 bytes = file.bytes.size();
