@@ -1,7 +1,7 @@
 """Chooses which PNG and progressive JPEG files the host decodes, so that the GPU need not.
 
-One group of threads works through such a file, which takes the GPU about a millisecond for each
-that it could have spent on training. The pixels are the same either way.
+One group of threads works through such a file, so a large one can keep a batch waiting. And what
+the host decodes takes nothing from training. The pixels are the same either way.
 """
 
 import time
@@ -13,7 +13,8 @@ import numpy as np
 from rocal._dtypes import Array
 
 _FILES_AT_ONCE = 256  # About so many of them fill a large GPU.
-_SHARE_OF_SPARE_TIME = 0.7  # The threads must also read files.
+# The threads must also read files, which takes most of their time if the loop is waiting for them.
+_SHARE_AT_LEISURE, _SHARE_IN_A_HURRY = 0.7, 0.25
 _NEARLY_AS_SOON = 1.2  # A smaller gain is not worth more of the host's time.
 _MEASURED_JOBS = 7
 
@@ -31,7 +32,7 @@ class Balance:
         """The indices of the files that the host is to decode, given what each would take alone.
 
         It takes the slowest files first: as many as finish the batch soonest, or more if it can do
-        them in the `spare_seconds` that the training loop spends elsewhere.
+        them in the `spare_seconds` that the training loop spends on its own work.
         """
         now = time.perf_counter()
         backlog = max(self._busy_until - now, 0)
@@ -40,19 +41,22 @@ class Balance:
         movable = host_seconds[order] <= max(spare_seconds, gpu_seconds[order[0]])
         order, staying = order[movable], gpu_seconds[order[~movable]]
 
-        # Entry n of each is for a host that takes the first n.
+        # Entry n of each array is for a host that takes the first n.
         host, gpu = np.append(0, host_seconds[order]), np.append(gpu_seconds[order], 0)
-        load = backlog + host.cumsum() / self._threads
-        host_done = np.maximum(load, np.maximum.accumulate(host))
-        gpu_load = (gpu_seconds.sum() - gpu.cumsum() + gpu) / _FILES_AT_ONCE
-        gpu_done = np.maximum(gpu, staying.max(initial=0)) + gpu_load
-        done = np.maximum(host_done, gpu_done)
+        work = host.cumsum() / self._threads
+        at_leisure, in_a_hurry = (
+            backlog + work / each for each in (_SHARE_AT_LEISURE, _SHARE_IN_A_HURRY)
+        )
+        host_done = np.maximum(in_a_hurry, np.maximum.accumulate(host))
+        gpu_work = (gpu_seconds.sum() - gpu.cumsum() + gpu) / _FILES_AT_ONCE
+        done = np.maximum(host_done, np.maximum(gpu, staying.max(initial=0)) + gpu_work)
+
         soonest = int((done <= done.min() * _NEARLY_AS_SOON).argmax())
-        count = max(soonest, int(load[1:].searchsorted(spare_seconds * _SHARE_OF_SPARE_TIME)))
-        self._busy_until = now + load[count]
-        if not count:
+        in_time = int(at_leisure[1:].searchsorted(spare_seconds))
+        self._busy_until = now + (in_a_hurry[soonest] if soonest > in_time else at_leisure[in_time])
+        if not soonest and not in_time:
             self._slowness.append(1)  # So that one slow spell does not rule the host out for good.
-        return order[:count]
+        return order[: max(soonest, in_time)]
 
     def note(self, expected_seconds: float, seconds: float) -> None:
         """Hears how long the threads took over the files of one call to `for_host`."""

@@ -13,7 +13,7 @@ constexpr i64 kMostBytes = 192 << 20;  // Of the file, and of its rows.
 
 // Measured on photographs, with a Xeon and an H100.
 constexpr float kHostSecondsPerByte = 4.5e-9, kHostSecondsPerInflatedByte = 1.5e-9;
-constexpr float kGpuSecondsPerByte = 2e-9, kGpuSecondsPerInflatedByte = 0.9e-9;
+constexpr float kGpuSecondsPerByte = 1.7e-9, kGpuSecondsPerInflatedByte = 0.9e-9;
 
 i64 row_bytes(const ImageFile& file, PngFormat format) {
   return 1 + format.row_bytes(file.header.width);
