@@ -50,7 +50,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             entries = entries_in(format, args.data, folder)
             pipe = recipe.training_pipeline(recipe.write_list(entries, folder), **settings)
-            runs = {f"rocal, {format}": partial(timed, recipe.rocal_batches(pipe))}
+            recipe.fill_pools(pipe, batches := recipe.rocal_batches(pipe))
+            runs = {f"rocal, {format}": partial(timed, batches)}
             for name, pillow in (("DataLoader", False), ("DataLoader with Pillow", True)):
                 batches = recipe.dataloader_batches(
                     entries, args.batch_size, args.threads, gpu, normalize_on_gpu=gpu, pillow=pillow

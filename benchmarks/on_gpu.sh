@@ -20,7 +20,9 @@ run_recipes() {
 }
 run_formats() {
   python3 benchmarks/formats.py "$imagenet" --device gpu --batch-size 256 --rounds 3 &&
-    python3 benchmarks/segmentation.py "$imagenet" --device gpu --batch-size 8 --rounds 3
+    python3 benchmarks/segmentation.py "$imagenet" --device gpu --batch-size 8 --rounds 3 &&
+    python3 benchmarks/releases.py "$imagenet" --device gpu --rounds 3 --cases \
+      train:256:one-in-five-progressive train:256:png
 }
 run_records() {
   python3 benchmarks/tfrecord.py "$imagenet" --device gpu --batch-size 256 --seconds 1.5 --rounds 7
@@ -42,11 +44,12 @@ run_host() {
   python3 benchmarks/imagenet.py "$imagenet" --device gpu --batch-size 256 --seconds 3 --rounds 3
 }
 run_sanitize() {
-  local tool tests="gpu_equals_cpu or same_frames or (test_gpu_jpeg and not real_files and not in_parts)"
+  local tool tests="gpu_equals_cpu or same_frames or (test_gpu_ and not real_files and not photographs)"
   for tool in memcheck racecheck; do
     compute-sanitizer --target-processes application-only --tool "$tool" --error-exitcode 1 \
       python3 -m pytest -q --tb=short --exact-buffers \
-      tests/compiler/test_fusion.py tests/backends/test_gpu_jpeg.py tests/loaders/formats/test_video.py -k "$tests" || return
+      tests/compiler/test_fusion.py tests/backends/test_gpu_{jpeg,progressive,png}.py \
+      tests/loaders/formats/test_video.py -k "$tests" || return
   done
 }
 

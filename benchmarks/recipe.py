@@ -181,6 +181,16 @@ def rate(
     return consume(seconds)
 
 
+def fill_pools(pipe: Pipeline, batches: Iterator[Any], seconds: float = WARM_UP_SECONDS) -> None:
+    """Runs for `seconds` at a time until the memory stops growing. Pinning a GiB takes a second."""
+    held = 0
+    for _ in range(10):
+        rate(batches, 1, 0, warm_up=seconds)
+        earlier, held = held, pipe.stats()["host_bytes"]
+        if held < 1.02 * earlier:
+            return
+
+
 def compare(
     runs: dict[str, Callable[[], float]], rounds: int, unit: str = "images"
 ) -> dict[str, float]:

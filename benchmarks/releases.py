@@ -16,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import formats
@@ -29,7 +30,7 @@ from rocal import Pipeline
 from rocal.plugin.pytorch import TorchLoader
 
 TRAINING_THREADS = 4
-MOST_WARM_UPS = 10
+TURNS = 4
 
 
 def parts_of(case: str) -> tuple[str, int, str]:
@@ -62,6 +63,13 @@ def pipeline_for(name: str, format: str, folder: Path, **settings) -> Pipeline:
     return heavy.pipeline(listed, augment[name], **settings)
 
 
+def share_of_synthetic(steps: Iterator[None], size: int, seconds: float) -> float:
+    """In per cent. The two take short turns, as a shared host's speed drifts within seconds."""
+    sources = (steps, training.synthetic_steps(size)) * TURNS
+    rates = [recipe.rate(each, size, seconds / 2, warm_up=0.1) for each in sources]
+    return 100 * sum(rates[::2]) / sum(rates[1::2])
+
+
 def measure(case: str, args) -> dict[str, float]:
     name, size, format = parts_of(case)
     trains = name.startswith("train")
@@ -75,19 +83,15 @@ def measure(case: str, args) -> dict[str, float]:
         batches = recipe.endless(TorchLoader(pipe))
     else:
         batches = recipe.rocal_batches(pipe)
-    held = None  # Pinned memory takes seconds to get, so it warms up until the pools stop growing.
-    for _ in range(MOST_WARM_UPS):
-        recipe.rate(batches, size, 0, warm_up=args.warm_up)
-        earlier, held = held, pipe.stats()["host_bytes"]
-        if earlier and held < 1.02 * earlier:
-            break
+    recipe.fill_pools(pipe, batches, args.warm_up)
     before = pipe.stats()
-    rate = recipe.rate(batches, size, args.seconds, warm_up=0)
+    if trains:
+        rate = share_of_synthetic(batches, size, args.seconds)
+    else:
+        rate = recipe.rate(batches, size, args.seconds, warm_up=0)
     after = pipe.stats()
     pipe.close()
     spent = {key: after[key] - before.get(key, 0) for key in after}
-    if trains:
-        rate *= 100 / recipe.rate(training.synthetic_steps(size), size, args.seconds, warm_up=0.2)
     return {
         "rate": rate,
         "python": 1e3 * (spent["next_seconds"] - spent.get("wait_seconds", 0)) / spent["batches"],

@@ -81,9 +81,10 @@ def main() -> None:
         pipe = scenes(
             recipe.write_list(entries, folder), masks, num_threads=args.threads, **settings
         )
+        recipe.fill_pools(pipe, batches := recipe.rocal_batches(pipe))
         peer = dataloader_batches(entries, args.batch_size, args.threads, args.device == "gpu")
         runs = {
-            "rocal": partial(timed, recipe.rocal_batches(pipe)),
+            "rocal": partial(timed, batches),
             "DataLoader": partial(timed, peer, group=args.threads),
         }
         recipe.compare(runs, args.rounds)
