@@ -7,6 +7,7 @@ the photos, and its mask a palette file with large regions of 19 classes.
 """
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -24,19 +25,24 @@ SCENES, SAMPLES, CROP, CLASSES = 24, 3000, 768, 19
 TILE, TILES = (512, 256), (4, 4)  # Width first, as in Pillow.
 
 
+def write_scene(photos: list[str], stem: str) -> None:
+    scene = Image.new("RGB", size := np.multiply(TILE, TILES).tolist())
+    for place, photo in zip(np.ndindex(TILES), photos, strict=False):
+        scene.paste(
+            Image.open(photo).convert("RGB").resize(TILE), np.multiply(place, TILE).tolist()
+        )
+    scene.save(f"{stem}.image.png")
+    smooth = scene.convert("L").reduce(64).resize(size, Image.Resampling.BICUBIC)
+    mask = smooth.point(lambda level: level * CLASSES // 256)
+    mask.putpalette(bytes(range(256)) * 3)
+    mask.save(f"{stem}.mask.png")
+
+
 def write_scenes(root: Path, folder: str) -> recipe.Entries:
     """Returns the images. A mask's name is its image's, with "mask" in place of "image"."""
-    photos, size = iter(recipe.repeated_entries(root, SAMPLES)), np.multiply(TILE, TILES).tolist()
-    for number in range(SCENES):
-        scene = Image.new("RGB", size)
-        for place in np.ndindex(TILES):
-            tile = Image.open(next(photos)[0]).convert("RGB").resize(TILE)
-            scene.paste(tile, np.multiply(place, TILE).tolist())
-        scene.save(f"{folder}/{number}.image.png")
-        smooth = scene.convert("L").reduce(64).resize(size, Image.Resampling.BICUBIC)
-        mask = smooth.point(lambda level: level * CLASSES // 256)
-        mask.putpalette(bytes(range(256)) * 3)
-        mask.save(f"{folder}/{number}.mask.png")
+    photos, each = [path for path, _ in recipe.repeated_entries(root, SAMPLES)], np.prod(TILES)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda n: write_scene(photos[n * each :], f"{folder}/{n}"), range(SCENES)))
     return [(f"{folder}/{number % SCENES}.image.png", 0) for number in range(SAMPLES)]
 
 

@@ -12,6 +12,7 @@ import torch
 import torchvision
 
 from rocal import Pipeline
+from rocal.plugin.pytorch import TorchLoader
 
 BATCH_SIZE = 256
 
@@ -37,7 +38,7 @@ def training_steps(batches: recipe.Batches) -> Iterator[None]:
 
 def steps_on(pipe: Pipeline) -> Iterator[None]:
     """For a pipeline of NHWC images."""
-    return training_steps((x.permute(0, 3, 1, 2), y) for x, y in recipe.rocal_batches(pipe))
+    return training_steps((x.permute(0, 3, 1, 2), y) for x, y in recipe.endless(TorchLoader(pipe)))
 
 
 def synthetic_steps(batch_size: int) -> Iterator[None]:

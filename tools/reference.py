@@ -50,7 +50,7 @@ accepted for rocAL's scripts and never affects results. The signatures leave out
 | Argument | Of | Meaning |
 |---|---|---|
 | `name=None` | Every op | Appears in errors and [keys the op's draws](sampling.md#randomness) |
-| `device=None` | Most ops | A hint: the pipeline decides where ops run. On a decoder, `"cpu"` has [the host decode](gpu.md#where-jpeg-is-decoded), to the same pixels |
+| `device=None` | Most ops | A hint: the pipeline decides where ops run. On a decoder, `"cpu"` has [the host decode](gpu.md#where-images-are-decoded), to the same pixels |
 | `output_dtype=None` | `**image` | One of the [image dtypes](operators.md#dtypes). It never rescales. By default the input's, but float32 for the ops that normalise |
 | `output_layout=None` | `**image` | `"NHWC"` or `"NCHW"`. By default the input's |
 | `roi_type=None` | `**image` | `"XYWH"`, or `"LTRB"` with inclusive ends. By default the input's |

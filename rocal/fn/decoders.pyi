@@ -53,7 +53,7 @@ def image(
     reader's, as in rocAL, and must agree with them. `decoder_type` is accepted and ignored, because
     every decoder gives the same pixels.
 
-    A GPU pipeline decodes baseline JPEG files on the GPU. `device="cpu"` has the host decode them
+    A GPU pipeline decodes JPEG and PNG files on the GPU. `device="cpu"` has the host decode them
     instead, to the same pixels.
     """
 

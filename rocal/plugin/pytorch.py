@@ -98,12 +98,16 @@ class TorchLoader(Loader):
         if tensor.info.dtype == DType.STR:
             return tensor._texts
         if tensor.__dlpack_device__() != HOST and torch.cuda.is_available():
-            block = imported(tensor._flattened(), torch.from_dlpack, _finished_copy)
+            block = imported(
+                tensor._flattened() if form.ragged else tensor, _shared, _finished_copy
+            )
         else:
             block = torch.from_numpy(tensor._elements()).view(getattr(torch, tensor.info.dtype))
-        block = block.to(self._device)
+            block = block if form.ragged else block.view(tensor._shape())
+        if self._device is not None:
+            block = block.to(self._device)
         if not form.ragged:
-            return block.view(tensor._shape())
+            return block
         shapes = tensor.shapes
         pieces = block.split(shapes.prod(axis=1).tolist())
         return [piece.view(shape) for piece, shape in zip(pieces, shapes.tolist(), strict=True)]
@@ -114,6 +118,11 @@ class TorchLoader(Loader):
             device = torch.device("cuda", backend.device[1])
         # Pageable memory is read before this returns, and the stream is not waited for.
         return torch.from_numpy(values).to(device, non_blocking=True)
+
+
+def _shared(tensor: Tensor) -> Any:
+    """A batch is complete, so a capsule spares PyTorch the time that it takes to name a stream."""
+    return torch.from_dlpack(tensor.__dlpack__())
 
 
 def _finished_copy(shared: Any) -> Any:

@@ -83,19 +83,19 @@ def test_streams_of_many_groups_and_flat_areas(tmp_path, gpu, decoder):
 
 
 @DECODERS
-@pytest.mark.parametrize("name", ["imagenet-250", "coco", "image-formats"])
+@pytest.mark.parametrize("name", ["imagenet-250", "coco", "image-formats", "more-formats"])
 def test_real_files(gpu, gpu_takes_all, data, name, decoder):
-    stats = compare(data(name), decoder).stats()
+    stats = compare(data(name), decoder, "skip" if name == "more-formats" else "raise").stats()
     assert stats["decoded_on_gpu"] > 0
     assert stats["handed_back_by_gpu"] == 0
 
 
 def test_other_files_go_to_the_host_in_the_same_batch(tmp_path, gpu):
     noise = np.random.default_rng(0).integers(0, 256, (160, 160, 3), np.uint8)
-    png = io.BytesIO()
-    Image.fromarray(picture(9, 9)).save(png, "PNG")
+    bitmap = io.BytesIO()
+    Image.fromarray(picture(9, 9)).save(bitmap, "BMP")
     plain = encode(picture(30, 40))
-    files = [plain, encode(picture(30, 40), progressive=True), png.getvalue(), plain]
+    files = [plain, encode(picture(30, 40), progressive=True), bitmap.getvalue(), plain]
     # All its tables are alike, so nothing ever tells a decoder which component it is in.
     never_in_step = with_third_tables(with_samplings((400, 400), [0x11] * 3))
     files += [never_in_step, encode(noise, "444", 100), plain]

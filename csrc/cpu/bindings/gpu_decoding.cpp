@@ -19,16 +19,16 @@ py::array_t<i64> scratch_bytes_of(const DecodeBatch& batch) {
 }
 
 py::object offers_of(const DecodePlan& plan) {
-  const auto& [rows, host_seconds, gpu_seconds] = plan.offers();
+  const auto [rows, host_seconds, gpu_seconds] = plan.offers();
   if (rows.empty()) return py::none();
   return py::make_tuple(as_array(rows), as_array(host_seconds), as_array(gpu_seconds));
 }
 
 // Returns the job that describes the slow files, if there are any.
 std::unique_ptr<JobHandle> describe_files(DecodePlan& plan, u64 table, py::object owned) {
-  const int slow = plan.start_table(reinterpret_cast<u8*>(table));
+  const int slow = plan.use_table(reinterpret_cast<u8*>(table));
   if (!slow) return nullptr;
-  const auto work = [&plan](int number) { plan.describe_slow(number); };
+  const auto work = [&plan](int number) { plan.describe(number); };
   return std::make_unique<JobHandle>(slow, work, py::make_tuple(&plan, owned));
 }
 
@@ -53,8 +53,7 @@ void bind_gpu_decoding(py::module_& module) {
   py::class_<DecodePlan>(module, "DecodePlan")
       .def(py::init<const DecodeBatch&>())
       .def("offers", offers_of)
-      .def("leave_to_host", &DecodePlan::leave_to_host)
-      .def("table_bytes", &DecodePlan::table_bytes)
+      .def("share_out", &DecodePlan::share_out)
       .def("describe", describe_files)
       .def("host_rows", &DecodePlan::host_rows)
       .def("decoders_in_use", &DecodePlan::decoders_in_use)

@@ -1,175 +1,121 @@
 #include "cpu/gpu/decode_plan.h"
 
 #include <algorithm>
-#include <cstring>
-#include <utility>
 
 namespace rocal {
+namespace {
+
+// In order, which lets the host's neighbouring images go in one copy.
+std::vector<int> merged(std::vector<int> rows, const std::vector<DecoderShare>& shares,
+                        std::vector<int> (DecoderShare::*rows_of)() const) {
+  for (const DecoderShare& share : shares) {
+    const std::vector<int> own = (share.*rows_of)();
+    rows.insert(rows.end(), own.begin(), own.end());
+  }
+  std::sort(rows.begin(), rows.end());
+  return rows;
+}
+
+u64 address_of(const u8* pinned) { return reinterpret_cast<u64>(pinned); }
+
+}  // namespace
 
 std::optional<DecoderChoice> choose_decoder(const ImageFile& file) {
   for (size_t decoder = 0; decoder < kGpuDecoders.size(); ++decoder) {
-    if (const auto estimate = kGpuDecoders[decoder]->estimate(file))
+    if (const auto estimate = kGpuDecoders[decoder]->estimate(file)) {
       return {{int(decoder), *estimate}};
+    }
   }
   return {};
 }
 
 DecodePlan::DecodePlan(const DecodeBatch& batch) : batch_(batch) {
-  for (size_t i = 0; i < shares_.size(); ++i) shares_[i].decoder = kGpuDecoders[i];
-  for (int row = 0; row < batch.rows; ++row) {
-    const std::optional<DecoderChoice> choice = choose_decoder(batch[row]);
-    (choice ? shares_[choice->decoder].rows : host_rows_).push_back(row);
-    if (choice && kGpuDecoders[choice->decoder]->is_slow) {
-      offers_.rows.push_back(row);
-      offers_.host_seconds.push_back(choice->estimate.host_seconds);
-      offers_.gpu_seconds.push_back(choice->estimate.gpu_seconds);
-    }
-  }
+  for (const GpuDecoder* decoder : kGpuDecoders) shares_.emplace_back(*decoder, batch);
+  choices_.reserve(batch.rows);
+  for (int row = 0; row < batch.rows; ++row) choices_.push_back(choose_decoder(batch[row]));
 }
 
-void DecodePlan::leave_to_host(const std::vector<int>& rows) {
-  std::vector<bool> is_left(batch_.rows);
-  for (const int row : rows) is_left.at(row) = true;
-  for (Share& share : shares_) {
-    const auto left = std::stable_partition(share.rows.begin(), share.rows.end(),
-                                            [&](int row) { return !is_left[row]; });
-    host_rows_.insert(host_rows_.end(), left, share.rows.end());
-    share.rows.erase(left, share.rows.end());
-  }
-}
-
-i64 DecodePlan::table_bytes() const {
-  i64 bytes = 0;
-  for (const Share& share : shares_) bytes += share.table_bytes();
-  return bytes;
-}
-
-int DecodePlan::start_table(u8* table) {
-  // The GPU read this memory last. Clearing it in one sweep claims it for the cache several times
-  // faster than the scattered writes below would.
-  std::memset(table_ = table, 0, table_bytes());
-  for (const Share& share : shares_) {
-    for (const int row : share.rows) {
-      const EncodedSample& file = batch_.files[row];
-      const i64 start = file.offset / kFileAlignment * kFileAlignment;
-      files_start_ = files_end_ ? lesser(files_start_, start) : start;
-      files_end_ =
-          greater(files_end_, divide_up(file.offset + file.size, kFileAlignment) * kFileAlignment);
+DecodePlan::Offers DecodePlan::offers() const {
+  Offers offers;
+  for (int row = 0; row < batch_.rows; ++row) {
+    if (const auto& choice = choices_[row]; choice && shares_[choice->decoder].is_slow()) {
+      offers.rows.push_back(row);
+      offers.host_seconds.push_back(choice->estimate.host_seconds);
+      offers.gpu_seconds.push_back(choice->estimate.gpu_seconds);
     }
   }
-  for (Share& share : shares_) {
-    share.table = table, table += share.table_bytes();
-    share.needs.resize(share.rows.size());
-    for (size_t i = 0; i < share.rows.size(); ++i) {
-      share.decoder->is_slow ? slow_.push_back({&share, i}) : describe(share, i);
+  return offers;
+}
+
+i64 DecodePlan::share_out(const std::vector<int>& left_to_host) {
+  for (const int row : left_to_host) choices_.at(row).reset();
+  for (int row = 0; row < batch_.rows; ++row) {
+    if (!choices_[row]) {
+      host_rows_.push_back(row);
+      continue;
     }
+    shares_[choices_[row]->decoder].add(row, choices_[row]->estimate);
+    const EncodedSample& file = batch_.files[row];
+    const i64 start = file.offset / kFileAlignment * kFileAlignment;
+    files_start_ = files_end_ ? lesser(files_start_, start) : start;
+    files_end_ =
+        greater(files_end_, divide_up(file.offset + file.size, kFileAlignment) * kFileAlignment);
+  }
+  for (const DecoderShare& share : shares_) table_bytes_ += share.table_bytes();
+  return table_bytes_;
+}
+
+int DecodePlan::use_table(u8* table) {
+  table_ = table;
+  for (DecoderShare& share : shares_) {
+    share.use_table(table, files_start_);
+    table += share.table_bytes();
+    for (size_t i = 0; share.is_slow() && i < share.rows().size(); ++i)
+      slow_.push_back({&share, i});
   }
   return slow_.size();
 }
 
-void DecodePlan::describe_slow(int number) { describe(*slow_[number].first, slow_[number].second); }
-
-void DecodePlan::describe(Share& share, int index) const {
-  const int row = share.rows[index];
-  share.image(index).file = batch_.files[row].offset - files_start_;
-  try {
-    Needs needs;
-    if (share.decoder->describe(batch_[row], share.image(index), share.progress(index), needs)) {
-      share.needs[index] = std::move(needs);
-    }
-  } catch (const BadSample&) {
-    // The host's decoder will find the same fault, and report it.
-  }
-}
-
 std::vector<int> DecodePlan::host_rows() const {
-  std::vector<int> rows = host_rows_;
-  for (const Share& share : shares_) {
-    for (size_t i = 0; i < share.rows.size(); ++i) {
-      if (!share.needs[i]) rows.push_back(share.rows[i]);
-    }
-  }
-  std::sort(rows.begin(), rows.end());
-  return rows;
+  return merged(host_rows_, shares_, &DecoderShare::turned_down);
 }
 
 std::vector<int> DecodePlan::decoders_in_use() const {
   std::vector<int> decoders;
   for (size_t i = 0; i < shares_.size(); ++i) {
-    const auto& needs = shares_[i].needs;
-    if (std::any_of(needs.begin(), needs.end(), [](const auto& own) { return own.has_value(); })) {
-      decoders.push_back(i);
-    }
+    if (shares_[i].rows().size() > shares_[i].turned_down().size()) decoders.push_back(i);
   }
   return decoders;
 }
 
-// Gives each image its memory and its groups of threads. Returns how many groups each split has.
-std::array<u32, kMostSplits> DecodePlan::lay_out(const Share& share, LaunchList& list,
-                                                 i64& scratch_bytes) const {
-  std::array<u32, kMostSplits> groups{};
-  for (size_t i = 0; i < share.rows.size(); ++i) {
-    const std::optional<Needs>& needs = share.needs[i];
-    for (int split = 0; split < kMostSplits; ++split) {
-      reinterpret_cast<u32*>(share.table + share.firsts_offset(split))[i] = groups[split];
-      if (needs) groups[split] += needs->groups[split];
-    }
-    if (!needs) continue;
-    share.image(i).scratch = std::exchange(scratch_bytes, scratch_bytes + needs->scratch_bytes);
-    if (needs->details.empty()) continue;
-    share.image(i).details = list.add_table(needs->details.data(), needs->details.size()).first;
-  }
-  return groups;
-}
-
 void DecodePlan::add_launches(LaunchList& list, const DecoderKernels& kernels, GpuPlace target) {
   const std::vector<int> in_use = decoders_in_use();
-  std::vector<std::array<u32, kMostSplits>> groups;
-  i64 most_scratch_bytes = 0;  // The decoders run one after another, so they share that memory.
-  for (const int decoder : in_use) {
-    i64 scratch_bytes = 0;
-    groups.push_back(lay_out(shares_[decoder], list, scratch_bytes));
-    most_scratch_bytes = greater(most_scratch_bytes, scratch_bytes);
-  }
-  const GpuPlace files = list.reserve_workspace(files_end_ - files_start_);
-  const GpuPlace table = list.reserve_workspace(table_bytes());
-  const GpuPlace scratch = list.reserve_workspace(most_scratch_bytes);
-  const auto address = [](const u8* pinned) { return reinterpret_cast<u64>(pinned); };
+  i64 scratch_bytes = 0;  // The decoders run one after another, so they share that memory.
+  for (const int decoder : in_use)
+    scratch_bytes = greater(scratch_bytes, shares_[decoder].reserve(list));
+  const i64 file_bytes = files_end_ - files_start_;
+  const GpuPlace files = list.reserve_workspace(file_bytes),
+                 table = list.reserve_workspace(table_bytes_);
+  const GpuPlace scratch = list.reserve_workspace(scratch_bytes);
 
   list.add_input([=](const GpuRun& run) {
-    run.driver.copy(run.address(files), address(batch_.buffer + files_start_),
-                    files_end_ - files_start_, run.stream);
-    run.driver.copy(run.address(table), address(table_), table_bytes(), run.stream);
+    run.driver.copy(run.address(files), address_of(batch_.buffer + files_start_), file_bytes,
+                    run.stream);
+    for (const int decoder : in_use) shares_[decoder].finish_table();
+    run.driver.copy(run.address(table), address_of(table_), table_bytes_, run.stream);
   });
   list.add_input([=](const GpuRun& run) {
-    for (size_t n = 0; n < in_use.size(); ++n) {
-      const Share& share = shares_[in_use[n]];
-      const u64 there = run.address(table) + (share.table - table_),
-                progress = share.progress_offset();
-      for (size_t i = 0; i < share.decoder->phases.size(); ++i) {
-        const Phase& phase = share.decoder->phases[i];
-        run.driver.launch(
-            kernels.at(n).at(i), groups[n][phase.split], phase.threads, run.stream,
-            {there + share.firsts_offset(phase.split), share.rows.size(), there, there + progress,
-             run.address(files), run.device_tables, run.address(scratch), run.address(target)});
-      }
-      run.driver.copy(address(share.table) + progress, there + progress,
-                      share.firsts_offset(0) - progress, run.stream);
+    for (size_t i = 0; i < in_use.size(); ++i) {
+      const DecoderShare& share = shares_[in_use[i]];
+      const u64 own_table = run.address(table) + (share.table() - table_);
+      share.queue(run, kernels.at(i),
+                  {run.address(files), own_table, run.address(scratch), run.address(target)});
     }
   });
 }
 
 std::vector<int> DecodePlan::failed_rows() const {
-  std::vector<int> rows;
-  for (const Share& share : shares_) {
-    for (size_t i = 0; i < share.rows.size(); ++i) {
-      const GpuProgress& progress = share.progress(i);
-      if (share.needs[i] && (progress.unfinished || progress.irregular))
-        rows.push_back(share.rows[i]);
-    }
-  }
-  std::sort(rows.begin(), rows.end());
-  return rows;
+  return merged({}, shares_, &DecoderShare::failed_rows);
 }
 
 }  // namespace rocal

@@ -1,25 +1,9 @@
 // Shares out a batch's files among the GPU's decoders, and launches those.
-//
-// It is used in the order of its methods. Whatever it does not take is left to the host.
 #pragma once
 
-#include "cpu/gpu/decoders/gpu_decoder.h"
-#include "cpu/gpu/launch_list.h"
+#include "cpu/gpu/decoder_share.h"
 
 namespace rocal {
-
-// Some files that lie in one buffer, and the pixels that are wanted of each.
-struct DecodeBatch {
-  const u8* buffer;
-  const EncodedSample* files;
-  const DecodeSample* samples;
-  int rows;
-  PixelType type;
-
-  ImageFile operator[](int row) const {
-    return {{buffer + files[row].offset, files[row].size}, files[row].header, samples[row], type};
-  }
-};
 
 // The number in kGpuDecoders of the one that takes a file, going by its header.
 struct DecoderChoice {
@@ -31,6 +15,7 @@ std::optional<DecoderChoice> choose_decoder(const ImageFile& file);
 // For each decoder that is in use, its kernels' handles.
 using DecoderKernels = std::vector<std::vector<u64>>;
 
+// It is used in the order of its methods. Whatever it does not take is left to the host.
 class DecodePlan {
  public:
   // The files that a slow decoder takes, which the host might do as well.
@@ -43,16 +28,13 @@ class DecodePlan {
   explicit DecodePlan(const DecodeBatch& batch);
   DecodePlan(const DecodePlan&) = delete;
 
-  const Offers& offers() const { return offers_; }
-  void leave_to_host(const std::vector<int>& rows);
+  Offers offers() const;
+  // Gives the decoders all files that they take but these. Returns the size of their tables.
+  i64 share_out(const std::vector<int>& left_to_host);
 
-  // For each decoder, the table has every image, every progress, and for each split the number of
-  // each image's first group of threads.
-  i64 table_bytes() const;
-  // Describes the files that are quick to describe. Returns how many others there are.
-  int start_table(u8* table);
-  // Describes one of those others, on any thread.
-  void describe_slow(int number);
+  // Returns how many files must now be described, which any threads may do.
+  int use_table(u8* table);
+  void describe(int number) { slow_[number].first->describe(slow_[number].second); }
 
   std::vector<int> host_rows() const;
   std::vector<int> decoders_in_use() const;
@@ -63,37 +45,13 @@ class DecodePlan {
   std::vector<int> failed_rows() const;
 
  private:
-  // One decoder's files, and its part of the table.
-  struct Share {
-    const GpuDecoder* decoder;
-    std::vector<int> rows;
-    std::vector<std::optional<Needs>> needs;  // Nothing for a file that it has turned down.
-    u8* table;
-
-    i64 progress_offset() const { return rows.size() * decoder->image_bytes; }
-    i64 firsts_offset(int split) const {
-      return progress_offset() + rows.size() * (decoder->progress_bytes + split * sizeof(u32));
-    }
-    i64 table_bytes() const { return divide_up<i64>(firsts_offset(kMostSplits), 16) * 16; }
-    GpuImage& image(int i) const {
-      return *reinterpret_cast<GpuImage*>(table + i * decoder->image_bytes);
-    }
-    GpuProgress& progress(int i) const {
-      return *reinterpret_cast<GpuProgress*>(table + progress_offset() +
-                                             i * decoder->progress_bytes);
-    }
-  };
-
-  void describe(Share& share, int index) const;
-  std::array<u32, kMostSplits> lay_out(const Share& share, LaunchList& list,
-                                       i64& scratch_bytes) const;
-
   const DecodeBatch batch_;
-  std::array<Share, kGpuDecoders.size()> shares_;
+  std::vector<std::optional<DecoderChoice>> choices_;  // By row.
+  std::vector<DecoderShare> shares_;                   // By decoder.
   std::vector<int> host_rows_;
-  Offers offers_;
-  std::vector<std::pair<Share*, int>> slow_;
+  std::vector<std::pair<DecoderShare*, int>> slow_;
   u8* table_ = nullptr;
+  i64 table_bytes_ = 0;
   i64 files_start_ = 0, files_end_ = 0;  // The range of the buffer that is uploaded.
 };
 

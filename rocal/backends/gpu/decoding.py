@@ -43,12 +43,7 @@ class Decoding:
             return
         launches = self._launches
         plan = self._plan = _native.DecodePlan(batch)
-        if offers := plan.offers():
-            rows, host_seconds, gpu_seconds = offers
-            chosen = self._balance.for_host(host_seconds, gpu_seconds, spare_seconds)
-            plan.leave_to_host(rows[chosen].tolist())
-            self._expected_seconds = float(host_seconds[chosen].sum())
-        table = launches.pinned(plan.table_bytes())
+        table = launches.pinned(plan.share_out(self._chosen_for_host(plan, spare_seconds)))
         if job := plan.describe(table.address, (self._task, table)):
             yield from self._backend.run_job(job, [self._task.node], reads=True)
         self.host_rows = plan.host_rows()
@@ -104,6 +99,14 @@ class Decoding:
         """By row, if the task's images are those of `rows`."""
         bad = BadSamples(self._failures).by_sequence(len(self._task.samples) // len(rows))
         return {rows[row]: fault for row, fault in bad.faults.items()}
+
+    def _chosen_for_host(self, plan: _native.DecodePlan, spare_seconds: float) -> list[int]:
+        if not (offers := plan.offers()):
+            return []
+        rows, host_seconds, gpu_seconds = offers
+        chosen = self._balance.for_host(host_seconds, gpu_seconds, spare_seconds)
+        self._expected_seconds = float(host_seconds[chosen].sum())
+        return [*map(int, rows[chosen])]
 
     def _kernels(self, decoder: int) -> list[int]:
         module = self._launches.gpu.module(SOURCES[decoder], lambda: SOURCES[decoder])

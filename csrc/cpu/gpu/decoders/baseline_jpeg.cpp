@@ -15,14 +15,35 @@ i64 mcu_count(const ImageHeader& header) {
   return mcus_along(header, header.scan, kY) * mcus_along(header, header.scan, kX);
 }
 
+// No less than `share_out` will reserve.
+i64 most_scratch_bytes(const ImageFile& file) {
+  constexpr i64 kPadding = 4096;  // Of all its arrays.
+  const JpegScan& scan = file.header.scan;
+  const int *const full = scan.components[0].sampling, *const size = file.sample.size;
+  const bool transposed = file.sample.orientation >= 5;
+  // Its stream, its pieces and its chunks' counts.
+  i64 bytes = file.bytes.size() + file.bytes.size() / 28 + sizeof(HuffmanTables) + kPadding;
+  i64 blocks_of_an_mcu = 0;
+  for (int c = 0; c < scan.component_count; ++c) {
+    const int* const own = scan.components[c].sampling;
+    blocks_of_an_mcu += own[kY] * own[kX];
+    // A plane has whole blocks, around the window's samples and their neighbours.
+    const auto side = [&](int axis) {
+      return i64{size[axis ^ transposed] >> (full[axis] / 2 - own[axis] / 2)} + 18;
+    };
+    if (c < file.type.channels()) bytes += side(kY) * side(kX);
+  }
+  // Each block has its start and its DC sum, and each MCU may start a restart interval.
+  return bytes + mcu_count(file.header) * (6 * blocks_of_an_mcu + 4);
+}
+
 std::optional<Estimate> estimate(const ImageFile& file) {
   if (!is_plain_jpeg(file) || !file.header.scan.start) return {};
   if (const i64 interval = file.header.scan.restart_interval) {
     const i64 intervals = divide_up(mcu_count(file.header), interval);
     if (intervals > 1 && file.bytes.size() / intervals > kMaxMeanIntervalBytes) return {};
   }
-  // Its stream, the window's planes, and 6 bytes for each block.
-  return Estimate{file.bytes.size() + file.type.bytes() * file.window_pixels() + file.pixels() / 3};
+  return Estimate{most_scratch_bytes(file)};
 }
 
 // For a file that is said to start `lead` bytes before it does.

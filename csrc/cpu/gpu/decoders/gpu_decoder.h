@@ -28,7 +28,7 @@ struct ImageFile {
 
 // What a file will roughly take, going by its header.
 struct Estimate {
-  i64 scratch_bytes;
+  i64 scratch_bytes;                // A decoder that is not slow gets no more than this.
   float host_seconds, gpu_seconds;  // Alone: on one core, and on an idle GPU.
 };
 
