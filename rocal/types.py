@@ -13,13 +13,18 @@ class _Choice(StrEnum):
     """A set of constants, each of which a user may also give as a string."""
 
     @classmethod
+    def _usual(cls) -> list[Self]:
+        """The members that an argument takes, unless it lists others."""
+        return list(cls)
+
+    @classmethod
     def _parse(
         cls, value: object, argument: str, allowed: Iterable[Self] = (), default: Self | None = None
     ) -> Self:
         """The member that a user means by a constant, its name or its value, in any case."""
         if value is None and default is not None:
             return default
-        members = list(allowed or cls)
+        members = list(allowed or cls._usual())
         if isinstance(value, type) and issubclass(value, np.generic):
             value = np.dtype(value)
         text = str(value).removeprefix("torch.").upper()
@@ -105,6 +110,11 @@ class Color(_Choice):
     GRAY = "GRAY"
     RGB_PLANAR = "RGB_PLANAR"
     RAW = "RAW"  # One channel of stored values: palette indices or grey levels.
+    UNCHANGED = "UNCHANGED"  # The file's own, however many. Only the image decoders take it.
+
+    @classmethod
+    def _usual(cls) -> list[Self]:
+        return [member for member in cls if member != cls.UNCHANGED]
 
 
 class DecodeSize(_Choice):
@@ -162,7 +172,7 @@ class ScalingMode(_Choice):
 
 
 class Interpolation(_Choice):
-    """In rocAL's order: the numbers 0 to 5 mean these too."""
+    """The first six are in rocAL's order: the numbers 0 to 5 mean them too."""
 
     NEAREST_NEIGHBOR = "nearest"
     LINEAR = "linear"
@@ -170,6 +180,8 @@ class Interpolation(_Choice):
     LANCZOS = "lanczos"
     GAUSSIAN = "gaussian"
     TRIANGULAR = "triangular"
+    BOX = "box"
+    HAMMING = "hamming"
 
 
 class ExternalSourceMode(_Choice):
@@ -213,7 +225,7 @@ FLOAT = FLOAT32 = DType.FLOAT32
 FLOAT64 = DType.FLOAT64
 NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW = Layout
 XYWH, LTRB = RoiType
-RGB, BGR, GRAY, RGB_PLANAR, RAW = Color
+RGB, BGR, GRAY, RGB_PLANAR, RAW, UNCHANGED = Color
 MAX_SIZE, USER_GIVEN_SIZE, MOST_FREQUENT_SIZE, MAX_SIZE_ORIG, USER_GIVEN_SIZE_ORIG = DecodeSize
 DECODER_TJPEG, DECODER_OPENCV, DECODER_ROCJPEG, DECODER_VIDEO_FFMPEG_SW, DECODER_VIDEO_ROCDECODE = (
     DecoderType

@@ -5,12 +5,17 @@
 
 namespace rocal {
 
-constexpr bool kLinearWarp = Stage::kFilter != Filter::nearest;
+constexpr bool kLinearWarp = Stage::kFilter == Filter::triangle;
 
-ROCAL_INLINE WarpTaps warp_taps(const BlockWork& work, int y, int x) {
+ROCAL_INLINE auto warp_taps(const BlockWork& work, int y, int x) {
   const int height = work.sample.source_size[kY], width = work.sample.source_size[kX];
   const float* const map_args = work.args + Stage::kGatherArg + kImageChannels;
-  return WarpTaps::at(Stage::map(y, x, height, width, map_args), kLinearWarp, height, width);
+  const Point point = Stage::map(y, x, height, width, map_args);
+  if constexpr (Stage::kFilter == Filter::cubic) {
+    return CubicTaps::at(point, height, width);
+  } else {
+    return WarpTaps::at(point, kLinearWarp, height, width);
+  }
 }
 
 ROCAL_INLINE float warp_channel(const BlockWork& work, const WarpTaps& taps, int c) {
@@ -23,6 +28,17 @@ ROCAL_INLINE float warp_channel(const BlockWork& work, const WarpTaps& taps, int
     return offset == kOutside ? fill[c] : load_element<Stage::Source>(channel + offset);
   };
   return kLinearWarp ? taps.blend(corner(0), corner(1), corner(2), corner(3)) : corner(0);
+}
+
+ROCAL_INLINE float warp_channel(const BlockWork& work, const CubicTaps& taps, int c) {
+  if (!taps.inside) return work.args[Stage::kGatherArg + c];
+  const StageSample& sample = work.sample;
+  const u8* const channel = work.source + work.source_offset(0, c);
+  return taps.blend([&](int k, int j) {
+    const u32 offset = taps.offset(k, j, sample.source_size[kY], sample.source_size[kX],
+                                   sample.source_row_bytes, work.source_offset(1, 0));
+    return load_element<Stage::Source>(channel + offset);
+  });
 }
 
 }  // namespace rocal

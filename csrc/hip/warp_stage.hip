@@ -6,7 +6,7 @@ namespace rocal {
 
 struct Warping {
   static ROCAL_INLINE void pixel(const BlockWork& work, int y, int x, Pixel<kChannels>& pixel) {
-    const WarpTaps taps = warp_taps(work, y, x);
+    const auto taps = warp_taps(work, y, x);
     ROCAL_UNROLL
     for (int c = 0; c < kChannels; ++c) pixel[c] = warp_channel(work, taps, c);
   }

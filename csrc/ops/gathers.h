@@ -42,6 +42,21 @@ ROCAL_INLINE float matrix_row(const float* row, int y, int x) {
 // args: a matrix's rows for x and for y, to be applied to (x, y, 1).
 ROCAL_MAP(affine_map) { return {matrix_row(args + 3, y, x), matrix_row(args, y, x)}; }
 
+// Whether a point lies on one of the source's pixels, each of which is a square of side 1.
+ROCAL_INLINE bool is_on_source(Point point, int height, int width) {
+  return (point.y >= -0.5f) & (point.y < height - 0.5f) & (point.x >= -0.5f) &
+         (point.x < width - 0.5f);
+}
+
+// args: the same. With a linear filter and hard edges it gives Pillow's rim, where the outermost
+// pixels keep their values as far as their squares reach.
+ROCAL_MAP(clamped_affine_map) {
+  const Point point = affine_map(y, x, height, width, args);
+  const float column = saturate(point.x, 0, width - 1);
+  return {saturate(point.y, 0, height - 1),
+          is_on_source(point, height, width) ? column : kNowhere.x};
+}
+
 // args: the same, and the row for the divisor.
 ROCAL_MAP(projective_map) {
   const float divisor = matrix_row(args + 6, y, x), scale = 1 / divisor;
@@ -85,7 +100,8 @@ ROCAL_MAP(jitter_map) {
 }
 
 #define ROCAL_FOR_EACH_MAP(X) \
-  X(affine_map) X(projective_map) X(fish_eye_map) X(lens_map) X(barrel_map) X(jitter_map)
+  X(affine_map)               \
+  X(clamped_affine_map) X(projective_map) X(fish_eye_map) X(lens_map) X(barrel_map) X(jitter_map)
 
 constexpr u32 kOutside = ~0u;
 
@@ -113,6 +129,54 @@ struct WarpTaps {
                            float bottom_right) const {
     return interpolate(interpolate(top_left, top_right, across),
                        interpolate(bottom_left, bottom_right, across), down);
+  }
+};
+
+// The 4x4 source pixels around a point, as Pillow's bicubic transform takes them. Taps past an edge
+// repeat it, and a point that is not `inside` takes the fill, whatever the warp's Edges.
+struct CubicTaps {
+  static constexpr int kTaps = 4;
+
+  bool inside;
+  int top, left;
+  float down[kTaps], across[kTaps];  // The weights of the rows and of the columns.
+
+  static ROCAL_INLINE CubicTaps at(Point point, int height, int width) {
+    const float y = saturate(point.y, -2, height + 1), x = saturate(point.x, -2, width + 1);
+    const float row = floor_of(y), column = floor_of(x);
+    CubicTaps taps = {is_on_source(point, height, width), int(row) - 1, int(column) - 1, {}, {}};
+    weigh(y - row, taps.down);
+    weigh(x - column, taps.across);
+    return taps;
+  }
+
+  // In bytes, for the tap in row k and column j.
+  ROCAL_INLINE u32 offset(int k, int j, int height, int width, u32 row_bytes,
+                          u32 column_bytes) const {
+    return clamp(top + k, 0, height - 1) * row_bytes + clamp(left + j, 0, width - 1) * column_bytes;
+  }
+
+  // `tap(k, j)` is the value in row k and column j.
+  template <class Tap>
+  ROCAL_INLINE float blend(Tap tap) const {
+    float value = 0;
+    ROCAL_UNROLL_FEW
+    for (int j = 0; j < kTaps; ++j) {
+      float sum = 0;
+      ROCAL_UNROLL_FEW
+      for (int k = 0; k < kTaps; ++k) sum = multiply_add(down[k], tap(k, j), sum);
+      value = multiply_add(across[j], sum, value);
+    }
+    return value;
+  }
+
+ private:
+  // Keys' kernel with a = -1, which is sharper than the one that Pillow resizes with. The point is
+  // `t` of the way from the second tap to the third.
+  static ROCAL_INLINE void weigh(float t, float* weights) {
+    const float rest = 1 - t, both = t * rest;
+    weights[0] = -both * rest, weights[1] = multiply_add(both, rest, rest);
+    weights[2] = multiply_add(both, t, t), weights[3] = -both * t;
   }
 };
 

@@ -6,9 +6,20 @@
 namespace rocal {
 
 // The last two are for bytes, and have their weights rounded as Pillow's are.
-enum class Filter { nearest, triangle, cubic, lanczos, gaussian, byte_cubic, byte_lanczos };
+enum class Filter {
+  nearest,
+  triangle,
+  cubic,
+  lanczos,
+  gaussian,
+  box,
+  hamming,
+  byte_cubic,
+  byte_lanczos
+};
 
 ROCAL_INLINE double filter_radius(Filter filter) {
+  if (filter == Filter::box) return 0.5;
   return filter == Filter::lanczos ? 3 : filter == Filter::cubic ? 2 : 1;
 }
 
@@ -23,6 +34,10 @@ ROCAL_INLINE double filter_weight(Filter filter, double distance) {
       return t == 0 ? 1 : 3 * sine(kPi * t) * sine(kPi * t / 3) / (kPi * kPi * t * t);
     case Filter::gaussian:
       return exponential(-4 * t * t);
+    case Filter::box:
+      return distance > -0.5;
+    case Filter::hamming:
+      return t == 0 ? 1 : sine(kPi * t) / (kPi * t) * (0.54 + 0.46 * sine(kPi * (t + 0.5)));
     default:
       return 1 - t;
   }
@@ -53,7 +68,7 @@ class AxisFilter {
       return (2 * i64{position} + 1) * source_size_ / (2 * i64{scaled_size_});
     }
     const double centre = (position + 0.5) * ratio_ - 0.5;
-    const int start = ceiling(centre - filter_radius(filter_) * width_);
+    const int start = first_tap(centre);
     const int count = taps();
     const int first = clamp(start, 0, source_size_ - count);
     for (int k = 0; k < count; ++k) weights[k * stride] = 0;
@@ -94,6 +109,12 @@ class AxisFilter {
       const double exact = filter_weight(filter_, (tap - centre) / width_) / total * kOne;
       weights[(tap - begin) * stride] = static_cast<int>(exact + (exact < 0 ? -0.5 : 0.5)) / kOne;
     }
+  }
+
+  // A pixel that lies just between two boxes belongs to the earlier one, as in Pillow.
+  ROCAL_INLINE int first_tap(double centre) const {
+    if (filter_ == Filter::box) return int(centre + 0.5 - 0.5 * width_ + 0.5);
+    return ceiling(centre - filter_radius(filter_) * width_);
   }
 
   ROCAL_INLINE int span() const { return ceiling(2 * filter_radius(filter_) * width_); }

@@ -140,5 +140,5 @@ def _lower_gather(node: Node, move: Gather, args: Arguments) -> GatherSpec:
         first = args.add(node, (move.fill or 0.0, *move.weights))
         edges = "reflect" if move.fill is None else "hard"
         return GatherSpec("convolve", edges=edges, taps=move.taps, first_arg=first)
-    first, filter = args.add(node, move.fill + move.args), "triangle" if move.linear else "nearest"
-    return GatherSpec("warp", filter, map=move.map, edges=move.edges, first_arg=first)
+    first = args.add(node, move.fill + move.args)
+    return GatherSpec("warp", move.filter, map=move.map, edges=move.edges, first_arg=first)

@@ -137,7 +137,7 @@ class Warp:
     map: str  # A function in csrc/ops/gathers.h.
     args: tuple[Arg, ...]
     fill: Fill
-    linear: bool
+    filter: str  # "nearest", "triangle" or "cubic".
     edges: str = "hard"
     resizes: bool = False
     size: Callable[[Rows, Array], Array] = lambda rows, sizes: sizes
@@ -160,7 +160,7 @@ class Warp:
             else (as_for(node, arg) if callable(arg) else arg)
             for arg in self.args
         )
-        return replace(self, args=args, fill=fill, linear=False, size=as_for(node, self.size))
+        return replace(self, args=args, fill=fill, filter="nearest", size=as_for(node, self.size))
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,6 +61,8 @@ STAGES = [
     stage("bfloat16 NCHW 1", "uint16 NCHW 1", "convolve", taps=(5, 23), edges="reflect"),
     warp("uint8 NHWC 3", "uint8 NHWC 3", "affine", "triangle", steps=MIX, other="uint8 NHWC 3"),
     warp("int8 NHWC 3", "float32 NCHW 3", "projective", "triangle", edges="soft"),
+    warp("uint8 NHWC 3", "uint8 NHWC 3", "affine", "cubic"),
+    warp("uint8 NHWC 3", "uint8 NHWC 3", "clamped_affine", "triangle"),
     warp("uint8 NHWC 3", "uint8 NHWC 1", "fish_eye", "nearest"),
     warp("float32 NCHW 3", "float32 NHWC 3", "lens", "triangle"),
     warp("uint16 NHWC 1", "uint16 NHWC 3", "barrel", "nearest"),
@@ -71,6 +73,7 @@ STAGES = [
     stage("uint16 NHWC 1024", "uint8 NCHW 1024", "copy", CHANNEL_STEPS, "int8 NCHW 1024", True),
     stage("uint16 NCHW 5", "float16 NHWC 5", "resample", NORMALIZE, filter="cubic"),
     stage("float32 NHWC 2", "float32 NHWC 2", "convolve", taps=(127, 127), edges="reflect"),
+    warp("uint16 NHWC 13", "float32 NCHW 13", "projective", "cubic"),
     warp("uint8 NHWC 224", "float32 NCHW 224", "affine", "triangle", steps=(OWN_STEP, *NORMALIZE)),
 ]
 SOURCES = {

@@ -200,7 +200,7 @@ class RandomGraph:
         }
 
     def warping(self, images):
-        kind = self.pick(["nearest", "linear"])
+        kind = self.pick(["nearest", "linear", "cubic"])
         return {"interpolation_type": kind, "fill_value": self.number(0, 9, images)}
 
     def destination(self):

@@ -158,6 +158,8 @@ void bind_enums(py::module_& module) {
       .value("cubic", Filter::cubic)
       .value("lanczos", Filter::lanczos)
       .value("gaussian", Filter::gaussian)
+      .value("box", Filter::box)
+      .value("hamming", Filter::hamming)
       .value("byte_cubic", Filter::byte_cubic)
       .value("byte_lanczos", Filter::byte_lanczos);
 #define ROCAL_ELEMENT(name) .value(#name, ElementId::name)

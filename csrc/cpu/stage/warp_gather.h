@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "cpu/stage/byte_pixels.h"
+#include "cpu/stage/warp_cubic.h"
 #include "cpu/stage/warp_memory.h"
 
 namespace rocal {
@@ -21,6 +22,7 @@ class WarpGather {
         memory_(picks() ? WarpMemory::of(call) : nullptr),
         words_(4 * count_),
         corners_(pixels_ ? 0 : 4 * kChannels * count_) {
+    if (call.stage.gather.filter == Filter::cubic) cubic_.emplace(call);
     // The processor cannot guess a warp's way through its source, which may well fit in cache.
     const StageSample& sample = call.sample;
     if (sample.source_size[kY] * sample.source_row_bytes > kCachedBytes) return;
@@ -46,6 +48,10 @@ class WarpGather {
       u8* const picked = reinterpret_cast<u8*>(words_.data());
       pick(y, picked);
       return kChannels == 3 ? Simd::load_rgb(picked, row) : Simd::load_grey(picked, row);
+    }
+    if (cubic_) {
+      find_points(y);
+      return (*cubic_)(points_.data(), row);
     }
     if (pixels_) return blend_bytes(y, row);
     call_.stage.gather.filter == Filter::nearest ? sample<false>(y, row) : sample<true>(y, row);
@@ -81,15 +87,19 @@ class WarpGather {
     }
   }
 
-  // Turns a row's points into shares, and finds the first corner of each: its offset, top and left.
-  template <bool kLinear>
-  void locate(int y) {
+  void find_points(int y) {
 #define ROCAL_CASE(name)                \
   case MapId::name:                     \
     Simd::apart([=] { map<name>(y); }); \
     break;
     switch (call_.stage.gather.map) { ROCAL_FOR_EACH_MAP(ROCAL_CASE) }
 #undef ROCAL_CASE
+  }
+
+  // Turns a row's points into shares, and finds the first corner of each: its offset, top and left.
+  template <bool kLinear>
+  void locate(int y) {
+    find_points(y);
     const int height = call_.sample.source_size[kY], width = call_.sample.source_size[kX];
     const u32 row_bytes = call_.sample.source_row_bytes,
               pixel_bytes = column_bytes(call_.stage.source);
@@ -202,6 +212,7 @@ class WarpGather {
   WarpMemory* const memory_;
   std::vector<u32> words_;
   std::vector<float> corners_;
+  std::optional<CubicWarp<kChannels, Simd>> cubic_;
 };
 
 }  // namespace rocal

@@ -39,6 +39,8 @@ _FILTERS = {
     Interpolation.LANCZOS: "lanczos",
     Interpolation.GAUSSIAN: "gaussian",
     Interpolation.TRIANGULAR: "triangle",
+    Interpolation.BOX: "box",
+    Interpolation.HAMMING: "hamming",
 }
 # What Pillow, torchvision and timm call them. Their bilinear antialiases.
 _OTHER_NAMES = {"bilinear": "triangular", "bicubic": "cubic", "nearest_exact": "nearest"}

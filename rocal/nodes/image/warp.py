@@ -37,7 +37,11 @@ __all__ = [
 
 Points = Sequence[Sequence[PerSample]]
 
-_KINDS = (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
+_FILTERS = {
+    Interpolation.NEAREST_NEIGHBOR: "nearest",
+    Interpolation.LINEAR: "triangle",
+    Interpolation.CUBIC: "cubic",
+}
 _TO_EDGES = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])  # From pixel centres.
 
 
@@ -49,10 +53,10 @@ def warp(
     interpolation_type: Interpolation | str | int | None = None,
     fill_value: PerChannel = 0,
 ) -> Warp:
-    kind = interpolation(interpolation_type, Interpolation.LINEAR, _KINDS)
+    kind = interpolation(interpolation_type, Interpolation.LINEAR, _FILTERS)
     levels = per_channel("fill_value", fill_value, channels_of(images))
     fill = tuple(level.then(lambda value: value + black(images.info.dtype)) for level in levels)
-    return Warp(map, args, fill, linear=kind == Interpolation.LINEAR)
+    return Warp(map, args, fill, _FILTERS[kind])
 
 
 def affine(images: Edge, matrix: Callable[[Rows], Array], **options: Any) -> Warp:
@@ -80,6 +84,18 @@ def about(matrix: Array, centres: Array) -> Array:
     xy = centres[::-1].T
     matrix[:, :2, 2] += xy - matrix[:, :2, 0] * xy[:, :1] - matrix[:, :2, 1] * xy[:, 1:]
     return matrix
+
+
+def turning_shearing_shifting(
+    rows: Rows, sizes: Array, degrees: Array, shears: Array, shifts: Array
+) -> Array:
+    """For the policies, in which each row does one of the three at most. A turn is about the
+    middle, and a shear about the top left corner. `shears` and `shifts` are [2, N], with x first.
+    """
+    result = about(turning(rows, degrees), (sizes - 1) / 2)
+    result[:, [0, 1], [1, 0]] += shears.T
+    result[:, :2, 2] += (shears / 2 + shifts).T
+    return result
 
 
 def _to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
@@ -128,9 +144,10 @@ def warp_affine(
     Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
     or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
-    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
-    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+    `interpolation_type` is LINEAR, the default, nearest, or cubic, which is the filter of Pillow's
+    bicubic `transform`. What lies outside is `fill_value`: one number or one for each channel, from
+    0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and `dest_height`
+    move the right and the bottom edge; 0 keeps the input's.
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.
@@ -169,8 +186,8 @@ def lens_correction(
     Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
     the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
 
-    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
-    fill over one pixel. Of the annotations, only mask images can follow.
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but with LINEAR the picture fades
+    into the fill over one pixel. Of the annotations, only mask images can follow.
     """
     camera: Sequence[Arg] = [Columns(4, lambda rows: _plain_camera(rows[images]))]
     if camera_matrix is not None:
@@ -239,7 +256,7 @@ def perspective(
 ) -> list[Move]:
     """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
+    `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
     """
     starts = fixed_list("start_points", start_points, 8)
     ends = fixed_list("end_points", end_points, 8)

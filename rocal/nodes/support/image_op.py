@@ -101,7 +101,7 @@ def _check_keeps_ids(moves: Iterable[Move], target: DType) -> None:
             for own in move.moves:
                 _check_keeps_ids(own, target)
         elif (isinstance(move, Resample) and (move.filter != "nearest" or move.antialias)) or (
-            isinstance(move, Warp) and move.linear
+            isinstance(move, Warp) and move.filter != "nearest"
         ):
             raise ArgumentError(
                 "its input is int64 class ids, which interpolation would mix. Use "
