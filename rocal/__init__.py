@@ -37,6 +37,7 @@ __all__ = [
     "fn",
     "limits",
     "pipeline_def",
+    "presets",
     "samplers",
     "types",
 ]
@@ -44,7 +45,7 @@ __all__ = [
 # The processes that decode video and fetch objects import this package, and need none of these.
 if _typing.TYPE_CHECKING:
     from rocal import decoders as decoders
-    from rocal import fn, samplers
+    from rocal import fn, presets, samplers
     from rocal import random as random
     from rocal import readers as readers
     from rocal.graph.info import TensorInfo
@@ -54,6 +55,7 @@ if _typing.TYPE_CHECKING:
 
 _SUBMODULES = ("decoders", "errors", "fn", "pipeline", "random", "readers", "samplers", "tensor")
 _ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
+    "presets": "rocal.presets",
     "TensorInfo": "rocal.graph.info",
     "Edge": "rocal.graph.node",
     "Pipeline": "rocal.pipeline",

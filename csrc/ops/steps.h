@@ -11,7 +11,7 @@
   X(scale_shift) X(affine) X(normalize) X(standardize) X(add) X(log_one_plus)       \
   X(round_down) X(round_uint8) X(round_int8) X(round_uint16) X(round_float16)       \
   X(round_bfloat16) X(round_int64) X(gamma) X(scale_from_mean) X(solarize)          \
-  X(posterize) X(autocontrast) X(equalize) X(divide_into)
+  X(solarize_add) X(posterize) X(autocontrast) X(equalize) X(divide_into)
 
 #define ROCAL_FOR_EACH_STEP(X)                                                      \
   ROCAL_FOR_EACH_LEVELWISE_STEP(X)                                                  \

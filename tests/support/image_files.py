@@ -87,3 +87,14 @@ def assert_same_outcomes(actual, expected):
     for number, (a, e) in enumerate(zip(actual, expected, strict=True)):
         assert type(a) is type(e), (number, a, e)
         assert np.array_equal(a, e), number
+
+
+def save_tiffs(folder, images, planar=False, **options):
+    for index, image in enumerate(images):
+        layout = {"planarconfig": "separate" if planar else "contig"} if image.shape[2] > 1 else {}
+        stored = image.transpose(2, 0, 1) if planar else image
+        path = folder / f"{index}.tif"
+        tifffile.imwrite(
+            path, stored if layout else image[..., 0], photometric="minisblack", **layout, **options
+        )
+    return folder

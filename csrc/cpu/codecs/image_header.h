@@ -27,6 +27,7 @@ struct ImageHeader {
   int orientation;     // EXIF's 1 to 8.
   int bits;            // Of a sample, in formats that can have more than 8. Otherwise 0.
   int max_sampling;    // JPEG: the largest sampling factor.
+  int components;      // JPEG: 1 for grey.
   int missing_end_at;  // JPEG and PNG: where the end marker belongs, if the file lacks it.
   int bad_chunk_at;    // PNG: the first chunk that pixels depend on and whose checksum is wrong.
   int needs_pillow;    // AVIF and JPEG 2000: its colours are of a kind that OpenCV gets wrong.

@@ -48,6 +48,7 @@ void read_frame_header(int marker, Bytes segment, ImageHeader& header) {
   if (marker % 4 == 3) throw unsupported("lossless JPEG");
   header.set_size(segment.big_endian(1, 2), segment.big_endian(3, 2));
   header.limit_sides(65500, "JPEG");  // libjpeg's JPEG_MAX_DIMENSION.
+  header.components = (segment.size() - 6) / 3;
   for (i64 at = 7; at < segment.size(); at += 3) {
     header.max_sampling = greater(header.max_sampling, greater(segment[at] >> 4, segment[at] & 15));
   }

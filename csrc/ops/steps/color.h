@@ -69,6 +69,12 @@ ROCAL_STEP(solarize) {
   for (float& value : pixel) value = value >= threshold ? white - value : value;
 }
 
+// Brightens the values below a threshold. args: what is added, the threshold, white.
+ROCAL_STEP(solarize_add) {
+  const float added = args[0], threshold = args[1], white = args[2];
+  for (float& value : pixel) value = lesser(value + (value < threshold ? added : 0), white);
+}
+
 // args: the distance between the levels that are left, a power of two, and the highest of them.
 ROCAL_STEP(posterize) {
   for (float& value : pixel)

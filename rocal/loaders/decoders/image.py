@@ -8,14 +8,15 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array
+from rocal.backends.tasks import MAX_IMAGE_BYTES
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Decode, Transform
-from rocal.graph.arguments import flag, integer
+from rocal.graph.arguments import edge_of, flag, integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.geometry import image_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
 from rocal.graph.moves import Crop, Move, Pad, Resample
-from rocal.graph.node import Edge, or_default, part
+from rocal.graph.node import Edge, or_default, part, settle
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
@@ -26,6 +27,7 @@ from rocal.loaders.decoders.images.picture import Wanted
 from rocal.loaders.decoders.reader_arguments import agree_with_reader
 from rocal.loaders.decoders.scale import FULL, Scaling, scaled
 from rocal.loaders.decoders.survey import any_has_full_range, scan_sizes
+from rocal.loaders.decoders.unchanged import as_in_files
 from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
 from rocal.nodes.image.crop import no_larger, random_window
 from rocal.nodes.support.image_op import transform
@@ -40,6 +42,7 @@ _HINTS = (
     *("file_root", "path", "annotations_file", "index_path", "user_feature_key_map"),
     *("decoder_type", *SAMPLING_ARGUMENTS),
 )
+_ROW_PADDING = 16  # The most bytes that a row of an image may have after its pixels.
 _JPEG = _native.IMAGE_FORMATS.index("JPEG")
 # By EXIF orientation: whether the upright image runs against the stored one, down and across.
 _REVERSED = np.array([np.isin(range(9), (3, 4, 7, 8)), np.isin(range(9), (2, 3, 6, 7))])
@@ -55,12 +58,21 @@ class ImageDecoder(Decoder):
         self._wanted, self._crop, self._turned = wanted, crop, turned
         self._table = table_of(files)
         # Whether the data set uses all 16 bits. None until a 16-bit file makes that matter.
-        guesses_depth = wanted.dtype == DType.UINT8 and not (wanted.raw or wanted.significant_bits)
+        guesses_depth = wanted.dtype == DType.UINT8 and not (
+            wanted.raw or wanted.unchanged or wanted.significant_bits
+        )
         self._full_range = None if guesses_depth else False
         self.all_sizes = cache(lambda: scan_sizes(files, turned))
 
     def sizes(self, rows: Rows) -> Array:
-        return image_sizes(rows, self.files.node, self._turned)
+        sizes = image_sizes(rows, self.files.node, self._turned)
+        if channels := self._wanted.channels:
+            row_bytes = sizes[1] * channels * np.dtype(self._wanted.dtype).itemsize + _ROW_PADDING
+            cause = (
+                f"with {channels} channels it takes 2 GiB or more, which is too much for an image"
+            )
+            rows.refuse_where(sizes[0] * row_bytes > MAX_IMAGE_BYTES, cause)
+        return sizes
 
     def decode(self, file: Array, header: np.void, window: np.void) -> Array | str:
         return decode(self._wanted, bool(self._full_range), file, header, window)
@@ -128,7 +140,8 @@ def _decode(
     crop: Crop | None,
     *,
     output_type: Color | str = Color.RGB,
-    output_dtype: DType | str = DType.UINT8,
+    output_dtype: DType | str | None = None,
+    channels: int | None = None,
     significant_bits: int | None = None,
     adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
@@ -141,36 +154,50 @@ def _decode(
 ) -> Decode | Transform:
     agree_with_reader(files, **take_sampling(options))
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
-    color = Color._parse(output_type, "output_type")
-    wanted = _wanted(color, output_dtype, significant_bits)
+    color = Color._parse(output_type, "output_type", Color)
+    wanted = _wanted(files, color, output_dtype, channels, significant_bits)
     # DALI calls decoding on a GPU "mixed".
     on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
     turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
     decoder = ImageDecoder(files, wanted, crop, turned)
     cap = {"max_decoded_height": max_decoded_height, "max_decoded_width": max_decoded_width}
     decoder.scaling = Scaling.parse(cap, decode_size_policy, min_decoded_size, decoder.all_sizes)
-    action = decoder.action(
-        TensorInfo.in_color(wanted.color, wanted.dtype, frames=files.info.sequence_length),
-        decoder.moves(),
-        pixel_type=None
-        if wanted.dtype == DType.FLOAT32
-        else pixel_type(wanted.color, wanted.dtype),
-        on_host=on_host,
-    )
+    if decoder.scaling and wanted.unchanged:
+        raise ArgumentError("UNCHANGED images cannot be decoded at another scale. Use fn.resize")
+    info = TensorInfo.in_color(wanted.color, wanted.dtype, frames=files.info.sequence_length)
+    if wanted.channels:
+        info = TensorInfo.images(
+            info.dtype, info.layout, wanted.channels, frames=info.sequence_length
+        )
+    in_python = wanted.unchanged or wanted.dtype == DType.FLOAT32
+    native_type = None if in_python else pixel_type(wanted.color, wanted.dtype)
+    action = decoder.action(info, decoder.moves(), pixel_type=native_type, on_host=on_host)
     if color == Color.RGB_PLANAR:
         return transform(part(action), [], wanted.dtype, output_layout=Layout.NCHW)
     return action
 
 
-def _wanted(color: Color, output_dtype: DType | str, significant_bits: int | None) -> Wanted:
-    dtype = DType._parse(output_dtype, "output_dtype", _DTYPES)
+def _wanted(
+    files: Edge,
+    color: Color,
+    output_dtype: object,
+    channels: int | None,
+    significant_bits: int | None,
+) -> Wanted:
+    dtype = DType._parse(output_dtype, "output_dtype", _DTYPES, default=DType.UINT8)
     if significant_bits is not None:
         significant_bits = integer("significant_bits", significant_bits, 8, 16)
-        if dtype != DType.UINT8 or color == Color.RAW:
+        if dtype != DType.UINT8 or color in (Color.RAW, Color.UNCHANGED):
             raise ArgumentError(
-                "significant_bits scales 16-bit files to uint8, but RAW and the other output "
-                "dtypes give values as they are stored. Leave it out"
+                "significant_bits scales 16-bit files to uint8, but RAW, UNCHANGED and the other "
+                "output dtypes give values as they are stored. Leave it out"
             )
+    if color == Color.UNCHANGED:
+        given = None if output_dtype is None else dtype
+        return as_in_files(edge_of("encoded files", files), channels, given)
+    if channels is not None:
+        raise ArgumentError('channels goes with output_type="UNCHANGED"')
+    settle("output_dtype", dtype, DType.UINT8)
     return Wanted(Color.RGB if color == Color.RGB_PLANAR else color, dtype, significant_bits)
 
 
@@ -183,6 +210,10 @@ def image(files: Edge, **options: Any) -> Decode | Transform:
     one channel of palette indices or unscaled grey levels. Alpha is dropped, and an animation gives
     its first frame. Images are turned upright, as their EXIF or XMP data says, unless
     `adjust_orientation` is False.
+
+    UNCHANGED gives the files' own channels, alpha included, with the values that they store. All
+    files must have the same number. It and the dtype are found from a few of the files, unless they
+    are given as `channels` and `output_dtype`. For other types, `output_dtype` is uint8 by default.
 
     With `output_dtype="uint16"` values are as stored, and so they are with "float32", which is for
     TIFF files of floats or of signed or 32-bit integers. Otherwise 16-bit files give their high

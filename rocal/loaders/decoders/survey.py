@@ -1,6 +1,7 @@
 """Looks at a data set's image files outside any batch. Bad ones wait for their batch to come."""
 
 import contextlib
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -36,13 +37,18 @@ def any_has_full_range(files: Edge) -> bool | None:
     """
     # An iterable cannot be read out of turn, so each of its files is judged alone.
     with contextlib.suppress(GraphError):
-        samples = np.unique(np.arange(_SURVEYED) * len(table_of(files)) // _SURVEYED)
-        files_read = 0
-        for _, read in survey(files.node, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
-            headers = read.samples["header"]
-            files_read += len(headers)
-            readable = headers["format"].nonzero()[0].tolist()
-            if any(has_full_range(read[row], headers[row]) for row in readable):
-                return True
-        return False if files_read else None
+        answer = None
+        for file, header in spaced_files(files, _SURVEYED):
+            if answer := bool(header["format"] and has_full_range(file, header)):
+                break
+        return answer
     return False
+
+
+def spaced_files(files: Edge, count: int) -> Iterator[tuple[Array, np.void]]:
+    """Up to `count` evenly spaced samples' files, with their headers. It raises GraphError for a
+    data set that cannot be read out of turn."""
+    samples = np.unique(np.arange(count) * len(table_of(files)) // count)
+    for _, read in survey(files.node, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
+        for row, header in enumerate(read.samples["header"]):
+            yield read[row], header

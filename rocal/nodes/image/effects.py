@@ -10,6 +10,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
     PerChannel,
     PerSample,
@@ -24,6 +25,7 @@ from rocal.graph.rows import Rows
 from rocal.nodes.image.warp import warp
 from rocal.nodes.support.image_op import channels_of, image_op, planned
 from rocal.nodes.support.levels import white_of
+from rocal.nodes.support.numbers import standard_normal
 
 __all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]
 
@@ -180,34 +182,63 @@ def random_erasing(
     scale: Sequence[float] = (0.02, 0.33),
     ratio: Sequence[float] = (0.3, 3.3),
     value: PerChannel | str = 0,
+    max_count: int = 1,
 ) -> list[Move]:
     """With the given probability, fills a random rectangle with `value`, as torchvision does.
 
     Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
     `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images.
+    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
+
+    With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
+    share of each is divided by their number.
     """
     chance = per_sample("probability", probability, 0, 1)
     least, most = interval("scale", scale, 0, 1)
     widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
+    most_boxes = integer("max_count", max_count, 1, 32)
 
     def draw(rows: Rows) -> Array:
-        draws, boxes = rows.uniform(3 + 2 * _ERASING_ATTEMPTS), np.zeros((4, len(rows)))
-        erased = np.flatnonzero(draws[0] < chance(rows))
-        sizes, draws = rows[images][:, erased], draws[:, erased]
-        side = np.sqrt(sizes[0] * sizes[1] * (least + (most - least) * draws[3::2]))
-        stretch = np.exp(widest + (tallest - widest) * draws[4::2])
-        tried = np.rint([side * stretch, side / stretch])
-        fits = (tried < sizes[:, None]).all(axis=0)
-        size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(erased))]
-        boxes[:2, erased] = start = np.floor(draws[1:3] * (sizes - size + 1))
-        boxes[2:, erased] = start + size
+        """[most_boxes, 4, rows]. A rectangle that is not erased is empty."""
+        draws = rows.uniform(1 + most_boxes * (2 + 2 * _ERASING_ATTEMPTS))
+        boxes = np.zeros((most_boxes, 4, len(rows)))
+        # A draw that is below the chance is uniform below it, so it can also give the count.
+        counts = np.ceil(most_boxes * draws[0] / np.maximum(chance(rows), 1e-30))
+        counts[draws[0] >= chance(rows)] = 0
+        for place, own in enumerate(draws[1:].reshape(most_boxes, -1, len(rows))):
+            erased = np.flatnonzero(counts > place)
+            sizes, own = rows[images][:, erased], own[:, erased]
+            areas = sizes[0] * sizes[1] * (least + (most - least) * own[2::2])
+            side = np.sqrt(areas / counts[erased])
+            stretch = np.exp(widest + (tallest - widest) * own[3::2])
+            tried = np.rint([side * stretch, side / stretch])
+            fits = (tried < sizes[:, None]).all(axis=0)
+            size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(erased))]
+            start = np.floor(own[:2] * (sizes - size + 1))
+            boxes[place][:, erased] = np.concatenate([start, start + size])
         return boxes
 
-    boxes = planned(images, draw)
-    if isinstance(value, str) and value == "random":
-        step = _placed("erase_with_noise", Columns(4, boxes), _noise())
-    else:
-        fill = per_channel("value", value, channels_of(images))
-        step = _placed("erase", Columns(4, boxes), *fill)
-    return [replace(step, when=lambda rows: boxes(rows)[2] > boxes(rows)[0])]
+    boxes, channels = planned(images, draw), channels_of(images)
+
+    def erasing(place: int) -> Step:
+        box = Columns(4, lambda rows: boxes(rows)[place])
+        if not isinstance(value, str):
+            step = _placed("erase", box, *per_channel("value", value, channels))
+        elif value == "random":
+            step = _placed("erase_with_noise", box, _noise())
+        elif value == "random_color":
+            step = _placed("erase", box, _normal_color(channels, f"color {place}"))
+        else:
+            raise ArgumentError(
+                f'value must be a number, "random" or "random_color", not {value!r}'
+            )
+        return replace(step, when=lambda rows: boxes(rows)[place, 2] > boxes(rows)[place, 0])
+
+    return [erasing(place) for place in range(most_boxes)]
+
+
+def _normal_color(channels: int, stream: str) -> Columns:
+    def draw(rows: Rows) -> Array:
+        return standard_normal(*rows.uniform(2 * channels, stream).reshape(2, channels, -1))
+
+    return Columns(channels, draw)

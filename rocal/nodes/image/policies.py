@@ -1,4 +1,4 @@
-"""Policies that pick ops and strengths at random, from torchvision's lists."""
+"""Policies that pick ops and strengths at random, from torchvision's lists or from timm's."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerChannel, PerSample, integer, per_sample
 from rocal.graph.moves import Branches, Move, PerRow
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.image.color import scale_shift
 from rocal.nodes.image.filters import sharpen
+from rocal.nodes.image.timm_policy import timm_rand_augment
 from rocal.nodes.image.tone import measure, posterize_step
-from rocal.nodes.image.warp import about, affine, turning
+from rocal.nodes.image.warp import affine, turning_shearing_shifting
 from rocal.nodes.support.image_op import image_op, level_step, planned
 from rocal.nodes.support.levels import white_of
 from rocal.types import Interpolation
@@ -77,12 +79,10 @@ def _one_op(
 
     def matrix(rows: Rows) -> Array:
         sizes, amounts = rows[images], drawn(rows).chosen[: _Op.ROTATE + 1] * drawn(rows).signed
-        result = about(turning(rows, amounts[_Op.ROTATE] * limits.degrees), (sizes - 1) / 2)
+        degrees = amounts[_Op.ROTATE] * limits.degrees
         shears = amounts[[_Op.SHEAR_X, _Op.SHEAR_Y]] * limits.shear
         shifts = np.trunc(amounts[[_Op.TRANSLATE_X, _Op.TRANSLATE_Y]] * limits.shift(sizes[::-1]))
-        result[:, [0, 1], [1, 0]] += shears.T
-        result[:, :2, 2] += (shears / 2 - shifts).T  # Shears keep the top left corner in place.
-        return result
+        return turning_shearing_shifting(rows, sizes, degrees, shears, -shifts)
 
     def factor(rows: Rows) -> Array:
         return 1 + drawn(rows).signed * limits.enhancement
@@ -126,8 +126,8 @@ def trivial_augment(images: Edge, *, num_magnitude_bins: int = 31, **options: An
     - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
     - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
 
-    The geometric ones take `interpolation_type`, nearest or LINEAR, and `fill_value`, which is one
-    number or one for each channel. Sizes do not change.
+    The geometric ones take `interpolation_type`, nearest, LINEAR or cubic, and `fill_value`, which
+    is one number or one for each channel. Sizes do not change.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
 
@@ -137,27 +137,46 @@ def trivial_augment(images: Edge, *, num_magnitude_bins: int = 31, **options: An
     return _one_op(images, _TRIVIAL_AUGMENT, strength, "op", options)
 
 
-@image_op(shares=[_warping])
+@image_op()
 def rand_augment(
     images: Edge,
     *,
-    num_ops: int = 2,
-    magnitude: PerSample = 9,
-    num_magnitude_bins: int = 31,
-    **options: Any,
+    config: str | None = None,
+    num_ops: int | None = None,
+    magnitude: PerSample | None = None,
+    num_magnitude_bins: int | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerChannel | None = None,
 ) -> list[Move]:
-    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, up to 32.
+    """RandAugment: torchvision's, or timm's if given a `config` such as "rand-m9-mstd0.5-inc1".
 
+    torchvision's applies `num_ops` of `trivial_augment`'s ops in turn: 2 by default, and up to 32.
     Each op and its sign is drawn afresh for each sample. All have the strength `magnitude`, from 0
-    to num_magnitude_bins - 1. The greatest is a shear by 0.3, a translation by 150 / 331 of the
-    side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9, 4 bits, or a threshold of black.
-    `interpolation_type` and `fill_value` are as in `trivial_augment`.
+    to num_magnitude_bins - 1, by default 9 with 31 bins. The greatest is a shear by 0.3, a
+    translation by 150 / 331 of the side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9,
+    4 bits, or a threshold of black. `interpolation_type` and `fill_value` are as in
+    `trivial_augment`.
+
+    A `config` takes the place of those three numbers, and docs/operators.md explains it. The fill
+    is then grey by default, and the interpolation "random": LINEAR or cubic, drawn for each warp.
     """
-    bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
-    magnitudes = per_sample("magnitude", magnitude, 0, bins - 1)
+    if config is not None:
+        if any(each is not None for each in (num_ops, magnitude, num_magnitude_bins)):
+            raise ArgumentError(
+                "give config, or num_ops, magnitude and num_magnitude_bins, not both"
+            )
+        return timm_rand_augment(images, config, interpolation_type, fill_value)
+    bins = integer(
+        "num_magnitude_bins", or_default("num_magnitude_bins", num_magnitude_bins, 31), 2
+    )
+    magnitudes = per_sample("magnitude", or_default("magnitude", magnitude, 9), 0, bins - 1)
+    options = {
+        "interpolation_type": or_default("interpolation_type", interpolation_type, "nearest"),
+        "fill_value": or_default("fill_value", fill_value, 0),
+    }
 
     def strength(rows: Rows) -> float | Array:
         return magnitudes(rows) / (bins - 1)
 
-    turns = range(integer("num_ops", num_ops, 0, 32))
+    turns = range(integer("num_ops", or_default("num_ops", num_ops, 2), 0, 32))
     return [m for n in turns for m in _one_op(images, _RAND_AUGMENT, strength, f"op {n}", options)]

@@ -190,3 +190,8 @@ def as_targets(data: Edge) -> Annotation | None:
             "fn.python_function"
         )
     return annotation and replace(annotation, kind=AnnotationKind.TARGETS)
+
+
+def standard_normal(radius: Array, angle: Array) -> Array:
+    """From two uniform draws, by Box and Muller's transform."""
+    return np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)

@@ -5,7 +5,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.loaders.decoders.images import native, opencv, pillow, tiff
-from rocal.loaders.decoders.images.levels import to_levels, uses_full_range
+from rocal.loaders.decoders.images.levels import own_dtype, to_levels, uses_full_range
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
 from rocal.loaders.decoders.room import check_room
 from rocal.types import Color, DType
@@ -27,12 +27,13 @@ def decode(
     (top, left), (height, width) = start, size = sample["start"].tolist(), sample["size"].tolist()
     eighths, orientation = int(sample["eighths"]), int(sample["orientation"])
     try:
-        if _format(header) == "JPEG" and not wanted.raw:
+        if _format(header) == "JPEG" and not (wanted.raw or wanted.unchanged):
             type = native.pixel_type(wanted.color, DType.UINT8)
             window = native.read_window(file, header, type, (start, size, eighths, orientation))
             assert window is not None
             return to_levels(Picture(window), wanted, full_range).astype(wanted.dtype.value)
         picture = _read(file, header, wanted)
+        wanted.check_channels(picture.pixels.shape[2])
         pixels = to_levels(picture, wanted, full_range)
         with opencv.memory_errors():
             pixels = _scaled(_in_color(pixels, picture.bgr, wanted.color), eighths, wanted.raw)
@@ -49,6 +50,17 @@ def has_full_range(file: Array, header: np.void) -> bool:
         return header["bits"] == 16 and uses_full_range(_read(file, header, as_stored))
     except UnreadableError:
         return False
+
+
+def own_form(file: Array, header: np.void) -> tuple[int, DType] | str:
+    """The number of channels and the dtype that UNCHANGED finds in a file, or why it finds none."""
+    if not header["format"]:
+        return str(header["problem"].decode())
+    try:
+        pixels = _read(file, header, Wanted(Color.UNCHANGED, DType.FLOAT32)).pixels
+    except UnreadableError as error:
+        return str(error)
+    return pixels.shape[2], own_dtype(pixels)
 
 
 def _format(header: np.void) -> str:
@@ -100,6 +112,8 @@ def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:
 def _in_color(pixels: Array, bgr: bool, color: Color) -> Array:
     import cv2
 
+    if color == Color.UNCHANGED:
+        return pixels
     one_channel = color in (Color.GRAY, Color.RAW)
     if pixels.shape[2] == 1:
         return pixels if one_channel else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)

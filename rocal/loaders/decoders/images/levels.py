@@ -16,7 +16,12 @@ def to_levels(picture: Picture, wanted: Wanted, full_range: bool) -> Array:
     `full_range` says that the data set's 16-bit files are known to use all 16 bits.
     """
     pixels = picture.pixels
-    if pixels.dtype not in (np.uint8, np.uint16):
+    if not wanted.converts and own_dtype(pixels) != wanted.dtype:
+        raise UnreadableError(
+            f"its samples are {pixels.dtype}, unlike those of the data set's other files. Give an "
+            "output_dtype that holds the values of both"
+        )
+    if wanted.unchanged or pixels.dtype not in (np.uint8, np.uint16):
         return _unchanged(pixels, wanted.dtype)
     if wanted.dtype == DType.FLOAT32:
         raise UnreadableError(
@@ -30,6 +35,11 @@ def to_levels(picture: Picture, wanted: Wanted, full_range: bool) -> Array:
     bits = picture.bits if picture.bits < 16 else _bits_in_use(picture, wanted, full_range)
     shifted = pixels >> (bits - 8)
     return (shifted if bits == 16 else np.minimum(shifted, 255)).astype(np.uint8)
+
+
+def own_dtype(pixels: Array) -> DType:
+    """What UNCHANGED decodes these samples to by default."""
+    return DType(pixels.dtype.name) if pixels.dtype in (np.uint8, np.uint16) else DType.FLOAT32
 
 
 def uses_full_range(picture: Picture) -> bool:
@@ -68,8 +78,8 @@ def _bits_in_use(picture: Picture, wanted: Wanted, full_range: bool) -> int:
 
 
 def _unchanged(pixels: Array, dtype: DType) -> Array:
-    """Signed, 32-bit and floating-point samples have no white to scale by, so they keep their
-    values."""
+    """Keeps the values, as it must for signed, 32-bit and floating-point samples, which have no
+    white to scale by."""
     if (converted := _converted(pixels, dtype)) is not None:
         return converted
     wider = (each for each in (DType.UINT16, DType.FLOAT32) if _converted(pixels, each) is not None)
@@ -83,6 +93,8 @@ def _unchanged(pixels: Array, dtype: DType) -> Array:
 
 def _converted(pixels: Array, dtype: DType) -> Array | None:
     """None if a value would change, other than a float64 that is rounded to a float32."""
+    if np.can_cast(pixels.dtype, dtype.value):
+        return pixels.astype(dtype.value, copy=False)
     with np.errstate(all="ignore"):
         converted = pixels.astype(dtype.value, copy=False)
         if pixels.dtype.kind == converted.dtype.kind == "f":

@@ -16,6 +16,8 @@ from rocal.types import Color, DType
 Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 _COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray", Color.RAW: "gray"}
+PNG_COLOR_TYPE_AT = 25
+_PNG_WITHOUT_ALPHA = {0: [Color.RAW], 2: [Color.RGB]}  # By colour type.
 
 
 def pixel_type(color: Color, dtype: DType) -> PixelType:
@@ -31,14 +33,24 @@ def read_window(file: Array, header: np.void, type: PixelType, window: Window) -
 
 
 def read(file: Array, header: np.void, wanted: Wanted) -> Picture | None:
-    """None for a WebP file that is left to Pillow, such as an animation."""
+    """None for a file that is left to another library, such as an animated WebP."""
     whole = (0, 0), (int(header["height"]), int(header["width"])), 8, 1
     dtype = DType.UINT16 if header["bits"] == 16 else DType.UINT8
-    for color in (Color.RAW, Color.RGB) if wanted.raw else (Color.RGB,):
+    for color in _colors_to_try(file, header, wanted):
         if (pixels := read_window(file, header, pixel_type(color, dtype), whole)) is not None:
             claimed = _png_bits(file, pixels) if dtype == DType.UINT16 else None
             return Picture(pixels, claimed_bits=claimed)
     return None
+
+
+def _colors_to_try(file: Array, header: np.void, wanted: Wanted) -> list[Color]:
+    if not wanted.unchanged:
+        return [Color.RAW, Color.RGB] if wanted.raw else [Color.RGB]
+    format = _native.IMAGE_FORMATS[header["format"]]
+    if format == "JPEG":
+        return [Color.GRAY if header["components"] == 1 else Color.RGB]
+    # The native decoders drop alpha, which the other kinds of PNG and any WebP file may have.
+    return _PNG_WITHOUT_ALPHA.get(file[PNG_COLOR_TYPE_AT], []) if format == "PNG" else []
 
 
 def _png_bits(file: Array, pixels: Array) -> int | None:

@@ -1,4 +1,4 @@
-"""Reads AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV."""
+"""Reads AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV, and PNG files for their alpha."""
 
 import contextlib
 import re
@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.loaders.decoders.images.native import PNG_COLOR_TYPE_AT
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.types import DType
 
 _GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
+_PNG_GREY_ALPHA, _PNG_END = 4, b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PNM_HEADER = re.compile(rb"P\d(?:(?:\s|#[^\r\n]*+)++(\d{1,9}+)){3}")  # Width, height, white.
 
 
@@ -28,18 +30,21 @@ def memory_errors() -> Iterator[None]:
         raise
 
 
-def imdecode(file: Array, format: str) -> Array:
-    """BGR pixels of the file's own depth, not turned."""
+def imdecode(file: Array, format: str, own_channels: bool = False) -> Array:
+    """Pixels of the file's own depth, not turned: BGR, or with `own_channels` also grey or BGRA."""
     import cv2
 
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = cv2.IMREAD_UNCHANGED if own_channels else flags
     with contextlib.suppress(cv2.error), memory_errors():
         if (pixels := cv2.imdecode(file, flags)) is not None:
-            return pixels
+            return np.atleast_3d(pixels)
     raise damaged(format)
 
 
 def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
+    if wanted.unchanged:
+        return Picture(_own_channels(file, header, format))
     gain, bits = None, int(header["bits"])
     if edit := _EDITS.get(format):
         edited = bytearray(file)
@@ -54,6 +59,21 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
     elif gain and wanted.dtype == DType.UINT8:
         pixels = np.rint(np.minimum(pixels * gain, 255)).astype(np.uint8)
     return Picture(pixels, bgr=True, bits=bits)
+
+
+def _own_channels(file: Array, header: np.void, format: str) -> Array:
+    import cv2
+
+    if format == "PNG" and (end := header["missing_end_at"]):
+        file = np.concatenate([file[:end], np.frombuffer(_PNG_END, np.uint8)])
+    elif format == "PNM":
+        _edit_pnm(edited := bytearray(file), raw=True)
+        file = np.frombuffer(edited, np.uint8)
+    pixels = imdecode(file, format, own_channels=True)
+    if format == "PNG" and file[PNG_COLOR_TYPE_AT] == _PNG_GREY_ALPHA:
+        return pixels[..., ::3]  # OpenCV has given the grey three times.
+    swap = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}.get(pixels.shape[2])
+    return pixels if swap is None else cv2.cvtColor(pixels, swap, dst=pixels)
 
 
 def _edit_bmp(file: bytearray, raw: bool) -> None:

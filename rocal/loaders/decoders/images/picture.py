@@ -21,6 +21,20 @@ class Wanted:
     color: Color
     dtype: DType
     significant_bits: int | None = None
+    # For UNCHANGED: how many channels each file must have, and whether it may have another dtype.
+    channels: int | None = None
+    converts: bool = True
+
+    @property
+    def unchanged(self) -> bool:
+        return self.color == Color.UNCHANGED
+
+    def check_channels(self, count: int) -> None:
+        if self.channels not in (None, count):
+            raise UnreadableError(
+                f"its number of channels is {count}, and the decoder's is {self.channels}. "
+                'With output_type="UNCHANGED", all files must have the same number'
+            )
 
     @property
     def raw(self) -> bool:
@@ -30,9 +44,9 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Picture:
-    """A whole image without its alpha, neither turned nor scaled, in the file's own dtype."""
+    """A whole image, neither turned nor scaled, in the file's own dtype."""
 
-    pixels: Array  # [height, width, 1 or 3].
+    pixels: Array  # [height, width, channels]: 1 or 3, without alpha, except for UNCHANGED.
     bgr: bool = False
     # For uint16 pixels. `bits` is how many the format stores. Where that is 16, `claimed_bits` is
     # how many of them the file's metadata says that it uses.

@@ -33,9 +33,15 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
         image.load()
         if wanted.raw and image.mode in ("1", "P", "PA"):
             return Picture(np.atleast_3d(np.array(image, np.uint8))[..., :1])
-        return Picture(np.asarray(image.convert("RGB")))
+        mode = _own_mode(image) if wanted.unchanged else "RGB"
+        return Picture(np.atleast_3d(np.asarray(image.convert(mode))))
     except (EOFError, OSError, RuntimeError, SyntaxError, ValueError) as error:
         if "out of memory" in str(error).lower():
             raise MemoryError from None
         reraise_unless_bad_sample(error)
         raise damaged(format) from None
+
+
+def _own_mode(image: Any) -> str:
+    colors = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    return f"{colors}A" if image.has_transparency_data else colors

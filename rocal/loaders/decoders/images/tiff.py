@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
+from rocal.backends.tasks import MAX_IMAGE_BYTES
 from rocal.loaders.decoders.images import opencv
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
-from rocal.loaders.decoders.images.tiff_strips import UNPACKERS, Strips
+from rocal.loaders.decoders.images.tiff_strips import UNPACKERS, YCBCR, Strips
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE = range(4)  # Other kinds need converting.
 _ALPHA = (1, 2)  # Of ExtraSamples.
@@ -28,10 +30,13 @@ def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
             page = tiff.pages.first
             if (page.imagelength, page.imagewidth) != size or not _is_consistent(page):
                 raise damaged("TIFF")
+            if wanted.unchanged and page.photometric != _PALETTE:
+                return Picture(_all_bands(page, Strips(page, file), copy, wanted))
             bands, strips = _bands_wanted(page), Strips(page, file)
             if page.compression in UNPACKERS and page.photometric <= _PALETTE:
                 return _interpreted(page, strips.samples()[..., :bands], wanted.raw)
-            return _by_opencv(page, strips, copy, wanted.raw)
+            picture = _by_opencv(page, strips, copy, wanted.raw)
+            return Picture(picture.pixels[..., ::-1]) if wanted.unchanged else picture
     except (UnreadableError, MemoryError, ImportError):
         raise
     except Exception as error:  # A malformed tag can have a value of any type.
@@ -49,6 +54,23 @@ def _is_consistent(page: Any) -> bool:
     return bands >= 3 or page.photometric != _RGB
 
 
+def _all_bands(page: Any, strips: Strips, copy: io.BytesIO, wanted: Wanted) -> Array:
+    wanted.check_channels(bands := page.samplesperpixel)
+    if bands > _native.MAX_CHANNELS or strips.unpacked_bytes > MAX_IMAGE_BYTES:
+        raise UnreadableError(
+            f"its {bands} bands take {strips.unpacked_bytes} bytes, and an image may have "
+            f"{_native.MAX_CHANNELS} channels and less than 2 GiB"
+        )
+    if page.compression in UNPACKERS and page.photometric != YCBCR:
+        return strips.samples()
+    if bands not in (1, 3):
+        compression = getattr(page.compression, "name", page.compression)
+        raise UnreadableError(
+            f"rocal cannot read {bands} bands with TIFF's {compression} compression"
+        )
+    return _by_opencv(page, strips, copy, raw=True).pixels[..., ::-1][..., :bands]
+
+
 def _bands_wanted(page: Any) -> int:
     """Three for colour and one for grey. GDAL and others tag bands of colour as grey."""
     bands, kind = page.samplesperpixel, page.photometric
@@ -56,8 +78,8 @@ def _bands_wanted(page: Any) -> int:
     two_of_data = bands == 2 and page.extrasamples and not second_is_alpha
     if two_of_data or bands > (4 if kind <= _PALETTE else 5):
         raise UnreadableError(
-            f"it has {bands} bands, and rocal's images have 1 or 3. Choose among them with "
-            "tifffile, in fn.external_source"
+            f"it has {bands} bands, which make no grey or colour image. Decode them all with "
+            'output_type="UNCHANGED"'
         )
     if kind == _PALETTE or bands < 3 or (kind < _RGB and second_is_alpha):
         return 1

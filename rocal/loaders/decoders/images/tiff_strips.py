@@ -17,7 +17,7 @@ from rocal._dtypes import Array
 from rocal.loaders.decoders.images.picture import UnreadableError
 
 _NO_COMPRESSION = 1
-_YCBCR = 6
+YCBCR = 6
 _DIFFERENCES, _FLOAT_DIFFERENCES = 2, 3  # Predictors.
 _MIRRORED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 _DAMAGED = "the TIFF data is damaged or cut short, inside a strip or a tile"
@@ -64,15 +64,19 @@ class Strips:
     def _strip_bytes(self, rows: int) -> int:
         page, columns = self._page, self._columns
         samples = page.samplesperpixel // self._planes
-        if samples == 3 and page.photometric == _YCBCR:  # A block of pixels shares two chromas.
+        if samples == 3 and page.photometric == YCBCR:  # A block of pixels shares two chromas.
             across, down = page.subsampling or (2, 2)
             rows, columns, samples = -(-rows // down), -(-columns // across), across * down + 2
         return rows * -(-columns * samples * page.bitspersample // 8)
 
+    @property
+    def unpacked_bytes(self) -> int:
+        return int(self._table[:, 3].sum())
+
     def unpacked(self) -> Array:
         """The bytes of every strip, one after another."""
         file = _MIRRORED_BYTES[self._file] if self._page.fillorder == 2 else self._file
-        target = np.empty(self._table[:, 3].sum(), np.uint8)
+        target = np.empty(self.unpacked_bytes, np.uint8)
         if not UNPACKERS[self._page.compression](file, self._table, target):
             raise UnreadableError(_DAMAGED)
         return target
