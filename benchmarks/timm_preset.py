@@ -7,6 +7,7 @@ timm's client fetches the pretrained model, unless it is cached or --model is em
 import itertools
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,8 @@ def both(file_list: Path, photos: list[Image.Image], config: Config, device: str
     """All the photos as one tensor, by rocal and by timm."""
     images, _ = next(iter(preset(file_list, config, batch_size=len(photos), device=device)))
     transform = timm.data.create_transform(**config)
-    return [torch.from_dlpack(images).cpu(), torch.stack([transform(each) for each in photos])]
+    with ThreadPoolExecutor(8) as pool:
+        return [torch.from_dlpack(images).cpu(), torch.stack([*pool.map(transform, photos)])]
 
 
 def compare_pixels(file_list: Path, photos: list[Image.Image], device: str) -> None:

@@ -190,7 +190,11 @@ def _jittered(images: Edge, settings: _Settings) -> Edge:
     if len(spreads) not in (3, 4):
         raise ArgumentError(f"color_jitter must be one number, or 3 or 4, not {len(spreads)}")
     names = "brightness", "contrast", "saturation", "hue"
-    jitter = partial(fn.color_jitter, **dict(zip(names, spreads, strict=False)))
+    amounts: dict[str, Any] = dict(zip(names, spreads, strict=False))
+
+    def jitter(images: Edge) -> Edge:
+        return fn.color_jitter(images, **amounts)
+
     if settings.color_jitter_prob is None:
         return jitter(images)
     return fn.random_apply(images, jitter, probability=settings.color_jitter_prob)

@@ -94,7 +94,7 @@ def _keeping_ratio(resize: Resample, size: list[int], inside: bool) -> Resample:
 def _without_border(border: int) -> Crop:
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         cause = f"crop_border_pixels={border} leaves nothing of it"
-        rows.refuse_where((sizes <= 2 * border).any(axis=0), cause, "Give a smaller border")
+        rows.refuse_where(sizes.min(axis=0) <= 2 * border, cause, "Give a smaller border")
         return np.full_like(sizes, border), sizes - 2 * border
 
     return Crop(window, no_larger)

@@ -179,7 +179,7 @@ def test_golden_draws():
         ({"magnitude": 31}, "magnitude must be a number from 0 to 30"),
         ({"num_magnitude_bins": 1}, "num_magnitude_bins must be"),
         ({"num_ops": -1}, "num_ops must be"),
-        ({"interpolation_type": "cubic"}, "interpolation_type"),
+        ({"interpolation_type": "lanczos"}, "interpolation_type"),
     ],
 )
 def test_wrong_arguments(arguments, message):

@@ -194,7 +194,7 @@ def test_lens_correction_by_strength_and_zoom(folder, strength, zoom):
 @pytest.mark.parametrize(
     ("op", "arguments", "message"),
     [
-        (fn.rotate, {"interpolation_type": "cubic"}, "interpolation_type"),
+        (fn.rotate, {"interpolation_type": "lanczos"}, "interpolation_type"),
         (fn.rotate, {"dest_width": -1}, "dest_width must be a whole number"),
         (fn.rotate, {"dest_width": 2**20, "dest_height": 2**20}, "pixels"),
         (fn.rotate, {"fill_value": (1, 2)}, "1 or 3 values"),
