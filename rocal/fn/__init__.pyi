@@ -700,8 +700,8 @@ def lens_correction(
     Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
     the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
 
-    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
-    fill over one pixel. Of the annotations, only mask images can follow.
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but with LINEAR the picture fades
+    into the fill over one pixel. Of the annotations, only mask images can follow.
     """
 
 def log1p(
@@ -858,7 +858,7 @@ def perspective(
 ) -> Edge:
     """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
+    `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
     """
 
 def pixelate(
@@ -983,23 +983,29 @@ def rain(
 def rand_augment(
     images: Edge,
     *,
-    num_ops: int = 2,
-    magnitude: PerSample = 9,
-    num_magnitude_bins: int = 31,
-    interpolation_type: Interpolation | str | int = 'nearest',
-    fill_value: PerSample | Sequence[PerSample] = 0,
+    config: str | None = None,
+    num_ops: int | None = None,
+    magnitude: PerSample | None = None,
+    num_magnitude_bins: int | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] | None = None,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, up to 32.
+    """RandAugment: torchvision's, or timm's if given a `config` such as "rand-m9-mstd0.5-inc1".
 
+    torchvision's applies `num_ops` of `trivial_augment`'s ops in turn: 2 by default, and up to 32.
     Each op and its sign is drawn afresh for each sample. All have the strength `magnitude`, from 0
-    to num_magnitude_bins - 1. The greatest is a shear by 0.3, a translation by 150 / 331 of the
-    side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9, 4 bits, or a threshold of black.
-    `interpolation_type` and `fill_value` are as in `trivial_augment`.
+    to num_magnitude_bins - 1, by default 9 with 31 bins. The greatest is a shear by 0.3, a
+    translation by 150 / 331 of the side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9,
+    4 bits, or a threshold of black. `interpolation_type` and `fill_value` are as in
+    `trivial_augment`.
+
+    A `config` takes the place of those three numbers, and docs/operators.md explains it. The fill
+    is then grey by default, and the interpolation "random": LINEAR or cubic, drawn for each warp.
     """
 
 def random_apply(
@@ -1090,6 +1096,7 @@ def random_erasing(
     scale: Sequence[float] = (0.02, 0.33),
     ratio: Sequence[float] = (0.3, 3.3),
     value: PerSample | Sequence[PerSample] | str = 0,
+    max_count: int = 1,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -1100,7 +1107,10 @@ def random_erasing(
 
     Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
     `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images.
+    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
+
+    With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
+    share of each is divided by their number.
     """
 
 def random_perspective(
@@ -1549,8 +1559,8 @@ def trivial_augment(
     - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
     - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
 
-    The geometric ones take `interpolation_type`, nearest or LINEAR, and `fill_value`, which is one
-    number or one for each channel. Sizes do not change.
+    The geometric ones take `interpolation_type`, nearest, LINEAR or cubic, and `fill_value`, which
+    is one number or one for each channel. Sizes do not change.
     """
 
 def uniform(
@@ -1599,9 +1609,10 @@ def warp_affine(
     Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
     or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
-    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
-    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+    `interpolation_type` is LINEAR, the default, nearest, or cubic, which is the filter of Pillow's
+    bicubic `transform`. What lies outside is `fill_value`: one number or one for each channel, from
+    0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and `dest_height`
+    move the right and the bottom edge; 0 keeps the input's.
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.

@@ -266,6 +266,8 @@ TRIALS = {
         **dict.fromkeys(["pixelate_percent", "rain_slant_angle", "threshold", "magnitude"], 20),
         **dict.fromkeys(["num_magnitude_bins", "num_classes", "strength", "min_size"], 20),
         "num_output_channels": 1,
+        "config": "rand-m9-p1",
+        "max_count": 4,
         "range": (3, 4),
         # Boxes.
         **dict.fromkeys(["criteria", "high_threshold", "min_visibility"], 0.9),
@@ -299,6 +301,7 @@ TRIALS = {
         "file_root": Rejected("elsewhere"),
         "path": Rejected("elsewhere"),
         "decoder_type": "opencv",
+        "channels": Rejected(4),  # test_unchanged.py has the files that it is for.
         "significant_bits": Rejected(17),  # test_bit_depth.py has the files that it changes.
         "adjust_orientation": False,
         **dict.fromkeys(["anchor", "shape"], Made(lambda i: i.numbers(2, high=9, dtype=int))),
