@@ -189,9 +189,12 @@ class PixelType(NamedTuple):
     color: str  # "rgb", "bgr" or "gray".
     raw: bool
     wide: bool
+    alpha: bool = False
 
     def native(self) -> _native.PixelType:
-        return _native.PixelType(getattr(_native.Color, self.color), self.raw, self.wide)
+        return _native.PixelType(
+            getattr(_native.Color, self.color), self.raw, self.wide, self.alpha
+        )
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ void bind_codecs(py::module_& module) {
   module.def("use_libjpeg", libjpeg::use_library);
   module.def("use_libwebp", libwebp::use_library);
   module.def("avoid_libdeflate", avoid_libdeflate);
-  py::class_<PixelType>(module, "PixelType").def(py::init<Color, bool, bool>());
+  py::class_<PixelType>(module, "PixelType").def(py::init<Color, bool, bool, bool>());
   module.def("decode_window", decode_window);
   module.def("unpack_lzw", unpack_strips<unpack_lzw>);
   module.def("unpack_packbits", unpack_strips<unpack_packbits>);

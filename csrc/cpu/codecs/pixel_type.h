@@ -7,10 +7,11 @@ namespace rocal {
 
 struct PixelType {
   Color color;
-  bool raw;   // Palette indices and grey levels as they are stored. The colour is then gray.
-  bool wide;  // uint16 in place of uint8. No value is scaled for that.
+  bool raw;    // Palette indices and grey levels as they are stored. The colour is then gray.
+  bool wide;   // uint16 in place of uint8. No value is scaled for that.
+  bool alpha;  // Keeps it. The file must be a PNG file that has alpha, and this colour.
 
-  int channels() const { return color == Color::gray ? 1 : 3; }
+  int channels() const { return (color == Color::gray ? 1 : 3) + alpha; }
   int bytes() const { return channels() * (wide ? 2 : 1); }
 };
 

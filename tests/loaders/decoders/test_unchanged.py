@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 import tifffile
 from PIL import Image, ImageOps
-from support import assert_same, outputs, picture, pipeline, run, window
-from support.image_files import save_tiffs
+from support import assert_same, outputs, picture, pipeline, png_files, run, window
+from support.image_files import decoded, save_tiffs, with_png_chunk
 
 from rocal import DataError, GraphError, fn, presets
 
@@ -199,3 +199,13 @@ def test_a_timm_model_of_four_channels(tmp_path):
 def test_refusals(tmp_path, options, message):
     with pytest.raises(GraphError, match=message):
         run(save_tiffs(tmp_path, [bands(3, "uint8")]), decode=options)
+
+
+@pytest.mark.parametrize(("kind", "bits"), png_files.TYPES)
+def test_every_type_of_png_gives_its_samples_in_silence(kind, bits, capfd):
+    file, samples, palette = png_files.random_file(kind, bits, np.random.default_rng([kind, bits]))
+    file = with_png_chunk(file, b"iCCP", b"libpng would warn of this")
+    expected = samples if palette is None else palette[samples[..., 0]]
+    form = {"channels": expected.shape[2], "output_dtype": "uint16"}
+    np.testing.assert_array_equal(decoded(file, output_type="UNCHANGED", **form), expected)
+    assert capfd.readouterr() == ("", "")

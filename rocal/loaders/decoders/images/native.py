@@ -10,14 +10,14 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.tasks import PixelType
-from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
+from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.types import Color, DType
 
 Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 _COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray", Color.RAW: "gray"}
-PNG_COLOR_TYPE_AT = 25
-_PNG_WITHOUT_ALPHA = {0: [Color.RAW], 2: [Color.RGB]}  # By colour type.
+_PNG_COLOR_TYPE_AT = 25
+_PNG_COLOR, _PNG_PALETTE, _PNG_ALPHA = 2, 1, 4  # The bits of that.
 
 
 def pixel_type(color: Color, dtype: DType) -> PixelType:
@@ -34,32 +34,59 @@ def read_window(file: Array, header: np.void, type: PixelType, window: Window) -
 
 def read(file: Array, header: np.void, wanted: Wanted) -> Picture | None:
     """None for a file that is left to another library, such as an animated WebP."""
-    whole = (0, 0), (int(header["height"]), int(header["width"])), 8, 1
     dtype = DType.UINT16 if header["bits"] == 16 else DType.UINT8
-    for color in _colors_to_try(file, header, wanted):
-        if (pixels := read_window(file, header, pixel_type(color, dtype), whole)) is not None:
+    if wanted.unchanged:
+        return _own_channels(file, header, dtype)
+    for color in (Color.RAW, Color.RGB) if wanted.raw else (Color.RGB,):
+        if (pixels := _read_whole(file, header, pixel_type(color, dtype))) is not None:
             claimed = _png_bits(file, pixels) if dtype == DType.UINT16 else None
             return Picture(pixels, claimed_bits=claimed)
     return None
 
 
-def _colors_to_try(file: Array, header: np.void, wanted: Wanted) -> list[Color]:
-    if not wanted.unchanged:
-        return [Color.RAW, Color.RGB] if wanted.raw else [Color.RGB]
+def _read_whole(file: Array, header: np.void, type: PixelType) -> Array | None:
+    size = int(header["height"]), int(header["width"])
+    return read_window(file, header, type, ((0, 0), size, 8, 1))
+
+
+def _own_channels(file: Array, header: np.void, dtype: DType) -> Picture | None:
     format = _native.IMAGE_FORMATS[header["format"]]
+    if format == "WebP":  # Its native decoder drops alpha.
+        return None
     if format == "JPEG":
-        return [Color.GRAY if header["components"] == 1 else Color.RGB]
-    # The native decoders drop alpha, which the other kinds of PNG and any WebP file may have.
-    return _PNG_WITHOUT_ALPHA.get(file[PNG_COLOR_TYPE_AT], []) if format == "PNG" else []
+        kind, color = 0, Color.GRAY if header["components"] == 1 else Color.RGB
+    else:
+        kind = int(file[_PNG_COLOR_TYPE_AT])
+        color = Color.RGB if kind & _PNG_COLOR and not kind & _PNG_PALETTE else Color.RAW
+    pixels = _read_whole(
+        file, header, pixel_type(color, dtype)._replace(alpha=bool(kind & _PNG_ALPHA))
+    )
+    assert pixels is not None
+    return Picture(_png_palette(file)[pixels[..., 0]] if kind & _PNG_PALETTE else pixels)
+
+
+def _png_chunk(file: Array, name: bytes) -> Array:
+    """The data of a chunk that comes before the pixels. It is empty if there is none."""
+    at = 8
+    while (chunk := struct.unpack_from(">I4s", file.data, at))[1] not in (name, b"IDAT"):
+        at += 12 + chunk[0]
+    return file[at + 8 :][: chunk[0] * (chunk[1] == name)]
+
+
+def _png_palette(file: Array) -> Array:
+    """Each index's colour, and its alpha if any has one. An index past the palette is black."""
+    colors, alphas = _png_chunk(file, b"PLTE"), _png_chunk(file, b"tRNS")[:256]
+    if not 0 < len(colors) <= 3 * 256 or len(colors) % 3:
+        raise damaged("PNG")
+    table = np.full((256, 4), (0, 0, 0, 255), np.uint8)
+    table[: len(colors) // 3, :3], table[: len(alphas), 3] = colors.reshape(-1, 3), alphas
+    return table if len(alphas) else table[:, :3]
 
 
 def _png_bits(file: Array, pixels: Array) -> int | None:
     """The depth that a 16-bit file's sBIT chunk gives its values, if it has one."""
-    at = 8
-    while (chunk := struct.unpack_from(">I4sB", file.data, at))[1] not in (b"sBIT", b"IDAT"):
-        at += 12 + chunk[0]
-    length, name, bits = chunk
-    if name != b"sBIT" or not length or not 8 <= bits < 16:
+    bits = int(stated[0]) if len(stated := _png_chunk(file, b"sBIT")) else 0
+    if not 8 <= bits < 16:
         return None
     # PNG tells a writer to scale such values up to 16 bits, which leaves the low bits of a dark
     # pixel at 0 or 1. Some writers do not.

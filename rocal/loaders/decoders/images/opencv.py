@@ -1,4 +1,4 @@
-"""Reads AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV, and PNG files for their alpha."""
+"""Reads AVIF, JPEG 2000, BMP, GIF and PNM files through OpenCV."""
 
 import contextlib
 import re
@@ -8,12 +8,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.loaders.decoders.images.native import PNG_COLOR_TYPE_AT
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
 from rocal.types import DType
 
 _GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
-_PNG_GREY_ALPHA, _PNG_END = 4, b"\0\0\0\0IEND\xae\x42\x60\x82"
 _PNM_HEADER = re.compile(rb"P\d(?:(?:\s|#[^\r\n]*+)++(\d{1,9}+)){3}")  # Width, height, white.
 
 
@@ -44,7 +42,7 @@ def imdecode(file: Array, format: str, own_channels: bool = False) -> Array:
 
 def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
     if wanted.unchanged:
-        return Picture(_own_channels(file, header, format))
+        return Picture(_own_channels(file, format))
     gain, bits = None, int(header["bits"])
     if edit := _EDITS.get(format):
         edited = bytearray(file)
@@ -61,17 +59,13 @@ def read(file: Array, header: np.void, format: str, wanted: Wanted) -> Picture:
     return Picture(pixels, bgr=True, bits=bits)
 
 
-def _own_channels(file: Array, header: np.void, format: str) -> Array:
+def _own_channels(file: Array, format: str) -> Array:
     import cv2
 
-    if format == "PNG" and (end := header["missing_end_at"]):
-        file = np.concatenate([file[:end], np.frombuffer(_PNG_END, np.uint8)])
-    elif format == "PNM":
+    if format == "PNM":
         _edit_pnm(edited := bytearray(file), raw=True)
         file = np.frombuffer(edited, np.uint8)
     pixels = imdecode(file, format, own_channels=True)
-    if format == "PNG" and file[PNG_COLOR_TYPE_AT] == _PNG_GREY_ALPHA:
-        return pixels[..., ::3]  # OpenCV has given the grey three times.
     swap = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}.get(pixels.shape[2])
     return pixels if swap is None else cv2.cvtColor(pixels, swap, dst=pixels)
 
