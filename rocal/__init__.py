@@ -38,6 +38,7 @@ __all__ = [
     "limits",
     "pipeline_def",
     "samplers",
+    "transform",
     "types",
 ]
 
@@ -47,6 +48,7 @@ if _typing.TYPE_CHECKING:
     from rocal import fn, samplers
     from rocal import random as random
     from rocal import readers as readers
+    from rocal.core.transform import transform
     from rocal.graph.info import TensorInfo
     from rocal.graph.node import Edge
     from rocal.pipeline import Pipeline, pipeline_def
@@ -58,6 +60,7 @@ _ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
     "Edge": "rocal.graph.node",
     "Pipeline": "rocal.pipeline",
     "pipeline_def": "rocal.pipeline",
+    "transform": "rocal.core.transform",
     "Batch": "rocal.tensor",
     "DictBatch": "rocal.tensor",
     "Tensor": "rocal.tensor",

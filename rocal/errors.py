@@ -1,6 +1,7 @@
 """The errors that rocal raises. Their messages are safe to log, whatever names they hold."""
 
 import re
+from collections.abc import Mapping
 from typing import Self
 
 __all__ = [
@@ -76,6 +77,7 @@ class DataError(RocalError):
     """A sample or a data set cannot be read. The message names the file, the node and the cause."""
 
     path = cause = ""  # Set if one file is at fault. They are not escaped.
+    bad_inputs: Mapping[int, str] = {}  # From a `rocal.transform`: each one's position and cause.
 
     @classmethod
     def in_file(cls, path: object, cause: str, node: object = None) -> Self:

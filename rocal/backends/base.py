@@ -54,10 +54,16 @@ class Backend(ABC):
         self.call_seconds: defaultdict[str, float] = defaultdict(float)  # In Python ops, by name.
         self._services: dict[Hashable, Any] = {}
         self.lock = threading.RLock()  # Held while memory is taken from the pools.
+        # If set, it picks the jobs that the thread which waits for them is to run itself.
+        self.runs_on_caller: Callable[[JobLabel], bool] | None = None
 
     @property
     def on_gpu(self) -> bool:
         return self.device != HOST
+
+    @property
+    def device_memory(self) -> Pool:
+        return self.host_memory
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -115,6 +121,18 @@ class Backend(ABC):
     def duplicate(self, data: Array | Buffer) -> Array | Buffer:
         """A copy on the same device."""
         return np.array(data)
+
+    def copy(
+        self, targets: Array, sources: Array, sizes: Array, owned: object, node: str
+    ) -> Work[None]:
+        """Copies some pieces, by address, to or from the device. `owned` keeps their memory."""
+        return self.copy_on_host(targets, sources, sizes, owned, node)
+
+    def copy_on_host(
+        self, targets: Array, sources: Array, sizes: Array, owned: object, node: str
+    ) -> Work[None]:
+        columns = map(np.ascontiguousarray, (targets, sources, sizes))
+        return self.run_job(_native.copy_bytes(*columns, owned), [node])
 
     def on_host(self, buffer: Buffer) -> Array:
         """The bytes of one of the device's buffers, which is complete."""
@@ -175,8 +193,11 @@ class Backend(ABC):
     ) -> Work[None]:
         try:
             self.probe.begin_job(job, label)
-            threads.submit(job, label.reads)
-            yield job
+            if self.runs_on_caller and self.runs_on_caller(label):
+                yield _OnCaller(job)
+            else:
+                threads.submit(job, label.reads)
+                yield job
         finally:
             job.cancel()
             self.probe.end_job(job)
@@ -188,6 +209,18 @@ class Backend(ABC):
         except RuntimeError as error:
             reraise_interrupt(error)
             raise RocalError(f"cannot start {count} threads ({error}). Lower num_threads") from None
+
+
+class _OnCaller:
+    """A job that runs on the first thread to ask whether it is done."""
+
+    def __init__(self, job: _native.Job) -> None:
+        self._job = job
+
+    def done(self) -> bool:
+        if not self._job.done():
+            _native.ThreadPool(0).run(self._job)
+        return True
 
 
 def add_decode(work: _native.Work, task: DecodeTask, place: tuple[int, bool]) -> None:

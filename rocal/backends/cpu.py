@@ -42,7 +42,9 @@ class CpuBackend(Backend):
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
         images = super().lay_out(format, sizes, rows, is_output=is_output)
-        if not is_output:  # Each row in turn has its thread's scratch memory to itself.
+        if (
+            rows > 1 and not is_output
+        ):  # Each row in turn has its thread's scratch memory to itself.
             offsets = images.offsets.reshape(rows, -1)
             images.offsets[:] = (offsets - offsets[:, :1]).reshape(-1)
         return images
@@ -69,7 +71,7 @@ class CpuBackend(Backend):
         work = _native.Work(rows)
         scratch: dict[Images, tuple[int, bool]] = {}
         for slot in scratch_slots([[task] for task in tasks]):
-            nbytes = max(int((images.offsets + images.sample_bytes).max()) for images in slot)
+            nbytes = max(images.end for images in slot)
             scratch |= dict.fromkeys(slot, work.reserve_scratch(nbytes))
 
         def location(images: Images) -> tuple[int, bool]:

@@ -86,6 +86,14 @@ class Pool:
             self.allocating_seconds += time.perf_counter() - started
         return Buffer(self, block, nbytes)
 
+    def take_exactly(self, nbytes: int) -> Buffer:
+        """A new block with no room to spare, for memory that is kept until the pool is closed."""
+        started = time.perf_counter()
+        block = self._allocate(nbytes + TAIL_BYTES)
+        self.nbytes += block.capacity
+        self.allocating_seconds += time.perf_counter() - started
+        return Buffer(self, block, nbytes)
+
     def release(self, buffer: Buffer) -> None:
         """Takes a buffer's block back, once only."""
         queue = self._queue_for(buffer)

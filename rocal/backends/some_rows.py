@@ -46,9 +46,12 @@ def store_outputs(
 
 
 def _copies(target: Images, source: Images, wanted: Array) -> list[list[int]]:
-    """One for each run of images that are neighbours in both."""
     to, start = (each.address + each.offsets[wanted] for each in (target, source))
-    sizes = target.sample_bytes[wanted]
+    return joined_copies(to, start, target.sample_bytes[wanted])
+
+
+def joined_copies(to: Array, start: Array, sizes: Array) -> list[list[int]]:
+    """A target, a source and a size for each run of pieces that are neighbours in both."""
     follows = np.zeros(len(sizes), bool)
     follows[1:] = (np.diff(to) == sizes[:-1]) & (np.diff(start) == sizes[:-1])
     firsts = np.flatnonzero(~follows)

@@ -115,6 +115,13 @@ class Images:
     def nbytes(self) -> int:
         return int(self.offsets[-1] + self.sample_bytes[-1] - self.offsets[0])
 
+    @property
+    def end(self) -> int:
+        """The offset at which the image that lies last ends."""
+        if len(self.offsets) == 1:  # NumPy takes many times as long.
+            return self.offsets.item() + self.sample_bytes.item()
+        return int((self.offsets + self.sample_bytes).max())
+
     def store_in(self, buffer: Buffer) -> None:
         self.buffer, self.address = buffer, buffer.address
 

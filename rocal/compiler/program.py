@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rocal.backends.tasks import Fault
 from rocal.compiler import rewrites
+from rocal.compiler.caches import CachePlan, check_cacheable, fields_beside, skipped_nodes
 from rocal.compiler.checks import batch_checks
 from rocal.compiler.launches import (
     DecodeLaunch,
@@ -22,12 +23,14 @@ from rocal.compiler.roles import Role, find_roles
 from rocal.compiler.waves import number_waves, read_by_later_waves
 from rocal.errors import GraphError
 from rocal.graph.actions import (
+    Cached,
     Call,
     Compute,
     Dataset,
     Decode,
     FileField,
     Load,
+    LookUp,
     Read,
     Ready,
     Transform,
@@ -80,6 +83,7 @@ class Program:
         waves = number_waves(self.nodes)
         passes = self._passes(waves, optimize)
 
+        self.caches, self._skipped = self._caches(passes, optimize)
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
         packed = self._packed()
@@ -114,6 +118,37 @@ class Program:
             programs[-1].unturned |= {own for own in outputs if outputs[own] in self.unturned}
         return programs
 
+    def _caches(
+        self, passes: list[Pass], optimize: bool
+    ) -> tuple[dict[Node, CachePlan], set[Node]]:
+        """A plan for each `fn.cache`, and the nodes that they keep from running."""
+        programs: dict[Node, tuple[LookUp, Program]] = {}
+        for node in self.nodes:
+            if isinstance(action := node.action, LookUp):
+                check_cacheable(node, action.images.node)
+                before = dict.fromkeys(ancestry(action.images.node))
+                fields = fields_beside(self.declared, before)
+                outputs = [action.images.node, *fields]
+                program = Program([*before | dict.fromkeys(fields)], outputs, optimize=optimize)
+                program.unturned = self.unturned
+                programs[node] = action, program
+        if not programs:
+            return {}, set()
+        covered = {
+            each: node
+            for node, (_, program) in programs.items()
+            for wave in program.waves
+            for each, action in wave.planned
+            if each in program.outputs or not isinstance(action, Compute)
+        }
+        pixels = self.held.union(*((p.result, *p.reads) for p in passes))
+        skipped, remembered = skipped_nodes(self.declared, covered, pixels)
+        supplied = [each for each in self.nodes if each in remembered]
+        return {
+            node: CachePlan(node, *pair, [each for each in supplied if covered[each] is node])
+            for node, pair in programs.items()
+        }, skipped
+
     def _passes(self, waves: dict[Node, int], optimize: bool) -> list[Pass]:
         passes = rewrites.separate_passes(self.nodes, self.held)
         if optimize:
@@ -140,9 +175,9 @@ class Program:
 
     def _waves(self, numbers: dict[Node, int], passes: list[Pass]) -> list[Wave]:
         waves = [Wave([], [], []) for _ in range(max(numbers.values()) + 1)]
-        unread = self._unread_files()
+        unplanned = self._unread_files() | self._skipped | set(self.caches)
         for node in self.nodes:
-            if node not in unread and not isinstance(node.action, Dataset):
+            if node not in unplanned and not isinstance(node.action, Dataset):
                 waves[numbers[node]].planned.append((node, node.action))
         for node, launch in self._launches(passes):
             waves[numbers[node]].launches.append(launch)
@@ -156,7 +191,8 @@ class Program:
     def _launches(self, passes: list[Pass]) -> Iterator[tuple[Node, Launch]]:
         """Each launch, with the node whose images it gives."""
         loads = (node for node in self.nodes if isinstance(node.action, Load))
-        yield from ((n, LoadLaunch(n)) for n in loads if not isinstance(n.action, Ready))
+        on_host = (node for node in loads if not isinstance(node.action, Ready | Cached))
+        yield from ((node, LoadLaunch(node)) for node in on_host if node not in self._skipped)
         readers = defaultdict[Node, list[Node]](list)
         for stage in self.stages:
             readers[stage.fused.source].append(stage.fused.result)
@@ -224,7 +260,12 @@ class Program:
             return " + ".join(dict.fromkeys(node.name for node in nodes))
 
         reads = (node for node in self.declared if isinstance(node.action, Read | FileField))
-        lines = [f"read     {node.name}{_count(node)}" for node in reads]
+        lines = [f"read     {n.name}{_count(n)}" for n in reads if n not in self._skipped]
+        for cache in self.caches.values():
+            lines += [
+                f"{cache.node.name}, for the samples that it lacks",
+                *(f"  {line}" for line in cache.program.explain()),
+            ]
         for number, branch in enumerate(self.branches):
             lines += [
                 f"branch {number} of {self.reader.name}",

@@ -152,6 +152,22 @@ class Ready(Load):
 
 
 @dataclass(frozen=True)
+class LookUp:
+    """Finds the samples that `fn.cache` has kept, and has the others made. It comes first in a
+    batch, as it stands in for the reading of files."""
+
+    images: "Edge"
+    max_bytes: int
+    on_device: bool  # Whether they are kept on the back end's device, even if that is a GPU.
+    info = TensorInfo.opaque()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cached(Returned):
+    """The images that a LookUp has found. They lie on the back end's device already."""
+
+
+@dataclass(frozen=True)
 class Decode:
     """Images that a back end decodes from encoded files, or converts from video frames."""
 
@@ -212,4 +228,4 @@ class Call:
 
 
 ImageAction = Decode | Load | Transform | Choose
-Action = Dataset | FileField | Read | Interleave | Compute | Call | ImageAction
+Action = Dataset | FileField | Read | Interleave | LookUp | Compute | Call | ImageAction

@@ -39,6 +39,7 @@ class Table(ABC):
     sequence_length: int | None = None  # The frames in each sample.
     # Whether the user's own code makes the samples, and so may make others after an epoch.
     mutable = False
+    repeats = True  # Whether a sample may be asked for again, as in a later epoch.
     workers = 0  # The processes that run that code, which batches in flight must keep busy.
     shards_itself = False  # Whether that code is the only place to share them among ranks.
 

@@ -82,7 +82,8 @@ class BatchMaker:
         self, program: Program, backend: Backend, depth: int, skip: bool, batch_size: int
     ) -> None:
         self.program, self.backend, self.depth = program, backend, depth
-        waves = sum(len(each.waves) for each in program.with_branches)
+        # A cache waits for its misses, or on a GPU for its upload, and then for a copy.
+        waves = sum(len(each.waves) + 2 * len(each.caches) for each in program.with_branches)
         # How many to keep in flight, so that `depth` of them are ready.
         self.in_flight = depth + backend.batches_in_progress + waves - 1
         workers = sum(table.workers for table in program.all_tables.values())

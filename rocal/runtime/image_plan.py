@@ -15,7 +15,7 @@ from rocal.compiler.launches import DecodeLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage
 from rocal.compiler.program import Program
 from rocal.errors import GraphError
-from rocal.graph.actions import Choose, Decode, ImageAction, Load, Ready, Transform
+from rocal.graph.actions import Cached, Choose, Decode, ImageAction, Load, Ready, Transform
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
 from rocal.graph.node import Node
 from rocal.graph.ordering import inputs_first
@@ -59,6 +59,8 @@ class ImagePlan:
             self.images[node] = action.evaluate(rows)
             if isinstance(action, Ready) and (roi := action.roi(rows)):
                 self.rois[node] = roi
+            elif isinstance(action, Cached) and action.images.node in self.rois:
+                self.rois[node] = self.rois[action.images.node]
             return self.images[node].sizes
         return self._choose(node, action)
 

@@ -13,6 +13,7 @@ from rocal.backends.memory import Buffer
 from rocal.backends.some_rows import EarlierTry, outputs_of
 from rocal.backends.tasks import BadSamples, Files, Images, PixelTask, PlaceTask, Task
 from rocal.backends.waiting import Work
+from rocal.compiler.caches import CachePlan
 from rocal.compiler.program import Program
 from rocal.errors import GraphError
 from rocal.graph.actions import (
@@ -31,6 +32,7 @@ from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Masks, Ragged, batch_bounds
 from rocal.graph.rows import Rows
 from rocal.graph.walk import ancestry, with_parts
+from rocal.runtime.caching import Cache, Found
 from rocal.runtime.image_plan import ImagePlan
 from rocal.runtime.outputs import Output
 from rocal.runtime.scheduler import Stalled
@@ -66,6 +68,9 @@ class BatchPlan:
     def _run_waves(self, placing: bool) -> Work[None]:
         """With `placing`, the numbers among the outputs go to the back end's device."""
         program, rows, plan = self._program, self._rows, self._plan
+        for node, cache in program.caches.items():
+            rows.turn_to(node)
+            rows.values[node] = yield from self._look_up(cache)
         for wave in program.waves:
             for node, action in wave.planned:
                 rows.turn_to(node)
@@ -91,6 +96,15 @@ class BatchPlan:
                         self._placed[node] = yield from self._place_task(node)
             yield from self._run_wave([*tasks, *self._placed.values()], wave is program.waves[0])
         rows.kept.pop(_MADE, None)
+
+    def _look_up(self, plan: CachePlan) -> Work[Found]:
+        def make(rows: Rows) -> Work[Images]:
+            misses = BatchPlan(plan.program, self._backend, rows)
+            yield from misses._run_waves(placing=False)
+            return misses._plan.images[plan.program.outputs[0]]
+
+        cache = self._backend.service(plan, lambda: Cache(plan, self._backend))
+        return cache.look_up(self._rows, make)
 
     def _run_branches(self, action: Interleave) -> Work[Made]:
         made: Made = []

@@ -91,7 +91,8 @@ class Recorder:
 def _stage_names(program: Program) -> dict[int, str]:
     """By the identity of their specs, as two stages may have equal ones."""
     names, seen = {}, Counter[str]()
-    for stage in program.stages:
+    programs = [*(cache.program for cache in program.caches.values()), program]
+    for stage in (stage for each in programs for stage in each.stages):
         name = " + ".join(dict.fromkeys(node.name for node in stage.fused.nodes))
         seen[name] += 1  # One op may take several stages.
         names[id(stage.spec)] = name if seen[name] == 1 else f"{name} ({seen[name]})"

@@ -19,10 +19,10 @@ from rocal.backends.gpu.memory import GpuPool
 from rocal.backends.gpu.numbers import place_numbers
 from rocal.backends.gpu.stages import add_stages
 from rocal.backends.gpu.sub_batches import split
-from rocal.backends.memory import Buffer
+from rocal.backends.memory import Buffer, Pool
 from rocal.backends.probe import JobLabel
 from rocal.backends.scratch import Slots, scratch_slots
-from rocal.backends.some_rows import EarlierTry, store_outputs
+from rocal.backends.some_rows import EarlierTry, joined_copies, store_outputs
 from rocal.backends.tasks import (
     BadSamples,
     ConvertTask,
@@ -66,6 +66,10 @@ class GpuBackend(Backend):
         self._streams = _native.Streams(gpu.native, self._handles)
         self._launchers = self._start_threads(_STREAMS, self.threads)
         self._balance = Balance(self.thread_count)
+
+    @property
+    def device_memory(self) -> Pool:
+        return self._device_memory
 
     def describe(self) -> str:
         driver, noun = self.gpu.driver, "thread" if self.thread_count == 1 else "threads"
@@ -191,6 +195,14 @@ class GpuBackend(Backend):
         copied = self.allocate(data.nbytes)
         self.gpu.copy_now(copied.address, data.address, data.nbytes)
         return copied
+
+    def copy(
+        self, targets: Array, sources: Array, sizes: Array, owned: object, node: str
+    ) -> Work[None]:
+        launches, anywhere = self._launches(), (0, ABSOLUTE)
+        launches.hold(owned)
+        launches.copy(anywhere, anywhere, joined_copies(targets, sources, sizes))
+        return self._launch(launches)
 
     def on_host(self, buffer: Buffer) -> Array:
         copied = self.host_memory.take(buffer.nbytes)

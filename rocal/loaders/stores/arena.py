@@ -30,7 +30,7 @@ class ArenaFiller:
         """Reads the rows that no earlier try has. `job_for(files, rows)` reads some."""
         node, kept, indices = rows.node, rows.kept, rows.indices
         if node not in kept:
-            kept[node] = _prepare(backend, len(indices), self._likely_bytes(len(indices)))
+            kept[node] = empty_files(backend, len(indices), self._likely_bytes(len(indices)))
         files: Files = kept[node]
         while len(missing := np.flatnonzero(files.indices != indices)):
             job, unread = job_for(files, missing), {}
@@ -41,7 +41,7 @@ class ArenaFiller:
             files.indices[missing] = indices[missing]
             self._recent.append((used := files.arena.used()) / len(indices))
             if used > files.buffer.nbytes:  # Now their sizes are known: start again.
-                files = kept[node] = _prepare(backend, len(indices), used)
+                files = kept[node] = empty_files(backend, len(indices), used)
             elif unread:
                 files.indices[list(unread)] = -1
                 raise BadSamples(unread).by_sequence(rows.frames)
@@ -54,7 +54,7 @@ class ArenaFiller:
         return rows * sizes[bisect.bisect(sizes, plausible) - 1]
 
 
-def _prepare(backend: Backend, rows: int, nbytes: float) -> Files:
+def empty_files(backend: Backend, rows: int, nbytes: float) -> Files:
     buffer = backend.host_memory.take(int(nbytes * _HEADROOM))
     arena = _native.Arena(buffer.address, buffer.nbytes)
     return Files(buffer, arena, np.zeros(rows, _native.ENCODED_SAMPLE), np.full(rows, -1))

@@ -114,10 +114,9 @@ class ResizeRule:
         if self.by_shorter:
             result = self._with_short_side(sizes, wanted[0])
             for axis in (0, 1):
-                cap = int(min(self.cap[axis, 0], np.iinfo(np.int32).max))
-                result = np.where(
-                    result[axis] > cap, result * cap // np.maximum(result[axis], 1), result
-                )
+                if (cap := self.cap.item(axis)) < 2**31:
+                    shrunk = result * int(cap) // np.maximum(result[axis], 1)
+                    result = np.where(result[axis] > cap, shrunk, result)
             return np.maximum(result, 1)
         source = sizes.astype(np.float32)
         if self.mode == ScalingMode.MIN_MAX:
