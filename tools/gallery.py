@@ -19,6 +19,7 @@ CORNERS = [(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)]
 MIXES = ("mixup", "cutmix", "cutmix_or_mixup")
 # Their work does not show in one picture.
 UNSEEN = {"cast", "copy", "nop", "log1p", "normalize", "sequence_rearrange", "python_function"}
+UNSEEN |= {"cache"}
 UNSEEN |= {"tensor_add_tensor_float", "tensor_mul_scalar_float"}
 
 ARGUMENTS = {

@@ -106,7 +106,7 @@ COLOUR = {
     "grayscale": [{}, {"num_output_channels": 1}, {"num_output_channels": 3}],
 }
 # These have tests of their own below.
-OTHERS = {"python_function", "sequence_rearrange", "snow", "transpose"}
+OTHERS = {"cache", "python_function", "sequence_rearrange", "snow", "transpose"}
 
 
 def whole_box(images, labels):

@@ -1,16 +1,17 @@
 """fn.cache. Its oracle is the same pipeline without it."""
 
 import pickle
+import re
 import shutil
 
 import numpy as np
 import pytest
-from support import annotated, class_folders, every_source, pipeline
+from support import annotated, class_folders, every_source, pipeline, random_graphs
 from support.recipes import record
 from support.record_files import encoded, write_tar, write_tfrecord
 
 from rocal import DataError, GraphError, fn, samplers
-from rocal.runtime import caching
+from rocal.runtime import caching, pacing
 
 SAMPLE_BYTES = 16 * 20 * 3
 
@@ -78,6 +79,41 @@ def test_samplers_shards_skipping_and_resuming_keep_their_batches(root, seed):
         each.load_state_dict(state)
         assert record(each) == expected[0][1:]
     assert record(copied) == expected[1]
+
+
+def test_random_graphs_read_it_as_they_read_their_source(tmp_path):
+    class Cached(random_graphs.RandomGraph):
+        def source(self):
+            return fn.cache(super().source(), max_bytes=12_000)
+
+    root, compared = random_graphs.write_data(tmp_path), 0
+    for seed in range(40):
+        try:
+            actual = epochs(pipeline(Cached(root, seed), 2))
+        except GraphError as error:
+            assert re.match("node 'cache'.*(external_source|image_random_crop)", str(error))  # noqa: PT017
+            continue
+        assert actual == epochs(pipeline(random_graphs.RandomGraph(root, seed), 2)), seed
+        compared += 1
+    assert compared > 15
+
+
+def test_groups_of_batches_on_a_gpu(gpu, root, monkeypatch):
+    monkeypatch.setattr(pacing.Pacing, "together", property(lambda _: 3, lambda *_: None), False)
+    pipe = training(root, keeping(max_bytes=9000), batch_size=2, device=gpu)
+    assert epochs(pipe, 4) == epochs(training(root, unchanged, batch_size=2), 4)
+    assert pipe.engine.prefetcher._has_grouped
+
+
+def test_a_plan_and_a_trace_show_what_it_makes(root):
+    pipe = training(root, fn.cache)
+    with pipe.trace() as trace:
+        epochs(pipe)
+    assert "threads: stage resize" in trace.seconds()
+    assert pipe.explain().splitlines()[1:3] == [
+        "cache, for the samples that it lacks",
+        "  read     readers.file.read: 14 samples",
+    ]
 
 
 def test_a_bad_file_is_named(root):
