@@ -131,8 +131,8 @@ class Backend(ABC):
     def copy_on_host(
         self, targets: Array, sources: Array, sizes: Array, owned: object, node: str
     ) -> Work[None]:
-        columns = map(np.ascontiguousarray, (targets, sources, sizes))
-        return self.run_job(_native.copy_bytes(*columns, owned), [node])
+        targets, sources, sizes = map(np.ascontiguousarray, (targets, sources, sizes))
+        return self.run_job(_native.copy_bytes(targets, sources, sizes, owned), [node])
 
     def on_host(self, buffer: Buffer) -> Array:
         """The bytes of one of the device's buffers, which is complete."""

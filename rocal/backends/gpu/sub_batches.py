@@ -21,6 +21,8 @@ def split(
     tasks: PixelTasks, slots: Slots, rows: int, earlier: EarlierTry | None, batches: int
 ) -> list[tuple[Sequence[int], PixelTasks]]:
     """Each sub-batch's rows and its tasks. It leaves out the rows that were made earlier."""
+    if rows == 1 and not earlier:
+        return [(range(rows), tasks)]
     ends = np.add.accumulate(_working_bytes(tasks, slots, rows))
     if ends[-1] <= MAX_BYTES * batches and not earlier:  # A group's size has been chosen to fit.
         return [(range(rows), tasks)]
