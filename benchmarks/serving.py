@@ -72,7 +72,7 @@ def main():
     parser.add_argument("data", type=Path, help="a folder with JPEG files at any depth")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--files", type=int, default=250)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     paths = sorted(p for p in args.data.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     files = [data for path in paths[: args.files] if is_plain_jpeg(data := path.read_bytes())]
@@ -82,13 +82,16 @@ def main():
     if args.device == "gpu":
         on_host = partial(eval_ops, decoder_device="cpu")
         contenders["rocal, decoding on the host"] = with_rocal(on_host, "gpu"), files
-    contenders["torchvision"] = with_torchvision("cpu"), writable
+    # Either may be quicker. rocal is compared with the better one.
+    peers = {f"torchvision, threads={count}": count for count in (1, torch.get_num_threads())}
+    contenders |= dict.fromkeys(peers, (with_torchvision("cpu"), writable))
     if args.device == "gpu" and torch.version.cuda:
         contenders["torchvision with nvJPEG"] = with_torchvision("gpu"), writable
 
     times = {name: np.zeros((args.rounds + 1, len(files))) for name in contenders}
     for turn in range(args.rounds + 1):  # The first warms up.
         for name, (prepare, inputs) in contenders.items():
+            torch.set_num_threads(peers.get(name, 1))
             for place, data in enumerate(inputs):
                 started = time.perf_counter()
                 prepare(data)
@@ -96,13 +99,14 @@ def main():
     print(f"{len(files)} files, {len(os.sched_getaffinity(0))} cores")
     each_file = {name: 1000 * np.median(own[1:], axis=0) for name, own in times.items()}
     for name, own in each_file.items():
-        share = own.mean() / each_file["torchvision"].mean()
+        share = own.mean() / min(each_file[peer].mean() for peer in peers)
         print(
             f"{name:28} {own.mean():.2f} ms a file, {share:.2f} of torchvision's "
             f"(median file {np.median(own):.2f} ms, slowest {own.max():.2f} ms)"
         )
 
     prepare = contenders["rocal"][0]
+    torch.set_num_threads(1)
     alone = [prepare(data).cpu() for data in files]
     for threads in (1, 2, 4):
         with ThreadPoolExecutor(threads) as pool:
