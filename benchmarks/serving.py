@@ -9,6 +9,7 @@ median time.
 """
 
 import argparse
+import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from recipe import MEAN, STD
 from torchvision.io import decode_image, decode_jpeg
 from torchvision.transforms import v2
@@ -60,11 +62,9 @@ def with_torchvision(device):
 
 
 def is_plain_jpeg(data):
-    try:
-        decode_jpeg(torch.frombuffer(bytearray(data), dtype=torch.uint8), mode="RGB")
-    except RuntimeError:
-        return False
-    return True
+    """ImageNet has a few files that nvJPEG cannot decode: CMYK ones, and a PNG file."""
+    picture = Image.open(io.BytesIO(data))
+    return picture.format == "JPEG" and picture.mode != "CMYK"
 
 
 def main():
@@ -72,7 +72,7 @@ def main():
     parser.add_argument("data", type=Path, help="a folder with JPEG files at any depth")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--files", type=int, default=250)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     paths = sorted(p for p in args.data.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     files = [data for path in paths[: args.files] if is_plain_jpeg(data := path.read_bytes())]
