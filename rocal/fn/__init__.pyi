@@ -7,7 +7,7 @@ from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
 from rocal.loaders.formats.class_ids import ClassEdge
-from rocal.types import Color, DType, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
+from rocal.types import Color, DType, Device, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
 from typing import Any
 
 def as_boxes(
@@ -171,6 +171,23 @@ def brightness_fixed(
     device: str | None = None,
 ) -> Edge:
     """`brightness` with defaults that change nothing.
+    """
+
+def cache(
+    images: Edge,
+    *,
+    max_bytes: int = 4294967296,
+    device: Device | str | None = None,
+    name: str | None = None,
+) -> Edge:
+    """The same images. Each is made once and kept, so later epochs neither read nor decode it.
+
+    It keeps the samples that come first, until it holds `max_bytes`, and makes the others anew in
+    each epoch. They lie in host memory, or with `device="gpu"` on the pipeline's GPU, if it has
+    one. Annotations follow the images through it.
+
+    It refuses images that may differ from one epoch or batch to the next: those that depend on a
+    random draw, a schedule, a parameter, other samples or your own Python. See docs/caching.md.
     """
 
 def cast(

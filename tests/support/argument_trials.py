@@ -218,6 +218,7 @@ TRIALS = {
         "device": "cpu",
         "dtype": "int32",
         "seed": 7,
+        "max_bytes": 2000,
         # Sampling.
         "random_shuffle": True,
         "shuffle_seed": 5,
