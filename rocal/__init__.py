@@ -39,6 +39,7 @@ __all__ = [
     "pipeline_def",
     "presets",
     "samplers",
+    "transform",
     "types",
 ]
 
@@ -48,6 +49,7 @@ if _typing.TYPE_CHECKING:
     from rocal import fn, presets, samplers
     from rocal import random as random
     from rocal import readers as readers
+    from rocal.core.transform import transform
     from rocal.graph.info import TensorInfo
     from rocal.graph.node import Edge
     from rocal.pipeline import Pipeline, pipeline_def
@@ -60,6 +62,7 @@ _ON_USE = {name: f"rocal.{name}" for name in _SUBMODULES} | {
     "Edge": "rocal.graph.node",
     "Pipeline": "rocal.pipeline",
     "pipeline_def": "rocal.pipeline",
+    "transform": "rocal.core.transform",
     "Batch": "rocal.tensor",
     "DictBatch": "rocal.tensor",
     "Tensor": "rocal.tensor",
