@@ -125,6 +125,7 @@ class Compute:
     drawing: Callable[[Rows], Drawing] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
     same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
+    possible: Array | None = None  # Every value that it can have, if the user has listed them.
 
 
 @dataclass(frozen=True)

@@ -127,8 +127,14 @@ def sides_of(value: Any) -> Any:
         return value
 
     def side(place: int) -> Edge:
-        info, alike = TensorInfo.numbers(value.info.dtype), value.node.same_in_batch
-        return part(Compute(info, lambda rows: rows[value][:, place], same_in_batch=alike))
+        node = value.node
+        action = Compute(
+            TensorInfo.numbers(value.info.dtype),
+            lambda rows: rows[value][:, place],
+            same_in_batch=node.same_in_batch,
+            possible=None if node.possible is None else node.possible[:, place],
+        )
+        return part(action)
 
     return [side(0), side(1)]
 
@@ -172,7 +178,10 @@ class Param:
 
     @property
     def same_in_batch(self) -> bool:
-        return self.constant is not None or (self.edge is not None and self.edge.node.same_in_batch)
+        """Whether all the images of any one batch get the same, even the frames of sequences."""
+        if self.edge is None:
+            return self.constant is not None
+        return self.edge.node.same_in_batch and not self.edge.info.sequence_length
 
     def refuse(self, rows: Rows, values: Array, wrong: Array, rule: str) -> None:
         """For those of an edge's values that break a rule. Their samples are bad if the values
@@ -216,6 +225,12 @@ def per_sample(
     info = edge_of("numbers", value, name).info
     if info.shape not in ((), (1,), (info.sequence_length,)):
         raise ArgumentError(f"{name} must have one number a sample, unlike {value.node}")
+    # A schedule's later values are checked now, and not after hours of training.
+    for each in () if value.node.possible is None else value.node.possible.flat:
+        if not low <= each <= high:
+            raise ArgumentError(
+                f"{name} must be a number{_limits(low, high)}, but {value.node} has {each:.7g}"
+            )
     return Param(name, edge=value, low=low, high=high, given=value)
 
 

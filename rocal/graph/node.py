@@ -128,6 +128,11 @@ class Node:
         return isinstance(self.action, Compute) and self.action.same_in_batch
 
     @property
+    def possible(self) -> Array | None:
+        """For numbers: every value that a sample can have, if the user has listed them."""
+        return self.action.possible if isinstance(self.action, Compute) else None
+
+    @property
     def annotation(self) -> Annotation | None:
         """For boxes, keypoints and the like: what they are, and which images they are drawn on."""
         return self.action.annotation if isinstance(self.action, Compute) else None

@@ -27,13 +27,14 @@ def random_key(*parts: object) -> int:
 
 
 class RowIds(NamedTuple):
-    """Says which sample each row of a batch is. A single 0 stands for a column of zeros."""
+    """Says which sample each row of a batch is. A single int stands for a whole column."""
 
     indices: Array  # Its position in its data set.
     occurrences: Array | int = 0  # How often the sampler has yielded it before in this epoch.
     buckets: Array | int = 0  # Which of its sampler's sizes its batch is for.
     # In a branch of `fn.interleave`: how many samples the data sets before its own have.
     source_start: int = 0
+    steps: Array | int = 0  # Its batch's number in the epoch, once the batch is being made.
 
     @classmethod
     def joined(cls, parts: Sequence["RowIds"]) -> "RowIds":
@@ -45,8 +46,16 @@ class RowIds(NamedTuple):
         return cls(np.concatenate([part.indices for part in parts]), column(1), column(2))
 
     def select(self, rows: Array) -> "RowIds":
-        occurrences, buckets = (c if isinstance(c, int) else c[rows] for c in self[1:3])
-        return RowIds(self.indices[rows], occurrences, buckets, self.source_start)
+        columns = self.occurrences, self.buckets, self.steps
+        occurrences, buckets, steps = (c if isinstance(c, int) else c[rows] for c in columns)
+        return RowIds(self.indices[rows], occurrences, buckets, self.source_start, steps)
+
+    def from_step(self, step: int, batches: int) -> "RowIds":
+        """The same rows as so many batches of one size, the first of which is at `step`."""
+        if batches == 1:
+            return self._replace(steps=int(step))
+        steps = np.arange(step, step + batches).repeat(len(self.indices) // batches)
+        return self._replace(steps=steps)
 
     def for_draws(self) -> Array:
         """One number for each row, which decides its draws. At first that is just the index."""
@@ -136,11 +145,20 @@ class Rows:
         """The key of one of the node's independent streams of draws."""
         return random_key(self.seed, self.node.name, stream)
 
-    def uniform(self, count: int = 1, stream: str = "", *, per_frame: bool = False) -> Array:
-        """[count, rows] draws in (0, 1) that depend on seed, epoch, sample and node alone."""
+    def uniform(
+        self, count: int = 1, stream: str = "", *, per_frame: bool = False, per_batch: bool = False
+    ) -> Array:
+        """[count, rows] draws in (0, 1) that depend on seed, epoch, sample and node alone.
+
+        With `per_batch`, the batch's step takes the sample's place.
+        """
+        ids = self.sample_ids if per_frame else self.draw_ids
+        if per_batch:
+            steps = np.broadcast_to(self.ids.steps, len(self.samples))
+            ids = steps.repeat(1 if per_frame else self.frames)
         if not per_frame:
-            return _native.uniform(self.key(stream), self.epoch, self.draw_ids, count)
-        draws = _native.uniform(self.key(stream), self.epoch, self.sample_ids, self.frames * count)
+            return _native.uniform(self.key(stream), self.epoch, ids, count)
+        draws = _native.uniform(self.key(stream), self.epoch, ids, self.frames * count)
         return draws.reshape(self.frames, count, -1).transpose(1, 2, 0).reshape(count, -1)
 
     def refuse(

@@ -125,7 +125,7 @@ class BatchMaker:
         result = yield from evaluate(
             self.program,
             self.backend,
-            wanted,
+            wanted.from_step(step, count),
             replace_bad,
             seed=seed,
             epoch=epoch,

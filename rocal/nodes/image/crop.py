@@ -71,7 +71,9 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
 
     def bound(extent: Extent) -> Extent:
         fixed = all(side.constant is not None for side in size)
-        return extent._replace(sizes=np.minimum(extent.sizes, limit), exact=extent.exact and fixed)
+        alike = not fixed and extent.fixed and all(side.same_in_batch for side in size)
+        sizes = np.minimum(extent.sizes, limit)
+        return extent._replace(sizes=sizes, exact=extent.exact and fixed, padded=alike)
 
     intended = Extent(limit, exact=True) if np.isfinite(limit).all() else None
     if not intended and all(side.same_in_batch and side.constant != 0 for side in size):

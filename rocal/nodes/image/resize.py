@@ -68,8 +68,9 @@ class ResizeRule:
             return extent._replace(sizes=np.array(self._fixed_size, float)[:, None], exact=True)
         if any(side.constant is None for side in self.wanted):
             stretches = self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH)
-            alike = all(side.same_in_batch and side.constant != 0 for side in self.wanted)
-            return Extent(self.cap.astype(float), False, extent.scanned, stretches and alike)
+            decides_all = stretches and all(side.constant != 0 for side in self.wanted)
+            alike = all(s.same_in_batch for s in self.wanted) and (decides_all or extent.fixed)
+            return Extent(self.cap.astype(float), False, extent.scanned, alike)
         wanted = np.array([[side.constant] for side in self.wanted], np.float32)
         if extent.exact:
             sizes = self._apply(extent.sizes.astype(np.int64), wanted)

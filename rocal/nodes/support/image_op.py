@@ -277,7 +277,8 @@ def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
         return move.size(rows, rows[images])
 
     each = replace(move, filter=f"byte_{move.filter}")
-    alike = move.bound(UNBOUNDED).padded
+    before = images.node.extent()
+    alike = move.bound(before if before.fixed else UNBOUNDED).padded
     second = replace(each, size=final, bound=lambda e: e._replace(padded=alike), intended=None)
     return replace(each, size=one_axis, interim=True), second
 

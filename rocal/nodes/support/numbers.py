@@ -10,7 +10,7 @@ from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
-from rocal.graph.arguments import as_list, integer, is_images, kind_of
+from rocal.graph.arguments import as_list, integer, is_images, kind_of, number, plain
 from rocal.graph.info import Axes, Kind, TensorInfo
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge, Node, settle
@@ -82,7 +82,34 @@ def each_number(
 
     info, annotation = replace(data.info, dtype=dtype), as_targets(data)
     return Compute(
-        info, evaluate, annotation=annotation, derivation=made, largest=data.node.largest
+        info,
+        evaluate,
+        annotation=annotation,
+        derivation=made,
+        largest=data.node.largest,
+        same_in_batch=data.node.same_in_batch,
+    )
+
+
+def picked_from(values: object, place: Callable[[Rows], Array], same_in_batch: bool) -> Compute:
+    """Gives each sample the one of the user's `values` that `place` says.
+
+    They are numbers, or lists of one length. Integers become int64, and any others float32.
+    """
+    if not isinstance(listed := plain(values), list | range) or not listed:
+        raise ArgumentError(f"values must be a list of one or more, not {values!r}")
+    entries = [[plain(each) for each in as_list(value)] for value in listed]
+    if len({len(entry) for entry in entries}) > 1 or not entries[0]:
+        raise ArgumentError(f"values must all be numbers, or lists of one length, not {values!r}")
+    whole = all(isinstance(each, int) for entry in entries for each in entry)
+    dtype, most = (DType.INT64, 2**53) if whole else (DType.FLOAT32, float(np.finfo("f").max))
+    table = np.array([[number("a value", n, -most, most) for n in e] for e in entries], dtype)
+    table = table if isinstance(plain(listed[0]), list) else table[:, 0]
+    return Compute(
+        TensorInfo.numbers(dtype, table.shape[1:]),
+        lambda rows: table[place(rows)],
+        same_in_batch=same_in_batch,
+        possible=table,
     )
 
 
@@ -150,6 +177,7 @@ def each_sample(
         evaluate,
         annotation=next(filter(None, [as_targets(edge) for edge in inputs]), None),
         largest=scanned_bound(inputs, bound) if info.shape is None else None,
+        same_in_batch=all(edge.node.same_in_batch for edge in inputs),
     )
 
 

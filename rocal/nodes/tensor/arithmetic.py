@@ -178,7 +178,8 @@ def _as_edge(value: object) -> Edge:
     def evaluate(rows: Rows) -> Array:
         return np.broadcast_to(constant, (len(rows), *constant.shape))
 
-    return part(Compute(TensorInfo.numbers(DType(constant.dtype.name), constant.shape), evaluate))
+    info = TensorInfo.numbers(DType(constant.dtype.name), constant.shape)
+    return part(Compute(info, evaluate, same_in_batch=True))
 
 
 def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -> Compute:

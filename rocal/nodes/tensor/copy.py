@@ -51,6 +51,7 @@ def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, A
         annotation=data.node.annotation,
         derivation=Derivation(data.node, Change.COPIED),
         largest=data.node.largest,
+        same_in_batch=data.node.same_in_batch,
     )
 
 

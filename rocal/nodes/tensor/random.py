@@ -3,6 +3,9 @@
 A draw depends on the pipeline's seed, the epoch, the sample's index and the node's name, and on
 nothing else. An input is optional, as it only stands for the batch. With `per_frame=True` it must
 be sequences, and there is a number for each of their frames.
+
+With `per_batch=True` all the samples of a batch share one draw. It depends on the batch's step in
+place of the sample, so ranks that have one seed draw the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,14 +15,15 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.arguments import PerSample, check_frames, flag, per_sample, plain
+from rocal.graph.arguments import PerSample, check_frames, flag, number, per_sample, plain
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge
+from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
+from rocal.nodes.support.numbers import picked_from
 from rocal.types import DType
 
-__all__ = ["coin_flip", "normal", "uniform"]
+__all__ = ["choice", "coin_flip", "normal", "uniform"]
 
 
 def _info(
@@ -34,38 +38,91 @@ def _info(
     return TensorInfo.per_frame(dtype, length) if length else TensorInfo.numbers(dtype)
 
 
-def _draw(info: TensorInfo, count: int, value: Callable[[Rows, Array], Array]) -> Compute:
-    """`value` makes one number for each row from `count` uniform draws."""
+def _draw(
+    info: TensorInfo,
+    count: int,
+    value: Callable[[Rows, Array], Array],
+    per_batch: bool,
+    *params: object,
+) -> Compute:
+    """`value` makes one number for each row from `count` uniform draws, and from `params`."""
+    shared = flag("per_batch", per_batch)
 
     def evaluate(rows: Rows) -> Array:
-        values = value(rows, rows.uniform(count, per_frame=rows.frames > 1))
+        values = value(rows, rows.uniform(count, per_frame=rows.frames > 1, per_batch=shared))
         return values.astype(info.dtype).reshape(-1, *info.shape or ())
 
-    return Compute(info, evaluate)
+    alike = shared and all(edge.node.same_in_batch for edge in edges_in(params))
+    return Compute(info, evaluate, same_in_batch=alike)
+
+
+@op("random.choice")
+def choice(
+    values: Sequence[float] | Sequence[Sequence[float]],
+    *,
+    weights: Sequence[float] | None = None,
+    per_batch: bool = False,
+) -> Compute:
+    """One of `values`, with equal chances or with chances in proportion to `weights`.
+
+    The values are numbers, or lists of one length such as (height, width). The result is int64 if
+    all of them are integers, and else float32. With `per_batch`, a whole batch gets the same one.
+    """
+    shared = flag("per_batch", per_batch)
+
+    def place(rows: Rows) -> Array:
+        return ends.searchsorted(rows.uniform(per_batch=shared)[0] * ends[-1])
+
+    action = picked_from(values, place, same_in_batch=shared)
+    shares = [1] * len(values) if weights is None else plain(weights)
+    if not isinstance(shares, list) or len(shares) != len(values):
+        raise ArgumentError(f"weights must have a number for each of {len(values)} values")
+    ends = np.cumsum([number("weights", share, 0, 1e30) for share in shares])
+    if not ends[-1]:
+        raise ArgumentError("weights cannot all be 0")
+    return action
 
 
 @op("random.coin_flip", hints=["like"])
 def coin_flip(
-    like: Edge | None = None, *, probability: PerSample = 0.5, per_frame: bool = False
+    like: Edge | None = None,
+    *,
+    probability: PerSample = 0.5,
+    per_frame: bool = False,
+    per_batch: bool = False,
 ) -> Compute:
-    """An int32 that is 1 with the given probability, and else 0."""
+    """An int32 that is 1 with the given probability, and else 0.
+
+    With `per_batch`, a whole batch shares one draw.
+    """
     info = _info(DType.INT32, like, per_frame, "probability", probability)
     chance = per_sample("probability", probability, 0, 1)
-    return _draw(info, 1, lambda rows, draws: draws[0] < chance(rows))
+    return _draw(info, 1, lambda rows, draws: draws[0] < chance(rows), per_batch, probability)
 
 
 @op("random.uniform", hints=["like"])
 def uniform(
-    like: Edge | None = None, *, range: Sequence[PerSample] = (-1.0, 1.0), per_frame: bool = False
+    like: Edge | None = None,
+    *,
+    range: Sequence[PerSample] = (-1.0, 1.0),
+    per_frame: bool = False,
+    per_batch: bool = False,
 ) -> Compute:
-    """A float32 that is uniform between the two ends of `range`."""
+    """A float32 that is uniform between the two ends of `range`.
+
+    With `per_batch`, a whole batch shares one draw.
+    """
     info = _info(DType.FLOAT32, like, per_frame, "range", range)
     if not isinstance(plain(range), list) or len(range) != 2:
         raise ArgumentError(f"range must be [lower, upper], not {range!r}")
     low, high = (per_sample("range", end) for end in range)
     if low.constant is not None and high.constant is not None and low.constant > high.constant:
         raise ArgumentError(f"range must be [lower, upper], not {range!r}")
-    return _draw(info, 1, lambda rows, draws: low(rows) + (high(rows) - low(rows)) * draws[0])
+
+    def value(rows: Rows, draws: Array) -> Array:
+        return low(rows) + (high(rows) - low(rows)) * draws[0]
+
+    return _draw(info, 1, value, per_batch, range)
 
 
 @op("random.normal", hints=["like"])
@@ -75,8 +132,9 @@ def normal(
     mean: PerSample = 0.0,
     stddev: PerSample = 1.0,
     per_frame: bool = False,
+    per_batch: bool = False,
 ) -> Compute:
-    """A float32 from a normal distribution."""
+    """A float32 from a normal distribution. With `per_batch`, a whole batch shares one draw."""
     info = _info(DType.FLOAT32, like, per_frame, "mean", mean, stddev)
     centre, spread = per_sample("mean", mean), per_sample("stddev", stddev, 0)
 
@@ -86,4 +144,4 @@ def normal(
             np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
         )
 
-    return _draw(info, 2, value)
+    return _draw(info, 2, value, per_batch, mean, stddev)
