@@ -1,4 +1,4 @@
-"""Crops. One that is larger than an image shrinks to fit it."""
+"""Crops. One that is larger than an image shrinks to fit it, unless it is asked to pad."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,20 +10,24 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
     Param,
+    PerChannel,
     PerSample,
+    as_list,
+    flag,
     integer,
     interval,
     is_zero,
     items,
+    per_channel,
     per_sample,
     plain,
     sides_of,
 )
 from rocal.graph.info import Extent
-from rocal.graph.moves import Crop, Move
+from rocal.graph.moves import Crop, Move, Pad
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
-from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.image_op import channels_of, image_op
 
 __all__ = ["center_crop", "centre_crop", "crop"]
 
@@ -63,7 +67,7 @@ def crop_place(pos_y: object, pos_x: object) -> tuple[Param, Param]:
 
 def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-        wanted = rows.pair(np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
+        wanted = _wanted(rows, size)
         kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
         return _place(rows, down, across, sizes - kept), kept
 
@@ -81,6 +85,47 @@ def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
     return Crop(window, bound, intended=intended)
 
 
+def crop_padding(
+    images: Edge,
+    size: tuple[Param, Param] | None,
+    down: Param,
+    across: Param,
+    *,
+    pad_if_needed: bool = False,
+    fill_value: PerChannel = 0,
+) -> list[Move]:
+    """What comes after `placed_crop`, to bring a smaller image up to the crop's size."""
+    if not flag("pad_if_needed", pad_if_needed):
+        if not all(map(is_zero, as_list(fill_value))):
+            raise ArgumentError("fill_value needs pad_if_needed=True")
+        return []
+    if not size:
+        raise ArgumentError("pad_if_needed needs a size: give crop=(height, width)")
+
+    def place(rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        padded = np.maximum(_wanted(rows, size), sizes)
+        before = (1 - rows.pair(down(rows), across(rows), np.float64)) * (padded - sizes)
+        # A half rounds down, which centres an image where torchvision does.
+        return np.ceil(before - 0.5).astype(np.int64), padded
+
+    def bound(extent: Extent) -> Extent:
+        given = np.array([[np.inf if s.constant is None else s.constant] for s in size])
+        exact = bool(np.isfinite(given).all() and (given.all() or extent.exact))
+        alike = all(side.same_in_batch and side.constant != 0 for side in size)
+        return Extent(np.where(given > 0, given, extent.sizes), exact, extent.scanned, alike)
+
+    fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
+    return [Pad(place, bound, fill, shifts=True)]
+
+
+def crop_moves(images: Edge, down: Param, across: Param, options: dict[str, Any]) -> list[Move]:
+    """From the arguments of `crop_size` and `crop_padding` together. No size gives no moves."""
+    padding = {key: options.pop(key) for key in ("pad_if_needed", "fill_value") if key in options}
+    size = crop_size(**options)
+    window = [placed_crop(size, down, across)] if size else []
+    return [*window, *crop_padding(images, size, down, across, **padding)]
+
+
 def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
     areas = interval("random_area", area, 1e-9, 1)
     ratios = interval("random_aspect_ratio", aspect_ratio, 1e-6, 1e6)
@@ -94,6 +139,10 @@ def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
     return Crop(window, no_larger, drawn=True)
 
 
+def _wanted(rows: Rows, size: tuple[Param, Param]) -> Array:
+    return rows.pair(np.rint(size[0](rows)), np.rint(size[1](rows)), np.int64)
+
+
 def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
     return np.rint(rows.pair(down(rows), across(rows), np.float64) * room).astype(np.int64)
 
@@ -102,7 +151,7 @@ def no_larger(extent: Extent) -> Extent:
     return extent._replace(exact=False)
 
 
-@image_op(shares=[crop_size], hints=["crop_pos_z"])
+@image_op(shares=[crop_size, crop_padding], hints=["crop_pos_z"])
 def crop(
     images: Edge,
     *,
@@ -116,11 +165,16 @@ def crop(
     Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
     of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
     a random place unless one is given.
+
+    A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
+    and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
+    all the padding before the image, and 1 puts it all after.
     """
-    if size := crop_size(**options):
-        pos_y = or_default("crop_pos_y", crop_pos_y, 0.5)
-        pos_x = or_default("crop_pos_x", crop_pos_x, 0.5)
-        return [placed_crop(size, *crop_place(pos_y, pos_x))]
+    place = crop_place(*(0.5 if each is None else each for each in (crop_pos_y, crop_pos_x)))
+    if moves := crop_moves(images, *place, options):
+        for name, given in (("crop_pos_y", crop_pos_y), ("crop_pos_x", crop_pos_x)):
+            or_default(name, given, 0.5)  # For a saved state. Without a size, None means random.
+        return moves
     down = per_sample("crop_pos_y", crop_pos_y, 0, 1, drawn=RANDOM_POSITION)
     across = per_sample("crop_pos_x", crop_pos_x, 0, 1, drawn=RANDOM_POSITION)
 
@@ -132,12 +186,15 @@ def crop(
     return [Crop(window, no_larger, drawn=True)]
 
 
-@image_op(shares=[crop_size])
+@image_op(shares=[crop_size, crop_padding])
 def center_crop(images: Edge, **options: Any) -> list[Move]:
-    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does."""
-    if not (size := crop_size(**options)):
+    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+
+    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
+    """
+    if not (moves := crop_moves(images, *crop_place(0.5, 0.5), options)):
         raise ArgumentError("give crop=(height, width), or crop_h and crop_w")
-    return [placed_crop(size, *crop_place(0.5, 0.5))]
+    return moves
 
 
 centre_crop = center_crop

@@ -24,7 +24,7 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
-from rocal.nodes.image.crop import crop_place, crop_size, placed_crop
+from rocal.nodes.image.crop import crop_moves, crop_padding, crop_place, crop_size
 from rocal.nodes.image.flip import flips
 from rocal.nodes.image.resize import resample, resize_move, resize_rule
 from rocal.nodes.support.image_op import channels_of, image_op, rounding
@@ -60,7 +60,7 @@ def _check(info: TensorInfo, means: list[Param], stds: list[Param]) -> None:
         check_statistics(info.value_scale, centres, spreads)
 
 
-@image_op(dtype=DType.FLOAT32, shares=[crop_size], hints=["image_type"])
+@image_op(dtype=DType.FLOAT32, shares=[crop_size, crop_padding], hints=["image_type"])
 def crop_mirror_normalize(
     images: Edge,
     *,
@@ -76,11 +76,10 @@ def crop_mirror_normalize(
     (x - mean) / std. The result is float32 by default.
 
     `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin.
+    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin. With
+    `pad_if_needed`, `fill_value` is on that scale too, and is normalised with the image.
     """
-    size = crop_size(**options)
-    place = crop_place(crop_pos_y, crop_pos_x)
-    window: list[Move] = [placed_crop(size, *place)] if size else []
+    window = crop_moves(images, *crop_place(crop_pos_y, crop_pos_x), options)
     return [*window, *flips(0, mirror, "mirror"), _normalize(images, mean, std)]
 
 

@@ -19,6 +19,7 @@ from rocal.graph.arguments import (
     is_zero,
     items,
     per_sample,
+    per_sample_or_range,
     plain,
     sides_of,
 )
@@ -144,6 +145,41 @@ class ResizeRule:
         return side.astype(np.int64) * sizes // sizes.min(axis=0)
 
 
+@dataclass(frozen=True)
+class ScaleRule:
+    """Multiplies each image's size, or the size that another rule gives it."""
+
+    first: ResizeRule | None
+    scale: Param
+    cap: Array  # As in ResizeRule. It lowers the scale, so the shape is kept.
+
+    def __call__(self, rows: Rows, sizes: Array) -> Array:
+        sizes = self.first(rows, sizes) if self.first else sizes
+        return self._apply(sizes, self.scale(rows)).astype(np.int64)
+
+    def bound(self, extent: Extent) -> Extent:
+        extent, scale = self.first.bound(extent) if self.first else extent, self.scale
+        if scale.constant and extent.exact:
+            return extent._replace(sizes=self._apply(extent.sizes, scale.constant))
+        most = np.inf if scale.edge is not None else scale.constant or scale.high
+        sizes = np.minimum(np.ceil(extent.sizes * most), self.cap)
+        alike = scale.same_in_batch and (extent.fixed or extent.padded)
+        return Extent(sizes, False, extent.scanned, alike)
+
+    def intended(self) -> None:
+        return None
+
+    def _apply(self, sizes: Array, scale: float | Array) -> Array:
+        capped = np.minimum(scale, (self.cap / sizes).min(axis=0))
+        return np.maximum(np.floor(sizes * capped + 0.5), 1)
+
+
+def _scale_rule(scale: object, max_size: object = None, **options: Any) -> ScaleRule:
+    factor = per_sample_or_range("scale", scale, 1 / _native.MAX_SIDE, _native.MAX_SIDE)
+    sized = any(not is_zero(value) and value != ScalingMode.DEFAULT for value in options.values())
+    return ScaleRule(resize_rule(**options) if sized else None, factor, _cap(max_size))
+
+
 def resize_rule(
     *,
     resize_width: PerSample = 0,
@@ -163,10 +199,7 @@ def resize_rule(
         resize_height, resize_width = sides
     height, width = _side("resize_height", resize_height), _side("resize_width", resize_width)
     shorter, longer = _side("resize_shorter", resize_shorter), _side("resize_longer", resize_longer)
-    cap = np.full((2, 1), np.inf, np.float32)
-    if plain(max_size) not in (None, []):
-        # rocAL gives this pair as width, height.
-        cap[::-1, 0] = [integer("max_size", n, 0) or np.inf for n in items("max_size", max_size, 2)]
+    cap = _cap(max_size)
 
     if mode == ScalingMode.MIN_MAX:
         if height.constant is None or width.constant is None:
@@ -197,6 +230,14 @@ def resize_rule(
     return ResizeRule(implied, (side, side), cap, by_shorter)
 
 
+def _cap(max_size: object) -> Array:
+    cap = np.full((2, 1), np.inf, np.float32)
+    if plain(max_size) not in (None, []):
+        # rocAL gives this pair as width, height.
+        cap[::-1, 0] = [integer("max_size", n, 0) or np.inf for n in items("max_size", max_size, 2)]
+    return cap
+
+
 def _side(name: str, value: object) -> Param:
     least = 1 if isinstance(value, Edge) else 0  # Only a constant can leave a side free.
     return per_sample(name, value, least, _native.MAX_SIDE, whole=True)
@@ -216,7 +257,7 @@ def interpolation(
 
 
 def resample(
-    rule: ResizeRule,
+    rule: ResizeRule | ScaleRule,
     *,
     interpolation_type: Interpolation | str | int | None = None,
     antialias: bool | None = None,
@@ -229,22 +270,28 @@ def resample(
     return Resample(rule, rule.bound, _FILTERS[kind], smooths, rule.intended())
 
 
-def resize_move(options: dict[str, Any]) -> Resample:
+def resize_move(options: dict[str, Any], scale: object = None) -> Resample:
     """From the arguments of `resize_rule` and `resample` together."""
     filtering = {key: options.pop(key, None) for key in ("interpolation_type", "antialias")}
-    return resample(resize_rule(**options), **filtering)
+    rule = resize_rule(**options) if scale is None else _scale_rule(scale, **options)
+    return resample(rule, **filtering)
 
 
 @image_op(shares=[resize_rule, resample])
-def resize(images: Edge, **options: Any) -> list[Move]:
+def resize(
+    images: Edge, *, scale: PerSample | Sequence[float] | None = None, **options: Any
+) -> list[Move]:
     """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
     edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
+
+    `scale` multiplies both sides of that size, or of the image's own if none is given. It is a
+    number, an edge, or a pair to draw between.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
     bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
     `antialias=False` is named.
     """
-    return [resize_move(options)]
+    return [resize_move(options, scale)]
 
 
 @image_op(shares=[resample])

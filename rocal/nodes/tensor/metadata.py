@@ -10,15 +10,16 @@ from rocal.graph.actions import Compute
 from rocal.graph.annotations import AnnotationKind, Change, Derivation
 from rocal.graph.arguments import edge_of, integer, is_numbers, number, optional_flag
 from rocal.graph.declare import op
-from rocal.graph.geometry import image_sizes
+from rocal.graph.geometry import history, image_sizes
 from rocal.graph.info import Kind, TensorInfo, sample_shapes
+from rocal.graph.moves import Warp
 from rocal.graph.node import Edge
 from rocal.graph.ragged import as_ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
 from rocal.types import Color, DType, Layout
 
-__all__ = ["one_hot", "peek_image_shape", "shapes"]
+__all__ = ["crop_offset", "one_hot", "peek_image_shape", "shapes"]
 
 _SHAPE_DTYPES = (DType.INT32, DType.INT64, DType.FLOAT32)  # Those that hold any side exactly.
 _MAX_CLASSES = 1 << 24
@@ -70,6 +71,31 @@ def peek_image_shape(
         return sample_shapes(decoded, image_sizes(rows, files.node, turned)).astype(target)
 
     return Compute(TensorInfo.numbers(target, (3,)), evaluate)
+
+
+@op()
+def crop_offset(images: Edge) -> Compute:
+    """The rows above and the columns to the left that crops have cut off, as int64 [top, left].
+
+    They are counted in the pixels of `images`: after any resize, and on the side that is now the
+    left if there was a mirror. Padding counts as negative. SDXL calls this `crops_coords_top_left`.
+    """
+    way = history(edge_of("images", images).node)
+    warped = any(isinstance(move, Warp) for _, move in way.each_move())
+    if warped or images.info.sequence_length or not way.is_mapped():
+        raise ArgumentError(
+            "it takes single images that only crops, resizes, flips and padding have moved"
+        )
+
+    def evaluate(rows: Rows) -> Array:
+        start, *motions = way.motions(rows)
+        samples = np.arange(len(rows))
+        corners = np.stack([0 * start.size, start.size])[:, ::-1].transpose(2, 0, 1)
+        for motion in motions:
+            corners = motion.apply(corners, samples)
+        return np.rint(-corners.min(axis=1)[:, ::-1]).astype(np.int64, order="C")
+
+    return Compute(TensorInfo.numbers(DType.INT64, (2,)), evaluate)
 
 
 def class_columns(labels: Edge, num_classes: object) -> tuple[int, Callable[[Rows], Array]]:
