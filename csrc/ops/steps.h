@@ -17,10 +17,10 @@
   ROCAL_FOR_EACH_LEVELWISE_STEP(X)                                                  \
   X(add_other) X(reverse_channels) X(turn_hue) X(to_grey) X(scale_from_grey) X(mix) \
   X(sharpen) X(erase) X(erase_with_noise) X(vignette) X(salt_and_pepper) X(snow)    \
-  X(rain) X(fog) X(times_other) X(over_other)
+  X(rain) X(fog) X(times_other) X(over_other) X(change_hsv)
 
 // Of the steps above, these take a pixel for grey, or for red, green and blue. A graph that gives
 // them any other number of channels is refused.
 #define ROCAL_FOR_EACH_COLOR_STEP(X) \
-  X(turn_hue) X(to_grey) X(scale_from_grey) X(scale_from_mean) X(fog)
+  X(turn_hue) X(to_grey) X(scale_from_grey) X(scale_from_mean) X(fog) X(change_hsv)
 // clang-format on

@@ -57,12 +57,15 @@ def _copies(target: Images, source: Images, wanted: Array) -> list[list[int]]:
 
 def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[PixelTask]:
     """Tasks that make only the `chosen` ones of `rows` rows. Outputs must have their memory."""
+
+    def of_chosen(count: int) -> Array:
+        return (chosen[:, None] * (count // rows) + np.arange(count // rows)).reshape(-1)
+
     selected: list[PixelTask] = []
     targets: dict[Images, Images] = {}
     for task in tasks:
-        each = len(task.samples) // rows
-        cut = (chosen[:, None] * each + np.arange(each)).reshape(-1)
-        target = targets[task.target] = task.target.select(cut)
+        cut = of_chosen(len(task.samples))
+        target = targets[task.target] = task.target.select(of_chosen(len(task.target.offsets)))
         if not isinstance(task, StageTask):
             selected.append(task.select(cut, target))
             continue

@@ -1,5 +1,7 @@
 """Builds a stage's per-sample table from the crops, flips and resizes that it is made of."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rocal import _native
@@ -7,6 +9,29 @@ from rocal._dtypes import Array
 from rocal.backends.tasks import Images, StageSpec, StageTask
 
 _WIDEST_FILTER_RADIUS = 3  # Lanczos.
+
+
+class Cells(NamedTuple):
+    """Rectangles that together cover each result, and the image that each of them shows.
+
+    Every row has the same number of cells, one row's after another's. A cell may have no size.
+    """
+
+    lenders: Array  # The row whose image it shows.
+    start: Array
+    size: Array
+    shift: Array  # Where that image's top left corner lies in the result.
+    whole: Array  # The size of each result.
+
+    @property
+    def each(self) -> int:
+        return len(self.lenders) // self.whole.shape[1]
+
+    def within(self, start: Array, end: Array) -> "Cells":
+        """Cut down to a window of each result."""
+        first = np.maximum(self.start, start.repeat(self.each, axis=1))
+        last = np.minimum(self.start + self.size, end.repeat(self.each, axis=1))
+        return self._replace(start=first, size=(last - first) * (last > first).all(axis=0))
 
 
 class StagePlan:
@@ -88,6 +113,43 @@ class StagePlan:
             filter = getattr(_native.Filter, gather.filter)
             tap_words = _native.plan_taps(samples, filter, gather.antialias)
         return StageTask(spec, samples, args, tap_words, source.branches or (source,), (), target)
+
+
+class TilePlan(StagePlan):
+    """A stage that pastes images into cells. To the kernels each cell is a sample of its own: a
+    crop of one image, padded to the cell's size."""
+
+    def __init__(self, sizes: Array, cells: Cells) -> None:
+        super().__init__(sizes)
+        self._cells, self.target_size = cells, cells.whole
+
+    def confine(self, start: Array, end: Array) -> None:
+        """Leaves each result unwritten outside a window."""
+        self._cells = self._cells.within(start, end)
+
+    def task(
+        self,
+        spec: StageSpec,
+        args: Array,
+        source: Images,
+        target: Images,
+        source_start: Array | None = None,
+    ) -> StageTask:
+        cells = self._cells.within(self._zeros, target.sizes)
+        first = np.maximum(cells.start, cells.shift)
+        end = np.minimum(cells.start + cells.size, cells.shift + source.sizes[:, cells.lenders])
+        shows = (end > first).all(axis=0)
+        plan = StagePlan(self._source_size)
+        plan.select(cells.lenders)
+        plan.crop((first - cells.shift) * shows, (end - first) * shows)
+        plan.pad((first - cells.start) * shows, cells.size)
+        windows = target.select(np.arange(len(args)).repeat(cells.each))
+        windows.sizes[:] = cells.size
+        windows.offsets += cells.start[0] * windows.row_bytes
+        windows.offsets += cells.start[1] * target.format.column_bytes
+        task = plan.task(spec, args.repeat(cells.each, axis=0), source, windows)
+        task.target = target
+        return task
 
 
 def pair_with(task: StageTask, other: Images, order: Array | None) -> None:

@@ -23,6 +23,7 @@ from rocal.graph.moves import (
     Rearrange,
     Resample,
     Step,
+    Tile,
 )
 from rocal.graph.node import Edge, Node
 from rocal.graph.rows import Rows
@@ -124,7 +125,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
             other = pixel_format(move.other.info)
         elif isinstance(move, Rearrange):
             args.rearrange(move)
-        elif isinstance(move, Pad):
+        elif isinstance(move, Pad | Tile):
             args.add(node, move.fill, first=0)
     if steps and steps[-1].name == f"round_{target.dtype}":  # The store rounds anyway.
         steps.pop()

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rocal.graph.actions import Choose, Decode, Transform
 from rocal.graph.info import pixel_format
-from rocal.graph.moves import Move, MoveRun, Pair, Rearrange
+from rocal.graph.moves import Move, MoveRun, Pair, Rearrange, Tile
 from rocal.graph.node import Edge, Node
 
 
@@ -34,6 +34,8 @@ class StagePass:
 
     source: Node
     nodes: tuple[Node, ...]
+    # If it `tiles`: the stages that read it, if it need make only the pixels that they use.
+    readers: tuple["StagePass", ...] = ()
 
     @property
     def result(self) -> Node:
@@ -53,6 +55,10 @@ class StagePass:
     @cached_property
     def rearranges(self) -> bool:
         return any(isinstance(move, Rearrange) for _, move in self.moves)
+
+    @property
+    def tiles(self) -> bool:
+        return any(isinstance(move, Tile) for _, move in self.moves)
 
     @property
     def moves(self) -> list[tuple[Node, Move]]:
@@ -110,6 +116,8 @@ class _Chain:
         self._run = MoveRun()
 
     def admits(self, stage: StagePass) -> bool:
+        if stage.tiles:  # Its source is finished in an earlier wave.
+            return False
         # Only the store rounds a pad's fill, so the stage must keep its dtype.
         if self._run.pads and stage.source.info.dtype != stage.result.info.dtype:
             return False
@@ -137,11 +145,14 @@ def drop_copies(passes: Sequence[Pass], wanted: Collection[Node]) -> list[Pass]:
 
 
 def crop_in_decoders(passes: Sequence[Pass], whole: Collection[Node]) -> list[Pass]:
-    """Has a decoder leave out the pixels that no stage reads."""
-    whole = set(whole)
+    """Has a decoder, or a mosaic, leave out the pixels that no stage reads."""
+    whole, stages = set(whole), [p for p in passes if isinstance(p, StagePass)]
     for p in passes:
         whole.update(p.reads[1:] if isinstance(p, StagePass) and not p.rearranges else p.reads)
-    return [
-        replace(p, windowed=True) if isinstance(p, DecodePass) and p.result not in whole else p
-        for p in passes
-    ]
+
+    def cropped(p: Pass) -> Pass:
+        if isinstance(p, StagePass) and p.tiles:
+            return replace(p, readers=tuple(each for each in stages if each.source is p.result))
+        return replace(p, windowed=True) if isinstance(p, DecodePass) else p
+
+    return [p if p.result in whole else cropped(p) for p in passes]

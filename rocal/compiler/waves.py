@@ -20,7 +20,7 @@ def number_waves(nodes: Sequence[Node]) -> dict[Node, int]:
             before += [edge.node for edge in action.branches]
         elif isinstance(action, Transform):
             before.append(action.images.node)
-            waits = bool(action.pair and action.pair.partners)
+            waits = bool(action.tile or (action.pair and action.pair.partners))
         waves[node] = max((waves[each] for each in before), default=0) + waits
     return waves
 

@@ -14,7 +14,7 @@ from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
-from rocal.graph.moves import Move, Pair, Step
+from rocal.graph.moves import Move, Pair, Step, Tile
 from rocal.graph.nesting import Nesting
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
@@ -186,6 +186,10 @@ class Transform:
     @property
     def pair(self) -> Pair | None:
         return next((move for move in self.moves if isinstance(move, Pair)), None)
+
+    @cached_property
+    def tile(self) -> Tile | None:
+        return next((move for move in self.moves if isinstance(move, Tile)), None)
 
 
 @dataclass(frozen=True)

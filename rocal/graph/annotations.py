@@ -17,7 +17,7 @@ class AnnotationKind(StrEnum):
     XYWH = "xywh boxes"  # float32 left, top, width, height.
     KEYPOINTS = "keypoints"  # float32 [joints, 3]: x, y, and a visibility that is 0 if unlabelled.
     POLYGONS = "polygons"  # An item for each vertex: float32 object, polygon of it, x, y.
-    MASKS = "masks"  # uint8 [height, width]. A Drawing that also has select, moved and padded.
+    MASKS = "masks"  # uint8 [height, width]. A Drawing that has Ragged's methods, and moved.
     TARGETS = "targets"  # Worked out from any of the above. `fn.follow` can no longer move them.
 
 

@@ -12,9 +12,11 @@ from rocal.graph.actions import Choose, Decode, Returned, Transform
 from rocal.graph.headers import readable_headers, upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent
 from rocal.graph.moves import (
+    Blend,
     Branches,
     Fill,
     Geometric,
+    Mixing,
     Motion,
     Move,
     Pad,
@@ -26,6 +28,7 @@ from rocal.graph.moves import (
 )
 from rocal.graph.nesting import Nesting
 from rocal.graph.node import Edge, Node
+from rocal.graph.ragged import spans
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
 
@@ -38,6 +41,14 @@ class Fork(NamedTuple):
 
 
 Moves = list[tuple[Node, Geometric | Rearrange | Pair | Returned | Fork]]
+
+
+class Routes(NamedTuple):
+    """The ways that pictures took into a batch's images. A mosaic has four, and most images one."""
+
+    motions: list[Motion]  # As in `History.motions`, but with a row for each route.
+    starts: Array | None = None  # The row where each began. None if each row has just its own.
+    counts: Array | None = None  # How many end in each row. They are in that order.
 
 
 class History(NamedTuple):
@@ -69,22 +80,62 @@ class History(NamedTuple):
                 )
         return [Motion.of(sizes), *motions]
 
+    def routes(self, rows: Rows) -> Routes:
+        motions = self.motions(rows)
+        if not any(motion.loans for motion in motions):
+            return Routes(motions)
+        # Going backwards, a route forks at each move that mixes samples.
+        ends = at = np.arange(len(rows))
+        taken: list[list[Array]] = []
+        for motion in reversed(motions):
+            if not motion.loans:
+                taken.append([at])
+                continue
+            lenders, counts = motion.loans
+            forks = counts[at]
+            loans = spans((np.cumsum(counts) - counts)[at], forks)
+            taken = [[each.repeat(forks) for each in places] for places in taken]
+            taken.append([at.repeat(forks), loans])
+            ends, at = ends.repeat(forks), lenders[loans]
+        pairs = zip(motions, reversed(taken), strict=True)
+        return Routes([motion.take(*places) for motion, places in pairs], at, np.bincount(ends))
+
+    @property
+    def mixers(self) -> list[Node]:
+        """The nodes that give a row the objects of other rows."""
+        return [node for node, move in self.each_move() if isinstance(move, Mixing)]
+
     def each_move(self) -> Iterator[tuple[Node, Move | Returned]]:
         return _each_move(self.moves)
 
-    def check_mapped(self, *, for_points: bool) -> Self:
-        """Refuses a move that annotations cannot follow. Points, unlike masks, need an inverse."""
+    def check_mapped(self, *, for_points: bool, may_mix: bool = False) -> Self:
+        """Refuses a move that annotations cannot follow. Points, unlike masks, need an inverse.
+
+        A caller that goes by `routes` or `for_mask`, and not by `motions`, passes `may_mix`.
+        """
         for node, move in self.each_move():
             if reason := _obstacle(node, move, for_points=for_points):
                 raise ArgumentError(reason)
+        for node in self.mixers:
+            if not may_mix:
+                raise ArgumentError(f"only fn.follow can take annotations through {node}")
+            if not any(node is each for each, _ in self.moves):
+                raise ArgumentError(
+                    f"annotations cannot follow {node} inside a branch, as it mixes samples. Take "
+                    "it out of the branch, and give it a probability"
+                )
         return self
 
     def is_mapped(self) -> bool:
         """Whether `motions` can say where each point goes."""
-        return not any(
-            isinstance(move, Rearrange) or _obstacle(node, move, for_points=True)
-            for node, move in self.each_move()
-        )
+        return not self.unmapped()
+
+    def unmapped(self) -> Node | None:
+        """The first node, if any, through which no single matrix takes each point."""
+        for node, move in self.each_move():
+            if isinstance(move, Rearrange | Mixing) or _obstacle(node, move, for_points=True):
+                return node
+        return None
 
     def for_mask(self, fill: Fill) -> list[Move]:
         return _for_mask(self.moves, fill)
@@ -93,7 +144,7 @@ class History(NamedTuple):
 def _obstacle(node: Node, move: Move | Returned, *, for_points: bool) -> str | None:
     if isinstance(move, Returned):
         return f"annotations cannot follow {node}, unless it keeps_geometry"
-    if isinstance(move, Pair):
+    if isinstance(move, Pair) and not isinstance(move, Blend):
         return f"annotations cannot follow {node}, which mixes samples"
     if for_points and isinstance(move, Warp) and not move.matrix:
         return f"only mask images can follow {node}, which has no inverse map"
@@ -118,9 +169,9 @@ def _motions(rows: Rows, moves: Moves, sizes: Array) -> list[Motion]:
                 for own in _motions(rows, branch, start):
                     sizes = np.where(taken, own.size, sizes)
                     matrix = np.where(taken[:, None, None], own.matrix, np.eye(3))
-                    motions.append(Motion(matrix, sizes, own.by_centres & taken))
+                    motions.append(Motion(matrix, sizes, own.by_centres & taken, own.warps & taken))
         else:
-            assert isinstance(move, Geometric)
+            assert isinstance(move, Geometric | Blend)
             motions.append(move.motion(rows.seen_by(node), sizes))
             sizes = motions[-1].size
     return motions
@@ -132,7 +183,7 @@ def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
         if isinstance(move, Fork)
         else move.for_mask(node, fill)
         for node, move in moves
-        if not isinstance(move, Pair | Returned)
+        if isinstance(move, Blend) or not isinstance(move, Pair | Returned)
     ]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeGuard
 import numpy as np
 
 from rocal._dtypes import Array
+from rocal.backends.stage_plan import Cells
 from rocal.graph.info import Extent
 from rocal.graph.rows import Rows
 
@@ -35,22 +36,37 @@ class Columns(NamedTuple):
 Arg = float | PerRow | Columns
 
 
+class Loans(NamedTuple):
+    """Whose pictures each row is made of, for a move that mixes samples."""
+
+    lenders: Array  # The rows that lend theirs to the first row, then those of the second...
+    counts: Array  # How many each row has, which is at least one.
+
+
 class Motion(NamedTuple):
     """Where a move takes each point. Pixel (0, 0) is the square from (0, 0) to (1, 1)."""
 
     matrix: Array  # [N, 3, 3], to be applied to the column (x, y, 1).
     size: Array  # Of the result.
     by_centres: bool | Array = False  # As in Crop.
+    warps: bool | Array = False  # Whether it is a Warp's.
+    loans: Loans | None = None  # With these, there is a matrix for each loan and not for each row.
 
     @classmethod
     def of(cls, size: Array, scale: Array | None = None, shift: Array | None = None) -> Self:
         """Scales, then shifts."""
-        matrix = np.tile(np.eye(3), (size.shape[1], 1, 1))
+        matrix = np.tile(np.eye(3), ((size if shift is None else shift).shape[1], 1, 1))
         if scale is not None:
             matrix[:, 1, 1], matrix[:, 0, 0] = scale
         if shift is not None:
             matrix[:, 1, 2], matrix[:, 0, 2] = shift
         return cls(matrix, size)
+
+    def take(self, rows: Array, matrices: Array | None = None) -> "Motion":
+        """That of some rows. For one with loans, `matrices` says which loan of each row."""
+        flags = (f[rows] if isinstance(f, np.ndarray) else f for f in (self.by_centres, self.warps))
+        matrix = self.matrix.take(rows if matrices is None else matrices, axis=0)
+        return Motion(matrix, self.size.take(rows, axis=1), *flags)
 
     @property
     def mirrors(self) -> Array:
@@ -151,7 +167,20 @@ class Warp:
         to_centres = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
         matrix = self.matrix(rows) @ to_centres
         matrix[np.linalg.det(matrix) == 0] = np.nan  # History refuses the rows that take it.
-        return Motion(np.linalg.inv(matrix) @ to_centres, self.size(rows, sizes))
+        return Motion(np.linalg.inv(matrix) @ to_centres, self.size(rows, sizes), warps=True)
+
+    def reach(self, rows: Rows, sizes: Array) -> tuple[Array, Array]:
+        """The start and the end of a window of the input that holds all that it reads."""
+        if not self.matrix or (matrix := self.matrix(rows))[:, 2, :2].any():
+            return np.zeros_like(sizes), sizes
+        y_and_x = matrix[:, 1::-1] / matrix[:, 2:, 2:]
+        sides = y_and_x[..., :2] * self.size(rows, sizes)[::-1].T[:, None]
+        # The slack is for the filter's taps, and for the kernels' float32.
+        slack = 3 + 1e-6 * (np.abs(sides).sum(axis=2) + np.abs(y_and_x[..., 2]))
+        start = y_and_x[..., 2] + np.minimum(sides, 0).sum(axis=2) - slack
+        end = y_and_x[..., 2] + np.maximum(sides, 0).sum(axis=2) + slack
+        start, end = np.fmin(np.fmax(start.T, 0), sizes), np.fmax(np.fmin(end.T, sizes), 0)
+        return start.astype(np.int64), end.astype(np.int64)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
         args = tuple(
@@ -188,6 +217,31 @@ class Pair:
 
     other: "Edge | None" = None  # None is the stage's own input.
     partners: Callable[[Rows], Array] | None = None  # Which of them, if not the row's own.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Blend(Pair):
+    """A Pair whose steps blend each image with its partner's. It shows the objects of both."""
+
+    share: Callable[[Rows], Array]  # Each image's own.
+
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        assert self.partners
+        share = self.share(rows)
+        shown = np.column_stack([share > 0, share < 1])
+        lenders = np.column_stack([np.arange(len(rows)), self.partners(rows)])[shown]
+        motion = Motion.of(sizes, shift=np.zeros((2, len(lenders))))
+        return motion._replace(loans=Loans(lenders, shown.sum(axis=1)))
+
+    def for_mask(self, node: "Node", fill: Fill) -> "Tile":
+        """Class ids cannot be blended, so each row takes the mask of the image that shows more."""
+
+        def cells(rows: Rows, sizes: Array) -> Cells:
+            assert self.partners
+            lenders = np.where(self.share(rows) < 0.5, self.partners(rows), np.arange(len(rows)))
+            return Cells(lenders, np.zeros_like(sizes), sizes, np.zeros_like(sizes), sizes)
+
+        return Tile(as_for(node, cells), lambda extent: extent, fill)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,6 +282,25 @@ class Pad:
 
 
 @dataclass(frozen=True, eq=False)
+class Tile:
+    """Divides each result into cells, each of which shows an image of its batch, as in a mosaic."""
+
+    cells: Callable[[Rows, Array], Cells]
+    bound: Bound
+    fill: Fill  # For what the images leave of their cells.
+    intended: Extent | None = None
+
+    def motion(self, rows: Rows, sizes: Array) -> Motion:
+        cells = self.cells(rows, sizes)
+        used = cells.size.all(axis=0)
+        loans = Loans(cells.lenders[used], used.reshape(len(rows), -1).sum(axis=1))
+        return Motion.of(cells.whole, shift=cells.shift[:, used])._replace(loans=loans)
+
+    def for_mask(self, node: "Node", fill: Fill) -> Self:
+        return replace(self, cells=as_for(node, self.cells), fill=fill)
+
+
+@dataclass(frozen=True, eq=False)
 class Rearrange:
     """Reorders, repeats or drops the frames of each sequence."""
 
@@ -251,13 +324,16 @@ class Branches:
 
 
 Gather = Resample | Warp | Convolve
-Geometric = Crop | Resample | Warp | Flip | Pad
+Geometric = Crop | Resample | Warp | Flip | Pad | Tile
+Mixing = Tile | Blend  # These give a row the objects of other rows.
 Move = Geometric | Convolve | Measure | Pair | Step | Channels | Rearrange | Branches
 
 
-def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad]:
+def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad | Tile]:
     """Whether a move can change the size of an image."""
-    return move.resizes if isinstance(move, Warp) else isinstance(move, Crop | Resample | Pad)
+    if isinstance(move, Warp):
+        return move.resizes
+    return isinstance(move, Crop | Resample | Pad | Tile)
 
 
 class MoveRun:
@@ -280,11 +356,13 @@ class MoveRun:
 
     @property
     def pads(self) -> bool:
-        return (Pad, False) in self._one_of_each
+        return (Pad, False) in self._one_of_each or (Tile, False) in self._one_of_each
 
 
 def _may_follow(earlier: Move, later: Move) -> bool:
-    if isinstance(earlier, Pad | Channels):  # These are part of the store.
+    if isinstance(earlier, Pad | Tile | Channels):  # These are part of the store.
+        return False
+    if isinstance(later, Tile):  # It reads the finished images of other rows.
         return False
     if isinstance(later, Gather | Measure):  # These read the source.
         return isinstance(earlier, Crop | Rearrange)

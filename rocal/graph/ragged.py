@@ -63,6 +63,18 @@ class Ragged:
         item_sizes = shapes[:, 1:].prod(axis=1).repeat(self.counts)
         return Ragged(self.flat[kept.repeat(item_sizes)], shapes)
 
+    def take(self, rows: Array) -> "Ragged":
+        """Sample i of the result is sample `rows[i]`."""
+        sizes = self.shapes.prod(axis=1)
+        return Ragged(self.flat[spans(bounds(sizes)[rows], sizes[rows])], self.shapes[rows])
+
+    def joined(self, counts: Array) -> "Ragged":
+        """Sample i of the result has the items of the next `counts[i]` samples, at least one."""
+        firsts = bounds(counts)[:-1]
+        shapes = np.maximum.reduceat(self.shapes * (self.shapes[:, :1] > 0), firsts)
+        shapes[:, 0] = np.add.reduceat(self.counts, firsts)
+        return Ragged(self.flat, np.where(shapes[:, :1] > 0, shapes, self.shapes[firsts]))
+
     def padded(self, shape: Array, fill: float) -> Array:
         """[N, *shape], with each sample at the start of every axis."""
         result = np.full((len(self.shapes), *shape), fill, self.flat.dtype)

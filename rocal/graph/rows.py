@@ -35,6 +35,7 @@ class RowIds(NamedTuple):
     # In a branch of `fn.interleave`: how many samples the data sets before its own have.
     source_start: int = 0
     steps: Array | int = 0  # Its batch's number in the epoch, once the batch is being made.
+    valid: Array | int = 1  # By then, false for filler and for the stand-ins of bad samples.
 
     @classmethod
     def joined(cls, parts: Sequence["RowIds"]) -> "RowIds":
@@ -46,9 +47,9 @@ class RowIds(NamedTuple):
         return cls(np.concatenate([part.indices for part in parts]), column(1), column(2))
 
     def select(self, rows: Array) -> "RowIds":
-        columns = self.occurrences, self.buckets, self.steps
-        occurrences, buckets, steps = (c if isinstance(c, int) else c[rows] for c in columns)
-        return RowIds(self.indices[rows], occurrences, buckets, self.source_start, steps)
+        columns = self.occurrences, self.buckets, self.steps, self.valid
+        occurrences, buckets, *rest = (c if isinstance(c, int) else c[rows] for c in columns)
+        return RowIds(self.indices[rows], occurrences, buckets, self.source_start, *rest)
 
     def from_step(self, step: int, batches: int) -> "RowIds":
         """The same rows as so many batches of one size, the first of which is at `step`."""

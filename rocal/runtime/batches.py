@@ -125,7 +125,7 @@ class BatchMaker:
         result = yield from evaluate(
             self.program,
             self.backend,
-            wanted.from_step(step, count),
+            wanted.from_step(step, count)._replace(valid=valid),
             replace_bad,
             seed=seed,
             epoch=epoch,

@@ -3,17 +3,19 @@
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
 from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.stage_plan import StagePlan, pair_with
+from rocal.backends.stage_plan import StagePlan, TilePlan, pair_with
 from rocal.backends.tasks import ConvertTask, DecodeTask, Images, LoadTask, Task
 from rocal.compiler.launches import DecodeLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage
 from rocal.compiler.program import Program
+from rocal.compiler.rewrites import StagePass
 from rocal.errors import GraphError
 from rocal.graph.actions import Choose, Decode, ImageAction, Load, Ready, Transform
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
@@ -46,6 +48,10 @@ class ImagePlan:
         rows = self._rows
         if isinstance(action, Transform):
             source = action.images.node
+            if tile := action.tile:
+                cells = tile.cells(rows, rows.values[source])
+                self._plans[node] = TilePlan(rows.values[source], cells)
+                return self._within_limits(cells.whole)
             fused = node in self._program.fused_with_input
             plan = self._plans[source] if fused else StagePlan(rows.values[source])
             self._plans[node] = plan
@@ -188,7 +194,11 @@ class ImagePlan:
         stage = launch.stage
         fused, args = stage.fused, stage.args.evaluate(self._rows, len(target.offsets))
         source, start = self._located(fused.source), self._window_starts.get(fused.source)
-        task = self._plans[fused.result].task(stage.spec, args, source, target, start)
+        plan = self._plans[fused.result]
+        if fused.readers and isinstance(plan, TilePlan):
+            starts, ends = zip(*map(self._window_read, fused.readers), strict=True)
+            plan.confine(reduce(np.minimum, starts), reduce(np.maximum, ends))
+        task = plan.task(stage.spec, args, source, target, start)
         task.launch = launch.number
         if fused.pair:
             node, pair = fused.pair
@@ -196,6 +206,15 @@ class ImagePlan:
             partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
             pair_with(task, self._located(pair.other.node), partners)
         return task
+
+    def _window_read(self, stage: StagePass) -> tuple[Array, Array]:
+        """The start and the end of what a stage reads of its source."""
+        start, size = self._plans[stage.result].source_window()
+        for node, move in stage.moves:
+            if isinstance(move, Warp):
+                first, end = move.reach(self._rows.seen_by(node), size)
+                return start + first, start + end
+        return start, start + size
 
     def _decode_task(self, launch: DecodeLaunch) -> Task:
         node, action = launch.target.node, launch.action

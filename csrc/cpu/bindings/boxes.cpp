@@ -1,5 +1,6 @@
 #include "cpu/bindings/bindings.h"
 #include "cpu/boxes/anchors.h"
+#include "cpu/boxes/moved_box.h"
 #include "cpu/boxes/windows.h"
 
 namespace rocal {
@@ -101,9 +102,66 @@ Table<i64> draw_windows(const BoxWindows& windows, u64 key, u32 epoch, Table<i64
   return result;
 }
 
+// `matrices` is [motions, samples, 3, 3], `sizes` is [motions, 2, samples], and `flags` has
+// `by_centres` and `warps` in that shape. Gives the corners, and the three shares of each box.
+auto move_boxes(Table<double> corners, Table<i64> bounds, Table<double> matrices, Table<i64> sizes,
+                Table<u8> flags, double nearest) {
+  const i64 count = corners.shape(0);
+  Table<double> moved({count, i64{4}}), shares({i64{3}, count});
+  const auto* const given = reinterpret_cast<const MovedBox::Corners*>(corners.data());
+  auto* const results = reinterpret_cast<MovedBox::Corners*>(moved.mutable_data());
+  auto share = shares.mutable_unchecked<2>();
+  const auto size = sizes.unchecked<3>();
+  const auto flag = flags.unchecked<3>();
+  std::vector<MovedBox> boxes;
+  for (i64 row = 0; row < sizes.shape(2); ++row) {
+    const i64 first = bounds.at(row), end = lesser(bounds.at(row + 1), count);
+    boxes.clear();
+    for (i64 i = first; i < end; ++i) boxes.emplace_back(given[i]);
+    for (i64 m = 0; m < sizes.shape(0); ++m) {
+      const MovedBox::Motion motion = {matrices.data(m, row),   double(size(m, 0, row)),
+                                       double(size(m, 1, row)), flag(m, 0, row) != 0,
+                                       flag(m, 1, row) != 0,    nearest};
+      for (MovedBox& box : boxes) box.move(motion);
+    }
+    for (i64 i = first; i < end; ++i) {
+      const MovedBox& box = boxes[i - first];
+      results[i] = box.corners;
+      share(0, i) = box.visibility, share(1, i) = box.least_share, share(2, i) = box.warped_share;
+    }
+  }
+  return py::make_tuple(moved, shares);
+}
+
+// A mask for each image, which is 0 on its picture and 1 around it. `windows` is [images, 6]: the
+// image's height and width, and the picture's left, top, right and bottom. If `packed`, a pixel is
+// a bit, and each row starts at a whole byte.
+std::unique_ptr<JobHandle> draw_padding(u64 address, Table<i64> windows, bool packed) {
+  const auto bytes = [packed](i64 width) { return packed ? divide_up<i64>(width, 8) : width; };
+  std::vector<u8*> targets;
+  for (i64 i = 0; i < windows.shape(0); ++i) {
+    targets.push_back(reinterpret_cast<u8*>(address));
+    address += windows.at(i, 0) * bytes(windows.at(i, 1));
+  }
+  auto work = [=, windows = reinterpret_cast<const std::array<i64, 6>*>(windows.data())](int i) {
+    const auto [height, width, left, top, right, bottom] = windows[i];
+    const u8 ones = packed ? 255 : 1;
+    std::vector<u8> crossing(bytes(width), ones);
+    for (i64 x = left; x < right; ++x) packed ? crossing[x / 8] ^= 1 << x % 8 : crossing[x] = 0;
+    for (i64 y = 0; y < height; ++y) {
+      u8* const row = targets[i] + y * crossing.size();
+      y >= top&& y < bottom ? std::copy(crossing.begin(), crossing.end(), row)
+                            : std::fill_n(row, crossing.size(), ones);
+    }
+  };
+  return std::make_unique<JobHandle>(targets.size(), work, py::make_tuple(windows));
+}
+
 }  // namespace
 
 void bind_boxes(py::module_& module) {
+  module.def("move_boxes", move_boxes);
+  module.def("draw_padding", draw_padding);
   py::class_<Anchors>(module, "Anchors")
       .def(py::init([](Table<float> corners) {
         return Anchors(reinterpret_cast<const Box*>(corners.data()), corners.shape(0));

@@ -61,13 +61,11 @@ class LevelTable {
   u8 kept_ = 255, flipped_ = 0;
 };
 
-// Whether a sample's source and target are bytes in the same order, with no padding.
+// Whether a sample's source and target are bytes in the same order.
 inline bool goes_from_bytes_to_bytes(const StageCall& call, int channels) {
   const Stage::Format &from = call.stage.source, &to = call.stage.target;
-  const StageSample& sample = call.sample;
   return from.element == ElementId::uint8 && to.element == ElementId::uint8 &&
-         from.channels == channels && to.channels == channels && from.planar == to.planar &&
-         sample.target_size[kY] == sample.count[kY] && sample.target_size[kX] == sample.count[kX];
+         from.channels == channels && to.channels == channels && from.planar == to.planar;
 }
 
 // The arguments of a lone `mix` step whose second image is stored as the first is, or else null.

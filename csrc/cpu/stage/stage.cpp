@@ -6,6 +6,7 @@
 
 #include "cpu/stage/byte_stage.h"
 #include "cpu/stage/measure.h"
+#include "cpu/stage/padding.h"
 #ifdef __x86_64__
 #include "cpu/stage/avx2.h"
 #endif
@@ -13,6 +14,7 @@
 namespace rocal {
 namespace {
 
+// For a sample without padding.
 template <int kChannels, class Simd>
 void run_rows(const StageCall& call) {
   const auto& [stage, sample, args, source, other, target] = call;
@@ -21,42 +23,27 @@ void run_rows(const StageCall& call) {
     if (applies(step, args)) steps.push_back(step);
   }
   std::vector<Statistics> statistics;
-  const int width = sample.target_size[kX], channels = channel_count<kChannels>(stage.source);
+  const int width = sample.count[kX], channels = channel_count<kChannels>(stage.source);
   if (stage.measuring_arg != kNoArg) {
     statistics = Simd::apart([&] { return measure<kChannels, Simd>(call); });
   }
   AnyGather<kChannels, Simd> gather(call);
   if (run_on_bytes(call, gather, steps, statistics.data())) return;
 
-  RowBuffer own(channels, width), others(channels, sample.count[kX]);
-  Row whole = own.row();
-  const Row content = {whole.values + sample.margin[kX], whole.plane, sample.count[kX]};
-  const Row other_row = others.row();
-  if (channels == 1) whole.plane = 0;  // A grey row stands for every channel of its target.
-  const auto pad = [whole, channels, fill = args](int begin, int end) {
-    for (int c = 0; c < channels; ++c) {
-      std::fill(whole.channel(c).values + begin, whole.channel(c).values + end, fill[c]);
+  RowBuffer own(channels, width), others(channels, width);
+  const Row row = own.row(), other_row = others.row();
+  for (int y = 0; y < sample.count[kY]; ++y) {
+    prefetch_row(stage.target, target_row(call, 0, y), sample.target_plane_bytes, width);
+    gather(sample.first[kY] + y * sample.direction[kY], row);
+    if (stage.paired) {
+      load_pixels<kChannels, Simd>(stage.other, other + y * sample.other_row_bytes,
+                                   sample.other_plane_bytes, other_row);
     }
-  };
-  for (int y = 0; y < sample.target_size[kY]; ++y) {
-    const int i = y - sample.margin[kY];
-    prefetch_row(stage.target, target + y * sample.target_row_bytes, sample.target_plane_bytes,
-                 width);
-    if (i >= 0 && i < sample.count[kY]) {
-      gather(sample.first[kY] + i * sample.direction[kY], content);
-      if (stage.paired) {
-        load_pixels<kChannels, Simd>(stage.other, other + i * sample.other_row_bytes,
-                                     sample.other_plane_bytes, other_row);
-      }
-      const RowPlace place = {i, sample.count[kY], 0, channels, statistics.data(), other_row};
-      for (const Stage::Step& step : steps) apply_step<kChannels, Simd>(step, content, args, place);
-      pad(0, sample.margin[kX]);
-      pad(sample.margin[kX] + content.width, width);
-    } else {
-      pad(0, width);
-    }
-    store_pixels<kChannels, Simd>(stage.target, whole, target + y * sample.target_row_bytes,
-                                  sample.target_plane_bytes);
+    const RowPlace place = {y, sample.count[kY], 0, channels, statistics.data(), other_row};
+    for (const Stage::Step& step : steps) apply_step<kChannels, Simd>(step, row, args, place);
+    // A grey row stands for every channel of its target.
+    store_pixels<kChannels, Simd>(stage.target, {row.values, channels == 1 ? 0 : row.plane, width},
+                                  target_row(call, 0, y), sample.target_plane_bytes);
   }
 }
 
@@ -94,7 +81,16 @@ std::atomic<const Level*> chosen_level = levels.data();
 }  // namespace
 
 void run_stage(const StageCall& call) {
-  if (call.sample.target_size[kY]) chosen_level.load()->run(call);
+  if (!call.sample.target_size[kY] || !call.sample.target_size[kX]) return;
+  write_padding(call);
+  if (!call.sample.count[kY] || !call.sample.count[kX]) return;
+  StageSample inner = call.sample;
+  u8* const target =
+      target_row(call, 0, inner.margin[kY]) + inner.margin[kX] * column_bytes(call.stage.target);
+  for (const int axis : {kY, kX}) {
+    inner.margin[axis] = 0, inner.target_size[axis] = inner.count[axis];
+  }
+  chosen_level.load()->run({call.stage, inner, call.args, call.source, call.other, target});
 }
 
 std::vector<std::string> simd_levels() {

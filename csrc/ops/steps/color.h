@@ -44,6 +44,16 @@ ROCAL_STEP(turn_hue) {
   }
 }
 
+// The same, and V is scaled and clamped to white, which leaves H and S as they are.
+// args: sixths of a turn, the factors for S and V, white.
+ROCAL_STEP(change_hsv) {
+  float value = pixel[0];
+  for (int c = 1; c < kChannels; ++c) value = greater(value, pixel[c]);
+  const float gain = lesser(args[2], args[3] / greater(value, 1e-30f));
+  turn_hue(pixel, args, at);
+  for (float& level : pixel) level *= gain;
+}
+
 ROCAL_STEP(to_grey) {
   const float grey = luma(pixel);
   for (float& value : pixel) value = grey;

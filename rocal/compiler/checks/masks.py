@@ -13,7 +13,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import GraphError
 from rocal.graph.geometry import Fork, History, Moves, history, is_raw, lineage, origin
-from rocal.graph.moves import Crop, Flip, Pad, Warp
+from rocal.graph.moves import Crop, Flip, Mixing, Pad, Warp
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
@@ -37,6 +37,8 @@ def checks(outputs: Sequence[Node]) -> Iterator["MaskCheck"]:
         elif not own.movers:
             if all(way.movers for way in ways):
                 _refuse(mask, ways[0].movers[0])
+        elif own.history.mixers or all(way.history.mixers for way in ways):
+            _refuse(mask, (own.history.mixers or ways[0].history.mixers)[0])
         elif all(way.history.is_mapped() for way in (own, *ways)):
             yield MaskCheck(mask, own, ways)
 
@@ -97,7 +99,7 @@ def _must_be_shared(moves: Moves, in_branch: bool) -> Iterator[bool]:
             per_sample = any(each.info.is_numbers for each in node.inputs)
             yield in_branch or per_sample or (isinstance(move, Crop) and move.drawn)
         else:
-            yield isinstance(move, Flip | Warp)
+            yield isinstance(move, Flip | Warp | Mixing)
 
 
 def _sides(sizes: Array) -> Array:

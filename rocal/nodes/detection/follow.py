@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocal._dtypes import FLOAT_DTYPES, Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.annotations import BOX_KINDS, Annotation, AnnotationKind, Change, Derivation
 from rocal.graph.arguments import edge_of, number
 from rocal.graph.declare import op
-from rocal.graph.geometry import History, history, lineage
+from rocal.graph.geometry import History, Routes, history, lineage
 from rocal.graph.info import TensorInfo, bounded
-from rocal.graph.moves import Crop, Motion
-from rocal.graph.node import Edge, Node
-from rocal.graph.ragged import as_ragged
+from rocal.graph.moves import Crop
+from rocal.graph.node import Edge
+from rocal.graph.ragged import Ragged, as_ragged, kept_counts
 from rocal.graph.rows import Rows
 from rocal.nodes.support import objects
 from rocal.nodes.support.image_op import channels_of, transform
@@ -32,6 +32,8 @@ def follow(
     *annotations: Edge,
     min_visibility: float = 0.0,
     min_size: float = 0.0,
+    min_warped_area: float = 0.0,
+    max_aspect_ratio: float | None = None,
     fill_value: float = 0,
     flip_pairs: Sequence[Sequence[int]] | None = None,
     name: str | None = None,
@@ -40,16 +42,21 @@ def follow(
 
     Returns an edge for each annotation, in order; for just one, that edge itself. They may be
     boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
-    object, such as labels.
+    object, such as labels. After a mosaic, each list has the objects of all four images.
 
     Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
     box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
+    So it is if its long side is over `max_aspect_ratio` times its short one, or if a warp leaves
+    less than `min_warped_area` of the area that its zoom alone would give. Ultralytics has
+    `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
+
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
 
     `flip_pairs` are the keypoints that change places in a mirror, as in `as_keypoints`. They are
     needed for a reader's keypoints whose names do not tell left from right.
     """
-    moved = _follow(images, annotations, min_visibility, min_size, flip_pairs, name=name)
+    limits = min_visibility, min_size, flip_pairs, min_warped_area, max_aspect_ratio
+    moved = _follow(images, annotations, *limits, name=name)
     results = tuple(
         _result(moved, images, edge, fill_value, name=f"{moved.node.name}.{place}")
         for place, edge in enumerate(annotations)
@@ -78,7 +85,7 @@ class _Followed(NamedTuple):
             assert edge.info.item_shape
             order = objects.mirrored_order(flip_pairs, edge.info.item_shape[0])
             annotation = replace(annotation, mirrored_order=order)
-        way = history(images.node, annotation.drawn_on).check_mapped(for_points=True)
+        way = history(images.node, annotation.drawn_on).check_mapped(for_points=True, may_mix=True)
         return cls(edge, annotation, way)
 
     @property
@@ -86,48 +93,98 @@ class _Followed(NamedTuple):
         return self.annotation.kind if self.annotation else None
 
 
-def _move_together(
-    rows: Rows, lists: Sequence[_Followed], min_visibility: float, min_size: float
-) -> list[Any]:
-    """The value of each list, moved, with the same objects dropped from all."""
+class _Limits(NamedTuple):
+    """What a box must measure up to, or its object is dropped."""
+
+    min_visibility: float
+    min_size: float
+    min_warped_area: float
+    max_aspect_ratio: float | None
+
+    def passed_by(self, moved: objects.MovedBoxes, sides: Array) -> Array:
+        shorter = np.minimum(*sides.T)
+        kept = (moved.visibility > 0) & (moved.visibility >= self.min_visibility * (1 - 1e-9))
+        kept &= (shorter > 0) & (shorter >= self.min_size)
+        if self.min_warped_area:
+            kept &= moved.warped_share >= self.min_warped_area * (1 - 1e-9)
+        if self.max_aspect_ratio:
+            kept &= np.maximum(*sides.T) <= self.max_aspect_ratio * shorter
+        return kept
+
+
+def _move_together(rows: Rows, lists: Sequence[_Followed], limits: _Limits) -> list[Any]:
+    """The value of each list, moved, with the same objects dropped from all.
+
+    If samples were mixed, each route is a sample of its own until the end, when they are joined.
+    """
+    if not lists:
+        return []
+    ways = {each.annotation.drawn_on: each.history for each in lists if each.annotation}
+    routes = {drawn_on: way.routes(rows) for drawn_on, way in ways.items() if way}
+    _, starts, joined = next(iter(routes.values()))
     counted = [each.edge for each in lists if each.kind != AnnotationKind.POLYGONS]
-    counts = objects.common_counts(rows, counted) if counted else np.zeros(len(rows), np.int64)
+    counts = (
+        objects.common_counts(rows, counted)
+        if counted
+        else objects.outlined_counts(rows[lists[0].edge])
+    )
+    counts = counts if starts is None else counts[starts]
     kept = np.ones(counts.sum(), bool)
-    motions: dict[Node, list[Motion]] = {}
     values = []
-    for edge, annotation, way in lists:
-        value = rows[edge]
-        if not (annotation and way):
-            values.append(as_ragged(value))
-            continue
-        if annotation.drawn_on not in motions:
-            motions[annotation.drawn_on] = way.motions(rows)
-        moves = motions[annotation.drawn_on]
-        if annotation.kind in BOX_KINDS:
-            moved = objects.move_boxes(objects.corners(value, annotation), counts, moves)
-            corners = moved.corners.astype(np.float32)
-            xywh = objects.xywh_of(corners)
-            shorter = xywh[:, 2:].min(axis=1)
-            kept &= (moved.visibility > 0) & (moved.visibility >= min_visibility * (1 - 1e-9))
-            kept &= (shorter > 0) & (shorter >= min_size)
-            values.append(
-                value.with_items(xywh if annotation.kind == AnnotationKind.XYWH else corners)
-            )
-        elif annotation.kind == AnnotationKind.KEYPOINTS:
-            values.append(objects.move_keypoints(rows, value, moves, annotation.mirrored_order))
-        elif annotation.kind == AnnotationKind.POLYGONS:
-            values.append(objects.move_polygons(value, moves))
-        else:
-            rows.refuse_unlike(value.shapes[:, 1:].T, moves[0].size, _UNLIKE_MASK, _ALIKE_MASK)
-            values.append(value.moved(moves[1:]))
-    if kept.all():
+    for edge, annotation, _ in lists:
+        value = rows[edge] if annotation else as_ragged(rows[edge])
+        if starts is not None:
+            if not annotation:
+                _check_items_alike(rows, edge, value)
+            value = value.take(starts)
+        if annotation:
+            value = _moved(rows, value, annotation, routes[annotation.drawn_on], limits, kept)
+        values.append(value)
+    outlines = [each.kind == AnnotationKind.POLYGONS for each in lists]
+    if not kept.all():
+        values = [
+            objects.select_polygons(value, counts, kept) if is_outline else value.select(kept)
+            for value, is_outline in zip(values, outlines, strict=True)
+        ]
+    if joined is None:
         return values
     return [
-        objects.select_polygons(value, counts, kept)
-        if each.kind == AnnotationKind.POLYGONS
-        else value.select(kept)
-        for value, each in zip(values, lists, strict=True)
+        objects.join_polygons(value, kept_counts(counts, kept), joined)
+        if is_outline
+        else value.joined(joined)
+        for value, is_outline in zip(values, outlines, strict=True)
     ]
+
+
+def _moved(
+    rows: Rows, value: Any, annotation: Annotation, routes: Routes, limits: _Limits, kept: Array
+) -> Any:
+    """One annotation, moved. Boxes also clear `kept` for the objects that are to be dropped."""
+    motions = routes.motions
+    if annotation.kind in BOX_KINDS:
+        moved = objects.move_boxes(objects.corners(value, annotation), value.counts, motions)
+        corners = moved.corners.astype(np.float32)
+        kept &= limits.passed_by(moved, corners[:, 2:] - corners[:, :2])
+        is_xywh = annotation.kind == AnnotationKind.XYWH
+        return value.with_items(objects.xywh_of(corners) if is_xywh else corners)
+    if annotation.kind == AnnotationKind.KEYPOINTS:
+        return objects.move_keypoints(rows, value, motions, annotation.mirrored_order)
+    if annotation.kind == AnnotationKind.POLYGONS:
+        return objects.move_polygons(value, motions)
+    sizes = np.zeros((2, 2, len(rows)), np.int64)  # By the rows that they were made for.
+    starts = slice(None) if routes.starts is None else routes.starts
+    sizes[:, :, starts] = value.shapes[:, 1:].T, motions[0].size
+    rows.refuse_unlike(sizes[0], sizes[1], _UNLIKE_MASK, _ALIKE_MASK)
+    return value.moved(motions[1:])
+
+
+def _check_items_alike(rows: Rows, edge: Edge, value: Ragged) -> None:
+    shapes = value.shapes[value.counts > 0, 1:]
+    if (shapes != shapes[:1]).any():
+        raise GraphError(
+            f"the items of {edge.node} differ in shape from sample to sample, so the lists of "
+            "mixed samples cannot be joined. Pad the items to one shape"
+        ).at(rows.node)
 
 
 @op("follow")
@@ -137,6 +194,8 @@ def _follow(
     min_visibility: float,
     min_size: float,
     flip_pairs: object = None,
+    min_warped_area: float = 0.0,
+    max_aspect_ratio: float | None = None,
 ) -> Compute:
     """Moves all the lists together. Its value is a dict from each list's node to the result."""
     edge_of("images", images)
@@ -145,15 +204,24 @@ def _follow(
     lists = [
         _Followed.of(images, edge, flip_pairs) for edge in annotations if not edge.info.is_images
     ]
-    limits = number("min_visibility", min_visibility, 0, 1), number("min_size", min_size, 0)
+    limits = _Limits(
+        number("min_visibility", min_visibility, 0, 1),
+        number("min_size", min_size, 0),
+        number("min_warped_area", min_warped_area, 0, 1),
+        None if max_aspect_ratio is None else number("max_aspect_ratio", max_aspect_ratio, 1),
+    )
     kinds = {each.kind for each in lists}
     if not kinds.intersection(BOX_KINDS) and (kinds == {None} or any(limits)):
         raise ArgumentError("none of its annotations is boxes. Mark your own with fn.as_boxes")
     if flip_pairs is not None and AnnotationKind.KEYPOINTS not in kinds:
         raise ArgumentError("flip_pairs is for keypoints, and none of its annotations is")
+    if len({tuple(each.history.mixers) for each in lists if each.history}) > 1:
+        raise ArgumentError(
+            "some of its annotations have followed an op that mixes samples, and others have not"
+        )
 
     def evaluate(rows: Rows) -> Any:
-        values = _move_together(rows, lists, *limits)
+        values = _move_together(rows, lists, limits)
         return {each.edge.node: value for each, value in zip(lists, values, strict=True)}
 
     return Compute(TensorInfo.opaque(), evaluate)
@@ -192,7 +260,7 @@ def _mask_fill(mask: Edge, given: float) -> float:
 
 def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
     followed = next((node.follows for node in lineage(mask.node) if node.follows), None)
-    way = history(images.node, followed).check_mapped(for_points=False)
+    way = history(images.node, followed).check_mapped(for_points=False, may_mix=True)
     if mask.info.sequence_length != way.start.info.sequence_length:
         raise ArgumentError(f"{mask.node} and {way.start} differ in their number of frames")
 

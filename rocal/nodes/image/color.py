@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES
+from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import Param, PerSample, integer, per_sample
-from rocal.graph.moves import Arg, Move, Step
+from rocal.graph.moves import Arg, Columns, Move, Step
 from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import channels_of, image_op, level_step
 from rocal.nodes.support.levels import white_of
 
@@ -25,6 +26,7 @@ __all__ = [
     "contrast",
     "exposure",
     "gamma_correction",
+    "hsv_jitter",
     "hue",
     "saturation",
 ]
@@ -146,6 +148,31 @@ def saturation(images: Edge, *, saturation: PerSample | None = 1.0) -> list[Move
     to 0.5, which turns half the samples grey. Grey images stay as they are.
     """
     return [Step("turn_hue", (0.0, per_sample("saturation", saturation, drawn=(-0.5, 0.5))))]
+
+
+@image_op()
+def hsv_jitter(
+    images: Edge,
+    *,
+    hue: PerSample = 0.015,
+    saturation: PerSample = 0.7,
+    value: PerSample = 0.4,
+) -> list[Move]:
+    """Changes H, S and V at random, as Ultralytics does with `hsv_h`, `hsv_s` and `hsv_v`.
+
+    The hue moves either way by up to `hue` of a full turn. S is scaled by a factor within 1 plus or
+    minus `saturation`, and V likewise by `value`, and both are clamped. Each argument is from 0 to
+    1, and each draw is uniform. Grey images have only a value to change.
+    """
+    given = {"hue": hue, "saturation": saturation, "value": value}
+    limits = [per_sample(name, each, 0, 1) for name, each in given.items()]
+
+    def changes(rows: Rows) -> Array:
+        draws = 2 * rows.uniform(3) - 1
+        turns, *gains = (limit(rows) * draw for limit, draw in zip(limits, draws, strict=True))
+        return np.array([6 * turns, 1 + gains[0], 1 + gains[1]])
+
+    return [level_step(images, "change_hsv", Columns(3, changes))]
 
 
 @image_op()

@@ -30,6 +30,7 @@ from rocal.graph.moves import (
     Rearrange,
     Resample,
     Step,
+    Tile,
     Warp,
     resizes,
 )
@@ -207,9 +208,9 @@ def _described(info: TensorInfo) -> str:
 
 def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
     """Adds the steps that take `source` values to levels, and levels to `target` values."""
-    reading = [move for move in moves if not isinstance(move, Step | Pad | Channels)]
+    reading = [move for move in moves if not isinstance(move, Step | Pad | Tile | Channels)]
     steps: list[Move] = [move for move in moves if isinstance(move, Step)]
-    storing = [move for move in moves if isinstance(move, Pad | Channels)]
+    storing = [move for move in moves if isinstance(move, Pad | Tile | Channels)]
     if not steps and source == target:
         gathered = any(isinstance(move, Gather) for move in reading)
         return [*reading, *(rounding(target) if gathered else []), *storing]

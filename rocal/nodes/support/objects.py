@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, GraphError
 from rocal.graph.annotations import BOX_KINDS, Annotation, AnnotationKind
@@ -13,11 +14,10 @@ from rocal.graph.arguments import edge_of, integer, plain
 from rocal.graph.graph import current_graph
 from rocal.graph.moves import Motion
 from rocal.graph.node import Edge
-from rocal.graph.ragged import Ragged, as_ragged, kept_counts, owners, places
+from rocal.graph.ragged import Ragged, as_ragged, bounds, kept_counts, owners, places
 from rocal.graph.rows import Rows
 
 FAR = 1e9  # No pixel is out there, and the areas of smaller boxes fit a float32.
-_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])  # In turn, around a box.
 _NEAREST = 1e-6  # A perspective's least divisor. It is 1 in the middle of its end points.
 
 
@@ -27,6 +27,7 @@ class MovedBoxes(NamedTuple):
     corners: Array  # [boxes, 4]: left, top, right, bottom, clipped.
     visibility: Array  # The share of its area that clipping left; 0 if a crop drops the box.
     least_share: Array  # The least that one move left, crops by centres aside.
+    warped_share: Array  # The least that a warp left, of the area that its zoom alone would give.
 
 
 def or_published(edge: Edge | None, name: str) -> Edge:
@@ -94,30 +95,18 @@ def area(corners: Array) -> Array:
 
 def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
     """A box becomes the smallest one around its moved corners."""
-    samples, visibility = owners(counts), (area(corners) > 0).astype(np.float64)
-    least_share = visibility.copy()
-    for motion in motions:
-        hull = _hulls(corners[:, _CORNERS], samples, motion)
-        ends = motion.size[[1, 0, 1, 0]].T[samples]
-        corners = np.minimum(np.maximum(hull, 0), ends)
-        share = area(corners) / np.maximum(area(hull), 1e-30)
-        visibility *= share
-        by_centres = np.broadcast_to(motion.by_centres, len(counts))[samples]
-        if by_centres.any():
-            visibility *= ~by_centres | _inside((hull[:, :2] + hull[:, 2:]) / 2, ends[:, :2])
-        least_share = np.where(by_centres, least_share, np.minimum(least_share, share))
-    return MovedBoxes(corners, visibility, least_share)
-
-
-def _hulls(points: Array, samples: Array, motion: Motion) -> Array:
-    """Around outlines of four points, once they are moved. Zeros for one that is not shown."""
-    if _has_horizon(motion.matrix):
-        clear = _clearances(motion.matrix[samples], points).reshape(-1)
-        nexts = np.roll(np.arange(len(clear)).reshape(-1, 4), -1, axis=1).reshape(-1)
-        points = _cut_outlines(points.reshape(-1, 2), clear, nexts).reshape(-1, 8, 2)
-    moved = motion.apply(points, samples).swapaxes(0, 1)
-    hulls = np.hstack([reduce(np.fmin, moved), reduce(np.fmax, moved)])
-    return np.where(np.isnan(hulls), 0, hulls)
+    flags = np.empty((len(motions), 2, len(counts)), np.uint8)
+    for own, motion in zip(flags, motions, strict=True):
+        own[0], own[1] = motion.by_centres, motion.warps
+    moved, shares = _native.move_boxes(
+        np.ascontiguousarray(corners, np.float64),
+        bounds(counts),
+        np.array([motion.matrix for motion in motions], np.float64),
+        np.array([motion.size for motion in motions], np.int64),
+        flags,
+        _NEAREST,
+    )
+    return MovedBoxes(moved, *shares)
 
 
 def mirrored_order(pairs: object, joints: int) -> tuple[int, ...]:
@@ -202,6 +191,21 @@ def select_polygons(polygons: Ragged, counts: Array, kept: Array) -> Ragged:
     vertices = polygons.items.copy()
     vertices[:, 0] = numbers[objects]
     return polygons.with_items(vertices).select(kept[objects])
+
+
+def outlined_counts(polygons: Ragged) -> Array:
+    """Each sample's number of objects, as far as its polygons show."""
+    counts = np.zeros(len(polygons.counts), np.int64)
+    np.maximum.at(counts, owners(polygons.counts), polygons.items[:, 0].astype(np.int64) + 1)
+    return counts
+
+
+def join_polygons(polygons: Ragged, objects: Array, counts: Array) -> Ragged:
+    """As `Ragged.joined`, and numbers the objects afresh. Each sample had so many `objects`."""
+    firsts = bounds(objects)[:-1]
+    vertices = polygons.items.copy()
+    vertices[:, 0] += (firsts - firsts[bounds(counts)[:-1]].repeat(counts)).repeat(polygons.counts)
+    return polygons.with_items(vertices).joined(counts)
 
 
 def _inside(points: Array, ends: Array) -> Array:

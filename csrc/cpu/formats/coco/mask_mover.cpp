@@ -1,6 +1,7 @@
 #include "cpu/formats/coco/mask_mover.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -25,6 +26,13 @@ Range positions_of(const std::vector<int>& sources, Range wanted) {
   return found;
 }
 
+// The pixels that some positions span, with one to spare at each end.
+Range around(const double (&positions)[4], int size) {
+  const auto [least, most] = std::minmax_element(positions, positions + 4);
+  const auto inside = [size](double at) { return int(std::fmin(std::fmax(at, 0), size)); };
+  return {inside(*least - 1), inside(*most + 2)};
+}
+
 }  // namespace
 
 void MaskMover::add_motion(const double* matrix, Size size) {
@@ -47,32 +55,53 @@ void MaskMover::add_motion(const double* matrix, Size size) {
 
 void MaskMover::draw(const Patch& patch, u8* target) {
   std::memset(target, 0, target_bytes());
-  const Range rows = rows_reached(patch);
+  const Window window = reached(patch);
+  const Range rows = window.rows;
   if (!rows.length()) return;
   target += i64{rows.begin} * target_.width;
-  aligned_ ? draw_aligned(patch, rows, target) : draw_warped(patch, target);
+  aligned_ ? draw_aligned(patch, window, target) : draw_warped(patch, window, target);
 }
 
 void MaskMover::draw_packed(const Patch& patch, u8* target) {
   std::memset(target, 0, packed_bytes());
-  const Range rows = rows_reached(patch);
+  const Window window = reached(patch);
+  const Range rows = window.rows;
   if (!rows.length()) return;
   const i64 first = i64{rows.begin} * target_.width, end = i64{rows.end} * target_.width;
   std::vector<u64> eights(divide_up<i64>(end, 8) - first / 8);
   u8* const pixels = reinterpret_cast<u8*>(eights.data()) + first % 8;
-  aligned_ ? draw_aligned(patch, rows, pixels) : draw_warped(patch, pixels);
+  aligned_ ? draw_aligned(patch, window, pixels) : draw_warped(patch, window, pixels);
   target += first / 8;
   // The product has byte i's lowest bit at place 56 + i.
   for (const u64 eight : eights) *target++ = eight * 0x0102040810204080 >> 56;
 }
 
-Range MaskMover::rows_reached(const Patch& patch) {
+MaskMover::Window MaskMover::reached(const Patch& patch) {
   if (patch.pixels.empty()) return {};
-  if (!aligned_) return {0, target_.height};
-  std::call_once(traced_, [&] {
-    source_columns_ = trace_axis(0, target_.width), source_rows_ = trace_axis(1, target_.height);
-  });
-  return positions_of(source_rows_, patch.rows);
+  if (aligned_) {
+    std::call_once(traced_, [&] {
+      source_columns_ = trace_axis(0, target_.width), source_rows_ = trace_axis(1, target_.height);
+    });
+    return {positions_of(source_rows_, patch.rows), positions_of(source_columns_, patch.columns)};
+  }
+  Window window = {patch.rows, patch.columns};
+  for (auto motion = motions_.rbegin(); motion != motions_.rend(); ++motion) {
+    const auto& m = motion->inverse;
+    const Size size = motion + 1 == motions_.rend() ? target_ : motion[1].source;
+    const double scale = m[8] / (m[0] * m[4] - m[1] * m[3]);
+    if (m[6] != 0 || m[7] != 0 || !std::isfinite(scale)) {  // A perspective may reach anywhere.
+      window = {{0, size.height}, {0, size.width}};
+      continue;
+    }
+    double xs[4], ys[4];
+    for (int corner = 0; corner < 4; ++corner) {
+      const double u = (corner % 2 ? window.columns.end : window.columns.begin) - m[2] / m[8];
+      const double v = (corner / 2 ? window.rows.end : window.rows.begin) - m[5] / m[8];
+      xs[corner] = (m[4] * u - m[1] * v) * scale, ys[corner] = (m[0] * v - m[3] * u) * scale;
+    }
+    window = {around(ys, size.height), around(xs, size.width)};
+  }
+  return window;
 }
 
 // Axis 0 is x, as in the matrices.
@@ -87,8 +116,8 @@ std::vector<int> MaskMover::trace_axis(int axis, int length) const {
   return sources;
 }
 
-void MaskMover::draw_aligned(const Patch& patch, Range rows, u8* target) const {
-  const Range columns = positions_of(source_columns_, patch.columns);
+void MaskMover::draw_aligned(const Patch& patch, Window window, u8* target) const {
+  const auto [rows, columns] = window;
   const int* const sources = source_columns_.data() + columns.begin;
   const u8* const pixels = patch.pixels.data();
   for (int y = rows.begin; y < rows.end; ++y) {
@@ -102,9 +131,9 @@ void MaskMover::draw_aligned(const Patch& patch, Range rows, u8* target) const {
   }
 }
 
-void MaskMover::draw_warped(const Patch& patch, u8* target) const {
-  for (int row = 0; row < target_.height; ++row) {
-    for (int column = 0; column < target_.width; ++column, ++target) {
+void MaskMover::draw_warped(const Patch& patch, Window window, u8* target) const {
+  for (int row = window.rows.begin; row < window.rows.end; ++row, target += target_.width) {
+    for (int column = window.columns.begin; column < window.columns.end; ++column) {
       int x = column, y = row;
       for (const auto& [m, source] : motions_) {
         const double u = x + 0.5, v = y + 0.5, w = m[6] * u + m[7] * v + m[8];
@@ -112,7 +141,8 @@ void MaskMover::draw_warped(const Patch& patch, u8* target) const {
         y = pixel_at((m[3] * u + m[4] * v + m[5]) / w, source.height);
         if (x < 0 || y < 0) break;
       }
-      if (patch.rows.has(y) && patch.columns.has(x)) *target = patch.pixels[patch.offset(y, x)];
+      if (patch.rows.has(y) && patch.columns.has(x))
+        target[column] = patch.pixels[patch.offset(y, x)];
     }
   }
 }

@@ -31,12 +31,16 @@ class MaskMover {
     std::array<double, 9> inverse;  // Up to a positive factor.
     Size source;
   };
+  struct Window {
+    Range rows, columns;
+  };
 
   std::vector<int> trace_axis(int axis, int length) const;
-  Range rows_reached(const Patch& patch);
-  // These two write the ones of `rows`, of which `target` is the first. The second takes all rows.
-  void draw_aligned(const Patch& patch, Range rows, u8* target) const;
-  void draw_warped(const Patch& patch, u8* target) const;
+  // A window of the target that holds all that becomes of a patch.
+  Window reached(const Patch& patch);
+  // These two write the ones of a window, of whose rows `target` is the first.
+  void draw_aligned(const Patch& patch, Window window, u8* target) const;
+  void draw_warped(const Patch& patch, Window window, u8* target) const;
 
   Size source_, target_;
   std::vector<InverseMotion> motions_;  // The last motion comes first.

@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.graph.moves import Motion
-from rocal.graph.ragged import kept_counts, owners, spans
+from rocal.graph.ragged import bounds, kept_counts, owners, spans
 from rocal.loaders.formats.coco.index import CocoIndex
 
 _EMPTY = -1
@@ -21,24 +21,50 @@ class CocoMasks:
 
     index: CocoIndex
     annotations: Array  # For each mask: its position in the index, or _EMPTY.
+    # The next three are for each picture. A sample is one picture, unless it was mixed with others.
     counts: Array
-    sizes: Array  # Of the images as annotated.
+    sizes: Array  # As annotated.
     motions: tuple[Motion, ...] = ()
+    mixed: Array | None = None  # If so, the number of pictures in each sample.
 
     @property
     def shapes(self) -> Array:
-        return np.column_stack([self.counts, *self._all_sizes()[-1]])
+        firsts = bounds(self._pictures)[:-1]
+        return np.column_stack(
+            [np.add.reduceat(self.counts, firsts), *self._all_sizes()[-1][:, firsts]]
+        )
+
+    @property
+    def _pictures(self) -> Array:
+        return np.ones_like(self.counts) if self.mixed is None else self.mixed
 
     def select(self, kept: Array) -> Self:
         counts = kept_counts(self.counts, kept)
         return replace(self, annotations=self.annotations[kept], counts=counts)
 
     def moved(self, motions: Sequence[Motion]) -> Self:
+        if self.mixed is not None:
+            motions = [motion.take(owners(self.mixed)) for motion in motions]
         return replace(self, motions=(*self.motions, *motions))
 
-    def padded(self, counts: Array) -> Self:
+    def take(self, rows: Array) -> "CocoMasks":
+        """Sample i of the result is sample `rows[i]`."""
+        mixed = self._pictures[rows]
+        pictures = spans(bounds(self._pictures)[rows], mixed)
+        counts = self.counts[pictures]
+        annotations = self.annotations[spans(bounds(self.counts)[pictures], counts)]
+        motions = tuple(motion.take(pictures) for motion in self.motions)
+        return CocoMasks(self.index, annotations, counts, self.sizes[:, pictures], motions, mixed)
+
+    def joined(self, counts: Array) -> Self:
+        """Sample i of the result has the masks of the next `counts[i]` samples."""
+        return replace(self, mixed=np.add.reduceat(self._pictures, bounds(counts)[:-1]))
+
+    def padded(self, lengths: Array) -> Self:
+        counts = self.counts.copy()
+        counts[np.cumsum(self._pictures) - 1] += lengths - self.shapes[:, 0]
         annotations = np.full(counts.sum(), _EMPTY)
-        annotations[spans(np.cumsum(counts) - counts, self.counts)] = self.annotations
+        annotations[spans(bounds(counts)[:-1], self.counts)] = self.annotations
         return replace(self, annotations=annotations, counts=counts)
 
     def job(self, address: int) -> _native.Job:

@@ -1,0 +1,52 @@
+"""The arguments that `letterbox`, `random_affine` and `mosaic` share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from rocal import _native
+from rocal._dtypes import Array, black
+from rocal.graph.arguments import items, per_channel, per_sample, sides_of
+from rocal.graph.moves import Bound, Fill, Resample
+from rocal.graph.node import Edge, settle, verifying
+from rocal.graph.rows import Rows
+from rocal.nodes.image.resize import ResizeRule, interpolation, resample, resize_rule
+from rocal.nodes.support.image_op import channels_of
+from rocal.types import Interpolation
+
+_GREY = 114 / 255  # Ultralytics' fill, as a share of white.
+
+
+def canvas_size(size: object) -> ResizeRule:
+    """From (height, width), or one number for both. Each may be per sample."""
+    sides = items("size", sides_of(size), 2)
+    for side in sides:
+        per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
+    return resize_rule(size=sides)
+
+
+def scaling(
+    size: Callable[[Rows, Array], Array], bound: Bound, filter: Any, antialias: bool | None
+) -> Resample:
+    """A resize whose default filter is OpenCV's."""
+    kind = interpolation(filter, Interpolation.LINEAR)
+    move = resample(canvas_size(1), interpolation_type=kind, antialias=antialias)
+    settle("interpolation_type", kind, Interpolation.LINEAR)
+    return replace(move, size=size, bound=bound, intended=None)
+
+
+def fill_levels(images: Edge, fill_value: object, offset: float) -> Fill:
+    """Each channel's level, plus `offset`. None is grey, whatever the units, or 0 for masks."""
+    if fill_value is None:
+        white, gains, offsets = images.info.value_scale
+        grey = 0 if images.info.raw else _GREY * (white or 1)
+        pairs = zip(gains, offsets, strict=True)
+        fill_value = [grey * gain + shift - black(images.info.dtype) for gain, shift in pairs]
+    levels = per_channel("fill_value", fill_value, channels_of(images))
+    return tuple(level.then(lambda value: value + offset) for level in levels)
+
+
+def stored_fill(images: Edge, fill_value: object) -> Fill:
+    """For padding, which is stored as it is in the op's output dtype."""
+    dtype, _ = verifying().settled["output_dtype"]
+    return fill_levels(images, fill_value, black(dtype))
