@@ -183,6 +183,7 @@ class Warp:
         return start.astype(np.int64), end.astype(np.int64)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
+        self = replace(self, matrix=self.matrix and as_for(node, self.matrix))
         args = tuple(
             arg._replace(values=as_for(node, arg.values))
             if isinstance(arg, Columns)

@@ -83,6 +83,8 @@ class RandomGraph:
         if name in MIXES:
             labels = fn.cast(fn.random.coin_flip(), "int64")
             return OPS[name](self.resized(images), labels, num_classes=2, probability=0.8)[0]
+        if name == "detection_mixup":
+            images = self.resized(images)
         stored = {
             "output_dtype": self.pick([None] * 12 + DTYPES),
             "output_layout": self.pick([None] * 4 + ["NHWC", "NCHW"]),
@@ -98,7 +100,7 @@ class RandomGraph:
             return False
         if name == "color_temp":
             return images.info.channels == 3
-        if name == "ssd_random_crop":
+        if name in ("ssd_random_crop", "mosaic", "detection_mixup"):
             return not images.info.sequence_length
         return True
 
@@ -237,7 +239,17 @@ COMMON = ["resize", "crop", "flip", "pad", "grayscale", "cast"]  # They decide m
 # These are refused on floats that are known not to run from 0 to 1.
 ON_LEVELS = [
     *("brightness", "brightness_fixed", "contrast", "exposure", "gamma_correction", "color_twist"),
-    *("color_temp", "color_jitter", "vignette", "snp_noise", "snow", "rain", "fog", "sharpness"),
+    *(
+        "color_temp",
+        "color_jitter",
+        "hsv_jitter",
+        "vignette",
+        "snp_noise",
+        "snow",
+        "rain",
+        "fog",
+        "sharpness",
+    ),
     *("invert", "solarize", "posterize", "autocontrast", "equalize"),
     *("trivial_augment", "rand_augment"),
 ]
@@ -264,15 +276,19 @@ ARGUMENTS = {
     "color_twist": drawn("brightness", "contrast", "hue", "saturation"),
     "crop": lambda g, x: g.cropping() if g.chance(0.7) else {},
     "crop_mirror_normalize": lambda g, x: g.cropping() | g.normalizing(x),
+    "detection_mixup": lambda g, x: {"probability": 0.7},
     "exposure": drawn("exposure"),
     "flip": lambda g, x: {"horizontal": g.toss(), "vertical": g.toss()},
     "gamma_correction": drawn("gamma"),
     "gaussian_blur": lambda g, x: {"kernel_size": (g.pick([1, 3, 9]), g.pick([1, 5, 23]))},
     "grayscale": lambda g, x: {"num_output_channels": g.pick([None, 1, 3])},
+    "hsv_jitter": lambda g, x: {"hue": g.number(0, 1, x)},
     "lens_correction": lambda g, x: (
         g.warping(x)
         | g.pick([{"strength": 1.5, "zoom": 1.1}, {"distortion_coeffs": [0.3, -0.1, 0.02, 0, 0.1]}])
     ),
+    "letterbox": lambda g, x: {"size": g.size(), "stride": g.pick([None, 4]), **g.filter()},
+    "mosaic": lambda g, x: {"size": g.side(), "probability": g.pick([0.6, 1]), **g.filter()},
     "pad": lambda g, x: {
         "size": g.pick([None, 0, g.size()]),
         "border": g.pick([0, (1, 2)]),
@@ -289,6 +305,11 @@ ARGUMENTS = {
     "posterize": lambda g, x: {"bits": g.rng.randint(0, 8)},
     "rain": lambda g, x: {"rain": 9, "rain_slant_angle": g.number(-60, 60, x)},
     "rand_augment": lambda g, x: {"num_ops": g.pick([0, 1, 2]), **g.warping(x)},
+    "random_affine": lambda g, x: (
+        g.warping(x)
+        | g.pick([{}, {"size": g.size()}])
+        | g.pick([{}, {}, {"degrees": 30, "shear": 9}, {"perspective": 0.005}])
+    ),
     "random_erasing": lambda g, x: {"probability": 0.8, "value": g.pick([0, 1, "random"])},
     "random_perspective": RandomGraph.warping,
     "random_resized_crop": lambda g, x: {"size": g.size(), **g.filter()},

@@ -6,6 +6,7 @@
 #include "cpu/stage/convolve_gather.h"
 #include "cpu/stage/resample_gather.h"
 #include "cpu/stage/warp_gather.h"
+#include "cpu/stage/zoom_gather.h"
 
 namespace rocal {
 
@@ -17,7 +18,9 @@ class AnyGather {
         copied_(call.source + leftmost(call.sample) * column_bytes(call.stage.source)) {
     if (call.stage.gather.kind == Gather::resample) make(resample_);
     if (call.stage.gather.kind == Gather::convolve) make(convolve_);
-    if (call.stage.gather.kind == Gather::warp) make(warp_);
+    if (call.stage.gather.kind == Gather::warp) {
+      ZoomGather<Simd>::suits(call) ? make(zoom_) : make(warp_);
+    }
   }
 
   // Whether it only moves the source's bytes, as the nearest filter does, and so can `pick`.
@@ -30,6 +33,7 @@ class AnyGather {
     if (resample_) return Simd::apart([=] { (*resample_)(y, row); });
     if (convolve_) return Simd::apart([=] { (*convolve_)(y, row); });
     if (warp_) return Simd::apart([=] { (*warp_)(y, row); });
+    if (zoom_) return Simd::apart([=] { (*zoom_)(y, row); });
     const StageSample& sample = call_.sample;
     load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
                                  sample.source_plane_bytes, row);
@@ -49,6 +53,7 @@ class AnyGather {
   std::unique_ptr<ResampleGather<kChannels, Simd>> resample_;
   std::unique_ptr<ConvolveGather<kChannels, Simd>> convolve_;
   std::unique_ptr<WarpGather<kChannels, Simd>> warp_;
+  std::unique_ptr<ZoomGather<Simd>> zoom_;
 };
 
 }  // namespace rocal

@@ -74,6 +74,40 @@ struct Avx2Simd {
     blend_rgb_with<0>(sums, taps, row);
   }
 
+  [[gnu::noinline]] ROCAL_AVX2 void interpolate_rgb(const u8* source, const u32* offsets,
+                                                    const float* shares, Row row) {
+    const __m256i firsts =
+        _mm256_or_si256(_mm256_setr_epi32(0, 4, 8, 12, 0, 4, 8, 12), _mm256_set1_epi32(0x80808000));
+    i64 x = 0;
+    for (; x + 8 <= row.width; x += 8) {
+      __m256 pairs[2];  // Those of columns 0, 1, 4 and 5, and then of 2, 3, 6 and 7.
+      for (int i = 0; i < 2; ++i) {
+        __m256d each[4];
+        for (int k = 0; k < 4; ++k) {
+          double bytes;
+          __builtin_memcpy(&bytes, source + offsets[x + 2 * i + k % 2 + k / 2 * 4], sizeof bytes);
+          each[k] = _mm256_set1_pd(bytes);
+        }
+        pairs[i] = _mm256_castpd_ps(_mm256_blend_pd(_mm256_blend_pd(each[0], each[1], 0xa),
+                                                    _mm256_blend_pd(each[2], each[3], 0xa), 0xc));
+      }
+      const __m256i words[2] = {_mm256_castps_si256(_mm256_shuffle_ps(pairs[0], pairs[1], 0x88)),
+                                _mm256_castps_si256(_mm256_shuffle_ps(pairs[0], pairs[1], 0xdd))};
+      __m256 levels[6];
+#pragma GCC unroll 6
+      for (int byte = 0; byte < 6; ++byte) {
+        const __m256i places = _mm256_add_epi32(firsts, _mm256_set1_epi32(byte % 4));
+        levels[byte] = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(words[byte / 4], places));
+      }
+      const __m256 share = _mm256_loadu_ps(shares + x);
+      for (int c = 0; c < 3; ++c) {
+        _mm256_storeu_ps(row.channel(c).values + x,
+                         _mm256_fmadd_ps(share, levels[3 + c] - levels[c], levels[c]));
+      }
+    }
+    PortableSimd::interpolate_rgb(source, offsets + x, shares + x, rest(row, x, 8));
+  }
+
   ROCAL_AVX2 void weigh(const float* const* rows, i64 start, const float* weights, int taps,
                         Row result) {
     i64 x = 0;

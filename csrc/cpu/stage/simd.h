@@ -111,6 +111,18 @@ struct PortableSimd {
     for (int c = 0; c < 3; ++c) blend_columns(sums + c, 3, taps, row.channel(c));
   }
 
+  // Column x lies shares[x] of the way from the RGB pixel at offsets[x] to the next one. It may
+  // read two bytes more.
+  static ROCAL_INLINE void interpolate_rgb(const u8* source, const u32* offsets,
+                                           const float* shares, Row row) {
+    for (i64 x = 0; x < row.width; ++x) {
+      const u8* const pair = source + offsets[x];
+      for (int c = 0; c < 3; ++c) {
+        row.values[c * row.plane + x] = interpolate(pair[c], pair[3 + c], shares[x]);
+      }
+    }
+  }
+
   // result[x] is the sum of weights[k] * rows[k][start + x].
   static ROCAL_INLINE void weigh(const float* const* rows, i64 start, const float* weights,
                                  int taps, Row result) {

@@ -44,14 +44,29 @@ ROCAL_STEP(turn_hue) {
   }
 }
 
-// The same, and V is scaled and clamped to white, which leaves H and S as they are.
-// args: sixths of a turn, the factors for S and V, white.
+// The same, and V is scaled and clamped to white. Hues are multiplied by the pixel's range here, so
+// that nothing waits for a division. args: sixths of a turn from -3 to 3, the factors for S and V,
+// white.
 ROCAL_STEP(change_hsv) {
-  float value = pixel[0];
-  for (int c = 1; c < kChannels; ++c) value = greater(value, pixel[c]);
-  const float gain = lesser(args[2], args[3] / greater(value, 1e-30f));
-  turn_hue(pixel, args, at);
-  for (float& level : pixel) level *= gain;
+  if constexpr (kChannels == 3) {
+    const float red = pixel[0], green = pixel[1], blue = pixel[2];
+    const float value = greater(red, greater(green, blue));
+    const float range = value - lesser(red, lesser(green, blue)), twice = range + range;
+    const float top = lesser(value * args[2], args[3]);
+    const float slope = top * lesser(range * args[1], value) / (value * range + 1e-30f);
+    const float near_green = twice + (blue - red), near_blue = (red - green) - twice;
+    const float own = value == red ? green - blue : value == green ? near_green : near_blue;
+    const float turned = multiply_add(range, args[0], own), half_turn = twice + range;
+    const float lap = args[0] < 0 ? 6 : -6;
+    const float hue = magnitude(turned) > half_turn ? multiply_add(range, lap, turned) : turned;
+    const float falls[] = {magnitude(hue) - range, twice - magnitude(hue + range),
+                           twice - magnitude(hue - range)};
+    for (int c = 0; c < 3; ++c) {
+      pixel[c] = magnitude(multiply_add(-slope, saturate(falls[c], 0, range), top));
+    }
+  } else {
+    pixel[0] = lesser(pixel[0] * args[2], args[3]);
+  }
 }
 
 ROCAL_STEP(to_grey) {

@@ -40,8 +40,6 @@ def geometry(images: Edge) -> Compute:
             f"it cannot see the ops before {origin(node)}. Call it before that, and pass its "
             "result along with the images"
         )
-    if followed := next((each for each in lineage(node) if each.follows), None):
-        raise ArgumentError(f"{followed} is a mask. Give it the images that the mask has followed")
     way = history(node)
     if blocker := way.unmapped():
         raise ArgumentError(f"no single matrix says where {blocker} takes each pixel")

@@ -170,7 +170,7 @@ def hsv_jitter(
     def changes(rows: Rows) -> Array:
         draws = 2 * rows.uniform(3) - 1
         turns, *gains = (limit(rows) * draw for limit, draw in zip(limits, draws, strict=True))
-        return np.array([6 * turns, 1 + gains[0], 1 + gains[1]])
+        return np.array([6 * (turns - np.rint(turns)), 1 + gains[0], 1 + gains[1]])
 
     return [level_step(images, "change_hsv", Columns(3, changes))]
 
