@@ -115,7 +115,7 @@ def test_annotations_lie_on_their_objects(root, device, name):
             seen += 1
             gaps = (annotated.hull(mask) - box) * [1, 1, -1, -1]
             assert gaps.min() > -2
-            assert (gaps.max() < 2 or not upright)
+            assert gaps.max() < 2 or not upright
             outline = polygons[polygons[:, 0] == number, 2:]
             assert (outline.min(axis=0) < box[:2] + 1e-3).all() or not upright
             for corner in np.argwhere(mask)[[0, -1], ::-1] + 0.5:
@@ -123,8 +123,7 @@ def test_annotations_lie_on_their_objects(root, device, name):
             pixels = np.argwhere(mask)[:, ::-1] + 0.5
             for point in points[points[:, 2] > 0, :2]:
                 assert np.hypot(*(pixels - point).T).min() < 2.5
-    assert seen > 18  # The data set has so many,
-    assert mixing shows each several times.
+    assert seen > 18  # The data set has so many, and mixing shows each several times.
 
 
 def test_following_in_two_calls_and_padding_change_nothing(root):
@@ -182,8 +181,7 @@ def test_mixup_blends_two_images_and_keeps_the_objects_of_both(root, backend):
             share = apart @ moved / (apart @ apart)
             fits.append((np.abs(moved - share * apart).max(), share, other))
         error, share, other = min(fits, key=lambda fit: fit[0])
-        assert error < 0.75  # Rounding,
-        assert what that does to the fit.
+        assert error < 0.75  # Rounding, and what that does to the fit.
         assert_same(
             lists, [np.concatenate(pair) for pair in zip(own[1:4], other[1:4], strict=True)]
         )
