@@ -26,6 +26,9 @@ Bound = Callable[[Extent], Extent]
 Fill = tuple[PerRow | float, ...]  # For each channel.
 
 
+_IDENTITY = np.eye(3)[None]
+
+
 class Columns(NamedTuple):
     """Several of a kernel's arguments that are worked out together."""
 
@@ -55,7 +58,7 @@ class Motion(NamedTuple):
     @classmethod
     def of(cls, size: Array, scale: Array | None = None, shift: Array | None = None) -> Self:
         """Scales, then shifts."""
-        matrix = np.tile(np.eye(3), ((size if shift is None else shift).shape[1], 1, 1))
+        matrix = _IDENTITY.repeat((size if shift is None else shift).shape[1], axis=0)
         if scale is not None:
             matrix[:, 1, 1], matrix[:, 0, 0] = scale
         if shift is not None:

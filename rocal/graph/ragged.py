@@ -48,6 +48,11 @@ class Ragged:
         return self.shapes[:, 0]
 
     @property
+    def is_lists(self) -> bool:
+        """Whether all of its items have one shape, which is not empty."""
+        return bool(self.shapes[0, 1:].all() and (self.shapes[:, 1:] == self.shapes[0, 1:]).all())
+
+    @property
     def items(self) -> Array:
         """All the lists, joined."""
         item_shape = self.shapes[0, 1:].tolist()
@@ -60,13 +65,18 @@ class Ragged:
         """`kept` has a bool for each item, that is, for each place along the first axes."""
         shapes = self.shapes.copy()
         shapes[:, 0] = kept_counts(self.counts, kept)
+        if self.is_lists:
+            return Ragged(self.items.compress(kept, axis=0).reshape(-1), shapes)
         item_sizes = shapes[:, 1:].prod(axis=1).repeat(self.counts)
         return Ragged(self.flat[kept.repeat(item_sizes)], shapes)
 
     def take(self, rows: Array) -> "Ragged":
         """Sample i of the result is sample `rows[i]`."""
-        sizes = self.shapes.prod(axis=1)
-        return Ragged(self.flat[spans(bounds(sizes)[rows], sizes[rows])], self.shapes[rows])
+        items, counts = (
+            (self.items, self.counts) if self.is_lists else (self.flat, self.shapes.prod(axis=1))
+        )
+        taken = items.take(spans(bounds(counts)[rows], counts[rows]), axis=0)
+        return Ragged(taken.reshape(-1), self.shapes.take(rows, axis=0))
 
     def joined(self, counts: Array) -> "Ragged":
         """Sample i of the result has the items of the next `counts[i]` samples, at least one."""
@@ -74,6 +84,13 @@ class Ragged:
         shapes = np.maximum.reduceat(self.shapes * (self.shapes[:, :1] > 0), firsts)
         shapes[:, 0] = np.add.reduceat(self.counts, firsts)
         return Ragged(self.flat, np.where(shapes[:, :1] > 0, shapes, self.shapes[firsts]))
+
+    def padded_lists(self, lengths: Array, fill: float) -> "Ragged":
+        """For lists: each one filled up to its own length."""
+        items = self.items
+        padded = np.full((lengths.sum(), *items.shape[1:]), fill, items.dtype)
+        padded[spans(bounds(lengths)[:-1], self.counts)] = items
+        return Ragged.of_items(padded, lengths)
 
     def padded(self, shape: Array, fill: float) -> Array:
         """[N, *shape], with each sample at the start of every axis."""
@@ -152,8 +169,10 @@ def places(counts: Array) -> Array:
 
 def spans(starts: Array, counts: Array) -> Array:
     """The `counts[i]` numbers from `starts[i]` on, for each i in turn."""
-    return starts.repeat(counts) + places(counts)
+    shifts = (starts - counts.cumsum() + counts).repeat(counts)
+    return shifts + np.arange(len(shifts))
 
 
 def kept_counts(counts: Array, kept: Array) -> Array:
-    return np.bincount(owners(counts)[kept], minlength=len(counts))
+    ends = np.flatnonzero(kept).searchsorted(bounds(counts))
+    return ends[1:] - ends[:-1]

@@ -109,8 +109,8 @@ def _pad_numbers(
         raise ArgumentError(f"size and align have more axes than {data.node} can be padded along")
 
     def aligned(shape: Array) -> Array:
-        shape[: len(wanted)] = wanted
-        shape[: len(multiples)] += -shape[: len(multiples)] % multiples
+        shape[..., : len(wanted)] = wanted
+        shape[..., : len(multiples)] += -shape[..., : len(multiples)] % multiples
         return shape
 
     fixed = None
@@ -130,17 +130,20 @@ def _pad_numbers(
             graph_at_fault=info.shape is not None,
         )
         # One for each batch, or one for all.
-        goals = np.array([*map(aligned, rows.largest(shapes))] if fixed is None else [fixed])
+        goals = aligned(rows.largest(shapes).copy()) if fixed is None else fixed[None]
         if goals.prod(axis=1, dtype=float).max() > _native.MAX_PIXELS:
             rows.need_one_batch()
             cause = f"{goals[0].tolist()} is past the limit of {_native.MAX_PIXELS} numbers"
             longest = dict.fromkeys(shapes.argmax(axis=0).tolist(), cause)
             advice = "Give a smaller size or align, or slice the samples first"
             rows.refuse(longest, advice, graph_at_fault=fixed is not None)
+        lengths = goals[:, 0].repeat(len(rows) // len(goals))
         if masks:
-            return value.padded(goals[:, 0].repeat(len(rows) // len(goals)))
+            return value.padded(lengths)
         if fixed is not None:
             return value.padded(fixed, fill)
+        if axes == 1 and value.is_lists:
+            return value.padded_lists(lengths, fill)
         pairs = zip(value.split(len(goals)), goals, strict=True)
         flat = np.concatenate([each.padded(goal, fill).reshape(-1) for each, goal in pairs])
         return Ragged(flat, goals.repeat(len(rows) // len(goals), axis=0))
