@@ -209,7 +209,9 @@ class Call:
 
     info: TensorInfo
     inputs: tuple["Edge", ...]
-    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]
+    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]  # Or Work for its value.
+    workers: int = 0  # The processes that it runs in.
+    whole_batches: bool = False  # Whether a worker takes a batch at a time, and not a sample.
 
 
 ImageAction = Decode | Load | Transform | Choose

@@ -11,6 +11,7 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.errors import DataError
+from rocal.graph.actions import Call
 from rocal.graph.rows import RowIds, Rows
 from rocal.runtime.evaluate import BadSample, evaluate
 from rocal.runtime.outputs import Output
@@ -87,6 +88,9 @@ class BatchMaker:
         self.in_flight = depth + backend.batches_in_progress + waves - 1
         workers = sum(table.workers for table in program.all_tables.values())
         self.in_flight += 2 * workers // batch_size
+        for call in (n.action for each in program.with_branches for n in each.nodes):
+            if isinstance(call, Call) and call.workers:  # Waiting for them is one more turn.
+                self.in_flight += 1 + 2 * call.workers // (1 if call.whole_batches else batch_size)
         # rocAL's getters need a batch's files and all its values. A loop needs only its outputs.
         self.keeps_rows = True
         self._skip, self._reads_ahead = skip, False

@@ -2,12 +2,13 @@
 
 A fork has the user's objects already, so nothing need be pickled and no script needs a `__main__`
 guard. All workers take their requests from one socket, so the first that is free gets the next.
-Each reply is a file in memory, whose arrays the parent uses where they lie.
+Each request and each reply is a file in memory, whose arrays the other side uses where they lie.
 """
 
 import contextlib
 import errno
 import gc
+import io
 import mmap
 import os
 import pickle
@@ -30,16 +31,13 @@ from rocal._interrupts import Finalize
 from rocal.errors import RocalError
 from rocal.runtime.processes import anonymous_file
 
-MOST_ITEMS = 1024  # In a request, which must fit one message.
-
-_MESSAGE_BYTES = 1 << 16
 _ALIGNMENT = 64
-_COPIED_BELOW = 1 << 16  # A smaller reply is read, which is quicker than mapping it.
+_COPIED_BELOW = 1 << 16  # A smaller file is read, which is quicker than mapping it.
 _ORPHAN_CHECK_SECONDS, _KILL_SECONDS = 1.0, 2.0
 _IDLE = -1
 _NUMBER = struct.Struct("q")
 
-Item = tuple[int, ...]  # What a worker is to make. Its first number is for messages.
+Item = tuple[Any, ...]  # What a worker is to make. It starts with a sample's index, for messages.
 
 
 class Replies:
@@ -83,10 +81,11 @@ class Forks:
         self._busy = np.frombuffer(mmap.mmap(-1, 16 * count), np.float64).reshape(count, 2)
         self._busy[:, 0] = _IDLE
         self._awaited: dict[int, Replies] = {}
-        self._unsent: deque[tuple[int, bytes]] = deque()
+        self._unsent: deque[tuple[int, Sequence[Item]]] = deque()
+        self._written: dict[int, io.FileIO] = {}  # A request that the socket had no room for.
         self._requests, self._exchanging, self._has_news = 0, False, False
         self._children: list[int] = []
-        self.close = Finalize(self, _end, os.getpid(), self._children, self._channel)
+        self.close = Finalize(self, _end, os.getpid(), self._children, self._channel, self._written)
         with theirs, _quietly():
             for number in range(count):
                 if not (child := os.fork()):
@@ -101,13 +100,13 @@ class Forks:
 
     def submit(self, items: Sequence[Item]) -> Replies:
         """A batch is cut finely enough for all the workers to share it."""
-        size = min(max(len(items) // (2 * self.count), 1), MOST_ITEMS)
+        size = max(len(items) // (2 * self.count), 1)
         starts, first = range(0, len(items), size), self._requests
         self._requests += len(starts)
         replies = Replies(self, list(range(first, self._requests)))
         for number, start in enumerate(starts, first):
             self._awaited[number] = replies
-            self._unsent.append((number, pickle.dumps((number, items[start : start + size]))))
+            self._unsent.append((number, items[start : start + size]))
         self.exchange()
         return replies
 
@@ -125,9 +124,7 @@ class Forks:
                 self._has_news = True
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while self._unsent:
-                if self._unsent[0][0] in self._awaited:
-                    self._channel.send(self._unsent[0][1])
-                self._unsent.popleft()
+                self._send_next()
         for number, child in enumerate(self._children):
             if (status := _ended(child)) is not None:
                 item, self._children[number] = int(self._busy[number, 0]), 0
@@ -150,6 +147,15 @@ class Forks:
             waiting.register(self._channel, select.POLLIN | select.POLLOUT * bool(self._unsent))
             waiting.poll(seconds * 1000)
         self._has_news = False
+
+    def _send_next(self) -> None:
+        number, items = self._unsent[0]
+        if number in self._awaited:
+            self._written[number] = self._written.get(number) or _dump(items)
+            _send(self._channel, number, self._written[number])
+        self._unsent.popleft()
+        if file := self._written.pop(number, None):
+            file.close()
 
     def _receive(self) -> bool:
         message, descriptors, _, _ = socket.recv_fds(self._channel, _NUMBER.size, 1)
@@ -188,8 +194,11 @@ def _ended(child: int) -> int | None:
     return os.waitstatus_to_exitcode(status) if found else None
 
 
-def _end(owner: int, children: list[int], channel: socket.socket) -> None:
-    channel.close()
+def _end(
+    owner: int, children: list[int], channel: socket.socket, written: dict[int, io.FileIO]
+) -> None:
+    for each in (channel, *written.values()):
+        each.close()
     living = [child for child in children if child] if os.getpid() == owner else []
     for child in living:
         with contextlib.suppress(ProcessLookupError):
@@ -211,10 +220,12 @@ def _serve(
         channel.settimeout(_ORPHAN_CHECK_SECONDS)
         while os.getppid() == parent:  # Another fork of the parent could keep the socket open.
             with contextlib.suppress(TimeoutError):
-                if not (message := channel.recv(_MESSAGE_BYTES)):
+                message, descriptors, _, _ = socket.recv_fds(channel, _NUMBER.size, 1)
+                if not message:
                     break
-                number, items = pickle.loads(message)
-                _reply(channel, number, _make_all(make, items, busy))
+                items = _load(descriptors[0])
+                os.close(descriptors[0])
+                _reply(channel, *_NUMBER.unpack(message), _make_all(make, items, busy))
         status = 0
     except ConnectionError:
         pass
@@ -236,6 +247,8 @@ def _become_worker() -> None:
         signal.signal(number, signal.SIG_IGN)
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(0)  # This turns its own threads off.
 
 
 def _make_all(make: Callable[[Item], Any], items: Sequence[Item], busy: Any) -> Any:
@@ -264,22 +277,38 @@ def portable(error: BaseException) -> BaseException:
 
 
 def _reply(channel: socket.socket, number: int, results: Any) -> None:
+    with _dump(results) as file:
+        while True:
+            with contextlib.suppress(TimeoutError, BlockingIOError):  # The parent reads in next().
+                return _send(channel, number, file)
+
+
+def _send(channel: socket.socket, number: int, file: io.FileIO) -> None:
+    """Raises TimeoutError or BlockingIOError if there is no room for it yet."""
+    try:
+        socket.send_fds(channel, [_NUMBER.pack(number)], [file.fileno()])
+    except OSError as error:
+        if error.errno != errno.ETOOMANYREFS:  # Linux limits the files that a user has under way.
+            raise
+        time.sleep(Replies.poll_seconds)
+        raise BlockingIOError from None
+
+
+def _dump(value: Any) -> io.FileIO:
     """The file has a count, that many sizes, and then the pickle and each of its arrays."""
     buffers: list[pickle.PickleBuffer] = []
-    parts = [memoryview(pickle.dumps(results, 5, buffer_callback=buffers.append))]
+    parts = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]
     parts += [buffer.raw() for buffer in buffers]
     head = struct.pack(f"{len(parts) + 1}q", len(parts), *map(len, parts))
-    with (
-        anonymous_file("rocal-samples") as file,
-        open(file.fileno(), "wb", closefd=False) as writer,
-    ):
-        for part in (memoryview(head), *parts):
-            writer.writelines([part, bytes(-len(part) % _ALIGNMENT)])
-        writer.flush()
-        while True:
-            with contextlib.suppress(TimeoutError):  # The parent reads only inside next().
-                socket.send_fds(channel, [_NUMBER.pack(number)], [file.fileno()])
-                return
+    file = anonymous_file("rocal-samples")
+    try:
+        with open(file.fileno(), "wb", closefd=False) as writer:
+            for part in (memoryview(head), *parts):
+                writer.writelines([part, bytes(-len(part) % _ALIGNMENT)])
+    except BaseException:
+        file.close()
+        raise
+    return file
 
 
 def _load(descriptor: int) -> Any:

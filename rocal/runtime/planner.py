@@ -1,7 +1,7 @@
 """Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -142,9 +142,10 @@ class BatchPlan:
             inputs.append((yield from self._on_host(edge.node)))
         started = time.perf_counter()
         try:
-            return action.evaluate(self._rows, inputs, self._backend)
+            made = action.evaluate(self._rows, inputs, self._backend)
         finally:
             self._backend.call_seconds[node.name] += time.perf_counter() - started
+        return (yield from made) if isinstance(made, Generator) else made
 
     def _place_task(self, node: Node) -> Work[PlaceTask]:
         value, count = self._rows.values[node], self._rows.batches

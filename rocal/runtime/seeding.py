@@ -1,12 +1,22 @@
-"""Seeds the global generators that the user's code draws from: Python's, NumPy's and torch's."""
+"""Seeds the generators that the user's code draws from: Python's, NumPy's and torch's."""
 
 import contextlib
+import gc
 import random
 import sys
+from collections import deque
 from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+
+from rocal.graph.rows import random_key
+
+_MOST_OBJECTS = 200_000  # That a search for generators looks at. The nearest come first.
+_PLAIN = {str, bytes, int, float, bool, type(None), CodeType}  # These hold no generator.
+# Their code uses no generators but the global ones, and a search through it would have no end.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "rocal"}
 
 
 def seed_all(key: int) -> None:
@@ -33,6 +43,61 @@ def seeded_for_now(key: int) -> Iterator[None]:
         np.random.set_state(numpy)
         if generator:
             generator.set_state(torch)
+
+
+def generators_in(function: object) -> list[Any]:
+    """The generators that a function keeps for itself, as an Albumentations transform does.
+
+    Each worker has a copy of them, and would repeat the others' draws. The search follows
+    attributes, containers, closures and the globals that code names. It stops at modules, at rocal's
+    own objects, and at the code of `_LIBRARIES`.
+    """
+    kinds = random.Random, np.random.BitGenerator, np.random.RandomState, type(_torch_generator())
+    found, seen, waiting = [], {id(function)}, deque([function])
+    while waiting:
+        if issubclass(type(value := waiting.popleft()), kinds):
+            found.append(value)
+            continue
+        for each in _held_by(value):
+            if id(each) not in seen and len(seen) < _MOST_OBJECTS and type(each) not in _PLAIN:
+                seen.add(id(each))
+                waiting.append(each)
+    return found
+
+
+def reseed(generators: list[Any], key: int) -> None:
+    """Gives each of `generators_in`'s results a stream of its own."""
+    for place, generator in enumerate(generators):
+        own = random_key.__wrapped__(key, place)
+        if isinstance(generator, np.random.BitGenerator):
+            generator.state = type(generator)(own).state
+        elif isinstance(generator, np.random.RandomState):
+            generator.seed(own % 2**32)
+        else:
+            (generator.seed if isinstance(generator, random.Random) else generator.manual_seed)(own)
+
+
+def _held_by(value: object) -> list[Any]:
+    if type(value) is FunctionType:
+        names = [] if _package(value) in _LIBRARIES else _names_in(value.__code__)
+        named = [value.__globals__.get(name) for name in names]
+        return [*named, value.__closure__, value.__defaults__, value.__kwdefaults__]
+    if type(value) is np.random.Generator:
+        return [value.bit_generator]
+    if issubclass(type(value), type):
+        return [] if _package(value) in _LIBRARIES else gc.get_referents(value)
+    ends = issubclass(type(value), ModuleType) or _package(type(value)) == "rocal"
+    return [] if ends else gc.get_referents(value)
+
+
+def _package(code: object) -> str:
+    """Of a function or a class."""
+    return str(getattr(code, "__module__", "")).partition(".")[0]
+
+
+def _names_in(code: CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names_in(each))]
 
 
 def _torch_generator() -> Any:

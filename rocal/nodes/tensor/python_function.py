@@ -23,6 +23,7 @@ from rocal.nodes.support.image_op import converting, transform
 from rocal.nodes.support.loads import pack_images, up_to
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
+from rocal.runtime.workers import MOST_WORKERS
 
 __all__ = ["python_function"]
 
@@ -38,6 +39,7 @@ def python_function(
     batch_processing: bool = False,
     pass_rng: bool = False,
     keeps_geometry: bool = False,
+    num_workers: int | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
@@ -64,8 +66,11 @@ def python_function(
     with an item for each sample. An exception, or a result that does not fit its output, is then a
     DataError even with on_error="skip".
 
-    The function runs on the thread that iterates, ahead of the loop, and may be called again for
-    the same sample. `device` is a hint.
+    The function runs ahead of the loop, and may be called again for the same sample. By default it
+    runs on the thread that iterates. With `num_workers` it runs in so many forked processes, and
+    before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
+    the function keeps. So any number of workers gives the same batches. That includes 0, which
+    seeds in the same way but runs in this process. `device` is a hint.
     """
     said = None if outputs is None else [outputs] if isinstance(outputs, Mapping) else outputs
     if said is not None and not isinstance(said, list | tuple):
@@ -76,7 +81,7 @@ def python_function(
     if said is not None and len(said) != count:
         raise ArgumentError(f"outputs describes {len(said)}, and there are to be {count}")
     said = list(said or [{}] * count)
-    options = batch_processing, pass_rng, keeps_geometry
+    options = batch_processing, pass_rng, keeps_geometry, num_workers
     call = _call(inputs, function, _name_of(function), said, *options, name=name)
     results: list[Edge] = []
     for place in range(count):
@@ -99,6 +104,7 @@ def _caller(
     batch_processing: bool,
     pass_rng: bool,
     keeps_geometry: bool,
+    num_workers: int | None = None,
 ) -> Caller:
     if not callable(function):
         raise ArgumentError(f"function must be callable, not {function!r}")
@@ -116,15 +122,16 @@ def _caller(
         except ArgumentError as error:
             raise ArgumentError(f"output {place}: {error}") from None
     batched, seeded = flag("batch_processing", batch_processing), flag("pass_rng", pass_rng)
-    return Caller(
-        function, inputs, results, batched, seeded, flag("keeps_geometry", keeps_geometry)
-    )
+    in_place = flag("keeps_geometry", keeps_geometry)
+    workers = None if num_workers is None else integer("num_workers", num_workers, 0, MOST_WORKERS)
+    return Caller(function, inputs, results, batched, seeded, in_place, workers)
 
 
-@op("python_function", hints=["function"])
+@op("python_function", hints=["function", "num_workers"])
 @functools.wraps(_caller, assigned=())  # It takes the same arguments.
 def _call(inputs: Sequence[Edge], **options: Any) -> Call:
-    return Call(TensorInfo.opaque(), tuple(inputs), _caller(inputs, **options))
+    caller = _caller(inputs, **options)
+    return Call(TensorInfo.opaque(), tuple(inputs), caller, caller.workers or 0, caller.batched)
 
 
 @op("python_function.result")

@@ -32,10 +32,10 @@ from rocal.loaders.formats.external.workers import examples_from_worker
 from rocal.nodes.support.image_op import loaded
 from rocal.nodes.support.loads import pack_images, up_to, usable_sizes
 from rocal.runtime.survey import edge_reader
+from rocal.runtime.workers import MOST_WORKERS
 from rocal.types import Color, DType, Layout
 
 _ROCAL_MAX_SIDE = 2000
-_MOST_WORKERS = 1024
 _ROCAL_ARGUMENTS = ("color_format", "mode", "max_width", "max_height")
 _LABEL_KEYS = ((1,), ("label",), ("labels",))
 
@@ -103,7 +103,7 @@ def external_source(**options: Any) -> Any:
     feed = Feed(samples)
     dataset = _dataset(**options | {"samples": feed})
     with declaring(dataset.node):
-        workers = integer("num_workers", options.get("num_workers", 0), 0, _MOST_WORKERS)
+        workers = integer("num_workers", options.get("num_workers", 0), 0, MOST_WORKERS)
         if workers and not feed.indexed:
             raise ArgumentError("num_workers needs a data set with __getitem__ and __len__")
         examples = examples_from_worker(feed, dataset.node) if workers else feed.examples()

@@ -25,7 +25,7 @@ from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import Field
 from rocal.loaders.formats.external.samples import Flaw, Sample
-from rocal.loaders.formats.external.workers import workers_for
+from rocal.loaders.formats.external.workers import take_in_workers
 from rocal.loaders.stores.arena import ArenaFiller
 
 _REMEMBERED_PATHS = 1 << 16  # More than are in flight, for errors and rocAL's names.
@@ -107,12 +107,12 @@ class PythonTable(Table):
         ids, taken = rows.sample_ids.tolist(), rows.kept.setdefault(rows.node, {})
         pairs = zip(ids, rows.samples.tolist(), strict=True)
         if wanted := {id: index for id, index in pairs if id not in taken}:
-            indices = list(wanted.values())
             if self.workers:
-                workers = workers_for(backend, self.feed, self.workers, self._reader)
-                found = yield from workers.take(rows.seed, rows.epoch, indices, list(wanted))
+                found = yield from take_in_workers(
+                    backend, self.feed, self.workers, self._reader, rows, wanted
+                )
             else:
-                found = self._samples(indices)
+                found = self._samples(list(wanted.values()))
             taken.update(zip(wanted, found, strict=True))
         samples = [taken[id] for id in ids]
         _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, Flaw)})

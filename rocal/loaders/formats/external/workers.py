@@ -8,53 +8,24 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.errors import RocalError
 from rocal.graph.node import Node
-from rocal.graph.rows import random_key
+from rocal.graph.rows import Rows, random_key
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.samples import Flaw, Sample
 from rocal.runtime.forks import Forks, Item, portable
-from rocal.runtime.scheduler import Stalled, run_for
+from rocal.runtime.scheduler import run_for
 from rocal.runtime.seeding import seed_all
+from rocal.runtime.workers import Workers
 
 
-class SampleWorkers:
-    """One back end's workers. They are forked anew for each epoch, so that they have the data set
-    as it then is."""
-
-    def __init__(self, feed: Feed, count: int, node: Node) -> None:
-        self._feed, self._count, self._node = feed, count, node
-        self._forks: Forks | None = None
-        self._epoch = -1
-
-    def take(
-        self, seed: int, epoch: int, indices: list[int], ids: list[int]
-    ) -> Work[list[Sample | Flaw]]:
-        """Each sample's own draws follow from the seed, the epoch and its id, as a node's do."""
-        if not (self._forks and self._forks.usable and epoch == self._epoch):
-            self.close()
-            self._forks, self._epoch = (
-                Forks(self._count, partial(_sample, self._feed), str(self._node)),
-                epoch,
-            )
-        key = random_key(seed, self._node.name, epoch)
-        replies = self._forks.submit(
-            [(index, key, id) for index, id in zip(indices, ids, strict=True)]
-        )
-        try:
-            yield replies
-        except Stalled:
-            self.close()
-            raise
-        finally:
-            replies.cancel()
-        return [_received(each) for each in replies.results()]
-
-    def close(self) -> None:
-        if self._forks:
-            self._forks.close()
-
-
-def workers_for(backend: Backend, feed: Feed, count: int, node: Node) -> SampleWorkers:
-    return backend.service(feed, lambda: SampleWorkers(feed, count, node))
+def take_in_workers(
+    backend: Backend, feed: Feed, count: int, node: Node, rows: Rows, wanted: dict[int, int]
+) -> Work[list[Sample | Flaw]]:
+    """`wanted` has each sample's index by its id. Its own draws follow from the seed, the epoch and
+    that id, as a node's do."""
+    workers = backend.service(feed, lambda: Workers(count, partial(_sample, feed), node))
+    key = random_key(rows.seed, node.name, rows.epoch)
+    items = [(index, key, id) for id, index in wanted.items()]
+    return list(map(_received, (yield from workers.results(rows.epoch, items))))
 
 
 def examples_from_worker(feed: Feed, node: Node) -> list[Sample]:
