@@ -26,7 +26,7 @@ _OTHER_HINTS = {
     r"readers\.webdataset": "index_paths",
     r"crop.*|cent(er|re)_crop": "crop_d",
     r"readers\.(file|tfrecord|webdataset|table|paired|yolo|voc)": "storage_options",
-    r"external_source": "num_workers",
+    r"external_source|python_function": "num_workers",
     r"box_encoder": "scale",
     r"random_bbox_crop": "bbox_layout ltrb input_shape",
     r"ssd_random_crop": "ltrb",
@@ -40,7 +40,7 @@ def parameters(name: str) -> dict[str, inspect.Parameter]:
 def takes_images(name: str) -> bool:
     """Whether the op makes images of images."""
     first = next(iter(parameters(name)))
-    on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes")
+    on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes", "crop_offset")
     is_reader = name.startswith("readers.")
     return first in ("images", "data", "inputs") and not on_annotations and not is_reader
 

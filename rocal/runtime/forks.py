@@ -197,8 +197,9 @@ def _ended(child: int) -> int | None:
 def _end(
     owner: int, children: list[int], channel: socket.socket, written: dict[int, io.FileIO]
 ) -> None:
-    for each in (channel, *written.values()):
-        each.close()
+    channel.close()
+    for file in written.values():
+        file.close()
     living = [child for child in children if child] if os.getpid() == owner else []
     for child in living:
         with contextlib.suppress(ProcessLookupError):
@@ -225,7 +226,7 @@ def _serve(
                     break
                 items = _load(descriptors[0])
                 os.close(descriptors[0])
-                _reply(channel, *_NUMBER.unpack(message), _make_all(make, items, busy))
+                _reply(channel, _NUMBER.unpack(message)[0], _make_all(make, items, busy))
         status = 0
     except ConnectionError:
         pass

@@ -49,8 +49,8 @@ def generators_in(function: object) -> list[Any]:
     """The generators that a function keeps for itself, as an Albumentations transform does.
 
     Each worker has a copy of them, and would repeat the others' draws. The search follows
-    attributes, containers, closures and the globals that code names. It stops at modules, at rocal's
-    own objects, and at the code of `_LIBRARIES`.
+    attributes, containers, closures and the globals that code names. It stops at modules, at
+    rocal's own objects, and at the code of `_LIBRARIES`.
     """
     kinds = random.Random, np.random.BitGenerator, np.random.RandomState, type(_torch_generator())
     found, seen, waiting = [], {id(function)}, deque([function])

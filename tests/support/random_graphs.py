@@ -188,7 +188,8 @@ class RandomGraph:
 
     def cropping(self):
         place = {"crop_pos_x": self.number(0, 1), "crop_pos_y": self.number(0, 1)}
-        return {"crop": self.size(), **place}
+        padding = self.pick([{}, {}, {"pad_if_needed": True, "fill_value": 1}])
+        return {"crop": self.size(), **place, **padding}
 
     def normalizing(self, images):
         # A constant might be refused, as one that is meant for other units.
@@ -292,7 +293,7 @@ ARGUMENTS = {
     "random_erasing": lambda g, x: {"probability": 0.8, "value": g.pick([0, 1, "random"])},
     "random_perspective": RandomGraph.warping,
     "random_resized_crop": lambda g, x: {"size": g.size(), **g.filter()},
-    "resize": lambda g, x: g.resizing(),
+    "resize": lambda g, x: g.resizing() if g.chance(0.8) else {"scale": (0.3, 1.2), **g.filter()},
     "resize_crop": lambda g, x: g.resizing(),
     "resize_crop_mirror": lambda g, x: {"crop_w": g.side(), "mirror": g.toss(), **g.resizing()},
     "resize_mirror_normalize": lambda g, x: g.resizing() | g.normalizing(x),

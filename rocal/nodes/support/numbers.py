@@ -177,7 +177,6 @@ def each_sample(
         evaluate,
         annotation=next(filter(None, [as_targets(edge) for edge in inputs]), None),
         largest=scanned_bound(inputs, bound) if info.shape is None else None,
-        same_in_batch=all(edge.node.same_in_batch for edge in inputs),
     )
 
 

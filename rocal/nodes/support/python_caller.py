@@ -128,7 +128,7 @@ class Caller:
             keywords["rng"] = generators if self.batched else generators[0]
         pairs = zip(self.inputs, request.inputs, strict=True)
         arguments = [_own_batch(*pair) if self.batched else _own(pair[1]) for pair in pairs]
-        made, row, count = [], None, len(request.ids)
+        made, row, count = list[list[Array]](), None, len(request.ids)
         try:
             returned = self._split(self.function(*arguments, **keywords))
             if not self.batched:

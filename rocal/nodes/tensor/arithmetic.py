@@ -178,8 +178,7 @@ def _as_edge(value: object) -> Edge:
     def evaluate(rows: Rows) -> Array:
         return np.broadcast_to(constant, (len(rows), *constant.shape))
 
-    info = TensorInfo.numbers(DType(constant.dtype.name), constant.shape)
-    return part(Compute(info, evaluate, same_in_batch=True))
+    return part(Compute(TensorInfo.numbers(DType(constant.dtype.name), constant.shape), evaluate))
 
 
 def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -> Compute:
@@ -207,7 +206,8 @@ def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -
 
     info = _broadcast_info(edges, dtype or working)
     action = each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)
-    return replace(action, derivation=derivation)
+    alike = all(edge.node.same_in_batch for edge in given)
+    return replace(action, derivation=derivation, same_in_batch=alike)
 
 
 def _derivation(symbol: str, left: object, right: object) -> Derivation:
