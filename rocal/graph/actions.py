@@ -153,6 +153,22 @@ class Ready(Load):
 
 
 @dataclass(frozen=True)
+class LookUp:
+    """Finds the samples that `fn.cache` has kept, and has the others made. It comes first in a
+    batch, as it stands in for the reading of files."""
+
+    images: "Edge"
+    max_bytes: int
+    on_device: bool  # Whether they are kept on the back end's device, even if that is a GPU.
+    info = TensorInfo.opaque()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cached(Returned):
+    """The images that a LookUp has found. They lie on the back end's device already."""
+
+
+@dataclass(frozen=True)
 class Decode:
     """Images that a back end decodes from encoded files, or converts from video frames."""
 
@@ -213,8 +229,10 @@ class Call:
 
     info: TensorInfo
     inputs: tuple["Edge", ...]
-    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]
+    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]  # Or Work for its value.
+    workers: int = 0  # The processes that it runs in.
+    whole_batches: bool = False  # Whether a worker takes a batch at a time, and not a sample.
 
 
 ImageAction = Decode | Load | Transform | Choose
-Action = Dataset | FileField | Read | Interleave | Compute | Call | ImageAction
+Action = Dataset | FileField | Read | Interleave | LookUp | Compute | Call | ImageAction
