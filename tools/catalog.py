@@ -41,6 +41,7 @@ def takes_images(name: str) -> bool:
     """Whether the op makes images of images."""
     first = next(iter(parameters(name)))
     on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes", "crop_offset")
+    on_annotations |= name in ("geometry", "padding_mask")
     is_reader = name.startswith("readers.")
     return first in ("images", "data", "inputs") and not on_annotations and not is_reader
 
