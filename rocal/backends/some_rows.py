@@ -77,6 +77,6 @@ def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[Pi
             tuple(targets.get(images, images) for images in read)
             for read in (task.sources, task.others)
         )
-        tables = {"samples": task.samples.take(cut), "args": task.args[cut]}
-        selected.append(replace(task, sources=sources, others=others, target=target, **tables))
+        task = replace(task, samples=task.samples.take(cut), args=task.args[cut])
+        selected.append(replace(task, sources=sources, others=others, target=target))
     return selected

@@ -283,7 +283,7 @@ class StageTask:
     """Runs a stage on a batch: the spec, and the sizes and arguments of each sample."""
 
     spec: StageSpec
-    samples: Array  # A table of _native.STAGE_SAMPLE.
+    samples: Array  # A table of _native.STAGE_SAMPLE, with a row for each image or for each cell.
     args: Array  # float32 [N, arg_count].
     tap_words: int  # The size of the GPU's tap tables.
     sources: tuple[Images, ...]  # Each sample says which one it lies in.

@@ -67,9 +67,10 @@ class Motion(NamedTuple):
 
     def take(self, rows: Array, matrices: Array | None = None) -> "Motion":
         """That of some rows. For one with loans, `matrices` says which loan of each row."""
-        flags = (f[rows] if isinstance(f, np.ndarray) else f for f in (self.by_centres, self.warps))
+        flags = self.by_centres, self.warps
+        by_centres, warps = (f[rows] if isinstance(f, np.ndarray) else f for f in flags)
         matrix = self.matrix.take(rows if matrices is None else matrices, axis=0)
-        return Motion(matrix, self.size.take(rows, axis=1), *flags)
+        return Motion(matrix, self.size.take(rows, axis=1), by_centres, warps)
 
     @property
     def mirrors(self) -> Array:
@@ -186,14 +187,14 @@ class Warp:
         return start.astype(np.int64), end.astype(np.int64)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
-        self = replace(self, matrix=self.matrix and as_for(node, self.matrix))
         args = tuple(
             arg._replace(values=as_for(node, arg.values))
             if isinstance(arg, Columns)
             else (as_for(node, arg) if callable(arg) else arg)
             for arg in self.args
         )
-        return replace(self, args=args, fill=fill, filter="nearest", size=as_for(node, self.size))
+        size, matrix = as_for(node, self.size), self.matrix and as_for(node, self.matrix)
+        return replace(self, args=args, fill=fill, filter="nearest", size=size, matrix=matrix)
 
 
 @dataclass(frozen=True, eq=False)

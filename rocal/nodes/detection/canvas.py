@@ -12,7 +12,7 @@ from rocal.graph.node import Edge, settle, verifying
 from rocal.graph.rows import Rows
 from rocal.nodes.image.resize import ResizeRule, interpolation, resample, resize_rule
 from rocal.nodes.support.image_op import channels_of
-from rocal.types import Interpolation
+from rocal.types import DType, Interpolation
 
 _GREY = 114 / 255  # Ultralytics' fill, as a share of white.
 
@@ -39,7 +39,8 @@ def fill_levels(images: Edge, fill_value: object, offset: float) -> Fill:
     """Each channel's level, plus `offset`. None is grey, whatever the units, or 0 for masks."""
     if fill_value is None:
         white, gains, offsets = images.info.value_scale
-        grey = 0 if images.info.raw else _GREY * (white or 1)
+        holds_ids = images.info.raw or images.info.dtype == DType.INT64
+        grey = 0 if holds_ids else _GREY * (white or 1)
         pairs = zip(gains, offsets, strict=True)
         fill_value = [grey * gain + shift - black(images.info.dtype) for gain, shift in pairs]
     levels = per_channel("fill_value", fill_value, channels_of(images))

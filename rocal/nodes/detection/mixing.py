@@ -58,7 +58,9 @@ def mosaic(
             return extent
         always = chance.constant == 1
         exact = always and side.constant is not None
-        return Extent(2 * extent.sizes, exact, extent.scanned, always and side.same_in_batch)
+        return Extent(
+            2 * resized_bound(extent).sizes, exact, extent.scanned, always and side.same_in_batch
+        )
 
     def draw(rows: Rows) -> Cells:
         sizes, draws, half = resized(rows, rows[images]), rows.uniform(3), np.rint(side(rows))
@@ -70,7 +72,8 @@ def mosaic(
         start = centre * _PAST_CENTRE
         room = np.where(_PAST_CENTRE, whole[..., None] - centre, centre)
         shift = centre - sizes[:, lenders] * ~_PAST_CENTRE
-        return Cells(lenders.reshape(-1), *(a.reshape(2, -1) for a in (start, room, shift)), whole)
+        start, room, shift = (each.reshape(2, -1) for each in (start, room, shift))
+        return Cells(lenders.reshape(-1), start, room, shift, whole)
 
     cells = planned(images, draw)
     return [
