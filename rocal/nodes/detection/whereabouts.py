@@ -9,7 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute, Ready
+from rocal.graph.actions import Compute
 from rocal.graph.arguments import edge_of
 from rocal.graph.declare import op
 from rocal.graph.geometry import history, lineage, made_from, origin
@@ -35,7 +35,7 @@ def geometry(images: Edge) -> Compute:
     It is refused where no single matrix is true, as after a mosaic, MixUp or a lens.
     """
     node = _single_images(images)
-    if isinstance(origin(node).action, Ready):
+    if origin(node).enclosed:
         raise ArgumentError(
             f"it cannot see the ops before {origin(node)}. Call it before that, and pass its "
             "result along with the images"
