@@ -27,11 +27,11 @@ class Cells(NamedTuple):
     def each(self) -> int:
         return len(self.lenders) // self.whole.shape[1]
 
-    def within(self, start: Array, end: Array) -> "Cells":
-        """Cut down to a window of each result."""
-        first = np.maximum(self.start, start.repeat(self.each, axis=1))
-        last = np.minimum(self.start + self.size, end.repeat(self.each, axis=1))
-        return self._replace(start=first, size=(last - first) * (last > first).all(axis=0))
+    def within(self, sizes: Array) -> "Cells":
+        """Cut down to results of these sizes."""
+        start = np.maximum(self.start, 0)
+        end = np.minimum(self.start + self.size, sizes.repeat(self.each, axis=1))
+        return self._replace(start=start, size=(end - start) * (end > start).all(axis=0))
 
 
 class StagePlan:
@@ -123,9 +123,10 @@ class TilePlan(StagePlan):
         super().__init__(sizes)
         self._cells, self.target_size = cells, cells.whole
 
-    def confine(self, start: Array, end: Array) -> None:
-        """Leaves each result unwritten outside a window."""
-        self._cells = self._cells.within(start, end)
+    def crop(self, start: Array, size: Array) -> None:
+        cells, moved = self._cells, start.repeat(self._cells.each, axis=1)
+        self._cells = cells._replace(start=cells.start - moved, shift=cells.shift - moved)
+        self.target_size = size
 
     def task(
         self,
@@ -135,7 +136,7 @@ class TilePlan(StagePlan):
         target: Images,
         source_start: Array | None = None,
     ) -> StageTask:
-        cells = self._cells.within(self._zeros, target.sizes)
+        cells = self._cells.within(target.sizes)
         first = np.maximum(cells.start, cells.shift)
         end = np.minimum(cells.start + cells.size, cells.shift + source.sizes[:, cells.lenders])
         shows = (end > first).all(axis=0)

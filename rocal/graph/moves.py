@@ -150,6 +150,11 @@ class Flip:
         return Flip(as_for(node, self.vertical), as_for(node, self.horizontal))
 
 
+def _from_edges(matrices: Array) -> Array:
+    """Matrices that first move the origin from a pixel's corner to its centre."""
+    return (matrices.reshape(-1, 3) @ [[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]]).reshape(-1, 3, 3)
+
+
 @dataclass(frozen=True, eq=False)
 class Warp:
     """Takes each pixel from where a coordinate map says, as a rotation or a lens does."""
@@ -168,10 +173,13 @@ class Warp:
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         assert self.matrix
-        to_centres = np.array([[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]])
-        matrix = self.matrix(rows) @ to_centres
-        matrix[np.linalg.det(matrix) == 0] = np.nan  # History refuses the rows that take it.
-        return Motion(np.linalg.inv(matrix) @ to_centres, self.size(rows, sizes), warps=True)
+        matrix = _from_edges(self.matrix(rows))
+        try:
+            inverse = np.linalg.inv(matrix)
+        except np.linalg.LinAlgError:
+            matrix[np.linalg.det(matrix) == 0] = np.nan  # History refuses the rows that take it.
+            inverse = np.linalg.inv(matrix)
+        return Motion(_from_edges(inverse), self.size(rows, sizes), warps=True)
 
     def reach(self, rows: Rows, sizes: Array) -> tuple[Array, Array]:
         """The start and the end of a window of the input that holds all that it reads."""

@@ -39,7 +39,7 @@ class ImagePlan:
         self._backend = backend
         self._rows = rows
         self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
-        self._window_starts: dict[Node, Array] = {}  # Of the decodes that leave pixels out.
+        self._window_starts: dict[Node, Array] = {}  # Of the images that leave pixels out.
         self._plans: dict[Node, StagePlan] = {}
         self._choices: dict[Node, Array] = {}
 
@@ -77,6 +77,8 @@ class ImagePlan:
         for launch in wave.launches:
             if isinstance(launch, StageLaunch):
                 node = launch.target.node
+                if readers := launch.stage.fused.readers:
+                    self._confine(node, readers)
                 sizes, made = self._plans[node].target_size, needed.get(node, _ALL)
                 target = self._lay_out(launch.target, sizes if made is _ALL else sizes * made)
                 if made is _ALL or np.count_nonzero(made):
@@ -196,11 +198,7 @@ class ImagePlan:
         stage = launch.stage
         fused, args = stage.fused, stage.args.evaluate(self._rows, len(target.offsets))
         source, start = self._located(fused.source), self._window_starts.get(fused.source)
-        plan = self._plans[fused.result]
-        if fused.readers and isinstance(plan, TilePlan):
-            starts, ends = zip(*map(self._window_read, fused.readers), strict=True)
-            plan.confine(reduce(np.minimum, starts), reduce(np.maximum, ends))
-        task = plan.task(stage.spec, args, source, target, start)
+        task = self._plans[fused.result].task(stage.spec, args, source, target, start)
         task.launch = launch.number
         if fused.pair:
             node, pair = fused.pair
@@ -208,6 +206,14 @@ class ImagePlan:
             partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
             pair_with(task, self._located(pair.other.node), partners)
         return task
+
+    def _confine(self, node: Node, readers: Iterable[StagePass]) -> None:
+        """Has a mosaic make only the window that some stages read."""
+        plan = self._plans[node]
+        assert isinstance(plan, TilePlan)
+        starts, ends = zip(*map(self._window_read, readers), strict=True)
+        start = self._window_starts[node] = reduce(np.minimum, starts)
+        plan.crop(start, np.maximum(reduce(np.maximum, ends) - start, 0))
 
     def _window_read(self, stage: StagePass) -> tuple[Array, Array]:
         """The start and the end of what a stage reads of its source."""

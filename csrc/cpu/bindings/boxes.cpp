@@ -113,20 +113,17 @@ auto move_boxes(Table<double> corners, Table<i64> bounds, Table<double> matrices
   auto share = shares.mutable_unchecked<2>();
   const auto size = sizes.unchecked<3>();
   const auto flag = flags.unchecked<3>();
-  std::vector<MovedBox> boxes;
-  for (i64 row = 0; row < sizes.shape(2); ++row) {
-    const i64 first = bounds.at(row), end = lesser(bounds.at(row + 1), count);
-    boxes.clear();
-    for (i64 i = first; i < end; ++i) boxes.emplace_back(given[i]);
-    for (i64 m = 0; m < sizes.shape(0); ++m) {
-      const MovedBox::Motion motion = {matrices.data(m, row),   double(size(m, 0, row)),
-                                       double(size(m, 1, row)), flag(m, 0, row) != 0,
-                                       flag(m, 1, row) != 0,    nearest};
-      for (MovedBox& box : boxes) box.move(motion);
+  const auto matrix = matrices.unchecked<4>();
+  std::vector<MovedBox::Motion> motions(sizes.shape(0));
+  for (i64 row = 0, i = 0; row < sizes.shape(2); ++row) {
+    for (size_t m = 0; m < motions.size(); ++m) {
+      motions[m] = {&matrix(m, row, 0, 0), double(size(m, 0, row)), double(size(m, 1, row)),
+                    flag(m, 0, row) != 0,  flag(m, 1, row) != 0,    nearest};
     }
-    for (i64 i = first; i < end; ++i) {
-      const MovedBox& box = boxes[i - first];
-      results[i] = box.corners;
+    for (const i64 end = lesser(bounds.at(row + 1), count); i < end; ++i) {
+      MovedBox box(given[i]);
+      for (const MovedBox::Motion& motion : motions) box.move(motion);
+      results[i] = box.corners();
       share(0, i) = box.visibility, share(1, i) = box.least_share, share(2, i) = box.warped_share;
     }
   }

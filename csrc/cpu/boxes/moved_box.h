@@ -1,14 +1,15 @@
 // Takes a box through the motions of its image. See Motion in rocal/graph/moves.py.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "ops/portable.h"
+
 namespace rocal {
 
-// The fields are those of Python's MovedBoxes.
-struct MovedBox {
+class MovedBox {
+ public:
   using Corners = std::array<double, 4>;  // Left, top, right, bottom.
 
   struct Motion {
@@ -18,77 +19,93 @@ struct MovedBox {
     double nearest;  // The least divisor of a point that a perspective shows.
   };
 
-  Corners corners;
-  double visibility, least_share, warped_share = 1;
-
-  explicit MovedBox(Corners given)
-      : corners(given), visibility(area(given) > 0), least_share(visibility) {}
+  explicit MovedBox(Corners given) : box_{{given[0], given[1]}, {given[2], given[3]}} {
+    visibility = least_share = box_.area() > 0;
+  }
 
   void move(const Motion& motion) {
-    const double before = area(corners);
-    const Corners hull = hull_after(motion);
-    for (int i = 0; i < 4; ++i) {
-      corners[i] = std::min(std::max(hull[i], 0.0), i % 2 ? motion.height : motion.width);
-    }
-    const double share = area(corners) / std::max(area(hull), kTiny);
+    const Rectangle before = box_, hull = hull_after(motion);
+    const Xy ends = {motion.width, motion.height};
+    box_ = {least(most(hull.start, Xy{}), ends), least(most(hull.end, Xy{}), ends)};
+    const double share = box_.area() / (hull.area() + kTiny);
     visibility *= share;
     if (motion.by_centres) {
-      const double x = (hull[0] + hull[2]) / 2, y = (hull[1] + hull[3]) / 2;
-      visibility *= x >= 0 && x <= motion.width && y >= 0 && y <= motion.height;
+      const Xy centre = (hull.start + hull.end) / 2;
+      visibility *=
+          centre[0] >= 0 && centre[0] <= ends[0] && centre[1] >= 0 && centre[1] <= ends[1];
     } else {
-      least_share = std::min(least_share, share);
+      least_share = lesser(least_share, share);
     }
     if (motion.warps) {
-      const double zoomed = before * std::abs(determinant(motion.matrix));
-      warped_share = std::min(warped_share, area(corners) / std::max(zoomed, kTiny));
+      const double zoomed = before.area() * std::abs(determinant(motion.matrix));
+      warped_share = lesser(warped_share, box_.area() / (zoomed + kTiny));
     }
   }
 
- private:
-  static constexpr double kTiny = 1e-30;
+  // These are as in Python's MovedBoxes.
+  Corners corners() const { return {box_.start[0], box_.start[1], box_.end[0], box_.end[1]}; }
+  double visibility, least_share, warped_share = 1;
 
-  static double area(const Corners& box) {
-    return std::max(box[2] - box[0], 0.0) * std::max(box[3] - box[1], 0.0);
-  }
+ private:
+  // With vectors, clipping needs no branches, which the processor could not predict.
+  using Xy = double __attribute__((vector_size(16)));
+  static Xy least(Xy a, Xy b) { return a < b ? a : b; }
+  static Xy most(Xy a, Xy b) { return a > b ? a : b; }
+
+  struct Rectangle {
+    Xy start, end;
+
+    double area() const {
+      const Xy sides = most(end, start) - start;
+      return sides[0] * sides[1];
+    }
+  };
+
+  static constexpr double kTiny = 1e-300;  // Keeps an empty box's share at 0.
 
   static double determinant(const double* m) {
     return m[0] * (m[4] * m[8] - m[5] * m[7]) - m[1] * (m[3] * m[8] - m[5] * m[6]) +
            m[2] * (m[3] * m[7] - m[4] * m[6]);
   }
 
-  // Around the moved corners. A perspective first cuts the box at its horizon, and leaves zeros of
-  // one that lies wholly past it.
-  Corners hull_after(const Motion& motion) const {
+  Rectangle hull_after(const Motion& motion) const {
     const double* const m = motion.matrix;
-    if (m[1] == 0 && m[3] == 0 && m[6] == 0 && m[7] == 0 && m[8] == 1) {  // As most motions are.
-      const double left = corners[0] * m[0] + m[2], top = corners[1] * m[4] + m[5];
-      const double right = corners[2] * m[0] + m[2], bottom = corners[3] * m[4] + m[5];
-      return {std::min(left, right), std::min(top, bottom), std::max(left, right),
-              std::max(top, bottom)};
+    if (m[1] != 0 || m[3] != 0 || m[6] != 0 || m[7] != 0 || m[8] != 1) {
+      return warped_hull(box_, motion);
     }
-    Corners hull = {INFINITY, INFINITY, -INFINITY, -INFINITY};
-    const auto include = [&](double x, double y) {
-      const double divisor = x * m[6] + y * m[7] + m[8];
-      for (int axis = 0; axis < 2; ++axis) {
-        const double at = (x * m[3 * axis] + y * m[3 * axis + 1] + m[3 * axis + 2]) / divisor;
-        hull[axis] = std::min(hull[axis], at), hull[axis + 2] = std::max(hull[axis + 2], at);
-      }
+    const Xy scale = {m[0], m[4]}, shift = {m[2], m[5]};
+    const Xy one = box_.start * scale + shift, other = box_.end * scale + shift;
+    return {least(one, other), most(one, other)};
+  }
+
+  // A perspective first cuts the box at its horizon, and leaves zeros of one that is wholly past
+  // it.
+  [[gnu::noinline]] static Rectangle warped_hull(Rectangle box, const Motion& motion) {
+    const double* const m = motion.matrix;
+    const auto divisor = [m](Xy point) { return point[0] * m[6] + point[1] * m[7] + m[8]; };
+    const auto clearance = [&](Xy point) {
+      return m[6] == 0 && m[7] == 0 ? 1 : divisor(point) - motion.nearest;
+    };
+    Rectangle hull = {{INFINITY, INFINITY}, {-INFINITY, -INFINITY}};
+    const auto include = [&](Xy point) {
+      const Xy moved =
+          (point[0] * Xy{m[0], m[3]} + point[1] * Xy{m[1], m[4]} + Xy{m[2], m[5]}) / divisor(point);
+      hull = {least(moved, hull.start), most(moved, hull.end)};
     };
     // In turn, around the box and back to the first.
-    const double xs[] = {corners[0], corners[2], corners[2], corners[0], corners[0]};
-    const double ys[] = {corners[1], corners[1], corners[3], corners[3], corners[1]};
-    const auto clearance = [&](int i) {
-      return m[6] == 0 && m[7] == 0 ? 1 : xs[i] * m[6] + ys[i] * m[7] + m[8] - motion.nearest;
-    };
+    const Xy points[] = {box.start, Xy{box.end[0], box.start[1]}, box.end,
+                         Xy{box.start[0], box.end[1]}, box.start};
     for (int i = 0; i < 4; ++i) {
-      const double own = clearance(i), next = clearance(i + 1);
-      if (own > 0) include(xs[i], ys[i]);
-      if ((own > 0) == (next > 0)) continue;
-      const double share = own / (own - next);
-      include(xs[i] + (xs[i + 1] - xs[i]) * share, ys[i] + (ys[i + 1] - ys[i]) * share);
+      const double own = clearance(points[i]), next = clearance(points[i + 1]);
+      if (own > 0) include(points[i]);
+      if ((own > 0) != (next > 0)) {
+        include(points[i] + (points[i + 1] - points[i]) * (own / (own - next)));
+      }
     }
-    return hull[0] <= hull[2] && hull[1] <= hull[3] ? hull : Corners{};
+    return hull.start[0] <= hull.end[0] && hull.start[1] <= hull.end[1] ? hull : Rectangle{};
   }
+
+  Rectangle box_;
 };
 
 }  // namespace rocal
