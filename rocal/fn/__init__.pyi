@@ -7,7 +7,7 @@ from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
 from rocal.loaders.formats.class_ids import ClassEdge
-from rocal.types import Color, DType, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
+from rocal.types import Color, DType, Device, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
 from typing import Any
 
 def as_boxes(
@@ -173,6 +173,23 @@ def brightness_fixed(
     """`brightness` with defaults that change nothing.
     """
 
+def cache(
+    images: Edge,
+    *,
+    max_bytes: int = 4294967296,
+    device: Device | str | None = None,
+    name: str | None = None,
+) -> Edge:
+    """The same images. Each is made once and kept, so later epochs neither read nor decode it.
+
+    It keeps the samples that come first, until it holds `max_bytes`, and makes the others anew in
+    each epoch. They lie in host memory, or with `device="gpu"` on the pipeline's GPU, if it has
+    one. Annotations follow the images through it.
+
+    It refuses images that may differ from one epoch or batch to the next: those that depend on a
+    random draw, a schedule, a parameter, other samples or your own Python. See docs/caching.md.
+    """
+
 def cast(
     data: Edge,
     dtype: DType | str,
@@ -198,6 +215,8 @@ def center_crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -205,6 +224,8 @@ def center_crop(
     device: str | None = None,
 ) -> Edge:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+
+    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
     """
 
 def centre_crop(
@@ -214,6 +235,8 @@ def centre_crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -221,6 +244,8 @@ def centre_crop(
     device: str | None = None,
 ) -> Edge:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+
+    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
     """
 
 def class_ids(
@@ -341,6 +366,8 @@ def crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -352,6 +379,10 @@ def crop(
     Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
     of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
     a random place unless one is given.
+
+    A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
+    and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
+    all the padding before the image, and 1 puts it all after.
     """
 
 def crop_mirror_normalize(
@@ -367,6 +398,8 @@ def crop_mirror_normalize(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -377,7 +410,20 @@ def crop_mirror_normalize(
     (x - mean) / std. The result is float32 by default.
 
     `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin.
+    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin. With
+    `pad_if_needed`, `fill_value` is on that scale too, and is normalised with the image.
+    """
+
+def crop_offset(
+    images: Edge,
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The rows above and the columns to the left that crops have cut off, as int64 [top, left].
+
+    They are counted in the pixels of `images`: after any resize, and on the side that is now the
+    left if there was a mirror. Padding counts as negative. SDXL calls this `crops_coords_top_left`.
     """
 
 def cutmix(
@@ -409,6 +455,25 @@ def cutmix_or_mixup(
     """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
 
     `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    """
+
+def detection_mixup(
+    images: Edge,
+    *,
+    alpha: float = 32.0,
+    probability: PerSample = 1.0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Blends each image with another of its batch. `follow` then gives it the objects of both.
+
+    The images must have one size. An image's own share is drawn from Beta(alpha, alpha), with
+    `alpha` from 1e-6 to 1e6. The default is Ultralytics', and gives shares near a half. With
+    1 - `probability` an image stays as it is. Partners are chosen as in `mosaic`. A mask image that
+    follows becomes the mask of the image with the larger share.
     """
 
 def equalize(
@@ -539,6 +604,8 @@ def follow(
     *annotations: Edge,
     min_visibility: float = 0.0,
     min_size: float = 0.0,
+    min_warped_area: float = 0.0,
+    max_aspect_ratio: float | None = None,
     fill_value: float = 0,
     flip_pairs: Sequence[Sequence[int]] | None = None,
     name: str | None = None,
@@ -547,10 +614,14 @@ def follow(
 
     Returns an edge for each annotation, in order; for just one, that edge itself. They may be
     boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
-    object, such as labels.
+    object, such as labels. After a mosaic, each list has the objects of all four images.
 
     Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
     box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
+    So it is if its long side is over `max_aspect_ratio` times its short one, or if a warp leaves
+    less than `min_warped_area` of the area that its zoom alone would give. Ultralytics has
+    `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
+
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
 
     `flip_pairs` are the keypoints that change places in a mirror, as in `as_keypoints`. They are
@@ -589,6 +660,21 @@ def gaussian_blur(
     for each sample. The image is reflected about its outermost pixels, as often as it takes.
     """
 
+def geometry(
+    images: Edge,
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """float32 [3, 3]: the matrix that takes a column (x, y, 1) from the file's pixels to `images`.
+
+    Its inverse maps predictions back. Coordinates are those of `follow`, so the file's are in the
+    upright image unless the decoder has `adjust_orientation=False`. After a perspective warp,
+    divide by the third number.
+
+    It is refused where no single matrix is true, as after a mosaic, MixUp or a lens.
+    """
+
 def grayscale(
     images: Edge,
     *,
@@ -603,6 +689,25 @@ def grayscale(
 
     `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
     the op can be a branch of `random_apply`.
+    """
+
+def hsv_jitter(
+    images: Edge,
+    *,
+    hue: PerSample = 0.015,
+    saturation: PerSample = 0.7,
+    value: PerSample = 0.4,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Changes H, S and V at random, as Ultralytics does with `hsv_h`, `hsv_s` and `hsv_v`.
+
+    The hue moves either way by up to `hue` of a full turn. S is scaled by a factor within 1 plus or
+    minus `saturation`, and V likewise by `value`, and both are clamped. Each argument is from 0 to
+    1, and each draw is uniform. Grey images have only a value to change.
     """
 
 def hue(
@@ -700,8 +805,34 @@ def lens_correction(
     Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
     the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
 
-    `interpolation_type` and `fill_value` are as in `warp_affine`, but the picture fades into the
-    fill over one pixel. Of the annotations, only mask images can follow.
+    `interpolation_type` and `fill_value` are as in `warp_affine`, but with LINEAR the picture fades
+    into the fill over one pixel. Of the annotations, only mask images can follow.
+    """
+
+def letterbox(
+    images: Edge,
+    *,
+    size: PerSample | Sequence[PerSample],
+    stride: int | None = None,
+    scale_up: bool = True,
+    center: bool = True,
+    fill_value: PerSample | Sequence[PerSample] | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Resizes to fit `size` with the same aspect ratio, and pads the rest, as Ultralytics does.
+
+    `size` is (height, width), or one number for both. With a `stride`, whole multiples of it are
+    left off the padding, so 480x640 pixels stay as they are at `size=640, stride=32`. Without
+    `scale_up` a small image is only padded. Without `center` the picture is at the top left.
+
+    `fill_value` is one level, or one for each channel. By default it is the grey that is 114 in
+    uint8. The filter is LINEAR without antialiasing, as OpenCV's is, unless another is named.
     """
 
 def log1p(
@@ -735,6 +866,30 @@ def mixup(
 
     `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
     the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
+    """
+
+def mosaic(
+    images: Edge,
+    *,
+    size: PerSample,
+    probability: PerSample = 1.0,
+    fill_value: PerSample | Sequence[PerSample] | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    antialias: bool | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Joins each image with three others of its batch, as Ultralytics does.
+
+    Every image is first resized so that its long side is `size`. The four then meet at a random
+    point in the middle half of a square of twice that side, with the sample's own at the top left.
+    `random_affine(size=size)` usually comes next. With 1 - `probability` an image is only resized.
+
+    Filler and the stand-ins of bad samples are lent to no other row. If fewer than three others are
+    left, images repeat. The remaining arguments are those of `letterbox`.
     """
 
 def nop(
@@ -829,6 +984,18 @@ def pad(
     few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
     """
 
+def padding_mask(
+    images: Edge,
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """uint8 [height, width]: 1 where `pad` or `letterbox` has added to `images`, and else 0.
+
+    That is DETR's mask. Hugging Face's `pixel_mask` is the opposite. Crops, flips and resizes may
+    come after the padding, but warps and mosaics may not.
+    """
+
 def peek_image_shape(
     files: Edge,
     *,
@@ -858,7 +1025,7 @@ def perspective(
 ) -> Edge:
     """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`.
+    `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
     """
 
 def pixelate(
@@ -926,6 +1093,7 @@ def python_function(
     batch_processing: bool = False,
     pass_rng: bool = False,
     keeps_geometry: bool = False,
+    num_workers: int | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
@@ -952,8 +1120,11 @@ def python_function(
     with an item for each sample. An exception, or a result that does not fit its output, is then a
     DataError even with on_error="skip".
 
-    The function runs on the thread that iterates, ahead of the loop, and may be called again for
-    the same sample. `device` is a hint.
+    The function runs ahead of the loop, and may be called again for the same sample. By default it
+    runs on the thread that iterates. With `num_workers` it runs in so many forked processes, and
+    before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
+    the function keeps. So any number of workers gives the same batches. That includes 0, which
+    seeds in the same way but runs in this process. `device` is a hint.
     """
 
 def rain(
@@ -983,23 +1154,58 @@ def rain(
 def rand_augment(
     images: Edge,
     *,
-    num_ops: int = 2,
-    magnitude: PerSample = 9,
-    num_magnitude_bins: int = 31,
-    interpolation_type: Interpolation | str | int = 'nearest',
-    fill_value: PerSample | Sequence[PerSample] = 0,
+    config: str | None = None,
+    num_ops: int | None = None,
+    magnitude: PerSample | None = None,
+    num_magnitude_bins: int | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] | None = None,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """torchvision's RandAugment: `num_ops` of `trivial_augment`'s ops in turn, up to 32.
+    """RandAugment: torchvision's, or timm's if given a `config` such as "rand-m9-mstd0.5-inc1".
 
+    torchvision's applies `num_ops` of `trivial_augment`'s ops in turn: 2 by default, and up to 32.
     Each op and its sign is drawn afresh for each sample. All have the strength `magnitude`, from 0
-    to num_magnitude_bins - 1. The greatest is a shear by 0.3, a translation by 150 / 331 of the
-    side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9, 4 bits, or a threshold of black.
-    `interpolation_type` and `fill_value` are as in `trivial_augment`.
+    to num_magnitude_bins - 1, by default 9 with 31 bins. The greatest is a shear by 0.3, a
+    translation by 150 / 331 of the side, a rotation by 30 degrees, a factor of 1 - 0.9 or 1 + 0.9,
+    4 bits, or a threshold of black. `interpolation_type` and `fill_value` are as in
+    `trivial_augment`.
+
+    A `config` takes the place of those three numbers, and docs/operators.md explains it. The fill
+    is then grey by default, and the interpolation "random": LINEAR or cubic, drawn for each warp.
+    """
+
+def random_affine(
+    images: Edge,
+    *,
+    degrees: PerSample = 0.0,
+    translate: PerSample = 0.1,
+    scale: PerSample | Sequence[float] = (0.5, 1.5),
+    shear: PerSample = 0.0,
+    perspective: PerSample = 0.0,
+    size: PerSample | Sequence[PerSample] | None = None,
+    fill_value: PerSample | Sequence[PerSample] | None = None,
+    interpolation_type: Interpolation | str | int | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Zooms, turns, shears and shifts at random, as Ultralytics' `RandomPerspective` does.
+
+    The zoom is drawn from the range `scale`. One number is the zoom itself, so Ultralytics'
+    `scale=0.5` is (0.5, 1.5) here. The turn is up to `degrees` either way, and the shear along each
+    axis up to `shear` degrees. `perspective`, such as 0.0005, is the most that the divisor changes
+    from one pixel to the next. All of these are about the image's middle.
+
+    The result has the input's size, or else `size`: (height, width), or one number for both. The
+    middle lands within `translate` of each side from the result's. `fill_value` is as in
+    `letterbox`, and `interpolation_type` as in `warp_affine`.
     """
 
 def random_apply(
@@ -1090,6 +1296,7 @@ def random_erasing(
     scale: Sequence[float] = (0.02, 0.33),
     ratio: Sequence[float] = (0.3, 3.3),
     value: PerSample | Sequence[PerSample] | str = 0,
+    max_count: int = 1,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -1100,7 +1307,10 @@ def random_erasing(
 
     Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
     `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images.
+    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
+
+    With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
+    share of each is divided by their number.
     """
 
 def random_perspective(
@@ -1145,6 +1355,7 @@ def random_resized_crop(
 def resize(
     images: Edge,
     *,
+    scale: PerSample | Sequence[float] | None = None,
     resize_width: PerSample = 0,
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
@@ -1162,6 +1373,9 @@ def resize(
 ) -> Edge:
     """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
     edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
+
+    `scale` multiplies both sides of that size, or of the image's own if none is given. It is a
+    number, an edge, or a pair to draw between.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
     bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
@@ -1317,6 +1531,19 @@ def saturation(
 
     At 0 or below, each channel takes the pixel's largest value. None draws from rocAL's range, -0.5
     to 0.5, which turns half the samples grey. Grey images stay as they are.
+    """
+
+def schedule(
+    values: Mapping[int, float | Sequence[float]],
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """A value for each epoch. `{0: 128, 10: 224}` gives 128 in epochs 0 to 9, and 224 from then on.
+
+    The values are numbers, or lists of one length such as (height, width). The result is int64 if
+    all of them are integers, and else float32. It serves wherever a per-sample argument does, and
+    as a size it gives batches that are stacked.
     """
 
 def sequence_rearrange(
@@ -1549,8 +1776,8 @@ def trivial_augment(
     - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
     - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
 
-    The geometric ones take `interpolation_type`, nearest or LINEAR, and `fill_value`, which is one
-    number or one for each channel. Sizes do not change.
+    The geometric ones take `interpolation_type`, nearest, LINEAR or cubic, and `fill_value`, which
+    is one number or one for each channel. Sizes do not change.
     """
 
 def uniform(
@@ -1558,10 +1785,13 @@ def uniform(
     *,
     range: Sequence[PerSample] = (-1.0, 1.0),
     per_frame: bool = False,
+    per_batch: bool = False,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
     """A float32 that is uniform between the two ends of `range`.
+
+    With `per_batch`, a whole batch shares one draw.
     """
 
 def vignette(
@@ -1599,9 +1829,10 @@ def warp_affine(
     Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
     or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
 
-    `interpolation_type` is LINEAR, the default, or nearest. What lies outside is `fill_value`: one
-    number or one for each channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for
-    floats. `dest_width` and `dest_height` move the right and the bottom edge; 0 keeps the input's.
+    `interpolation_type` is LINEAR, the default, nearest, or cubic, which is the filter of Pillow's
+    bicubic `transform`. What lies outside is `fill_value`: one number or one for each channel, from
+    0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and `dest_height`
+    move the right and the bottom edge; 0 keeps the input's.
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.

@@ -11,7 +11,8 @@ def image(
     files: Edge,
     *,
     output_type: Color | str = Color.RGB,
-    output_dtype: DType | str = DType.UINT8,
+    output_dtype: DType | str | None = None,
+    channels: int | None = None,
     significant_bits: int | None = None,
     adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
@@ -43,6 +44,10 @@ def image(
     its first frame. Images are turned upright, as their EXIF or XMP data says, unless
     `adjust_orientation` is False.
 
+    UNCHANGED gives the files' own channels, alpha included, with the values that they store. All
+    files must have the same number. It and the dtype are found from a few of the files, unless they
+    are given as `channels` and `output_dtype`. For other types, `output_dtype` is uint8 by default.
+
     With `output_dtype="uint16"` values are as stored, and so they are with "float32", which is for
     TIFF files of floats or of signed or 32-bit integers. Otherwise 16-bit files give their high
     byte. If they hold 10-, 12- or 14-bit data and do not say so, give that as `significant_bits`.
@@ -64,7 +69,8 @@ def image_random_crop(
     random_aspect_ratio: Sequence[float] = (0.8, 1.25),
     num_attempts: int = 10,
     output_type: Color | str = Color.RGB,
-    output_dtype: DType | str = DType.UINT8,
+    output_dtype: DType | str | None = None,
+    channels: int | None = None,
     significant_bits: int | None = None,
     adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
@@ -132,7 +138,8 @@ def image_slice(
     random_aspect_ratio: Sequence[float] = (0.75, 1.33333),
     num_attempts: int = 100,
     output_type: Color | str = Color.RGB,
-    output_dtype: DType | str = DType.UINT8,
+    output_dtype: DType | str | None = None,
+    channels: int | None = None,
     significant_bits: int | None = None,
     adjust_orientation: bool | None = None,
     min_decoded_size: int | tuple[int, int] | None = None,
