@@ -60,12 +60,15 @@ def joined_copies(to: Array, start: Array, sizes: Array) -> list[list[int]]:
 
 def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[PixelTask]:
     """Tasks that make only the `chosen` ones of `rows` rows. Outputs must have their memory."""
+
+    def of_chosen(count: int) -> Array:
+        return (chosen[:, None] * (count // rows) + np.arange(count // rows)).reshape(-1)
+
     selected: list[PixelTask] = []
     targets: dict[Images, Images] = {}
     for task in tasks:
-        each = len(task.samples) // rows
-        cut = (chosen[:, None] * each + np.arange(each)).reshape(-1)
-        target = targets[task.target] = task.target.select(cut)
+        cut = of_chosen(len(task.samples))
+        target = targets[task.target] = task.target.select(of_chosen(len(task.target.offsets)))
         if not isinstance(task, StageTask):
             selected.append(task.select(cut, target))
             continue
@@ -74,6 +77,6 @@ def select_rows(tasks: Sequence[PixelTask], chosen: Array, rows: int) -> list[Pi
             tuple(targets.get(images, images) for images in read)
             for read in (task.sources, task.others)
         )
-        tables = {"samples": task.samples.take(cut), "args": task.args[cut]}
-        selected.append(replace(task, sources=sources, others=others, target=target, **tables))
+        task = replace(task, samples=task.samples.take(cut), args=task.args[cut])
+        selected.append(replace(task, sources=sources, others=others, target=target))
     return selected

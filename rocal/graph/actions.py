@@ -14,7 +14,7 @@ from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
-from rocal.graph.moves import Move, Pair, Step
+from rocal.graph.moves import Move, Pair, Step, Tile
 from rocal.graph.nesting import Nesting
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
@@ -125,6 +125,7 @@ class Compute:
     drawing: Callable[[Rows], Drawing] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
     same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
+    possible: Array | None = None  # Every value that it can have, if the user has listed them.
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,10 @@ class Transform:
     def pair(self) -> Pair | None:
         return next((move for move in self.moves if isinstance(move, Pair)), None)
 
+    @cached_property
+    def tile(self) -> Tile | None:
+        return next((move for move in self.moves if isinstance(move, Tile)), None)
+
 
 @dataclass(frozen=True)
 class Choose:
@@ -224,7 +229,9 @@ class Call:
 
     info: TensorInfo
     inputs: tuple["Edge", ...]
-    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]
+    evaluate: Callable[[Rows, list[Array | Ragged], Backend], Any]  # Or Work for its value.
+    workers: int = 0  # The processes that it runs in.
+    whole_batches: bool = False  # Whether a worker takes a batch at a time, and not a sample.
 
 
 ImageAction = Decode | Load | Transform | Choose

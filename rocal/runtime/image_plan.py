@@ -3,17 +3,19 @@
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
 from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.stage_plan import StagePlan, pair_with
+from rocal.backends.stage_plan import StagePlan, TilePlan, pair_with
 from rocal.backends.tasks import ConvertTask, DecodeTask, Images, LoadTask, Task
 from rocal.compiler.launches import DecodeLaunch, StageLaunch, Target, Wave
 from rocal.compiler.lowering import LoweredStage
 from rocal.compiler.program import Program
+from rocal.compiler.rewrites import StagePass
 from rocal.errors import GraphError
 from rocal.graph.actions import Cached, Choose, Decode, ImageAction, Load, Ready, Transform
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
@@ -37,7 +39,7 @@ class ImagePlan:
         self._backend = backend
         self._rows = rows
         self._windows: dict[Node, tuple[Array, Array, Array | int, Array | int]] = {}
-        self._window_starts: dict[Node, Array] = {}  # Of the decodes that leave pixels out.
+        self._window_starts: dict[Node, Array] = {}  # Of the images that leave pixels out.
         self._plans: dict[Node, StagePlan] = {}
         self._choices: dict[Node, Array] = {}
 
@@ -46,6 +48,10 @@ class ImagePlan:
         rows = self._rows
         if isinstance(action, Transform):
             source = action.images.node
+            if tile := action.tile:
+                cells = tile.cells(rows, rows.values[source])
+                self._plans[node] = TilePlan(rows.values[source], cells)
+                return self._within_limits(cells.whole)
             fused = node in self._program.fused_with_input
             plan = self._plans[source] if fused else StagePlan(rows.values[source])
             self._plans[node] = plan
@@ -71,6 +77,8 @@ class ImagePlan:
         for launch in wave.launches:
             if isinstance(launch, StageLaunch):
                 node = launch.target.node
+                if readers := launch.stage.fused.readers:
+                    self._confine(node, readers)
                 sizes, made = self._plans[node].target_size, needed.get(node, _ALL)
                 target = self._lay_out(launch.target, sizes if made is _ALL else sizes * made)
                 if made is _ALL or np.count_nonzero(made):
@@ -198,6 +206,23 @@ class ImagePlan:
             partners = pair.partners(self._rows.seen_by(node)) if pair.partners else None
             pair_with(task, self._located(pair.other.node), partners)
         return task
+
+    def _confine(self, node: Node, readers: Iterable[StagePass]) -> None:
+        """Has a mosaic make only the window that some stages read."""
+        plan = self._plans[node]
+        assert isinstance(plan, TilePlan)
+        starts, ends = zip(*map(self._window_read, readers), strict=True)
+        start = self._window_starts[node] = reduce(np.minimum, starts)
+        plan.crop(start, np.maximum(reduce(np.maximum, ends) - start, 0))
+
+    def _window_read(self, stage: StagePass) -> tuple[Array, Array]:
+        """The start and the end of what a stage reads of its source."""
+        start, size = self._plans[stage.result].source_window()
+        for node, move in stage.moves:
+            if isinstance(move, Warp):
+                first, end = move.reach(self._rows.seen_by(node), size)
+                return start + first, start + end
+        return start, start + size
 
     def _decode_task(self, launch: DecodeLaunch) -> Task:
         node, action = launch.target.node, launch.action

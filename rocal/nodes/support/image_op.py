@@ -30,6 +30,7 @@ from rocal.graph.moves import (
     Rearrange,
     Resample,
     Step,
+    Tile,
     Warp,
     resizes,
 )
@@ -207,9 +208,9 @@ def _described(info: TensorInfo) -> str:
 
 def _on_levels(moves: list[Move], source: DType, target: DType) -> list[Move]:
     """Adds the steps that take `source` values to levels, and levels to `target` values."""
-    reading = [move for move in moves if not isinstance(move, Step | Pad | Channels)]
+    reading = [move for move in moves if not isinstance(move, Step | Pad | Tile | Channels)]
     steps: list[Move] = [move for move in moves if isinstance(move, Step)]
-    storing = [move for move in moves if isinstance(move, Pad | Channels)]
+    storing = [move for move in moves if isinstance(move, Pad | Tile | Channels)]
     if not steps and source == target:
         gathered = any(isinstance(move, Gather) for move in reading)
         return [*reading, *(rounding(target) if gathered else []), *storing]
@@ -277,7 +278,8 @@ def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
         return move.size(rows, rows[images])
 
     each = replace(move, filter=f"byte_{move.filter}")
-    alike = move.bound(UNBOUNDED).padded
+    before = images.node.extent()
+    alike = move.bound(before if before.fixed else UNBOUNDED).padded
     second = replace(each, size=final, bound=lambda e: e._replace(padded=alike), intended=None)
     return replace(each, size=one_axis, interim=True), second
 
