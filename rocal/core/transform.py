@@ -92,6 +92,10 @@ class Transform:
             raise GraphError(f"{other} is a reader, and a transform reads only its inputs")
         if timed := next((n for n in self._program.declared if n.op.op_name == "schedule"), None):
             raise GraphError("a transform has no epochs. Give the value to serve with").at(timed)
+        for node in self._program.declared:
+            if node.arguments.get("num_workers") is not None:
+                problem = "a transform runs on its caller's thread. Leave out num_workers"
+                raise GraphError(problem).at(node)
         self._calls = calls
         self._closed = False
         # By process, as a fork has none of its parent's threads and may copy a held lock.

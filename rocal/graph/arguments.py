@@ -2,10 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.info import Kind, TensorInfo
-from rocal.graph.node import Edge, edges_in, part
+from rocal.graph.node import Edge, Node, edges_in, part
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
 
@@ -121,6 +121,17 @@ def items(name: str, value: Any, count: int) -> list[Any]:
     return values * (count // len(values))
 
 
+@dataclass(frozen=True)
+class _Column:
+    """Takes one number of each sample's vector. Two that take the same are equal."""
+
+    vectors: Node
+    place: int
+
+    def __call__(self, rows: Rows) -> Array:
+        return rows.values[self.vectors][:, self.place]
+
+
 def sides_of(value: Any) -> Any:
     """An edge that has a height and a width for each sample becomes an edge for each."""
     if not (is_numbers(value) and value.info.shape == (2,) and not value.info.sequence_length):
@@ -130,7 +141,7 @@ def sides_of(value: Any) -> Any:
         node = value.node
         action = Compute(
             TensorInfo.numbers(value.info.dtype),
-            lambda rows: rows[value][:, place],
+            _Column(node, place),
             same_in_batch=node.same_in_batch,
             possible=None if node.possible is None else node.possible[:, place],
         )
@@ -182,6 +193,18 @@ class Param:
         if self.edge is None:
             return self.constant is not None
         return self.edge.node.same_in_batch and not self.edge.info.sequence_length
+
+    @property
+    def most(self) -> float:
+        """A value that it never exceeds. For an edge whose values are not listed, infinity."""
+        if self.edge is None:
+            return self.high if self.constant is None else self.constant
+        return math.inf if self.edge.node.possible is None else float(self.edge.node.possible.max())
+
+    @property
+    def source(self) -> Hashable:
+        """For a constant or an edge. Arguments with equal sources have the same values."""
+        return self.constant if self.edge is None else cast(Compute, self.edge.node.action).evaluate
 
     def refuse(self, rows: Rows, values: Array, wrong: Array, rule: str) -> None:
         """For those of an edge's values that break a rule. Their samples are bad if the values

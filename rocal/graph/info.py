@@ -1,6 +1,6 @@
 """The type of an edge: what is known of its values before any sample is read."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -249,7 +249,9 @@ class Extent(NamedTuple):
     sizes: Array  # float [2, K], infinite where there is no bound.
     exact: bool  # Whether each image has the very size of one of the K columns.
     scanned: bool = False  # Whether it comes from reading the data set.
-    padded: bool = False  # Whether the images of a batch were padded or resized to one size.
+    # Whether the images of a batch were padded or resized to one size. In place of True it may say
+    # what decides that size, so that a choice between branches that agree on it keeps one size.
+    padded: Hashable = False
 
     @classmethod
     def union(cls, extents: Sequence["Extent"]) -> Self:
@@ -258,7 +260,9 @@ class Extent(NamedTuple):
         exact, scanned = all(e.exact for e in extents), any(e.scanned for e in extents)
         if sizes.shape[1] > _MOST_SIZES and not scanned:  # Each choice in a chain may double them.
             return cls(sizes.max(axis=1, keepdims=True), exact=False)
-        return cls(sizes, exact, scanned)
+        first = extents[0].padded
+        agree = first is not True and all(each.padded == first for each in extents)
+        return cls(sizes, exact, scanned, agree and first)
 
     def largest(self) -> tuple[int, int] | None:
         height, width = self.sizes.max(axis=1)
@@ -275,7 +279,7 @@ class Extent(NamedTuple):
         bound = int(sides.max()) if np.isfinite(sides.max()) else None
         if self.exact and sides.min() == bound:
             return Axis.of(bound)
-        return Axis(bound=bound, uniform=self.padded)
+        return Axis(bound=bound, uniform=bool(self.padded))
 
 
 UNBOUNDED = Extent(np.full((2, 1), np.inf), exact=False)

@@ -109,10 +109,15 @@ def crop_padding(
         return np.ceil(before - 0.5).astype(np.int64), padded
 
     def bound(extent: Extent) -> Extent:
-        given = np.array([[np.inf if s.constant is None else s.constant] for s in size])
-        exact = bool(np.isfinite(given).all() and (given.all() or extent.exact))
-        alike = all(side.same_in_batch and side.constant != 0 for side in size)
-        return Extent(np.where(given > 0, given, extent.sizes), exact, extent.scanned, alike)
+        most = np.ceil([[side.most] for side in size])
+        constants = [side.constant for side in size]
+        exact = None not in constants and (0 not in constants or extent.exact)
+        alike = 0 not in constants and all(side.same_in_batch for side in size)
+        # A side of 0 is the whole side, even if an edge gives it.
+        whole = [[side.constant == 0 or side.edge is not None] for side in size]
+        return Extent(
+            np.maximum(most, np.where(whole, extent.sizes, 0)), exact, extent.scanned, alike
+        )
 
     fill = tuple(per_channel("fill_value", fill_value, channels_of(images)))
     return [Pad(place, bound, fill, shifts=True)]

@@ -69,9 +69,12 @@ class ResizeRule:
             return extent._replace(sizes=np.array(self._fixed_size, float)[:, None], exact=True)
         if any(side.constant is None for side in self.wanted):
             stretches = self.mode in (ScalingMode.DEFAULT, ScalingMode.STRETCH)
-            decides_all = stretches and all(side.constant != 0 for side in self.wanted)
-            alike = all(s.same_in_batch for s in self.wanted) and (decides_all or extent.fixed)
-            return Extent(self.cap.astype(float), False, extent.scanned, alike)
+            alike = all(side.same_in_batch for side in self.wanted)
+            if not stretches or any(side.constant == 0 for side in self.wanted):
+                return Extent(self.cap.astype(float), False, extent.scanned, alike and extent.fixed)
+            sizes = np.minimum(np.ceil([[side.most] for side in self.wanted]), self.cap)
+            decided_by = *(side.source for side in self.wanted), *self.cap.flat
+            return Extent(sizes, False, extent.scanned, alike and decided_by)
         wanted = np.array([[side.constant] for side in self.wanted], np.float32)
         if extent.exact:
             sizes = self._apply(extent.sizes.astype(np.int64), wanted)
@@ -160,9 +163,8 @@ class ScaleRule:
         extent, scale = self.first.bound(extent) if self.first else extent, self.scale
         if scale.constant and extent.exact:
             return extent._replace(sizes=self._apply(extent.sizes, scale.constant))
-        most = np.inf if scale.edge is not None else scale.constant or scale.high
-        sizes = np.minimum(np.ceil(extent.sizes * most), self.cap)
-        alike = scale.same_in_batch and (extent.fixed or extent.padded)
+        sizes = np.minimum(np.ceil(extent.sizes * scale.most), self.cap)
+        alike = scale.same_in_batch and (extent.fixed or bool(extent.padded))
         return Extent(sizes, False, extent.scanned, alike)
 
     def intended(self) -> None:

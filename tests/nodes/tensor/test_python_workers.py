@@ -15,6 +15,7 @@ import torch
 from support import outputs, picture, pipeline, save_images
 from support.recipes import python, record
 
+import rocal
 from rocal import DataError, GraphError, RocalError, fn
 
 COUNT = 12
@@ -191,6 +192,11 @@ def test_a_script_needs_no_main_guard():
         print([batch[0].numpy().tolist() for batch in pipeline(graph)])
     """
     assert python(code).splitlines() == ["started", "[[0, 1, 4, 9]]"]
+
+
+def test_a_transform_has_no_workers():
+    with pytest.raises(GraphError, match="Leave out num_workers"):
+        rocal.transform(lambda files: fn.python_function(files, function=abs, num_workers=1))
 
 
 def test_a_wrong_count_is_refused():

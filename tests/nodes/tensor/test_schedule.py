@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 from support import assert_same, class_folders, picture, pipeline, save_images
 
 from rocal import GraphError, fn
+from rocal.plugin.generic import ROCALNumpyIterator
 from rocal.plugin.pytorch import TorchLoader
 from rocal.runtime import pacing
 
@@ -152,7 +154,14 @@ def fixed(images):
     return fn.resize(images, size=(24, 24))
 
 
+def any_filter(images, size, other_size):
+    cubic = partial(fn.random_resized_crop, size=other_size, interpolation_type="cubic")
+    return fn.one_of(images, [partial(fn.random_resized_crop, size=size), cubic])
+
+
 SIZED = {
+    "branches": lambda x, s: any_filter(x, s, s),
+    "branches_of_pairs": lambda x, s: any_filter(x, *[s * [1, 1]] * 2),
     "resize": lambda x, s: fn.resize(x, size=(s, s)),
     "cubic": lambda x, s: fn.resize(x, size=(s, s), interpolation_type="cubic"),
     "arithmetic": lambda x, s: fn.resize(x, size=fn.cast(s * [0.5, 0.5], "int32") * 2),
@@ -187,6 +196,26 @@ def test_torch_gets_stacked_images_and_masks(folder, name):
         assert masks.shape == (len(sides), sides[0], sides[0], 1)
 
 
+def test_branches_with_different_sizes_give_lists(folder):
+    loader = TorchLoader(sized(folder, lambda x, s: any_filter(x, s, s + 1)))
+    pairs = [
+        pair for images, _, sides in loader for pair in zip(images, sides.tolist(), strict=True)
+    ]
+    assert {len(image) - side for image, side in pairs} == {0, 1}
+
+
+def test_each_frame_may_have_a_draw_that_its_batch_shares(tmp_path):
+    save_images(tmp_path / "stream", [picture(4, 4)] * 12)
+
+    def graph():
+        clips = fn.readers.sequence_reader(tmp_path, 3)
+        return fn.random.uniform(clips, per_frame=True, per_batch=True)
+
+    values = np.array(epoch(pipeline(graph, 2)))
+    assert (values[:, 0] == values[:, 1]).all()
+    assert len(np.unique(values)) == 3 * len(values) > 3
+
+
 def test_a_size_for_each_sample_still_gives_lists(folder):
     images, _, sides = next(iter(TorchLoader(sized(folder, SIZED["resize"], per_batch=False))))
     assert isinstance(images, list)
@@ -201,6 +230,16 @@ def test_other_frameworks_get_stacked_images(folder, framework, loader):
         assert tuple(images.shape) == (len(sides), int(sides[0]), int(sides[0]), 3)
 
 
+def test_rocals_iterators_pad_to_the_largest_size(folder):
+    def graph():
+        images = fn.decoders.image(fn.readers.file(folder)[0])
+        return fn.random_resized_crop(images, size=fn.schedule({0: (8, 20), 5: (12, 10)}))
+
+    [images] = next(iter(ROCALNumpyIterator(pipeline(graph))))
+    assert images.shape == (4, 12, 20, 3)
+    assert images.any(axis=(0, 2, 3)).tolist() == [True] * 8 + [False] * 4
+
+
 def test_memory_levels_off_as_sizes_change(folder):
     def graph():
         side = fn.random.choice(range(32, 256), per_batch=True)
@@ -209,8 +248,19 @@ def test_memory_levels_off_as_sizes_change(folder):
     pipe = pipeline(graph, 1)
     pool = pipe.engine.open().backend.host_memory
     most = max(pool.nbytes for _ in range(40) for _ in pipe)
-    # A block for each of the 224 sizes would take 16 MB, or 83 batches of the largest.
+    # A block for each of the 224 sizes would take as much as 85 batches of the largest.
     assert most < 20 * (256 * 256 * 3)
+
+
+def test_the_buffers_of_an_earlier_size_are_freed(folder):
+    def graph():
+        images = fn.decoders.image(fn.readers.file(folder)[0])
+        return fn.random_resized_crop(images, size=fn.schedule({0: 400, 1: 8}))
+
+    pipe = pipeline(graph, 1)
+    pool = pipe.engine.open().backend.host_memory
+    held = [pool.nbytes for _ in range(30) for _ in pipe]
+    assert held[-1] < 400 * 400 * 3 < held[20]
 
 
 @pytest.mark.parametrize(
