@@ -7,7 +7,7 @@ from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
 from rocal.loaders.formats.class_ids import ClassEdge
-from rocal.types import Color, DType, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
+from rocal.types import Color, DType, Device, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
 from typing import Any
 
 def as_boxes(
@@ -173,6 +173,23 @@ def brightness_fixed(
     """`brightness` with defaults that change nothing.
     """
 
+def cache(
+    images: Edge,
+    *,
+    max_bytes: int = 4294967296,
+    device: Device | str | None = None,
+    name: str | None = None,
+) -> Edge:
+    """The same images. Each is made once and kept, so later epochs neither read nor decode it.
+
+    It keeps the samples that come first, until it holds `max_bytes`, and makes the others anew in
+    each epoch. They lie in host memory, or with `device="gpu"` on the pipeline's GPU, if it has
+    one. Annotations follow the images through it.
+
+    It refuses images that may differ from one epoch or batch to the next: those that depend on a
+    random draw, a schedule, a parameter, other samples or your own Python. See docs/caching.md.
+    """
+
 def cast(
     data: Edge,
     dtype: DType | str,
@@ -198,6 +215,8 @@ def center_crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -205,6 +224,8 @@ def center_crop(
     device: str | None = None,
 ) -> Edge:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+
+    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
     """
 
 def centre_crop(
@@ -214,6 +235,8 @@ def centre_crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -221,6 +244,8 @@ def centre_crop(
     device: str | None = None,
 ) -> Edge:
     """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+
+    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
     """
 
 def class_ids(
@@ -341,6 +366,8 @@ def crop(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -352,6 +379,10 @@ def crop(
     Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
     of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
     a random place unless one is given.
+
+    A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
+    and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
+    all the padding before the image, and 1 puts it all after.
     """
 
 def crop_mirror_normalize(
@@ -367,6 +398,8 @@ def crop_mirror_normalize(
     crop_h: PerSample = 0,
     crop_w: PerSample = 0,
     crop_d: int = 1,
+    pad_if_needed: bool = False,
+    fill_value: PerSample | Sequence[PerSample] = 0,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -377,7 +410,20 @@ def crop_mirror_normalize(
     (x - mean) / std. The result is float32 by default.
 
     `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin.
+    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin. With
+    `pad_if_needed`, `fill_value` is on that scale too, and is normalised with the image.
+    """
+
+def crop_offset(
+    images: Edge,
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The rows above and the columns to the left that crops have cut off, as int64 [top, left].
+
+    They are counted in the pixels of `images`: after any resize, and on the side that is now the
+    left if there was a mirror. Padding counts as negative. SDXL calls this `crops_coords_top_left`.
     """
 
 def cutmix(
@@ -926,6 +972,7 @@ def python_function(
     batch_processing: bool = False,
     pass_rng: bool = False,
     keeps_geometry: bool = False,
+    num_workers: int | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
@@ -952,8 +999,11 @@ def python_function(
     with an item for each sample. An exception, or a result that does not fit its output, is then a
     DataError even with on_error="skip".
 
-    The function runs on the thread that iterates, ahead of the loop, and may be called again for
-    the same sample. `device` is a hint.
+    The function runs ahead of the loop, and may be called again for the same sample. By default it
+    runs on the thread that iterates. With `num_workers` it runs in so many forked processes, and
+    before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
+    the function keeps. So any number of workers gives the same batches. That includes 0, which
+    seeds in the same way but runs in this process. `device` is a hint.
     """
 
 def rain(
@@ -1145,6 +1195,7 @@ def random_resized_crop(
 def resize(
     images: Edge,
     *,
+    scale: PerSample | Sequence[float] | None = None,
     resize_width: PerSample = 0,
     resize_height: PerSample = 0,
     resize_shorter: PerSample = 0,
@@ -1162,6 +1213,9 @@ def resize(
 ) -> Edge:
     """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
     edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
+
+    `scale` multiplies both sides of that size, or of the image's own if none is given. It is a
+    number, an edge, or a pair to draw between.
 
     `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
     bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
@@ -1317,6 +1371,19 @@ def saturation(
 
     At 0 or below, each channel takes the pixel's largest value. None draws from rocAL's range, -0.5
     to 0.5, which turns half the samples grey. Grey images stay as they are.
+    """
+
+def schedule(
+    values: Mapping[int, float | Sequence[float]],
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """A value for each epoch. `{0: 128, 10: 224}` gives 128 in epochs 0 to 9, and 224 from then on.
+
+    The values are numbers, or lists of one length such as (height, width). The result is int64 if
+    all of them are integers, and else float32. It serves wherever a per-sample argument does, and
+    as a size it gives batches that are stacked.
     """
 
 def sequence_rearrange(
@@ -1558,10 +1625,13 @@ def uniform(
     *,
     range: Sequence[PerSample] = (-1.0, 1.0),
     per_frame: bool = False,
+    per_batch: bool = False,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
     """A float32 that is uniform between the two ends of `range`.
+
+    With `per_batch`, a whole batch shares one draw.
     """
 
 def vignette(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import class_folders
+from support import class_folders, picture, save_images
 from support.manual import blocks
 
 from rocal.backends.cpu import CpuBackend
@@ -13,7 +13,9 @@ from rocal.backends.tasks import DecodeTask
 def manual(tmp_path_factory):
     """The names that the page's code defines, and its data."""
     folder = tmp_path_factory.mktemp("recipes")
-    code = "\n".join(block.text for block in blocks("docs/recipes.md", "python"))
+    code = "\n".join(
+        block.text for block in blocks("docs/recipes.md", "python") if not block.excused
+    )
     names = {"root": class_folders(folder / "data/train", count=16)}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -24,6 +26,14 @@ def manual(tmp_path_factory):
 def test_resnet_labels_are_probabilities(manual):
     _, labels = next(iter(manual["resnet"](manual["root"])))
     np.testing.assert_allclose(labels.numpy()[:, :2].sum(axis=1), 1, atol=1e-6)
+
+
+def test_segmentation_pads_masks_with_the_ignored_id(manual, tmp_path):
+    save_images(tmp_path / "images", [picture(20, 30)] * 8)
+    save_images(tmp_path / "masks", [np.ones((20, 30), np.uint8)] * 8)
+    images, masks = next(iter(manual["segmentation"](tmp_path)))
+    assert images.numpy().shape == (8, 3, 480, 480)
+    assert np.unique(masks).tolist() == [1, 255]
 
 
 @pytest.mark.parametrize(("recipe", "count"), [("simclr", 2), ("dino", 6)])

@@ -149,6 +149,8 @@ GIVEN = {
     "random_apply": {"function": fn.invert},
     "random_bbox_crop|ssd_random_crop": {"boxes": BOXES, "labels": LABELS},
     "random_resized_crop": {"size": 9},
+    "random.choice": {"values": [1, 2, 3]},
+    "schedule": {"values": {0: 1}},
     "sequence_rearrange": {"images": SEQUENCES, "new_order": [1, 0]},
     "snp_noise": {"p_noise": 0.5, "p_salt": 0.5, "noise_val": 1.0},
 }
@@ -162,6 +164,7 @@ SETTINGS = [
     {"resize_shorter": 9},
     {"resize_longer": 9},
     {"crop": 20},
+    {"crop": 150, "pad_if_needed": True},
     {"crop_h": 20},
     {"crop_w": 20},
     {"roi_w": 20, "roi_h": 20, "size": (9, 11)},
@@ -433,6 +436,8 @@ TRIALS = {
     "one_of": {"functions": [fn.blur, None], "weights": [1, 9]},
     "pointwise": {"code": "pixel[1] *= gain;", "params": {"gain": 0.7}},
     "color_twist": {"hue": 30},
+    "crop_offset": {"images": Made(lambda i: fn.crop(i.images, crop=9))},
+    "resize": {"scale": 0.5},
     "normalize|log1p|tensor_.*": {
         "axes": [0, 1],
         "scale": 2,
@@ -444,6 +449,7 @@ TRIALS = {
         "function": lambda x: x // 3,
         "num_outputs": Rejected(2),
         "keeps_geometry": Rejected(False),
+        "num_workers": 1,
         "outputs": [{"dtype": "uint16"}],
     },
     "slice": {
@@ -458,6 +464,8 @@ TRIALS = {
     "transpose": {"perm": [2, 0, 1], "output_layout": Rejected("NCHW")},
     "random_apply": {"function": fn.blur},
     "random_bbox_crop": {"num_attempts": 9},
+    "random.choice": {"values": [4, 5], "weights": [0, 0, 1]},
+    "schedule": {"values": {0: 1, 1: 2}},
     "random_erasing": {"scale": (0.5, 0.6), "ratio": (1, 1)},
     r"(random\.)?(uniform|normal|coin_flip)": {
         "like": Made(lambda i: fn.sequence_rearrange(i.sequences(), new_order=[0]))
@@ -492,6 +500,8 @@ def declare(root, op, arguments):
     """The edges that a call gives."""
     inputs = Inputs(root)
     made = {k: v.make(inputs) if isinstance(v, Made) else v for k, v in arguments.items()}
+    if op in ("schedule", "random.choice"):  # They have no input, and a pipeline needs a reader.
+        _ = inputs.objects
     positional = []
     if inspect.Parameter.VAR_POSITIONAL in (each.kind for each in parameters(op).values()):
         for name, each in parameters(op).items():
