@@ -42,9 +42,8 @@ class CpuBackend(Backend):
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
         images = super().lay_out(format, sizes, rows, is_output=is_output)
-        if (
-            rows > 1 and not is_output
-        ):  # Each row in turn has its thread's scratch memory to itself.
+        # Each row in turn has its thread's scratch memory to itself.
+        if rows > 1 and not is_output:
             offsets = images.offsets.reshape(rows, -1)
             images.offsets[:] = (offsets - offsets[:, :1]).reshape(-1)
         return images

@@ -49,8 +49,8 @@ def generators_in(function: object) -> list[Any]:
     """The generators that a function keeps for itself, as an Albumentations transform does.
 
     Each worker has a copy of them, and would repeat the others' draws. The search follows
-    attributes, containers, closures and the globals that code names. It stops at modules, at
-    rocal's own objects, and at the code of `_LIBRARIES`.
+    attributes, containers, closures and the globals that code names, in any module. It stops
+    at rocal's own objects, and at the code of `_LIBRARIES`.
     """
     kinds = random.Random, np.random.BitGenerator, np.random.RandomState, type(_torch_generator())
     found, seen, waiting = [], {id(function)}, deque([function])
@@ -80,14 +80,30 @@ def reseed(generators: list[Any], key: int) -> None:
 def _held_by(value: object) -> list[Any]:
     if type(value) is FunctionType:
         names = [] if _package(value) in _LIBRARIES else _names_in(value.__code__)
-        named = [value.__globals__.get(name) for name in names]
-        return [*named, value.__closure__, value.__defaults__, value.__kwdefaults__]
+        return [
+            *_named(value.__globals__, names),
+            value.__closure__,
+            value.__defaults__,
+            value.__kwdefaults__,
+        ]
     if type(value) is np.random.Generator:
         return [value.bit_generator]
     if issubclass(type(value), type):
         return [] if _package(value) in _LIBRARIES else gc.get_referents(value)
     ends = issubclass(type(value), ModuleType) or _package(type(value)) == "rocal"
     return [] if ends else gc.get_referents(value)
+
+
+def _named(namespace: dict[str, Any], names: list[str]) -> list[Any]:
+    """What some names stand for, and so on inside modules, as in `helpers.rng`."""
+    found, spaces = [], [namespace]
+    for space in spaces:
+        for value in map(space.get, names):
+            if type(value) is not ModuleType:
+                found.append(value)
+            elif value.__name__.partition(".")[0] not in _LIBRARIES:
+                spaces += [vars(value)] * all(vars(value) is not each for each in spaces)
+    return found
 
 
 def _package(code: object) -> str:

@@ -7,6 +7,7 @@ import random
 import signal
 import socket
 import time
+import types
 
 import cv2
 import numpy as np
@@ -15,7 +16,9 @@ import torch
 from support import outputs, picture, pipeline, save_images
 from support.recipes import python, record
 
+import rocal
 from rocal import DataError, GraphError, RocalError, fn
+from rocal.runtime.seeding import generators_in
 
 COUNT = 12
 SHARED = np.random.default_rng(0)
@@ -193,6 +196,23 @@ def test_a_script_needs_no_main_guard():
     assert python(code).splitlines() == ["started", "[[0, 1, 4, 9]]"]
 
 
+def test_a_transform_has_no_workers():
+    with pytest.raises(GraphError, match="Leave out num_workers"):
+        rocal.transform(lambda files: fn.python_function(files, function=abs, num_workers=1))
+
+
 def test_a_wrong_count_is_refused():
     with pytest.raises(GraphError, match="num_workers must be a whole number from 0"):
         on_indices(abs, -1).build()
+
+
+helpers = types.ModuleType("helpers")
+helpers.noise = types.ModuleType("helpers.noise")
+helpers.noise.rng, helpers.noise.helpers = np.random.default_rng(0), helpers
+
+
+def test_a_generator_in_another_module_is_found():
+    def function(image):
+        return image + helpers.noise.rng.random()
+
+    assert generators_in(function) == [helpers.noise.rng.bit_generator]
