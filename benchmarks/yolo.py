@@ -145,7 +145,8 @@ def main() -> None:
     timed = partial(recipe.rate, batch_size=args.batch_size, seconds=args.seconds)
     with tempfile.TemporaryDirectory() as folder:
         annotations = write_annotations(recipe.repeated_entries(args.data, 10_000), folder)
-        ours = recipe.rocal_batches(yolo(annotations, **settings).build())
+        ours = recipe.rocal_batches(pipe := yolo(annotations, **settings).build())
+        recipe.fill_pools(pipe, ours)
         runs = {f"rocal, {args.threads} threads": partial(timed, ours)}
         if not args.alone:
             peer = dataloader_batches(

@@ -20,7 +20,7 @@ from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, edges_in
 from rocal.graph.rows import Rows
-from rocal.nodes.support.numbers import picked_from
+from rocal.nodes.support.numbers import picked_from, standard_normal
 from rocal.types import DType
 
 __all__ = ["choice", "coin_flip", "normal", "uniform"]
@@ -139,9 +139,6 @@ def normal(
     centre, spread = per_sample("mean", mean), per_sample("stddev", stddev, 0)
 
     def value(rows: Rows, draws: Array) -> Array:
-        radius, angle = draws  # Box and Muller's transform.
-        return centre(rows) + spread(rows) * (
-            np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)
-        )
+        return centre(rows) + spread(rows) * standard_normal(*draws)
 
     return _draw(info, 2, value, per_batch, mean, stddev)
