@@ -12,6 +12,8 @@ from support.recipes import python
 from rocal import DataError, GraphError, fn, presets
 from rocal.plugin.pytorch import TorchLoader
 
+pytest.importorskip("PIL", minversion="13")  # Earlier ones always resize the width first.
+pytest.importorskip("timm", minversion="1.0.32")  # Earlier ones lose a centre crop's interpolation.
 create_transform = pytest.importorskip("timm.data").create_transform
 
 SIZES = [(61, 83), (90, 47), (40, 40), (17, 70), (23, 9), (129, 64)]

@@ -58,8 +58,11 @@ def per_sample_arguments():
 
 CORNERS = [(0, 0), (15, 0), (15, 11), (0, 11)]
 NEEDED = {
-    "center_crop": {"crop_h": 1},
-    "crop": {"crop_h": 1},
+    "center_crop": {"crop_h": 1, "pad_if_needed": True},
+    "crop": {"crop_h": 1, "pad_if_needed": True},
+    "crop_mirror_normalize": {"crop_h": 1, "pad_if_needed": True},
+    "letterbox": {"size": 20},
+    "mosaic": {"size": 10},
     "gaussian_blur": {"kernel_size": 3},
     "perspective": {"start_points": CORNERS, "end_points": np.add(CORNERS, 2)},
     **{name: {"size": (5, 5)} for name in vars(fn) if "resize" in name},
@@ -76,6 +79,7 @@ def test_a_parameter_gives_what_its_constant_does(folder, name, argument):
         return run(folder, lambda x: getattr(fn, name)(*[x, fn.invert(x)][:inputs], **options))
 
     value = 1 if re.search("posterize|jitter|crop|resize|flip|rain|^blur", name) else 0.25
+    value = {"size": 1, "perspective": 2**-9}.get(argument, value)
     # A constant's coefficients are worked out once, and may round the other way.
     assert_same(result(Pipeline.create_float_param(value)), result(value), tolerance=1e-4)
 

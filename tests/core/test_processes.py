@@ -239,8 +239,8 @@ def test_an_interrupted_wait_for_the_gpu_frees_nothing_that_it_still_uses(root, 
         from unittest import mock
         from support.recipes import record, training
         from rocal.backends.gpu.backend import GpuBackend
-        def interrupt(backend, launches, launch=GpuBackend._launch):
-            waiting = launch(backend, launches)
+        def interrupt(backend, launches, launch=GpuBackend._launch, **options):
+            waiting = launch(backend, launches, **options)
             if next(waiting, None):  # The GPU has been given its work.
                 raise KeyboardInterrupt
             yield from ()

@@ -1,8 +1,11 @@
 """The recipes in the manual run, and decode each image once."""
 
+import shutil
+
 import numpy as np
 import pytest
 from support import class_folders, picture, save_images
+from support.coco_files import scenes
 from support.manual import blocks
 
 from rocal.backends.cpu import CpuBackend
@@ -17,6 +20,11 @@ def manual(tmp_path_factory):
         block.text for block in blocks("docs/recipes.md", "python") if not block.excused
     )
     names = {"root": class_folders(folder / "data/train", count=16)}
+    (folder / "coco/annotations").mkdir(parents=True)
+    (folder / "coco/train2017").mkdir()
+    shutil.copy(
+        scenes(folder / "coco/train2017").path, folder / "coco/annotations/instances_train2017.json"
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         exec(code.replace("@pipeline_def(", "@pipeline_def(device='cpu', seed=5, "), names)

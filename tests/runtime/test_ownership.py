@@ -156,7 +156,7 @@ def test_memory_threads_and_descriptors_level_off(tmp_path, device):
         import json, os, sys
         from support.recipes import decoding
         pipe = decoding(sys.argv[1], reader={"random_shuffle": True}, device=sys.argv[2])
-        for epoch in range(50):
+        for epoch in range(90):
             for batch in pipe:
                 batch[0][0]
             stats, pages = pipe.stats(), int(open("/proc/self/statm").read().split()[1])
@@ -165,7 +165,7 @@ def test_memory_threads_and_descriptors_level_off(tmp_path, device):
             print(json.dumps([pooled, pages * os.sysconf("SC_PAGE_SIZE"), *counts]))
     """
     epochs = np.array([json.loads(line) for line in python(code, tmp_path, device).splitlines()])
-    early, late = epochs[5:20], epochs[35:]
+    early, late = epochs[5:60], epochs[75:]  # A pool takes long to meet every size of batch.
     print("pooled, resident, threads, descriptors:", early.max(axis=0), late.max(axis=0))
     epoch_bytes = 3 * sizes.prod(axis=1).sum()
     # To leak even a batch in each epoch would add almost four epochs' worth.

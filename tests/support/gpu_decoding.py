@@ -31,7 +31,7 @@ def compare(folder, decoder=fn.decoders.image, on_error="raise", **arguments):
 
 
 def all_on_gpu(pipe):
-    return pipe.stats()["decoded_on_gpu"] > 0 and not pipe.stats().get("decoded_on_host")
+    return pipe.stats()["decoded_on_gpu"] > 0 and not pipe.stats()["decoded_on_host"]
 
 
 def all_on_host(pipe):

@@ -66,6 +66,7 @@ class GpuBackend(Backend):
         self._streams = _native.Streams(gpu.native, self._handles)
         self._launchers = self._start_threads(_STREAMS, self.threads)
         self._balance = Balance(self.thread_count)
+        self.counters |= {"decoded_on_gpu": 0, "decoded_on_host": 0, "handed_back_by_gpu": 0}
 
     @property
     def device_memory(self) -> Pool:

@@ -20,9 +20,8 @@ _GREY = 114 / 255  # Ultralytics' fill, as a share of white.
 def canvas_size(size: object) -> ResizeRule:
     """From (height, width), or one number for both. Each may be per sample."""
     sides = items("size", sides_of(size), 2)
-    for side in sides:
-        per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
-    return resize_rule(size=sides)
+    height, width = (per_sample("size", side, 1, _native.MAX_SIDE, whole=True) for side in sides)
+    return replace(resize_rule(size=sides), wanted=(height, width))  # So that errors name `size`.
 
 
 def scaling(

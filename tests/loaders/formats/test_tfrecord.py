@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support import assert_same, pipeline, samples
+from support.gpu_decoding import all_on_gpu
 from support.record_files import (
     crc32c,
     delimited,
@@ -160,7 +161,7 @@ def test_a_wrong_guess_is_never_skipped(tmp_path):
         read(path, "n", on_error="skip")
 
 
-def test_images_decode_as_pillow_has_them(tmp_path, backend):
+def test_images_decode_as_pillow_has_them(tmp_path, backend, gpu_takes_all):
     records = [*photos(17), {"jpeg": encoded(3, "PNG")}]
     path = write_tfrecord(tmp_path / "a", records)
 
@@ -169,9 +170,8 @@ def test_images_decode_as_pillow_has_them(tmp_path, backend):
 
     pipe = pipeline(graph, batch_size=18, **backend)
     assert_same(samples(pipe), [pixels(record["jpeg"])[:, ::-1] for record in records])
-    if backend["device"] == "gpu":  # Prefetched batches count too. Each has one PNG file.
-        stats = pipe.stats()
-        assert stats["decoded_on_gpu"] == 17 * stats["decoded_on_host"] > 0
+    if backend["device"] == "gpu":
+        assert all_on_gpu(pipe)
 
 
 def test_two_image_fields_and_a_scan_of_sizes(tmp_path):

@@ -97,6 +97,8 @@ def test_padded_crops_come_stacked(root, per_batch):
 
 @pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
 def test_a_random_scale_matches_pillow_and_moves_masks(backend, root, kind):
+    pytest.importorskip("PIL", minversion="13")  # Earlier ones always resize the width first.
+
     def graph():
         _, images, masks = scenes(root)
         scale = fn.random.uniform(range=(0.5, 2))
