@@ -161,6 +161,8 @@ def test_a_wrong_graph_is_refused_at_once(folder):
         rocal.transform(fn.resize)
     with pytest.raises(GraphError, match="reads only its inputs"):
         rocal.transform(lambda files: (eval_ops(files), fn.readers.file(folder)[1]))
+    with pytest.raises(GraphError, match="has no epochs"):
+        rocal.transform(lambda images: fn.resize(images, resize_shorter=fn.schedule({0: 8})))
 
 
 def test_a_cache_does_not_take_one_call_for_another():

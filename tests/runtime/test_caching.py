@@ -242,6 +242,7 @@ CHANGING = {
     ],
     "Python": [lambda x: fn.python_function(x, function=np.copy)],
     "changed between": [lambda x: fn.rotate(x, angle=x.pipe.create_float_param(3))],
+    "batch to batch": [lambda x: fn.resize(x, resize_shorter=fn.schedule({0: 8, 1: 9}))],
     "a cache already": [fn.cache],
 }
 
