@@ -21,6 +21,7 @@ from support.jpeg_files import (
 
 from rocal import DataError, fn
 from rocal.backends.gpu import sub_batches
+from rocal.backends.gpu.launches import Launches
 
 SIZES = [(h, w) for h in (1, 2, 3, 8, 9, 17) for w in (1, 2, 3, 4, 5, 6, 7, 16, 31, 33)]
 SIZES += [(100, 75), (63, 260)]
@@ -166,14 +167,18 @@ def test_large_batches_go_in_sub_batches_of_bounded_memory(tmp_path, gpu, monkey
         return fn.resize(images, size=(8, 8))
 
     def run(device):
-        pipe = pipeline(graph, 24, device, on_error="skip")
-        return samples(pipe), pipe.stats().get("device_bytes")
+        """The pool's whole size would depend on how far prefetching has come."""
+        requests.clear()
+        return samples(pipeline(graph, 24, device, on_error="skip")), max(requests, default=0)
+
+    requests, take = [], Launches.device
+    monkeypatch.setattr(Launches, "device", lambda own, n: requests.append(n) or take(own, n))
 
     expected, (_, in_one_go) = run("cpu")[0], run(gpu)
     monkeypatch.setattr(sub_batches, "MAX_BYTES", 1 << 20)
     actual, in_sub_batches = run(gpu)
     assert_same(actual, expected)
-    assert in_sub_batches < in_one_go / 2
+    assert in_sub_batches <= sub_batches.MAX_BYTES < in_one_go / 4
 
 
 @pytest.mark.timeout(900)
