@@ -85,7 +85,7 @@ def dataloader_batches(
         return mixup(images, labels) if name == "heavy" else images
 
     for batch in recipe.endless(
-        recipe.dataloader(entries, load, batch_size, workers, gpu, collate)
+        recipe.dataloader(recipe.Files(entries, load), batch_size, workers, gpu, collate)
     ):
         yield [each.cuda(non_blocking=True) for each in batch] if gpu else batch
 

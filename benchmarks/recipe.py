@@ -92,7 +92,7 @@ def dali_batches(entries: Entries, batch_size: int, threads: int) -> Batches:
         yield pipe.run()  # Left in DALI's own buffers, which spares it a copy.
 
 
-class _Files(torch.utils.data.Dataset):
+class Files(torch.utils.data.Dataset):
     def __init__(self, entries: Entries, load: Callable[[str], torch.Tensor]) -> None:
         self.entries, self.load = entries, load
 
@@ -105,15 +105,14 @@ class _Files(torch.utils.data.Dataset):
 
 
 def dataloader(
-    entries: Entries,
-    load: Callable[[str], Any],
+    dataset: Any,
     batch_size: int,
     workers: int,
     gpu: bool,
     collate: Callable[[Any], Any] | None = None,
 ) -> torch.utils.data.DataLoader:
     return torch.utils.data.DataLoader(
-        _Files(entries, load),
+        dataset,
         batch_size,
         shuffle=True,
         num_workers=workers,
@@ -152,7 +151,7 @@ def dataloader_batches(
             image = augment(decode_image(path, mode="RGB"))
         return image if normalize_on_gpu else normalize(image)
 
-    for images, labels in endless(dataloader(entries, load, batch_size, workers, gpu)):
+    for images, labels in endless(dataloader(Files(entries, load), batch_size, workers, gpu)):
         if gpu:
             images, labels = images.cuda(non_blocking=True), labels.cuda(non_blocking=True)
         yield normalize(images) if normalize_on_gpu else images, labels

@@ -71,7 +71,9 @@ def dataloader_batches(entries: recipe.Entries, batch_size: int, workers: int, g
         image = tv_tensors.Image(decode_image(path, mode="RGB"))
         return augment(image, tv_tensors.Mask(decode_image(mask_of(path))))
 
-    for pair, _ in recipe.endless(recipe.dataloader(entries, load, batch_size, workers, gpu)):
+    for pair, _ in recipe.endless(
+        recipe.dataloader(recipe.Files(entries, load), batch_size, workers, gpu)
+    ):
         images, masks = (each.to(device, non_blocking=True) for each in pair)
         yield images.float().sub_(mean).div_(std), masks
 

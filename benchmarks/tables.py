@@ -101,16 +101,8 @@ def datasets_batches(path: Path, batch_size: int, workers: int, gpu: bool) -> re
 
     datasets.disable_progress_bars()
     dataset = datasets.Dataset.from_parquet(str(path), cache_dir=str(path.parent / "datasets"))
-    loader = torch.utils.data.DataLoader(
-        dataset.cast_column("image", datasets.Image(decode=False)).with_transform(transform),
-        batch_size,
-        shuffle=True,
-        num_workers=workers,
-        pin_memory=gpu,
-        drop_last=True,
-        persistent_workers=True,
-        multiprocessing_context="fork",
-    )
+    dataset = dataset.cast_column("image", datasets.Image(decode=False)).with_transform(transform)
+    loader = recipe.dataloader(dataset, batch_size, workers, gpu)
     for batch in recipe.endless(loader):
         images, labels = (batch[name].to(place, non_blocking=True) for name in ("image", "label"))
         yield normalize(images) if gpu else images, labels

@@ -83,7 +83,7 @@ def timm_batches(entries: recipe.Entries, config: Config, args: Any) -> Iterator
     def load(path: str) -> torch.Tensor:
         return transform(Image.open(path).convert("RGB"))
 
-    loader = recipe.dataloader(entries, load, args.batch_size, args.threads, gpu)
+    loader = recipe.dataloader(recipe.Files(entries, load), args.batch_size, args.threads, gpu)
     for images, _ in recipe.endless(loader):
         yield images.cuda(non_blocking=True).float().sub_(mean).div_(std) if gpu else images
 

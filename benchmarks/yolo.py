@@ -120,17 +120,7 @@ def dataloader_batches(
     annotations: Path, batch_size: int, workers: int, gpu: bool
 ) -> Iterator[Any]:
     cv2.setNumThreads(0)  # The workers have the cores.
-    loader = torch.utils.data.DataLoader(
-        OpenCvSamples(annotations),
-        batch_size,
-        shuffle=True,
-        num_workers=workers,
-        collate_fn=collate,
-        pin_memory=gpu,
-        drop_last=True,
-        persistent_workers=True,
-        multiprocessing_context="fork",
-    )
+    loader = recipe.dataloader(OpenCvSamples(annotations), batch_size, workers, gpu, collate)
     for batch in recipe.endless(loader):
         yield [each.cuda(non_blocking=True) for each in batch] if gpu else batch
 

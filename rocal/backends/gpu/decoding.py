@@ -8,6 +8,7 @@ from rocal import _native
 from rocal.backends.base import Backend, add_decode
 from rocal.backends.gpu.balance import Balance
 from rocal.backends.gpu.launches import ABSOLUTE, Launches, Place
+from rocal.backends.some_rows import joined_copies
 from rocal.backends.tasks import BadSamples, DecodeTask, Fault
 from rocal.backends.waiting import Work
 
@@ -83,12 +84,8 @@ class Decoding:
             self._balance.note(self._expected_seconds, job.thread_seconds())
             self._expected_seconds = 0
 
-        # Neighbouring images go in one copy.
-        gaps = target.offsets[rows] - (ends - sizes)
-        firsts = np.flatnonzero(np.diff(gaps, prepend=-1))
-        starts = (ends - sizes)[firsts]
-        pieces = np.c_[target.offsets[rows[firsts]], starts, np.diff(starts, append=ends[-1])]
-        self._staged.append(((staging.address, ABSOLUTE), pieces.tolist()))
+        pieces = joined_copies(target.offsets[rows], ends - sizes, sizes)
+        self._staged.append(((staging.address, ABSOLUTE), pieces))
 
     def upload(self) -> None:
         """Lists the copies of what the host has decoded."""

@@ -7,7 +7,6 @@ a build without libjpeg-turbo's headers, which borrows Pillow's copy.
 import contextlib
 import io
 import itertools
-import os
 import re
 from pathlib import Path
 
@@ -15,13 +14,12 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import assert_same, oracle, picture, pipeline, progressive_files, samples
+from support.gpu_decoding import FUZZ_FILES
 from support.image_files import assert_same_outcomes, by_pillow, in_windows, outcomes
 from support.jpeg_files import SAMPLINGS, damaged, encode, with_pillow
 
 from rocal import RocalError, _native, fn
 from rocal.backends.borrowed import choose_codecs, pillows_module
-
-FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
 
 
 @contextlib.contextmanager

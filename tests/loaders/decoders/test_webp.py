@@ -1,19 +1,17 @@
 """WebP files through libwebp, which decodes only a window."""
 
 import io
-import os
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from support import assert_same, picture
+from support.gpu_decoding import FUZZ_FILES
 from support.image_files import by_pillow, decoded, in_windows, outcomes, without_python
 
 from rocal import _native, fn
 from rocal.backends.borrowed import choose_codecs, pillows_module
-
-FUZZ_FILES = int(os.environ.get("ROCAL_FUZZ_FILES", 400))
 
 
 @pytest.fixture(params=["as built", "Pillow's"])
