@@ -5,6 +5,8 @@
 #include <cmath>
 #include <string>
 
+#include "cpu/runtime/thread_pool.h"
+
 namespace rocal {
 namespace {
 
@@ -60,7 +62,8 @@ GpuDriver::Current::~Current() {
 }
 
 GpuDriver::Event::Event(const GpuDriver& driver, bool timed) : driver_(driver) {
-  driver.check(driver.create_event_(&handle_, kBlockingEvent | (timed ? 0 : kUntimedEvent)));
+  const u32 waiting = ThreadPool::on_worker_thread() ? kBlockingEvent : 0;
+  driver.check(driver.create_event_(&handle_, waiting | (timed ? 0 : kUntimedEvent)));
 }
 
 i64 GpuDriver::Event::nanoseconds_until(const Event& later) const {

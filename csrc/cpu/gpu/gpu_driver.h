@@ -35,7 +35,8 @@ class GpuDriver {
     int earlier_device_ = 0, capture_mode_;
   };
 
-  // A thread that waits for it sleeps, where it would otherwise spin.
+  // One of rocal's threads sleeps while it waits for this. A user's thread has asked for a result
+  // now, so it spins, which saves the time that waking takes.
   class Event {
    public:
     Event(const GpuDriver& driver, bool timed);
