@@ -47,7 +47,7 @@ class Backend(ABC):
     def __init__(self, threads: int, host_memory: Pool) -> None:
         self.thread_count = threads or usable_cores()
         self.threads = self._start_threads(self.thread_count)
-        self.host_memory = host_memory
+        self.host_memory = self.device_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
         self.spare_seconds_per_row = 0.0  # That the training loop spends on its own work.
         self.probe = Probe()
@@ -60,10 +60,6 @@ class Backend(ABC):
     @property
     def on_gpu(self) -> bool:
         return self.device != HOST
-
-    @property
-    def device_memory(self) -> Pool:
-        return self.host_memory
 
     @abstractmethod
     def describe(self) -> str: ...

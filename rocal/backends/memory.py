@@ -79,20 +79,12 @@ class Pool:
         self.taken += nbytes
         block = None if self._closed else self._reuse(needed)
         if block is None:
-            started = time.perf_counter()
-            self._discard_outgrown(needed)
-            block = self._allocate(self._capacity_for(needed))
-            self.nbytes += block.capacity
-            self.allocating_seconds += time.perf_counter() - started
+            block = self._grow(needed, self._capacity_for(needed))
         return Buffer(self, block, nbytes)
 
     def take_exactly(self, nbytes: int) -> Buffer:
         """A new block with no room to spare, for memory that is kept until the pool is closed."""
-        started = time.perf_counter()
-        block = self._allocate(nbytes + TAIL_BYTES)
-        self.nbytes += block.capacity
-        self.allocating_seconds += time.perf_counter() - started
-        return Buffer(self, block, nbytes)
+        return Buffer(self, self._grow(nbytes + TAIL_BYTES, nbytes + TAIL_BYTES), nbytes)
 
     def release(self, buffer: Buffer) -> None:
         """Takes a buffer's block back, once only."""
@@ -137,6 +129,14 @@ class Pool:
             if needed <= block.capacity <= largest:  # The newest that fits, so surplus ones age.
                 return self._idle.pop(-place)
         return None
+
+    def _grow(self, needed: int, capacity: int) -> Block:
+        started = time.perf_counter()
+        self._discard_outgrown(needed)
+        block = self._allocate(capacity)
+        self.nbytes += block.capacity
+        self.allocating_seconds += time.perf_counter() - started
+        return block
 
     def _discard_outgrown(self, needed: int) -> None:
         """A large block that is a little too small would only lie idle beside its successor."""

@@ -19,7 +19,7 @@ from rocal.backends.gpu.memory import GpuPool
 from rocal.backends.gpu.numbers import place_numbers
 from rocal.backends.gpu.stages import add_stages
 from rocal.backends.gpu.sub_batches import split
-from rocal.backends.memory import Buffer, Pool
+from rocal.backends.memory import Buffer
 from rocal.backends.probe import JobLabel
 from rocal.backends.scratch import Slots, scratch_slots
 from rocal.backends.some_rows import EarlierTry, joined_copies, store_outputs
@@ -55,22 +55,19 @@ class GpuBackend(Backend):
 
     # Reading, planning, uploading and the kernels each take about as long as a batch may.
     batches_in_progress = 5
+    device_memory: GpuPool
 
     def __init__(self, gpu: Gpu, threads: int) -> None:
         super().__init__(threads, GpuPool(gpu, pinned=True))
         self.gpu = gpu
         self.device = gpu.device
-        self._device_memory = GpuPool(gpu, pinned=False)
+        self.device_memory = GpuPool(gpu, pinned=False)
         with gpu.active():
             self._handles = [gpu.driver.create_stream() for _ in range(_STREAMS)]
         self._streams = _native.Streams(gpu.native, self._handles)
         self._launchers = self._start_threads(_STREAMS, self.threads)
         self._balance = Balance(self.thread_count)
         self.counters |= {"decoded_on_gpu": 0, "decoded_on_host": 0, "handed_back_by_gpu": 0}
-
-    @property
-    def device_memory(self) -> Pool:
-        return self._device_memory
 
     def describe(self) -> str:
         driver, noun = self.gpu.driver, "thread" if self.thread_count == 1 else "threads"
@@ -80,26 +77,26 @@ class GpuBackend(Backend):
         return self.gpu.active()
 
     def memory(self) -> dict[str, int]:
-        return super().memory() | {"device_bytes": self._device_memory.nbytes}
+        return super().memory() | {"device_bytes": self.device_memory.nbytes}
 
     def bytes_taken(self) -> tuple[int, int]:
-        return self.host_memory.taken, self._device_memory.taken
+        return self.host_memory.taken, self.device_memory.taken
 
     def steady_clock(self) -> float:
-        return super().steady_clock() - self._device_memory.allocating_seconds
+        return super().steady_clock() - self.device_memory.allocating_seconds
 
     def free_bytes(self) -> int:
         return self.gpu.driver.free_bytes()
 
     def begin(self, batches: int) -> None:
-        self._device_memory.reclaim(batches)
+        self.device_memory.reclaim(batches)
 
     def new_buffer(self, nbytes: int) -> Buffer:
-        return self._device_memory.take(nbytes)
+        return self.device_memory.take(nbytes)
 
     def free_idle_memory(self) -> None:
         self.host_memory.trim()
-        self._device_memory.trim()
+        self.device_memory.trim()
 
     def run(
         self, tasks: Sequence[Task], rows: int, earlier: EarlierTry | None = None, batches: int = 1
@@ -218,13 +215,13 @@ class GpuBackend(Backend):
     def close(self) -> None:
         self._launchers.close()
         super().close()
-        self._device_memory.close()
+        self.device_memory.close()
         with self.active():
             while self._handles:
                 self.gpu.driver.destroy_stream(self._handles.pop())
 
     def _launches(self) -> Launches:
-        return Launches(self.gpu, self._device_memory, self.host_memory)
+        return Launches(self.gpu, self.device_memory, self.host_memory)
 
 
 def _turns(tasks: Sequence[PixelTask]) -> Turns:
