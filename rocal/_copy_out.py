@@ -58,6 +58,8 @@ def copy_images(
     plan.crop(corner, np.minimum(source.sizes, sizes))
     plan.pad(corner, sizes)
     images = Images.lay_out(format, sizes, is_output=True)
+    if layout == Layout.NCFHW:
+        images.join_planes(target.shape[2])
     images.address = target.address
     args = np.tile(np.array((0,) * channels + gains + shifts, np.float32), (sizes.shape[1], 1))
     with backend.lock:

@@ -218,6 +218,8 @@ class Tensor:
         """[height, width, channels] on the host, even if the row's frames differ in size."""
         images = self._output.images
         assert images
+        if self.info.layout == Layout.NCFHW:
+            return self[row][:, frame].transpose(1, 2, 0)
         image = row * (self.info.sequence_length or 1) + frame
         start, size = int(images.offsets[image]), images.sizes[:, image].tolist()
         values = self._on_host(start, start + int(images.sample_bytes[image]), (-1,))

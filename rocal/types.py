@@ -93,6 +93,7 @@ class Layout(_Choice):
     NTF = "NTF"
     NDHWC = "NDHWC"
     NCDHW = "NCDHW"
+    NCFHW = "NCFHW"
 
 
 class RoiType(_Choice):
@@ -151,6 +152,8 @@ class ClipSampling(_Choice):
     SLIDING = "sliding"
     RANDOM = "random"
     UNIFORM = "uniform"
+    SEGMENTS = "segments"
+    SPACED = "spaced"
 
 
 class ShortVideos(_Choice):
@@ -223,7 +226,7 @@ UINT8, INT8, UINT16, INT16 = DType.UINT8, DType.INT8, DType.UINT16, DType.INT16
 INT32, INT64, FLOAT16, BFLOAT16 = DType.INT32, DType.INT64, DType.FLOAT16, DType.BFLOAT16
 FLOAT = FLOAT32 = DType.FLOAT32
 FLOAT64 = DType.FLOAT64
-NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW = Layout
+NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW, NCFHW = Layout
 XYWH, LTRB = RoiType
 RGB, BGR, GRAY, RGB_PLANAR, RAW, UNCHANGED = Color
 MAX_SIZE, USER_GIVEN_SIZE, MOST_FREQUENT_SIZE, MAX_SIZE_ORIG, USER_GIVEN_SIZE_ORIG = DecodeSize

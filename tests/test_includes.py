@@ -10,7 +10,7 @@ LAYERS = [
     "hip cpu/runtime cpu/stage",
     "cpu/codecs cpu/boxes",
     "cpu/io cpu/gpu",
-    "cpu/formats",
+    "cpu/formats cpu/video",
     "cpu/bindings",
 ]
 HEIGHTS = {folder: height for height, layer in enumerate(LAYERS) for folder in layer.split()}

@@ -34,6 +34,7 @@ RETURNED = {
     "loaders.formats.records.json_fields": ["JsonEdge"],
     "loaders.formats.records.webdataset": ["ImagesEdge"],
     "loaders.formats.table.reader": ["TableRows"],
+    "loaders.decoders.video.edges": ["VideoEdge"],
     "loaders.formats.video.readers": ["ClipsEdge"],
 }
 PLACES = MODULES | {f"{home}:{name}": "numpy" for home in RETURNED for name in RETURNED[home]}

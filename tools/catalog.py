@@ -19,8 +19,9 @@ OPS: dict[str, Function] = {
 # The hints of the ops that do not make images of images.
 _OTHER_HINTS = {
     r"decoders\..*": "decoder_type index_path user_feature_key_map",
-    r"readers\.video.*": (
-        "decoder_mode decoder_type enable_frame_num enable_timestamps skip_vfr_check"
+    r"(readers|decoders)\.video.*": (
+        "decoder_mode decoder_type enable_frame_num enable_timestamps skip_vfr_check "
+        "storage_options"
     ),
     r"readers\.coco": "pixelwise_masks is_box_encoder is_box_iou_matcher",
     r"readers\.webdataset": "index_paths",

@@ -46,7 +46,7 @@ class Backend(ABC):
 
     def __init__(self, threads: int, host_memory: Pool) -> None:
         self.thread_count = threads or usable_cores()
-        self.threads = self._start_threads(self.thread_count)
+        self.threads = self.start_threads(self.thread_count)
         self.host_memory = self.device_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
         self.spare_seconds_per_row = 0.0  # That the training loop spends on its own work.
@@ -138,6 +138,10 @@ class Backend(ABC):
         """Wraps every use of the device."""
         return nullcontext()
 
+    def open_video_engine(self) -> _native.VideoEngine | None:
+        """The device's hardware for decoding video, if rocal can drive any."""
+        return None
+
     def service(self, owner: Hashable, start: Callable[[], T]) -> T:
         """Something that lives as long as the back end, such as a reader's worker processes.
 
@@ -165,7 +169,7 @@ class Backend(ABC):
         self, job: _native.Job, tasks: Sequence[PixelTask | str], *, reads: bool = False
     ) -> Work[None]:
         """Waits for a native job. `tasks` is as in JobLabel. One that `reads` goes first."""
-        yield from self._wait_for(job, JobLabel(reads, tasks), self.threads)
+        yield from self.wait_for(job, JobLabel(reads, tasks), self.threads)
         counter = "read_thread_seconds" if reads else "work_thread_seconds"
         self.counters[counter] += job.thread_seconds()
         try:
@@ -184,7 +188,7 @@ class Backend(ABC):
                 }
             )
 
-    def _wait_for(
+    def wait_for(
         self, job: _native.Job, label: JobLabel, threads: _native.ThreadPool
     ) -> Work[None]:
         try:
@@ -199,7 +203,7 @@ class Backend(ABC):
             self.probe.end_job(job)
 
     @staticmethod
-    def _start_threads(count: int, partner: _native.ThreadPool | None = None) -> _native.ThreadPool:
+    def start_threads(count: int, partner: _native.ThreadPool | None = None) -> _native.ThreadPool:
         try:
             return _native.ThreadPool(count, partner)
         except RuntimeError as error:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dlpack import HOST
-from rocal._dtypes import Array
+from rocal._dtypes import STORAGE, Array
 from rocal.backends.base import Backend, add_decode
 from rocal.backends.compiled_steps import compile_step
 from rocal.backends.gpu.device import gpu_of
@@ -81,10 +81,9 @@ class CpuBackend(Backend):
             if isinstance(task, DecodeTask):
                 add_decode(work, task, target)
             elif isinstance(task, ConvertTask):
-                frames, channels = task.frames, task.target.format.channels
-                work.add_convert(
-                    frames.buffer.address, frames.samples, task.samples, channels, target
-                )
+                format, table = task.target.format, task.frames.samples
+                element_bytes = STORAGE[format.dtype].itemsize
+                work.add_convert(table, task.samples, format.channels, element_bytes, target)
             else:
                 stage = _native_stage(task.spec)
                 sources, others = (

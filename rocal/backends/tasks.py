@@ -122,6 +122,21 @@ class Images:
             return self.offsets.item() + self.sample_bytes.item()
         return int((self.offsets + self.sample_bytes).max())
 
+    def join_planes(self, frames: int) -> None:
+        """Turns packed planar sequences from NFCHW into NCFHW. A sequence's frames have one size.
+
+        A frame's planes then lie apart. Its `sample_bytes` reach to the next frame's offset, so
+        that together they still cover the sequence.
+        """
+        offsets, plane_bytes, sample_bytes = (
+            self.table[row].reshape(-1, frames) for row in (2, 4, 5)
+        )
+        ends = offsets[:, -1] + sample_bytes[:, -1]
+        offsets[:] = offsets[:, :1] + np.arange(frames) * plane_bytes
+        sample_bytes[:] = plane_bytes
+        sample_bytes[:, -1] = ends - offsets[:, -1]
+        plane_bytes *= frames
+
     def store_in(self, buffer: Buffer) -> None:
         self.buffer, self.address = buffer, buffer.address
 
@@ -176,18 +191,20 @@ class Files:
 class Frames:
     """A batch of decoded video frames. Clips that share a frame share its planes."""
 
-    buffer: Buffer
+    buffers: Sequence[Buffer]  # They hold the planes.
     samples: Array  # A table of _native.YUV_FRAME, with a row for each frame of each clip.
     orientations: Array  # As in EXIF.
 
     def nbytes(self) -> Array:
-        return frame_bytes(self.samples["size"], self.samples["chroma_shift"])
+        return frame_bytes(*(self.samples[name] for name in ("size", "chroma_shift", "bits")))
 
 
-def frame_bytes(sizes: Array, chroma_shifts: Array) -> Array:
-    """Three planes, and a byte that says if they are interlaced. Pairs are along the last axis."""
+def frame_bytes(sizes: Array, chroma_shifts: Array, bits: Array | int) -> Array:
+    """Three planes, and a byte that says if they are interlaced, in a whole number of words. Pairs
+    are along the last axis."""
     chroma_sizes = ((sizes - 1) >> chroma_shifts) + 1
-    return sizes.prod(axis=-1, dtype=int) + 2 * chroma_sizes.prod(axis=-1, dtype=int) + 1
+    samples = sizes.prod(axis=-1, dtype=int) + 2 * chroma_sizes.prod(axis=-1, dtype=int)
+    return (samples * np.where(bits > 8, 2, 1) // 4 + 1) * 4
 
 
 class PixelType(NamedTuple):

@@ -1,9 +1,9 @@
 """What work waits for. It yields each such thing, so that one thread can drive many batches."""
 
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Mapping
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 T = TypeVar("T")
 
@@ -25,14 +25,30 @@ Work = Generator[Waitable, None, T]  # It yields what it waits for, and returns 
 
 
 class AnyOf(list[Waitable]):
-    """Is done when one of some native jobs is, or if there are none."""
+    """Is done when one of some others is, or if there are none."""
 
     def done(self) -> bool:
         return not self or any(each.done() for each in self)
 
+    @property
+    def poll_seconds(self) -> float:
+        return min(map(poll_seconds, self), default=POLL_SECONDS)
+
+    def stall(self) -> tuple[float, str | bytes] | None:
+        return max(filter(None, map(_stall, self)), key=lambda stall: stall[0], default=None)
+
+
+def wait_for_any(running: Mapping[Work[Any], Waitable]) -> Work[None]:
+    """Waits until one of some works can go on. One that has stalled hears of the timeout."""
+    try:
+        yield AnyOf(running.values())
+    except Exception as timeout:
+        max(running, key=lambda work: (_stall(running[work]) or (0,))[0]).throw(timeout)
+        raise
+
 
 def at_a_time(works: Iterable[Work[T]], count: int) -> Work[list[T]]:
-    """Their results as they finish, with `count` under way. Each waits only for native jobs."""
+    """Their results as they finish, with `count` under way. It needs a back end to sleep on."""
     waiting, results = iter(works), list[T]()
     running: dict[Work[T], Waitable] = {}
     try:
@@ -40,7 +56,7 @@ def at_a_time(works: Iterable[Work[T]], count: int) -> Work[list[T]]:
             running |= dict.fromkeys(islice(waiting, count - len(running)), AnyOf())
             if not running:
                 return results
-            yield AnyOf(running.values())
+            yield from wait_for_any(running)
             for work in [work for work, awaited in running.items() if awaited.done()]:
                 try:
                     running[work] = next(work)
@@ -65,5 +81,9 @@ def share_a_waker(awaited: Iterable[Waitable | None]) -> bool:
 
 def stalled_path(awaited: Waitable | None, timeout: float) -> str | None:
     """The file that it has spent over `timeout` seconds on, if any."""
-    stall = getattr(awaited, "stall", lambda: None)()
+    stall = _stall(awaited)
     return os.fsdecode(stall[1]) if stall and stall[0] > timeout else None
+
+
+def _stall(awaited: Waitable | None) -> tuple[float, str | bytes] | None:
+    return getattr(awaited, "stall", lambda: None)()

@@ -5,31 +5,27 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rocal import fn
+from rocal.backends.base import Backend
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import frame_bytes
-from rocal.backends.waiting import Work
+from rocal.backends.waiting import Work, at_a_time
 from rocal.cli.data import Data
 from rocal.cli.formats.shards import Shards
 from rocal.cli.output import progress
 from rocal.cli.place import READ_TIMEOUT
 from rocal.compiler.program import Program
-from rocal.errors import DataError, RocalError
+from rocal.errors import DataError
 from rocal.graph.headers import upright_sizes
-from rocal.loaders.decoders.video.clips import workers_of
-from rocal.loaders.decoders.video.index import BadVideo, VideoIndex, stored_index
-from rocal.loaders.decoders.video.workers import (
-    FRAMES_PER_REQUEST,
-    Request,
-    Workers,
-    check_shortages,
-)
+from rocal.graph.open_file import OnDisk
+from rocal.graph.rows import RowIds, Rows
+from rocal.loaders.decoders.video.asking import ask, workers_of
+from rocal.loaders.decoders.video.index import BadVideo, VideoIndex
+from rocal.loaders.decoders.video.messages import Decoding, Indexing
+from rocal.loaders.decoders.video.runs import bytes_of_a_frame
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.stores.urls import is_url, shown
 from rocal.pipeline import Pipeline
@@ -172,12 +168,10 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
     labelled = listed or any("/" in name for name in videos.names)
     findings.class_names, findings.files = dict(enumerate(videos.class_names)), iter(paths)
     backend = CpuBackend(threads)
-    workers = workers_of(backend)
 
     def decode(path: str, label: int) -> Work[None]:
         try:
-            with TemporaryDirectory(prefix="rocal-", ignore_cleanup_errors=True) as folder:
-                index = yield from _decode_video(workers, folder, os.path.abspath(path))
+            index = yield from _decode_video(backend, OnDisk(os.path.abspath(path)))
         except BadVideo as bad:
             findings.damaged.append((path, str(bad)))
         else:
@@ -195,26 +189,16 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
             bar.update()
 
 
-def _decode_video(workers: Workers, folder: str, path: str) -> Work[VideoIndex]:
-    """Indexes it afresh in `folder`, and has every frame decoded over the one before."""
-
-    def served(requests: list[Request]) -> Work[None]:
-        yield workers.submit(requests)
-        check_shortages(requests)
-        if problem := next((request.problem for request in requests if request.problem), None):
-            raise BadVideo(problem)
-
-    about = {"folder": folder, "path": path}
-    yield from served([Request(about)])
-    if not (index := stored_index(Path(folder), path)):
-        raise RocalError(f"cannot keep the index of {path} in {folder}: is it full?")
-    frame = workers.memory.take(int(frame_bytes(*np.array([index.size, index.chroma_shift]))))
-    keys, requests = index.frames["key"], []
-    for group in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
-        for first in range(0, len(group), FRAMES_PER_REQUEST):
-            numbers = group[first : first + FRAMES_PER_REQUEST].tolist()
-            wanted = {"frames": numbers, "offsets": [0] * len(numbers), "digest": index.digest}
-            cost = len(numbers) * index.size[0] * index.size[1]
-            requests.append(Request({**about, **wanted, "gpu": None}, frame, cost))
-    yield from served(requests)
+def _decode_video(backend: Backend, file: OnDisk) -> Work[VideoIndex]:
+    """Indexes it afresh, and has every frame decoded over the one before."""
+    rows = Rows(0, 0, RowIds(np.zeros(1, np.int64)))
+    _, index = yield from ask(backend, rows, file, Indexing(None))
+    assert index
+    frame = workers_of(backend).memory.take(bytes_of_a_frame(index, precise=False))
+    keys = index.frames["key"]
+    runs = np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1)
+    tasks = (Decoding(index, dict.fromkeys(numbers.tolist(), 0)) for numbers in runs)
+    yield from at_a_time(
+        (ask(backend, rows, file, task, frame) for task in tasks), backend.thread_count
+    )
     return index

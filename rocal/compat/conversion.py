@@ -44,7 +44,7 @@ class Conversion:
         """With those of the arguments that are not None."""
         changes: dict[str, Any] = {}
         if layout:
-            layouts = IMAGE_LAYOUTS + SEQUENCE_LAYOUTS
+            layouts = (*IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS, Layout.NCFHW)
             changes["layout"] = Layout._parse(layout, "tensor_layout", layouts)
         if dtype:
             changes["dtype"] = DType._parse(dtype, "tensor_dtype", PIXEL_DTYPES)

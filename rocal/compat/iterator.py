@@ -161,7 +161,10 @@ def _write_pictures(images: PaddedTensor, rows: int) -> None:
     import cv2
 
     for row in range(rows):
-        pixels = np.moveaxis(images[row], -3, -1) if is_planar(images.info.layout) else images[row]
+        channel_axis = -4 if images.info.layout == Layout.NCFHW else -3
+        pixels = images[row]
+        if is_planar(images.info.layout):
+            pixels = np.moveaxis(pixels, channel_axis, -1)
         pixels = pixels.reshape(-1, *pixels.shape[-2:])
         if pixels.dtype != np.uint8:
             pixels = cv2.normalize(

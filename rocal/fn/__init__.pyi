@@ -1748,9 +1748,9 @@ def transpose(
     kept, and converted as by `cast` if there is an `output_dtype`.
 
     Images can swap height and width, which annotations follow as they do a mirror, and can have
-    their channels first or last. A sequence's frames stay first. The result's layout follows from
-    `perm`, and an `output_layout` must agree with it. For other arrays `output_layout` names the
-    result's axes and moves nothing.
+    their channels first or last. A sequence's frames stay before its height and width. The
+    result's layout follows from `perm`, and an `output_layout` must agree with it. For other arrays
+    `output_layout` names the result's axes and moves nothing.
     """
 
 def trivial_augment(

@@ -1,8 +1,8 @@
-"""Ops that turn encoded files into images and arrays."""
+"""Ops that turn encoded files into images, clips and arrays."""
 
 from rocal import _public
 
 _public.gather(
     __name__, *(f"rocal.loaders.decoders.{name}" for name in ("image", "mask", "npy", "raw"))
 )
-_public.publish(__name__)
+_public.publish(__name__, {"video": "rocal.loaders.decoders.video.op"})

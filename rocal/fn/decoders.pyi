@@ -1,11 +1,12 @@
 # Written by `python tools/stubs.py`. Do not edit.
-"""Ops that turn encoded files into images and arrays."""
+"""Ops that turn encoded files into images, clips and arrays."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
-from rocal.types import Color, DType, DecodeSize, DecoderType, Device, LastBatch, Layout
+from rocal.loaders.decoders.video.edges import VideoEdge
+from rocal.types import ClipSampling, Color, DType, DecodeSize, DecoderMode, DecoderType, Device, LastBatch, Layout, ShortVideos
 
 def image(
     files: Edge,
@@ -207,4 +208,53 @@ def numpy(
 
     Shapes may differ, but not dtypes or numbers of axes. `output_layout` is as in
     `fn.readers.numpy`.
+    """
+
+def video(
+    files: Edge,
+    sequence_length: int | None = None,
+    *,
+    sampling: ClipSampling | str | None = None,
+    stride: int | None = None,
+    frame_rate: float | None = None,
+    clips_per_video: int | None = None,
+    clip_index: int | Edge | None = None,
+    short_videos: ShortVideos | str | None = None,
+    frames: int | Sequence[int] | Edge | None = None,
+    timestamps: float | Sequence[float] | Edge | None = None,
+    offsets: Sequence[float] | Edge | None = None,
+    start: PerSample | None = None,
+    end: PerSample | None = None,
+    output_type: Color | str | None = None,
+    output_dtype: DType | str | None = None,
+    adjust_orientation: bool | None = None,
+    tone_map: bool | None = None,
+    square_pixels: bool | None = None,
+    decoder_mode: DecoderMode | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> VideoEdge:
+    """Decodes a clip of each video file, as NFHWC. It reads only the bytes that it needs.
+
+    Choose the frames in one of three ways:
+
+    - `sequence_length` frames by a `sampling`. "uniform", the default, spreads them evenly over the
+      video, and "segments" draws one from each of as many equal parts. "random" takes every
+      `stride`-th frame from a random start, and "spaced" from that of clip number `clip_index` of
+      `clips_per_video`. `frame_rate` first resamples the video. One that is too short repeats its
+      last frame, or with `short_videos="raise"` is a bad sample.
+    - `frames`, by their numbers.
+    - `timestamps`, in seconds. Each takes the nearest frame.
+
+    With `offsets`, the last two give one frame for each sample, and the clip has those that are so
+    many frames or seconds from it. `start` and `end` confine any clip to a part of its video, in
+    seconds from the first frame.
+
+    `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 255)
+    keep all the bits of deeper video. HDR is tone-mapped, unless `tone_map` is False. Frames are
+    turned upright, unless `adjust_orientation` is False. `square_pixels` stretches frames as a
+    player does. With `decoder_mode="auto"`, a GPU's video engines help the cores.
+
+    The result has the edges `frame_numbers`, `timestamps`, `padded` and `pixel_aspect_ratio`. See
+    docs/video.md.
     """

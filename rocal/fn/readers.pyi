@@ -292,11 +292,16 @@ def video(
     *,
     file_list: str | PathLike[str] = '',
     sampling: ClipSampling | str | None = None,
+    clips_per_video: int | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
     independent_clips: bool | None = None,
     class_names: Sequence[str] | None = None,
+    output_dtype: DType | str | None = None,
     adjust_orientation: bool | None = None,
+    tone_map: bool | None = None,
+    square_pixels: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     decoder_type: DecoderType | str | None = None,
     enable_frame_num: bool | None = None,
     enable_timestamps: bool | None = None,
@@ -317,14 +322,16 @@ def video(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ClipsEdge:
-    """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
+    """Reads clips of `sequence_length` frames, as NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
 
-    `file_root` is a video, a folder of videos, class folders, or a list file. With `sampling` as
-    "sliding", the default, a clip starts every `step` frames (1) and takes every `stride`-th (1).
-    "random" gives one clip a video, anew each epoch, and "uniform" one spread evenly over it.
-    `frame_rate` first resamples each video to that many frames a second. `class_names` lists the
-    class folders in label order.
+    `file_root` is a video, a folder of videos, class folders, or a list file, on a disk, in a zip
+    file or at a URL. With `sampling` as "sliding", the default, a clip starts every `step` frames
+    (1) and takes every `stride`-th (1). "spaced" gives `clips_per_video` of those, from a video's
+    start to its end. The others give one clip a video: "random" from a new start each epoch,
+    "uniform" spread evenly over it, and "segments" with a random frame from each of its equal
+    parts. `frame_rate` first resamples each video to that many frames a second. `class_names` lists
+    the class folders in label order. The arguments for pixels are those of `fn.decoders.video`.
 
     A pipeline's video readers take the same frames as the first of them, as for colour and depth.
     With `independent_clips=True` a reader chooses its own. See docs/video.md.
@@ -353,11 +360,16 @@ def video_resize(
     *,
     file_list: str | PathLike[str] = '',
     sampling: ClipSampling | str | None = None,
+    clips_per_video: int | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
     independent_clips: bool | None = None,
     class_names: Sequence[str] | None = None,
+    output_dtype: DType | str | None = None,
     adjust_orientation: bool | None = None,
+    tone_map: bool | None = None,
+    square_pixels: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     decoder_type: DecoderType | str | None = None,
     enable_frame_num: bool | None = None,
     enable_timestamps: bool | None = None,

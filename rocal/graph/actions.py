@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
@@ -16,6 +14,7 @@ from rocal.graph.annotations import Annotation, Derivation
 from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pair, Step, Tile
 from rocal.graph.nesting import Nesting
+from rocal.graph.open_file import OpenFile, in_memory
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table
@@ -38,8 +37,8 @@ class Dataset:
 class FileField(ABC):
     """A file for each sample, which is not read until it is needed.
 
-    An op that takes the edge sees `Files` that were read whole. But a `Read` may read for
-    itself, so a field that has only such users is never read whole.
+    An op that takes the edge sees `Files` that were read whole. But a `Read` may `open`
+    them itself, so a field that has only such users is never read whole.
     """
 
     info: TensorInfo
@@ -60,30 +59,21 @@ class FileField(ABC):
         """The same file's path from its folder."""
         return None
 
-    def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
-        """A part of each row's file. A field that can skip the rest of it overrides this."""
+    def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
+        """Each row's file, to be read in pieces. A field that can skip the rest overrides this."""
         files = yield from self.read(backend, rows)
-        self._check_ranges(rows, starts, sizes, files.samples["size"])
-        parts = np.zeros_like(files.samples)
-        parts["offset"], parts["size"] = files.samples["offset"] + starts, sizes
-        return replace(files, samples=parts)
+        return [in_memory(files[row]) for row in range(len(rows))]
 
-    @staticmethod
-    def _check_ranges(rows: Rows, starts: Array, sizes: Array, ends: Array) -> None:
-        outside = (starts < 0) | (sizes < 0) | (starts + sizes > ends)
-        rows.refuse_where(outside, lambda row: f"it has no {sizes[row]} bytes at {starts[row]}")
+    def expect_pieces(self) -> None:  # noqa: B027
+        """Says, while the graph is verified, that `open` will be called."""
 
 
-@dataclass(frozen=True)
-class FilesInMemory(FileField):
-    """Files that were read already, because they lie inside records."""
+class FilesInRecords(FileField):
+    """Files that lie inside records, and so have usually been read with them."""
 
-    info: TensorInfo
-    evaluate: Callable[[Rows], Files]
-
-    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
-        yield from ()
-        return self.evaluate(rows)
+    @abstractmethod
+    def evaluate(self, rows: Rows) -> Files:
+        """Those that were."""
 
 
 @dataclass(frozen=True)

@@ -291,7 +291,12 @@ def bounded(info: TensorInfo, extent: Extent) -> TensorInfo:
 
 
 def is_planar(layout: Layout) -> bool:
-    return layout in (Layout.NCHW, Layout.NFCHW)
+    return layout in (Layout.NCHW, Layout.NFCHW, Layout.NCFHW)
+
+
+def frames_in_a_plane(info: TensorInfo) -> int:
+    """In NCFHW a channel's plane holds all the frames of a sequence."""
+    return (info.sequence_length or 1) if info.layout == Layout.NCFHW else 1
 
 
 def pixel_format(info: TensorInfo) -> PixelFormat:
@@ -309,8 +314,11 @@ def parse_layout(value: object, argument: str, info: TensorInfo) -> Layout:
         and str(value or info.layout).upper() == Layout.NHW
     ):
         return Layout.NHW
+    if info.sequence_length:
+        allowed[Layout.NCFHW] = None
     interleaved, planar = own
-    layout = Layout._parse(value, argument, allowed, default=info.layout)
+    if (layout := Layout._parse(value, argument, allowed, default=info.layout)) == Layout.NCFHW:
+        return layout
     return planar if is_planar(layout) else interleaved
 
 
@@ -321,6 +329,8 @@ def sample_shape(
     frames = (info.sequence_length,) if info.sequence_length else ()
     if (layout or info.layout) == Layout.NHW:
         return height, width
+    if (layout or info.layout) == Layout.NCFHW:
+        return (info.channels, *frames, height, width)
     if is_planar(layout or info.layout):
         return (*frames, info.channels, height, width)
     return (*frames, height, width, info.channels)

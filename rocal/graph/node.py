@@ -9,12 +9,16 @@ from functools import cached_property
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 
 from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action, Compute, FileField, ImageAction, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
 from rocal.graph.branches import Enclosed
 from rocal.graph.info import Extent, TensorInfo
+from rocal.graph.open_file import OpenFile
 from rocal.graph.ordering import inputs_first
+from rocal.graph.rows import Rows
 from rocal.graph.table import FieldReaders
 
 T = TypeVar("T")
@@ -104,6 +108,12 @@ class Node:
     def file_name(self, index: int) -> str | None:
         """The same file's path from its folder."""
         return self.action.name(index) if isinstance(self.action, FileField) else None
+
+    def opener(self) -> Callable[[Backend, Rows], Work[list[OpenFile]]]:
+        """For files: what opens each row's, for an op that reads only pieces of them."""
+        assert isinstance(self.action, FileField)
+        self.action.expect_pieces()
+        return self.action.open
 
     def samples_with_files(self) -> Array | None:
         """For files: a bool for each sample, if those that have none are to be left out."""

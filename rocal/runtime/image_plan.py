@@ -18,6 +18,7 @@ from rocal.compiler.program import Program
 from rocal.compiler.rewrites import StagePass
 from rocal.errors import GraphError
 from rocal.graph.actions import Cached, Choose, Decode, ImageAction, Load, Ready, Transform
+from rocal.graph.info import frames_in_a_plane, uneven_sequences
 from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
 from rocal.graph.node import Node
 from rocal.graph.ordering import inputs_first
@@ -247,7 +248,18 @@ class ImagePlan:
 
     def _lay_out(self, target: Target, sizes: Array) -> Images:
         images = self._backend.lay_out(target.format, sizes, self.work_rows, is_output=target.held)
+        if target.held and (frames := frames_in_a_plane(target.node.info)) > 1:
+            check_frames(self._rows, target.node, sizes)
+            images.join_planes(frames)
         if self._rows.batches > 1 and target.node in self._program.outputs:
             images.store_apart(self._rows.batches, self._backend.new_buffer)
         self.images[target.node] = images
         return images
+
+
+def check_frames(rows: Rows, node: Node, sizes: Array) -> None:
+    """Refuses the sequences whose frames differ in size."""
+    if len(uneven := uneven_sequences(sizes, len(rows.samples))):
+        rows = rows.seen_by(node)
+        causes = dict.fromkeys(uneven * rows.frames, f"the frames from {node} differ in size")
+        rows.refuse(causes, "Resize or pad them")

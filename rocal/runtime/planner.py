@@ -21,19 +21,19 @@ from rocal.graph.actions import (
     Compute,
     Dataset,
     FileField,
-    FilesInMemory,
+    FilesInRecords,
     ImageAction,
     Interleave,
     Read,
 )
 from rocal.graph.branches import Made, shares_of
-from rocal.graph.info import sample_shapes, uneven_sequences
+from rocal.graph.info import sample_shapes
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Masks, Ragged, batch_bounds
 from rocal.graph.rows import Rows
 from rocal.graph.walk import ancestry, with_parts
 from rocal.runtime.caching import Cache, Found
-from rocal.runtime.image_plan import ImagePlan
+from rocal.runtime.image_plan import ImagePlan, check_frames
 from rocal.runtime.outputs import Output
 from rocal.runtime.scheduler import Stalled
 from rocal.types import DType
@@ -203,18 +203,13 @@ class BatchPlan:
             return _packed(value)
         if images := self._plan.images.get(node):
             assert images.buffer
-            self._check_frames(node, images.sizes)
+            check_frames(self._rows, node, images.sizes)
             data, shapes = self._backend.on_host(images.buffer), sample_shapes(info, images.sizes)
         elif isinstance(value, np.ndarray | Ragged):
             return value
         else:
             data, shapes = np.asarray((yield from self._numbers(node))), value.shapes
         return Ragged(data.view(STORAGE[info.dtype]), shapes)
-
-    def _check_frames(self, node: Node, sizes: Array) -> None:
-        if len(uneven := uneven_sequences(sizes, len(self._rows.samples))):
-            cause = f"the frames from {node} differ in size"
-            self._rows.refuse(dict.fromkeys(uneven, cause), "Resize or pad them")
 
     def _outputs(self, node: Node) -> list[Output]:
         """One for each batch."""
@@ -250,7 +245,7 @@ def value_after(node: Node, rows: Rows) -> Any:
     for each in with_parts(ancestry(node)):
         if each in rows.values or isinstance(each.action, Dataset):
             continue
-        if not isinstance(each.action, Compute | FilesInMemory):
+        if not isinstance(each.action, Compute | FilesInRecords):
             raise GraphError(f"{node} needs {each}, {rows.why_absent}")
         rows.values[each] = each.action.evaluate(rows.seen_by(each))
     return rows.values[node]

@@ -9,12 +9,14 @@ import errno
 import io
 import mmap
 import os
+import pickle
 import select
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +36,25 @@ def anonymous_file(name: str) -> io.FileIO:
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     return io.FileIO(descriptor, "r+")
+
+
+def new_message(contents: object) -> io.FileIO:
+    """An anonymous file for another process. Only rocal writes messages, so they are pickles."""
+    file = anonymous_file("rocal-message")
+    write_message(file.fileno(), contents)
+    return file
+
+
+def write_message(descriptor: int, contents: object) -> None:
+    with open(descriptor, "wb", closefd=False) as file:
+        file.seek(0)
+        pickle.dump(contents, file, protocol=5)  # This one writes arrays without a copy.
+
+
+def read_message(descriptor: int) -> Any:
+    with open(descriptor, "rb", closefd=False) as file:
+        file.seek(0)
+        return pickle.load(file)
 
 
 class SharedMemory(Pool):

@@ -21,6 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
+_BRIEF_SECONDS = 0.005
 _GRACE_SECONDS = 0.3  # For threads that are not stuck to clean up.
 
 
@@ -43,11 +44,19 @@ def watch_each(node: Node, work: Callable[[T], R], items: Sequence[T], threads: 
     return run_for(node, in_threads(work, items, threads))
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> Work[list[R]]:
-    """`watch_each`, as a part of a batch."""
+def in_threads(
+    work: Callable[[T], R], items: Sequence[T], threads: int, *, brief: bool = False
+) -> Work[list[R]]:
+    """`watch_each`, as a part of a batch.
+
+    Work that is usually `brief` is first waited for on the spot. Behind a busy training loop it
+    would otherwise cost its batch a whole step.
+    """
     pool = _WatchedThreads(work, items)
     try:
         pool.start(threads)
+        if brief:
+            pool.sleep(_BRIEF_SECONDS)
         yield pool
         return pool.results()
     finally:

@@ -66,7 +66,7 @@ class Recorder:
         self._spans.add(activity, 0, step, start, end)
 
     def _cause(self, awaited: Waitable | None) -> str:
-        if isinstance(awaited, AnyOf) and awaited:
+        while isinstance(awaited, AnyOf) and awaited:
             awaited = awaited[0]
         if isinstance(awaited, _native.Job):
             label = self._probe.jobs.get(awaited) or JobLabel(False, ())

@@ -84,7 +84,7 @@ def tars_at_a_url(folder):
         (tars_at_a_url, r"Listing: 00:0(?s:.*)Indexing: 00:0"),
         (folders, r"Listing: 3 files(?s:.*)Listing.*3/3 .*folder"),
         (coco, r"Indexing.*2/2 .*annotations"),
-        (videos, r"Opening.*2/2(?s:.*)Indexing.*/2 .*video"),
+        (videos, r"Indexing.*/2 .*video"),
     ],
 )
 def test_only_a_long_build_on_a_terminal_shows_a_bar(shown, tmp_path, make, bar):

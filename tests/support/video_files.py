@@ -7,7 +7,11 @@ import av
 import numpy as np
 
 from rocal import fn
+from rocal.graph.open_file import OnDisk
 from rocal.loaders.decoders.video.container import ANY_TAGS
+from rocal.loaders.decoders.video.contents import open_contents
+from rocal.loaders.decoders.video.index import stamp_of
+from rocal.loaders.decoders.video.scan import scan
 from support import picture, pipeline
 
 # The shares of red and blue in luma, from BT.709 and BT.2020. All else here is BT.601.
@@ -59,6 +63,12 @@ def write_video(
             sound.sample_rate, sound.pts = 8000, 0
             container.mux([*audio.encode(sound), *audio.encode()])
     return path
+
+
+def index_of(path):
+    file = OnDisk(str(path))
+    with open_contents(file) as contents:
+        return scan(contents, stamp_of(file))
 
 
 def decoded(path):

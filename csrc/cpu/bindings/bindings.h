@@ -137,6 +137,7 @@ void bind_tables(py::module_& module);
 void bind_work(py::module_& module);
 void bind_gpu_decoding(py::module_& module);
 void bind_gpu(py::module_& module);
+void bind_video(py::module_& module);
 void bind_dlpack(py::module_& module);
 
 }  // namespace rocal

@@ -18,5 +18,6 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_tables(module);
   rocal::bind_gpu_decoding(module);
   rocal::bind_gpu(module);
+  rocal::bind_video(module);
   rocal::bind_dlpack(module);
 }

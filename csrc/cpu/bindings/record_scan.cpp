@@ -5,6 +5,7 @@
 #include "cpu/bindings/bindings.h"
 #include "cpu/formats/records/crc32c.h"
 #include "cpu/formats/records/format.h"
+#include "cpu/formats/records/tar.h"
 #include "cpu/io/file_reader.h"
 
 namespace rocal {
@@ -135,6 +136,16 @@ py::dict outline(const RecordFormat& format, std::string_view record, size_t sta
   return fields;
 }
 
+// The field, and its data's offset and size. None unless the bytes start with whole, sound headers.
+py::object first_tar_field(std::string_view bytes) {
+  try {
+    const TarMember member = first_field(bytes_of(bytes));
+    return py::make_tuple(py::bytes(member.name), member.offset, member.size);
+  } catch (const BadSample&) {
+    return py::none();
+  }
+}
+
 }  // namespace
 
 void bind_record_formats(py::module_& module) {
@@ -144,6 +155,7 @@ void bind_record_formats(py::module_& module) {
       .def("scan", scan)
       .def("scan_fetched", scan_fetched)
       .def("outline", outline);
+  module.def("first_tar_field", first_tar_field);
   module.def("checksums", checksums);
   module.attr("TFRECORD") = RecordFormat(kTfRecord);
   module.attr("TAR") = RecordFormat(kTar);

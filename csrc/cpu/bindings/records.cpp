@@ -164,8 +164,9 @@ void bind_records(py::module_& module) {
       .def("copy", &RecordReader::copy)
       .def("values", &RecordReader::values);
   module.def("odd_rows", odd_rows);
-  module.def("crc32c", [](std::string_view data, bool portable) {
-    return (portable ? portable_crc32c : crc32c)(bytes_of(data), 0);
+  module.def("crc32c", [](py::buffer data, bool portable) {
+    const py::buffer_info bytes = data.request();
+    return (portable ? portable_crc32c : crc32c)(Bytes(static_cast<u8*>(bytes.ptr), bytes.size), 0);
   });
 }
 

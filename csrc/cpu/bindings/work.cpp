@@ -61,13 +61,11 @@ class Work {
         });
   }
 
-  void add_convert(u64 frames, Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
-                   Location target) {
+  void add_convert(Table<YuvFrame> table, Table<DecodeSample> samples, int channels,
+                   int element_bytes, Location target) {
     owned_.append(py::make_tuple(table, samples));
-    add(samples.size(), [frames, channels, target, table = table.data(), samples = samples.data()](
-                            int image, u8* scratch) {
-      convert_frame(table[image], reinterpret_cast<const u8*>(frames), samples[image], channels,
-                    resolve(target, scratch));
+    add(samples.size(), [=, table = table.data(), samples = samples.data()](int i, u8* scratch) {
+      convert_frame(table[i], samples[i], channels, element_bytes, resolve(target, scratch));
     });
   }
 
@@ -190,7 +188,8 @@ void bind_work(py::module_& module) {
                        other_branch, target_offset, target_row_bytes, target_plane_bytes,
                        taps_offset, source_size, scaled_size, taps, first, direction, count, margin,
                        target_size);
-  PYBIND11_NUMPY_DTYPE(YuvFrame, offset, size, chroma_shift, matrix);
+  PYBIND11_NUMPY_DTYPE(YuvFrame, address, from_engine, size, chroma_shift, bits, matrix, to_rgb,
+                       transfer, to_bt709, to_channels);
   module.attr("MAX_CONVOLUTION") = kMaxConvolution;
   module.attr("MAX_CHANNELS") = kMaxChannels;
 #define ROCAL_NAME(name) #name,

@@ -5,28 +5,49 @@
 #include "cpu/codecs/place_row.h"
 
 #ifdef __x86_64__
-#define ROCAL_VECTORIZED [[gnu::target_clones("avx2", "default")]]
+#define ROCAL_VECTORIZED(feature) [[gnu::target_clones(feature, "default")]]
 #else
-#define ROCAL_VECTORIZED
+#define ROCAL_VECTORIZED(feature)
 #endif
 
 namespace rocal {
 namespace {
 
-// Gives each of the pixels [begin, end) its chroma sample, at the same index of `pixels`.
-ROCAL_VECTORIZED void stretch(const u8* __restrict samples, int shift, i64 begin, i64 end,
-                              u8* __restrict pixels) {
-  if (shift == 1) {
-    for (i64 i = begin / 2; i < (end + 1) / 2; ++i) pixels[2 * i] = pixels[2 * i + 1] = samples[i];
+// Gives each of the pixels [begin, end) its sample, at the same index of `pixels`.
+template <class Sample, class Pixel, class Convert>
+ROCAL_INLINE void stretch(const u8* plane, int shift, i64 begin, i64 end, Pixel* __restrict pixels,
+                          Convert convert) {
+  const Sample* __restrict const samples = reinterpret_cast<const Sample*>(plane);
+  if (shift == 0) {
+    for (i64 x = begin; x < end; ++x) pixels[x] = convert(samples[x]);
+  } else if (shift == 1) {
+    for (i64 i = begin / 2; i < (end + 1) / 2; ++i) {
+      pixels[2 * i] = pixels[2 * i + 1] = convert(samples[i]);
+    }
   } else {
-    for (i64 x = begin; x < end; ++x) pixels[x] = samples[x >> shift];
+    for (i64 x = begin; x < end; ++x) pixels[x] = convert(samples[x >> shift]);
   }
 }
 
-ROCAL_VECTORIZED void mix_row(YuvFrame frame, YuvRow row, i64 width, int channels,
-                              u8* __restrict pixels) {
+ROCAL_VECTORIZED("avx2")
+void stretch_to_bytes(const u8* plane, int bits, int shift, i64 begin, i64 end, u8* pixels) {
+  if (bits == 8) return stretch<u8>(plane, shift, begin, end, pixels, [](u8 x) { return x; });
+  stretch<u16>(plane, shift, begin, end, pixels, [=](int x) { return rounded_to_byte(x, bits); });
+}
+
+ROCAL_VECTORIZED("avx2")
+void stretch_to_floats(const u8* plane, int bits, int shift, i64 begin, i64 end, float* pixels) {
+  if (bits == 8) return stretch<u8>(plane, shift, begin, end, pixels, [](int x) { return x; });
+  stretch<u16>(plane, shift, begin, end, pixels, [](int x) { return x; });
+}
+
+ROCAL_VECTORIZED("avx2")
+void mix_bytes(const YuvFrame& given, u8* const* planes, i64 width, int channels, int,
+               u8* __restrict pixels) {
+  const YuvFrame frame = given;
+  const u8 *const luma = planes[0], *const first = planes[1], *const second = planes[2];
   const auto mix = [&](int c, i64 x) {
-    return mix_planes(frame.matrix[c], row.luma[x], row.first_chroma[x], row.second_chroma[x]);
+    return mix_planes(frame.matrix[c], luma[x], first[x], second[x]);
   };
   if (channels == 1) {
     for (i64 x = 0; x < width; ++x) pixels[x] = mix(0, x);
@@ -37,24 +58,78 @@ ROCAL_VECTORIZED void mix_row(YuvFrame frame, YuvRow row, i64 width, int channel
   }
 }
 
+// The planes become red, green and blue.
+template <int kTransfer>
+ROCAL_INLINE void to_rgb(const YuvFrame frame, float* __restrict luma, float* __restrict first,
+                         float* __restrict second, i64 width) {
+  for (i64 x = 0; x < width; ++x) {
+    const Rgb color = rgb_of<kTransfer>(frame, luma[x], first[x], second[x]);
+    luma[x] = color.red, first[x] = color.green, second[x] = color.blue;
+  }
+}
+
+template <class Element>
+ROCAL_INLINE void store(const YuvFrame frame, float* const* rgb, i64 width, int channels,
+                        u8* pixels) {
+  auto* __restrict const target = reinterpret_cast<typename Element::Stored*>(pixels);
+  const float *const red = rgb[0], *const green = rgb[1], *const blue = rgb[2];
+  const auto value = [&](int c, i64 x) {
+    const Rgb color = {red[x], green[x], blue[x]};
+    return Element::store(channel_of(frame, c, color, white_of(sizeof(*target))));
+  };
+  if (channels == 1) {
+    for (i64 x = 0; x < width; ++x) target[x] = value(0, x);
+    return;
+  }
+  for (i64 x = 0; x < width; ++x) {
+    target[3 * x] = value(0, x), target[3 * x + 1] = value(1, x), target[3 * x + 2] = value(2, x);
+  }
+}
+
+ROCAL_VECTORIZED("fma")
+void mix_floats(const YuvFrame& frame, float* const* planes, i64 width, int channels,
+                int element_bytes, u8* pixels) {
+  float *const luma = planes[0], *const first = planes[1], *const second = planes[2];
+  if (frame.transfer == kNotToneMapped) to_rgb<kNotToneMapped>(frame, luma, first, second, width);
+  if (frame.transfer == kPq) to_rgb<kPq>(frame, luma, first, second, width);
+  if (frame.transfer == kHlg) to_rgb<kHlg>(frame, luma, first, second, width);
+  if (element_bytes == 1) store<uint8>(frame, planes, width, channels, pixels);
+  if (element_bytes == 2) store<uint16>(frame, planes, width, channels, pixels);
+  if (element_bytes == 4) store<float32>(frame, planes, width, channels, pixels);
+}
+
+// Each row's planes are first stretched to a value of type T for each pixel, and then mixed.
+template <class T, class Stretch, class Mix>
+void convert_rows(const YuvFrame& frame, const DecodeSample& sample, int channels,
+                  int element_bytes, u8* target, Stretch stretch_plane, Mix mix) {
+  const int pixel_bytes = channels * element_bytes;
+  const StoredWindow window = stored_window(sample, frame.size[kY], frame.size[kX], pixel_bytes);
+  const i64 left = window.start[kX], width = window.size[kX], room = left + width + 1;
+  std::vector<T> stretched(3 * room);
+  T* const planes[3] = {&stretched[left], &stretched[room + left], &stretched[2 * room + left]};
+  const bool in_place = window.stride[kX] == pixel_bytes;
+  std::vector<u8> to_turn(in_place ? 0 : width * pixel_bytes);
+  for (int y = 0; y < window.size[kY]; ++y) {
+    const YuvRow row = yuv_row(frame, reinterpret_cast<u8*>(frame.address), window.start[kY] + y);
+    for (int plane = 0; plane < 3; ++plane) {
+      const int shift = plane ? frame.chroma_shift[kX] : 0;
+      stretch_plane(row.planes[plane], frame.bits, shift, left, left + width, planes[plane] - left);
+    }
+    u8* const start = target + window.origin + y * window.stride[kY];
+    mix(frame, planes, width, channels, element_bytes, in_place ? start : to_turn.data());
+    if (!in_place) place_row(to_turn.data(), width, pixel_bytes, start, window.stride[kX]);
+  }
+}
+
 }  // namespace
 
-void convert_frame(const YuvFrame& frame, const u8* frames, const DecodeSample& sample,
-                   int channels, u8* target) {
-  const StoredWindow window = stored_window(sample, frame.size[kY], frame.size[kX], channels);
-  const int left = window.start[kX], width = window.size[kX], shift = frame.chroma_shift[kX];
-  std::vector<u8> first(left + width + 1), second(first.size()), pixels(i64{width} * channels);
-  const u8* stretched = nullptr;
-  for (int y = 0; y < window.size[kY]; ++y) {
-    const YuvRow row = yuv_row(frame, frames, window.start[kY] + y);
-    if (stretched != row.first_chroma) {
-      stretch(row.first_chroma, shift, left, left + width, first.data());
-      stretch(row.second_chroma, shift, left, left + width, second.data());
-      stretched = row.first_chroma;
-    }
-    mix_row(frame, {row.luma + left, &first[left], &second[left]}, width, channels, pixels.data());
-    place_row(pixels.data(), width, channels, target + window.origin + y * window.stride[kY],
-              window.stride[kX]);
+void convert_frame(const YuvFrame& frame, const DecodeSample& sample, int channels,
+                   int element_bytes, u8* target) {
+  if (element_bytes == 1 && frame.transfer == kNotToneMapped) {
+    convert_rows<u8>(frame, sample, channels, 1, target, stretch_to_bytes, mix_bytes);
+  } else {
+    convert_rows<float>(frame, sample, channels, element_bytes, target, stretch_to_floats,
+                        mix_floats);
   }
 }
 

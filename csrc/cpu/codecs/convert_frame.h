@@ -5,7 +5,8 @@
 
 namespace rocal {
 
-void convert_frame(const YuvFrame& frame, const u8* frames, const DecodeSample& sample,
-                   int channels, u8* target);
+// The target is uint8, uint16 or float32, as `element_bytes` says. Software has decoded the frame.
+void convert_frame(const YuvFrame& frame, const DecodeSample& sample, int channels,
+                   int element_bytes, u8* target);
 
 }  // namespace rocal

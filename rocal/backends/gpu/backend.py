@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import cast
 
 from rocal import _native
+from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.gpu.balance import Balance
@@ -65,7 +66,7 @@ class GpuBackend(Backend):
         with gpu.active():
             self._handles = [gpu.driver.create_stream() for _ in range(_STREAMS)]
         self._streams = _native.Streams(gpu.native, self._handles)
-        self._launchers = self._start_threads(_STREAMS, self.threads)
+        self._launchers = self.start_threads(_STREAMS, self.threads)
         self._balance = Balance(self.thread_count)
         self.counters |= {"decoded_on_gpu": 0, "decoded_on_host": 0, "handed_back_by_gpu": 0}
 
@@ -87,6 +88,9 @@ class GpuBackend(Backend):
 
     def free_bytes(self) -> int:
         return self.gpu.driver.free_bytes()
+
+    def open_video_engine(self) -> _native.VideoEngine | None:
+        return _native.open_nvdec(self.gpu.native) if self.device[0] == CUDA else None
 
     def begin(self, batches: int) -> None:
         self.device_memory.reclaim(batches)
@@ -167,7 +171,7 @@ class GpuBackend(Backend):
     def _launch(self, launches: Launches, with_stages: bool = True) -> Work[None]:
         if labels := launches.inputs + launches.stages * with_stages:
             job = launches.job(self._streams, with_stages)
-            yield from self._wait_for(job, JobLabel(False, labels, on_gpu=True), self._launchers)
+            yield from self.wait_for(job, JobLabel(False, labels, on_gpu=True), self._launchers)
             _check(job)
 
     def run_now(self, task: StageTask, device: tuple[int, int]) -> None:

@@ -17,12 +17,13 @@ from rocal.graph.arguments import edge_of
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, declaring, verifying
+from rocal.graph.open_file import OpenFile
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
 from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.listing import is_picture, walk_files
 from rocal.loaders.formats.files.partners import Pattern, find_partners, wished_path
-from rocal.loaders.stores.file_set import FileSet, Locations
+from rocal.loaders.stores.file_set import FileSet, Locate, Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.runtime.watch import watch, watched
@@ -111,7 +112,13 @@ class _PairedFiles(FileField):
         return os.path.join(self._root, self.name(index))
 
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
-        numbers, names, files, rivals = self._pairs
+        return self._pairs.files.read(backend, rows, self._checked(rows))
+
+    def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
+        return self._pairs.files.open(backend, rows, self._checked(rows))
+
+    def _checked(self, rows: Rows) -> Locate:
+        numbers, names, _, rivals = self._pairs
         own = numbers[rows.samples]
         rows.refuse_where(
             own == _SEVERAL,
@@ -123,7 +130,7 @@ class _PairedFiles(FileField):
             lambda row: f"{self._own_name(int(rows.samples[row]))} has no such partner",
             'Add the file, or give the reader missing="skip"',
         )
-        return files.read(backend, rows, lambda samples: Locations(numbers[samples].clip(0)))
+        return lambda samples: Locations(numbers[samples].clip(0))
 
     @cached_property
     def _pairs(self) -> _Pairs:

@@ -13,7 +13,8 @@ from rocal.errors import DataError
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.image import image
-from rocal.loaders.formats.clips import ClipRule, Clips, adjust_sampling
+from rocal.loaders.decoders.video.rule import ClipRule
+from rocal.loaders.formats.clips import ClipNumbering, adjust_sampling
 from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import SequenceEdge, contents
 from rocal.loaders.formats.files.classes import checked_class_names, list_folders
@@ -66,7 +67,7 @@ class SequenceTable(FileTable):
         super().__init__(replace(listing, names=frames))
         self._lengths, self._firsts = np.array(lengths), np.cumsum([0, *lengths[:-1]])
         self._rule, self.sequence_length = rule, rule.length
-        self._clips = Clips(rule.counts(self._lengths))
+        self._clips = ClipNumbering(rule.counts(self._lengths))
         self.labels = self.labels[self._firsts].repeat(self._clips.counts)
 
     def path(self, index: int, frame: int = 0) -> str:
@@ -80,7 +81,7 @@ class SequenceTable(FileTable):
 
     def _positions(self, samples: Array) -> Array:
         streams, ordinals = self._clips.locate(samples)
-        return self._rule.positions(self._lengths[streams], ordinals, np.zeros(len(samples)))
+        return self._rule.positions(self._lengths[streams], ordinals, np.empty(0))
 
     def file_numbers(self, samples: Array) -> Array:
         firsts = self._firsts[self._clips.locate(samples)[0]]

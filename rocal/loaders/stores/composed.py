@@ -1,17 +1,21 @@
 """File sets that are not one store's: files in memory, and files of several sets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.tasks import BadSamples, Files
+from rocal.backends.tasks import Files
 from rocal.backends.waiting import Work
+from rocal.graph.open_file import OpenFile
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.file_set import FileSet, Locate, Locations, WholeFiles
+from rocal.loaders.stores.file_set import FileSet, Locate, Locations, WholeFiles, for_some
+
+T = TypeVar("T")
 
 
 class MemoryFiles(WholeFiles):
@@ -45,36 +49,43 @@ class MixedFiles(WholeFiles):
         self._sets, self._owners, self._numbers = sets, owners, numbers
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
-        owners, parts = self._owners[locate(rows.samples).files], []
-        spans = np.empty((len(owners), 2), np.int64)
-        for owner in np.unique(owners).tolist():
-            places = np.flatnonzero(owners == owner)
-            # A stand-in may be in another set, so nothing is kept from one try to the next.
-            own = Rows(
-                rows.seed,
-                rows.epoch,
-                rows.ids.select(places),
-                partial(self._coming, rows, locate, owner),
-            )
-            own.node = rows.node
-            try:
-                part = yield from self._sets[owner].read(
-                    backend, own, lambda samples: Locations(self._numbers[locate(samples).files])
-                )
-            except BadSamples as bad:
-                raise BadSamples(
-                    {int(places[row]): each for row, each in bad.faults.items()}
-                ) from None
+        parts = yield from self._by_set(
+            rows, locate, lambda files, at, own: files.read(backend, own, at)
+        )
+        spans = np.empty((len(rows), 2), np.int64)
+        for places, part in parts:
             spans[places] = np.c_[
                 part.buffer.address + part.samples["offset"], part.samples["size"]
             ]
-            parts.append(part)
 
         def job_for(files: Files, missing: Array) -> _native.Job:
             owned = files.buffer, parts
             return _native.copy_files(spans, missing, files.arena, files.samples, owned)
 
         return (yield from self._filler.fill(backend, rows, job_for))
+
+    def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
+        parts = yield from self._by_set(
+            rows, locate, lambda files, at, own: files.open(backend, own, at)
+        )
+        by_row = {row: file for part in parts for row, file in zip(*part, strict=True)}
+        return [by_row[row] for row in range(len(rows))]
+
+    def _by_set(
+        self, rows: Rows, locate: Locate, ask: Callable[[FileSet, Locate, Rows], Work[T]]
+    ) -> Work[list[tuple[Array, T]]]:
+        """The rows that are in each set, and what it gives for them."""
+        owners, parts = self._owners[locate(rows.samples).files], []
+
+        def within(samples: Array) -> Locations:
+            return Locations(self._numbers[locate(samples).files])
+
+        for owner in np.unique(owners).tolist():
+            places = np.flatnonzero(owners == owner)
+            work = partial(ask, self._sets[owner], within)
+            coming = partial(self._coming, rows, locate, owner)
+            parts.append((places, (yield from for_some(rows, places, work, coming))))
+        return parts
 
     def _coming(self, rows: Rows, locate: Locate, owner: int) -> Iterator[Array]:
         return (each[self._owners[locate(each).files] == owner] for each in rows.coming())

@@ -15,6 +15,7 @@ from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Work
 from rocal.errors import DataError
+from rocal.graph.open_file import OnDisk, OpenFile
 from rocal.graph.rows import Rows
 from rocal.loaders.stores.file_set import MISSING, File, FileSet, Locate
 from rocal.loaders.stores.names import Names
@@ -88,6 +89,15 @@ class DiskFiles(FileSet):
 
     def file(self, number: int) -> File:
         return File(os.path.join(self._prefix, self._names[number]), 0)
+
+    def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
+        numbers, _, sizes = locate(rows.samples)
+        if sizes is not None:
+            return (yield from super().open(backend, rows, locate))
+        return [OnDisk(self.file(number).path) for number in numbers.tolist()]
+
+    def stretch(self, number: int, offset: int, size: int) -> OpenFile:
+        return OnDisk(self.file(number).path, offset, size)
 
     def native_paths(self, numbers: Array) -> tuple[bytes, Array, Array]:
         """Some files' paths, in the form that native jobs take."""

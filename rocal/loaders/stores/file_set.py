@@ -1,5 +1,6 @@
 """Some files of a store, by number, from which batches are read."""
 
+import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -13,12 +14,14 @@ from rocal import _native, limits
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
-from rocal.backends.tasks import Files
+from rocal.backends.memory import bytes_at
+from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Work
 from rocal.graph.node import verifying
+from rocal.graph.open_file import Elsewhere, OpenFile, Piece, in_memory
 from rocal.graph.rows import Rows
 from rocal.loaders.stores.arena import ArenaFiller
-from rocal.loaders.stores.urls import shown
+from rocal.loaders.stores.urls import identity, shown
 from rocal.runtime.reading import CHUNK_BYTES, reading
 from rocal.runtime.watch import in_threads, watch_each
 
@@ -26,6 +29,7 @@ T = TypeVar("T")
 
 MISSING = -1  # As a file's size.
 SCAN_THREADS = 8
+LONG_BYTES = 16 << 20  # Of a file whose pieces are read as they are, and no more of it.
 _NOT_FETCHED = -2  # In `Fetched.ranges`. No file, offset or size has this value.
 
 
@@ -81,8 +85,6 @@ def cache_key(*parts: object) -> str:
 class FileSet:
     """Reads through a store's plain `read`, on other threads. Subclasses have faster ways."""
 
-    has_ranges = True  # Whether it can read a part of a file.
-
     def __init__(self, files: Sequence[File], read: Callable[[File, int, int], bytes]) -> None:
         self._files, self._read = files, read
         self._node = verifying()
@@ -97,6 +99,35 @@ class FileSet:
             return _native.copy_files(fetched.spans, missing, files.arena, files.samples, owned)
 
         return (yield from self._filler.fill(backend, rows, job_for))
+
+    def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
+        """A batch's files, of which it reads nothing unless it must. Raises BadSamples."""
+        yield from ()
+        ranges = self._ranges(locate(rows.samples))
+        rows.refuse_where(ranges[:, 2] == MISSING, _why_not_fetched(MISSING))
+        return [self.stretch(*each) for each in ranges.tolist()]
+
+    def stretch(self, number: int, offset: int, size: int) -> OpenFile:
+        """A range of one of the files, as a file of its own."""
+
+        def read(backend: Backend, rows: Rows, ranges: Array) -> Work[list[Piece]]:
+            within = np.c_[np.full(len(ranges), number), offset + ranges[:, 0], ranges[:, 1]]
+            brought = yield from self.bring(backend, rows, within, sparingly=size > LONG_BYTES)
+            for cause in brought.failures.values():
+                raise OSError(errno.EIO, cause)
+            places = zip(brought.addresses.tolist(), ranges.tolist(), strict=True)
+            return [Piece(at, bytes_at(address, n), brought.buffers) for address, (at, n) in places]
+
+        file = self.file(number)
+        key = cache_key(identity(file.path), *file[1:], offset, size)
+        return Elsewhere(shown(file.path), size, key, bool(file.version), read)
+
+    def bring(
+        self, backend: Backend, rows: Rows, ranges: Array, *, sparingly: bool = False
+    ) -> Work[Brought]:
+        """Any ranges, as files, offsets and sizes. `sparingly` is for small parts of long files: no
+        more is fetched than they hold, even if a cache has room."""
+        return self._bring(backend, rows, ranges, None)
 
     def fetch(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Fetched]:
         """Brings the bytes of those rows that no earlier try at the batch has brought."""
@@ -154,7 +185,7 @@ class FileSet:
         self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
     ) -> Work[Brought]:
         """`coming` has the ranges of the batches that follow, on the first try at a batch."""
-        results = yield from in_threads(self._read_range, ranges.tolist(), threads=1)
+        results = yield from in_threads(self._read_range, ranges.tolist(), threads=1, brief=True)
         ends = np.cumsum(ranges[:, 2]).tolist()
         memory, failures = backend.host_memory.take(max([1, *ends])), {}
         for place, (end, result) in enumerate(zip(ends, results, strict=True)):
@@ -185,11 +216,29 @@ class FileSet:
 class WholeFiles(FileSet):
     """A set whose files are read only whole and in batches, by its subclass's `read`."""
 
-    has_ranges = False
-
     def __init__(self, sizes: Array) -> None:
         super().__init__((), lambda file, offset, size: b"")
         self.sizes = sizes
+
+    def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
+        files = yield from self.read(backend, rows, locate)
+        return [in_memory(files[row]) for row in range(len(rows))]
+
+
+def for_some(
+    rows: Rows,
+    places: Array,
+    work: Callable[[Rows], Work[T]],
+    coming: Callable[[], Iterable[Array]] = tuple,
+) -> Work[T]:
+    """Does some work for only those rows. A stand-in need not be among them, so nothing is kept
+    from one try at the batch to the next."""
+    own = Rows(rows.seed, rows.epoch, rows.ids.select(places), coming)
+    own.node = rows.node
+    try:
+        return (yield from work(own))
+    except BadSamples as bad:
+        raise BadSamples({int(places[row]): each for row, each in bad.faults.items()}) from None
 
 
 def fetchable(ranges: Array) -> Array:

@@ -1,6 +1,8 @@
 """Files that lie inside archives. Native threads unpack them, and verify their checksums."""
 
 import os
+import struct
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,14 +12,27 @@ from rocal import _native
 from rocal._cache import FileVersion, file_version, if_possible
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
+from rocal.backends.memory import bytes_at
 from rocal.backends.tasks import BadSamples, Files
 from rocal.backends.waiting import Work
 from rocal.errors import DataError
+from rocal.graph.open_file import OpenFile
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.file_set import FileSet, Locate, Locations, WholeFiles
+from rocal.loaders.stores.disk import DiskFiles
+from rocal.loaders.stores.file_set import (
+    LONG_BYTES,
+    FileSet,
+    Locate,
+    Locations,
+    WholeFiles,
+    for_some,
+)
+from rocal.loaders.stores.names import Names
 from rocal.runtime.reading import reading
 from rocal.runtime.watch import watch
 
+# The header before a zip file's member: its start, and the lengths of a name and of extra fields.
+_HEADER, _MAGIC = struct.Struct("<4s22xHH"), b"PK\3\4"
 _MOST_READS = 10  # Of one batch, while its archives change or are damaged.
 
 
@@ -46,13 +61,55 @@ class Archive:
         )
 
 
-class LocalMembers(WholeFiles):
+class _Members(WholeFiles):
+    """A member is read whole, so that its checksum is verified. But a long one that a zip file
+    holds uncompressed may be read in pieces."""
+
+    def __init__(self, stored: FileSet, members: Array) -> None:
+        """`stored` has the archives, and `members` is a table of _native.MEMBER."""
+        super().__init__(members["size"])
+        self._stored, self._members = stored, members
+
+    def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
+        members = self._members[locate(rows.samples).files]
+        is_long = (members["method"] == zipfile.ZIP_STORED) & (members["size"] > LONG_BYTES)
+        files: dict[int, OpenFile] = {}
+        if len(long := np.flatnonzero(is_long)):
+            files |= yield from self._stretches(backend, rows, long, members[long])
+        if len(short := np.flatnonzero(~is_long)):
+            whole = yield from for_some(
+                rows, short, lambda own: WholeFiles.open(self, backend, own, locate)
+            )
+            files |= zip(short.tolist(), whole, strict=True)
+        return [files[row] for row in range(len(rows))]
+
+    def _stretches(
+        self, backend: Backend, rows: Rows, places: Array, members: Array
+    ) -> Work[dict[int, OpenFile]]:
+        """By row. A member's data follows a header, whose length only that header tells."""
+        starts = np.c_[members["archive"], members["offset"], np.full(len(members), _HEADER.size)]
+        brought = yield from self._stored.bring(backend, rows, starts, sparingly=True)
+        causes = {int(places[place]): cause for place, cause in brought.failures.items()}
+        files = {}
+        for row, member, address in zip(places.tolist(), members, brought.addresses, strict=True):
+            magic, *lengths = _HEADER.unpack(bytes_at(int(address), _HEADER.size).tobytes())
+            start, size = _HEADER.size + sum(lengths), int(member["size"])
+            if magic != _MAGIC or start + size > member["span"]:
+                causes.setdefault(row, "its zip file is damaged there")
+            files[row] = self._stored.stretch(
+                member["archive"], int(member["offset"] + start), size
+            )
+        if causes:
+            rows.refuse(causes)
+        return files
+
+
+class LocalMembers(_Members):
     """Members of archives on a disk."""
 
     def __init__(self, archives: Sequence[Archive], members: Array) -> None:
-        """`members` is a table of _native.MEMBER."""
-        super().__init__(members["size"])
-        self._archives, self._members = archives, members
+        super().__init__(DiskFiles("", Names.of(each.path for each in archives)), members)
+        self._archives = archives
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
         members = self._members[locate(rows.samples).files]
@@ -86,19 +143,15 @@ class LocalMembers(WholeFiles):
         return _native.OpenFiles([archive.for_native() for archive in self._archives])
 
 
-class FetchedMembers(WholeFiles):
+class FetchedMembers(_Members):
     """Members of archives in another store, which fetches their stored bytes."""
-
-    def __init__(self, archives: FileSet, members: Array) -> None:
-        super().__init__(members["size"])
-        self._archives, self._members = archives, members
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
         def stored(samples: Array) -> Locations:
             own = self._members[locate(samples).files]
             return Locations(own["archive"], own["offset"], np.maximum(own["span"], 0))
 
-        fetched = yield from self._archives.fetch(backend, rows, stored)
+        fetched = yield from self._stored.fetch(backend, rows, stored)
         members = self._members[locate(rows.samples).files]
 
         def job_for(files: Files, missing: Array) -> _native.Job:

@@ -41,9 +41,9 @@ def transpose(
     kept, and converted as by `cast` if there is an `output_dtype`.
 
     Images can swap height and width, which annotations follow as they do a mirror, and can have
-    their channels first or last. A sequence's frames stay first. The result's layout follows from
-    `perm`, and an `output_layout` must agree with it. For other arrays `output_layout` names the
-    result's axes and moves nothing.
+    their channels first or last. A sequence's frames stay before its height and width. The
+    result's layout follows from `perm`, and an `output_layout` must agree with it. For other arrays
+    `output_layout` names the result's axes and moves nothing.
     """
     images, order = are_images(data), axis_list("perm", perm)
     info = edge_of("images" if images else "numbers", data).info
@@ -67,7 +67,7 @@ def _of_images(images: Edge, order: list[int], dtype: DType, said: object) -> Tr
     if (layout := axes.replace("WH", "HW")) not in list(Layout):
         raise ArgumentError(
             f"perm would turn {info.layout} into {axes}. Images keep their height and width "
-            "together, and any frames first"
+            "together, after any frames"
         )
     if said is not None and parse_layout(said, "output_layout", info) != layout:
         raise ArgumentError(f"perm gives {layout} images, and output_layout is {said}")

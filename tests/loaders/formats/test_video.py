@@ -7,13 +7,20 @@ import av
 import numpy as np
 import pytest
 from support import pipeline, samples
-from support.recipes import python
-from support.video_files import decoded, error, frames_of, read, reading, reference, rgb, upright
+from support.video_files import (
+    decoded,
+    error,
+    frames_of,
+    index_of,
+    read,
+    reading,
+    reference,
+    rgb,
+    upright,
+)
 from support.video_files import write_video as write
 
 from rocal import fn
-from rocal._cache import cache_folder
-from rocal.loaders.decoders.video.index import FOLDER, stored_index
 
 ROUNDING = 1  # Fixed point against floating point.
 DEEP = 2  # Deeper planes are first rounded to 8 bits: half a level, times gains of 1.2 and 2.1.
@@ -61,8 +68,8 @@ STREAMS = {
 
 def check_every_start(path, expected, length=2, batch_size=1, tolerance=ROUNDING):
     """Small shuffled batches share next to nothing, so each decode starts at its own key frame."""
-    starts = []
-    with contextlib.closing(reading(path, length, batch_size, random_shuffle=True)) as pipe:
+    starts, options = [], {"random_shuffle": True, "tone_map": False}
+    with contextlib.closing(reading(path, length, batch_size, **options)) as pipe:
         for batch in pipe:
             for clip, numbers in zip(batch[0], batch[1], strict=True):
                 starts.append(start := int(numbers[0]))
@@ -71,7 +78,7 @@ def check_every_start(path, expected, length=2, batch_size=1, tolerance=ROUNDING
 
 
 def access(path):
-    return stored_index(cache_folder() / FOLDER, str(path)).access
+    return index_of(path).access
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -81,7 +88,7 @@ def test_real_videos_from_every_start(data, name):
 
 
 def test_real_videos_have_the_colours_that_swscale_gives(data):
-    for clip, _, _, _, name in read(data("video"), sampling="uniform"):
+    for clip, _, _, _, name in read(data("video"), sampling="uniform", tone_map=False):
         assert error(clip[0], middle_frame_by_swscale(data("video") / name)) <= SWSCALE, name
 
 
@@ -239,29 +246,3 @@ def test_a_change_of_size_within_a_video_keeps_the_first_size(tmp_path):
     parts = [write(tmp_path / f"{n}.h264", 6, (32 * n, 48 * n)) for n in (1, 2)]
     (path := tmp_path / "both.h264").write_bytes(b"".join(p.read_bytes() for p in parts))
     check_every_start(path, np.array([rgb(frame.reformat(48, 32)) for frame in decoded(path)]))
-
-
-@pytest.mark.parametrize("name", ["open-gop.mp4", "pyramid.mkv"])
-def test_hardware_decoding_gives_the_same_frames(tmp_path, gpu, name):
-    """Without NVDEC, this is the fall back to software."""
-    path = write(tmp_path / name, 40, **STREAMS[name][0] | {"size": (128, 160)})
-
-    def clips(**options):
-        reader = {"file_root": path, "stride": 3, "random_shuffle": True, **options}
-        return samples(pipeline(lambda: fn.readers.video(2, **reader), 4, gpu, num_threads=1))
-
-    np.testing.assert_array_equal(clips(decoder_mode="hardware"), clips(decoder_mode="software"))
-
-
-def test_hardware_decoding_really_uses_the_gpu(tmp_path, real_gpu):
-    """In a process of its own, as a worker is. The second decode reuses the first's decoder."""
-    code = """
-        import sys
-        from rocal.loaders.decoders.video.decode import decode_frames
-        from rocal.loaders.decoders.video.scan import scan
-        for _ in range(2):
-            for number, frame in decode_frames(sys.argv[1], scan(sys.argv[1]), [7, 9], gpu=0):
-                print(number, frame.format.name)
-    """
-    printed = python(code, write(tmp_path / "a.mp4", size=(128, 160)))
-    assert printed.split() == ["7", "nv12", "9", "nv12"] * 2

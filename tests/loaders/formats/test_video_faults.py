@@ -22,15 +22,32 @@ import av
 import numpy as np
 import pytest
 from support import ROOT, assert_same
-from support.video_files import error, frames_of, read, reading, reference, rows, write_video
+from support.video_files import (
+    error,
+    frames_of,
+    index_of,
+    read,
+    reading,
+    reference,
+    rows,
+    write_video,
+)
 
 from rocal import DataError, ReadTimeoutError, RocalError
 from rocal._cache import read_entry, write_entry
+from rocal.graph.open_file import OnDisk
 from rocal.loaders.decoders.video import worker
 from rocal.loaders.decoders.video import workers as pool
 from rocal.loaders.decoders.video.index import FOLDER, VideoIndex, index_path
-from rocal.loaders.decoders.video.workers import OUT_OF_DESCRIPTORS, OUT_OF_MEMORY, READY
-from rocal.runtime.processes import SharedMemory
+from rocal.loaders.decoders.video.messages import (
+    OUT_OF_DESCRIPTORS,
+    OUT_OF_MEMORY,
+    READY,
+    Decoding,
+    Indexing,
+    Job,
+)
+from rocal.runtime.processes import SharedMemory, new_message
 
 TESTS = ROOT / "tests"
 
@@ -45,6 +62,15 @@ def cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def video(tmp_path):
     return write_video(tmp_path / "good.mp4")
+
+
+def answer(video, task, *memory, pulse=lambda: None):
+    """What a worker would say is wrong."""
+    with new_message(Job(OnDisk(str(video)), task)) as message:
+        reply, index = worker.answer([message.fileno(), *memory], pulse)
+    if index:
+        index.close()
+    return reply.problem
 
 
 def halve(path):
@@ -139,11 +165,11 @@ def test_mutated_videos_are_read_or_skipped_with_a_cause(tmp_path):
     ],
 )
 def test_any_failure_in_a_worker_gives_its_cause(monkeypatch, video, failure, cause):
-    def fail(path, progress):
+    def fail(*arguments):
         raise failure
 
     monkeypatch.setattr(worker, "scan", fail)
-    assert cause in worker.answer({"folder": "", "path": str(video)}, [], lambda: None)
+    assert cause in answer(video, Indexing(None))
 
 
 def test_the_index_is_cached_and_renewed(tmp_path, video, cache):
@@ -176,10 +202,10 @@ def test_a_cache_that_cannot_be_written_to(video, monkeypatch):
 def test_a_cache_that_fills_up(tmp_path, video, cache):
     """It takes one video's index and not the other's."""
     other = write_video(tmp_path / "other.mp4", seed=1)
-    index_path(cache, str(other)).mkdir(parents=True)
+    index_path(cache, OnDisk(str(other))).mkdir(parents=True)
     expected = np.concatenate([reference(video), reference(other)])
     assert error(frames_of(tmp_path), expected) <= 1  # Fixed-point rounding.
-    assert index_path(cache, str(video)).is_file()
+    assert index_path(cache, OnDisk(str(video))).is_file()
 
 
 @pytest.mark.parametrize("at_build", [False, True])
@@ -250,7 +276,7 @@ def test_a_video_whose_contents_stay_may_be_touched_or_copied_over(video):
 def test_a_video_that_changes_in_the_middle_of_a_request(
     monkeypatch, video, cache, change, problem
 ):
-    request = {"folder": str(cache), "path": str(video), "digest": worker.scan(str(video)).digest}
+    task = Decoding(index_of(video), {0: 0})
     changes = [rebuild_in_place if change == "rebuild" else lambda path: path.chmod(0o600)]
 
     def change_and_decode(*arguments, original=worker.decode_frames):
@@ -260,9 +286,8 @@ def test_a_video_that_changes_in_the_middle_of_a_request(
 
     monkeypatch.setattr(worker, "decode_frames", change_and_decode)
     with video.with_name("frame").open("wb") as memory:
-        request |= {"frames": [0], "offsets": [0], "gpu": None}
-        answer = worker.answer(request, [memory.fileno()], lambda: None)
-    assert problem in answer if problem else answer == ""
+        found = answer(video, task, memory.fileno())
+    assert problem in found if problem else found == ""
 
 
 def test_the_index_is_as_private_as_its_video(video, cache):
@@ -276,15 +301,15 @@ def test_a_version_1_entry_is_not_trusted(video, cache):
     rebuild_in_place(video)
     old = replace(old, stamp=[video.stat().st_size, video.stat().st_mtime_ns])
     for folder in (cache.with_name("video-index-v1"), cache):
-        write_entry(index_path(folder, str(video)), old.to_bytes())
+        write_entry(index_path(folder, OnDisk(str(video))), old.to_bytes())
     assert error(frames_of(video), reference(video)) <= 1  # Fixed-point rounding.
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 3])
 def test_every_version_of_the_index_is_still_read(version):
     """They are of `write_video` with its defaults."""
     index = VideoIndex.from_bytes(read_entry(TESTS / f"fixtures/video-index-v{version}.bin"))
-    assert (index.track, len(index.stamp)) == (0, 2 * version)
+    assert (index.track, len(index.stamp)) == (0, 2 if version == 1 else 4)
     assert (index.codec, index.access, index.size) == ("h264", "direct", [32, 48])
     assert index.frames["key"].tolist() == [0] * 6 + [6] * 6
     assert index.frames["packet"].tolist() == [0, 2, 3, 1, 5, 4, 6, 8, 9, 7, 11, 10]
@@ -402,8 +427,7 @@ def test_shared_memory_outlives_a_buffer_in_a_cycle():
 def test_a_scan_tells_of_its_progress(video):
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with ours, theirs:
-        request = {"folder": str(video.parent / "indexes"), "path": str(video)}
-        assert worker.answer(request, [], worker._Pulse(theirs)) == ""
+        assert answer(video, Indexing(None), pulse=worker._Pulse(theirs)) == ""
         assert ours.recv(100, socket.MSG_DONTWAIT) == READY
 
 

@@ -13,7 +13,7 @@ from support.video_files import decoded, error, frames_of, read, reference, writ
 from test_video import ROUNDING, SWSCALE, check_every_start
 
 from rocal import DataError, GraphError, fn
-from rocal.loaders.formats.video.timeline import timeline
+from rocal.loaders.decoders.video.timeline import timeline
 
 
 def write_tracks(path, tracks):

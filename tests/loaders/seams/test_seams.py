@@ -17,6 +17,7 @@ from rocal.graph.actions import Compute, Read
 from rocal.graph.declare import op
 from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.node import part
+from rocal.graph.open_file import OnDisk
 from rocal.types import DType
 
 COUNT, BAD = 10, 4
@@ -125,15 +126,20 @@ def test_five_channels_go_through_ops(tmp_path, backend):
 def byte_at(files, places):
     """Reads one byte of each file, from a place that another edge works out."""
 
-    def read(backend, rows):
-        starts = rows[places].astype(np.int64)
-        return files.node.action.read_ranges(backend, rows, starts, np.ones_like(starts))
+    open_files = files.node.opener()
 
-    parts = part(Read(TensorInfo.opaque(Kind.RECORDS), read))
-    return Compute(
-        TensorInfo.numbers(DType.UINT8),
-        lambda rows: np.concatenate([rows[parts][row] for row in range(len(rows))]),
-    )
+    def read(backend, rows):
+        found = []
+        for file, place in zip((yield from open_files(backend, rows)), rows[places], strict=True):
+            if isinstance(file, OnDisk):
+                found.append(Path(file.path).read_bytes()[file.offset + place])
+            else:
+                [piece] = yield from file.read(backend, rows, np.array([[place, 1]], np.int64))
+                found.append(piece.data[0])
+        return np.array(found, np.uint8)
+
+    found = part(Read(TensorInfo.opaque(Kind.RECORDS), read))
+    return Compute(TensorInfo.numbers(DType.UINT8), lambda rows: rows[found])
 
 
 @pytest.mark.parametrize("store", ["disk", "dict"])
@@ -142,18 +148,16 @@ def test_a_decoder_may_wait_for_computed_edges_and_read_only_a_part(tmp_path, fo
     files = DECODERS["image"][1]
     read = reader_of(format, store, files, tmp_path)
 
-    def graph(last=600):
-        places = fn.cast(fn.random.uniform(range=(last - 600, last)), "int32")
+    def graph():
+        places = fn.cast(fn.random.uniform(range=(0, 600)), "int32")
         return byte_at(read()[0], places), places
 
     len(pipe := pipeline(graph, prefetch_queue_depth=1))
     DictStore.bytes_read = 0
     found, places = outputs(pipe)
     assert found == [file[place] for file, place in zip(files, places, strict=True)]
-    if (store, format) != ("dict", "tar"):  # A record is read whole, to find its fields.
+    if (store, format) != ("dict", "tar"):  # A small record is read whole, for its headers.
         assert DictStore.bytes_read < 4 * COUNT
-    with pytest.raises(DataError, match=r"'decoders\.byte' .* it has no 1 bytes at"):
-        list(pipeline(lambda: graph(10**6)))
 
 
 @pytest.mark.parametrize("name", ["memory_store", "pack_format", "bands_decoder"])

@@ -229,10 +229,6 @@ def test_over_http(tmp_path, web):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda: fn.readers.video(file_root="a.zip", sequence_length=1),
-        lambda: fn.readers.video(file_root="a.zip/a/1.mp4", sequence_length=1),
-        lambda: fn.readers.video(file_list="a.zip/list.txt", sequence_length=1),
-        lambda: fn.readers.video(file_list="list.txt", sequence_length=1),
         lambda: fn.readers.sequence_reader(file_root="a.zip", sequence_length=1),
         lambda: fn.readers.numpy("a.zip/a"),
         lambda: fn.readers.numpy(files=["a.zip/a/1.npy"]),

@@ -30,4 +30,8 @@ bool is_tar_padding(i64 zeros, i64 archive_bytes, i64 file_bytes, bool last);
 // The member whose headers start at an offset. Throws BadSample.
 TarMember read_tar_member(ByteSource& archive, i64 offset);
 
+// The same for the member that some bytes start with, whose data they need not hold. Its name is
+// that of its field in a WebDataset sample, or empty if it is no plain file of one.
+TarMember first_field(Bytes bytes);
+
 }  // namespace rocal

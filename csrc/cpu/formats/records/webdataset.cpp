@@ -175,6 +175,14 @@ ValueKind values(Bytes member, ValueKind wanted, Values& values) {
 
 }  // namespace
 
+TarMember first_field(Bytes bytes) {
+  InMemory archive(bytes);
+  TarMember member = read_tar_member(archive, 0);
+  const auto name = sample_name(member);
+  member.name = name && member.type == TarMember::kFile ? name->field : "";
+  return member;
+}
+
 const RecordFormat kTar = {has_tar_header, scan, fields, values};
 
 }  // namespace rocal

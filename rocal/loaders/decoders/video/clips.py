@@ -1,158 +1,167 @@
-"""Decodes a batch's clips into YUV planes, once it is known which frames each sample takes."""
+"""Decodes a batch's clips into YUV planes, once it is known which frames each sample takes.
 
-from collections.abc import Callable
-from pathlib import Path
+A frame is decoded once, however many clips hold it. That goes for neighbouring batches too. If they
+work their way through one video, as sliding clips do, the frames ahead of them are decoded early.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rocal import _native
-from rocal._dlpack import CUDA
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
-from rocal.backends.memory import Buffer
-from rocal.backends.tasks import BadSamples, Fault, Frames, frame_bytes
+from rocal.backends.tasks import BadSamples, Fault, Frames
 from rocal.backends.waiting import Work
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.video.colors import color_matrix
-from rocal.loaders.decoders.video.index import VideoIndex
-from rocal.loaders.decoders.video.workers import (
-    FRAMES_PER_REQUEST,
-    Request,
-    Workers,
-    check_shortages,
-)
-from rocal.types import Color, DecoderMode
+from rocal.loaders.decoders.video.colors import Pixels, describe_frames
+from rocal.loaders.decoders.video.library import Video
+from rocal.loaders.decoders.video.runs import Dispatcher, Planes, Run, Wish
+from rocal.runtime.shared_work import wait_for_all
+from rocal.types import DecoderMode
 
-# Small frames decode faster on the host's cores than they come back from NVDEC.
-_HARDWARE_FROM_PIXELS = {
-    DecoderMode.AUTO: 1280 * 720,
-    DecoderMode.HARDWARE: 0,
-    DecoderMode.SOFTWARE: np.inf,
-}
+_REMEMBERED_BATCHES = 2
+_BYTES_AHEAD = 256 << 20  # For all the videos of a batch.
 
-_Offsets = dict[tuple[str, int], int]  # Where each frame goes, by its video's path and its number.
+Stretch = tuple[Hashable, int]  # A video's key, and a key frame: the frames that it starts.
+Runs = dict[Stretch, list[Run]]
 
 
-class WantedFrames(NamedTuple):
+@dataclass(frozen=True)
+class Clips:
     """For each sample of a batch: its video, and which of that video's frames it takes."""
 
-    paths: list[str]
-    indexes: list[VideoIndex]
+    videos: list[Video]
     numbers: Array  # [samples, frames].
+    padded: Array  # In the same shape: where a frame stands in for one past an end of the video.
 
 
-class _Decoded(NamedTuple):
-    """The frames of one try at a batch, which a try with some stand-ins does not decode again."""
+class _Batch(NamedTuple):
+    """What a batch has wanted, and the runs that serve it."""
 
-    buffer: Buffer
-    offsets: _Offsets
-    indexes: dict[str, VideoIndex]
-
-
-def _copy_known(backend: Backend, earlier: _Decoded, now: _Decoded) -> Work[_Offsets]:
-    """Returns the frames that are left to decode."""
-    left, copies = _Offsets(), []
-    for frame, offset in now.offsets.items():
-        index = now.indexes[frame[0]]
-        if frame in earlier.offsets and earlier.indexes[frame[0]].digest == index.digest:
-            source = earlier.buffer.address + earlier.offsets[frame]
-            copies.append((now.buffer.address + offset, source, _frame_bytes(index)))
-        else:
-            left[frame] = offset
-    if copies:
-        targets, sources, sizes = np.array(copies).T.copy()
-        owned = earlier.buffer, now.buffer
-        yield from backend.run_job(_native.copy_bytes(targets, sources, sizes, owned), [])
-    return left
+    epoch: int
+    wishes: dict[Stretch, Wish]
+    runs: Runs
 
 
-def _frame_bytes(index: VideoIndex) -> int:
-    return int(frame_bytes(np.array(index.size), np.array(index.chroma_shift)))
+class _Recent(deque[_Batch]):
+    """The latest batches that one decoder has planned on one back end."""
+
+    def close(self) -> None:
+        self.clear()
 
 
-def workers_of(backend: Backend) -> Workers:
-    return backend.service(Workers, lambda: Workers(backend.thread_count))
+class ClipDecoder:
+    """Finds or starts the runs that a batch needs, and waits for them."""
 
+    def __init__(self, pixels: Pixels, mode: DecoderMode) -> None:
+        self._pixels, self._mode = pixels, mode
 
-class ClipDecoder(NamedTuple):
-    """Has worker processes decode frames. Each is decoded once, however many clips hold it."""
-
-    index_folder: Callable[[str], Path]  # Of the video at a path.
-    color: Color
-    mode: DecoderMode
-
-    def decode(self, backend: Backend, rows: Rows, wanted: WantedFrames) -> Work[Frames]:
-        workers, node = workers_of(backend), str(rows.node)
-        table, offsets, nbytes = self._lay_out(wanted)
-        buffer = workers.memory.take(nbytes)
-        indexes, key = dict(zip(wanted.paths, wanted.indexes, strict=True)), (rows.node, "frames")
-        left = offsets
-        if earlier := rows.kept.pop(key, None):
-            left = yield from _copy_known(backend, earlier, _Decoded(buffer, offsets, indexes))
-        requests = self._requests(backend, wanted, left, buffer)
-        backend.counters["video_frames"] += len(left)
-        try:
-            yield workers.submit(requests)
-        finally:
-            for request in requests:
-                request.wanted = False
-        check_shortages(requests)
-        failed = {
-            (r.body["path"], n): r.problem for r in requests if r.problem for n in r.body["frames"]
+    def decode(self, backend: Backend, rows: Rows, clips: Clips) -> Work[Frames]:
+        stretches = [
+            [(video.key, key) for key in video.frame_index.frames["key"][numbers].tolist()]
+            for video, numbers in zip(clips.videos, clips.numbers, strict=True)
+        ]
+        wishes = self._wishes(clips, stretches)
+        runs = self._share_or_start(backend, rows, wishes)
+        yield from wait_for_all([run for own in runs.values() for run in own])
+        # Damage that another batch's frames have met must not decide whether this one's are bad.
+        unclear = {
+            stretch: wishes[stretch]
+            for stretch, own in runs.items()
+            if any(run.problem and run.numbers != {*wishes[stretch].numbers} for run in own)
         }
-        sound = (
-            {frame: at for frame, at in offsets.items() if frame not in failed}
-            if failed
-            else offsets
-        )
-        rows.kept[key] = _Decoded(buffer, sound, indexes)
+        again = self._start(backend, rows, unclear)
+        yield from wait_for_all(again.values())
+        runs |= {stretch: [run] for stretch, run in again.items()}
+        problems = {s: run.problem for s, own in runs.items() for run in own if run.problem}
         if bad := {
-            row: Fault(node, problem)
-            for row, path in enumerate(wanted.paths if failed else [])
-            for number in wanted.numbers[row].tolist()
-            if (problem := failed.get((path, number)))
+            row: Fault(str(rows.node), problems[stretch])
+            for row, own in enumerate(stretches if problems else [])
+            for stretch in own
+            if stretch in problems
         }:
             raise BadSamples(bad)
-        orientations = np.repeat([index.orientation for index in wanted.indexes], table.shape[1])
-        return Frames(buffer, table.reshape(-1), orientations)
+        return self._frames(clips, stretches, runs)
 
-    def _lay_out(self, wanted: WantedFrames) -> tuple[Array, _Offsets, int]:
-        table, offsets, end = np.empty(wanted.numbers.shape, _native.YUV_FRAME), _Offsets(), 0
-        for clip, path, index, numbers in zip(table, *wanted, strict=True):
-            clip["size"], clip["chroma_shift"] = index.size, index.chroma_shift
-            clip["matrix"] = color_matrix(index.color_space, index.full_range, self.color)
-            nbytes = _frame_bytes(index)
-            for number in numbers.tolist():
-                if offsets.setdefault((path, number), end) == end:
-                    end += nbytes
-            clip["offset"] = [offsets[path, number] for number in numbers.tolist()]
-        return table, offsets, end
+    def _wishes(self, clips: Clips, stretches: list[list[Stretch]]) -> dict[Stretch, Wish]:
+        numbers, videos = defaultdict[Stretch, set[int]](set), dict[Stretch, Video]()
+        for video, own, row in zip(clips.videos, stretches, clips.numbers.tolist(), strict=True):
+            for stretch, number in zip(own, row, strict=True):
+                numbers[stretch].add(number)
+                videos[stretch] = video
+        return {
+            stretch: Wish(v, sorted(numbers[stretch]), self._pixels.are_precise(v.frame_index))
+            for stretch, v in videos.items()
+        }
 
-    def _requests(
-        self, backend: Backend, wanted: WantedFrames, offsets: _Offsets, buffer: Buffer
-    ) -> list[Request]:
-        """One for each key frame that decoding has to start at."""
-        indexes = dict(zip(wanted.paths, wanted.indexes, strict=True))
-        groups: dict[tuple[str, int], list[int]] = {}
-        for path, number in offsets:
-            groups.setdefault((path, int(indexes[path].frames["key"][number])), []).append(number)
-        kind, device_id = backend.device
-        least = _HARDWARE_FROM_PIXELS[self.mode] if kind == CUDA else np.inf
-        requests = []
-        for (path, key), group in groups.items():
-            index = indexes[path]
-            pixels = index.size[0] * index.size[1]
-            for first in range(0, len(group), FRAMES_PER_REQUEST):
-                numbers = group[first : first + FRAMES_PER_REQUEST]
-                body = {
-                    "folder": str(self.index_folder(path)),
-                    "path": path,
-                    "digest": index.digest,
-                    "frames": numbers,
-                    "offsets": [offsets[path, number] for number in numbers],
-                    "gpu": device_id if pixels >= least else None,
-                }
-                packets = int(index.frames["packet"][numbers].max()) - key + 1
-                requests.append(Request(body, buffer, packets * pixels))
-        return requests
+    def _share_or_start(self, backend: Backend, rows: Rows, wishes: dict[Stretch, Wish]) -> Runs:
+        recent = backend.service(self, lambda: _Recent(maxlen=_REMEMBERED_BATCHES))
+        earlier = [batch for batch in recent if batch.epoch == rows.epoch]
+        first_try = rows.kept.get(key := (rows.node, "frames"))
+        runs, lacking = Runs(), {}
+        for stretch, wish in wishes.items():
+            left, runs[stretch] = set(wish.numbers), []
+            for batch in filter(None, [first_try, *earlier]):
+                for run in batch.runs.get(stretch, ()):
+                    if run.can_serve and not left.isdisjoint(run.numbers):
+                        left -= run.numbers
+                        runs[stretch].append(run)
+            if left:
+                lacking[stretch] = wish._replace(numbers=sorted(left))
+        if earlier:
+            lacking |= _with_frames_ahead(lacking, wishes, earlier[-1].wishes)
+        for stretch, run in self._start(backend, rows, lacking).items():
+            runs[stretch].append(run)
+        recent.append(batch := _Batch(rows.epoch, wishes, runs))
+        rows.kept[key] = batch
+        return runs
+
+    def _start(
+        self, backend: Backend, rows: Rows, wishes: dict[Stretch, Wish]
+    ) -> dict[Stretch, Run]:
+        dispatcher = backend.service(Dispatcher, lambda: Dispatcher(backend))
+        runs = dispatcher.start(backend, rows, [*wishes.values()], self._mode) if wishes else []
+        return dict(zip(wishes, runs, strict=True))
+
+    def _frames(self, clips: Clips, stretches: list[list[Stretch]], runs: Runs) -> Frames:
+        table, buffers = np.empty(clips.numbers.shape, _native.YUV_FRAME), set()
+        for row, (video, numbers) in enumerate(
+            zip(clips.videos, clips.numbers.tolist(), strict=True)
+        ):
+            places = []
+            for stretch, number in zip(stretches[row], numbers, strict=True):
+                planes = next(run for run in runs[stretch] if number in run.numbers).result()
+                assert isinstance(planes, Planes)
+                buffers.add(planes.buffer)
+                places.append((planes.buffer.address + planes.offsets[number], planes.from_engine))
+            table[row] = describe_frames(video.frame_index, self._pixels)
+            table["address"][row], table["from_engine"][row] = zip(*places, strict=True)
+        orientations = np.array([video.frame_index.orientation for video in clips.videos])
+        return Frames([*buffers], table.reshape(-1), orientations.repeat(clips.numbers.shape[1]))
+
+
+def _with_frames_ahead(
+    lacking: dict[Stretch, Wish], wishes: dict[Stretch, Wish], before: dict[Stretch, Wish]
+) -> dict[Stretch, Wish]:
+    """Those of the `lacking` that go on from where the batch `before` got to, made longer."""
+    furthest = dict(sorted(wishes, key=lambda stretch: stretch[1]))  # Each video's last key frame.
+    going_on = [
+        stretch
+        for stretch in lacking
+        if stretch in before
+        and stretch[1] == furthest[stretch[0]]
+        and wishes[stretch].numbers[0] > before[stretch].numbers[0]
+        and wishes[stretch].numbers[-1] > before[stretch].numbers[-1]
+    ]
+    longer = {}
+    for stretch in going_on:
+        wish, first = lacking[stretch], wishes[stretch].numbers[-1] + 1
+        most = _BYTES_AHEAD // len(going_on) // wish.frame_bytes
+        keys = wish.video.frame_index.frames["key"][first : first + most]
+        ahead = range(first, first + int(np.count_nonzero(keys == stretch[1])))
+        longer[stretch] = wish._replace(numbers=[*wish.numbers, *ahead])
+    return longer

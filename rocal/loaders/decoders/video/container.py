@@ -1,8 +1,6 @@
 """Opens a video file, and chooses among its tracks."""
 
 import contextlib
-import os
-import stat
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +8,7 @@ from typing import Any
 import av
 
 from rocal import _native
+from rocal.loaders.decoders.video.contents import Contents, Stream
 from rocal.loaders.decoders.video.index import BadVideo
 
 # Playlists and the like could name other files and hosts.
@@ -19,27 +18,24 @@ _PICTURES = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thu
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
-def open_container(path: str, **options: str) -> Any:
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        raise BadVideo("it is not a regular file")
-    if not status.st_size:
+def open_container(contents: Contents, **options: str) -> Any:
+    if not contents.size:
         raise BadVideo("the file is empty")
-    options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
+    options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
     options["max_pixels"] = str(_native.MAX_PIXELS)
-    return av.open(f"file:{path}", options=options, **ANY_TAGS)
+    return av.open(Stream(contents), "r", options=options, **ANY_TAGS)
 
 
 @contextlib.contextmanager
-def open_video(path: str, track: int | None = None) -> Iterator[tuple[Any, Any]]:
+def open_video(contents: Contents, track: int | None = None) -> Iterator[tuple[Any, Any]]:
     """The container and one of its streams: by default, the main video."""
-    with open_container(path) as container:
-        stream = _main_stream(path, container) if track is None else container.streams[track]
+    with open_container(contents) as container:
+        stream = _main_stream(contents, container) if track is None else container.streams[track]
         stream.codec_context.thread_count = 1
         yield container, stream
 
 
-def _main_stream(path: str, container: Any) -> Any:
+def _main_stream(contents: Contents, container: Any) -> Any:
     """A film comes before a still picture, then the default track, then the largest and first."""
     streams = [
         stream
@@ -48,7 +44,7 @@ def _main_stream(path: str, container: Any) -> Any:
     ]
     if not streams:
         raise BadVideo("it has no video stream that can be decoded")
-    moving = _moving_tracks(path, [stream.index for stream in streams]) if streams[1:] else ()
+    moving = _moving_tracks(contents, [stream.index for stream in streams]) if streams[1:] else ()
     return max(
         streams,
         key=lambda stream: (
@@ -59,10 +55,10 @@ def _main_stream(path: str, container: Any) -> Any:
     )
 
 
-def _moving_tracks(path: str, tracks: list[int]) -> set[int]:
+def _moving_tracks(contents: Contents, tracks: list[int]) -> set[int]:
     """Those with more than one frame. Many containers do not state the number."""
     counts = Counter[int]()
-    with open_container(path) as container:
+    with open_container(contents) as container:
         for packet in container.demux([container.streams[track] for track in tracks]):
             counts[packet.stream.index] += bool(packet.size)
             if all(counts[track] > 1 for track in tracks):

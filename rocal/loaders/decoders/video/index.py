@@ -15,15 +15,17 @@ from rocal import limits
 from rocal._cache import entry_path, file_version, read_entry
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
+from rocal.graph.open_file import OnDisk, OpenFile
 from rocal.runtime.reading import reading
 
-FOLDER = "video-index-v2"
-VERSION = 2
+FOLDER = "video-index-v3"
+VERSION = 3
 
 PACKET = np.dtype([("offset", "<i8"), ("size", "<i4")])
 # The packet that a frame comes from, the packet to start decoding at, and its time in seconds.
 FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
-
+UNSPECIFIED = 2
+PLANAR_RGB = "gbrp"
 
 CHANGED = "the file has changed since the pipeline was built"
 KEEPS_CHANGING = "the file changes while it is read"
@@ -42,7 +44,7 @@ class BadVideo(Exception):
 class VideoIndex:
     """All that is needed to choose a video's frames and to decode them."""
 
-    stamp: list[int]  # The FileVersion that it was made from.
+    stamp: list[int]  # The FileVersion that it was made from, if that was on a disk.
     codec: str
     codec_tag: str
     extradata: str  # In hexadecimal.
@@ -58,12 +60,29 @@ class VideoIndex:
     packets: Array  # In decoding order.
     frames: Array  # In display order.
     track: int = 0  # Its number among all of the container's streams.
+    bits: int = 8  # Of a sample, as it is coded.
+    interlaced: bool = False  # Whether the first frame is.
+    transfer: int = UNSPECIFIED  # These two are numbered as in ITU-T H.273 too.
+    primaries: int = UNSPECIFIED
+    pixel_aspect_ratio: float = 1.0  # A stored pixel's width over its height.
 
     @cached_property
     def digest(self) -> int:
         """Of all but the stamp. So it stays the same if the file is only touched or copied."""
         stored = replace(self, stamp=[]).to_bytes()
         return int.from_bytes(hashlib.sha256(stored).digest()[:8], signed=True)
+
+    def planes(self, precise: bool) -> tuple[str, int]:
+        """The pixel format that frames are delivered in, and its bits. Video that is not planar YUV
+        is converted to planar RGB, which has over 8 bits only for `precise` output."""
+        if self.pixel_format != PLANAR_RGB:
+            return self.pixel_format, self.bits
+        return (f"{PLANAR_RGB}16le", 16) if precise and self.bits > 8 else (PLANAR_RGB, 8)
+
+    def run_for(self, numbers: list[int]) -> slice:
+        """The packets that it takes to decode some frames, which have the same key frame."""
+        last = self.frames["packet"][numbers].max()
+        return slice(int(self.frames["key"][numbers[0]]), int(last) + 1)
 
     def to_bytes(self) -> bytes:
         """A line of JSON, then the two tables."""
@@ -89,10 +108,13 @@ def check_limits(height: int, width: int, frames: int) -> None:
         raise BadVideo(f"it is past {allowed._describe('video_frames')}")
 
 
-def stamp_of(path: str) -> list[int]:
+def stamp_of(file: object) -> list[int]:
+    """A file that is not on a disk needs none, as it is named by its version."""
+    if not isinstance(file, OnDisk):
+        return []
     try:
-        with reading(path):
-            return list(file_version(path))
+        with reading(file.path):
+            return list(file_version(file.path))
     except OSError as error:
         reraise_unless_bad_sample(error)
         raise BadVideo(error.strerror) from None
@@ -110,14 +132,17 @@ def check_opens(path: str) -> None:
         raise BadVideo(error.strerror) from None
 
 
-def index_path(folder: Path, path: str) -> Path:
-    return entry_path(folder, os.fsencode(os.path.realpath(path)))
+def index_path(folder: Path, file: OpenFile) -> Path:
+    if not isinstance(file, OnDisk):
+        return entry_path(folder, f"\0{file.key}".encode())
+    with reading(file.path):
+        place = os.path.realpath(file.path)
+    stretch = "" if file.size is None else f"\0{file.offset} {file.size}"
+    return entry_path(folder, os.fsencode(place + stretch))
 
 
-def stored_index(folder: Path, path: str) -> VideoIndex | None:
+def stored_index(entry: Path, stamp: list[int]) -> VideoIndex | None:
     """None if there is none for the file as it now is. It may date from higher limits."""
-    with reading(path):
-        stamp, entry = stamp_of(path), index_path(folder, path)
     with reading(entry):
         stored = read_entry(entry)
     index = VideoIndex.from_bytes(stored) if stored else None

@@ -1,143 +1,158 @@
 """The indexes of a data set's videos: made once, in parallel, and kept in the cache."""
 
-import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rocal._cache import cache_folder, if_possible, private_folder
 from rocal._interrupts import Finalize
-from rocal.backends.threads import usable_cores
-from rocal.errors import RocalError
-from rocal.graph.node import verifying
+from rocal.backends.base import Backend
+from rocal.backends.waiting import Work
+from rocal.graph.open_file import OnDisk, OpenFile
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders.video.asking import ask
 from rocal.loaders.decoders.video.index import (
-    CHANGED,
     FOLDER,
-    KEEPS_CHANGING,
     BadVideo,
     VideoIndex,
     check_opens,
+    index_path,
     stamp_of,
     stored_index,
 )
-from rocal.loaders.decoders.video.workers import Request, Workers, check_shortages
-from rocal.runtime.bars import counting, progress_bar, with_bar
+from rocal.loaders.decoders.video.messages import Indexing
 from rocal.runtime.reading import reading
-from rocal.runtime.scheduler import run_for
-from rocal.runtime.watch import watch
+from rocal.runtime.shared_work import SharedWork, wait_for_all
+from rocal.runtime.watch import in_threads
 
-_INDEXES_IN_MEMORY = 1024
+_MOST_INDEXES, _MOST_BYTES = 1024, 256 << 20  # In memory.
+
+Outcome = VideoIndex | str  # A string says why a file has no index.
+
+
+class Video(NamedTuple):
+    """A file and its index."""
+
+    file: OpenFile
+    frame_index: VideoIndex
+
+    @property
+    def key(self) -> Hashable:
+        return _key(self.file), *self.frame_index.stamp
+
+
+def all_found(rows: Rows, videos: Sequence[Video | str]) -> list[Video]:
+    """Refuses the rows that have a cause in place of a video."""
+    if causes := {row: each for row, each in enumerate(videos) if isinstance(each, str)}:
+        rows.refuse(causes)
+    return [each for each in videos if isinstance(each, Video)]
+
+
+def _key(file: OpenFile) -> Hashable:
+    return file if isinstance(file, OnDisk) else file.key
+
+
+class _UnderWay(dict[Hashable, SharedWork[Outcome]]):
+    """The indexes that a back end's workers are making."""
+
+    def close(self) -> None:
+        self.clear()
 
 
 class Library:
     """Gives each video's index, and has workers make those that the cache lacks.
 
-    Once the cache folder fails to keep an index, new ones go to a temporary folder.
+    Once the cache folder fails to keep an index, new ones go to a temporary folder. Only an index
+    is remembered: a failure may pass.
     """
 
-    def __init__(self) -> None:
-        self._node = verifying()
-        with reading(cache_folder()):
-            self._cache = private_folder(FOLDER)
-        self._cache_has_room = _has_room(self._cache)
-        self._not_in_cache: set[str] = set()  # The videos whose indexes are temporary.
-        self._at_work: set[Workers] = set()
-        self._node.closers.append(self._end_workers)
-        # Only an index is remembered. A failure may pass.
-        self.index = lru_cache(_INDEXES_IN_MEMORY)(self.load)
+    def __init__(self, files_come_back: bool = True) -> None:
+        """Unless `files_come_back`, as a data set's do, indexes are kept only in memory."""
+        self._folders: list[Path] = []  # New indexes go to the last.
+        if files_come_back:
+            with reading(cache_folder()):
+                self._folders.append(private_folder(FOLDER))
+            if not _has_room(self._folders[0]):
+                self._give_up_cache()
+        self._recent = OrderedDict[Hashable, VideoIndex]()
+        self._recent_bytes = 0
 
-    def folder_of(self, path: str) -> Path:
-        return self._temporary if path in self._not_in_cache else self._cache
+    def videos(
+        self, backend: Backend, rows: Rows, files: Sequence[OpenFile]
+    ) -> Work[list[Video | str]]:
+        """Each file with its index, or else why it has none."""
+        distinct = {_key(file): file for file in files}
+        known = yield from in_threads(self._look_up, [*distinct.values()], threads=1, brief=True)
+        found, made = dict(zip(distinct, known, strict=True)), {}
+        under_way = backend.service(self, _UnderWay)
+        for key, entry in found.items():
+            if not isinstance(entry, Outcome):
+                if key not in under_way or not under_way[key].is_running:
+                    under_way[key] = SharedWork(self._make(backend, rows, distinct[key], entry))
+                made[key] = under_way[key]
+        try:
+            yield from wait_for_all(made.values())
+        finally:
+            for key in [key for key, work in under_way.items() if not work.is_running]:
+                del under_way[key]
+        found |= {key: work.result() for key, work in made.items()}
+        for key, outcome in found.items():
+            if isinstance(outcome, VideoIndex):
+                self._remember(key, outcome)
+        outcomes = ((file, found[_key(file)]) for file in files)
+        return [
+            Video(f, each) if isinstance(each, VideoIndex) else str(each) for f, each in outcomes
+        ]
 
-    def load(self, path: str, digest: int | None = None) -> VideoIndex:
-        """Raises BadVideo if there is none, or if it does not have the digest that is given."""
-        index = watch(self._node, lambda: dict(self.survey([path]))[path])
-        if isinstance(index, str):
-            raise BadVideo(index)
-        if digest not in (None, index.digest):
-            raise BadVideo(CHANGED)
+    def _look_up(self, file: OpenFile) -> Outcome | Path | None:
+        """For a file that has yet to be indexed: where to keep its index, if anywhere."""
+        try:
+            stamp, entry = stamp_of(file), None
+            if (index := self._recent.get(_key(file))) and index.stamp == stamp:
+                return index
+            for folder in self._folders if isinstance(file, OnDisk) or file.has_version else ():
+                if index := stored_index(entry := index_path(folder, file), stamp):
+                    return index
+            if isinstance(file, OnDisk):
+                check_opens(file.path)
+            return entry
+        except BadVideo as bad:
+            return str(bad)
+
+    def _make(
+        self, backend: Backend, rows: Rows, file: OpenFile, entry: Path | None
+    ) -> Work[Outcome]:
+        try:
+            reply, index = yield from ask(backend, rows, file, Indexing(entry))
+        except BadVideo as bad:
+            return str(bad)
+        if entry and not reply.kept:
+            self._give_up_cache()
+        assert index
         return index
 
-    def survey(
-        self, paths: list[str], again: bool = True
-    ) -> Iterator[tuple[str, VideoIndex | str]]:
-        """Each path with its index, or with why it has none, in any order.
+    def _remember(self, key: Hashable, index: VideoIndex) -> None:
+        self._recent_bytes += _bytes_of(index) - _bytes_of(self._recent.get(key))
+        self._recent[key] = index
+        self._recent.move_to_end(key)
+        while len(self._recent) > _MOST_INDEXES or (
+            self._recent_bytes > _MOST_BYTES and len(self._recent) > 1
+        ):
+            self._recent_bytes -= _bytes_of(self._recent.popitem(last=False)[1])
 
-        With `again`, files that change meanwhile get a second try.
-        """
-        stamps, changed, not_kept = {}, [], []
-        for path in counting(dict.fromkeys(paths), "Opening", "video"):
-            try:
-                if index := stored_index(self.folder_of(path), path):
-                    yield path, index
-                else:
-                    check_opens(path)
-                    stamps[path] = stamp_of(path)
-            except BadVideo as bad:
-                yield path, str(bad)
-        for path, problem in self._make_indexes(list(stamps)).items():
-            try:
-                if result := problem or stored_index(self.folder_of(path), path):
-                    yield path, result
-                elif stamp_of(path) == stamps[path]:
-                    not_kept.append(path)
-                elif again:
-                    changed.append(path)
-                else:
-                    yield path, KEEPS_CHANGING
-            except BadVideo as bad:
-                yield path, str(bad)
-        if not_kept:
-            self._give_up_cache(not_kept[0])
-            yield from self.survey(not_kept, again)
-        if changed:
-            yield from self.survey(changed, again=False)
+    def _give_up_cache(self) -> None:
+        if len(self._folders) == 1:
+            with if_possible():
+                self._folders.append(folder := Path(tempfile.mkdtemp(prefix="rocal-")))
+                Finalize(self, _remove, folder, os.getpid())
 
-    def _make_indexes(self, paths: list[str]) -> dict[str, str | None]:
-        """What is wrong with each video, if anything."""
-        if not paths:
-            return {}
-        if not self._cache_has_room:
-            self._not_in_cache.update(paths)
-        requests = [Request({"folder": str(self.folder_of(path)), "path": path}) for path in paths]
-        bar = progress_bar("Indexing", len(requests), "video")
 
-        def count() -> int:
-            return sum(request.problem is not None for request in requests)
-
-        with contextlib.closing(Workers(usable_cores())) as workers:
-            self._at_work.add(workers)
-            try:
-                work = (replies for replies in [workers.submit(requests)])
-                run_for(self._node, with_bar(work, bar, count))
-            finally:
-                self._at_work.discard(workers)
-        check_shortages(requests)
-        return {request.body["path"]: request.problem for request in requests}
-
-    def _end_workers(self) -> None:
-        for workers in list(self._at_work):
-            workers.end()
-
-    def _give_up_cache(self, path: str) -> None:
-        """After the index of this video could not be kept."""
-        if path in self._not_in_cache:
-            error = RocalError(
-                f"cannot keep the index of {path} in {self._cache} or in {self._temporary}: make "
-                "room, or set ROCAL_CACHE_DIR to another folder"
-            )
-            error.passing = True
-            raise error
-        self._cache_has_room = False
-
-    @cached_property
-    def _temporary(self) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="rocal-"))
-        Finalize(self, _remove, folder, os.getpid())
-        return folder
+def _bytes_of(index: VideoIndex | None) -> int:
+    return index.packets.nbytes + index.frames.nbytes if index else 0
 
 
 def _has_room(folder: Path) -> bool:

@@ -1,24 +1,25 @@
 """Makes a video's index from its packets. It is decoded only if their order is in doubt."""
 
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
+import av
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.loaders.decoders.video import segments
+from rocal.loaders.decoders.video import mp4, segments
 from rocal.loaders.decoders.video.colors import has_matrix
 from rocal.loaders.decoders.video.container import open_video
+from rocal.loaders.decoders.video.contents import Contents
 from rocal.loaders.decoders.video.index import (
     FRAME,
     PACKET,
+    PLANAR_RGB,
     BadVideo,
     VideoIndex,
     check_limits,
-    stamp_of,
 )
 
 # Each packet of these is one frame, and needs nothing from the container but `extradata`.
@@ -47,19 +48,33 @@ class _Packets:
     one_frame_each: bool
 
 
-def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
+def scan(
+    contents: Contents, stamp: list[int], progress: Callable[[], None] = lambda: None
+) -> VideoIndex:
     """`progress()` is called for each packet."""
-    stamp = stamp_of(path)
-    with open_video(path) as (container, stream):
+    if contents.has(0, contents.size):
+        return _scan(contents, stamp, progress)
+    mp4.need_header(contents)
+    try:
+        return _scan(contents, stamp, progress)
+    except (BadVideo, av.FFmpegError):
+        contents.need_all()  # The zeros that stand in for the rest may be to blame.
+        raise
+
+
+def _scan(contents: Contents, stamp: list[int], progress: Callable[[], None]) -> VideoIndex:
+    with open_video(contents) as (container, stream):
+        if not contents.has(0, contents.size):
+            mp4.need_first_packets(contents, stream)
         context = stream.codec_context
-        packets, first = _read_packets(path, container, stream, progress)
+        packets, first = _read_packets(contents, container, stream, progress)
         plain = context.name in _PLAIN_CODECS and container.format.name in (_MP4, _MATROSKA)
         direct = (plain or context.name == "mpeg4") and (packets.places["offset"] >= 0).all()
         access = "direct" if direct else "demuxed"
         if plain and packets.one_frame_each and _times_give_order(packets, context.has_b_frames):
             order = np.argsort(np.array(packets.times))
         else:
-            order = _decoded_order(path, stream.index, progress)
+            order = _decoded_order(contents, stream.index, progress)
             if len(set(order)) < len(order) or order.min() < 0:
                 access = "counted"
         frames = _frame_table(order, packets, stream, counted=access == "counted")
@@ -77,7 +92,7 @@ def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
             extradata=(context.extradata or b"").hex(),
             access=access,
             size=[first.height, first.width],
-            pixel_format=first.format.name if shift else "gbrp",
+            pixel_format=first.format.name if shift else PLANAR_RGB,
             chroma_shift=shift or [0, 0],
             color_space=int(first.colorspace) if shift else _RGB_SPACE,
             full_range=first.color_range == _FULL_RANGE or first.format.name.startswith("yuvj"),
@@ -85,6 +100,11 @@ def scan(path: str, progress: Callable[[], None] = lambda: None) -> VideoIndex:
             packets=packets.places,
             frames=frames,
             track=stream.index,
+            bits=max(8, *(component.bits for component in first.format.components)),
+            interlaced=bool(first.interlaced_frame),
+            transfer=int(first.color_trc),
+            primaries=int(first.color_primaries),
+            pixel_aspect_ratio=float(stream.sample_aspect_ratio or 1),
         )
 
 
@@ -97,7 +117,7 @@ def _orientation(frame: Any) -> int:
 
 
 def _read_packets(
-    path: str, container: Any, stream: Any, progress: Callable[[], None]
+    contents: Contents, container: Any, stream: Any, progress: Callable[[], None]
 ) -> tuple[_Packets, Any]:
     """Also decodes as far as the first frame, which has the size, colours and rotation."""
     rows: list[tuple[int, int, int | None, bool, bool]] = []
@@ -105,25 +125,26 @@ def _read_packets(
     is_vp9 = stream.codec_context.name == "vp9"
     height, width = stream.codec_context.height, stream.codec_context.width
     check_limits(height, width, len(stream.index_entries))
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        if container.format.name == _MATROSKA and size < (stated := _matroska_bytes(file)):
-            raise BadVideo(f"the file stops after {size} of {stated} bytes")
-        for packet in container.demux(stream):
-            progress()
-            if packet.is_corrupt:
-                if container.format.name != _TRANSPORT:
-                    raise _damaged(len(rows))
-                marked.append(len(rows))
-            if packet.size:
-                check_limits(height, width, len(rows) + 1)
-                one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
-                offset = -1 if packet.has_sidedata("new_extradata") else _offset_of(packet, file)
-                rows.append(
-                    (offset, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
-                )
-            if first is None:
-                first = next(iter(packet.decode()), None)
+    if container.format.name == _MATROSKA and contents.size < (stated := _matroska_bytes(contents)):
+        raise BadVideo(f"the file stops after {contents.size} of {stated} bytes")
+    if is_vp9:  # Only its packets' data tells how many frames each one shows.
+        contents.need_all()
+    for packet in container.demux(stream):
+        progress()
+        if packet.is_corrupt:
+            if container.format.name != _TRANSPORT:
+                raise _damaged(len(rows))
+            marked.append(len(rows))
+        if packet.size:
+            check_limits(height, width, len(rows) + 1)
+            one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
+            offset = -1 if packet.has_sidedata("new_extradata") else _offset_of(packet, contents)
+            rows.append(
+                (offset, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
+            )
+        if first is None:
+            contents.need(packet.pos or 0, packet.size)
+            first = next(iter(packet.decode()), None)
     if first is None:
         raise BadVideo("it has no frame that can be decoded")
     check_limits(first.height, first.width, len(rows))
@@ -135,17 +156,17 @@ def _read_packets(
     if container.format.name == _TRANSPORT:
         if (damaged := segments.first_damaged(marked, packets.keys)) is not None:
             raise _damaged(damaged)
-        segments.check_one_track(path, stream.index, len(rows), progress)
+        segments.check_one_track(contents, stream.index, len(rows), progress)
     if container.format.name in _JOINABLE and None not in times:
         time_base = float(stream.time_base)
         packets.times = segments.on_one_clock(np.array(times), packets.keys, time_base).tolist()
     return packets, first
 
 
-def _offset_of(packet: Any, file: BinaryIO) -> int:
+def _offset_of(packet: Any, contents: Contents) -> int:
     """-1 if the packet's data is not in the file as it is."""
     start = packet.pos or 0
-    found = os.pread(file.fileno(), packet.size + _FRAMING_BYTES, start).find(packet)
+    found = contents.read(start, packet.size + _FRAMING_BYTES).find(packet)
     return start + found if found >= 0 else -1
 
 
@@ -153,9 +174,9 @@ def _damaged(packet: int) -> BadVideo:
     return BadVideo(f"the video data is damaged or cut short at packet {packet}")
 
 
-def _matroska_bytes(file: BinaryIO) -> int:
+def _matroska_bytes(contents: Contents) -> int:
     """The length that the file states for itself. 0 if it has none, as in a live recording."""
-    data = os.pread(file.fileno(), 2048, 0)
+    data = contents.read(0, 2048)
     if (found := data.find(_SEGMENT, 0, 1024)) < 0:
         return 0
     start = found + len(_SEGMENT)
@@ -182,9 +203,10 @@ def _times_give_order(packets: _Packets, reorders: bool) -> bool:
     return not (reorders and times == sorted(times))  # Then they may be decoding times.
 
 
-def _decoded_order(path: str, track: int, progress: Callable[[], None]) -> Array:
+def _decoded_order(contents: Contents, track: int, progress: Callable[[], None]) -> Array:
     """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
-    with open_video(path, track) as (container, stream):
+    contents.need_all()
+    with open_video(contents, track) as (container, stream):
         order = []
         number = brightest = 0
         for packet in container.demux(stream):

@@ -6,6 +6,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.loaders.decoders.video.container import open_container
+from rocal.loaders.decoders.video.contents import Contents
 from rocal.loaders.decoders.video.index import BadVideo
 
 _LONGEST_PAUSE_SECONDS = 10  # The ffmpeg command also takes a longer one for a new clock.
@@ -21,9 +22,11 @@ def first_damaged(marked: Sequence[int], keys: Array) -> int | None:
     return next((at for at in marked if not keys[at + 1 : at + 1 + _FLAG_LEAD].any()), None)
 
 
-def check_one_track(path: str, track: int, packets: int, progress: Callable[[], None]) -> None:
+def check_one_track(
+    contents: Contents, track: int, packets: int, progress: Callable[[], None]
+) -> None:
     """If a later segment gives the video another id, FFmpeg takes that for another track."""
-    with open_container(path, merge_pmt_versions="1") as container:
+    with open_container(contents, merge_pmt_versions="1") as container:
         total = 0
         for packet in container.demux(container.streams[track]):
             progress()

@@ -1,40 +1,43 @@
-"""A worker process. It answers each JSON request on its socket with a line of text: empty if all
-went well, and else what is wrong with the video."""
+"""A worker process, which runs PyAV. messages.py describes its jobs and replies."""
 
+import contextlib
 import errno
-import json
+import io
 import os
+import pickle
 import select
 import socket
 import sys
 import time
 from collections.abc import Callable
-from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
 import av
 
 from rocal import limits
 from rocal._cache import write_entry
 from rocal.loaders.decoders.room import check_room
-from rocal.loaders.decoders.video.decode import decode_frames, planes_of
+from rocal.loaders.decoders.video.contents import Contents, Missing, open_contents
+from rocal.loaders.decoders.video.decode import Stopwatch, decode_frames, planes_of
 from rocal.loaders.decoders.video.index import (
     CHANGED,
     KEEPS_CHANGING,
     BadVideo,
     VideoIndex,
-    index_path,
     stamp_of,
     stored_index,
 )
-from rocal.loaders.decoders.video.scan import scan
-from rocal.loaders.decoders.video.workers import (
+from rocal.loaders.decoders.video.messages import (
     MAX_MESSAGE_BYTES,
     OUT_OF_DESCRIPTORS,
     OUT_OF_MEMORY,
     READY,
+    Decoding,
+    Indexing,
+    Job,
+    Reply,
 )
+from rocal.loaders.decoders.video.scan import scan
+from rocal.runtime.processes import new_message, read_message
 
 _ORPHAN_CHECK_SECONDS = 1
 _MAX_PROBLEM_LENGTH = 1000
@@ -57,59 +60,62 @@ class _Pulse:
             self._channel.send(READY)
 
 
-@lru_cache(maxsize=256)
-def _index(folder: str, path: str, stamp: tuple[int, ...]) -> VideoIndex:
-    return stored_index(Path(folder), path) or _keep(folder, path, scan(path))
-
-
-def _keep(folder: str, path: str, index: VideoIndex) -> VideoIndex:
-    write_entry(index_path(Path(folder), path), index.to_bytes())
-    return index
-
-
-def _serve(request: dict[str, Any], memory: list[int], pulse: Callable[[], None]) -> None:
+def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> VideoIndex | None:
     """Starts again if the file changes meanwhile. A mere chmod looks like a change."""
-    path = request["path"]
     for _ in range(_ATTEMPTS):
-        stamp = stamp_of(path)
+        stamp, index = stamp_of(job.file), None
         try:
-            _attempt(request, stamp, memory, pulse)
+            with open_contents(job.file) as contents:
+                if isinstance(job.task, Indexing):
+                    index = scan(contents, stamp, pulse)
+                else:
+                    _decode(contents, stamp, job.task, memory)
         except Exception:
-            if stamp_of(path) == stamp:
+            if stamp_of(job.file) == stamp:
                 raise
         else:
-            if stamp_of(path) == stamp:
-                return
+            if stamp_of(job.file) == stamp:
+                return index
     raise BadVideo(KEEPS_CHANGING)
 
 
-def _attempt(
-    request: dict[str, Any], stamp: list[int], memory: list[int], pulse: Callable[[], None]
-) -> None:
-    folder, path = request["folder"], request["path"]
-    if "frames" not in request:
-        _keep(folder, path, scan(path, pulse))
-        return
-    index = _index(folder, path, tuple(stamp))
-    if index.digest != request["digest"]:
+def _decode(contents: Contents, stamp: list[int], task: Decoding, memory: int) -> None:
+    index, offsets, precise = task
+    if stamp != index.stamp and scan(contents, stamp).digest != index.digest:
         raise BadVideo(CHANGED)
-    offsets = dict(zip(request["frames"], request["offsets"], strict=True))
-    for number, frame in decode_frames(path, index, request["frames"], request["gpu"]):
-        planes = [plane.data for plane in planes_of(frame, index)]
-        if os.pwritev(memory[0], planes, offsets[number]) != sum(plane.nbytes for plane in planes):
+    for number, frame in decode_frames(contents, index, list(offsets)):
+        planes = [plane.data for plane in planes_of(frame, index, precise)]
+        if os.pwritev(memory, planes, offsets[number]) != sum(plane.nbytes for plane in planes):
             raise MemoryError("no room for the frame")
 
 
-def answer(request: dict[str, Any], memory: list[int], pulse: Callable[[], None]) -> str:
+def _keep(index: VideoIndex, task: Indexing | Decoding) -> bool:
+    if not (isinstance(task, Indexing) and task.entry):
+        return False
+    write_entry(task.entry, index.to_bytes())
+    return stored_index(task.entry, index.stamp) is not None
+
+
+def answer(descriptors: list[int], pulse: Callable[[], None]) -> tuple[Reply, io.FileIO | None]:
+    """Takes the files of a job and of its memory. Returns the reply, and a file with any index."""
+    started, Stopwatch.seconds = time.perf_counter(), 0.0
     try:
-        _serve(request, memory, pulse)
+        job: Job = read_message(descriptors[0])
+        limits._enforce(job.allowed)
+        index = _serve(job, descriptors[-1], pulse)
+        if index:
+            return Reply(kept=_keep(index, job.task)), new_message(index)
+    except Missing as missing:
+        return Reply(missing=missing.args), None
     except Exception as error:  # PyAV raises many kinds when a header makes no sense.
-        if shortage := _shortage(error):
-            return shortage
-        if isinstance(error, BadVideo | av.FFmpegError | OSError):
-            return getattr(error, "strerror", None) or str(error) or type(error).__name__
-        return f"it cannot be decoded ({type(error).__name__}: {error})"
-    return ""
+        return Reply((_shortage(error) or _cause(error))[:_MAX_PROBLEM_LENGTH]), None
+    return Reply(seconds=time.perf_counter() - started, decoder_seconds=Stopwatch.seconds), None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BadVideo | av.FFmpegError | OSError):
+        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return f"it cannot be decoded ({type(error).__name__}: {error})"
 
 
 def _shortage(error: Exception) -> str | None:
@@ -136,17 +142,20 @@ def main() -> None:
     channel.settimeout(_ORPHAN_CHECK_SECONDS)
     while os.getppid() == parent:  # A fork of the parent could keep the socket open.
         try:
-            message, memory, _, _ = socket.recv_fds(channel, MAX_MESSAGE_BYTES, 1)
+            message, descriptors, flags, _ = socket.recv_fds(channel, MAX_MESSAGE_BYTES, 2)
         except TimeoutError:
             continue
         if not message:
             return
-        request = json.loads(message)
-        limits._enforce(limits.Limits(**request["limits"]))
-        problem = answer(request, memory, _Pulse(channel))[:_MAX_PROBLEM_LENGTH]
-        for descriptor in memory:
+        reply, index = Reply(OUT_OF_DESCRIPTORS), None
+        if not flags & socket.MSG_CTRUNC:
+            reply, index = answer(descriptors, _Pulse(channel))
+        for descriptor in descriptors:
             os.close(descriptor)
-        channel.send(f"{problem}\n".encode(errors="replace"))
+        channel.settimeout(None)  # The parent may be busy for long, with its socket full.
+        with index or contextlib.nullcontext():
+            socket.send_fds(channel, [pickle.dumps(reply)], [index.fileno()] if index else [])
+        channel.settimeout(_ORPHAN_CHECK_SECONDS)
 
 
 if __name__ == "__main__":

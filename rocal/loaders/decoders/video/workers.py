@@ -5,51 +5,58 @@ when someone asks.
 """
 
 import contextlib
-import errno
-import json
+import os
+import pickle
 import signal
 import socket
 import subprocess
+import threading
 import time
+import weakref
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
 
-from rocal import limits
 from rocal.backends.memory import Buffer
-from rocal.errors import RocalError, printable
-from rocal.runtime.processes import SharedMemory, WorkerProcess, await_message, kill
+from rocal.errors import RocalError
+from rocal.loaders.decoders.video.index import VideoIndex
+from rocal.loaders.decoders.video.messages import (
+    MAX_MESSAGE_BYTES,
+    OUT_OF_DESCRIPTORS,
+    OUT_OF_MEMORY,
+    READY,
+    Job,
+    Reply,
+)
+from rocal.runtime.processes import SharedMemory, WorkerProcess, kill, new_message, read_message
 
-MAX_MESSAGE_BYTES = 1 << 16
-FRAMES_PER_REQUEST = 1024  # Keeps it within a message.
-READY = b"ready"  # Sent at the start, and now and then while a long scan goes well.
-# Problems that are no fault of the video.
-OUT_OF_MEMORY, OUT_OF_DESCRIPTORS = "out of memory", "out of file descriptors"
-_HARDWARE_WORKERS = 6  # Each holds a CUDA context, which takes GPU memory.
 _START_SECONDS = 10  # What a worker may take over its imports, beyond `read_timeout`.
 _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
+_MOST_SENT = 16  # To one worker. Linux limits the descriptors that wait in sockets.
+_FRESH_SECONDS = 5e-4  # Many requests are polled at once, and one look at the sockets serves all.
 
 
-@dataclass(eq=False)
 class Request:
-    """Asks a worker to index a video, or to decode some of its frames into `memory`."""
+    """A job that has been given to the workers. It is a Waitable."""
 
-    body: dict[str, Any]
-    memory: Buffer | None = None  # Stays on loan until the worker has finished with it.
-    cost: int = 1
-    retried: bool = False
-    wanted: bool = True  # False once its batch is dropped.
-    problem: str | None = None  # None until it is answered, then empty if all went well.
+    poll_seconds = 2e-3
 
+    def __init__(self, workers: "Workers", job: Job, memory: Buffer | None, cost: float) -> None:
+        self.job = job
+        self.memory = memory  # Stays on loan until the worker has finished with it.
+        self.cost = cost
+        self.retried = False
+        self.wanted = True  # False once its batch is dropped.
+        self.reply: Reply | None = None
+        self.index: VideoIndex | None = None
+        self._workers = weakref.proxy(workers)
 
-def check_shortages(requests: Iterable[Request]) -> None:
-    for request in requests:
-        if request.problem in (OUT_OF_MEMORY, OUT_OF_DESCRIPTORS):
-            message = printable(f"a video worker ran {request.problem} for {request.body['path']}")
-            if request.problem == OUT_OF_MEMORY:
-                raise MemoryError(message)
-            raise OSError(errno.EMFILE, message)
+    def done(self) -> bool:
+        if self.reply is None:
+            self._workers.exchange(_FRESH_SECONDS)
+        return self.reply is not None
+
+    def stall(self) -> tuple[float, str] | None:
+        own = (each for each in self._workers.running if each.sent and each.sent[0] is self)
+        return next(((each.busy_seconds(), each.busy_with()) for each in own), None)
 
 
 class _Worker(WorkerProcess):
@@ -61,18 +68,13 @@ class _Worker(WorkerProcess):
         self.ready = False
         self.sent: deque[Request] = deque()
         self.waiting: deque[Request] = deque()
-        self.load = 0
         self._since = 0.0  # When it was last seen to be idle, or to answer.
 
     def exchange(self) -> bool:
         """Collects replies and sends what the socket has room for. False if the process is gone."""
         try:
-            while reply := self.channel.recv(MAX_MESSAGE_BYTES):
-                self._since = time.monotonic()
-                if reply == READY:
-                    self.ready = True
-                else:
-                    self.answer(reply.decode().strip())
+            while self._receive():
+                pass
             return False
         except BlockingIOError:
             pass
@@ -80,21 +82,39 @@ class _Worker(WorkerProcess):
             return False
         if not self.sent:
             self._since = time.monotonic()
-        try:
-            while self.waiting:
-                request = self.waiting[0]
-                memory = [request.memory.owner[0].fileno()] if request.memory else []
-                message = json.dumps(request.body | {"limits": vars(limits.current())})
-                socket.send_fds(self.channel, [message.encode()], memory)
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            while self.waiting and len(self.sent) < _MOST_SENT:
+                if not (request := self.waiting[0]).wanted:  # Its job's pieces may be gone.
+                    self.waiting.popleft()
+                    continue
+                with new_message(request.job) as message:
+                    files = [message, request.memory.owner[0]] if request.memory else [message]
+                    socket.send_fds(self.channel, [b"job"], [file.fileno() for file in files])
                 self.sent.append(self.waiting.popleft())
-        except (BlockingIOError, ConnectionError):
-            pass
         return True
 
-    def answer(self, problem: str) -> None:
+    def _receive(self) -> bool:
+        message, descriptors, flags, _ = socket.recv_fds(self.channel, MAX_MESSAGE_BYTES, 1)
+        self._since = time.monotonic()
+        for descriptor in descriptors:
+            try:
+                self.sent[0].index = read_message(descriptor)
+            finally:
+                os.close(descriptor)
+        if message == READY:
+            self.ready = True
+        elif message:
+            lost = flags & socket.MSG_CTRUNC
+            self.answer(Reply(OUT_OF_DESCRIPTORS) if lost else pickle.loads(message))
+        return bool(message)
+
+    def answer(self, reply: Reply) -> None:
         request = self.sent.popleft()
-        request.problem, request.memory = problem, None
-        self.load -= request.cost
+        request.reply, request.memory = reply, None
+
+    @property
+    def load(self) -> float:
+        return sum(request.cost for request in (*self.sent, *self.waiting))
 
     def busy_seconds(self) -> float:
         """How long its present request has taken, less the time that it may take to start."""
@@ -103,7 +123,7 @@ class _Worker(WorkerProcess):
         return time.monotonic() - self._since - (0 if self.ready else _START_SECONDS)
 
     def busy_with(self) -> str:
-        path = self.sent[0].body["path"]
+        path = self.sent[0].job.file.path or "a video in memory"
         return path if self.ready else f"{path}, whose worker process has not started"
 
 
@@ -116,14 +136,24 @@ class Workers:
         self.running: list[_Worker] = []
         self._exchanging = self._ended = False
         self._failed_starts = 0
+        self._exchanged = 0.0
+        self._lock = threading.RLock()
 
-    def submit(self, requests: list[Request]) -> "Replies":
-        self._check_not_ended()
-        self._assign(requests)
-        self.exchange()
-        return Replies(self, requests)
+    def submit(self, job: Job, memory: Buffer | None, cost: float) -> Request:
+        with self._lock:
+            self._check_not_ended()
+            self._assign([request := Request(self, job, memory, cost)])
+            self.exchange()
+        return request
 
-    def exchange(self) -> None:
+    def exchange(self, unless_newer: float = 0) -> None:
+        """Does nothing if the last exchange was under so many seconds ago."""
+        with self._lock:  # The callers of a transform poll from their own threads.
+            if time.monotonic() - self._exchanged >= unless_newer:
+                self._exchange()
+                self._exchanged = time.monotonic()
+
+    def _exchange(self) -> None:
         self._check_not_ended()
         if self._exchanging:  # Ctrl-C cut the last call short, so replies may be out of step.
             self._replace(list(self.running))
@@ -172,45 +202,17 @@ class Workers:
         elif worker.sent and not worker.sent[0].retried:
             worker.sent[0].retried = True
         elif worker.sent and status == -signal.SIGKILL:  # As Linux does when memory runs out.
-            worker.answer(OUT_OF_MEMORY)
+            worker.answer(Reply(OUT_OF_MEMORY))
         elif worker.sent:
-            worker.answer(f"the decoder crashed on it (exit status {status})")
+            worker.answer(Reply(f"the decoder crashed on it (exit status {status})"))
 
     def _assign(self, requests: list[Request]) -> None:
         for request in requests:
-            count = self._count
-            if request.body.get("gpu") is not None:
-                count = min(count, _HARDWARE_WORKERS)
-            if len(self.running) < count and all(worker.load for worker in self.running):
+            if len(self.running) < self._count and all(worker.load for worker in self.running):
                 self.running.append(_Worker())
-            worker = min(self.running[:count], key=lambda worker: worker.load)
-            worker.waiting.append(request)
-            worker.load += request.cost
+            min(self.running, key=lambda worker: worker.load).waiting.append(request)
 
     def _replace(self, workers: list[_Worker]) -> None:
         kill(workers)
         self.running = [worker for worker in self.running if worker not in workers]
         self._assign([r for worker in workers for r in (*worker.sent, *worker.waiting) if r.wanted])
-
-
-class Replies:
-    """What a batch waits for: the answers to its requests. It is a Waitable."""
-
-    poll_seconds = 2e-3
-
-    def __init__(self, workers: Workers, requests: list[Request]) -> None:
-        self._workers = workers
-        self._open = list(requests)
-
-    def done(self) -> bool:
-        self._workers.exchange()
-        while self._open and self._open[-1].problem is not None:
-            self._open.pop()
-        return not self._open
-
-    def stall(self) -> tuple[float, str] | None:
-        busy = [w for w in self._workers.running if w.sent and w.sent[0] in self._open]
-        return max(((w.busy_seconds(), w.busy_with()) for w in busy), default=None)
-
-    def sleep(self, seconds: float) -> None:
-        await_message(self._workers.running, seconds)

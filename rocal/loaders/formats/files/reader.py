@@ -3,7 +3,8 @@
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
@@ -11,10 +12,10 @@ from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import labelled_files
 from rocal.loaders.formats.files.classes import checked_class_names, list_folders
 from rocal.loaders.formats.files.list_file import read_list
-from rocal.loaders.formats.files.listing import EXTENSIONS, Listing, is_picture
+from rocal.loaders.formats.files.listing import EXTENSIONS, is_picture
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.registry import Path, open_store, path_argument
-from rocal.loaders.stores.store import Store, Wanted
+from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, parent, scheme_of, shown
 
 __all__ = ["file"]
@@ -51,10 +52,11 @@ def file(
     root = root or (parent if is_url(list_path) else os.path.dirname)(list_path)
     store = open_store(root, storage_options)
     if list_path:
-        alike = is_url(root) and scheme_of(list_path) == scheme_of(root)
-        alike = alike and ".zip" not in f"{root} {list_path}".lower()
-        own = store if alike else open_store(list_path, storage_options)
-        listing = _listed(own, list_path, shown(root) if is_url(root) else root, matches)
+        with local_list(list_path, root, store, storage_options) as copy:
+            listing = read_list(copy, shown(root) if is_url(root) else root, matches)
+        if not len(listing.labels):
+            which = "files that match file_filters" if matches else "files"
+            raise DataError(f"{shown(list_path)} lists no {which}")
         listing.name_classes(classes, shown(list_path))
         return FileTable(listing, store, root)
     top = store.enter_folder(root, deep=True)
@@ -68,18 +70,21 @@ def file(
     return FileTable(found, store, store.folder_to_open(root, top))
 
 
-def _listed(store: Store, path: str, root: str, matches: Wanted | None) -> Listing:
-    with store.on_disk(path) as copy:
+@contextmanager
+def local_list(path: str, root: str, store: Store, storage_options: object) -> Iterator[str]:
+    """A list file on a disk. If that is a copy, errors still name the user's own.
+
+    `store` is that of the `root` of the listed files, and serves for the list too if it can.
+    """
+    alike = is_url(root) and scheme_of(path) == scheme_of(root)
+    alike = alike and ".zip" not in f"{root} {path}".lower()
+    with (store if alike else open_store(path, storage_options)).on_disk(path) as copy:
         try:
-            listing = read_list(copy, root, matches)
+            yield copy
         except DataError as error:
             if copy == path:
                 raise
             raise DataError(error.problem.replace(copy, shown(path))) from None
-    if not len(listing.labels):
-        which = "files that match file_filters" if matches else "files"
-        raise DataError(f"{shown(path)} lists no {which}")
-    return listing
 
 
 def _name_filter(filters: object) -> Callable[[str], bool] | None:

@@ -9,17 +9,21 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import STORAGE, Array
+from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
+from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError, DataError
-from rocal.graph.actions import Compute, FilesInMemory
+from rocal.graph.actions import Compute, FilesInRecords
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
+from rocal.graph.open_file import OpenFile, in_memory
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.edges import HasBuckets, contents, names, table_as
 from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
 from rocal.loaders.formats.records.table import RecordBatch, RecordTable, ValueKind
+from rocal.loaders.stores.file_set import Locations, for_some
 from rocal.runtime.survey import edge_reader
 from rocal.types import DType
 
@@ -111,7 +115,7 @@ def field_name(records: Edge, key: str) -> str:
 @op("readers.field")
 def field(
     records: Edge, key: str, spec: Spec | None, checked: Sequence[Edge] = ()
-) -> Compute | FilesInMemory:
+) -> Compute | FilesInRecords:
     """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
     table = table_as(RecordTable, records)
     spec = settle(table, key, spec)
@@ -120,7 +124,7 @@ def field(
     if spec.type is bytes:
         if any(spec.default or ()):
             raise ArgumentError(f"{key!r} holds files, so its default can only be empty")
-        return FilesInMemory(TensorInfo.files(), reader.files)
+        return _RecordFiles(records, key, reader)
     if spec.shape is None:
         return Compute(TensorInfo.lists(dtype), reader.lists)
     return Compute(TensorInfo.numbers(dtype, spec.shape), reader.arrays)
@@ -210,3 +214,42 @@ class FieldReader:
                 rows.node,
             )
         return cause
+
+
+class _RecordFiles(FilesInRecords):
+    """A field of files. If a decoder wants only pieces of them, the records are read without it."""
+
+    info = TensorInfo.files()
+
+    def __init__(self, records: Edge, key: str, reader: FieldReader) -> None:
+        self._records, self._key, self._reader = records, key, reader
+        self._table = table_as(RecordTable, records)
+
+    def expect_pieces(self) -> None:
+        self._table.leave_out(self._key)
+
+    def evaluate(self, rows: Rows) -> Files:
+        return self._reader.files(rows)
+
+    def read(self, backend: Backend, rows: Rows) -> Work[Files]:
+        files = self.evaluate(rows)
+        if not (left_out := self._left_out(rows, files)):
+            return files
+        # Some other op wants them whole after all. A row without the field gets no bytes.
+        ranges = np.array([left_out.get(row, (0, 0, 0)) for row in range(len(rows))])
+        locations, places = Locations(*ranges.T), np.arange(len(rows))
+        read = partial(self._table.files.read, backend, locate=lambda samples: locations)
+        return (yield from for_some(rows, places, read))
+
+    def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
+        yield from ()
+        files, stored = self.evaluate(rows), self._table.files
+        left_out = self._left_out(rows, files)
+        return [
+            stored.stretch(*left_out[row]) if row in left_out else in_memory(files[row])
+            for row in range(len(rows))
+        ]
+
+    def _left_out(self, rows: Rows, files: Files) -> dict[int, tuple[int, int, int]]:
+        found = self._table.left_out(rows[self._records], rows, self._key)
+        return {row: place for row, place in found.items() if not files.samples["size"][row]}

@@ -6,14 +6,18 @@ from functools import partial
 import numpy as np
 
 from rocal import _native
+from rocal._cache import file_version, if_possible
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
+from rocal.backends.waiting import Work
 from rocal.errors import DataError
 from rocal.graph.node import verifying
 from rocal.loaders.formats.records.index import Format, LocalShard, RecordIndex, index_local
-from rocal.loaders.stores.disk import DISK
-from rocal.loaders.stores.file_set import File, FileSet
+from rocal.loaders.stores.disk import DiskFiles
+from rocal.loaders.stores.file_set import FileSet
+from rocal.loaders.stores.names import Names
 from rocal.runtime.bars import progress_bar, with_bar
+from rocal.runtime.reading import reading
 from rocal.runtime.scheduler import run_for
 from rocal.runtime.watch import in_threads, watch
 
@@ -30,11 +34,24 @@ class DiskShards:
         """The files to read, which are plain copies of any compressed ones, and their indexes."""
         indexed = self._index(self._paths)
         self._shards = [shard for shard, _ in indexed]
-        files = DISK.open([File(_file_to_read(each), 0) for each in self._shards])
+        files = DiskFiles("", Names.of(map(_file_to_read, self._shards)))
         return files, [index for _, index in indexed]
 
     def opened(self, backend: Backend) -> _native.OpenFiles:
         return backend.service(self, lambda: _native.OpenFiles([*map(_for_native, self._shards)]))
+
+    def check(self, backend: Backend, numbers: Array) -> Work[None]:
+        """For reads that do not go through `opened`: confirms those files that have changed."""
+
+        def has_changed(number: int) -> bool:
+            with if_possible(), reading(path := self._shards[number].path):
+                return file_version(path) != self._shards[number].version
+            return False  # Reading it will say what is wrong.
+
+        numbers = np.unique(numbers)
+        changed = yield from in_threads(has_changed, numbers.tolist(), threads=1, brief=True)
+        if any(changed):
+            self.confirm(backend, numbers[changed])
 
     def confirm(self, backend: Backend, numbers: Array) -> None:
         """Raises DataError unless these files, which have a new version, hold the same records."""

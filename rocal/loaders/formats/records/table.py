@@ -22,9 +22,10 @@ from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.records.index import Format, RecordIndex, index_stored
 from rocal.loaders.formats.records.listing import common_folder, find_shards
 from rocal.loaders.formats.records.shards import DiskShards
+from rocal.loaders.formats.records.thinning import Thinned, read_thinned
 from rocal.loaders.stores.arena import ArenaFiller
 from rocal.loaders.stores.disk import DISK
-from rocal.loaders.stores.file_set import Locations
+from rocal.loaders.stores.file_set import Fetched, Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.urls import is_url, shown
 
@@ -60,6 +61,7 @@ class RecordBatch:
     files: Files  # The buffer that holds the records.
     places: Array  # _native.FIELD_PLACE [fields, rows].
     encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
+    thinned: list[Thinned]  # For each row, if some fields were left out.
 
 
 def _joined_checksums(indexes: list[RecordIndex]) -> Array:
@@ -90,10 +92,10 @@ class RecordTable(Table):
         self._paths = [shown(file.path) if is_url(file.path) else file.path for file in found]
         self._disk = DiskShards(format, self._paths) if store is DISK else None
         if self._disk:
-            self._files, indexes = self._disk.scan()
+            self.files, indexes = self._disk.scan()
         else:
-            self._files = store.open(found)
-            indexes = self._files.scan(partial(index_stored, format.name))
+            self.files = store.open(found)
+            indexes = self.files.scan(partial(index_stored, format.name))
         counts = [len(index.ranges) for index in indexes]
         if not sum(counts):
             raise DataError(f"there are no {format.record}s in {self.root}")
@@ -111,6 +113,7 @@ class RecordTable(Table):
 
         self._reader = _native.RecordReader(format.native, self._ranges, self._checksums)
         self._fields = self._encoded_fields = 0
+        self._left_out: set[bytes] = set()  # Fields that are not read with their records.
         self._filler = ArenaFiller()
         self._outlines: dict[int, dict[str, Outline] | None] = {}
 
@@ -149,7 +152,7 @@ class RecordTable(Table):
         return digest_of(names, self._ranges.astype("<i8", order="C"), self._keys)
 
     def shuffle_block_size(self, sharded: bool) -> int:
-        return self._files.shuffle_block_size(float(self._ranges[:, 2].mean()), sharded)
+        return self.files.shuffle_block_size(float(self._ranges[:, 2].mean()), sharded)
 
     def contents(self) -> Read:
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
@@ -166,6 +169,20 @@ class RecordTable(Table):
         self._encoded_fields += encoded
         return row, encoded_row
 
+    def leave_out(self, key: str) -> None:
+        """Has later reads pass over a field of files, if they can. A record with a checksum is read
+        whole, so that it is verified."""
+        if self.format.native is _native.TAR and not len(self._checksums):
+            self._left_out.update(map(os.fsencode, self.format.stored_names(key)))
+
+    def left_out(self, batch: RecordBatch, rows: Rows, key: str) -> dict[int, tuple[int, int, int]]:
+        """By row: the file, offset and size of the field, where its record was read without it."""
+        names, found = [*map(os.fsencode, self.format.stored_names(key))], {}
+        for row, thinned in enumerate(batch.thinned):
+            if name := next((name for name in names if name in thinned.left_out), None):
+                found[row] = int(self._ranges[rows.samples[row], 0]), *thinned.left_out[name]
+        return found
+
     def _read(self, backend: Backend, rows: Rows) -> Work[RecordBatch]:
         indices, kept, key = rows.samples, rows.kept, (rows.node, "fields")
         if key not in kept:
@@ -174,21 +191,31 @@ class RecordTable(Table):
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
-        if not self._disk:  # Native threads read a disk themselves.
-            fetched = yield from self._files.fetch(
+        thinned, fetched = list[Thinned](), None  # Else native threads read a disk themselves.
+        if self._left_out:
+            ranges = self._ranges[indices]
+            if self._disk:
+                yield from self._disk.check(backend, ranges[:, 0])
+            thinned = yield from read_thinned(backend, rows, self.files, ranges, self._left_out)
+            records = [np.frombuffer(each.record, np.uint8) for each in thinned]
+            spans = np.array([(each.ctypes.data, len(each)) for each in records], np.int64)
+            fetched = Fetched(ranges, spans, [records])
+        elif not self._disk:
+            fetched = yield from self.files.fetch(
                 backend, rows, lambda samples: Locations(*self._ranges[samples].T)
             )
 
         def job_for(files: Files, missing: Array) -> _native.Job:
             targets = missing, files.arena, places, encoded, files.buffer
-            if self._disk:
-                return self._reader.read(self._disk.opened(backend), indices, *targets)
-            return self._reader.copy(fetched.spans, fetched, *targets)
+            if fetched:
+                return self._reader.copy(fetched.spans, fetched, *targets)
+            assert self._disk
+            return self._reader.read(self._disk.opened(backend), indices, *targets)
 
         for _ in range(_MOST_READS):
             try:
                 files = yield from self._filler.fill(backend, rows, job_for)
-                return RecordBatch(files, places, encoded)
+                return RecordBatch(files, places, encoded, thinned)
             except BadSamples as bad:
                 # These are no fault of a sample's, so they must not get one skipped.
                 changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]
@@ -217,7 +244,7 @@ class RecordTable(Table):
         if small := [index for index in new if self._ranges[index, 2] <= most_bytes]:
             if self._disk and len(self._checksums):
                 self._disk.repair(self._ranges[small], self._checksums[small])
-            records = zip(small, self._files.read_now(self._ranges[small]), strict=True)
+            records = zip(small, self.files.read_now(self._ranges[small]), strict=True)
             # One that cannot be read now is tried again next time.
             self._outlines |= {index: self._outline(record) for index, record in records if record}
         return {index: self._outlines.get(index) for index in indices}

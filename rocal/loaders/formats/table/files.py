@@ -16,6 +16,7 @@ from rocal.backends.waiting import Work
 from rocal.errors import DataError
 from rocal.graph.actions import FileField
 from rocal.graph.info import TensorInfo
+from rocal.graph.open_file import OpenFile
 from rocal.graph.outline import Key
 from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
@@ -79,9 +80,9 @@ class FileColumn(FileField):
         self._flaws.check(rows)
         return self._stored.read(backend, rows)
 
-    def read_ranges(self, backend: Backend, rows: Rows, starts: Array, sizes: Array) -> Work[Files]:
+    def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
         self._flaws.check(rows)
-        return self._stored.read_ranges(backend, rows, starts, sizes)
+        return self._stored.open(backend, rows)
 
     def name(self, index: int) -> str | None:
         return shown(self._names[index]) or None

@@ -7,9 +7,8 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
-from rocal.loaders.formats.clips import ClipRule
-from rocal.loaders.formats.video.timeline import Timeline
-from rocal.types import ClipSampling
+from rocal.loaders.decoders.video.rule import ClipRule
+from rocal.loaders.decoders.video.timeline import Timeline
 
 # Two recordings of one scene may stop a little apart: by this share of their time, and a frame.
 _MOST_DIFFERENCE = 0.1
@@ -33,9 +32,7 @@ def positions_in_step(rows: Rows, first: Cut, own: Cut) -> Array:
     """
     rule, positions, causes = own.rule, own.positions.copy(), {}
     alike = rule == first.rule and own.frame_rate == first.frame_rate
-    if rule.sampling == ClipSampling.SLIDING or (
-        rule.sampling == ClipSampling.UNIFORM and not alike
-    ):
+    if not (alike if rule.covers_all else rule.draws):
         return positions  # Nothing is drawn, and the user has said where clips lie.
     for row, (theirs, ours) in enumerate(zip(first.timelines, own.timelines, strict=True)):
         taken, count = first.positions[row], len(ours.numbers)

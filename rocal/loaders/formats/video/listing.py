@@ -2,15 +2,21 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import list_folders
 from rocal.loaders.formats.files.list_rows import read_rows
 from rocal.loaders.formats.files.listing import Listing
+from rocal.loaders.formats.files.reader import local_list
 from rocal.loaders.stores.disk import DISK
-from rocal.loaders.stores.store import Wanted
-from rocal.loaders.stores.zip import check_unpacked
+from rocal.loaders.stores.file_set import MISSING, File, FileSet
+from rocal.loaders.stores.names import Names
+from rocal.loaders.stores.registry import open_store
+from rocal.loaders.stores.store import Store, Wanted
+from rocal.loaders.stores.urls import is_url, parent, shown
+from rocal.loaders.stores.zip import ZipStore
 
 _USUAL = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
@@ -31,21 +37,45 @@ class VideoListing(Listing):
     """A list may also say which part of each video is wanted."""
 
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # An end of 0 is the end.
+    store: Store = DISK
+    url: str = ""  # The root as the user gave it, if `root` is only fit to be shown.
+    lone_file: File | None = None  # If the user named it by its URL, which may be signed.
+
+    def open(self) -> FileSet:
+        if self.lone_file:
+            return self.store.open([self.lone_file])
+        return self.store.open_named(self.url or self.root, Names.of(self.names))
 
 
 def list_videos(
-    root: str, list_path: str, by_frame: bool, class_names: list[str] | None = None
+    root: str,
+    list_path: str,
+    by_frame: bool,
+    class_names: list[str] | None = None,
+    storage_options: object = None,
 ) -> VideoListing:
-    if not list_path and root.lower().endswith(_LISTS):
+    if not list_path and shown(root).lower().endswith(_LISTS):
         root, list_path = "", root
+    root = root or _folder_of(list_path)
+    store = open_store(root, storage_options)
     if list_path:
-        listing = _read_list(list_path, root or os.path.dirname(list_path), by_frame)
-    elif DISK.is_file(root):
-        listing = VideoListing(os.path.dirname(root), [os.path.basename(root)], [0])
+        with local_list(list_path, root, store, storage_options) as copy:
+            listing = _read_list(copy, shown(root) if is_url(root) else root, by_frame)
+        listing.url = root
+    elif (store is DISK or _is_video(shown(root))) and (file := store.stat(root)).size != MISSING:
+        folder, name = os.path.split(shown(root) if is_url(root) else root)
+        listing = VideoListing(folder, [name], [0], url=_folder_of(root))
+        listing.lone_file = file if is_url(root) and not isinstance(store, ZipStore) else None
     else:
-        return _list_folders(root, class_names)
-    listing.name_classes(class_names, list_path)
-    return listing
+        top = store.enter_folder(root, deep=True)
+        found = _list_folders(store, top, class_names)
+        return replace(found, store=store, url=store.folder_to_open(root, top))
+    listing.name_classes(class_names, shown(list_path))
+    return replace(listing, store=store)
+
+
+def _folder_of(path: str) -> str:
+    return parent(path) if is_url(path) else os.path.dirname(path)
 
 
 def _is_usual(name: str) -> bool:
@@ -56,17 +86,18 @@ def _is_video(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
 
 
-def _entries(folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-    folders, files = DISK.entries(folder, wanted)
+def _entries(store: Store, folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
+    folders, files = store.entries(folder, wanted)
     stems = {os.path.splitext(name)[0] for name in files if _is_usual(name)}
     return folders, [n for n in files if _is_usual(n) or os.path.splitext(n)[0] not in stems]
 
 
-def _list_folders(root: str, class_names: list[str] | None) -> VideoListing:
-    folders, loose = DISK.entries(root, _is_usual)
-    if class_names is None and folders and loose and not list_folders(root, _is_usual).class_names:
+def _list_folders(store: Store, root: str, class_names: list[str] | None) -> VideoListing:
+    folders, loose = store.entries(root, _is_usual)
+    may_be_flat = class_names is None and folders and loose
+    if may_be_flat and not list_folders(root, _is_usual, store.entries).class_names:
         class_names = []  # A folder of previews beside the videos is no class.
-    found = list_folders(root, _is_video, _entries, class_names=class_names)
+    found = list_folders(root, _is_video, partial(_entries, store), class_names=class_names)
     if not found.names:
         raise DataError(f"there are no videos in {root}: no name ends in {', '.join(EXTENSIONS)}")
     if not found.class_names:
@@ -92,5 +123,4 @@ def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
         labels.append(row.label)
     if not names:
         raise DataError.about(path, " lists no videos")
-    check_unpacked(os.path.join(root, names[0]))
     return VideoListing(root, names, labels, ranges=ranges)

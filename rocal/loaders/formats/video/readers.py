@@ -1,29 +1,25 @@
 """The video readers."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from rocal._dtypes import Array
 from rocal.errors import ArgumentError
-from rocal.graph.actions import Compute, Decode
-from rocal.graph.arguments import flag, number, optional_flag
+from rocal.graph.actions import Compute
+from rocal.graph.arguments import optional_flag
 from rocal.graph.declare import op
-from rocal.graph.headers import upright_sizes
-from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
+from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
-from rocal.graph.rows import Rows
-from rocal.loaders.decoders.scale import FULL
-from rocal.loaders.formats.clips import ClipRule, adjust_sampling
+from rocal.loaders.decoders.video.edges import VideoEdge, pictures
+from rocal.loaders.decoders.video.rule import ClipRule
+from rocal.loaders.decoders.video.source import parse_frame_rate, parse_pixels
+from rocal.loaders.formats.clips import adjust_sampling
 from rocal.loaders.formats.declare import reader, taking
-from rocal.loaders.formats.edges import SequenceEdge, contents, for_each_frame, table_as
+from rocal.loaders.formats.edges import ReaderEdge, contents, table_as
 from rocal.loaders.formats.files.classes import checked_class_names
 from rocal.loaders.formats.video.listing import list_videos
 from rocal.loaders.formats.video.table import VideoOptions, VideoTable
 from rocal.loaders.stores.registry import Path, path_argument
-from rocal.loaders.stores.zip import check_unpacked
 from rocal.nodes.image.resize import resize
 from rocal.types import (
     ClipSampling,
@@ -38,31 +34,31 @@ from rocal.types import (
 
 __all__ = ["video", "video_resize"]
 
-_MAX_FRAME_RATE = 1000
 _MODES = {
     DecoderType.VIDEO_FFMPEG_SW: DecoderMode.SOFTWARE,
     DecoderType.VIDEO_ROCDECODE: DecoderMode.HARDWARE,
 }
 _HINTS = (
-    *("file_root", "file_list", "class_names", "decoder_mode", "decoder_type"),
+    *("file_root", "file_list", "class_names", "decoder_mode", "decoder_type", "storage_options"),
     *("enable_frame_num", "enable_timestamps", "skip_vfr_check", "pad_last_batch_repeated"),
 )
 _POSITIONAL = """file_list_frame_num file_root image_type num_shards random_shuffle step stride
 decoder_mode"""
 
 
-class ClipsEdge(SequenceEdge):
-    """Also has `timestamps`, an edge of float64 [F] in seconds."""
+class ClipsEdge(ReaderEdge, VideoEdge):
+    """Also has `video_index`, the place of each clip's video among the reader's, and `clip_index`,
+    the clip's among those of its video. Both are int64."""
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
         super().__init__(result, dataset)
-        self.timestamps = _timestamps(dataset, name=f"{dataset.node.name}.timestamps")
+        self._add_video_edges(dataset)
+        self.video_index = _video_index(dataset, name=f"{dataset.node.name}.video_index")
+        self.clip_index = _clip_index(dataset, name=f"{dataset.node.name}.clip_index")
 
 
 def _edges(dataset: Edge) -> ClipsEdge:
-    upright, name = dataset.node.arguments.get("adjust_orientation", True), dataset.node.name
-    clips = _convert(contents(dataset), adjust_orientation=upright, name=f"{name}.convert")
-    return ClipsEdge(clips, dataset)
+    return ClipsEdge(pictures(dataset, contents(dataset)), dataset)
 
 
 @reader("readers.video", _edges, hints=_HINTS, positional=f"sequence_length {_POSITIONAL}")
@@ -77,11 +73,16 @@ def video(
     *,
     file_list: Path = "",
     sampling: ClipSampling | str | None = None,
+    clips_per_video: int | None = None,
     frame_rate: float | None = None,
     short_videos: ShortVideos | str | None = None,
     independent_clips: bool | None = None,
     class_names: Sequence[str] | None = None,
+    output_dtype: DType | str | None = None,
     adjust_orientation: bool | None = None,
+    tone_map: bool | None = None,
+    square_pixels: bool | None = None,
+    storage_options: Mapping[str, Any] | None = None,
     decoder_type: DecoderType | str | None = None,
     enable_frame_num: bool | None = None,
     enable_timestamps: bool | None = None,
@@ -90,14 +91,16 @@ def video(
     normalized: bool | None = None,
     file_list_include_preceding_frame: bool | None = None,
 ) -> VideoTable:
-    """Reads clips of `sequence_length` frames, as uint8 NFHWC. Frame i is always frame i of a plain
+    """Reads clips of `sequence_length` frames, as NFHWC. Frame i is always frame i of a plain
     decode from the start, upright and in the colours that the file is tagged with.
 
-    `file_root` is a video, a folder of videos, class folders, or a list file. With `sampling` as
-    "sliding", the default, a clip starts every `step` frames (1) and takes every `stride`-th (1).
-    "random" gives one clip a video, anew each epoch, and "uniform" one spread evenly over it.
-    `frame_rate` first resamples each video to that many frames a second. `class_names` lists the
-    class folders in label order.
+    `file_root` is a video, a folder of videos, class folders, or a list file, on a disk, in a zip
+    file or at a URL. With `sampling` as "sliding", the default, a clip starts every `step` frames
+    (1) and takes every `stride`-th (1). "spaced" gives `clips_per_video` of those, from a video's
+    start to its end. The others give one clip a video: "random" from a new start each epoch,
+    "uniform" spread evenly over it, and "segments" with a random frame from each of its equal
+    parts. `frame_rate` first resamples each video to that many frames a second. `class_names` lists
+    the class folders in label order. The arguments for pixels are those of `fn.decoders.video`.
 
     A pipeline's video readers take the same frames as the first of them, as for colour and depth.
     With `independent_clips=True` a reader chooses its own. See docs/video.md.
@@ -111,28 +114,27 @@ def video(
         raise ArgumentError(
             "file_list_include_preceding_frame is not supported: use an earlier start"
         )
-    root = check_unpacked(path_argument("file_root", file_root))
-    list_path = check_unpacked(path_argument("file_list", file_list))
+    root = path_argument("file_root", file_root, urls=True)
+    list_path = path_argument("file_list", file_list, urls=True)
     if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
-    if frame_rate is not None:
-        frame_rate = number("frame_rate", frame_rate, 1e-3, _MAX_FRAME_RATE)
-    mode = DecoderMode.AUTO
+    mode = DecoderMode.SOFTWARE
     if decoder_type is not None:
         mode = _MODES[DecoderType._parse(decoder_type, "decoder_type", _MODES)]
     sampling = ClipSampling.SLIDING if sampling is None else sampling
     options = VideoOptions(
-        rule=ClipRule.parse(sequence_length, step, stride, sampling),
-        frame_rate=frame_rate,
+        rule=ClipRule.parse(sequence_length, step, stride, sampling, clips_per_video),
+        frame_rate=parse_frame_rate(frame_rate),
         ranges_in_frames=bool(optional_flag("file_list_frame_num", file_list_frame_num)),
         short_videos=ShortVideos._parse(short_videos, "short_videos", default=ShortVideos.PAD),
-        color=Color._parse(image_type, "image_type", [Color.RGB, Color.BGR, Color.GRAY], Color.RGB),
+        pixels=parse_pixels("image_type", image_type, output_dtype, tone_map),
         decoder_mode=DecoderMode._parse(decoder_mode, "decoder_mode", default=mode),
         independent=bool(optional_flag("independent_clips", independent_clips)),
     )
     adjust_sampling(pad_last_batch_repeated)
     classes = checked_class_names(class_names)
-    return VideoTable(list_videos(root, list_path, options.ranges_in_frames, classes), options)
+    listing = list_videos(root, list_path, options.ranges_in_frames, classes, storage_options)
+    return VideoTable(listing, options)
 
 
 def _resizing(
@@ -164,38 +166,21 @@ def video_resize(**options: Any) -> tuple[ClipsEdge, Edge]:
     if str(options.get("sampling", ClipSampling.SLIDING)).lower() == ClipSampling.SLIDING:
         options = {"step": 3, "stride": 3} | options
     clips = video(**options)
-    name = clips.node.name.removesuffix(".convert")
+    name = clips._dataset.node.name
     clips.node = resize(Edge(clips.node), **resizing, name=f"{name}.resize").node
     return clips, clips.labels
 
 
-@op("readers.convert")
-def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
-    table, turned = table_as(VideoTable, frames), flag("adjust_orientation", adjust_orientation)
-
-    def plan(rows: Rows) -> tuple[Array, Array, int, Array | int]:
-        orientations = rows[frames].orientations if turned else 1
-        heights, widths = rows[frames].samples["size"].T
-        sizes = upright_sizes(heights, widths, orientations)
-        return np.zeros_like(sizes), sizes, FULL, orientations
-
-    def extent(scan: bool) -> Extent:
-        if not scan or not table.pictures:
-            return UNBOUNDED
-        heights, widths, orientations = np.array(list(table.pictures)).T
-        sizes = upright_sizes(heights, widths, orientations if turned else 1)
-        return Extent(sizes.astype(float), exact=True, scanned=True)
-
-    info = TensorInfo.in_color(table.options.color, frames=table.options.rule.length)
-    return Decode(info, frames, None, plan, extent)
+def _numbering(dataset: Edge, column: int) -> Compute:
+    clips = table_as(VideoTable, dataset).clips
+    return Compute(TensorInfo.numbers(DType.INT64), lambda rows: clips.locate(rows.samples)[column])
 
 
-@op("readers.timestamps")
-def _timestamps(dataset: Edge) -> Compute:
-    table = table_as(VideoTable, dataset)
+@op("readers.video_index")
+def _video_index(dataset: Edge) -> Compute:
+    return _numbering(dataset, 0)
 
-    def evaluate(rows: Rows) -> Array:
-        _, indexes, numbers = table.choose(rows).frames
-        return np.array([i.frames["time"][n] for i, n in zip(indexes, numbers, strict=True)])
 
-    return Compute(for_each_frame(dataset, DType.FLOAT64), evaluate)
+@op("readers.clip_index")
+def _clip_index(dataset: Edge) -> Compute:
+    return _numbering(dataset, 1)

@@ -1,30 +1,44 @@
-"""A data set whose samples are clips of videos."""
+"""A data set of clips. It indexes every video when it is built, in order to count them."""
 
 import os
 import warnings
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.backends.tasks import BadSamples, Fault
+from rocal.backends.base import Backend
+from rocal.backends.cpu import CpuBackend
+from rocal.backends.tasks import BadSamples
+from rocal.backends.waiting import Work, at_a_time
 from rocal.errors import DataError, printable
 from rocal.graph.actions import Read
-from rocal.graph.info import Kind, TensorInfo
-from rocal.graph.node import verifying
-from rocal.graph.rows import Rows, random_key
+from rocal.graph.rows import RowIds, Rows, random_key
 from rocal.graph.table import Table, digest_of
-from rocal.loaders.decoders.video.clips import ClipDecoder, WantedFrames
-from rocal.loaders.decoders.video.index import UNREACHABLE, BadVideo, VideoIndex
-from rocal.loaders.decoders.video.library import Library
-from rocal.loaders.formats.clips import ClipRule, Clips
+from rocal.loaders.decoders.video.asking import workers_of
+from rocal.loaders.decoders.video.clips import Clips
+from rocal.loaders.decoders.video.colors import Pixels
+from rocal.loaders.decoders.video.index import CHANGED, UNREACHABLE, VideoIndex
+from rocal.loaders.decoders.video.library import Library, Video, all_found
+from rocal.loaders.decoders.video.rule import ClipRule
+from rocal.loaders.decoders.video.source import ClipSource
+from rocal.loaders.decoders.video.timeline import Timeline, timeline
+from rocal.loaders.formats.clips import ClipNumbering
 from rocal.loaders.formats.video.in_step import Cut, positions_in_step
 from rocal.loaders.formats.video.listing import VideoListing
-from rocal.loaders.formats.video.timeline import Timeline, timeline
-from rocal.types import Color, DecoderMode, ShortVideos
+from rocal.loaders.stores.file_set import Locations
+from rocal.runtime.bars import progress_bar, with_bar
+from rocal.runtime.scheduler import run_for
+from rocal.types import DecoderMode, ShortVideos
+
+T = TypeVar("T")
+
+_SURVEYED_TOGETHER, _SURVEYS_AT_ONCE = 32, 4
 
 
 @dataclass(frozen=True)
@@ -35,15 +49,15 @@ class VideoOptions:
     frame_rate: float | None
     ranges_in_frames: bool
     short_videos: ShortVideos
-    color: Color
+    pixels: Pixels
     decoder_mode: DecoderMode
     independent: bool  # Of the pipeline's other video readers.
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class _ReadersClips(Clips):
     """The clips that a reader has cut for a batch."""
 
-    frames: WantedFrames
     cut: Cut | None  # For other readers to follow, unless this one is independent.
 
 
@@ -51,37 +65,39 @@ def _picture(index: VideoIndex) -> tuple[int, int, int]:
     return index.size[0], index.size[1], index.orientation
 
 
-class VideoTable(Table):
-    """The clips of some videos. One that cannot be indexed counts as one sample, which is bad."""
+class VideoTable(Table, ClipSource):
+    """The clips of some videos. One that cannot be indexed counts as a short one, and is bad."""
 
     def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
+        super().__init__(options.rule.length, options.pixels, options.decoder_mode)
         self.options, self.sequence_length = options, options.rule.length
-        self._node = verifying()
         self.root = listing.root
         self.class_names = listing.class_names
         self.label_doubt = listing.label_doubt
         self._listing = listing
-        self._paths = [os.path.abspath(os.path.join(listing.root, name)) for name in listing.names]
+        self._files, count = listing.open(), len(listing.names)
         self._library = Library()
         self._problems: dict[int, str] = {}
-        self._lengths = np.ones(len(self._paths), np.int64)
-        self._digests = np.zeros(len(self._paths), np.int64)
+        self._lengths = np.ones(count, np.int64)
+        self._digests = np.zeros(count, np.int64)
         self.pictures: set[tuple[int, int, int]] = set()  # Heights, widths and orientations.
-        self._survey()
+        self._survey(range(count))
         self._counted = self._lengths.copy()  # A video that comes back must not alter a state.
-        self._clips = Clips(self._count_clips())
-        self.labels = np.array(listing.labels, np.int64).repeat(self._clips.counts)
+        self.clips = ClipNumbering(self._count_clips())
+        self.labels = np.array(listing.labels, np.int64).repeat(self.clips.counts)
 
     def __len__(self) -> int:
-        return len(self._clips)
+        return len(self.clips)
 
     def name(self, index: int) -> str:
-        return self._listing.names[int(self._clips.locate(index)[0])]
+        return self._listing.names[int(self.clips.locate(index)[0])]
 
     def base_name(self, index: int) -> str:
-        video, ordinal = map(int, self._clips.locate(index))
-        found, place = self._index(video), ordinal * self.options.rule.step
-        start = 0 if isinstance(found, str) else self._timeline(video, found).numbers[place]
+        video, ordinal = map(int, self.clips.locate(index))
+        start = ordinal * self.options.rule.step
+        if video in self._listing.ranges or self.options.frame_rate:
+            found = self._outside_a_batch(lambda backend: self._load(backend, [video]))[0]
+            start = 0 if isinstance(found, str) else self._timeline(video, found).numbers[start]
         return f"{video}#{os.path.basename(self.name(index))}_{start}"
 
     @cached_property
@@ -90,70 +106,90 @@ class VideoTable(Table):
         described = [listing.names, listing.labels, listing.ranges, self._counted.tolist()]
         return digest_of(ascii(described).encode())
 
-    def choose(self, rows: Rows) -> Choice:
-        """Raises BadSamples. A batch's frames, their numbers and their times share the result."""
-        if self._node not in rows.values:
-            rows.values[self._node] = self._choose(rows)
-        return rows.values[self._node]
+    def contents(self) -> Read:
+        return self.frames()
 
-    def _choose(self, rows: Rows) -> Choice:
-        streams, ordinals = self._clips.locate(rows.samples)
-        videos: list[int] = streams.tolist()
-        found = {video: self._index(video) for video in set(videos)}
-        if bad := {
-            row: Fault(str(rows.node), why)
-            for row, video in enumerate(videos)
-            if isinstance(why := found[video], str)
-        }:
-            raise BadSamples(bad)
+    def _choose(self, backend: Backend, rows: Rows) -> Work[Clips]:
+        streams, ordinals = self.clips.locate(rows.samples)
+        numbers: list[int] = streams.tolist()
+        lost = (self._problems.get(number) for number in numbers)
+        if causes := {row: why for row, why in enumerate(lost) if why and why not in UNREACHABLE}:
+            rows.refuse(causes)
+        files = yield from self._files.open(
+            backend, rows, lambda s: Locations(self.clips.locate(s)[0])
+        )
+        found = yield from self._library.videos(backend, rows, files)
+        videos = all_found(rows, [*map(self._if_as_counted, numbers, found)])
+
+        rule, lengths = self.options.rule, self._lengths[streams]
         key = random_key(rows.seed, self._node.name, "start")
-        draws = _native.uniform(key, rows.epoch, rows.sample_ids, 1)[0]
-        positions = self.options.rule.positions(self._lengths[streams], ordinals, draws)
-        good = {video: index for video, index in found.items() if not isinstance(index, str)}
-        timelines = {video: self._timeline(video, index) for video, index in good.items()}
-        rule, rate = self.options.rule, self.options.frame_rate
-        cut = Cut(self._node, rule, rate, [timelines[video] for video in videos], positions)
+        draws = _native.uniform(key, rows.epoch, rows.sample_ids, max(rule.draws, 1))
+        distinct = dict(zip(numbers, videos, strict=True))
+        timelines = {number: self._timeline(number, video) for number, video in distinct.items()}
+        positions = rule.positions(lengths, ordinals, draws)
+        cut = Cut(
+            self._node, rule, self.options.frame_rate, [timelines[n] for n in numbers], positions
+        )
         if first := self._leader(rows):
             cut = cut._replace(positions=positions_in_step(rows, first, cut))
-        numbers = [
-            each.numbers[row] for each, row in zip(cut.timelines, cut.positions, strict=True)
-        ]
-        paths, indexes = [self._paths[v] for v in videos], [good[v] for v in videos]
-        frames = WantedFrames(paths, indexes, np.array(numbers))
-        return Choice(frames, None if self.options.independent else cut)
+        frames = [each.numbers[row] for each, row in zip(cut.timelines, cut.positions, strict=True)]
+        to_follow = None if self.options.independent else cut
+        return _ReadersClips(videos, np.array(frames), rule.padded(lengths), to_follow)
 
     def _leader(self, rows: Rows) -> Cut | None:
         """The cut of the first reader that has chosen this batch's clips in the same way."""
         if self.options.independent:
             return None
-        cuts = (each.cut for each in rows.values.values() if isinstance(each, Choice) and each.cut)
+        chosen = (each for each in rows.values.values() if isinstance(each, _ReadersClips))
+        cuts = (each.cut for each in chosen if each.cut)
         return next((cut for cut in cuts if cut.rule.sampling == self.options.rule.sampling), None)
 
-    def frame_numbers(self, rows: Rows) -> Array:
-        return self.choose(rows).frames.numbers
+    def _survey(self, numbers: range) -> None:
+        surveyed = 0
 
-    def contents(self) -> Read:
-        decoder = ClipDecoder(
-            self._library.folder_of, self.options.color, self.options.decoder_mode
-        )
-        return Read(
-            TensorInfo.opaque(Kind.RECORDS, frames=self.sequence_length),
-            lambda backend, rows: decoder.decode(backend, rows, self.choose(rows).frames),
-        )
-
-    def _survey(self) -> None:
-        videos_of: dict[str, list[int]] = {}
-        for video, path in enumerate(self._paths):
-            videos_of.setdefault(path, []).append(video)
-        for path, index in self._library.survey(self._paths):
-            for video in videos_of[path]:
-                if isinstance(index, str):
-                    self._problems[video] = index
-                elif length := len(self._timeline(video, index).numbers):
-                    self._lengths[video], self._digests[video] = length, index.digest
-                    self.pictures.add(_picture(index))
+        def survey(backend: Backend, some: range) -> Work[None]:
+            nonlocal surveyed
+            for number, video in zip(some, (yield from self._load(backend, some)), strict=True):
+                if isinstance(video, str):
+                    self._problems[number] = video
+                elif length := len(self._timeline(number, video).numbers):
+                    self._lengths[number], self._digests[number] = length, video.frame_index.digest
+                    self.pictures.add(_picture(video.frame_index))
                 else:
-                    self._problems[video] = "it has no frame in the listed range"
+                    self._problems[number] = "it has no frame in the listed range"
+            surveyed += len(some)
+
+        def survey_all(backend: Backend) -> Work[object]:
+            starts = numbers[::_SURVEYED_TOGETHER]
+            works = (survey(backend, numbers[at : at + _SURVEYED_TOGETHER]) for at in starts)
+            bar = progress_bar("Indexing", len(numbers), "video")
+            return with_bar(at_a_time(works, _SURVEYS_AT_ONCE), bar, lambda: surveyed)
+
+        self._outside_a_batch(survey_all)
+
+    def _outside_a_batch(self, work: Callable[[Backend], Work[T]]) -> T:
+        with closing(CpuBackend(0)) as backend:
+            self._node.closers.append(end := workers_of(backend).end)
+            try:
+                return run_for(self._node, work(backend), backend)
+            finally:
+                self._node.closers.remove(end)
+
+    def _load(self, backend: Backend, numbers: Sequence[int]) -> Work[list[Video | str]]:
+        """Some videos by their places in the listing, or why each cannot be had."""
+        found: dict[int, Video | str] = {}
+        while left := [number for number in numbers if number not in found]:
+            rows = Rows(0, 0, RowIds(np.array(left)))
+            rows.node = self._node
+            try:
+                files = yield from self._files.open(backend, rows, Locations)
+            except BadSamples as bad:
+                found |= {left[row]: fault.cause for row, fault in bad.faults.items()}
+            else:
+                found |= zip(
+                    left, (yield from self._library.videos(backend, rows, files)), strict=True
+                )
+        return [found[number] for number in numbers]
 
     def _count_clips(self) -> Array:
         rule, policy = self.options.rule, self.options.short_videos
@@ -161,9 +197,10 @@ class VideoTable(Table):
         short = [v for v in np.flatnonzero(self._lengths < rule.span) if v not in self._problems]
         if not short or policy == ShortVideos.PAD:
             return counts
+        example = os.path.join(self.root, self._listing.names[int(short[0])])
         found = (
             f"{len(short)} videos have under the {rule.span} frames that a clip spans, such as "
-            f"{self._paths[short[0]]} with {self._lengths[short[0]]}"
+            f"{example} with {self._lengths[short[0]]}"
         )
         counts[short] = 0
         if policy == ShortVideos.RAISE or not counts.any():
@@ -171,31 +208,33 @@ class VideoTable(Table):
         warnings.warn(printable(f"{found}, and are left out"), stacklevel=1)
         return counts
 
-    def _index(self, video: int) -> VideoIndex | str:
-        try:
-            if self._problems.get(video) in UNREACHABLE:
-                self._take_back(video)
-            path, digest = self._paths[video], int(self._digests[video])
-            return self._problems.get(video) or self._library.index(path, digest)
-        except BadVideo as bad:
-            return str(bad)
+    def _if_as_counted(self, number: int, video: Video | str) -> Video | str:
+        if isinstance(video, str):
+            return video
+        if self._problems.get(number) in UNREACHABLE:
+            self._take_back(number, video)
+        has_changed = video.frame_index.digest != self._digests[number]
+        return self._problems.get(number) or (CHANGED if has_changed else video)
 
-    def _take_back(self, video: int) -> None:
-        """For a video that was out of reach at the build, and so was counted as one clip."""
-        index, rule = self._library.load(self._paths[video]), self.options.rule
-        length = len(self._timeline(video, index).numbers)
+    def _take_back(self, number: int, video: Video) -> None:
+        """For a video that was out of reach at the build, and so was counted as a short one."""
+        index, rule = video.frame_index, self.options.rule
+        length = len(self._timeline(number, video).numbers)
         least = 1 if self.options.short_videos == ShortVideos.PAD else rule.span
-        is_one_clip = length >= least and rule.counts(np.array(length)) == 1
+        is_as_counted = (
+            length >= least and rule.counts(np.array(length)) == self.clips.counts[number]
+        )
         # The graph's bounds on sizes may have come from the other videos.
-        if is_one_clip and (not self.pictures or _picture(index) in self.pictures):
-            self._lengths[video], self._digests[video] = length, index.digest
-            del self._problems[video]
+        if is_as_counted and (not self.pictures or _picture(index) in self.pictures):
+            self._lengths[number], self._digests[number] = length, index.digest
+            del self._problems[number]
         else:
-            self._problems[video] = (
-                f"it could not be read when the pipeline was built ({self._problems[video]}), so "
+            self._problems[number] = (
+                f"it could not be read when the pipeline was built ({self._problems[number]}), so "
                 "its clips were not counted. Build the pipeline again"
             )
 
-    def _timeline(self, video: int, index: VideoIndex) -> Timeline:
-        span, options = self._listing.ranges.get(video, (0, 0)), self.options
-        return timeline(index.frames["time"], span, options.ranges_in_frames, options.frame_rate)
+    def _timeline(self, number: int, video: Video) -> Timeline:
+        span, options = self._listing.ranges.get(number, (0, 0)), self.options
+        times = video.frame_index.frames["time"]
+        return timeline(times, span, options.ranges_in_frames, options.frame_rate)

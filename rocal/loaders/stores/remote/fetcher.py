@@ -13,10 +13,9 @@ from rocal.loaders.stores.remote.fetchers import (
     HEARTBEAT_SECONDS,
     NUMBER_BYTES,
     passing_error,
-    read_message,
-    write_message,
 )
 from rocal.loaders.stores.urls import scrubbed
+from rocal.runtime.processes import read_message, write_message
 
 
 class Fetcher:

@@ -2,14 +2,13 @@
 
 A request is a number on a socket, with an anonymous file that holds a message: a function's name in
 jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. A
-number without a file cancels its request. Only rocal writes messages, so they may be pickles.
+number without a file cancels its request.
 """
 
 import contextlib
 import copy
 import itertools
 import os
-import pickle
 import socket
 import time
 from typing import Any
@@ -21,7 +20,13 @@ from rocal._interrupts import Finalize
 from rocal.backends.memory import Buffer
 from rocal.errors import DataError, RocalError
 from rocal.loaders.stores.remote.settings import Settings
-from rocal.runtime.processes import WorkerProcess, anonymous_file, await_message, kill
+from rocal.runtime.processes import (
+    WorkerProcess,
+    await_message,
+    kill,
+    new_message,
+    read_message,
+)
 
 NUMBER_BYTES = 8
 HEARTBEAT_SECONDS = 1
@@ -33,29 +38,11 @@ _ENVIRONMENT = {
 }
 
 
-def write_message(descriptor: int, contents: object) -> None:
-    with open(descriptor, "wb", closefd=False) as file:
-        file.seek(0)
-        pickle.dump(contents, file)
-
-
-def read_message(descriptor: int) -> Any:
-    with open(descriptor, "rb", closefd=False) as file:
-        file.seek(0)
-        return pickle.load(file)
-
-
 def passing_error(message: str) -> DataError:
     """For a failure that is no fault of the data, so that its batch is tried again."""
     error = DataError(message)
     error.passing = True
     return error
-
-
-def _new_message(contents: object) -> Any:
-    file = anonymous_file("rocal-message")
-    write_message(file.fileno(), contents)
-    return file
 
 
 class Request:
@@ -116,7 +103,7 @@ class _Process(WorkerProcess):
 
     def __init__(self, settings: Settings) -> None:
         self.sent: dict[bytes, tuple[Request, Any]] = {}
-        self._heartbeat = _new_message(settings)  # The fetcher keeps touching it.
+        self._heartbeat = new_message(settings)  # The fetcher keeps touching it.
         self._made_ns = os.fstat(self._heartbeat.fileno()).st_mtime_ns
         super().__init__(f"{__package__}.fetcher", self._heartbeat.fileno(), **_ENVIRONMENT)
 
@@ -127,7 +114,7 @@ class _Process(WorkerProcess):
         return time.time() - os.fstat(self._heartbeat.fileno()).st_mtime - HEARTBEAT_SECONDS
 
     def send(self, number: bytes, request: Request) -> None:
-        message = _new_message(request.body)
+        message = new_message(request.body)
         self.sent[number] = request, message
         files = [message, request.memory.owner[0]] if request.memory else [message]
         with contextlib.suppress(ConnectionError):  # `collect` finds that it has gone.

@@ -161,6 +161,9 @@ class RemoteFiles(FileSet):
         self.sizes = self._table["size"]
         self._total = int(self.sizes.sum())
 
+    def file(self, number: int) -> File:
+        return objects_in(self._table[number : number + 1])[0]
+
     def read_now(self, ranges: Array) -> list[bytes]:
         pool, ends = SharedMemory(), np.cumsum(ranges[:, 2]).tolist()
         try:
@@ -187,8 +190,18 @@ class RemoteFiles(FileSet):
     def _fits(self, cache_bytes: float) -> bool:
         return self._total <= cache_bytes * KEPT_SHARE
 
+    def bring(
+        self, backend: Backend, rows: Rows, ranges: Array, *, sparingly: bool = False
+    ) -> Work[Brought]:
+        return self._bring(backend, rows, ranges, None, sparingly)
+
     def _bring(
-        self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
+        self,
+        backend: Backend,
+        rows: Rows,
+        ranges: Array,
+        coming: Iterable[Array] | None,
+        sparingly: bool = False,
     ) -> Work[Brought]:
         threads = backend.thread_count
         fetching = backend.service(self, lambda: _Fetching(self._store.hand_over(), threads))
@@ -203,7 +216,7 @@ class RemoteFiles(FileSet):
                 # The failure may be over by now, or be that of another batch's sample.
                 for request in requests:
                     request.renew()
-            yield (request := self._submit(fetching, ranges))
+            yield (request := self._submit(fetching, ranges, sparingly))
         except Stalled:
             fetching.fetchers.replace_silent()
             raise
@@ -233,7 +246,7 @@ class RemoteFiles(FileSet):
         fetching.ahead = ahead
         return promised
 
-    def _submit(self, fetching: _Fetching, ranges: Array) -> Request:
+    def _submit(self, fetching: _Fetching, ranges: Array, sparingly: bool = False) -> Request:
         memory = fetching.memory.take(max(int(ranges[:, 2].sum()), 1))
-        arguments = self._table[ranges[:, 0]], ranges[:, 1:], self._total
+        arguments = self._table[ranges[:, 0]], ranges[:, 1:], np.inf if sparingly else self._total
         return fetching.fetchers.submit("fetch", *arguments, memory=memory)

@@ -1,0 +1,54 @@
+// NVDEC's decoders. Making one takes as long as decoding a clip, so they go from video to video.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "cpu/video/cuvid.h"
+
+namespace rocal {
+
+// The GPU must be current for all of this, destructors included. It throws BadSample.
+class NvdecDecoder {
+ public:
+  NvdecDecoder(const cuvid::Format& format, const cuvid::Capabilities& can);
+  NvdecDecoder(const NvdecDecoder&) = delete;
+  ~NvdecDecoder();
+
+  bool can_take(const cuvid::Format& format) const;
+  bool is_set_for(const cuvid::Format& format) const;
+  void set_for(const cuvid::Format& format);
+
+  int surfaces() const { return settings_.surfaces; }
+  int output_height() const { return settings_.output_height; }
+  cuvid::Handle handle() const { return handle_; }
+  u64 stream() const { return stream_; }
+
+ private:
+  cuvid::DecoderSettings settings_{};
+  cuvid::Handle handle_ = nullptr;
+  u64 stream_ = 0;
+};
+
+class NvdecDecoders {
+ public:
+  explicit NvdecDecoders(size_t most) : most_(most) {}
+
+  std::unique_ptr<NvdecDecoder> borrow(const cuvid::Format& format);
+  // With null, says that the borrower has destroyed it.
+  void give_back(std::unique_ptr<NvdecDecoder> decoder);
+  // From now on, decoders are destroyed as they come back.
+  void close();
+  std::pair<i64, i64> made_and_kept() const;
+
+ private:
+  std::unique_ptr<NvdecDecoder> take_idle(const cuvid::Format& format);
+
+  mutable std::mutex mutex_;
+  std::list<std::unique_ptr<NvdecDecoder>> idle_;  // The latest to come back is first.
+  size_t most_, on_loan_ = 0;
+  i64 made_ = 0;
+};
+
+}  // namespace rocal

@@ -1,0 +1,108 @@
+"""Has a worker do one job, and brings it the bytes that it cannot read for itself."""
+
+import errno
+
+import numpy as np
+
+from rocal import limits
+from rocal._dtypes import Array
+from rocal._shortage import reraise_unless_bad_sample
+from rocal.backends.base import Backend
+from rocal.backends.memory import Buffer
+from rocal.backends.waiting import Work
+from rocal.errors import printable
+from rocal.graph.open_file import Elsewhere, OnDisk, OpenFile, Piece
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders.video.contents import Pieces
+from rocal.loaders.decoders.video.index import BadVideo, VideoIndex
+from rocal.loaders.decoders.video.messages import (
+    OUT_OF_DESCRIPTORS,
+    OUT_OF_MEMORY,
+    Decoding,
+    Indexing,
+    Job,
+    Reply,
+)
+from rocal.loaders.decoders.video.workers import Workers
+
+_SHORT_BYTES = 4 << 20  # Such a file is quicker to fetch whole than to ask for in turns.
+_LEAST_BYTES = 64 << 10  # Of a request. It is also the widest gap between packets that one spans.
+_MOST_TURNS = 8  # Then the whole file is fetched.
+
+
+def workers_of(backend: Backend) -> Workers:
+    return backend.service(Workers, lambda: Workers(backend.thread_count))
+
+
+def ask(
+    backend: Backend,
+    rows: Rows,
+    file: OpenFile,
+    task: Indexing | Decoding,
+    memory: Buffer | None = None,
+    cost: float = 1,
+) -> Work[tuple[Reply, VideoIndex | None]]:
+    """Returns the reply, and the index if that was asked for. Raises BadVideo."""
+    pieces, turn = list[Piece](), 0
+    if isinstance(file, Elsewhere):
+        pieces = yield from read_pieces(backend, rows, file, _first_ranges(file, task))
+    while True:
+        job = Job(file if isinstance(file, OnDisk) else _for_worker(file, pieces), task)
+        request = workers_of(backend).submit(job, memory, cost)
+        try:
+            yield request
+        finally:
+            request.wanted = False
+        reply = request.reply
+        assert reply
+        if not reply.missing or isinstance(file, OnDisk):
+            _raise_any(reply.problem, job.file.path)
+            return reply, request.index
+        turn += 1
+        offset, size = reply.missing if turn < _MOST_TURNS else (0, file.size)
+        ranges = np.array([[offset, min(max(size, _LEAST_BYTES), file.size - offset)]])
+        more = yield from read_pieces(backend, rows, file, ranges)
+        pieces = more if size == file.size else pieces + more
+
+
+def read_pieces(backend: Backend, rows: Rows, file: Elsewhere, ranges: Array) -> Work[list[Piece]]:
+    nbytes, allowed = int(ranges[:, 1].sum()), limits.current()
+    if nbytes > allowed.file_bytes:
+        limit = allowed._describe("file_bytes")
+        raise BadVideo(f"{nbytes} bytes of it are needed at once, which is past {limit}")
+    try:
+        return (yield from file.read(backend, rows, ranges)) if nbytes else []
+    except OSError as error:
+        reraise_unless_bad_sample(error)
+        raise BadVideo(error.strerror) from None
+
+
+def ranges_of(packets: Array) -> Array:
+    """The offsets and sizes, in order, of a few ranges that hold these packets."""
+    packets = np.sort(packets, order="offset")
+    starts, ends = packets["offset"], np.maximum.accumulate(packets["offset"] + packets["size"])
+    firsts = np.flatnonzero(np.append(True, starts[1:] > ends[:-1] + _LEAST_BYTES))
+    return np.c_[starts[firsts], np.maximum.reduceat(ends, firsts) - starts[firsts]]
+
+
+def _first_ranges(file: Elsewhere, task: Indexing | Decoding) -> Array:
+    if isinstance(task, Indexing):
+        return np.array([[0, file.size if file.size <= _SHORT_BYTES else _LEAST_BYTES]])
+    index = task.video_index
+    if index.access != "direct":
+        return np.array([[0, file.size]])
+    return ranges_of(index.packets[index.run_for(list(task.offsets))])
+
+
+def _for_worker(file: Elsewhere, pieces: list[Piece]) -> Pieces:
+    return Pieces(file.name, file.size, [(each.offset, each.data) for each in pieces])
+
+
+def _raise_any(problem: str, path: str) -> None:
+    message = printable(f"a video worker ran {problem} for {path or 'a video in memory'}")
+    if problem == OUT_OF_MEMORY:
+        raise MemoryError(message)
+    if problem == OUT_OF_DESCRIPTORS:
+        raise OSError(errno.EMFILE, message)
+    if problem:
+        raise BadVideo(problem)

@@ -1,0 +1,54 @@
+"""What a pipeline and its video workers tell each other.
+
+A job is pickled into an anonymous file, whose descriptor goes through the worker's socket. The
+reply is pickled into the socket itself, and a new index comes with it in another such file.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from rocal import limits
+from rocal.graph.open_file import OnDisk
+from rocal.loaders.decoders.video.contents import Pieces
+from rocal.loaders.decoders.video.index import VideoIndex
+
+MAX_MESSAGE_BYTES = 1 << 14
+READY = b"ready"  # Sent at the start, and now and then while a long scan goes well.
+# Problems that are no fault of the video.
+OUT_OF_MEMORY, OUT_OF_DESCRIPTORS = "out of memory", "out of file descriptors"
+
+
+class Indexing(NamedTuple):
+    """Asks for a video's index."""
+
+    entry: Path | None  # Where to keep it too.
+
+
+class Decoding(NamedTuple):
+    """Asks for some frames that have the same key frame."""
+
+    video_index: VideoIndex
+    offsets: dict[
+        int, int
+    ]  # By a frame's number: where it goes in the memory that comes with this.
+    precise: bool = False  # See `VideoIndex.planes`.
+
+
+@dataclass(frozen=True)
+class Job:
+    """One thing for a worker to do with one video."""
+
+    file: OnDisk | Pieces
+    task: Indexing | Decoding
+    allowed: limits.Limits = field(default_factory=limits.current)
+
+
+class Reply(NamedTuple):
+    """How a job went."""
+
+    problem: str = ""  # What is wrong with the video, if anything.
+    missing: tuple[int, int] | None = None  # The offset and size of bytes that the job lacks.
+    kept: bool = False  # Whether the index is in its entry.
+    seconds: float = 0.0
+    decoder_seconds: float = 0.0  # Those that FFmpeg's decoder took.
