@@ -38,7 +38,7 @@ run_heavy() {
   done
 }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
-run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2; }
+run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2 --cases random whole; }
 run_soak() {
   python3 benchmarks/soak.py "$imagenet" --device gpu --batch-size 256 --minutes "${SOAK_MINUTES:-5}"
 }

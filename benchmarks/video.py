@@ -1,104 +1,65 @@
-"""Random 16-frame, stride-2 clips resized to 224, beside torchcodec with as many cores."""
+"""16-frame clips of stride 2, resized to 224, beside torchcodec or PyNvVideoCodec.
+
+    python benchmarks/video.py DATA --cases random sliding
+    python benchmarks/video.py DATA --device gpu --cases random whole --beside OLD
+
+"random" takes one clip from anywhere in each video, "sliding" every clip in order, and "whole"
+every frame once. OLD is a folder with another build of rocal, as for releases.py.
+"""
 
 import argparse
 import os
-import random
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import av
-import numpy as np
 import recipe
-import torch
-from PIL import Image
+import video_peers
+from video_files import (
+    BATCH_SIZE,
+    FRAMES,
+    SIDE,
+    SIZES,
+    STRIDE,
+    VIDEO_FRAMES,
+    make_videos,
+    write_copies,
+)
 
 from rocal import fn, pipeline_def
 
-FRAMES, STRIDE, BATCH_SIZE = 16, 2, 8
-VIDEOS, VIDEO_FRAMES, COPIES = 4, 300, 64
-SIZES = {"340x256": (340, 256), "720p": (1280, 720)}
+CLIPS = {
+    "random": {"sampling": "random", "stride": STRIDE, "random_shuffle": True},
+    "sliding": {"stride": STRIDE},
+    "whole": {"step": FRAMES},
+}
+NVIDIA_THREADS = [4, 8, 16, 28]
+WARM_UP_BATCHES, LEAST_BATCHES = 4, 8
 
-
-def encode(path: Path, photos: list[str], size: tuple[int, int]) -> None:
-    """Ten seconds of panning and zooming over a mosaic of photos, with x264's defaults."""
-    mosaic = Image.new("RGB", (2000, 1125))
-    for tile, photo in enumerate(photos):
-        mosaic.paste(Image.open(photo).resize((500, 375)), (tile % 4 * 500, tile // 4 * 375))
-    with av.open(path.with_suffix(".draft"), "w", format="mp4") as container:
-        stream = container.add_stream("libx264", rate=30, width=size[0], height=size[1])
-        for time_ in np.linspace(0, 1, VIDEO_FRAMES):
-            left, top, zoom = 400 * time_, 100 + 100 * np.sin(6 * time_), 1 + 0.2 * time_
-            box = (left, top, left + 1280 * zoom, top + 720 * zoom)
-            image = mosaic.resize(size, Image.BILINEAR, box)
-            container.mux(stream.encode(av.VideoFrame.from_image(image)))
-        container.mux(stream.encode())
-    path.with_suffix(".draft").rename(path)
-
-
-def make_videos(data: Path, folder: Path, name: str) -> list[Path]:
-    photos = [path for path, _ in recipe.repeated_entries(data, 12 * VIDEOS)]
-    paths = [folder / f"{name}-{index}.mp4" for index in range(VIDEOS)]
-    missing = [index for index, path in enumerate(paths) if not path.exists()]
-    with ProcessPoolExecutor() as pool:
-        jobs = [pool.submit(encode, paths[i], photos[i::VIDEOS], SIZES[name]) for i in missing]
-    for job in jobs:
-        job.result()
-    return paths
+Runs = dict[str, Callable[[], float]]
+seconds_spent = defaultdict[str, float](float)  # By rocal's plain runs on the CPU.
 
 
 @pipeline_def(batch_size=BATCH_SIZE)
-def clip_pipeline(root: str, decoder_mode: str = "software"):
-    clips = fn.readers.video(
-        FRAMES,
-        file_root=root,
-        stride=STRIDE,
-        sampling="random",
-        random_shuffle=True,
-        decoder_mode=decoder_mode,
+def from_files(folder: Path, case: str, mode: str):
+    clips = fn.readers.video(FRAMES, file_root=folder / "files", decoder_mode=mode, **CLIPS[case])
+    return fn.resize(clips, size=(SIDE, SIDE)), clips.labels
+
+
+@pipeline_def(batch_size=BATCH_SIZE)
+def from_shards(folder: Path, case: str, mode: str):
+    samples = fn.readers.webdataset(folder / "shards", random_shuffle=True)
+    clips = fn.decoders.video(
+        samples["mp4"], FRAMES, sampling=case, stride=STRIDE, decoder_mode=mode
     )
-    return fn.resize(clips, size=(recipe.SIZE, recipe.SIZE)), clips.labels
-
-
-class _TorchcodecClips(torch.utils.data.Dataset):
-    def __init__(self, paths: list[Path], resize_in_decoder: bool) -> None:
-        self.paths, self.resize_in_decoder = paths, resize_in_decoder
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> torch.Tensor:
-        from torchcodec.decoders import VideoDecoder
-        from torchvision.transforms import v2
-
-        resize = v2.Resize((recipe.SIZE, recipe.SIZE))
-        decoder = VideoDecoder(
-            self.paths[index],
-            seek_mode="exact",
-            num_ffmpeg_threads=1,
-            transforms=[resize] if self.resize_in_decoder else None,
-        )
-        start = random.randrange(len(decoder) - (FRAMES - 1) * STRIDE)
-        frames = decoder.get_frames_in_range(start, start + (FRAMES - 1) * STRIDE + 1, STRIDE).data
-        return frames if self.resize_in_decoder else resize(frames)
-
-
-def torchcodec_batches(paths: list[Path], workers: int, resize_in_decoder: bool) -> Iterator[Any]:
-    clips = _TorchcodecClips(paths, resize_in_decoder)
-    return recipe.endless(
-        torch.utils.data.DataLoader(
-            clips,
-            BATCH_SIZE,
-            shuffle=True,
-            num_workers=workers,
-            persistent_workers=True,
-            multiprocessing_context="fork",
-        )
-    )
+    return fn.resize(clips, size=(SIDE, SIDE)), samples["cls"]
 
 
 def half_busy(batches: Iterator[Any]) -> Iterator[Any]:
@@ -112,14 +73,86 @@ def half_busy(batches: Iterator[Any]) -> Iterator[Any]:
         yield batch
 
 
-def settled_rate(batches: Iterator[Any], seconds: float, ahead: int, group: int) -> float:
-    """Leaves out the batches that a loader made `ahead`, and then lets it fill its queue again."""
-    for _ in range(ahead):
+def clip_rate(batches: Iterator[Any], seconds: float, group: int = 1) -> float:
+    recipe.rate(batches, BATCH_SIZE, 0, max(group, WARM_UP_BATCHES), warm_up=seconds / 4)
+    started, count = time.perf_counter(), 0
+    while count < LEAST_BATCHES or count % group or time.perf_counter() - started < seconds:
         next(batches)
-    started = time.perf_counter()
-    rate = recipe.rate(batches, BATCH_SIZE, seconds, group, warm_up=0)
-    time.sleep(min(ahead * BATCH_SIZE / rate, time.perf_counter() - started))
+        count += 1
+    return count * BATCH_SIZE / (time.perf_counter() - started)
+
+
+def rocal_rate(args, case: str, mode: str, threads: int, make=from_files, consumer=iter) -> float:
+    depth = max(2, threads // 2)  # Enough clips in flight for every core.
+    options = {"device": args.device, "num_threads": threads, "prefetch_queue_depth": depth}
+    with closing(make(args.folder, case, mode, **options)) as pipe:
+        rate = clip_rate(consumer(recipe.rocal_batches(pipe)), args.seconds)
+        counts = pipe.stats()
+    if (make, consumer) == (from_files, iter):
+        for key in ("video_decoder_seconds", "video_worker_seconds", "work_thread_seconds"):
+            seconds_spent[key] += counts.get(key, 0)
+        seconds_spent["python"] += counts["next_seconds"] - counts.get("wait_seconds", 0)
     return rate
+
+
+def in_another_process(args, *arguments: object, build: Path | None = None) -> list[float]:
+    paths = os.pathsep.join(filter(None, [str(build or ""), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, *sys.argv, "--folder", args.folder, "--only", *map(str, arguments)]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": paths}, text=True)
+    return [*map(float, printed.splitlines()[-1].split())]
+
+
+def only(args, who: str, case: str) -> list[float]:
+    """In that other process."""
+    if who != "nvidia":
+        return [rocal_rate(args, case, mode, args.threads) for mode in ("software", "hardware")]
+    read = video_peers.whole_file if case == "whole" else video_peers.random_clip
+    paths, clips = (
+        sorted(args.folder.glob("files/*")),
+        VIDEO_FRAMES / FRAMES if case == "whole" else 1,
+    )
+    return [
+        clips * each
+        for each in video_peers.nvidia_rates(paths, read, NVIDIA_THREADS, args.seconds / 2)
+    ]
+
+
+def on_cpu(args, case: str) -> None:
+    timed = partial(rocal_rate, args, case, "software", args.threads)
+    runs: Runs = {"rocal": timed}
+    if case == "random":
+        runs["rocal, from tar shards"] = partial(timed, make=from_shards)
+        runs["rocal, consumer half in Python"] = partial(timed, consumer=half_busy)
+    paths = sorted(args.folder.glob("files/*"))
+
+    def peer(inside: bool) -> float:
+        batches = video_peers.torchcodec_batches(paths, args.threads, case == "sliding", inside)
+        return clip_rate(batches, args.seconds, group=args.threads)
+
+    runs["torchcodec, resizing in the decoder"] = partial(peer, True)
+    runs["torchcodec, resizing afterwards"] = partial(peer, False)
+    seconds_spent.clear()
+    recipe.compare(runs, args.rounds, "clips")
+    inside = seconds_spent.pop("video_decoder_seconds")
+    print(f"FFmpeg's decoder takes {inside / sum(seconds_spent.values()):.0%} of rocal's time")
+
+
+def on_gpu(args, case: str) -> None:
+    timed, modes = partial(rocal_rate, args, case), ("auto", "hardware", "software")
+    runs: Runs = {f"rocal, {mode}": partial(timed, mode, args.threads) for mode in modes}
+    if case == "random":
+        runs["rocal, auto, from tar shards"] = partial(timed, "auto", args.threads, from_shards)
+        runs["rocal, auto, 4 threads"] = partial(timed, "auto", 4)
+    first = recipe.compare(runs, args.rounds, "clips")["rocal, auto"]
+    threads = (f"PyNvVideoCodec, {count} threads" for count in NVIDIA_THREADS)
+    others = dict(zip(threads, in_another_process(args, "nvidia", case), strict=True))
+    if args.beside and case == "random":
+        names = (f"{args.beside.name}, {mode}" for mode in ("software", "hardware"))
+        others |= zip(
+            names, in_another_process(args, "rocal", case, build=args.beside), strict=True
+        )
+    for name, rate in others.items():
+        print(f"{name:44} {rate:9,.1f} clips/s  first row is {first / rate:.2f}x")
 
 
 def main() -> None:
@@ -127,45 +160,38 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="class folders of photos to make videos from")
     parser.add_argument("--videos", type=Path, default=Path("build/videos"), help="to keep them")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--cases", nargs="+", choices=CLIPS, default=["random"])
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=[*SIZES])
+    parser.add_argument("--beside", type=Path, help="a folder with another rocal")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--seconds", type=float, default=8)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--only", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    args.videos.mkdir(parents=True, exist_ok=True)
-    depth = max(2, args.threads // 2)  # Enough clips in flight for every core.
-    timed = partial(
-        settled_rate,
-        seconds=args.seconds,
-        ahead=depth + (5 if args.device == "gpu" else 2),
-        group=1,
-    )
-    options = {"device": args.device, "num_threads": args.threads, "prefetch_queue_depth": depth}
-
-    for name in SIZES:
+    if args.only:
+        return print(*only(args, *args.only))
+    for name in args.sizes:
         with tempfile.TemporaryDirectory() as folder:
-            # Copies, so that no loader finds the same file twice in a batch.
-            videos = make_videos(args.data, args.videos, name) * COPIES
-            paths = [Path(folder) / f"{index}.mp4" for index in range(len(videos))]
-            for path, video in zip(paths, videos, strict=True):
-                path.write_bytes(video.read_bytes())
-            os.environ["ROCAL_CACHE_DIR"] = f"{folder}/.cache"
-            pipes = [clip_pipeline(folder, **options)]
-            batches = recipe.rocal_batches(pipes[0])
-            runs = {"rocal, software decoding": partial(timed, batches)}
-            if args.device == "gpu":
-                pipes.append(clip_pipeline(folder, "hardware", **options))
-                runs["rocal, hardware decoding"] = partial(timed, recipe.rocal_batches(pipes[1]))
-            else:
-                runs["rocal, consumer half in Python"] = partial(timed, half_busy(batches))
-                for place, inside in (("in the decoder", True), ("afterwards", False)):
-                    peer = torchcodec_batches(paths, args.threads, inside)
-                    runs[f"torchcodec, resizing {place}"] = partial(
-                        timed, peer, ahead=2 * args.threads, group=args.threads
-                    )
-            print(f"H.264 at {name}, {args.threads} cores, {args.device}")
-            recipe.compare(runs, args.rounds, "clips")
-            for pipe in pipes:
-                pipe.close()
+            args.folder, os.environ["ROCAL_CACHE_DIR"] = Path(folder), f"{folder}/cache"
+            write_copies(make_videos(args.data, args.videos, name), args.folder)
+            index_shards(args)
+            for case in args.cases:
+                print(f"{case} clips of H.264 at {name}, {args.threads} cores, {args.device}")
+                (on_gpu if args.device == "gpu" else on_cpu)(args, case)
+
+
+def index_shards(args) -> None:
+    """A reader indexes its files when it is built, and a decoder in its first epoch."""
+
+    @pipeline_def(batch_size=64, device="cpu")
+    def numbers():
+        return fn.decoders.video(
+            fn.readers.webdataset(args.folder / "shards")["mp4"], 1
+        ).frame_numbers
+
+    with closing(numbers()) as pipe:
+        list(pipe)
 
 
 if __name__ == "__main__":

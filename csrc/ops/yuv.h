@@ -79,7 +79,8 @@ ROCAL_INLINE float channel_of(const YuvFrame& frame, int channel, Rgb color, flo
   return white * saturate(weighted_sum(frame.to_channels[channel], color), 0, 1);
 }
 
-// Floats have the range of bytes.
-ROCAL_INLINE float white_of(int element_bytes) { return element_bytes == 2 ? 65535 : 255; }
+ROCAL_INLINE float white_of(int element_bytes) {
+  return element_bytes == 1 ? 255 : element_bytes == 2 ? 65535 : 1;
+}
 
 }  // namespace rocal

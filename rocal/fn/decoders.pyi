@@ -250,7 +250,7 @@ def video(
     many frames or seconds from it. `start` and `end` confine any clip to a part of its video, in
     seconds from the first frame.
 
-    `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 255)
+    `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 1)
     keep all the bits of deeper video. HDR is tone-mapped, unless `tone_map` is False. Frames are
     turned upright, unless `adjust_orientation` is False. `square_pixels` stretches frames as a
     player does. With `decoder_mode="auto"`, a GPU's video engines help the cores.

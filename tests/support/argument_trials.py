@@ -64,6 +64,9 @@ class Inputs:
             for folder in folders
         ]
 
+    def videos(self, folder):
+        return fn.readers.file(self.root / folder / "videos", file_filters="0.mp4")[0]
+
     def sequences(self):
         return fn.readers.sequence_reader(self.root / "a/streams", 3)
 
@@ -114,6 +117,7 @@ GIVEN = {
     "decoders.image_raw": {"files": RAW},
     "decoders.mask": {"files": Made(Inputs.masks)},
     "decoders.numpy": {"files": Made(lambda i: i.table["file"])},
+    "decoders.video": {"files": Made(lambda i: i.videos("a"))},
     "readers.paired": {"files": FILES, "file_root": at("objects/masks")},
     "readers.table": {"data": at("a/table.csv")},
     "readers.voc": {"root": at("a/voc")},
@@ -213,6 +217,10 @@ SETTINGS = [
     {"remap": {1: 9}},
     {"file_root": at("b/raw"), "missing": "skip"},
     {"split": "val", "one_based": True},
+    {"frames": 1},
+    {"timestamps": 0.04},
+    {"sequence_length": 2, "sampling": "spaced", "clips_per_video": 2, "clip_index": 1},
+    {"sequence_length": 2, "sampling": "spaced"},
 ]
 SAMPLING = [{"random_shuffle": True}, {"num_shards": 2, "shard_id": 0}]
 
@@ -414,6 +422,20 @@ TRIALS = {
         "adjust_orientation": False,
         "decoder_mode": "software",
         "decoder_type": "video_ffmpeg_sw",
+    },
+    r"(readers|decoders)\.video.*": {
+        **dict.fromkeys(["frames", "clips_per_video"], 3),
+        **dict.fromkeys(["timestamps", "start", "end"], 0.12),
+        "offsets": [1],
+        "clip_index": 0,
+        "tone_map": False,
+        "square_pixels": True,
+    },
+    "decoders.video": {
+        "files": Made(lambda i: i.videos("b")),
+        "sampling": "segments",
+        "short_videos": Rejected("drop"),
+        "decoder_mode": "auto",
     },
     "external_source": {
         "samples": SAMPLES[::-1],

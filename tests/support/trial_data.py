@@ -1,6 +1,7 @@
 """The data sets that each op's arguments are tried on. See argument_trials.py."""
 
 import shutil
+from fractions import Fraction
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from support.record_files import encoded, write_tar, write_tfrecord
 from support.video_files import write_video
 
 COUNT = 7  # No multiple of the batch size, or of the number of shards.
+HDR_AND_WIDE = {"color_trc": 16, "sample_aspect_ratio": Fraction(2)}
 
 
 def write_data(root):
@@ -34,7 +36,7 @@ def write_data(root):
         write_tar(folder / "all.tar", members)
         (folder / "data_batch_1.bin").write_bytes(b"".join(rows))
         (folder / "test_batch.bin").write_bytes(rows[0])
-        write_video(folder / "videos/0.mp4", count + 3, (16, 32), display=(90,))
+        write_video(folder / "videos/0.mp4", count + 3, (16, 32), display=(90,), tags=HDR_AND_WIDE)
         write_video(folder / "videos/1.mp4", 1, (16, 32), display=(90,))
         (folder / "videos.txt").write_text("videos/0.mp4 0 0 4\n")
         (folder / "whole.txt").write_text("0.mp4 3\n")

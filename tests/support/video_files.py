@@ -40,6 +40,7 @@ def write_video(
         "libx264": {"x264-params": f"scenecut=0:b-adapt=0:{params}"},
         "libx265": {"x265-params": f"log-level=none:pools=none:scenecut=0:b-adapt=0:{params}"},
         "libvpx-vp9": {"g": "8", "cpu-used": "8"},
+        "libsvtav1": {"g": "8", "preset": "12", "svtav1-params": "lp=1"},
     }.get(codec, {"g": "6", "bf": "2"} if codec.startswith("mpeg") else {})
     scene = picture(size[0], size[1] + 2 * count, seed)
     with av.open(str(path), "w", options=muxer or {}) as container:
@@ -77,9 +78,13 @@ def decoded(path):
 
 
 def rgb(frame):
-    """The standards' formula on a frame's planes, with the nearest chroma sample."""
     if not frame.format.name.startswith("yuv"):
         return frame.to_ndarray(format="rgb24")
+    return np.rint(255 * signal_of(frame, np.float32).clip(0, 1)).astype(np.uint8)
+
+
+def signal_of(frame, dtype=np.float64):
+    """The standards' formula on a frame's planes, with the nearest chroma sample. White is 1."""
     bits = frame.format.components[0].bits
     planes = []
     for plane in frame.planes[:3]:
@@ -91,14 +96,17 @@ def rgb(frame):
                 own = np.vstack([values[field::2], values[field::2][-1:]])
                 whole[field::2] = own.repeat(2, 0)[: len(values)]
         values = whole.repeat(across, 1)[: frame.height, : frame.width]
-        planes.append(values * np.float32(2.0 ** (8 - bits)))
-    y, u, v = planes[0], planes[1] - 128, planes[2] - 128
-    if frame.color_range != 2:
-        y, u, v = (y - 16) * (255 / 219), u * (255 / 224), v * (255 / 224)
+        planes.append(values.astype(dtype))
+    y, u, v = planes[0], planes[1] - 2 ** (bits - 1), planes[2] - 2 ** (bits - 1)
+    if frame.color_range == 2:
+        y, u, v = (each / (2**bits - 1) for each in (y, u, v))
+    else:
+        level = 2 ** (bits - 8)
+        y, u, v = (y / level - 16) / 219, u / level / 224, v / level / 224
     kr, kb = LUMA.get(frame.colorspace, (0.299, 0.114))
     red, blue = y + 2 * (1 - kr) * v, y + 2 * (1 - kb) * u
     green = (y - kr * red - kb * blue) / (1 - kr - kb)
-    return np.rint(np.stack([red, green, blue], -1).clip(0, 255)).astype(np.uint8)
+    return np.stack([red, green, blue], -1)
 
 
 def upright(frame, convert=rgb):
@@ -136,3 +144,9 @@ def read(*arguments, **options):
 
 def frames_of(path, **options):
     return np.concatenate([row[0] for row in read(path, **options)])
+
+
+def spoil_packet(path, number=7):
+    with av.open(str(path)) as container:
+        packet = bytes(list(container.demux(video=0))[number])
+    path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))

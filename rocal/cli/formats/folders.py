@@ -9,16 +9,16 @@ from rocal import fn
 from rocal.cli.data import Data, Edges, folder_classes
 from rocal.cli.place import Place, visiting
 from rocal.errors import ArgumentError
-from rocal.loaders.formats.files.listing import EXTENSIONS, UNREADABLE_EXTENSIONS, is_picture
-from rocal.loaders.formats.video.listing import EXTENSIONS as VIDEO_EXTENSIONS
+from rocal.loaders.formats.files.listing import (
+    EXTENSIONS,
+    UNREADABLE_EXTENSIONS,
+    is_picture,
+    is_video,
+)
 from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import is_url
 
 OUTSIDE = "it is outside every class folder"
-
-
-def is_video_name(name: str) -> bool:
-    return name.lower().endswith(VIDEO_EXTENSIONS)
 
 
 class Images(Data):
@@ -50,7 +50,7 @@ def _why_no_image(name: str) -> str:
         return "it has a readable copy, or is outside every class folder"
     if name.endswith(EXTENSIONS):
         return OUTSIDE
-    if is_video_name(name):
+    if is_video(name):
         return "it is a video, which --format videos checks"
     if name.endswith((".csv", ".tsv", ".jsonl", ".parquet")):
         return "it is a table, which is checked if you name it as DATA"
@@ -65,7 +65,7 @@ class Videos(Data):
 
     @classmethod
     def takes(cls, path: str, in_subfolder: bool) -> bool:
-        return is_video_name(path)
+        return is_video(path)
 
     def declare(self, **options: Any) -> Edges:
         root, listed = (self.root, self.path) if self.has_index else (self.path, "")
@@ -79,7 +79,7 @@ class Videos(Data):
 def _why_no_video(name: str) -> str:
     if name.endswith(EXTENSIONS):
         return "it is an image, which --format images checks"
-    return OUTSIDE if is_video_name(name) else "its name is not that of a video"
+    return OUTSIDE if is_video(name) else "its name is not that of a video"
 
 
 def left_in(

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from rocal import fn
 from rocal.cli.data import Data, Edges, folder_classes
-from rocal.cli.formats.folders import Videos, is_video_name
+from rocal.cli.formats.folders import Videos
 from rocal.cli.place import GLANCE, Place
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.files.list_rows import read_rows
-from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.formats.files.listing import is_picture, is_video
 from rocal.loaders.formats.files.text_file import read_lines
 from rocal.loaders.formats.records.index import START_BYTES
 from rocal.loaders.stores.urls import is_url
@@ -75,7 +75,7 @@ class VideoList(_List, Videos):
     def recognises(cls, place: Place, given: Namespace) -> bool:
         if not place.on_disk:
             return False
-        return is_video_name(next(iter(_first_listed(place, 1)), "") or _first_line(place))
+        return is_video(next(iter(_first_listed(place, 1)), "") or _first_line(place))
 
     @classmethod
     def takes(cls, path: str, in_subfolder: bool) -> bool:

@@ -98,7 +98,7 @@ def described(said: object, default: Result | None) -> Result:
     if default is None and "dtype" not in said:
         raise ArgumentError("no input is in its place, so `outputs` must give its dtype")
     dtype = DType._parse(said.get("dtype"), "dtype", default=default.dtype if default else None)
-    layouts = (Layout.NONE, Layout.NHW, *IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS)
+    layouts = (Layout.NONE, Layout.NHW, *IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS, Layout.NCFHW)
     layout = Layout._parse(said.get("layout"), "layout", layouts, Layout.NONE)
     if "shape" in said or default is None:
         result = Result(dtype, _shape(said.get("shape")), layout)

@@ -24,6 +24,7 @@ from rocal.nodes.support.loads import pack_images, up_to
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
 from rocal.runtime.workers import MOST_WORKERS
+from rocal.types import Layout
 
 __all__ = ["python_function"]
 
@@ -163,10 +164,14 @@ def _images(call: Edge, caller: Caller, place: int) -> Transform:
             raise ArgumentError("keeps_geometry needs as many frames as its input has")
         extent, same_size = extent if height and width else source.node.find_extent, source
     bgr = source is not None and source.info.bgr
-    info = TensorInfo.images(result.held_as, result.layout, channels, frames=frames, bgr=bgr)
+    # Images are loaded frame by frame, and the stage after that gives them the result's layout.
+    frames_second = result.layout == Layout.NCFHW
+    layout = Layout.NFCHW if frames_second else result.layout
+    info = TensorInfo.images(result.held_as, layout, channels, frames=frames, bgr=bgr)
 
     def evaluate(rows: Rows) -> Images:
         arrays, memory = rows[call].columns[place], rows[call].memory
+        arrays = [clip.swapaxes(0, 1) for clip in arrays] if frames_second else arrays
         arrays = [frame for clip in arrays for frame in clip] if frames else arrays
         images = pack_images(rows, arrays, pixel_format(info), memory)
         if same_size is not None:
@@ -178,7 +183,10 @@ def _images(call: Edge, caller: Caller, place: int) -> Transform:
     load = Load(bounded(info, extent(False)), evaluate, extent)
     if source is not None:
         load = Returned(load.info, evaluate, extent, images=source, in_place=caller.keeps_geometry)
-    return transform(part(load), converting(result.held_as, result.dtype), result.dtype)
+    moves = converting(result.held_as, result.dtype)
+    return transform(
+        part(load), moves, result.dtype, output_layout=result.layout if frames_second else None
+    )
 
 
 def _annotation(caller: Caller, place: int) -> Annotation | None:

@@ -30,6 +30,7 @@ from support.video_files import (
     reading,
     reference,
     rows,
+    spoil_packet,
     write_video,
 )
 
@@ -75,12 +76,6 @@ def answer(video, task, *memory, pulse=lambda: None):
 
 def halve(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-
-
-def spoil_packet(path, number=7):
-    with av.open(str(path)) as container:
-        packet = bytes(list(container.demux(video=0))[number])
-    path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))
 
 
 FAST_START = {"muxer": {"movflags": "faststart"}}

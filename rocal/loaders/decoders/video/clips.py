@@ -154,7 +154,7 @@ def _with_frames_ahead(
         for stretch in lacking
         if stretch in before
         and stretch[1] == furthest[stretch[0]]
-        and wishes[stretch].numbers[0] > before[stretch].numbers[0]
+        and wishes[stretch].numbers[0] >= before[stretch].numbers[0]
         and wishes[stretch].numbers[-1] > before[stretch].numbers[-1]
     ]
     longer = {}

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute, Decode
-from rocal.graph.arguments import flag, optional_flag
+from rocal.graph.arguments import flag, plain
 from rocal.graph.declare import op
 from rocal.graph.headers import upright_sizes
 from rocal.graph.info import UNBOUNDED, Extent, TensorInfo
@@ -22,7 +21,6 @@ from rocal.nodes.image.resize import resize
 from rocal.types import DType
 
 _FIRST_QUARTER_TURN = 5  # From this orientation on, EXIF swaps height and width.
-_FLOAT_WHITE = 255.0
 
 
 class VideoEdge(Edge):
@@ -45,11 +43,8 @@ def pictures(source: Edge, frames: Edge) -> Edge:
     """Converts the decoded `frames`, as the arguments of the `source` say."""
     name, upright = source.node.name, source.node.arguments.get("adjust_orientation", True)
     clips = _convert(frames, adjust_orientation=upright, name=f"{name}.convert")
-    try:
-        if not optional_flag("square_pixels", source.node.arguments.get("square_pixels")):
-            return clips
-    except ArgumentError as error:
-        raise GraphError(error.problem).at(source.node) from None
+    if plain(source.node.arguments.get("square_pixels")) != 1:  # The source checks the value.
+        return clips
     size = _shown_size(source, name=f"{name}.shown_size")
     return resize(clips, size=size, name=f"{name}.square_pixels")
 
@@ -74,7 +69,7 @@ def _convert(frames: Edge, *, adjust_orientation: bool) -> Decode:
     color, dtype, _ = source.pixels
     info = TensorInfo.in_color(color, dtype, frames=source.length)
     if dtype == DType.FLOAT32:
-        info = replace(info, rescaled=info.value_scale._replace(white=_FLOAT_WHITE))
+        info = replace(info, rescaled=info.value_scale._replace(white=1.0))
     return Decode(info, frames, None, plan, extent)
 
 

@@ -42,3 +42,8 @@ def need_first_packets(contents: Contents, stream: Any) -> None:
     start = min((entry.pos for entry in first), default=0)
     end = max((entry.pos + entry.size for entry in first), default=contents.size)
     contents.need(start, end - start)
+
+
+def key_frame_offsets(stream: Any) -> set[int]:
+    """As the header lists them. FFmpeg would mark a packet by its data, which may be zeros."""
+    return {entry.pos for entry in stream.index_entries if entry.is_keyframe}

@@ -76,7 +76,7 @@ def _choose(
     many frames or seconds from it. `start` and `end` confine any clip to a part of its video, in
     seconds from the first frame.
 
-    `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 255)
+    `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 1)
     keep all the bits of deeper video. HDR is tone-mapped, unless `tone_map` is False. Frames are
     turned upright, unless `adjust_orientation` is False. `square_pixels` stretches frames as a
     player does. With `decoder_mode="auto"`, a GPU's video engines help the cores.
@@ -108,7 +108,7 @@ def _choose(
         policy = ShortVideos._parse(short_videos, "short_videos", policies, ShortVideos.PAD)
         rule = ClipRule.parse(sequence_length, None, stride, kind, clips_per_video)
         choice = ByRule(rule, clip_index, pads=policy == ShortVideos.PAD)
-    pixels = parse_pixels("output_type", output_type, output_dtype, tone_map)
+    pixels = parse_pixels("output_type", output_type, output_dtype, tone_map, square_pixels)
     mode = DecoderMode._parse(decoder_mode, "decoder_mode", default=DecoderMode.SOFTWARE)
     source = _FieldClips(files, choice, (start, end), parse_frame_rate(frame_rate), pixels, mode)
     return ReadClips(TensorInfo.opaque(), source.choose, source=source)

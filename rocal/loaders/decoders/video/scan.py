@@ -129,6 +129,7 @@ def _read_packets(
         raise BadVideo(f"the file stops after {contents.size} of {stated} bytes")
     if is_vp9:  # Only its packets' data tells how many frames each one shows.
         contents.need_all()
+    listed_keys = None if contents.has(0, contents.size) else mp4.key_frame_offsets(stream)
     for packet in container.demux(stream):
         progress()
         if packet.is_corrupt:
@@ -139,9 +140,8 @@ def _read_packets(
             check_limits(height, width, len(rows) + 1)
             one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
             offset = -1 if packet.has_sidedata("new_extradata") else _offset_of(packet, contents)
-            rows.append(
-                (offset, packet.size, packet.pts, packet.is_keyframe, not packet.is_discard)
-            )
+            is_key = packet.is_keyframe if listed_keys is None else packet.pos in listed_keys
+            rows.append((offset, packet.size, packet.pts, is_key, not packet.is_discard))
         if first is None:
             contents.need(packet.pos or 0, packet.size)
             first = next(iter(packet.decode()), None)

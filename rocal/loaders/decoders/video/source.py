@@ -22,7 +22,10 @@ _DTYPES = (DType.UINT8, DType.UINT16, DType.FLOAT32)
 _MAX_FRAME_RATE = 1000
 
 
-def parse_pixels(color_argument: str, color: object, dtype: object, tone_map: object) -> Pixels:
+def parse_pixels(
+    color_argument: str, color: object, dtype: object, tone_map: object, square_pixels: object
+) -> Pixels:
+    optional_flag("square_pixels", square_pixels)
     return Pixels(
         Color._parse(color, color_argument, _COLORS, Color.RGB),
         DType._parse(dtype, "output_dtype", _DTYPES, DType.UINT8),

@@ -28,6 +28,17 @@ UNREADABLE_EXTENSIONS = (
     *(".dng", ".orf", ".rw2", ".raf", ".pef", ".srw"),
 )
 _PICTURES = EXTENSIONS + UNREADABLE_EXTENSIONS
+USUAL_VIDEO_EXTENSIONS = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
+    *(".flv", ".wmv", ".ogv", ".3gp", ".mxf", ".ivf", ".y4m"),
+)
+# Beside a usual video of the same name, one of these is its preview or its original.
+_OTHER_VIDEOS = (
+    *(".gif", ".3g2", ".f4v", ".qt", ".divx", ".asf", ".mpe", ".m2v", ".m2t", ".vob", ".nut"),
+    *(".h264", ".264", ".h265", ".265", ".hevc"),
+    *(".rm", ".rmvb", ".dv", ".mjpeg", ".mjpg"),  # These are not read: each is a bad sample.
+)
+VIDEO_EXTENSIONS = USUAL_VIDEO_EXTENSIONS + _OTHER_VIDEOS
 
 
 @dataclass
@@ -55,6 +66,10 @@ class Listing:
 
 def is_picture(name: str) -> bool:
     return name.lower().endswith(_PICTURES)
+
+
+def is_video(name: str) -> bool:
+    return name.lower().endswith(VIDEO_EXTENSIONS)
 
 
 @dataclass

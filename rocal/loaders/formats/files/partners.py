@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import combinations, product
 
 from rocal.errors import ArgumentError
-from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.formats.files.listing import is_picture, is_video
 
 Pattern = str | Callable[[str], str] | None
 
@@ -111,7 +111,7 @@ def _have_twins(names: Sequence[str]) -> list[bool]:
 def _stem(name: str) -> str:
     """A record's key has no extension, but may have a dot."""
     base = posixpath.basename(name)
-    return posixpath.splitext(base)[0] if is_picture(base) else base
+    return posixpath.splitext(base)[0] if is_picture(base) or is_video(base) else base
 
 
 def _ends(path: str) -> list[str]:

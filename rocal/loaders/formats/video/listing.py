@@ -8,7 +8,12 @@ from functools import partial
 from rocal.errors import DataError
 from rocal.loaders.formats.files.classes import list_folders
 from rocal.loaders.formats.files.list_rows import read_rows
-from rocal.loaders.formats.files.listing import Listing
+from rocal.loaders.formats.files.listing import (
+    USUAL_VIDEO_EXTENSIONS,
+    VIDEO_EXTENSIONS,
+    Listing,
+    is_video,
+)
 from rocal.loaders.formats.files.reader import local_list
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import MISSING, File, FileSet
@@ -18,17 +23,6 @@ from rocal.loaders.stores.store import Store, Wanted
 from rocal.loaders.stores.urls import is_url, parent, shown
 from rocal.loaders.stores.zip import ZipStore
 
-_USUAL = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"),
-    *(".flv", ".wmv", ".ogv", ".3gp", ".mxf", ".ivf", ".y4m"),
-)
-# Beside a usual file of the same name, one of these is its preview or its original.
-_OTHERS = (
-    *(".gif", ".3g2", ".f4v", ".qt", ".divx", ".asf", ".mpe", ".m2v", ".m2t", ".vob", ".nut"),
-    *(".h264", ".264", ".h265", ".265", ".hevc"),
-    *(".rm", ".rmvb", ".dv", ".mjpeg", ".mjpg"),  # These are not read: each is a bad sample.
-)
-EXTENSIONS = _USUAL + _OTHERS
 _LISTS = (".txt", ".csv", ".tsv")
 
 
@@ -62,7 +56,7 @@ def list_videos(
         with local_list(list_path, root, store, storage_options) as copy:
             listing = _read_list(copy, shown(root) if is_url(root) else root, by_frame)
         listing.url = root
-    elif (store is DISK or _is_video(shown(root))) and (file := store.stat(root)).size != MISSING:
+    elif (store is DISK or is_video(shown(root))) and (file := store.stat(root)).size != MISSING:
         folder, name = os.path.split(shown(root) if is_url(root) else root)
         listing = VideoListing(folder, [name], [0], url=_folder_of(root))
         listing.lone_file = file if is_url(root) and not isinstance(store, ZipStore) else None
@@ -79,11 +73,7 @@ def _folder_of(path: str) -> str:
 
 
 def _is_usual(name: str) -> bool:
-    return name.lower().endswith(_USUAL)
-
-
-def _is_video(name: str) -> bool:
-    return name.lower().endswith(EXTENSIONS)
+    return name.lower().endswith(USUAL_VIDEO_EXTENSIONS)
 
 
 def _entries(store: Store, folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
@@ -97,9 +87,11 @@ def _list_folders(store: Store, root: str, class_names: list[str] | None) -> Vid
     may_be_flat = class_names is None and folders and loose
     if may_be_flat and not list_folders(root, _is_usual, store.entries).class_names:
         class_names = []  # A folder of previews beside the videos is no class.
-    found = list_folders(root, _is_video, partial(_entries, store), class_names=class_names)
+    found = list_folders(root, is_video, partial(_entries, store), class_names=class_names)
     if not found.names:
-        raise DataError(f"there are no videos in {root}: no name ends in {', '.join(EXTENSIONS)}")
+        raise DataError(
+            f"there are no videos in {root}: no name ends in {', '.join(VIDEO_EXTENSIONS)}"
+        )
     if not found.class_names:
         return VideoListing(root, found.names, list(range(len(found.names))))
     if not class_names and all(re.fullmatch(r"\d{1,18}", n, re.ASCII) for n in found.class_names):

@@ -127,7 +127,7 @@ def video(
         frame_rate=parse_frame_rate(frame_rate),
         ranges_in_frames=bool(optional_flag("file_list_frame_num", file_list_frame_num)),
         short_videos=ShortVideos._parse(short_videos, "short_videos", default=ShortVideos.PAD),
-        pixels=parse_pixels("image_type", image_type, output_dtype, tone_map),
+        pixels=parse_pixels("image_type", image_type, output_dtype, tone_map, square_pixels),
         decoder_mode=DecoderMode._parse(decoder_mode, "decoder_mode", default=mode),
         independent=bool(optional_flag("independent_clips", independent_clips)),
     )
