@@ -24,6 +24,13 @@ from rocal.backends.memory import Block, Pool
 
 _KILL_SECONDS = 0.5  # A process that takes longer to die is stuck in the kernel.
 _MFD_CLOEXEC = 1
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Otherwise glibc maps fresh pages for every block that arrives, and every frame that is
+    # decoded.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 _C_LIBRARY = ctypes.CDLL(None, use_errno=True)
 
 
@@ -85,7 +92,7 @@ class SharedMemory(Pool):
 class WorkerProcess:
     """Runs a module. Its arguments are its end of `channel`, any `descriptors`, and our pid."""
 
-    def __init__(self, module: str, *descriptors: int, **variables: str) -> None:
+    def __init__(self, module: str, *descriptors: int) -> None:
         self.channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         with theirs:
@@ -94,7 +101,7 @@ class WorkerProcess:
                 [sys.executable, "-Pm", module, *map(str, [*passed, os.getpid()])],
                 stdin=subprocess.DEVNULL,
                 pass_fds=passed,
-                env=os.environ | variables | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": paths},
                 process_group=0,  # Ctrl-C is the parent's to handle.
             )
 

@@ -150,3 +150,23 @@ def spoil_packet(path, number=7):
     with av.open(str(path)) as container:
         packet = bytes(list(container.demux(video=0))[number])
     path.write_bytes(path.read_bytes().replace(packet, b"\xff" * len(packet)))
+
+
+def repeated(source, path, times, **muxer):
+    """A long video, without encoding it again."""
+    with av.open(str(source)) as short, av.open(str(path), "w", options=muxer) as long:
+        stream = long.add_stream_from_template(short.streams[0])
+        packets = [packet for packet in short.demux() if packet.size]
+        duration = sum(packet.duration for packet in packets)
+        for lap in range(times):
+            for packet in packets:
+                copy = av.Packet(bytes(packet))
+                copy.stream, copy.time_base, copy.duration = (
+                    stream,
+                    packet.time_base,
+                    packet.duration,
+                )
+                copy.pts, copy.dts = packet.pts + lap * duration, packet.dts + lap * duration
+                copy.is_keyframe = packet.is_keyframe
+                long.mux(copy)
+    return path

@@ -5,6 +5,7 @@
 #include "cpu/codecs/place_row.h"
 
 #ifdef __x86_64__
+#include "cpu/codecs/yuv_avx2.h"
 #define ROCAL_VECTORIZED(feature) [[gnu::target_clones(feature, "default")]]
 #else
 #define ROCAL_VECTORIZED(feature)
@@ -98,39 +99,58 @@ void mix_floats(const YuvFrame& frame, float* const* planes, i64 width, int chan
   if (element_bytes == 4) store<float32>(frame, planes, width, channels, pixels);
 }
 
-// Each row's planes are first stretched to a value of type T for each pixel, and then mixed.
-template <class T, class Stretch, class Mix>
-void convert_rows(const YuvFrame& frame, const DecodeSample& sample, int channels,
-                  int element_bytes, u8* target, Stretch stretch_plane, Mix mix) {
-  const int pixel_bytes = channels * element_bytes;
-  const StoredWindow window = stored_window(sample, frame.size[kY], frame.size[kX], pixel_bytes);
-  const i64 left = window.start[kX], width = window.size[kX], room = left + width + 1;
-  std::vector<T> stretched(3 * room);
-  T* const planes[3] = {&stretched[left], &stretched[room + left], &stretched[2 * room + left]};
+// Calls `convert(row, left, width, pixels)` for each row of the window, and turns the result
+// upright.
+template <class Convert>
+void for_each_row(const YuvFrame& frame, const StoredWindow& window, int pixel_bytes, u8* target,
+                  Convert convert) {
+  const i64 width = window.size[kX];
   const bool in_place = window.stride[kX] == pixel_bytes;
   std::vector<u8> to_turn(in_place ? 0 : width * pixel_bytes);
   for (int y = 0; y < window.size[kY]; ++y) {
     const YuvRow row = yuv_row(frame, reinterpret_cast<u8*>(frame.address), window.start[kY] + y);
-    for (int plane = 0; plane < 3; ++plane) {
-      const int shift = plane ? frame.chroma_shift[kX] : 0;
-      stretch_plane(row.planes[plane], frame.bits, shift, left, left + width, planes[plane] - left);
-    }
     u8* const start = target + window.origin + y * window.stride[kY];
-    mix(frame, planes, width, channels, element_bytes, in_place ? start : to_turn.data());
+    convert(row, window.start[kX], width, in_place ? start : to_turn.data());
     if (!in_place) place_row(to_turn.data(), width, pixel_bytes, start, window.stride[kX]);
   }
+}
+
+// Any conversion of a row: its planes are stretched to a T for each pixel, and then mixed.
+template <class T, class Stretch, class Mix>
+auto in_two_steps(const YuvFrame& frame, int channels, int element_bytes, Stretch stretch_plane,
+                  Mix mix) {
+  const i64 room = frame.size[kX] + 1;
+  return [=, &frame, stretched = std::vector<T>(3 * room)](const YuvRow& row, i64 left, i64 width,
+                                                           u8* pixels) mutable {
+    T* planes[3];
+    for (int plane = 0; plane < 3; ++plane) {
+      const int shift = plane ? frame.chroma_shift[kX] : 0;
+      stretch_plane(row.planes[plane], frame.bits, shift, left, left + width,
+                    &stretched[plane * room]);
+      planes[plane] = &stretched[plane * room + left];
+    }
+    mix(frame, planes, width, channels, element_bytes, pixels);
+  };
 }
 
 }  // namespace
 
 void convert_frame(const YuvFrame& frame, const DecodeSample& sample, int channels,
                    int element_bytes, u8* target) {
-  if (element_bytes == 1 && frame.transfer == kNotToneMapped) {
-    convert_rows<u8>(frame, sample, channels, 1, target, stretch_to_bytes, mix_bytes);
-  } else {
-    convert_rows<float>(frame, sample, channels, element_bytes, target, stretch_to_floats,
-                        mix_floats);
+  const int pixel_bytes = channels * element_bytes;
+  const StoredWindow window = stored_window(sample, frame.size[kY], frame.size[kX], pixel_bytes);
+  const auto run = [&](auto convert) {
+    for_each_row(frame, window, pixel_bytes, target, std::move(convert));
+  };
+  if (element_bytes > 1 || frame.transfer != kNotToneMapped) {
+    return run(in_two_steps<float>(frame, channels, element_bytes, stretch_to_floats, mix_floats));
   }
+#ifdef __x86_64__
+  if (is_usual_conversion(frame, channels, window.size[kX])) {
+    return run([&](auto... arguments) { convert_usual_row(frame, arguments...); });
+  }
+#endif
+  run(in_two_steps<u8>(frame, channels, element_bytes, stretch_to_bytes, mix_bytes));
 }
 
 }  // namespace rocal

@@ -60,10 +60,21 @@ struct Interleaving {
   }
 };
 
+// Writes kPixelGroup pixels, from a vector of bytes for each channel.
+[[gnu::target("avx2")]] inline void store_interleaved(const __m256i (&channels)[3], u8* pixels) {
+  static constexpr Interleaving kInterleaving;
+  __m128i* const thirds = reinterpret_cast<__m128i*>(pixels);
+  for (int third = 0; third < 3; ++third) {
+    const auto* shuffles = reinterpret_cast<const __m256i*>(kInterleaving.shuffles[third]);
+    __m256i bytes = {};
+    for (int c = 0; c < 3; ++c) bytes |= _mm256_shuffle_epi8(channels[c], shuffles[c]);
+    _mm256_storeu2_m128i(thirds + 3 + third, thirds + third, bytes);
+  }
+}
+
 // Converts kPixelGroup pixels, from `x` on, of the rows of Y, Cb and Cr.
 template <bool kBgr>
 [[gnu::target("avx2")]] inline void convert_group(const u8* const (&rows)[3], i64 x, u8* pixels) {
-  static constexpr Interleaving kInterleaving;
   __m256i low[3], high[3];
   for (int c = 0; c < 3; ++c) {
     const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(rows[c] + x));
@@ -72,16 +83,9 @@ template <bool kBgr>
   }
   to_rgb(low[0], low[1], low[2], low);
   to_rgb(high[0], high[1], high[2], high);
-  __m128i* const thirds = reinterpret_cast<__m128i*>(pixels + 3 * x);
-  for (int third = 0; third < 3; ++third) {
-    const auto* shuffles = reinterpret_cast<const __m256i*>(kInterleaving.shuffles[third]);
-    __m256i bytes = {};
-    for (int c = 0; c < 3; ++c) {
-      bytes |=
-          _mm256_shuffle_epi8(_mm256_packus_epi16(low[c], high[c]), shuffles[kBgr ? 2 - c : c]);
-    }
-    _mm256_storeu2_m128i(thirds + 3 + third, thirds + third, bytes);
-  }
+  __m256i channels[3];
+  for (int c = 0; c < 3; ++c) channels[kBgr ? 2 - c : c] = _mm256_packus_epi16(low[c], high[c]);
+  store_interleaved(channels, pixels + 3 * x);
 }
 
 // Writes `width` pixels, or one group if that is more.

@@ -4,8 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from support import outputs, pipeline
+from support import assert_same, outputs, pipeline
 from support.video_files import decoded, error, frames_of, signal_of, write_video
+from support.video_sources import table_of
 
 from rocal import fn
 
@@ -145,3 +146,25 @@ def test_pixels_that_are_not_square(tmp_path, backend, degrees):
     assert ratios == pytest.approx([3 / 4 if degrees else 4 / 3, 1])
     assert shown[0].shape == (2, *size, 3) != stored[0].shape
     assert error(shown[0], resized[0]) == error(shown[1], stored[1]) == 0
+
+
+def test_any_window_has_the_bits_of_the_whole_frame_on_both_devices(tmp_path, gpu):
+    """The CPU converts wide windows in groups of 32 pixels, and narrow ones another way."""
+    path = write_video(tmp_path / "a.webm", 1, (18, 101), "libvpx-vp9")
+    windows = np.array(
+        [(left, width) for left in (0, 1, 2, 3) for width in (1, 33, 34, 35, 64, 65, 97, 98)]
+    )
+
+    def graph():
+        rows = table_of(path, left=windows[:, 0], width=windows[:, 1])
+        return fn.slice(
+            fn.decoders.video(rows["video"], 1),
+            anchor=[rows["left"]],
+            shape=[rows["width"]],
+            axes=[2],
+        )
+
+    whole = frames_of(path, pipe={"device": gpu})
+    assert_same(
+        outputs(pipeline(graph))[0], [whole[:, :, left : left + width] for left, width in windows]
+    )

@@ -6,13 +6,12 @@ import shutil
 import uuid
 import zipfile
 
-import av
 import numpy as np
 import pytest
 from support import outputs, pipeline, remote_data
 from support.record_files import write_tar
 from support.s3_server import s3_client, storage_options
-from support.video_files import error, index_of, read, reference, write_video
+from support.video_files import error, index_of, read, reference, repeated, write_video
 from support.video_sources import LOCAL, REMOTE, clips_of, field
 
 import rocal
@@ -213,26 +212,6 @@ def test_a_tar_that_is_replaced_under_a_pipeline(tmp_path, videos):
         write_tar(shard, [("0.mp4", videos[4].read_bytes())])
         with pytest.raises(DataError, match="a shard has changed since the pipeline was built"):
             list(pipe)
-
-
-def repeated(source, path, times, **muxer):
-    """A long video, without encoding it again."""
-    with av.open(str(source)) as short, av.open(str(path), "w", options=muxer) as long:
-        stream = long.add_stream_from_template(short.streams[0])
-        packets = [packet for packet in short.demux() if packet.size]
-        duration = sum(packet.duration for packet in packets)
-        for lap in range(times):
-            for packet in packets:
-                copy = av.Packet(bytes(packet))
-                copy.stream, copy.time_base, copy.duration = (
-                    stream,
-                    packet.time_base,
-                    packet.duration,
-                )
-                copy.pts, copy.dts = packet.pts + lap * duration, packet.dts + lap * duration
-                copy.is_keyframe = packet.is_keyframe
-                long.mux(copy)
-    return path
 
 
 @pytest.mark.parametrize("kind", ["urls", "remote zip"])

@@ -31,11 +31,6 @@ from rocal.runtime.processes import (
 NUMBER_BYTES = 8
 HEARTBEAT_SECONDS = 1
 _MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
-# Otherwise glibc maps fresh pages for every block that arrives.
-_ENVIRONMENT = {
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
-}
 
 
 def passing_error(message: str) -> DataError:
@@ -105,7 +100,7 @@ class _Process(WorkerProcess):
         self.sent: dict[bytes, tuple[Request, Any]] = {}
         self._heartbeat = new_message(settings)  # The fetcher keeps touching it.
         self._made_ns = os.fstat(self._heartbeat.fileno()).st_mtime_ns
-        super().__init__(f"{__package__}.fetcher", self._heartbeat.fileno(), **_ENVIRONMENT)
+        super().__init__(f"{__package__}.fetcher", self._heartbeat.fileno())
 
     def has_started(self) -> bool:
         return os.fstat(self._heartbeat.fileno()).st_mtime_ns != self._made_ns
