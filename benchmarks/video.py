@@ -8,6 +8,7 @@ every frame once. OLD is a folder with another build of rocal, as for releases.p
 """
 
 import argparse
+import importlib.util
 import os
 import subprocess
 import sys
@@ -86,7 +87,9 @@ def rocal_rate(args, case: str, mode: str, threads: int, make=from_files, consum
     depth = max(2, threads // 2)  # Enough clips in flight for every core.
     options = {"device": args.device, "num_threads": threads, "prefetch_queue_depth": depth}
     with closing(make(args.folder, case, mode, **options)) as pipe:
-        rate = clip_rate(consumer(recipe.rocal_batches(pipe)), args.seconds)
+        batches = consumer(recipe.rocal_batches(pipe))
+        recipe.fill_pools(pipe, batches, args.seconds / 4)
+        rate = clip_rate(batches, args.seconds)
         counts = pipe.stats()
     if (make, consumer) == (from_files, iter):
         for key in ("video_decoder_seconds", "video_worker_seconds", "work_thread_seconds"):
@@ -139,20 +142,23 @@ def on_cpu(args, case: str) -> None:
 
 def on_gpu(args, case: str) -> None:
     timed, modes = partial(rocal_rate, args, case), ("auto", "hardware", "software")
+    modes = modes if case == "random" else modes[:2]
     runs: Runs = {f"rocal, {mode}": partial(timed, mode, args.threads) for mode in modes}
     if case == "random":
         runs["rocal, auto, from tar shards"] = partial(timed, "auto", args.threads, from_shards)
         runs["rocal, auto, 4 threads"] = partial(timed, "auto", 4)
     first = recipe.compare(runs, args.rounds, "clips")["rocal, auto"]
-    threads = (f"PyNvVideoCodec, {count} threads" for count in NVIDIA_THREADS)
-    others = dict(zip(threads, in_another_process(args, "nvidia", case), strict=True))
+
+    def show(names: list[str], rates: list[float]) -> None:
+        for name, rate in zip(names, rates, strict=True):
+            print(f"{name:44} {rate:9,.1f} clips/s  first row is {first / rate:.2f}x")
+
     if args.beside and case == "random":
-        names = (f"{args.beside.name}, {mode}" for mode in ("software", "hardware"))
-        others |= zip(
-            names, in_another_process(args, "rocal", case, build=args.beside), strict=True
-        )
-    for name, rate in others.items():
-        print(f"{name:44} {rate:9,.1f} clips/s  first row is {first / rate:.2f}x")
+        names = [f"{args.beside.name}, {mode}" for mode in ("software", "hardware")]
+        show(names, in_another_process(args, "rocal", case, build=args.beside))
+    if importlib.util.find_spec("PyNvVideoCodec"):
+        names = [f"PyNvVideoCodec, {count} threads" for count in NVIDIA_THREADS]
+        show(names, in_another_process(args, "nvidia", case))
 
 
 def main() -> None:

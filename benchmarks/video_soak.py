@@ -82,8 +82,8 @@ def usage(counts: dict[str, float], device: str) -> dict[str, float]:
         "descriptors": sum(len(os.listdir(each / "fd")) for each in (own, *workers)),
     }
     if device == "gpu":
-        with open_gpu(0).active() as driver:
-            found["free GPU MiB"] = driver.free_bytes() / 2**20
+        with open_gpu(0).active():
+            found["free GPU MiB"] = open_gpu(0).driver.free_bytes() / 2**20
         found["decoders"], found["made"] = (
             counts.get(f"video_decoders{key}", 0) for key in ("", "_made")
         )

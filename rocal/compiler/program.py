@@ -86,6 +86,7 @@ class Program:
         self.caches, self._skipped = self._caches(passes, optimize)
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
+        self.decodes_video = any(isinstance(a, Decode) and a.spec is None for a in actions)
         packed = self._packed()
         self.stages = [
             lower(p, source_padded=p.source not in packed)

@@ -98,8 +98,10 @@ class BatchMaker:
 
     @property
     def can_group(self) -> bool:
-        """Whether `make` takes a count. Stores that read ahead do so batch by batch."""
+        """Whether `make` takes a count. Stores that read ahead do so batch by batch, and video is
+        planned clip by clip, so a group of it would only take more memory."""
         alone = self.keeps_rows or self._reads_ahead or self.program.runs_user_code
+        alone |= self.program.decodes_video
         return self.backend.on_gpu and not (alone or self.program.branches)
 
     def make(

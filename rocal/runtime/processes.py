@@ -106,11 +106,12 @@ class WorkerProcess:
             )
 
 
-def await_message(workers: Iterable[WorkerProcess], seconds: float) -> None:
-    waiting = select.poll()
-    for worker in workers:
-        waiting.register(worker.channel, select.POLLIN)
-    waiting.poll(seconds * 1000)
+def await_message(workers: Iterable[WorkerProcess], seconds: float) -> list[WorkerProcess]:
+    """Returns those that have sent a message, or have gone."""
+    waiting, by_channel = select.poll(), {worker.channel.fileno(): worker for worker in workers}
+    for channel in by_channel:
+        waiting.register(channel, select.POLLIN)
+    return [by_channel[channel] for channel, _ in waiting.poll(seconds * 1000)]
 
 
 def kill(workers: Sequence[WorkerProcess]) -> None:

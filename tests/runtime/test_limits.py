@@ -120,7 +120,7 @@ def test_limits_reach_video_workers_and_cached_indexes(root, tmp_path):
             with pytest.raises(DataError, match=past(name, value)):
                 list(source("video", root))
             limits.reset()
-        return len(list((tmp_path / "cache/video-index-v2").iterdir()))
+        return len(list((tmp_path / "cache/video-index-v3").iterdir()))
 
     assert refused() == 0
     limits.change(video_frames=6, image_pixels=32 * 48)
@@ -245,4 +245,4 @@ def test_the_source_loads_no_pickle_from_a_file():
     assert len(paths) > 100
     found = {path.name for path in paths if re.search(loads, path.read_text(), re.MULTILINE)}
     # These pickle only what they send to rocal's own fetchers, workers and Ray actors.
-    assert found == {"fetchers.py", "forks.py", "settings.py", "_ray_actor.py"}
+    assert found == {"processes.py", "forks.py", "settings.py", "_ray_actor.py"}

@@ -1,5 +1,7 @@
 // Decodes video on NVIDIA's engines. NVIDIA's parser reads each packet's headers, and calls back
 // with the stream's format, with each picture to decode, and with each one to show.
+#include <algorithm>
+#include <deque>
 #include <set>
 #include <utility>
 
@@ -11,7 +13,10 @@ namespace {
 
 constexpr int kCodecs[] = {cuvid::kH264, cuvid::kHevc, cuvid::kVp9, cuvid::kAv1};  // By VideoCodec.
 constexpr std::chrono::microseconds kPoll(250);
-constexpr int kSessionsForAnEngine = 2;  // One prepares a picture while the other's is decoded.
+// A session's thread may wake late on a busy host, and the others then keep the engine fed.
+constexpr int kSessionsForAnEngine = 4;
+constexpr size_t kPicturesAhead = 3;  // Of the frame that a session waits for.
+constexpr int kSpareDecoders = 12;    // For videos of several kinds.
 constexpr int kMostPolls = 40'000;
 
 void require(bool regular, const char* problem) {
@@ -34,7 +39,7 @@ class NvdecSession : public VideoSession {
   ~NvdecSession() override {
     api_.destroy_parser(parser_);
     if (!decoder_) return;
-    if (!finished_) decoder_.reset();
+    if (pictures_ && !finished_) decoder_.reset();
     decoders_.give_back(std::move(decoder_));
   }
 
@@ -49,11 +54,17 @@ class NvdecSession : public VideoSession {
 
   void finish() override {
     parse({cuvid::kEndOfStream});
+    while (!wanted_.empty()) hand_over_oldest();
     while (!unchecked_.empty()) check_picture(*unchecked_.begin());
     finished_ = true;
   }
 
  private:
+  struct Wanted {
+    int surface;
+    u64 target;
+  };
+
   // An exception must not pass through the parser.
   template <class Argument, int (NvdecSession::*Method)(Argument&)>
   static int callback(void* context, Argument* argument) {
@@ -93,20 +104,24 @@ class NvdecSession : public VideoSession {
 
   int on_picture(cuvid::Picture& picture) {
     const std::pair size(picture.width_in_macroblocks, picture.height_in_macroblocks);
-    if (!pictures_++) {
+    if (!pictures_) {
       require(decoder_ && picture.is_intra, "it does not start with a whole picture");
       first_size_ = size;
     }
     require(size == first_size_ && !picture.is_field, "its pictures differ in size");
+    const auto is_in_the_way = [&](const Wanted& each) { return each.surface == picture.surface; };
+    while (std::any_of(wanted_.begin(), wanted_.end(), is_in_the_way)) hand_over_oldest();
     check_picture(picture.surface);
+    ++pictures_;
     cuvid::check(api_.decode(decoder_->handle(), &picture), "decode a picture");
     unchecked_.insert(picture.surface);
-    if (reorders()) deliver(picture.surface);
+    if (reorders()) note_frame(picture.surface, kPicturesAhead);
     return 1;
   }
 
   int on_shown(cuvid::Shown& shown) {
-    if (!reorders()) deliver(shown.surface);
+    // With film grain, the next picture may overwrite a surface that the parser does not name.
+    if (!reorders()) note_frame(shown.surface, 0);
     return 1;
   }
 
@@ -125,10 +140,17 @@ class NvdecSession : public VideoSession {
     throw BadSample("a picture never finishes");
   }
 
-  void deliver(int surface) {
+  // The packet's frame will be in this surface. So many wanted frames may wait their turn.
+  void note_frame(int surface, size_t most_waiting) {
     require(decoder_ && target_, "a packet gave several pictures");
-    const u64 target = *std::exchange(target_, std::nullopt);
-    if (!target) return;
+    if (*target_) wanted_.push_back({surface, *target_});
+    target_.reset();
+    while (wanted_.size() > most_waiting) hand_over_oldest();
+  }
+
+  void hand_over_oldest() {
+    const auto [surface, target] = wanted_.front();
+    wanted_.pop_front();
     check_picture(surface);
     cuvid::Mapping mapping = {/*progressive=*/1, {}, decoder_->stream()};
     u64 source = 0;
@@ -174,6 +196,7 @@ class NvdecSession : public VideoSession {
   std::unique_ptr<NvdecDecoder> decoder_;
   int left_ = 0, top_ = 0;     // Of what is shown, in the coded picture.
   std::optional<u64> target_;  // Of the packet that is being parsed, until it gives its frame.
+  std::deque<Wanted> wanted_;  // The frames that have yet to be copied out.
   std::set<int> unchecked_;    // The surfaces whose pictures may yet turn out to be damaged.
   int pictures_ = 0;
   std::pair<int, int> first_size_;
@@ -184,7 +207,9 @@ class NvdecSession : public VideoSession {
 class Nvdec : public VideoEngine {
  public:
   Nvdec(const GpuDriver& driver, int engines)
-      : driver_(driver), sessions_(kSessionsForAnEngine * engines + 2), decoders_(2 * sessions_) {}
+      : driver_(driver),
+        sessions_(kSessionsForAnEngine * engines),
+        decoders_(sessions_ + kSpareDecoders) {}
 
   int useful_sessions() const override { return sessions_; }
   std::unique_ptr<VideoSession> start(const VideoCoding& coding) override {

@@ -21,16 +21,13 @@ void set_size(cuvid::DecoderSettings& settings, const cuvid::Format& format) {
   settings.shown = {0, 0, i16(settings.output_width), i16(settings.output_height)};
 }
 
-cuvid::Capabilities capabilities_for(const cuvid::Format& format) {
-  cuvid::Capabilities can = {format.codec, format.chroma, format.extra_luma_bits};
-  cuvid::check(cuvid::library()->capabilities(&can), "tell what it decodes");
+void check_can_decode(const cuvid::Capabilities& can, const cuvid::Format& format) {
   const u32 width = format.coded_width, height = format.coded_height;
   if (!can.supported || width < can.least_width || height < can.least_height ||
       width > can.most_width || height > can.most_height ||
       divide_up(width, 16u) * divide_up(height, 16u) > can.most_macroblocks) {
     throw BadSample(kUnsupportedCoding);
   }
-  return can;
 }
 
 }  // namespace
@@ -46,7 +43,7 @@ NvdecDecoder::NvdecDecoder(const cuvid::Format& format, const cuvid::Capabilitie
   settings_.codec = format.codec, settings_.chroma = format.chroma;
   settings_.extra_bits = format.extra_luma_bits;
   settings_.output_format = format.extra_luma_bits ? cuvid::kP016 : cuvid::kNv12;
-  settings_.surfaces = round_up(format.least_surfaces + 1, kSurfaceStep);
+  settings_.surfaces = round_up(format.least_surfaces + 2, kSurfaceStep);
   settings_.output_surfaces = 1;
   settings_.flags = cuvid::kOnEngines;
   const cuvid::Library& api = *cuvid::library();
@@ -84,6 +81,7 @@ void NvdecDecoder::set_for(const cuvid::Format& format) {
 
 std::unique_ptr<NvdecDecoder> NvdecDecoders::borrow(const cuvid::Format& format) {
   const cuvid::Capabilities can = capabilities_for(format);
+  check_can_decode(can, format);
   std::unique_ptr<NvdecDecoder> decoder = take_idle(format);
   try {
     if (decoder && decoder->can_take(format)) {
@@ -99,6 +97,18 @@ std::unique_ptr<NvdecDecoder> NvdecDecoders::borrow(const cuvid::Format& format)
   const std::lock_guard lock(mutex_);
   ++made_;
   return decoder;
+}
+
+// Asking takes many milliseconds, during which no other session can start.
+cuvid::Capabilities NvdecDecoders::capabilities_for(const cuvid::Format& format) {
+  const std::pair kind(format.codec, format.extra_luma_bits);
+  const std::lock_guard lock(mutex_);
+  if (!capabilities_.count(kind)) {
+    cuvid::Capabilities can = {format.codec, format.chroma, format.extra_luma_bits};
+    cuvid::check(cuvid::library()->capabilities(&can), "tell what it decodes");
+    capabilities_[kind] = can;
+  }
+  return capabilities_[kind];
 }
 
 // If none can take the format, this is null, or else the one that must make room for a new one.

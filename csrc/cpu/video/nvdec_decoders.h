@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -34,6 +35,11 @@ class NvdecDecoder {
 class NvdecDecoders {
  public:
   explicit NvdecDecoders(size_t most) : most_(most) {}
+  NvdecDecoders(const NvdecDecoders&) = delete;
+  // It leaves alone what `close` has not destroyed, as a forked child must not use the GPU.
+  ~NvdecDecoders() {
+    for (auto& decoder : idle_) static_cast<void>(decoder.release());
+  }
 
   std::unique_ptr<NvdecDecoder> borrow(const cuvid::Format& format);
   // With null, says that the borrower has destroyed it.
@@ -43,10 +49,12 @@ class NvdecDecoders {
   std::pair<i64, i64> made_and_kept() const;
 
  private:
+  cuvid::Capabilities capabilities_for(const cuvid::Format& format);
   std::unique_ptr<NvdecDecoder> take_idle(const cuvid::Format& format);
 
   mutable std::mutex mutex_;
   std::list<std::unique_ptr<NvdecDecoder>> idle_;  // The latest to come back is first.
+  std::map<std::pair<int, int>, cuvid::Capabilities> capabilities_;  // By codec and bits.
   size_t most_, on_loan_ = 0;
   i64 made_ = 0;
 };

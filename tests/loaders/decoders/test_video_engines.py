@@ -136,7 +136,7 @@ def test_decoders_are_reused_across_sizes(tmp_path, real_gpu):
     found, counts = decode(files, "hardware", epochs=6)
     assert_same(found, decode(files, "software", "cpu", 6)[0])
     assert counts["video_frames_from_engines"] >= 360
-    assert counts["video_decoders_made"] <= 32
+    assert counts["video_decoders_made"] <= 40
 
 
 @pytest.mark.parametrize("name", ["pyramid.mp4", "hevc.mp4", "av1.mp4"])

@@ -22,9 +22,7 @@ def video(tmp_path_factory):
 def frames_decoded(pipe):
     """In one epoch, with no batch made ahead."""
     with contextlib.closing(pipe):
-        prefetcher = pipe.engine.open()
-        prefetcher.maker.in_flight = 0
-        prefetcher.pacing.stop_grouping()
+        pipe.engine.open().maker.in_flight = 0
         return rows(pipe), pipe.stats()["video_frames"]
 
 

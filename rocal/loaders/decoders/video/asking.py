@@ -40,7 +40,7 @@ def ask(
     file: OpenFile,
     task: Indexing | Decoding,
     memory: Buffer | None = None,
-    cost: float = 1,
+    cost: int = 1,
 ) -> Work[tuple[Reply, VideoIndex | None]]:
     """Returns the reply, and the index if that was asked for. Raises BadVideo."""
     pieces, turn = list[Piece](), 0

@@ -7,6 +7,7 @@ work their way through one video, as sliding clips do, the frames ahead of them 
 from collections import defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class ClipDecoder:
 
     def decode(self, backend: Backend, rows: Rows, clips: Clips) -> Work[Frames]:
         stretches = [
-            [(video.key, key) for key in video.frame_index.frames["key"][numbers].tolist()]
+            [*zip(repeat(video.key), video.frame_index.frames["key"][numbers].tolist())]
             for video, numbers in zip(clips.videos, clips.numbers, strict=True)
         ]
         wishes = self._wishes(clips, stretches)
@@ -128,20 +129,22 @@ class ClipDecoder:
         return dict(zip(wishes, runs, strict=True))
 
     def _frames(self, clips: Clips, stretches: list[list[Stretch]], runs: Runs) -> Frames:
-        table, buffers = np.empty(clips.numbers.shape, _native.YUV_FRAME), set()
-        for row, (video, numbers) in enumerate(
-            zip(clips.videos, clips.numbers.tolist(), strict=True)
-        ):
-            places = []
-            for stretch, number in zip(stretches[row], numbers, strict=True):
-                planes = next(run for run in runs[stretch] if number in run.numbers).result()
-                assert isinstance(planes, Planes)
-                buffers.add(planes.buffer)
+        places, buffers = [], set()
+        for own, numbers in zip(stretches, clips.numbers.tolist(), strict=True):
+            planes = None
+            for stretch, number in zip(own, numbers, strict=True):
+                if not (planes and number in planes.offsets):
+                    result = next(run for run in runs[stretch] if number in run.numbers).result()
+                    assert isinstance(result, Planes)
+                    buffers.add((planes := result).buffer)
                 places.append((planes.buffer.address + planes.offsets[number], planes.from_engine))
-            table[row] = describe_frames(video.frame_index, self._pixels)
-            table["address"][row], table["from_engine"][row] = zip(*places, strict=True)
+        videos = np.empty(len(clips.videos), _native.YUV_FRAME)
+        for row, video in enumerate(clips.videos):
+            videos[row] = describe_frames(video.frame_index, self._pixels)
+        table = videos.repeat(clips.numbers.shape[1])
+        table["address"], table["from_engine"] = np.array(places).T
         orientations = np.array([video.frame_index.orientation for video in clips.videos])
-        return Frames([*buffers], table.reshape(-1), orientations.repeat(clips.numbers.shape[1]))
+        return Frames([*buffers], table, orientations.repeat(clips.numbers.shape[1]))
 
 
 def _with_frames_ahead(

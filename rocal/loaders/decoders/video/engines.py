@@ -1,6 +1,7 @@
 """A GPU's video engines, which decode runs of frames straight into its memory."""
 
 import os
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from rocal.loaders.decoders.video.library import Video
 _CODECS = {"h264": "h264", "hevc": "hevc", "vp9": "vp9", "libdav1d": "av1"}
 _PIXEL_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le")
 _NO_VERSION = (0, 0, 0, 0)
-_MOST_REFUSALS = 4096  # That are remembered.
+_MOST_REFUSALS = 1 << 16  # That are remembered.
 
 
 def engines_of(backend: Backend) -> "Engines":
@@ -34,13 +35,13 @@ class Engines:
         self._native = backend.open_video_engine()
         self.lanes = self._native.useful_sessions() if self._native else 0  # Runs at once.
         self._threads = backend.start_threads(self.lanes, backend.threads)
-        self._refused: set[tuple[str, int, int, int]] = set()
+        self._refused: set[Hashable] = set()  # Codings, and the digests of single videos.
 
     def can_decode(self, index: VideoIndex) -> bool:
         is_usual = index.codec in _CODECS and index.pixel_format in _PIXEL_FORMATS
         if not (self._native and is_usual and index.access == "direct") or index.interlaced:
             return False
-        return _coding(index) not in self._refused
+        return not self._refused or self._refused.isdisjoint([_coding(index), index.digest])
 
     def decode(
         self, backend: Backend, rows: Rows, video: Video, memory: Buffer, offsets: dict[int, int]
@@ -77,8 +78,9 @@ class Engines:
             raise DeviceError(str(error)) from None
         except RuntimeError:  # There is no descriptor for the file. A worker has its own.
             return True
-        if _native.UNSUPPORTED_CODING in causes and len(self._refused) < _MOST_REFUSALS:
-            self._refused.add(_coding(index))
+        if causes and len(self._refused) < _MOST_REFUSALS:
+            is_coding = _native.UNSUPPORTED_CODING in causes
+            self._refused.add(_coding(index) if is_coding else index.digest)
         return bool(causes)
 
     def close(self) -> None:

@@ -1,9 +1,11 @@
 """What a pipeline and its video workers tell each other.
 
 A job is pickled into an anonymous file, whose descriptor goes through the worker's socket. The
-reply is pickled into the socket itself, and a new index comes with it in another such file.
+reply is JSON, and a new index comes with it in its stored form, in another such file. Nothing is
+unpickled that comes from a worker, as that runs FFmpeg on any bytes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +50,7 @@ class Reply(NamedTuple):
     """How a job went."""
 
     problem: str = ""  # What is wrong with the video, if anything.
-    missing: tuple[int, int] | None = None  # The offset and size of bytes that the job lacks.
+    missing: Sequence[int] | None = None  # The offset and size of bytes that the job lacks.
     kept: bool = False  # Whether the index is in its entry.
     seconds: float = 0.0
     decoder_seconds: float = 0.0  # Those that FFmpeg's decoder took.

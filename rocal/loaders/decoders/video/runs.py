@@ -5,6 +5,7 @@ expected to finish it sooner, given what that side has yet to do.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,12 @@ class Wish(NamedTuple):
 
 
 def bytes_of_a_frame(index: VideoIndex, precise: bool) -> int:
-    bits = index.planes(precise)[1]
-    return int(frame_bytes(np.array(index.size), np.array(index.chroma_shift), bits))
+    return _frame_bytes(*index.size, *index.chroma_shift, index.planes(precise)[1])
+
+
+@lru_cache(maxsize=1024)
+def _frame_bytes(height: int, width: int, shift_down: int, shift_across: int, bits: int) -> int:
+    return int(frame_bytes(np.array([height, width]), np.array([shift_down, shift_across]), bits))
 
 
 class Planes(NamedTuple):
@@ -92,7 +97,7 @@ class _Side:
         self.backlog = sum(run.cost for run in self.runs)
         self._seconds_per_cost += _FORGETTING_RATE * (self._guess - self._seconds_per_cost)
 
-    def cost(self, wish: Wish) -> float:
+    def cost(self, wish: Wish) -> int:
         index = wish.video.frame_index
         run = index.run_for(wish.numbers)
         return (run.stop - run.start) * (index.size[0] * index.size[1] + self._overhead)

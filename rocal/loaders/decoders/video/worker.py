@@ -3,8 +3,8 @@
 import contextlib
 import errno
 import io
+import json
 import os
-import pickle
 import select
 import socket
 import sys
@@ -37,7 +37,7 @@ from rocal.loaders.decoders.video.messages import (
     Reply,
 )
 from rocal.loaders.decoders.video.scan import scan
-from rocal.runtime.processes import new_message, read_message
+from rocal.runtime.processes import anonymous_file, read_message
 
 _ORPHAN_CHECK_SECONDS = 1
 _MAX_PROBLEM_LENGTH = 1000
@@ -96,6 +96,13 @@ def _keep(index: VideoIndex, task: Indexing | Decoding) -> bool:
     return stored_index(task.entry, index.stamp) is not None
 
 
+def _in_a_file(index: VideoIndex) -> io.FileIO:
+    file = anonymous_file("rocal-index")
+    with open(file.fileno(), "wb", closefd=False) as buffered:
+        buffered.write(index.to_bytes())
+    return file
+
+
 def answer(descriptors: list[int], pulse: Callable[[], None]) -> tuple[Reply, io.FileIO | None]:
     """Takes the files of a job and of its memory. Returns the reply, and a file with any index."""
     started, Stopwatch.seconds = time.perf_counter(), 0.0
@@ -104,7 +111,7 @@ def answer(descriptors: list[int], pulse: Callable[[], None]) -> tuple[Reply, io
         limits._enforce(job.allowed)
         index = _serve(job, descriptors[-1], pulse)
         if index:
-            return Reply(kept=_keep(index, job.task)), new_message(index)
+            return Reply(kept=_keep(index, job.task)), _in_a_file(index)
     except Missing as missing:
         return Reply(missing=missing.args), None
     except Exception as error:  # PyAV raises many kinds when a header makes no sense.
@@ -154,7 +161,9 @@ def main() -> None:
             os.close(descriptor)
         channel.settimeout(None)  # The parent may be busy for long, with its socket full.
         with index or contextlib.nullcontext():
-            socket.send_fds(channel, [pickle.dumps(reply)], [index.fileno()] if index else [])
+            socket.send_fds(
+                channel, [json.dumps(reply).encode()], [index.fileno()] if index else []
+            )
         channel.settimeout(_ORPHAN_CHECK_SECONDS)
 
 

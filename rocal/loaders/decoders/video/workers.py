@@ -5,8 +5,7 @@ when someone asks.
 """
 
 import contextlib
-import os
-import pickle
+import json
 import signal
 import socket
 import subprocess
@@ -26,12 +25,18 @@ from rocal.loaders.decoders.video.messages import (
     Job,
     Reply,
 )
-from rocal.runtime.processes import SharedMemory, WorkerProcess, kill, new_message, read_message
+from rocal.runtime.processes import (
+    SharedMemory,
+    WorkerProcess,
+    await_message,
+    kill,
+    new_message,
+)
 
 _START_SECONDS = 10  # What a worker may take over its imports, beyond `read_timeout`.
 _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
 _MOST_SENT = 16  # To one worker. Linux limits the descriptors that wait in sockets.
-_FRESH_SECONDS = 5e-4  # Many requests are polled at once, and one look at the sockets serves all.
+_FRESH_SECONDS = 1e-3
 
 
 class Request:
@@ -39,7 +44,7 @@ class Request:
 
     poll_seconds = 2e-3
 
-    def __init__(self, workers: "Workers", job: Job, memory: Buffer | None, cost: float) -> None:
+    def __init__(self, workers: "Workers", job: Job, memory: Buffer | None, cost: int) -> None:
         self.job = job
         self.memory = memory  # Stays on loan until the worker has finished with it.
         self.cost = cost
@@ -51,7 +56,7 @@ class Request:
 
     def done(self) -> bool:
         if self.reply is None:
-            self._workers.exchange(_FRESH_SECONDS)
+            self._workers.exchange()
         return self.reply is not None
 
     def stall(self) -> tuple[float, str] | None:
@@ -68,6 +73,7 @@ class _Worker(WorkerProcess):
         self.ready = False
         self.sent: deque[Request] = deque()
         self.waiting: deque[Request] = deque()
+        self.load = 0  # The cost of all those.
         self._since = 0.0  # When it was last seen to be idle, or to answer.
 
     def exchange(self) -> bool:
@@ -85,7 +91,7 @@ class _Worker(WorkerProcess):
         with contextlib.suppress(BlockingIOError, ConnectionError):
             while self.waiting and len(self.sent) < _MOST_SENT:
                 if not (request := self.waiting[0]).wanted:  # Its job's pieces may be gone.
-                    self.waiting.popleft()
+                    self.load -= self.waiting.popleft().cost
                     continue
                 with new_message(request.job) as message:
                     files = [message, request.memory.owner[0]] if request.memory else [message]
@@ -97,24 +103,20 @@ class _Worker(WorkerProcess):
         message, descriptors, flags, _ = socket.recv_fds(self.channel, MAX_MESSAGE_BYTES, 1)
         self._since = time.monotonic()
         for descriptor in descriptors:
-            try:
-                self.sent[0].index = read_message(descriptor)
-            finally:
-                os.close(descriptor)
+            with open(descriptor, "rb") as file:
+                file.seek(0)
+                self.sent[0].index = VideoIndex.from_bytes(file.read())
         if message == READY:
             self.ready = True
         elif message:
             lost = flags & socket.MSG_CTRUNC
-            self.answer(Reply(OUT_OF_DESCRIPTORS) if lost else pickle.loads(message))
+            self.answer(Reply(OUT_OF_DESCRIPTORS) if lost else Reply(*json.loads(message)))
         return bool(message)
 
     def answer(self, reply: Reply) -> None:
         request = self.sent.popleft()
         request.reply, request.memory = reply, None
-
-    @property
-    def load(self) -> float:
-        return sum(request.cost for request in (*self.sent, *self.waiting))
+        self.load -= request.cost
 
     def busy_seconds(self) -> float:
         """How long its present request has taken, less the time that it may take to start."""
@@ -139,31 +141,33 @@ class Workers:
         self._exchanged = 0.0
         self._lock = threading.RLock()
 
-    def submit(self, job: Job, memory: Buffer | None, cost: float) -> Request:
+    def submit(self, job: Job, memory: Buffer | None, cost: int) -> Request:
         with self._lock:
             self._check_not_ended()
             self._assign([request := Request(self, job, memory, cost)])
-            self.exchange()
+            self._exchange(spoken=[])
         return request
 
-    def exchange(self, unless_newer: float = 0) -> None:
-        """Does nothing if the last exchange was under so many seconds ago."""
+    def exchange(self) -> None:
+        """Many requests are polled at once, and one look at the sockets serves them all."""
         with self._lock:  # The callers of a transform poll from their own threads.
-            if time.monotonic() - self._exchanged >= unless_newer:
-                self._exchange()
+            if time.monotonic() - self._exchanged >= _FRESH_SECONDS:
+                self._check_not_ended()
+                self._exchange(await_message(self.running, 0))
                 self._exchanged = time.monotonic()
 
-    def _exchange(self) -> None:
-        self._check_not_ended()
+    def _exchange(self, spoken: list[WorkerProcess]) -> None:
+        """Hears those that have `spoken`, and sends what is waiting."""
         if self._exchanging:  # Ctrl-C cut the last call short, so replies may be out of step.
             self._replace(list(self.running))
         self._exchanging = True
-        for worker in [worker for worker in self.running if not worker.exchange()]:
+        due = (worker for worker in self.running if worker.waiting or worker in spoken)
+        for worker in [worker for worker in due if not worker.exchange()]:
             self._check_not_ended()
             self._note_death(worker)
             self._replace([worker])
-        slow = (worker for worker in self.running if worker.busy_seconds() > _STUCK_SECONDS)
-        if stuck := [worker for worker in slow if not worker.sent[0].wanted]:
+        unwanted = (worker for worker in self.running if worker.sent and not worker.sent[0].wanted)
+        if stuck := [worker for worker in unwanted if worker.busy_seconds() > _STUCK_SECONDS]:
             self._replace(stuck)
         self._exchanging = False
 
@@ -210,7 +214,9 @@ class Workers:
         for request in requests:
             if len(self.running) < self._count and all(worker.load for worker in self.running):
                 self.running.append(_Worker())
-            min(self.running, key=lambda worker: worker.load).waiting.append(request)
+            worker = min(self.running, key=lambda worker: worker.load)
+            worker.waiting.append(request)
+            worker.load += request.cost
 
     def _replace(self, workers: list[_Worker]) -> None:
         kill(workers)
