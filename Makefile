@@ -10,7 +10,8 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 # Chosen to reach each part of csrc/cpu.
 SANITIZED_TESTS := anchors bad_images bad_samples boxes channels coco_masks decoders \
 	end_markers extreme_arguments fusion jpeg_builds mix numpy_reader orientation ownership png \
-	random tensor tfrecord tfrecord_files tiff tiff_damage trace video warps webdataset webp
+	random tensor tfrecord tfrecord_files tiff tiff_damage trace video video_pixels \
+	warps webdataset webp
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 

@@ -41,7 +41,7 @@ CLIPS = {
     "sliding": {"stride": STRIDE},
     "whole": {"step": FRAMES},
 }
-NVIDIA_THREADS = [4, 8, 16, 28]
+NVIDIA_THREADS = [4, 8, 16, 28, 40]
 WARM_UP_BATCHES, LEAST_BATCHES = 4, 8
 
 Runs = dict[str, Callable[[], float]]

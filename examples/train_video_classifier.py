@@ -2,12 +2,14 @@
 
 By default a small 3-D CNN learns which way a generated pattern drifts. No single frame tells, so
 the model must see time. With --data, it learns the videos in DATA/train/CLASS/, and is scored on
-DATA/val/CLASS/.
+DATA/val/CLASS/. As is usual for video, a score is the mean over several clips and crops.
 """
 
 import argparse
 import tempfile
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import av
 import cv2
@@ -16,24 +18,39 @@ import torch
 from torch import nn
 from tqdm import tqdm
 
-from rocal import Batch, Edge, Pipeline, fn, pipeline_def
+from rocal import Edge, Pipeline, fn, pipeline_def
 
-FRAMES = 8
+FRAMES, STRIDE = 8, 2
+CLIPS = 2  # That are scored for each video.
+CROP_POSITIONS = (0.0, 0.5, 1.0)  # Along a frame's longer side.
 DIRECTIONS = {"down": (1, 0), "left": (0, -1), "right": (0, 1), "up": (-1, 0)}
 
 
+def normalized(frames: Edge) -> Edge:
+    """Conv3d wants channels before frames."""
+    return fn.crop_mirror_normalize(frames, mean=128, std=64, output_layout="NCFHW")
+
+
 @pipeline_def
-def clips(root: Path, size: int, training: bool) -> tuple[Edge, Edge]:
-    if training:  # One clip a video, from a new place in each epoch.
-        video = fn.readers.video(
-            FRAMES, file_root=root, sampling="random", stride=2, random_shuffle=True
-        )
-        # A clip's frames share one window. There is no mirror: it would turn left into right.
-        frames = fn.random_resized_crop(video, size=size, random_area=(0.5, 1.0))
-    else:  # The same frames every time, spread over the whole video.
-        video = fn.readers.video(FRAMES, file_root=root, sampling="uniform")
-        frames = fn.center_crop(fn.resize(video, resize_shorter=size), crop=size)
-    return fn.crop_mirror_normalize(frames, mean=128, std=64, output_layout="NFCHW"), video.labels
+def training_clips(root: Path, size: int) -> tuple[Edge, Edge]:
+    """One clip a video, from a new place in each epoch."""
+    video = fn.readers.video(
+        FRAMES, file_root=root, sampling="random", stride=STRIDE, random_shuffle=True
+    )
+    # A clip's frames share one window. There is no mirror: it would turn left into right.
+    frames = fn.random_resized_crop(video, size=size, random_area=(0.5, 1.0))
+    return normalized(frames), video.labels
+
+
+@pipeline_def
+def validation_clips(root: Path, size: int) -> tuple[Edge, ...]:
+    """The same clips every time. Each is decoded once for all of its crops."""
+    video = fn.readers.video(
+        FRAMES, file_root=root, sampling="spaced", clips_per_video=CLIPS, stride=STRIDE
+    )
+    frames = fn.resize(video, resize_shorter=size)
+    crops = [fn.crop(frames, crop=size, crop_pos_x=at, crop_pos_y=at) for at in CROP_POSITIONS]
+    return video.video_index, video.labels, *map(normalized, crops)
 
 
 def write_video(path: Path, direction: tuple[int, int], rng: np.random.Generator) -> None:
@@ -71,15 +88,11 @@ def class_names(root: Path) -> list[str]:
     return sorted(path.name for path in root.glob("[!.]*") if path.is_dir())
 
 
-def tensors(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-    frames, labels = map(torch.from_dlpack, batch)  # No copy, and already on the device.
-    return frames.transpose(1, 2), labels  # Conv3d wants channels before frames.
-
-
 def train(model: nn.Module, pipe: Pipeline, optimizer: torch.optim.Optimizer, title: str) -> None:
     model.train()
     progress = tqdm(pipe, desc=title, unit="batch", leave=False)
-    for frames, labels in map(tensors, progress):  # One loop is one epoch.
+    for batch in progress:  # One loop is one epoch.
+        frames, labels = map(torch.from_dlpack, batch)  # No copy, and already on the device.
         loss = nn.functional.cross_entropy(model(frames), labels)
         optimizer.zero_grad()
         loss.backward()
@@ -90,13 +103,17 @@ def train(model: nn.Module, pipe: Pipeline, optimizer: torch.optim.Optimizer, ti
 @torch.inference_mode()
 def accuracy(model: nn.Module, pipe: Pipeline) -> float:
     model.eval()
-    correct = total = 0
+    scores: dict[int, list[torch.Tensor]] = defaultdict(list)
+    truth = {}
     for batch in pipe:
-        frames, labels = tensors(batch)
-        hits = (model(frames).argmax(dim=1) == labels).cpu().numpy()
-        correct += hits[batch.valid].sum()  # Filler and stand-ins for bad files do not count.
-        total += batch.valid.sum()
-    return correct / total
+        videos, labels, *crops = map(torch.from_dlpack, batch)
+        clip_scores = sum(model(crop).softmax(dim=1) for crop in crops)
+        # Filler and stand-ins for bad files do not count.
+        for row in np.flatnonzero(batch.valid):
+            video = int(videos[row])
+            scores[video].append(clip_scores[row])
+            truth[video] = int(labels[row])
+    return fmean(int(sum(scores[video]).argmax()) == label for video, label in truth.items())
 
 
 def fit(root: Path, args: argparse.Namespace) -> None:
@@ -104,8 +121,8 @@ def fit(root: Path, args: argparse.Namespace) -> None:
     if not classes or classes != class_names(root / "val"):
         raise SystemExit(f"{root / 'train'} and {root / 'val'} need the same class folders")
     options = {"batch_size": args.batch_size, "seed": args.seed, "device": args.device}
-    train_pipe = clips(root / "train", args.size, training=True, **options)
-    val_pipe = clips(root / "val", args.size, training=False, **options)
+    train_pipe = training_clips(root / "train", args.size, **options)
+    val_pipe = validation_clips(root / "val", args.size, **options)
 
     # Folders that are all named by numbers have those as labels. Others have their ranks.
     numbered = all(name.isdecimal() for name in classes)

@@ -25,6 +25,9 @@ from rocal.types import DecoderMode
 
 # What a packet takes beside its pixels, counted in pixels, and a first guess at a pixel's seconds.
 _ON_A_CORE, _ON_AN_ENGINE = (35_000, 2.4e-9), (330_000, 0.75e-9)
+# Frames from the cores must still be uploaded, and take cores from the threads that feed the
+# engines.
+_CORES_HANDICAP = 1.25
 _LEARNING_RATE = 0.1
 _FORGETTING_RATE = 0.002  # So that one slow spell does not rule a side out for good.
 
@@ -145,7 +148,8 @@ class Dispatcher:
         if mode != DecoderMode.SOFTWARE and engines_of(backend).can_decode(wish.video.frame_index):
             self._engines = self._engines or _Side(engines_of(backend).lanes, *_ON_AN_ENGINE)
             sides = [self._engines, *sides] if mode == DecoderMode.AUTO else [self._engines]
-        side = min(sides, key=lambda each: each.seconds_until_done(wish))
+        handicaps = {self._cores: _CORES_HANDICAP}
+        side = min(sides, key=lambda each: each.seconds_until_done(wish) * handicaps.get(each, 1))
         side.backlog += side.cost(wish)
         return side
 
