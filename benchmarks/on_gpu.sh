@@ -38,7 +38,10 @@ run_heavy() {
   done
 }
 run_training() { python3 benchmarks/training.py "$imagenet"; }
-run_video() { python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2 --cases random whole; }
+run_video() {
+  python3 benchmarks/video.py "$imagenet" --device gpu --seconds 2 --cases random whole &&
+    python3 benchmarks/video_soak.py --device gpu --videos 20000
+}
 run_soak() {
   python3 benchmarks/soak.py "$imagenet" --device gpu --batch-size 256 --minutes "${SOAK_MINUTES:-5}"
 }

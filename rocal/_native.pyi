@@ -266,6 +266,35 @@ class Work:
     ) -> None: ...
     def job(self, owned: object, /) -> Job: ...
 
+class ArrayKernel: ...
+
+NUMBER_TYPES: list[str]
+
+def run_array_tasks(
+    tasks: Sequence[tuple[ArrayKernel, Array, Sequence[bool]]],
+    work_start: int,
+    scratch_bytes: int,
+    owned: object,
+    /,
+) -> Job: ...
+def simplify_walks(walks: Array, /) -> None: ...
+def suits_libsndfile(start: Array, /) -> bool: ...
+def read_sound_headers(
+    functions: Sequence[int],
+    places: Sequence[tuple[bytes, int, int]],
+    headers: Array,
+    owned: object,
+    /,
+) -> Job: ...
+def decode_sounds(
+    functions: Sequence[int],
+    places: Sequence[tuple[bytes, int, int]],
+    windows: Array,
+    downmix: bool,
+    owned: object,
+    /,
+) -> Job: ...
+
 class DecodeBatch:
     def __init__(self, buffer: int, files: Array, samples: Array, type: PixelType, /) -> None: ...
     def scratch_bytes(self) -> Array: ...

@@ -4,15 +4,10 @@ import sys
 from collections.abc import Mapping
 from importlib import import_module
 
-_AUDIO_OPS = "preemphasis_filter spectrogram to_decibels mel_filter_bank resample nonsilent_region"
-_AUDIO_CONSTANTS = "ZERO CLAMP REFLECT MELSCALE_SLANEY MELSCALE_HTK DECODER_AUDIO_GENERIC"
 # By the last part of a module's name: the names that it lacks, and the feature that each is for.
 _MISSING = {
-    "fn": dict.fromkeys(_AUDIO_OPS.split(), "audio"),
-    "types": dict.fromkeys(_AUDIO_CONSTANTS.split(), "audio"),
-    "readers": {"caffe": "Caffe reader", "caffe2": "Caffe2 reader", "mxnet": "MXNet reader"},
-    "decoders": {"audio": "audio"},
-    "pytorch": {"ROCALAudioIterator": "audio"},
+    "fn": dict.fromkeys(("random_object_bbox", "roi_random_crop", "set_layout"), "ops on volumes"),
+    "readers": {"hdf5": "HDF5 reader", "coco_yolo": "such name for fn.readers.yolo"},
 }
 
 
@@ -23,17 +18,12 @@ def gather(module: str, *homes: str) -> None:
         vars(sys.modules[module]).update({name: getattr(home, name) for name in names})
 
 
-def publish(
-    module: str, on_use: Mapping[str, str] = {}, error: type[Exception] = AttributeError
-) -> None:
+def publish(module: str, on_use: Mapping[str, str] = {}) -> None:
     """Gives a module a `__dir__` that lists only its public names, and a `__getattr__`. Type
     checkers do not see that, so they still find misspellings.
 
-    Args:
-        on_use: For each name that is loaded on first use, the module that defines it, or the
-            submodule that it is.
-        error: What a name that only rocAL has raises. For names that scripts import, it should be
-            ImportError, because `from` drops an AttributeError's text.
+    `on_use` has each name that is loaded on first use, with the module that defines it, or the
+    submodule that it is.
     """
     namespace = vars(sys.modules[module])
     missing = _MISSING.get(module.rpartition(".")[2], {})
@@ -42,7 +32,7 @@ def publish(
 
     def find(name: str) -> object:
         if name in missing:
-            raise error(
+            raise AttributeError(
                 f"{module}.{name} is missing: unlike rocAL, rocal has no {missing[name]}. "
                 "See docs/migrating.md"
             )

@@ -24,6 +24,7 @@ class Limits:
     inflated_bytes: int = _limit(2**36, 2**56, "bytes")
     sequence_length: int = _limit(2**14, 2**20, "frames")
     video_frames: int = _limit(2**24, 2**31 - 1, "frames")
+    audio_samples: int = _limit(2**28, 2**30, "samples")
     target_bytes: int = _limit(2**32, 2**32, "bytes")
 
     def _describe(self, name: str) -> str:

@@ -68,6 +68,7 @@ class DType(_Choice):
     INT8 = "int8"
     UINT16 = "uint16"
     INT16 = "int16"
+    UINT32 = "uint32"
     INT32 = "int32"
     INT64 = "int64"
     FLOAT16 = "float16"
@@ -136,6 +137,7 @@ class DecoderType(_Choice):
     ROCJPEG = "rocjpeg"
     VIDEO_FFMPEG_SW = "video_ffmpeg_sw"
     VIDEO_ROCDECODE = "video_rocdecode"
+    AUDIO_GENERIC = "audio_generic"
 
 
 class DecoderMode(_Choice):
@@ -219,20 +221,69 @@ class OutOfBounds(_Choice):
     ERROR = "error"
 
 
+class Media(_Choice):
+    """The kinds of file that `fn.readers.file` can look for in folders."""
+
+    IMAGES = "images"
+    VIDEO = "video"
+    AUDIO = "audio"
+
+
+class AudioBorder(_Choice):
+    """What stands before a waveform's start: zero, its first sample, or its second."""
+
+    ZERO = "zero"
+    CLAMP = "clamp"
+    REFLECT = "reflect"
+
+
+class MelScale(_Choice):
+    """The formula that turns hertz into mels."""
+
+    SLANEY = "slaney"
+    HTK = "htk"
+
+
+class ImageBorder(_Choice):
+    """What a filter sees past an image's edge: the edge's pixel, black, or the mirrored image."""
+
+    REPLICATE = "replicate"
+    CONSTANT = "constant"
+    REFLECT_NO_EDGE = "reflect_no_edge"
+
+
+class Bitwise(_Choice):
+    """The operations of `fn.bitwise_ops`."""
+
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+    NOT = "not"
+
+
+class BoxFormat(_Choice):
+    """For rocAL's ops on volumes, which rocal does not have."""
+
+    BOX = "box"
+    ANCHOR_SHAPE = "anchor_shape"
+    START_END = "start_end"
+
+
 OK, CONTEXT_INVALID, RUNTIME_ERROR, UPDATE_PARAMETER_FAILED, INVALID_PARAMETER_TYPE = Status
 CPU, GPU = Device.CPU, Device.GPU
 HOST_MEMORY, DEVICE_MEMORY, PINNED_MEMORY = MemoryType
 UINT8, INT8, UINT16, INT16 = DType.UINT8, DType.INT8, DType.UINT16, DType.INT16
 INT32, INT64, FLOAT16, BFLOAT16 = DType.INT32, DType.INT64, DType.FLOAT16, DType.BFLOAT16
 FLOAT = FLOAT32 = DType.FLOAT32
-FLOAT64 = DType.FLOAT64
+UINT32, FLOAT64 = DType.UINT32, DType.FLOAT64
 NONE, NHWC, NCHW, NFHWC, NFCHW, NHW, NFT, NTF, NDHWC, NCDHW, NCFHW = Layout
 XYWH, LTRB = RoiType
 RGB, BGR, GRAY, RGB_PLANAR, RAW, UNCHANGED = Color
 MAX_SIZE, USER_GIVEN_SIZE, MOST_FREQUENT_SIZE, MAX_SIZE_ORIG, USER_GIVEN_SIZE_ORIG = DecodeSize
-DECODER_TJPEG, DECODER_OPENCV, DECODER_ROCJPEG, DECODER_VIDEO_FFMPEG_SW, DECODER_VIDEO_ROCDECODE = (
-    DecoderType
-)
+DECODER_TJPEG, DECODER_OPENCV = DecoderType.TJPEG, DecoderType.OPENCV
+DECODER_ROCJPEG, DECODER_AUDIO_GENERIC = DecoderType.ROCJPEG, DecoderType.AUDIO_GENERIC
+DECODER_VIDEO_FFMPEG_SW = DecoderType.VIDEO_FFMPEG_SW
+DECODER_VIDEO_ROCDECODE = DecoderType.VIDEO_ROCDECODE
 SOFTWARE_DECODE, HARDWARE_DECODE = DecoderMode.SOFTWARE, DecoderMode.HARDWARE
 SCALING_MODE_DEFAULT = ScalingMode.DEFAULT
 SCALING_MODE_STRETCH = ScalingMode.STRETCH
@@ -249,6 +300,11 @@ LAST_BATCH_FILL, LAST_BATCH_DROP, LAST_BATCH_PARTIAL = LastBatch
 MISSING_COMPONENT_ERROR, MISSING_COMPONENT_SKIP, MISSING_COMPONENT_EMPTY = MissingComponent
 PAD, TRIMTOSHAPE, ERROR = OutOfBounds
 EXTSOURCE_FNAME, EXTSOURCE_RAW_COMPRESSED, EXTSOURCE_RAW_UNCOMPRESSED = ExternalSourceMode
+ZERO, CLAMP, REFLECT = AudioBorder
+MELSCALE_SLANEY, MELSCALE_HTK = MelScale
+REPLICATE, CONSTANT, REFLECT_NO_EDGE = ImageBorder
+BITWISE_AND, BITWISE_OR, BITWISE_XOR, BITWISE_NOT = Bitwise
+OUT_BOX, OUT_ANCHORSHAPE, OUT_STARTEND = BoxFormat
 
 
 def data_type_function(constant: Enum) -> str:

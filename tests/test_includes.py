@@ -8,7 +8,7 @@ SOURCES = Path(__file__).parents[1] / "csrc"
 LAYERS = [
     "ops",
     "hip cpu/runtime cpu/stage",
-    "cpu/codecs cpu/boxes",
+    "cpu/codecs cpu/boxes cpu/arrays",
     "cpu/io cpu/gpu",
     "cpu/formats cpu/video",
     "cpu/bindings",

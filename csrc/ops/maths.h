@@ -67,6 +67,12 @@ class Noise {
   }
   ROCAL_INLINE float uniform(int y, int x) const { return unit(bits(y, x)); }
 
+  // By Box and Muller's transform. A sine takes each of its values once in half a turn.
+  ROCAL_INLINE float normal(int y, int x) const {
+    const u32 first = bits(y, x);
+    return square_root(-1.3862944f * log_two(unit(first))) * sine_pi(unit(mix(~first)) - 0.5f);
+  }
+
   // In (0, 1), from the high 23 bits.
   static ROCAL_INLINE float unit(u32 bits) { return (int(bits >> 9) + 0.5f) * 0x1p-23f; }
 

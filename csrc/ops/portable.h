@@ -10,11 +10,13 @@
 #define ROCAL_INLINE __device__ __forceinline__
 #define ROCAL_UNROLL _Pragma("unroll")
 #define ROCAL_UNROLL_FEW ROCAL_UNROLL
+#define ROCAL_UNROLL_ALL ROCAL_UNROLL
 #define ROCAL_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #define ROCAL_INLINE inline __attribute__((always_inline))
 #define ROCAL_UNROLL
 #define ROCAL_UNROLL_FEW _Pragma("GCC unroll 4")  // Or the loop around it would not vectorise.
+#define ROCAL_UNROLL_ALL _Pragma("GCC unroll 16")
 #define ROCAL_KEEP_ROLLED
 #endif
 
@@ -57,6 +59,9 @@ ROCAL_INLINE float float_from(u32 bits) { return __uint_as_float(bits); }
 ROCAL_INLINE float floor_of(float x) { return floorf(x); }
 ROCAL_INLINE float magnitude(float x) { return fabsf(x); }
 ROCAL_INLINE float square_root(float x) { return sqrtf(x); }
+ROCAL_INLINE u64 bits_of(double value) { return __double_as_longlong(value); }
+ROCAL_INLINE double double_from(u64 bits) { return __longlong_as_double(bits); }
+ROCAL_INLINE double square_root_of_double(double x) { return sqrt(x); }
 ROCAL_INLINE double sine(double x) { return sin(x); }
 ROCAL_INLINE double exponential(double x) { return exp(x); }
 ROCAL_INLINE double ceiling(double x) { return ceil(x); }
@@ -78,6 +83,9 @@ ROCAL_INLINE float float_from(u32 bits) { return __builtin_bit_cast(float, bits)
 ROCAL_INLINE float floor_of(float x) { return __builtin_floorf(x); }
 ROCAL_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
 ROCAL_INLINE float square_root(float x) { return __builtin_sqrtf(x); }
+ROCAL_INLINE u64 bits_of(double value) { return __builtin_bit_cast(u64, value); }
+ROCAL_INLINE double double_from(u64 bits) { return __builtin_bit_cast(double, bits); }
+ROCAL_INLINE double square_root_of_double(double x) { return __builtin_sqrt(x); }
 ROCAL_INLINE double sine(double x) { return __builtin_sin(x); }
 ROCAL_INLINE double exponential(double x) { return __builtin_exp(x); }
 ROCAL_INLINE double ceiling(double x) { return __builtin_ceil(x); }

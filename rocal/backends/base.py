@@ -14,6 +14,7 @@ from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal._interrupts import reraise_interrupt
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.borrowed import choose_codecs
 from rocal.backends.memory import Buffer, Pool, bytes_at
 from rocal.backends.probe import JobLabel, Probe
@@ -166,7 +167,7 @@ class Backend(ABC):
         self.host_memory.close()
 
     def run_job(
-        self, job: _native.Job, tasks: Sequence[PixelTask | str], *, reads: bool = False
+        self, job: _native.Job, tasks: Sequence[PixelTask | ArrayTask | str], *, reads: bool = False
     ) -> Work[None]:
         """Waits for a native job. `tasks` is as in JobLabel. One that `reads` goes first."""
         yield from self.wait_for(job, JobLabel(reads, tasks), self.threads)

@@ -9,6 +9,7 @@ import numpy as np
 from rocal import _native
 from rocal._dlpack import HOST
 from rocal._dtypes import STORAGE, Array
+from rocal.backends.arrays import MAX_SOURCES, Arrays, ArrayTask, aligned
 from rocal.backends.base import Backend, add_decode
 from rocal.backends.compiled_steps import compile_step
 from rocal.backends.gpu.device import gpu_of
@@ -54,6 +55,8 @@ class CpuBackend(Backend):
         for task in tasks:
             if isinstance(task, PlaceTask):
                 task.placed = [np.asarray(task.data)]
+        if array_tasks := [task for task in tasks if isinstance(task, ArrayTask)]:
+            yield from self.run_job(_array_job(array_tasks), array_tasks)
         pixel_tasks = [task for task in tasks if isinstance(task, PixelTask)]
         store_outputs(pixel_tasks, earlier, self.host_memory.take, _copy)
         if not earlier:
@@ -103,6 +106,27 @@ class CpuBackend(Backend):
         job.failures()
         if staging:
             gpu_of(device).copy_now(target.address, staging.address, target.nbytes)
+
+
+def _array_job(tasks: Sequence[ArrayTask]) -> _native.Job:
+    """Each row in turn has its thread's scratch memory to itself."""
+    scratch: dict[Arrays, int] = {}
+    end = 0
+    for slot in scratch_slots([[task] for task in tasks]):
+        scratch |= dict.fromkeys(slot, end)
+        end += aligned(max(int(arrays.sample_bytes.max()) for arrays in slot))
+    listed = []
+    for task in tasks:
+        in_scratch = [False] * (1 + MAX_SOURCES)
+        for column, arrays in enumerate(task.operands):
+            if arrays in scratch:
+                task.table[:, column], in_scratch[column] = scratch[arrays], True
+            else:
+                start = 0 if arrays.host is None else arrays.host.ctypes.data
+                task.table[:, column] = arrays.offsets + start
+        listed.append((getattr(_native.ArrayKernel, task.kernel), task.table, in_scratch))
+    work_bytes = max(task.work_bytes for task in tasks)
+    return _native.run_array_tasks(listed, end, end + work_bytes, tasks)
 
 
 def _copy(copies: Sequence[Sequence[int]]) -> None:

@@ -54,6 +54,16 @@ class Buffer:
         return {"version": 3, "typestr": "|u1", "shape": (self.nbytes,), "data": (self.address, 0)}
 
 
+def buffer_behind(array: Array) -> Buffer | None:
+    """The host buffer that starts where an array does, if it is a plain view of one."""
+    if not array.flags.c_contiguous:
+        return None
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return owner if isinstance(owner, Buffer) and owner.address == array.ctypes.data else None
+
+
 def bytes_at(address: int, nbytes: int) -> Array:
     """Host memory that someone else keeps alive."""
     return np.frombuffer(memoryview((ctypes.c_char * nbytes).from_address(address)), np.uint8)

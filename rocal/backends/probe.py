@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from rocal import _native
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.tasks import PixelTask
 from rocal.backends.waiting import Waitable
 
@@ -12,7 +13,8 @@ class JobLabel(NamedTuple):
     """Says what a native job does, so that a trace can name its spans."""
 
     reads: bool
-    tasks: Sequence[PixelTask | str]  # A string is a node, as errors name it, or on a GPU "upload".
+    # A string is a node, as errors name it, or on a GPU "upload".
+    tasks: Sequence[PixelTask | ArrayTask | str]
     on_gpu: bool = False
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import STORAGE, Array
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
 from rocal.types import DType
@@ -331,4 +332,4 @@ class LoadTask:
 
 
 PixelTask = DecodeTask | ConvertTask | StageTask
-Task = PixelTask | PlaceTask | LoadTask
+Task = PixelTask | ArrayTask | PlaceTask | LoadTask

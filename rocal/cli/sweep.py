@@ -192,8 +192,8 @@ def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
 def _decode_video(backend: Backend, file: OnDisk) -> Work[VideoIndex]:
     """Indexes it afresh, and has every frame decoded over the one before."""
     rows = Rows(0, 0, RowIds(np.zeros(1, np.int64)))
-    _, index = yield from ask(backend, rows, file, Indexing(None))
-    assert index
+    _, stored = yield from ask(backend, rows, file, Indexing(None))
+    index = VideoIndex.from_bytes(stored)
     frame = workers_of(backend).memory.take(bytes_of_a_frame(index, precise=False))
     keys = index.frames["key"]
     runs = np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1)

@@ -94,6 +94,10 @@ class BatchIterator(Iterator[Any], ABC):
     def _use_device(self, device: object, device_id: int) -> None:
         """Notes where batches are to go, for a framework that has devices."""
 
+    def _end_after(self, size: int) -> None:
+        if (size := integer("size", size or 0)) > 0:  # Scripts say 0 or -1 for the whole shard.
+            self._most_steps = -(-size // self.batch_size)
+
     def _has_ended(self) -> bool:
         return self.loader.engine.cursor.step >= self._most_steps or self.loader.is_empty()
 
@@ -152,8 +156,7 @@ class ClassificationIterator(BatchIterator):
             raise ArgumentError(f"an iterator takes one pipeline, not {len(pipelines)}")
         super().__init__(pipelines[0], device=device, device_id=device_id, display=display)
         self._cuts_filler = self._cuts_filler or not flag("fill_last_batch", fill_last_batch)
-        if (size := integer("size", size or 0)) > 0:  # Scripts say 0 or -1 for the whole shard.
-            self._most_steps = -(-size // self.batch_size)
+        self._end_after(size)
 
 
 def _write_pictures(images: PaddedTensor, rows: int) -> None:

@@ -39,7 +39,7 @@ def refuse(cache: Node, node: Node, reason: str) -> NoReturn:
 
 def check_cacheable(cache: Node, images: Node) -> None:
     """Refuses what the graph shows. runtime/caching.py refuses draws, when they are first made."""
-    for node, wave in number_waves(with_parts(ancestry(images))).items():
+    for node, wave in number_waves(with_parts(ancestry(images)), {}).items():
         action = node.action
         if isinstance(action, Dataset) and node.enclosed:
             refuse(cache, node, "mixes data sets")

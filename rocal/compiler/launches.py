@@ -61,6 +61,7 @@ class Wave(NamedTuple):
     planned: list[tuple[Node, Action]]  # What to read and work out first, inputs first.
     launches: list[Launch]
     backwards: list[LoweredStage | ViewPass]  # Its stages, and the views that they may read.
+    fetched: list[Node]  # The arrays that its kernels make, and that later planning needs.
 
 
 def number_launches(passes: Sequence[Pass], stages: Sequence[LoweredStage]) -> list[int]:

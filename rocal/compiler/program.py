@@ -6,6 +6,7 @@ from functools import cached_property
 
 from rocal.backends.tasks import Fault
 from rocal.compiler import rewrites
+from rocal.compiler.arrays import ArrayPlacement
 from rocal.compiler.caches import CachePlan, check_cacheable, fields_beside, skipped_nodes
 from rocal.compiler.checks import batch_checks
 from rocal.compiler.launches import (
@@ -80,7 +81,8 @@ class Program:
         self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
         # The outputs that no op reads.
         self.only_outputs = set(outputs).difference(*(node.inputs for node in nodes))
-        waves = number_waves(self.nodes)
+        self.arrays = ArrayPlacement(self.declared, outputs, optimize)
+        waves = number_waves(self.nodes, self.arrays.awaited)
         passes = self._passes(waves, optimize)
 
         self.caches, self._skipped = self._caches(passes, optimize)
@@ -175,11 +177,13 @@ class Program:
         return {node for node in by_range - whole if isinstance(node.action, FileField)}
 
     def _waves(self, numbers: dict[Node, int], passes: list[Pass]) -> list[Wave]:
-        waves = [Wave([], [], []) for _ in range(max(numbers.values()) + 1)]
+        waves = [Wave([], [], [], []) for _ in range(max(numbers.values()) + 1)]
         unplanned = self._unread_files() | self._skipped | set(self.caches)
         for node in self.nodes:
             if node not in unplanned and not isinstance(node.action, Dataset):
                 waves[numbers[node]].planned.append((node, node.action))
+            if node in self.arrays.fetched:
+                waves[numbers[node]].fetched.append(node)
         for node, launch in self._launches(passes):
             waves[numbers[node]].launches.append(launch)
         lowered = {stage.fused.result: stage for stage in self.stages}
@@ -272,8 +276,10 @@ class Program:
                 f"branch {number} of {self.reader.name}",
                 *(f"  {line}" for line in branch.explain()),
             ]
-        if planned := [node for node in self.nodes if isinstance(node.action, Compute)]:
+        computed = [node for node in self.nodes if isinstance(node.action, Compute)]
+        if planned := [node for node in computed if node not in self.arrays.on_device]:
             lines.append(f"plan     {', '.join(dict.fromkeys(n.name for n in planned))}")
+        lines += [f"array    {n.name}: {n.info}" for n in computed if n in self.arrays.on_device]
         for decode in self.decodes:
             window = ", only the pixels that are used" if decode.windowed else ""
             lines.append(f"decode   {decode.result.name}{window}: {decode.result.action.info}")

@@ -1,17 +1,19 @@
 """Divides a batch's work where it has to wait for all of the work before.
 
 Within a wave every sample goes its own way. Most graphs are one wave. Another starts at a node
-that calls Python on finished samples, or that reads the images of other rows.
+that calls Python on finished samples, that reads the images of other rows, or whose planning needs
+numbers that a kernel makes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rocal.compiler.rewrites import Pass, ViewPass
 from rocal.graph.actions import Call, Choose, Transform
 from rocal.graph.node import Node
 
 
-def number_waves(nodes: Sequence[Node]) -> dict[Node, int]:
+def number_waves(nodes: Sequence[Node], awaited: Mapping[Node, set[Node]]) -> dict[Node, int]:
+    """`awaited` is as in ArrayPlacement."""
     waves: dict[Node, int] = {}
     for node in nodes:
         action, before = node.action, node.inputs
@@ -22,6 +24,7 @@ def number_waves(nodes: Sequence[Node]) -> dict[Node, int]:
             before.append(action.images.node)
             waits = bool(action.tile or (action.pair and action.pair.partners))
         waves[node] = max((waves[each] for each in before), default=0) + waits
+        waves[node] = max([waves[node], *(waves[each] + 1 for each in awaited.get(node, ()))])
     return waves
 
 

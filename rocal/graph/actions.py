@@ -11,6 +11,7 @@ from rocal.backends.base import Backend
 from rocal.backends.tasks import DecodeSpec, Files, Images
 from rocal.backends.waiting import Work
 from rocal.graph.annotations import Annotation, Derivation
+from rocal.graph.array_steps import ArrayValue, OnDevice
 from rocal.graph.info import Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pair, Step, Tile
 from rocal.graph.nesting import Nesting
@@ -101,11 +102,12 @@ class Compute:
     """Works out numbers or text for each sample, while the batch is planned.
 
     The value is an array with a row for each sample if `info.shape` is known, and else Ragged or a
-    Drawing. For the kind INTERNAL it may be anything.
+    Drawing. For the kind INTERNAL it may be anything. A node that runs `on_device` has an
+    ArrayValue instead, until a later wave needs its numbers: see compiler/arrays.py.
     """
 
     info: TensorInfo
-    evaluate: Callable[[Rows], Array | Ragged | Drawing]
+    evaluate: Callable[[Rows], Array | Ragged | Drawing | ArrayValue]
     _: KW_ONLY
     annotation: Annotation | None = None
     derivation: Derivation | None = None
@@ -116,6 +118,8 @@ class Compute:
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
     same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
     possible: Array | None = None  # Every value that it can have, if the user has listed them.
+    on_device: OnDevice | None = None
+    only_shapes_of: Sequence["Edge"] = ()  # The inputs whose numbers it never looks at.
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,19 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
     return decorate
 
 
+def standing_for(main: Op) -> Callable[[Function], Function]:
+    """For an `fn.*` function that declares several nodes: gives it the arguments and the docstring
+    of the op that it passes its own arguments to."""
+
+    def decorate(function: Function) -> Function:
+        returns = inspect.signature(function).return_annotation
+        function.__doc__ = main.__doc__
+        vars(function)["__signature__"] = inspect.signature(main).replace(return_annotation=returns)
+        return function
+
+    return decorate
+
+
 def _snapshot(value: object, use: Callable[[Edge], Edge]) -> object:
     """A declaration runs later, when the user may have changed a list or an array.
 

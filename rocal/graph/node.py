@@ -14,6 +14,7 @@ from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.actions import Action, Compute, FileField, ImageAction, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
+from rocal.graph.array_steps import OnDevice, Signal
 from rocal.graph.branches import Enclosed
 from rocal.graph.info import Extent, TensorInfo
 from rocal.graph.open_file import OpenFile
@@ -141,6 +142,16 @@ class Node:
     def possible(self) -> Array | None:
         """For numbers: every value that a sample can have, if the user has listed them."""
         return self.action.possible if isinstance(self.action, Compute) else None
+
+    @property
+    def on_device(self) -> OnDevice | None:
+        """For numbers that a kernel can make: how."""
+        return self.action.on_device if isinstance(self.action, Compute) else None
+
+    @property
+    def signal(self) -> Signal | None:
+        """For audio, and what is worked out from it: its rate, as far as that is known."""
+        return self.on_device.signal if self.on_device else None
 
     @property
     def annotation(self) -> Annotation | None:

@@ -7,11 +7,13 @@ puts the tensors on a GPU: the one that it names, as "cuda:1" does, or else `dev
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 
 from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal._public import publish
+from rocal.compat.conversion import Conversion
 from rocal.compat.iterator import BatchIterator, ClassificationIterator
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
@@ -23,12 +25,13 @@ from rocal.tensor import Tensor
 from rocal.types import DType
 
 __all__ = [
+    "ROCALAudioIterator",
     "ROCALClassificationIterator",
     "ROCALGenericIterator",
     "ROCALNumpyIterator",
     "TorchLoader",
 ]
-publish(__name__, error=ImportError)
+publish(__name__)
 
 
 class TorchLoader(Loader):
@@ -146,7 +149,7 @@ class _TorchIterator(BatchIterator):
             return ([samples[:rows] for samples in self.loader.get_ascii_datas()],)
         return super()._targets(rows)
 
-    def _share(self, tensor: PaddedTensor) -> Any:
+    def _share(self, tensor: Tensor) -> Any:
         device = tensor.__dlpack_device__()
         there = self._gpu == (None if device == HOST else device[1])
         shareable = there and (device == HOST or may_share_gpu_memory())
@@ -174,3 +177,46 @@ class ROCALNumpyIterator(_TorchIterator):
 
     def __init__(self, pipeline: Pipeline, device: str = "cpu", device_id: int = 0) -> None:
         super().__init__(pipeline, device=device, device_id=device_id)
+
+
+class ROCALAudioIterator(_TorchIterator):
+    """Yields (outputs, labels, sizes). Each output is padded with zeros to the batch's largest.
+
+    `sizes` is int32 [N, 2], for the last output: its samples and channels, or its bins and frames.
+    `size` ends an epoch with the batch that reaches so many samples. As in rocAL, `tensor_dtype`
+    is not used, so it must be float32. `auto_reset` is ignored.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        tensor_dtype: DType | str = DType.FLOAT32,
+        size: int = -1,
+        auto_reset: bool = False,
+        device: str = "cpu",
+        device_id: int = 0,
+    ) -> None:
+        DType._parse(tensor_dtype, "tensor_dtype", [DType.FLOAT32])
+        super().__init__(pipeline, device=device, device_id=device_id)
+        self._end_after(size)
+
+    def _deliver(self, tensor: PaddedTensor, conversion: Conversion) -> Any:
+        if not tensor.info.is_numbers:
+            return super()._deliver(tensor, conversion)
+        flat, shapes = tensor._flattened(), tensor.shapes
+        block = self._share(flat)
+        block = self._from_numpy(flat.numpy()) if block is None else block
+        largest = shapes.max(axis=0).tolist()
+        if (shapes == largest).all():
+            return block.view(len(shapes), *largest)
+        padded = block.new_zeros(len(shapes), *largest)
+        pieces = block.split(shapes.prod(axis=1).tolist())
+        for target, piece, shape in zip(padded, pieces, shapes.tolist(), strict=True):
+            target[tuple(map(slice, shape))] = piece.view(shape)
+        return padded
+
+    def _targets(self, rows: int) -> tuple[Any, ...]:
+        shapes = self.loader.get_output_tensors()[-1].shapes[:rows, :2]
+        sizes = np.ones((rows, 2), np.int32)
+        sizes[:, : shapes.shape[1]] = shapes
+        return *super()._targets(rows), torch.from_numpy(sizes)

@@ -85,6 +85,8 @@ class BatchMaker:
         self.program, self.backend, self.depth = program, backend, depth
         # A cache waits for its misses, or on a GPU for its upload, and then for a copy.
         waves = sum(len(each.waves) + 2 * len(each.caches) for each in program.with_branches)
+        # Arrays may wait to be decoded, and on the CPU have a job of their own.
+        waves += sum(bool(each.arrays.on_device) for each in program.with_branches)
         # How many to keep in flight, so that `depth` of them are ready.
         self.in_flight = depth + backend.batches_in_progress + waves - 1
         workers = sum(table.workers for table in program.all_tables.values())

@@ -26,12 +26,14 @@ from rocal.graph.actions import (
     Interleave,
     Read,
 )
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.branches import Made, shares_of
 from rocal.graph.info import sample_shapes
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Masks, Ragged, batch_bounds
 from rocal.graph.rows import Rows
 from rocal.graph.walk import ancestry, with_parts
+from rocal.runtime.array_plan import ArrayPlan
 from rocal.runtime.caching import Cache, Found
 from rocal.runtime.image_plan import ImagePlan, check_frames
 from rocal.runtime.outputs import Output
@@ -58,6 +60,7 @@ class BatchPlan:
         self._rows = rows
         rows.unturned = program.unturned
         self._plan = ImagePlan(program, backend, rows)
+        self._arrays = ArrayPlan(backend, rows)
         self._placed: dict[Node, PlaceTask] = {}
 
     def run(self) -> Work[list[tuple[Output, ...]]]:
@@ -74,7 +77,9 @@ class BatchPlan:
         for wave in program.waves:
             for node, action in wave.planned:
                 rows.turn_to(node)
-                if isinstance(action, Compute):
+                if node in program.arrays.on_device:
+                    rows.values[node] = self._plan_on_device(node)
+                elif isinstance(action, Compute):
                     drawing = action.drawing if node in program.only_outputs else None
                     rows.values[node] = (drawing or action.evaluate)(rows)
                 elif isinstance(action, Read | FileField):
@@ -86,16 +91,36 @@ class BatchPlan:
                 else:
                     assert isinstance(action, ImageAction)
                     rows.values[node] = plan.sizes(node, action)
+            is_last = wave is program.waves[-1]
+            arrays = wave.fetched + self._outputs_on_device() if is_last else wave.fetched
+            if arrays:
+                arrays = yield from self._arrays.prepare(arrays)
             self._backend.begin(rows.batches)
             tasks = plan.tasks(wave)
-            if wave is program.waves[-1]:
+            tasks += self._arrays.tasks(arrays, is_last) if arrays else ()
+            if is_last:
                 for check in program.checks:
                     check(rows)
                 for node in program.outputs if placing else ():
-                    if isinstance(node.action, Compute) and node.action.info.dtype != DType.STR:
+                    is_planned = isinstance(node.action, Compute) and node not in arrays
+                    if is_planned and node.action.info.dtype != DType.STR:
                         self._placed[node] = yield from self._place_task(node)
             yield from self._run_wave([*tasks, *self._placed.values()], wave is program.waves[0])
+            for node in wave.fetched:
+                rows.values[node] = yield from self._on_host(node)
         rows.kept.pop(_MADE, None)
+
+    def _plan_on_device(self, node: Node) -> ArrayValue:
+        assert node.on_device
+        value = node.on_device.step(self._rows)
+        value.node = node
+        if node not in self._program.arrays.narrowable:
+            value.narrowed = None
+        return value
+
+    def _outputs_on_device(self) -> list[Node]:
+        outputs = self._program.outputs if self._program.arrays.on_device else ()
+        return [node for node in outputs if isinstance(self._rows.values[node], ArrayValue)]
 
     def _look_up(self, plan: CachePlan) -> Work[Found]:
         def make(rows: Rows) -> Work[Images]:
@@ -201,6 +226,8 @@ class BatchPlan:
         info, value = Edge(node).info, self._rows.values[node]
         if isinstance(value, Files):
             return _packed(value)
+        if isinstance(value, ArrayValue):
+            return self._arrays.on_host(node)
         if images := self._plan.images.get(node):
             assert images.buffer
             check_frames(self._rows, node, images.sizes)
@@ -233,6 +260,8 @@ class BatchPlan:
             shapes = [*value.shapes.reshape(count, len(value.shapes) // count, -1)]
         if placed := self._placed.get(node):
             parts = placed.placed
+        elif isinstance(value, ArrayValue):
+            parts = self._arrays.batches(node)
         elif isinstance(value, Ragged):
             parts = [each.flat for each in value.split(count)]
         else:
@@ -247,6 +276,8 @@ def value_after(node: Node, rows: Rows) -> Any:
             continue
         if not isinstance(each.action, Compute | FilesInRecords):
             raise GraphError(f"{node} needs {each}, {rows.why_absent}")
+        if any(isinstance(rows.values.get(source), ArrayValue) for source in each.inputs):
+            raise GraphError(f"{node} needs numbers that only a kernel has seen. Make it an output")
         rows.values[each] = each.action.evaluate(rows.seen_by(each))
     return rows.values[node]
 

@@ -6,6 +6,7 @@ from collections.abc import Generator
 from typing import Any
 
 from rocal import _native
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.base import Backend
 from rocal.backends.probe import JobLabel
 from rocal.backends.tasks import ConvertTask, DecodeTask, PixelTask
@@ -74,12 +75,14 @@ class Recorder:
         module = type(awaited).__module__
         return next((n for start, n in _PROCESSES.items() if module.startswith(start)), "read")
 
-    def _task_name(self, task: PixelTask | str, label: JobLabel) -> str:
+    def _task_name(self, task: PixelTask | ArrayTask | str, label: JobLabel) -> str:
         if isinstance(task, str):
             if label.on_gpu:
                 return task
             verb = "read" if label.reads else "compute"
             return f"{verb} {self._nodes[task].removesuffix('.read')}"
+        if isinstance(task, ArrayTask):
+            return f"compute {task.name}"
         if isinstance(task, DecodeTask):
             return f"decode {self._nodes[task.node]}"
         if isinstance(task, ConvertTask):

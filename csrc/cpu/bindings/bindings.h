@@ -135,6 +135,8 @@ void bind_boxes(py::module_& module);
 void bind_arrays(py::module_& module);
 void bind_tables(py::module_& module);
 void bind_work(py::module_& module);
+void bind_array_work(py::module_& module);
+void bind_sounds(py::module_& module);
 void bind_gpu_decoding(py::module_& module);
 void bind_gpu(py::module_& module);
 void bind_video(py::module_& module);

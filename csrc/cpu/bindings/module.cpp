@@ -14,6 +14,8 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_boxes(module);
   rocal::bind_arrays(module);
   rocal::bind_work(module);
+  rocal::bind_array_work(module);
+  rocal::bind_sounds(module);
   rocal::bind_codecs(module);
   rocal::bind_tables(module);
   rocal::bind_gpu_decoding(module);

@@ -5,6 +5,7 @@
 #include "cpu/codecs/decode_image.h"
 #include "cpu/io/file_reader.h"
 #include "cpu/runtime/scratch.h"
+#include "cpu/stage/simd_levels.h"
 #include "cpu/stage/stage.h"
 
 namespace rocal {

@@ -7,7 +7,7 @@
 #include "cpu/codecs/place_row.h"
 #include "cpu/codecs/progressive_decoder.h"
 #include "cpu/codecs/ycbcr_avx2.h"
-#include "cpu/stage/stage.h"
+#include "cpu/stage/simd_levels.h"
 
 namespace rocal {
 namespace {
@@ -219,7 +219,7 @@ ROCAL_WITH_BMI2 [[gnu::flatten]] bool decode_progressive(Bytes file, const Image
 
 bool decode_common_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample,
                         Color color, u8* target) {
-  if (simd_level() == "portable" || !__builtin_cpu_supports("bmi2")) return false;
+  if (chosen_simd_level() == SimdLevel::portable || !__builtin_cpu_supports("bmi2")) return false;
   return sample.eighths == 8 && (header.scan.start ? decode_baseline : decode_progressive)(
                                     file, header, sample, color, target);
 }

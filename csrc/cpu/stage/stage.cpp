@@ -1,15 +1,9 @@
 #include "cpu/stage/stage.h"
 
-#include <algorithm>
-#include <atomic>
-#include <stdexcept>
-
 #include "cpu/stage/byte_stage.h"
 #include "cpu/stage/measure.h"
 #include "cpu/stage/padding.h"
-#ifdef __x86_64__
-#include "cpu/stage/avx2.h"
-#endif
+#include "cpu/stage/simd_levels.h"
 
 namespace rocal {
 namespace {
@@ -53,31 +47,6 @@ void run(const StageCall& call) {
                                   : Simd::apart([&] { run_rows<1, Simd>(call); });
 }
 
-struct Level {
-  const char* name;
-  void (*run)(const StageCall&);
-};
-
-std::vector<Level> supported_levels() {
-  std::vector<Level> levels;
-#ifdef __x86_64__
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl")) {
-    levels.push_back({"avx512", run<Avx512Simd>});
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    levels.push_back({"avx2", run<Avx2Simd>});
-  }
-#endif
-  levels.push_back({"portable", run<PortableSimd>});
-  return levels;
-}
-
-// Never destroyed, because a worker may outlive the static destructors.
-const std::vector<Level>& levels = *new std::vector<Level>(supported_levels());
-std::atomic<const Level*> chosen_level = levels.data();
-
 }  // namespace
 
 void run_stage(const StageCall& call) {
@@ -90,22 +59,8 @@ void run_stage(const StageCall& call) {
   for (const int axis : {kY, kX}) {
     inner.margin[axis] = 0, inner.target_size[axis] = inner.count[axis];
   }
-  chosen_level.load()->run({call.stage, inner, call.args, call.source, call.other, target});
-}
-
-std::vector<std::string> simd_levels() {
-  std::vector<std::string> names;
-  for (const Level& level : levels) names.push_back(level.name);
-  return names;
-}
-
-std::string simd_level() { return chosen_level.load()->name; }
-
-void set_simd_level(const std::string& name) {
-  const auto found = std::find_if(levels.begin(), levels.end(),
-                                  [&](const Level& level) { return name == level.name; });
-  if (found == levels.end()) throw std::invalid_argument("this processor cannot run " + name);
-  chosen_level = &*found;
+  const StageCall unpadded = {call.stage, inner, call.args, call.source, call.other, target};
+  with_simd_level([&](auto simd) { run<decltype(simd)>(unpadded); });
 }
 
 }  // namespace rocal

@@ -69,9 +69,4 @@ struct StageCall {
 
 void run_stage(const StageCall& call);
 
-// The instruction sets that this processor can run stages with, best first.
-std::vector<std::string> simd_levels();
-std::string simd_level();
-void set_simd_level(const std::string& name);
-
 }  // namespace rocal

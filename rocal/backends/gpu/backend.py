@@ -10,7 +10,9 @@ from typing import cast
 from rocal import _native
 from rocal._dlpack import CUDA
 from rocal._dtypes import Array
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.base import Backend
+from rocal.backends.gpu.arrays import add_array_tasks
 from rocal.backends.gpu.balance import Balance
 from rocal.backends.gpu.decoding import Decoding
 from rocal.backends.gpu.device import Gpu
@@ -111,8 +113,10 @@ class GpuBackend(Backend):
                 place_numbers(launches, task)
             elif isinstance(task, LoadTask):
                 _load(launches, task.images)
-            else:
+            elif not isinstance(task, ArrayTask):
                 pixel_tasks.append(task)
+        if array_tasks := [task for task in tasks if isinstance(task, ArrayTask)]:
+            add_array_tasks(launches, array_tasks)
         anywhere = (0, ABSOLUTE)
         launches.hold(earlier)
         store_outputs(

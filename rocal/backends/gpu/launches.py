@@ -5,6 +5,7 @@ from typing import Any
 
 from rocal import _native
 from rocal._dtypes import Array
+from rocal.backends.arrays import ArrayTask
 from rocal.backends.gpu.device import Gpu
 from rocal.backends.memory import Buffer, Pool
 from rocal.backends.tasks import Images, PixelTask
@@ -12,7 +13,7 @@ from rocal.backends.tasks import Images, PixelTask
 # An address or any other number with ABSOLUTE, or else a place in a list's own memory.
 Place = tuple[int, int]
 ABSOLUTE = 0
-Label = PixelTask | str  # What a trace names a launch after.
+Label = PixelTask | ArrayTask | str  # What a trace names a launch after.
 
 
 class Launches:

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from rocal.backends.gpu.launches import ABSOLUTE, Launches
-from rocal.backends.memory import Buffer
+from rocal.backends.memory import Buffer, buffer_behind
 from rocal.backends.tasks import PlaceTask
 
 SOURCE = '#include "hip/unpack_masks.hip"'
@@ -20,9 +20,9 @@ def place_numbers(launches: Launches, task: PlaceTask) -> None:
     task.placed = list(buffers)
     if task.packed_masks is not None:
         return _unpack_masks(launches, task, buffers)
-    if isinstance(task.data, Buffer):
-        launches.hold(task.data)
-        source = task.data.address, ABSOLUTE
+    if pinned := task.data if isinstance(task.data, Buffer) else buffer_behind(task.data):
+        launches.hold(pinned)
+        source = pinned.address, ABSOLUTE
     else:
         source = launches.upload(np.ascontiguousarray(task.data), task.data.nbytes)
     pairs = zip(buffers, spans, strict=True)

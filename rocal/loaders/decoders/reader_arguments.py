@@ -21,6 +21,7 @@ def agree_with_reader(
     file_root: Path = "",
     path: Path = "",
     annotations_file: Path = "",
+    file_list_path: Path = "",
     index_path: Path = "",
     user_feature_key_map: Mapping[str, str] | None = None,
 ) -> None:
@@ -35,6 +36,10 @@ def agree_with_reader(
         own = path_argument("annotations_file", reader.arguments.get("annotations_file", ""))
         if _differ(given, own):
             raise ArgumentError(f"annotations_file is {given}, but {reader} reads {own}")
+        listed = shown(path_argument("file_list_path", file_list_path, urls=True))
+        own = shown(path_argument("file_list", reader.arguments.get("file_list", ""), urls=True))
+        if listed and (not own or _differ(listed, own)):
+            raise ArgumentError(f"file_list_path is {listed}. Give {reader} the same as file_list")
 
     key, key_map = files.node.arguments.get("key"), user_feature_key_map
     if key and isinstance(key_map, Mapping) and key_map.get(_IMAGE_KEY, key) != key:

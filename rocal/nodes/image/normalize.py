@@ -20,13 +20,16 @@ from rocal.graph.arguments import (
     number,
     per_channel,
 )
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.moves import Measure, Move, Step
 from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
 from rocal.nodes.image.crop import crop_moves, crop_padding, crop_place, crop_size
 from rocal.nodes.image.flip import flips
 from rocal.nodes.image.resize import resample, resize_move, resize_rule
+from rocal.nodes.support.array_steps import kept_shapes, standardized
 from rocal.nodes.support.image_op import channels_of, image_op, rounding
 from rocal.nodes.support.levels import check_statistics, constants
 from rocal.nodes.support.numbers import (
@@ -34,6 +37,7 @@ from rocal.nodes.support.numbers import (
     are_images,
     array_info,
     axis_list,
+    check_rows,
     counted_from_zero,
     each_sample,
     on_values,
@@ -214,7 +218,14 @@ def _of_arrays(data: Edge, given: _Given, dtype: DType) -> Compute:
         result += shift
         return result
 
+    def step(rows: Rows, source: ArrayValue) -> ArrayValue:
+        check_rows(rows, np.arange(len(rows)) == 0, check, source)  # For its number of axes.
+        over = given.reduced(source.shapes.shape[1], info.layout)
+        for length in given.lengths:
+            check_rows(rows, kept_shapes(source.shapes, over).prod(axis=1) != length, check, source)
+        return standardized(source, over, (centres, spreads), (scale, shift), working, dtype)
+
     # A mean for each item suits lists of one length only.
     per_item = given.lengths and info.rank and 0 not in given.reduced(info.rank, info.layout)
     result = array_info([data], dtype, info.axes, info.layout, keeps_items=not per_item)
-    return each_sample([data], function, result, check, lambda bound: bound)
+    return each_sample([data], function, step, result, check, lambda bound: bound)

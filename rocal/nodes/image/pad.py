@@ -20,13 +20,16 @@ from rocal.graph.arguments import (
     per_channel,
     side_pair,
 )
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.declare import op, sharing
 from rocal.graph.info import Axis, Extent, Kind, TensorInfo
 from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
+from rocal.nodes.support.array_steps import window_of
 from rocal.nodes.support.image_op import channels_of, image_op
+from rocal.nodes.support.numbers import by_steps
 
 __all__ = ["pad"]
 
@@ -117,19 +120,17 @@ def _pad_numbers(
     if item is not None and (len(wanted) or info.shape):
         fixed = aligned(np.array(info.shape or (0, *item)))
 
-    def evaluate(rows: Rows) -> Any:
-        value: Any = rows[data] if masks else as_ragged(rows[data])
-        shapes = value.shapes
+    def padded_shapes(rows: Rows, shapes: Array) -> Array:
+        """One for each batch, or one for all."""
         if shapes.shape[1] < axes:
             cause = f"it has {shapes.shape[1]} axes, and size or align has {axes}"
             rows.refuse(dict.fromkeys(range(len(rows)), cause), "Give them fewer axes")
         rows.refuse_where(
-            (shapes[:, : len(wanted)] > wanted).any(axis=1),
+            np.any(shapes[:, : len(wanted)] > wanted, axis=1),
             lambda row: f"its shape is {shapes[row].tolist()}, and size is {size}",
             "Give a larger size",
             graph_at_fault=info.shape is not None,
         )
-        # One for each batch, or one for all.
         goals = aligned(rows.largest(shapes).copy()) if fixed is None else fixed[None]
         if goals.prod(axis=1, dtype=float).max() > _native.MAX_PIXELS:
             rows.need_one_batch()
@@ -137,6 +138,16 @@ def _pad_numbers(
             longest = dict.fromkeys(shapes.argmax(axis=0).tolist(), cause)
             advice = "Give a smaller size or align, or slice the samples first"
             rows.refuse(longest, advice, graph_at_fault=fixed is not None)
+        return goals
+
+    def step(rows: Rows, source: ArrayValue) -> ArrayValue:
+        goals = padded_shapes(rows, source.shapes)
+        shapes = goals.repeat(len(rows) // len(goals), axis=0)
+        return window_of(source, np.zeros_like(shapes), shapes, info.dtype, fill)
+
+    def evaluate(rows: Rows) -> Any:
+        value: Any = rows[data] if masks else as_ragged(rows[data])
+        goals = padded_shapes(rows, value.shapes)
         lengths = goals[:, 0].repeat(len(rows) // len(goals))
         if masks:
             return value.padded(lengths)
@@ -157,10 +168,11 @@ def _pad_numbers(
         result = replace(TensorInfo.numbers(info.dtype), axes=even, padded=True)
         result = result.as_list() if stays_list else result
     return Compute(
-        result,
+        replace(result, layout=info.layout) if data.node.signal else result,
         evaluate,
         annotation=annotation and replace(annotation, kind=AnnotationKind.TARGETS),
         derivation=Derivation(data.node, Change.COPIED),
+        on_device=by_steps([data], step),
     )
 
 

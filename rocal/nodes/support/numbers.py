@@ -1,4 +1,8 @@
-"""What the ops on numbers share. Those run in NumPy, in planning, and most take images too."""
+"""What the ops on numbers share. Most take images too.
+
+Such an op says how to work its result out in NumPy, which planning uses for a few numbers, and by
+which steps a kernel makes the same. compiler/arrays.py chooses between the two.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -11,6 +15,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
 from rocal.graph.arguments import as_list, integer, is_images, kind_of, number, plain
+from rocal.graph.array_steps import ArrayValue, HostArrays, OnDevice
 from rocal.graph.info import Axes, Kind, TensorInfo
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge, Node, settle
@@ -54,6 +59,25 @@ def values_of(rows: Rows, data: Edge) -> Array | Ragged:
     return ragged if shape is None else ragged.flat.reshape(len(rows.samples), *shape)
 
 
+def source_of(rows: Rows, data: Edge) -> ArrayValue:
+    """A batch of the edge's numbers, for a step to read."""
+    if isinstance(rows[data], ArrayValue):
+        return rows[data]
+    if isinstance(values := values_of(rows, data), np.ndarray):
+        if not values.strides[0]:
+            return HostArrays.for_all(values[0, ...], len(values))
+        values = unstacked(values)
+    return HostArrays(DType(values.flat.dtype.name), values.shapes, values.flat)
+
+
+def by_steps(sources: Sequence[Edge], step: Callable[..., ArrayValue]) -> OnDevice:
+    """`step` takes the rows, and an ArrayValue for each of `sources`."""
+    signal = next(filter(None, (edge.node.signal for edge in sources)), None)
+    return OnDevice(
+        sources, lambda rows: step(rows, *(source_of(rows, edge) for edge in sources)), signal
+    )
+
+
 def axis_list(name: str, value: object) -> list[int]:
     return [integer(name, item) for item in as_list(value)]
 
@@ -69,7 +93,11 @@ def stored(values: Array, dtype: DType) -> Array:
 
 
 def each_number(
-    data: Edge, function: Callable[[Array], Array], dtype: DType, made: Derivation | None = None
+    data: Edge,
+    function: Callable[[Array], Array],
+    step: Callable[[ArrayValue], ArrayValue],
+    dtype: DType,
+    made: Derivation | None = None,
 ) -> Compute:
     """The action for a function of one number. It gets a whole batch at once, even if ragged."""
 
@@ -88,6 +116,7 @@ def each_number(
         derivation=made,
         largest=data.node.largest,
         same_in_batch=data.node.same_in_batch,
+        on_device=by_steps([data], lambda rows, source: step(source)),
     )
 
 
@@ -139,11 +168,13 @@ def array_info(
 def each_sample(
     inputs: Sequence[Edge],
     function: Callable[..., Array],
+    step: Callable[..., ArrayValue],
     info: TensorInfo,
     check: Callable[..., object],
     bound: Callable[..., Shape],
 ) -> Compute:
     """`function` takes samples of one shape, stacked: the whole batch if it can be, or else one.
+    `step` is as for `by_steps`, and calls `check_rows` before it relies on the shapes.
 
     `check` gets a shape for each input, and raises ArgumentError if they do not fit. That is a bad
     sample unless the graph fixes the shapes. `bound` gives the result's bound from the inputs'.
@@ -152,12 +183,9 @@ def each_sample(
         check(*fixed)
 
     def apply(rows: Rows, stacks: list[Array], first: int) -> Array:
-        try:
-            check(*(stack.shape[1:] for stack in stacks))
-        except ArgumentError as error:
-            wrong = range(first, first + len(stacks[0]))
-            causes = {row * rows.frames: str(error) for row in wrong}
-            rows.refuse(causes, "Slice or pad the op's inputs to shapes that suit it")
+        _check_shapes(
+            rows, check, [s.shape[1:] for s in stacks], range(first, first + len(stacks[0]))
+        )
         with np.errstate(all="ignore"):
             return np.ascontiguousarray(stored(function(*stacks), info.dtype))
 
@@ -177,7 +205,26 @@ def each_sample(
         evaluate,
         annotation=next(filter(None, [as_targets(edge) for edge in inputs]), None),
         largest=scanned_bound(inputs, bound) if info.shape is None else None,
+        on_device=by_steps(inputs, step),
     )
+
+
+def check_rows(
+    rows: Rows, doubtful: Array, check: Callable[..., object], *sources: ArrayValue
+) -> None:
+    """Refuses the first of the `doubtful` rows whose shapes fail an `each_sample`'s `check`."""
+    for row in np.flatnonzero(doubtful).tolist():
+        _check_shapes(rows, check, [tuple(each.shapes[row].tolist()) for each in sources], [row])
+
+
+def _check_shapes(
+    rows: Rows, check: Callable[..., object], shapes: Sequence[Shape], of_rows: Iterable[int]
+) -> None:
+    try:
+        check(*shapes)
+    except ArgumentError as error:
+        causes = {row * rows.frames: str(error) for row in of_rows}
+        rows.refuse(causes, "Slice or pad the op's inputs to shapes that suit it")
 
 
 def scanned_bound(

@@ -20,16 +20,19 @@ from rocal.graph.arguments import (
     per_sample,
     plain,
 )
+from rocal.graph.array_steps import ArrayValue, HostArrays
 from rocal.graph.declare import op
 from rocal.graph.info import Axis, TensorInfo
 from rocal.graph.moves import Move, Pair, Step
 from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.rows import Rows
+from rocal.nodes.support.array_steps import arithmetic, with_one_rank
 from rocal.nodes.support.image_op import channels_of, check_alike
 from rocal.nodes.support.numbers import (
     Shape,
     are_images,
     array_info,
+    check_rows,
     each_number,
     each_sample,
     on_values,
@@ -54,7 +57,12 @@ def log1p(data: Edge, *, output_datatype: DType | str = DType.FLOAT32) -> Action
     if images:
         return on_values(data, [Step("log_one_plus")], dtype)
     working = working_dtype(edge_of("numbers", data).info.dtype, dtype)
-    return each_number(data, lambda values: np.log1p(np.abs(values.astype(working))), dtype)
+    return each_number(
+        data,
+        lambda values: np.log1p(np.abs(values.astype(working))),
+        lambda source: arithmetic("log1p", [source], working, dtype),
+        dtype,
+    )
 
 
 @op()
@@ -193,9 +201,16 @@ def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -
 
     if len(given) == 1 and all(e is given[0] or e.info.shape == () for e in edges):
         sides = [None if each is given[0] else _constant(each) for each in (left, right)]
+
+        def with_constant(source: ArrayValue) -> ArrayValue:
+            count = len(source.shapes)
+            both = [source if s is None else HostArrays.for_all(s, count) for s in sides]
+            return arithmetic(symbol, both, working, dtype or working)
+
         return each_number(
             given[0],
             lambda x: function(*(x if s is None else s for s in sides)),
+            with_constant,
             dtype or working,
             derivation,
         )
@@ -204,8 +219,14 @@ def _on_numbers(symbol: str, left: object, right: object, dtype: DType | None) -
         rank = max(stack.ndim for stack in stacks)
         return function(*(np.expand_dims(s, tuple(range(1, 1 + rank - s.ndim))) for s in stacks))
 
+    def step(rows: Rows, *sources: ArrayValue) -> ArrayValue:
+        one, other = with_one_rank(sources)
+        clashes = ((one != other) & (one != 1) & (other != 1)).any(axis=1)
+        check_rows(rows, clashes, _broadcast_shape, *sources)
+        return arithmetic(symbol, sources, working, dtype or working)
+
     info = _broadcast_info(edges, dtype or working)
-    action = each_sample(edges, broadcast, info, _broadcast_shape, _broadcast_bound)
+    action = each_sample(edges, broadcast, step, info, _broadcast_shape, _broadcast_bound)
     alike = all(edge.node.same_in_batch for edge in given)
     return replace(action, derivation=derivation, same_in_batch=alike)
 

@@ -1,5 +1,6 @@
 """Changes of dtype."""
 
+from functools import partial
 from typing import Any
 
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, convert, white
@@ -10,6 +11,7 @@ from rocal.graph.arguments import edge_of, flag, is_numbers
 from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move, Step
 from rocal.graph.node import Edge
+from rocal.nodes.support.array_steps import copied
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import each_number
 from rocal.types import DType
@@ -31,8 +33,8 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
         if flag("rescale", rescale) or options:
             raise ArgumentError(f"{next(iter(options), 'rescale')} applies only to images")
         target = DType._parse(dtype, "dtype", NUMBER_DTYPES)
-        copied = Derivation(data.node, Change.COPIED)
-        return each_number(data, lambda values: convert(values, target), target, copied)
+        ways = partial(convert, dtype=target), partial(copied, dtype=target)
+        return each_number(data, *ways, target, Derivation(data.node, Change.COPIED))
 
     info = edge_of("images", data).info
     target = DType._parse(dtype, "dtype", (*PIXEL_DTYPES, DType.INT64))

@@ -13,7 +13,9 @@ from rocal.graph.declare import op, sharing
 from rocal.graph.moves import Move
 from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
+from rocal.nodes.support.array_steps import copied
 from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.numbers import by_steps
 
 __all__ = ["copy", "nop"]
 
@@ -52,6 +54,9 @@ def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, A
         derivation=Derivation(data.node, Change.COPIED),
         largest=data.node.largest,
         same_in_batch=data.node.same_in_batch,
+        on_device=by_steps([data], lambda rows, each: copied(each))
+        if data.node.on_device
+        else None,
     )
 
 

@@ -14,7 +14,7 @@ from rocal.graph.geometry import history, image_sizes
 from rocal.graph.info import Kind, TensorInfo, sample_shapes
 from rocal.graph.moves import Warp
 from rocal.graph.node import Edge
-from rocal.graph.ragged import as_ragged
+from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
 from rocal.types import Color, DType, Layout
@@ -39,15 +39,17 @@ def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
     info = TensorInfo.numbers(target, (given.rank,))
     if given.is_images:
         return Compute(info, lambda rows: sample_shapes(given, rows[data]).astype(target))
-    if given.shape is not None:
-        shape = np.array(given.shape, target)
-        return Compute(info, lambda rows: np.tile(shape, (len(rows), 1)))
-    if given.kind == Kind.LIST or data.node.annotation_kind == AnnotationKind.MASKS:
-        return Compute(info, lambda rows: rows[data].shapes.astype(target))
+    is_whole = given.shape is not None or given.kind == Kind.LIST
+    is_whole |= data.node.annotation_kind == AnnotationKind.MASKS
+
+    def evaluate(rows: Rows) -> Array | Ragged:
+        if given.shape is not None:
+            return np.tile(np.array(given.shape, target), (len(rows), 1))
+        found = rows[data].shapes.astype(target)
+        return found if is_whole else as_ragged(found)
+
     # Other arrays get a list whether or not their rank is known, so that they all behave alike.
-    return Compute(
-        TensorInfo.lists(target), lambda rows: as_ragged(rows[data].shapes.astype(target))
-    )
+    return Compute(info if is_whole else TensorInfo.lists(target), evaluate, only_shapes_of=[data])
 
 
 @op()

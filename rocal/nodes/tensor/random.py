@@ -39,6 +39,7 @@ def _info(
 
 
 def _draw(
+    like: Edge | None,
     info: TensorInfo,
     count: int,
     value: Callable[[Rows, Array], Array],
@@ -53,7 +54,7 @@ def _draw(
         return values.astype(info.dtype).reshape(-1, *info.shape or ())
 
     alike = shared and all(edge.node.same_in_batch for edge in edges_in(params))
-    return Compute(info, evaluate, same_in_batch=alike)
+    return Compute(info, evaluate, same_in_batch=alike, only_shapes_of=list(edges_in(like)))
 
 
 @op("random.choice")
@@ -97,7 +98,7 @@ def coin_flip(
     """
     info = _info(DType.INT32, like, per_frame, "probability", probability)
     chance = per_sample("probability", probability, 0, 1)
-    return _draw(info, 1, lambda rows, draws: draws[0] < chance(rows), per_batch, probability)
+    return _draw(like, info, 1, lambda rows, draws: draws[0] < chance(rows), per_batch, probability)
 
 
 @op("random.uniform", hints=["like"])
@@ -122,7 +123,7 @@ def uniform(
     def value(rows: Rows, draws: Array) -> Array:
         return low(rows) + (high(rows) - low(rows)) * draws[0]
 
-    return _draw(info, 1, value, per_batch, range)
+    return _draw(like, info, 1, value, per_batch, range)
 
 
 @op("random.normal", hints=["like"])
@@ -141,4 +142,4 @@ def normal(
     def value(rows: Rows, draws: Array) -> Array:
         return centre(rows) + spread(rows) * standard_normal(*draws)
 
-    return _draw(info, 2, value, per_batch, mean, stddev)
+    return _draw(like, info, 2, value, per_batch, mean, stddev)

@@ -23,6 +23,7 @@ from rocal.graph.arguments import (
     per_sample,
     plain,
 )
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.declare import op
 from rocal.graph.info import UNBOUNDED, Extent, Kind, TensorInfo
 from rocal.graph.moves import Crop, Move, Pad, Rearrange
@@ -30,12 +31,14 @@ from rocal.graph.node import Edge, edges_in, part
 from rocal.graph.ragged import Ragged, as_ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
+from rocal.nodes.support.array_steps import window_of
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
     are_images,
     as_targets,
     axis_list,
+    by_steps,
     counted_from_zero,
     result_dtype,
     scanned_bound,
@@ -71,7 +74,8 @@ def slice(
     Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
     is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
     list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
-    before the start. A side of -1, the default, reaches the end.
+    before the start. A side of -1, the default, reaches the end. For a waveform, one number of each
+    is a window in time.
 
     A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
     keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
@@ -85,6 +89,9 @@ def slice(
     dtype = result_dtype("rocal_tensor_output_type", rocal_tensor_output_type, images, info.dtype)
     policy = OutOfBounds._parse(out_of_bounds_policy, "out_of_bounds_policy")
     chosen, rank = None if axes is None else axis_list("axes", axes), info.rank
+    is_waveform = data.node.signal and info.layout == Layout.NONE
+    if is_waveform and chosen is None and (_count(anchor) or _count(shape)) == 1:
+        chosen = [0]
     window = Window.of(anchor, shape, rank if chosen is None else len(chosen), policy)
     if not window.axes or rank == 0:
         raise ArgumentError("give axes: there is none to slice, or their number is not known")
@@ -249,9 +256,8 @@ def _of_arrays(
             sides[axis] = side
         info = TensorInfo.numbers(dtype, sides, given.layout).as_list()
 
-    def evaluate(rows: Rows) -> Array | Ragged:
-        values = values_of(rows, data)
-        sizes = as_ragged(values).shapes.T
+    def corners(rows: Rows, shapes: Array) -> tuple[Array, Array]:
+        sizes = shapes.T
         try:
             along = chosen(len(sizes))
         except ArgumentError as error:
@@ -262,8 +268,16 @@ def _of_arrays(
         vast = (end - start).prod(axis=0, dtype=float) > most
         what = f"is past {_native.MAX_PIXELS} numbers and"
         window.refuse(rows, vast, what, "Give a smaller shape", start, end, sizes)
-        result = _cut(stacked(values), start.T, end.T, fill, dtype)
+        return start.T, end.T
+
+    def evaluate(rows: Rows) -> Array | Ragged:
+        values = values_of(rows, data)
+        result = _cut(stacked(values), *corners(rows, as_ragged(values).shapes), fill, dtype)
         return result if info.shape is None else result.flat.reshape(len(rows), *info.shape)
+
+    def step(rows: Rows, source: ArrayValue) -> ArrayValue:
+        starts, ends = corners(rows, source.shapes)
+        return window_of(source, starts, ends - starts, dtype, fill)
 
     def largest(bound: Shape) -> Shape:
         sizes: Array = np.array(bound)[:, None]
@@ -273,7 +287,8 @@ def _of_arrays(
 
     bounded = np.isfinite(window.bound(np.ones((len(window.axes), 1)))).all()
     scan = scanned_bound([data], largest) if info.shape is None and bounded else None
-    return Compute(info, evaluate, annotation=as_targets(data), largest=scan)
+    on_device = by_steps([data], step)
+    return Compute(info, evaluate, annotation=as_targets(data), largest=scan, on_device=on_device)
 
 
 def _cut(

@@ -3,21 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute, Transform
 from rocal.graph.arguments import edge_of
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.declare import op
 from rocal.graph.info import Axis, parse_layout
 from rocal.graph.moves import Move, Warp
 from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
 from rocal.nodes.image.warp import affine, matrices
+from rocal.nodes.support.array_steps import transposed
 from rocal.nodes.support.image_op import converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
     are_images,
     array_info,
     axis_list,
+    check_rows,
     counted_from_zero,
     each_sample,
     result_dtype,
@@ -103,7 +109,12 @@ def _of_arrays(data: Edge, order: list[int], dtype: DType, said: object) -> Comp
     def function(stack: Array) -> Array:
         return stack.transpose(0, *(1 + axis for axis in _checked(order, stack.ndim - 1))).copy()
 
+    def step(rows: Rows, source: ArrayValue) -> ArrayValue:
+        samples, rank = source.shapes.shape
+        check_rows(rows, np.full(samples, len(order) not in (0, rank)), shape_of, source)
+        return transposed(source, _checked(order, rank), dtype)
+
     given = (Axis(),) * len(order) if data.info.axes is None else data.info.axes
     moved = tuple(given[axis] for axis in order) if order or rank is not None else None
     info = replace(array_info([data], dtype, moved, layout), sequence_length=None)
-    return each_sample([data], function, info, shape_of, shape_of)
+    return each_sample([data], function, step, info, shape_of, shape_of)

@@ -14,19 +14,19 @@ from rocal.errors import printable
 from rocal.graph.open_file import Elsewhere, OnDisk, OpenFile, Piece
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.video.contents import Pieces
-from rocal.loaders.decoders.video.index import BadVideo, VideoIndex
+from rocal.loaders.decoders.video.index import BadVideo
 from rocal.loaders.decoders.video.messages import (
     OUT_OF_DESCRIPTORS,
     OUT_OF_MEMORY,
     Decoding,
-    Indexing,
     Job,
     Reply,
+    Task,
 )
 from rocal.loaders.decoders.video.workers import Workers
 
-_SHORT_BYTES = 4 << 20  # Such a file is quicker to fetch whole than to ask for in turns.
-_LEAST_BYTES = 64 << 10  # Of a request. It is also the widest gap between packets that one spans.
+SHORT_BYTES = 4 << 20  # Such a file is quicker to fetch whole than to ask for in turns.
+LEAST_BYTES = 64 << 10  # Of a request. It is also the widest gap between packets that one spans.
 _MOST_TURNS = 8  # Then the whole file is fetched.
 
 
@@ -38,11 +38,11 @@ def ask(
     backend: Backend,
     rows: Rows,
     file: OpenFile,
-    task: Indexing | Decoding,
+    task: Task,
     memory: Buffer | None = None,
     cost: int = 1,
-) -> Work[tuple[Reply, VideoIndex | None]]:
-    """Returns the reply, and the index if that was asked for. Raises BadVideo."""
+) -> Work[tuple[Reply, bytes]]:
+    """Returns the reply, and any index or sound that came with it. Raises BadVideo."""
     pieces, turn = list[Piece](), 0
     if isinstance(file, Elsewhere):
         pieces = yield from read_pieces(backend, rows, file, _first_ranges(file, task))
@@ -57,10 +57,10 @@ def ask(
         assert reply
         if not reply.missing or isinstance(file, OnDisk):
             _raise_any(reply.problem, job.file.path)
-            return reply, request.index
+            return reply, request.attached
         turn += 1
         offset, size = reply.missing if turn < _MOST_TURNS else (0, file.size)
-        ranges = np.array([[offset, min(max(size, _LEAST_BYTES), file.size - offset)]])
+        ranges = np.array([[offset, min(max(size, LEAST_BYTES), file.size - offset)]])
         more = yield from read_pieces(backend, rows, file, ranges)
         pieces = more if size == file.size else pieces + more
 
@@ -81,13 +81,13 @@ def ranges_of(packets: Array) -> Array:
     """The offsets and sizes, in order, of a few ranges that hold these packets."""
     packets = np.sort(packets, order="offset")
     starts, ends = packets["offset"], np.maximum.accumulate(packets["offset"] + packets["size"])
-    firsts = np.flatnonzero(np.append(True, starts[1:] > ends[:-1] + _LEAST_BYTES))
+    firsts = np.flatnonzero(np.append(True, starts[1:] > ends[:-1] + LEAST_BYTES))
     return np.c_[starts[firsts], np.maximum.reduceat(ends, firsts) - starts[firsts]]
 
 
-def _first_ranges(file: Elsewhere, task: Indexing | Decoding) -> Array:
-    if isinstance(task, Indexing):
-        return np.array([[0, file.size if file.size <= _SHORT_BYTES else _LEAST_BYTES]])
+def _first_ranges(file: Elsewhere, task: Task) -> Array:
+    if not isinstance(task, Decoding):
+        return np.array([[0, file.size if file.size <= SHORT_BYTES else LEAST_BYTES]])
     index = task.video_index
     if index.access != "direct":
         return np.array([[0, file.size]])

@@ -12,16 +12,18 @@ from rocal.loaders.decoders.video.contents import Contents, Stream
 from rocal.loaders.decoders.video.index import BadVideo
 
 # Playlists and the like could name other files and hosts.
-_CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
+VIDEO_CONTAINERS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,ivf,nut,yuv4mpegpipe,gif,h264,hevc,m4v"
+)
 _PICTURES = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thumbnails
 # A title need not be UTF-8. PyAV 18 must be told to bear that, and 19 has no such argument.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
-def open_container(contents: Contents, **options: str) -> Any:
+def open_container(contents: Contents, kinds: str = VIDEO_CONTAINERS, /, **options: str) -> Any:
     if not contents.size:
         raise BadVideo("the file is empty")
-    options |= {"format_whitelist": _CONTAINERS, "protocol_whitelist": "none"}
+    options |= {"format_whitelist": kinds, "protocol_whitelist": "none"}
     options["max_pixels"] = str(_native.MAX_PIXELS)
     return av.open(Stream(contents), "r", options=options, **ANY_TAGS)
 

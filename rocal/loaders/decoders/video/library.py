@@ -127,13 +127,12 @@ class Library:
         self, backend: Backend, rows: Rows, file: OpenFile, entry: Path | None
     ) -> Work[Outcome]:
         try:
-            reply, index = yield from ask(backend, rows, file, Indexing(entry))
+            reply, stored = yield from ask(backend, rows, file, Indexing(entry))
         except BadVideo as bad:
             return str(bad)
         if entry and not reply.kept:
             self._give_up_cache()
-        assert index
-        return index
+        return VideoIndex.from_bytes(stored)
 
     def _remember(self, key: Hashable, index: VideoIndex) -> None:
         self._recent_bytes += _bytes_of(index) - _bytes_of(self._recent.get(key))

@@ -1,7 +1,8 @@
 """What a pipeline and its video workers tell each other.
 
 A job is pickled into an anonymous file, whose descriptor goes through the worker's socket. The
-reply is JSON, and a new index comes with it in its stored form, in another such file. Nothing is
+reply is JSON. A new index in its stored form, or decoded sound, comes with it in another such file.
+ Nothing is
 unpickled that comes from a worker, as that runs FFmpeg on any bytes.
 """
 
@@ -31,10 +32,22 @@ class Decoding(NamedTuple):
     """Asks for some frames that have the same key frame."""
 
     video_index: VideoIndex
-    offsets: dict[
-        int, int
-    ]  # By a frame's number: where it goes in the memory that comes with this.
+    # By a frame's number: where it goes in the memory that comes with this.
+    offsets: dict[int, int]
     precise: bool = False  # See `VideoIndex.planes`.
+
+
+class Listening(NamedTuple):
+    """Asks for a file's sound, or for a stretch of it in seconds."""
+
+    start: float = 0.0
+    duration: float | None = None
+    # Whether `start` is a time as a video's frames have them, and does not count from the first
+    # sample. Then the stretch is silent wherever the track has no sound.
+    on_file_clock: bool = False
+
+
+Task = Indexing | Decoding | Listening
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,7 @@ class Job:
     """One thing for a worker to do with one video."""
 
     file: OnDisk | Pieces
-    task: Indexing | Decoding
+    task: Task
     allowed: limits.Limits = field(default_factory=limits.current)
 
 
@@ -54,3 +67,4 @@ class Reply(NamedTuple):
     kept: bool = False  # Whether the index is in its entry.
     seconds: float = 0.0
     decoder_seconds: float = 0.0  # Those that FFmpeg's decoder took.
+    sound: Sequence[int] = ()  # The rate and the channels of any sound that comes with it.

@@ -1,7 +1,5 @@
 """fn.decoders.video."""
 
-import functools
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +9,7 @@ from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import edge_of, number
-from rocal.graph.declare import op
+from rocal.graph.declare import op, standing_for
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, settle
 from rocal.graph.rows import Rows
@@ -132,16 +130,12 @@ def _decode(clips: Edge) -> ReadClips:
     return source_of(clips).frames()
 
 
-@functools.wraps(_choose, updated=())
+@standing_for(_choose)
 def video(*inputs: Any, **arguments: Any) -> VideoEdge:
     source = _choose(*inputs, **arguments)
     clips = VideoEdge(pictures(source, _decode(source, name=f"{source.node.name}.read")).node)
     clips._add_video_edges(source)
     return clips
-
-
-video.__name__ = video.__qualname__ = "video"
-vars(video)["__signature__"] = inspect.signature(_choose).replace(return_annotation=VideoEdge)
 
 
 class _FieldClips(ClipSource):

@@ -15,6 +15,7 @@ import av
 
 from rocal import limits
 from rocal._cache import write_entry
+from rocal.loaders.decoders.audio.track import listen
 from rocal.loaders.decoders.room import check_room
 from rocal.loaders.decoders.video.contents import Contents, Missing, open_contents
 from rocal.loaders.decoders.video.decode import Stopwatch, decode_frames, planes_of
@@ -34,7 +35,9 @@ from rocal.loaders.decoders.video.messages import (
     Decoding,
     Indexing,
     Job,
+    Listening,
     Reply,
+    Task,
 )
 from rocal.loaders.decoders.video.scan import scan
 from rocal.runtime.processes import anonymous_file, read_message
@@ -60,14 +63,17 @@ class _Pulse:
             self._channel.send(READY)
 
 
-def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> VideoIndex | None:
+def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> tuple[Reply, bytes]:
     """Starts again if the file changes meanwhile. A mere chmod looks like a change."""
     for _ in range(_ATTEMPTS):
-        stamp, index = stamp_of(job.file), None
+        stamp, index, reply, attached = stamp_of(job.file), None, Reply(), b""
         try:
             with open_contents(job.file) as contents:
                 if isinstance(job.task, Indexing):
                     index = scan(contents, stamp, pulse)
+                elif isinstance(job.task, Listening):
+                    samples, rate = listen(contents, job.task)
+                    reply, attached = Reply(sound=(rate, samples.shape[1])), samples.tobytes()
                 else:
                     _decode(contents, stamp, job.task, memory)
         except Exception:
@@ -75,7 +81,11 @@ def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> VideoIndex | Non
                 raise
         else:
             if stamp_of(job.file) == stamp:
-                return index
+                return (
+                    (Reply(kept=_keep(index, job.task)), index.to_bytes())
+                    if index
+                    else (reply, attached)
+                )
     raise BadVideo(KEEPS_CHANGING)
 
 
@@ -89,34 +99,34 @@ def _decode(contents: Contents, stamp: list[int], task: Decoding, memory: int) -
             raise MemoryError("no room for the frame")
 
 
-def _keep(index: VideoIndex, task: Indexing | Decoding) -> bool:
+def _keep(index: VideoIndex, task: Task) -> bool:
     if not (isinstance(task, Indexing) and task.entry):
         return False
     write_entry(task.entry, index.to_bytes())
     return stored_index(task.entry, index.stamp) is not None
 
 
-def _in_a_file(index: VideoIndex) -> io.FileIO:
-    file = anonymous_file("rocal-index")
+def _in_a_file(attached: bytes) -> io.FileIO:
+    file = anonymous_file("rocal-reply")
     with open(file.fileno(), "wb", closefd=False) as buffered:
-        buffered.write(index.to_bytes())
+        buffered.write(attached)
     return file
 
 
 def answer(descriptors: list[int], pulse: Callable[[], None]) -> tuple[Reply, io.FileIO | None]:
-    """Takes the files of a job and of its memory. Returns the reply, and a file with any index."""
+    """Takes the files of a job and of its memory. Returns the reply, and any file for it."""
     started, Stopwatch.seconds = time.perf_counter(), 0.0
     try:
         job: Job = read_message(descriptors[0])
         limits._enforce(job.allowed)
-        index = _serve(job, descriptors[-1], pulse)
-        if index:
-            return Reply(kept=_keep(index, job.task)), _in_a_file(index)
+        reply, attached = _serve(job, descriptors[-1], pulse)
+        file = _in_a_file(attached) if attached else None
     except Missing as missing:
         return Reply(missing=missing.args), None
     except Exception as error:  # PyAV raises many kinds when a header makes no sense.
         return Reply((_shortage(error) or _cause(error))[:_MAX_PROBLEM_LENGTH]), None
-    return Reply(seconds=time.perf_counter() - started, decoder_seconds=Stopwatch.seconds), None
+    seconds = time.perf_counter() - started
+    return reply._replace(seconds=seconds, decoder_seconds=Stopwatch.seconds), file
 
 
 def _cause(error: Exception) -> str:
@@ -154,16 +164,14 @@ def main() -> None:
             continue
         if not message:
             return
-        reply, index = Reply(OUT_OF_DESCRIPTORS), None
+        reply, file = Reply(OUT_OF_DESCRIPTORS), None
         if not flags & socket.MSG_CTRUNC:
-            reply, index = answer(descriptors, _Pulse(channel))
+            reply, file = answer(descriptors, _Pulse(channel))
         for descriptor in descriptors:
             os.close(descriptor)
         channel.settimeout(None)  # The parent may be busy for long, with its socket full.
-        with index or contextlib.nullcontext():
-            socket.send_fds(
-                channel, [json.dumps(reply).encode()], [index.fileno()] if index else []
-            )
+        with file or contextlib.nullcontext():
+            socket.send_fds(channel, [json.dumps(reply).encode()], [file.fileno()] if file else [])
         channel.settimeout(_ORPHAN_CHECK_SECONDS)
 
 

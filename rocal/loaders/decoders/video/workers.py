@@ -16,7 +16,6 @@ from collections import deque
 
 from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
-from rocal.loaders.decoders.video.index import VideoIndex
 from rocal.loaders.decoders.video.messages import (
     MAX_MESSAGE_BYTES,
     OUT_OF_DESCRIPTORS,
@@ -51,7 +50,7 @@ class Request:
         self.retried = False
         self.wanted = True  # False once its batch is dropped.
         self.reply: Reply | None = None
-        self.index: VideoIndex | None = None
+        self.attached = b""  # The file that came with the reply.
         self._workers = weakref.proxy(workers)
 
     def done(self) -> bool:
@@ -105,7 +104,7 @@ class _Worker(WorkerProcess):
         for descriptor in descriptors:
             with open(descriptor, "rb") as file:
                 file.seek(0)
-                self.sent[0].index = VideoIndex.from_bytes(file.read())
+                self.sent[0].attached = file.read()
         if message == READY:
             self.ready = True
         elif message:

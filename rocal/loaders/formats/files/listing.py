@@ -39,6 +39,23 @@ _OTHER_VIDEOS = (
     *(".rm", ".rmvb", ".dv", ".mjpeg", ".mjpg"),  # These are not read: each is a bad sample.
 )
 VIDEO_EXTENSIONS = USUAL_VIDEO_EXTENSIONS + _OTHER_VIDEOS
+AUDIO_EXTENSIONS = (
+    *(".wav", ".wave", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff"),
+    *(
+        ".aifc",
+        ".au",
+        ".caf",
+        ".w64",
+        ".rf64",
+        ".sph",
+        ".wma",
+        ".mka",
+        ".weba",
+        ".amr",
+        ".ac3",
+        ".wv",
+    ),
+)
 
 
 @dataclass
@@ -70,6 +87,10 @@ def is_picture(name: str) -> bool:
 
 def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_EXTENSIONS)
+
+
+def is_audio(name: str) -> bool:
+    return name.lower().endswith(AUDIO_EXTENSIONS)
 
 
 @dataclass

@@ -8,28 +8,62 @@ from contextlib import contextmanager
 from typing import Any
 
 from rocal.errors import ArgumentError, DataError
+from rocal.graph.graph import current_graph
+from rocal.graph.node import Edge
 from rocal.loaders.formats.declare import reader
-from rocal.loaders.formats.edges import labelled_files
+from rocal.loaders.formats.edges import ReaderEdge, contents
 from rocal.loaders.formats.files.classes import checked_class_names, list_folders
 from rocal.loaders.formats.files.list_file import read_list
-from rocal.loaders.formats.files.listing import EXTENSIONS, is_picture
+from rocal.loaders.formats.files.listing import (
+    AUDIO_EXTENSIONS,
+    EXTENSIONS,
+    USUAL_VIDEO_EXTENSIONS,
+    is_audio,
+    is_picture,
+    is_video,
+)
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, parent, scheme_of, shown
+from rocal.types import Media
 
 __all__ = ["file"]
 
-_HINTS = ("file_root", "file_filters", "file_list", "class_names", "storage_options")
+_HINTS = ("file_root", "file_filters", "file_list", "class_names", "media", "storage_options")
+# For each kind: what knows its files by name, and the words and extensions for an error.
+_MEDIA = {
+    Media.IMAGES: (is_picture, "images", EXTENSIONS),
+    Media.VIDEO: (is_video, "videos", USUAL_VIDEO_EXTENSIONS),
+    Media.AUDIO: (is_audio, "audio files", AUDIO_EXTENSIONS),
+}
 
 
-@reader("readers.file", labelled_files, hints=_HINTS)
+class FilesEdge(ReaderEdge):
+    """Encoded files. `labels` and `names` are further edges."""
+
+    def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
+        """The first decoder of audio or video says which files to look for."""
+        media, reader = (op_name or "").removeprefix("decoders."), self._dataset.node
+        is_chosen = any(map(reader.arguments.get, ("media", "file_filters", "file_list")))
+        if media in (Media.AUDIO, Media.VIDEO) and not is_chosen:
+            current_graph().change(reader, media=media)
+        return self
+
+
+def _edges(dataset: Edge) -> tuple[ReaderEdge, Edge]:
+    files = FilesEdge(contents(dataset), dataset)
+    return files, files.labels
+
+
+@reader("readers.file", _edges, hints=_HINTS)
 def file(
     file_root: Path = "",
     file_filters: str | Sequence[str] | None = None,
     file_list: Path = "",
     *,
     class_names: Sequence[str] | None = None,
+    media: Media | str | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> FileTable:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
@@ -38,7 +72,8 @@ def file(
     themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
     another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
     label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. A zip file serves as a folder. See
+    patterns such as "*.png" for the files to use. Without them it takes the `media` that its
+    decoder is for: "images", "video" or "audio". A zip file serves as a folder. See
     docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
@@ -47,6 +82,7 @@ def file(
     root = path_argument("file_root", file_root, urls=True)
     list_path = path_argument("file_list", file_list, urls=True)
     matches, classes = _name_filter(file_filters), checked_class_names(class_names)
+    is_sample, noun, extensions = _MEDIA[Media._parse(media, "media", default=Media.IMAGES)]
     if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
     root = root or (parent if is_url(list_path) else os.path.dirname)(list_path)
@@ -60,12 +96,12 @@ def file(
         listing.name_classes(classes, shown(list_path))
         return FileTable(listing, store, root)
     top = store.enter_folder(root, deep=True)
-    found = list_folders(top, is_picture, store.entries, class_names=classes, filters=matches)
+    found = list_folders(top, is_sample, store.entries, class_names=classes, filters=matches)
     if not found.names:
         raise DataError(
-            f"there are no images in {top}. Expected {os.path.join(top, 'CLASS', 'NAME')} or "
+            f"there are no {noun} in {top}. Expected {os.path.join(top, 'CLASS', 'NAME')} or "
             f"{os.path.join(top, 'NAME')}, where NAME "
-            + (f"matches {file_filters}" if matches else f"ends in {', '.join(EXTENSIONS)}")
+            + (f"matches {file_filters}" if matches else f"ends in {', '.join(extensions)}")
         )
     return FileTable(found, store, store.folder_to_open(root, top))
 

@@ -1,0 +1,166 @@
+#include "cpu/formats/sound_file.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace rocal {
+namespace {
+
+constexpr i64 kStartBytes = 64;
+constexpr i64 kFirstBufferBytes = 16 << 10, kMostBufferBytes = 256 << 10;
+constexpr i64 kUnknownLength = i64{1} << 62;
+// A program that writes to a pipe cannot go back to its header, and states a size such as these.
+constexpr i64 kLeastPlaceholder = 0x7fff0000;
+constexpr int kMostChunks = 256;
+
+constexpr std::array<u32, 256> kOggChecksums = [] {
+  std::array<u32, 256> table = {};
+  for (u32 byte = 0; byte < 256; ++byte) {
+    u32 value = byte << 24;
+    for (int bit = 0; bit < 8; ++bit) value = value << 1 ^ (value >> 31 ? 0x04c11db7 : 0);
+    table[byte] = value;
+  }
+  return table;
+}();
+
+SoundFile& file_at(void* address) { return *static_cast<SoundFile*>(address); }
+
+}  // namespace
+
+// MP3 is not among them, as libsndfile only estimates its length.
+bool suits_libsndfile(Bytes start) {
+  if (start.has(0, "RIFF") || start.has(0, "RIFX") || start.has(0, "RF64")) {
+    return start.has(8, "WAVE");
+  }
+  const auto magic = {"fLaC", "OggS", "FORM", "riff", "caff", ".snd", "NIST"};
+  return std::any_of(magic.begin(), magic.end(), [&](auto each) { return start.has(0, each); });
+}
+
+const libsndfile::Callbacks SoundFile::kCallbacks = {
+    [](void* file) { return file_at(file).size_; },
+    [](i64 offset, int whence, void* address) -> i64 {
+      SoundFile& file = file_at(address);
+      const i64 base = whence == SEEK_SET ? 0 : whence == SEEK_CUR ? file.position_ : file.size_;
+      if (offset < -base || offset > kUnknownLength - base) return -1;
+      return file.position_ = base + offset;
+    },
+    [](void* target, i64 count, void* file) -> i64 {
+      try {
+        return file_at(file).read_bytes(static_cast<u8*>(target), count);
+      } catch (...) {
+        file_at(file).failure_ = std::current_exception();
+        return 0;
+      }
+    },
+    nullptr, [](void* file) { return file_at(file).position_; }};
+
+SoundFile::SoundFile(const libsndfile::Library& library, const SoundPlace& place)
+    : library_(library), start_(place.start), size_(place.size), sound_(nullptr, library.close) {
+  if (!place.path.empty()) file_.emplace(place.path.c_str());
+  if (size_ < 0) size_ = file_->size();
+  if (!size_) throw BadSample("the file is empty");
+  if (!suits_libsndfile(bytes_at(0, kStartBytes))) return;
+  // It gives Opus another rate than FFmpeg does.
+  if (const Bytes start = bytes_at(0, kStartBytes); start.has(0, "OggS")) {
+    if (!start.has(28, "\1vorbis")) return;
+  }
+  check_not_cut_short();
+  libsndfile::Info info = {};
+  sound_.reset(library.open_virtual(&kCallbacks, libsndfile::kRead, &info, this));
+  if (failure_) std::rethrow_exception(failure_);
+  const int coding = info.format & libsndfile::kCodingMask;
+  const bool is_mpeg = coding >= libsndfile::kMpegLayer1 && coding <= libsndfile::kMpegLayer3;
+  const bool has_length = info.frames > 0 && info.frames < kUnknownLength;
+  if (sound_ && has_length && !is_mpeg) {
+    header_ = {info.frames, info.channels, info.rate};
+    seeks_exactly_ = coding <= libsndfile::kLastPlainCoding;
+  }
+}
+
+void SoundFile::seek(i64 sample) {
+  if (!sample) return;
+  if (seeks_exactly_) return check(library_.seek(sound_.get(), sample, SEEK_SET) == sample);
+  constexpr i64 kSkippedAtOnce = 1024;
+  std::vector<float> skipped(kSkippedAtOnce * header_.channels);
+  for (; sample > 0; sample -= kSkippedAtOnce) read(skipped.data(), lesser(sample, kSkippedAtOnce));
+}
+
+void SoundFile::read(float* target, i64 count) {
+  check(library_.readf_float(sound_.get(), target, count) == count);
+}
+
+void SoundFile::check(bool succeeded) {
+  if (failure_) std::rethrow_exception(failure_);
+  if (library_.error(sound_.get())) {
+    throw BadSample(std::string("it is damaged (") + library_.strerror(sound_.get()) + ")");
+  }
+  if (!succeeded) throw BadSample("it is cut short or damaged: some of its samples are missing");
+}
+
+// libsndfile would take a WAV or AIFF file that is cut short for a shorter one.
+void SoundFile::check_not_cut_short() {
+  const Bytes start = bytes_at(0, 4);
+  const bool big_endian = start.has(0, "FORM") || start.has(0, "RIFX");
+  if (!big_endian && !start.has(0, "RIFF")) return;
+  i64 offset = 12;
+  for (int count = 0; count < kMostChunks && offset + 8 <= size_; ++count) {
+    const Bytes chunk = bytes_at(offset, 8);
+    const i64 stated = chunk.number(4, 4, big_endian), left = size_ - offset - 8;
+    if (chunk.has(0, "data") || chunk.has(0, "SSND")) {
+      if (stated <= left + 1 || stated >= kLeastPlaceholder) return;
+      throw BadSample("it is cut short: it has " + std::to_string(left) + " of its " +
+                      std::to_string(stated) + " bytes of samples");
+    }
+    offset += 8 + stated + stated % 2;
+  }
+}
+
+// Both libraries pass over a page whose checksum is wrong, and give the rest as if it were all.
+void SoundFile::check_ogg_pages() {
+  constexpr int kHeaderBytes = 27, kChecksumAt = 22, kLastPage = 4;
+  if (!bytes_at(0, 4).has(0, "OggS")) return;
+  bool has_ended = false;
+  for (i64 offset = 0, length; offset < size_; offset += length) {
+    const Bytes header = bytes_at(offset, kHeaderBytes + 255);
+    if (has_ended && !header.has(0, "OggS")) return;  // A tag may follow.
+    length = kHeaderBytes + header[kHeaderBytes - 1];
+    for (i64 i = kHeaderBytes, end = length; i < end; ++i) length += header[i];
+    const Bytes page = bytes_at(offset, length);
+    u32 checksum = 0;
+    for (i64 i = 0; i < page.size(); ++i) {
+      const u8 byte = i >= kChecksumAt && i < kChecksumAt + 4 ? 0 : page.data()[i];
+      checksum = checksum << 8 ^ kOggChecksums[checksum >> 24 ^ byte];
+    }
+    if (checksum != page.little_endian(kChecksumAt, 4)) {
+      throw BadSample("its Ogg page at byte " + std::to_string(offset) +
+                      " is cut short or damaged");
+    }
+    has_ended = page[5] & kLastPage;
+  }
+}
+
+// They last until the next call. There are fewer at the end of the file.
+Bytes SoundFile::bytes_at(i64 offset, i64 count) {
+  count = std::clamp<i64>(size_ - offset, 0, count);
+  if (!file_) return {reinterpret_cast<const u8*>(start_ + offset), count};
+  if (offset < buffer_start_ || offset + count > buffer_start_ + i64(buffer_.size())) {
+    // The buffer grows for as long as reading goes straight on.
+    const bool goes_on = offset >= buffer_start_ && offset <= buffer_start_ + i64(buffer_.size());
+    const i64 wanted =
+        std::clamp<i64>(goes_on * 2 * buffer_.size(), kFirstBufferBytes, kMostBufferBytes);
+    buffer_.resize(std::clamp<i64>(size_ - offset, 0, std::max(count, wanted)));
+    file_->read(start_ + (buffer_start_ = offset), buffer_.size(), buffer_.data());
+  }
+  return {buffer_.data() + (offset - buffer_start_), count};
+}
+
+i64 SoundFile::read_bytes(u8* target, i64 count) {
+  if (count <= 0 || position_ >= size_) return 0;
+  const Bytes found = bytes_at(position_, count);
+  std::copy_n(found.data(), found.size(), target);
+  position_ += found.size();
+  return found.size();
+}
+
+}  // namespace rocal

@@ -1,0 +1,63 @@
+// Reads WAV, FLAC, Vorbis and their like through libsndfile, from a disk or from memory.
+#pragma once
+
+#include <exception>
+#include <optional>
+#include <vector>
+
+#include "cpu/codecs/libsndfile.h"
+#include "cpu/io/file_reader.h"
+
+namespace rocal {
+
+// A file, or a stretch of one. With no path it is in memory, and `start` is its address.
+struct SoundPlace {
+  std::string path;
+  i64 start, size;  // A size of -1 is the rest of the file.
+};
+
+struct SoundHeader {
+  i64 length, channels, rate;  // All are 0 for a file that is left to FFmpeg.
+
+  bool operator!=(const SoundHeader& other) const {
+    return length != other.length || channels != other.channels || rate != other.rate;
+  }
+};
+
+// Whether a file that starts like this may be one that SoundFile reads or checks.
+bool suits_libsndfile(Bytes start);
+
+// Throws BadSample if the file cannot be read or is damaged.
+class SoundFile {
+ public:
+  SoundFile(const libsndfile::Library& library, const SoundPlace& place);
+  SoundFile(const SoundFile&) = delete;
+
+  const SoundHeader& header() const { return header_; }
+  // Reads all of an Ogg file, whatever it holds. Does nothing for any other.
+  void check_ogg_pages();
+  // Only before anything is read.
+  void seek(i64 sample);
+  // The next samples, with their channels interleaved.
+  void read(float* target, i64 count);
+
+ private:
+  static const libsndfile::Callbacks kCallbacks;
+
+  i64 read_bytes(u8* target, i64 count);
+  Bytes bytes_at(i64 offset, i64 count);
+  void check_not_cut_short();
+  void check(bool succeeded);
+
+  const libsndfile::Library& library_;
+  std::optional<OpenFile> file_;
+  i64 start_, size_, position_ = 0;
+  std::vector<u8> buffer_;  // libsndfile reads a few bytes at a time.
+  i64 buffer_start_ = 0;
+  std::exception_ptr failure_;  // An exception cannot pass through libsndfile.
+  std::unique_ptr<void, int (*)(void*)> sound_;
+  SoundHeader header_ = {};
+  bool seeks_exactly_ = false;  // In Vorbis, libsndfile can miss by hundreds of samples.
+};
+
+}  // namespace rocal

@@ -1,0 +1,204 @@
+"""fn.decoders.audio."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rocal._dtypes import Array
+from rocal.backends.base import Backend
+from rocal.backends.waiting import Work
+from rocal.errors import ArgumentError
+from rocal.graph.actions import Compute, Read
+from rocal.graph.arguments import (
+    PerSample,
+    check_frames,
+    edge_of,
+    flag,
+    is_zero,
+    number,
+    per_sample,
+)
+from rocal.graph.array_steps import ArrayValue, OnDevice, ReadStep, Signal
+from rocal.graph.declare import op, sharing, standing_for
+from rocal.graph.info import TensorInfo
+from rocal.graph.node import Edge
+from rocal.graph.rows import Rows
+from rocal.loaders.decoders.audio.sounds import Sounds, Stretch, libsndfile, open_sounds
+from rocal.loaders.decoders.reader_arguments import agree_with_reader
+from rocal.loaders.decoders.video.edges import VideoEdge
+from rocal.loaders.formats.clips import adjust_sampling
+from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
+from rocal.loaders.stores.registry import Path
+from rocal.nodes.support.array_steps import converted
+from rocal.nodes.support.sound import RATES, float_dtype, lobes_for, resampled
+from rocal.types import DecodeSize, DType
+
+__all__ = ["audio"]
+
+_LATEST_SECONDS = 1e9
+_HINTS = (
+    *("file_root", "file_list_path", "pad_last_batch_repeated", "bytes_per_sample_hint", "seed"),
+    *("decode_size_policy", "max_decoded_samples", "max_decoded_channels"),
+)
+
+
+class AudioEdge(Edge):
+    """Waveforms. `sample_rate` is a further edge, with the rate of each as float32."""
+
+    def __init__(self, opened: Edge) -> None:
+        name = opened.node.name
+        super().__init__(_samples(opened, name=f"{name}.samples").node)
+        self.sample_rate = _rates(opened, name=f"{name}.sample_rate")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Opening(Read):
+    """Opens each row's file. Its value is a Sounds, and the nodes after it find the rest here."""
+
+    rate: float | None
+    downmix: bool
+    lobes: int
+    dtype: DType
+
+    def rates(self, sounds: Sounds) -> Array:
+        return sounds.rates if self.rate is None else np.full(len(sounds.rates), self.rate)
+
+
+@op("decoders.audio", hints=(*_HINTS, *SAMPLING_ARGUMENTS))
+@sharing(sampling_arguments)
+def _open(
+    files: Edge,
+    *,
+    sample_rate: float | None = None,
+    downmix: bool = False,
+    start: PerSample | None = None,
+    duration: PerSample | None = None,
+    during: Edge | None = None,
+    quality: float = 50.0,
+    dtype: DType | str = DType.FLOAT32,
+    file_root: Path = "",
+    file_list_path: Path = "",
+    pad_last_batch_repeated: bool | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    max_decoded_samples: int | None = None,
+    max_decoded_channels: int | None = None,
+    bytes_per_sample_hint: Sequence[int] = (),
+    seed: int | None = None,
+    **options: Any,
+) -> Read:
+    """Decodes WAV, FLAC, MP3, Vorbis, Opus or AAC files, or the sound of videos.
+
+    Each waveform is [samples, channels], with full scale at 1. `downmix` gives the mean of the
+    channels, as [samples, 1]. With `sample_rate` it is resampled as by `fn.resample`, at that
+    `quality`. The result's edge `sample_rate` has each waveform's rate.
+
+    `start` and `duration` take a part of each file, in seconds, and only that part is read.
+    `during` is the result of `fn.decoders.video`, and takes the sound that goes with each clip.
+
+    The arguments from `file_root` on repeat the reader's, or size rocAL's buffers and are ignored.
+    See docs/audio.md.
+    """
+    take_sampling(options)
+    adjust_sampling(pad_last_batch_repeated)
+    agree_with_reader(files, file_root=file_root, file_list_path=file_list_path)
+    if edge_of("encoded files", files).info.sequence_length:
+        raise ArgumentError(f"it takes one file for each sample, unlike {files.node}")
+    libsndfile()
+    stretch, open_files = _stretch(start, duration, during), files.node.opener()
+
+    def read(backend: Backend, rows: Rows) -> Work[Sounds]:
+        wanted = stretch(rows)
+        return (
+            yield from open_sounds(backend, rows, (yield from open_files(backend, rows)), wanted)
+        )
+
+    keeps_rate = sample_rate is None or is_zero(sample_rate)
+    return _Opening(
+        TensorInfo.opaque(),
+        read,
+        rate=None if keeps_rate else number("sample_rate", sample_rate, *RATES),
+        downmix=flag("downmix", downmix),
+        lobes=lobes_for(quality),
+        dtype=float_dtype("dtype", dtype),
+    )
+
+
+def _stretch(start: object, duration: object, times: object) -> Callable[[Rows], Stretch]:
+    """`times` are those of a clip's frames."""
+    check_frames([start, duration], None)
+    first = per_sample("start", 0 if start is None else start, 0, _LATEST_SECONDS)
+    length = None if duration is None else per_sample("duration", duration, 1e-6, _LATEST_SECONDS)
+    if times is not None:
+        if not isinstance(times, Edge) or times.node.op.op_name != "readers.timestamps":
+            raise ArgumentError("during must be the result of fn.decoders.video")
+        if start is not None:
+            raise ArgumentError("give start or during, not both")
+        if times.info.sequence_length == 1 and not length:
+            raise ArgumentError("a single frame has no length, so give a duration too")
+
+    def stretch(rows: Rows) -> Stretch:
+        starts, durations = rows.pair(first(rows), length(rows) if length else 0, np.float64)
+        if not isinstance(times, Edge):
+            return Stretch(starts, durations if length else None, on_file_clock=False)
+        starts, frames = rows[times].min(axis=1), rows[times].shape[1]
+        if not length:  # The last frame lasts as long as the others do.
+            durations = (rows[times].max(axis=1) - starts) * frames / (frames - 1)
+            rows.refuse_where(
+                durations <= 0, "its clip is one frame", "Give the decoder a duration"
+            )
+        return Stretch(starts, durations, on_file_clock=True)
+
+    return stretch
+
+
+def _opening(opened: Edge) -> _Opening:
+    assert isinstance(opened.node.action, _Opening)
+    return opened.node.action
+
+
+@op("decoders.audio_samples")
+def _samples(opened: Edge) -> Compute:
+    opening = _opening(opened)
+
+    def step(rows: Rows) -> ArrayValue:
+        sounds: Sounds = rows[opened]
+        own_rows = rows.seen_by(opened.node)
+
+        def window(starts: Array, lengths: Array) -> ReadStep:
+            shapes = np.column_stack(
+                [lengths, sounds.channels.clip(1, 1 if opening.downmix else None)]
+            )
+            read = partial(
+                sounds.decode,
+                rows=own_rows,
+                starts=starts,
+                lengths=lengths,
+                downmix=opening.downmix,
+            )
+            return ReadStep(DType.FLOAT32, shapes, read, node=opened.node)
+
+        sound: ArrayValue = window(0 * sounds.lengths, sounds.lengths)
+        sound.narrowed = window
+        if opening.rate and (sounds.rates != opening.rate).any():
+            sound = resampled(own_rows, sound, (sounds.rates, opening.rate), opening.lobes)
+        return converted(sound, opening.dtype)
+
+    info = TensorInfo.numbers(opening.dtype, (None, 1 if opening.downmix else None)).as_list()
+    signal = Signal(lambda rows: opening.rates(rows[opened]))
+    return Compute(info, step, on_device=OnDevice((), step, signal, required=True))
+
+
+@op("decoders.audio_rates")
+def _rates(opened: Edge) -> Compute:
+    opening, info = _opening(opened), TensorInfo.numbers(DType.FLOAT32)
+    return Compute(info, lambda rows: opening.rates(rows[opened]).astype(np.float32))
+
+
+@standing_for(_open)
+def audio(*inputs: Any, **arguments: Any) -> AudioEdge:
+    if isinstance(clips := arguments.get("during"), VideoEdge):
+        arguments["during"] = clips.timestamps  # So the frames need not be decoded for the sound.
+    return AudioEdge(_open(*inputs, **arguments))

@@ -1,0 +1,1 @@
+"""Ops on waveforms and spectrograms. They always run as kernels, from csrc/ops/audio."""
