@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <utility>
 
 namespace rocal {
 namespace {
@@ -80,6 +81,7 @@ SoundFile::SoundFile(const libsndfile::Library& library, const SoundPlace& place
 
 void SoundFile::seek(i64 sample) {
   if (!sample) return;
+  has_begun_ = true;
   if (seeks_exactly_) return check(library_.seek(sound_.get(), sample, SEEK_SET) == sample);
   constexpr i64 kSkippedAtOnce = 1024;
   std::vector<float> skipped(kSkippedAtOnce * header_.channels);
@@ -87,7 +89,45 @@ void SoundFile::seek(i64 sample) {
 }
 
 void SoundFile::read(float* target, i64 count) {
-  check(library_.readf_float(sound_.get(), target, count) == count);
+  if (!std::exchange(has_begun_, true) && bytes_at(0, 4).has(0, "fLaC")) begin_flac();
+  const i64 done = flac_ ? read_flac(target, count) : 0;
+  if (flac_ && done < count) {
+    flac_.reset();
+    seek(samples_read_ + done);
+  }
+  const i64 left = count - done;
+  if (left)
+    check(library_.readf_float(sound_.get(), target + done * header_.channels, left) == left);
+  samples_read_ += count;
+}
+
+// The frames follow some blocks of metadata, the first of which is STREAMINFO.
+void SoundFile::begin_flac() {
+  constexpr int kLastBlock = 0x80;
+  next_frame_ = 4;
+  for (bool is_last = false; !is_last;) {
+    const Bytes header = bytes_at(next_frame_, 4);
+    is_last = header[0] & kLastBlock;
+    next_frame_ += 4 + header.big_endian(1, 3);
+  }
+  const Bytes first = bytes_at(4, 4 + 34);
+  if (!(first[0] & ~kLastBlock)) flac_ = FlacFrames::of(first.from(4));
+  if (flac_ && flac_->channels() != header_.channels) flac_.reset();
+}
+
+i64 SoundFile::read_flac(float* target, i64 count) {
+  i64 done = 0;
+  while (done < count) {
+    if (used_of_frame_ == flac_->samples()) {
+      const i64 size = flac_->decode(bytes_at(next_frame_, flac_->most_frame_bytes()));
+      if (!size) break;
+      next_frame_ += size, used_of_frame_ = 0;
+    }
+    const int taken = lesser<i64>(count - done, flac_->samples() - used_of_frame_);
+    flac_->copy(used_of_frame_, taken, target + done * header_.channels);
+    used_of_frame_ += taken, done += taken;
+  }
+  return done;
 }
 
 void SoundFile::check(bool succeeded) {
@@ -142,7 +182,7 @@ void SoundFile::check_ogg_pages() {
 
 // They last until the next call. There are fewer at the end of the file.
 Bytes SoundFile::bytes_at(i64 offset, i64 count) {
-  count = std::clamp<i64>(size_ - offset, 0, count);
+  offset = lesser(offset, size_), count = lesser(count, size_ - offset);
   if (!file_) return {reinterpret_cast<const u8*>(start_ + offset), count};
   if (offset < buffer_start_ || offset + count > buffer_start_ + i64(buffer_.size())) {
     // The buffer grows for as long as reading goes straight on.

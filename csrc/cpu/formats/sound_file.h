@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "cpu/codecs/flac_frames.h"
 #include "cpu/codecs/libsndfile.h"
 #include "cpu/io/file_reader.h"
 
@@ -46,6 +47,8 @@ class SoundFile {
 
   i64 read_bytes(u8* target, i64 count);
   Bytes bytes_at(i64 offset, i64 count);
+  void begin_flac();
+  i64 read_flac(float* target, i64 count);
   void check_not_cut_short();
   void check(bool succeeded);
 
@@ -58,6 +61,13 @@ class SoundFile {
   std::unique_ptr<void, int (*)(void*)> sound_;
   SoundHeader header_ = {};
   bool seeks_exactly_ = false;  // In Vorbis, libsndfile can miss by hundreds of samples.
+  bool has_begun_ = false;
+  i64 samples_read_ = 0;
+
+  // For a FLAC file that is read from its start, for as long as its frames are regular.
+  std::optional<FlacFrames> flac_;
+  i64 next_frame_ = 0;  // In bytes.
+  int used_of_frame_ = 0;
 };
 
 }  // namespace rocal

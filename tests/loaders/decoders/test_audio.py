@@ -14,7 +14,7 @@ from support.audio import add_track, encode, ffmpeg_samples, heard, save_sounds,
 from support.web_server import WebServer
 
 import rocal
-from rocal import DataError, GraphError, fn, limits
+from rocal import DataError, GraphError, _native, fn, limits
 
 LOSSLESS = [
     *(("wav", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "DOUBLE", "ULAW")),
@@ -46,6 +46,43 @@ def test_samples_and_windows_are_libsndfiles(tmp_path, extension, subtype):
     assert_same(mixed, [x.mean(axis=1, keepdims=True) for x in expected], 1e-7)
     ends = heard(folder, lambda sound: fn.audio_crop(sound, 4, position=1))
     assert_same(ends, [x[-4:] for x in expected])
+
+
+FLAC_ENCODINGS = [
+    *({"compression_level": str(level)} for level in (0, 5, 12)),
+    *({"ch_mode": mode} for mode in ("indep", "left_side", "right_side", "mid_side")),
+    {"min_prediction_order": "32", "max_prediction_order": "32", "lpc_type": "levinson"},
+    {"lpc_type": "none", "frame_size": "17"},
+    {"frame_size": "1152", "min_partition_order": "5", "max_partition_order": "7"},
+]
+
+
+@pytest.mark.parametrize("bits", [16, 24])
+def test_every_kind_of_flac_frame(tmp_path, bits):
+    """Silence, noise at full scale, wasted bits, and clicks, whose codes are long."""
+    rng, top = np.random.default_rng(0), 2 ** (bits - 1)
+    speech = (speech_like(9000, 2) * top).astype(np.int32)
+    clicks = rng.integers(-top, top, (5000, 2)) * (rng.random((5000, 2)) < 0.003)
+    levels = np.concatenate(
+        [speech, 0 * speech, rng.integers(-top, top, (9000, 2)), speech & ~7, clicks]
+    )
+    stored = (
+        (levels << 16 - bits).astype(np.int16) if bits == 16 else (levels << 8).astype(np.int32)
+    )
+    for number, options in enumerate(FLAC_ENCODINGS):
+        with av.open(str(tmp_path / f"{number}.flac"), "w") as container:
+            format = f"s{8 * stored.itemsize}"
+            stream = container.add_stream("flac", 11001, options, layout="stereo", format=format)
+            frame = av.AudioFrame.from_ndarray(stored.reshape(1, -1), format, "stereo")
+            frame.sample_rate = 11001
+            container.mux(stream.encode(frame) + stream.encode())
+    best = _native.simd_level()
+    try:
+        for level in ("portable", best):
+            _native.set_simd_level(level)
+            assert_same(heard(tmp_path), [levels / top] * len(FLAC_ENCODINGS))
+    finally:
+        _native.set_simd_level(best)
 
 
 @pytest.mark.parametrize("name", LOSSY)
@@ -108,11 +145,9 @@ def test_a_crop_reads_only_its_window(tmp_path, extension):
     def crop(files):
         return fn.audio_crop(fn.decoders.audio(files, sample_rate=8000), 4000, position=0.7)
 
-    pipe = pipeline(lambda: crop(fn.readers.file(folder)[0]), 1)
-    pipe.build()
-    before = bytes_read()
-    next(iter(pipe))
-    pipe.close()
+    for _ in range(2):  # The first time, modules are read too.
+        before = bytes_read()
+        outputs(pipeline(lambda: crop(fn.readers.file(folder)[0]), 1))
     # Batches of later epochs are made ahead, and each reads as much.
     assert 16000 < bytes_read() - before < 3_000_000
 
