@@ -13,7 +13,9 @@ target_include_directories(_native PRIVATE csrc)
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 # Contraction would make results depend on fusion and on the processor. Nothing reads floating-point
 # exception flags, and saying so lets the compiler vectorise loops that compare floats.
-target_compile_options(_native PRIVATE -Wall -ffp-contract=off -fno-trapping-math -fno-math-errno)
+# Vectors are passed by value only between functions that are inlined, so their ABI does not matter.
+target_compile_options(_native PRIVATE -Wall -Wno-psabi
+                       -ffp-contract=off -fno-trapping-math -fno-math-errno)
 
 # The files that use pybind11 are compiled as one, which halves the build. So their private names
 # must differ.

@@ -76,12 +76,17 @@ def rotated(flags: int) -> Peer:
 
 def remapped(flags: int) -> Peer:
     """The map differs from image to image in rocal, and is made once here."""
-    camera = np.array([[160.0, 0, 112], [0, 160, 112], [0, 0, 1]])
-    maps = cv2.initUndistortRectifyMap(camera, np.array(LENS), None, camera, SHAPE, cv2.CV_32FC1)
-    return opencv(lambda x, out: cv2.remap(x, *maps, flags, out))
+    return opencv(lambda x, out: cv2.remap(x, *MAPS, flags, out))
+
+
+def through_jpeg(x: np.ndarray, out: np.ndarray) -> None:
+    cv2.imdecode(cv2.imencode(".jpg", x, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], cv2.IMREAD_COLOR)
 
 
 LENS = [-0.3, 0.1, 0.0, 0.0, 0.04]
+CAMERA = np.array([[160.0, 0, 112], [0, 160, 112], [0, 0, 1]])
+MAPS = cv2.initUndistortRectifyMap(CAMERA, np.array(LENS), None, CAMERA, SHAPE, cv2.CV_32FC1)
+TILT = np.array([[1, 0.05, 0], [0, 1, 0], [0.0005, 0, 1]])
 LEVELS = np.arange(256)
 GAMMA_TABLE = (255 * (LEVELS / 255) ** 1.9).astype(np.uint8)
 HSV_TABLE = np.dstack([(LEVELS + 30) % 180, LEVELS // 2, LEVELS]).astype(np.uint8)
@@ -136,6 +141,28 @@ CASES = {
     ),
     "fish_eye": case(fn.fish_eye, remapped(cv2.INTER_NEAREST)),
     "lens_correction": case(fn.lens_correction, remapped(cv2.INTER_LINEAR), distortion_coeffs=LENS),
+    "remap": case(fn.remap, remapped(cv2.INTER_LINEAR), row_remap=MAPS[1], col_remap=MAPS[0]),
+    "warp_perspective": case(
+        fn.warp_perspective,
+        opencv(
+            lambda x, out: cv2.warpPerspective(
+                x, TILT, SHAPE, out, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            )
+        ),
+        perspective=TILT,
+    ),
+    "median_filter, 3x3": case(fn.median_filter, opencv(lambda x, out: cv2.medianBlur(x, 3, out))),
+    "median_filter, 9x9": case(
+        fn.median_filter, opencv(lambda x, out: cv2.medianBlur(x, 9, out)), kernel_size=9
+    ),
+    "dilate, 5x5": case(
+        fn.dilate,
+        opencv(lambda x, out: cv2.dilate(x, np.ones((5, 5), np.uint8), out)),
+        kernel_size=5,
+    ),
+    "jpeg_compression_distortion": case(fn.jpeg_compression_distortion, opencv(through_jpeg)),
+    "gaussian_noise": case(fn.gaussian_noise, torchvision(v2.GaussianNoise())),
+    "shot_noise": case(fn.shot_noise, torchvision(lambda x: torch.poisson(x / 0.1) * 0.1)),
     "crop_mirror_normalize": case(
         fn.crop_mirror_normalize,
         torchvision(lambda x: F.normalize(x.flip(-1).float(), MEAN, STD, inplace=True)),

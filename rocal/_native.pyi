@@ -13,12 +13,16 @@ ENCRYPTED: int
 MEMBER: np.dtype[np.void]
 MAX_CHANNELS: int
 MAX_CONVOLUTION: int
+MAX_MEDIAN_SIDE: int
 GPU_DECODERS: tuple[tuple[str, tuple[str, ...]], ...]  # Each one's source and its kernels.
 MAX_PIXELS: int
 MAX_SIDE: int
 MAX_FILE_BYTES: int
 TFRECORD: RecordFormat
 TAR: RecordFormat
+CAFFE: RecordFormat
+CAFFE2: RecordFormat
+RECORDIO: RecordFormat
 FIELD_PLACE: np.dtype[np.void]
 MAX_COORDINATE: int
 POLYGON_GRID: int

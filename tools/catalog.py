@@ -16,6 +16,8 @@ OPS: dict[str, Function] = {
     if not name.startswith("_")
 }
 
+_STATISTICS = r"tensor_(sum|mean|min|max|stddev)"
+
 # The hints of the ops that do not make images of images.
 _OTHER_HINTS = {
     r"decoders\..*": "decoder_type index_path user_feature_key_map",
@@ -28,6 +30,14 @@ _OTHER_HINTS = {
     r"crop.*|cent(er|re)_crop": "crop_d",
     r"readers\.(file|tfrecord|webdataset|table|paired|yolo|voc)": "storage_options",
     r"external_source|python_function": "num_workers",
+    r"readers\.mxnet": "storage_options",
+    r"decoders\.audio": (
+        "decode_size_policy max_decoded_samples max_decoded_channels bytes_per_sample_hint seed"
+    ),
+    r"resample": "resample_hint",
+    r"spectrogram|mel_filter_bank|to_decibels": "bytes_per_sample_hint seed",
+    r"nonsilent_region": "reset_interval",
+    _STATISTICS: "output_layout",
     r"box_encoder": "scale",
     r"random_bbox_crop": "bbox_layout ltrb input_shape",
     r"ssd_random_crop": "ltrb",
@@ -42,9 +52,9 @@ def takes_images(name: str) -> bool:
     """Whether the op makes images of images."""
     first = next(iter(parameters(name)))
     on_annotations = name in ("follow", "as_boxes", "as_keypoints", "shapes", "crop_offset")
-    on_annotations |= name in ("geometry", "padding_mask")
+    on_annotations |= name in ("geometry", "padding_mask") or bool(re.fullmatch(_STATISTICS, name))
     is_reader = name.startswith("readers.")
-    return first in ("images", "data", "inputs") and not on_annotations and not is_reader
+    return first in ("images", "data", "inputs", "patches") and not on_annotations and not is_reader
 
 
 def hints(name: str) -> list[str]:

@@ -19,26 +19,43 @@ CORNERS = [(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)]
 MIXES = ("mixup", "cutmix", "cutmix_or_mixup")
 # Their work does not show in one picture.
 UNSEEN = {"cast", "copy", "nop", "log1p", "normalize", "sequence_rearrange", "python_function"}
-UNSEEN |= {"cache"}
+UNSEEN |= {"cache", "log"}
 UNSEEN |= {"tensor_add_tensor_float", "tensor_mul_scalar_float"}
 
+PAIRS = ("bitwise_ops", "blend", "crop_and_patch", "magnitude", "non_linear_blend", "phase")
+ROWS, COLUMN_NUMBERS = np.mgrid[:HEIGHT, :WIDTH]
+
 ARGUMENTS = {
+    "bitwise_ops": {"op": "xor"},
+    "blend": {"ratio": 0.5},
     "brightness": {"brightness": 1.5},
     "brightness_fixed": {"brightness": 0.6},
     "center_crop": {"crop": 80},
+    "channel_permute": {"permutation": [2, 0, 1]},
+    "color_cast": {"alpha": 0.6, "rgb": [0, 90, 255]},
     "color_jitter": {"brightness": 0.5, "contrast": 0.5, "saturation": 0.5, "hue": 0.2},
     "color_twist": {"hue": 120, "saturation": 0.6},
     "contrast": {"contrast": 1.8},
     "crop": {"crop": (70, 100), "crop_pos_x": 0},
+    "crop_and_patch": {"crop_roi": [40, 20, 70, 50], "patch_roi": [5, 5, 70, 50]},
     "crop_mirror_normalize": {"crop": 90, "mirror": 1, "mean": 40, "std": 0.7},
+    "dilate": {"kernel_size": 5},
+    "erase": {"anchor": [20, 10, 90, 60], "shape": [40, 30, 50, 25], "fill_value": 128},
+    "erode": {"kernel_size": 5},
     "flip": {"horizontal": 1},
     "gaussian_blur": {"kernel_size": 11, "sigma": 2.5},
+    "gaussian_filter": {"kernel_size": 9, "stddev": 2},
+    "gaussian_noise": {"stddev": 0.25},
+    "grid_mask": {"tile_width": 30, "grid_angle": 0.3},
     "hsv_jitter": {"hue": 0.2},
     "hue": {"hue": 90},
     "jitter": {"kernel_size": 5},
+    "jpeg_compression_distortion": {"quality": 4},
     "lens_correction": {"strength": 1.5},
     "letterbox": {"size": 100},
+    "median_filter": {"kernel_size": 7},
     "mosaic": {"size": 50},
+    "non_linear_blend": {"stddev": 35},
     "one_of": {"functions": [fn.invert, fn.solarize]},
     "pad": {"border": 12, "fill_value": 128},
     "perspective": {"start_points": CORNERS, "end_points": [(30, 20), (140, 0), *CORNERS[2:]]},
@@ -52,20 +69,29 @@ ARGUMENTS = {
     "random_erasing": {"probability": 1},
     "random_perspective": {"probability": 1},
     "random_resized_crop": {"size": 100},
+    "remap": {"row_remap": ROWS, "col_remap": COLUMN_NUMBERS**2 / WIDTH},
     "resize": {"size": (60, 150)},
     "resize_crop": {"size": (100, 100)},
     "resize_crop_mirror": {"crop_w": 90, "crop_h": 70, "size": (100, 130), "mirror": 1},
     "resize_mirror_normalize": {"size": (100, 100), "mirror": 1, "mean": 40, "std": 0.7},
+    "ricap": {
+        "permutation": [0, 1, 2, 0],
+        "crop_rois": [[30, 20, 100, 60], [50, 9, 62, 60], [30, 40, 100, 48], [0, 0, 62, 48]],
+    },
     "roi_resize": {"roi_w": 60, "roi_h": 40, "size": (100, 150)},
     "rotate": {"angle": 20},
     "saturation": {"saturation": 0.3},
     "sharpness": {"sharpness_factor": 6},
+    "shot_noise": {"noise_factor": 12},
     "slice": {"anchor": [10, 20], "shape": [70, 100], "axes": [0, 1]},
     "snp_noise": {"p_noise": 0.1, "p_salt": 0.5, "noise_val": 1},
     "ssd_random_crop": {"allow_no_crop": False, "p_threshold": 0.1},
+    "threshold": {"min": 60, "max": 255},
     "transpose": {"perm": [1, 0, 2]},
     "vignette": {"vignette": 8},
     "warp_affine": {"matrix": [1, 0.4, 0, 0.1, 1, 0]},
+    "warp_perspective": {"perspective": [1.2, 0, 0, 0, 1.2, 0, 0.004, 0, 1]},
+    "water": {"amplitude_x": 3, "amplitude_y": 3, "frequency_x": 0.25, "frequency_y": 0.25},
 }
 
 
@@ -83,14 +109,13 @@ def before_and_after(name: str, photos: list[np.ndarray]) -> list[np.ndarray]:
         images, labels, boxes = fn.external_source(samples=samples)
         images = fn.resize(images, size=(HEIGHT, WIDTH))
         arguments = dict(ARGUMENTS.get(name, {}))
-        if name == "blend":
-            arguments = {"other": fn.flip(images, horizontal=1), "ratio": 0.5}
-        elif name == "ssd_random_crop":
+        others = [fn.flip(images, horizontal=1)] * (name in PAIRS)
+        if name == "ssd_random_crop":
             arguments["boxes"] = fn.as_boxes(images, boxes)
         if name in MIXES:
             result, _ = OPS[name](images, labels, num_classes=len(photos))
         else:
-            result = OPS[name](images, **arguments)
+            result = OPS[name](images, *others, **arguments)
         pipe.set_outputs(images, fn.cast(result, "uint8"))
     pair = [np.array(tensor[0]) for tensor in next(iter(pipe))]
     pipe.close()

@@ -1,10 +1,11 @@
-// A stage of any kind, for images that have neither 1 nor 3 channels.
+// A stage of any kind, for images that have neither 1 nor 3 channels, and for all ranks.
 //
 // A thread makes one channel of one pixel, or the whole pixel if a step needs to see it whole. It
 // reads every tap by itself, so neither shared memory nor registers limit the number of channels.
 // Taps are summed in the CPU's order: down each column, and then along the row.
 #include "hip/tap_tables.hip"
 #include "hip/warp.h"
+#include "ops/ranks.h"
 
 namespace rocal {
 
@@ -43,6 +44,30 @@ ROCAL_INLINE float convolve_channel(const BlockWork& work, int centre_y, int cen
   return value;
 }
 
+// The gather's one argument is the fill.
+template <Gather kKind>
+ROCAL_INLINE float rank_channel(const BlockWork& work, int centre_y, int centre_x, int c) {
+  constexpr int kSide = Stage::kTapsDown;
+  const auto tap = [&](int k, int j) {
+    const int y =
+        tap_position(Stage::kEdges, centre_y + k - kSide / 2, work.sample.source_size[kY]);
+    const int x =
+        tap_position(Stage::kEdges, centre_x + j - kSide / 2, work.sample.source_size[kX]);
+    return x < 0 || y < 0 ? work.args[Stage::kGatherArg] : work.load(y, x, c);
+  };
+  if constexpr (kKind == Gather::median) {
+    return median_of<kSide * kSide>([&](int i) { return tap(i / kSide, i % kSide); });
+  } else {
+    constexpr bool kGreatest = kKind == Gather::greatest;
+    return extreme_of<kGreatest>(kSide, [&](int j) {
+      return extreme_of<kGreatest>(kSide, [&](int k) { return tap(k, j); });
+    });
+  }
+}
+
+constexpr bool kRanks = Stage::kGather == Gather::least || Stage::kGather == Gather::greatest ||
+                        Stage::kGather == Gather::median;
+
 // The value that one channel of a target position has before the steps.
 ROCAL_INLINE float gather_channel(const BlockWork& work, float* tables, int y, int x, int c) {
   const int gathered_y = work.gathered(kY, y), gathered_x = work.gathered(kX, x);
@@ -50,6 +75,8 @@ ROCAL_INLINE float gather_channel(const BlockWork& work, float* tables, int y, i
     return resample_channel(work, tables, y, x, c);
   } else if constexpr (Stage::kGather == Gather::convolve) {
     return convolve_channel(work, gathered_y, gathered_x, c);
+  } else if constexpr (kRanks) {
+    return rank_channel<Stage::kGather>(work, gathered_y, gathered_x, c);
   } else if constexpr (Stage::kGather == Gather::warp) {
     return warp_channel(work, warp_taps(work, gathered_y, gathered_x), c);
   } else {

@@ -9,11 +9,6 @@ namespace rocal {
 constexpr int kTileRows = 8;
 constexpr int kSpan = kStageThreads + Stage::kTapsAcross - 1;
 
-// The least position in the gathered image of the `count` target positions from `start`.
-ROCAL_INLINE int least_gathered(const BlockWork& work, int axis, int start, int count) {
-  return lesser(work.gathered(axis, start), work.gathered(axis, start + count - 1));
-}
-
 ROCAL_INLINE void make_tile(const BlockWork& work, int tile_y, int tile_x) {
   constexpr int kDown = Stage::kTapsDown, kAcross = Stage::kTapsAcross;
   __shared__ float sums[kTileRows][kSpan * kChannels];
@@ -21,8 +16,8 @@ ROCAL_INLINE void make_tile(const BlockWork& work, int tile_y, int tile_x) {
   const float fill = work.args[Stage::kGatherArg];
   const float *const down = work.args + Stage::kGatherArg + 1, *const across = down + kDown;
   const int columns = lesser(kStageThreads, sample.target_size[kX] - tile_x);
-  const int top = least_gathered(work, kY, tile_y, kTileRows);
-  const int left = least_gathered(work, kX, tile_x, columns);
+  const int top = work.least_gathered(kY, tile_y, kTileRows);
+  const int left = work.least_gathered(kX, tile_x, columns);
 
   for (int i = threadIdx.x; i < (columns + kAcross - 1) * kChannels; i += kStageThreads) {
     const int x =

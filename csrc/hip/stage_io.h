@@ -70,6 +70,16 @@ struct BlockWork {
     return sample.first[axis] + (position - sample.margin[axis]) * sample.direction[axis];
   }
 
+  // The reverse.
+  ROCAL_INLINE int in_target(int axis, int gathered) const {
+    return sample.margin[axis] + (gathered - sample.first[axis]) * sample.direction[axis];
+  }
+
+  // The least position in the gathered image of the `count` target positions from `start`.
+  ROCAL_INLINE int least_gathered(int axis, int start, int count) const {
+    return lesser(gathered(axis, start), gathered(axis, start + count - 1));
+  }
+
   ROCAL_INLINE Place<kChannels> place(int y, int x, int channel = 0) const {
     return {y - sample.margin[kY],
             x - sample.margin[kX],

@@ -10,7 +10,8 @@ constexpr bool kLinearWarp = Stage::kFilter == Filter::triangle;
 ROCAL_INLINE auto warp_taps(const BlockWork& work, int y, int x) {
   const int height = work.sample.source_size[kY], width = work.sample.source_size[kX];
   const float* const map_args = work.args + Stage::kGatherArg + kImageChannels;
-  const Point point = Stage::map(y, x, height, width, map_args);
+  const u8* const table = work.other + y * work.sample.other_row_bytes;
+  const Point point = Stage::map(y, x, height, width, map_args, table);
   if constexpr (Stage::kFilter == Filter::cubic) {
     return CubicTaps::at(point, height, width);
   } else {

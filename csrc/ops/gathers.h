@@ -6,17 +6,25 @@
 
 namespace rocal {
 
-enum class Gather { copy, resample, convolve, warp };
+// `least`, `greatest` and `median` are in ranks.h, and `jpeg` is in compression.h.
+#define ROCAL_FOR_EACH_GATHER(X) \
+  X(copy) X(resample) X(convolve) X(warp) X(least) X(greatest) X(median) X(jpeg)
+
+#define ROCAL_ENUMERATOR(name) name,
+enum class Gather { ROCAL_FOR_EACH_GATHER(ROCAL_ENUMERATOR) };
+#undef ROCAL_ENUMERATOR
 
 // What lies outside the source. For a warp, `hard` fills every pixel whose top-left tap is outside,
-// and `soft` lets the picture fade into the fill. Only a convolution can `reflect`.
-enum class Edges { hard, soft, reflect };
+// and `soft` lets the picture fade into the fill. The gathers that read a pixel's neighbours
+// can also `reflect` the image about its outermost pixels, or `repeat` those.
+enum class Edges { hard, soft, reflect, repeat };
 
 constexpr int kMaxConvolution = 127;
 
-// The position that a convolution reads for one that may be outside the source; -1 for the fill.
+// The position that is read for a neighbour that may be outside the source; -1 for the fill.
 ROCAL_INLINE int tap_position(Edges edges, int position, int size) {
   if (u32(position) < u32(size)) return position;
+  if (edges == Edges::repeat) return position < 0 ? 0 : size - 1;
   if (edges != Edges::reflect) return -1;
   const int period = greater(2 * size - 2, 1), far = greater(position, -position);
   const int phase = far < period ? far : far % period;
@@ -30,10 +38,12 @@ struct Point {
 
 constexpr Point kNowhere = {-2, -2};
 
-// A map takes a position in the result to one in a source of the given size.
-#define ROCAL_MAP(name)                                                                          \
-  ROCAL_INLINE Point name(int y, int x, [[maybe_unused]] int height, [[maybe_unused]] int width, \
-                          [[maybe_unused]] const float* args)
+// A map takes a position in the result to one in a source of the given size. `table` is row y of
+// the stage's second image, if it has one.
+#define ROCAL_MAP(name)                                                                   \
+  ROCAL_INLINE Point name([[maybe_unused]] int y, int x, [[maybe_unused]] int height,     \
+                          [[maybe_unused]] int width, [[maybe_unused]] const float* args, \
+                          [[maybe_unused]] const u8* table = nullptr)
 
 ROCAL_INLINE float matrix_row(const float* row, int y, int x) {
   return multiply_add(row[0], x, multiply_add(row[1], y, row[2]));
@@ -99,9 +109,20 @@ ROCAL_MAP(jitter_map) {
           float(clamp(x + across - half, 0, width - 1))};
 }
 
-#define ROCAL_FOR_EACH_MAP(X) \
-  X(affine_map)               \
-  X(clamped_affine_map) X(projective_map) X(fish_eye_map) X(lens_map) X(barrel_map) X(jitter_map)
+// args: the amplitude, the turns for each pixel and the turns at 0, first for x and then for y.
+ROCAL_MAP(water_map) {
+  return {multiply_add(args[3], sine_of_turns(multiply_add(args[4], x, args[5])), y),
+          multiply_add(args[0], sine_of_turns(multiply_add(args[1], y, args[2])), x)};
+}
+
+// The second image is of Points.
+ROCAL_MAP(table_map) { return reinterpret_cast<const Point*>(table)[x]; }
+
+// clang-format off
+#define ROCAL_FOR_EACH_MAP(X)                                                       \
+  X(affine_map) X(clamped_affine_map) X(projective_map) X(fish_eye_map) X(lens_map) \
+  X(barrel_map) X(jitter_map) X(water_map) X(table_map)
+// clang-format on
 
 constexpr u32 kOutside = ~0u;
 

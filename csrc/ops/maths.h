@@ -40,6 +40,12 @@ ROCAL_INLINE float sine_pi(float x) {
   return x * polynomial(x * x, 3.1415927f, -5.1677128f, 2.5501640f, -0.59926453f, 0.082145887f);
 }
 
+// sin(2 pi x).
+ROCAL_INLINE float sine_of_turns(float x) {
+  const float halves = 2 * (x - nearest(x)), rest = (halves < 0 ? -1 : 1) - halves;
+  return sine_pi(magnitude(halves) > 0.5f ? rest : halves);
+}
+
 // atan(x) / x. Halving the angle three times leaves one for which a short series will do.
 ROCAL_INLINE float arctangent_ratio(float x) {
   float ratio = 8;

@@ -159,5 +159,4 @@ def _native_stage(spec: StageSpec) -> _native.Stage:
         _native.StageFormat(getattr(_native.Element, each.dtype), each.planar, each.channels)
         for each in (spec.source, spec.target, spec.other or spec.source)
     )
-    paired = spec.other is not None
-    return _native.Stage(source, target, other, paired, gathering, spec.measuring_arg, steps)
+    return _native.Stage(source, target, other, spec.paired, gathering, spec.measuring_arg, steps)

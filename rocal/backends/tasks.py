@@ -272,7 +272,7 @@ class GatherSpec(NamedTuple):
     antialias: bool = False
     map: str = "affine_map"
     edges: str = "hard"
-    taps: tuple[int, int] = (1, 1)  # A convolution's.
+    taps: tuple[int, int] = (1, 1)  # Of one that reads a pixel's neighbours.
     first_arg: int = 0
 
 
@@ -294,9 +294,14 @@ class StageSpec:
     steps: tuple[StepSpec, ...]
     arg_count: int  # A sample's arguments start with its padding value for each channel.
     gather: GatherSpec = GatherSpec()  # noqa: RUF009
-    other: PixelFormat | None = None  # Of the second image that its steps see.
+    other: PixelFormat | None = None  # Of its second image.
     measuring_arg: int = NO_ARG  # Where a Measuring of csrc/ops/statistics.h starts.
     source_padded: bool = False  # Whether its rows are padded to words, as all but outputs' are.
+
+    @property
+    def paired(self) -> bool:
+        """Whether its steps see a second image. That of a remap is for the gather alone."""
+        return self.other is not None and self.gather.map != "table_map"
 
 
 @dataclass(slots=True)

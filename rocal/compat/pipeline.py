@@ -5,11 +5,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, Self
 
+import numpy as np
+
 from rocal.compat.conversion import Conversion
 from rocal.compat.current import RocalState
 from rocal.compat.detection import DetectionGetters
 from rocal.compat.getters import BatchGetters
 from rocal.compat.parameters import ParameterCalls
+from rocal.compat.storing import StoringCalls
 from rocal.compat.tensor import TensorList
 from rocal.core.pipeline import CorePipeline
 from rocal.core.ranks import Group
@@ -32,7 +35,7 @@ class TimingInfo(NamedTuple):
     transfer_time: int  # Copying images out.
 
 
-class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
+class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls, StoringCalls):
     """A graph of ops, and the threads and device that run it. One loop over it is one epoch.
 
     Args:
@@ -78,6 +81,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
         tensor_dtype: DType | str | None = None,
         output_memory_type: MemoryType | str | None = None,
         *,
+        enable_checkpointing: bool = False,
         device: Device | str = "auto",
         on_error: str = "raise",
         max_skipped: int | None = None,
@@ -121,6 +125,24 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls):
         self._memory_type = None
         if output_memory_type:
             self._memory_type = MemoryType._parse(output_memory_type, "output_memory_type")
+        self._arguments = {
+            "batch_size": settings.batch_size,
+            "num_threads": settings.num_threads,
+            "device": chosen,
+            "device_id": device_id,
+            "prefetch_queue_depth": settings.prefetch_queue_depth,
+            "on_error": on_error,
+            "max_skipped": settings.max_skipped,
+            "read_timeout": None if read_timeout is None else timeout,
+            "optimize": settings.optimize,
+            "distributed": distributed if isinstance(distributed, bool | None) else "a group",
+            "tensor_layout": conversion.layout,
+            "tensor_dtype": conversion.dtype,
+            "reverse_channels": conversion.reverse_channels,
+            "mean": None if mean is None else np.ravel(mean).astype(float).tolist(),
+            "std": None if std is None else np.ravel(std).astype(float).tolist(),
+            "output_memory_type": self._memory_type,
+        }
         # rocAL's scripts read these.
         self._batch_size = settings.batch_size
         self._multiplier = list(conversion.multiplier)

@@ -56,6 +56,8 @@ def check_cacheable(cache: Node, images: Node) -> None:
             refuse(cache, node, "may be changed between batches")
         if isinstance(action, Compute) and action.same_in_batch:
             refuse(cache, node, "may differ from batch to batch")
+        if isinstance(action, Compute) and action.check_batch_size:
+            refuse(cache, node, "depends on a sample's place in its batch")
         if wave:
             refuse(cache, node, "looks at the other samples of its batch")
         if isinstance(action, LookUp):

@@ -15,11 +15,10 @@ from rocal.graph.info import pixel_format
 from rocal.graph.moves import (
     Arg,
     Columns,
-    Convolve,
     Gather,
     Measure,
+    Neighbours,
     Pad,
-    Pair,
     Rearrange,
     Resample,
     Step,
@@ -109,7 +108,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
     args = Arguments(reserved=max(source.channels, target.channels))
     steps: list[StepSpec] = []
     added: dict[tuple[str, tuple[Arg, ...]], int] = {}
-    gather, measuring, other = GatherSpec(), NO_ARG, None
+    gather, measuring = GatherSpec(), NO_ARG
     for node, move in fused.moves:
         if isinstance(move, Step):
             when = args.add(node, [move.when]) if move.when else NO_ARG
@@ -121,8 +120,6 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
             gather = _lower_gather(node, move, args)
         elif isinstance(move, Measure):
             measuring = args.add(node, (move.summarises, move.equalizes, move.black, move.white))
-        elif isinstance(move, Pair) and move.other is not None:
-            other = pixel_format(move.other.info)
         elif isinstance(move, Rearrange):
             args.rearrange(move)
         elif isinstance(move, Pad | Tile):
@@ -130,6 +127,7 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
     if steps and steps[-1].name == f"round_{target.dtype}":  # The store rounds anyway.
         steps.pop()
     count = len(args.constants)
+    other = pixel_format(Edge(fused.reads[1]).info) if fused.pair else None
     spec = StageSpec(source, target, tuple(steps), count, gather, other, measuring, source_padded)
     return LoweredStage(fused, spec, args)
 
@@ -137,9 +135,8 @@ def lower(fused: StagePass, *, source_padded: bool) -> LoweredStage:
 def _lower_gather(node: Node, move: Gather, args: Arguments) -> GatherSpec:
     if isinstance(move, Resample):
         return GatherSpec("resample", move.filter, move.antialias)
-    if isinstance(move, Convolve):
-        first = args.add(node, (move.fill or 0.0, *move.weights))
-        edges = "reflect" if move.fill is None else "hard"
-        return GatherSpec("convolve", edges=edges, taps=move.taps, first_arg=first)
+    if isinstance(move, Neighbours):
+        first = args.add(node, move.args)
+        return GatherSpec(move.gather, edges=move.edges, taps=move.taps, first_arg=first)
     first = args.add(node, move.fill + move.args)
     return GatherSpec("warp", move.filter, map=move.map, edges=move.edges, first_arg=first)

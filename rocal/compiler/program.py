@@ -79,6 +79,7 @@ class Program:
             self.runs_user_code |= branch.runs_user_code
         # Images that are packed, and whole for every row.
         self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
+        self.held.update(*(node.on_device.images for node in self.nodes if node.on_device))
         # The outputs that no op reads.
         self.only_outputs = set(outputs).difference(*(node.inputs for node in nodes))
         self.arrays = ArrayPlacement(self.declared, outputs, optimize)

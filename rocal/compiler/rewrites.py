@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rocal.graph.actions import Choose, Decode, Transform
 from rocal.graph.info import pixel_format
-from rocal.graph.moves import Move, MoveRun, Pair, Rearrange, Tile
+from rocal.graph.moves import Move, MoveRun, Pair, Rearrange, Remap, Tile
 from rocal.graph.node import Edge, Node
 
 
@@ -43,9 +43,9 @@ class StagePass:
 
     @cached_property
     def pair(self) -> tuple[Node, Pair] | None:
-        """The move that gives its steps a second image, with its node."""
-        pairs = ((n, m) for n, m in self.moves if isinstance(m, Pair) and m.other is not None)
-        return next(pairs, None)
+        """The move that gives it a second image, with its node."""
+        moves = ((n, Pair(m.table) if isinstance(m, Remap) else m) for n, m in self.moves)
+        return next(((n, m) for n, m in moves if isinstance(m, Pair) and m.other is not None), None)
 
     @cached_property
     def reads(self) -> tuple[Node, ...]:

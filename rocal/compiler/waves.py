@@ -1,8 +1,8 @@
 """Divides a batch's work where it has to wait for all of the work before.
 
 Within a wave every sample goes its own way. Most graphs are one wave. Another starts at a node
-that calls Python on finished samples, that reads the images of other rows, or whose planning needs
-numbers that a kernel makes.
+that calls Python or a kernel on finished samples, that reads the images of other rows, or whose
+planning needs numbers that a kernel makes.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ def number_waves(nodes: Sequence[Node], awaited: Mapping[Node, set[Node]]) -> di
     waves: dict[Node, int] = {}
     for node in nodes:
         action, before = node.action, node.inputs
-        waits = isinstance(action, Call)
+        waits = isinstance(action, Call) or bool(node.on_device and node.on_device.images)
         if isinstance(action, Choose):
             before += [edge.node for edge in action.branches]
         elif isinstance(action, Transform):

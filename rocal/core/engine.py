@@ -15,7 +15,9 @@ from rocal.compiler.program import Program
 from rocal.core.ranks import Rank, count_local_ranks, count_ranks, own_gpu
 from rocal.core.settings import Settings
 from rocal.errors import DataError, RocalError
+from rocal.graph.arguments import check_batch_size
 from rocal.graph.graph import Graph
+from rocal.graph.walk import with_parts
 from rocal.loaders.formats.in_step import pair_readers
 from rocal.loaders.sampling.arguments import Sampling, check_sharded, merge_sampling
 from rocal.loaders.sampling.epochs import Division
@@ -42,6 +44,8 @@ class Cursor:
 def compile_graph(graph: Graph, settings: Settings, rank: Rank | None) -> tuple[Program, Sampling]:
     graph.verify()
     program = Program(graph.nodes, graph.outputs, optimize=settings.optimize)
+    for node in with_parts(program.all_declared):
+        check_batch_size(node, settings.batch_size)
     _pair_readers(program)
     in_branches = [node for each in program.with_branches[1:] for node in each.sampled_by]
     return program, merge_sampling(program.sampled_by, in_branches, rank)

@@ -7,8 +7,23 @@ from rocal.fn import decoders as decoders, random as random, readers as readers
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
 from rocal.loaders.formats.class_ids import ClassEdge
-from rocal.types import Color, DType, Device, Interpolation, LastBatch, Layout, OutOfBounds, RoiType, ScalingMode
+from rocal.types import AudioBorder, Bitwise, Color, DType, Device, ImageBorder, Interpolation, LastBatch, Layout, MelScale, OutOfBounds, RoiType, ScalingMode
 from typing import Any
+
+def add_noise(
+    sound: Edge,
+    noise: Edge | None = None,
+    *,
+    snr_db: PerSample | tuple[float, float] | list[float],
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Adds noise whose mean power is `snr_db` decibels below that of the waveform.
+
+    `snr_db` is a number, an edge, or a [lower, upper] range to draw from for each sample. The noise
+    is white and Gaussian, unless `noise` is a second waveform. That is repeated or cut to the
+    first's length, and must have its rate, and its channels or one.
+    """
 
 def as_boxes(
     images: Edge,
@@ -49,6 +64,32 @@ def as_keypoints(
     of `as_boxes`.
     """
 
+def audio_crop(
+    sound: Edge,
+    length: int,
+    *,
+    position: PerSample | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Cuts `length` samples from a waveform, or as many frames from a spectrogram.
+
+    The start is random, unless `position` says where it is: from 0 for the very start to 1 for the
+    very end. A shorter input is kept whole, and followed by zeros. Of a WAV or FLAC file,
+    only what the window needs is read.
+    """
+
+def audio_lengths(
+    sound: Edge,
+    *,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The samples in each waveform, or the frames in each spectrogram, as int64.
+
+    Take them before `fn.pad`, to tell a model where the padding starts.
+    """
+
 def autocontrast(
     images: Edge,
     *,
@@ -60,6 +101,22 @@ def autocontrast(
 ) -> Edge:
     """Stretches each channel of each image or frame, so that its least value becomes black and its
     greatest white. A flat channel stays as it is.
+    """
+
+def bitwise_ops(
+    images: Edge,
+    other: Edge | None = None,
+    *,
+    op: Bitwise | str,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`op` is "and", "or" or "xor" of two integer images, as in `blend`, or "not" of the first.
+
+    Without `other`, the first is paired with itself. The bits of int8 are those of x + 128.
     """
 
 def blend(
@@ -248,6 +305,19 @@ def centre_crop(
     With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
     """
 
+def channel_permute(
+    images: Edge,
+    *,
+    permutation: Sequence[PerSample],
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Channel c of the result is channel permutation[c] of an image with three.
+    """
+
 def class_ids(
     classes: Edge,
     *,
@@ -260,6 +330,23 @@ def class_ids(
     and `where`. The result's `class_names` lists them. A validation table gets the ids of the
     training table beside it, and a Hugging Face ClassLabel keeps its own. `class_names` states the
     order instead, and a sample of another class is then bad. A list of names gives a list of ids.
+    """
+
+def color_cast(
+    images: Edge,
+    *,
+    alpha: PerSample = 1.0,
+    rgb: Sequence[PerSample] = (0.0, 0.0, 0.0),
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """alpha * x + (1 - alpha) * rgb, saturated. So the default `alpha` changes nothing.
+
+    `rgb` is on the scale of 0 to 255. The first channel counts as red, and a grey image gets the
+    colour's luma.
     """
 
 def color_jitter(
@@ -300,6 +387,19 @@ def color_temp(
 
     It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
     must have three channels.
+    """
+
+def color_to_greyscale(
+    images: Edge,
+    *,
+    subpixel_layout: int = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`grayscale` with one channel. `subpixel_layout` is 0 for RGB images, and 1 for BGR.
     """
 
 def color_twist(
@@ -383,6 +483,25 @@ def crop(
     A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
     and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
     all the padding before the image, and 1 puts it all after.
+    """
+
+def crop_and_patch(
+    patches: Edge,
+    images: Edge,
+    *,
+    crop_roi: Sequence[PerSample] = (0, 0, 0, 0),
+    patch_roi: Sequence[PerSample] = (0, 0, 0, 0),
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Pastes the window `crop_roi` of the first input onto the second, at `patch_roi`.
+
+    Both are x, y, width and height. Nothing is scaled, so the width and height in `patch_roi` are
+    the window's, or 0. What lies outside either image is left out. The inputs may differ in size.
+    Annotations follow the second.
     """
 
 def crop_mirror_normalize(
@@ -476,6 +595,21 @@ def detection_mixup(
     follows becomes the mask of the image with the larger share.
     """
 
+def dilate(
+    images: Edge,
+    *,
+    kernel_size: int = 3,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The greatest value in each square of `kernel_size` pixels a side, for each channel by itself.
+
+    `kernel_size` is odd, and at most 31. What lies outside the image does not count.
+    """
+
 def equalize(
     images: Edge,
     *,
@@ -489,6 +623,45 @@ def equalize(
 
     Values first go to the nearest of 256 levels, whatever the dtype. A channel with fewer than 255
     pixels below its highest level is not changed beyond that.
+    """
+
+def erase(
+    images: Edge,
+    *,
+    anchor: Sequence[float],
+    shape: Sequence[float],
+    num_boxes: int | Sequence[int] | None = None,
+    fill_value: float | Sequence[float] = 0,
+    anchor_box_info: None = None,
+    colors: None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Fills rectangles. `anchor` has the x and y of each, and `shape` its width and height.
+
+    Every sample gets all the rectangles, up to 32. With a `num_boxes` for each place in the batch,
+    the samples take theirs from the lists in turn.
+
+    `fill_value` runs from 0 for black, as in `warp_affine`. It is one number, or a number for each
+    channel. Or it has a colour for each rectangle, or else for each sample, as one number or one
+    for each channel. The first of these that fits its length counts. rocAL does not implement
+    `anchor_box_info` and `colors`, so they are refused.
+    """
+
+def erode(
+    images: Edge,
+    *,
+    kernel_size: int = 3,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`dilate`, but with the least value.
     """
 
 def exposure(
@@ -628,6 +801,18 @@ def follow(
     needed for a reader's keypoints whose names do not tell left from right.
     """
 
+def gain(
+    sound: Edge,
+    *,
+    gain_db: PerSample | tuple[float, float] | list[float],
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Multiplies a waveform by 10 ** (gain_db / 20). Nothing is clipped.
+
+    `gain_db` is a number, an edge, or a [lower, upper] range to draw from for each sample.
+    """
+
 def gamma_correction(
     images: Edge,
     *,
@@ -660,6 +845,42 @@ def gaussian_blur(
     for each sample. The image is reflected about its outermost pixels, as often as it takes.
     """
 
+def gaussian_filter(
+    images: Edge,
+    *,
+    stddev: PerSample | None = None,
+    kernel_size: int = 3,
+    border_type: ImageBorder | str = ImageBorder.REPLICATE,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`gaussian_blur` with rocAL's arguments. None draws `stddev` from 0.01 to 64.
+
+    `border_type` says what lies outside: REPLICATE repeats the outermost pixels, CONSTANT is black,
+    and REFLECT_NO_EDGE is the reflection that `gaussian_blur` uses.
+    """
+
+def gaussian_noise(
+    images: Edge,
+    *,
+    mean: PerSample = 0.0,
+    stddev: PerSample = 0.1,
+    seed: int = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """x + sqrt(x) * n, clamped, where x runs from 0 for black to 1 for white.
+
+    Each value has its own normal n, with that `mean` and `stddev`. As in rocAL, the square root
+    keeps black pixels black. Another `seed` gives other noise.
+    """
+
 def geometry(
     images: Edge,
     *,
@@ -689,6 +910,28 @@ def grayscale(
 
     `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
     the op can be a branch of `random_apply`.
+    """
+
+def grid_mask(
+    images: Edge,
+    *,
+    tile_width: PerSample = 16,
+    grid_ratio: PerSample = 0.5,
+    grid_angle: PerSample = 0.0,
+    translate_x: PerSample = 0,
+    translate_y: PerSample = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Blackens a square in the corner of each tile of a grid, as GridMask does.
+
+    A tile is `tile_width` pixels a side, and its square `grid_ratio` of that. With the sine and
+    cosine of `grid_angle`, in radians, the pixel (x, y) lies on the grid at
+    (x * cos - y * sin - translate_x, x * sin + y * cos - translate_y). Nothing is random, so give
+    it draws to vary the grid.
     """
 
 def hsv_jitter(
@@ -781,6 +1024,24 @@ def jitter(
     5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
     """
 
+def jpeg_compression_distortion(
+    images: Edge,
+    *,
+    quality: PerSample = 75,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Loses what a JPEG of that `quality`, from 1 to 100, would.
+
+    The image goes to YCbCr 4:2:0, and each 8x8 block's cosine transform is rounded to the standard
+    tables. Those are multiplied by 50 / quality below 50 and else by 2 - quality / 50, and kept
+    from 1 to 255. As in rocAL, the arithmetic is in floats and each chroma value is repeated, so
+    the result looks like a real JPEG's but differs from it. The first channel counts as red.
+    """
+
 def lens_correction(
     images: Edge,
     *,
@@ -799,8 +1060,9 @@ def lens_correction(
     """Undoes a lens's distortion, as OpenCV's `undistort` does.
 
     `camera_matrix` is [fx, cx, fy, cy] in pixels, and `distortion_coeffs` is [k1, k2, p1, p2, k3].
-    Each number may be an edge. Without the first list, the centre is the image's and both focal
-    lengths are half its diagonal. Without the second, nothing changes.
+    Each number may be an edge, and either list may be a list of lists, with one for each place in
+    the batch. Without the first list, the centre is the image's and both focal lengths are half its
+    diagonal. Without the second, nothing changes.
 
     Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
     the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
@@ -835,6 +1097,19 @@ def letterbox(
     uint8. The filter is LINEAR without antialiasing, as OpenCV's is, unless another is named.
     """
 
+def log(
+    data: Edge,
+    *,
+    output_datatype: DType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """ln |x| for each value of images or numbers. The result is float32, but float16 stays so.
+
+    As in rocAL, 0 gives -103.28, which is the logarithm of the least float32 above it, and int8 has
+    128 added first.
+    """
+
 def log1p(
     data: Edge,
     *,
@@ -846,6 +1121,86 @@ def log1p(
 
     As in rocAL, the sign of x is dropped. On images the error is within 1e-6, or a millionth of the
     result if that is more.
+    """
+
+def lut(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`invert`. rocAL's op of this name takes no table, and always has that one.
+    """
+
+def magnitude(
+    images: Edge,
+    other: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """sqrt(a * a + b * b) for each two values, saturated. The inputs are as in `blend`.
+    """
+
+def median_filter(
+    images: Edge,
+    *,
+    kernel_size: int = 3,
+    border_type: ImageBorder | str = ImageBorder.REPLICATE,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The median of each square of `kernel_size` pixels a side, for each channel by itself.
+
+    `kernel_size` is odd, and at most 9. `border_type` is as in `gaussian_filter`.
+    """
+
+def mel_filter_bank(
+    spectra: Edge,
+    *,
+    nfilter: int = 128,
+    sample_rate: float | None = None,
+    freq_low: float = 0.0,
+    freq_high: float = 0.0,
+    mel_formula: MelScale | str = MelScale.SLANEY,
+    normalize: bool = True,
+    output_datatype: DType | str = DType.FLOAT32,
+    bytes_per_sample_hint: Sequence[int] = (),
+    seed: int = -1,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Sums a spectrogram's bins under `nfilter` triangles that are evenly spaced in mels.
+
+    They reach from `freq_low` to `freq_high` hertz, where 0 means half of the rate. `sample_rate`
+    is that of the waveform by default. `mel_formula` is "slaney" or "htk". `normalize` gives each
+    triangle an area of 1. The defaults give librosa's and Whisper's filters.
+    """
+
+def mfcc(
+    spectra: Edge,
+    *,
+    n_mfcc: int = 20,
+    normalize: bool = True,
+    lifter: float = 0.0,
+    output_dtype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The first `n_mfcc` cepstral coefficients of a mel spectrogram that is in decibels.
+
+    Coefficient k of a frame x with n bins is the sum of x[i] * cos(pi * k * (i + 0.5) / n).
+    `normalize` makes that transform orthonormal, as librosa and torchaudio do. A `lifter` L then
+    multiplies it by 1 + L / 2 * sin(pi * (k + 1) / L).
     """
 
 def mixup(
@@ -890,6 +1245,41 @@ def mosaic(
 
     Filler and the stand-ins of bad samples are lent to no other row. If fewer than three others are
     left, images repeat. The remaining arguments are those of `letterbox`.
+    """
+
+def non_linear_blend(
+    images: Edge,
+    other: Edge,
+    *,
+    stddev: PerSample | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`blend`, with the ratio exp(-d * d / (2 * stddev * stddev)) for each pixel.
+
+    d is its distance from the pixel (width // 2, height // 2). `stddev` is in pixels. As in rocAL,
+    None draws from 0.05 to 0.5, which leaves next to nothing of the first image.
+    """
+
+def nonsilent_region(
+    sound: Edge,
+    *,
+    cutoff_db: PerSample = -60.0,
+    reference_power: float = 0.0,
+    window_length: int = 2048,
+    reset_interval: int = 8192,
+    name: str | None = None,
+    device: str | None = None,
+) -> tuple[Edge, Edge]:
+    """Finds the part of a mono waveform between its leading and its trailing silence.
+
+    Returns its start and its length in samples, each as int32 [1], for `fn.slice`. The power at a
+    time is the mean square of the `window_length` samples that end there. It is loud enough from
+    `cutoff_db` decibels up, over `reference_power`, or if that is 0 over the waveform's peak power.
+    The region covers every window that is loud enough. If none is, both results are 0.
     """
 
 def nop(
@@ -1028,6 +1418,21 @@ def perspective(
     `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
     """
 
+def phase(
+    images: Edge,
+    other: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """atan(a / b) for each two values, with white for a right angle, and black if both are.
+
+    The inputs are as in `blend`.
+    """
+
 def pixelate(
     images: Edge,
     *,
@@ -1072,17 +1477,32 @@ def pointwise(
 def posterize(
     images: Edge,
     *,
-    bits: PerSample = 4,
+    bits: PerSample | None = None,
+    num_bits: PerSample | None = None,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest.
+    """Keeps the top `bits` of each value, from 0 to 8 and by default 4, and clears the rest.
 
     A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
-    are rounded down to whole bits.
+    are rounded down to whole bits. `num_bits` is rocAL's name for `bits`.
+    """
+
+def preemphasis_filter(
+    sound: Edge,
+    *,
+    border: AudioBorder | str = AudioBorder.CLAMP,
+    preemph_coeff: PerSample = 0.97,
+    output_dtype: DType | str = DType.FLOAT32,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """y[t] = x[t] - preemph_coeff * x[t - 1], in each channel. It lifts the high frequencies.
+
+    Before the start stands x[0] if `border` is CLAMP, x[1] if it is REFLECT, and 0 if it is ZERO.
     """
 
 def python_function(
@@ -1094,6 +1514,9 @@ def python_function(
     pass_rng: bool = False,
     keeps_geometry: bool = False,
     num_workers: int | None = None,
+    output_dims: Sequence[int] | None = None,
+    dtype: DType | str | None = None,
+    layout: Layout | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
@@ -1125,6 +1548,11 @@ def python_function(
     before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
     the function keeps. So any number of workers gives the same batches. That includes 0, which
     seeds in the same way but runs in this process. `device` is a hint.
+
+    Any of `output_dims`, `dtype` and `layout` makes it rocAL's call, in place of `outputs`. The
+    function then gets its one input as one array, padded with zeros to the batch's largest sample,
+    and returns one. `output_dims` is the shape of a sample's result. Without it, the padding is cut
+    off again. What is left out is the input's.
     """
 
 def rain(
@@ -1333,10 +1761,14 @@ def random_perspective(
 def random_resized_crop(
     images: Edge,
     *,
-    size: PerSample | Sequence[PerSample],
-    random_area: Sequence[float] = (0.08, 1.0),
-    random_aspect_ratio: Sequence[float] = (0.75, 1.3333333333333333),
+    size: PerSample | Sequence[PerSample] | None = None,
+    random_area: Sequence[float] | None = None,
+    random_aspect_ratio: Sequence[float] | None = None,
     num_attempts: int = 10,
+    resize_width: PerSample | None = None,
+    resize_height: PerSample | None = None,
+    crop_area_factor: Sequence[float] | None = None,
+    crop_aspect_ratio: Sequence[float] | None = None,
     interpolation_type: Interpolation | str | int | None = None,
     antialias: bool | None = None,
     output_dtype: DType | str | None = None,
@@ -1347,9 +1779,52 @@ def random_resized_crop(
 ) -> Edge:
     """Resizes a random window to `size`: (height, width), or one number for both.
 
-    The window's share of the image is uniform in `random_area`, and its width over height is
-    log-uniform in `random_aspect_ratio`. If `num_attempts` draws do not fit, it is the largest
-    window within those limits. Its place is uniform.
+    The window's share of the image is uniform in `random_area`, by default (0.08, 1). Its width
+    over its height is log-uniform in `random_aspect_ratio`, by default (3 / 4, 4 / 3). If
+    `num_attempts` draws do not fit, it is the largest window within those limits. Its place is
+    uniform. The next four arguments are rocAL's names for the first three.
+    """
+
+def remap(
+    images: Edge,
+    *,
+    row_remap: Any,
+    col_remap: Any,
+    dest_width: int = 0,
+    dest_height: int = 0,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The pixel (x, y) reads the input at (col_remap[y, x], row_remap[y, x]), as in OpenCV.
+
+    Each table is [height, width] of the result, or has one such for each place in the batch. A flat
+    list needs `dest_width` and `dest_height`, or images whose size the graph fixes.
+
+    `interpolation_type` and `fill_value` are as in `warp_affine`. Of the annotations, only mask
+    images can follow.
+    """
+
+def resample(
+    sound: Edge,
+    *,
+    resample_rate: PerSample,
+    input_rate: PerSample | None = None,
+    quality: float = 50.0,
+    output_datatype: DType | str = DType.FLOAT32,
+    resample_hint: float = -1,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Changes a waveform's rate to `resample_rate`, in samples a second, without aliasing.
+
+    n samples become ceil(n * resample_rate / input_rate). `input_rate` is known if the waveform
+    comes from `fn.decoders.audio`. The filter is a sinc under a Hann window, whose cut-off is half
+    of the lower rate. It has 16 lobes a side at a `quality` of 50, 3 at 0 and 64 at 100.
     """
 
 def resize(
@@ -1466,6 +1941,29 @@ def resize_mirror_normalize(
 
     `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
     unless that would take the long side past `resize_longer` (1333).
+    """
+
+def ricap(
+    images: Edge,
+    *,
+    permutation: Sequence[PerSample],
+    crop_rois: Sequence[PerSample],
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Joins windows of four images of the batch: top left, top right, bottom left, bottom right.
+
+    `permutation` has the four images' places in the batch. Give four for each sample, or every
+    sample gets the same result. In a last batch that is short, the places wrap around. `crop_rois`
+    has each window's x, y, width and height. Windows that lie side by side must be equally high,
+    and those above each other equally wide. An image that is too small for its window is a bad
+    sample.
+
+    Labels are not mixed, and of the annotations only mask images can follow. `mosaic` joins images
+    with their boxes.
     """
 
 def roi_resize(
@@ -1590,6 +2088,22 @@ def sharpness(
     outermost pixels stay as they are.
     """
 
+def shot_noise(
+    images: Edge,
+    *,
+    noise_factor: PerSample = 0.1,
+    seed: int = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """noise_factor * Poisson(x / noise_factor), clamped, where x is on the scale of 0 to 255.
+
+    So the variance is noise_factor * x, and the default is faint. Another `seed` gives other noise.
+    """
+
 def slice(
     data: Edge,
     *,
@@ -1607,7 +2121,8 @@ def slice(
     Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
     is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
     list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
-    before the start. A side of -1, the default, reaches the end.
+    before the start. A side of -1, the default, reaches the end. For a waveform, one number of each
+    is a window in time.
 
     A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
     keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
@@ -1621,6 +2136,8 @@ def snow(
     images: Edge,
     *,
     snow: PerSample | None = 0.5,
+    brightness_coefficient: PerSample | None = None,
+    dark_mode: bool | None = None,
     output_dtype: DType | str | None = None,
     output_layout: Layout | str | None = None,
     roi_type: RoiType | str | None = None,
@@ -1631,6 +2148,11 @@ def snow(
 
     A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
     0.8.
+
+    With either of the other two arguments it is the `snow` of rocAL after 2.3.0, which has no
+    flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is multiplied by `brightness_coefficient`,
+    from 1 to 4 and by default 2, except in a blue sky. `dark_mode` first lifts a lightness l of up
+    to 0.392 to l * (2.5 - 1.5 * l / 0.392).
     """
 
 def snp_noise(
@@ -1668,7 +2190,76 @@ def solarize(
 ) -> Edge:
     """Inverts the values at or above `threshold`.
 
-    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white.
+    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white. A threshold between
+    0 and 1 is refused, as it can only be meant for the scale of 0 to 1 that rocAL uses.
+    """
+
+def spatter(
+    images: Edge,
+    *,
+    red: PerSample = 65,
+    green: PerSample = 50,
+    blue: PerSample = 23,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Covers about a seventh of an image with random blots of a colour, by default that of mud.
+
+    The colour is on the scale of 0 to 255. The first channel counts as red, and a grey image gets
+    the colour's luma. The blots grow with the image, which may have any size.
+    """
+
+def spec_augment(
+    spectra: Edge,
+    *,
+    frequency_masks: int = 2,
+    frequency_width: int = 27,
+    time_masks: int = 2,
+    time_width: int = 100,
+    time_share: float = 1.0,
+    fill_value: float = 0.0,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """SpecAugment's masks: fills random bands of a spectrogram's bins, and of its frames.
+
+    Each mask's width is drawn from 0 to `frequency_width` or `time_width`, and then its place. One
+    in time covers at most `time_share` of the frames. The defaults are the paper's policy LD,
+    without its time warp. Apply it before `fn.pad`, so that no mask falls on padding.
+    """
+
+def spectrogram(
+    sound: Edge,
+    *,
+    nfft: int | None = None,
+    window_length: int | None = None,
+    window_step: int = 256,
+    window_fn: str | Sequence[float] = (),
+    power: int = 2,
+    center_windows: bool = True,
+    reflect_padding: bool = True,
+    layout: Layout | str = Layout.NFT,
+    output_dtype: DType | str = DType.FLOAT32,
+    bytes_per_sample_hint: Sequence[int] = (),
+    seed: int = -1,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The short-time Fourier transform of a mono waveform: its magnitude, to a `power` of 1 or 2.
+
+    The result is [nfft // 2 + 1, frames], or with the layout NTF the other way round. A frame has
+    `window_length` samples, padded with zeros to `nfft`. The window has 512 by default, or `nfft`
+    if that is less. `nfft` is the window's length by default, and need not be a power of two.
+
+    Frame t is centred on sample t * `window_step`, so n samples give n // window_step + 1 frames.
+    Past its ends the waveform is reflected, or without `reflect_padding` is 0. Without
+    `center_windows`, frame t starts at that sample, and only the frames that fit are made.
+
+    `window_fn` is "hann" or "hamming" as torch and librosa have them, "rectangular", or a list of
+    weights. The default is rocAL's and DALI's: a Hann window that is shifted by half a sample.
     """
 
 def ssd_random_crop(
@@ -1719,6 +2310,39 @@ def tensor_add_tensor_float(
     sample; a pair that cannot be is a bad sample.
     """
 
+def tensor_max(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`tensor_sum`, but the greatest values, in the images' dtype.
+    """
+
+def tensor_mean(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`tensor_sum`, but the means.
+    """
+
+def tensor_min(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`tensor_sum`, but the least values, in the images' dtype.
+    """
+
 def tensor_mul_scalar_float(
     data: Edge,
     *,
@@ -1731,6 +2355,71 @@ def tensor_mul_scalar_float(
 
     `scalar` is a number, or an edge with one for each sample. Integer results are rounded half to
     even and saturated. `tensor_add_tensor_float` describes the operators.
+    """
+
+def tensor_stddev(
+    images: Edge,
+    *,
+    mean_tensor: Edge | None = None,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`tensor_sum`, but the root mean squares of the values' distances from `mean_tensor`.
+
+    That has the form of `tensor_mean`'s result. By default it is the image's own means, which gives
+    the standard deviations.
+    """
+
+def tensor_sum(
+    images: Edge,
+    *,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """The sum of each channel of an image, and then that of all channels, as float32.
+
+    So an RGB image gives four numbers, and a grey image one. They are of the values as they are
+    stored. Sequences are refused.
+    """
+
+def threshold(
+    images: Edge,
+    *,
+    min: PerSample | Sequence[PerSample],
+    max: PerSample | Sequence[PerSample],
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """White where every channel lies from `min` to `max`, and else black.
+
+    Each is one number, or one for each channel. They are values as the images store them.
+    """
+
+def to_decibels(
+    values: Edge,
+    *,
+    multiplier: float = 10.0,
+    reference: float = 0.0,
+    cutoff_db: float = -200.0,
+    top_db: float | None = None,
+    output_dtype: DType | str = DType.FLOAT32,
+    bytes_per_sample_hint: Sequence[int] = (),
+    seed: int = -1,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """multiplier * log10(x / reference) for each value, but at least `cutoff_db`.
+
+    Use a `multiplier` of 10 for powers and of 20 for magnitudes. A `reference` of 0 is each
+    sample's own largest value, or 1 if that is not positive. With `top_db`, no result is more than
+    that below the sample's largest.
     """
 
 def transpose(
@@ -1836,4 +2525,47 @@ def warp_affine(
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.
+    """
+
+def warp_perspective(
+    images: Edge,
+    *,
+    perspective: Sequence[PerSample] = (1, 0, 0, 0, 1, 0, 0, 0, 1),
+    dest_width: int = 0,
+    dest_height: int = 0,
+    interpolation_type: Interpolation | str | int | None = None,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """`warp_affine` with a third row, by which the other two are divided.
+
+    `perspective` has the matrix row by row. Beyond the horizon lies `fill_value`.
+    """
+
+def water(
+    images: Edge,
+    *,
+    amplitude_x: PerSample = 5.0,
+    amplitude_y: PerSample = 5.0,
+    frequency_x: PerSample = 0.5,
+    frequency_y: PerSample = 0.5,
+    phase_x: PerSample = 0.0,
+    phase_y: PerSample = 0.0,
+    fill_value: PerSample | Sequence[PerSample] = 0,
+    output_dtype: DType | str | None = None,
+    output_layout: Layout | str | None = None,
+    roi_type: RoiType | str | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Edge:
+    """Ripples an image. The pixel (x, y) takes the one that is nearest to
+    x + amplitude_x * sin(frequency_x * y + phase_x), y + amplitude_y * cos(frequency_y * x +
+    phase_y).
+
+    Angles are in radians. Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only
+    mask images can follow.
     """

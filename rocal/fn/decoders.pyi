@@ -1,12 +1,56 @@
 # Written by `python tools/stubs.py`. Do not edit.
-"""Ops that turn encoded files into images, clips and arrays."""
+"""Ops that turn encoded files into images, clips, sound and arrays."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from rocal.fn._aliases import PerSample
 from rocal.graph.node import Edge
+from rocal.loaders.decoders.audio.op import AudioEdge
 from rocal.loaders.decoders.video.edges import VideoEdge
 from rocal.types import ClipSampling, Color, DType, DecodeSize, DecoderMode, DecoderType, Device, LastBatch, Layout, ShortVideos
+
+def audio(
+    files: Edge,
+    *,
+    sample_rate: float | None = None,
+    downmix: bool = False,
+    start: PerSample | None = None,
+    duration: PerSample | None = None,
+    during: Edge | None = None,
+    quality: float = 50.0,
+    dtype: DType | str = DType.FLOAT32,
+    file_root: str | PathLike[str] = '',
+    file_list_path: str | PathLike[str] = '',
+    pad_last_batch_repeated: bool | None = None,
+    decode_size_policy: DecodeSize | str | None = None,
+    max_decoded_samples: int | None = None,
+    max_decoded_channels: int | None = None,
+    bytes_per_sample_hint: Sequence[int] = (),
+    seed: int | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_block_size: int | None = None,
+    stick_to_shard: bool | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    pad_last_batch: bool | None = None,
+    shard_size: int | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> AudioEdge:
+    """Decodes WAV, FLAC, MP3, Vorbis, Opus or AAC files, or the sound of videos.
+
+    Each waveform is [samples, channels], with full scale at 1. `downmix` gives the mean of the
+    channels, as [samples, 1]. With `sample_rate` it is resampled as by `fn.resample`, at that
+    `quality`. The result's edge `sample_rate` has each waveform's rate.
+
+    `start` and `duration` take a part of each file, in seconds, and only that part is read.
+    `during` is the result of `fn.decoders.video`, and takes the sound that goes with each clip.
+
+    The arguments from `file_root` on repeat the reader's, or size rocAL's buffers and are ignored.
+    See docs/audio.md.
+    """
 
 def image(
     files: Edge,
@@ -25,6 +69,7 @@ def image(
     file_root: str | PathLike[str] = '',
     path: str | PathLike[str] = '',
     annotations_file: str | PathLike[str] = '',
+    file_list_path: str | PathLike[str] = '',
     index_path: str | PathLike[str] = '',
     user_feature_key_map: Mapping[str, str] | None = None,
     random_shuffle: bool | None = None,
@@ -83,6 +128,7 @@ def image_random_crop(
     file_root: str | PathLike[str] = '',
     path: str | PathLike[str] = '',
     annotations_file: str | PathLike[str] = '',
+    file_list_path: str | PathLike[str] = '',
     index_path: str | PathLike[str] = '',
     user_feature_key_map: Mapping[str, str] | None = None,
     random_shuffle: bool | None = None,
@@ -152,6 +198,7 @@ def image_slice(
     file_root: str | PathLike[str] = '',
     path: str | PathLike[str] = '',
     annotations_file: str | PathLike[str] = '',
+    file_list_path: str | PathLike[str] = '',
     index_path: str | PathLike[str] = '',
     user_feature_key_map: Mapping[str, str] | None = None,
     random_shuffle: bool | None = None,

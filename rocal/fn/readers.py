@@ -4,9 +4,12 @@ from rocal import _public
 
 # Each is loaded on first use, as a program needs few of them.
 _HOMES = {
+    "caffe": "rocal.loaders.formats.records.caffe",
+    "caffe2": "rocal.loaders.formats.records.caffe",
     "cifar10": "rocal.loaders.formats.cifar10",
     "coco": "rocal.loaders.formats.coco.reader",
     "file": "rocal.loaders.formats.files.reader",
+    "mxnet": "rocal.loaders.formats.records.mxnet",
     "numpy": "rocal.loaders.formats.npy",
     "paired": "rocal.loaders.formats.paired",
     "sequence_reader": "rocal.loaders.formats.sequences",

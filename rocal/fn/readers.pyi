@@ -11,8 +11,56 @@ from rocal.loaders.formats.edges import ReaderEdge, SequenceEdge
 from rocal.loaders.formats.records.fields import Records
 from rocal.loaders.formats.table.reader import TableRows
 from rocal.loaders.formats.video.readers import ClipsEdge
-from rocal.types import ClipSampling, Color, DType, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, MissingComponent, ScalingMode, ShortVideos
+from rocal.types import ClipSampling, Color, DType, DecoderMode, DecoderType, Interpolation, LastBatch, Layout, Media, MissingComponent, ScalingMode, ShortVideos
 from typing import Any
+
+def caffe(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    bbox: bool = False,
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_block_size: int | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> tuple[Any, ...]:
+    """Reads a Caffe LMDB. Returns the images, for `fn.decoders.image`, and their int64 labels.
+
+    `path` is the database's folder or its data.mdb, or a list of them. Its images may be encoded,
+    or bare pixels. With `bbox` it must hold SSD's AnnotatedDatum, and the result is the images,
+    their boxes in pixels, and a label for each box. See docs/caffe-and-mxnet.md.
+    """
+
+def caffe2(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    bbox: bool = False,
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_block_size: int | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> tuple[Any, ...]:
+    """As `fn.readers.caffe`, for Caffe2's LMDB of TensorProtos: an image, labels, and any boxes.
+    """
 
 def cifar10(
     file_root: str | PathLike[str],
@@ -96,6 +144,7 @@ def file(
     file_list: str | PathLike[str] = '',
     *,
     class_names: Sequence[str] | None = None,
+    media: Media | str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     name: str | None = None,
     random_shuffle: bool | None = None,
@@ -118,11 +167,40 @@ def file(
     themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
     another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
     label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. A zip file serves as a folder. See
+    patterns such as "*.png" for the files to use. Without them it takes the `media` that its
+    decoder is for: "images", "video" or "audio". A zip file serves as a folder. See
     docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
 
     The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
     order.
+    """
+
+def mxnet(
+    path: str | PathLike[str] | Sequence[str | PathLike[str]],
+    stick_to_shard: bool | None = None,
+    pad_last_batch: bool | None = None,
+    *,
+    bbox: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    name: str | None = None,
+    random_shuffle: bool | None = None,
+    shuffle_block_size: int | None = None,
+    shuffle_seed: int | None = None,
+    shard_id: int | None = None,
+    num_shards: int | None = None,
+    last_batch_policy: LastBatch | str | None = None,
+    shard_size: int | None = None,
+    subset: Sequence[int] | Sequence[bool] | Array | None = None,
+    where: Callable[[Mapping[Any, Any]], Array] | None = None,
+    sampler: Iterable[int] | object | None = None,
+    batch_sampler: Iterable[Sequence[int]] | object | None = None,
+) -> Any:
+    """Reads MXNet's RecordIO files. Returns the images, for `fn.decoders.image`, with `labels`.
+
+    `path` is a .rec file, a folder, a pattern or a list of them, on a disk or at a URL. If an .idx
+    file lies beside one, only the records that it lists are read. Of InsightFace's sets, the images
+    are read. With `bbox`, the result is the images, their boxes in pixels, and a label for each
+    box. See docs/caffe-and-mxnet.md.
     """
 
 def numpy(

@@ -118,6 +118,8 @@ class Compute:
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
     same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
     possible: Array | None = None  # Every value that it can have, if the user has listed them.
+    # If it goes by a sample's place in its batch: raises ArgumentError for a wrong batch size.
+    check_batch_size: Callable[[int], None] | None = None
     on_device: OnDevice | None = None
     only_shapes_of: Sequence["Edge"] = ()  # The inputs whose numbers it never looks at.
 

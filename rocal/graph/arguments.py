@@ -11,12 +11,13 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.actions import Compute
 from rocal.graph.info import Kind, TensorInfo
-from rocal.graph.node import Edge, Node, edges_in, part
+from rocal.graph.node import Edge, Node, edges_in, or_default, part, settle
 from rocal.graph.rows import Rows
 from rocal.graph.walk import from_data
+from rocal.types import DType
 
 # A constant, or an edge with one number for each sample.
 PerSample = float | Edge
@@ -110,6 +111,16 @@ def flag(name: str, value: object) -> bool:
 
 def optional_flag(name: str, value: object) -> bool | None:
     return None if value is None else flag(name, value)
+
+
+def either(default: object = None, **spellings: Any) -> Any:
+    """The value of an argument that has two names. A saved state knows it by the first."""
+    given = [value for value in spellings.values() if value is not None]
+    if len(given) > 1:
+        raise ArgumentError("give {} or {}, but not both".format(*spellings))
+    first, second = spellings
+    settle(second, None, None)
+    return or_default(first, given[0] if given else None, default)
 
 
 def items(name: str, value: Any, count: int) -> list[Any]:
@@ -267,11 +278,54 @@ def per_sample_or_range(
 
 
 def fixed_list(name: str, value: Any, count: int) -> list[Param]:
-    """Exactly `count` numbers, each of which may be per sample. Rows of a matrix are joined."""
+    """Exactly `count` numbers, each of which may be per sample. Rows of a matrix are joined.
+
+    As in rocAL, it may instead list `count` constants for each place in the batch.
+    """
     values = [n for row in as_list(value) for n in as_list(row)]
-    if len(values) != count:
+    if len(values) == count:
+        return [per_sample(name, item) for item in values]
+    if not values or len(values) % count:
         raise ArgumentError(f"{name} must have {count} numbers, not {len(values)}")
-    return [per_sample(name, item) for item in values]
+    return by_place(name, np.reshape([number(name, item) for item in values], (-1, count)))
+
+
+def by_place(name: str, table: Array) -> list[Param]:
+    """The columns of a table with a row for each place in the batch, or with one for all."""
+
+    def check(batch_size: int) -> None:
+        if batch_size != len(table):
+            raise ArgumentError(
+                f"{name} has the numbers for {len(table)} samples, and a batch has {batch_size}. "
+                "Give those for one sample, or for each in a batch"
+            )
+
+    def column(values: Array) -> Edge:
+        def evaluate(rows: Rows) -> Array:
+            if (places := rows.places()).max() >= len(values):  # A sampler chooses the batches.
+                check_batch_size(rows.node, places.max() + 1)
+            return values[places]
+
+        info = TensorInfo.numbers(DType.FLOAT64)
+        return part(Compute(info, evaluate, possible=values, check_batch_size=check))
+
+    columns = table.T.astype(float)
+    return [per_sample(name, each[0] if len(each) == 1 else column(each)) for each in columns]
+
+
+def check_batch_size(node: Node, size: int) -> None:
+    """Refuses a node whose arguments are for batches of another size."""
+    if isinstance(node.action, Compute) and node.action.check_batch_size:
+        try:
+            node.action.check_batch_size(size)
+        except ArgumentError as error:
+            raise GraphError(str(error)).at(node) from None
+
+
+def within(name: str, given: Param, low: float, high: float, whole: bool = False) -> Param:
+    """Limits one of a `fixed_list`."""
+    value = given.constant if given.edge is None else given.edge
+    return per_sample(name, value, low, high, whole=whole)
 
 
 def check_frames(arguments: Iterable[object], length: int | None) -> None:

@@ -53,6 +53,13 @@ class HostArrays(ArrayValue):
 
 
 @dataclass(eq=False)
+class ImageArrays(ArrayValue):
+    """Images that an earlier wave has made."""
+
+    images: "Node"
+
+
+@dataclass(eq=False)
 class ReadStep(ArrayValue):
     """Arrays that the host's threads will make, as when they decode audio."""
 
@@ -88,3 +95,8 @@ class OnDevice(NamedTuple):
     step: Callable[[Rows], ArrayValue]
     signal: Signal | None = None
     required: bool = False  # Whether the op has no other way.
+
+    @property
+    def images(self) -> list["Node"]:
+        """The sources that are images. These are finished, and packed, a wave before."""
+        return [edge.node for edge in self.sources if edge.info.is_images]

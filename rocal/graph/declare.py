@@ -25,6 +25,10 @@ _COMMON = [
 ]
 
 
+# rocal's own ops whose modules have been imported, by the names that serialised pipelines use.
+STORED_OPS: dict[str, Op] = {}
+
+
 class Variable(ABC):
     """A value from outside any graph. Each op that is given one gets an edge in its place."""
 
@@ -55,8 +59,11 @@ def sharing(
     return decorate
 
 
-def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Declaration], Op]:
-    """`hints` are the arguments that never affect results.
+def op(
+    name: str | None = None, *, hints: Iterable[str] = (), stored_as: str | None = None
+) -> Callable[[Declaration], Op]:
+    """`hints` are the arguments that never affect results. `stored_as` is for an op that shares its
+    name with another.
 
     Every op also takes `name`, and the hint `device`: the pipeline decides where ops run.
     """
@@ -86,6 +93,10 @@ def op(name: str | None = None, *, hints: Iterable[str] = ()) -> Callable[[Decla
             declaration=declaration,
             hints=frozenset({*hints, "device"}),
         )
+        if declaration.__module__.startswith("rocal."):
+            key = stored_as or op_name
+            assert STORED_OPS.get(key, function).__module__ == function.__module__, f"two {key} ops"
+            STORED_OPS[key] = cast(Op, function)
         return cast(Op, function)
 
     return decorate

@@ -22,6 +22,7 @@ from rocal.graph.moves import (
     Pad,
     Pair,
     Rearrange,
+    Tile,
     Warp,
     as_for,
     resizes,
@@ -146,6 +147,8 @@ def _obstacle(node: Node, move: Move | Returned, *, for_points: bool) -> str | N
         return f"annotations cannot follow {node}, unless it keeps_geometry"
     if isinstance(move, Pair) and not isinstance(move, Blend):
         return f"annotations cannot follow {node}, which mixes samples"
+    if for_points and isinstance(move, Tile) and move.cuts:
+        return f"only mask images can follow {node}, which cuts several images apart"
     if for_points and isinstance(move, Warp) and not move.matrix:
         return f"only mask images can follow {node}, which has no inverse map"
     return None

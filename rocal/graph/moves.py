@@ -205,13 +205,22 @@ class Warp:
         return replace(self, args=args, fill=fill, filter="nearest", size=size, matrix=matrix)
 
 
-@dataclass(frozen=True, eq=False)
-class Convolve:
-    """Filters each image down and then across, as a blur does."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Remap(Warp):
+    """A Warp that looks each pixel's source up in a second image."""
 
-    taps: tuple[int, int]  # Both odd.
-    weights: tuple[Arg, ...]  # Those down, then those across.
-    fill: float | None  # What lies outside. None reflects the image about its last pixels.
+    table: "Edge"  # float32 images of the result's size, whose two channels are y and x.
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Makes each pixel from those around it, as a blur does."""
+
+    gather: str  # "convolve", "least", "greatest", "median" or "jpeg".
+    # What lies outside, if the edges are hard. A convolution's weights follow: down, then across.
+    args: tuple[Arg, ...]
+    taps: tuple[int, int] = (1, 1)  # Both odd.
+    edges: str = "hard"
 
 
 @dataclass(frozen=True, eq=False)
@@ -302,6 +311,9 @@ class Tile:
     bound: Bound
     fill: Fill  # For what the images leave of their cells.
     intended: Extent | None = None
+    cuts: bool = (
+        False  # Whether an image may reach past its cell into another, where it is cut off.
+    )
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         cells = self.cells(rows, sizes)
@@ -336,10 +348,10 @@ class Branches:
     moves: tuple[Sequence["Move"], ...]
 
 
-Gather = Resample | Warp | Convolve
+Gather = Resample | Warp | Neighbours
 Geometric = Crop | Resample | Warp | Flip | Pad | Tile
 Mixing = Tile | Blend  # These give a row the objects of other rows.
-Move = Geometric | Convolve | Measure | Pair | Step | Channels | Rearrange | Branches
+Move = Geometric | Neighbours | Measure | Pair | Step | Channels | Rearrange | Branches
 
 
 def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad | Tile]:
@@ -379,6 +391,6 @@ def _may_follow(earlier: Move, later: Move) -> bool:
         return False
     if isinstance(later, Gather | Measure):  # These read the source.
         return isinstance(earlier, Crop | Rearrange)
-    if isinstance(earlier, Pair) or (isinstance(earlier, Step) and earlier.placed):
+    if isinstance(earlier, Pair | Remap) or (isinstance(earlier, Step) and earlier.placed):
         return isinstance(later, Step | Pad | Channels)
     return not (isinstance(earlier, Measure) and isinstance(later, Crop))

@@ -137,6 +137,10 @@ class Rows:
         places = np.arange(len(self)).reshape(self.batches, -1)
         return np.concatenate([places[:, -self.frames :], places[:, : -self.frames]], 1).reshape(-1)
 
+    def places(self) -> Array:
+        """For each sample: its place in its batch."""
+        return np.arange(len(self.samples)) % (len(self.samples) // self.batches)
+
     def need_one_batch(self) -> None:
         """For a rare case that an op handles for one batch only. They are then made singly."""
         if self.batches > 1:

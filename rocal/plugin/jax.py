@@ -1,5 +1,6 @@
-"""Hands batches to JAX."""
+"""Hands batches to JAX: with JaxLoader, or through rocAL's iterator."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -9,12 +10,14 @@ from rocal._dlpack import HOST
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.ragged import Ragged
+from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
 from rocal.plugin._loader import Loader, imported
+from rocal.plugin.generic import ROCALGenericIterator
 from rocal.tensor import Tensor
-from rocal.types import DType
+from rocal.types import DType, LastBatch
 
-__all__ = ["JaxLoader"]
+__all__ = ["JaxLoader", "ROCALJaxIterator"]
 
 
 class JaxLoader(Loader):
@@ -86,3 +89,65 @@ def _narrowed(values: Array) -> Array:
             f'{values.dtype}: call jax.config.update("jax_enable_x64", True)'
         )
     return narrow
+
+
+class ROCALJaxIterator(Iterator[list[Any]]):
+    """Yields a flat list of arrays: the outputs at their padded size, and then any int32 labels.
+
+    One pipeline gives [N, ...]. Several give [pipelines, N, ...], with each one's part on a device
+    of its own if there are enough. With a `sharding` they give [pipelines * N, ...], placed as it
+    says. Batches go by way of the host, which JaxLoader avoids.
+    """
+
+    def __init__(self, pipelines: Pipeline | Sequence[Pipeline], sharding: Any = None) -> None:
+        listed = [pipelines] if isinstance(pipelines, Pipeline) else list(pipelines)
+        if (
+            len({(len(each), each._batch_size, len(each.engine.graph.outputs)) for each in listed})
+            != 1
+        ):
+            raise ArgumentError("give pipelines with the same steps, batch size and outputs")
+        if any(
+            each.engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL for each in listed
+        ):
+            raise ArgumentError(
+                "JAX needs batches of one size: use LAST_BATCH_FILL or LAST_BATCH_DROP"
+            )
+        if not isinstance(sharding, jax.sharding.Sharding | None):
+            raise ArgumentError(f"sharding must be a jax.sharding.Sharding, not {sharding!r}")
+        self._iterators, self._sharding = list(map(ROCALGenericIterator, listed)), sharding
+
+    def __len__(self) -> int:
+        return len(self._iterators[0])
+
+    def __iter__(self) -> "ROCALJaxIterator":
+        for each in self._iterators:
+            iter(each)
+        return self
+
+    def __next__(self) -> list[Any]:
+        batches = [next(each) for each in self._iterators]
+        flat = [[*outputs, *_as_labels(labels)] for outputs, labels in batches]
+        return [self._joined(list(map(_narrowed, parts))) for parts in zip(*flat, strict=True)]
+
+    def next(self) -> list[Any]:
+        return self.__next__()
+
+    def reset(self) -> None:
+        for each in self._iterators:
+            each.reset()
+
+    def _joined(self, parts: list[Array]) -> Any:
+        if self._sharding is not None:
+            return jax.make_array_from_process_local_data(self._sharding, np.concatenate(parts))
+        if len(parts) == 1:
+            return jax.device_put(parts[0])
+        if len(devices := jax.local_devices()) < len(parts):
+            return jax.device_put(np.stack(parts))
+        mesh = jax.sharding.Mesh(np.array(devices[: len(parts)]), ("pipelines",))
+        return jax.device_put(
+            np.stack(parts), jax.NamedSharding(mesh, jax.sharding.PartitionSpec("pipelines"))
+        )
+
+
+def _as_labels(labels: Array | None) -> list[Array]:
+    return [] if labels is None else [labels.astype(np.int32)]

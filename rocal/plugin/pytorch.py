@@ -17,6 +17,7 @@ from rocal.compat.conversion import Conversion
 from rocal.compat.iterator import BatchIterator, ClassificationIterator
 from rocal.compat.tensor import PaddedTensor
 from rocal.errors import ArgumentError
+from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin import _lightning
 from rocal.plugin._form import Form
@@ -134,6 +135,12 @@ def _finished_copy(shared: Any) -> Any:
     return copied
 
 
+def _padded_items(lists: list[Array], width: int) -> Array:
+    """[samples, the most items, width], with zeros after each sample's own."""
+    items = Ragged.of_arrays([each.reshape(-1, width) for each in lists])
+    return items.padded(items.shapes.max(axis=0), 0)
+
+
 class _TorchIterator(BatchIterator):
     """Delivers torch tensors, on the device that it was given."""
 
@@ -147,6 +154,10 @@ class _TorchIterator(BatchIterator):
     def _targets(self, rows: int) -> tuple[Any, ...]:
         if any(name.startswith("ascii.") for name in self.loader.compat.published):
             return ([samples[:rows] for samples in self.loader.get_ascii_datas()],)
+        if "padded_boxes" in self.loader.compat.published:
+            boxes = _padded_items(self.loader.get_bounding_box_cords(), 4)
+            labels = _padded_items(self.loader.get_bounding_box_labels(), 1).astype(np.int64)
+            return self._from_numpy(boxes[:rows]), self._from_numpy(labels[:rows])
         return super()._targets(rows)
 
     def _share(self, tensor: Tensor) -> Any:

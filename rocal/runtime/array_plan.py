@@ -1,6 +1,6 @@
 """Turns the steps that one batch's ops on arrays have planned into tasks, as they are wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from rocal._dtypes import STORAGE, Array
 from rocal.backends.arrays import MAX_SOURCES, Arrays, ArrayTask, starts_of
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
+from rocal.backends.tasks import Images
 from rocal.backends.waiting import Work
-from rocal.graph.array_steps import ArrayValue, HostArrays, KernelStep, ReadStep
+from rocal.graph.array_steps import ArrayValue, HostArrays, ImageArrays, KernelStep, ReadStep
 from rocal.graph.node import Node
 from rocal.graph.ordering import inputs_first
 from rocal.graph.ragged import Ragged
@@ -23,8 +24,8 @@ _TYPES = {name: number for number, name in enumerate(_native.NUMBER_TYPES)}
 class ArrayPlan:
     """The arrays of one batch that have been made, or will be by the present wave."""
 
-    def __init__(self, backend: Backend, rows: Rows) -> None:
-        self._backend, self._rows = backend, rows
+    def __init__(self, backend: Backend, rows: Rows, images: Mapping[Node, Images]) -> None:
+        self._backend, self._rows, self._images = backend, rows, images
         self._places: dict[ArrayValue, Arrays] = {}
         self._steps: list[KernelStep] = []  # For the wave to run, sources first.
 
@@ -70,6 +71,10 @@ class ArrayPlan:
             self._steps.append(value)
         elif isinstance(value, ReadStep):
             place.host = yield from value.read(self._backend)
+        elif isinstance(value, ImageArrays):
+            images = self._images[value.images]
+            assert images.buffer
+            place.offsets, place.buffers = images.address + images.offsets, [images.buffer]
         else:
             assert isinstance(value, HostArrays)
             place.host = np.ascontiguousarray(value.flat)

@@ -19,7 +19,7 @@ from rocal.compiler.rewrites import StagePass
 from rocal.errors import GraphError
 from rocal.graph.actions import Cached, Choose, Decode, ImageAction, Load, Ready, Transform
 from rocal.graph.info import frames_in_a_plane, uneven_sequences
-from rocal.graph.moves import Convolve, Crop, Flip, Pad, Pair, Rearrange, Resample, Warp
+from rocal.graph.moves import Crop, Flip, Neighbours, Pad, Pair, Rearrange, Resample, Warp
 from rocal.graph.node import Node
 from rocal.graph.ordering import inputs_first
 from rocal.graph.rows import Rows
@@ -111,7 +111,7 @@ class ImagePlan:
             elif isinstance(move, Rearrange):
                 plan.select(images := move.images(len(rows.samples)))
                 roi = roi and (roi[0][:, images], roi[1][:, images])
-            elif isinstance(move, Convolve):
+            elif isinstance(move, Neighbours):
                 plan.gather(sizes, resamples=False)
             elif isinstance(move, Pair):
                 self._check_pair(move, sizes)

@@ -60,7 +60,7 @@ class BatchPlan:
         self._rows = rows
         rows.unturned = program.unturned
         self._plan = ImagePlan(program, backend, rows)
-        self._arrays = ArrayPlan(backend, rows)
+        self._arrays = ArrayPlan(backend, rows, self._plan.images)
         self._placed: dict[Node, PlaceTask] = {}
 
     def run(self) -> Work[list[tuple[Output, ...]]]:

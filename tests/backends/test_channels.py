@@ -59,6 +59,23 @@ ALIKE = {
         for name in ("cutmix", "cutmix_or_mixup", "mixup")
     },
     "blend": [{"other": lambda x, y: fn.invert(x, output_layout="NCHW")}],
+    **{name: [{}] for name in ("dilate", "erode", "median_filter", "gaussian_filter", "grid_mask")},
+    **{name: [{}] for name in ("log", "lut")},
+    **{name: [{"other": lambda x, y: fn.invert(x)}] for name in ("magnitude", "phase")},
+    "bitwise_ops": [{"other": lambda x, y: fn.flip(x, horizontal=1), "op": "or"}],
+    "crop_and_patch": [{"images": lambda x, y: fn.invert(x), "crop_roi": [1, 1, 5, 2]}],
+    "erase": [{"anchor": [1, 0], "shape": [5, 2], **FILL}],
+    "non_linear_blend": [{"other": lambda x, y: fn.invert(x), "stddev": 4}],
+    "remap": [{"row_remap": [[0, 1.5, 9]], "col_remap": [[2.2, 0, 3]], **FILL}],
+    "ricap": [
+        {
+            "images": lambda x, y: same_size(x),
+            "permutation": [3, 1, 0, 2],
+            "crop_rois": [1, 2, 3, 4] * 4,
+        }
+    ],
+    "warp_perspective": [{"perspective": [1, 0, 0, 0, 1, 0, 0.01, 0, 1], **FILL}],
+    "water": [FILL],
     "blur": [{}],
     "cast": [{"dtype": "float16", "rescale": True}],
     "color_jitter": [{"brightness": 0.5}],
@@ -107,11 +124,16 @@ COLOUR = {
     **{name: [{}] for name in ("color_temp", "color_twist", "fog", "hue", "saturation")},
     **{name: [{}] for name in ("rand_augment", "trivial_augment")},
     "color_jitter": [{"contrast": 0.5}, {"saturation": 0.5}, {"hue": 0.1}],
-    "hsv_jitter": [{}],
+    **{name: [{}] for name in ("hsv_jitter", "color_cast", "color_to_greyscale", "spatter")},
+    "channel_permute": [{"permutation": [2, 1, 0]}],
+    "jpeg_compression_distortion": [{}],
+    "snow": [{"dark_mode": False}],
+    "threshold": [{"min": 9, "max": 99}],
     "grayscale": [{}, {"num_output_channels": 1}, {"num_output_channels": 3}],
 }
 # These have tests of their own below.
 OTHERS = {"cache", "python_function", "sequence_rearrange", "snow", "transpose"}
+OTHERS |= {"gaussian_noise", "shot_noise"}  # See test_noise.py.
 
 
 def whole_box(images, labels):

@@ -12,7 +12,7 @@ from support import ROOT
 from support.recipes import python
 
 from rocal import _native
-from rocal.backends.gpu import decoding, frames, kernels, numbers, nvrtc, stages
+from rocal.backends.gpu import arrays, decoding, frames, kernels, numbers, nvrtc, stages
 from rocal.backends.tasks import NO_ARG, GatherSpec, PixelFormat, StageSpec, StepSpec
 from rocal.types import DType
 
@@ -25,7 +25,9 @@ def listed(header, macro):
 
 
 STEPS = listed("steps.h", "ROCAL_FOR_EACH_STEP")
-MAPS = listed("gathers.h", "ROCAL_FOR_EACH_MAP")
+GATHERS = [name for name in listed("gathers.h", "ROCAL_FOR_EACH_GATHER") if "_map" not in name]
+MAPS = [name for name in listed("gathers.h", "ROCAL_FOR_EACH_MAP") if name not in GATHERS]
+ARRAY_KERNELS = listed("array_kernels.h", "ROCAL_FOR_EACH_ARRAY_KERNEL")
 OWN_STEP = StepSpec("own", 3, 4, "ROCAL_STEP(own) { pixel[0] = sqrtf(args[0]) + at.x; }")
 EVERY_STEP = (*(StepSpec(name, 3) for name in STEPS), OWN_STEP)
 NO_COLOUR = tuple(step for step in EVERY_STEP if step.name not in _native.COLOR_STEPS)
@@ -67,6 +69,13 @@ STAGES = [
     warp("float32 NCHW 3", "float32 NHWC 3", "lens", "triangle"),
     warp("uint16 NHWC 1", "uint16 NHWC 3", "barrel", "nearest"),
     warp("uint8 NHWC 1", "uint8 NHWC 1", "jitter", "nearest"),
+    warp("uint8 NHWC 3", "uint8 NHWC 3", "water", "nearest"),
+    warp("uint8 NHWC 3", "uint8 NHWC 3", "table", "triangle", other="float32 NHWC 2"),
+    stage("uint8 NHWC 3", "float16 NCHW 3", "jpeg", MIX, "uint8 NHWC 3"),
+    stage("float32 NCHW 1", "uint8 NHWC 1", "jpeg"),
+    stage("uint8 NHWC 3", "uint8 NHWC 3", "median", taps=(5, 5), edges="repeat"),
+    stage("float16 NCHW 1", "uint8 NHWC 3", "least", taps=(9, 9), edges="repeat"),
+    stage("uint16 NHWC 5", "uint16 NHWC 5", "greatest", taps=(3, 3), edges="repeat"),
     stage("int64 NHWC 1", "int64 NHWC 1", "resample", filter="nearest"),
     stage("int64 NCHW 3", "int64 NHWC 3"),
     # Any other number of channels: one at a time, and then whole pixels for a user's own step.
@@ -80,6 +89,7 @@ SOURCES = {
     **{f"decoder-{n}": source for n, source in enumerate(decoding.SOURCES)},
     "masks": numbers.SOURCE,
     "frames": frames.SOURCE,
+    **{name: arrays.array_source(name, 8192) for name in ARRAY_KERNELS},
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
 }
 
@@ -100,8 +110,7 @@ def test_every_step_map_and_kernel_is_covered():
     assert defined
     assert defined <= {step.name for spec in STAGES for step in spec.steps}
     assert {spec.gather.map for spec in STAGES if spec.gather.kind == "warp"} == set(MAPS)
-    kinds = {path.stem.removesuffix("_stage") for path in native.glob("hip/*_stage.hip")}
-    assert {spec.gather.kind for spec in STAGES} == kinds
+    assert {spec.gather.kind for spec in STAGES} == set(GATHERS)
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])

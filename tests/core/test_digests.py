@@ -5,15 +5,13 @@ with an upgrade step in CHANGELOG.md.
 """
 
 import contextlib
-import hashlib
 import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 from support import FIXTURES, pipeline
-from support.recorded_pipelines import GRAPHS, write_data
+from support.recorded_pipelines import GRAPHS, digest, write_data
 
 RECORDS = FIXTURES / "digests.json"
 pytestmark = pytest.mark.filterwarnings("ignore:.*samples are left out")
@@ -32,14 +30,6 @@ def records():
 def opened(name, root, **options):
     pipe = pipeline(lambda: GRAPHS[name](root), 4, seed=7, on_error="skip", **options)
     return contextlib.closing(pipe)
-
-
-def digest(batch):
-    parts = [batch.epoch, batch.indices, batch.valid]
-    for tensor in batch:
-        parts += [str(tensor.info.dtype), str(tensor.info.layout), tensor.roi, *tensor]
-    described = b"".join(repr(np.shape(p)).encode() + np.asarray(p).tobytes() for p in parts)
-    return hashlib.sha256(described).hexdigest()[:12]
 
 
 def two_epochs(pipe):

@@ -13,6 +13,7 @@ from support.random_shapes import ImageChain, NumberChain
 
 from rocal import DataError, GraphError, Pipeline, RocalError, TensorInfo, fn
 from rocal.compiler.checks import lists
+from rocal.graph.array_steps import ArrayValue
 from rocal.graph.info import Axis, Kind
 from rocal.graph.ragged import Drawing, Ragged
 from rocal.plugin._form import Form, form_of
@@ -42,7 +43,7 @@ def check_planned_value(node, value):
         assert value.shape[1:] == info.shape, where
         assert value.dtype.name.startswith(info.dtype), where
     else:
-        assert isinstance(value, Ragged | Drawing), where
+        assert isinstance(value, Ragged | Drawing | ArrayValue), where
         check_shapes(info.axes, value.shapes, where)
         assert info.kind != Kind.LIST or info.item_shape is not None, where
 

@@ -67,6 +67,12 @@ class Inputs:
     def videos(self, folder):
         return fn.readers.file(self.root / folder / "videos", file_filters="0.mp4")[0]
 
+    def sounds(self, folder="a"):
+        return fn.readers.file(self.root / folder / "sounds", media="audio")[0]
+
+    def sound(self, folder="a"):
+        return fn.decoders.audio(self.sounds(folder), downmix=True)
+
     def sequences(self):
         return fn.readers.sequence_reader(self.root / "a/streams", 3)
 
@@ -108,11 +114,16 @@ OTHER_BOXES = Made(lambda i: fn.as_boxes(i.objects[0], i.numbers(2, 4), format="
 RAW = Made(lambda i: fn.readers.file(i.root / "a/raw")[0])
 SAMPLES = [(picture(3, 3, n), n) for n in range(COUNT)]
 ANCHORS = [[x, y, x + 25, y + 25] for x in range(0, 70, 9) for y in range(0, 70, 9)]
+SOUND = Made(Inputs.sound)
+SPECTRA = Made(lambda i: fn.spectrogram(i.sound(), nfft=64, window_step=32))
+INVERTED = Made(lambda i: fn.invert(i.images))
+WINDOWS = [1, 2, 3, 4] * 4
 KEY_MAP = {"image/encoded": "image", "image/class/label": "label"}
 
 # What a call starts from. A key is a pattern for ops, and all that match apply, the last winning.
 GIVEN = {
     ".*": {"images": IMAGES, "data": IMAGES, "like": IMAGES},
+    "(?!random|schedule).*": {"sound": SOUND, "spectra": SPECTRA, "values": SPECTRA},
     r"decoders\..*|peek_image_shape|random_bbox_crop": {"files": FILES},
     "decoders.image_raw": {"files": RAW},
     "decoders.mask": {"files": Made(Inputs.masks)},
@@ -134,7 +145,29 @@ GIVEN = {
     "readers.video_resize": {"step": 1, "stride": 1},
     "as_boxes": {"boxes": Made(lambda i: i.numbers(2, 4)), "format": "xywh"},
     "as_keypoints": {"keypoints": Made(lambda i: i.numbers(12)), "num_joints": 2, "flip_pairs": []},
-    "blend|tensor_add.*": {"other": Made(lambda i: fn.invert(i.images))},
+    ".*blend|tensor_add.*|bitwise_ops|magnitude|phase": {"other": INVERTED, "op": "xor"},
+    "channel_permute": {"permutation": [2, 0, 1]},
+    "color_cast": {"alpha": 0.5},
+    "crop_and_patch": {"patches": INVERTED, "crop_roi": [1, 2, 9, 9]},
+    "erase": {"anchor": [1, 2, 9, 9], "shape": [5, 5, 3, 3]},
+    "remap": {
+        "row_remap": [0.5, 3, 9, 500],
+        "col_remap": [1.5, 0, 7, 2],
+        "dest_width": 2,
+        "dest_height": 2,
+    },
+    "ricap": {"permutation": [0, 1, 2, 3], "crop_rois": WINDOWS},
+    "threshold": {"min": 20, "max": 200},
+    "warp_perspective": {"perspective": [1.1, 0.2, 0, 0.1, 1.3, 0, 0, 0, 1]},
+    "decoders.audio": {"files": Made(Inputs.sounds)},
+    "resample": {"resample_rate": 9000},
+    "gain": {"gain_db": 3},
+    "add_noise": {"snr_db": 9},
+    "audio_crop": {"length": 900},
+    "mel_filter_bank|mfcc": {"nfilter": 8, "n_mfcc": 8},
+    "readers.caffe": {"path": at("a/caffe"), "bbox": True},
+    "readers.caffe2": {"path": at("a/caffe2"), "bbox": True},
+    "readers.mxnet": {"path": at("a/mxnet"), "bbox": True},
     "box_.*": {"boxes": BOXES, "labels": LABELS, "anchors": ANCHORS},
     "cast": {"dtype": "float32"},
     "flip": {"vertical": 0},
@@ -221,6 +254,9 @@ SETTINGS = [
     {"timestamps": 0.04},
     {"sequence_length": 2, "sampling": "spaced", "clips_per_video": 2, "clip_index": 1},
     {"sequence_length": 2, "sampling": "spaced"},
+    {"sample_rate": 9000},
+    {"size": None, "resize_width": 9, "resize_height": 11},
+    {"file_root": at("a/sounds"), "media": "audio"},
 ]
 SAMPLING = [{"random_shuffle": True}, {"num_shards": 2, "shard_id": 0}]
 
@@ -283,7 +319,14 @@ TRIALS = {
         **dict.fromkeys(["brightness_shift", "contrast_center", "adjustment_value", "angle"], 20),
         **dict.fromkeys(["pixelate_percent", "rain_slant_angle", "threshold", "magnitude"], 20),
         **dict.fromkeys(["num_magnitude_bins", "num_classes", "strength", "min_size"], 20),
-        "num_output_channels": 1,
+        **dict.fromkeys(["red", "green", "blue", "min", "max", "quality", "tile_width"], 99),
+        **dict.fromkeys(["amplitude_x", "amplitude_y", "frequency_x", "frequency_y", "rgb"], 3),
+        **dict.fromkeys(["phase_x", "phase_y", "translate_x", "translate_y", "noise_factor"], 3),
+        **dict.fromkeys(["brightness_coefficient", "grid_angle", "num_bits"], 3),
+        **dict.fromkeys(["num_output_channels", "subpixel_layout", "dark_mode", "grid_ratio"], 1),
+        "border_type": "constant",
+        "media": "images",
+        "output_datatype": "float16",
         "config": "rand-m9-p1",
         "max_count": 4,
         "range": (3, 4),
@@ -317,7 +360,7 @@ TRIALS = {
     r"decoders\..*": {
         "files": Made(lambda i: fn.readers.file(i.root / "a/images")[0]),
         "file_root": Rejected("elsewhere"),
-        "path": Rejected("elsewhere"),
+        **dict.fromkeys(["path", "file_list_path"], Rejected("elsewhere")),
         "decoder_type": "opencv",
         "channels": Rejected(4),  # test_unchanged.py has the files that it is for.
         "significant_bits": Rejected(17),  # test_bit_depth.py has the files that it changes.
@@ -452,12 +495,68 @@ TRIALS = {
         "num_joints": 4,
         "flip_pairs": [(0, 1)],
     },
-    "blend": {"images": Made(lambda i: fn.blur(i.images)), "other": IMAGES},
+    "decoders.audio": {
+        "files": Made(lambda i: i.sounds("b")),
+        "during": Rejected(3),  # test_audio.py has the videos that it is for.
+        "dtype": "float16",
+        **dict.fromkeys(["start", "duration"], 0.05),
+        **dict.fromkeys(["max_decoded_samples", "max_decoded_channels"], 1),
+    },
+    ".*audio.*|resample|preemph.*|gain|add_noise|nonsil.*|spec.*|mel_.*|mfcc|to_dec.*": {
+        **dict.fromkeys(
+            ["sound", "noise"],
+            Made(lambda i: fn.resample(fn.audio_crop(i.sound(), 999), resample_rate=16000)),
+        ),
+        **dict.fromkeys(["spectra", "values"], Made(lambda i: fn.spectrogram(i.sound(), nfft=32))),
+        **dict.fromkeys(["output_dtype", "output_datatype"], "float16"),
+        **dict.fromkeys(["sample_rate", "resample_rate", "input_rate"], 12000),
+        **dict.fromkeys(["nfft", "window_length", "window_step", "length", "reset_interval"], 100),
+        **dict.fromkeys(["freq_low", "freq_high", "resample_hint"], 1000),
+        **dict.fromkeys(
+            ["quality", "gain_db", "snr_db", "nfilter", "n_mfcc", "lifter", "top_db"], 5
+        ),
+        **dict.fromkeys(["frequency_masks", "frequency_width", "time_masks", "time_width"], 5),
+        **dict.fromkeys(["multiplier", "reference", "power"], 1),
+        "reference_power": 1e9,
+        **dict.fromkeys(["preemph_coeff", "position", "time_share"], 0.1),
+        "cutoff_db": -9,
+        "border": "reflect",
+        "window_fn": "hamming",
+        "layout": "NTF",
+        "mel_formula": "htk",
+        "bytes_per_sample_hint": [9],
+    },
+    "readers.caffe": {"path": at("b/caffe")},
+    "readers.caffe2": {"path": at("b/caffe2")},
+    "readers.mxnet": {"path": at("b/mxnet")},
+    "readers.(caffe2?|mxnet)": {"bbox": Rejected("yes")},  # test_legacy_records.py has both kinds.
+    "bitwise_ops": {"op": "and"},
+    "channel_permute": {"permutation": [1, 1, 0]},
+    "crop_and_patch": {"patches": IMAGES, "crop_roi": [3, 3, 5, 5], "patch_roi": [4, 4, 0, 0]},
+    "erase": {
+        **dict.fromkeys(["anchor", "shape"], (4,) * 4),
+        **dict.fromkeys(["anchor_box_info", "colors"], Rejected(IMAGES)),
+        "num_boxes": [1, 0, 0, 1],
+    },
+    "remap": {
+        "row_remap": [1] * 4,
+        "col_remap": [1] * 4,
+        **dict.fromkeys(["dest_width", "dest_height"], Rejected(3)),
+    },
+    "ricap": {"permutation": [3, 2, 1, 0], "crop_rois": [5] * 16},
+    "tensor_stddev": {"mean_tensor": Made(lambda i: fn.tensor_max(i.images))},
+    "warp_perspective": {"perspective": [1, 0, 3, 0, 1, 0, 0, 0, 1]},
+    ".*blend|bitwise_ops|magnitude|phase": {
+        "images": Made(lambda i: fn.blur(i.images)),
+        "other": IMAGES,
+    },
     "box_encoder": {
         "boxes": Made(lambda i: fn.as_boxes(i.objects[0], i.objects[1], format="xywh")),
         "scale": 300,
         "labels": Made(lambda i: i.objects[0].crowds),
     },
+    "dilate|erode|.*n_filter": {"kernel_size": 5},
+    "color_cast": {"rgb": [9, 99, 199]},
     "cast": {"dtype": "uint16"},
     "crop_mirror_normalize|resize_mirror_normalize": {"output_dtype": "float16"},
     "detection_mixup": {"images": Made(lambda i: fn.resize(i.images, size=(5, 5)))},
@@ -493,6 +592,9 @@ TRIALS = {
         "keeps_geometry": Rejected(False),
         "num_workers": 1,
         "outputs": [{"dtype": "uint16"}],
+        "dtype": "uint16",
+        # test_rocal_keywords.py has the functions that these suit.
+        **dict.fromkeys(["output_dims", "layout"], Rejected("?")),
     },
     "slice": {
         "anchor": [1, 2, 0],
@@ -552,6 +654,8 @@ def declare(root, op, arguments):
                     made.pop(name) if each.kind == each.VAR_POSITIONAL else [made.pop(name)]
                 )
     result = OPS[op](*positional, **made)
+    if op in ("readers.caffe", "readers.caffe2", "readers.mxnet"):
+        result = fn.decoders.image(result[0]), *result[1:]
     if op == "readers.paired":  # Its files are the whole result.
         result = fn.decoders.image(result, adjust_orientation=True)
     if op in ("as_boxes", "as_keypoints"):  # Some of their arguments show only once they are moved.

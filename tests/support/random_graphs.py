@@ -85,6 +85,8 @@ class RandomGraph:
             return OPS[name](self.resized(images), labels, num_classes=2, probability=0.8)[0]
         if name == "detection_mixup":
             images = self.resized(images)
+        if name == "ricap":
+            images = fn.resize(images, size=(9, 21))
         stored = {
             "output_dtype": self.pick([None] * 12 + DTYPES),
             "output_layout": self.pick([None] * 4 + ["NHWC", "NCHW"]),
@@ -98,9 +100,11 @@ class RandomGraph:
         floats = "float" in images.info.dtype
         if name in ON_LEVELS and floats and images.info.value_scale.leaves_unit_range:
             return False
-        if name == "color_temp":
+        if name == "bitwise_ops":
+            return not floats
+        if name in ("color_temp", "channel_permute"):
             return images.info.channels == 3
-        if name in ("ssd_random_crop", "mosaic", "detection_mixup"):
+        if name in ("ssd_random_crop", "mosaic", "detection_mixup", "ricap"):
             return not images.info.sequence_length
         return True
 
@@ -131,6 +135,12 @@ class RandomGraph:
             pair = [fn.resize(x, size=size) for x in (self.branch(images), self.branch(images))]
         self.rng.shuffle(pair)
         return fn.blend(*pair)
+
+    def crop_and_patch(self, images):
+        size = [self.side(), self.side()]
+        return fn.crop_and_patch(
+            self.resized(images), images, crop_roi=[1, 0, *size], patch_roi=[2, 1, *size]
+        )
 
     def python_function(self, images):
         if images.info.dtype == "bfloat16":
@@ -209,6 +219,14 @@ class RandomGraph:
     def destination(self):
         return self.pick([{}, {}, {"dest_width": self.side()}, {"dest_height": self.side()}])
 
+    def tables(self, images):
+        shape = self.pick([(), (SAMPLES,)]) + self.size()
+        down, across = np.random.default_rng(self.rng.randrange(9)).uniform(-2, 20, (2, *shape))
+        return {"row_remap": down, "col_remap": across, **self.warping(images)}
+
+    def border(self):
+        return {"border_type": self.pick(["replicate", "constant", "reflect_no_edge"])}
+
     def order(self, images):
         frames = images.info.sequence_length
         count = frames if self.depth else self.rng.randint(1, 4)
@@ -217,6 +235,10 @@ class RandomGraph:
 
 def defaults(graph, images):
     return {}
+
+
+def with_other(**arguments):
+    return lambda graph, images: {"other": fn.flip(images, vertical=1), **arguments}
 
 
 def drawn(*names):
@@ -234,7 +256,7 @@ def one_box(images):
 
 
 NESTING = ["random_apply", "one_of", "blend"]
-OWN_WAY = ["python_function", "tensor_add_tensor_float"]
+OWN_WAY = ["crop_and_patch", "python_function", "tensor_add_tensor_float"]
 MIXES = ["mixup", "cutmix", "cutmix_or_mixup"]
 COMMON = ["resize", "crop", "flip", "pad", "grayscale", "cast"]  # They decide most of what fuses.
 # These are refused on floats that are known not to run from 0 to 1.
@@ -252,7 +274,8 @@ ON_LEVELS = [
         "sharpness",
     ),
     *("invert", "solarize", "posterize", "autocontrast", "equalize"),
-    *("trivial_augment", "rand_augment"),
+    *("trivial_augment", "rand_augment", "lut", "color_cast", "threshold", "magnitude", "phase"),
+    *("gaussian_noise", "shot_noise", "spatter", "jpeg_compression_distortion"),
 ]
 CORNERS = [(0, 0), (20, 0), (20, 20), (0, 20)]
 
@@ -261,7 +284,32 @@ ARGUMENTS = {
     **dict.fromkeys(MIXES, defaults),
     **dict.fromkeys(["autocontrast", "equalize", "invert", "blur", "fish_eye"], defaults),
     **dict.fromkeys(["brightness", "contrast", "hue", "jitter", "fog", "random_crop"], defaults),
-    **dict.fromkeys(["copy", "nop", "log1p"], defaults),
+    **dict.fromkeys(["copy", "nop", "log", "log1p", "lut", "spatter", "water"], defaults),
+    **dict.fromkeys(["magnitude", "phase"], with_other()),
+    **dict.fromkeys(["dilate", "erode"], lambda g, x: {"kernel_size": g.pick([1, 3, 9])}),
+    "bitwise_ops": with_other(op="xor"),
+    "channel_permute": lambda g, x: {"permutation": [2, 0, 0]},
+    "color_cast": lambda g, x: {"alpha": g.number(0, 1, x), "rgb": [9, g.number(0, 255), 200]},
+    "color_to_greyscale": lambda g, x: {"subpixel_layout": g.pick([0, 1])},
+    "erase": lambda g, x: {"anchor": [1, 0, 9, 2], "shape": [3, 2, 30, 9], "fill_value": 1},
+    "gaussian_filter": lambda g, x: {"kernel_size": g.pick([3, 7]), **g.border()},
+    "gaussian_noise": lambda g, x: {"stddev": g.number(0, 1, x)},
+    "grid_mask": lambda g, x: {"tile_width": 5, "grid_angle": g.number(0, 3, x)},
+    "jpeg_compression_distortion": lambda g, x: {"quality": g.number(1, 100, x)},
+    "median_filter": lambda g, x: {"kernel_size": g.pick([3, 5]), **g.border()},
+    "non_linear_blend": with_other(stddev=6),
+    "remap": RandomGraph.tables,
+    "ricap": lambda g, x: {
+        "permutation": [g.rng.randrange(SAMPLES) for _ in range(4 * SAMPLES)],
+        "crop_rois": [1, 2, 5, 3, 0, 0, 17, 3, 4, 1, 5, 8, 2, 0, 17, 8],
+    },
+    "shot_noise": lambda g, x: {"noise_factor": g.number(0, 40, x)},
+    "threshold": lambda g, x: {"min": 0.3, "max": 180},
+    "warp_perspective": lambda g, x: {
+        "perspective": [1, 0.1, 0, 0, 1, 2, g.number(0, 0.02, x), 0, 1],
+        **g.warping(x),
+        **g.destination(),
+    },
     "normalize": lambda g, x: g.pick([{}, {"mean": g.number(-9, 0), "stddev": 2.5}]),
     "slice": RandomGraph.slicing,
     "tensor_mul_scalar_float": lambda g, x: {"scalar": 0.7},
@@ -323,9 +371,9 @@ ARGUMENTS = {
     "saturation": lambda g, x: {"saturation": g.number(0, 2, x)},
     "sequence_rearrange": lambda g, x: {"new_order": g.order(x)},
     "sharpness": lambda g, x: {"sharpness_factor": g.number(0, 2, x)},
-    "snow": drawn("snow"),
+    "snow": lambda g, x: {"snow": None, "dark_mode": g.pick([None, True])},
     "snp_noise": drawn("p_noise", "p_salt", "noise_val", "salt_val"),
-    "solarize": lambda g, x: {"threshold": g.number(0, 256, x)},
+    "solarize": lambda g, x: {"threshold": g.number(1, 256, x)},
     "ssd_random_crop": lambda g, x: {"boxes": one_box(x), "p_threshold": 0},
     "trivial_augment": RandomGraph.warping,
     "vignette": lambda g, x: {"vignette": g.number(0, 9, x)},

@@ -1,6 +1,7 @@
 """Pipelines over every reader, whose batches and states are recorded in fixtures/digests.json."""
 
 import gzip
+import hashlib
 import io
 
 import av
@@ -73,6 +74,14 @@ def write_data(root):
         put(root / f"coco/{size[0]}x{size[1]}.jpg", encoded(size[0], "JPEG", *size))
     coco_files.scenes(root / "coco")
     return root
+
+
+def digest(batch):
+    parts = [batch.epoch, batch.indices, batch.valid]
+    for tensor in batch:
+        parts += [str(tensor.info.dtype), str(tensor.info.layout), tensor.roi, *tensor]
+    described = b"".join(repr(np.shape(p)).encode() + np.asarray(p).tobytes() for p in parts)
+    return hashlib.sha256(described).hexdigest()[:12]
 
 
 def training(files):

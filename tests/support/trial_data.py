@@ -7,6 +7,8 @@ import numpy as np
 
 from support import class_folders, coco_files, picture, save_images
 from support.annotated import save, scenes
+from support.audio import save_sounds, speech_like
+from support.legacy_records import annotated_datum, image_record, tensor, write_lmdb, write_recordio
 from support.record_files import encoded, write_tar, write_tfrecord
 from support.video_files import write_video
 
@@ -41,8 +43,26 @@ def write_data(root):
         (folder / "videos.txt").write_text("videos/0.mp4 0 0 4\n")
         (folder / "whole.txt").write_text("0.mp4 3\n")
         write_tables(folder, count)
+        write_sounds(folder, count)
+        write_legacy_records(folder, count)
         write_detection_sets(folder, count)
     return root
+
+
+def write_sounds(folder, count):
+    """Each is quiet at first. A picture lies among them."""
+    swell = np.linspace(0, 1, 3000, dtype="f")[:, None] ** 4
+    save_sounds(folder / "sounds", [swell * speech_like(3000, 2, n + count) for n in range(count)])
+    (folder / "sounds/cover.jpg").write_bytes(encoded(0))
+
+
+def write_legacy_records(folder, count):
+    files, box = [encoded(n + count) for n in range(count)], [0.1, 0.2, 0.5, 0.9]
+    write_lmdb(folder / "caffe", [annotated_datum(file, {1: [box]}) for file in files])
+    labelled = [tensor(string=file) + tensor(ints=[1]) for file in files]
+    write_lmdb(folder / "caffe2", [each + tensor(ints=[1, 2, 3, 4]) for each in labelled])
+    records = [image_record(file, [2, 5, 1, *box]) for file in files]
+    write_recordio(folder / "mxnet/all.rec", records)
 
 
 def write_tables(folder, count):

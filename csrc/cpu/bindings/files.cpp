@@ -33,7 +33,8 @@ void bind_files(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(JpegScan::Component, sampling, quantization_at, huffman_at);
   PYBIND11_NUMPY_DTYPE(JpegScan, start, restart_interval, component_count, components);
   PYBIND11_NUMPY_DTYPE(ImageHeader, format, height, width, orientation, bits, max_sampling,
-                       components, missing_end_at, bad_chunk_at, needs_pillow, problem, scan);
+                       components, missing_end_at, bad_chunk_at, pixels_at, needs_pillow, problem,
+                       scan);
   PYBIND11_NUMPY_DTYPE(EncodedSample, offset, size, header);
   module.attr("ENCODED_SAMPLE") = py::dtype::of<EncodedSample>();
   module.attr("IMAGE_FORMATS") = py::make_tuple("unreadable", "JPEG", "PNG", "BMP", "GIF", "WebP",

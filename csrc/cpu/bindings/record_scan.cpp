@@ -126,7 +126,8 @@ Table<u32> checksums(const std::string& path, Table<i64> table, py::function pro
 // By name: the kind and number of a field's values, and the start of its first string.
 py::dict outline(const RecordFormat& format, std::string_view record, size_t start_bytes) {
   py::dict fields;
-  for (const Field& field : format.fields(bytes_of(record))) {
+  Room room;
+  for (const Field& field : format.fields(bytes_of(record), room)) {
     Values values;
     const int kind = format.values(field.data, kStrings, values);
     const auto first = values.strings.empty() ? "" : text_of(values.strings[0]);
@@ -159,6 +160,9 @@ void bind_record_formats(py::module_& module) {
   module.def("checksums", checksums);
   module.attr("TFRECORD") = RecordFormat(kTfRecord);
   module.attr("TAR") = RecordFormat(kTar);
+  module.attr("CAFFE") = RecordFormat(kCaffe);
+  module.attr("CAFFE2") = RecordFormat(kCaffe2);
+  module.attr("RECORDIO") = RecordFormat(kRecordIo);
 }
 
 }  // namespace rocal

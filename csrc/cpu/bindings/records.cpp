@@ -49,8 +49,10 @@ struct FieldTables {
 
   // Checks a record that is in the arena, while it is still in cache, and finds its fields.
   void fill(i64 row, const RecordFormat& format, const std::vector<Wanted>& all_wanted,
-            const u8* arena, Bytes record) const {
-    const std::vector<Field> fields = format.fields(record);
+            Arena& memory, Bytes record) const {
+    Room room(&memory);
+    const std::vector<Field> fields = format.fields(record, room);
+    const u8* const arena = memory.data();
     Values values;
     FieldPlace* place = places + row;
     for (const Wanted& wanted : all_wanted) {
@@ -95,7 +97,7 @@ class RecordReader {
       if (files->is_copy(range[0]) && crc32c(bytes) != checksums[index]) {
         throw BadSample(kCopyDamaged);
       }
-      tables.fill(rows[i], format_, wanted, arena->data(), bytes);
+      tables.fill(rows[i], format_, wanted, *arena, bytes);
     };
     return std::make_unique<JobHandle>(
         rows.size(), work,
@@ -110,7 +112,7 @@ class RecordReader {
     auto work = [this, tables, wanted = wanted_, spans = spans.data(), rows = rows.data(),
                  arena = arena.cast<Arena*>()](int i) {
       if (const auto record = arena->copy(span_at(spans, rows[i]))) {
-        tables.fill(rows[i], format_, wanted, arena->data(), *record);
+        tables.fill(rows[i], format_, wanted, *arena, *record);
       }
     };
     return std::make_unique<JobHandle>(

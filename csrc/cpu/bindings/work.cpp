@@ -7,6 +7,7 @@
 #include "cpu/runtime/scratch.h"
 #include "cpu/stage/simd_levels.h"
 #include "cpu/stage/stage.h"
+#include "ops/ranks.h"
 
 namespace rocal {
 namespace {
@@ -78,8 +79,8 @@ class Work {
                          args = args.data(), arg_count = args.shape(1)](int row, u8* scratch) {
       const StageSample& sample = samples[row];
       const u8* const other =
-          stage.paired ? resolve(others[sample.other_branch], scratch) + sample.other_offset
-                       : nullptr;
+          !others.empty() ? resolve(others[sample.other_branch], scratch) + sample.other_offset
+                          : nullptr;
       run_stage({stage, sample, args + row * arg_count,
                  resolve(sources[sample.source_branch], scratch) + sample.source_offset, other,
                  resolve(target, scratch) + sample.target_offset});
@@ -167,15 +168,13 @@ void bind_enums(py::module_& module) {
   py::enum_<StepId>(module, "Step") ROCAL_FOR_EACH_STEP(ROCAL_STEP_ID);
 #define ROCAL_MAP_ID(name) .value(#name, MapId::name)
   py::enum_<MapId>(module, "Map") ROCAL_FOR_EACH_MAP(ROCAL_MAP_ID);
-  py::enum_<Gather>(module, "Gather")
-      .value("copy", Gather::copy)
-      .value("resample", Gather::resample)
-      .value("convolve", Gather::convolve)
-      .value("warp", Gather::warp);
+#define ROCAL_GATHER(name) .value(#name, Gather::name)
+  py::enum_<Gather>(module, "Gather") ROCAL_FOR_EACH_GATHER(ROCAL_GATHER);
   py::enum_<Edges>(module, "Edges")
       .value("hard", Edges::hard)
       .value("soft", Edges::soft)
-      .value("reflect", Edges::reflect);
+      .value("reflect", Edges::reflect)
+      .value("repeat", Edges::repeat);
 }
 
 }  // namespace
@@ -192,6 +191,7 @@ void bind_work(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(YuvFrame, address, from_engine, size, chroma_shift, bits, matrix, to_rgb,
                        transfer, to_bt709, to_channels);
   module.attr("MAX_CONVOLUTION") = kMaxConvolution;
+  module.attr("MAX_MEDIAN_SIDE") = kMaxMedianSide;
   module.attr("MAX_CHANNELS") = kMaxChannels;
 #define ROCAL_NAME(name) #name,
   module.attr("COLOR_STEPS") = std::set<std::string>{ROCAL_FOR_EACH_COLOR_STEP(ROCAL_NAME)};

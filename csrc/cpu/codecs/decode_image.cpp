@@ -15,6 +15,8 @@ bool decode_image(Bytes file, const ImageHeader& header, const DecodeSample& sam
       return full_size && decode_png(file, header, sample, type, target);
     case kWebp:
       return full_size && plain && decode_webp(file, header, sample, type, target);
+    case kPnm:
+      return full_size && plain && decode_pnm(file, header, sample, type, target);
     default:
       return false;
   }

@@ -14,6 +14,8 @@ bool decode_image(Bytes file, const ImageHeader& header, const DecodeSample& sam
 // Each of these is in the file NAME_decoder.cpp, and does the same for one format, at full size.
 bool decode_png(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
                 u8* target);
+bool decode_pnm(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
+                u8* target);
 bool decode_webp(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
                  u8* target);
 

@@ -103,6 +103,7 @@ void read_pnm(Bytes file, ImageHeader& header) {
   header.set_size(next_number(), width);
   if (file[1] == '1' || file[1] == '4') return;  // Bitmaps state no white.
   for (const i64 white = next_number(); white >> header.bits;) ++header.bits;
+  header.pixels_at = at + 1;
 }
 
 // TGA has no signature, so a file counts as one if each field of its header has a legal value.

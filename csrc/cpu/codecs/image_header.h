@@ -30,6 +30,7 @@ struct ImageHeader {
   int components;      // JPEG: 1 for grey.
   int missing_end_at;  // JPEG and PNG: where the end marker belongs, if the file lacks it.
   int bad_chunk_at;    // PNG: the first chunk that pixels depend on and whose checksum is wrong.
+  int pixels_at;       // PNM: where the pixels start.
   int needs_pillow;    // AVIF and JPEG 2000: its colours are of a kind that OpenCV gets wrong.
   char problem[112];   // Why the format is kUnreadable.
   JpegScan scan;

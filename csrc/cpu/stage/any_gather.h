@@ -4,6 +4,8 @@
 #include <memory>
 
 #include "cpu/stage/convolve_gather.h"
+#include "cpu/stage/jpeg_gather.h"
+#include "cpu/stage/rank_gather.h"
 #include "cpu/stage/resample_gather.h"
 #include "cpu/stage/warp_gather.h"
 #include "cpu/stage/zoom_gather.h"
@@ -16,16 +18,33 @@ class AnyGather {
   explicit AnyGather(const StageCall& call)
       : call_(call),
         copied_(call.source + leftmost(call.sample) * column_bytes(call.stage.source)) {
-    if (call.stage.gather.kind == Gather::resample) make(resample_);
-    if (call.stage.gather.kind == Gather::convolve) make(convolve_);
-    if (call.stage.gather.kind == Gather::warp) {
-      ZoomGather<Simd>::suits(call) ? make(zoom_) : make(warp_);
+    switch (call.stage.gather.kind) {
+      case Gather::copy:
+        break;
+      case Gather::resample:
+        make(resample_);
+        break;
+      case Gather::convolve:
+        make(convolve_);
+        break;
+      case Gather::warp:
+        ZoomGather<Simd>::suits(call) ? make(zoom_) : make(warp_);
+        break;
+      case Gather::jpeg:
+        make(jpeg_);
+        break;
+      default:
+        make(rank_);
     }
   }
 
   // Whether it only moves the source's bytes, as the nearest filter does, and so can `pick`.
-  bool picks() const { return resample_ ? resample_->picks() : warp_ && warp_->picks(); }
+  bool picks() const {
+    return (resample_ && resample_->picks()) || (warp_ && warp_->picks()) ||
+           (rank_ && rank_->picks());
+  }
   void pick(int y, u8* row) {
+    if (rank_) return Simd::apart([=] { rank_->pick(y, row); });
     Simd::apart([=] { resample_ ? resample_->pick(y, row) : warp_->pick(y, row); });
   }
 
@@ -34,6 +53,8 @@ class AnyGather {
     if (convolve_) return Simd::apart([=] { (*convolve_)(y, row); });
     if (warp_) return Simd::apart([=] { (*warp_)(y, row); });
     if (zoom_) return Simd::apart([=] { (*zoom_)(y, row); });
+    if (rank_) return Simd::apart([=] { (*rank_)(y, row); });
+    if (jpeg_) return Simd::apart([=] { (*jpeg_)(y, row); });
     const StageSample& sample = call_.sample;
     load_pixels<kChannels, Simd>(call_.stage.source, copied_ + y * sample.source_row_bytes,
                                  sample.source_plane_bytes, row);
@@ -54,6 +75,8 @@ class AnyGather {
   std::unique_ptr<ConvolveGather<kChannels, Simd>> convolve_;
   std::unique_ptr<WarpGather<kChannels, Simd>> warp_;
   std::unique_ptr<ZoomGather<Simd>> zoom_;
+  std::unique_ptr<RankGather<kChannels, Simd>> rank_;
+  std::unique_ptr<JpegGather<kChannels, Simd>> jpeg_;
 };
 
 }  // namespace rocal

@@ -10,7 +10,7 @@ namespace rocal {
 inline bool only_convolves(const StageCall& call, const std::vector<Stage::Step>& steps) {
   const Stage::Gathering& gather = call.stage.gather;
   return gather.kind == Gather::convolve && call.sample.direction[kX] > 0 &&
-         (gather.edges == Edges::reflect || call.args[gather.first_arg] == 0) &&
+         (gather.edges != Edges::hard || call.args[gather.first_arg] == 0) &&
          (steps.empty() || lone_step(call, steps, StepId::round_down));
 }
 
@@ -19,8 +19,8 @@ inline bool only_convolves(const StageCall& call, const std::vector<Stage::Step>
 inline bool is_mean_of_nine(const StageCall& call, const float* slack) {
   const Stage::Gathering& gather = call.stage.gather;
   const float* const weights = call.args + gather.first_arg + 1;
-  return gather.taps_down == 3 && gather.taps_across == 3 && gather.edges != Edges::reflect &&
-         slack && *slack == 0.5f / 9 && std::count(weights, weights + 6, 1.f / 3) == 6;
+  return gather.taps_down == 3 && gather.taps_across == 3 && gather.edges == Edges::hard && slack &&
+         *slack == 0.5f / 9 && std::count(weights, weights + 6, 1.f / 3) == 6;
 }
 
 inline void mean_of_nine(const StageCall& call, int plane) {
@@ -75,7 +75,7 @@ void convolve_bytes(const StageCall& call, int plane, const float* slack) {
       rows[k] = y < 0 ? black.data() : source + y * sample.source_row_bytes;
     }
     Simd::weigh_bytes([&](int k) { return rows[k]; }, down.weights, down.taps(), sums, count);
-    for (int k = 1; gather.edges == Edges::reflect && k <= across.reach; ++k) {
+    for (int k = 1; gather.edges != Edges::hard && k <= across.reach; ++k) {
       for (const int x : {-k, width - 1 + k}) {
         const int read = tap_position(gather.edges, x, width);
         for (int c = 0; c < spacing; ++c) sums[x * spacing + c] = sums[read * spacing + c];

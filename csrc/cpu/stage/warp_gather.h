@@ -75,14 +75,15 @@ class WarpGather {
     return BytePixels<kChannels>(call_, word);
   }
 
-  template <Point (*kMap)(int, int, int, int, const float*)>
+  template <Point (*kMap)(int, int, int, int, const float*, const u8*)>
   void map(int y) {
     const StageSample sample = call_.sample;
     const float* __restrict const args = fill() + channels();
+    const u8* const table = call_.other + y * sample.other_row_bytes;
     float* __restrict const points = points_.data();
     for (int i = 0, count = count_; i < count; ++i) {
       const Point point = kMap(y, sample.first[kX] + i * sample.direction[kX],
-                               sample.source_size[kY], sample.source_size[kX], args);
+                               sample.source_size[kY], sample.source_size[kX], args, table);
       points[i] = point.y, points[i64{count} + i] = point.x;
     }
   }

@@ -41,24 +41,36 @@ struct Copy {
   }
 };
 
-// ln(1 + |x|). With the mantissa m between 0.71 and 1.41, ln m is 2 atanh((m - 1) / (m + 1)).
-ROCAL_INLINE double log_of_one_plus(double x) {
-  x = x < 0 ? -x : x;
-  const double sum = 1 + x;
-  const int exponent = i64(bits_of(sum) - bits_of(0.70710678118654752)) >> 52;
-  const double mantissa = double_from(bits_of(sum) - (u64(i64{exponent}) << 52));
+// ln(x) + small, for a finite x that is not subnormal. With the mantissa m between 0.71 and 1.41,
+// ln m is 2 atanh((m - 1) / (m + 1)).
+ROCAL_INLINE double log_plus(double x, double small) {
+  const int exponent = i64(bits_of(x) - bits_of(0.70710678118654752)) >> 52;
+  const double mantissa = double_from(bits_of(x) - (u64(i64{exponent}) << 52));
   const double t = (mantissa - 1) / (mantissa + 1), square = t * t;
   double series = 0;
   ROCAL_UNROLL_ALL
   for (int power = 21; power > 1; power -= 2) series = (series + 2.0 / power) * square;
-  const double lost = (x - (sum - 1)) / sum;  // What rounding the sum has dropped.
-  const double result = exponent * 0.69314718055994531 + (2 * t + (t * series + lost));
-  return x <= 0x1.fffffffffffffp1023 ? result : x;
+  return exponent * 0.69314718055994531 + (2 * t + (t * series + small));
+}
+
+constexpr double kLargestDouble = 0x1.fffffffffffffp1023;
+
+// ln(1 + |x|).
+ROCAL_INLINE double log_of_one_plus(double x) {
+  x = x < 0 ? -x : x;
+  const double sum = 1 + x, lost = (x - (sum - 1)) / sum;  // What rounding the sum has dropped.
+  return x <= kLargestDouble ? log_plus(sum, lost) : x;
+}
+
+// ln |x|, but no less than that of the least float32 above 0.
+ROCAL_INLINE double log_of_size(double x) {
+  x = x < 0 ? -x : x;
+  return x <= kLargestDouble ? log_plus(greater(x, 0x1p-149), 0) : x;
 }
 
 // An operation of NumPy's on two sources, or on one. Both are first converted to `working_type`.
 struct Arithmetic {
-  enum Operation { kAdd, kSubtract, kMultiply, kDivide, kLogOfOnePlus };
+  enum Operation { kAdd, kSubtract, kMultiply, kDivide, kLogOfOnePlus, kLog };
 
   i64 operation, working_type;
   i64 rank;
@@ -72,7 +84,7 @@ struct Arithmetic {
       walk().each_run<Team>(tile, [&](const WalkPlace& place, int length) {
         decltype(zero) left[Team::kRun], right[Team::kRun];
         load<Team>(place.run(call, 1), left);
-        if (operation != kLogOfOnePlus) load<Team>(place.run(call, 2), right);
+        if (operation < kLogOfOnePlus) load<Team>(place.run(call, 2), right);
         apply(left, right, length);
         store<Team>(place.run(call, 0), left);
       });
@@ -98,6 +110,7 @@ struct Arithmetic {
     if constexpr (kIsFloat<Value>) {
       if (operation == kDivide) each([&](int i) { return left[i] / right[i]; });
       if (operation == kLogOfOnePlus) each([&](int i) { return log_of_one_plus(left[i]); });
+      if (operation == kLog) each([&](int i) { return log_of_size(left[i]); });
     }
   }
 };

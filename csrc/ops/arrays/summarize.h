@@ -1,4 +1,4 @@
-// The mean, deviation and peak of an array along some of its axes.
+// The mean, deviation and extremes of an array along some of its axes.
 #pragma once
 
 #include "ops/arrays/walk.h"
@@ -6,7 +6,7 @@
 namespace rocal {
 
 struct ArraySummary {
-  double mean, deviation, peak;
+  double mean, deviation, peak, least, sum;
 
   ROCAL_INLINE double mean_square() const { return mean * mean + deviation * deviation; }
 };
@@ -59,7 +59,7 @@ struct Summarize {
     Team::each(parts, [&](i64 i) { sums[i] = 0, lows[i] = kLargest, highs[i] = -kLargest; });
     each_number([&](i64 part, double value) { include(part, value, value, value); });
     fold_parts<Team>(parts, [&](i64 to, i64 i) { include(to, sums[i], lows[i], highs[i]); });
-    ArraySummary summary = {sums[0] / greater<i64>(count, 1), 0, highs[0]};
+    ArraySummary summary = {sums[0] / greater<i64>(count, 1), 0, highs[0], lows[0], sums[0]};
     const bool varies = lows[0] < highs[0];
     Team::sync();
 

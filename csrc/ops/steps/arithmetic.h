@@ -59,6 +59,45 @@ ROCAL_STEP(log_one_plus) {
   for (float& value : pixel) value = log_two(1 + magnitude(value)) * 0.69314718f;
 }
 
+// ln |x|. The logarithm of 0 is that of the least float32 above it.
+ROCAL_STEP(logarithm) {
+  for (float& value : pixel) {
+    const float size = value == 0 ? 0x1p-149f : magnitude(value);
+    const bool tiny = size < 0x1p-100f;  // A subnormal's bits do not give its exponent.
+    const float twos = log_two(size * (tiny ? 0x1p32f : 1)) - (tiny ? 32 : 0);
+    value = size <= 0x1.fffffep127f ? twos * 0.69314718f : size;
+  }
+}
+
+// The pixel and the other are the two sides of a right angle. args: the other's stored black,
+// white.
+ROCAL_STEP(hypotenuse) {
+  for (int c = 0; c < kChannels; ++c) {
+    const float other = at.other[c] - args[0];
+    pixel[c] = lesser(square_root(pixel[c] * pixel[c] + other * other), args[1]);
+  }
+}
+
+// The angle whose tangent is the pixel over the other, with white for a right angle. args: the
+// same.
+ROCAL_STEP(angle) {
+  for (int c = 0; c < kChannels; ++c) {
+    const float own = greater(pixel[c], 0.f), other = greater(at.other[c] - args[0], 0.f);
+    const float tangent = lesser(own, other) / greater(greater(own, other), 1e-30f);
+    const float share = tangent * arctangent_ratio(tangent) * 0.63661977f;
+    pixel[c] = (own > other ? 1 - share : share) * args[1];
+  }
+}
+
+// args: the other's stored black, and whether a bit is set that both have, and that only one has.
+ROCAL_STEP(combine_bits) {
+  const int if_both = -int(args[1]), if_one = -int(args[2]);
+  for (int c = 0; c < kChannels; ++c) {
+    const int own = pixel[c], other = at.other[c] - args[0];
+    pixel[c] = (own & other & if_both) | ((own ^ other) & if_one);
+  }
+}
+
 // Like a user's own step, this one is given all of a pixel's channels, however many there are.
 ROCAL_STEP(reverse_channels) {
   for (int c = 0; c < kChannels / 2; ++c) {

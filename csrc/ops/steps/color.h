@@ -88,6 +88,51 @@ ROCAL_STEP(scale_from_mean) {
   for (float& value : pixel) value = saturate(interpolate(mean, value, args[0]), 0, args[1]);
 }
 
+// args: the channel that each of the three is taken from.
+ROCAL_STEP(permute_channels) {
+  if constexpr (kChannels == 3) {
+    const float first = pixel[0], second = pixel[1], third = pixel[2];
+    for (int c = 0; c < 3; ++c) {
+      const u32 is_first = -u32{args[c] == 0}, is_second = -u32{args[c] == 1};
+      pixel[c] = float_from((bits_of(first) & is_first) | (bits_of(second) & is_second) |
+                            (bits_of(third) & ~(is_first | is_second)));
+    }
+  }
+}
+
+// White if every channel is within its limits, and else black.
+// args: the least value for each channel, the greatest for each, white.
+ROCAL_STEP(within_limits) {
+  const float white = args[2 * kChannels];
+  bool within = true;
+  for (int c = 0; c < kChannels; ++c) {
+    within &= (pixel[c] >= args[c]) & (pixel[c] <= args[kChannels + c]);
+  }
+  for (float& value : pixel) value = within ? white : 0;
+}
+
+// Raises the lightness of dark pixels in HSL, but not that of a blue sky.
+// args: the greatest lightness that is raised, its factor, that below which it is lifted first,
+// white.
+ROCAL_STEP(bleach) {
+  constexpr float kLift = 1.5f / 0.392f, kFaint = 0.196f;
+  const float limit = args[0], factor = args[1], dark = args[2], white = args[3];
+  const float red = pixel[0], green = pixel[1 % kChannels], blue = pixel[2 % kChannels];
+  const float high = greater(red, greater(green, blue)), low = lesser(red, lesser(green, blue));
+  const float middle = (high + low) / 2, range = high - low, old = middle / white;
+  const auto room = [](float lightness) { return 1 - magnitude(2 * lightness - 1); };
+  const float lifted = old <= dark ? old * (2.5f - kLift * old) : old;
+  // Blue is the highest channel between the hues of 0.514 and 0.63 turns.
+  const float towards_green = green - red;
+  const bool is_sky = (blue == high) & (towards_green <= 0.916f * range) &
+                      (towards_green >= 0.22f * range) & (range >= kFaint * white * room(old)) &
+                      (range > 0) & (lifted >= kFaint);
+  const float lightness = lesser((lifted <= limit) & !is_sky ? lifted * factor : lifted, 1.f);
+  const float gain = room(lightness) / greater(room(old), 1e-30f);
+  for (float& value : pixel)
+    value = saturate(lightness * white + (value - middle) * gain, 0, white);
+}
+
 // args: threshold, white.
 ROCAL_STEP(solarize) {
   const float threshold = args[0], white = args[1];

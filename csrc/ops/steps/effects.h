@@ -125,4 +125,33 @@ ROCAL_STEP(fog) {
   for (float& value : pixel) value = interpolate(interpolate(value, grey, args[3]), mist, opacity);
 }
 
+// Blots of a colour. args: two draws, the colour.
+ROCAL_STEP(spatter) {
+  const float scale = 14.0f / greater(at.height, at.width), y = at.y * scale, x = at.x * scale;
+  const float cloud =
+      0.7f * clouds(Noise(args), y, x) + 0.3f * clouds(Noise(args, 1), 3.1f * y, 3.1f * x);
+  const float opacity = saturate((cloud - 0.68f) * 30, 0, 1);
+  for (int c = 0; c < kChannels; ++c) pixel[c] = interpolate(pixel[c], args[2 + c], opacity);
+}
+
+// args: two matrix rows, which give a position in tiles, and the share of a tile's side that is
+// black.
+ROCAL_STEP(grid_mask) {
+  const auto is_early = [&](const float* row) {
+    const float tiles = multiply_add(row[0], at.x, multiply_add(row[1], at.y, row[2]));
+    return tiles - floor_of(tiles) < args[6];
+  };
+  const bool masked = is_early(args) & is_early(args + 3);
+  for (float& value : pixel) value = masked ? 0 : value;
+}
+
+// The image's own share is 2 to the power of `falloff` times the squared distance from the pixel
+// (height / 2, width / 2). args: the falloff, the other's stored black.
+ROCAL_STEP(radial_mix) {
+  const float down = at.y - at.height / 2, across = at.x - at.width / 2;
+  const float share = power_of_two(args[0] * (down * down + across * across));
+  for (int c = 0; c < kChannels; ++c)
+    pixel[c] = interpolate(at.other[c] - args[1], pixel[c], share);
+}
+
 }  // namespace rocal

@@ -7,10 +7,13 @@ from rocal.backends.gpu.device import Gpu
 from rocal.backends.gpu.launches import Launches
 from rocal.backends.tasks import NO_ARG, PixelFormat, StageSpec, StageTask, StepSpec
 
+_RANKS = ("least", "greatest", "median")
+
 
 def _kernel(spec: StageSpec) -> str:
-    """The name of the kernel, and of its file. Grey and RGB images have one for each gather."""
-    return f"{spec.gather.kind}_stage" if spec.source.channels in (1, 3) else "any_channels"
+    """The name of the kernel, and of its file. Grey and RGB images have one for most gathers."""
+    has_own = spec.source.channels in (1, 3) and spec.gather.kind not in _RANKS
+    return f"{spec.gather.kind}_stage" if has_own else "any_channels"
 
 
 def _step_channels(spec: StageSpec) -> int:
@@ -41,7 +44,7 @@ struct Stage {{
   using Target = {_format(spec.target)};
   static constexpr int kStepChannels = {_step_channels(spec)};
   static constexpr bool kSourcePadded = {padded:d};
-  static constexpr bool kPaired = {spec.other is not None:d};
+  static constexpr bool kPaired = {spec.paired:d};
   static constexpr Gather kGather = Gather::{gather.kind};
   static constexpr Filter kFilter = Filter::{gather.filter};
   static constexpr bool kAntialias = {gather.antialias:d};
@@ -49,7 +52,7 @@ struct Stage {{
   static constexpr int kTapsDown = {gather.taps[0]}, kTapsAcross = {gather.taps[1]};
   static constexpr int kArgs = {spec.arg_count};
   static constexpr int kGatherArg = {gather.first_arg}, kMeasuringArg = {spec.measuring_arg};
-  static ROCAL_MAP(map) {{ return {gather.map}(y, x, height, width, args); }}
+  static ROCAL_MAP(map) {{ return {gather.map}(y, x, height, width, args, table); }}
   template <class Pixel, class Place>
   static ROCAL_INLINE void steps(Pixel& pixel, const float* args, const Place& at) {{
     {calls}

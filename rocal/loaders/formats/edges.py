@@ -101,7 +101,8 @@ def table_as(kind: type[T], edge: Edge) -> T:
 def publish(dataset: Edge, **edges: Edge) -> None:
     """Offers a data set's edges to rocAL's getters, which work out those that are no outputs.
 
-    The names are labels, base_names, image_ids, boxes, box_labels and polygons.
+    The names are labels, base_names, image_ids, boxes, box_labels and polygons. With
+    padded_boxes, the PyTorch iterators yield boxes and their labels.
     """
     dataset.node.published |= {name: edge.node for name, edge in edges.items()}
 

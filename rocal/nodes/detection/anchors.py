@@ -57,7 +57,7 @@ def box_encoder(
     Without `boxes` and `labels` it takes the reader's, for rocAL's getters.
     """
     boxes = objects.or_published(boxes, "boxes")
-    shared = {"anchors": _Anchors.of(anchors, relative_anchors), "criteria": criteria}
+    shared = {"anchors": AnchorSet.of(anchors, relative_anchors), "criteria": criteria}
     encoded = _encoded_boxes(boxes, **shared, offset=offset, means=means, stds=stds, name=name)
     labels = objects.or_published(labels, "box_labels")
     return encoded, _encoded_labels(boxes, labels, **shared, name=f"{encoded.node.name}.labels")
@@ -82,11 +82,11 @@ def box_iou_matcher(
     """
     boxes = objects.or_published(boxes, "boxes")
     limits = high_threshold, low_threshold, allow_low_quality_matches
-    return _matches(boxes, _Anchors.of(anchors, relative_anchors), *limits, name=name), boxes
+    return _matches(boxes, AnchorSet.of(anchors, relative_anchors), *limits, name=name), boxes
 
 
 @dataclass(frozen=True, eq=False)
-class _Anchors:
+class AnchorSet:
     """One argument for the graph to look at, in place of a million numbers."""
 
     corners: Array
@@ -94,7 +94,7 @@ class _Anchors:
     digest: str
 
     @classmethod
-    def of(cls, anchors: Any, relative: object) -> "_Anchors":
+    def of(cls, anchors: Any, relative: object) -> "AnchorSet":
         try:
             corners = np.array(anchors if isinstance(anchors, np.ndarray) else plain(anchors), "f4")
         except (TypeError, ValueError, OverflowError):
@@ -153,7 +153,7 @@ class Targets:
 def _targets(
     dtype: DType,
     item: tuple[int, ...],
-    anchors: _Anchors,
+    anchors: AnchorSet,
     method: Callable[..., _native.Job],
     settings: tuple[object, ...],
     boxes: Edge,
@@ -169,7 +169,7 @@ def _targets(
 @op("box_encoder")
 def _encoded_boxes(
     boxes: Edge,
-    anchors: _Anchors,
+    anchors: AnchorSet,
     criteria: float,
     offset: bool,
     means: Sequence[float] | None = None,
@@ -185,7 +185,7 @@ def _encoded_boxes(
 
 
 @op("box_encoder.labels")
-def _encoded_labels(boxes: Edge, labels: Edge, anchors: _Anchors, criteria: float) -> Compute:
+def _encoded_labels(boxes: Edge, labels: Edge, anchors: AnchorSet, criteria: float) -> Compute:
     if objects.plain_numbers("labels", labels).info.dtype in FLOAT_DTYPES:
         raise ArgumentError(f"labels must be integers, unlike those of {labels.node}")
     settings = (float(criteria),)
@@ -195,7 +195,7 @@ def _encoded_labels(boxes: Edge, labels: Edge, anchors: _Anchors, criteria: floa
 @op("box_iou_matcher")
 def _matches(
     boxes: Edge,
-    anchors: _Anchors,
+    anchors: AnchorSet,
     high_threshold: float,
     low_threshold: float,
     allow_low_quality_matches: bool,

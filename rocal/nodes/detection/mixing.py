@@ -7,14 +7,13 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array, black
 from rocal.backends.stage_plan import Cells
-from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerChannel, PerSample, number, per_sample
 from rocal.graph.info import Extent
 from rocal.graph.moves import Blend, Move, Step, Tile
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.detection.canvas import scaling, stored_fill
-from rocal.nodes.support.image_op import image_op, planned
+from rocal.nodes.support.image_op import image_op, planned, refuse_sequences
 from rocal.types import Interpolation
 
 __all__ = ["detection_mixup", "mosaic"]
@@ -42,7 +41,7 @@ def mosaic(
     Filler and the stand-ins of bad samples are lent to no other row. If fewer than three others are
     left, images repeat. The remaining arguments are those of `letterbox`.
     """
-    _refuse_sequences(images)
+    refuse_sequences(images)
     side = per_sample("size", size, 1, _native.MAX_SIDE // 2, whole=True)
     chance = per_sample("probability", probability, 0, 1)
 
@@ -93,7 +92,7 @@ def detection_mixup(
     1 - `probability` an image stays as it is. Partners are chosen as in `mosaic`. A mask image that
     follows becomes the mask of the image with the larger share.
     """
-    _refuse_sequences(images)
+    refuse_sequences(images)
     spread = number("alpha", alpha, 1e-6, 1e6)
     chance = per_sample("probability", probability, 0, 1)
 
@@ -106,11 +105,6 @@ def detection_mixup(
     drawn = planned(images, draw)
     blend = Blend(partners=lambda rows: drawn(rows)[0], share=lambda rows: drawn(rows)[1])
     return [blend, Step("mix", (blend.share, black(images.info.dtype), 0.0, 0.0, 0.0, 0.0))]
-
-
-def _refuse_sequences(images: Edge) -> None:
-    if images.info.sequence_length:
-        raise ArgumentError(f"it takes single images, and {images.node} gives sequences")
 
 
 def _partners(rows: Rows, count: int) -> Array:

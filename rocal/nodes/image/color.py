@@ -5,23 +5,32 @@ These are rocAL's. An argument that is None is drawn for each sample, from the r
 states.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from rocal._dtypes import FLOAT_DTYPES, Array
-from rocal.errors import ArgumentError
-from rocal.graph.arguments import Param, PerSample, integer, per_sample
-from rocal.graph.moves import Arg, Columns, Move, Step
+from rocal._dtypes import FLOAT_DTYPES, Array, black
+from rocal.graph.arguments import Param, PerSample, as_list, fixed_list, integer, per_sample, within
+from rocal.graph.moves import Arg, Channels, Columns, Move, PerRow, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.support.image_op import channels_of, image_op, level_step
+from rocal.nodes.support.image_op import (
+    channels_of,
+    image_op,
+    level_step,
+    require_color,
+    require_rgb,
+)
 from rocal.nodes.support.levels import white_of
 
 __all__ = [
     "brightness",
     "brightness_fixed",
+    "channel_permute",
+    "color_cast",
     "color_temp",
+    "color_to_greyscale",
     "color_twist",
     "contrast",
     "exposure",
@@ -29,12 +38,22 @@ __all__ = [
     "hsv_jitter",
     "hue",
     "saturation",
+    "threshold",
 ]
 
 
-def on_scale(images: Edge, levels: Param) -> Arg:
+def on_scale(images: Edge, levels: Param) -> float | PerRow:
     """From the scale of 0 to 255 to that of the images."""
     return levels.then(lambda level: level * (white_of(images) / 255))
+
+
+def color_levels(images: Edge, rgb: Sequence[Param]) -> list[float | PerRow]:
+    """A level for each channel, from a colour on the scale of 0 to 255. Grey takes its luma."""
+    require_color(channels_of(images))
+    if channels_of(images) == 3:
+        return [on_scale(images, each) for each in rgb]
+    weights = np.array([0.299, 0.587, 0.114]) * (white_of(images) / 255)
+    return [lambda rows: sum(w * each(rows) for w, each in zip(weights, rgb, strict=True))]
 
 
 def scale_shift(images: Edge, gain: Arg, shift: Arg = 0.0) -> Step:
@@ -182,8 +201,7 @@ def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list
     It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
     must have three channels.
     """
-    if channels_of(images) != 3:
-        raise ArgumentError(f"it needs three channels, and its input has {channels_of(images)}")
+    require_rgb(images)
     amounts = per_sample("adjustment_value", adjustment_value, drawn=(-99.5, 99.5))
     scale = white_of(images) / 255
     red = amounts.then(lambda amount: np.rint(amount) * scale)
@@ -192,3 +210,58 @@ def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list
         Step("affine", (1.0, 1.0, 1.0, red, 0.0, blue), keeps_scale=True),
         scale_shift(images, 1.0),
     ]
+
+
+@image_op()
+def color_cast(
+    images: Edge, *, alpha: PerSample = 1.0, rgb: Sequence[PerSample] = (0.0, 0.0, 0.0)
+) -> list[Move]:
+    """alpha * x + (1 - alpha) * rgb, saturated. So the default `alpha` changes nothing.
+
+    `rgb` is on the scale of 0 to 255. The first channel counts as red, and a grey image gets the
+    colour's luma.
+    """
+    share, color = per_sample("alpha", alpha), color_levels(images, fixed_list("rgb", rgb, 3))
+
+    def cast(level: float | PerRow) -> Arg:
+        return lambda rows: (1 - share(rows)) * (level(rows) if callable(level) else level)
+
+    args = *[share] * len(color), *map(cast, color)
+    return [Step("affine", args, keeps_scale=True), scale_shift(images, 1.0)]
+
+
+@image_op()
+def color_to_greyscale(images: Edge, *, subpixel_layout: int = 0) -> list[Move]:
+    """`grayscale` with one channel. `subpixel_layout` is 0 for RGB images, and 1 for BGR."""
+    require_color(channels_of(images))
+    is_bgr = integer("subpixel_layout", subpixel_layout, 0, 1)
+    steps: list[Move] = [*[Step("reverse_channels")] * is_bgr, Step("to_grey"), Channels(1)]
+    return steps if channels_of(images) == 3 else []
+
+
+@image_op()
+def channel_permute(images: Edge, *, permutation: Sequence[PerSample]) -> list[Move]:
+    """Channel c of the result is channel permutation[c] of an image with three."""
+    require_rgb(images)
+    given = fixed_list("permutation", permutation, 3)
+    taken = (within("permutation", each, 0, 2, whole=True).then(np.rint) for each in given)
+    return [Step("permute_channels", tuple(taken))]
+
+
+@image_op()
+def threshold(
+    images: Edge, *, min: PerSample | Sequence[PerSample], max: PerSample | Sequence[PerSample]
+) -> list[Move]:
+    """White where every channel lies from `min` to `max`, and else black.
+
+    Each is one number, or one for each channel. They are values as the images store them.
+    """
+    channels, offset = channels_of(images), black(images.info.dtype)
+    limits = [
+        limit.then(lambda value: value - offset)
+        for name, value in {"min": min, "max": max}.items()
+        for limit in fixed_list(
+            name, as_list(value) * (channels if len(as_list(value)) == 1 else 1), channels
+        )
+    ]
+    return [level_step(images, "within_limits", *limits)]

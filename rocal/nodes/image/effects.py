@@ -1,45 +1,28 @@
-"""Noise, weather and other effects that leave every object where it is.
+"""Weather and other effects that leave every object where it is.
 
 An argument that is None is drawn for each sample, from the range that the op states.
 """
-
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
-    PerChannel,
     PerSample,
-    integer,
-    interval,
-    per_channel,
+    flag,
     per_sample,
 )
-from rocal.graph.moves import Arg, Columns, Move, Resample, Step
-from rocal.graph.node import Edge
+from rocal.graph.moves import Arg, Move, Resample
+from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
+from rocal.nodes.image.color import color_levels
 from rocal.nodes.image.warp import warp
-from rocal.nodes.support.image_op import channels_of, image_op, planned
+from rocal.nodes.support.image_op import channels_of, image_op, level_step, noise_draws, placed_step
 from rocal.nodes.support.levels import white_of
-from rocal.nodes.support.numbers import standard_normal
 
-__all__ = ["fog", "jitter", "pixelate", "rain", "random_erasing", "snow", "snp_noise", "vignette"]
+__all__ = ["fog", "jitter", "pixelate", "rain", "snow", "spatter", "vignette"]
 
 _STREAK_LEVEL = 200
-_ERASING_ATTEMPTS = 10
-
-
-def _noise(seed: object = 0) -> Columns:
-    stream = f"noise {integer('seed', seed)}"
-    return Columns(2, lambda rows: rows.uniform(2, stream))
-
-
-def _placed(name: str, *args: Arg) -> Step:
-    return Step(name, args, placed=True)
 
 
 @image_op()
@@ -50,7 +33,7 @@ def vignette(images: Edge, *, vignette: PerSample | None = 0.5) -> list[Move]:
     numbers. None draws from 40 to 60.
     """
     strength = per_sample("vignette", vignette, drawn=(40, 60))
-    return [_placed("vignette", strength, white_of(images))]
+    return [placed_step("vignette", strength, white_of(images))]
 
 
 @image_op(in_place=True)
@@ -83,47 +66,41 @@ def jitter(
     5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
     """
     side = per_sample("kernel_size", kernel_size, 1, 2**15, drawn=(2, 6), whole=True).then(np.floor)
-    return [warp(images, "jitter_map", (_noise(seed), side), interpolation_type="nearest")]
+    return [warp(images, "jitter_map", (noise_draws(seed), side), interpolation_type="nearest")]
 
 
 @image_op()
-def snp_noise(
+def snow(
     images: Edge,
     *,
-    p_noise: PerSample | None = 0.0,
-    p_salt: PerSample | None = 0.0,
-    noise_val: PerSample | None = 0.0,
-    salt_val: PerSample | None = 0.0,
-    seed: int = 0,
+    snow: PerSample | None = 0.5,
+    brightness_coefficient: PerSample | None = None,
+    dark_mode: bool | None = None,
 ) -> list[Move]:
-    """Salt and pepper noise: each pixel is hit, in all its channels, with probability `p_noise`.
-
-    As in rocAL, a hit becomes `noise_val` with probability `p_salt`, and else `salt_val`. Both run
-    from 0 for black to 1 for white, whatever the dtype. The defaults change nothing.
-
-    None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
-    pixels.
-    """
-    hit = per_sample("p_noise", p_noise, 0, 1, drawn=(0.1, 1))
-    first = per_sample("p_salt", p_salt, 0, 1, drawn=(0.1, 1))
-    values = (
-        per_sample("noise_val", noise_val, 0, 1, drawn=(0.1, 1)),
-        per_sample("salt_val", salt_val, 0, 1, drawn=(0, 0.5)),
-    )
-    levels = (value.then(lambda share: share * white_of(images)) for value in values)
-    return [_placed("salt_and_pepper", _noise(seed), hit, first, *levels)]
-
-
-@image_op()
-def snow(images: Edge, *, snow: PerSample | None = 0.5) -> list[Move]:
     """Adds about snow * width * height * channels / 100 white flakes at random places.
 
     A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
     0.8.
+
+    With either of the other two arguments it is the `snow` of rocAL after 2.3.0, which has no
+    flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is multiplied by `brightness_coefficient`,
+    from 1 to 4 and by default 2, except in a blue sky. `dark_mode` first lifts a lightness l of up
+    to 0.392 to l * (2.5 - 1.5 * l / 0.392).
     """
     amount = per_sample("snow", snow, 0, 1, drawn=(0.1, 0.8))
+    if brightness_coefficient is not None or dark_mode is not None:
+        factor = per_sample(
+            "brightness_coefficient",
+            or_default("brightness_coefficient", brightness_coefficient, 2),
+            1,
+            4,
+        )
+        dark = 0.392 if flag("dark_mode", dark_mode or False) else -1.0
+        return [
+            level_step(images, "bleach", amount.then(lambda share: share / 2 + 1 / 3), factor, dark)
+        ]
     density = amount.then(lambda value: value * channels_of(images) / 100)
-    return [_placed("snow", _noise(), density, white_of(images))]
+    return [placed_step("snow", noise_draws(), density, white_of(images))]
 
 
 def _streak_side(name: str, value: object, default: int) -> Arg:
@@ -156,7 +133,7 @@ def rain(
     slope = angle.then(lambda degrees: np.tan(np.radians(degrees)))
     opacity = per_sample("rain_transparency", rain_transparency, 0, 1, drawn=(0.2, 0.3))
     level = _STREAK_LEVEL * white_of(images) / 255
-    return [_placed("rain", _noise(), density, *size, slope, opacity, level)]
+    return [placed_step("rain", noise_draws(), density, *size, slope, opacity, level)]
 
 
 @image_op()
@@ -171,74 +148,18 @@ def fog(
     """
     intensity = per_sample("intensity_factor", intensity_factor, 0, 1, drawn=(0.1, 0.5))
     grey = per_sample("gray_factor", gray_factor, 0, 1, drawn=(0.2, 0.8))
-    return [_placed("fog", _noise(), intensity, grey, white_of(images))]
+    return [placed_step("fog", noise_draws(), intensity, grey, white_of(images))]
 
 
 @image_op()
-def random_erasing(
-    images: Edge,
-    *,
-    probability: PerSample = 0.5,
-    scale: Sequence[float] = (0.02, 0.33),
-    ratio: Sequence[float] = (0.3, 3.3),
-    value: PerChannel | str = 0,
-    max_count: int = 1,
+def spatter(
+    images: Edge, *, red: PerSample = 65, green: PerSample = 50, blue: PerSample = 23
 ) -> list[Move]:
-    """With the given probability, fills a random rectangle with `value`, as torchvision does.
+    """Covers about a seventh of an image with random blots of a colour, by default that of mud.
 
-    Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
-    `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
-
-    With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
-    share of each is divided by their number.
+    The colour is on the scale of 0 to 255. The first channel counts as red, and a grey image gets
+    the colour's luma. The blots grow with the image, which may have any size.
     """
-    chance = per_sample("probability", probability, 0, 1)
-    least, most = interval("scale", scale, 0, 1)
-    widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
-    most_boxes = integer("max_count", max_count, 1, 32)
-
-    def draw(rows: Rows) -> Array:
-        """[most_boxes, 4, rows]. A rectangle that is not erased is empty."""
-        draws = rows.uniform(1 + most_boxes * (2 + 2 * _ERASING_ATTEMPTS))
-        boxes = np.zeros((most_boxes, 4, len(rows)))
-        # A draw that is below the chance is uniform below it, so it can also give the count.
-        counts = np.ceil(most_boxes * draws[0] / np.maximum(chance(rows), 1e-30))
-        counts[draws[0] >= chance(rows)] = 0
-        for place, own in enumerate(draws[1:].reshape(most_boxes, -1, len(rows))):
-            erased = np.flatnonzero(counts > place)
-            sizes, own = rows[images][:, erased], own[:, erased]
-            areas = sizes[0] * sizes[1] * (least + (most - least) * own[2::2])
-            side = np.sqrt(areas / counts[erased])
-            stretch = np.exp(widest + (tallest - widest) * own[3::2])
-            tried = np.rint([side * stretch, side / stretch])
-            fits = (tried < sizes[:, None]).all(axis=0)
-            size = (tried * fits)[:, fits.argmax(axis=0), np.arange(len(erased))]
-            start = np.floor(own[:2] * (sizes - size + 1))
-            boxes[place][:, erased] = np.concatenate([start, start + size])
-        return boxes
-
-    boxes, channels = planned(images, draw), channels_of(images)
-
-    def erasing(place: int) -> Step:
-        box = Columns(4, lambda rows: boxes(rows)[place])
-        if not isinstance(value, str):
-            step = _placed("erase", box, *per_channel("value", value, channels))
-        elif value == "random":
-            step = _placed("erase_with_noise", box, _noise())
-        elif value == "random_color":
-            step = _placed("erase", box, _normal_color(channels, f"color {place}"))
-        else:
-            raise ArgumentError(
-                f'value must be a number, "random" or "random_color", not {value!r}'
-            )
-        return replace(step, when=lambda rows: boxes(rows)[place, 2] > boxes(rows)[place, 0])
-
-    return [erasing(place) for place in range(most_boxes)]
-
-
-def _normal_color(channels: int, stream: str) -> Columns:
-    def draw(rows: Rows) -> Array:
-        return standard_normal(*rows.uniform(2 * channels, stream).reshape(2, channels, -1))
-
-    return Columns(channels, draw)
+    given = {"red": red, "green": green, "blue": blue}
+    color = color_levels(images, [per_sample(name, each, 0, 255) for name, each in given.items()])
+    return [placed_step("spatter", noise_draws(), *color)]

@@ -1,4 +1,4 @@
-"""Ops that weigh each pixel's neighbours."""
+"""Ops that make each pixel from its neighbours."""
 
 from collections.abc import Sequence
 
@@ -8,25 +8,59 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
+    Param,
     PerSample,
+    integer,
     per_sample,
     per_sample_or_range,
     side_pair,
 )
-from rocal.graph.moves import Arg, Columns, Convolve, Move, Pair, Step
+from rocal.graph.moves import Arg, Columns, Move, Neighbours, Pair, Step
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import image_op, level_step
+from rocal.types import ImageBorder
 
-__all__ = ["blur", "gaussian_blur", "sharpness"]
+__all__ = [
+    "blur",
+    "dilate",
+    "erode",
+    "gaussian_blur",
+    "gaussian_filter",
+    "median_filter",
+    "sharpness",
+]
 
 _LEAST_EXPONENT = -15
 _WIDEST_VARYING_WINDOW = 31  # Every sample's kernel has room for the widest.
+_WIDEST_EXTREME = 31
+_EDGES = {
+    ImageBorder.REPLICATE: "repeat",
+    ImageBorder.CONSTANT: "hard",
+    ImageBorder.REFLECT_NO_EDGE: "reflect",
+}
+
+
+def _around(
+    images: Edge,
+    gather: str,
+    side: int,
+    weights: Sequence[Arg] = (),
+    border: object = ImageBorder.CONSTANT,
+) -> Neighbours:
+    edges = _EDGES[ImageBorder._parse(border, "border_type")]
+    return Neighbours(gather, (black(images.info.dtype), *weights), (side, side), edges)
+
+
+def _odd_side(kernel_size: object, most: int) -> int:
+    if (side := integer("kernel_size", kernel_size, 1, most)) % 2 == 0:
+        raise ArgumentError(f"kernel_size must be odd, not {side}")
+    return side
 
 
 def sharpen(images: Edge, factor: Arg) -> list[Move]:
     step = level_step(images, "sharpen", factor, black(images.info.dtype))
-    return [Convolve((3, 3), (1 / 3,) * 6, fill=black(images.info.dtype)), Pair(), step]
+    return [_around(images, "convolve", 3, (1 / 3,) * 6), Pair(), step]
 
 
 @image_op()
@@ -52,7 +86,7 @@ def blur(
         bell = np.exp(-0.5 * (offsets / np.where(sigma > 0, sigma, np.inf)) ** 2) * inside
         return np.tile(bell / bell.sum(axis=0), (2, 1))
 
-    mean = Convolve((taps, taps), (Columns(2 * taps, weights),), fill=black(images.info.dtype))
+    mean = _around(images, "convolve", taps, [Columns(2 * taps, weights)])
     if images.info.dtype in FLOAT_DTYPES:
         return [mean]
     # Float error must not cost a level. Up to 10 a side, this is half the distance between means.
@@ -75,8 +109,29 @@ def gaussian_blur(
     down, across = side_pair("kernel_size", kernel_size, 1, _native.MAX_CONVOLUTION)[:, 0].tolist()
     if not down % 2 == across % 2 == 1:
         raise ArgumentError(f"kernel_size must be odd, not {kernel_size!r}")
-    sigmas = per_sample_or_range("sigma", sigma, 1e-6)
+    weights = _bell(down, across, per_sample_or_range("sigma", sigma, 1e-6))
+    return [Neighbours("convolve", (0.0, weights), (down, across), "reflect")]
 
+
+@image_op()
+def gaussian_filter(
+    images: Edge,
+    *,
+    stddev: PerSample | None = None,
+    kernel_size: int = 3,
+    border_type: ImageBorder | str = ImageBorder.REPLICATE,
+) -> list[Move]:
+    """`gaussian_blur` with rocAL's arguments. None draws `stddev` from 0.01 to 64.
+
+    `border_type` says what lies outside: REPLICATE repeats the outermost pixels, CONSTANT is black,
+    and REFLECT_NO_EDGE is the reflection that `gaussian_blur` uses.
+    """
+    side = _odd_side(kernel_size, _native.MAX_CONVOLUTION)
+    weights = _bell(side, side, per_sample("stddev", stddev, 1e-6, drawn=(0.01, 64)))
+    return [_around(images, "convolve", side, [weights], border_type)]
+
+
+def _bell(down: int, across: int, sigmas: Param) -> Columns:
     squares = np.arange(max(down, across) // 2 + 1, dtype=np.float32)[:, None] ** 2
 
     def weights(rows: Rows) -> Array:
@@ -86,7 +141,7 @@ def gaussian_blur(
         kernels = {taps: _mirrored(bell[: taps // 2 + 1]) for taps in {down, across}}
         return np.concatenate([kernels[down], kernels[across]])
 
-    return [Convolve((down, across), (Columns(down + across, weights),), fill=None)]
+    return Columns(down + across, weights)
 
 
 def _mirrored(half: Array) -> Array:
@@ -104,3 +159,33 @@ def sharpness(images: Edge, *, sharpness_factor: PerSample | Sequence[float] = 2
     outermost pixels stay as they are.
     """
     return sharpen(images, per_sample_or_range("sharpness_factor", sharpness_factor, 0))
+
+
+@image_op()
+def median_filter(
+    images: Edge, *, kernel_size: int = 3, border_type: ImageBorder | str = ImageBorder.REPLICATE
+) -> list[Move]:
+    """The median of each square of `kernel_size` pixels a side, for each channel by itself.
+
+    `kernel_size` is odd, and at most 9. `border_type` is as in `gaussian_filter`.
+    """
+    side = _odd_side(kernel_size, _native.MAX_MEDIAN_SIDE)
+    move = _around(images, "median", side, border=border_type)
+    return [move] if side > 1 else []
+
+
+@image_op()
+def dilate(images: Edge, *, kernel_size: int = 3) -> list[Move]:
+    """The greatest value in each square of `kernel_size` pixels a side, for each channel by itself.
+
+    `kernel_size` is odd, and at most 31. What lies outside the image does not count.
+    """
+    side = _odd_side(kernel_size, _WIDEST_EXTREME)
+    return [_around(images, "greatest", side, border=ImageBorder.REPLICATE)]
+
+
+@image_op()
+def erode(images: Edge, *, kernel_size: int = 3) -> list[Move]:
+    """`dilate`, but with the least value."""
+    side = _odd_side(kernel_size, _WIDEST_EXTREME)
+    return [_around(images, "least", side, border=ImageBorder.REPLICATE)]

@@ -1,4 +1,4 @@
-"""Ops that make one image of two."""
+"""MixUp and CutMix, which mix the images and the labels of neighbouring samples."""
 
 from typing import Any, NamedTuple
 
@@ -12,31 +12,15 @@ from rocal.graph.annotations import Change, Derivation
 from rocal.graph.arguments import PerSample, check_frames, edge_of, integer, number, per_sample
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
-from rocal.graph.moves import Arg, Columns, Move, Pair, Step
+from rocal.graph.moves import Columns, Move, Pair, Step
 from rocal.graph.node import Edge
 from rocal.graph.ragged import DrawingJob, as_ragged, draw_now
 from rocal.graph.rows import Rows
-from rocal.nodes.support.image_op import check_alike, image_op
+from rocal.nodes.support.image_op import image_op
 from rocal.nodes.tensor.metadata import class_columns
 from rocal.types import DType
 
-__all__ = ["blend", "cutmix", "cutmix_or_mixup", "mixup"]
-
-
-def _mix(pair: Pair, images: Edge, share: Arg, *box: Arg) -> list[Move]:
-    return [pair, Step("mix", (share, black(images.info.dtype), *box))]
-
-
-@image_op()
-def blend(images: Edge, other: Edge, *, ratio: PerSample | None = None) -> list[Move]:
-    """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
-
-    A sample whose two images differ in size is a bad sample, unless the graph fixes both sizes:
-    that is a GraphError. Annotations follow the first.
-    """
-    check_alike(images, edge_of("images", other, "its second input"), "dtype")
-    shares = per_sample("ratio", ratio, 0, 1, drawn=(0.1, 0.9))
-    return _mix(Pair(other), images, shares, 0.0, 0.0, 0.0, 0.0)
+__all__ = ["cutmix", "cutmix_or_mixup", "mixup"]
 
 
 def mixup(
@@ -160,7 +144,8 @@ def _mixed(draws: Edge, images: Edge, labels: Edge, classes: int | None) -> tupl
 def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
     before = Pair(partners=Rows.previous)
     box = Columns(4, lambda rows: rows[draws].box.repeat(rows.frames, axis=1))
-    return _mix(before, images, lambda rows: rows[draws].blended.repeat(rows.frames), box)
+    shares = Columns(1, lambda rows: rows[draws].blended.repeat(rows.frames))
+    return [before, Step("mix", (shares, black(images.info.dtype), box))]
 
 
 @op("mixed_labels")

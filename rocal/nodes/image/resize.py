@@ -14,6 +14,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
     Param,
     PerSample,
+    either,
     flag,
     integer,
     is_zero,
@@ -301,20 +302,35 @@ def resize(
 def random_resized_crop(
     images: Edge,
     *,
-    size: PerSample | Sequence[PerSample],
-    random_area: Sequence[float] = (0.08, 1.0),
-    random_aspect_ratio: Sequence[float] = (3 / 4, 4 / 3),
+    size: PerSample | Sequence[PerSample] | None = None,
+    random_area: Sequence[float] | None = None,
+    random_aspect_ratio: Sequence[float] | None = None,
     num_attempts: int = 10,
+    resize_width: PerSample | None = None,
+    resize_height: PerSample | None = None,
+    crop_area_factor: Sequence[float] | None = None,
+    crop_aspect_ratio: Sequence[float] | None = None,
     **options: Any,
 ) -> list[Move]:
     """Resizes a random window to `size`: (height, width), or one number for both.
 
-    The window's share of the image is uniform in `random_area`, and its width over height is
-    log-uniform in `random_aspect_ratio`. If `num_attempts` draws do not fit, it is the largest
-    window within those limits. Its place is uniform.
+    The window's share of the image is uniform in `random_area`, by default (0.08, 1). Its width
+    over its height is log-uniform in `random_aspect_ratio`, by default (3 / 4, 4 / 3). If
+    `num_attempts` draws do not fit, it is the largest window within those limits. Its place is
+    uniform. The next four arguments are rocAL's names for the first three.
     """
+    by_sides = [resize_height, resize_width]
+    missing = [side is None for side in by_sides]
+    size = either(size=size, resize_width=None if all(missing) else by_sides)
+    if size is None or missing[0] != missing[1]:
+        raise ArgumentError("give size, or both resize_width and resize_height")
+    settle("resize_height", None, None)
+    areas = either((0.08, 1.0), random_area=random_area, crop_area_factor=crop_area_factor)
+    ratios = either(
+        (3 / 4, 4 / 3), random_aspect_ratio=random_aspect_ratio, crop_aspect_ratio=crop_aspect_ratio
+    )
     sides = items("size", sides_of(size), 2)
     for side in sides:
         per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
-    window = random_window(random_area, random_aspect_ratio, num_attempts)
+    window = random_window(areas, ratios, num_attempts)
     return [window, resample(resize_rule(size=sides), **options)]

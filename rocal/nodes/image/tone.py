@@ -11,6 +11,8 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import (
     Param,
     PerSample,
+    as_list,
+    either,
     integer,
     is_zero,
     number,
@@ -24,6 +26,7 @@ from rocal.graph.rows import Rows
 from rocal.nodes.image.color import on_scale, scale_shift
 from rocal.nodes.support.image_op import channels_of, image_op, level_step, planned, require_color
 from rocal.nodes.support.levels import white_of
+from rocal.nodes.tensor.random import uniform
 
 __all__ = [
     "autocontrast",
@@ -31,6 +34,7 @@ __all__ = [
     "equalize",
     "grayscale",
     "invert",
+    "lut",
     "posterize",
     "solarize",
 ]
@@ -103,6 +107,11 @@ def _spread(name: str, value: object, neutral: float, low: float, high: float) -
     if value is None or is_zero(value):
         return None
     if not isinstance(plain(value), list | Edge):
+        if name == "hue" and number(name, value, 0) > high:
+            raise ArgumentError(
+                f"hue is the most turns to draw, up to {high}, not {value}. "
+                "For rocAL's exact change in degrees, use fn.color_twist"
+            )
         reach = number(name, value, 0, high)
         value = [max(neutral - reach, low), neutral + reach]
     return per_sample_or_range(name, value, low, high)
@@ -136,6 +145,16 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
 @image_op()
 def invert(images: Edge) -> list[Move]:
     """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats."""
+    return inverting(images)
+
+
+@image_op()
+def lut(images: Edge) -> list[Move]:
+    """`invert`. rocAL's op of this name takes no table, and always has that one."""
+    return inverting(images)
+
+
+def inverting(images: Edge) -> list[Move]:
     channels = channels_of(images)
     return [Step("affine", (-1.0,) * channels + (white_of(images),) * channels, keeps_scale=True)]
 
@@ -144,20 +163,35 @@ def invert(images: Edge) -> list[Move]:
 def solarize(images: Edge, *, threshold: PerSample = 128) -> list[Move]:
     """Inverts the values at or above `threshold`.
 
-    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white.
+    That is on the scale of 0 to 255 whatever the dtype, and 256 is above white. A threshold between
+    0 and 1 is refused, as it can only be meant for the scale of 0 to 1 that rocAL uses.
     """
-    thresholds = on_scale(images, per_sample("threshold", threshold, 0, 256))
-    return [level_step(images, "solarize", thresholds)]
+    thresholds = per_sample("threshold", threshold, 0, 256)
+    if _is_a_share(thresholds):
+        raise ArgumentError(
+            "threshold is on the scale of 0 to 255, not rocAL's of 0 to 1. Multiply it by 255"
+        )
+    return [level_step(images, "solarize", on_scale(images, thresholds))]
+
+
+def _is_a_share(given: Param) -> bool:
+    """Whether it is a fraction, or is drawn from no more than 0 to 1."""
+    if given.edge is not None and given.edge.node.op is uniform:
+        return bool(0 < max(as_list(given.edge.node.arguments.get("range", 1))) <= 1)
+    return 0 < given.most < 1
 
 
 @image_op()
-def posterize(images: Edge, *, bits: PerSample = 4) -> list[Move]:
-    """Keeps the top `bits` of each value, from 0 to 8, and clears the rest.
+def posterize(
+    images: Edge, *, bits: PerSample | None = None, num_bits: PerSample | None = None
+) -> list[Move]:
+    """Keeps the top `bits` of each value, from 0 to 8 and by default 4, and clears the rest.
 
     A float is rounded down to a multiple of 2 ** -bits, from 0 to 1 - 2 ** -bits. An edge's values
-    are rounded down to whole bits.
+    are rounded down to whole bits. `num_bits` is rocAL's name for `bits`.
     """
-    return [posterize_step(images, per_sample("bits", bits, 0, 8, whole=True))]
+    kept = either(bits=bits, num_bits=num_bits, default=4)
+    return [posterize_step(images, per_sample("bits", kept, 0, 8, whole=True))]
 
 
 @image_op()

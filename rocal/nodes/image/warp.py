@@ -33,6 +33,8 @@ __all__ = [
     "random_perspective",
     "rotate",
     "warp_affine",
+    "warp_perspective",
+    "water",
 ]
 
 Points = Sequence[Sequence[PerSample]]
@@ -98,7 +100,7 @@ def turning_shearing_shifting(
     return result
 
 
-def _to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
+def to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
     given = {"dest_height": dest_height, "dest_width": dest_width}
     wanted = np.array([[integer(name, side, 0, _native.MAX_SIDE)] for name, side in given.items()])
     if wanted.prod() > _native.MAX_PIXELS:
@@ -121,10 +123,10 @@ def _about_middle(
 ) -> list[Move]:
     size = {name: options.pop(name, 0) for name in ("dest_width", "dest_height")}
     move = affine(images, lambda rows: about(matrix(rows), rows[images] // 2), **options)
-    return [_to_size(move, **size)]
+    return [to_size(move, **size)]
 
 
-@image_op(shares=[_to_size, warp])
+@image_op(shares=[to_size, warp])
 def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> list[Move]:
     """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
 
@@ -135,7 +137,7 @@ def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> l
     return _about_middle(images, lambda rows: turning(rows, degrees(rows)), options)
 
 
-@image_op(shares=[_to_size, warp])
+@image_op(shares=[to_size, warp])
 def warp_affine(
     images: Edge, *, matrix: Sequence[PerSample] = (0.0,) * 6, **options: Any
 ) -> list[Move]:
@@ -154,6 +156,67 @@ def warp_affine(
     """
     entries = fixed_list("matrix", matrix, 6)
     return _about_middle(images, lambda rows: matrices(rows, *(e(rows) for e in entries)), options)
+
+
+@image_op(shares=[to_size, warp])
+def warp_perspective(
+    images: Edge, *, perspective: Sequence[PerSample] = (1, 0, 0, 0, 1, 0, 0, 0, 1), **options: Any
+) -> list[Move]:
+    """`warp_affine` with a third row, by which the other two are divided.
+
+    `perspective` has the matrix row by row. Beyond the horizon lies `fill_value`.
+    """
+    entries = fixed_list("perspective", perspective, 9)
+    size = {name: options.pop(name, 0) for name in ("dest_width", "dest_height")}
+
+    def matrix(rows: Rows) -> Array:
+        given = np.array([np.broadcast_to(each(rows), len(rows)) for each in entries], float)
+        given *= np.where(given[8] < 0, -1, 1)  # The middle is on this side of the horizon.
+        y, x = rows[images] // 2
+        there, back = (matrices(rows, 1, 0, sign * x, 0, 1, sign * y) for sign in (-1, 1))
+        return back @ given.T.reshape(-1, 3, 3) @ there
+
+    return [to_size(_by_matrix(images, matrix, options), **size)]
+
+
+@image_op()
+def water(
+    images: Edge,
+    *,
+    amplitude_x: PerSample = 5.0,
+    amplitude_y: PerSample = 5.0,
+    frequency_x: PerSample = 0.5,
+    frequency_y: PerSample = 0.5,
+    phase_x: PerSample = 0.0,
+    phase_y: PerSample = 0.0,
+    fill_value: PerChannel = 0,
+) -> list[Move]:
+    """Ripples an image. The pixel (x, y) takes the one that is nearest to
+    x + amplitude_x * sin(frequency_x * y + phase_x), y + amplitude_y * cos(frequency_y * x +
+    phase_y).
+
+    Angles are in radians. Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only
+    mask images can follow.
+    """
+
+    def turns(name: str, radians: object, more: float = 0) -> Arg:
+        return per_sample(name, radians).then(lambda angle: (angle / (2 * np.pi) + more) % 1)
+
+    across = (
+        per_sample("amplitude_x", amplitude_x),
+        turns("frequency_x", frequency_x),
+        turns("phase_x", phase_x),
+    )
+    down = (
+        per_sample("amplitude_y", amplitude_y),
+        turns("frequency_y", frequency_y),
+        turns("phase_y", phase_y, 0.25),
+    )
+    return [
+        warp(
+            images, "water_map", across + down, interpolation_type="nearest", fill_value=fill_value
+        )
+    ]
 
 
 @image_op()
@@ -180,8 +243,9 @@ def lens_correction(
     """Undoes a lens's distortion, as OpenCV's `undistort` does.
 
     `camera_matrix` is [fx, cx, fy, cy] in pixels, and `distortion_coeffs` is [k1, k2, p1, p2, k3].
-    Each number may be an edge. Without the first list, the centre is the image's and both focal
-    lengths are half its diagonal. Without the second, nothing changes.
+    Each number may be an edge, and either list may be a list of lists, with one for each place in
+    the batch. Without the first list, the centre is the image's and both focal lengths are half its
+    diagonal. Without the second, nothing changes.
 
     Instead of the coefficients, older scripts give `strength` and `zoom`, by default 0 and 1. With
     the radius r in focal lengths, a pixel then reads at zoom * atan(strength * r) / strength.
@@ -246,8 +310,12 @@ def _projective(
         result /= np.where(divisor == 0, np.inf, divisor)[:, None, None]
         return np.linalg.inv(_TO_EDGES) @ result @ _TO_EDGES
 
+    return replace(_by_matrix(images, matrix, options), edges="soft")
+
+
+def _by_matrix(images: Edge, matrix: Callable[[Rows], Array], options: dict[str, Any]) -> Warp:
     args = Columns(9, lambda rows: matrix(rows).reshape(-1, 9).T)
-    return replace(warp(images, "projective_map", (args,), **options), edges="soft", matrix=matrix)
+    return replace(warp(images, "projective_map", (args,), **options), matrix=matrix)
 
 
 @image_op(shares=[warp])

@@ -9,9 +9,10 @@ from rocal._dtypes import Array
 from rocal.graph.array_steps import ArrayValue, HostArrays, KernelStep
 from rocal.types import DType
 
-_OPERATIONS = ("+", "-", "*", "/", "log1p")  # In the order of Arithmetic::Operation.
+_OPERATIONS = ("+", "-", "*", "/", "log1p", "log")  # In the order of Arithmetic::Operation.
 _AXIS_FIELDS = 7  # Of a WalkAxis.
-_SUMMARY_FIELDS = 3  # The mean, the deviation and the peak.
+SUMMARY_FIELDS = ("mean", "deviation", "peak", "least", "sum")  # Of an ArraySummary.
+
 TEAM_SUMS_BYTES = 3 * 256 * 8  # Three numbers for each part of a sum.
 
 
@@ -74,7 +75,7 @@ def summary(
     kept = kept_shapes(source.shapes, range(source.shapes.shape[1]) if over is None else over)
     strides, reduced = _strides(source.shapes), np.where(kept == 1, source.shapes, 1)
     outer, inner = _walk(kept, [_strides(kept), strides]), _walk(reduced, [0 * strides, strides])
-    shapes = np.column_stack([kept, np.full(len(kept), _SUMMARY_FIELDS)])
+    shapes = np.column_stack([kept, np.full(len(kept), len(SUMMARY_FIELDS))])
     sizes = with_deviation, outer[:, 0], inner[:, 0], outer[:, 1:], inner[:, 1:]
     return KernelStep(DType.FLOAT64, shapes, "Summarize", [source], (), sizes, TEAM_SUMS_BYTES)
 
@@ -98,7 +99,7 @@ def standardized(
     shapes, along_kept = source.shapes, _broadcast_strides(kept_shapes(source.shapes, over))
     measured = summary(source, over, with_deviation=not len(given[1]))
     sources = [HostArrays.for_all(each, len(shapes)) if len(each) else measured for each in given]
-    strides = [along_kept * (len(each) > 1 if len(each) else _SUMMARY_FIELDS) for each in given]
+    strides = [along_kept * (len(each) > 1 if len(each) else len(SUMMARY_FIELDS)) for each in given]
     walk = _walk(shapes, [_strides(shapes)] * 2 + strides)
     sizes = _native.NUMBER_TYPES.index(working), sources[1] is measured, walk
     return KernelStep(dtype, shapes, "Standardize", [source, *sources], scaling, sizes)

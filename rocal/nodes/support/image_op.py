@@ -12,7 +12,7 @@ from rocal import _native
 from rocal._dtypes import FLOAT_DTYPES, PIXEL_DTYPES, Array, black
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Choose, Compute, Load, Transform
-from rocal.graph.arguments import check_frames, edge_of
+from rocal.graph.arguments import check_frames, edge_of, integer
 from rocal.graph.declare import op, sharing
 from rocal.graph.geometry import nesting_of
 from rocal.graph.info import UNBOUNDED, Axis, Extent, Kind, TensorInfo, bounded, parse_layout
@@ -20,11 +20,12 @@ from rocal.graph.moves import (
     Arg,
     Branches,
     Channels,
-    Convolve,
+    Columns,
     Gather,
     Measure,
     Move,
     MoveRun,
+    Neighbours,
     Pad,
     Pair,
     Rearrange,
@@ -57,7 +58,8 @@ def image_op(
     The op also takes `output_dtype` (by default `dtype`, or else the input's), `output_layout` and
     `roi_type`. Its steps see levels, from 0 up, even for int8. A function that takes `**options`
     gets the keyword arguments of the functions that it `shares` in them. An op that is `in_place`
-    leaves annotations as they are, although it has geometric moves.
+    leaves annotations as they are, although it has geometric moves. The moves are applied to the
+    argument `images`, which need not be the first.
     """
 
     def decorate(moves_of: Callable[..., list[Move]]) -> Op:
@@ -78,7 +80,7 @@ def image_op(
             unblended = is_mask and takes_filter and not arguments.get("antialias")
             if unblended:  # The mean of two class ids is neither of them.
                 arguments.setdefault("interpolation_type", "nearest")
-            moves = moves_of(images, **arguments)
+            moves = moves_of(images=images, **arguments)
             if holds_ids:
                 _check_keeps_ids(moves, target)
             if unblended:
@@ -108,7 +110,7 @@ def _check_keeps_ids(moves: Iterable[Move], target: DType) -> None:
                 "its input is int64 class ids, which interpolation would mix. Use "
                 'interpolation_type="nearest" without antialias, or let fn.follow move the masks'
             )
-        elif isinstance(move, Convolve | Measure | Pair) or (
+        elif isinstance(move, Neighbours | Measure | Pair) or (
             isinstance(move, Step) and not (move.name == "normalize" and target in FLOAT_DTYPES)
         ):
             raise ArgumentError(
@@ -170,6 +172,22 @@ def channels_of(images: Edge) -> int:
     return images.info.channels
 
 
+def paired(images: Edge, other: object) -> Pair:
+    """For an op on two images of one kind."""
+    check_alike(images, edge := edge_of("images", other, "its second input"), "dtype")
+    return Pair(edge)
+
+
+def refuse_sequences(images: Edge) -> None:
+    if images.info.sequence_length:
+        raise ArgumentError(f"it takes single images, and {images.node} gives sequences")
+
+
+def require_rgb(images: Edge) -> None:
+    if channels_of(images) != 3:
+        raise ArgumentError(f"it needs three channels, and its input has {channels_of(images)}")
+
+
 def require_color(channels: int) -> None:
     """For an op that takes a pixel for grey, or for red, green and blue."""
     if channels not in (1, 3):
@@ -189,6 +207,17 @@ def check_alike(images: Edge, other: Edge, *fields: str) -> None:
 def level_step(images: Edge, name: str, *args: Arg) -> Step:
     """A step whose last argument is white."""
     return Step(name, (*args, white_of(images)))
+
+
+def placed_step(name: str, *args: Arg) -> Step:
+    """A step that looks at where a pixel is."""
+    return Step(name, args, placed=True)
+
+
+def noise_draws(seed: object = 0) -> Columns:
+    """The arguments of a kernel's Noise."""
+    stream = f"noise {integer('seed', seed)}"
+    return Columns(2, lambda rows: rows.uniform(2, stream))
 
 
 def rounding(dtype: DType) -> list[Move]:

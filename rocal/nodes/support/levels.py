@@ -12,7 +12,7 @@ from rocal.graph.value_scale import ValueScale
 _LINEAR_STEPS = ("add", "affine", "normalize")
 # After these, nothing is known of the values.
 _OPAQUE_STEPS = {"standardize", "add_other", "times_other", "over_other", "divide_into"}
-_OPAQUE_STEPS |= {"log_one_plus"}
+_OPAQUE_STEPS |= {"log_one_plus", "logarithm", "permute_channels"}
 _SMALLEST_BYTE_RANGE = 100  # Values that reach this far are not from 0 to 1, nor normalised.
 
 

@@ -41,9 +41,41 @@ from rocal.nodes.support.numbers import (
 )
 from rocal.types import DType, Layout
 
-__all__ = ["log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
+__all__ = ["log", "log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
 
 _UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+
+
+@op()
+def log(data: Edge, *, output_datatype: DType | str | None = None) -> Action:
+    """ln |x| for each value of images or numbers. The result is float32, but float16 stays so.
+
+    As in rocAL, 0 gives -103.28, which is the logarithm of the least float32 above it, and int8 has
+    128 added first.
+    """
+    images = are_images(data)
+    source = edge_of("images" if images else "numbers", data).info.dtype
+    default = DType.FLOAT16 if source == DType.FLOAT16 else DType.FLOAT32
+    dtype, offset = (
+        result_dtype("output_datatype", output_datatype, images, default),
+        128 * (source == DType.INT8),
+    )
+    if images:
+        return on_values(data, [Step("add", (offset,)), Step("logarithm")], dtype)
+    working = working_dtype(source, dtype)
+
+    def step(source: ArrayValue) -> ArrayValue:
+        if offset:
+            added = HostArrays.for_all(np.array(offset), len(source.shapes))
+            source = arithmetic("+", [source, added], working, working)
+        return arithmetic("log", [source], working, dtype)
+
+    return each_number(
+        data,
+        lambda x: np.log(np.abs(x.astype(float) + offset).clip(2.0**-149)).astype(working),
+        step,
+        dtype,
+    )
 
 
 @op()

@@ -12,7 +12,7 @@ from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Call, Compute, Load, Returned, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind
-from rocal.graph.arguments import flag, integer, kind_of
+from rocal.graph.arguments import as_list, flag, integer, kind_of
 from rocal.graph.declare import op
 from rocal.graph.geometry import check_followed
 from rocal.graph.info import Extent, Kind, TensorInfo, bounded, pixel_format
@@ -21,10 +21,11 @@ from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.nodes.support.image_op import converting, transform
 from rocal.nodes.support.loads import pack_images, up_to
+from rocal.nodes.support.padded_batch import OnPaddedBatch
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
 from rocal.runtime.workers import MOST_WORKERS
-from rocal.types import Layout
+from rocal.types import DType, Layout
 
 __all__ = ["python_function"]
 
@@ -41,6 +42,9 @@ def python_function(
     pass_rng: bool = False,
     keeps_geometry: bool = False,
     num_workers: int | None = None,
+    output_dims: Sequence[int] | None = None,
+    dtype: DType | str | None = None,
+    layout: Layout | str | None = None,
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
@@ -72,7 +76,21 @@ def python_function(
     before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
     the function keeps. So any number of workers gives the same batches. That includes 0, which
     seeds in the same way but runs in this process. `device` is a hint.
+
+    Any of `output_dims`, `dtype` and `layout` makes it rocAL's call, in place of `outputs`. The
+    function then gets its one input as one array, padded with zeros to the batch's largest sample,
+    and returns one. `output_dims` is the shape of a sample's result. Without it, the padding is cut
+    off again. What is left out is the input's.
     """
+    if any(each is not None for each in (output_dims, dtype, layout)):
+        if len(inputs) != 1 or outputs is not None:
+            raise ArgumentError("output_dims, dtype and layout are for one input, without outputs")
+        dims = as_list([] if output_dims is None else output_dims)
+        given = {"dtype": dtype, "layout": layout, "shape": dims or None}
+        outputs = {key: value for key, value in given.items() if value is not None}
+        function, batch_processing = OnPaddedBatch(function, keeps_padding=bool(dims)), True
+        if dims and layout is None and inputs[0].info.is_images:
+            outputs["layout"] = inputs[0].info.layout
     said = None if outputs is None else [outputs] if isinstance(outputs, Mapping) else outputs
     if said is not None and not isinstance(said, list | tuple):
         raise ArgumentError(f"outputs must be a dict or a list of them, not {outputs!r}")
@@ -92,7 +110,7 @@ def python_function(
 
 def _name_of(function: object) -> str:
     """It stands for the function in a fingerprint: a repr may differ from run to run."""
-    if isinstance(function, functools.partial):
+    if isinstance(function, functools.partial | OnPaddedBatch):
         return _name_of(function.func)
     return getattr(function, "__qualname__", type(function).__qualname__)
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cpu/runtime/bytes.h"
+#include "cpu/io/file_reader.h"
 
 namespace rocal {
 
@@ -48,6 +48,24 @@ struct Field {
   Bytes data;
 };
 
+// Memory for the fields that a record does not hold as they are: in a batch's arena, if there is
+// one. When that is full the batch is read again, so until then any other memory will do.
+class Room {
+ public:
+  explicit Room(Arena* arena = nullptr) : arena_(arena) {}
+
+  u8* take(i64 bytes) {
+    if (const i64 place = arena_ ? arena_->reserve(bytes) : -1; place >= 0) {
+      return arena_->data() + place;
+    }
+    return spare_.emplace_back(bytes + 1).data();
+  }
+
+ private:
+  Arena* arena_;
+  std::vector<std::vector<u8>> spare_;
+};
+
 enum ValueKind { kNoValues, kStrings, kFloats, kIntegers };
 
 struct Values {
@@ -62,13 +80,13 @@ struct Values {
 // All but `recognises` throw BadSample.
 struct RecordFormat {
   bool (*recognises)(Bytes start);
-  RecordIndex (*scan)(ByteSource& file);
+  RecordIndex (*scan)(ByteSource& file);  // Null if Python finds the records.
   // Checks a record. If two fields have one name, the last counts.
-  std::vector<Field> (*fields)(Bytes record);
+  std::vector<Field> (*fields)(Bytes record, Room& room);
   // Appends a field's values. `wanted` decides their kind only if the format does not store one.
   ValueKind (*values)(Bytes field, ValueKind wanted, Values& values);
 };
 
-extern const RecordFormat kTfRecord, kTar;
+extern const RecordFormat kTfRecord, kTar, kCaffe, kCaffe2, kRecordIo;
 
 }  // namespace rocal

@@ -56,7 +56,7 @@ RecordIndex scan(ByteSource& file) {
   return index;
 }
 
-std::vector<Field> fields(Bytes record) {
+std::vector<Field> fields(Bytes record, Room&) {
   if (record.size() < kHeaderBytes) throw BadSample("the file is cut short, inside its header");
   if (!has_header(record)) throw BadSample("its length does not match its checksum");
   const i64 size = framed_size(record);

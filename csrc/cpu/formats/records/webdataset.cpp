@@ -123,7 +123,7 @@ class InMemory : public ByteSource {
   Bytes bytes_;
 };
 
-std::vector<Field> fields(Bytes record) {
+std::vector<Field> fields(Bytes record, Room&) {
   if (record.size() == 0) throw BadSample("the file is cut short: it lacks the end of an archive");
   InMemory archive(record);
   if (skip_tar_padding(archive, 0) >= record.size()) {

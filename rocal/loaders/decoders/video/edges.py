@@ -79,7 +79,7 @@ def _for_each_frame(dataset: Edge, dtype: DType, values: Callable[[Clips], objec
     return Compute(info, lambda rows: np.array(values(rows[clips]), dtype))
 
 
-@op("readers.frame_numbers")
+@op("readers.frame_numbers", stored_as="readers.video_frame_numbers")
 def _frame_numbers(dataset: Edge) -> Compute:
     return _for_each_frame(dataset, DType.INT64, lambda clips: clips.numbers)
 

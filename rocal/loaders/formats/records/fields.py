@@ -124,7 +124,7 @@ def field(
     if spec.type is bytes:
         if any(spec.default or ()):
             raise ArgumentError(f"{key!r} holds files, so its default can only be empty")
-        return _RecordFiles(records, key, reader)
+        return RecordFiles(records, key, reader)
     if spec.shape is None:
         return Compute(TensorInfo.lists(dtype), reader.lists)
     return Compute(TensorInfo.numbers(dtype, spec.shape), reader.arrays)
@@ -144,6 +144,13 @@ class FieldReader:
         batch = self._checked(rows)[0]
         whole = batch.files
         return Files(whole.buffer, whole.arena, batch.encoded[self._encoded_row], whole.indices)
+
+    def counts(self, rows: Rows) -> Array:
+        return rows[self._records].places[self._row]["count"]
+
+    def is_present(self, rows: Rows) -> Array:
+        """For each row: whether its record has the field, though that may be an empty list."""
+        return rows[self._records].places[self._row]["kind"] != ValueKind.NONE
 
     def lists(self, rows: Rows) -> Ragged:
         batch, places, _ = self._checked(rows)
@@ -216,7 +223,7 @@ class FieldReader:
         return cause
 
 
-class _RecordFiles(FilesInRecords):
+class RecordFiles(FilesInRecords):
     """A field of files. If a decoder wants only pieces of them, the records are read without it."""
 
     info = TensorInfo.files()

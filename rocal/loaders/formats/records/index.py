@@ -40,7 +40,7 @@ _LEAST_TAR_SAMPLE, _LONGEST_TAR_END = 2 * 512, 22 * 512  # In bytes. A tar block
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of file of records: TFRecord or tar."""
+    """A kind of file of records, such as TFRecord or tar."""
 
     name: str
     native: _native.RecordFormat
@@ -48,6 +48,14 @@ class Format:
     field: str
     in_folder: Callable[[str], bool]  # Whether a file with this lower-case name holds records.
     stored_names: Callable[[str], list[str]]  # The fields that a key stands for, best first.
+    # If a library finds the records, and not `native`: it takes a path, and raises RuntimeError.
+    scan_local: Callable[[str], tuple[Array, bytes, bytes]] | None = None
+
+    def scan(self, path: str) -> tuple[Array, bytes, bytes]:
+        """The fields of a RecordIndex."""
+        if self.scan_local:
+            return self.scan_local(path)
+        return self.native.scan(os.fsencode(path), progress)
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class RecordIndex:
     stamp: str  # The version of the file that it was made from.
     ranges: Array  # int64 [records, 2]: offset and size.
     # For tar files: each record's key, and its fields with a "/" after each. A NUL ends each.
+    # An LMDB has only keys. RecordIO has only a letter for each record, which tells its role.
     keys: bytes
     layouts: bytes
     checksums: Array | None = None  # For a plain copy: each record's CRC-32C.
@@ -156,7 +165,7 @@ def index_local(
 
     def scan() -> RecordIndex:
         with reading(plain := copy.path if copy else path):
-            return _scanned(path, stamp, start, lambda: native.scan(os.fsencode(plain), progress))
+            return _scanned(path, stamp, start, lambda: format.scan(os.fspath(plain)))
 
     if copy:
         entry = IndexEntry(format.name, real_path, stamp)

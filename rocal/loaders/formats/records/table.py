@@ -89,7 +89,10 @@ class RecordTable(Table):
         """`select(paths, indexes)` tells which of all the files' records to keep."""
         self.format = format
         store, self.root, found = find_shards(path, storage_options, format.in_folder)
+        self.store = store
         self._paths = [shown(file.path) if is_url(file.path) else file.path for file in found]
+        if format.scan_local and store is not DISK:
+            raise DataError(f"{self.root} must be on a disk, where its library can open it")
         self._disk = DiskShards(format, self._paths) if store is DISK else None
         if self._disk:
             self.files, indexes = self._disk.scan()

@@ -62,7 +62,7 @@ def classes_in(column: Column) -> Found:
     return Found(names, ranks[places])
 
 
-@op("class_ids", hints=("class_names",))
+@op("class_ids", stored_as="readers.column_class_ids", hints=("class_names",))
 @watched
 def column_ids(dataset: Edge, key: list[str], class_names: Sequence[str] | None = None) -> Compute:
     table, node = table_as(ArrowTable, dataset), verifying()

@@ -31,7 +31,7 @@ __all__ = ["table"]
 _HOW_TO_READ = ("delimiter", "decimal", "quoted", "encoding", "column_names", "storage_options")
 
 
-class _Data:
+class TableData:
     """The user's table or paths. A graph would turn the arrays in a bare dict into lists."""
 
     def __init__(self, data: Any) -> None:
@@ -154,12 +154,12 @@ def table(
     """
     how = {"delimiter": delimiter, "decimal": decimal, "quoted": quoted, "encoding": encoding}
     how |= {"column_names": column_names, "storage_options": storage_options}  # type: ignore[dict-item]
-    return TableRows(_dataset(_Data(data), file_root, dtypes, **how, **options))
+    return TableRows(_dataset(TableData(data), file_root, dtypes, **how, **options))
 
 
 @table_op("readers.table", hints=("data", "file_root", "dtypes", *_HOW_TO_READ))
 def _dataset(
-    data: _Data,
+    data: TableData,
     file_root: Path = "",
     dtypes: Mapping[str, DType | str] | None = None,
     *,
