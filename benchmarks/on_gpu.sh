@@ -2,7 +2,7 @@
 # Builds, tests and benchmarks on a machine with an NVIDIA GPU, without the network.
 # The Python in use needs the build requirements and the test extra.
 #
-#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak] [nvrtc] [recipes] [formats] [tables] [yolo] [serving]
+#   ROCAL_TEST_DATA=folder benchmarks/on_gpu.sh [test] [sanitize] [kernels] [host] [jpeg] [records] [heavy] [ops] [training] [video] [soak] [nvrtc] [recipes] [formats] [tables] [yolo] [serving] [audio]
 #
 # SKIP_BUILD=1 uses the rocal that is already built. SOAK_MINUTES is 5 unless it is set.
 set -uo pipefail
@@ -30,6 +30,7 @@ run_records() {
 run_tables() { python3 benchmarks/tables.py "$imagenet" --device gpu --batch-size 256 --rounds 3; }
 run_yolo() { python3 benchmarks/yolo.py "$imagenet" --device gpu; }
 run_serving() { python3 benchmarks/serving.py "$imagenet" --device gpu; }
+run_audio() { python3 benchmarks/audio.py "$ROCAL_TEST_DATA/audio/speech" --device gpu; }
 run_ops() { python3 benchmarks/operators.py "$imagenet" --device gpu; }
 run_heavy() {
   for threads in 4 16; do

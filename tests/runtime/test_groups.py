@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support import class_folders, picture, pipeline, save_images
+from support.audio import save_sounds, speech_like
 from support.coco_files import scenes
 from support.recipes import decoding, record, training
 
@@ -61,6 +62,32 @@ def test_every_recorded_pipeline(tmp_path, gpu, groups):
         for pipe in pipes:
             pipe.close()
     assert {"imagenet", "heavy", "skipping", "tfrecord", "numpy_lists"} <= set(grouped)
+
+
+def test_arrays_that_kernels_make(tmp_path, gpu, groups):
+    for name in "ab":
+        save_sounds(tmp_path / name, [speech_like(900 + 70 * n, seed=ord(name)) for n in range(7)])
+    save_images(tmp_path / "images", [picture(9 + n, 12, n) for n in range(13)])
+
+    def heard(name):
+        sound = fn.decoders.audio(fn.readers.file(tmp_path / name, random_shuffle=True)[0])
+        return fn.gain(sound, gain_db=(-6, 6))
+
+    def audio():
+        sound = fn.interleave([heard("a"), heard("b")])
+        power = fn.spectrogram(sound, nfft=64, window_step=50)
+        return fn.pad(fn.to_decibels(power)), fn.audio_lengths(power), sound
+
+    def statistics():
+        images = fn.decoders.image(fn.readers.file(tmp_path / "images")[0])
+        tables = np.arange(24).reshape(2, 3, 4) / 3
+        return images, fn.tensor_mean(images), fn.remap(images, row_remap=tables, col_remap=tables)
+
+    for graph in (audio, statistics):
+        groups.clear()
+        expected, actual = (whole(pipeline(graph, 2, device, seed=1)) for device in ("cpu", gpu))
+        assert actual == expected
+    assert max(groups) > 1
 
 
 def padded(files, boxes, labels):

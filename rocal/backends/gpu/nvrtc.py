@@ -22,6 +22,9 @@ WHEEL_FOLDERS = {13: "nvidia/cu13/lib", 12: "nvidia/cuda_nvrtc/lib"}
 # files a wrong green, and could do the like to any op.
 _MISCOMPILING = ("12.0", "12.1", "12.2", "12.3")
 
+# Without the last, NVRTC takes a generic lambda in a kernel for host code.
+_OPTIONS = b"--std=c++17", b"--fmad=false", b"--device-as-default-execution-space"
+
 
 class Nvrtc:
     """One loaded copy of NVRTC."""
@@ -37,7 +40,7 @@ class Nvrtc:
 
     def compile(self, architecture: str, source: str) -> bytes:
         """Machine code, which any driver of this major version or a later one can load."""
-        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17", b"--fmad=false"]
+        options = [f"--gpu-architecture={architecture}".encode(), *_OPTIONS]
         program = ctypes.c_void_p()
         self._call("CreateProgram", byref(program), source.encode(), b"rocal.cu", 0, None, None)
         try:
