@@ -245,7 +245,9 @@ std::optional<FlacFrames> FlacFrames::of(Bytes stream_info) {
   const int format = stream_info.big_endian(12, 2);
   frames.most_samples_ = stream_info.big_endian(2, 2);
   frames.channels_ = (format >> 9 & 7) + 1, frames.bits_ = (format >> 4 & 31) + 1;
-  if (frames.bits_ > 24) return {};
+  frames.rate_ = stream_info.big_endian(10, 3) >> 4;
+  frames.length_ = i64{format & 15} << 32 | stream_info.big_endian(14, 4);
+  if (frames.bits_ > 24 || frames.bits_ % 8 || !frames.rate_ || !frames.length_) return {};
   frames.planes_.resize(frames.start_of(frames.channels_));
   return frames;
 }

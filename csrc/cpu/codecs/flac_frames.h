@@ -14,7 +14,8 @@ namespace rocal {
 
 class FlacFrames {
  public:
-  // From a STREAMINFO block's contents. Nothing for samples of over 24 bits.
+  // From a STREAMINFO block's contents. Nothing if it states no length, or samples of other than
+  // 8, 16 or 24 bits.
   static std::optional<FlacFrames> of(Bytes stream_info);
 
   // No frame that an encoder has reason to write is longer.
@@ -24,6 +25,8 @@ class FlacFrames {
   i64 decode(Bytes bytes);
 
   int channels() const { return channels_; }
+  int rate() const { return rate_; }
+  i64 length() const { return length_; }
   // Of the latest frame.
   int samples() const { return samples_; }
   // Interleaves some of them, with full scale at 1.
@@ -35,7 +38,8 @@ class FlacFrames {
 
   i64 start_of(int channel) const { return kMostOrder + channel * (kMostOrder + most_samples_); }
 
-  int channels_ = 0, bits_ = 0, most_samples_ = 0;
+  int channels_ = 0, bits_ = 0, most_samples_ = 0, rate_ = 0;
+  i64 length_ = 0;
   int samples_ = 0;
   i64 frames_done_ = 0, samples_done_ = 0;
   std::vector<int> planes_;

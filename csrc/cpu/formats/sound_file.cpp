@@ -67,21 +67,29 @@ SoundFile::SoundFile(const libsndfile::Library& library, const SoundPlace& place
     if (!start.has(28, "\1vorbis")) return;
   }
   check_not_cut_short();
+  if (!bytes_at(0, 4).has(0, "fLaC") || !begin_flac()) header_ = open_in_library();
+}
+
+SoundHeader SoundFile::open_in_library() {
   libsndfile::Info info = {};
-  sound_.reset(library.open_virtual(&kCallbacks, libsndfile::kRead, &info, this));
+  sound_.reset(library_.open_virtual(&kCallbacks, libsndfile::kRead, &info, this));
   if (failure_) std::rethrow_exception(failure_);
   const int coding = info.format & libsndfile::kCodingMask;
   const bool is_mpeg = coding >= libsndfile::kMpegLayer1 && coding <= libsndfile::kMpegLayer3;
   const bool has_length = info.frames > 0 && info.frames < kUnknownLength;
-  if (sound_ && has_length && !is_mpeg) {
-    header_ = {info.frames, info.channels, info.rate};
-    seeks_exactly_ = coding <= libsndfile::kLastPlainCoding;
-  }
+  seeks_exactly_ = coding <= libsndfile::kLastPlainCoding;
+  if (!sound_ || !has_length || is_mpeg) return {};
+  return {info.frames, info.channels, info.rate};
+}
+
+void SoundFile::leave_flac_to_library() {
+  flac_.reset();
+  if (open_in_library() != header_) throw BadSample("it is cut short or damaged at its start");
 }
 
 void SoundFile::seek(i64 sample) {
   if (!sample) return;
-  has_begun_ = true;
+  if (flac_) leave_flac_to_library();
   if (seeks_exactly_) return check(library_.seek(sound_.get(), sample, SEEK_SET) == sample);
   constexpr i64 kSkippedAtOnce = 1024;
   std::vector<float> skipped(kSkippedAtOnce * header_.channels);
@@ -89,10 +97,9 @@ void SoundFile::seek(i64 sample) {
 }
 
 void SoundFile::read(float* target, i64 count) {
-  if (!std::exchange(has_begun_, true) && bytes_at(0, 4).has(0, "fLaC")) begin_flac();
   const i64 done = flac_ ? read_flac(target, count) : 0;
   if (flac_ && done < count) {
-    flac_.reset();
+    leave_flac_to_library();
     seek(samples_read_ + done);
   }
   const i64 left = count - done;
@@ -101,18 +108,24 @@ void SoundFile::read(float* target, i64 count) {
   samples_read_ += count;
 }
 
-// The frames follow some blocks of metadata, the first of which is STREAMINFO.
-void SoundFile::begin_flac() {
-  constexpr int kLastBlock = 0x80;
+// The frames follow some blocks of metadata, the first of which is STREAMINFO. False if the file is
+// not an ordinary one.
+bool SoundFile::begin_flac() {
+  constexpr int kLastBlock = 0x80, kInfoBytes = 34;
+  const Bytes first = bytes_at(4, 4 + kInfoBytes);
+  if (first.size() < 4 + kInfoBytes || first[0] & ~kLastBlock) return false;
+  auto frames = FlacFrames::of(first.from(4));
+  if (!frames) return false;
   next_frame_ = 4;
   for (bool is_last = false; !is_last;) {
     const Bytes header = bytes_at(next_frame_, 4);
+    if (header.size() < 4) return false;
     is_last = header[0] & kLastBlock;
     next_frame_ += 4 + header.big_endian(1, 3);
   }
-  const Bytes first = bytes_at(4, 4 + 34);
-  if (!(first[0] & ~kLastBlock)) flac_ = FlacFrames::of(first.from(4));
-  if (flac_ && flac_->channels() != header_.channels) flac_.reset();
+  header_ = {frames->length(), frames->channels(), frames->rate()};
+  flac_ = std::move(frames);
+  return true;
 }
 
 i64 SoundFile::read_flac(float* target, i64 count) {
@@ -188,7 +201,7 @@ Bytes SoundFile::bytes_at(i64 offset, i64 count) {
     // The buffer grows for as long as reading goes straight on.
     const bool goes_on = offset >= buffer_start_ && offset <= buffer_start_ + i64(buffer_.size());
     const i64 wanted =
-        std::clamp<i64>(goes_on * 2 * buffer_.size(), kFirstBufferBytes, kMostBufferBytes);
+        std::clamp<i64>(goes_on * 4 * buffer_.size(), kFirstBufferBytes, kMostBufferBytes);
     buffer_.resize(std::clamp<i64>(size_ - offset, 0, std::max(count, wanted)));
     file_->read(start_ + (buffer_start_ = offset), buffer_.size(), buffer_.data());
   }

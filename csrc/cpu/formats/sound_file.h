@@ -47,7 +47,9 @@ class SoundFile {
 
   i64 read_bytes(u8* target, i64 count);
   Bytes bytes_at(i64 offset, i64 count);
-  void begin_flac();
+  SoundHeader open_in_library();
+  bool begin_flac();
+  void leave_flac_to_library();
   i64 read_flac(float* target, i64 count);
   void check_not_cut_short();
   void check(bool succeeded);
@@ -61,7 +63,6 @@ class SoundFile {
   std::unique_ptr<void, int (*)(void*)> sound_;
   SoundHeader header_ = {};
   bool seeks_exactly_ = false;  // In Vorbis, libsndfile can miss by hundreds of samples.
-  bool has_begun_ = false;
   i64 samples_read_ = 0;
 
   // For a FLAC file that is read from its start, for as long as its frames are regular.
