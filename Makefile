@@ -1,6 +1,7 @@
-# Each target sets up what it needs in .venv. docs/development.md describes them.
+# Each target sets up what it needs in .venv. CONTRIBUTING.md describes them.
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check
 
 # Folders are listed too, so that deleting a source file also rebuilds.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt .venv/codecs $(shell find csrc)
@@ -16,13 +17,12 @@ SANITIZED_TESTS := anchors arrays_on_device audio audio_ops bad_images bad_sampl
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread
 
-.PHONY: setup demo test test-all test-lowest test-newest sanitize lint format wheel always
+.PHONY: setup demo test test-all test-lowest test-newest sanitize lint format docs wheel always
 .NOTPARALLEL:
 
-# Each install compiles the native part afresh, so one that serves every target saves minutes.
-setup: .venv/codecs
-	$(BIN)/python -m pip install --disable-pip-version-check --no-compile --editable '.[lint,test-all]'
-	cd .venv && touch has-demo has-lint has-test has-test-all
+setup: .venv/built
+	$(PIP) install --no-compile 'rocal[docs,lint,test-all]'
+	cd .venv && touch has-demo has-docs has-lint has-test has-test-all
 
 demo: .venv/has-demo
 	$(BIN)/python examples/demo.py $(ARGS)
@@ -53,6 +53,9 @@ format: .venv/has-lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(NATIVE_SOURCES)
 
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
+
 # The sdist, and a wheel that is built from it and holds the codec libraries.
 wheel:
 	rm -rf build/wheel
@@ -72,8 +75,12 @@ $(BIN)/pip:
 	done | sed -nE '/(TURBO|DEFLATE|WEBP).*VERSION/p' > $@.new
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 
-# .venv/has-NAME records an editable install with the extra NAME.
-.venv/has-demo .venv/has-test .venv/has-test-all: $(BUILD_INPUTS)
-.venv/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[$*]'
+# An editable install, which compiles the native module once for all the targets.
+.venv/built: $(BUILD_INPUTS)
+	$(PIP) install --editable .
+	touch $@
+
+# .venv/has-NAME records that the packages of the extra NAME are there too.
+.venv/has-%: pyproject.toml | .venv/built
+	$(PIP) install 'rocal[$*]'
 	touch $@

@@ -20,7 +20,7 @@ from rocal.errors import (
     RocalError,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ArgumentError",
     "Batch",

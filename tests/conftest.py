@@ -89,7 +89,7 @@ def gpu():
 @pytest.fixture
 def gpu_takes_all(monkeypatch):
     """The host then decodes no file that the GPU can decode, however much sooner it would be."""
-    monkeypatch.setattr(Balance, "for_host", lambda *_: [])
+    monkeypatch.setattr(Balance, "host_helps", False)
 
 
 @pytest.fixture

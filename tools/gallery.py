@@ -5,7 +5,7 @@ import textwrap
 import cv2
 import numpy as np
 from catalog import OPS, takes_images
-from reference import DOCS, families, first_name, link
+from reference import DOCS, families, file_name, first_name, link
 
 from rocal import Pipeline, fn
 
@@ -133,18 +133,18 @@ def draw(names: list[str], photos: list[np.ndarray]) -> np.ndarray:
         for image in before_and_after(name, photos[turn:] + photos[:turn]):
             scale = min(HEIGHT / image.shape[0], WIDTH / image.shape[1], 1)
             image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-            sheet[top : top + image.shape[0], left : left + image.shape[1]] = image
+            sheet[top : top + image.shape[0], left : left + image.shape[1]] = np.atleast_3d(image)
             left += WIDTH + 3
     return sheet
 
 
 def file_of(title: str) -> str:
-    return f"gallery/{title.split()[0].strip(',').lower()}.jpg"
+    return f"gallery/{file_name(title)}.jpg"
 
 
 def page() -> str:
     credits = "; ".join(f"`{photo}`, {credit}" for photo, credit in CREDITS.items())
-    unseen = ", ".join(link(name, "reference.md") for name in OPS if name in UNSEEN)
+    unseen = ", ".join(link(name) for name in OPS if name in UNSEEN)
     parts = [
         "# Gallery",
         "Each pair is an op's input and its result. `python tools/gallery.py` draws them, and has "
@@ -152,7 +152,7 @@ def page() -> str:
         f"These have nothing to show in one picture: {unseen}.",
     ]
     for title, names in sheets().items():
-        links = ", ".join(link(name, "reference.md") for name in names)
+        links = ", ".join(link(name) for name in names)
         parts += [f"## {title}", f"![{title}: before and after]({file_of(title)})", links]
     return "\n\n".join(textwrap.fill(p, 100, break_on_hyphens=False) for p in parts) + "\n"
 

@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the ops' declarations."""
+"""Writes docs/reference.md, and a page for each family of ops, from the ops' declarations."""
 
 import enum
 import inspect
@@ -42,11 +42,17 @@ SHARED = {
 INTRODUCTION = """\
 # Reference
 
-Every op in `rocal.fn`. [Operators](operators.md) has the concepts, and the [gallery](gallery.md)
-has pictures. `python tools/reference.py` writes this page from the ops' declarations.
+These pages describe every op in `rocal.fn`. [Operators](operators.md) explains the concepts, and the
+[gallery](gallery.md) has pictures. `python tools/reference.py` writes the pages from the source.
 
-A **per-sample** argument takes a constant, or an edge with a number for each sample. A **hint** is
-accepted for rocAL's scripts and never affects results. The signatures leave out these arguments:
+{index}
+
+## Common arguments
+
+A **per-sample** argument takes a constant, or an edge with a number for each sample. A **hint** is an
+argument that never changes a result. Most are accepted for rocAL's scripts and ignored.
+
+The signatures leave out these arguments, or show a group of them as `**image` and the like:
 
 | Argument | Of | Meaning |
 |---|---|---|
@@ -58,6 +64,9 @@ accepted for rocAL's scripts and never affects results. The signatures leave out
 | `random_shuffle`, `shuffle_seed`, `shuffle_block_size`, `shard_id`, `num_shards`, `last_batch_policy`, `pad_last_batch`, `stick_to_shard`, `shard_size` | `**sampling` | See [Sampling](sampling.md#arguments). A decoder's must not contradict its reader's |
 | `subset`, `where`, `sampler`, `batch_sampler` | `**selection` | See [Samplers](samplers.md) |
 """  # noqa: E501
+PAGE_START = (
+    "The [reference's first page](../reference.md#common-arguments) has the common arguments."
+)
 
 
 def families() -> dict[str, list[str]]:
@@ -72,8 +81,15 @@ def first_name(name: str) -> str:
     return next(each for each, op in OPS.items() if op is OPS[name])
 
 
-def link(name: str, page: str = "") -> str:
-    return f"[`{name}`]({page}#{first_name(name).replace('.', '')})"
+def file_name(title: str) -> str:
+    """That of a family's files, without an extension."""
+    return title.split()[0].strip(",").lower()
+
+
+def link(name: str) -> str:
+    """From a page in docs/."""
+    title = next(title for title, names in families().items() if name in names)
+    return f"[`{name}`](reference/{file_name(title)}.md#{first_name(name).replace('.', '')})"
 
 
 def signature(name: str) -> str:
@@ -109,7 +125,7 @@ def per_sample(name: str) -> list[str]:
 def description(name: str) -> str:
     """The docstring, with links to pages, and with no formula taken for emphasis."""
     text = inspect.getdoc(OPS[name]) or sys.exit(f"fn.{name} has no docstring")
-    text = re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", text)
+    text = re.sub(r"docs/([\w-]+\.md)", r"[\1](../\1)", text)
     return re.sub(r"^([-+*]) ", r"\\\1 ", text, flags=re.M)
 
 
@@ -120,18 +136,22 @@ def entry(name: str) -> str:
         "Also named": [each for each in OPS if each != name and first_name(each) == name],
     }
     notes = [f"{title}: `{'`, `'.join(keys)}`." for title, keys in lists.items() if keys]
-    parts = [f"### {name}", f"```text\n{signature(name)}\n```", description(name)]
+    parts = [f"## {name}", f"```text\n{signature(name)}\n```", description(name)]
     return "\n\n".join(filter(None, [*parts, textwrap.fill(" ".join(notes), 100)]))
 
 
-def reference() -> str:
+def pages() -> dict[str, str]:
+    """The text of each page, by its path in docs/."""
     grouped = {t: [n for n in names if first_name(n) == n] for t, names in families().items()}
-    index = [f"| {title} | {', '.join(map(link, names))} |" for title, names in grouped.items()]
-    parts = [INTRODUCTION.strip(), "\n".join(["| Family | Ops |", "|---|---|", *index])]
+    texts, index = {}, ["| Family | Ops |", "|---|---|"]
     for title, names in grouped.items():
-        parts += [f"## {title}", *map(entry, names)]
-    return "\n\n".join(parts) + "\n"
+        path = f"reference/{file_name(title)}.md"
+        index.append(f"| [{title}]({path}) | {', '.join(map(link, names))} |")
+        texts[path] = "\n\n".join([f"# {title}", PAGE_START, *map(entry, names)]) + "\n"
+    return texts | {"reference.md": INTRODUCTION.format(index="\n".join(index))}
 
 
 if __name__ == "__main__":
-    (DOCS / "reference.md").write_text(reference())
+    (DOCS / "reference").mkdir(exist_ok=True)
+    for path, text in pages().items():
+        (DOCS / path).write_text(text)

@@ -45,7 +45,7 @@ cd "$home/rocal"
 
 : >../constraints.txt
 if [[ $which == lowest ]]; then
-  extras=(--extra remote --extra tables --extra yolo)
+  extras=(--extra audio --extra caffe --extra remote --extra tables --extra yolo)
   { build_requirements | lowest_of -; lowest_of pyproject.toml "${extras[@]}"; } >../constraints.txt
 fi
 # For a new Python, scikit-image's last release may have no wheel, and it takes long to compile.

@@ -11,14 +11,14 @@ from contextlib import redirect_stdout
 from typing import NoReturn
 
 from rocal import __version__
-from rocal.cli import bench, check, info, preview
+from rocal.cli import bench, check, info, preview, selftest
 from rocal.cli.output import Status, complain, write
 from rocal.cli.script import from_script
 from rocal.errors import RocalError, without_secrets
 
 __all__ = ["main"]
 
-_COMMANDS = {"info": info, "check": check, "preview": preview, "bench": bench}
+_COMMANDS = {"info": info, "check": check, "preview": preview, "bench": bench, "selftest": selftest}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -70,7 +70,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser("rocal", description="Checks data sets, and shows and times pipelines.")
+    parser = _Parser(
+        "rocal", description="Checks data sets and GPUs, and shows and times pipelines."
+    )
     parser.add_argument("--version", action="version", version=f"rocal {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():

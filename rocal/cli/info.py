@@ -24,6 +24,7 @@ _OPTIONAL = {
     "TensorFlow": (["tensorflow", "tensorflow-cpu", "tensorflow-rocm"], "tensorflow"),
     "JAX": (["jax"], "jax"),
     "Ray": (["ray"], "'rocal[ray]'"),
+    "Audio": (["soundfile"], "'rocal[audio]'"),
     "HTTP": (["aiohttp"], "'rocal[remote]'"),
     "S3": (["s3fs"], "'rocal[remote]'"),
 }

@@ -19,7 +19,7 @@ class Status(IntEnum):
     """A command's exit status."""
 
     OK = 0
-    DAMAGED = 1
+    DAMAGED = 1  # Or, for `rocal selftest`, the GPU gave a wrong result.
     FAILED = 2  # As argparse has it.
     INTERRUPTED = 128 + signal.SIGINT
     PIPE_CLOSED = 128 + signal.SIGPIPE

@@ -57,7 +57,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls, Sto
             of several ranks must give this or a reader's `shard_id`. See docs/distributed.md.
 
     `tensor_layout`, `tensor_dtype`, `reverse_channels`, `mean`, `std` and `output_memory_type` are
-    for rocAL's iterators and copy calls: see docs/migrating.md. The remaining arguments are hints
+    for rocAL's iterators and copy calls: see docs/rocal-calls.md. The remaining arguments are hints
     that never affect results.
     """
 

@@ -10,7 +10,9 @@ import chart
 import pytest
 from conftest import FRAMEWORKS
 from support import class_folders, picture, save_images
+from support.audio import save_sounds, speech_like
 from support.coco_files import scenes
+from support.legacy_records import datum, image_record, write_lmdb, write_recordio
 from support.manual import PAGES, ROOT, anchors, blocks, links
 from support.record_files import encoded, write_tar, write_tfrecord
 from support.video_files import write_video
@@ -45,6 +47,10 @@ def data_sets(tmp_path_factory):
         fields = {"jpg": encoded(n), "cls": b"1"}
         members = [(f"{n}{key}.{field}", data) for key in "ab" for field, data in fields.items()]
         write_tar(root / f"shards/train-{n:03}.tar", members)
+        save_sounds(root / f"speech/train/{n}", [speech_like(9000 + 4000 * n)], "flac")
+    (root / "caffe").mkdir()
+    write_lmdb(root / "caffe/train_lmdb", [datum(each, 1) for each in pictures])
+    write_recordio(root / "mxnet/train.rec", [image_record(encoded(n), n) for n in range(4)])
     for folder in ("train2017", "annotations"):
         (root / "coco" / folder).mkdir(parents=True)
     annotations = scenes(root / "coco/train2017").path
@@ -146,7 +152,7 @@ def test_links_resolve(page):
 
 
 def test_readme_lists_every_page():
-    assert set(PAGES[1:]) <= set(links("README.md"))
+    assert {page for page in PAGES[1:] if "reference/" not in page} <= set(links("README.md"))
 
 
 def test_chart_is_current():

@@ -7,8 +7,9 @@ import reference
 
 
 def test_reference_is_current():
-    page = (reference.DOCS / "reference.md").read_text()
-    assert page == reference.reference(), "run `python tools/reference.py`"
+    paths = [reference.DOCS / "reference.md", *(reference.DOCS / "reference").iterdir()]
+    found = {str(path.relative_to(reference.DOCS)): path.read_text() for path in paths}
+    assert found == reference.pages(), "run `python tools/reference.py`"
 
 
 def test_gallery_has_every_image_op():

@@ -22,6 +22,8 @@ _MEASURED_JOBS = 7
 class Balance:
     """Keeps track of how busy the host's threads are, and how fast."""
 
+    host_helps = True  # A check of the GPU's decoders turns this off, so that they get every file.
+
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._busy_until = 0.0
@@ -34,6 +36,8 @@ class Balance:
         It takes the slowest files first: as many as finish the batch soonest, or more if it can do
         them in the `spare_seconds` that the training loop spends on its own work.
         """
+        if not self.host_helps:
+            return np.empty(0, np.int64)
         now = time.perf_counter()
         backlog = max(self._busy_until - now, 0)
         host_seconds = host_seconds * median(self._slowness)

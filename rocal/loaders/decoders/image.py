@@ -221,7 +221,7 @@ def image(files: Edge, **options: Any) -> Decode | Transform:
 
     `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
     that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
-    docs/migrating.md has `decode_size_policy`. The arguments from `file_root` on repeat the
+    docs/rocal-calls.md has `decode_size_policy`. The arguments from `file_root` on repeat the
     reader's, as in rocAL, and must agree with them. `decoder_type` is accepted and ignored, because
     every decoder gives the same pixels.
 
