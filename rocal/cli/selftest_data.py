@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from rocal._dtypes import Array
 
@@ -23,6 +22,8 @@ def picture(height: int, width: int, channels: int = 3) -> Array:
 
 def write_images(folder: Path, extension: str, kinds: list[dict[str, Any]]) -> None:
     """Each kind has Pillow's options for saving, and perhaps its `mode` for the pixels."""
+    from PIL import Image
+
     for number, (size, kind) in enumerate((size, kind) for kind in kinds for size in SIZES):
         image = Image.fromarray(picture(*size)).convert(kind.get("mode", "RGB"))
         image.save(folder / f"{number:02}.{extension}", **kind)

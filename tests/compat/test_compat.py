@@ -291,19 +291,14 @@ def test_timing_and_the_calls_that_do_nothing(script):
 
 def test_missing_names_say_so():
     for module, name, feature in [
-        (fn, "spectrogram", "audio"),
-        (fn.decoders, "audio", "audio"),
-        (types, "MELSCALE_HTK", "audio"),
-        (fn.readers, "caffe2", "Caffe2 reader"),
-        (importlib.import_module("rocal.readers"), "mxnet", "MXNet reader"),
+        (fn, "roi_random_crop", "ops on volumes"),
+        (fn.readers, "hdf5", "HDF5 reader"),
+        (importlib.import_module("rocal.readers"), "coco_yolo", "such name"),
     ]:
         with pytest.raises(AttributeError, match=f"{name} is missing.*no {feature}"):
             getattr(module, name)
     with pytest.raises(AttributeError, match="no attribute 'resise'"):
         fn.resise  # noqa: B018
-    pytest.importorskip("torch")
-    with pytest.raises(ImportError, match="no audio"):
-        from rocal.plugin.pytorch import ROCALAudioIterator  # noqa: F401
 
 
 def test_rocal_pybind_imports_and_gives_way_to_amds(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+from catalog import takes_images
 from support import assert_same, picture, pipeline, run, samples, save_images
 
 from rocal import ArgumentError, GraphError, Pipeline, RocalError, fn
@@ -50,7 +51,7 @@ def test_pipelines_share_a_parameter(folder):
 def per_sample_arguments():
     for name, function in vars(fn).items():
         # For color_jitter, a constant is a range to draw from.
-        if getattr(function, "op_name", None) == name != "color_jitter":
+        if getattr(function, "op_name", None) == name != "color_jitter" and takes_images(name):
             for argument in inspect.signature(function).parameters.values():
                 if str(argument.annotation).startswith("float | rocal.graph.node.Edge"):
                     yield name, argument.name
@@ -63,6 +64,8 @@ NEEDED = {
     "crop_mirror_normalize": {"crop_h": 1, "pad_if_needed": True},
     "letterbox": {"size": 20},
     "mosaic": {"size": 10},
+    "remap": {"row_remap": [[1, 99]], "col_remap": [[1, 99]]},
+    "threshold": {"min": 0, "max": 255},
     "gaussian_blur": {"kernel_size": 3},
     "perspective": {"start_points": CORNERS, "end_points": np.add(CORNERS, 2)},
     **{name: {"size": (5, 5)} for name in vars(fn) if "resize" in name},
@@ -75,10 +78,16 @@ def test_a_parameter_gives_what_its_constant_does(folder, name, argument):
         options = NEEDED.get(name, {}) | {argument: value}
         if argument in ("size", "crop") or argument.startswith("resize_"):
             options = {argument: value}
-        inputs = 2 if name == "blend" else 1
+        if name == "random_resized_crop" and argument.startswith("resize_"):
+            options = dict.fromkeys(["resize_width", "resize_height"], value)
+        inputs = 2 if name.endswith("blend") else 1
         return run(folder, lambda x: getattr(fn, name)(*[x, fn.invert(x)][:inputs], **options))
 
-    value = 1 if re.search("posterize|jitter|crop|resize|flip|rain|^blur", name) else 0.25
+    value = (
+        1
+        if re.search("posterize|jitter|crop|resize|flip|rain|^blur|jpeg|snow|grid|solar", name)
+        else 0.25
+    )
     value = {"size": 1, "perspective": 2**-9}.get(argument, value)
     # A constant's coefficients are worked out once, and may round the other way.
     assert_same(result(Pipeline.create_float_param(value)), result(value), tolerance=1e-4)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError
-from rocal.graph.arguments import flag
 from rocal.graph.node import verifying
+from rocal.loaders.sampling.arguments import take_pad_last_batch_repeated
 
 
 def adjust_sampling(pad_last_batch_repeated: object) -> None:
@@ -14,15 +13,9 @@ def adjust_sampling(pad_last_batch_repeated: object) -> None:
     They have `num_shards` and no `shard_id`, and then give every process all. And they have another
     name for `pad_last_batch`.
     """
-    sampling = verifying().sampling
-    if "shard_id" not in sampling:
-        sampling.pop("num_shards", None)
-    if pad_last_batch_repeated is not None:
-        repeated = flag("pad_last_batch_repeated", pad_last_batch_repeated)
-        if sampling.setdefault("pad_last_batch", repeated) != repeated:
-            raise ArgumentError(
-                "pad_last_batch and pad_last_batch_repeated differ: give one of them"
-            )
+    if "shard_id" not in verifying().sampling:
+        verifying().sampling.pop("num_shards", None)
+    take_pad_last_batch_repeated(pad_last_batch_repeated)
 
 
 class ClipNumbering:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rocal.errors import GraphError
+from rocal.errors import ArgumentError, GraphError
 from rocal.graph.arguments import flag, integer
 from rocal.graph.declare import sharing
 from rocal.graph.node import Node, verifying
@@ -84,6 +84,15 @@ class Sampling:
         """With `stick_to_shard=False`, a rank moves on to the next shard in each epoch."""
         moves = epoch if self.stick_to_shard is False else 0
         return (self.shard_id + moves) % self.num_shards
+
+
+def take_pad_last_batch_repeated(value: object) -> None:
+    """For a declaration that has rocAL's other name for `pad_last_batch`."""
+    if value is None:
+        return
+    repeated = flag("pad_last_batch_repeated", value)
+    if verifying().sampling.setdefault("pad_last_batch", repeated) != repeated:
+        raise ArgumentError("pad_last_batch and pad_last_batch_repeated differ: give one of them")
 
 
 def take_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -228,7 +228,7 @@ def test_little_of_a_long_remote_video_is_fetched(tmp_path, web, kind):
 
 def test_a_long_member_of_a_local_zip_file_is_read_where_it_lies(tmp_path, videos, monkeypatch):
     monkeypatch.setattr(members, "LONG_BYTES", videos[1].stat().st_size)
-    monkeypatch.setattr(asking, "_SHORT_BYTES", 0)
+    monkeypatch.setattr(asking, "SHORT_BYTES", 0)
     chosen = sorted(videos, key=lambda path: path.stat().st_size)
     assert chosen[0].stat().st_size <= members.LONG_BYTES < chosen[-1].stat().st_size
     check(chosen, clips_of(field("zip", chosen, tmp_path), 4))

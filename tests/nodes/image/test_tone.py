@@ -218,7 +218,7 @@ def test_golden_jitter():
 @pytest.mark.parametrize(
     ("op", "arguments", "message"),
     [
-        (fn.color_jitter, {"hue": 0.6}, "hue must be a number from 0 to 0.5"),
+        (fn.color_jitter, {"hue": 0.6}, "hue is the most turns to draw, up to 0.5"),
         (fn.color_jitter, {"contrast": -1}, "contrast must be a number of at least 0"),
         (fn.color_jitter, {"brightness": (2, 1)}, r"brightness must be \[lower, upper\]"),
         (fn.grayscale, {"num_output_channels": 2}, "must be 1 or 3"),

@@ -29,8 +29,12 @@ from rocal.graph.rows import Rows
 from rocal.loaders.decoders.audio.sounds import Sounds, Stretch, libsndfile, open_sounds
 from rocal.loaders.decoders.reader_arguments import agree_with_reader
 from rocal.loaders.decoders.video.edges import VideoEdge
-from rocal.loaders.formats.clips import adjust_sampling
-from rocal.loaders.sampling.arguments import SAMPLING_ARGUMENTS, sampling_arguments, take_sampling
+from rocal.loaders.sampling.arguments import (
+    SAMPLING_ARGUMENTS,
+    sampling_arguments,
+    take_pad_last_batch_repeated,
+    take_sampling,
+)
 from rocal.loaders.stores.registry import Path
 from rocal.nodes.support.array_steps import converted
 from rocal.nodes.support.sound import RATES, float_dtype, lobes_for, resampled
@@ -102,7 +106,7 @@ def _open(
     See docs/audio.md.
     """
     take_sampling(options)
-    adjust_sampling(pad_last_batch_repeated)
+    take_pad_last_batch_repeated(pad_last_batch_repeated)
     agree_with_reader(files, file_root=file_root, file_list_path=file_list_path)
     if edge_of("encoded files", files).info.sequence_length:
         raise ArgumentError(f"it takes one file for each sample, unlike {files.node}")
