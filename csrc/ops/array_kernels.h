@@ -8,13 +8,22 @@
 #include "ops/audio/spectrogram.h"
 #include "ops/audio/waveform.h"
 
-#define ROCAL_FOR_EACH_ARRAY_KERNEL(X)                                                    \
-  X(Copy)                                                                                 \
-  X(Arithmetic)                                                                           \
-  X(Standardize)                                                                          \
-  X(Summarize)                                                                            \
-  X(Preemphasis) X(WhiteNoise) X(Repeat) X(AddNoise) X(NonsilentRegion) X(ResamplingTaps) \
-      X(Resample) X(Spectrogram) X(Project) X(Decibels) X(MaskBands)
+#define ROCAL_FOR_EACH_ARRAY_KERNEL(X) \
+  X(Copy)                              \
+  X(Arithmetic)                        \
+  X(Standardize)                       \
+  X(Summarize)                         \
+  X(Preemphasis)                       \
+  X(WhiteNoise)                        \
+  X(Repeat)                            \
+  X(AddNoise)                          \
+  X(NonsilentRegion)                   \
+  X(ResamplingTaps)                    \
+  X(Resample)                          \
+  X(Spectrogram)                       \
+  X(Project)                           \
+  X(Decibels)                          \
+  X(MaskBands)
 
 namespace rocal {
 

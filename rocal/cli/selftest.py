@@ -5,14 +5,18 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from rocal.backends.gpu.device import open_gpu
+from rocal.backends.threads import usable_cores
 from rocal.cli import info
 from rocal.cli.output import Outcome, Status, counted, progress
 from rocal.cli.selftest_families import FAMILIES, SKIPPED
 
 _SHOWN_LINES = 12  # Of a failed check's output.
+_CHECKS_AT_ONCE = 4  # Most of a check's time goes to starting the driver and to compiling.
 
 
 class Result(NamedTuple):
@@ -38,10 +42,15 @@ def run(options: argparse.Namespace) -> Outcome:
     open_gpu(options.device_id)  # If there is none, its error says what to install.
     system, results = info.run(options), []
     families = options.only or list(FAMILIES)
-    with progress("Checking", len(families), "families") as bar:
-        for family in families:
-            results.append(_check(family, options.device_id, options.timeout))
-            bar.update(1)
+    check = partial(_check, device_id=options.device_id, timeout=options.timeout)
+    pool = ThreadPoolExecutor(min(_CHECKS_AT_ONCE, usable_cores()))
+    try:
+        with progress("Checking", len(families), "families") as bar:
+            for result in pool.map(check, families):
+                results.append(result)
+                bar.update(1)
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
     failed = [each for each in results if each.verdict == "failed"]
     lines = [*system.lines, "", f"GPU {options.device_id} against the CPU:"]
     for family, verdict, seconds, details in results:
