@@ -12,7 +12,7 @@ _MISSING = {
 
 
 def gather(module: str, *homes: str) -> None:
-    """As `import *`, which some editors take to bring in every name, whatever `__all__` says."""
+    """Does `import *` from each home. With a real one, some editors would offer private names."""
     for home in map(import_module, homes):
         names = getattr(home, "__all__", ())
         vars(sys.modules[module]).update({name: getattr(home, name) for name in names})

@@ -1,4 +1,4 @@
-"""Tells a machine that is short of something from a sample that is bad."""
+"""Recognises errors that are the machine's fault, so that no sample is skipped for them."""
 
 import errno
 

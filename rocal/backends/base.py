@@ -50,7 +50,7 @@ class Backend(ABC):
         self.threads = self.start_threads(self.thread_count)
         self.host_memory = self.device_memory = host_memory
         self.counters: defaultdict[str, float] = defaultdict(int)
-        self.spare_seconds_per_row = 0.0  # That the training loop spends on its own work.
+        self.spare_seconds_per_row = 0.0  # The training loop's own time, for each sample.
         self.probe = Probe()
         self.call_seconds: defaultdict[str, float] = defaultdict(float)  # In Python ops, by name.
         self._services: dict[Hashable, Any] = {}
@@ -80,7 +80,7 @@ class Backend(ABC):
         """Runs a stage ahead of any batch, into the user's memory on `device`, and waits."""
 
     def begin(self, batches: int) -> None:  # noqa: B027
-        """Comes before each wave, which makes so many batches."""
+        """Is called before each wave, with the number of batches that the wave makes."""
 
     def new_buffer(self, nbytes: int) -> Buffer:
         """Memory on the back end's device, for a batch that is being planned."""
@@ -91,18 +91,19 @@ class Backend(ABC):
         return self.host_memory.taken, 0
 
     def steady_clock(self) -> float:
-        """Seconds, without those that the pools have taken to grow, which they soon stop doing."""
+        """A clock in seconds that stands still while the pools grow, which they do only at
+        first."""
         return time.perf_counter() - self.host_memory.allocating_seconds
 
     def free_bytes(self) -> int:
-        """Of a GPU's memory."""
+        """The GPU's free memory, or 0 on the CPU."""
         return 0
 
     def free_idle_memory(self) -> None:
         self.host_memory.trim()
 
     def lay_out(self, format: PixelFormat, sizes: Array, rows: int, *, is_output: bool) -> Images:
-        """`rows` is as in `run`."""
+        """Gives images of these sizes their offsets. `rows` is as in `run`."""
         return Images.lay_out(format, sizes, is_output=is_output)
 
     def new_output(self, format: PixelFormat, sizes: Array) -> Images:
@@ -158,6 +159,9 @@ class Backend(ABC):
 
     def memory(self) -> dict[str, int]:
         return {"host_bytes": self.host_memory.nbytes}
+
+    def stats(self) -> dict[str, float]:
+        return {**self.counters, **self.memory()}
 
     def close(self) -> None:
         self.threads.close()

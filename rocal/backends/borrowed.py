@@ -16,7 +16,7 @@ _LENDERS = {
 
 
 def pillows_module(name: str) -> str:
-    """Its path, or else "". Imports nothing."""
+    """The path of one of Pillow's compiled modules, or "" if it has none. Nothing is imported."""
     pillow = find_spec("PIL")
     module = pillow and PathFinder.find_spec(name, pillow.submodule_search_locations)
     return (module and module.origin) or ""

@@ -76,7 +76,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.nbytes = 0
-        self.taken = 0  # The bytes that it has ever lent.
+        self.taken = 0  # The sum of all requests so far, in bytes.
         self.allocating_seconds = 0.0
         self._returned: deque[Block] = deque()  # Appended to from any thread, without a lock.
         self._idle: list[Block] = []

@@ -19,7 +19,8 @@ class JobLabel(NamedTuple):
 
 
 class Listener(Protocol):
-    """Hears what is done. `step` is a batch's number, and `started` a `time.perf_counter()`."""
+    """What a trace implements. `step` is a batch's number, and `started` a
+    `time.perf_counter()`."""
 
     def advance(self, step: int, batch: Generator[Waitable, None, Any]) -> Waitable:
         """Does `next(batch)`."""

@@ -17,8 +17,8 @@ from rocal.backends.memory import Buffer
 from rocal.errors import RocalError
 from rocal.types import DType
 
-# Kernels find a pixel by a 32-bit offset. Up to 12 bytes a pixel, the limit on pixels
-# sees to that.
+# Kernels find a pixel by a 32-bit offset. For pixels of up to 12 bytes, the limit on an image's
+# pixels already keeps it below this.
 MAX_IMAGE_BYTES = 2**31 - 1
 _FEW_BRANCHES = 16  # A list of so many is not worth shortening.
 
@@ -29,7 +29,7 @@ class Fault(NamedTuple):
     node: str
     cause: str
     frame: int = 0  # If the row is a sequence.
-    advised: bool = False  # Whether `cause` ends with what to do, as the file may well be sound.
+    advised: bool = False  # Whether `cause` ends with what to do, as the file may be undamaged.
 
 
 class BadSamples(Exception):

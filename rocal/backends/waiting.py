@@ -39,7 +39,7 @@ class AnyOf(list[Waitable]):
 
 
 def wait_for_any(running: Mapping[Work[Any], Waitable]) -> Work[None]:
-    """Waits until one of some works can go on. One that has stalled hears of the timeout."""
+    """Waits until one of them can go on. A timeout is raised in the one that has stalled."""
     try:
         yield AnyOf(running.values())
     except Exception as timeout:
@@ -48,7 +48,10 @@ def wait_for_any(running: Mapping[Work[Any], Waitable]) -> Work[None]:
 
 
 def at_a_time(works: Iterable[Work[T]], count: int) -> Work[list[T]]:
-    """Their results as they finish, with `count` under way. It needs a back end to sleep on."""
+    """Runs `count` of them at a time, and returns their results in the order of finishing.
+
+    It needs a scheduler that has a back end to sleep on.
+    """
     waiting, results = iter(works), list[T]()
     running: dict[Work[T], Waitable] = {}
     try:

@@ -13,11 +13,12 @@ from rocal.graph.actions import Call, Compute
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, Node
 
-_FEW_NUMBERS = 1024  # For a sample.
+_FEW_NUMBERS = 1024  # NumPy is quicker for samples of up to so many numbers.
 
 
 class ArrayPlacement:
-    """Where each of some declared nodes runs. With no outputs, every node's numbers are wanted."""
+    """Says which nodes run `on_device`. With no outputs, every node's value is wanted on the
+    host."""
 
     def __init__(self, declared: Sequence[Node], outputs: Sequence[Node], optimize: bool) -> None:
         self.on_device: set[Node] = set()

@@ -38,7 +38,10 @@ def refuse(cache: Node, node: Node, reason: str) -> NoReturn:
 
 
 def check_cacheable(cache: Node, images: Node) -> None:
-    """Refuses what the graph shows. runtime/caching.py refuses draws, when they are first made."""
+    """Refuses images that may differ from epoch to epoch, as far as the graph shows that.
+
+    Random draws do not show in the graph, so runtime/caching.py refuses them when they are made.
+    """
     for node, wave in number_waves(with_parts(ancestry(images)), {}).items():
         action = node.action
         if isinstance(action, Dataset) and node.enclosed:
@@ -82,8 +85,11 @@ def fields_beside(nodes: Sequence[Node], before: Collection[Node]) -> list[Node]
 def skipped_nodes(
     declared: Sequence[Node], covered: Collection[Node], pixels: Collection[Node]
 ) -> tuple[set[Node], set[Node]]:
-    """Of the nodes that the caches' own programs have `covered`: those that need not run, and those
-    of them whose values must be remembered. `pixels` has the nodes whose contents are wanted."""
+    """Returns the nodes that need not run, and those of them whose values a cache must remember.
+
+    `covered` has the nodes that the caches' own programs run. `pixels` has those whose contents are
+    wanted, and not only their sizes.
+    """
     skipped, remembered = set[Node](), set[Node]()
     looked_at, wanted = set[Node](), set(pixels)  # For their headers or sizes, and their contents.
     for whole in reversed(declared):

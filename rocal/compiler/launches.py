@@ -26,7 +26,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoadLaunch:
-    """Puts images that lie in host memory where stages can read them."""
+    """Takes images from host memory to where stages can read them."""
 
     node: Node
 
@@ -37,7 +37,7 @@ class DecodeLaunch:
 
     target: Target
     action: Decode
-    # The stages whose windows it is confined to, by their results. With none, it decodes all.
+    # The result of each stage that reads it. It decodes only their windows, or with none, all.
     readers: tuple[Node, ...]
 
 

@@ -50,9 +50,9 @@ class Program:
 
     def __init__(self, nodes: Sequence[Node], outputs: list[Node], *, optimize: bool) -> None:
         self.outputs = outputs
-        self.declared = live_nodes(nodes, outputs) if outputs else list(nodes)
-        self.nodes = with_parts(self.declared)
-        self._all = list(nodes)
+        self.declared = live_nodes(nodes, outputs) if outputs else list(nodes)  # The user's own.
+        self.nodes = with_parts(self.declared)  # With the hidden nodes that some ops add.
+        self.graph_nodes = list(nodes)  # All of the graph's, even those that no output needs.
         check_followed(outputs)
         self.checks = batch_checks(self.nodes, outputs)
         self.unturned = unturned_files(self.nodes)
@@ -62,7 +62,7 @@ class Program:
             raise GraphError("the pipeline has no reader, such as fn.readers.file")
         self.reader, self.table = next(iter(self.tables.items()))
         self.branches = self._branches(optimize)  # Those of `fn.interleave`.
-        self.with_branches: list[Program] = [self]
+        self.with_branches: list[Program] = [self]  # And its branches, at any depth.
         self.with_branches += [each for branch in self.branches for each in branch.with_branches]
         # With the nodes of its branches, which come first.
         self.all_declared = list({n: None for p in self.with_branches[::-1] for n in p.declared})
@@ -77,7 +77,7 @@ class Program:
         for branch in self.branches:
             self._settings += branch._settings
             self.runs_user_code |= branch.runs_user_code
-        # Images that are packed, and whole for every row.
+        # The images that must be made whole for every row, and packed: outputs, for example.
         self.held = {*outputs, *(edge.node for call in calls for edge in call.inputs)}
         self.held.update(*(node.on_device.images for node in self.nodes if node.on_device))
         # The outputs that no op reads.
@@ -86,7 +86,8 @@ class Program:
         waves = number_waves(self.nodes, self.arrays.awaited)
         passes = self._passes(waves, optimize)
 
-        self.caches, self._skipped = self._caches(passes, optimize)
+        # `skipped` has the nodes that need not run, because a cache has what they would give.
+        self.caches, self.skipped = self._caches(passes, optimize)
         self.views = {p.result: p.reads for p in passes if isinstance(p, ViewPass)}
         self.decodes = [p for p in passes if isinstance(p, DecodePass)]
         self.decodes_video = any(isinstance(a, Decode) and a.spec is None for a in actions)
@@ -97,7 +98,7 @@ class Program:
             if isinstance(p, StagePass)
         ]
         self.waves = self._waves(waves, passes)
-        # Threads share a sequence's frames, unless some frame depends on another's place.
+        # A sequence's frames can go to different threads, unless a stage reorders them.
         lengths = {Edge(p.result).info.sequence_length or 1 for p in passes}
         apart = len(lengths) == 1 and not any(stage.fused.rearranges for stage in self.stages)
         self.frames_apart = lengths.pop() if apart else 1
@@ -161,7 +162,7 @@ class Program:
         return rewrites.crop_in_decoders(passes, self.held) if optimize else passes
 
     def _packed(self) -> set[Node]:
-        """The images of which some may lie in rows that are not padded to words."""
+        """The images whose rows may lack the padding that lets a kernel load whole words."""
         packed = self.held | {node for node in self.nodes if isinstance(node.action, Load)}
         for view, reads in self.views.items():
             if packed.intersection(reads):
@@ -169,7 +170,8 @@ class Program:
         return packed
 
     def _unread_files(self) -> set[Node]:
-        """The file fields whose users all read for themselves, and only the ranges they need."""
+        """The file fields that are never read whole, as with videos: each of their decoders reads
+        the ranges that it needs."""
         by_range, whole = set[Node](), set(self.outputs)
         for node in self.declared:
             actions = (each.action for each in (*node.parts, node))
@@ -179,7 +181,7 @@ class Program:
 
     def _waves(self, numbers: dict[Node, int], passes: list[Pass]) -> list[Wave]:
         waves = [Wave([], [], [], []) for _ in range(max(numbers.values()) + 1)]
-        unplanned = self._unread_files() | self._skipped | set(self.caches)
+        unplanned = self._unread_files() | self.skipped | set(self.caches)
         for node in self.nodes:
             if node not in unplanned and not isinstance(node.action, Dataset):
                 waves[numbers[node]].planned.append((node, node.action))
@@ -198,7 +200,7 @@ class Program:
         """Each launch, with the node whose images it gives."""
         loads = (node for node in self.nodes if isinstance(node.action, Load))
         on_host = (node for node in loads if not isinstance(node.action, Ready | Cached))
-        yield from ((node, LoadLaunch(node)) for node in on_host if node not in self._skipped)
+        yield from ((node, LoadLaunch(node)) for node in on_host if node not in self.skipped)
         readers = defaultdict[Node, list[Node]](list)
         for stage in self.stages:
             readers[stage.fused.source].append(stage.fused.result)
@@ -229,28 +231,29 @@ class Program:
         """The file at fault in a sample."""
         if self.branches:
             number, own = locate([branch.table for branch in self.branches], index)
-            if any(fault.node in each._by_text for each in self.branches[number].with_branches):
+            if any(
+                fault.node in each._nodes_by_label for each in self.branches[number].with_branches
+            ):
                 return self.branches[number].path_of(own, fault)
-        node, table, files = self._by_text[fault.node]
+        node, table, files = self._nodes_by_label[fault.node]
         if files and (path := files.file_path(index)):
             return path
         # An op may see the frames in another order than the reader's.
         return table.path(index, 0 if isinstance(node.action, Transform) else fault.frame)
 
     @cached_property
-    def _by_text(self) -> dict[str, tuple[Node, Table, Node | None]]:
-        """Each node, its data set and its files, by the words in which a fault names it."""
-        tables, files = first_tables(self._all), first_files(self._all)
-        return {str(n): (n, tables.get(n, self.table), files.get(n)) for n in self._all}
+    def _nodes_by_label(self) -> dict[str, tuple[Node, Table, Node | None]]:
+        """Each node with its data set and its files, keyed by `str(node)`, as in a Fault."""
+        tables, files = first_tables(self.graph_nodes), first_files(self.graph_nodes)
+        return {str(n): (n, tables.get(n, self.table), files.get(n)) for n in self.graph_nodes}
 
     def fingerprints(self) -> dict[Node, str]:
-        """They tell a saved state, or another machine, whether it has the same data."""
-        return {
-            node: table.fingerprint for node, table in self.all_tables.items()
-        } | self._own_prints
+        """A digest of each data set. It shows whether a saved state was made with the same data."""
+        of_tables = {node: table.fingerprint for node, table in self.all_tables.items()}
+        return of_tables | self._node_fingerprints
 
     @cached_property
-    def _own_prints(self) -> dict[Node, str]:
+    def _node_fingerprints(self) -> dict[Node, str]:
         return {node: node.fingerprint() for node in self.all_declared if node.fingerprint}
 
     @cached_property
@@ -260,45 +263,3 @@ class Program:
     @cached_property
     def roles(self) -> list[Role]:
         return find_roles(self.nodes, self.outputs)
-
-    def explain(self) -> list[str]:
-        def names(nodes: list[Node] | tuple[Node, ...]) -> str:
-            return " + ".join(dict.fromkeys(node.name for node in nodes))
-
-        reads = (node for node in self.declared if isinstance(node.action, Read | FileField))
-        lines = [f"read     {n.name}{_count(n)}" for n in reads if n not in self._skipped]
-        for cache in self.caches.values():
-            lines += [
-                f"{cache.node.name}, for the samples that it lacks",
-                *(f"  {line}" for line in cache.program.explain()),
-            ]
-        for number, branch in enumerate(self.branches):
-            lines += [
-                f"branch {number} of {self.reader.name}",
-                *(f"  {line}" for line in branch.explain()),
-            ]
-        computed = [node for node in self.nodes if isinstance(node.action, Compute)]
-        if planned := [node for node in computed if node not in self.arrays.on_device]:
-            lines.append(f"plan     {', '.join(dict.fromkeys(n.name for n in planned))}")
-        lines += [f"array    {n.name}: {n.info}" for n in computed if n in self.arrays.on_device]
-        for decode in self.decodes:
-            window = ", only the pixels that are used" if decode.windowed else ""
-            lines.append(f"decode   {decode.result.name}{window}: {decode.result.action.info}")
-        for stage in self.stages:
-            fused = stage.fused
-            lines.append(f"stage    {names(fused.nodes)}, from {fused.source.name}")
-            lines.append(f"           {stage.describe()}: {fused.result.action.info}")
-        lines += [f"call     {node.name}" for node in self.nodes if isinstance(node.action, Call)]
-        lines += [f"output {i} {n.name}: {n.action.info}" for i, n in enumerate(self.outputs)]
-        live = set(self.all_declared)
-        dead = (node for node in self._all if node not in live)
-        if unused := [node.name for node in dead if isinstance(node.action, Transform)]:
-            lines.append(f"dropped  {', '.join(unused)}")
-        return lines
-
-
-def _count(read: Node) -> str:
-    try:
-        return "".join(f": {len(table)} samples" for table in tables_in(read.inputs).values())
-    except GraphError:  # An iterable has no length.
-        return ""

@@ -13,7 +13,7 @@ from rocal.graph.node import Node
 
 
 def number_waves(nodes: Sequence[Node], awaited: Mapping[Node, set[Node]]) -> dict[Node, int]:
-    """`awaited` is as in ArrayPlacement."""
+    """Each node's wave, from 0. `awaited` has the kernels' results that a node must wait for."""
     waves: dict[Node, int] = {}
     for node in nodes:
         action, before = node.action, node.inputs

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rocal import limits
-from rocal.backends import open_backend
 from rocal.backends.base import Backend
-from rocal.backends.threads import usable_cores
 from rocal.compiler.program import Program
-from rocal.core.ranks import Rank, count_local_ranks, count_ranks, own_gpu
+from rocal.core.devices import open_own_backend
+from rocal.core.ranks import Rank, count_ranks, own_gpu
 from rocal.core.settings import Settings
 from rocal.errors import DataError, RocalError
 from rocal.graph.arguments import check_batch_size
@@ -25,7 +24,7 @@ from rocal.loaders.sampling.sampler import IndexSampler, Memory, Sampler, resamp
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position
 from rocal.runtime.evaluate import BadSample
 from rocal.runtime.prefetch import Prefetcher
-from rocal.types import Device, LastBatch
+from rocal.types import LastBatch
 
 T = TypeVar("T")
 
@@ -72,14 +71,14 @@ class Engine:
         self.settings = settings
         self.graph = Graph(settings.read_timeout)
         self.cursor = Cursor()
-        self.rank: Rank | None = None  # That which a distributed pipeline was built for.
+        self.rank: Rank | None = None  # The rank that a distributed pipeline was built for.
         self.bad_samples: dict[int, BadSample] = {}  # Those that were skipped, by index.
         self.new_maker: Callable[[Engine, Backend], BatchMaker] = local_maker
         self.prefetcher: Prefetcher | None = None  # Until `open`.
         self.closed = False
-        self._first_memory = Memory()  # For the sampler. A copy brings that of its original.
+        self._first_memory = Memory()  # What the sampler starts with. A copy has its original's.
         self._built: tuple[Program, Sampler] | None = None
-        self._brought_limits: dict[str, int] = {}  # From the process that pickled it.
+        self._brought_limits: dict[str, int] = {}  # The limits of the process that pickled it.
         self._locks: dict[int, threading.RLock] = {}  # By process: a fork may copy a held one.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -157,7 +156,7 @@ class Engine:
         return self.cursor
 
     def end_loop(self, cursor: Cursor) -> None:
-        """Moves to the next epoch, for the first of a loop's threads that finds its end."""
+        """Moves to the next epoch. If threads share the loop, only the first call does so."""
         with self._lock:
             cursor.finished = True
             if cursor is self.cursor:
@@ -169,7 +168,8 @@ class Engine:
         self.tell_sampler()
 
     def tell_sampler(self) -> None:
-        """It hears of a batch that was taken only later, as an interrupt may still undo that."""
+        """Gives the sampler the cursor's position. `take` cannot do that, because an interrupt may
+        still undo its step."""
         if self._built:
             self.sampler.move_to(self.cursor.epoch, self.cursor.step)
 
@@ -227,13 +227,13 @@ class Engine:
             self._resample(self.sampler.memory)
 
     def resume(self, epoch: int, step: int, memory: Memory) -> None:
-        """Moves to a saved position, with what the sampler had in mind there."""
+        """Moves to a saved position, and gives the sampler the memory that it had there."""
         self.seek(epoch, step)
         if memory.stints or self.sampler.settles_late or memory != self.sampler.memory:
             self._resample(memory)
 
     def follow_length(self) -> None:
-        """A Python data set may have grown or shrunk by the time that an epoch begins."""
+        """At an epoch's start, makes a new sampler if a Python data set has grown or shrunk."""
         program, sampler = self._built or self._build()
         if self.cursor.step or not program.runs_user_code or not isinstance(sampler, IndexSampler):
             return
@@ -252,9 +252,8 @@ class Engine:
             if self.prefetcher and self.prefetcher.process == os.getpid():
                 return  # Another thread was first.
             settings, sampler = self.settings, self.sampler
-            device_id = 0 if settings.device == Device.CPU else self.device_id
-            threads = settings.num_threads or usable_cores(ranks=count_local_ranks())
-            maker = self.new_maker(self, open_backend(settings.device, device_id, threads))
+            backend = open_own_backend(settings.device, settings.device_id, settings.num_threads)
+            maker = self.new_maker(self, backend)
             self.prefetcher = Prefetcher(maker, sampler, settings.seed)
 
     def _is_at_end(self) -> bool:
@@ -329,7 +328,8 @@ class Engine:
             check_sharded([n for each in program.with_branches for n in each.sampled_by], ranks)
 
     def _position(self, cursor: Cursor, filled: bool) -> Position:
-        """Only a last batch can be short, but the whole queue is planned one way or the other."""
+        """`filled` is left out where no batch is short, so that a change in it does not discard
+        the prefetched batches."""
         return Position(cursor.epoch, cursor.step, filled and self.sampler.ends_short)
 
     def _note_skipped(self, bad: list[BadSample]) -> None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from rocal.compiler.explain import explain
 from rocal.core import state as stored
 from rocal.core.engine import Cursor, Engine
 from rocal.core.settings import Settings
@@ -95,7 +96,7 @@ class CorePipeline:
         with contextlib.suppress(TypeError):
             batches = f"{len(self)} batches"
         head = f"{engine.backend.describe()}; {batches} of {engine.settings.batch_size}"
-        return "\n".join([head, *engine.program.explain()])
+        return "\n".join([head, *explain(engine.program)])
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> "GraphDrawing":
         """A picture of the graph before and after fusion, which a notebook shows. It is also saved
@@ -118,7 +119,7 @@ class CorePipeline:
     def stats(self) -> dict[str, float]:
         """Counts, seconds and bytes so far. The keys may change in any release."""
         running = self.engine.prefetcher
-        measured = {**running.backend.counters, **running.backend.memory()} if running else {}
+        measured = running.backend.stats() if running else {}
         return {"batches": 0, "samples": 0, **measured, "skipped": len(self.engine.bad_samples)}
 
     def close(self) -> None:
@@ -131,7 +132,7 @@ class Loop(Iterator[Any]):
 
     def __init__(self, engine: Engine, cursor: Cursor) -> None:
         self.convert: Callable[[Batch], Any] | None = None  # A framework's loader sets this.
-        # It lets go of this at its end, so that the pipeline can be collected.
+        # A loop that has ended drops this, so that the pipeline can be collected.
         self._engine: Engine | None = engine
         self._cursor = cursor
 

@@ -8,7 +8,7 @@ from rocal.types import Device
 
 @dataclass(frozen=True)
 class Settings:
-    """They are checked already. The docstring of `rocal.Pipeline` says what each means."""
+    """The arguments of `rocal.Pipeline`, after checking. Its docstring says what each means."""
 
     batch_size: int
     num_threads: int

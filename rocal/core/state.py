@@ -17,8 +17,9 @@ from rocal.nodes.tensor.parameter import parameters_in
 
 VERSION = 2
 
-# What divides an epoch into steps, and may differ from the state's.
+# The settings that divide an epoch into steps. They may change between saving and loading.
 _DIVISION = ("batch_size", "num_shards", "shard_size")
+# A state may lack these keys.
 _OPTIONAL = ("shuffle_block_size", "samples", "settled", "stints", "wants_filler")
 
 
@@ -49,7 +50,7 @@ def state_of(engine: Engine) -> dict[str, Any]:
 
 
 def _of_sampler(sampler: Sampler) -> dict[str, Any]:
-    """These keys are left out of a state unless they have something to say."""
+    """The sampler's keys. The state leaves out those that are empty."""
     if not isinstance(sampler, IndexSampler):
         return {}
     return {
@@ -61,7 +62,7 @@ def _of_sampler(sampler: Sampler) -> dict[str, Any]:
 
 
 def load(saved: Any, engine: Engine) -> None:
-    """Changes nothing unless the whole state suits the pipeline."""
+    """Moves the pipeline to a saved position. If the state does not fit, nothing is changed."""
     saved, current = _plain(saved), state_of(engine)
     _check(saved, current, engine.program)
     epoch, step = saved["epoch"], saved["step"]
@@ -96,7 +97,7 @@ def load(saved: Any, engine: Engine) -> None:
 
 
 def _check_block_size(sampler: IndexSampler, then: int, step: int) -> None:
-    """The state's order goes on. Only between epochs can the user ask for another."""
+    """An epoch must keep its order, so the block size may change only between epochs."""
     given = sampler.sampling.shuffle_block_size
     if given not in (None, then) and (step or sampler.memory.stints) and sampler.has(step):
         raise GraphError(

@@ -1,4 +1,8 @@
-"""Finds a saved position in a pipeline whose epochs may be divided in another way."""
+"""Resumes an epoch with another batch size or number of ranks.
+
+A stint is a run of steps with one such division. A state lists the epoch's earlier stints, from
+which every rank can work out the samples that are left.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,13 +13,14 @@ from rocal.graph.arguments import flag, integer, optional_flag
 from rocal.loaders.sampling.epochs import Division
 from rocal.loaders.sampling.sampler import IndexSampler, Memory, Stint, resampled
 
-_MOST_STINTS = 10_000
+_MAX_STINTS = 10_000
 
 
-def stint_of(sampler: IndexSampler, steps: int) -> Stint:
+def _present_stint(sampler: IndexSampler) -> Stint:
+    """The sampler's own division, with no steps taken."""
     sampling = sampler.sampling
     sizes = sampler.batch_size, sampling.num_shards, sampling.shard_size
-    return Stint(steps, *sizes, sampling.stick_to_shard, sampling.wants_filler)
+    return Stint(0, *sizes, sampling.stick_to_shard, sampling.wants_filler)
 
 
 def resumed(
@@ -24,7 +29,7 @@ def resumed(
     """The memory and the step with which a sampler gives the rest of the saved epoch."""
     epoch, step, present = saved["epoch"], saved["step"], sampler.division
     listed = saved.get("stints", [])
-    if not isinstance(listed, list | tuple) or len(listed) > _MOST_STINTS:
+    if not isinstance(listed, list | tuple) or len(listed) > _MAX_STINTS:
         raise ArgumentError(f"the state's stints are {listed!r:.80}, which is no list of them")
     stints = tuple(map(_parsed, listed))
     memory = Memory(block_size, epoch, stints)
@@ -33,7 +38,7 @@ def resumed(
     # Version 1 always evened out the shards with filler.
     filler = saved["version"] == 1 or saved.get("wants_filler", False)
     last = (
-        stint_of(sampler, 0)
+        _present_stint(sampler)
         if divided_alike
         else _parsed({**saved, "steps": 0, "wants_filler": filler})
     )

@@ -72,7 +72,8 @@ def store_graph(graph: Graph) -> dict[str, Any]:
 
 
 def load_graph(stored: Mapping[str, Any], graph: Graph) -> None:
-    """Into an empty graph. Anything that `store_graph` cannot have written raises."""
+    """Declares the nodes in an empty graph. It raises for what `store_graph` cannot have
+    written."""
     decoder = _Decoder()
     for each in stored["nodes"]:
         arguments = {key: decoder.decode(value) for key, value in each["arguments"].items()}

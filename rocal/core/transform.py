@@ -12,12 +12,10 @@ import numpy as np
 from rocal import limits
 from rocal._dtypes import STORAGE
 from rocal._interrupts import Finalize
-from rocal.backends import open_backend
 from rocal.backends.base import Backend
-from rocal.backends.threads import usable_cores
 from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
-from rocal.core.ranks import count_local_ranks, own_gpu
+from rocal.core.devices import open_own_backend
 from rocal.errors import DataError, GraphError, RocalError
 from rocal.graph.arguments import flag, integer, number
 from rocal.graph.graph import Graph
@@ -32,7 +30,8 @@ from rocal.runtime.outputs import Output
 from rocal.tensor import Tensor
 from rocal.types import Device, DType
 
-_EPOCHS = 2**32  # Draws know so many. Later calls draw as the repeats of a sample do.
+# A call's number is its epoch, which has 32 bits. The higher bits count as repeats of the sample.
+_EPOCHS = 2**32
 _LAST_CALL = 2**59 - 1
 
 
@@ -144,8 +143,7 @@ class Transform:
     def stats(self) -> dict[str, float]:
         """Counts, seconds and bytes so far. The keys may change in any release."""
         shared = self._backends.get(os.getpid())
-        measured = {**shared.backend.counters, **shared.backend.memory()} if shared else {}
-        return {"calls": self._calls, **measured}
+        return {"calls": self._calls, **(shared.backend.stats() if shared else {})}
 
     def close(self) -> None:
         """Stops the threads and frees the memory, once the calls in progress have finished.
@@ -154,11 +152,8 @@ class Transform:
         self._close()
 
     def _open(self, process: int) -> SharedBackend:
-        device, device_id = self._settings.device, self._settings.device_id
-        if device_id is None:
-            device_id = 0 if device == Device.CPU else own_gpu()
-        threads = self._settings.num_threads or usable_cores(ranks=count_local_ranks())
-        backend = open_backend(device, device_id, threads)
+        settings = self._settings
+        backend = open_own_backend(settings.device, settings.device_id, settings.num_threads)
         shared = self._backends[process] = SharedBackend(backend, self._program.reader.read_timeout)
         if self._closed:  # Another thread closed it in the meantime.
             shared.close()
@@ -170,7 +165,7 @@ class Transform:
         causes: list[BaseException] = []
 
         def go_on(ids: RowIds, bad: list[BadSample]) -> RowIds:
-            """So that one error can name every bad input."""
+            """Goes on without the bad inputs, so that one error can name them all."""
             causes.extend(filter(None, [getattr(sys.exception(), "__cause__", None)]))
             return leave_out(ids, bad)
 

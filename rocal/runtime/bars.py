@@ -32,7 +32,7 @@ class Bar:
             self._drawn.close()
 
     def update(self, count: float = 1) -> None:
-        """A count of 0 moves only its clock."""
+        """Adds to the count. Adding 0 only refreshes the time that is shown."""
         self.n += count
         if self._drawn is not None:
             self._drawn.update(_plain(self.n) - self._drawn.n)
@@ -41,7 +41,7 @@ class Bar:
 
 
 def _plain(count: float) -> float:
-    """So that 3 is not shown as 3.0."""
+    """Makes a whole number an int, so that 3 is not shown as 3.0."""
     return int(count) if count == int(count) else count
 
 

@@ -16,7 +16,7 @@ from rocal.graph.rows import RowIds, Rows
 from rocal.runtime.evaluate import BadSample, evaluate
 from rocal.runtime.outputs import Output
 
-_MOST_SUBSTITUTES = 1000  # For one row.
+_MOST_SUBSTITUTES = 1000  # How many stand-ins are tried for one bad row.
 
 
 class Position(NamedTuple):
@@ -36,7 +36,7 @@ class RowSampler(ABC):
     @property
     @abstractmethod
     def steps(self) -> int:
-        """The batches in an epoch. TypeError if only its end will tell."""
+        """The number of batches in an epoch. Raises TypeError for an iterable of unknown length."""
 
     @abstractmethod
     def rows(self, position: Position) -> tuple[RowIds, Array]:
@@ -109,7 +109,7 @@ class BatchMaker:
     def make(
         self, sampler: RowSampler, seed: int, position: Position, count: int = 1
     ) -> Work[list[MadeBatch]]:
-        """So many batches from `position` on, as one group."""
+        """Makes `count` batches from `position` on, as one group."""
         wanted, valid = (
             sampler.joined_rows(position, count) if count > 1 else sampler.rows(position)
         )
@@ -152,7 +152,7 @@ class BatchMaker:
         return made
 
     def hand_out(self, batch: MadeBatch) -> MadeBatch:
-        """The last step, for a batch whose turn has come."""
+        """A subclass's last chance to work on a batch, just before the loop gets it."""
         return batch
 
     def close(self) -> None:

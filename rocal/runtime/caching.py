@@ -52,7 +52,7 @@ class _UnchangingRows(Rows):
 
     @epoch.setter
     def epoch(self, epoch: int) -> None:
-        """It has none."""
+        """Ignores the epoch that Rows sets."""
 
     def key(self, stream: str = "") -> NoReturn:
         self._refuse("makes a random draw")
@@ -128,7 +128,7 @@ class Cache:
             buffer, entries["address"][hits] = yield from self._upload(entries[hits])
             buffers.append(buffer)
         elif len(hits):
-            buffers.append(self._slabs[0])  # It stands for them all.
+            buffers.append(self._slabs[0])  # One is enough, as the addresses are absolute.
         for place, each in enumerate(self._remembered):
             rows.values[each.node] = each.value(entries[str(place)], rows)
         self._backend.counters["cache_hits"] += len(hits)
@@ -168,7 +168,8 @@ class Cache:
         return entries, images.buffer
 
     def _keep(self, samples: Array, entries: Array, source: Buffer) -> Work[None]:
-        """A sample may come twice in a batch, or in another batch that is under way."""
+        """Copies new samples into the cache, once each. A sample may come twice in this batch, or
+        be on its way from another."""
         firsts = np.sort(np.unique(samples, return_index=True)[1])
         new = firsts[self._numbers[samples[firsts]] == _ABSENT]
         targets = self._reserve(entries["nbytes"][new], entries.itemsize)
@@ -195,7 +196,7 @@ class Cache:
             self._numbers[samples] = numbers
 
     def _reserve(self, sizes: Array, entry_bytes: int) -> Array:
-        """The addresses for as many of some samples as the budget allows, from the first."""
+        """Finds room for samples of these sizes, until the budget ends. Returns their addresses."""
         addresses, before = [np.zeros(0, np.int64)], self._budget_left
         while len(sizes):
             ends = np.add.accumulate(sizes)

@@ -84,7 +84,7 @@ class ImagePlan:
                 target = self._lay_out(launch.target, sizes if made is _ALL else sizes * made)
                 if made is _ALL or np.count_nonzero(made):
                     tasks.append(self._stage_task(launch, target))
-                elif launch.stage.takes_numbers:  # Its batch must not decide if a sample is bad.
+                elif launch.stage.takes_numbers:  # A bad value must be found in any batch.
                     launch.stage.args.evaluate(self._rows, len(target.offsets))
             elif isinstance(launch, DecodeLaunch):
                 tasks.append(self._decode_task(launch))
@@ -93,7 +93,7 @@ class ImagePlan:
         return tasks
 
     def _apply_moves(self, action: Transform, plan: StagePlan, roi: Roi | None) -> Roi | None:
-        """Returns where the picture lies among padding. Moving pixels forgets that."""
+        """Adds an op's moves to its stage. Returns the ROI, which is lost once pixels move."""
         rows = self._rows
         for move in action.placing_moves:
             sizes = plan.target_size

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from rocal.runtime.batches import BatchMaker
 from rocal.runtime.scheduler import Flight
 
-MOST_ROWS, MOST_BATCHES = 1024, 32  # Of a group.
-NOTICED_SHARE = 0.02  # Of the loop's time. A group is to bring planning to a quarter of this.
-# For all that is in flight. The pools add up to a quarter.
+MOST_ROWS, MOST_BATCHES = 1024, 32  # The largest group.
+# Grouping starts when planning takes this share of the loop's time, and aims at a quarter of it.
+NOTICED_SHARE = 0.02
+# The memory for all that is in flight. The pools may add a quarter to it, as headroom.
 HOST_BYTES, DEVICE_BYTES = 2400 << 20, 4 << 30
 # Groups may instead have this much of the GPU's memory, up to a share of what training leaves free.
 _MOST_GROUPED_BYTES, _SHARE_OF_FREE = 12 << 30, 1 / 5
@@ -48,7 +49,7 @@ class Pacing:
         # Pinned memory is slow to get and to give back, so a GPU starts with few.
         self._that_fit = self._least if maker.backend.on_gpu else math.inf
         self._handed_out = maker.backend.steady_clock()
-        self.spare_seconds = 0.0  # That the loop has spent outside the pipeline since then.
+        self.spare_seconds = 0.0  # The loop's time outside the pipeline since then.
 
     @property
     def flights(self) -> int:
@@ -58,7 +59,7 @@ class Pacing:
         return int(min(self._maker.in_flight, self._that_fit))
 
     def note(self, flight: Flight[Any], batches: int, rows: int) -> None:
-        """Hears of a flight that is being handed out, which made so many batches of `rows`."""
+        """Records the cost of a finished flight, which made `batches` batches of `rows` rows."""
         backend = self._maker.backend
         before, self._handed_out = self._handed_out, backend.steady_clock()
         spare, self.spare_seconds = self.spare_seconds, 0.0
@@ -80,7 +81,7 @@ class Pacing:
                 self.together = most
 
     def stop_grouping(self) -> None:
-        """For good, as when memory has run out."""
+        """Goes back to single batches for good. This is for when memory has run out."""
         self.together, self._grouped_bytes = 1, 0
 
     def _most_together(self, host_bytes: float, device_bytes: float, rows: int) -> int:

@@ -1,4 +1,4 @@
-"""Has one batch read, works out its numbers and tasks for all samples at once, and has them run."""
+"""Takes one batch through a program: it starts the reads, plans the tasks, and has them run."""
 
 import time
 from collections.abc import Generator, Sequence
@@ -48,7 +48,7 @@ class _FirstWave(NamedTuple):
 
     ids: Array  # The sample that each row holds, or -1.
     outputs: list[Images]
-    largest: list[bytes]  # What it has padded to, which all of its rows depend on.
+    largest: list[bytes]  # The sizes that it was padded to. If they change, all rows do.
 
 
 class BatchPlan:
@@ -210,7 +210,7 @@ class BatchPlan:
         return buffer
 
     def _drawn_bytes(self, node: Node) -> int:
-        """Refuses the samples of a drawing that are past the limit."""
+        """The size of a Drawing, such as a batch of masks. Samples past the limit are refused."""
         value = self._rows.values[node]
         sizes = value.shapes.prod(axis=1) * STORAGE[node.info.dtype].itemsize
         if len(over := np.flatnonzero(sizes > limits.current().target_bytes)):
@@ -239,7 +239,7 @@ class BatchPlan:
         return Ragged(data.view(STORAGE[info.dtype]), shapes)
 
     def _outputs(self, node: Node) -> list[Output]:
-        """One for each batch."""
+        """A node's Output for each batch of the group."""
         info, value, count = node.info, self._rows.values[node], self._rows.batches
         if images := self._plan.images.get(node):
             outputs = [

@@ -23,7 +23,7 @@ from rocal.runtime.scheduler import Flight, Scheduler
 T = TypeVar("T")
 
 _CLOSE_SECONDS = 5  # How long to wait for another thread to come out of the user's own code.
-# After a parameter has changed, so many groups' worth of batches go singly, as it may do so again.
+# A parameter that has changed may soon change again, so grouping pauses for this many groups.
 _GROUPS_OF_PATIENCE = 8
 # Only weak references: a batch in flight may lead, through the user's code, back to its pipeline.
 _open: set["weakref.ref[Prefetcher]"] = set()
@@ -43,7 +43,7 @@ class Prefetcher:
         # Each one's key is its first batch's position, and how many batches it makes.
         self._flights = self.scheduler.flights
         self._ready: deque[MadeBatch] = deque()  # The rest of the group that is being handed out.
-        self._alone = 0  # So many of the batches that start next go one by one.
+        self._alone = 0  # How many of the next batches must not be grouped.
         self._has_grouped = False
         self._taken = math.inf  # When the latest batch was handed out.
         self._settings = self._program.settings()  # Those that the flights were begun with.

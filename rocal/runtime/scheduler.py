@@ -54,7 +54,7 @@ class Flight(Generic[T]):
         self.awaited: Waitable | None = None
         self.finished = False
         self.error: Exception | None = None
-        self.seconds = 0.0  # That the caller's thread has spent on it.
+        self.seconds = 0.0  # The time that the caller's thread has spent on it.
         self.bytes_taken = (0, 0)  # From the back end's pools: see Backend.bytes_taken.
         self._result: Any = None
 
@@ -62,7 +62,7 @@ class Flight(Generic[T]):
         return not self.finished and (self.awaited is None or self.awaited.done())
 
     def advance(self, backend: Backend | None) -> None:
-        """As far as it goes without waiting."""
+        """Runs the work until it has to wait."""
         if not self.can_advance():
             return
         if backend is None:
@@ -161,7 +161,7 @@ class Scheduler:
             waited = waited + slept if slept < _SUSPENDED_SECONDS else 0.0
 
     def _sleep(self, jobs_finished: int, listener: Listener | None) -> float:
-        """Until a native job ends, or it is time to look again. Returns the seconds slept."""
+        """Sleeps until a native job ends, or it is time to poll. Returns the seconds slept."""
         progress()
         oldest, started = self.flights[0], time.perf_counter()
         backend = self._backend

@@ -13,7 +13,7 @@ import numpy as np
 
 from rocal.graph.rows import random_key
 
-_MOST_OBJECTS = 200_000  # That a search for generators looks at. The nearest come first.
+_MOST_OBJECTS = 200_000  # A search for generators stops after so many. The nearest come first.
 _PLAIN = {str, bytes, int, float, bool, type(None), CodeType}  # These hold no generator.
 # Their code uses no generators but the global ones, and a search through it would have no end.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "rocal"}
@@ -28,7 +28,7 @@ def seed_all(key: int) -> None:
 
 @contextlib.contextmanager
 def seeded_for_now(key: int) -> Iterator[None]:
-    """Afterwards the generators go on as if the block had not run."""
+    """Seeds the generators for a block. Afterwards they go on as if it had not run."""
     generator = _torch_generator()
     python, numpy, torch = (
         random.getstate(),
@@ -101,13 +101,15 @@ def _named(namespace: dict[str, Any], names: list[str]) -> list[Any]:
         for value in map(space.get, names):
             if type(value) is not ModuleType:
                 found.append(value)
-            elif value.__name__.partition(".")[0] not in _LIBRARIES:
-                spaces += [vars(value)] * all(vars(value) is not each for each in spaces)
+            elif value.__name__.partition(".")[0] in _LIBRARIES:
+                continue
+            elif all(vars(value) is not each for each in spaces):
+                spaces.append(vars(value))
     return found
 
 
 def _package(code: object) -> str:
-    """Of a function or a class."""
+    """The top-level package that defines a function or a class."""
     return str(getattr(code, "__module__", "")).partition(".")[0]
 
 
@@ -117,5 +119,5 @@ def _names_in(code: CodeType) -> list[str]:
 
 
 def _torch_generator() -> Any:
-    """That of the CPU, if the program uses torch."""
+    """PyTorch's generator for the CPU, or None if the program has not imported torch."""
     return getattr(sys.modules.get("torch"), "default_generator", None)

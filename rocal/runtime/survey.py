@@ -1,4 +1,7 @@
-"""Works out an edge for many samples, outside any batch. Bad ones wait for their batch to come."""
+"""Works out an edge's value for many samples before training, as `where=` and the samplers need.
+
+Bad samples are passed over here. They are reported when their batch comes.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator

@@ -26,7 +26,7 @@ _GRACE_SECONDS = 0.3  # For threads that are not stuck to clean up.
 
 
 def watched(declaration: Callable[P, R]) -> Callable[P, R]:
-    """For a declaration, or a part of one, that looks at storage."""
+    """Decorates an op's declaration that reads storage, so that it can time out."""
 
     @functools.wraps(declaration)
     def watching(*inputs: P.args, **keywords: P.kwargs) -> R:
@@ -40,7 +40,7 @@ def watch(node: Node, work: Callable[[], R]) -> R:
 
 
 def watch_each(node: Node, work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    """Each item's result. Of several errors, the first item's is raised."""
+    """Calls `work` on each item, in threads. If several fail, the first item's error is raised."""
     return run_for(node, in_threads(work, items, threads))
 
 

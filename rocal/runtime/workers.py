@@ -5,15 +5,16 @@ from typing import Any
 
 from rocal.backends.waiting import Work
 from rocal.graph.node import Node
-from rocal.runtime.forks import Forks, Item
+from rocal.runtime.fork_messages import Item
+from rocal.runtime.forks import Forks
 from rocal.runtime.scheduler import Stalled
 
 MOST_WORKERS = 1024
 
 
 class Workers:
-    """One node's workers on one back end. They are forked anew for each epoch, so that they have
-    the user's objects as those then are."""
+    """One node's workers on one back end. They are forked again for each epoch, so that they see
+    any change to the user's objects."""
 
     def __init__(self, count: int, make: Callable[[Item], Any], node: Node) -> None:
         self._count, self._make, self._node = count, make, str(node)

@@ -245,4 +245,4 @@ def test_the_source_loads_no_pickle_from_a_file():
     assert len(paths) > 100
     found = {path.name for path in paths if re.search(loads, path.read_text(), re.MULTILINE)}
     # These pickle only what they send to rocal's own fetchers, workers and Ray actors.
-    assert found == {"processes.py", "forks.py", "settings.py", "_ray_actor.py"}
+    assert found == {"processes.py", "fork_messages.py", "settings.py", "_ray_actor.py"}

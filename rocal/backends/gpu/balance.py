@@ -63,5 +63,5 @@ class Balance:
         return order[: max(soonest, in_time)]
 
     def note(self, expected_seconds: float, seconds: float) -> None:
-        """Hears how long the threads took over the files of one call to `for_host`."""
+        """Records how long the threads took over the files of one call to `for_host`."""
         self._slowness.append(seconds / expected_seconds)

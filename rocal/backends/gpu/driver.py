@@ -40,7 +40,7 @@ class Driver(ABC):
 
     @abstractmethod
     def free_bytes(self) -> int:
-        """Of the GPU's memory, whichever process would use it."""
+        """The GPU's free memory, which other processes may take too."""
 
     @abstractmethod
     def allocate(self, nbytes: int, *, pinned: bool) -> int: ...

@@ -80,7 +80,7 @@ def _keeping_locale() -> Iterator[None]:
 
 @cache
 def load(major: int) -> Nvrtc | None:
-    """From a wheel, such as the one that PyTorch brings, or else from the system."""
+    """Loads NVRTC from a wheel, such as the one that PyTorch brings, or else from the system."""
     name = f"libnvrtc.so.{major}"
     folders = (Path(entry, WHEEL_FOLDERS[major]).absolute() for entry in sys.path)
     try:

@@ -54,7 +54,7 @@ def _find_runtime() -> Path | None:
 
 
 def _package_folder(name: str) -> str | None:
-    """Without importing it."""
+    """Finds a package without importing it."""
     spec = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else find_spec(name)
     return os.path.dirname(spec.origin) if spec and spec.origin else None
 

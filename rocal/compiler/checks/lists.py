@@ -10,7 +10,7 @@ from rocal.graph.annotations import BOX_KINDS, AnnotationKind, Change, derived_f
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
-_MOSTLY = 0.9
+_MOSTLY = 0.9  # A list goes with the boxes if it has their length in this share of the samples.
 
 
 def checks(outputs: Sequence[Node]) -> Iterator["ListCheck"]:

@@ -17,7 +17,7 @@ from rocal.graph.moves import Crop, Flip, Mixing, Pad, Warp
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
-_TOLERANCE = 0.02  # Of a side. A mask of another resolution has its windows rounded otherwise.
+_TOLERANCE = 0.02  # As a share of a side. A mask of another resolution is rounded differently.
 
 
 def checks(outputs: Sequence[Node]) -> Iterator["MaskCheck"]:
@@ -78,7 +78,7 @@ class _Route(NamedTuple):
 
 @dataclass(frozen=True)
 class MaskCheck:
-    """For a mask with ops of its own, which is right if they have the image's arguments."""
+    """Checks that a mask which has its own ops ends up moved exactly as an image beside it."""
 
     mask: Node
     own: _Route

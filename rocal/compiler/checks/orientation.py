@@ -40,7 +40,8 @@ def checks(nodes: Sequence[Node]) -> Iterator["OrientationCheck"]:
 
 @dataclass(frozen=True)
 class OrientationCheck:
-    """For a decoder that was not told whether to turn its photos upright."""
+    """Refuses turned photos that may not fit their annotations, if `adjust_orientation` is
+    unset."""
 
     decoder: Node
     annotated: bool

@@ -20,7 +20,7 @@ from rocal.graph.node import Edge
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows, random_key
 from rocal.nodes.support.python_results import Misfit, Result
-from rocal.runtime.forks import portable
+from rocal.runtime.fork_messages import portable
 from rocal.runtime.seeding import generators_in, reseed, seed_all, seeded_for_now
 from rocal.runtime.workers import Workers
 from rocal.types import DType

@@ -11,7 +11,8 @@ from rocal.graph.node import Node
 from rocal.graph.rows import Rows, random_key
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.samples import Flaw, Sample
-from rocal.runtime.forks import Forks, Item, portable
+from rocal.runtime.fork_messages import Item, portable
+from rocal.runtime.forks import Forks
 from rocal.runtime.scheduler import run_for
 from rocal.runtime.seeding import seed_all
 from rocal.runtime.workers import Workers
