@@ -145,6 +145,12 @@ def test_white_is_zero():
     )
 
 
+def test_white_is_zero_in_16_bits():
+    file = by_tifffile(np.array([[0, 40000, 65535]], np.uint16), photometric="miniswhite")
+    assert decoded(file)[0, :, 0].tolist() == [255, 255 - (40000 >> 8), 0]
+    assert decoded(file, output_dtype="uint16")[0, :, 0].tolist() == [0, 40000, 65535]
+
+
 @pytest.mark.parametrize("bands", [2, 5, 13])
 def test_bands_of_data_are_not_dropped(bands):
     pixels = np.ones((6, 7, bands), np.uint8)

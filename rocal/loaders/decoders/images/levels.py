@@ -34,7 +34,8 @@ def to_levels(picture: Picture, wanted: Wanted, full_range: bool) -> Array:
         raise UnreadableError('it has 16-bit values: pass output_dtype="uint16"')
     bits = picture.bits if picture.bits < 16 else _bits_in_use(picture, wanted, full_range)
     shifted = pixels >> (bits - 8)
-    return (shifted if bits == 16 else np.minimum(shifted, 255)).astype(np.uint8)
+    levels = (shifted if bits == 16 else np.minimum(shifted, 255)).astype(np.uint8)
+    return 255 - levels if picture.white_is_zero else levels
 
 
 def own_dtype(pixels: Array) -> DType:

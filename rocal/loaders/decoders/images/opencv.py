@@ -9,6 +9,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
+from rocal.loaders.decoders.images.quiet import quiet_opencv
 from rocal.types import DType
 
 _GIF_EXTENSION, _GIF_FRAME_CONTROL = 0x21, 0xF9
@@ -34,7 +35,7 @@ def imdecode(file: Array, format: str, own_channels: bool = False) -> Array:
 
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
     flags = cv2.IMREAD_UNCHANGED if own_channels else flags
-    with contextlib.suppress(cv2.error), memory_errors():
+    with contextlib.suppress(cv2.error), memory_errors(), quiet_opencv():
         if (pixels := cv2.imdecode(file, flags)) is not None:
             return np.atleast_3d(pixels)
     raise damaged(format)

@@ -52,3 +52,6 @@ class Picture:
     # how many of them the file's metadata says that it uses.
     bits: int = 16
     claimed_bits: int | None = None
+    white_is_zero: bool = (
+        False  # Whether the pixels must be inverted when they are scaled to uint8.
+    )

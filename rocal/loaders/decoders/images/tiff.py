@@ -11,6 +11,7 @@ from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.tasks import MAX_IMAGE_BYTES
 from rocal.loaders.decoders.images import opencv
 from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
+from rocal.loaders.decoders.images.quiet import quiet_tifffile
 from rocal.loaders.decoders.images.tiff_strips import UNPACKERS, YCBCR, Strips
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE = range(4)  # Other kinds need converting.
@@ -26,7 +27,7 @@ def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
 
     try:
         copy = io.BytesIO(file.data)
-        with tifffile.TiffFile(copy) as tiff:
+        with quiet_tifffile(), tifffile.TiffFile(copy) as tiff:
             page = tiff.pages.first
             if (page.imagelength, page.imagewidth) != size or not _is_consistent(page):
                 raise damaged("TIFF")
@@ -99,7 +100,10 @@ def _interpreted(page: Any, samples: Array, raw: bool) -> Picture:
             samples = white - samples
         if bits < 8 and not raw:
             samples = _looked_up(samples, np.arange(white + 1)[:, None] * 255 // white)
-    return Picture(samples, bits=bits, claimed_bits=_claimed_bits(page))
+    white_is_zero = kind == _WHITE_IS_ZERO and samples.dtype == np.uint16
+    return Picture(
+        samples, bits=bits, claimed_bits=_claimed_bits(page), white_is_zero=white_is_zero
+    )
 
 
 def _looked_up(indices: Array, table: Array) -> Array:
