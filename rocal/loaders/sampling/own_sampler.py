@@ -139,10 +139,11 @@ class OwnLineup(SamplerLineup):
         if _is_batch(items[0]) != self.makes_batches:
             other = "sampler" if self.makes_batches else "batch_sampler"
             raise ArgumentError(f"gave {items[0]!r:.60}: pass it as {other}")
-        batches = [batch for batch in items if len(batch)] if self.makes_batches else [items]
-        places: Array = (
-            np.array([*itertools.chain(*batches)]) if self.makes_batches else np.array(items)
-        )
+        try:
+            batches = [batch for batch in items if len(batch)] if self.makes_batches else [items]
+            places: Array = np.array([*itertools.chain(*batches)] if self.makes_batches else items)
+        except (TypeError, ValueError):
+            raise ArgumentError("gave a mixture of indices and lists of indices") from None
         if places.ndim != 1 or places.dtype.kind not in "iu":
             raise ArgumentError(f"must give whole numbers, not {places.dtype}")
         if len(outside := places[(places < 0) | (places >= len(self.selection))]):

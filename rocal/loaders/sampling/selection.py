@@ -66,7 +66,12 @@ def wrap_selection(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _subset_values(subset: Any) -> Array:
-    values = np.array(sorted(subset) if isinstance(subset, set | frozenset) else np.asarray(subset))
+    try:
+        values = np.asarray(
+            sorted(subset) if isinstance(subset, set | frozenset) else subset
+        ).copy()
+    except ValueError:
+        raise ArgumentError("subset must be a flat list of indices, with no lists in it") from None
     if values.ndim != 1 or (len(values) and values.dtype.kind not in "biu"):
         raise ArgumentError(
             "subset must be a list of indices, or a mask with a bool for each sample, not "
