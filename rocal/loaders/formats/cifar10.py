@@ -7,7 +7,6 @@ import numpy as np
 
 from rocal import limits
 from rocal._dtypes import Array
-from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.tasks import Images
@@ -22,6 +21,7 @@ from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import ReaderEdge, contents, table_as
 from rocal.loaders.formats.files.text_file import read_lines
+from rocal.loaders.formats.messages import as_data_errors
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.registry import Path, path_argument
 from rocal.loaders.stores.zip import check_unpacked
@@ -40,7 +40,7 @@ _LUMA = np.array([19595, 38470, 7471], np.uint32)  # ITU-R BT.601, in 65536ths.
 
 
 class CifarTable(Table):
-    """The whole set, 150 MB for training, is kept in memory in the form that was asked for."""
+    """CIFAR-10's images and labels, all kept in memory. The training set takes 150 MB."""
 
     labels: Array
 
@@ -72,15 +72,15 @@ class CifarTable(Table):
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 
     def _read(self, backend: Backend, rows: Rows) -> Work[Buffer]:
-        yield from ()
+        yield from ()  # It must be a generator, though it has nothing to wait for.
         buffer = backend.host_memory.take(len(rows) * self._pixels.shape[1])
-        # The default mode would go through a buffer of its own.
+        # With any mode but "clip" or "wrap", NumPy would copy the pixels through another buffer.
         self._pixels.take(rows.samples, 0, buffer.array().reshape(len(rows), -1), "clip")
         return buffer
 
 
 def _read_records(path: str) -> Array:
-    try:
+    with as_data_errors(path):
         with reading(path):
             size = os.path.getsize(path)
         if size > limits.current().file_bytes:
@@ -93,18 +93,17 @@ def _read_records(path: str) -> Array:
             )
         with opened(path) as file:
             return np.frombuffer(b"".join(chunks_of(file)), _RECORD)
-    except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise DataError.in_file(path, str(error.strerror)) from None
 
 
 def _converted(planes: Array, color: Color) -> Array:
+    """Converts the stored images, which are [N, 3, H, W], to this colour format."""
     if color == Color.GRAY:
         luma = sum(weight * planes[:, channel] for channel, weight in enumerate(_LUMA))
         return np.asarray((luma + 0x8000) >> 16, np.uint8)
     if color == Color.RGB_PLANAR:
         return planes
-    return np.stack([planes[:, c] for c in ((0, 1, 2) if color == Color.RGB else (2, 1, 0))], -1)
+    channels = (0, 1, 2) if color == Color.RGB else (2, 1, 0)
+    return np.stack([planes[:, channel] for channel in channels], -1)
 
 
 def _edges(dataset: Edge) -> ReaderEdge:
@@ -118,10 +117,12 @@ def cifar10(
     image_type: Color | str = Color.RGB_PLANAR,
     filename_prefix: str = "data_batch_",
 ) -> CifarTable:
-    """Reads 32x32 images from the binary batches in `file_root`. The result also has `labels`.
+    """Reads CIFAR-10's 32x32 images, which need no decoder. The result also has the edge `labels`.
 
-    `filename_prefix="test_batch"` gives the test set. RGB_PLANAR images are NCHW; RGB, BGR and
-    GRAY ones are NHWC. docs/sampling.md has the other arguments.
+    `file_root` is the folder of the data set's binary version. The files whose names start with
+    `filename_prefix` are read, so `filename_prefix="test_batch"` gives the test set. With an
+    `image_type` of RGB_PLANAR the images are NCHW, and with RGB, BGR or GRAY they are NHWC.
+    docs/sampling.md has the other arguments.
     """
     root = check_unpacked(path_argument("file_root", file_root))
     color = Color._parse(image_type, "image_type", _COLORS)

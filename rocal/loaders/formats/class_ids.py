@@ -1,9 +1,9 @@
-"""fn.class_ids."""
+"""fn.class_ids, which turns the names of classes into numbers."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -25,44 +25,50 @@ __all__ = ["class_ids"]
 
 
 class ClassEdge(Edge):
-    """Class ids, which know their names."""
+    """An edge of class ids, which also has the classes' names."""
 
     @property
     def class_names(self) -> list[str]:
         """The classes, in order of id."""
-        _ = self.node.action
+        _ = self.node.action  # This verifies the node, which finds the classes.
         return list(self.node.class_names)
 
 
 def class_ids(
     classes: Edge, *, class_names: Sequence[str] | None = None, name: str | None = None
 ) -> ClassEdge:
-    """Numbers the classes that a column or another field names. The result is int64.
+    """Turns a column or another field of class names into int64 class ids.
 
-    The ids count from 0, in the sorted order of the names in the whole data set, before `subset`
-    and `where`. The result's `class_names` lists them. A validation table gets the ids of the
-    training table beside it, and a Hugging Face ClassLabel keeps its own. `class_names` states the
-    order instead, and a sample of another class is then bad. A list of names gives a list of ids.
+    The ids count from 0, in the sorted order of all the names in the data set, including those that
+    `subset` and `where` leave out. The result's `class_names` lists the names in that order. A
+    validation table gets the ids of the training table beside it, and a Hugging Face ClassLabel
+    keeps its own ids.
+
+    Pass `class_names` to set the order yourself. A sample of any other class is then a bad sample.
+    If each sample has a list of names, it gets a list of ids.
     """
-    if own := getattr(classes, "_class_ids", None):  # A table has a quicker way.
-        return own(class_names, name)
+    if column_ids := getattr(classes, "_class_ids", None):  # A table's column has a quicker way.
+        return column_ids(class_names, name)
     return ClassEdge(_class_ids(classes, class_names, name=name).node)
 
 
 def class_name(value: Any) -> str:
-    """The class 1.0 is the class 1, and a letter is the same with its accent stored apart."""
+    """Spells a class in one way: 1.0 becomes "1", and accents are joined to their letters."""
     text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return unicodedata.normalize("NFC", text)
 
 
 def sorted_names(values: Iterable[Any]) -> list[str]:
-    """Numbers are in the order of their values, and text in that of its characters."""
+    """The distinct names of some classes. Numbers are sorted by value, and text by character."""
     usual = (class_name(each) if isinstance(each, str) else each for each in values)
     return list(dict.fromkeys(map(class_name, sorted(usual))))
 
 
 def check_distinct(names: Sequence[str], where: str) -> None:
-    """A typing mistake would become a class of its own, and shift the ids of the others."""
+    """Refuses names that differ only in case, spacing or a full stop, such as "cat" and "Cat ".
+
+    Such a typing mistake would become a class of its own, and shift the ids of the others.
+    """
     seen: dict[str, str] = {}
     for name in names:
         bare = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
@@ -74,25 +80,34 @@ def check_distinct(names: Sequence[str], where: str) -> None:
 
 
 def checked_names(class_names: object) -> list[str] | None:
+    """Checks fn.class_ids' `class_names`, and spells each name as `class_name` does."""
     if class_names is None:
         return None
     if not isinstance(listed := plain(class_names), list) or not listed:
         raise ArgumentError(f"class_names must be a list of names, not {class_names!r}")
-    if len(set(names := list(map(class_name, listed)))) < len(names):
-        raise ArgumentError(
-            f"class_names has {next(n for n in names if names.count(n) > 1)!r} twice"
-        )
+    names = list(map(class_name, listed))
+    if len(set(names)) < len(names):
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise ArgumentError(f"class_names has {repeated!r} twice")
     return names
 
 
 def ids_among(names: Sequence[str], wanted: Sequence[str]) -> Array:
-    """-1 for one that is not there."""
+    """The position in `names` of each wanted name, or -1 if it is not there."""
     ids = {name: id for id, name in enumerate(names)}
     return np.array([ids.get(name, -1) for name in wanted], np.int64)
 
 
 def _flat(values: Array | Ragged) -> Array:
     return values.flat if isinstance(values, Ragged) else values.reshape(-1)
+
+
+def _refuse_classes(rows: Rows, given: Array | Ragged, unknown: Array) -> NoReturn:
+    """`unknown` has the positions, among all the batch's names, of those that have no id."""
+    counts = given.counts if isinstance(given, Ragged) else np.full(len(given), given[0].size)
+    row_of, names = owners(counts), _flat(given)
+    causes = {int(row_of[at]): f"it has the class {names[at].item()!r:.80}" for at in unknown}
+    rows.refuse(causes, "Add it to class_names")
 
 
 @op("class_ids", hints=("class_names",))
@@ -116,18 +131,12 @@ def _class_ids(classes: Edge, class_names: Sequence[str] | None = None) -> Compu
     def evaluate(rows: Rows) -> Array | Ragged:
         given = rows[classes]
         present, places = np.unique(_flat(given), return_inverse=True)
-        found = np.array([ids.get(class_name(each), -1) for each in present.tolist()], np.int64)[
-            places
-        ]
-        if len(lacking := np.flatnonzero(found < 0)):
-            each = given.counts if isinstance(given, Ragged) else np.full(len(given), given[0].size)
-            causes = {
-                int(owners(each)[at]): f"it has the class {_flat(given)[at].item()!r:.80}"
-                for at in lacking
-            }
-            rows.refuse(causes, "Add it to class_names")
-        return (
-            replace(given, flat=found) if isinstance(given, Ragged) else found.reshape(given.shape)
-        )
+        present_ids = [ids.get(class_name(each), -1) for each in present.tolist()]
+        found = np.array(present_ids, np.int64)[places]
+        if len(unknown := np.flatnonzero(found < 0)):
+            _refuse_classes(rows, given, unknown)
+        if isinstance(given, Ragged):
+            return replace(given, flat=found)
+        return found.reshape(given.shape)
 
     return Compute(TensorInfo.numbers(DType.INT64, classes.info.sides).as_list(), evaluate)

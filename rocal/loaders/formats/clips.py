@@ -8,10 +8,10 @@ from rocal.loaders.sampling.arguments import take_pad_last_batch_repeated
 
 
 def adjust_sampling(pad_last_batch_repeated: object) -> None:
-    """For the declarations of rocAL's sequence readers, whose sampling arguments differ a little.
+    """Translates the sampling arguments of rocAL's sequence readers into the usual ones.
 
-    They have `num_shards` and no `shard_id`, and then give every process all. And they have another
-    name for `pad_last_batch`.
+    rocAL's scripts give these readers `num_shards` without `shard_id`, and every process then reads
+    all the samples. They also call `pad_last_batch` by another name.
     """
     if "shard_id" not in verifying().sampling:
         verifying().sampling.pop("num_shards", None)
@@ -19,7 +19,13 @@ def adjust_sampling(pad_last_batch_repeated: object) -> None:
 
 
 class ClipNumbering:
-    """Numbers the clips of many streams."""
+    """Numbers the clips of several streams one after another.
+
+    A stream is a video, or a folder of frames.
+
+    With counts of 2 and 3, samples 0 and 1 are in the first stream, and samples 2 to 4 in the
+    second.
+    """
 
     def __init__(self, counts: Array) -> None:
         self.counts = counts

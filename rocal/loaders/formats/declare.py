@@ -29,10 +29,10 @@ R = TypeVar("R")
 def reader(
     op_name: str, edges: Callable[[Edge], R], *, hints: Iterable[str] = (), positional: str = ""
 ) -> Callable[[Callable[..., Table]], Callable[..., R]]:
-    """The function's arguments and docstring become the reader's.
+    """A decorator that makes a reader of a function which returns a Table.
 
-    `edges` makes the reader's result from the data set's edge. `hints` is as for `table_op`, and
-    `positional` as for `taking`.
+    The function's arguments and docstring become the reader's. `edges` takes the data set's edge
+    and returns what the reader returns. See `table_op` for `hints`, and `taking` for `positional`.
     """
 
     def decorate(make_table: Callable[..., Table]) -> Callable[..., R]:
@@ -55,10 +55,10 @@ def reader(
 
 
 def table_op(op_name: str, *, hints: Iterable[str] = ()) -> Callable[[Callable[..., Table]], Op]:
-    """Declares the op of a data set's node, for a reader whose own arguments are not the node's.
+    """A decorator that makes only the data set's op, for a reader that does more than call it.
 
-    A saved state leaves out `hints`. Those include the data set's path, so that it can move: the
-    table's fingerprint says whether it is the same.
+    `hints` are the arguments that a saved state leaves out. They include the data set's path, so
+    that it can be moved. The table's fingerprint then tells whether it is the same data set.
     """
 
     def decorate(make_table: Callable[..., Table]) -> Op:
@@ -78,10 +78,11 @@ def table_op(op_name: str, *, hints: Iterable[str] = ()) -> Callable[[Callable[.
 def taking(
     *helpers: Callable[..., object], positional: str = ""
 ) -> Callable[[Callable[..., R]], Callable[..., R]]:
-    """Gives a function the arguments of some helpers, and those that all readers share.
+    """A decorator that gives a function the arguments of `helpers`, and those of all readers.
 
-    It is called with all of them as keywords, but for those that are None. `positional` names those
-    that may come without a keyword, in rocAL's order. By default they are its own.
+    The function gets every argument as a keyword, except for optional ones that are None.
+    `positional` names the arguments that a user may pass without a keyword, in rocAL's order and
+    separated by spaces. By default those are the function's own positional arguments.
     """
 
     def decorate(function: Callable[..., R]) -> Callable[..., R]:
@@ -110,7 +111,7 @@ def taking(
             }
             try:
                 return function(**wrap_selection(given))
-            except ArgumentError as error:  # In an argument that decides which edges there are.
+            except ArgumentError as error:  # There is no node yet that the error could name.
                 where = f"fn.readers.{function.__name__} ({user_line()})"
                 raise GraphError(error.problem).at(where) from None
 
@@ -122,4 +123,4 @@ def taking(
 
 @sharing(sampling_arguments, selection_arguments)
 def _shared(*, name: str | None = None) -> None:
-    """Lends its arguments to every reader."""
+    """Never called. Its signature has the arguments that every reader takes."""

@@ -1,4 +1,4 @@
-"""The edges that every reader has."""
+"""The edges that many readers have, such as `labels`, and helpers for declaring them."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -33,7 +33,7 @@ READS_FILES = (
 
 
 class HasBuckets:
-    """Gives a reader's result the edge `bucket_size`."""
+    """A mixin that gives a reader's result the edge `bucket_size`."""
 
     _dataset: Edge
 
@@ -44,7 +44,10 @@ class HasBuckets:
 
 
 class ReaderEdge(Edge, HasBuckets):
-    """A reader's first result. `labels` and `names` are further edges."""
+    """What a reader returns first, such as the encoded files.
+
+    It also has the edges `labels` and `names`.
+    """
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
         super().__init__(result.node)
@@ -56,26 +59,29 @@ class ReaderEdge(Edge, HasBuckets):
     @property
     def class_names(self) -> list[str]:
         """The classes, in label order. Empty for a flat folder or a list file."""
-        table = sure_of_labels(table_of(self._dataset), self._dataset.node)
+        table = check_labels(table_of(self._dataset), self._dataset.node)
         return list(map(str, table.class_names))
 
 
 class SequenceEdge(ReaderEdge):
-    """Also has `frame_numbers`, an edge of int64 [F]."""
+    """Sequences of frames.
+
+    `frame_numbers` is an edge of int64 [F]: each frame's place in its folder.
+    """
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
         super().__init__(result, dataset)
         self.frame_numbers = _frame_numbers(dataset, name=f"{dataset.node.name}.frame_numbers")
 
 
-class _NumbersFrames(Protocol):
-    """A table of sequences."""
+class _HasFrameNumbers(Protocol):
+    """A table of sequences, which knows the number of each of their frames."""
 
     def frame_numbers(self, rows: Rows) -> Array: ...
 
 
 def reads_files(edge: Edge, op_name: str | None, arguments: Mapping[str, Any]) -> bool:
-    """Whether an op takes a field of paths for their files. To any other they are text."""
+    """Whether an op takes `edge` as encoded files. Any other op takes a field of paths as text."""
     is_first = next(iter(arguments.values()), None) is edge
     return is_first and op_name is not None and op_name.startswith(READS_FILES)
 
@@ -92,28 +98,27 @@ def contents(dataset: Edge) -> Edge:
 
 
 def table_as(kind: type[T], edge: Edge) -> T:
-    """For a format's own ops: the data set that an edge comes from, which is of this class."""
+    """The table of the data set that an edge comes from, which the caller knows to be a `kind`."""
     table = table_of(edge)
     assert isinstance(table, kind)
     return table
 
 
 def publish(dataset: Edge, **edges: Edge) -> None:
-    """Offers a data set's edges to rocAL's getters, which work out those that are no outputs.
+    """Tells rocAL's getters and iterators which edges hold a data set's labels or boxes.
 
-    The names are labels, base_names, image_ids, boxes, box_labels and polygons. With
-    padded_boxes, the PyTorch iterators yield boxes and their labels.
+    A getter works out such an edge even if it is not an output. The usual names are labels,
+    base_names, image_ids, boxes, box_labels and polygons. If there is a padded_boxes, the PyTorch
+    iterators yield boxes and their labels.
     """
     dataset.node.published |= {name: edge.node for name, edge in edges.items()}
 
 
-def for_each_frame(dataset: Edge, dtype: DType) -> TensorInfo:
-    assert dataset.info.sequence_length
-    return TensorInfo.per_frame(dtype, dataset.info.sequence_length)
+def check_labels(table: Table, node: object) -> Table:
+    """Returns the table, or raises DataError if its labels are probably wrong.
 
-
-def sure_of_labels(table: Table, node: object) -> Table:
-    """Doubtful labels are refused when they are used, so a program without labels still runs."""
+    This is called only where labels are used, so a program that needs none still runs.
+    """
     if table.label_doubt:
         raise DataError(table.label_doubt).at(node)
     return table
@@ -129,7 +134,7 @@ def _labels(dataset: Edge) -> Compute:
     table = table_of(dataset)
 
     def evaluate(rows: Rows) -> Array:
-        labels = sure_of_labels(table, dataset.node).labels
+        labels = check_labels(table, dataset.node).labels
         assert labels is not None
         return labels[rows.indices]
 
@@ -157,5 +162,7 @@ def _bucket_size(dataset: Edge) -> Compute:
 
 @op("readers.frame_numbers")
 def _frame_numbers(dataset: Edge) -> Compute:
-    table = cast(_NumbersFrames, table_of(dataset))
-    return Compute(for_each_frame(dataset, DType.INT64), table.frame_numbers)
+    table = cast(_HasFrameNumbers, table_of(dataset))
+    frames = dataset.info.sequence_length
+    assert frames
+    return Compute(TensorInfo.per_frame(DType.INT64, frames), table.frame_numbers)

@@ -15,11 +15,11 @@ import numpy as np
 from rocal.errors import DataError, GraphError
 from rocal.graph.node import Node
 from rocal.graph.table import Table
-from rocal.loaders.formats.prefixes import common_prefix
+from rocal.loaders.formats.paths import common_prefix
 
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 
-# What a name has in common with its partner's, and how often that has come before.
+# The part of a name that its partner shares, and how many earlier samples have that part too.
 _Key = tuple[str, int]
 
 
@@ -56,6 +56,7 @@ def _pair_by_name(first: Node, node: Node, tables: Mapping[Node, Table]) -> None
 
 
 def _is_listed(node: Node) -> bool:
+    """Whether the user has given this reader a list, and so has chosen its order."""
     return bool(node.arguments.get("file_list") or node.arguments.get("files"))
 
 
@@ -64,14 +65,17 @@ def _names(table: Table) -> list[str]:
 
 
 def _matching_keys(*readers: list[str]) -> tuple[list[_Key], list[_Key]] | None:
-    """Keys that most names of one reader share with the other's. None if the names are unrelated,
-    or are the same but for their extensions."""
+    """Finds a key for each name of two readers, such that partners have the same key.
+
+    It tries whole paths, file names alone, and both without the parts that never vary, and takes
+    the way that pairs the most. It returns None if there is nothing to do, because the names are
+    unrelated or differ only in their extensions.
+    """
     paths = [[os.path.splitext(name)[0] for name in names] for names in readers]
     if paths[0] == paths[1]:
         return None
-    folders, stems = (
-        [[path.rpartition("/")[i] for path in each] for each in paths] for i in (0, 2)
-    )
+    folders = [[path.rpartition("/")[0] for path in each] for each in paths]
+    stems = [[path.rpartition("/")[2] for path in each] for each in paths]
     cores = list(map(_varying_parts, stems))
     with_folders = [
         [f"{folder}/{core}" for folder, core in zip(_varying_parts(own), each, strict=True)]
@@ -84,8 +88,10 @@ def _matching_keys(*readers: list[str]) -> tuple[list[_Key], list[_Key]] | None:
 
 
 def _varying_parts(texts: Sequence[str]) -> list[str]:
-    """Without the start and the end that all have, such as "img_" and "_mask". Numbers stay whole,
-    and lose their leading zeros."""
+    """Removes the start and the end that all texts share, and the leading zeros of numbers.
+
+    So "img_010_mask" and "img_011_mask" become "10" and "11". A number is never cut in two.
+    """
     start = _shared_letters(texts)
     rests = [text[start:] for text in texts]
     end = _shared_letters([rest[::-1] for rest in rests])
@@ -98,7 +104,7 @@ def _shared_letters(texts: Sequence[str]) -> int:
 
 
 def _keys(texts: Sequence[str]) -> list[_Key]:
-    """A video's name comes once for each of its clips."""
+    """Tells equal texts apart by counting them, since a video's name comes once for each clip."""
     seen: Counter[str] = Counter()
     keys = []
     for text in texts:
@@ -111,16 +117,16 @@ def _check_partners(
     node: Node, names: list[str], keys: list[_Key], other: Node, others: list[_Key]
 ) -> None:
     known = set(others)
-    if lonely := [name for name, key in zip(names, keys, strict=True) if key not in known]:
-        more = f", nor for {len(lonely) - 1} more" if len(lonely) > 1 else ""
+    if unpaired := [name for name, key in zip(names, keys, strict=True) if key not in known]:
+        more = f", nor for {len(unpaired) - 1} more" if len(unpaired) > 1 else ""
         raise DataError(
-            f"{other} is read in step with {node}, and has no partner for its {lonely[0]}{more}. "
+            f"{other} is read in step with {node}, and has no partner for its {unpaired[0]}{more}. "
             "Add or remove such files. To pair them in another way, give each reader a file_list "
             "in that order"
         )
 
 
 def _reorder(node: Node, table: Table, keys: list[_Key], wanted: list[_Key]) -> bool:
-    """False if a list gives its order, or its table cannot change that."""
+    """Puts a table in the order of `wanted`. Returns False if its order cannot be changed."""
     places = {key: place for place, key in enumerate(keys)}
     return not _is_listed(node) and table.reorder(np.array([places[key] for key in wanted]))

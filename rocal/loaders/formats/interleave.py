@@ -1,4 +1,4 @@
-"""fn.interleave."""
+"""fn.interleave, which mixes several data sets that each have their own readers and ops."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -79,14 +79,15 @@ def interleave(
     name: str | None = None,
     **options: Any,
 ) -> Any:
-    """Takes each row from one of several branches, which have their own readers and ops.
+    """Mixes several data sets, each of which is a branch with its own readers and ops.
 
         files, labels = fn.interleave([(files_a, labels_a), (files_b, labels_b)], weights=[7, 3])
 
-    A branch is an edge, or a tuple or dict of edges and constants, and all have the same form. So
-    has the result. Each branch's share of the rows follows `weights`, or else its length. An epoch
-    has `num_samples` rows, by default as many as the branches have together. Each reader's own
-    arguments decide its order. See docs/samplers.md.
+    Each of `branches` is an edge, or a tuple or dict of edges and constants. All must have the same
+    form, and the result has that form too. A branch's share of the rows is in proportion to its
+    number in `weights`, or by default to its length. An epoch has `num_samples` rows, by default as
+    many as the branches have together. Each reader's own arguments decide the order of its samples.
+    See docs/samplers.md.
     """
     where = f"fn.interleave ({user_line()})"
     if not isinstance(branches, list | tuple) or not branches:
@@ -109,7 +110,7 @@ def interleave(
 
 
 def _unordered(outline: Any) -> Any:
-    """Equal dicts may have their keys in any order, and a list serves as a tuple."""
+    """Makes outlines comparable: lists become tuples, and dicts already ignore their order."""
     return tuple(map(_unordered, outline)) if isinstance(outline, list | tuple) else outline
 
 
@@ -118,21 +119,25 @@ def _is_annotation(value: object) -> bool:
 
 
 def _are_drawn_on(annotations: Sequence[Any], pictures: Sequence[Any]) -> bool:
+    """Whether, in every branch, the annotations belong to that branch's pictures."""
+
     def is_on(annotation: Any, picture: Any) -> bool:
         if not (_is_annotation(annotation) and isinstance(picture, Edge)):
             return False
-        drawn_on, info = annotation.node.annotation.drawn_on, picture.info
-        return (
-            fits(picture.node, drawn_on)
-            if info.kind == Kind.IMAGE
-            else picture._stands_for(drawn_on)
-        )
+        drawn_on = annotation.node.annotation.drawn_on
+        if picture.info.kind == Kind.IMAGE:
+            return fits(picture.node, drawn_on)
+        return picture._stands_for(drawn_on)
 
     return all(map(is_on, annotations, pictures))
 
 
 class _InterleavedEdge(Edge):
-    """One result. Like a column of paths, it may be text to one op and files to another."""
+    """One of the edges that fn.interleave returns.
+
+    A column of paths is files to a decoder and text to any other op. So this edge asks each
+    branch's edge what it is to the op that uses it, and declares a node for each different answer.
+    """
 
     def __init__(
         self, records: Edge, values: Sequence[Any], drawn_on: Edge | None, name: str

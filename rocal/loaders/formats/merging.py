@@ -30,7 +30,10 @@ from rocal.types import DType
 def merged(
     records: Edge, tables: Sequence[Table], values: Sequence[Any], drawn_on: Edge | None
 ) -> Action:
-    """`values` has a node or a constant for each branch."""
+    """The action that joins one result of all the branches, of whatever kind it is.
+
+    `values` has a node or a constant for each branch.
+    """
     nodes = [each for each in values if isinstance(each, Node)]
     for node in nodes[1:]:
         if _described(node) != _described(nodes[0]):
@@ -92,17 +95,17 @@ def _numbers(
 
 
 def _numbers_info(infos: list[TensorInfo], constants: list[Array]) -> TensorInfo:
+    """The type of the merged numbers or text.
+
+    An axis whose size differs between branches varies.
+    """
     kinds = {"U": DType.STR, "f": DType.FLOAT32, "i": DType.INT64, "b": DType.UINT8}
     for constant in constants:
         if constant.dtype.kind not in kinds:
             raise ArgumentError(f"a branch must hold edges, numbers or text, not {constant!s:.60}")
     dtype = infos[0].dtype if infos else kinds[np.result_type(*constants).kind]
     for constant in constants:
-        is_text = constant.dtype.kind == "U"
-        rounds = is_text or dtype == DType.STR or "float" in dtype
-        if is_text != (dtype == DType.STR) or not (
-            rounds or (constant.astype(dtype) == constant).all()
-        ):
+        if not _fits(constant, dtype):
             raise ArgumentError(
                 f"another branch gives {dtype}, and {constant!s:.60} does not fit that"
             )
@@ -115,6 +118,13 @@ def _numbers_info(infos: list[TensorInfo], constants: list[Array]) -> TensorInfo
         axes = tuple(Axis.of(own[0] if len(set(own)) == 1 else None) for own in sizes)
     info = replace(infos[0], axes=axes, padded=False)
     return info.as_list() if any(each.kind == Kind.LIST for each in infos) else info
+
+
+def _fits(constant: Array, dtype: DType) -> bool:
+    """Text fits only text. A number may be rounded to a float, but not changed to an integer."""
+    if constant.dtype.kind == "U" or dtype == DType.STR:
+        return constant.dtype.kind == "U" and dtype == DType.STR
+    return "float" in dtype or bool((constant.astype(dtype) == constant).all())
 
 
 def _annotation(nodes: list[Node], drawn_on: Edge | None) -> Annotation | None:
@@ -156,7 +166,7 @@ def _images(records: Edge, nodes: list[Node]) -> Ready:
 
 
 class _MergedFiles(FileField):
-    """Native threads copy each branch's files into one buffer."""
+    """The branches' encoded files, which native threads copy into one buffer."""
 
     def __init__(self, records: Edge, tables: Sequence[Table], nodes: list[Node]) -> None:
         self.info = nodes[0].info

@@ -33,12 +33,15 @@ from rocal.types import Layout
 
 __all__ = ["numpy"]
 
-_SCAN_FILES = 4096
-_PROBE_FILES = 16
+# How many headers are read at a time: when all are wanted, and when the first good one will do.
+_SCAN_FILES, _PROBE_FILES = 4096, 16
 
 
 class NpyTable(FileTable):
-    """Headers are read first, so that each array can then be read straight into its place."""
+    """A data set of .npy files.
+
+    A batch reads its headers first, and then each array straight into its place.
+    """
 
     files: DiskFiles
 
@@ -111,10 +114,13 @@ def numpy(
 ) -> NpyTable:
     """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
 
-    The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
-    relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
-    or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
-    pipeline's, and each rank may have its own. See docs/arrays.md.
+    It reads the files under `file_root`, and labels them by their folders as `fn.readers.file`
+    does, or in the order of `class_names`. Or it reads the list `files`, whose relative paths start
+    at `file_root`.
+
+    With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1 or 3 channels are images,
+    which every image op takes. `seed` seeds the shuffle in place of the pipeline's seed, and may
+    differ from rank to rank. See docs/arrays.md.
     """
     root = check_unpacked(path_argument("file_root", file_root))
     files = () if files is None else files

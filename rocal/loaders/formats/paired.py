@@ -1,4 +1,4 @@
-"""fn.readers.paired."""
+"""fn.readers.paired, which reads a second file for each sample, such as its mask."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -20,9 +20,9 @@ from rocal.graph.node import Edge, declaring, verifying
 from rocal.graph.open_file import OpenFile
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.listing import is_picture, walk_files
-from rocal.loaders.formats.files.partners import Pattern, find_partners, wished_path
+from rocal.loaders.formats.files.partners import Pattern, expected_path, find_partners
+from rocal.loaders.formats.messages import a_few
 from rocal.loaders.stores.file_set import FileSet, Locate, Locations
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import Path, open_store, path_argument
@@ -45,13 +45,14 @@ def paired(
 ) -> FileField:
     """Reads the file that goes with each of `files` by name, such as its mask.
 
-    The partner of cats/001.jpg is the picture under `file_root` that is named 001, whatever its
-    extension. `pattern` gives another name, such as "{stem}_mask.png". It may have {stem}, {name}
-    with its extension, {folder} and wildcards, or be a function from the one path to the other. Of
-    several files with that name, the one in the same subfolder is taken.
+    By default, the partner of cats/001.jpg is the picture under `file_root` that is named 001,
+    whatever its extension. `pattern` gives another name, such as "{stem}_mask.png". In it, {stem}
+    stands for 001, {name} for 001.jpg and {folder} for cats, and it may have wildcards. It may also
+    be a function from a sample's path to its partner's. If several files fit, the one in the same
+    subfolder is taken.
 
-    A sample without a partner is bad, or with `missing="skip"` is left out of the epoch.
-    `file_root` may be in a zip file or be a URL, as in `fn.readers.file`.
+    A sample without a partner is a bad sample, or with `missing="skip"` is left out of the epoch.
+    `file_root` may be in a zip file, or be a URL with `storage_options`, as in `fn.readers.file`.
     """
     if edge_of("encoded files", files).info.sequence_length or table_of(files).mutable:
         raise ArgumentError(f"it pairs single files by name, unlike those of {files.node}")
@@ -66,7 +67,7 @@ def paired(
 def _check_pattern(pattern: Any) -> None:
     try:
         differs = len({pattern.format(stem=x, name=x, folder="") for x in "ab"}) > 1
-    except (AttributeError, IndexError, KeyError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         differs = False
     if not differs:
         raise ArgumentError(
@@ -78,14 +79,17 @@ def _check_pattern(pattern: Any) -> None:
 class _Pairs(NamedTuple):
     """Each sample's partner."""
 
-    numbers: Array  # Among `names`, or else _NONE or _SEVERAL.
+    numbers: Array  # Its partner's position in `names`, or else _NONE or _SEVERAL.
     names: Names
     files: FileSet
-    rivals: dict[int, list[int]]  # For each sample with _SEVERAL: the files that fit it.
+    ambiguous: dict[int, list[int]]  # For each sample with _SEVERAL: the files that fit it.
 
 
 class _PairedFiles(FileField):
-    """Its folder is listed at once, but paired only when the readers have their final order."""
+    """The partners' files.
+
+    The folder is listed at once. The pairs are made later, when the readers have their final order.
+    """
 
     info = TensorInfo.files()
 
@@ -106,7 +110,7 @@ class _PairedFiles(FileField):
     def name(self, index: int) -> str:
         if (number := self._pairs.numbers[index]) >= 0:
             return self._pairs.names[number]
-        return wished_path(self._own_name(index), self._pattern)
+        return expected_path(self._own_name(index), self._pattern)
 
     def path(self, index: int) -> str:
         return os.path.join(self._root, self.name(index))
@@ -118,11 +122,13 @@ class _PairedFiles(FileField):
         return self._pairs.files.open(backend, rows, self._checked(rows))
 
     def _checked(self, rows: Rows) -> Locate:
-        numbers, names, _, rivals = self._pairs
+        numbers, names, _, ambiguous = self._pairs
         own = numbers[rows.samples]
         rows.refuse_where(
             own == _SEVERAL,
-            lambda row: f"several files fit: {some([names[n] for n in rivals[rows.samples[row]]])}",
+            lambda row: (
+                "several files fit: " + a_few([names[n] for n in ambiguous[rows.samples[row]]])
+            ),
             "Give a pattern that fits one of them",
         )
         rows.refuse_where(
@@ -141,23 +147,23 @@ class _PairedFiles(FileField):
         names = [self._own_name(index) for index in range(len(self._table))]
         fitting = find_partners(names, self._listed, self._pattern)
         paths = [os.path.abspath(os.path.join(self._root, path)) for path in self._listed]
-        numbers, rivals = np.full(len(names), _NONE), {}
+        numbers, ambiguous = np.full(len(names), _NONE), {}
         for index, (name, own) in enumerate(zip(names, fitting, strict=True)):
             itself = os.path.abspath(os.path.join(self._table.root, name))
             if len(others := [number for number in own if paths[number] != itself]) > 1:
-                numbers[index], rivals[index] = _SEVERAL, others
+                numbers[index], ambiguous[index] = _SEVERAL, others
             elif others:
                 numbers[index] = others[0]
         if (numbers == _NONE).all():
             raise DataError(
                 f"no sample has a partner in {self._root}. That of {names[0]} would be "
-                f"{wished_path(names[0], self._pattern)}, and it has "
-                f"{some(self._listed) or 'no files'}. "
+                f"{expected_path(names[0], self._pattern)}, and it has "
+                f"{a_few(self._listed) or 'no files'}. "
                 'Give a pattern, such as "{stem}_mask.png"'
             )
         listed = Names.of(self._listed)
         files = self._store.open_named(self._store.folder_to_open(self._url, self._root), listed)
-        return _Pairs(numbers, listed, files, rivals)
+        return _Pairs(numbers, listed, files, ambiguous)
 
     def _own_name(self, index: int) -> str:
         return self._files.file_name(index) or self._table.name(index)

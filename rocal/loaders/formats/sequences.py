@@ -1,4 +1,4 @@
-"""Sequences from folders of image files."""
+"""fn.readers.sequence_reader, which cuts sequences out of folders of frames."""
 
 import os
 import re
@@ -38,7 +38,7 @@ def _in_numeric_order(names: list[str]) -> list[str]:
     the point never change, so those after it count frames.
     """
     if len({name.translate(_ZEROS) for name in names}) == 1:
-        return names  # They are padded already, and this is far quicker.
+        return names  # The numbers are padded with zeros, so they are in order already.
     wholes = {match[1] for name in names for match in _DECIMAL.finditer(name) if match[2]}
     width = max(map(len, names))
 
@@ -51,7 +51,7 @@ def _in_numeric_order(names: list[str]) -> list[str]:
 
 
 class SequenceTable(FileTable):
-    """Each folder's files, in the order of their numbers, are the frames of one stream."""
+    """A data set of sequences. Each folder is one stream, whose files are its frames."""
 
     def __init__(self, listing: Listing, rule: ClipRule) -> None:
         frames, lengths = [], []
@@ -112,10 +112,13 @@ def sequence_reader(
 ) -> SequenceTable:
     """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
-    Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
-    that is too short is an error. The label is the rank of the folder directly under `file_root`,
-    or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
-    As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
+    Each folder under `file_root` holds the frames of one video. A sequence has `sequence_length`
+    frames in the colours of `image_type`. One starts every `step` frames, takes every `stride`-th
+    frame, and never reaches into another folder. A folder that is too short is an error.
+
+    The folders directly under `file_root` are the classes, labelled in sorted order or in the order
+    of `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`. As in rocAL,
+    `num_shards` without `shard_id` gives every process all the sequences.
     """
     adjust_sampling(pad_last_batch_repeated)
     rule = ClipRule.parse(sequence_length, step or 1, stride, ClipSampling.SLIDING)

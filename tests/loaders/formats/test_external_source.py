@@ -466,3 +466,12 @@ def test_rocal_iterator_over_an_iterable_of_unknown_length():
     pipe = source(values, lambda edges: fn.resize(edges[0], size=(4, 4)))
     batches = ROCALClassificationIterator(pipe, fill_last_batch=False)
     assert [labels.tolist() for _, labels in batches] == [[0, 1, 2, 3], [4, 5, 6]]
+
+
+@pytest.mark.parametrize(("repeated", "filler"), [(True, 2), (False, 0)])
+def test_pad_last_batch_repeated_is_another_name_for_pad_last_batch(repeated, filler):
+    reader = {"last_batch_policy": "fill", "pad_last_batch_repeated": repeated}
+    pipe = source([0, 1, 2], reader=reader, batch_size=2)
+    assert rows(pipe)[-1] == [(2, True), (filler, False)]
+    with pytest.raises(GraphError, match="differ: give one"):
+        rows(source([0, 1, 2], reader=reader | {"pad_last_batch": not repeated}, batch_size=2))

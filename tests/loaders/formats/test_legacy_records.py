@@ -197,6 +197,7 @@ def test_an_index_chooses_records_and_must_fit(tmp_path):
     for wrong, message in {
         "": "not lines of",
         "0\tx": "not lines of",
+        "# key offset": "not lines of",
         "0\t4\n1\t12": "not those of",
         "0\t999999": "cut short",
     }.items():

@@ -81,7 +81,8 @@ def test_what_cannot_be_paired_is_named(tmp_path):
         pairs(paired(images, write(tmp_path / "named", ["1_gt.png"])))
     with pytest.raises(DataError, match=r"cannot list.*absent"):
         pairs(paired(images, tmp_path / "absent"))
-    for pattern in ("mask.png", "{id}.png", lambda name: None, lambda name: images / name):
+    texts = "mask.png", "{id}.png", "{stem[a]}.png"
+    for pattern in (*texts, lambda name: None, lambda name: images / name):
         with pytest.raises(GraphError, match="pattern must"):
             pairs(paired(images, images, pattern=pattern))
     with pytest.raises(GraphError, match="missing must"):

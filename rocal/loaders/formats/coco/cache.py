@@ -15,10 +15,10 @@ from rocal._cache import (
     private_file,
     private_folder,
 )
-from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
 from rocal.loaders.formats.coco import parse, version1
 from rocal.loaders.formats.coco.index import VERSION, CocoIndex, stored_parts
+from rocal.loaders.formats.messages import as_data_errors
 from rocal.runtime.file_lock import PATIENCE_SECONDS, file_lock
 from rocal.runtime.reading import CHUNK_BYTES, chunks_of, progress, reading
 
@@ -28,6 +28,10 @@ _SLOWEST_PASS = 50e6  # Bytes a second. The parser's first pass cannot tell of i
 
 
 def load_index(path: str) -> CocoIndex:
+    """The index of an annotations file.
+
+    Only one of the ranks that start together parses the file.
+    """
     version = _version_of(path)
     if version.size < _WORTH_CACHING:
         return _parse(path, version)
@@ -46,23 +50,19 @@ def load_index(path: str) -> CocoIndex:
 
 
 def _version_of(path: str) -> FileVersion:
-    try:
-        with reading(path):
-            return file_version(path)
-    except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise DataError.in_file(path, str(error.strerror)) from None
+    with as_data_errors(path), reading(path):
+        return file_version(path)
 
 
 def _stamp(*numbers: int) -> bytes:
-    """A time may be negative, and an inode's number may need all 64 bits."""
+    """A file's version as bytes. A time may be negative, and an inode may need all 64 bits."""
     return np.array([number % 2**64 for number in numbers], "<u8").tobytes()
 
 
 def _parse(path: str, version: FileVersion) -> CocoIndex:
     try:
         index = parse.parse(path)
-    except DataError:  # Half of a new file is malformed, though neither version is.
+    except DataError:  # A file that is being replaced may look malformed.
         _check_unchanged(path, version)
         raise
     _check_unchanged(path, version)
@@ -95,9 +95,8 @@ def read_index(entry: Path, stamp: bytes) -> CocoIndex | None:
         for chunk in chunks_of(file):
             found.update(chunk)
         if found.digest() == digest:
-            version, categories, tables = stored_parts(
-                line, np.memmap(file, mode="r", offset=start)
-            )
+            mapped = np.memmap(file, mode="r", offset=start)
+            version, categories, tables = stored_parts(line, mapped)
             if version == 1:
                 return version1.converted(categories, tables)
             return CocoIndex(categories, **tables)

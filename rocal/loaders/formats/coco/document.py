@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from msgspec import Raw, Struct
 
-from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
+from rocal.loaders.formats.messages import as_data_errors
 from rocal.runtime.reading import CHUNK_BYTES, opened, progress, reading
 
 MALFORMED = (msgspec.DecodeError, ValueError, RecursionError)
@@ -25,20 +25,20 @@ class Document(Struct):
 
 
 def open_document(path: str) -> tuple[Document, mmap.mmap]:
-    """Also returns the file's text, which the entries point into."""
+    """Returns the document, and the file's text, which its entries point into."""
     try:
         text = _read(path)
         return _decode(text), text
-    except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise DataError.in_file(path, str(error.strerror)) from None
     except MALFORMED as error:
         raise DataError.about(path, f" is not a COCO annotations file: {_cause(error)}") from None
 
 
 def _read(path: str) -> mmap.mmap:
-    """Into anonymous memory. A mapping of the file would raise SIGBUS if it were cut meanwhile."""
-    with opened(path) as file:
+    """Copies a file into memory.
+
+    Mapping it would crash the process if it were truncated meanwhile.
+    """
+    with as_data_errors(path), opened(path) as file:
         with reading(path):
             size = os.fstat(file.fileno()).st_size
         if not size:
@@ -51,7 +51,7 @@ def _read(path: str) -> mmap.mmap:
 
 
 def release_before(text: mmap.mmap, entry: Raw) -> None:
-    """Frees the text up to an entry, or all of it if the entries point into a strict copy."""
+    """Frees the text before an entry. If `_decode` made a copy, it frees all of the original."""
     start, place = (np.frombuffer(each, np.uint8).ctypes.data for each in (text, memoryview(entry)))
     end = place - start if 0 <= place - start < len(text) else len(text)
     text.madvise(mmap.MADV_DONTNEED, 0, end - end % mmap.PAGESIZE)
@@ -72,7 +72,7 @@ def _decode(text: mmap.mmap) -> Document:
 
 
 def _as_text(entry: dict[str, Any]) -> Raw:
-    """Python's lists of numbers would take several times the memory."""
+    """Turns a parsed object straight back into JSON, which takes a fraction of the memory."""
     progress()
     return Raw(msgspec.json.encode(entry))
 

@@ -42,6 +42,7 @@ def field_of(text: Raw, name: str) -> Any:
 
 
 def describe(kind: str, text: Raw, place: int) -> str:
+    """Names an entry for a message, as in "images[3] (id 42)"."""
     id = field_of(text, "id")
     return f"{kind}[{place}]" + ("" if id is None else f" (id {id!r:.100})")
 
@@ -55,26 +56,26 @@ def as_id(value: Any) -> int | str | None:
     return id
 
 
-def unquoted(id: int | str) -> int | str:
-    """7 for "7". Other ids stay as they are."""
+def as_number(id: int | str) -> int | str:
+    """Gives 7 for the id "7". Other ids stay as they are."""
     return int(match[1]) if isinstance(id, str) and (match := _WHOLE_NUMBER.fullmatch(id)) else id
 
 
-class Places:
-    """Finds an entry's place in its list by its id. 7 finds "7" too, unless there is a 7."""
+class IdLookup:
+    """Finds an entry's place in its list by its id. The id 7 also finds "7", if no entry has 7."""
 
     def __init__(self) -> None:
         self.exact: dict[int | str, int] = {}
         self._by_number: dict[int | str, int | None] = {}  # None if several ids have the number.
 
     def add(self, id: int | str, place: int) -> None:
-        self.exact[id], number = place, unquoted(id)
+        self.exact[id], number = place, as_number(id)
         self._by_number[number] = None if number in self._by_number else place
 
     def find(self, id: int | str | None) -> int | None:
         if id is None:
             return None
-        return self.exact[id] if id in self.exact else self._by_number.get(unquoted(id))
+        return self.exact[id] if id in self.exact else self._by_number.get(as_number(id))
 
 
 class Images:
@@ -85,7 +86,7 @@ class Images:
         self.names: list[str] = []
         self.sizes: list[tuple[int, int]] = []  # Zeros where the file gives none.
         self.problems: dict[int, str] = {}
-        self.places = Places()
+        self.places = IdLookup()
         for place, text in enumerate(texts):
             try:
                 self._add(*_checked_image(text))
@@ -131,7 +132,7 @@ class Categories:
 
     def __init__(self, entries: Sequence[Any]) -> None:
         self.listed: list[Category] = []
-        self._places = Places()
+        self._places = IdLookup()
         self._ambiguous: set[int] = set()
         for entry in entries:
             if not isinstance(entry, dict) or (id := as_id(entry.get("id"))) is None:

@@ -1,4 +1,4 @@
-"""An annotations file as flat arrays, and their stored form, which docs/cache.md describes."""
+"""An annotations file as flat arrays. docs/stored-formats.md describes how they are stored."""
 
 import json
 import math
@@ -24,7 +24,13 @@ class Category(NamedTuple):
 
 @dataclass(frozen=True)
 class CocoIndex:
-    """Item i of a table lies from `starts[i]` up to `starts[i + 1]` in the next one."""
+    """All that an annotations file says, in arrays that can be mapped from a file.
+
+    Lists of any length lie end to end in one array, and an array of starts says where each begins.
+    So annotation i has the keypoints `keypoints[keypoint_starts[i] : keypoint_starts[i + 1]]`.
+    Polygons take two such steps: `polygon_starts` leads into `vertex_starts`, and that into
+    `vertices`.
+    """
 
     categories: list[Category]
     # For each image.
@@ -34,8 +40,8 @@ class CocoIndex:
     image_problem_starts: Array
     image_problems: Array  # UTF-8: what is wrong with the image's entry, or with an annotation.
     # For each annotation that can be used, in the file's order.
-    images: Array  # Positions in the file's lists.
-    classes: Array
+    images: Array  # The position of its image among the file's images.
+    classes: Array  # The position of its category in `categories`.
     boxes: Array  # As written: float64 left, top, width, height.
     crowds: Array
     areas: Array
@@ -58,7 +64,10 @@ class CocoIndex:
         return self.image_problems[start:end].tobytes().decode()
 
     def pieces(self) -> Iterator[bytes | memoryview]:
-        """A line of JSON, then the tables. Each is padded, so that the next is aligned."""
+        """The stored form: a line of JSON, then the tables.
+
+        Each is padded, so that the next is aligned.
+        """
         tables = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
         layout = {name: [table.dtype.str, table.shape] for name, table in tables.items()}
         head = json.dumps({"version": VERSION, "categories": self.categories, "tables": layout})

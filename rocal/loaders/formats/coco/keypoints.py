@@ -24,9 +24,9 @@ _MIDLINE = re.compile("spine|tail|neck|back|body|torso|thorax|abdomen|nose|cent|
 
 
 def mirrored_order(names: Sequence[str]) -> list[int]:
-    """For each name: the place of the one that differs only in its side, or else its own.
+    """The order of the keypoints in a mirrored image: [0, 2, 1] for nose, left_eye and right_eye.
 
-    Empty if the names do not tell the sides.
+    It is empty if the names do not say which keypoints change places.
     """
     places = {name.lower(): place for place, name in enumerate(names)}
     order, unsided = [], set()
@@ -60,7 +60,7 @@ class Keypoints:
         self.joints = int(self._counts.max(initial=0))
 
     def mirrored_order(self) -> tuple[int, ...]:
-        """Empty unless every category with keypoints tells their sides, and all agree."""
+        """The mirrored order of all categories. It is empty if they differ, or if one has none."""
         orders = set()
         for category, count in zip(self._index.categories, self._counts.tolist(), strict=True):
             if count:
@@ -70,7 +70,7 @@ class Keypoints:
         return orders.pop() if len(orders) == 1 else ()
 
     def of(self, annotations: Array) -> tuple[Array, dict[int, str]]:
-        """[objects, joints, 3], and what is wrong with any of the objects, by their places."""
+        """These objects' keypoints as [objects, joints, 3], and their problems by position."""
         index = self._index
         starts = index.keypoint_starts[annotations]
         lengths = index.keypoint_starts[annotations + 1] - starts

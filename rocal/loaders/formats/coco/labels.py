@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.coco.document import open_document
-from rocal.loaders.formats.coco.entries import Categories, unquoted
+from rocal.loaders.formats.coco.entries import Categories, as_number
 from rocal.loaders.formats.coco.index import Category
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import training_file
+from rocal.loaders.formats.messages import a_few
 
 
 class Labels(NamedTuple):
@@ -17,28 +17,28 @@ class Labels(NamedTuple):
 
     of_categories: list[int]  # In the file's order.
     names: dict[int, str]  # It may have labels that none of this file's categories has.
-    doubt: str = ""  # Why the labels must not be used, if there is cause.
+    doubt: str = ""  # Why the labels are probably wrong, if they are.
 
 
 def raw_labels(categories: Sequence[Category]) -> Labels:
-    """Each category's id."""
+    """Uses each category's id as its label."""
     labels = []
     for category in categories:
-        if isinstance(label := unquoted(category.id), str):
+        if isinstance(label := as_number(category.id), str):
             raise ArgumentError(f"avoid_class_remapping needs numbers for ids, not {label!r}")
         labels.append(label)
     return Labels(labels, dict(sorted(zip(labels, map(_name, categories), strict=True))))
 
 
 def own_or_stated_labels(path: str, categories: Sequence[Category], class_names: object) -> Labels:
-    """For formats whose ids are labels already, unless the user states others."""
+    """For YOLO and VOC: the categories' ids are the labels, unless the user gives `class_names`."""
     if class_names is None:
         return raw_labels(categories)
     return stated_labels(path, categories, class_names)
 
 
 def stated_labels(path: str, categories: Sequence[Category], class_names: object) -> Labels:
-    """`class_names` is a list whose first name has the label 1, or a dict from label to name."""
+    """Takes the labels from `class_names`, which is a dict by label, or a list that starts at 1."""
     if isinstance(class_names, list | tuple):
         class_names = dict(enumerate(class_names, 1))
     if not isinstance(class_names, Mapping) or not all(
@@ -50,12 +50,17 @@ def stated_labels(path: str, categories: Sequence[Category], class_names: object
         )
     labels, unnamed = _by_name(categories, class_names)
     if unnamed:
-        raise DataError.about(path, f" has the categories {some(unnamed)}, which class_names lacks")
+        raise DataError.about(
+            path, f" has the categories {a_few(unnamed)}, which class_names lacks"
+        )
     return labels
 
 
 def found_labels(path: str, categories: Sequence[Category]) -> Labels:
-    """1 to K in order of id. But a validation file has the labels of its training file."""
+    """Labels the categories 1 to K in order of id.
+
+    A validation file gets its training file's labels.
+    """
     own, _ = _by_name(categories, _ranked_names(categories))
     train = training_file(path)
     theirs = _ranked_names(_categories_in(train)) if train else {}
@@ -66,7 +71,7 @@ def found_labels(path: str, categories: Sequence[Category]) -> Labels:
     if all(other in (0, label) for label, other in pairs):
         return own
     return own._replace(
-        doubt=f"{path} has the categories {some(extra)}, which {train} lacks, so their labels "
+        doubt=f"{path} has the categories {a_few(extra)}, which {train} lacks, so their labels "
         "would differ. Give both readers the same list of names, as class_names=[...]"
     )
 
@@ -76,8 +81,8 @@ def _name(category: Category) -> str:
 
 
 def _by_id(categories: Sequence[Category]) -> list[int]:
-    """Their places, in order of id. Numbers come before text."""
-    ids = [unquoted(category.id) for category in categories]
+    """The categories' positions, in order of id. Numbers come before text."""
+    ids = [as_number(category.id) for category in categories]
     return sorted(range(len(ids)), key=lambda place: (isinstance(ids[place], str), ids[place]))
 
 
@@ -86,9 +91,10 @@ def _ranked_names(categories: Sequence[Category]) -> dict[int, str]:
 
 
 def _by_name(categories: Sequence[Category], names: Mapping[int, str]) -> tuple[Labels, list[str]]:
-    """Also gives the categories that are left over, whose label is 0.
+    """Gives each category the label that `names` has for its name.
 
-    Categories that share a name take that name's labels in order of id.
+    It also returns the categories that `names` lacks, which get the label 0. Categories that share
+    a name take that name's labels in order of id.
     """
     free = defaultdict(list)
     for label, name in sorted(names.items(), reverse=True):
@@ -103,7 +109,10 @@ def _by_name(categories: Sequence[Category], names: Mapping[int, str]) -> tuple[
 
 
 def _categories_in(path: str) -> list[Category]:
-    """A file that cannot be read has none: no model was trained on it."""
+    """A training file's categories.
+
+    It has none if it cannot be read, as no model was trained on it.
+    """
     try:
         return Categories(open_document(path)[0].categories or []).listed
     except DataError:

@@ -17,7 +17,11 @@ _EMPTY = -1
 
 @dataclass(frozen=True)
 class CocoMasks:
-    """The value of the reader's `masks` edge, before and after it follows its images."""
+    """A batch of the reader's `masks` edge.
+
+    It only notes which annotations each sample has, and how their images have moved. `job` draws
+    the masks, once their final size is known.
+    """
 
     index: CocoIndex
     annotations: Array  # For each mask: its position in the index, or _EMPTY.
@@ -25,7 +29,7 @@ class CocoMasks:
     counts: Array
     sizes: Array  # As annotated.
     motions: tuple[Motion, ...] = ()
-    mixed: Array | None = None  # If so, the number of pictures in each sample.
+    mixed: Array | None = None  # After a mosaic: the number of pictures in each sample.
 
     @property
     def shapes(self) -> Array:
@@ -61,6 +65,7 @@ class CocoMasks:
         return replace(self, mixed=np.add.reduceat(self._pictures, bounds(counts)[:-1]))
 
     def padded(self, lengths: Array) -> Self:
+        """Adds empty masks, so that sample i has `lengths[i]`."""
         counts = self.counts.copy()
         counts[np.cumsum(self._pictures) - 1] += lengths - self.shapes[:, 0]
         annotations = np.full(counts.sum(), _EMPTY)
@@ -93,4 +98,5 @@ class CocoMasks:
         )
 
     def _all_sizes(self) -> list[Array]:
+        """The pictures' sizes as annotated, and then after each motion."""
         return [self.sizes, *(motion.size for motion in self.motions)]

@@ -58,7 +58,7 @@ class _Object(Struct, gc=False):
     area: float
     keypoints: Sequence[float | None]
     segmentation: Segmentation
-    problem: bytes  # With its segmentation.
+    problem: bytes  # What is wrong with its segmentation, if anything.
 
 
 def parse(path: str) -> CocoIndex:
@@ -77,7 +77,10 @@ def parse(path: str) -> CocoIndex:
 
 
 def _as_tables(objects: list[_Object]) -> dict[str, Array]:
-    """Their part of each of CocoIndex's tables. Those of starts get each item's length, for now."""
+    """These objects' part of each of CocoIndex's arrays.
+
+    The arrays of starts hold lengths here. `_Tables.index` turns those into starts at the end.
+    """
     keypoints = [each.keypoints for each in objects]
     outlines = [each.segmentation.polygons for each in objects]
     polygons = list(chain.from_iterable(outlines))
@@ -126,7 +129,10 @@ class _Tables:
             self._bytes[name] += part.tobytes()
 
     def _object(self, text: Raw, place: int) -> _Object | None:
-        """None for a placeholder, which some tools write for an image without objects."""
+        """Parses one annotation.
+
+        It gives None for the placeholder that some tools write for an empty image.
+        """
         entry = _decode_annotation(text)
         if (image := self._images.places.find(entry.image_id)) is None:
             raise ValueError(f"no image has the id {entry.image_id!r}")
@@ -160,7 +166,10 @@ class _Tables:
         )
 
     def _reject(self, text: Raw, place: int, error: Exception) -> None:
-        """An annotation of an image that is not listed does no harm: subsets are made that way."""
+        """Notes a bad annotation as a problem of its image.
+
+        One whose image is not listed does no harm, since people make subsets by deleting images.
+        """
         self.unusable += 1
         image = self._images.places.find(as_id(field_of(text, "image_id")))
         if image is None and self.first_cause:
@@ -190,7 +199,7 @@ class _Tables:
 
 
 def _keypoints_box(keypoints: Sequence[float | None]) -> list[float] | None:
-    """Around the labelled keypoints, if there are any."""
+    """The box around the labelled keypoints, if there are any."""
     if not keypoints or len(keypoints) % 3:
         return None
     points = np.array(keypoints, float).reshape(-1, 3)

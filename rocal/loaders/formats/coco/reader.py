@@ -22,10 +22,10 @@ from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.declare import reader
 from rocal.loaders.formats.edges import (
     HasBuckets,
+    check_labels,
     contents,
     names,
     publish,
-    sure_of_labels,
     table_as,
 )
 from rocal.loaders.stores.registry import Path, open_store, path_argument
@@ -43,7 +43,11 @@ is_box_encoder is_box_iou_matcher aspect_ratio_grouping stick_to_shard pad_last_
 
 
 class DetectionEdge(Edge, HasBuckets):
-    """The encoded images. Its other edges have an item for each object, unless they say so."""
+    """The encoded images of a detection data set.
+
+    The edges `boxes`, `labels`, `crowds` and `areas` have an item for each object in an image.
+    `image_ids` and `names` have one for each image.
+    """
 
     def __init__(self, dataset: Edge) -> None:
         name, files = dataset.node.name, contents(dataset)
@@ -53,8 +57,8 @@ class DetectionEdge(Edge, HasBuckets):
         self.labels = _labels(files, name=f"{name}.labels")
         self.crowds = _crowds(files, name=f"{name}.crowds")
         self.areas = _areas(files, name=f"{name}.areas")
-        self.image_ids = _image_ids(files, name=f"{name}.image_ids")  # One for each image.
-        self.names = names(dataset, name=f"{name}.names")  # So too.
+        self.image_ids = _image_ids(files, name=f"{name}.image_ids")
+        self.names = names(dataset, name=f"{name}.names")
         publish(dataset, boxes=self.boxes, box_labels=self.labels, image_ids=self.image_ids)
 
     @property
@@ -70,12 +74,13 @@ class DetectionEdge(Edge, HasBuckets):
         return dict(sorted(zip(table.class_labels.tolist(), ids, strict=True), key=itemgetter(0)))
 
     def _labelled_table(self) -> CocoTable:
-        sure_of_labels(table := table_as(CocoTable, self), self.node)
+        table = table_as(CocoTable, self)
+        check_labels(table, self.node)
         return table
 
 
 class CocoEdge(DetectionEdge):
-    """For a data set whose objects may have outlines and keypoints."""
+    """Encoded images that also have the edges `keypoints`, `masks` and `polygons`."""
 
     def __init__(self, dataset: Edge) -> None:
         super().__init__(dataset)
@@ -86,11 +91,9 @@ class CocoEdge(DetectionEdge):
         publish(dataset, polygons=self.polygons)
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
-        """rocAL's scripts name the images' folder only to the decoder. It is the reader's."""
-        folder, given = (
-            arguments.get("file_root") or arguments.get("path"),
-            self._dataset.node.arguments,
-        )
+        """Passes the reader the images' folder, which rocAL's scripts give to the decoder."""
+        folder = arguments.get("file_root") or arguments.get("path")
+        given = self._dataset.node.arguments
         is_decoder = (op_name or "").startswith("decoders.")
         if is_decoder and folder and "annotations_file" in given and not given.get("file_root"):
             current_graph().change(self._dataset.node, file_root=folder)
@@ -119,21 +122,22 @@ def coco(
     skip_crowds: bool | None = None,
     skip_empty: bool | None = None,
 ) -> CocoTable:
-    """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
+    """Reads the images that `annotations_file` lists. Returns the files, boxes and labels.
 
-    Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
-    without `ltrb` left, top, width and height. The first result also has the edges `masks`,
-    `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts `class_names`
-    and `category_ids`; see docs/coco.md.
+    Boxes are float32 [objects, 4] in pixels, clipped to the image. They are left, top, right and
+    bottom, or with `ltrb=False` left, top, width and height. The first result also has the edges
+    `masks`, `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts
+    `class_names` and `category_ids`; see docs/coco.md.
 
-    Labels are int64 [objects]: 1 to K in order of category id, or with `avoid_class_remapping` the
-    ids themselves. A validation file gets the labels of the training file beside it. `class_names`
-    states the labels instead, as a list that starts at label 1, or as another reader's dict.
+    Labels are int64 [objects]. They run from 1 to K in order of category id, or with
+    `avoid_class_remapping` they are the ids themselves. A validation file gets the labels of the
+    training file beside it. To set the labels yourself, pass `class_names`: a list whose first name
+    has the label 1, or another reader's dict.
 
     The images are in `file_root`, which may be a zip file, and may be given to the decoder instead.
-    `skip_crowds` leaves out crowd annotations, and defaults to `masks`, as in rocAL. An image
-    without objects has zero boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping`
-    keeps landscape and portrait images in separate batches.
+    `skip_crowds` leaves out crowd annotations. As in rocAL, it is on by default if `masks` is True.
+    An image without objects has zero boxes, unless `skip_empty=True` leaves it out.
+    `aspect_ratio_grouping` keeps landscape and portrait images in separate batches.
 
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
@@ -173,9 +177,8 @@ def _list(dtype: DType, evaluate: Callable[[Rows], Ragged]) -> Compute:
 
 @op("readers.coco.boxes")
 def _boxes(files: Edge, ltrb: bool) -> Compute:
-    annotation = Annotation(
-        AnnotationKind.BOXES if flag("ltrb", ltrb) else AnnotationKind.XYWH, files.node
-    )
+    kind = AnnotationKind.BOXES if flag("ltrb", ltrb) else AnnotationKind.XYWH
+    annotation = Annotation(kind, files.node)
     evaluate = partial(table_as(CocoTable, files).boxes, files=files, ltrb=ltrb)
     return Compute(TensorInfo.lists(DType.FLOAT32, (4,)), evaluate, annotation=annotation)
 

@@ -28,7 +28,7 @@ _decode = msgspec.json.Decoder(
 
 
 class Segmentation(Struct, gc=False):
-    """It has polygons, or runs, or neither."""
+    """An object's outline. It has polygons, or runs of pixels, or neither."""
 
     polygons: Sequence[list[float]] = ()  # Each is x, y, x, y ...
     runs: Sequence[int] | Array = ()
@@ -49,6 +49,7 @@ class Segmentation(Struct, gc=False):
 
 
 def box_around(points: Array) -> list[float]:
+    """The left, top, width and height of some points."""
     return [*points.min(axis=0).tolist(), *np.ptp(points, axis=0).tolist()]
 
 
@@ -90,9 +91,10 @@ def _runs(value: _Runs, image_size: tuple[int, int]) -> Array:
 
 
 def narrowed(coordinates: Array) -> Array:
-    """As float32 that round to the same points of the grid that polygons are drawn on.
+    """Converts coordinates to float32 without changing the masks that are drawn from them.
 
-    A number such as 100.1 lies midway between two, so the nearest float32 may change a mask.
+    Polygons are drawn on a fine grid. A number such as 100.1 lies midway between two of its points,
+    so the nearest float32 may snap to the other one. Such a number gets the next float32 instead.
     """
 
     def snapped(values: Array) -> Array:

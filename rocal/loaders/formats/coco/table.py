@@ -17,13 +17,14 @@ from rocal.graph.geometry import image_sizes
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, verifying
 from rocal.graph.ragged import Ragged, owners, places, spans
-from rocal.graph.rows import RowIds, Rows
+from rocal.graph.rows import Rows
 from rocal.graph.table import FieldReaders, digest_of
+from rocal.loaders.formats.build_reads import rows_for
 from rocal.loaders.formats.coco.index import CocoIndex
 from rocal.loaders.formats.coco.keypoints import Keypoints
 from rocal.loaders.formats.coco.labels import Labels
 from rocal.loaders.formats.coco.masks import CocoMasks
-from rocal.loaders.formats.edges import sure_of_labels
+from rocal.loaders.formats.edges import check_labels
 from rocal.loaders.formats.files.listing import Listing, listed_path
 from rocal.loaders.formats.files.table import FileTable
 from rocal.loaders.stores.disk import DISK
@@ -65,9 +66,9 @@ class CocoTable(FileTable):
         order = np.argsort(index.images, kind="stable")
         self._annotations = order[~index.crowds[order]] if skip_crowds else order
         counts = np.bincount(index.images[self._annotations], minlength=len(index.sizes))
-        spoilt = np.diff(index.image_problem_starts) > 0  # These stay, to be reported.
-        images = np.flatnonzero((counts > 0) | spoilt) if skip_empty else np.arange(len(counts))
-        self.images, self._spoilt = images, spoilt[images]
+        is_bad = np.diff(index.image_problem_starts) > 0  # They are kept, to be reported.
+        images = np.flatnonzero((counts > 0) | is_bad) if skip_empty else np.arange(len(counts))
+        self.images, self._is_bad = images, is_bad[images]
         self._counts = counts[images]
         if not len(images):
             advice = " that have objects. Leave out skip_empty" if len(index.sizes) else ""
@@ -85,7 +86,7 @@ class CocoTable(FileTable):
         self.class_names: dict[int, str] = labels.names
 
     def _portrait(self) -> Array:
-        """A few images of unknown size may go with the landscape ones."""
+        """For each image: whether it is upright. A few whose size is unknown count as landscape."""
         if np.count_nonzero(self._sizes[0] == 0) > max(1, len(self.images) // 2):
             raise ArgumentError(
                 "aspect_ratio_grouping needs the images' heights and widths, and "
@@ -99,8 +100,7 @@ class CocoTable(FileTable):
 
     def fields(self) -> FieldReaders:
         def labels(samples: range) -> Array:
-            rows = Rows(0, 0, RowIds(np.arange(samples.start, samples.stop)))
-            rows.node = self._node
+            rows = rows_for(self._node, np.arange(samples.start, samples.stop))
             return as_items(self.box_labels(rows).arrays())
 
         def column(values: Array) -> Callable[[range], Array]:
@@ -126,7 +126,7 @@ class CocoTable(FileTable):
         if self._needs_root and not self.root:
             raise GraphError("give the images' folder as file_root").at(rows.node)
         rows.refuse_where(
-            self._spoilt[rows.samples],
+            self._is_bad[rows.samples],
             lambda row: (
                 f"{self.annotations_file} has a bad entry for it: "
                 + self.index.image_problem(self.images[rows.samples[row]])
@@ -168,12 +168,12 @@ class CocoTable(FileTable):
         return self._annotations[spans(self._firsts[rows.samples], counts)], counts
 
     def lists(self, rows: Rows, table: Array) -> Ragged:
-        """`table` has an item for each annotation."""
+        """Picks the batch's items out of `table`, which has one for each annotation."""
         chosen, counts = self.objects(rows)
         return Ragged.of_items(table[chosen], counts)
 
     def box_labels(self, rows: Rows) -> Ragged:
-        sure_of_labels(self, rows.node)
+        check_labels(self, rows.node)
         classes = self.lists(rows, self.index.classes)
         return classes.with_items(self.class_labels[classes.items])
 
@@ -222,7 +222,7 @@ class CocoTable(FileTable):
         return Ragged.of_items(items, np.bincount(owners(counts)[owner], minlength=len(counts)))
 
     def _segmented(self, rows: Rows) -> tuple[Array, Array]:
-        """`objects`, if their segmentations can be used."""
+        """As `objects`, but it refuses the samples whose segmentations cannot be used."""
         index, (chosen, counts) = self.index, self.objects(rows)
         bad = index.problem_starts[chosen + 1] > index.problem_starts[chosen]
         if bad.any():
@@ -238,6 +238,9 @@ class CocoTable(FileTable):
 
 
 def items_of(starts: Array, chosen: Array) -> tuple[Array, Array]:
-    """What the chosen rows of one table have in the next, and how much each has."""
+    """Follows an array of starts.
+
+    Returns the positions of the `chosen` lists' items, and their counts.
+    """
     counts = starts[chosen + 1] - starts[chosen]
     return spans(starts[chosen], counts), counts

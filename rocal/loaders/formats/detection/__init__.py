@@ -1,1 +1,4 @@
-"""Detection sets with a file of annotations for each image. They become what COCO's reader has."""
+"""YOLO and VOC data sets, which have a file of annotations for each image.
+
+Both are read into a CocoIndex, so they share the COCO reader's table and edges.
+"""

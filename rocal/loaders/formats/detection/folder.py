@@ -6,13 +6,12 @@ import posixpath
 import re
 from collections.abc import Collection, Generator, Sequence
 
-import numpy as np
-
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import BadSamples
+from rocal.backends.waiting import Work
 from rocal.errors import DataError
 from rocal.graph.node import verifying
-from rocal.graph.rows import RowIds, Rows
+from rocal.graph.rows import Rows
+from rocal.loaders.formats.build_reads import read_or_explain
 from rocal.loaders.formats.files.listing import unquoted, walk_files
 from rocal.loaders.stores.file_set import MISSING, Locations
 from rocal.loaders.stores.names import Names
@@ -27,16 +26,18 @@ _SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "testing
 
 
 class Folder:
-    """Its methods take paths that start at it."""
+    """A data set's top folder. Its methods take paths that are relative to it."""
 
     def __init__(self, store: Store, path: str) -> None:
         self.store, self.root = store, store.enter_folder(path, deep=True)
         self._given, self.to_open = path, store.folder_to_open(path, self.root)
 
     def shown(self, name: str) -> str:
+        """The full path, without any secrets of its URL."""
         return _inside(self.root, name)
 
     def with_secrets(self, name: str) -> str:
+        """The full path as the user would give it, with any password or signature."""
         return _inside(self._given, name)
 
     def has_folder(self, name: str) -> bool:
@@ -82,37 +83,31 @@ class Folder:
             contextlib.closing(CpuBackend(0)) as backend,
             progress_bar("Reading annotations", len(names), "file") as bar,
         ):
+
+            def read(rows: Rows) -> Work[list[bytes]]:
+                contents = yield from files.read(backend, rows, Locations)
+                return [contents[row].tobytes() for row in range(len(rows))]
+
             for start in range(0, len(names), _FILES_AT_ONCE):
-                numbers = left = np.arange(start, min(start + _FILES_AT_ONCE, len(names)))
-                found: dict[int, bytes | str] = {}
-                while len(left):
-                    rows = Rows(0, 0, RowIds(left))
-                    rows.node = node
-                    try:
-                        read = run_for(node, files.read(backend, rows, Locations), backend)
-                        found |= {n: read[row].tobytes() for row, n in enumerate(left.tolist())}
-                        break
-                    except BadSamples as bad:
-                        found |= {int(left[row]): each.cause for row, each in bad.faults.items()}
-                        left = np.delete(left, list(bad.faults))
-                yield from map(found.__getitem__, numbers.tolist())
+                numbers = range(start, min(start + _FILES_AT_ONCE, len(names)))
+                yield from run_for(node, read_or_explain(node, numbers, read), backend)
                 bar.update(len(numbers))
 
 
 def find_split(split: str, names: Collection[str]) -> str | None:
-    """That name, or else the only other spelling of it, as "valid" is of "val"."""
+    """Finds `split` among `names`, or its only other spelling there, as "valid" is of "val"."""
     if split in names:
         return split
-    alike = [name for name in names if usual_spelling(name) == usual_spelling(split)]
+    alike = [name for name in names if _usual_spelling(name) == _usual_spelling(split)]
     return alike[0] if len(alike) == 1 else None
 
 
-def usual_spelling(split: str) -> str:
+def _usual_spelling(split: str) -> str:
     return _SPELLINGS.get(split.lower(), split.lower())
 
 
 def as_text(contents: bytes) -> str:
-    """UTF-8, or UTF-16 with a byte order mark."""
+    """Decodes UTF-8, or UTF-16 with a byte order mark."""
     import webencodings  # type: ignore[import-untyped, unused-ignore]
 
     return webencodings.decode(contents, "utf-8", "surrogateescape")[0]

@@ -17,17 +17,22 @@ class Object(NamedTuple):
 
     category: int
     box: Sequence[float]  # Left, top, width and height.
-    ignored: bool = False  # As a crowd is.
+    ignored: bool = False  # VOC's `difficult`, which is treated as COCO's crowds are.
     polygon: Sequence[float] = ()  # x, y, x, y ...
     keypoints: Sequence[float] = ()  # x, y and visibility for each.
 
 
 class Objects:
-    """Takes the images in order. Its numbers lie in arrays, as there may be tens of millions."""
+    """Collects the objects of one image after another.
+
+    The numbers are kept in arrays, as there may be tens of millions.
+    """
 
     def __init__(self) -> None:
         self.names, self.problems = list[str](), list[str]()
-        self._sizes, self._counts, self._facts = array("q"), array("q"), array("q")
+        self._sizes, self._counts = array("q"), array("q")
+        # For each object: its category, `ignored`, and the lengths of its polygon and keypoints.
+        self._facts = array("q")
         self._boxes, self._vertices, self._keypoints = array("d"), array("d"), array("d")
 
     def add(
@@ -51,7 +56,8 @@ class Objects:
         boxes = np.array(self._boxes).reshape(-1, 4)
         faults = [each.encode(errors="backslashreplace") for each in self.problems]
         # Among polygons, a bare box would pass for an object that covers nothing.
-        lack, lacking = b"an object that has a box and no polygon", (vertices == 0) & vertices.any()
+        lacking = (vertices == 0) & vertices.any()
+        problem = b"an object that has a box and no polygon"
         return CocoIndex(
             categories,
             names=np.frombuffer(os.fsencode("\0".join([*self.names, ""])), np.uint8),
@@ -71,6 +77,6 @@ class Objects:
             vertices=np.frombuffer(self._vertices).reshape(-1, 2),
             run_starts=np.zeros(len(classes) + 1, np.int64),
             runs=np.zeros(0, np.uint32),
-            problem_starts=bounds(lacking * len(lack)),
-            problems=np.frombuffer(lack * int(lacking.sum()), np.uint8),
+            problem_starts=bounds(lacking * len(problem)),
+            problems=np.frombuffer(problem * int(lacking.sum()), np.uint8),
         )

@@ -1,4 +1,4 @@
-"""fn.readers.voc."""
+"""fn.readers.voc, which reads data sets in PASCAL VOC's form."""
 
 import posixpath
 import re
@@ -22,10 +22,11 @@ from rocal.loaders.formats.detection.folder import Folder, find_split
 from rocal.loaders.formats.detection.objects import Object, Objects
 from rocal.loaders.formats.detection.voc_files import Annotations, parse
 from rocal.loaders.formats.edges import table_as
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.listing import is_picture
 from rocal.loaders.formats.files.splits import split_of
+from rocal.loaders.formats.messages import a_few
 from rocal.loaders.formats.paired import paired
+from rocal.loaders.formats.paths import stem_of
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 
 __all__ = ["voc"]
@@ -40,13 +41,13 @@ _CLASSES = (
 
 
 class VocTable(CocoTable):
-    """An image that has only masks is bad just for a program that uses its objects."""
+    """A VOC data set. An image without an XML file is a bad sample only if its objects are used."""
 
     folder: Folder
-    lacking: Array  # For each image of the index: whether it has no XML file.
+    lacks_xml: Array  # For each image of the index: whether it has no XML file.
 
     def objects(self, rows: Rows) -> tuple[Array, Array]:
-        rows.refuse_where(self.lacking[self.images[rows.samples]], _NO_XML)
+        rows.refuse_where(self.lacks_xml[self.images[rows.samples]], _NO_XML)
         return super().objects(rows)
 
 
@@ -93,13 +94,18 @@ def voc(
 ) -> VocTable:
     """Reads a data set in PASCAL VOC's form. Returns the files, boxes and labels.
 
-    `split` names a list in ImageSets/Main, or with `masks` in ImageSets/Segmentation, or else a
-    subfolder. Without it, every XML file under `root` is a sample. The first result also has the
-    edges `difficult`, `masks`, `object_masks`, `image_ids` and `names`, and the dict `class_names`.
+    `split` names a list in ImageSets/Main, or with `masks=True` in ImageSets/Segmentation, or else
+    a subfolder. Without it, every XML file under `root` is a sample. `root` may be a URL with
+    `storage_options`. The first result also has the edges `difficult`, `masks`, `object_masks`,
+    `image_ids` and `names`, and the dict `class_names`.
 
-    Boxes are as in `fn.readers.coco`. VOC counts pixels from 1, so xmin and ymin lose 1, unless
-    `one_based` is False. Labels count from 1: in VOC's own order, or else in the sorted order of
-    all the names under `root`, or as `class_names` states. See docs/yolo-and-voc.md.
+    Boxes and `ltrb` are as in `fn.readers.coco`. VOC counts pixels from 1, so 1 is subtracted from
+    xmin and ymin, unless `one_based` is False. `skip_difficult` leaves out the objects that are
+    marked as difficult, and `skip_empty` the images that have no objects.
+
+    Labels count from 1. PASCAL's own data sets have their usual order of classes, and others have
+    the sorted order of all the names under `root`. `class_names` sets the labels instead, as it
+    does for COCO. See docs/yolo-and-voc.md.
     """
     if not isinstance(split, str | None):
         raise ArgumentError(f'split must be a name such as "train", not {split!r}')
@@ -118,10 +124,8 @@ def voc(
     for id, file in samples:
         own = parsed.get(file, absent)
         found = [
-            Object(
-                places[name], (x - shift, y - shift, right - x + shift, bottom - y + shift), hard
-            )
-            for name, (x, y, right, bottom), hard in own.objects
+            Object(places[name], _box(corners, shift), difficult)
+            for name, corners, difficult in own.objects
         ]
         objects.add(images.find(id, file, own.file_name), found, own.size, own.problem)
     labels = own_or_stated_labels(folder.root, categories, class_names)
@@ -135,16 +139,18 @@ def voc(
         store=folder.store,
         url=folder.to_open,
     )
-    table.folder, table.lacking = folder, np.array([file not in parsed for _, file in samples])
+    table.folder, table.lacks_xml = folder, np.array([file not in parsed for _, file in samples])
     return table
+
+
+def _box(corners: Sequence[float], shift: int) -> tuple[float, ...]:
+    """Left, top, width and height. `shift` is 1 if the corners count pixels from 1."""
+    left, top, right, bottom = corners
+    return left - shift, top - shift, right - left + shift, bottom - top + shift
 
 
 def _is_xml(name: str) -> bool:
     return name.lower().endswith(".xml")
-
-
-def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _samples(
@@ -152,24 +158,24 @@ def _samples(
 ) -> list[tuple[str, str]]:
     """Each sample's id, and its XML file."""
     lists = f"ImageSets/{'Segmentation' if masks else 'Main'}"
-    names = [_stem(name) for name in folder.entries(lists, lambda name: name.endswith(".txt"))[1]]
+    names = [stem_of(name) for name in folder.entries(lists, lambda name: name.endswith(".txt"))[1]]
     tops = sorted({file.partition("/")[0] for file in files if "/" in file} - {"Annotations"})
     splits = [name for name in (*names, *tops) if split_of(name) and "_" not in name]
     if split is None:
         if len(splits) > 1:
-            raise DataError(f"{folder.root} has the splits {some(splits, 8)}: name one as `split`")
-        samples = [(_stem(file), file) for file in files]
+            raise DataError(f"{folder.root} has the splits {a_few(splits, 8)}: name one as `split`")
+        samples = [(stem_of(file), file) for file in files]
     elif name := find_split(split, names):
         by_id = {_path_in_annotations(file): file for file in files}
         if not (ids := _ids_in(folder.lines(path := f"{lists}/{name}.txt"))):
             raise DataError.about(folder.shown(path), " lists no images")
         samples = [(id, by_id.get(id, "")) for id in ids]
     elif top := find_split(split, tops):
-        samples = [(_stem(file), file) for file in files if file.startswith(f"{top}/")]
+        samples = [(stem_of(file), file) for file in files if file.startswith(f"{top}/")]
     else:
         raise DataError(
             f"{folder.root} has no split {split!r}: neither {lists}/{split}.txt nor a folder of "
-            f"that name with XML files. It has {some(splits, 8) or 'no splits'}"
+            f"that name with XML files. It has {a_few(splits, 8) or 'no splits'}"
         )
     if not samples:
         raise DataError(f"there are no XML files in {folder.root}")
@@ -181,7 +187,10 @@ def _path_in_annotations(file: str) -> str:
 
 
 def _ids_in(lines: list[str]) -> list[str]:
-    """A list for one class, such as cat_train.txt, marks the images without it with -1."""
+    """The ids in a split's list.
+
+    One for a single class, such as cat_train.txt, marks the images without that class with -1.
+    """
     pairs = [line.rsplit(None, 1) for line in lines]
     if all(len(pair) == 2 and pair[1] in ("-1", "0", "1") for pair in pairs):
         return [id for id, mark in pairs if mark != "-1"]
@@ -197,16 +206,19 @@ class _Images:
         self._by_path = {posixpath.splitext(path)[0]: path for path in reversed(paths)}
         self._by_stem: dict[str, list[str]] = {}
         for path in paths:
-            self._by_stem.setdefault(_stem(path), []).append(path)
+            self._by_stem.setdefault(stem_of(path), []).append(path)
 
     def find(self, id: str, file: str, stated: str) -> str:
-        """Files are often renamed, so the name in the XML comes last."""
+        """The image of the XML file `file`.
+
+        Files are often renamed, so the `stated` name is tried last.
+        """
         mirrored = posixpath.join(self._top, _path_in_annotations(file) or id)
         for place in (posixpath.splitext(file)[0], mirrored):
             if place in self._by_path:
                 return self._by_path[place]
         split = _split_folder(file)
-        for stem in (id, _stem(stated.replace("\\", "/"))):
+        for stem in (id, stem_of(stated.replace("\\", "/"))):
             found = self._by_stem.get(stem, [])
             if split:  # Another split's image of that name is another image.
                 found = [path for path in found if _split_folder(path) in (split, None)]

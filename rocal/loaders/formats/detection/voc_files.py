@@ -45,7 +45,10 @@ def parse(path: str, contents: bytes | str) -> Annotations:
 
 
 def _tree(contents: bytes) -> Element:
-    """ElementTree's own parser would expand entities, which can make gigabytes of a few lines."""
+    """Parses XML.
+
+    ElementTree's own parser would expand entities, which can turn a few lines into gigabytes.
+    """
 
     def refuse_entity(name: str, *details: object) -> NoReturn:
         raise ValueError(f"it has the XML entity {name[:40]!r}, and rocal expands none")

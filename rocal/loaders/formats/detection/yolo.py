@@ -1,4 +1,4 @@
-"""fn.readers.yolo."""
+"""fn.readers.yolo, which reads data sets in Ultralytics' form."""
 
 import contextlib
 import posixpath
@@ -33,8 +33,9 @@ from rocal.loaders.formats.detection.yolo_files import (
     parse_labels,
 )
 from rocal.loaders.formats.files.splits import split_of
+from rocal.loaders.formats.paths import folder_of, stem_of
 from rocal.loaders.stores.registry import Path, open_store, path_argument
-from rocal.loaders.stores.urls import is_url, parent, shown
+from rocal.loaders.stores.urls import shown
 
 __all__ = ["yolo"]
 
@@ -42,7 +43,10 @@ _YAML = (".yaml", ".yml")
 
 
 class YoloTable(CocoTable):
-    """Its coordinates are fractions, which each batch multiplies by the sizes in its headers."""
+    """A YOLO data set.
+
+    Its coordinates are fractions, which each batch multiplies by its images' sizes.
+    """
 
     flip_order: tuple[int, ...] = ()
 
@@ -69,13 +73,12 @@ class YoloTable(CocoTable):
         return vertices
 
     def masks(self, rows: Rows, files: Edge) -> CocoMasks:
-        """They get an index of their own, which has this batch's polygons in pixels."""
+        """The masks get an index of their own, which has only this batch's polygons, in pixels."""
         masks = super().masks(rows, files)
         polygons, polygon_counts = items_of(self.index.polygon_starts, masks.annotations)
         vertices, vertex_counts = items_of(self.index.vertex_starts, polygons)
-        sides = self._sides(rows, files, masks.counts)[
-            owners(polygon_counts)[owners(vertex_counts)]
-        ]
+        mask_of_vertex = owners(polygon_counts)[owners(vertex_counts)]
+        sides = self._sides(rows, files, masks.counts)[mask_of_vertex]
         index = replace(
             self.index,
             polygon_starts=bounds(polygon_counts),
@@ -99,13 +102,16 @@ def yolo(
     skip_empty: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> YoloTable:
-    """Reads one split of a data set in Ultralytics' form. Returns the files, boxes and labels.
+    """Reads one `split` of a data set in Ultralytics' form. Returns the files, boxes and labels.
 
-    `data` is its data.yaml, or the folder or zip file that has one. The edges are those of
-    `fn.readers.coco`, in pixels: with polygons there are `masks` and `polygons`, and with
-    `kpt_shape` there are `keypoints`. Labels are the files' own class numbers, from 0, unless
-    `class_names` states others as it does for COCO. An image without a label file has no objects.
-    See docs/yolo-and-voc.md.
+    `data` is its data.yaml, or the folder or zip file that has one. It may be a URL with
+    `storage_options`. The edges and `ltrb` are those of `fn.readers.coco`, and coordinates are in
+    pixels. If the labels are polygons there are `masks` and `polygons`, and if data.yaml has
+    `kpt_shape` there are `keypoints`.
+
+    Labels are the files' own class numbers, from 0, unless `class_names` sets others as it does for
+    COCO. An image without a label file has no objects, and `skip_empty` leaves out the images that
+    have none. See docs/yolo-and-voc.md.
     """
     if not isinstance(split, str):
         raise ArgumentError(f'split must be a name such as "train", not {split!r}')
@@ -115,7 +121,7 @@ def yolo(
     categories = [Category(*each, joints) for each in description.names.items()]
     images = list_images(folder, description, split)
     objects = _read_objects(folder, description, images, may_lack_labels=split_of(split) == "test")
-    ids = [posixpath.splitext(posixpath.basename(image))[0] for image in images]
+    ids = [stem_of(image) for image in images]
     labels = own_or_stated_labels(description.path, categories, class_names)
     table = YoloTable(
         description.path,
@@ -131,10 +137,10 @@ def yolo(
 
 
 def _find_description(path: str, storage_options: object) -> tuple[Folder, str]:
+    """The folder that holds the data set's YAML file, and that file's name."""
     store = open_store(path, storage_options)
     if shown(path).lower().endswith(_YAML):
-        above = (parent if is_url(path) else posixpath.dirname)(path)
-        return Folder(store, above or "."), posixpath.basename(shown(path))
+        return Folder(store, folder_of(path) or "."), posixpath.basename(shown(path))
     folder = Folder(store, path)
     names = store.entries(folder.root, lambda name: name.lower().endswith(_YAML))[1]
     if "data.yaml" not in names and len(names) != 1:
@@ -166,9 +172,10 @@ def _read_objects(
     with contextlib.closing(folder.read_all([path for path in paths if path in there])) as contents:
         for image, path in zip(images, paths, strict=True):
             try:
-                if isinstance(text := next(contents) if path in there else b"", str):
-                    raise ValueError(text)
-                objects.add(image, parse_labels(as_text(text), description, categories))
+                data = next(contents) if path in there else b""
+                if isinstance(data, str):  # It is why the file cannot be read.
+                    raise ValueError(data)
+                objects.add(image, parse_labels(as_text(data), description, categories))
             except ValueError as error:
                 objects.add(image, [], problem=f"{path}: {error}")
     return objects

@@ -12,9 +12,9 @@ from rocal.errors import DataError
 from rocal.loaders.formats.coco.keypoints import MAX_JOINTS
 from rocal.loaders.formats.detection.folder import Folder, find_split
 from rocal.loaders.formats.detection.objects import Object
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.listing import is_picture
 from rocal.loaders.formats.files.splits import split_of
+from rocal.loaders.formats.messages import a_few
 from rocal.loaders.stores.urls import is_url
 
 _NOTHING: tuple[object, ...] = (None, "", "null", "~", [], {})
@@ -28,7 +28,7 @@ _BOX_RANGE, _KEYPOINT_RANGE = (-0.5, 1.5), (-1.0, 2.0)
 class Description:
     """What a data.yaml says."""
 
-    path: str  # Its own, as it is shown.
+    path: str  # Of the YAML file, for messages.
     entries: dict[str, Any]
     names: dict[int, str]
     joints: int
@@ -37,6 +37,7 @@ class Description:
 
 
 def describe(folder: Folder, name: str) -> Description:
+    """Reads and checks the YAML file of this name."""
     yaml, path = import_extra("yaml", "yolo"), folder.shown(name)
     try:
         text = folder.text(name)
@@ -94,7 +95,7 @@ def _class_names(entries: dict[str, Any]) -> dict[int, str]:
 
 
 def list_images(folder: Folder, description: Description, split: str) -> list[str]:
-    """A split is a folder, a text file with a path on each line, or a list of those."""
+    """A split's images. data.yaml gives a folder, a text file of paths, or a list of those."""
     entries = description.entries
     if (key := find_split(split, entries)) is None:
         splits = ", ".join(filter(split_of, entries)) or "none"
@@ -116,7 +117,10 @@ def list_images(folder: Folder, description: Description, split: str) -> list[st
 
 
 def _locate(folder: Folder, description: Description, given: str) -> str:
-    """`path` is often where the data lay on another machine. Roboflow writes a needless "../"."""
+    """Finds the folder or file that data.yaml names, by trying each place that it may mean.
+
+    Its `path` is often where the data lay on another machine, and Roboflow writes a needless "../".
+    """
     if not isinstance(stated := description.entries.get("path", ""), str):
         raise DataError.about(description.path, ": its path must be one folder")
     if "\0" in stated + given:
@@ -134,18 +138,21 @@ def _locate(folder: Folder, description: Description, given: str) -> str:
             continue
         if folder.has_folder(place) or folder.has_file(place):
             return place
-    shown = some([folder.shown(place) for place in places], 5)
+    shown = a_few([folder.shown(place) for place in places], 5)
     raise DataError.about(description.path, f" names {given}, which is at none of {shown}")
 
 
 def label_path(image: str) -> str:
-    """The last folder named images becomes labels. Without one, the file lies beside the image."""
+    """Gives labels/a.txt for images/a.jpg.
+
+    Without an images folder, the labels lie beside the image.
+    """
     before, found, after = f"/{posixpath.splitext(image)[0]}.txt".rpartition("/images/")
     return (f"{before}/labels/{after}" if found else after)[1:]
 
 
 def parse_labels(text: str, description: Description, categories: dict[int, int]) -> list[Object]:
-    """Raises ValueError, which names the line."""
+    """The objects in one label file. A bad line raises ValueError, which names it."""
     objects = []
     for number, line in enumerate(text.splitlines(), 1):
         if words := line.partition("#")[0].split():

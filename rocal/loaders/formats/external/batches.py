@@ -1,4 +1,4 @@
-"""rocAL's sources, which yield whole batches, as iterables of samples."""
+"""Adapts rocAL's external sources, which yield whole batches, to yield single samples."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,7 +14,10 @@ from rocal.loaders.formats.external.samples import describe
 
 
 class Batches:
-    """Such a source may go round for ever. An epoch is as many samples as its iterator's `n`."""
+    """The samples of such a source.
+
+    It may never end, so an epoch has as many as its iterator's `n`.
+    """
 
     def __init__(self, source: Any) -> None:
         self._source = source
@@ -34,7 +37,9 @@ class Batches:
         return self._length
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        batches, self._unused = self._open() if self._unused is None else self._unused, None
+        # `prepare` has opened an iterator to learn the length, and the first pass uses that one.
+        batches = self._open() if self._unused is None else self._unused
+        self._unused = None
         return itertools.islice(self._samples(batches), self._length)
 
     def _open(self) -> Iterator[Any]:
@@ -62,7 +67,7 @@ class Batches:
             yield from zip(*columns, strict=True)
 
     def _picture(self, image: Any, height: int, width: int, padded: Sequence[int]) -> Array:
-        """The top left of a padded image."""
+        """Cuts an image of `height` by `width` out of the top left of its padded array."""
         pixels = np.asarray(image)
         if pixels.ndim == 1:
             size = padded or (height, width)

@@ -1,4 +1,4 @@
-"""The user's object, and its first samples, which show what edges to make."""
+"""Takes samples from the user's object. Its first few samples show which edges to make."""
 
 import inspect
 import itertools
@@ -11,7 +11,7 @@ from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.outline import Outline
 from rocal.loaders.formats.external.fields import is_informative
-from rocal.loaders.formats.external.samples import Flaw, Sample, describe, outline_of, take
+from rocal.loaders.formats.external.samples import BadValue, Sample, describe, outline_of, take
 
 _EXAMPLES = 8
 _MAX_EXAMPLES = 256  # While some field has shown nothing but empty lists.
@@ -38,7 +38,10 @@ class Feed:
         return vars(self) | {"_begun": None}
 
     def examples(self) -> list[Sample]:
-        """Sets the outline. An iterable's samples are kept for its first epoch."""
+        """Takes the first few good samples, and sets `outline` from them.
+
+        An iterable's samples are kept, so that its first epoch still has them.
+        """
         if isinstance(self.samples, str | bytes | Mapping) or not (
             self.indexed or isinstance(self.samples, Iterable) or callable(self.samples)
         ):
@@ -47,32 +50,33 @@ class Feed:
                 + describe(self.samples)
             )
         values = map(self._item, range(len(self.samples))) if self.indexed else self.open(0)
-        seen: list[Sample | Flaw] = []
+        seen: list[Sample | BadValue] = []
         examples: list[Sample] = []
         for value in _guarded(itertools.islice(values, _MAX_EXAMPLES)):
-            if not examples and (value is None or isinstance(value, Flaw)):
-                seen.append(value or Flaw("it is None"))
+            if not examples and (value is None or isinstance(value, BadValue)):
+                seen.append(value or BadValue("it is None"))
                 continue
             if not examples:
                 self.outline = outline_of(value)
-            seen.append(self.take(value))
-            examples += [sample for sample in seen[-1:] if isinstance(sample, Sample)]
+            seen.append(sample := self.take(value))
+            if isinstance(sample, Sample):
+                examples.append(sample)
             if len(examples) >= _EXAMPLES and all(map(_is_settled, zip(*examples, strict=True))):
                 break
         if not seen:
             raise DataError("the source has no samples")
         if not examples:
-            flaw = seen[0]
-            assert isinstance(flaw, Flaw)
-            raise DataError(f"cannot read sample 0: {flaw}") from flaw.__cause__
+            problem = seen[0]
+            assert isinstance(problem, BadValue)
+            raise DataError(f"cannot read sample 0: {problem}") from problem.__cause__
         if not self.indexed:
             self._begun = os.getpid(), itertools.chain(seen, values)
         return examples
 
-    def take(self, value: object) -> Sample | Flaw:
-        return value if isinstance(value, Sample | Flaw) else take(value, self.outline)
+    def take(self, value: object) -> Sample | BadValue:
+        return value if isinstance(value, Sample | BadValue) else take(value, self.outline)
 
-    def items(self, indices: list[int]) -> list[Sample | Flaw]:
+    def items(self, indices: list[int]) -> list[Sample | BadValue]:
         if _is_instance(self.samples, "datasets", "Dataset"):  # Arrow is far quicker by the batch.
             try:
                 return [self.take(value) for value in self.samples.__getitems__(indices)]
@@ -81,7 +85,11 @@ class Feed:
         return [self.take(self._item(index)) for index in indices]
 
     def open(self, epoch: int) -> Iterator[Any]:
-        """A pass over an iterable. It has no Python of ours, which an interrupt could end."""
+        """Starts a pass over an iterable.
+
+        The iterator is made only of built-ins. A generator of ours would be ended for good by
+        Ctrl-C.
+        """
         if self._begun and self.one_shot:  # It is kept, in case an interrupt loses the result.
             return self._begun[1]
         begun, self._begun = self._begun, None
@@ -97,7 +105,7 @@ class Feed:
         try:
             return self.samples[index]
         except Exception as error:
-            return Flaw.raised(error, "the source")
+            return BadValue.raised(error, "the source")
 
 
 class _FrameRows:
@@ -120,8 +128,8 @@ def _is_frame(samples: object) -> bool:
     return any(_is_instance(samples, module, "DataFrame") for module in ("pandas", "polars"))
 
 
-class Failure(Flaw):
-    """The end of an iterable that raised."""
+class Failure(BadValue):
+    """Stands for the exception that ended an iterable."""
 
 
 def _iterable_for(samples: Any, epoch: int) -> Any:
@@ -131,7 +139,7 @@ def _iterable_for(samples: Any, epoch: int) -> Any:
 
 
 def _guarded(values: Iterator[Any]) -> Iterator[Any]:
-    """If they raise, the last value is a Failure."""
+    """Yields the values. If the iterator raises an exception, the last value is a Failure."""
     try:
         yield from values
     except Exception as error:
@@ -139,10 +147,12 @@ def _guarded(values: Iterator[Any]) -> Iterator[Any]:
 
 
 def _is_settled(values: tuple[Any, ...]) -> bool:
-    return any(map(is_informative, values)) or all(isinstance(value, Flaw) for value in values)
+    """Whether a field's values so far are enough to infer its type."""
+    return any(map(is_informative, values)) or all(isinstance(value, BadValue) for value in values)
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
+    """As `isinstance`, but it does not import the class's library."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -152,8 +162,11 @@ def _is_indexed(samples: object) -> bool:
 
 
 def _is_one_shot(samples: object) -> bool:
-    """Many classes are their own iterator, and rewind in `__iter__`. One that touches no attribute
-    there cannot."""
+    """Whether it is an iterator that cannot start again.
+
+    Many classes are their own iterator, and rewind in `__iter__`. An `__iter__` that touches no
+    attribute cannot be doing that.
+    """
     if not isinstance(samples, Iterator):
         return False
     code = getattr(type(samples).__iter__, "__code__", None)

@@ -1,4 +1,4 @@
-"""What each field of a Python source holds, judged from its first samples."""
+"""Infers what each field of a Python source holds, and checks every sample against that."""
 
 import os
 from collections.abc import Sequence
@@ -11,14 +11,13 @@ import numpy as np
 from rocal import limits
 from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, STORAGE, Array
 from rocal.errors import ArgumentError
-from rocal.loaders.formats.external.samples import Flaw, describe, is_pil_image
+from rocal.loaders.formats.external.samples import BadValue, describe, is_pil_image
+from rocal.loaders.formats.field_types import MAX_ITEM_WIDTH, WIDENED_DTYPES
 from rocal.types import DType, _Choice
 
-_MAX_ITEM_WIDTH = 6  # A box, with a score and a class. Wider rows are taken for a matrix's.
 _CHANNELS = (1, 3)
 _PALETTE_MODES = ("P", "PA")
-_DARKEST_WHITE = 32  # Normalised floats stay far below this.
-_WIDENED = {"bool": DType.UINT8, "uint32": DType.INT64, "uint64": DType.INT64}
+_DARKEST_WHITE = 32  # Floats that reach this run from 0 to 255. Normalised ones stay far below.
 
 
 class Kind(_Choice):
@@ -52,15 +51,18 @@ class Field:
     paths: bool = False  # Whether its first files were all given by path.
     # Whether it holds palette pictures alone, and the user has not said that they are no masks.
     may_be_masks: bool = False
-    white: float | None = None  # For floats that are plainly not from 0 to 1.
+    white: float | None = None  # The level of white, for floats that plainly do not end at 1.
 
     @property
     def may_be_paths(self) -> bool:
         return self.paths or (self.kind, self.rank) == (Kind.TEXT, 0)
 
     def conform(self, value: Any) -> Any:
-        """The value as bytes, a path, or an array that fits the field. Raises Flaw if it cannot."""
-        if isinstance(value, Flaw):
+        """The value as bytes, a path or an array that fits the field.
+
+        Raises BadValue if it cannot.
+        """
+        if isinstance(value, BadValue):
             raise value
         if self.kind == Kind.FILE:
             return _file(value)
@@ -70,14 +72,14 @@ class Field:
             value = _pixels(value, self.channels, self.kind)
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":
-            raise Flaw(f"it is {describe(value)}, and the field holds numbers")
+            raise BadValue(f"it is {describe(value)}, and the field holds numbers")
         array = self._image(array) if self.channels else self._numbers(array)
         return array if array.dtype == STORAGE[self.dtype] else self._convert(array)
 
     def _text(self, value: Any) -> Array:
         array = np.asarray(os.fspath(value) if isinstance(value, Path) else value)
         if array.ndim != self.rank or (array.size and array.dtype.kind != "U"):
-            raise Flaw(
+            raise BadValue(
                 f"it is {describe(value)}, and the field holds {'lists of ' * self.rank}text"
             )
         return array.astype(str)
@@ -87,19 +89,21 @@ class Field:
         image = np.expand_dims(array, axis) if array.ndim == 2 else array
         if image.ndim != 3 or image.shape[axis] != self.channels:
             wanted = f"[H, W, {self.channels}]" if axis else f"[{self.channels}, H, W]"
-            raise Flaw(f"it is {describe(array)}, and the field holds images of {wanted}")
+            raise BadValue(f"it is {describe(array)}, and the field holds images of {wanted}")
         height, width = image.shape[:2] if axis else image.shape[1:]
         if self.largest and (height > self.largest[0] or width > self.largest[1]):
-            raise Flaw(f"at {width}x{height} it is past max_width or max_height")
+            raise BadValue(f"at {width}x{height} it is past max_width or max_height")
         return image
 
     def _numbers(self, array: Array) -> Array:
         if self.rank and array.shape == (0,):  # An empty list says nothing of its items.
             return array.reshape(0, *(self.item_shape or (0,) * (self.rank - 1)))
         if array.ndim != self.rank:
-            raise Flaw(f"it is {describe(array)}, and the field's samples have {self.rank} axes")
+            raise BadValue(
+                f"it is {describe(array)}, and the field's samples have {self.rank} axes"
+            )
         if self.item_shape and array.shape[1:] != self.item_shape:
-            raise Flaw(
+            raise BadValue(
                 f"it is {describe(array)}, and the field holds lists of {list(self.item_shape)}; "
                 'the kind "array" allows any shape'
             )
@@ -113,19 +117,25 @@ class Field:
         same_scale = self.converts or not self.channels or array.dtype.name in (self.dtype, "bool")
         if rounds or (same_scale and np.array_equal(converted, array, equal_nan=True)):
             return converted
-        raise Flaw(
+        raise BadValue(
             f"it is {describe(array)}, which does not fit the field's {self.dtype}; `dtypes` can "
             "name another"
         )
 
 
 def is_informative(value: object) -> bool:
-    return not isinstance(value, Flaw) and not (isinstance(value, np.ndarray) and not value.size)
+    """Whether a value shows its field's type, as an empty list or a bad value does not."""
+    return not isinstance(value, BadValue) and not (
+        isinstance(value, np.ndarray) and not value.size
+    )
 
 
-def judge(values: Sequence[Any], kind: Kind | None, dtype: DType | None) -> Field:
-    """`kind` and `dtype` are what the user said, if anything."""
-    shaped = [value for value in values if not isinstance(value, Flaw)]
+def infer_field(values: Sequence[Any], kind: Kind | None, dtype: DType | None) -> Field:
+    """Infers a field from its first values.
+
+    `kind` and `dtype` are what the user said, if anything.
+    """
+    shaped = [value for value in values if not isinstance(value, BadValue)]
     values = [value for value in shaped if is_informative(value)] or shaped
     if not values:  # That is an error only if the field is used.
         return Field(kind if kind in (Kind.FILE, Kind.TEXT) else Kind.ARRAY, dtype or DType.INT64)
@@ -144,7 +154,7 @@ def judge(values: Sequence[Any], kind: Kind | None, dtype: DType | None) -> Fiel
         kind = kind or Kind.IMAGE
         values = [_pixels(first, 3 if colored else 1, kind)]
     kind = Kind.IMAGE if kind == Kind.RGB_IMAGE else kind
-    field = _judge_arrays([np.asarray(value) for value in values], kind, dtype)
+    field = _infer_from_arrays([np.asarray(value) for value in values], kind, dtype)
     return replace(field, may_be_masks=may_be_masks)
 
 
@@ -154,13 +164,13 @@ def _unconverted(field: Field, dtype: DType | None) -> Field:
     return field
 
 
-def _judge_arrays(arrays: list[Array], kind: Kind | None, given: DType | None) -> Field:
+def _infer_from_arrays(arrays: list[Array], kind: Kind | None, given: DType | None) -> Field:
     first = arrays[0]
     if first.dtype.kind not in "biuf":
         raise ArgumentError(f'the kind "{kind}" needs numbers, not {first.dtype}')
     # Python writes whole numbers as ints, even among floats.
     mixed = first.dtype == np.int64 and any(array.dtype == np.float64 for array in arrays)
-    name = "float64" if mixed else _WIDENED.get(first.dtype.name, first.dtype.name)
+    name = "float64" if mixed else WIDENED_DTYPES.get(first.dtype.name, first.dtype.name)
     dtype = given or DType._parse(name, "the dtype", NUMBER_DTYPES)
     kind = kind or _likely_kind([array for array in arrays if array.ndim == first.ndim], dtype)
     if kind in IMAGE_KINDS:
@@ -183,7 +193,7 @@ def _likely_kind(arrays: list[Array], dtype: DType) -> Kind:
             if fitting[0] and 2 * sum(fitting) > len(arrays):
                 return kind
     alike = all(array.shape[1:] == first.shape[1:] for array in arrays)
-    narrow = first.ndim == 1 or (first.ndim in (2, 3) and first.shape[-1] <= _MAX_ITEM_WIDTH)
+    narrow = first.ndim == 1 or (first.ndim in (2, 3) and first.shape[-1] <= MAX_ITEM_WIDTH)
     return Kind.LIST if alike and narrow else Kind.ARRAY
 
 
@@ -192,11 +202,14 @@ def _is_colored(image: Any) -> bool:
 
 
 def _pixels(image: Any, channels: int | None, kind: Kind) -> Array:
-    """Alpha is dropped. A palette picture gives its colours, except in a field of masks."""
+    """A PIL image as an array, without alpha.
+
+    A palette picture gives its colours, unless it is a mask.
+    """
     if channels == 3:
         image = image if image.mode == "RGB" else image.convert("RGB")
     elif image.mode in _PALETTE_MODES and kind in (Kind.IMAGE, Kind.PLANAR_IMAGE):
-        raise Flaw(
+        raise BadValue(
             'it is a palette picture in a field of grey ones. The kind "rgb_image" gives colours '
             'for all, and "mask" gives indices'
         )
@@ -218,7 +231,7 @@ def _file(value: Any) -> bytes | str:
     if isinstance(value, str | Path) and "\0" not in str(value):
         return str(value)
     if not isinstance(value, bytes):
-        raise Flaw(f"it is {describe(value)}, not a file's bytes or path")
+        raise BadValue(f"it is {describe(value)}, not a file's bytes or path")
     if len(value) > (allowed := limits.current()).file_bytes:
-        raise Flaw(f"at {len(value)} bytes it is past {allowed._describe('file_bytes')}")
+        raise BadValue(f"at {len(value)} bytes it is past {allowed._describe('file_bytes')}")
     return value

@@ -29,7 +29,7 @@ from rocal.graph.table import Table
 from rocal.loaders.decoders.image import image
 from rocal.loaders.formats.edges import contents, reads_files
 from rocal.loaders.formats.external.fields import Field, Kind
-from rocal.loaders.formats.external.samples import Flaw, describe, is_pil_image, take
+from rocal.loaders.formats.external.samples import BadValue, describe, is_pil_image, take
 from rocal.loaders.stores.arena import ArenaFiller, empty_files
 
 _FILE = Field(Kind.FILE)
@@ -40,7 +40,7 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
 class Inputs:
-    """What one call was given. Each of `files` is a file's bytes, its path, or a Flaw."""
+    """What one call was given. Each of `files` is a file's bytes, its path, or a BadValue."""
 
     def __init__(self, given: Any) -> None:
         is_one = isinstance(given, bytes | bytearray | memoryview | str | os.PathLike | Mapping)
@@ -63,7 +63,7 @@ def input_files() -> Edge:
 
 
 class _InputEdge(Edge):
-    """The files to a decoder, and the decoded images to any other op."""
+    """A transform's inputs. A decoder gets them as files, and any other op gets them decoded."""
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
         as_files = reads_files(self, op_name, arguments) and op_name != "shapes"
@@ -102,6 +102,8 @@ class _InputTable(Table):
 
 
 class _InputFiles(FileField):
+    """The files of the call that is being planned, gathered into one buffer."""
+
     def __init__(self) -> None:
         self.info = TensorInfo.files()
         self._filler = ArenaFiller()
@@ -109,8 +111,10 @@ class _InputFiles(FileField):
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
         given = current_inputs.get()
         own: list[Any] = [given.files[index] for index in rows.samples.tolist()]
-        if flaws := {row: str(each) for row, each in enumerate(own) if isinstance(each, Flaw)}:
-            rows.refuse(flaws)
+        if problems := {
+            row: str(each) for row, each in enumerate(own) if isinstance(each, BadValue)
+        }:
+            rows.refuse(problems)
         are_paths = np.array([isinstance(each, str) for each in own])
         values = tuple(map(os.fsencode, own))
 
@@ -132,59 +136,63 @@ def _holds_objects(array: Any) -> bool:
     return array.ndim == 1 and getattr(array.dtype, "kind", "u") in "OU"
 
 
-def _as_file(value: Any) -> bytes | str | Flaw:
+def _as_file(value: Any) -> bytes | str | BadValue:
+    """One input as a file's bytes or path, or else the reason why it cannot be used."""
     try:
         if is_pil_image(value):
             value = _picture_file(value)
         elif not isinstance(value, bytes | str | np.ndarray):
             taken = take(value, None)[0]  # Such as a bytearray, or a tensor of torch's.
-            value = value if isinstance(taken, Flaw) else taken
+            value = value if isinstance(taken, BadValue) else taken
         if isinstance(value, np.ndarray) and (value.ndim != 1 or value.dtype != np.uint8):
             value = _array_file(value)
         if not isinstance(value, bytes | str | Path | np.ndarray):
-            raise Flaw(f"it is {describe(value)}, not a file, a path, an array or a PIL image")
+            raise BadValue(f"it is {describe(value)}, not a file, a path, an array or a PIL image")
         return _FILE.conform(value)
-    except Flaw as flaw:
-        return flaw.with_traceback(None)
+    except BadValue as problem:
+        return problem.with_traceback(None)
 
 
 def _check_size(height: int, width: int) -> None:
     if limit := limits.current()._passed_by(height, width):
-        raise Flaw(f"it is {width}x{height}, past {limit}")
+        raise BadValue(f"it is {width}x{height}, past {limit}")
     if not height * width:
-        raise Flaw(f"it is {width}x{height}; an image has 1 pixel or more")
+        raise BadValue(f"it is {width}x{height}; an image has 1 pixel or more")
 
 
 def _picture_file(picture: Any) -> bytes:
-    """It keeps a palette and an EXIF orientation, so that it decodes as the picture's file does."""
+    """Wraps a PIL image as a file.
+
+    Its palette and orientation are kept, so it decodes as its own file would.
+    """
     _check_size(picture.height, picture.width)
     try:
         picture.load()
         exif = picture.getexif()
         orientation = exif.get(_ORIENTATION, 1)
-        if picture.mode in ("I", "F", "I;16B") or (
-            picture.mode in ("L", "RGB") and orientation == 1
-        ):
-            return _array_file(np.asarray(picture), planar=False)
+        is_plain = picture.mode in ("L", "RGB") and orientation == 1
+        if is_plain or picture.mode in ("I", "F", "I;16B"):
+            return _array_file(np.asarray(picture), may_be_planar=False)
         kept, file = type(exif)(), io.BytesIO()
         kept[_ORIENTATION] = orientation
         picture = picture if picture.mode in _PNG_MODES else picture.convert("RGB")
         picture.save(file, "PNG", compress_level=0, exif=kept)
         return file.getvalue()
-    except Flaw:
+    except BadValue:
         raise
     except Exception as error:
-        raise Flaw.raised(error, "Pillow") from error
+        raise BadValue.raised(error, "Pillow") from error
 
 
-def _array_file(array: Array, planar: bool | None = None) -> bytes:
+def _array_file(array: Array, may_be_planar: bool = True) -> bytes:
+    """Wraps an array as an uncompressed PPM, PGM or TIFF file."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf":
-        raise Flaw(f"it is {describe(array)}, and an image is numbers of [H, W] or [H, W, C]")
+        raise BadValue(f"it is {describe(array)}, and an image is numbers of [H, W] or [H, W, C]")
     pixels = array[..., None] if array.ndim == 2 else array
-    if planar is None and array.ndim == 3 and _is_planar(array.shape):
+    if may_be_planar and array.ndim == 3 and _is_planar(array.shape):
         pixels = array.transpose(1, 2, 0)
     height, width, channels = pixels.shape
-    _check_size(height, width * bool(channels))
+    _check_size(height, width if channels else 0)
     if pixels.dtype == np.uint8 and channels in (1, 3):
         header = f"P{6 if channels == 3 else 5}\n{width} {height}\n255\n"
         return b"".join([header.encode(), np.ascontiguousarray(pixels).data])

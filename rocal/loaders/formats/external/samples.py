@@ -13,29 +13,33 @@ from rocal._shortage import reraise_unless_bad_sample
 from rocal.graph.outline import Outline, keys_of
 
 
-class Flaw(Exception):
+class BadValue(Exception):
     """Stands for a value that cannot be used. Its `__cause__` is any error that was raised."""
 
     @classmethod
-    def raised(cls, error: Exception, by: str) -> "Flaw":
+    def raised(cls, error: Exception, by: str) -> "BadValue":
         """Raises the error again if it is no fault of a sample's."""
         reraise_unless_bad_sample(error)
-        flaw = cls(f"{by} raised {type(error).__name__}: {error}".removesuffix(": "))
-        flaw.__cause__ = error
-        return flaw
+        problem = cls(f"{by} raised {type(error).__name__}: {error}".removesuffix(": "))
+        problem.__cause__ = error
+        return problem
 
 
-_IMMUTABLE = (bytes, str, int, float, Flaw)
+_IMMUTABLE = (bytes, str, int, float, BadValue)
 
 
 class Sample(list[Any]):
-    """A value for each field: bytes, a Path, a str, a number, an array, a PIL image or a Flaw.
+    """A value for each field: bytes, a Path, a str, a number, an array, a PIL image or a BadValue.
 
     Nothing in it is shared with the source, unless it is immutable.
     """
 
 
 def outline_of(value: object, *, nested: bool = False) -> Outline:
+    """How a sample nests its fields in tuples and dicts.
+
+    A list of numbers or of texts is one field.
+    """
     if isinstance(value, Mapping) and not _is_stored_file(value):
         return {key: outline_of(item, nested=True) for key, item in value.items()}
     if isinstance(value, tuple) and not (nested and _is_plain(value)):
@@ -46,6 +50,7 @@ def outline_of(value: object, *, nested: bool = False) -> Outline:
 
 
 def take(value: object, outline: Outline) -> Sample:
+    """Splits a value into the fields that `outline` has, and copies each."""
     sample = Sample()
     _split(value, outline, sample)
     return sample
@@ -57,6 +62,7 @@ def is_pil_image(value: object) -> bool:
 
 
 def describe(value: object) -> str:
+    """Says what a value is, for a message: "a dict", or "uint8 [4, 4, 3]"."""
     if isinstance(value, np.ndarray):
         return f"{value.dtype} {list(value.shape)}"
     name = type(value).__name__
@@ -80,16 +86,20 @@ def _split(value: Any, outline: Outline, sample: Sample) -> None:
         sample.append(_copy(value))
     elif isinstance(outline, dict) and isinstance(value, Mapping):
         for key, inner in outline.items():
-            _split(value[key] if key in value else Flaw(f"it has no key {key!r}"), inner, sample)
+            _split(
+                value[key] if key in value else BadValue(f"it has no key {key!r}"), inner, sample
+            )
     elif isinstance(outline, tuple) and isinstance(value, tuple | list):
         if len(value) != len(outline):
-            flaw = Flaw(f"it has {len(value)} items, and the first sample has {len(outline)}")
-            value = [flaw] * len(outline)
+            problem = BadValue(
+                f"it has {len(value)} items, and the first sample has {len(outline)}"
+            )
+            value = [problem] * len(outline)
         for item, inner in zip(value, outline, strict=True):
             _split(item, inner, sample)
     else:
-        if not isinstance(value, Flaw):
-            value = Flaw(f"it has {describe(value)} where the first has {describe(outline)}")
+        if not isinstance(value, BadValue):
+            value = BadValue(f"it has {describe(value)} where the first has {describe(outline)}")
         sample.extend(value for _ in keys_of(outline))
 
 
@@ -99,7 +109,7 @@ def _copy(value: Any) -> Any:
     try:
         return _copy_mutable(value)
     except Exception as error:  # A PIL image is first decoded here, for one.
-        return Flaw.raised(error, f"copying {describe(value)}")
+        return BadValue.raised(error, f"copying {describe(value)}")
 
 
 def _copy_mutable(value: Any) -> Any:
@@ -119,4 +129,4 @@ def _copy_mutable(value: Any) -> Any:
     array = np.asarray(value).copy()
     if array.dtype.kind in "biuf" or (array.dtype.kind == "U" and array.ndim < 2):
         return array
-    return Flaw(f"it is {describe(value)}, which is not a file, an image, numbers or text")
+    return BadValue(f"it is {describe(value)}, which is not a file, an image, numbers or text")

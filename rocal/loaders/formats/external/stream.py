@@ -15,7 +15,7 @@ from rocal._dtypes import Array
 from rocal.errors import DataError, GraphError, RocalError
 from rocal.graph.rows import RowIds
 from rocal.loaders.formats.external.feed import Failure, Feed
-from rocal.loaders.formats.external.samples import Flaw, Sample
+from rocal.loaders.formats.external.samples import BadValue, Sample
 from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.sampling.arguments import Sampling
 from rocal.loaders.sampling.epochs import without_filler
@@ -51,7 +51,7 @@ class Stream(PythonTable, StreamTable):
         self._sampler = self._sampler or StreamSampler(self.feed, self._node, batch_size, sampling)
         return self._sampler
 
-    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+    def _samples(self, indices: list[int]) -> list[Sample | BadValue]:
         assert self._sampler
         return [self._sampler.sample(index) for index in indices]
 
@@ -66,17 +66,19 @@ class _Pass:
     count: int = 0  # Of the samples that it has given.
     arrived: Any = _NOTHING  # The next one, from when it is given until it has been put away.
     ended: bool = False
-    failure: Flaw | None = None
+    failure: BadValue | None = None
     # The shard's samples, from just before the batch that is next to be handed out.
-    held: dict[int, Sample | Flaw] = field(default_factory=dict)
+    held: dict[int, Sample | BadValue] = field(default_factory=dict)
     # Its first batch and the very first sample, for filler and stand-ins.
-    spare: dict[int, Sample | Flaw] = field(default_factory=dict)
+    spare: dict[int, Sample | BadValue] = field(default_factory=dict)
 
 
 class StreamSampler(Sampler):
-    """Samples an iterable. It keeps each sample until its batch is handed out, so none is lost.
+    """Cuts an iterable into batches.
 
-    It never looks into the next epoch: the user may prepare the iterable between epochs.
+    It keeps each sample until its batch is handed out, so none is lost.
+
+    It never looks into the next epoch, since the user may prepare the iterable between epochs.
     """
 
     def __init__(self, feed: Feed, node: str, batch_size: int, sampling: Sampling) -> None:
@@ -109,12 +111,18 @@ class StreamSampler(Sampler):
 
     @property
     def uneven(self) -> bool:
-        """It is true too while the length is unknown."""
+        """Whether shards may have different numbers of samples.
+
+        They may, while the length is unknown.
+        """
         return self._shards > 1 and not self.sampling.wants_filler
 
     @property
     def forces_filler(self) -> bool:
-        """It is false until the iterable's end has been reached."""
+        """Whether a shard has too few samples for its steps.
+
+        That is known only at the iterable's end.
+        """
         current = self._pass
         if not (self.uneven and current and current.ended and not current.failure):
             return False
@@ -189,7 +197,7 @@ class StreamSampler(Sampler):
         return position._replace(step=step) if self.has(step) else None
 
     def substitute(self, epoch: int, index: int, attempt: int) -> int:
-        """The rest of the bad sample's batch, and then the iterable's first samples."""
+        """A stand-in for a bad sample: one of its batch, or else one of the first samples."""
         place = max(index // self._shards - self._origin, 0)
         start = place - place % self.batch_size
         current = self._read_rows(start + self.batch_size)
@@ -198,7 +206,7 @@ class StreamSampler(Sampler):
         choices = [*(i for i in mates.tolist() if i in current.held), *current.spare]
         return choices[(attempt - 1) % len(choices)]
 
-    def sample(self, index: int) -> Sample | Flaw:
+    def sample(self, index: int) -> Sample | BadValue:
         current = self._read_rows(index // self._shards - self._origin + 1)
         return current.held[index] if index in current.held else current.spare[index]
 
@@ -215,6 +223,7 @@ class StreamSampler(Sampler):
         return -((current.shard - current.count) // self._shards) - self._origin
 
     def _rounds(self, count: int) -> int:
+        """How many of this epoch's rounds the iterable's first `count` samples have begun."""
         return -(-count // self._shards) - self._origin
 
     def _limited(self, rows: int) -> int:
@@ -225,6 +234,10 @@ class StreamSampler(Sampler):
         return self._origin + self._limited(self._step * self.batch_size)
 
     def _read_rows(self, rows: int) -> _Pass:
+        """Reads until the shard has this many rows of the epoch.
+
+        It starts a pass if there is none.
+        """
         current = self._pass
         if not current or (current.process != os.getpid() and not self._feed.one_shot):
             shard = self.sampling.shard_number(self._epoch)
@@ -249,6 +262,7 @@ class StreamSampler(Sampler):
             current.arrived, self._pass = Failure.raised(error, "the source"), current
 
     def _read(self, current: _Pass, count: int) -> None:
+        """Reads until the pass has given `count` samples, and keeps those of this shard."""
         shards, spares = self._shards, self.batch_size * self._shards
         wanted = (self._next_round() - 1) * shards
         while current.count < count and not current.ended:

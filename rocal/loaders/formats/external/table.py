@@ -1,4 +1,4 @@
-"""Python samples as a data set, and the files among their fields."""
+"""A Python data set as a Table, and the action for a field of files."""
 
 import os
 from collections import OrderedDict
@@ -24,7 +24,7 @@ from rocal.graph.rows import Rows
 from rocal.graph.table import Table, digest_of
 from rocal.loaders.formats.external.feed import Feed
 from rocal.loaders.formats.external.fields import Field
-from rocal.loaders.formats.external.samples import Flaw, Sample
+from rocal.loaders.formats.external.samples import BadValue, Sample
 from rocal.loaders.formats.external.workers import take_in_workers
 from rocal.loaders.stores.arena import ArenaFiller
 
@@ -32,28 +32,30 @@ _REMEMBERED_PATHS = 1 << 16  # More than are in flight, for errors and rocAL's n
 
 
 @dataclass(frozen=True)
-class Records:
-    """A batch of samples."""
+class SampleBatch:
+    """A batch of samples, from which each field's op takes its column."""
 
     samples: list[Sample]
     memory: Pool
 
     def column(self, rows: Rows, position: int, field: Field) -> list[Any]:
-        values, flaws = [], {}
+        values, problems = [], {}
         for row, sample in enumerate(self.samples):
             try:
                 values.append(field.conform(sample[position]))
-            except Flaw as flaw:
-                flaws[row] = flaw.with_traceback(None)
-        _refuse(rows, flaws)
+            except BadValue as problem:
+                problems[row] = problem.with_traceback(None)
+        _refuse(rows, problems)
         return values
 
 
-def _refuse(rows: Rows, flaws: Mapping[int, Flaw]) -> None:
-    if flaws:
+def _refuse(rows: Rows, problems: Mapping[int, BadValue]) -> None:
+    if problems:
         node, advice = str(rows.node), "Correct the source or its sample"
-        faults = {row: Fault(node, f"{why}. {advice}", advised=True) for row, why in flaws.items()}
-        raise BadSamples(faults) from flaws[min(flaws)].__cause__
+        faults = {
+            row: Fault(node, f"{why}. {advice}", advised=True) for row, why in problems.items()
+        }
+        raise BadSamples(faults) from problems[min(problems)].__cause__
 
 
 class PythonTable(Table):
@@ -68,7 +70,7 @@ class PythonTable(Table):
     def __len__(self) -> int:
         return len(self.feed.samples)
 
-    def _samples(self, indices: list[int]) -> list[Sample | Flaw]:
+    def _samples(self, indices: list[int]) -> list[Sample | BadValue]:
         return self.feed.items(indices)
 
     def path(self, index: int, frame: int = 0) -> str:
@@ -80,7 +82,10 @@ class PythonTable(Table):
 
     @property
     def fingerprint(self) -> str:
-        """The samples themselves cannot be known without taking them all."""
+        """Covers only the length and the fields' keys.
+
+        Knowing more would mean taking every sample.
+        """
         keys = sorted(str(key) for key in keys_of(self.feed.outline))
         facts = [len(self) if self.feed.indexed else None, keys]
         return digest_of(str(facts).encode())
@@ -90,10 +95,11 @@ class PythonTable(Table):
         for index in range(len(self)):
             (sample,) = self._samples([index])
             if isinstance(sample, Sample):
-                with suppress(Flaw):  # It is reported when its batch comes.
+                with suppress(BadValue):  # It is reported when its batch comes.
                     yield field.conform(sample[position])
 
     def remember(self, index: int, file: str) -> None:
+        """Notes a sample's file, so that errors and rocAL's getters can name it."""
         self._paths[index] = without_secrets(file)
         self._paths.move_to_end(index)
         if len(self._paths) > _REMEMBERED_PATHS:
@@ -102,8 +108,11 @@ class PythonTable(Table):
     def contents(self) -> Read:
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 
-    def _read(self, backend: Backend, rows: Rows) -> Work[Records]:
-        """A sample that a sampler yields again is taken again, as it may have draws of its own."""
+    def _read(self, backend: Backend, rows: Rows) -> Work[SampleBatch]:
+        """Takes the batch's samples.
+
+        One that a sampler repeats is taken again, as it may be random.
+        """
         ids, taken = rows.sample_ids.tolist(), rows.kept.setdefault(rows.node, {})
         pairs = zip(ids, rows.samples.tolist(), strict=True)
         if wanted := {id: index for id, index in pairs if id not in taken}:
@@ -115,8 +124,8 @@ class PythonTable(Table):
                 found = self._samples(list(wanted.values()))
             taken.update(zip(wanted, found, strict=True))
         samples = [taken[id] for id in ids]
-        _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, Flaw)})
-        return Records(samples, backend.host_memory)
+        _refuse(rows, {row: each for row, each in enumerate(samples) if isinstance(each, BadValue)})
+        return SampleBatch(samples, backend.host_memory)
 
 
 class PythonFiles(FileField):

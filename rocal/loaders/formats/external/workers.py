@@ -10,7 +10,7 @@ from rocal.errors import RocalError
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows, random_key
 from rocal.loaders.formats.external.feed import Feed
-from rocal.loaders.formats.external.samples import Flaw, Sample
+from rocal.loaders.formats.external.samples import BadValue, Sample
 from rocal.runtime.fork_messages import Item, portable
 from rocal.runtime.forks import Forks
 from rocal.runtime.scheduler import run_for
@@ -20,9 +20,11 @@ from rocal.runtime.workers import Workers
 
 def take_in_workers(
     backend: Backend, feed: Feed, count: int, node: Node, rows: Rows, wanted: dict[int, int]
-) -> Work[list[Sample | Flaw]]:
-    """`wanted` has each sample's index by its id. Its own draws follow from the seed, the epoch and
-    that id, as a node's do."""
+) -> Work[list[Sample | BadValue]]:
+    """Has the workers take some samples. `wanted` maps each sample's id to its index.
+
+    The global random generators are seeded for each sample from the seed, the epoch and its id.
+    """
     workers = backend.service(feed, lambda: Workers(count, partial(_sample, feed), node))
     key = random_key(rows.seed, node.name, rows.epoch)
     items = [(index, key, id) for id, index in wanted.items()]
@@ -30,7 +32,11 @@ def take_in_workers(
 
 
 def examples_from_worker(feed: Feed, node: Node) -> list[Sample]:
-    """A data set may open its files when it is first asked, and workers must not share those."""
+    """Takes the first samples in a process of their own.
+
+    A data set may open its files when it is first asked for a sample. If that happened here, all
+    the workers would inherit and share those files.
+    """
 
     def examples(item: Item) -> Any:
         seed_all(0)
@@ -68,10 +74,10 @@ def _sample(feed: Feed, item: Item) -> Any:
     return _sendable(feed.items([index])[0])
 
 
-def _sendable(sample: Sample | Flaw) -> Any:
-    if isinstance(sample, Flaw):
+def _sendable(sample: Sample | BadValue) -> Any:
+    if isinstance(sample, BadValue):
         return _Raised(sample)
-    return [_Raised(value) if isinstance(value, Flaw) else value for value in sample]
+    return [_Raised(value) if isinstance(value, BadValue) else value for value in sample]
 
 
 def _received(sent: Any) -> Any:

@@ -1,33 +1,35 @@
 """Lists a data set that has a folder for each class, and decides which label each folder has.
 
 A folder's label is its rank in sorted order, so one folder too many or too few shifts the labels of
-the others. Here a validation folder gets the labels of the training folder beside it, and a layout
-whose ranks are probably not the labels that the user wants gets a reason to refuse them.
+the others. To guard against that, a validation folder gets the labels of the training folder beside
+it. And if the labels are probably not those that the user wants, the listing's `label_doubt` says
+why.
 """
 
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from rocal.errors import ArgumentError, DataError
 from rocal.loaders.formats.files.listing import Listing, Tree
 from rocal.loaders.formats.files.splits import split_of, without_split
+from rocal.loaders.formats.messages import a_few
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 from rocal.loaders.stores.urls import is_url
 from rocal.runtime.bars import counting
 
-_SPELT_OUT = 8  # The most names that a message lists.
-# Files beside the class folders are strays, such as a cover, if there is only one. So are this
-# many, if there are also three samples for each.
+_MOST_NAMES_SHOWN = 8  # The most names that a message lists.
+# A few files beside the class folders, such as a cover picture, are ignored. One always is, and up
+# to this many are if the class folders hold three times as many samples.
 _MOST_STRAYS = 5
 
-# The classes' names in label order, and why the labels must not be used, if there is cause.
+# The classes' names in label order, and why the labels are probably wrong (or "").
 _Classes = tuple[list[str], str]
 
 
 def checked_class_names(given: object) -> list[str] | None:
-    """A reader's `class_names` argument."""
+    """Checks the `class_names` argument of a reader of folders."""
     if given is None:
         return None
     if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
@@ -46,14 +48,15 @@ def list_folders(
     class_names: list[str] | None = None,
     filters: Wanted | None = None,
 ) -> Listing:
-    """Classes and samples come in the order of torchvision's ImageFolder.
+    """Lists the classes and samples under `root`, in the order of torchvision's ImageFolder.
 
-    `is_sample` and `filters` are as in Tree. `class_names=[]` asks for the root's own files alone.
+    See Tree for `is_sample` and `filters`. With `class_names=[]`, only the files in `root` itself
+    are listed.
     """
     tree = Tree(root, entries, is_sample, filters)
     folders, loose = tree.entries("")
     samples, counts = list[str](), Counter[str]()
-    filled: dict[str, set[str]] = {}
+    filled: dict[str, set[str]] = {}  # Each folder that has samples, and its subfolders that do.
     for folder in counting(folders if class_names != [] else [], "Listing", "folder"):
         for path, names in sorted(tree.walk(folder)):
             if names:
@@ -66,14 +69,14 @@ def list_folders(
         return Listing(root, loose, [0] * len(loose))
     if len(loose) > max(1, min(_MOST_STRAYS, len(samples) // 3)):
         raise DataError(
-            f"{root} has samples in folders ({some(list(filled))}), and {len(loose):,} beside them "
-            f"that would be left out ({some(loose)}). Move those into class folders, or out of "
-            "it. To read those alone, pass class_names=[]"
+            f"{root} has samples in folders ({a_few(list(filled))}), and {len(loose):,} beside "
+            f"them that would be left out ({a_few(loose)}). Move those into class folders, or out "
+            "of it. To read those alone, pass class_names=[]"
         )
     classes, doubt = (class_names, "") if class_names else _found_classes(tree, folders, filled)
-    if unnamed := sorted(set(filled) - set(classes)):  # Other folders and other names do no harm.
+    if unnamed := sorted(set(filled) - set(classes)):  # Empty folders need not be named.
         raise DataError(
-            f"{root} has samples in {some(unnamed)}, which class_names lacks. Add that to "
+            f"{root} has samples in {a_few(unnamed)}, which class_names lacks. Add that to "
             "class_names, or move it away"
         )
     labels = {name: label for label, name in enumerate(classes)}
@@ -81,36 +84,45 @@ def list_folders(
 
 
 def _found_classes(tree: Tree, own: list[str], filled: Mapping[str, Collection[str]]) -> _Classes:
-    """`own` are the root's folders. `filled` maps those with samples to their filled subfolders."""
+    """Decides the classes when the user has not named them.
+
+    `own` are all of the root's folders. `filled` maps those that have samples to their subfolders
+    that have samples.
+    """
     root = tree.root
     if splits := _splits_among(filled):
         return own, (
-            f"the folders in {root} look like splits, not classes: {some(splits)}. If those are "
+            f"the folders in {root} look like splits, not classes: {a_few(splits)}. If those are "
             f"splits, name one, such as {os.path.join(root, splits[0])!r}. If not, pass "
-            + _argument(own)
+            + _example_argument(own)
         )
-    real = [name for name in own if name in filled or tree.holds_samples(f"{root}/{name}")]
+    nonempty = [name for name in own if name in filled or tree.holds_samples(f"{root}/{name}")]
     with if_allowed():  # One may be allowed to read this folder, and not those around it.
         for train in _training_folders(tree):
-            if classes := _as_in_training(tree, own, real, train):
+            if classes := _as_in_training(tree, own, nonempty, train):
                 return classes
-    if idle := sorted(set(own) - set(real)):
+    if empty := sorted(set(own) - set(nonempty)):
         return own, (
-            f"{root} has no samples in {some(idle)}, which would still take a label. Move it away, "
-            f"or name the classes in label order, as in {_argument(real)}"
+            f"{root} has no samples in {a_few(empty)}, which would still take a label. Move it "
+            f"away, or name the classes in label order, as in {_example_argument(nonempty)}"
         )
     return own, ""
 
 
 def _splits_among(filled: Mapping[str, Collection[str]]) -> list[str]:
-    """Empty if they are classes: one may well be called "train" or "test"."""
+    """The folders that look like splits, such as train and val.
+
+    It is empty if they seem to be classes, since a class may well be called "train" or "test".
+    """
     splits = sorted(filter(split_of, filled), key=lambda name: (split_of(name) != "train", name))
     most = 2 * len(splits) > len(filled)
     if len(set(map(split_of, splits))) > 1:
         share_classes = any(set(filled[splits[0]]) & set(filled[name]) for name in splits[1:])
         return splits if most or share_classes else []
-    if len(splits) == len(filled) == 1:  # It has the classes in it, unless it is test/unknown.
-        return splits if len(filled[splits[0]]) > (split_of(splits[0]) != "train") else []
+    if len(splits) == len(filled) == 1:
+        # A lone split has the classes inside it. But test/unknown is a usual unlabelled set.
+        least_classes = 1 if split_of(splits[0]) == "train" else 2
+        return splits if len(filled[splits[0]]) >= least_classes else []
     return []
 
 
@@ -130,9 +142,13 @@ def _training_folders(tree: Tree) -> list[str]:
     return found
 
 
-def _as_in_training(tree: Tree, own: list[str], real: list[str], train: str) -> _Classes | None:
-    """None if the two have no class in common, as in an unlabelled or a few-shot test set."""
-    theirs, ours = tree.subfolders(train), set(real)
+def _as_in_training(tree: Tree, own: list[str], nonempty: list[str], train: str) -> _Classes | None:
+    """The classes that a validation folder should have, given the training folder `train`.
+
+    None means that it can keep its own. That is so if the two have no class in common, as with an
+    unlabelled or a few-shot test set.
+    """
+    theirs, ours = tree.subfolders(train), set(nonempty)
     if ours.isdisjoint(theirs):
         return None
     theirs = [name for name in theirs if name in ours or tree.holds_samples(f"{train}/{name}")]
@@ -141,17 +157,11 @@ def _as_in_training(tree: Tree, own: list[str], real: list[str], train: str) -> 
     if own[: len(theirs)] == theirs or ours.isdisjoint(extra):
         return None  # No label shifts, or the extra folders are without samples.
     return own, (
-        f"{tree.root} has {some(extra)}, which {train} lacks, so their labels would differ. Give "
-        f"both readers the same list, as in {_argument([*theirs, *extra])}"
+        f"{tree.root} has {a_few(extra)}, which {train} lacks, so their labels would differ. Give "
+        f"both readers the same list, as in {_example_argument([*theirs, *extra])}"
     )
 
 
-def _argument(names: list[str]) -> str:
-    more = ", ..." if len(names) > _SPELT_OUT else ""
-    return f"class_names=[{', '.join(map(repr, names[:_SPELT_OUT]))}{more}]"
-
-
-def some(names: Sequence[str], most: int = 3) -> str:
-    """The first few names, for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def _example_argument(names: list[str]) -> str:
+    more = ", ..." if len(names) > _MOST_NAMES_SHOWN else ""
+    return f"class_names=[{', '.join(map(repr, names[:_MOST_NAMES_SHOWN]))}{more}]"

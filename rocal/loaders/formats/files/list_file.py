@@ -1,4 +1,7 @@
-"""Reads a list of files and labels, of many millions of lines, without an object for each."""
+"""Reads a list of files and labels.
+
+It makes no Python object for a line, as there may be millions.
+"""
 
 import os
 import re
@@ -23,22 +26,25 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 def read_list(path: str, root: str, wanted: Wanted | None) -> Listing:
-    """list_rows.py has the rules for its lines."""
+    """Lists the samples whose paths are `wanted`, or all of them.
+
+    list_rows.py has the lines' rules.
+    """
     all_names, all_labels = bytearray(), bytearray()  # These grow in place, unlike arrays.
     root_has_backslashes = cache(partial(_may_hold_backslashes, root))
-    spelling_is_proven = is_url(root)
+    encoding_is_checked = is_url(root)
     for names, labels in _split_blocks(ListReader(path, root)):
         if "\\" in names and "/" not in names and not root_has_backslashes():
-            names = names.replace("\\", "/")  # As `path_of` would, after a look for each file.
-        if wanted or _may_be_respelt(names):
+            names = names.replace("\\", "/")  # `path_of` would look for each file first.
+        if wanted or _may_need_respelling(names):
             paths = [path_of(name, root) for name in names.split("\0")[:-1]]
             if wanted:
                 keep = list(map(wanted, paths))
                 paths, labels = list(compress(paths, keep)), labels[keep]
             names = "\0".join([*paths, ""])
-        if not spelling_is_proven and not names.isascii() and _NOT_UTF8.search(names):
+        if not encoding_is_checked and not names.isascii() and _NOT_UTF8.search(names):
             _check_some_exist(path, root, list(filter(_NOT_UTF8.search, names.split("\0"))))
-            spelling_is_proven = True
+            encoding_is_checked = True
         try:
             all_names += os.fsencode(names)
         except UnicodeError:
@@ -63,14 +69,17 @@ def _split_blocks(reader: ListReader) -> Iterator[tuple[str, Array]]:
         yield names, labels
 
 
-def _may_be_respelt(names: str) -> bool:
-    """Whether `path_of` could change any of them. One letter is found far sooner than two."""
+def _may_need_respelling(names: str) -> bool:
+    """Whether `path_of` could change any of the names.
+
+    It looks for ":" first, as that is quicker.
+    """
     has_url = ":" in names and ":/" in names
     return has_url or "\\" in names or not unicodedata.is_normalized("NFC", names)
 
 
 def _check_some_exist(path: str, root: str, names: list[str]) -> None:
-    """Or else each of them would be called a missing file, which hides the cause."""
+    """Refuses a list in the wrong encoding, whose files would all seem to be missing."""
     for name in names:
         with reading(file := os.path.join(root, name)):
             if os.path.lexists(file):

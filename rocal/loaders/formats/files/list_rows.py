@@ -48,7 +48,10 @@ def read_rows(path: str, root: str, most_numbers: int = 0) -> Iterator[Row]:
 
 
 class ListReader:
-    """Goes through a list a block of lines at a time, so that native code can take plain blocks."""
+    """Parses a list file, a block of lines at a time.
+
+    The caller may give a block of ordinary lines to native code, and only the others to `rows_in`.
+    """
 
     def __init__(self, path: str, root: str, most_numbers: int = 0) -> None:
         self.separator = " "
@@ -58,7 +61,9 @@ class ListReader:
 
     def blocks(self) -> Iterator[str]:
         """The text from the first sample on. `separator` is known once the first block has come."""
-        blocks, held, top, lines = read_blocks(self._path), list[str](), dict[int, str](), 0
+        blocks, lines = read_blocks(self._path), 0
+        top: dict[int, str] = {}  # The first lines that have content, by their numbers.
+        held: list[str] = []  # The blocks that those lines are in.
         while len(top) <= _MOST_TITLE_LINES and (block := next(blocks, None)):
             for line in lines_in(block):
                 if len(top) <= _MOST_TITLE_LINES and self._has_content(line):
@@ -70,8 +75,9 @@ class ListReader:
                 self.lines_read = lines
         if not top:
             return iter(())
-        passed, self.lines_read = self.lines_read, self._find_first_sample(top)
-        return chain(["".join(held).split("\n", self.lines_read - passed)[-1]], blocks)
+        lines_before_held, self.lines_read = self.lines_read, self._find_first_sample(top)
+        first_block = "".join(held).split("\n", self.lines_read - lines_before_held)[-1]
+        return chain([first_block], blocks)
 
     def rows_in(self, block: str) -> Iterator[Row]:
         for line in lines_in(block):
@@ -83,43 +89,47 @@ class ListReader:
                     self._check_is_one_field(self.lines_read, row.path, line)
                 yield row
             elif line not in self._titles:
-                raise self._refusal(self.lines_read, line)
+                raise self._line_error(self.lines_read, line)
 
     def _find_first_sample(self, top: dict[int, str]) -> int:
-        """Chooses among the first lines, by place, and so settles the separator and titles."""
+        """Returns the number, from 0, of the first line that is a sample.
+
+        `top` has the first lines that have content, by their numbers. This also sets the separator,
+        and notes the lines above the sample as titles.
+        """
         candidates = list(top)
-        readings = [
+        parses = [
             (place, separator, row.path)
             for place in candidates
             for separator in _SEPARATORS
             if (row := self._parse(top[place], separator))
         ]
-        if not readings:
+        if not parses:
             sample = next((each for each in candidates if self._names_a_file(top[each])), None)
             if sample is None and len(candidates) == 1 and "\0" not in top[candidates[0]]:
-                raise self._refusal(
+                raise self._line_error(
                     candidates[0] + 1, top[candidates[0]], "The list has no samples"
                 )
             place = candidates[-1] if sample is None else sample  # The first may be a header.
-            raise self._refusal(place + 1, top[place])
+            raise self._line_error(place + 1, top[place])
         # "Photos of 2024" reads as a path and a label too, so look for a path that is surely one.
-        sure = (each for each in readings if _EXTENSION.search(each[2]) or self._exists(each[2]))
-        first, self.separator, name = next(sure, readings[0])
+        sure = (each for each in parses if _EXTENSION.search(each[2]) or self._exists(each[2]))
+        first, self.separator, name = next(sure, parses[0])
         for place in (place for place in candidates if place < first):
             row = self._parse(top[place], self.separator)
             if row and ("/" in row.path or " " not in row.path):
                 return place
             if self._names_a_file(top[place], os.path.splitext(name)[1]):
-                raise self._refusal(place + 1, top[place])
+                raise self._line_error(place + 1, top[place])
             self._titles.add(top[place])
         self._check_is_one_field(first + 1, name, top[first])
         return first
 
     def _check_is_one_field(self, number: int, name: str, line: str) -> None:
-        """In "a.jpg 1 2", the path would seem to be "a.jpg 1"."""
+        """Refuses a line such as "a.jpg 1 2", whose path would seem to be "a.jpg 1"."""
         start = (name.split("\t") if "\t" in name else name.split() or [name])[0]
         if start != name and self._exists(start) and not self._exists(name):
-            raise self._refusal(number, line, f"There is more than a label after {start}")
+            raise self._line_error(number, line, f"There is more than a label after {start}")
 
     def _has_content(self, line: str) -> bool:
         """False for a blank line, a spreadsheet's empty row or a comment."""
@@ -154,7 +164,7 @@ class ListReader:
                 yield list(map(unquoted, fields))
 
     def _names_a_file(self, line: str, extension: str = "") -> bool:
-        """`extension` is that of the list's other files."""
+        """Whether a line seems to mention a file. `extension` is that of the list's other files."""
         words = _WORD_BREAKS.split(line.lower())
         if any(
             is_picture(word) or (extension and word.endswith(extension.lower())) for word in words
@@ -166,7 +176,7 @@ class ListReader:
     def _exists(self, name: str) -> bool:
         return DISK.is_file(os.path.join(self._root, name.replace("\\", "/")))
 
-    def _refusal(self, number: int, line: str, cause: str = "") -> DataError:
+    def _line_error(self, number: int, line: str, cause: str = "") -> DataError:
         line = without_secrets(line)  # Before it is cut into pieces that no longer look like a URL.
         wanted = "a path and a whole-number label"
         if self._most_numbers:

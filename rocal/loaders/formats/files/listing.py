@@ -41,20 +41,8 @@ _OTHER_VIDEOS = (
 VIDEO_EXTENSIONS = USUAL_VIDEO_EXTENSIONS + _OTHER_VIDEOS
 AUDIO_EXTENSIONS = (
     *(".wav", ".wave", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".aif", ".aiff"),
-    *(
-        ".aifc",
-        ".au",
-        ".caf",
-        ".w64",
-        ".rf64",
-        ".sph",
-        ".wma",
-        ".mka",
-        ".weba",
-        ".amr",
-        ".ac3",
-        ".wv",
-    ),
+    *(".aifc", ".au", ".caf", ".w64", ".rf64", ".sph", ".wma", ".mka", ".weba", ".amr", ".ac3"),
+    ".wv",
 )
 
 
@@ -72,7 +60,7 @@ class Listing:
     label_doubt: str = ""
 
     def name_classes(self, class_names: list[str] | None, list_path: str) -> None:
-        """A list's labels are numbers already, so the names only say what each stands for."""
+        """Gives names to a list file's labels, which are numbers already and do not change."""
         if class_names and (largest := np.max(self.labels)) >= len(class_names):
             raise DataError.about(
                 list_path,
@@ -99,8 +87,8 @@ class Tree:
 
     root: str
     list_one: Entries
-    is_sample: Wanted  # Knows the reader's kind of file by its name.
-    filters: Wanted | None  # If given, it chooses in place of that, by the path from the root.
+    is_sample: Wanted  # Tells by a file's name whether it is of the kind that the reader takes.
+    filters: Wanted | None  # If given, this decides instead, by the file's path from the root.
 
     def entries(self, path: str) -> tuple[list[str], list[str]]:
         """The subfolders and samples of the folder at this path from the root."""
@@ -114,6 +102,7 @@ class Tree:
     def walk(
         self, path: str, parents: frozenset[str] = frozenset()
     ) -> Iterator[tuple[str, list[str]]]:
+        """Yields the path and the samples of this folder, and of each folder below it."""
         with reading(whole := os.path.join(self.root, path)):
             folder = os.path.realpath(whole)
             if folder in parents or folder == os.path.realpath(self.root):
@@ -127,7 +116,7 @@ class Tree:
         return self.list_one(folder, lambda name: False)[0]
 
     def holds_samples(self, folder: str) -> bool:
-        """A class stays a class though the filters take none of its samples."""
+        """Whether a folder has samples at any depth, counting those that the filters leave out."""
         above, name = os.path.split(folder)
         return any(
             files
@@ -137,7 +126,7 @@ class Tree:
 
 
 def walk_files(store: Store, root: str, wanted: Wanted) -> Iterator[str]:
-    """The paths from a folder of the files under it, at any depth."""
+    """Yields the wanted files under `root`, at any depth, as paths from `root`."""
     tree = Tree(root, store.entries, wanted, None)
     folders, files = tree.entries("")
     yield from files
@@ -146,7 +135,7 @@ def walk_files(store: Store, root: str, wanted: Wanted) -> Iterator[str]:
 
 
 def _without_originals(files: list[str]) -> list[str]:
-    """A camera's IMG_1.CR2 or a phone's IMG_1.HEIC is no further sample beside IMG_1.JPG."""
+    """Leaves out a camera's IMG_1.CR2 or a phone's IMG_1.HEIC if there is an IMG_1.JPG too."""
     if not (originals := {name for name in files if name.lower().endswith(UNREADABLE_EXTENSIONS)}):
         return files
     stems = {name.rpartition(".")[0] for name in files if name not in originals}

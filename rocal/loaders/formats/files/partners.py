@@ -14,8 +14,8 @@ from rocal.loaders.formats.files.listing import is_picture, is_video
 Pattern = str | Callable[[str], str] | None
 
 
-def wished_path(name: str, pattern: Pattern, escape: Callable[[str], str] = str) -> str:
-    """The path of a sample's partner, or the end of that path."""
+def expected_path(name: str, pattern: Pattern, escape: Callable[[str], str] = str) -> str:
+    """The path that a sample's partner should have, or the end of that path."""
     if callable(pattern):
         path: object = pattern(name)
         if not isinstance(path, str | os.PathLike) or os.path.isabs(path):
@@ -32,45 +32,50 @@ def find_partners(names: Sequence[str], paths: Sequence[str], pattern: Pattern) 
     """For each sample's name, the places among `paths` of the files that fit it."""
     if isinstance(pattern, str) and glob.escape(pattern) != pattern:
         return _by_wildcards(names, pattern, paths)
-    wishes = [wished_path(name, pattern) if pattern else _stem(name) for name in names]
+    expected_paths = [expected_path(name, pattern) if pattern else _stem(name) for name in names]
     keys = paths if pattern else [posixpath.splitext(path)[0] for path in paths]
-    return _by_ends(names, wishes, keys)
+    return _by_ends(names, expected_paths, keys)
 
 
-def _by_ends(names: Sequence[str], wishes: list[str], paths: Sequence[str]) -> list[list[int]]:
+def _by_ends(
+    names: Sequence[str], expected_paths: list[str], paths: Sequence[str]
+) -> list[list[int]]:
+    """For each sample, finds the paths that end in its expected path."""
     whole, ending = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for number, path in enumerate(paths):
         whole[path].append(number)
         for end in _ends(path):
             ending[end].append(number)
 
-    def beside(name: str, wish: str) -> list[int]:
+    def beside(name: str, expected: str) -> list[int]:
         """The files whose folder ends as the sample's does, or is the end of it."""
         if not (folder := posixpath.dirname(name)):
-            return whole.get(wish, [])
-        own, *shorter = (f"{end}/{wish}" for end in _ends(folder))
+            return whole.get(expected, [])
+        own, *shorter = (f"{end}/{expected}" for end in _ends(folder))
         fits = (whole.get(own), ending.get(own), *map(whole.get, shorter))
         return next(filter(None, fits), [])
 
     found = []
-    for name, wish, has_twin in zip(names, wishes, _have_twins(names), strict=True):
-        own = ending.get(wish, [])
-        if "/" in wish:
-            own = whole.get(wish, own)
-        elif has_twin or len(own) > 1:
-            own = beside(name, wish) or ([] if has_twin else own)
+    for name, expected, has_namesake in zip(
+        names, expected_paths, _have_namesakes(names), strict=True
+    ):
+        own = ending.get(expected, [])
+        if "/" in expected:
+            own = whole.get(expected, own)
+        elif has_namesake or len(own) > 1:
+            own = beside(name, expected) or ([] if has_namesake else own)
         found.append(own)
     return found
 
 
 def _by_wildcards(names: Sequence[str], pattern: str, paths: Sequence[str]) -> list[list[int]]:
     """A file goes with the longest name that it fits, so "{stem}*" gives 10.png to 10, not 1."""
-    wishes = [wished_path(name, pattern, glob.escape) for name in names]
-    # A sample is filed under its stem, and if it has a twin, under its folder too.
+    expected_paths = [expected_path(name, pattern, glob.escape) for name in names]
+    # A sample is filed under its stem, and under its folder too if another has that stem.
     samples = defaultdict[tuple[str, str | None], list[int]](list)
-    for sample, (name, has_twin) in enumerate(zip(names, _have_twins(names), strict=True)):
+    for sample, (name, has_namesake) in enumerate(zip(names, _have_namesakes(names), strict=True)):
         folder = posixpath.dirname(name)
-        samples[_stem(name), folder if has_twin else None].append(sample)
+        samples[_stem(name), folder if has_namesake else None].append(sample)
     lengths = sorted({len(stem) for stem, _ in samples}, reverse=True)
 
     def owners(path: str) -> list[int]:
@@ -79,7 +84,7 @@ def _by_wildcards(names: Sequence[str], pattern: str, paths: Sequence[str]) -> l
         for length in lengths:
             stems = {path[start : start + length] for start in range(len(path) - length + 1)}
             near = (n for key in product(stems, [None, *folders]) for n in samples.get(key, ()))
-            if fitting := [sample for sample in near if _ends_as(parts, wishes[sample])]:
+            if fitting := [sample for sample in near if _ends_as(parts, expected_paths[sample])]:
                 return fitting
         return []
 
@@ -93,12 +98,16 @@ def _by_wildcards(names: Sequence[str], pattern: str, paths: Sequence[str]) -> l
     ]
 
 
-def _ends_as(parts: list[str], wish: str) -> bool:
-    return fnmatch.fnmatchcase("/".join(parts[-1 - wish.count("/") :]), wish)
+def _ends_as(parts: list[str], expected: str) -> bool:
+    """Whether the path with these parts ends in a match of the pattern `expected`."""
+    return fnmatch.fnmatchcase("/".join(parts[-1 - expected.count("/") :]), expected)
 
 
-def _have_twins(names: Sequence[str]) -> list[bool]:
-    """Whether another folder has a sample of that name. Then only folders tell partners apart."""
+def _have_namesakes(names: Sequence[str]) -> list[bool]:
+    """For each sample: whether another folder has a sample of the same name.
+
+    If so, only the folders can tell their partners apart.
+    """
     stems, folders = list(map(_stem, names)), dict[str, str]()
     shared = {
         stem
@@ -109,7 +118,10 @@ def _have_twins(names: Sequence[str]) -> list[bool]:
 
 
 def _stem(name: str) -> str:
-    """A record's key has no extension, but may have a dot."""
+    """A name without its folder and extension.
+
+    A record's key has no extension, but may have a dot.
+    """
     base = posixpath.basename(name)
     return posixpath.splitext(base)[0] if is_picture(base) or is_video(base) else base
 

@@ -1,4 +1,4 @@
-"""fn.readers.file."""
+"""fn.readers.file, which reads class folders and list files."""
 
 import fnmatch
 import os
@@ -23,15 +23,16 @@ from rocal.loaders.formats.files.listing import (
     is_video,
 )
 from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.formats.paths import folder_of, shown_if_url
 from rocal.loaders.stores.registry import Path, open_store, path_argument
 from rocal.loaders.stores.store import Store
-from rocal.loaders.stores.urls import is_url, parent, scheme_of, shown
+from rocal.loaders.stores.urls import is_url, scheme_of, shown
 from rocal.types import Media
 
 __all__ = ["file"]
 
 _HINTS = ("file_root", "file_filters", "file_list", "class_names", "media", "storage_options")
-# For each kind: what knows its files by name, and the words and extensions for an error.
+# For each kind: the test of a file's name, and the noun and the extensions that an error gives.
 _MEDIA = {
     Media.IMAGES: (is_picture, "images", EXTENSIONS),
     Media.VIDEO: (is_video, "videos", USUAL_VIDEO_EXTENSIONS),
@@ -43,7 +44,7 @@ class FilesEdge(ReaderEdge):
     """Encoded files. `labels` and `names` are further edges."""
 
     def _used_by(self, op_name: str | None, arguments: Mapping[str, Any]) -> Edge:
-        """The first decoder of audio or video says which files to look for."""
+        """An audio or video decoder says which files to list, unless the user has done so."""
         media, reader = (op_name or "").removeprefix("decoders."), self._dataset.node
         is_chosen = any(map(reader.arguments.get, ("media", "file_filters", "file_list")))
         if media in (Media.AUDIO, Media.VIDEO) and not is_chosen:
@@ -68,16 +69,20 @@ def file(
 ) -> FileTable:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
-    `file_root` holds a folder for each class, labelled in sorted order, or holds the images
-    themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
-    another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
-    label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. Without them it takes the `media` that its
-    decoder is for: "images", "video" or "audio". A zip file serves as a folder. See
-    docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
+    `file_root` holds a folder for each class, and the classes are labelled in sorted order. Or it
+    holds the images themselves, which are all labelled 0. To set the order of the classes, pass
+    `class_names`, such as another reader's `files.class_names`.
 
-    The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
-    order.
+    `file_list` is a text file in which each line has a path and a label. Its relative paths start
+    at `file_root`, or else at the list's folder.
+
+    `file_filters` are patterns such as "*.png" for the files to use. Without them, the reader takes
+    one kind of `media`: "images", "video" or "audio". By default that is the kind that its decoder
+    is for.
+
+    A zip file serves as a folder. See docs/folders.md, and docs/object-stores.md for URLs and their
+    `storage_options`. The other arguments set the order; see docs/sampling.md. By default there is
+    one shard, read in order.
     """
     root = path_argument("file_root", file_root, urls=True)
     list_path = path_argument("file_list", file_list, urls=True)
@@ -85,11 +90,11 @@ def file(
     is_sample, noun, extensions = _MEDIA[Media._parse(media, "media", default=Media.IMAGES)]
     if not root and not list_path:
         raise ArgumentError("give file_root, file_list or both")
-    root = root or (parent if is_url(list_path) else os.path.dirname)(list_path)
+    root = root or folder_of(list_path)
     store = open_store(root, storage_options)
     if list_path:
         with local_list(list_path, root, store, storage_options) as copy:
-            listing = read_list(copy, shown(root) if is_url(root) else root, matches)
+            listing = read_list(copy, shown_if_url(root), matches)
         if not len(listing.labels):
             which = "files that match file_filters" if matches else "files"
             raise DataError(f"{shown(list_path)} lists no {which}")
@@ -108,9 +113,10 @@ def file(
 
 @contextmanager
 def local_list(path: str, root: str, store: Store, storage_options: object) -> Iterator[str]:
-    """A list file on a disk. If that is a copy, errors still name the user's own.
+    """Yields a local path of a list file, which is a copy if the list is remote or in a zip file.
 
-    `store` is that of the `root` of the listed files, and serves for the list too if it can.
+    Errors in the block name the user's path and not the copy. `store` holds the listed files, which
+    are under `root`. It is used for the list too if that is in the same kind of store.
     """
     alike = is_url(root) and scheme_of(path) == scheme_of(root)
     alike = alike and ".zip" not in f"{root} {path}".lower()

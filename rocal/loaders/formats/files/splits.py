@@ -27,12 +27,13 @@ def splits_in(name: str) -> frozenset[str]:
 
 
 def split_of(name: str) -> str | None:
+    """The one split that a name stands for, if any. A name such as "train_val" counts as "val"."""
     splits = splits_in(name)
     return next((split for split in ("test", "val", "train") if split in splits), None)
 
 
 def without_split(name: str) -> str:
-    """What "train_images" and "val_images" have in common."""
+    """Puts "*" for the split in a name, so "train_images" and "val_images" both give "*_images"."""
     return _WORDS.sub(lambda word: "*" if word[0].lower() in _SPLITS else word[0], name)
 
 

@@ -1,4 +1,4 @@
-"""Reads text files. This is the one place where their bytes become text."""
+"""Reads local text files, such as lists of samples, in blocks of whole lines."""
 
 import io
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def _chunks(path: str) -> Iterator[bytes]:
 
 
 def lines_in(block: str) -> Iterator[str]:
-    """Without the white space around them. Joined files have a byte order mark each."""
+    """A block's lines, without white space around them or the byte order marks of joined files."""
     return (line.removeprefix("\ufeff").strip() for line in io.StringIO(block))
 
 

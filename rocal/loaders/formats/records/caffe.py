@@ -21,23 +21,27 @@ def _format(native: _native.RecordFormat) -> Format:
     def is_database(name: str) -> bool:
         return name.endswith(".mdb") and name != "lock.mdb"
 
-    return Format("lmdb", native, "record", "field", is_database, lambda key: [key], scan_lmdb)
+    return Format("lmdb", native, is_database, scan_local=scan_lmdb)
 
 
 @taking(positional=_POSITIONAL)
 def caffe(path: Path | Sequence[Path], bbox: bool = False, **options: Any) -> tuple[Any, ...]:
     """Reads a Caffe LMDB. Returns the images, for `fn.decoders.image`, and their int64 labels.
 
-    `path` is the database's folder or its data.mdb, or a list of them. Its images may be encoded,
-    or bare pixels. With `bbox` it must hold SSD's AnnotatedDatum, and the result is the images,
-    their boxes in pixels, and a label for each box. See docs/caffe-and-mxnet.md.
+    `path` is the database's folder or its data.mdb, or a list of them. Its images may be encoded
+    files or raw pixels. With `bbox=True` the records must be SSD's AnnotatedDatum, and the reader
+    returns the images, their boxes in pixels, and a label for each box. See
+    docs/caffe-and-mxnet.md.
     """
     return _edges(_caffe(path, **options), bbox, relative=True)
 
 
 @taking(positional=_POSITIONAL)
 def caffe2(path: Path | Sequence[Path], bbox: bool = False, **options: Any) -> tuple[Any, ...]:
-    """As `fn.readers.caffe`, for Caffe2's LMDB of TensorProtos: an image, labels, and any boxes."""
+    """Reads a Caffe2 LMDB. Its arguments and results are those of `fn.readers.caffe`.
+
+    Each record is a TensorProtos message with an image, its labels, and any boxes.
+    """
     return _edges(_caffe2(path, **options), bbox, relative=False)
 
 

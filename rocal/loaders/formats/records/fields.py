@@ -1,4 +1,4 @@
-"""The edges of a record's fields."""
+"""Makes an edge of each field of a record, and takes that field from each batch of records."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from rocal.graph.open_file import OpenFile, in_memory
 from rocal.graph.ragged import Ragged, owners
 from rocal.graph.rows import Rows
 from rocal.loaders.formats.edges import HasBuckets, contents, names, table_as
-from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, settle
+from rocal.loaders.formats.records.specs import GLANCE, Spec, listed, resolve_spec
 from rocal.loaders.formats.records.table import RecordBatch, RecordTable, ValueKind
 from rocal.loaders.stores.file_set import Locations, for_some
 from rocal.runtime.survey import edge_reader
@@ -31,7 +31,7 @@ from rocal.types import DType
 MAX_TEXT_CHARACTERS = 1 << 28
 
 _DTYPES = {int: DType.INT64, float: DType.FLOAT32, str: DType.STR, bytes: DType.UINT8}
-_HELD = {
+_KIND_NAMES = {
     ValueKind.STRINGS: "bytes",
     ValueKind.FLOATS: "floats",
     ValueKind.INTEGERS: "whole numbers",
@@ -39,7 +39,10 @@ _HELD = {
 
 
 class RecordFields(Mapping[str, Any]):
-    """The fields as `where` and the samplers see them. Each takes a pass over the records."""
+    """A record reader's fields, as `where` and the samplers read them.
+
+    Reading one takes a pass over the whole data set.
+    """
 
     def __init__(
         self, records: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
@@ -60,7 +63,7 @@ class RecordFields(Mapping[str, Any]):
         return iter(dict.fromkeys([*self.names(), "name"]))
 
     def __len__(self) -> int:
-        return len([*iter(self)])
+        return sum(1 for _ in self)
 
     def names(self) -> Sequence[str]:
         if self._keys is not None:
@@ -70,16 +73,21 @@ class RecordFields(Mapping[str, Any]):
 
 
 class Records(Mapping[str, Edge], HasBuckets):
-    """A record reader's result: an edge for each field. `names` is a further edge."""
+    """A record reader's result: a mapping from each field's name to its edge.
+
+    It also has the edge `names`.
+    """
 
     def __init__(
         self, dataset: Edge, make: Callable[[Edge, str], Edge], keys: Sequence[str] | None
     ) -> None:
-        """`make(records, key)` declares a field. With `keys`, there are no others."""
+        """`make(records, key)` declares a field's edge.
+
+        If `keys` is given, only those are fields.
+        """
         self._dataset, self._read = dataset, contents(dataset)
         self._fields = dataset.node.fields = RecordFields(self._read, make, keys)
-        self._make = make
-        self._keys = keys
+        self._make, self._keys = make, keys
         self._edges: dict[str, Edge] = {}
         self.names = names(dataset, name=f"{dataset.node.name}.names")
 
@@ -92,20 +100,18 @@ class Records(Mapping[str, Edge], HasBuckets):
             self._edges[key] = self._make(self._read, key)
         return self._edges[key]
 
-    def _known(self) -> Sequence[str]:
-        return self._fields.names()
-
     def __contains__(self, key: object) -> bool:
-        return key in self._known()
+        return key in self._fields.names()
 
     def get(self, key: str, default: Any = None) -> Any:
+        """Mapping's own `get` relies on KeyError, which an unknown field may not raise."""
         return self[key] if key in self else default  # noqa: SIM401
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._known())
+        return iter(self._fields.names())
 
     def __len__(self) -> int:
-        return len(self._known())
+        return len(self._fields.names())
 
 
 def field_name(records: Edge, key: str) -> str:
@@ -116,9 +122,13 @@ def field_name(records: Edge, key: str) -> str:
 def field(
     records: Edge, key: str, spec: Spec | None, checked: Sequence[Edge] = ()
 ) -> Compute | FilesInRecords:
-    """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
+    """One field of each record.
+
+    The `checked` edges are inputs only so that they are worked out with each batch. A sample that
+    is bad in one of them can then be skipped, even if that edge is not an output.
+    """
     table = table_as(RecordTable, records)
-    spec = settle(table, key, spec)
+    spec = resolve_spec(table, key, spec)
     reader = FieldReader(records, key, spec)
     dtype = _DTYPES[spec.type or bytes]
     if spec.type is bytes:
@@ -212,7 +222,7 @@ class FieldReader:
         if kind == ValueKind.NONE:
             return f"it has no {noun} {key!r}. {has}"
         if kind != self._kind:
-            return f"{key!r} holds {_HELD[kind]}, not {_HELD[self._spec.kind]}. {has}"
+            return f"{key!r} holds {_KIND_NAMES[kind]}, not {_KIND_NAMES[self._spec.kind]}. {has}"
         cause = f"{key!r} has {count} values, not {self._length or 1}. {has}"
         if self._spec.guessed and self._spec.type:  # The record is sound, and must not be skipped.
             raise DataError.in_file(
@@ -224,7 +234,11 @@ class FieldReader:
 
 
 class RecordFiles(FilesInRecords):
-    """A field of files. If a decoder wants only pieces of them, the records are read without it."""
+    """A field that holds an encoded file.
+
+    A video decoder may want only pieces of a large file. The records are then read without this
+    field, and the decoder reads those pieces from the shard itself.
+    """
 
     info = TensorInfo.files()
 
@@ -249,7 +263,7 @@ class RecordFiles(FilesInRecords):
         return (yield from for_some(rows, places, read))
 
     def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
-        yield from ()
+        yield from ()  # It must be a generator, though it has nothing to wait for.
         files, stored = self.evaluate(rows), self._table.files
         left_out = self._left_out(rows, files)
         return [

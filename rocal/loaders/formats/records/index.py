@@ -1,4 +1,4 @@
-"""Where each record lies. Scans of large files are kept in the cache folder."""
+"""Finds where each record lies in its file. The indexes of large files are kept in the cache."""
 
 import hashlib
 import json
@@ -21,8 +21,8 @@ from rocal._cache import (
     write_entry,
 )
 from rocal._dtypes import Array
-from rocal._shortage import reraise_unless_bad_sample
 from rocal.errors import DataError
+from rocal.loaders.formats.messages import as_data_errors
 from rocal.loaders.formats.records.inflate import PlainCopy, Report, is_compressed, unreported
 from rocal.loaders.stores.file_set import Scanned
 from rocal.loaders.stores.urls import identity, shown
@@ -44,15 +44,17 @@ class Format:
 
     name: str
     native: _native.RecordFormat
-    record: str  # What its users call a record, and a field.
-    field: str
     in_folder: Callable[[str], bool]  # Whether a file with this lower-case name holds records.
-    stored_names: Callable[[str], list[str]]  # The fields that a key stands for, best first.
-    # If a library finds the records, and not `native`: it takes a path, and raises RuntimeError.
+    # What the format's users call a record and a field, for messages.
+    record: str = "record"
+    field: str = "field"
+    # The names under which a field may be stored, best first, given the user's key for it.
+    stored_names: Callable[[str], list[str]] = lambda key: [key]
+    # Finds a file's records in place of `native`. It raises RuntimeError if the file is bad.
     scan_local: Callable[[str], tuple[Array, bytes, bytes]] | None = None
 
     def scan(self, path: str) -> tuple[Array, bytes, bytes]:
-        """The fields of a RecordIndex."""
+        """Finds a local file's records. Returns the `ranges`, `keys` and `layouts` of its index."""
         if self.scan_local:
             return self.scan_local(path)
         return self.native.scan(os.fsencode(path), progress)
@@ -71,7 +73,7 @@ class RecordIndex:
     checksums: Array | None = None  # For a plain copy: each record's CRC-32C.
 
     def to_bytes(self) -> bytes:
-        """A line of JSON, then the rest."""
+        """The stored form, which docs/stored-formats.md describes."""
         head = {"stamp": self.stamp, "records": len(self.ranges), "key_bytes": len(self.keys)}
         tables = self.ranges.astype("<i8").tobytes()
         if self.checksums is not None:
@@ -116,6 +118,7 @@ class IndexEntry:
 def _scanned(
     path: str, stamp: str, start: bytes, scan: Callable[[], tuple[Array, bytes, bytes]]
 ) -> RecordIndex:
+    """Makes an index with `scan`, and explains a failure. `start` is the file's first bytes."""
     if not start:
         raise DataError.in_file(
             path,
@@ -145,20 +148,16 @@ def index_local(
     format: Format, path: str, report: Report = unreported
 ) -> tuple[LocalShard, RecordIndex]:
     """Indexes a file on a disk, which may be compressed."""
-    try:
-        with reading(path):
-            real_path = os.path.realpath(path)
-            if not stat.S_ISREG(os.stat(path).st_mode):
-                raise DataError.in_file(path, "it is not a regular file")
-            with open(path, "rb", buffering=0) as file:
-                version = file_version(file.fileno())
-                head = file.read(_END_BYTES)
-                tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
-    except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise DataError.in_file(path, str(error.strerror)) from None
+    with as_data_errors(path), reading(path):
+        real_path = os.path.realpath(path)
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise DataError.in_file(path, "it is not a regular file")
+        with open(path, "rb", buffering=0) as file:
+            version = file_version(file.fileno())
+            head = file.read(_END_BYTES)
+            tail = os.pread(file.fileno(), _END_BYTES, max(version.size - _END_BYTES, 0))
     native, stamp, start = format.native, str(version), head[:START_BYTES]
-    # A record's length can look like a zlib header, so the format's own checksum has first say.
+    # A record's length can look like a zlib header, so the format's own checksum is tried first.
     compressed = not native.recognises(start) and is_compressed(start)
     absolute = os.path.abspath(path)
     copy = PlainCopy(absolute, real_path, report) if compressed else None
@@ -185,7 +184,10 @@ def index_local(
 
 
 def _index_of_copy(entry: IndexEntry, copy: PlainCopy) -> RecordIndex | None:
-    """A copy is never indexed again by itself, as nothing would vouch for what it holds."""
+    """The cached index of a plain copy, or None if either is missing.
+
+    A copy that has lost its index is made again, as there are no checksums to verify it with.
+    """
     if not (index := entry.load()) or index.checksums is None:
         return None
     return index if copy.use(index.ranges.sum(axis=1).max(initial=0)) else None
@@ -211,9 +213,10 @@ def index_stored(format: str, shard: Scanned) -> RecordIndex:
 
 
 def _unchecked_index(format: str, shard: Scanned) -> RecordIndex | None:
-    """An entry under the bare key is from a scan that passed over runs of zeros in silence.
+    """An index that an earlier version cached, if it can be trusted. That saves a download.
 
-    It saves downloading the object again if it leaves no room for one.
+    That version's scan passed over runs of zeros without reporting them. So its index is used only
+    if the records leave no gap in which a sample could have been lost.
     """
     index = IndexEntry(format, shown(shard.file.path), shard.key).load()
     if not index or not len(index.ranges):

@@ -1,7 +1,7 @@
-"""Compressed files cannot be read out of order, so the cache folder keeps a plain copy of each.
+"""Caches a decompressed copy of each compressed file, so that it can be read out of order.
 
-A copy appears whole or not at all. Its file's index has a checksum of each record, against which
-every read is checked, so a build need not read the copy to trust it.
+A copy appears whole or not at all. The file's index has a checksum for each record, and every read
+is checked against it. So a build can trust a copy without reading it first.
 """
 
 import os
@@ -39,6 +39,7 @@ Report = Callable[[float], None]  # Is told what share of a compressed file has 
 
 
 def unreported(share: float) -> None:
+    """A Report for callers that show no progress."""
     pass
 
 
@@ -50,7 +51,7 @@ def is_compressed(start: bytes) -> bool:
 
 
 class PlainCopy:
-    """The cache's place for the contents of a compressed file, whichever version that has."""
+    """The decompressed copy of one file. A new version of the file replaces the same copy."""
 
     folder_name = "inflated-v1"
 
@@ -64,7 +65,10 @@ class PlainCopy:
         return file_lock(self._stem)
 
     def use(self, least_bytes: int) -> bool:
-        """Whether the copy is there, and no shorter than this. It then counts as used."""
+        """Whether the copy exists and has at least this size.
+
+        This also marks it as recently used.
+        """
         size = -1
         with if_possible(), reading(self.path):
             size = self.path.stat().st_size
@@ -72,7 +76,7 @@ class PlainCopy:
         return size >= least_bytes
 
     def checksums(self, ranges: Array) -> Array | None:
-        """Of the records at these offsets and sizes. None if they cannot be read."""
+        """The CRC-32C of the records at these offsets and sizes, or None if they cannot be read."""
         try:
             with reading(self.path):
                 return _native.checksums(os.fsencode(self.path), ranges, progress)
@@ -83,9 +87,8 @@ class PlainCopy:
         """Makes the copy again, unless these records are sound or another rank has just done so."""
 
         def is_sound() -> bool:
-            return (found := self.checksums(ranges)) is not None and np.array_equal(
-                found, checksums
-            )
+            found = self.checksums(ranges)
+            return found is not None and np.array_equal(found, checksums)
 
         if not is_sound():
             with self.lock():
@@ -115,9 +118,10 @@ class PlainCopy:
         return error
 
     def migrate(self, version: FileVersion, tail: bytes) -> bool:
-        """Takes over a copy that is named, as they once were, for its file's size and time.
+        """Takes over a copy that an earlier version made, and returns whether there was a good one.
 
-        It must have the checksum that ends the compressed file, whose last bytes are `tail`.
+        Such a copy is named after its file's size and time. It is good if it matches the checksum
+        at the end of the compressed file, whose last bytes are `tail`.
         """
         with if_possible():
             old = self._stem.with_suffix(f".{version.size}-{version.mtime_ns}")
@@ -139,7 +143,10 @@ def _trailers_for(plain: Path) -> tuple[bytes, ...]:
 
 
 def _remove_unused(folder: Path) -> None:
-    """This looks at every file, so it is done only as often as a draft can grow old."""
+    """Deletes copies that have not been used for a month, and drafts that were never finished.
+
+    That means looking at every file, so it is done at most once an hour.
+    """
     swept = folder / ".swept"
     with reading(folder):
         if swept.exists() and abs(time.time() - swept.stat().st_mtime) < _DRAFT_SECONDS:
@@ -157,6 +164,7 @@ def _remove_unused(folder: Path) -> None:
 
 
 def _inflated(path: str, report: Report) -> Iterator[bytes]:
+    """Yields the decompressed contents of a gzip or zlib file, in chunks."""
     stream, pending, total = zlib.decompressobj(_GZIP_OR_ZLIB), b"", 0
     try:
         with opened(path) as file:

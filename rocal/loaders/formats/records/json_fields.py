@@ -1,4 +1,4 @@
-"""The fields inside a sample's JSON member."""
+"""Edges for the fields in a WebDataset sample's JSON, such as `samples["json"]["width"]`."""
 
 import json
 from collections.abc import Mapping
@@ -19,21 +19,24 @@ from rocal.graph.outline import Key, subscripts
 from rocal.graph.ragged import Ragged
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
+from rocal.loaders.formats.field_types import BUILTIN_DTYPES, MAX_ITEM_WIDTH
 from rocal.loaders.formats.records.specs import listed
 from rocal.runtime.survey import survey
 from rocal.types import DType
 
-_EXAMPLES = (64, 1024)  # The samples to look at: always, and before a key is taken to be in none.
+# How many samples to look at for a field's type: at first, and if none of those has the field.
+_EXAMPLES = (64, 1024)
 _DTYPES = {"b": DType.UINT8, "i": DType.INT64, "u": DType.INT64, "f": DType.FLOAT64, "U": DType.STR}
-BUILTIN_DTYPES: Mapping[Any, str] = {str: "str", int: "int64", float: "float64"}
-_WIDEST_ITEM = 6  # A box, with a score and a class. Wider rows are taken for a matrix's.
 
 
 class JsonEdge(Edge):
     """The text of a JSON member, or one of its fields. Subscripts give the fields within."""
 
     def __init__(self, own: Edge | None, parsed: Edge, key: Key = ()) -> None:
-        """A subscript may lead to another, so its `own` node is declared only when it is used."""
+        """`own` is None for a field, whose node is declared only when an op uses it.
+
+        That is because `edge["a"]` may only be a step on the way to `edge["a"]["b"]`.
+        """
         super().__init__((parsed if own is None else own).node)
         self._own, self._parsed, self._key = own, parsed, key
         self._inner: dict[Any, JsonEdge] = {}
@@ -94,7 +97,10 @@ def _texts(files: Files) -> list[memoryview]:
 
 
 def _leniently(text: memoryview) -> Any:
-    """Python's json takes NaN and a byte order mark, and other programs write them."""
+    """Parses with Python's json, which also takes NaN and a byte order mark.
+
+    An error is returned.
+    """
     try:
         return json.loads(bytes(text)) if text else None  # A missing member may be made empty.
     except (ValueError, RecursionError) as error:
@@ -102,7 +108,7 @@ def _leniently(text: memoryview) -> Any:
 
 
 def _value_at(value: Any, path: list[Any]) -> Any:
-    """None if there is none."""
+    """Follows a path of keys and indices into parsed JSON. Returns None if it leads nowhere."""
     for key in path:
         if isinstance(value, dict):
             value = value.get(key)
@@ -116,7 +122,7 @@ def _value_at(value: Any, path: list[Any]) -> Any:
 
 
 def _as_array(value: Any) -> Array | None:
-    """None for what is neither numbers nor text."""
+    """A JSON value as an array, or None if it is not regular numbers or text."""
     try:
         array = np.array(value)
     except (ValueError, OverflowError):
@@ -126,6 +132,7 @@ def _as_array(value: Any) -> Array | None:
 
 
 def _examples(parsed: Edge, path: list[Any], default: Any) -> list[Array]:
+    """Some values of the field at `path`, from samples spread over the data set."""
     size, documents = len(table_of(parsed)), []
     for count in _EXAMPLES:
         samples = np.unique(np.linspace(0, size - 1, count).astype(np.int64))
@@ -145,6 +152,7 @@ def _examples(parsed: Edge, path: list[Any], default: Any) -> list[Array]:
 
 
 def _info_of(examples: list[Array], dtype: DType | str | None) -> TensorInfo:
+    """The type of a field that has these values. `dtype` is the user's choice, if any."""
     kinds: list[str] = [each.dtype.kind for each in examples]
     usual = max(_DTYPES, key=kinds.count)
     # JSON writes a whole number as an integer, even among floats.
@@ -154,19 +162,18 @@ def _info_of(examples: list[Array], dtype: DType | str | None) -> TensorInfo:
     if not first.ndim:
         return TensorInfo.numbers(chosen)
     alike = all(each.shape[1:] == first.shape[1:] for each in examples)
-    if alike and (first.ndim == 1 or first.shape[-1] <= _WIDEST_ITEM):
+    if alike and (first.ndim == 1 or first.shape[-1] <= MAX_ITEM_WIDTH):
         return TensorInfo.lists(chosen, first.shape[1:])
     return TensorInfo.numbers(chosen, (None,) * first.ndim)
 
 
 def _fitted(value: Any, info: TensorInfo) -> Array | None:
-    """None unless it has the edge's axes, and its dtype holds it."""
+    """A JSON value as an array of the edge's type, or None if it does not fit that type."""
     if (array := _as_array(value)) is None or info.sides is None:
         return None
     if array.shape == (0,) and info.rank:
-        return np.zeros(
-            [side or 0 for side in info.sides], str if info.dtype == DType.STR else info.dtype
-        )
+        dtype = str if info.dtype == DType.STR else info.dtype
+        return np.zeros([side or 0 for side in info.sides], dtype)
     sides = zip(info.sides, array.shape, strict=False)
     if array.ndim != info.rank or any(wanted not in (None, side) for wanted, side in sides):
         return None

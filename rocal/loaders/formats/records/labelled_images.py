@@ -21,15 +21,17 @@ from rocal.types import DType
 
 
 class ImageTable(RecordTable):
-    """Its records have one label each, unless it is told that the first of several counts."""
+    """Records that each hold an image and its labels."""
 
+    # Whether a record may have several labels, of which the first is its class.
     first_label_counts = False
 
 
 class LabelledImages(Edge, HasBuckets):
-    """Encoded images. These are further edges: `labels`, `names`, and `label_values`, a float32
-    list of all the numbers that a record is labelled with. With `bbox`, `boxes` is one too, and
-    `labels` has a class for each of them.
+    """Encoded images, which also have the edges `labels`, `names` and `label_values`.
+
+    `label_values` is a float32 list of all the numbers that a record is labelled with. With `bbox`
+    there is the edge `boxes` too, and `labels` has a class for each box.
     """
 
     def __init__(self, dataset: Edge, bbox: bool, relative: bool) -> None:
@@ -57,17 +59,15 @@ class LabelledImages(Edge, HasBuckets):
 
 @op("readers.record_image")
 def _image(records: Edge, checked: list[Edge] | None = None) -> FilesInRecords:
-    """`checked` edges are worked out with each batch, so that their bad samples can be skipped."""
+    """The encoded image. See `field` in fields.py for `checked`."""
     return RecordFiles(records, "image", FieldReader(records, "image", Spec(bytes)))
 
 
 @op("readers.record_label")
 def _label(records: Edge) -> Compute:
     takes_first = table_as(ImageTable, records).first_label_counts
-    first, every = (
-        FieldReader(records, "label", Spec(int, None)),
-        FieldReader(records, "labels", Spec(float, None)),
-    )
+    first = FieldReader(records, "label", Spec(int, None))
+    every = FieldReader(records, "labels", Spec(float, None))
 
     def evaluate(rows: Rows) -> Array:
         labels, counts = first.lists(rows), every.counts(rows)
@@ -87,9 +87,8 @@ def _label(records: Edge) -> Compute:
 
 @op("readers.label_values")
 def _label_values(records: Edge) -> Compute:
-    return Compute(
-        TensorInfo.lists(DType.FLOAT32), FieldReader(records, "labels", Spec(float, None)).lists
-    )
+    reader = FieldReader(records, "labels", Spec(float, None))
+    return Compute(TensorInfo.lists(DType.FLOAT32), reader.lists)
 
 
 @op("readers.record_boxes")

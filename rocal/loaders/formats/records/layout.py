@@ -1,6 +1,7 @@
-"""Finds what is wrong with the shards that a folder or a pattern stands for.
+"""Checks the shards that a folder or a pattern stands for.
 
-Shards that the user names one by one, in a list or with braces, are taken as meant.
+It notices shards that are missing, that belong to different splits, or that lie in a subfolder and
+would be left out. Shards that the user names one by one, in a list or with braces, are not checked.
 """
 
 import fnmatch
@@ -11,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, NoReturn
 
 from rocal.errors import DataError
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import splits_in
-from rocal.loaders.formats.prefixes import common_prefix
+from rocal.loaders.formats.messages import a_few
+from rocal.loaders.formats.paths import common_prefix
 from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 
 _NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
@@ -39,7 +40,10 @@ def refuse(problem: Problem) -> NoReturn:
 def problems_in_folder(
     folder: str, files: list[str], entries: Entries, wanted: Wanted
 ) -> Iterator[Problem]:
-    """`files` are the paths of the folder's shards, which `wanted` chose by lower-case name."""
+    """Checks a folder.
+
+    `files` are the paths of its shards, which `wanted` chose by lower-case name.
+    """
     yield from problems_in_matches(folder, files, "*")
     if nested := _nested_shard(folder, files, entries, wanted):
         yield Problem(
@@ -50,7 +54,10 @@ def problems_in_folder(
 
 
 def problems_in_matches(given: str, files: list[str], name_pattern: str) -> Iterator[Problem]:
-    """A missing shard would lie beside one that is there, so `name_pattern` is for base names."""
+    """Checks the files that a folder or a pattern gave.
+
+    A shard is missing only if its base name would have matched `name_pattern`.
+    """
     top = common_prefix(files).rfind("/") + 1
     examples = {splits_in(file[top:]): file for file in reversed(files)}
     if len(splits := sorted(filter(None, examples), key=lambda each: "train" not in each)) > 1:
@@ -62,14 +69,17 @@ def problems_in_matches(given: str, files: list[str], name_pattern: str) -> Iter
         )
     if missing := list(_missing(files, name_pattern)):
         yield Problem(
-            f"{given} lacks {some([path[top:] for path in missing])}. Fetch what is missing. To "
+            f"{given} lacks {a_few([path[top:] for path in missing])}. Fetch what is missing. To "
             "read only some shards, name them in a list or with braces, as in {00000..00003}",
             missing,
         )
 
 
 def _missing(files: list[str], name_pattern: str) -> Iterator[str]:
-    """Of series such as train-00003-of-00016, which count from 0 or from 1."""
+    """Yields the paths that are missing from series such as train-00003-of-00016.
+
+    A series may count from 0 or from 1.
+    """
 
     def would_match(path: str) -> bool:
         return fnmatch.fnmatchcase(os.path.basename(path), name_pattern)
@@ -88,7 +98,10 @@ def _missing(files: list[str], name_pattern: str) -> Iterator[str]:
 
 
 def _nested_shard(folder: str, files: list[str], entries: Entries, wanted: Wanted) -> str | None:
-    """One in a subfolder, unless that is another split, as `val` is beside train-000.tar."""
+    """Finds a shard in a subfolder.
+
+    Another split's do not count, as with val/ beside train-000.tar.
+    """
     names = [os.path.basename(file) for file in files]
     forms = {_DIGITS.sub("0", name) for name in names}
     own = splits_in(" ".join([os.path.basename(folder.rstrip("/")), *names]))

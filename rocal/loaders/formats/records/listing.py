@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from rocal.errors import ArgumentError, DataError
+from rocal.loaders.formats.paths import common_folder
 from rocal.loaders.formats.records.layout import (
     OnProblem,
     problems_in_folder,
@@ -42,13 +43,8 @@ def find_shards(
     return store, shown(given[0]), files
 
 
-def common_folder(files: list[str]) -> str:
-    if is_url(files[0]):
-        return os.path.commonpath(list(map(os.path.dirname, files))).replace(":/", "://", 1)
-    return os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
-
-
 def _spelled_out(path: str) -> Iterator[str]:
+    """Expands the braces in one of the user's paths."""
     if not is_url(path):
         with reading(path):
             if os.path.lexists(path):  # A name may have braces of its own.
@@ -61,7 +57,7 @@ def _spelled_out(path: str) -> Iterator[str]:
 
 
 def _files(store: Store, named: File, wanted: Wanted, on_problem: OnProblem) -> list[File]:
-    """Those that one name stands for: itself, a folder's shards, or a pattern's matches."""
+    """The files that one name stands for: itself, a folder's shards, or a pattern's matches."""
     path = named.path
     if named.size != MISSING:
         return [named]
@@ -91,6 +87,7 @@ def _shards_in(folder: str, entries: Entries, wanted: Wanted) -> list[str]:
 
 
 def expand_braces(pattern: str) -> Iterator[str]:
+    """Yields the paths that a pattern such as "shard-{000..127}.tar" stands for."""
     if any(islice(_expanded(pattern), MAX_FILES, None)):
         raise ArgumentError(f"{shown(pattern)} is past the limit of {MAX_FILES} files")
     return _expanded(pattern)

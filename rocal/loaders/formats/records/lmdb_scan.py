@@ -29,7 +29,10 @@ _LEAST_ENTRY_BYTES = 10
 
 
 def scan_lmdb(path: str) -> tuple[Array, bytes, bytes]:
-    """As `Format.scan_local`. The caller times this, so it only reports progress."""
+    """Has a child process scan the database, and returns what `Format.scan` does.
+
+    The caller notices a stall, so this only passes on the child's reports of progress.
+    """
     import_extra("lmdb", "caffe")
     with anonymous_file("rocal-lmdb") as file:
         write_message(file.fileno(), path)
@@ -49,24 +52,28 @@ def scan_lmdb(path: str) -> tuple[Array, bytes, bytes]:
 
 
 def _entries(lmdb: Any, path: str, channel: int) -> tuple[Array, bytes, bytes]:
+    """Walks through the database, in the child process. It reports progress on `channel`."""
     database, size = lmdb.open(path, subdir=False, readonly=True, lock=False), os.path.getsize(path)
     needed = (database.info()["last_pgno"] + 1) * database.stat()["psize"]
     if size < needed:
         raise ValueError(f"it is cut short, at {size} of {needed} bytes")
     count, start = database.stat()["entries"], None
-    ranges, keys, reported = array("q"), list[bytes](), 0
+    most_entries = min(count, size // _LEAST_ENTRY_BYTES)
+    ranges, keys, unreported = array("q"), list[bytes](), 0
     for key, value in database.begin(buffers=True).cursor():
-        address = np.frombuffer(value, np.uint8).ctypes.data if value else 0
-        start = start or (address and _start_of_mapping(address))
-        offset = address and address - start
-        if len(keys) >= min(count, size // _LEAST_ENTRY_BYTES) or not 0 <= offset <= size - len(
-            value
-        ):
+        offset = 0
+        if value:  # It points into the mapped file, so its address gives its offset.
+            address = np.frombuffer(value, np.uint8).ctypes.data
+            start = start or _start_of_mapping(address)
+            offset = address - start
+        if len(keys) >= most_entries or not 0 <= offset <= size - len(value):
             raise ValueError("it is damaged: its tree of keys makes no sense")
         ranges.extend((offset, len(value)))
         keys.append(printable(bytes(key).decode(errors="surrogateescape")).encode())
-        if (reported := reported + len(value) + 1024) > _BYTES_BETWEEN_REPORTS:
-            reported = os.write(channel, b".")
+        unreported += len(value) + 1024  # So that tiny values count as work too.
+        if unreported > _BYTES_BETWEEN_REPORTS:
+            os.write(channel, b".")
+            unreported = 0
     if len(keys) != count:
         raise ValueError(f"it is damaged: only {len(keys)} of its {count} keys can be found")
     return np.array(ranges, np.int64).reshape(-1, 2), b"\0".join([*keys, b""]), b""

@@ -20,14 +20,7 @@ from rocal.loaders.stores.store import Store, if_allowed
 
 __all__ = ["mxnet"]
 
-_FORMAT = Format(
-    "recordio",
-    _native.RECORDIO,
-    "record",
-    "field",
-    lambda name: name.endswith(".rec"),
-    lambda key: [key],
-)
+_FORMAT = Format("recordio", _native.RECORDIO, lambda name: name.endswith(".rec"))
 _IMAGE, _HEADER = b"i", b"h"  # Roles, as csrc/cpu/formats/records/recordio.cpp names them.
 
 
@@ -39,11 +32,13 @@ def mxnet(
     storage_options: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
-    """Reads MXNet's RecordIO files. Returns the images, for `fn.decoders.image`, with `labels`.
+    """Reads MXNet's RecordIO files. Returns the encoded images, which have the edge `labels`.
 
-    `path` is a .rec file, a folder, a pattern or a list of them, on a disk or at a URL. If an .idx
-    file lies beside one, only the records that it lists are read. Of InsightFace's sets, the images
-    are read. With `bbox`, the result is the images, their boxes in pixels, and a label for each
+    `path` is a .rec file, a folder, a pattern or a list of them, on a disk or at a URL with
+    `storage_options`. If an .idx file lies beside a .rec file, only the records that it lists are
+    read. InsightFace's data sets also have records that are not images, and those are left out.
+
+    With `bbox=True`, the reader returns the images, their boxes in pixels, and a label for each
     box. See docs/caffe-and-mxnet.md.
     """
     dataset = _dataset(path, storage_options=storage_options, **options)
@@ -52,7 +47,7 @@ def mxnet(
 
 
 class _RecordIoTable(ImageTable):
-    """Has the records that are images, and that any .idx file lists."""
+    """The images in RecordIO files, except for those that an .idx file omits."""
 
     def __init__(self, path: object, storage_options: object) -> None:
         super().__init__(_FORMAT, path, storage_options, self._select)
@@ -82,7 +77,7 @@ def _listed(store: Store, path: str, index: RecordIndex) -> tuple[Array, Array] 
     if not is_there:
         return None
     with store.on_disk(path) as copy:
-        lines = [line for line in read_lines(copy) if line.strip()]
+        lines = [line for line in read_lines(copy) if line and not line.startswith("#")]
     try:
         keys, offsets = np.loadtxt(lines or ["none"], np.int64, usecols=(0, 1), ndmin=2).T
     except ValueError as error:

@@ -38,10 +38,14 @@ class DiskShards:
         return files, [index for _, index in indexed]
 
     def opened(self, backend: Backend) -> _native.OpenFiles:
+        """The open files, which a back end keeps from batch to batch."""
         return backend.service(self, lambda: _native.OpenFiles([*map(_for_native, self._shards)]))
 
     def check(self, backend: Backend, numbers: Array) -> Work[None]:
-        """For reads that do not go through `opened`: confirms those files that have changed."""
+        """Calls `confirm` for any of these files that has a new version.
+
+        Reads through `opened` notice a new version themselves, so this is only for other reads.
+        """
 
         def has_changed(number: int) -> bool:
             with if_possible(), reading(path := self._shards[number].path):

@@ -1,4 +1,4 @@
-"""What a field is said to hold, or is found to."""
+"""The type of a record's field, as the user states it or as some records show it."""
 
 import codecs
 import difflib
@@ -13,11 +13,11 @@ import numpy as np
 
 from rocal.errors import ArgumentError, DataError, printable
 from rocal.graph.arguments import integer
-from rocal.loaders.formats.files.classes import some
-from rocal.loaders.formats.prefixes import common_prefix
+from rocal.loaders.formats.messages import a_few
+from rocal.loaders.formats.paths import common_prefix
 from rocal.loaders.formats.records.table import Outline, RecordTable, ValueKind
 
-# Records and bytes to look at: always, and before a key is taken to be in no record.
+# The most records and bytes to look at for a field: at first, and if none of those has it.
 GLANCE, _SEARCH = (64, 32 << 20), (1024, 256 << 20)
 _LISTED_KEYS = 40
 _MISSPELT_FROM = 0.8  # difflib's ratio for five letters of which two are swapped.
@@ -38,7 +38,7 @@ _TF_TYPES = {"int64": int, "float32": float, "string": None}
 class Spec:
     """The type and shape of a field, and what stands in for it where it is missing."""
 
-    type: type | None  # int, float, str or bytes. None is for the data to choose between those two.
+    type: type | None  # int, float, str or bytes. None lets the data choose str or bytes.
     shape: tuple[int, ...] | None = ()  # None for a list of any length.
     default: tuple[Any, ...] | None = None  # The values of a record that lacks the field.
     guessed: bool = False  # Whether the shape is only what some records were seen to have.
@@ -54,12 +54,14 @@ class Spec:
 
 
 def parse_specs(argument: str, given: object) -> dict[str, Spec]:
+    """Parses an argument such as `features={"label": int}`."""
     if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
         raise ArgumentError(f'{argument} must be a dict such as {{"label": int}}, not {given!r}')
     return together({key: _parse(f"{argument}[{key!r}]", value) for key, value in given.items()})
 
 
 def together(specs: dict[str, Spec]) -> dict[str, Spec]:
+    """Tells each spec the reader's other keys, so that none of those is taken for a misspelling."""
     keys = frozenset(specs)
     return {key: replace(spec, beside=keys) for key, spec in specs.items()}
 
@@ -109,8 +111,8 @@ def _parse_tf(name: str, feature: Any) -> Spec:
     return replace(spec, default=tuple(items))
 
 
-def settle(table: RecordTable, key: str, spec: Spec | None) -> Spec:
-    """Checks that records have a key, and takes from them whatever `spec` leaves open."""
+def resolve_spec(table: RecordTable, key: str, spec: Spec | None) -> Spec:
+    """Completes a field's spec from some of the records, and checks that they have the field."""
     names = table.format.stored_names(key)
     for effort in (GLANCE, _SEARCH):
         surveyed = table.survey(*effort)
@@ -120,21 +122,7 @@ def settle(table: RecordTable, key: str, spec: Spec | None) -> Spec:
             break
     else:
         if readable:
-            index, fields = next(iter(readable.items()))
-            looked = f"the {len(surveyed)} {table.format.record}s that were looked at"
-            problem = f"{key!r} is in none of {looked}. {table.path(index)} has {listed(fields)}"
-            # Writers may leave out an empty list, and the records not seen may have this one.
-            rare = spec and spec.shape is None and len(surveyed) < len(table)
-            if not spec or not (rare or spec.default):
-                raise DataError(problem)
-            stored = {name for each in readable.values() for name in each}
-            known = {name for other in spec.beside for name in table.format.stored_names(other)}
-            if meant := _probably_meant(key, stored - known):
-                raise DataError(
-                    f"{problem}. Did you mean {meant!r}? If not, list both in "
-                    f"`{table.format.field}s=`"
-                )
-            warnings.warn(printable(problem), stacklevel=1)
+            _report_absent(table, key, spec, readable, len(surveyed))
     if spec:
         return spec if spec.type else replace(spec, type=_string_type(seen, spec.default))
     if not readable:  # Reading will tell why.
@@ -142,8 +130,35 @@ def settle(table: RecordTable, key: str, spec: Spec | None) -> Spec:
     return _guess(key, seen, len(readable))
 
 
+def _report_absent(
+    table: RecordTable,
+    key: str,
+    spec: Spec | None,
+    readable: Mapping[int, Mapping[str, Outline]],
+    looked_at: int,
+) -> None:
+    """For a key that no record was seen to have: raises DataError, or warns if it may be rare."""
+    index, fields = next(iter(readable.items()))
+    looked = f"the {looked_at} {table.format.record}s that were looked at"
+    problem = f"{key!r} is in none of {looked}. {table.path(index)} has {listed(fields)}"
+    # Writers may leave out an empty list, and the records not seen may have this one.
+    rare = spec and spec.shape is None and looked_at < len(table)
+    if not spec or not (rare or spec.default):
+        raise DataError(problem)
+    stored = {name for each in readable.values() for name in each}
+    known = {name for other in spec.beside for name in table.format.stored_names(other)}
+    if meant := _probably_meant(key, stored - known):
+        raise DataError(
+            f"{problem}. Did you mean {meant!r}? If not, list both in `{table.format.field}s=`"
+        )
+    warnings.warn(printable(problem), stacklevel=1)
+
+
 def _probably_meant(key: str, stored: set[str]) -> str | None:
-    """Such as "label" for "lable" or "Label", or "image/class/label" for "label"."""
+    """The stored key that `key` may be a mistake for.
+
+    It finds "label" for "lable" or "Label", and "image/class/label" for "label".
+    """
     for name in sorted(stored):
         ours, theirs = (f"/{each.lower()}" for each in (key, name))
         if ours.endswith(theirs) or theirs.endswith(ours):
@@ -157,6 +172,7 @@ def _probably_meant(key: str, stored: set[str]) -> str | None:
 
 
 def _guess(key: str, seen: list[Outline], records: int) -> Spec:
+    """Infers a spec from what `records` records were `seen` to hold."""
     if not (kind := next((outline.kind for outline in seen if outline.kind), None)):
         raise DataError(f"{key!r} has no values to tell its type by. Give the type in `features`")
     item = _NUMBER_TYPES.get(kind) or _string_type(seen)
@@ -165,6 +181,7 @@ def _guess(key: str, seen: list[Outline], records: int) -> Spec:
 
 
 def _string_type(seen: list[Outline], default: tuple[Any, ...] | None = None) -> type:
+    """Decides whether a field's strings are text or bytes, from how they start."""
     starts = [outline.start for outline in seen] + list(default or ())
     try:
         texts = [codecs.getincrementaldecoder("utf-8")().decode(start) for start in starts]
@@ -175,4 +192,4 @@ def _string_type(seen: list[Outline], default: tuple[Any, ...] | None = None) ->
 
 def listed(keys: Iterable[str]) -> str:
     """Fields' names, for a message."""
-    return some([repr(key[:200]) for key in sorted(keys)], _LISTED_KEYS) or "none"
+    return a_few([repr(key[:200]) for key in sorted(keys)], _LISTED_KEYS) or "none"

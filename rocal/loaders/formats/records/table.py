@@ -19,15 +19,15 @@ from rocal.graph.actions import Read
 from rocal.graph.info import Kind, TensorInfo
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table, digest_of
+from rocal.loaders.formats.paths import common_folder, shown_if_url
 from rocal.loaders.formats.records.index import Format, RecordIndex, index_stored
-from rocal.loaders.formats.records.listing import common_folder, find_shards
+from rocal.loaders.formats.records.listing import find_shards
+from rocal.loaders.formats.records.partial_reads import PartialRecord, read_partially
 from rocal.loaders.formats.records.shards import DiskShards
-from rocal.loaders.formats.records.thinning import Thinned, read_thinned
 from rocal.loaders.stores.arena import ArenaFiller
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import Fetched, Locations
 from rocal.loaders.stores.names import Names
-from rocal.loaders.stores.urls import is_url, shown
 
 _MOST_READS = 10  # Of one batch, while its files change or their copies are damaged.
 _KEEPS_FAILING = (
@@ -38,7 +38,7 @@ _OUTLINED_BYTES = 1024  # Of a string: enough to tell text from a file.
 
 
 class ValueKind(IntEnum):
-    """As in csrc/cpu/formats/records/format.h."""
+    """What a field's values are. The numbers are those of csrc/cpu/formats/records/format.h."""
 
     NONE = 0
     STRINGS = 1
@@ -47,7 +47,7 @@ class ValueKind(IntEnum):
 
 
 class Outline(NamedTuple):
-    """What one record has in one field."""
+    """A summary of one field of one record, which is enough to infer its type."""
 
     kind: ValueKind
     length: int
@@ -61,11 +61,11 @@ class RecordBatch:
     files: Files  # The buffer that holds the records.
     places: Array  # _native.FIELD_PLACE [fields, rows].
     encoded: Array  # _native.ENCODED_SAMPLE [fields that are files, rows].
-    thinned: list[Thinned]  # For each row, if some fields were left out.
+    partials: list[PartialRecord]  # For each row, if some fields were left out.
 
 
 def _joined_checksums(indexes: list[RecordIndex]) -> Array:
-    """One for each record, of which only those of plain copies count. Empty if there is no copy."""
+    """A checksum for each record, or 0 if it is not in a plain copy. Empty if none is."""
     if all(index.checksums is None for index in indexes):
         return np.zeros(0, np.uint32)
     return np.concatenate(
@@ -90,7 +90,8 @@ class RecordTable(Table):
         self.format = format
         store, self.root, found = find_shards(path, storage_options, format.in_folder)
         self.store = store
-        self._paths = [shown(file.path) if is_url(file.path) else file.path for file in found]
+
+        self._paths = [shown_if_url(file.path) for file in found]
         if format.scan_local and store is not DISK:
             raise DataError(f"{self.root} must be on a disk, where its library can open it")
         self._disk = DiskShards(format, self._paths) if store is DISK else None
@@ -104,6 +105,7 @@ class RecordTable(Table):
             raise DataError(f"there are no {format.record}s in {self.root}")
         self._firsts = np.cumsum([0, *counts])
         files = np.arange(len(counts)).repeat(counts)
+        # A row for each record: the number of its file, its offset and its size.
         self._ranges = np.column_stack([files, np.concatenate([i.ranges for i in indexes])])
         self._checksums = _joined_checksums(indexes)
         self._keys = b"".join(index.keys for index in indexes)
@@ -133,6 +135,7 @@ class RecordTable(Table):
         return self._key(index) or f"{self._file_names[file]}:{number}"
 
     def _place(self, index: int) -> tuple[int, int]:
+        """The number of a sample's file, and the number of its record in that file."""
         file = self._ranges[index, 0]
         return file, self._numbers[index] - self._firsts[file]
 
@@ -150,7 +153,7 @@ class RecordTable(Table):
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the files' names and where their records lie."""
+        """A digest of the files' names, and of their records' places and keys."""
         names = os.fsencode("\0".join(self._file_names))
         return digest_of(names, self._ranges.astype("<i8", order="C"), self._keys)
 
@@ -161,7 +164,7 @@ class RecordTable(Table):
         return Read(TensorInfo.opaque(Kind.RECORDS), self._read)
 
     def want(self, key: str, kind: ValueKind, *, encoded: bool) -> tuple[int, int]:
-        """Has every later read find a field, and if it is `encoded`, read its image header.
+        """Asks later reads to find this field, and if it is `encoded`, to parse its header.
 
         Returns the field's rows in RecordBatch's `places` and `encoded`.
         """
@@ -173,20 +176,27 @@ class RecordTable(Table):
         return row, encoded_row
 
     def leave_out(self, key: str) -> None:
-        """Has later reads pass over a field of files, if they can. A record with a checksum is read
-        whole, so that it is verified."""
+        """Asks later reads to skip a field of files.
+
+        Only tar files allow that. A record in a plain copy is still read whole, so that its
+        checksum can be verified.
+        """
         if self.format.native is _native.TAR and not len(self._checksums):
             self._left_out.update(map(os.fsencode, self.format.stored_names(key)))
 
     def left_out(self, batch: RecordBatch, rows: Rows, key: str) -> dict[int, tuple[int, int, int]]:
         """By row: the file, offset and size of the field, where its record was read without it."""
         names, found = [*map(os.fsencode, self.format.stored_names(key))], {}
-        for row, thinned in enumerate(batch.thinned):
-            if name := next((name for name in names if name in thinned.left_out), None):
-                found[row] = int(self._ranges[rows.samples[row], 0]), *thinned.left_out[name]
+        for row, record in enumerate(batch.partials):
+            if name := next((name for name in names if name in record.left_out), None):
+                found[row] = int(self._ranges[rows.samples[row], 0]), *record.left_out[name]
         return found
 
     def _read(self, backend: Backend, rows: Rows) -> Work[RecordBatch]:
+        """Reads a batch of records.
+
+        It tries again if a shard has changed or a plain copy is damaged.
+        """
         indices, kept, key = rows.samples, rows.kept, (rows.node, "fields")
         if key not in kept:
             kept[key] = (
@@ -194,13 +204,13 @@ class RecordTable(Table):
                 np.empty((self._encoded_fields, len(indices)), _native.ENCODED_SAMPLE),
             )
         places, encoded = kept[key]
-        thinned, fetched = list[Thinned](), None  # Else native threads read a disk themselves.
+        partials, fetched = list[PartialRecord](), None  # A disk needs no fetching.
         if self._left_out:
             ranges = self._ranges[indices]
             if self._disk:
                 yield from self._disk.check(backend, ranges[:, 0])
-            thinned = yield from read_thinned(backend, rows, self.files, ranges, self._left_out)
-            records = [np.frombuffer(each.record, np.uint8) for each in thinned]
+            partials = yield from read_partially(backend, rows, self.files, ranges, self._left_out)
+            records = [np.frombuffer(each.record, np.uint8) for each in partials]
             spans = np.array([(each.ctypes.data, len(each)) for each in records], np.int64)
             fetched = Fetched(ranges, spans, [records])
         elif not self._disk:
@@ -218,7 +228,7 @@ class RecordTable(Table):
         for _ in range(_MOST_READS):
             try:
                 files = yield from self._filler.fill(backend, rows, job_for)
-                return RecordBatch(files, places, encoded, thinned)
+                return RecordBatch(files, places, encoded, partials)
             except BadSamples as bad:
                 # These are no fault of a sample's, so they must not get one skipped.
                 changed = [row for row, f in bad.faults.items() if f.cause == _native.SHARD_CHANGED]

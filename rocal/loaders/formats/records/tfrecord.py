@@ -23,7 +23,7 @@ from rocal.loaders.formats.declare import table_op, taking
 from rocal.loaders.formats.edges import publish, table_as
 from rocal.loaders.formats.records.fields import FieldReader, Records, field, field_name
 from rocal.loaders.formats.records.index import Format
-from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, settle
+from rocal.loaders.formats.records.specs import Spec, listed, parse_specs, resolve_spec
 from rocal.loaders.formats.records.table import RecordTable
 from rocal.loaders.stores.registry import Path
 from rocal.types import DType
@@ -36,12 +36,7 @@ _OTHER_FILES = (
     *(".idx", ".index", ".tfindex", "_success", "license", "readme"),
 )
 _FORMAT = Format(
-    "tfrecord",
-    _native.TFRECORD,
-    "record",
-    "feature",
-    lambda name: not name.endswith(_OTHER_FILES),
-    lambda key: [key],
+    "tfrecord", _native.TFRECORD, lambda name: not name.endswith(_OTHER_FILES), field="feature"
 )
 
 _IMAGE, _LABEL, _FILENAME = "image/encoded", "image/class/label", "image/filename"
@@ -63,10 +58,13 @@ def tfrecord(
     `path` is a file, a folder, a pattern or a list of them. Files may be compressed with gzip or
     zlib, and need no index. For URLs and their `storage_options`, see docs/object-stores.md.
 
-    `features` gives types: bytes, str, int or float, a list such as [int], a fixed shape such as
-    (float, 4), or TensorFlow's FixedLenFeature and VarLenFeature. Without it the records decide.
-    `user_feature_key_map` and `reader_type` are rocAL's way to name images, labels and boxes.
-    See docs/tfrecord.md, and docs/sampling.md for the other arguments.
+    `features` maps each feature's name to its type: bytes, str, int or float, a list such as [int],
+    a fixed shape such as (float, 4), or TensorFlow's FixedLenFeature or VarLenFeature. Without it,
+    the types are found by looking at some records.
+
+    rocAL's scripts pass `user_feature_key_map`, which maps names such as "image/encoded" to those
+    in the files. They also pass a `reader_type` of 0 for one label an image, or 1 for boxes. See
+    docs/tfrecord.md, and docs/sampling.md for the other arguments.
     """
     detection = bool(integer("reader_type", reader_type, 0, 1))
     options["storage_options"] = storage_options
@@ -105,7 +103,10 @@ def _checked_key_map(key_map: object, features: object, detection: bool) -> dict
 
 
 class _MappedRecords(Records):
-    """rocAL's form. It also has the edges `labels` and, for detection, `boxes`."""
+    """The result with rocAL's `user_feature_key_map`.
+
+    It also has the edges `labels` and, for detection, `boxes`.
+    """
 
     def __init__(
         self, dataset: Edge, key_map: dict[str, str], features: Mapping[str, Any], detection: bool
@@ -142,7 +143,7 @@ class _MappedRecords(Records):
 @op("readers.first_label")
 def _first_label(records: Edge, key: str) -> Compute:
     table = table_as(RecordTable, records)
-    settle(table, key, Spec(int))
+    resolve_spec(table, key, Spec(int))
     reader = FieldReader(records, key, Spec(int, None))
 
     def evaluate(rows: Rows) -> Array:

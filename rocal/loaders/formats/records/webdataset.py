@@ -28,18 +28,20 @@ __all__ = ["webdataset"]
 _FORMAT = Format(
     "tar",
     _native.TAR,
-    "sample",
-    "field",
     lambda name: name.endswith((".tar", ".tar.gz", ".tgz")),
+    record="sample",
     # Only ASCII letters lose their case, as in the scan.
-    lambda key: os.fsdecode(os.fsencode(key).lower()).split(";"),
+    stored_names=lambda key: os.fsdecode(os.fsencode(key).lower()).split(";"),
 )
 _TYPES = {"cls": int, "cls2": int, "txt": str, "text": str, "transcript": str, "json": str}
 _EMPTY = {int: -1, str: b"", bytes: b""}
 
 
 class ImagesEdge(Edge, HasBuckets):
-    """What rocAL's form returns. `names` is a further edge, and `labels` is if `ext` has "cls"."""
+    """The encoded images, which the reader returns if it is given rocAL's `ext`.
+
+    It also has the edge `names`, and `labels` if `ext` has "cls".
+    """
 
     names: Edge
     labels: Edge
@@ -59,24 +61,27 @@ def webdataset(
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
     `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
-    may be compressed with gzip. `index_paths` is ignored, because rocal builds its own index. For
-    URLs and their `storage_options`, see docs/object-stores.md.
+    may be compressed with gzip. `index_paths` is accepted for rocAL's scripts and ignored, because
+    rocal builds its own index. For URLs and their `storage_options`, see docs/object-stores.md.
 
-    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
-    fn.decoders.image takes. The fields of JSON are edges too, as in `samples["json"]["width"]`, and
-    fn.decoders.numpy reads "npy". "jpg;png" is the first of those that a sample has. `fields` lists
-    the fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
-    left out ("skip"), or has it "empty", as `missing_components_behavior` says.
+    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, which
+    `fn.decoders.image` takes, or `fn.decoders.numpy` for "npy". The fields inside JSON are edges
+    too, as in `samples["json"]["width"]`. The key "jpg;png" gives the first of those that a sample
+    has.
 
-    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
-    See docs/webdataset.md, and docs/sampling.md for the other arguments.
+    `fields` lists the fields to use, or maps each to bytes, str or int.
+    `missing_components_behavior` says what becomes of a sample that lacks one. With "error" it is a
+    bad sample, with "skip" it is left out, and with "empty" it gets an empty value.
+
+    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images. See
+    docs/webdataset.md, and docs/sampling.md for the other arguments.
     """
     missing = types.MissingComponent._parse(
         missing_components_behavior, "missing_components_behavior"
     )
     if ext is not None and fields is not None:
         raise ArgumentError("give ext or fields, not both")
-    specs = _field_specs(fields) if ext is None else dict.fromkeys(_split(ext), Spec(bytes))
+    specs = _field_specs(fields) if ext is None else dict.fromkeys(_keys_for_ext(ext), Spec(bytes))
     if missing == "skip" and not specs:
         raise ArgumentError('missing_components_behavior="skip" needs fields or ext')
     required = [key for key in specs if key != "__key__"] if missing == "skip" else None
@@ -96,7 +101,7 @@ def _dataset(
     *,
     storage_options: object = None,
 ) -> RecordTable:
-    """With `lenient`, a sample may lack fields. Without a `required` one, it is left out."""
+    """With `lenient`, a sample may lack fields. It is left out if it lacks a `required` one."""
     select = partial(_kept_samples, required) if lenient else None
     return RecordTable(_FORMAT, path, storage_options, select)
 
@@ -111,7 +116,7 @@ def _kept_samples(
 
 
 def _check_members_are_together(path: str, index: RecordIndex) -> None:
-    """Or else one sample would pass for two that each lack fields."""
+    """Refuses an unsorted tar file, in which one sample would look like two incomplete ones."""
     keys, layouts = index.keys.split(b"\0")[:-1], index.layouts.split(b"\0")[:-1]
     if len(set(layouts)) == 1 or b"" in layouts:  # Damage can part a sample's members too.
         return
@@ -162,7 +167,7 @@ def _field_specs(fields: object) -> dict[str, Spec]:
 
 
 def _strings(argument: str, value: object) -> Iterator[str]:
-    """A set has no order, so it is sorted."""
+    """Flattens nested collections of strings. A set has no order, so it is sorted."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list | tuple | set | frozenset):
@@ -172,8 +177,8 @@ def _strings(argument: str, value: object) -> Iterator[str]:
         raise ArgumentError(f'{argument} must hold extensions such as "jpg", not {value!r}')
 
 
-def _split(ext: object) -> list[str]:
-    """One key for the images, whichever of their extensions a sample has, and then the others."""
+def _keys_for_ext(ext: object) -> list[str]:
+    """Turns rocAL's `ext` into keys. The first is for the images, such as "jpg;png"."""
     keys = list(dict.fromkeys(_strings("ext", ext)))
     images = [key for key in keys if f".{key}".lower().endswith(EXTENSIONS)]
     # Beside "jpg", "seg.png" is a further member and no alternative.
@@ -188,6 +193,7 @@ def _or_empty(spec: Spec, empty: bool) -> Spec:
 
 
 def _member(specs: Mapping[str, Spec], empty: bool, records: Edge, key: str) -> Edge:
+    """Declares the edge of one field. With `empty`, a sample that lacks it gets an empty value."""
     if key == "__key__":
         return names(records, name=field_name(records, key))
     spec = _or_empty(specs.get(key) or _usual_spec(key), empty)
@@ -206,10 +212,8 @@ def _images(dataset: Edge, keys: list[str], empty: bool) -> ImagesEdge:
     others = {f"ascii.{key}": field(records, key, spec, name=named(key)) for key in keys[1:]}
     files = field(records, keys[0], spec, list(others.values()), name=named(keys[0]))
     images = ImagesEdge(files.node)
-    images._dataset, dataset.node.fields = (
-        dataset,
-        RecordFields(records, partial(_member, {}, empty), keys),
-    )
+    images._dataset = dataset
+    dataset.node.fields = RecordFields(records, partial(_member, {}, empty), keys)
     images.names = names(dataset, name=f"{reader}.names")
     publish(dataset, **others)
     if "cls" in map(str.lower, keys):

@@ -28,8 +28,8 @@ from rocal.loaders.formats.class_ids import (
     sorted_names,
 )
 from rocal.loaders.formats.edges import table_as
-from rocal.loaders.formats.files.classes import some
 from rocal.loaders.formats.files.splits import split_of, training_file
+from rocal.loaders.formats.messages import a_few
 from rocal.loaders.formats.table.columns import Column
 from rocal.loaders.formats.table.opening import open_table
 from rocal.loaders.formats.table.table import ArrowTable
@@ -39,45 +39,50 @@ from rocal.types import DType
 _SHARD_NAME = re.compile(r"([a-z]+)-\d+-of-\d+(?:-\w+)?(\.\w+)")
 
 
-class Found(NamedTuple):
+class ColumnClasses(NamedTuple):
     """The classes that a column has."""
 
     names: list[str]  # In order: numbers by their value, and text by its characters.
     places: Array  # For each of the column's items: its class's place among those, or -1.
 
 
-def classes_in(column: Column) -> Found:
+def classes_in(column: Column) -> ColumnClasses:
+    """Finds the distinct classes in a column. An empty or missing value is no class."""
     if column.is_text:
         items = column.items
     else:
         absent = np.isnan(column.items)
-        absent[[] if column.info.rank else column.missing] = True
+        if not column.info.rank:  # A missing number is stored as 0.
+            absent[column.missing] = True
         items = pa.array(column.items, mask=absent)
     encoded = items if pa.types.is_dictionary(items.type) else pc.dictionary_encode(items)
     values, places = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
-    if column.is_flags:
+    if column.is_boolean:
         values = list(map(bool, values))
     names = sorted_names(each for each in values if each != "")
     ranks = np.append(ids_among(names, list(map(class_name, values))), -1).astype(np.int32)
-    return Found(names, ranks[places])
+    return ColumnClasses(names, ranks[places])
 
 
 @op("class_ids", stored_as="readers.column_class_ids", hints=("class_names",))
 @watched
 def column_ids(dataset: Edge, key: list[str], class_names: Sequence[str] | None = None) -> Compute:
+    """Works out the ids of the whole column at once, so a batch only looks them up."""
     table, node = table_as(ArrowTable, dataset), verifying()
     column, stated = table.column(tuple(key), as_classes=True), table.stated_classes(tuple(key))
     own, places = classes_in(column)
-    kept = None
+    stated_ids = None  # A ClassLabel's own id for each of the column's classes.
     if stated and not column.is_text:  # Its values are ids, and -1 is for none.
-        kept = np.array([int(each) if 0 <= int(each) < len(stated) else -1 for each in own], int)
-        own = [stated[id] if id >= 0 else "" for id in kept.tolist()]
+        stated_ids = np.array(
+            [int(each) if 0 <= int(each) < len(stated) else -1 for each in own], int
+        )
+        own = [stated[id] if id >= 0 else "" for id in stated_ids.tolist()]
     if not (names := checked_names(class_names) or stated):
         check_distinct(own, f"{column.name} of {table.source.paths[0]}")
         names = _as_in_training(dataset.node, tuple(key), own)
     # Two of a ClassLabel's classes may share a name.
-    own_ids = kept if kept is not None and names == stated else ids_among(names, own)
-    flaws, ids = column.flaws.copy(), np.append(own_ids, -1).astype(np.int32)[places]
+    own_ids = stated_ids if stated_ids is not None and names == stated else ids_among(names, own)
+    bad_rows, ids = column.bad_rows.copy(), np.append(own_ids, -1).astype(np.int32)[places]
     if len(lacking := np.flatnonzero(ids < 0)):
         rows = column.rows_of_items(lacking)
         found = dict(zip(rows.tolist(), places[lacking].tolist(), strict=True))
@@ -87,13 +92,13 @@ def column_ids(dataset: Edge, key: list[str], class_names: Sequence[str] | None 
                 return f"it has no class in {column.name}"
             return f"it has the class {own[found[row]]!r:.80}, which class_names lacks"
 
-        flaws.add(rows, cause)
+        bad_rows.add(rows, cause)
     node.class_names, node.fingerprint = names, lambda: digest_of(ids)
     if dataset.node.published.get("labels") is node:
         table.class_names = names
 
     def evaluate(rows: Rows) -> Array | Ragged:
-        flaws.check(rows)
+        bad_rows.check(rows)
         return column.take(rows.samples, ids)
 
     info = TensorInfo.numbers(DType.INT64, column.info.sides)
@@ -101,7 +106,10 @@ def column_ids(dataset: Edge, key: list[str], class_names: Sequence[str] | None 
 
 
 def _training_table(path: str) -> str | None:
-    """A file, or a pattern for files that are numbered as in train-00000-of-00004.parquet."""
+    """The training table beside a validation table, if there is one.
+
+    For numbered files, such as test-00000-of-00004.parquet, it is a pattern.
+    """
     folder, name = os.path.split(os.path.abspath(path))
     if (shard := _SHARD_NAME.fullmatch(name)) and split_of(shard[1]) in ("val", "test"):
         pattern = os.path.join(glob.escape(folder), f"train-*-of-*{shard[2]}")
@@ -131,7 +139,7 @@ def _as_in_training(reader: Node, key: Key, own: list[str]) -> list[str]:
         return own
     if (extra := sorted(set(own) - set(theirs))) and own[: len(theirs)] != theirs:
         raise DataError(
-            f"{paths[0]} has the classes {some(extra)}, which {train} lacks, so their ids would "
+            f"{paths[0]} has the classes {a_few(extra)}, which {train} lacks, so their ids would "
             "differ. Give both the same list, as class_names=[...]"
         )
     return own if extra else theirs

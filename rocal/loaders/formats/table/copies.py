@@ -1,7 +1,8 @@
-"""Parquet compresses many rows together, so the cache keeps a plain copy of a column of files.
+"""Keeps an uncompressed copy of a column of embedded files in the cache.
 
-A copy has each row's bytes, then each row's size and CRC-32, and then a footer. docs/cache.md
-describes it. Every read is checked against its checksum, and a damaged copy is made again.
+Parquet compresses many rows together, so a single row cannot be read from it quickly. A copy has
+each row's bytes, then each row's size and CRC-32, and then a footer, as docs/stored-formats.md
+describes. Every read is checked against its checksum, and a damaged copy is made again.
 """
 
 import hashlib
@@ -9,7 +10,6 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,11 +36,11 @@ _MAGIC = b"rocalCv1"
 _FOOTER = struct.Struct("<32sqI8s")  # The file's version, the rows, the index's CRC-32, _MAGIC.
 _ENTRY = np.dtype([("size", "<i8"), ("checksum", "<u4")])
 _ROWS_AT_ONCE, _THREADS = 32, 4
-_REMOTE = FileVersion(0, 0, 0, 0)
+_REMOTE = FileVersion(0, 0, 0, 0)  # In place of the version of a file that is not on a disk.
 
 
 class ColumnCopy(PlainCopy):
-    """The cache's place for one column of one file."""
+    """The copy of one column of one file."""
 
     folder_name = "columns-v1"
 
@@ -55,21 +55,24 @@ class ColumnCopy(PlainCopy):
         self._on_rows: Any = None
 
     def index(self, rows: int, bar: Any) -> Array:
-        """Each row's size and checksum. It makes the copy, unless another rank has or does."""
+        """Each row's size and checksum. It makes the copy first, if there is none."""
         if (entries := self._stored_index(rows)) is None:
-            with self.lock():
+            with self.lock():  # Another rank may make it meanwhile.
                 if (entries := self._stored_index(rows)) is None:
-                    self._on_rows = bar.update
-                    self.write()
-                    self._on_rows, entries = None, self._stored_index(rows)
-                    rows = 0
-        if entries is None:
-            raise self.unusable("it cannot be read back")
+                    return self._make(rows, bar)
         bar.update(rows)
         return entries
 
+    def _make(self, rows: int, bar: Any) -> Array:
+        self._on_rows = bar.update
+        self.write()
+        self._on_rows = None
+        if (entries := self._stored_index(rows)) is None:
+            raise self.unusable("it cannot be read back")
+        return entries
+
     def write_again(self) -> None:
-        """For a copy that is damaged or gone."""
+        """Replaces a copy that is damaged or gone."""
         if self.version != _REMOTE:
             Archive(self._original, self._original, self.version).confirm()
         with self.lock():
@@ -93,6 +96,7 @@ class ColumnCopy(PlainCopy):
         yield index + _FOOTER.pack(self._stamp, len(entries), zlib.crc32(index), _MAGIC)
 
     def _stored_index(self, rows: int) -> Array | None:
+        """The index at the copy's end, or None if the copy is missing, damaged or stale."""
         tail = rows * _ENTRY.itemsize + _FOOTER.size
         if not self.use(tail):
             return None
@@ -116,25 +120,25 @@ def byte_spans(values: pa.Array) -> tuple[Array, memoryview]:
         values = values.cast(pa.large_binary())
     _, offsets, data = values.buffers()
     dtype = np.int64 if pa.types.is_large_binary(values.type) else np.int32
-    ends = np.frombuffer(offsets or bytes(8), dtype)[
-        values.offset : values.offset + len(values) + 1
-    ]
+    first = values.offset
+    ends = np.frombuffer(offsets or bytes(8), dtype)[first : first + len(values) + 1]
     sizes = np.where(np.asarray(values.is_null()), MISSING, np.diff(ends))
     return np.c_[ends[:-1], sizes].astype(np.int64), memoryview(data or b"")
 
 
 def copied_files(source: FileSource, key: Key) -> LocalMembers:
+    """The files that are embedded in a column, to be read from its copies."""
     copies = [ColumnCopy(source, file, key) for file in source.files]
+    counts = np.diff(source.starts).tolist()
+    threads = _THREADS if source.store is DISK else 1
     with progress_bar(f"Unpacking {key[0]}", len(source), "row") as bar:
-        wanted = [
-            partial(c.index, rows, bar)
-            for c, rows in zip(copies, np.diff(source.starts).tolist(), strict=True)
-        ]
-        indexes = watch_each(
-            verifying(), lambda index: index(), wanted, _THREADS if source.store is DISK else 1
-        )
+
+        def index(number: int) -> Array:
+            return copies[number].index(counts[number], bar)
+
+        indexes = watch_each(verifying(), index, range(len(copies)), threads)
     members = np.zeros(len(source), _native.MEMBER)
-    members["archive"] = np.arange(len(copies)).repeat(np.diff(source.starts))
+    members["archive"] = np.arange(len(copies)).repeat(counts)
     members["offset"] = np.concatenate([bounds(each["size"].clip(0))[:-1] for each in indexes])
     members["size"] = members["packed_size"] = np.concatenate([each["size"] for each in indexes])
     members["span"], members["method"] = members["size"].clip(0), _native.BARE

@@ -24,13 +24,13 @@ from rocal.loaders.formats.table.text import LONGEST_LINE
 
 _DELIMITERS = "\t;,|"  # A file with decimal commas has semicolons, so those come first.
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?.*\n')  # Excel's first line.
-_GLANCE_LINES, _GLANCE_CHARACTERS = 100, 2**16
+_FIRST_LINES, _FIRST_CHARACTERS = 100, 2**16  # To find the delimiter and the header in.
 _ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the user has said of a file."""
+    """The reader's arguments that say how a file is written."""
 
     delimiter: str | None
     quoted: bool
@@ -39,7 +39,7 @@ class Dialect:
 
 @dataclass
 class Cells:
-    """A file's rows."""
+    """The rows of one file, as text, and why any of them cannot be used."""
 
     names: list[str]
     blocks: list[PackedRows]
@@ -68,27 +68,30 @@ def _rows(lines: Iterator[str], delimiter: str, dialect: Dialect, strict: bool =
 
 
 def _first_lines(text: str) -> Iterator[str]:
-    return io.StringIO(text[: text.find("\n", _GLANCE_CHARACTERS) + 1 or None])
+    return io.StringIO(text[: text.find("\n", _FIRST_CHARACTERS) + 1 or None])
 
 
-def _glance(text: str, delimiter: str, dialect: Dialect) -> list[tuple[int, list[str]]]:
-    """The first rows that are not empty, each with the lines up to its end. Spreadsheets pad rows
-    with empty cells, which are dropped."""
+def _first_rows(text: str, delimiter: str, dialect: Dialect) -> list[tuple[int, list[str]]]:
+    """The first rows that are not empty, each with the number of its last line.
+
+    Spreadsheets pad rows with empty cells, which are dropped.
+    """
     rows, found = _rows(_first_lines(text), delimiter, dialect), []
-    for row in itertools.islice(rows, _GLANCE_LINES):
+    for row in itertools.islice(rows, _FIRST_LINES):
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        found += [(rows.line_num, cells)] if cells else []
+        if cells:
+            found.append((rows.line_num, cells))
     return found
 
 
 def _likely_delimiter(text: str, dialect: Dialect) -> str:
-    """The one that splits the most rows. Cells may hold the others, but the header will not."""
+    """The delimiter that splits the most rows into the same number of cells."""
 
     def split_rows(delimiter: str) -> int:
         rows = _rows(_first_lines(text), delimiter, dialect)
-        widths = Counter(len(row) for row in itertools.islice(rows, _GLANCE_LINES) if row)
+        widths = Counter(len(row) for row in itertools.islice(rows, _FIRST_LINES) if row)
         width, count = max(widths.items(), key=lambda pair: (pair[1], pair[0]), default=(1, 0))
         return count if width > 1 else 0
 
@@ -97,7 +100,7 @@ def _likely_delimiter(text: str, dialect: Dialect) -> str:
 
 
 class _Reader:
-    """Goes through one file."""
+    """Parses one file. `lines` counts the lines that come before the text that it is given."""
 
     def __init__(self, path: str, delimiter: str, dialect: Dialect, lines: int) -> None:
         self._path, self._delimiter, self._dialect, self._lines = path, delimiter, dialect, lines
@@ -110,12 +113,12 @@ class _Reader:
         if self._dialect.column_names:
             self._header = list(self._dialect.column_names)
             return text
-        if not (rows := _glance(text, self._delimiter, self._dialect)):
+        if not (rows := _first_rows(text, self._delimiter, self._dialect)):
             raise DataError.about(self._path, " is empty")
         widths = Counter(len(cells) for _, cells in rows)
         usual = max(widths, key=lambda width: (widths[width], width))
-        narrow = sum(1 for _ in itertools.takewhile(lambda row: _is_title(row[1], usual), rows))
-        lines, self._header = rows[min(narrow, len(rows) - 1)]
+        titles = sum(1 for _ in itertools.takewhile(lambda row: _is_title(row[1], usual), rows))
+        lines, self._header = rows[min(titles, len(rows) - 1)]
         self._header[0] = self._header[0].removeprefix("# ")  # As numpy.savetxt writes it.
         self._lines += lines
         return text.split("\n", lines)[-1]
@@ -133,6 +136,7 @@ class _Reader:
         return Cells(names, self._tables, self._delimiter, self._problems)
 
     def _parse_plain(self, block: str) -> pa.Table | None:
+        """Parses a block quickly with pyarrow. Returns None if the block is irregular."""
         data, quoted = block.encode(), self._dialect.quoted and '"' in block
         if quoted and not pc.match_substring_regex(pa.scalar(data), self._plain_quotes()).as_py():
             return None
@@ -159,6 +163,7 @@ class _Reader:
         return rf'\A(?:(?:"(?:[^"\n]|"")*"| *(?:[^" {ends}][^{ends}]*)?)[{ends}])*\z'
 
     def _parse_carefully(self, blocks: Iterator[str]) -> None:
+        """Parses the rest of the file with Python's csv module."""
         lines = (line for block in blocks for line in io.StringIO(block))
         rows, width = _rows(lines, self._delimiter, self._dialect, strict=True), len(self._header)
         kept, count, start = list[list[str]](), sum(map(len, self._tables)), 1
@@ -194,7 +199,7 @@ class _Reader:
             rows.clear()
 
     def _add(self, table: pa.Table) -> None:
-        """Without its empty rows, and the header that files which were joined repeat."""
+        """Adds a block, without its empty rows and the headers that joined files repeat."""
         columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
 
         def rows_that_are(cells: Sequence[str]) -> pa.ChunkedArray:

@@ -21,7 +21,7 @@ from rocal.graph.outline import Key
 from rocal.graph.rows import Rows
 from rocal.graph.table import digest_of
 from rocal.loaders.formats.files.listing import is_picture
-from rocal.loaders.formats.table.columns import Flaws
+from rocal.loaders.formats.table.columns import BadRows
 from rocal.loaders.formats.table.copies import byte_spans, copied_files
 from rocal.loaders.formats.table.nested import part_of
 from rocal.loaders.formats.table.paths import Paths
@@ -34,11 +34,11 @@ from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import open_plain_store, open_store
 from rocal.loaders.stores.urls import is_url, origin_of, scheme_of, shown
 
-_GLANCE = 64  # The files that are looked for at build.
+_PROBED_FILES = 64  # So many of a column's files are looked for when the pipeline is built.
 
 
 @dataclass(frozen=True)
-class Place:
+class PathBase:
     """Where a column's paths start."""
 
     root: str
@@ -47,7 +47,10 @@ class Place:
 
 
 class FileColumn(FileField):
-    """Each row's file is embedded in the table, or else is named by its path."""
+    """A column of files.
+
+    Each row's file is embedded in the table, or else is named by a path or URL.
+    """
 
     info = TensorInfo.files()
 
@@ -55,47 +58,50 @@ class FileColumn(FileField):
         self,
         name: str,
         source: Source,
-        flaws: Flaws,
-        place: Place,
+        bad_rows: BadRows,
+        place: PathBase,
         embedded: FileSet | None,
         read_paths: Callable[[], Paths] | None,
     ) -> None:
-        self._source, self._flaws, self._place = source, flaws, place
+        self._source, self._bad_rows, self._place = source, bad_rows, place
         self._embedded, self._read_paths = embedded, read_paths
-        self._inside = (
-            np.zeros(len(source), bool) if embedded is None else embedded.sizes != MISSING
-        )
-        sets = [] if embedded is None or not self._inside.any() else [(embedded, self._inside)]
-        if not self._inside.all():
-            named = ~self._inside & (np.diff(self._names.starts) > 1)
-            flaws.add(
-                np.flatnonzero(~self._inside & ~named), lambda row: f"it has no file in {name}"
+        self._is_embedded = np.zeros(len(source), bool)  # For each row.
+        sets = []  # Each set of files, and which rows are in it.
+        if embedded is not None:
+            self._is_embedded = embedded.sizes != MISSING
+            if self._is_embedded.any():
+                sets.append((embedded, self._is_embedded))
+        if not self._is_embedded.all():
+            named = ~self._is_embedded & (np.diff(self._names.starts) > 1)
+            bad_rows.add(
+                np.flatnonzero(~self._is_embedded & ~named), lambda row: f"it has no file in {name}"
             )
-            sets += self._named_sets(name, named) if named.any() else []
+            if named.any():
+                sets += self._named_sets(name, named)
         if not sets:
             raise DataError(f"no row of {source.paths[0]} has a file in {name}")
         self._stored = StoredFiles(self.info, _combined(sets, embedded), Locations)
 
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
-        self._flaws.check(rows)
+        self._bad_rows.check(rows)
         return self._stored.read(backend, rows)
 
     def open(self, backend: Backend, rows: Rows) -> Work[list[OpenFile]]:
-        self._flaws.check(rows)
+        self._bad_rows.check(rows)
         return self._stored.open(backend, rows)
 
     def name(self, index: int) -> str | None:
         return shown(self._names[index]) or None
 
     def path(self, index: int) -> str:
-        """That of an embedded file is not looked up now, as it may have to be read."""
-        if self._inside[index] or not (name := self._names[index]):
+        """An embedded file is named by its row, since its own name might have to be read first."""
+        if self._is_embedded[index] or not (name := self._names[index]):
             return self._source.place(index)
         return shown(name) if is_url(name) else os.path.join(shown(self._place.root), name)
 
     def digest(self) -> str:
         sizes = b"" if self._embedded is None else np.ascontiguousarray(self._embedded.sizes)
-        if self._inside.all():
+        if self._is_embedded.all():
             return digest_of(sizes)
         # A signed URL may be signed anew.
         names = Names.of(map(shown, self._names)) if self._paths.is_url.any() else self._names
@@ -112,7 +118,10 @@ class FileColumn(FileField):
         return self._paths.names
 
     def _named_sets(self, name: str, named: Array) -> list[tuple[FileSet, Array]]:
-        """Each set, and the rows that are in it."""
+        """Opens the files of the `named` rows.
+
+        Returns a set for each store, and which rows are in it.
+        """
         sets, place, remote = [], self._place, self._paths.is_url
         if (local := named & ~remote).any():
             store = open_store(place.root or ".", place.storage_options)
@@ -132,10 +141,10 @@ class FileColumn(FileField):
 
 
 def _check_some_exist(column: str, files: FileSet, names: Names, root: str, on_disk: bool) -> None:
-    """Or else every sample would be called bad."""
-    glance = np.unique(np.linspace(0, len(names) - 1, _GLANCE).astype(np.int64))
+    """Refuses a column whose files cannot be found, which would make every sample bad."""
+    probed = np.unique(np.linspace(0, len(names) - 1, _PROBED_FILES).astype(np.int64))
     if on_disk:
-        found = any(DISK.stat(os.path.join(root, names[n])).size != MISSING for n in glance)
+        found = any(DISK.stat(os.path.join(root, names[n])).size != MISSING for n in probed)
     else:
         found = bool((files.sizes != MISSING).any())
     if not found and len(names) > 1:
@@ -150,8 +159,11 @@ def _service(url: str) -> str:
     return scheme_of(url) if scheme_of(url) in ("s3", "gs", "gcs", "hf") else origin_of(url)
 
 
-def _services_with_options(urls: Iterable[str], place: Place) -> set[str]:
-    """Credentials are for one service. A table's rows must not get them sent to another."""
+def _services_with_options(urls: Iterable[str], place: PathBase) -> set[str]:
+    """The services that get `storage_options`.
+
+    Those may hold credentials, so a URL in the table must not get them sent to another service.
+    """
     if place.stores or not place.storage_options:
         return set(map(_service, place.stores))
     if len(services := set(map(_service, urls))) > 1:
@@ -163,6 +175,7 @@ def _services_with_options(urls: Iterable[str], place: Place) -> set[str]:
 
 
 def _combined(sets: list[tuple[FileSet, Array]], embedded: FileSet | None) -> FileSet:
+    """Joins the sets into one, whose files are in the order of the rows."""
     if len(sets) == 1 and (sets[0][0] is embedded or sets[0][1].all()):
         return sets[0][0]
     owners, numbers = np.zeros(len(sets[0][1]), np.int16), np.zeros(len(sets[0][1]), np.int64)
@@ -173,7 +186,7 @@ def _combined(sets: list[tuple[FileSet, Array]], embedded: FileSet | None) -> Fi
 
 
 def embedded_files(source: Source, key: Key) -> FileSet:
-    """A null has the size MISSING."""
+    """The files in a column of bytes. A null has the size MISSING."""
     if isinstance(source, FileSource):
         return copied_files(source, key)
     assert isinstance(source, MemorySource)

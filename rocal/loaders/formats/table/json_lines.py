@@ -33,6 +33,7 @@ def read_json(blocks: Iterator[str], path: str) -> pa.Table:
 
 
 def _parse_quickly(data: bytes) -> pa.Table | None:
+    """Parses a block with pyarrow. Returns None if Python's json must do it."""
     try:
         table = _parse(data)
     except _ERRORS:
@@ -43,7 +44,10 @@ def _parse_quickly(data: bytes) -> pa.Table | None:
 
 
 def _parse(data: bytes) -> pa.Table:
-    """pyarrow takes text such as "2024-01-02" for a time, so it is told again that it is text."""
+    """pyarrow reads text such as "2024-01-02" as a time.
+
+    If it does, this parses it again as text.
+    """
 
     def read(schema: pa.Schema | None) -> pa.Table:
         return pyarrow.json.read_json(

@@ -30,23 +30,24 @@ def is_bytes(type: pa.DataType) -> bool:
 
 
 def plain_type(type: pa.DataType) -> pa.DataType:
-    """That of the values behind a dictionary or an extension."""
+    """The type of the values behind a dictionary or an extension type."""
     if isinstance(type, pa.BaseExtensionType):
         return plain_type(type.storage_type)
     return plain_type(type.value_type) if pa.types.is_dictionary(type) else type
 
 
 def item_type(type: pa.DataType) -> pa.DataType:
-    """That of the items of a list, or of lists within lists."""
+    """The type of a list's items, however deeply lists are nested. Any other type is its own."""
     return item_type(type.value_type) if is_list(type := plain_type(type)) else type
 
 
 def field_names(type: pa.DataType) -> list[str]:
-    """Those of a struct, or of the structs in a list."""
+    """The fields of a struct, or of the structs in a list. Other types have none."""
     return [each.name for each in inner] if pa.types.is_struct(inner := item_type(type)) else []
 
 
 def plain(values: pa.Array) -> pa.Array:
+    """The values behind a dictionary or an extension array."""
     if isinstance(values, pa.ExtensionArray):
         return plain(values.storage)
     if not isinstance(values, pa.DictionaryArray):
@@ -58,7 +59,7 @@ def plain(values: pa.Array) -> pa.Array:
 
 
 def part_of(column: pa.ChunkedArray, key: Key) -> pa.ChunkedArray:
-    """The field within a column. That of a list of structs is a list."""
+    """The field that `key` names within a column. The field of a list of structs is a list."""
     chunks = column.chunks or [pa.nulls(0, column.type)]
     return pa.chunked_array([_field(chunk, key) for chunk in chunks])
 
@@ -85,6 +86,6 @@ def levels_of(values: pa.Array) -> Iterator[pa.Array]:
 
 
 def nulls_in(values: pa.Array | pa.ChunkedArray) -> Array:
-    return (
-        np.flatnonzero(np.asarray(values.is_null())) if values.null_count else np.zeros(0, np.int64)
-    )
+    if not values.null_count:
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(np.asarray(values.is_null()))

@@ -25,6 +25,7 @@ class Paths(NamedTuple):
 
 
 def read_paths(chunks: Iterable[pa.Array], root: str) -> Paths:
+    """Packs a column's paths. `root` is where to look if a path can be spelt in two ways."""
     packed, urls = bytearray(), []
     for chunk in chunks:
         texts = chunk.cast(pa.large_string()).fill_null("")
@@ -53,6 +54,7 @@ def joined_texts(parts: Sequence[str | pa.ChunkedArray], count: int) -> Iterator
 
 
 def _with_nuls(texts: pa.Array) -> bytes:
+    """The texts end to end, with a NUL after each."""
     nul, empty = (pa.scalar(each, texts.type) for each in ("\0", ""))
     spans, data = byte_spans(pc.binary_join_element_wise(texts, nul, empty))
     return bytes(data[spans[0, 0] : spans[-1].sum()]) if len(texts) else b""

@@ -1,6 +1,6 @@
 """fn.readers.table and its edges."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,7 +32,7 @@ _HOW_TO_READ = ("delimiter", "decimal", "quoted", "encoding", "column_names", "s
 
 
 class TableData:
-    """The user's table or paths. A graph would turn the arrays in a bare dict into lists."""
+    """Wraps the `data` argument, or the graph would turn a dict's arrays into lists."""
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -71,15 +71,17 @@ class TableRows(Mapping[str, Edge], HasBuckets):
     def _name(self, key: object) -> str:
         return f"{self._dataset.node.name}[{key!r}]"
 
-    def _once(self, key: object, declare: Any) -> Edge:
+    def _once(self, key: object, declare: Callable[[], Edge]) -> Edge:
         if key not in self._edges:
             self._edges[key] = declare()
         return self._edges[key]
 
 
 class ColumnEdge(Edge):
-    """A column. A decoder gets its files, and other ops its numbers or text. Subscripts give the
-    fields within it. Its node is declared only when it is used, as each use reads something else.
+    """A table's column. Subscripts give the fields within it.
+
+    A decoder gets the column's files, and any other op gets its numbers or text. So a node is
+    declared only when an op uses the column.
     """
 
     __iter__ = None  # Or Python would iterate by subscripts, without end.
@@ -88,10 +90,11 @@ class ColumnEdge(Edge):
         super().__init__(dataset.node)
         self._dataset, self._key = dataset, key
         self._name = dataset.node.name + subscripts(key)
-        self._uses: dict[Any, Any] = {}
+        self._fields: dict[str, ColumnEdge] = {}
+        self._uses: dict[bool, Edge] = {}  # By whether the op takes files.
 
     def __getitem__(self, name: str) -> "ColumnEdge":
-        return self._uses.setdefault((name,), ColumnEdge(self._dataset, (*self._key, name)))
+        return self._fields.setdefault(name, ColumnEdge(self._dataset, (*self._key, name)))
 
     @property
     def info(self) -> TensorInfo:
@@ -101,13 +104,10 @@ class ColumnEdge(Edge):
         for_files = reads_files(self, op_name, arguments)
         if for_files not in self._uses:
             name = f"{self._name}.files" if for_files else self._name
-            self._uses[for_files] = edge = _column(
-                self._dataset, list(self._key), for_files, name=name
-            )
-            if (
-                self._key in (("label",), ("labels",))
-                and "labels" not in self._dataset.node.published
-            ):
+            edge = _column(self._dataset, list(self._key), for_files, name=name)
+            self._uses[for_files] = edge
+            holds_labels = self._key in (("label",), ("labels",))
+            if holds_labels and "labels" not in self._dataset.node.published:
                 publish(self._dataset, labels=edge)
         return self._uses[for_files]
 
@@ -143,18 +143,32 @@ def table(
 ) -> TableRows:
     """Reads one row of a table for each sample. Returns a mapping from column to edge.
 
-    `data` is a CSV, TSV, JSON Lines, Parquet or Arrow file, a folder, a pattern or a list of them,
-    or else a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of columns. A column that
-    goes to a decoder holds files: bytes, URLs, or paths that start at `file_root`, which by default
-    is the table's folder. `rows[["a", "b"]]` stacks columns of numbers, and
-    `rows.files("{id}.jpg")` makes paths from columns. `dtypes` gives columns another dtype.
+    `data` is a CSV, TSV, JSON Lines, Parquet or Arrow file, or a folder, a pattern or a list of
+    them. It may also be a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of columns.
 
-    The next five arguments are for CSV files that rocal cannot make out: `column_names` for one
-    without a header, and `quoted=False` if quotes are part of the text. See docs/tables.md.
+    A column that goes to a decoder holds files. They may be bytes, URLs, or paths that start at
+    `file_root`, which by default is the table's folder. `storage_options` are for URLs. `rows[["a",
+    "b"]]` stacks columns of numbers, and `rows.files("{id}.jpg")` makes paths from columns.
+    `dtypes` gives columns another dtype, as in {"id": "str"}.
+
+    Five arguments help with CSV files that rocal cannot make out by itself. `column_names` names
+    the columns of a file without a header, `delimiter` is the character between cells, and
+    `decimal` is the decimal mark, "." or ",". `quoted=False` says that quotes are part of the text,
+    and `encoding` is for a file that is not UTF-8. See docs/tables.md.
     """
-    how = {"delimiter": delimiter, "decimal": decimal, "quoted": quoted, "encoding": encoding}
-    how |= {"column_names": column_names, "storage_options": storage_options}  # type: ignore[dict-item]
-    return TableRows(_dataset(TableData(data), file_root, dtypes, **how, **options))
+    dataset = _dataset(
+        TableData(data),
+        file_root,
+        dtypes,
+        delimiter=delimiter,
+        decimal=decimal,
+        quoted=quoted,
+        encoding=encoding,
+        column_names=column_names,
+        storage_options=storage_options,
+        **options,
+    )
+    return TableRows(dataset)
 
 
 @table_op("readers.table", hints=("data", "file_root", "dtypes", *_HOW_TO_READ))
@@ -170,7 +184,10 @@ def _dataset(
     column_names: Sequence[str] | None = None,
     storage_options: object = None,
 ) -> "ArrowTable":
-    """The columns' fingerprints cover whatever the arguments do to them."""
+    """`open_table` takes the arguments from the node.
+
+    All of them are hints, because each column's fingerprint covers what they do to it.
+    """
     import_extra("pyarrow", "tables")
     from rocal.loaders.formats.table.opening import open_table
 

@@ -4,10 +4,9 @@ import contextlib
 import gzip
 import os
 import re
-import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
@@ -19,11 +18,13 @@ import pyarrow.parquet as pq
 from rocal import limits
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
-from rocal.errors import ArgumentError, DataError
+from rocal.errors import DataError
 from rocal.graph.outline import Key
 from rocal.graph.ragged import bounds
-from rocal.loaders.formats.records.listing import common_folder, find_shards
+from rocal.loaders.formats.paths import common_folder, folder_of
+from rocal.loaders.formats.records.listing import find_shards
 from rocal.loaders.formats.table.delimited import Cells, Dialect, read_delimited
+from rocal.loaders.formats.table.in_memory import to_arrow
 from rocal.loaders.formats.table.json_lines import read_json
 from rocal.loaders.formats.table.nested import part_of
 from rocal.loaders.formats.table.text import text_blocks
@@ -31,7 +32,7 @@ from rocal.loaders.formats.table.totals import check_no_totals
 from rocal.loaders.stores.file_set import File
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.stream import open_stream
-from rocal.loaders.stores.urls import is_url, parent, shown
+from rocal.loaders.stores.urls import shown
 from rocal.runtime.bars import progress_bar
 
 _TABLE_NAME = re.compile(r"\.(csv|tsv|jsonl|ndjson|parquet|parq|pq|arrow|feather)(\.gz)?$")
@@ -42,7 +43,7 @@ _ROWS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """The reader's arguments that say how to read a file."""
 
     dialect: Dialect
@@ -51,11 +52,10 @@ class Reading:
 
 
 class Source(ABC):
-    """A table's rows, in one or several parts."""
+    """Where a table's rows are stored. It has one part for each file, and gives any column."""
 
-    root = ""  # As it is shown.
     folder = ""  # Where its files are.
-    delimiter = ""  # If its cells are all text, and have yet to be given a type.
+    delimiter = ""  # Set only for CSV and TSV files, whose cells are all text.
     schema: pa.Schema
     paths: Sequence[str] = ("the table",)
     starts: Array  # Each part's first row, and then the number of rows.
@@ -72,7 +72,10 @@ class Source(ABC):
         return pa.chunked_array(list(self.chunks(key)))
 
     def place(self, index: int) -> str:
-        """A row's number counts from 0 in its own file, without the header."""
+        """Names a row for a message.
+
+        Its number counts from 0 in its own file, without the header.
+        """
         part = int(self.starts.searchsorted(index, "right")) - 1
         return f"{self.paths[part]}, row {index - self.starts[part]}"
 
@@ -117,7 +120,7 @@ class FileSource(Source):
         self.store, self.files = store, files
         schemas, counts = [], []
         for file in files:
-            with reading_table(store, file) as stream:
+            with _reading_table(store, file) as stream:
                 schema, count = _describe(stream)
             schemas.append(schema)
             counts.append(count)
@@ -132,9 +135,11 @@ class FileSource(Source):
                     bar.update(len(values))
 
     def pieces(self, file: File, key: Key, rows: int) -> Iterator[pa.ChunkedArray]:
-        """One file's part of a column. Of Parquet it reads no other column, and `rows` at a
-        time."""
-        with reading_table(self.store, file) as stream:
+        """Yields one file's part of a column.
+
+        From Parquet it reads only that column, and only `rows` rows at a time.
+        """
+        with _reading_table(self.store, file) as stream:
             if _is_parquet(stream):
                 inside = pa.types.is_struct(self.schema.field(key[0]).type)
                 columns = [".".join(key[: 1 + inside])]
@@ -146,7 +151,7 @@ class FileSource(Source):
 
 
 @contextlib.contextmanager
-def reading_table(store: Store, file: File) -> Iterator[BinaryIO]:
+def _reading_table(store: Store, file: File) -> Iterator[BinaryIO]:
     """Whatever goes wrong with the file in the block is a DataError that names it."""
     try:
         with open_stream(store, file) as stream:
@@ -169,7 +174,7 @@ def _is_parquet(stream: BinaryIO) -> bool:
 
 
 def _parquet(stream: BinaryIO) -> pq.ParquetFile:
-    """With a buffer, it holds a page at a time and not a whole row group."""
+    """Opens a Parquet file with a buffer, so that it holds a page at a time and not a row group."""
     return pq.ParquetFile(
         stream, buffer_size=2**22, pre_buffer=False, page_checksum_verification=True
     )
@@ -189,6 +194,7 @@ def _arrow_batches(stream: BinaryIO) -> tuple[pa.Schema, Iterator[pa.RecordBatch
 
 
 def _describe(stream: BinaryIO) -> tuple[pa.Schema, int]:
+    """The schema and the number of rows of a Parquet or Arrow file."""
     if _is_parquet(stream):
         file = _parquet(stream)
         return file.schema_arrow, file.metadata.num_rows
@@ -211,24 +217,25 @@ def _common_schema(schemas: list[pa.Schema], files: list[File]) -> pa.Schema:
         raise DataError(f"the files of {shown(files[0].path)} differ in type: {error}") from None
 
 
-def is_table_name(name: str) -> bool:
+def _is_table_name(name: str) -> bool:
     return bool(_TABLE_NAME.search(name.lower()))
 
 
-def open_source(data: Any, reading: Reading) -> Source:
+def open_source(data: Any, options: ReadOptions) -> Source:
+    """Opens the reader's `data`, whether it is paths or a table in memory."""
     listed = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(each, str | os.PathLike) for each in listed):
-        return _in_memory(data)
-    store, root, files = find_shards(data, reading.storage_options, is_table_name)
+        return MemorySource(*to_arrow(data))
+    store, _, files = find_shards(data, options.storage_options, _is_table_name)
     _check_one_kind(files)
-    with reading_table(store, files[0]) as stream:
+    with _reading_table(store, files[0]) as stream:
         is_text = not _start_of(stream).startswith((b"PAR1", *_ARROW_STARTS))
-    source = _of_text(store, files, reading) if is_text else FileSource(store, files)
-    source.root, source.paths = root, [shown(file.path) for file in files]
+    source = _of_text(store, files, options) if is_text else FileSource(store, files)
+    source.paths = [shown(file.path) for file in files]
     if len({os.path.dirname(path) for path in source.paths}) > 1:
         source.folder = common_folder(list(source.paths))
     else:
-        source.folder = (parent if is_url(files[0].path) else os.path.dirname)(files[0].path)
+        source.folder = folder_of(files[0].path)
     return source
 
 
@@ -241,14 +248,14 @@ def _check_one_kind(files: list[File]) -> None:
         raise DataError(f"{first} and {second} differ in format. Name the files of one table")
 
 
-def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
+def _of_text(store: Store, files: list[File], options: ReadOptions) -> Source:
     is_json, parts = _JSON_NAME.search(shown(files[0].path).lower()), list[Any]()
-    read = read_json if is_json else partial(read_delimited, dialect=reading.dialect)
+    read = read_json if is_json else partial(read_delimited, dialect=options.dialect)
     with progress_bar("Reading", sum(file.size for file in files), "B", unit_scale=True) as bar:
         for file in files:
-            with reading_table(store, file) as stream:
+            with _reading_table(store, file) as stream:
                 path = shown(file.path)
-                parts.append(read(_blocks(stream, path, reading.encoding, bar), path))
+                parts.append(read(_blocks(stream, path, options.encoding, bar), path))
     if not is_json:
         for part, file in zip(parts, files, strict=True):
             check_no_totals(part, shown(file.path))
@@ -260,6 +267,7 @@ def _of_text(store: Store, files: list[File], reading: Reading) -> Source:
 
 
 def _blocks(stream: BinaryIO, path: str, encoding: str, bar: Any) -> Iterator[str]:
+    """The text of a file, which may be compressed with gzip, in blocks of whole lines."""
     start, before = _start_of(stream), bar.n
     if start.startswith(_SPREADSHEET_STARTS):
         raise DataError.about(path, " is a spreadsheet's own file, or an archive: save it as CSV")
@@ -270,68 +278,3 @@ def _blocks(stream: BinaryIO, path: str, encoding: str, bar: Any) -> Iterator[st
             raise DataError.about(path, f" is past {allowed._describe('inflated_bytes')}")
         bar.update(before + stream.tell() - bar.n)
         yield block
-
-
-def _in_memory(data: Any) -> Source:
-    datasets = sys.modules.get("datasets")
-    if datasets and isinstance(data, datasets.DatasetDict | datasets.IterableDataset):
-        raise ArgumentError(
-            f"it needs one Dataset, not a {type(data).__name__}. Name a split, as in "
-            'data["train"], and give a streaming one to fn.external_source'
-        )
-    if datasets and isinstance(data, datasets.Dataset):
-        if data.format["type"] == "custom":
-            raise ArgumentError(
-                "the Dataset has a transform, which rocal would not run. Pass "
-                "data.with_format(None), or give it to fn.external_source"
-            )
-        if data._indices is None:
-            return MemorySource(data.data.table)
-        return MemorySource(data.data.table, data._indices.column(0).to_numpy().astype(np.int64))
-    try:
-        return MemorySource(_as_table(data))
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise ArgumentError(
-            "it takes files, a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of "
-            f"columns, and cannot make a table of this {type(data).__name__}: {error}"
-        ) from None
-
-
-def _as_table(data: Any) -> pa.Table:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
-        frame = data.reset_index(drop=not any(data.index.names))  # A named index is a column too.
-        return _of_columns(frame.items())
-    if isinstance(data, Mapping):
-        return _of_columns(data.items())
-    if isinstance(data, list | tuple):
-        return pa.Table.from_struct_array(pa.array(data))
-    return data if isinstance(data, pa.Table) else pa.table(data)
-
-
-def _of_columns(given: Iterable[tuple[object, Any]]) -> pa.Table:
-    names, columns = [], []
-    for name, values in given:
-        names.append(str(name))
-        try:
-            columns.append(_as_column(values))
-        except (pa.ArrowException, TypeError, OverflowError) as error:
-            raise ValueError(f"leave out or convert its column {name!r}: {error}") from None
-    return pa.table(columns, names)
-
-
-def _as_column(values: Any) -> Any:
-    if isinstance(values, str | bytes | Mapping):
-        raise TypeError(f"a column must be a list or an array, unlike {values!r:.40}")
-    if hasattr(values, "detach"):  # A torch tensor.
-        values = values.detach().cpu().numpy()
-    if isinstance(values, np.ndarray) and values.ndim > 1:
-        column = pa.array(values.reshape(-1))
-        for side in values.shape[:0:-1]:
-            column = pa.FixedSizeListArray.from_arrays(column, side)
-        return column
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
-    if isinstance(next(iter(values), None), os.PathLike):
-        values = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in values]
-    return pa.array(values)

@@ -19,8 +19,8 @@ from rocal.graph.table import FieldReaders, Table, digest_of
 from rocal.loaders.formats.class_ids import class_name
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.formats.table.cells import looks_like_numbers, read_numbers
-from rocal.loaders.formats.table.columns import Column, Flaws
-from rocal.loaders.formats.table.files import FileColumn, Place, embedded_files
+from rocal.loaders.formats.table.columns import BadRows, Column
+from rocal.loaders.formats.table.files import FileColumn, PathBase, embedded_files
 from rocal.loaders.formats.table.nested import field_names, is_bytes, is_text, part_of, plain_type
 from rocal.loaders.formats.table.paths import Paths, joined_texts, read_paths
 from rocal.loaders.formats.table.sources import Source
@@ -28,15 +28,22 @@ from rocal.runtime.watch import watch
 from rocal.types import DType
 
 
-def shown_key(key: Key) -> str:
+def _shown_key(key: Key) -> str:
     return f"the column {'.'.join(key)!r}"
 
 
+def _item_feature(feature: Any) -> Any:
+    """Looks inside any lists in Hugging Face's description of a column, which has two forms."""
+    while isinstance(feature, list) or (feature and "_type" in feature and "feature" in feature):
+        feature = feature[0] if isinstance(feature, list) else feature["feature"]
+    return feature
+
+
 class ArrowTable(Table):
-    """The rows of a Source."""
+    """The data set of fn.readers.table. Each row of a Source is a sample."""
 
     def __init__(
-        self, source: Source, place: Place, dtypes: Mapping[str, DType], decimal: str | None
+        self, source: Source, place: PathBase, dtypes: Mapping[str, DType], decimal: str | None
     ) -> None:
         self.source, self.root, self._node = source, place.root, verifying()
         self._place, self._dtypes, self._decimal = place, dtypes, decimal
@@ -60,7 +67,7 @@ class ArrowTable(Table):
 
     @cached_property
     def fingerprint(self) -> str:
-        """The columns that a program uses each add their own."""
+        """Covers only the length. Each column that a program uses has a fingerprint of its own."""
         return digest_of(str(len(self)).encode())
 
     def fields(self, key: Key = ()) -> FieldReaders:
@@ -75,10 +82,10 @@ class ArrowTable(Table):
         }
 
     def type_of(self, key: Key) -> pa.DataType:
-        """Raises ArgumentError if there is no such column."""
+        """The type of a column, or of a field within one. Raises ArgumentError if there is none."""
         names, values = self.source.schema.names, None
         for depth, name in enumerate(key):
-            where = shown_key(key[:depth]) if depth else self.source.paths[0]
+            where = _shown_key(key[:depth]) if depth else self.source.paths[0]
             if names.count(name) != 1:
                 noun = "field" if depth else "column"
                 how_many = f"two {noun}s named" if name in names else f"no {noun}"
@@ -99,39 +106,40 @@ class ArrowTable(Table):
         )
 
     def holds_text(self, key: Key) -> bool:
-        """The cells of a CSV file may be names, though they look like numbers."""
+        """Whether it is stored as text. Every column of a CSV file is, so any may name files."""
         return is_text(self.type_of(key))
 
     def column(self, key: Key, *, as_classes: bool = False) -> Column:
-        """For classes, cells that are numbers and others are all taken as text."""
+        """Reads a column of numbers or text.
+
+        With `as_classes`, one that mixes the two is all text.
+        """
         if (key, as_classes) not in self._columns:
             if inner := field_names(self.type_of(key)):
                 raise ArgumentError(
-                    f"{shown_key(key)} has the fields {listed(inner)}: take one of those"
+                    f"{_shown_key(key)} has the fields {listed(inner)}: take one of those"
                 )
-            self._columns[key, as_classes] = self._loaded(
-                partial(self._read_column, key, as_classes)
-            )
+            read = partial(self._read_column, key, as_classes)
+            self._columns[key, as_classes] = self._loaded(read)
         return self._columns[key, as_classes]
 
     def files(self, key: Key) -> FileColumn:
-        type, embedded, paths = self.type_of(key), None, partial(self._paths, key)
-        if self.holds_files(key):
-            is_pair = pa.types.is_struct(type)
-            embedded = embedded_files(self.source, (*key, "bytes") if is_pair else key)
+        """The files of a column of bytes, of paths, or of Hugging Face's pairs of the two."""
+        if is_bytes(self.type_of(key)):
+            embedded, paths = embedded_files(self.source, key), None
+        elif self.holds_files(key):
+            embedded = embedded_files(self.source, (*key, "bytes"))
             paths = partial(self._paths, (*key, "path"))
-        has_paths = not is_bytes(type)
-        return FileColumn(
-            shown_key(key),
-            self.source,
-            self._flaws(),
-            self._place,
-            embedded,
-            paths if has_paths else None,
-        )
+        else:
+            embedded, paths = None, partial(self._paths, key)
+        bad_rows = self._bad_rows()
+        return FileColumn(_shown_key(key), self.source, bad_rows, self._place, embedded, paths)
 
     def files_named(self, pattern: str) -> FileColumn:
-        """`pattern` has columns' names in braces."""
+        """The files whose paths `pattern` makes.
+
+        It has columns' names in braces, as in "{id}.jpg".
+        """
         parsed = list(string.Formatter().parse(pattern))
         if all(name is None for _, name, _, _ in parsed):
             raise ArgumentError(
@@ -147,25 +155,23 @@ class ArrowTable(Table):
             parts.append(self._as_text((name,), int(digits[1] or 0)))
         paths = read_paths(joined_texts(parts, len(self)), self.root)
         return FileColumn(
-            repr(pattern), self.source, self._flaws(), self._place, None, lambda: paths
+            repr(pattern), self.source, self._bad_rows(), self._place, None, lambda: paths
         )
 
     def stated_classes(self, key: Key) -> list[str] | None:
         """The names of a Hugging Face ClassLabel, whose values are ids already."""
         about = (self.source.schema.metadata or {}).get(b"huggingface")
         feature: Any = about and json.loads(about).get("info", {}).get("features", {})
-        for name in (*key, None):
-            while isinstance(feature, list) or (
-                feature and "_type" in feature and "feature" in feature
-            ):
-                feature = feature[0] if isinstance(feature, list) else feature["feature"]
+        for name in key:
+            feature = _item_feature(feature)
             feature = feature.get(name) if feature and name else feature
+        feature = _item_feature(feature)
         if feature and feature.get("_type") == "ClassLabel":
             return list(map(class_name, feature["names"]))
         return None
 
     def _loaded(self, read: Callable[[], Any]) -> Any:
-        """It may be asked for outside any declaration, as by `where`."""
+        """Calls `read` under the reader's node and timeout, since `where` may be the caller."""
         with declaring(self._node):
             result = watch(self._node, read)
         pa.default_memory_pool().release_unused()  # Or Arrow keeps what it needed on the way.
@@ -177,28 +183,28 @@ class ArrowTable(Table):
     def _as_text(self, key: Key, digits: int) -> pa.ChunkedArray:
         """A column's part of each path, padded with zeros. It is null for an empty cell."""
         if pa.types.is_nested(type := self.type_of(key)) or is_bytes(type):
-            raise ArgumentError(f"{shown_key(key)} holds {type}, which cannot be part of a path")
+            raise ArgumentError(f"{_shown_key(key)} holds {type}, which cannot be part of a path")
         cells = self._loaded(partial(self.source.column, key)).cast(pa.large_string())
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
         return pc.utf8_lpad(cells, digits, "0") if digits else cells
 
-    def _flaws(self) -> Flaws:
-        flaws, problems = Flaws(), self.source.problems
-        flaws.add(np.array(list(problems), np.int64), problems.__getitem__)
-        return flaws
+    def _bad_rows(self) -> BadRows:
+        bad_rows, problems = BadRows(), self.source.problems
+        bad_rows.add(np.array(list(problems), np.int64), problems.__getitem__)
+        return bad_rows
 
     def _read_column(self, key: Key, as_classes: bool) -> Column:
-        name, values, flaws = shown_key(key), self.source.column(key), self._flaws()
+        name, values, bad_rows = _shown_key(key), self.source.column(key), self._bad_rows()
         dtype = self._dtypes.get(key[0]) if len(key) == 1 else None
         if dtype:
             has_numbers = dtype != DType.STR and is_text(values.type)
         else:
             has_numbers = bool(self.source.delimiter) and looks_like_numbers(values)
         if not has_numbers:
-            return Column(name, values, flaws, dtype)
-        numbers, odd = read_numbers(values, self._decimal, self.source.delimiter)
-        if len(odd) and as_classes:
-            return Column(name, values, flaws, None)
+            return Column(name, values, bad_rows, dtype)
+        numbers, invalid = read_numbers(values, self._decimal, self.source.delimiter)
+        if len(invalid) and as_classes:
+            return Column(name, values, bad_rows, None)
 
         def cause(row: int) -> str:
             cell = values[row].as_py()
@@ -207,16 +213,20 @@ class ArrowTable(Table):
                 advice += '. For numbers, name the decimal mark: decimal="." or decimal=","'
             return f"it has {cell!r:.80} in {name}, which holds numbers. {advice}"
 
-        if 2 * len(odd) > len(values):
-            raise DataError.in_file(self.path(int(odd[0])), cause(int(odd[0])))
-        flaws.add(odd, cause)
-        column = Column(name, numbers, flaws, dtype)
-        column.doubt = (int(odd[0]), cause(int(odd[0]))) if len(odd) else None
+        if 2 * len(invalid) > len(values):
+            raise DataError.in_file(self.path(int(invalid[0])), cause(int(invalid[0])))
+        bad_rows.add(invalid, cause)
+        column = Column(name, numbers, bad_rows, dtype)
+        column.first_invalid = (int(invalid[0]), cause(int(invalid[0]))) if len(invalid) else None
         return column
 
     def _field(self, key: Key, samples: range) -> Array:
-        """A row that cannot be read must not slip into both sides of a split."""
+        """A column's values for `where` and the samplers.
+
+        A bad row is an error here, as it might otherwise end up on both sides of a split.
+        """
         column = self.column(key, as_classes=".".join(key) in self._node.label_fields)
-        for row, cause in filter(None, [*self.source.problems.items(), column.doubt]):
+        if problem := next(iter(self.source.problems.items()), column.first_invalid):
+            row, cause = problem
             raise DataError.in_file(self.path(row), cause, self._node)
         return column.field(samples)

@@ -15,12 +15,14 @@ _BLOCK_BYTES = 2**22
 
 
 def text_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[str]:
-    """Each ends in a line feed, as all its lines do. A byte order mark overrules `encoding`."""
+    """Yields blocks of whole lines, each ending in a line feed.
+
+    A byte order mark overrules `encoding`.
+    """
     line_ends, unfinished, lines = io.IncrementalNewlineDecoder(None, translate=True), "", 0
+    chunks = iter(partial(file.read, _BLOCK_BYTES), b"")
     try:
-        for text in webencodings.iter_decode(
-            iter(partial(file.read, _BLOCK_BYTES), b""), encoding, "strict"
-        )[0]:
+        for text in webencodings.iter_decode(chunks, encoding, "strict")[0]:
             whole, end, unfinished = (unfinished + line_ends.decode(text)).rpartition("\n")
             if "\0" in text:
                 raise DataError.about(path, " has NUL characters, unlike text: save it as UTF-8")
@@ -36,8 +38,7 @@ def text_blocks(file: BinaryIO, path: str, encoding: str) -> Iterator[str]:
         raise DataError.about(
             path,
             f", line {line}: it is not {error.encoding.upper()} text. Save it as UTF-8, or name "
-            "its "
-            'encoding, as in encoding="windows-1252"',
+            'its encoding, as in encoding="windows-1252"',
         ) from None
     if unfinished:
         yield unfinished + "\n"

@@ -56,7 +56,10 @@ def _has_sums(last: list[str], column: Callable[[int], pa.ChunkedArray], delimit
 
 
 def _ends_in_its_sum(cells: pa.ChunkedArray, delimiter: str) -> bool:
-    """A column that has a single 1 among zeros, and then a 1, does so only by chance."""
+    """Whether the last cell is the sum of those above.
+
+    It takes two that are not 0 to rule out chance.
+    """
     numbers = read_numbers(cells, None, delimiter).values
     above, shown = numbers[:-1].cast(pa.float64(), safe=False), numbers[-1].as_py()
     if shown is None or len(above.filter(pc.not_equal(above, 0))) < 2:

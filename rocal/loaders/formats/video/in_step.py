@@ -14,8 +14,8 @@ from rocal.loaders.decoders.video.timeline import Timeline
 _MOST_DIFFERENCE = 0.1
 
 
-class Cut(NamedTuple):
-    """Where one reader cuts each clip of a batch."""
+class ChosenFrames(NamedTuple):
+    """The frames that one reader has chosen for each clip of a batch."""
 
     node: Node
     rule: ClipRule
@@ -24,7 +24,7 @@ class Cut(NamedTuple):
     positions: Array  # [samples, frames].
 
 
-def positions_in_step(rows: Rows, first: Cut, own: Cut) -> Array:
+def positions_in_step(rows: Rows, first: ChosenFrames, own: ChosenFrames) -> Array:
     """The positions that `own` takes in order to match `first`, which samples in the same way.
 
     Videos with as many frames are matched frame for frame, and others by time. A clip of another

@@ -15,12 +15,13 @@ from rocal.loaders.formats.files.listing import (
     is_video,
 )
 from rocal.loaders.formats.files.reader import local_list
+from rocal.loaders.formats.paths import folder_of, shown_if_url
 from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import MISSING, File, FileSet
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.registry import open_store
 from rocal.loaders.stores.store import Store, Wanted
-from rocal.loaders.stores.urls import is_url, parent, shown
+from rocal.loaders.stores.urls import is_url, shown
 from rocal.loaders.stores.zip import ZipStore
 
 _LISTS = (".txt", ".csv", ".tsv")
@@ -28,7 +29,7 @@ _LISTS = (".txt", ".csv", ".tsv")
 
 @dataclass
 class VideoListing(Listing):
-    """A list may also say which part of each video is wanted."""
+    """A data set's videos and labels, and for a list file the wanted part of each video."""
 
     ranges: dict[int, tuple[float, float]] = field(default_factory=dict)  # An end of 0 is the end.
     store: Store = DISK
@@ -48,17 +49,18 @@ def list_videos(
     class_names: list[str] | None = None,
     storage_options: object = None,
 ) -> VideoListing:
+    """Lists a list file, a single video, or a folder. `by_frame` says that ranges count frames."""
     if not list_path and shown(root).lower().endswith(_LISTS):
         root, list_path = "", root
-    root = root or _folder_of(list_path)
+    root = root or folder_of(list_path)
     store = open_store(root, storage_options)
     if list_path:
         with local_list(list_path, root, store, storage_options) as copy:
-            listing = _read_list(copy, shown(root) if is_url(root) else root, by_frame)
+            listing = _read_list(copy, shown_if_url(root), by_frame)
         listing.url = root
     elif (store is DISK or is_video(shown(root))) and (file := store.stat(root)).size != MISSING:
-        folder, name = os.path.split(shown(root) if is_url(root) else root)
-        listing = VideoListing(folder, [name], [0], url=_folder_of(root))
+        folder, name = os.path.split(shown_if_url(root))
+        listing = VideoListing(folder, [name], [0], url=folder_of(root))
         listing.lone_file = file if is_url(root) and not isinstance(store, ZipStore) else None
     else:
         top = store.enter_folder(root, deep=True)
@@ -68,21 +70,23 @@ def list_videos(
     return replace(listing, store=store)
 
 
-def _folder_of(path: str) -> str:
-    return parent(path) if is_url(path) else os.path.dirname(path)
-
-
 def _is_usual(name: str) -> bool:
     return name.lower().endswith(USUAL_VIDEO_EXTENSIONS)
 
 
 def _entries(store: Store, folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
+    """Lists a folder. Beside a.mp4, a file such as a.gif is only a preview, and is left out."""
     folders, files = store.entries(folder, wanted)
     stems = {os.path.splitext(name)[0] for name in files if _is_usual(name)}
     return folders, [n for n in files if _is_usual(n) or os.path.splitext(n)[0] not in stems]
 
 
 def _list_folders(store: Store, root: str, class_names: list[str] | None) -> VideoListing:
+    """Labels videos as rocAL does.
+
+    In a flat folder each video has a label of its own. Class folders that are all named by numbers
+    have those for labels.
+    """
     folders, loose = store.entries(root, _is_usual)
     may_be_flat = class_names is None and folders and loose
     if may_be_flat and not list_folders(root, _is_usual, store.entries).class_names:

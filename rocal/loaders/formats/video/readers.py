@@ -1,4 +1,4 @@
-"""The video readers."""
+"""fn.readers.video and fn.readers.video_resize."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -47,8 +47,11 @@ decoder_mode"""
 
 
 class ClipsEdge(ReaderEdge, VideoEdge):
-    """Also has `video_index`, the place of each clip's video among the reader's, and `clip_index`,
-    the clip's among those of its video. Both are int64."""
+    """Decoded clips, which also have the int64 edges `video_index` and `clip_index`.
+
+    `video_index` says which of the reader's videos a clip is from, and `clip_index` which of that
+    video's clips it is.
+    """
 
     def __init__(self, result: Edge, dataset: Edge) -> None:
         super().__init__(result, dataset)
@@ -91,22 +94,34 @@ def video(
     normalized: bool | None = None,
     file_list_include_preceding_frame: bool | None = None,
 ) -> VideoTable:
-    """Reads clips of `sequence_length` frames, as NFHWC. Frame i is always frame i of a plain
-    decode from the start, upright and in the colours that the file is tagged with.
+    """Reads and decodes clips of `sequence_length` frames, as NFHWC.
 
-    `file_root` is a video, a folder of videos, class folders, or a list file, on a disk, in a zip
-    file or at a URL. With `sampling` as "sliding", the default, a clip starts every `step` frames
-    (1) and takes every `stride`-th (1). "spaced" gives `clips_per_video` of those, from a video's
-    start to its end. The others give one clip a video: "random" from a new start each epoch,
-    "uniform" spread evenly over it, and "segments" with a random frame from each of its equal
-    parts. `frame_rate` first resamples each video to that many frames a second. `class_names` lists
-    the class folders in label order. The arguments for pixels are those of `fn.decoders.video`.
+    Frame i is always the frame i that decoding the video from its start would give, upright and in
+    the colours that the file is tagged with.
 
-    A pipeline's video readers take the same frames as the first of them, as for colour and depth.
-    With `independent_clips=True` a reader chooses its own. See docs/video.md.
+    `file_root` is a video, a folder of videos, a folder of class folders, or a list file. It may be
+    on a disk, in a zip file, or at a URL with `storage_options`. `class_names` lists the class
+    folders in label order. Each line of a `file_list` has a path and a label, and may have a start
+    and an end. Those are in seconds, or in frames with `file_list_frame_num=True`.
+
+    `sampling` says where the clips lie. With "sliding", the default, a clip starts every `step`
+    frames and takes every `stride`-th frame, and both are 1 by default. "spaced" spreads
+    `clips_per_video` such clips from a video's start to its end. The others give one clip for each
+    video: "random" from a new start in each epoch, "uniform" with its frames spread evenly over the
+    video, and "segments" with a random frame from each of the video's equal parts.
+
+    `frame_rate` first resamples each video to that many frames a second. `short_videos` says
+    whether a video that is too short for a clip is padded, as it is by default, or is left out, or
+    is an error. `image_type`, `output_dtype`, `adjust_orientation`, `tone_map`, `square_pixels` and
+    `decoder_mode` work as they do in `fn.decoders.video`. `decoder_type` is rocAL's way to choose
+    the `decoder_mode`.
+
+    A pipeline's later video readers take the same frames as its first one, so that colour and depth
+    videos match. With `independent_clips=True` a reader chooses its own. See docs/video.md.
 
     `enable_frame_num`, `enable_timestamps` and `skip_vfr_check` are accepted for rocAL's scripts
-    and ignored: the result always has `frame_numbers` and `timestamps`, and any rate is read.
+    and ignored: the result always has `frame_numbers` and `timestamps`, and any frame rate is read.
+    `normalized` and `file_list_include_preceding_frame` are not supported.
     """
     if normalized:
         raise ArgumentError("normalized is not supported: use fn.cast(..., rescale=True)")
@@ -147,7 +162,7 @@ def _resizing(
     max_size: int | Sequence[int] | None = None,
     antialias: bool | None = None,
 ) -> None:
-    """Lends `video_resize` the arguments that go to `fn.resize`."""
+    """Never called. Its signature has the arguments that `video_resize` passes to `fn.resize`."""
 
 
 @taking(
@@ -157,9 +172,10 @@ def _resizing(
     interpolation_type resize_longer resize_shorter max_size""",
 )
 def video_resize(**options: Any) -> tuple[ClipsEdge, Edge]:
-    """`video`, then `fn.resize`. Returns the clips and their labels.
+    """Reads clips and resizes them. Returns the clips and their labels.
 
-    As in rocAL, `step` and `stride` are 3 by default when clips slide.
+    It takes the arguments of `fn.readers.video` and `fn.resize`. As in rocAL, `step` and `stride`
+    are 3 by default if `sampling` is "sliding".
     """
     own = inspect.signature(_resizing).parameters
     resizing = {key: options.pop(key) for key in own if key in options}

@@ -14,11 +14,10 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.tasks import BadSamples
 from rocal.backends.waiting import Work, at_a_time
 from rocal.errors import DataError, printable
 from rocal.graph.actions import Read
-from rocal.graph.rows import RowIds, Rows, random_key
+from rocal.graph.rows import Rows, random_key
 from rocal.graph.table import Table, digest_of
 from rocal.loaders.decoders.video.asking import workers_of
 from rocal.loaders.decoders.video.clips import Clips
@@ -28,8 +27,9 @@ from rocal.loaders.decoders.video.library import Library, Video, all_found
 from rocal.loaders.decoders.video.rule import ClipRule
 from rocal.loaders.decoders.video.source import ClipSource
 from rocal.loaders.decoders.video.timeline import Timeline, timeline
+from rocal.loaders.formats.build_reads import read_or_explain
 from rocal.loaders.formats.clips import ClipNumbering
-from rocal.loaders.formats.video.in_step import Cut, positions_in_step
+from rocal.loaders.formats.video.in_step import ChosenFrames, positions_in_step
 from rocal.loaders.formats.video.listing import VideoListing
 from rocal.loaders.stores.file_set import Locations
 from rocal.runtime.bars import progress_bar, with_bar
@@ -38,7 +38,7 @@ from rocal.types import DecoderMode, ShortVideos
 
 T = TypeVar("T")
 
-_SURVEYED_TOGETHER, _SURVEYS_AT_ONCE = 32, 4
+_SURVEYED_TOGETHER, _SURVEYS_AT_ONCE = 32, 4  # Videos are indexed in 4 groups of 32 at a time.
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class VideoOptions:
 class _ReadersClips(Clips):
     """The clips that a reader has cut for a batch."""
 
-    cut: Cut | None  # For other readers to follow, unless this one is independent.
+    cut: ChosenFrames | None  # For other readers to follow, unless this one is independent.
 
 
 def _picture(index: VideoIndex) -> tuple[int, int, int]:
@@ -66,7 +66,10 @@ def _picture(index: VideoIndex) -> tuple[int, int, int]:
 
 
 class VideoTable(Table, ClipSource):
-    """The clips of some videos. One that cannot be indexed counts as a short one, and is bad."""
+    """The clips of some videos.
+
+    A video that cannot be indexed is counted as if it had one frame, and its clips are bad samples.
+    """
 
     def __init__(self, listing: VideoListing, options: VideoOptions) -> None:
         super().__init__(options.rule.length, options.pixels, options.decoder_mode)
@@ -82,7 +85,9 @@ class VideoTable(Table, ClipSource):
         self._digests = np.zeros(count, np.int64)
         self.pictures: set[tuple[int, int, int]] = set()  # Heights, widths and orientations.
         self._survey(range(count))
-        self._counted = self._lengths.copy()  # A video that comes back must not alter a state.
+        self._counted = (
+            self._lengths.copy()
+        )  # For the fingerprint, which `_readmit` must not change.
         self.clips = ClipNumbering(self._count_clips())
         self.labels = np.array(listing.labels, np.int64).repeat(self.clips.counts)
 
@@ -110,6 +115,7 @@ class VideoTable(Table, ClipSource):
         return self.frames()
 
     def _choose(self, backend: Backend, rows: Rows) -> Work[Clips]:
+        """Opens the batch's videos, and chooses each clip's frames."""
         streams, ordinals = self.clips.locate(rows.samples)
         numbers: list[int] = streams.tolist()
         lost = (self._problems.get(number) for number in numbers)
@@ -119,7 +125,7 @@ class VideoTable(Table, ClipSource):
             backend, rows, lambda s: Locations(self.clips.locate(s)[0])
         )
         found = yield from self._library.videos(backend, rows, files)
-        videos = all_found(rows, [*map(self._if_as_counted, numbers, found)])
+        videos = all_found(rows, [*map(self._check_unchanged, numbers, found)])
 
         rule, lengths = self.options.rule, self._lengths[streams]
         key = random_key(rows.seed, self._node.name, "start")
@@ -127,7 +133,7 @@ class VideoTable(Table, ClipSource):
         distinct = dict(zip(numbers, videos, strict=True))
         timelines = {number: self._timeline(number, video) for number, video in distinct.items()}
         positions = rule.positions(lengths, ordinals, draws)
-        cut = Cut(
+        cut = ChosenFrames(
             self._node, rule, self.options.frame_rate, [timelines[n] for n in numbers], positions
         )
         if first := self._leader(rows):
@@ -136,8 +142,8 @@ class VideoTable(Table, ClipSource):
         to_follow = None if self.options.independent else cut
         return _ReadersClips(videos, np.array(frames), rule.padded(lengths), to_follow)
 
-    def _leader(self, rows: Rows) -> Cut | None:
-        """The cut of the first reader that has chosen this batch's clips in the same way."""
+    def _leader(self, rows: Rows) -> ChosenFrames | None:
+        """The choice of the first reader in this batch that has the same `sampling`, if any."""
         if self.options.independent:
             return None
         chosen = (each for each in rows.values.values() if isinstance(each, _ReadersClips))
@@ -145,6 +151,7 @@ class VideoTable(Table, ClipSource):
         return next((cut for cut in cuts if cut.rule.sampling == self.options.rule.sampling), None)
 
     def _survey(self, numbers: range) -> None:
+        """Indexes these videos, and notes the length of each or why it cannot be read."""
         surveyed = 0
 
         def survey(backend: Backend, some: range) -> Work[None]:
@@ -177,19 +184,12 @@ class VideoTable(Table, ClipSource):
 
     def _load(self, backend: Backend, numbers: Sequence[int]) -> Work[list[Video | str]]:
         """Some videos by their places in the listing, or why each cannot be had."""
-        found: dict[int, Video | str] = {}
-        while left := [number for number in numbers if number not in found]:
-            rows = Rows(0, 0, RowIds(np.array(left)))
-            rows.node = self._node
-            try:
-                files = yield from self._files.open(backend, rows, Locations)
-            except BadSamples as bad:
-                found |= {left[row]: fault.cause for row, fault in bad.faults.items()}
-            else:
-                found |= zip(
-                    left, (yield from self._library.videos(backend, rows, files)), strict=True
-                )
-        return [found[number] for number in numbers]
+
+        def load(rows: Rows) -> Work[list[Video | str]]:
+            files = yield from self._files.open(backend, rows, Locations)
+            return (yield from self._library.videos(backend, rows, files))
+
+        return read_or_explain(self._node, numbers, load)
 
     def _count_clips(self) -> Array:
         rule, policy = self.options.rule, self.options.short_videos
@@ -208,22 +208,22 @@ class VideoTable(Table, ClipSource):
         warnings.warn(printable(f"{found}, and are left out"), stacklevel=1)
         return counts
 
-    def _if_as_counted(self, number: int, video: Video | str) -> Video | str:
+    def _check_unchanged(self, number: int, video: Video | str) -> Video | str:
+        """Returns the video if it is as it was at the build, or else why it is bad."""
         if isinstance(video, str):
             return video
         if self._problems.get(number) in UNREACHABLE:
-            self._take_back(number, video)
+            self._readmit(number, video)
         has_changed = video.frame_index.digest != self._digests[number]
         return self._problems.get(number) or (CHANGED if has_changed else video)
 
-    def _take_back(self, number: int, video: Video) -> None:
-        """For a video that was out of reach at the build, and so was counted as a short one."""
+    def _readmit(self, number: int, video: Video) -> None:
+        """Accepts a video that was out of reach at the build, if its clips were counted right."""
         index, rule = video.frame_index, self.options.rule
         length = len(self._timeline(number, video).numbers)
         least = 1 if self.options.short_videos == ShortVideos.PAD else rule.span
-        is_as_counted = (
-            length >= least and rule.counts(np.array(length)) == self.clips.counts[number]
-        )
+        counted = self.clips.counts[number]
+        is_as_counted = length >= least and rule.counts(np.array(length)) == counted
         # The graph's bounds on sizes may have come from the other videos.
         if is_as_counted and (not self.pictures or _picture(index) in self.pictures):
             self._lengths[number], self._digests[number] = length, index.digest

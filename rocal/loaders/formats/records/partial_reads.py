@@ -18,22 +18,26 @@ from rocal.backends.waiting import Work
 from rocal.graph.rows import Rows
 from rocal.loaders.stores.file_set import LONG_BYTES, FileSet
 
-_GLANCE_BYTES = 16 << 10
+_READ_AHEAD_BYTES = 16 << 10  # Usually enough for the next header and any small members.
 
 
-class Thinned(NamedTuple):
-    """A sample in which some members are empty."""
+class PartialRecord(NamedTuple):
+    """A sample that was read without some of its members, which appear in it as empty files."""
 
     record: bytes
     left_out: dict[bytes, tuple[int, int]]  # By field: the offset and size of its data in the file.
 
 
-def read_thinned(
+def read_partially(
     backend: Backend, rows: Rows, files: FileSet, ranges: Array, fields: Collection[bytes]
-) -> Work[list[Thinned]]:
-    """`ranges` has each row's file, offset and size. Raises BadSamples."""
+) -> Work[list[PartialRecord]]:
+    """Reads each row's sample without these `fields`. Raises BadSamples.
+
+    `ranges` has each row's file, offset and size. All rows are walked together, so each round makes
+    one read for the whole batch.
+    """
     walks = [_walk(offset, offset + size, fields) for _, offset, size in ranges.tolist()]
-    done: dict[int, Thinned] = {}
+    done: dict[int, PartialRecord] = {}
     answers: dict[int, bytes | None] = dict.fromkeys(range(len(walks)))
     sparingly, allowed = bool(ranges[:, 2].max() > LONG_BYTES), limits.current()
     while True:
@@ -57,12 +61,15 @@ def read_thinned(
 
 def _walk(
     start: int, end: int, fields: Collection[bytes]
-) -> Generator[tuple[int, int], bytes, Thinned]:
-    """It yields each offset and size that it needs, and is sent those bytes."""
+) -> Generator[tuple[int, int], bytes, PartialRecord]:
+    """Goes through one sample's members.
+
+    It yields each offset and size that it needs, and is sent those bytes.
+    """
     kept, left_out, ahead = [], {}, b""  # `ahead` is what has been read from `start` on.
     while start < end:
         if not _native.first_tar_field(ahead) and start + len(ahead) < end:
-            ahead = yield start, min(len(ahead) + _GLANCE_BYTES, end - start)
+            ahead = yield start, min(len(ahead) + _READ_AHEAD_BYTES, end - start)
         member = _native.first_tar_field(ahead)
         # Whatever is irregular is kept whole, for the native reader to judge.
         field, offset, size = member or (b"", 0, end - start)
@@ -72,7 +79,7 @@ def _walk(
             kept.append(tarfile.TarInfo(f"_.{field.decode(errors='surrogateescape')}").tobuf())
         else:
             if len(ahead) < length:
-                ahead = yield start, min(length + _GLANCE_BYTES, end - start)
+                ahead = yield start, min(length + _READ_AHEAD_BYTES, end - start)
             kept.append(ahead[:length])
         start, ahead = start + length, ahead[length:]
-    return Thinned(b"".join(kept), left_out)
+    return PartialRecord(b"".join(kept), left_out)
