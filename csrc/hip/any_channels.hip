@@ -1,4 +1,5 @@
-// A stage of any kind, for images that have neither 1 nor 3 channels, and for all ranks.
+// A stage of any kind, for images that have neither 1 nor 3 channels. It also runs the minimum,
+// maximum and median filters for all images.
 //
 // A thread makes one channel of one pixel, or the whole pixel if a step needs to see it whole. It
 // reads every tap by itself, so neither shared memory nor registers limit the number of channels.

@@ -1,9 +1,11 @@
-// Runs the kernel on arrays that ROCAL_KERNEL names. The blocks of a sample take its tiles in turn.
-// ROCAL_SHARED_BYTES is the room for a block's work. If it needs more, it has that in `work`.
+// Runs the array kernel that ROCAL_KERNEL names. A sample's thread blocks take its tiles in turn.
+// ROCAL_SHARED_BYTES is the size of a block's working memory. If that is too large for shared
+// memory, it is 0 and the block uses `work` instead.
 #include "ops/array_kernels.h"
 
 namespace rocal {
 
+// The GPU's Team: one block of threads. See ops/arrays/call.h.
 struct Block {
   using Lanes = float;
   static constexpr int kRun = 1;

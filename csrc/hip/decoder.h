@@ -5,8 +5,8 @@
 
 namespace rocal {
 
-// What one group of threads does in a phase: its share of one image. Each decoder makes its own
-// `Job` of this.
+// One group of threads' share of one image, in one phase. Each decoder derives its own `Job` from
+// this.
 template <class OwnImage, class OwnProgress>
 struct DecodeJob {
   using Image = OwnImage;
@@ -26,7 +26,8 @@ struct DecodeJob {
   }
 };
 
-// `firsts` has the number of each image's first group of threads.
+// Finds by binary search the image that this group of threads works on. `firsts` has the number of
+// each image's first group.
 ROCAL_INLINE u32 image_of_group(const u32* firsts, u32 count) {
   u32 image = 0;
   for (; count > 1; count -= count / 2) {
@@ -47,7 +48,8 @@ ROCAL_INLINE u32 image_of_group(const u32* firsts, u32 count) {
                tables + image.details, scratch + image.scratch, target}});                \
   }
 
-// The sum of `value` over all earlier threads of the group, which must all call this.
+// A prefix sum: returns the sum of `value` over all earlier threads of the group, and sets `total`
+// to the sum over all of them. Every thread of the group must call it.
 template <int kThreads>
 ROCAL_INLINE u32 sum_before(u32 value, u32& total) {
   constexpr int kRows = 16, kColumns = kThreads / kRows;

@@ -1,4 +1,4 @@
-// How images lie in memory, as a type.
+// An image's dtype, layout and number of channels, as a type.
 #pragma once
 
 #include "ops/element.h"

@@ -9,7 +9,8 @@
 namespace rocal {
 
 constexpr int kImageChannels = Stage::Source::kChannels;
-// Of the pixels that the steps see: all of the image's, or 1 if they take its channels in turn.
+// How many channels the steps see at once: all of the image's, or 1 if they take them one at a
+// time.
 constexpr int kChannels = Stage::kStepChannels;
 constexpr int kStageThreads = 256;
 
@@ -70,7 +71,7 @@ struct BlockWork {
     return sample.first[axis] + (position - sample.margin[axis]) * sample.direction[axis];
   }
 
-  // The reverse.
+  // The target position of a position in the gathered image.
   ROCAL_INLINE int in_target(int axis, int gathered) const {
     return sample.margin[axis] + (gathered - sample.first[axis]) * sample.direction[axis];
   }

@@ -1,4 +1,5 @@
-// Turns masks of a bit a pixel into masks of a byte a pixel. As bytes they would fill the bus.
+// Unpacks masks from one bit per pixel to one byte per pixel. They are uploaded as bits, because as
+// bytes they would saturate the bus.
 #include "ops/portable.h"
 
 namespace rocal {

@@ -1,5 +1,5 @@
-// Loses what JPEG loses of a square of 16x16 pixels: the detail of its colour, and whatever the
-// quantising of each 8x8 block's cosine transform rounds away.
+// Simulates JPEG compression on a square of 16x16 pixels. It subsamples the chroma, and quantises
+// the cosine transform of each 8x8 block.
 #pragma once
 
 #include "ops/maths.h"

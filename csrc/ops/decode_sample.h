@@ -7,11 +7,12 @@ namespace rocal {
 
 enum class Color { rgb, bgr, gray };
 
-// BT.601's, rounded as OpenCV does.
+// BT.601 luma, rounded as OpenCV rounds it.
 ROCAL_INLINE u32 luma_of(u32 red, u32 green, u32 blue) {
   return (9798 * red + 19235 * green + 3735 * blue + (1 << 14)) >> 15;
 }
 
+// One image's row of a decoder's table. Python fills it in.
 struct DecodeSample {
   i64 target_offset;  // Bytes from the start of the buffer to the first pixel.
   i64 target_row_bytes;

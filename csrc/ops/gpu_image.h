@@ -5,15 +5,15 @@
 
 namespace rocal {
 
-// Each decoder's own record starts with this. All three count bytes.
+// Each decoder's description of an image starts with this. All three are offsets in bytes.
 struct GpuImage {
   i64 file;     // From the start of the batch's files.
   i64 scratch;  // From the start of the decoder's scratch memory to the image's own.
   i64 details;  // From the start of the launch's tables to a list, such as that of the scans.
 };
 
-// If either is not 0 at the end, the host decodes the image again, and its pixels or its error
-// stand.
+// What the kernels report about an image. If either field is not 0 at the end, the host decodes the
+// image again, and its pixels or its error are used instead.
 struct GpuProgress {
   u32 unfinished;  // Parts of the data that have not been read to their end.
   u32 irregular;   // The data has something that a flawless file would not.

@@ -27,7 +27,7 @@ struct Symbol {
     return {(code_bits + value_bits) | advance << 8 | value_bits << 16 | code_bits << 24};
   }
 
-  // Bits that are no code read as a long symbol 0, so that every decoder keeps moving.
+  // Invalid bits are read as the symbol 0 with a 16-bit code, so that a decoder always moves on.
   ROCAL_INLINE Symbol or_zero(bool ac) const { return packed ? *this : make(16, 0, ac); }
 
   ROCAL_INLINE u32 bits() const { return packed & 0xff; }          // Of the code and the value.

@@ -35,7 +35,8 @@ struct alignas(16) CanonicalCode {
   u8 symbols[256];
 };
 
-// For passing over symbols without reading their values. huffman.h has the entries' layout.
+// A table for skipping symbols without reading their values. hip/jpeg/walker.h describes its
+// entries.
 struct SkipTable {
   u32 entries[kLookupSize];
   CanonicalCode code;
@@ -47,11 +48,13 @@ struct HuffmanTables {
   u32 symbols[6][kLookupSize];
 };
 
+// What one thread has found out about its piece of the compressed data.
 struct Piece {
   u16 start, end;  // The decoder's state at each end.
   u32 blocks;      // How many blocks end in the piece. Later, how many end before it.
 };
 
+// One colour component: Y, Cb or Cr.
 struct JpegComponent {
   u32 quantization_at;   // In the file: the byte that gives the table's precision.
   int pair;              // Of Huffman tables, in a baseline file.
@@ -75,6 +78,7 @@ struct JpegFrame : GpuImage {
   Color color;
 };
 
+// A baseline file.
 struct JpegImage : JpegFrame {
   u32 scan_start, scan_limit;  // In the file: the compressed data lies between these.
   u32 huffman_at[6];           // In the file: each table's counts of codes by length.

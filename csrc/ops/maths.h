@@ -1,4 +1,5 @@
-// Functions that libraries have too. These vectorise, and give the same bits on every device.
+// Our own versions of some functions of the maths library. Unlike the library's, they vectorise and
+// give the same bits on every device.
 #pragma once
 
 #include "ops/element.h"

@@ -13,8 +13,9 @@ constexpr int kPartBytes = 16 << 10;
 constexpr int kSummedBytes = 64 << 10;
 constexpr int kGroupPixels = 8 * kPngThreads;
 
-// Filters work on whole pixels, or on whole bytes if those hold several. That is a unit. When
-// unfiltering, a thread has a run of each row, which is whole units and whole words.
+// PNG's filters work on units. A unit is a pixel, or a byte if that holds several pixels. When
+// unfiltering, each thread takes a run of this many bytes from each row, which is a whole number of
+// both units and words.
 ROCAL_INLINE constexpr int run_bytes(int unit_bytes) { return unit_bytes == 8 ? 16 : 12; }
 
 // Inflating clears the rows in steps of this many bytes, whose marks make one vector.
@@ -31,7 +32,7 @@ struct RowEdge {
   u32 filter;
 };
 
-// Its details are its parts.
+// A PNG file. Its `details` are a list of PngPart.
 struct PngImage : GpuImage {
   u32 stream_bytes;  // With zlib's header and checksum.
   u32 row_bytes;     // With the filter's number.

@@ -1,4 +1,4 @@
-// What lets one function compile for the CPU, for hipRTC and for NVRTC.
+// The types and macros that let one function compile for the CPU, for hipRTC and for NVRTC.
 //
 // The run-time compilers have no standard library, so nothing in csrc/ops includes one. Every
 // target is built without floating-point contraction: a fused multiply-add happens exactly where

@@ -10,7 +10,7 @@ constexpr int kClearedBytes = 64 << 10;  // By one group of threads.
 // A group takes this much of a refinement scan at a time, and may read that far past its end.
 constexpr int kRoundBits = 8192;
 
-// Positions are bytes from the start of the file.
+// One scan of a progressive file. Positions are in bytes from the start of the file.
 struct ProgressiveScan {
   u32 start, end;  // Of the compressed data.
   int restart_interval;
@@ -31,7 +31,8 @@ ROCAL_INLINE Symbol progressive_symbol(const ProgressiveScan& scan, u32 length, 
   return fits ? Symbol::make(length, byte, true) : Symbol{0};
 }
 
-// Its details are its scans. Each i64 counts bytes from the start of its scratch memory.
+// A progressive file. Its `details` are a list of ProgressiveScan. Each i64 is an offset in bytes
+// into its scratch memory.
 struct ProgressiveImage : JpegFrame {
   int scan_count;
   struct Coded {

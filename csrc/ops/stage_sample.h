@@ -10,9 +10,10 @@ enum Axis { kY, kX };
 // The most channels that a stage takes. Imaging spectrometers have a few hundred.
 constexpr int kMaxChannels = 1024;
 
-// Along each axis, the source is gathered to `scaled_size` (or taken as it is). Target position
-// `margin + i`, for i below `count`, gets position `first + i * direction` of the result. The rest
-// of the target is padding. A sample that the stage passes over has no target and a count of 0.
+// Along each axis, the gather resizes the source to `scaled_size`, or leaves its size alone. For
+// each i below `count`, target position `margin + i` then gets position `first + i * direction` of
+// the gathered image. The rest of the target is padding. A sample that skips the stage has no
+// target, and a count of 0.
 struct StageSample {
   i64 source_offset;  // Bytes from the start of the buffer to the first pixel.
   i64 source_row_bytes;

@@ -5,7 +5,8 @@
 namespace rocal {
 namespace {
 
-// In order, which lets the host's neighbouring images go in one copy.
+// Adds each share's rows to `rows`. The result is sorted, so that neighbouring images that the host
+// decodes can be uploaded in one copy.
 std::vector<int> merged(std::vector<int> rows, const std::vector<DecoderShare>& shares,
                         std::vector<int> (DecoderShare::*rows_of)() const) {
   for (const DecoderShare& share : shares) {

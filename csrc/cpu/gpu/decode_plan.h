@@ -1,11 +1,12 @@
-// Shares out a batch's files among the GPU's decoders, and launches those.
+// Divides a batch's files among the GPU's decoders, and launches their kernels.
 #pragma once
 
 #include "cpu/gpu/decoder_share.h"
 
 namespace rocal {
 
-// The number in kGpuDecoders of the one that takes a file, going by its header.
+// The decoder that takes a file, as an index into kGpuDecoders. Only the file's header is
+// consulted.
 struct DecoderChoice {
   int decoder;
   Estimate estimate;
@@ -15,24 +16,29 @@ std::optional<DecoderChoice> choose_decoder(const ImageFile& file);
 // For each decoder that is in use, its kernels' handles.
 using DecoderKernels = std::vector<std::vector<u64>>;
 
-// It is used in the order of its methods. Whatever it does not take is left to the host.
+// Plans the decoding of one batch. Call its methods in the order in which they are declared. Files
+// that no decoder takes are left to the host.
 class DecodePlan {
  public:
-  // The files that a slow decoder takes, which the host might do as well.
+  // The files that a slow decoder could take, with the time that each would need on the host and on
+  // the GPU. Python chooses which of them to leave to the host.
   struct Offers {
     std::vector<int> rows;
     std::vector<float> host_seconds, gpu_seconds;
   };
 
-  // The batch's memory is pinned, and must outlive the plan and the launches. So must the table.
+  // The batch's files are in pinned memory. They and the table must outlive the plan and its
+  // launches.
   explicit DecodePlan(const DecodeBatch& batch);
   DecodePlan(const DecodePlan&) = delete;
 
   Offers offers() const;
-  // Gives the decoders all files that they take but these. Returns the size of their tables.
+  // Gives each file to its decoder, except for the rows in `left_to_host`. Returns the size in
+  // bytes of the table that the decoders need.
   i64 share_out(const std::vector<int>& left_to_host);
 
-  // Returns how many files must now be described, which any threads may do.
+  // Provides the table's memory. Returns how many files must now be passed to `describe`, which may
+  // be called on any thread.
   int use_table(u8* table);
   void describe(int number) { slow_[number].first->describe(slow_[number].second); }
 

@@ -1,7 +1,7 @@
 // The files of a batch that one of the GPU's decoders takes, and its table for them.
 //
-// The table has every image, every progress, and for each split the number of each image's first
-// group of threads.
+// The table has three sections: a GpuImage for each file, a GpuProgress for each file, and then,
+// for each split, the number of each image's first group of threads.
 #pragma once
 
 #include "cpu/gpu/decoders/gpu_decoder.h"
@@ -9,7 +9,7 @@
 
 namespace rocal {
 
-// Some files that lie in one buffer, and the pixels that are wanted of each.
+// Some files in one buffer, and the pixels that are wanted from each.
 struct DecodeBatch {
   const u8* buffer;
   const EncodedSample* files;
@@ -22,7 +22,7 @@ struct DecodeBatch {
   }
 };
 
-// It is used in the order of its methods.
+// Call its methods in the order in which they are declared.
 class DecoderShare {
  public:
   // Where the kernels find things on the GPU.
@@ -48,10 +48,11 @@ class DecoderShare {
   void describe(int index);
   std::vector<int> turned_down() const;
 
-  // Lists the images' details. Returns how much scratch memory they need.
+  // Adds each image's details to the list's tables. Returns how much scratch memory the images
+  // need.
   i64 reserve(LaunchList& list);
 
-  // The thread that runs the list calls these two, which spares the one that plans the batches.
+  // The thread that runs the list calls these two, so that they cost the planning thread nothing.
   void finish_table();
   void queue(const GpuRun& run, const std::vector<u64>& kernels, Addresses there) const;
 

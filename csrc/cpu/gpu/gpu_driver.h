@@ -1,5 +1,5 @@
-// The few calls of CUDA's driver or HIP's runtime that running a launch list takes. They are looked
-// up in the library that Python has loaded, so building rocal needs neither.
+// The few functions of CUDA's driver or HIP's runtime that are needed to run a launch list. They
+// are looked up in the library that Python has loaded, so rocal builds without either.
 #pragma once
 
 #include <array>
@@ -22,8 +22,8 @@ class GpuDriver {
   // `device` is HIP's number for it, or CUDA's context.
   GpuDriver(void* library, bool hip, u64 device);
 
-  // Makes the GPU current, and keeps our calls from disturbing a graph that another thread
-  // captures.
+  // While it exists, the GPU is this thread's current device, and our calls do not disturb a CUDA
+  // or HIP graph that another thread is capturing.
   class Current {
    public:
     explicit Current(const GpuDriver& driver);
@@ -35,8 +35,8 @@ class GpuDriver {
     int earlier_device_ = 0, capture_mode_;
   };
 
-  // One of rocal's threads sleeps while it waits for this. A user's thread has asked for a result
-  // now, so it spins, which saves the time that waking takes.
+  // A point in a stream that a thread can wait for. rocal's own threads sleep while they wait. A
+  // user's thread wants its result at once, so it spins instead, which saves the time of waking up.
   class Event {
    public:
     Event(const GpuDriver& driver, bool timed);
@@ -61,7 +61,7 @@ class GpuDriver {
 
   const bool hip_;
   const u64 device_;
-  // Each returns a status. The two vendors' differ only where both are listed.
+  // Each returns a status. Those without a vendor's prefix have the same signature in CUDA and HIP.
   int (*launch_)(u64, u32, u32, u32, u32, u32, u32, u32, u64, void**, void**);
   int (*synchronize_)(u64);
   int (*create_event_)(u64*, u32);

@@ -1,4 +1,5 @@
-// All that a GPU does for one wave of a batch. Python lists it, and a native thread runs it.
+// Everything that a GPU does for one wave of a batch. Python builds the list, and a native thread
+// runs it.
 //
 // A list has two blocks of memory, which it is given only once it knows their sizes. The workspace
 // is on the GPU. The tables are written to pinned memory, and uploaded in one copy.
@@ -12,11 +13,12 @@
 
 namespace rocal {
 
-// What a place's number is: an address or any other value, or else an offset into a block.
+// A GpuPlace is a number and a Space. With kAbsolute the number is an address, or any other value.
+// Otherwise it is an offset into one of the list's two blocks of memory.
 enum Space { kAbsolute, kWorkspace, kTables };
 using GpuPlace = std::pair<u64, int>;
 
-// Where and on what a list is being run.
+// The stream and the memory that a list is being run with.
 struct GpuRun {
   const GpuDriver& driver;
   u64 stream;
@@ -28,7 +30,7 @@ struct GpuRun {
   }
 };
 
-// A piece of a list, which is one span of a trace.
+// One entry of a list. It appears as one span in a trace.
 class Launch {
  public:
   virtual ~Launch() = default;
@@ -49,7 +51,7 @@ class LaunchList {
   // Inputs run before any stage. They are copies and decoders.
   void add_input(std::function<void(const GpuRun&)> queue);
   void add_stage(std::unique_ptr<Launch> stage) { stages_.push_back(std::move(stage)); }
-  // So that the stages can run again, on images that the host has decoded since.
+  // Removes the inputs, so that the stages can run again on images that the host has decoded since.
   void drop_inputs() { inputs_.clear(); }
 
   i64 pinned_bytes() const { return table_bytes_; }

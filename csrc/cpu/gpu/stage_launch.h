@@ -6,7 +6,8 @@
 
 namespace rocal {
 
-// A stage's compiled kernels, which are 0 if it does not need them, and what launching them takes.
+// A stage's compiled kernels, and the facts needed to launch them. A kernel that the stage does not
+// use is 0.
 struct GpuStage {
   u64 kernel, measure, summarise_channels, weigh_taps;
   bool in_tiles;
@@ -22,7 +23,7 @@ struct StageTables {
   GpuPlace target;
 };
 
-// No stage may read what another of them writes.
+// Adds one launch for several stages. None of them may read what another of them writes.
 void add_stages(LaunchList& list, const GpuStage& stage, std::vector<StageTables> parts);
 
 }  // namespace rocal

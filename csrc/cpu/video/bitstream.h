@@ -15,7 +15,8 @@ class Bitstream {
 
   // Whether no other frame needs anything from this packet.
   bool can_skip(Bytes packet) const;
-  // The result lasts until the next call. The first also has the settings.
+  // The result is valid until the next call. The first result also starts with the codec's
+  // settings.
   Bytes convert(Bytes packet);
 
  private:

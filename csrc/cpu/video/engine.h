@@ -1,4 +1,4 @@
-// A GPU's video engine, as little as rocal needs of it. nvdec.cpp has NVIDIA's.
+// The interface to a GPU's hardware video decoder. nvdec.cpp implements it for NVIDIA.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@ namespace rocal {
 
 enum class VideoCodec { h264, hevc, vp9, av1 };
 
-// What all the frames of a video must be. They are 4:2:0 and not interlaced.
+// The format that every frame of a video must have. Frames must also be 4:2:0, and not interlaced.
 struct VideoCoding {
   VideoCodec codec;
   int height, width, bits;
@@ -19,8 +19,8 @@ struct VideoCoding {
 // The cause that is given for a coding that the engine cannot decode at all.
 constexpr char kUnsupportedCoding[] = "the GPU cannot decode this coding";
 
-// Decodes one run of packets, from a key frame on. At anything irregular it throws BadSample, and
-// software then decodes the run.
+// Decodes one run of packets, starting at a key frame. It throws BadSample if it meets anything
+// unexpected, and the run is then decoded in software.
 class VideoSession {
  public:
   virtual ~VideoSession() = default;
@@ -28,7 +28,7 @@ class VideoSession {
   // The packet holds one frame, with start codes if it is H.264 or HEVC. Unless `target` is 0, the
   // frame is written to that address on the GPU, laid out as ops/yuv.h says.
   virtual void decode(Bytes packet, u64 target) = 0;
-  // Returns once every frame has been written, and is known to be sound.
+  // Returns once every frame has been written, and is known to be undamaged.
   virtual void finish() = 0;
 };
 

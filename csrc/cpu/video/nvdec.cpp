@@ -140,7 +140,8 @@ class NvdecSession : public VideoSession {
     throw BadSample("a picture never finishes");
   }
 
-  // The packet's frame will be in this surface. So many wanted frames may wait their turn.
+  // Records that the packet's frame will be in this surface. Frames are then copied out until at
+  // most `most_waiting` are left.
   void note_frame(int surface, size_t most_waiting) {
     require(decoder_ && target_, "a packet gave several pictures");
     if (*target_) wanted_.push_back({surface, *target_});

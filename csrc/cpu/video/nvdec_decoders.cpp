@@ -111,7 +111,8 @@ cuvid::Capabilities NvdecDecoders::capabilities_for(const cuvid::Format& format)
   return capabilities_[kind];
 }
 
-// If none can take the format, this is null, or else the one that must make room for a new one.
+// Returns an idle decoder that can take the format. If there is none, it returns null or, when the
+// pool is full, the oldest idle decoder, for the caller to replace.
 std::unique_ptr<NvdecDecoder> NvdecDecoders::take_idle(const cuvid::Format& format) {
   const std::lock_guard lock(mutex_);
   ++on_loan_;

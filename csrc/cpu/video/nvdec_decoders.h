@@ -1,4 +1,5 @@
-// NVDEC's decoders. Making one takes as long as decoding a clip, so they go from video to video.
+// A pool of NVDEC decoders. Creating one takes as long as decoding a clip, so they are reused from
+// video to video.
 #pragma once
 
 #include <list>
@@ -10,7 +11,8 @@
 
 namespace rocal {
 
-// The GPU must be current for all of this, destructors included. It throws BadSample.
+// One hardware decoder. The GPU must be current for every call in this file, including the
+// destructors. Failures throw BadSample.
 class NvdecDecoder {
  public:
   NvdecDecoder(const cuvid::Format& format, const cuvid::Capabilities& can);
@@ -32,6 +34,7 @@ class NvdecDecoder {
   u64 stream_ = 0;
 };
 
+// Lends decoders to sessions. Once there are `most` of them, a new one replaces an idle one.
 class NvdecDecoders {
  public:
   explicit NvdecDecoders(size_t most) : most_(most) {}
@@ -42,7 +45,7 @@ class NvdecDecoders {
   }
 
   std::unique_ptr<NvdecDecoder> borrow(const cuvid::Format& format);
-  // With null, says that the borrower has destroyed it.
+  // Pass null if the borrower has destroyed the decoder.
   void give_back(std::unique_ptr<NvdecDecoder> decoder);
   // From now on, decoders are destroyed as they come back.
   void close();

@@ -6,7 +6,8 @@
 
 namespace rocal {
 
-// The second number overtakes the first just where the tail starts.
+// The lookup table's index for the next 32 bits. The first term indexes the table's head and the
+// second its tail. The second becomes the greater exactly where the tail starts.
 ROCAL_INLINE int lookup_index(u32 next) {
   return greater<int>(next >> (32 - kHeadBits), (next >> 16) - (kTailStart - kHeadSize));
 }

@@ -6,7 +6,8 @@
 
 namespace rocal {
 
-// Some of an interval's bits. An image without restart markers is one interval.
+// The bits that one thread walks, which are all or part of a restart interval. An image without
+// restart markers counts as one interval.
 struct Stretch {
   u32 word, end_word;
   State state;
@@ -14,8 +15,8 @@ struct Stretch {
   u32 end_block, end_bit;  // The interval's.
 };
 
-constexpr u32 kSpoilt =
-    1u << 31;  // Set in `unfinished`, it outlasts every interval being counted off.
+// This bit of `unfinished` marks damage. It stays set while the intervals are counted down.
+constexpr u32 kSpoilt = 1u << 31;
 constexpr u32 kMaxIntervalWords = 1 << 16;  // Bounds one thread's work.
 
 ROCAL_INLINE Stretch piece_stretch(const Job& job, u32 index) {

@@ -1,7 +1,8 @@
 // Phase 4: prove that the pieces are in sync, and number their blocks. A group takes one image.
 //
-// The first piece starts in the true state. So if each piece starts as the one before it ends, all
-// do. That seldom fails, and then only at a seam between two groups of the phase before.
+// The first piece starts in the true state. So if every piece starts in the state that the previous
+// one ends in, all of them are right. This check seldom fails, and then only at a seam between two
+// thread groups of phase 3.
 #include "hip/jpeg/walker.h"
 
 namespace rocal {

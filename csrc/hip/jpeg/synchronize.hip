@@ -22,7 +22,8 @@ ROCAL_INLINE void synchronize(const Job& job) {
   if (me < 2) stale_counts[me] = 0;
   const SkipTable* tables = load_skip_tables(job);
 
-  // The stale pieces go to the first threads, so that the other warps can rest.
+  // The pieces that must be walked again go to the first threads, so that the other warps can stay
+  // idle.
   u32 stale_count = count;
   for (int round = 1;; ++round) {
     if (me < stale_count) {

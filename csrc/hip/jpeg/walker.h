@@ -30,7 +30,7 @@ class Walker {
 
   ROCAL_INLINE u32 bit() const { return word_ * 32 + (cursor_ & kBit); }
   ROCAL_INLINE State state() const { return cursor_ | (slot_ & 3) << 6 | (slot_ & 12) << 12; }
-  // Whether it has met bits that are no code. A walker that is out of sync often does.
+  // Whether it has met bits that are not a valid code, as a walker that is out of sync often does.
   ROCAL_INLINE bool stumbled() const { return stumbled_; }
 
   // Passes the symbols that start before `end_word`. After each it calls `carry_on(block_ended)`.

@@ -8,7 +8,7 @@ namespace rocal {
 
 constexpr u32 kHeaderWords = 76;  // Enough for 316 lengths of 7 bits, and what comes before them.
 
-// The standard gives these.
+// Builds the fixed codes that RFC 1951 defines.
 ROCAL_INLINE bool use_fixed_codes(BlockCodes& codes) {
   if (const u32 i = threadIdx.x; i < kAllSymbols) {
     codes.lengths[i] = i < 144 ? 8 : i < 256 ? 9 : i < 280 ? 7 : i < kFirstSymbols ? 8 : 5;
@@ -20,7 +20,8 @@ ROCAL_INLINE bool use_fixed_codes(BlockCodes& codes) {
 // Lengths have a small code of their own. Its symbols are 0 to 15, and three that repeat a length.
 constexpr u32 kLengthSymbols = 19, kLengthBits = 7;
 
-// A token's base has the fewest lengths that it gives, above the length itself.
+// In these tokens, the high byte of the base is the least number of repeats, and the low byte is
+// the length to repeat. kAsBefore in place of a length repeats the previous one.
 constexpr u32 kAsBefore = 16;
 
 ROCAL_INLINE Token length_token(u32 symbol, u32 code_bits) {

@@ -5,7 +5,8 @@
 
 namespace rocal {
 
-// A block's first code has bytes, lengths of matches and the block's end. Its second has distances.
+// A block has two Huffman codes. The first is for literal bytes, the lengths of matches and the end
+// of the block. The second is for the distances of matches.
 constexpr u32 kFirstSymbols = 288, kSecondSymbols = 32, kEndSymbol = 256;
 constexpr u32 kAllSymbols = kFirstSymbols + kSecondSymbols, kLongestCode = 15;
 
@@ -56,8 +57,9 @@ ROCAL_INLINE Token second_token(u32 n, u32 code_bits) {
 struct Code {
   static constexpr u32 kPrefixes = 1 << kLongestCode;
 
-  // The whole group makes it from each symbol's length, which is 0 for one that is not used. False
-  // unless every prefix starts one code. As in zlib, `may_be_sparse` allows one code, or none.
+  // The whole group builds the code from each symbol's length, which is 0 for an unused symbol.
+  // Returns false unless the code is complete. As in zlib, `may_be_sparse` also allows a code with
+  // one symbol or none.
   template <class MakeToken>
   ROCAL_INLINE bool build(const u8* lengths, u32 symbols, bool may_be_sparse,
                           MakeToken make_token) {
@@ -114,7 +116,7 @@ struct Code {
   u32 counts[16], users[16][kUserWords];  // By length: how many symbols have it, and which.
 };
 
-// A block's two codes. One lookup serves both, so that a warp's threads need not part ways.
+// A block's two codes. They share one lookup table, so that a warp's threads do not diverge.
 struct BlockCodes {
   static constexpr u32 kFirstBits = 11, kSecondBits = 8, kSecondStart = 1 << kFirstBits;
 

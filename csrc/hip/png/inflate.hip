@@ -1,19 +1,19 @@
 // Phase 2: decode the stream's symbols. A group takes one image, a deflate block at a time.
 //
-// Bytes go to their places. A match cannot be copied yet, as its source may be another thread's, so
-// its place gets a mark and its description.
+// Literal bytes are written straight to the output. A match cannot be copied yet, because another
+// thread may not have written its source. So its place gets a mark, and its length and distance.
 #include "hip/png/block_header.h"
 #include "hip/png/spans.h"
 
 namespace rocal {
 
-// A round of the whole group takes about as long as the host takes for 1 KiB. Photographs need one
-// for every 5 KiB. A file that needs many more has tiny blocks, or codes that seldom fall into
-// sync.
+// One round of the whole group takes about as long as the host needs to inflate 1 KiB. Photographs
+// need a round for every 5 KiB. A file that needs many more has tiny blocks, or codes that seldom
+// fall into sync.
 constexpr int kBytesPerRound = 1024, kSpareRounds = 64, kRoundsPerHeader = 2;
 
-// Writes a thread's bytes over zeros, a word at a time. Its neighbours share the first and the
-// last.
+// Writes one thread's bytes into zeroed memory, a word at a time. It uses atomics, because its
+// first and last words are shared with neighbouring threads.
 class ByteWriter {
  public:
   ROCAL_INLINE ByteWriter(u32* words, u32 at) : words_(words), at_(at) {}
@@ -74,8 +74,8 @@ class Inflater {
   }
 
  private:
-  static constexpr u32 kHeaderBytes = 2,
-                       kChecksumBytes = 4;  // zlib's. The host has read the first.
+  // zlib's header, which the host has already checked, and its checksum.
+  static constexpr u32 kHeaderBytes = 2, kChecksumBytes = 4;
 
   // Its size, and the complement of that, start at this bit of the window.
   ROCAL_INLINE bool copy_stored_block(u32 start) {

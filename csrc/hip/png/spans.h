@@ -71,7 +71,8 @@ struct Spans {
     stale[me] = me;
     if (me < 2) findings[me] = {0, kNone, layout.count - 1};
 
-    // The stale spans go to the first threads, so that the other warps can rest.
+    // The spans that must be read again go to the first threads, so that the other warps can stay
+    // idle.
     for (u32 round = 0, stale_count = layout.count; --rounds_left > 0; ++round) {
       if (me < stale_count) {
         const u32 span = stale[me];

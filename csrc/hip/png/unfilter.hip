@@ -56,7 +56,8 @@ class Run {
   int row_[4 * kWords] = {}, corners_[kUnit] = {};
 };
 
-// The strip that starts at `first_run`, from row `top`, which does not look up.
+// Unfilters the strip that starts at `first_run`. It begins at row `top`, whose filter does not use
+// the row above.
 template <int kUnit>
 ROCAL_INLINE void unfilter_strip(const Job& job, int first_run, int top,
                                  RowEdge (&handed)[2][kPngThreads]) {
@@ -105,7 +106,8 @@ ROCAL_INLINE void unfilter_strip(const Job& job, int first_run, int top,
 
 ROCAL_INLINE void unfilter(const Job& job) {
   __shared__ RowEdge handed[2][kPngThreads];  // Steps take turns with the two.
-  __shared__ u32 top;  // The last row, down to the window's first, that does not look up.
+  // Where to start: the last row, no lower than the window's top, that ignores the row above.
+  __shared__ u32 top;
   const PngImage& image = job.image;
   if (job.progress.unfinished) return;
   if (threadIdx.x == 0) top = 0;

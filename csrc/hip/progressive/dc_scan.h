@@ -47,7 +47,8 @@ class DcOrder {
   u32 slots_ = 0, members_ = 0;  // Two bits for each slot: which of the scan's components it has.
 };
 
-// Reads a first DC scan, as first_scans.hip wants. Its place is the slot in the MCU.
+// Reads a first DC scan, for `read_in_pieces` in first_scans.hip. Its `place` is the block's slot
+// in the MCU.
 struct FirstDc {
   static constexpr int kTallies = 4;  // Blocks, and then each component's sum of differences.
 

@@ -1,15 +1,16 @@
 // Phase 2: read the scans that depend on no other. A group takes one scan.
 //
-// As in a baseline file, each thread reads a piece from a guess, and again whenever the piece
-// before it turns out to end elsewhere. Then sums tell each piece its first block, and it is read
-// for good.
+// As in a baseline file, each thread reads a piece from a guessed state, and reads it again
+// whenever the previous piece turns out to end elsewhere. A prefix sum then gives each piece its
+// first block, and a last pass writes the coefficients.
 #include "hip/progressive/dc_scan.h"
 
 namespace rocal {
 
 constexpr u32 kShortestPiece = 256;  // In bits. A shorter one would seldom fall into sync.
 
-// Reads a first AC scan. Its place is how much of the band the block has had.
+// Reads a first AC scan. Its `place` is how many of the band's coefficients the current block has
+// had.
 struct FirstAc {
   static constexpr int kTallies = 1;  // Blocks.
 

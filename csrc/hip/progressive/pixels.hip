@@ -1,5 +1,5 @@
-// Phase 4: transform the blocks that the window needs, and make pixels of them as in a baseline
-// file.
+// Phase 4: apply the inverse DCT to the blocks that the window needs, and turn them into pixels,
+// with the baseline decoder's code.
 #include "hip/jpeg/color.h"
 #include "hip/jpeg/planes.h"
 #include "hip/progressive/coefficients.h"

@@ -36,8 +36,8 @@ struct ScanTable {
   CanonicalCode code;
 };
 
-// How many blocks a symbol ends, with its own. `digits` starts with the `count` bits after its
-// code.
+// How many blocks an end-of-band symbol ends, including the current one. `digits` starts with the
+// `count` bits that follow the symbol's code.
 ROCAL_INLINE u32 ended_blocks(u32 digits, u32 count) { return __funnelshift_l(digits, 1, count); }
 
 }  // namespace rocal

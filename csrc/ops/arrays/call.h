@@ -1,17 +1,16 @@
 // What a kernel on arrays is given for one sample. docs/architecture.md describes such kernels.
 //
 // A kernel is a struct whose fields are its arguments: first any doubles, then the integers. It
-// divides a sample into `tiles()`, and `run<Team>` makes one of them. The team is one thread on the
-// CPU and a block on a GPU. It has these members:
+// divides a sample into `tiles()` tiles, and `run<Team>` makes one of them. A team is one thread on
+// the CPU, and a block of threads on a GPU. It has these members:
 //
-//   each(count, visit)                 calls visit(i) for each i below count, in any order.
-//   each_run(start, end, row, visit)   calls visit(first, count) for runs of at most kRun numbers
-//                                      that cover a range, none of which crosses a multiple of
-//                                      `row`.
-//   each_of_lanes(count, visit)        calls visit(i, lane), which works on the `Lanes` at `lane`.
-//   each_lane(visit)                   has the calling thread itself call visit(i) for i below
-//   kLanes. apart(work)                        calls work(), on the CPU as a function of its own.
-//   sync()                             waits until the whole team has come this far.
+// - `each(count, visit)` calls visit(i) for each i below count, in any order.
+// - `each_run(start, end, row, visit)` covers a range with calls of visit(first, count). Each run
+//   has at most kRun numbers, and never crosses a multiple of `row`.
+// - `each_of_lanes(count, visit)` calls visit(i, lane), which works on the `Lanes` at `lane`.
+// - `each_lane(visit)` has the calling thread itself call visit(i) for each i below kLanes.
+// - `apart(work)` calls work(). On the CPU, that is compiled as a separate function.
+// - `sync()` waits until the whole team has come this far.
 #pragma once
 
 #include "ops/portable.h"
@@ -29,6 +28,7 @@ struct ArraySample {
   i64 types[1 + kMaxSources];    // Each is a NumberType.
 };
 
+// The addresses and dtypes of one sample's target and sources.
 struct ArrayCall {
   u8* arrays[1 + kMaxSources];
   const i64* types;

@@ -11,7 +11,8 @@ struct ArraySummary {
   ROCAL_INLINE double mean_square() const { return mean * mean + deviation * deviation; }
 };
 
-// Folds the first `count` of a team's parts into part 0. The count is a power of two.
+// Reduces the team's first `count` partial results into the first of them. `count` is a power of
+// two.
 template <class Team, class Fold>
 ROCAL_INLINE void fold_parts(int count, Fold fold) {
   Team::sync();
@@ -21,8 +22,8 @@ ROCAL_INLINE void fold_parts(int count, Fold fold) {
   }
 }
 
-// Makes an ArraySummary for each place along the kept axes. Number i always goes to part i %
-// kTeamSize, so every device adds in the same order.
+// Makes an ArraySummary for each position along the kept axes. Every device adds in the same order,
+// because number i always goes to partial sum i % kTeamSize.
 struct Summarize {
   i64 needs_deviation;
   i64 kept_rank, reduced_rank;

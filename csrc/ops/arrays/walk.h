@@ -14,7 +14,7 @@ struct WalkAxis {
   i64 strides[kWalkedArrays];  // In numbers. A source that is broadcast has 0.
 };
 
-// Where a run starts in each array, and the part of it that is no padding.
+// Where a run starts in each array. Its numbers from `low` up to `high` are not padding.
 struct WalkPlace {
   i64 firsts[kWalkedArrays];
   const WalkAxis& along;
@@ -30,7 +30,7 @@ struct WalkPlace {
   }
 };
 
-// Runs lie along the last axis. There is always one.
+// A walk visits the numbers in runs along its last axis. It always has at least one axis.
 struct Walk {
   const WalkAxis* axes;
   i64 rank;

@@ -48,11 +48,12 @@ struct Project {
   }
 };
 
-// A second source has the first's ArraySummary, if the reference or the range needs its peak.
+// Converts to decibels. If the reference or the range depends on the peak, the second source is the
+// ArraySummary of the first.
 struct Decibels {
   double multiplier, cutoff;
   double reference;  // 0 for the peak.
-  double range;      // How far below the peak the result may be. 0 for any way.
+  double range;      // How far below the peak the result may be. 0 for no limit.
   i64 count;
 
   ROCAL_INLINE i64 tiles() const { return tiles_for(count); }
@@ -75,7 +76,7 @@ struct Decibels {
   }
 };
 
-// Copies a matrix, but for some bands of its rows and of its columns, which are filled.
+// Copies a matrix, and fills some bands of its rows and columns with a constant.
 struct MaskBands {
   struct Band {
     i64 start, end;

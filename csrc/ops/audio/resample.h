@@ -9,6 +9,7 @@
 
 namespace rocal {
 
+// Computes that table.
 struct ResamplingTaps {
   double bandwidth;  // As a share of the input's. It is below 1 when the rate falls.
   i64 lobes, phases, taps;

@@ -6,6 +6,7 @@
 
 namespace rocal {
 
+// Subtracts from each sample the previous one times `coefficient`.
 struct Preemphasis {
   double coefficient;
   i64 count, channels;
@@ -27,6 +28,7 @@ struct Preemphasis {
   }
 };
 
+// Fills the target with standard normal values.
 struct WhiteNoise {
   double draws[2];
   i64 count;
@@ -42,7 +44,7 @@ struct WhiteNoise {
   }
 };
 
-// Plays the source again and again. One channel stands for all of the target's.
+// Repeats the source until the target is full. A mono source is copied to every channel.
 struct Repeat {
   i64 count, channels, source_length, source_channels;
 
@@ -61,7 +63,7 @@ struct Repeat {
   }
 };
 
-// The sources are the sound, the noise and an ArraySummary of each.
+// Adds noise at a given level. The sources are the sound, the noise and an ArraySummary of each.
 struct AddNoise {
   double level;  // The noise's amplitude over the sound's.
   i64 count;

@@ -69,8 +69,8 @@ ROCAL_STEP(logarithm) {
   }
 }
 
-// The pixel and the other are the two sides of a right angle. args: the other's stored black,
-// white.
+// The hypotenuse of a right triangle whose sides are this pixel and the other image's.
+// args: the other's stored black, white.
 ROCAL_STEP(hypotenuse) {
   for (int c = 0; c < kChannels; ++c) {
     const float other = at.other[c] - args[0];
@@ -78,8 +78,8 @@ ROCAL_STEP(hypotenuse) {
   }
 }
 
-// The angle whose tangent is the pixel over the other, with white for a right angle. args: the
-// same.
+// The angle whose tangent is this pixel divided by the other image's. A right angle gives white.
+// args: the other's stored black, white.
 ROCAL_STEP(angle) {
   for (int c = 0; c < kChannels; ++c) {
     const float own = greater(pixel[c], 0.f), other = greater(at.other[c] - args[0], 0.f);
@@ -89,7 +89,8 @@ ROCAL_STEP(angle) {
   }
 }
 
-// args: the other's stored black, and whether a bit is set that both have, and that only one has.
+// Bitwise AND, OR or XOR with the other image. args: the other's stored black, whether to set a bit
+// that both images have, and whether to set a bit that only one has.
 ROCAL_STEP(combine_bits) {
   const int if_both = -int(args[1]), if_one = -int(args[2]);
   for (int c = 0; c < kChannels; ++c) {
@@ -107,7 +108,7 @@ ROCAL_STEP(reverse_channels) {
   }
 }
 
-// args: the rounding error that a whole number may be short by.
+// Rounds down. args: a tolerance, so that a value just below a whole number counts as that number.
 ROCAL_STEP(round_down) {
   for (float& value : pixel) value = floor_of(value + args[0]);
 }

@@ -26,7 +26,8 @@ ROCAL_STEP(gamma) {
   }
 }
 
-// In HSV, where S is clamped to 1. args: sixths of a turn, the factor for S.
+// Turns the hue and scales the saturation, in HSV. S is clamped to 1. args: the turn in sixths of a
+// full turn, the factor for S.
 ROCAL_STEP(turn_hue) {
   if constexpr (kChannels == 3) {
     const float red = pixel[0], green = pixel[1], blue = pixel[2];
@@ -44,9 +45,9 @@ ROCAL_STEP(turn_hue) {
   }
 }
 
-// The same, and V is scaled and clamped to white. Hues are multiplied by the pixel's range here, so
-// that nothing waits for a division. args: sixths of a turn from -3 to 3, the factors for S and V,
-// white.
+// Like turn_hue, but also scales V, which is clamped to white. Hues are multiplied by the pixel's
+// range here, so that nothing waits for a division. args: the turn in sixths from -3 to 3, the
+// factor for S, the factor for V, white.
 ROCAL_STEP(change_hsv) {
   if constexpr (kChannels == 3) {
     const float red = pixel[0], green = pixel[1], blue = pixel[2];
@@ -111,9 +112,8 @@ ROCAL_STEP(within_limits) {
   for (float& value : pixel) value = within ? white : 0;
 }
 
-// Raises the lightness of dark pixels in HSL, but not that of a blue sky.
-// args: the greatest lightness that is raised, its factor, that below which it is lifted first,
-// white.
+// Raises the lightness of dark pixels in HSL, but not that of a blue sky. args: the greatest
+// lightness that is raised, the factor, the lightness below which a pixel is lifted first, white.
 ROCAL_STEP(bleach) {
   constexpr float kLift = 1.5f / 0.392f, kFaint = 0.196f;
   const float limit = args[0], factor = args[1], dark = args[2], white = args[3];

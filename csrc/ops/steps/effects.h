@@ -12,7 +12,8 @@ ROCAL_INLINE bool in_box(const Place<kChannels>& at, const float* box) {
   return (at.y >= box[0]) & (at.x >= box[1]) & (at.y < box[2]) & (at.x < box[3]);
 }
 
-// args: this image's share, the other's stored black, a box in which the other is all that shows.
+// Blends with the other image, for MixUp and CutMix. args: this image's share, the other's stored
+// black, and a box in which only the other shows.
 ROCAL_STEP(mix) {
   const float own = args[0], share = in_box(at, args + 2) ? 0 : own;
   for (int c = 0; c < kChannels; ++c) {
@@ -20,8 +21,9 @@ ROCAL_STEP(mix) {
   }
 }
 
-// The pixel is the mean of the 3x3 around the other's. Pillow's smoothing weighs that one 5 in 13.
-// args: the factor, the other's stored black, white.
+// Pillow's sharpness. The other image is the original, and this pixel is the mean of the 3x3 pixels
+// around it. Pillow's smoothing gives the centre a weight of 5 in 13. args: the factor, the other's
+// stored black, white.
 ROCAL_STEP(sharpen) {
   const float inner[] = {1, 1, at.height - 1.0f, at.width - 1.0f};
   const float amount = (args[0] - 1) * (9.0f / 13), gain = in_box(at, inner) ? amount : 0;
@@ -105,7 +107,7 @@ ROCAL_STEP(rain) {
   for (float& value : pixel) value = interpolate(value, layer, args[6]);
 }
 
-// Smooth between random values at whole positions.
+// Value noise: interpolates smoothly between random values at whole positions.
 ROCAL_INLINE float clouds(const Noise& noise, float y, float x) {
   const auto eased = [](float t) { return t * t * (3 - 2 * t); };
   const int top = y, left = x;
@@ -134,8 +136,8 @@ ROCAL_STEP(spatter) {
   for (int c = 0; c < kChannels; ++c) pixel[c] = interpolate(pixel[c], args[2 + c], opacity);
 }
 
-// args: two matrix rows, which give a position in tiles, and the share of a tile's side that is
-// black.
+// Blacks out a grid of squares. args: two matrix rows, which map a pixel to its position in tiles,
+// and the share of a tile's side that is black.
 ROCAL_STEP(grid_mask) {
   const auto is_early = [&](const float* row) {
     const float tiles = multiply_add(row[0], at.x, multiply_add(row[1], at.y, row[2]));

@@ -15,7 +15,7 @@ i64 mcu_count(const ImageHeader& header) {
   return mcus_along(header, header.scan, kY) * mcus_along(header, header.scan, kX);
 }
 
-// No less than `share_out` will reserve.
+// An upper bound on the scratch memory that `share_out` will reserve.
 i64 most_scratch_bytes(const ImageFile& file) {
   constexpr i64 kPadding = 4096;  // Of all its arrays.
   const JpegScan& scan = file.header.scan;
@@ -46,7 +46,8 @@ std::optional<Estimate> estimate(const ImageFile& file) {
   return Estimate{most_scratch_bytes(file)};
 }
 
-// For a file that is said to start `lead` bytes before it does.
+// Shifts the scan's positions, for a file whose start has been moved back by `lead` bytes to align
+// it.
 JpegScan moved(JpegScan scan, u32 lead) {
   scan.start += lead;
   for (JpegScan::Component& component : scan.components) {

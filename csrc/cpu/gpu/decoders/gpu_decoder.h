@@ -1,5 +1,5 @@
-// What the host knows of one of the GPU's decoders in csrc/hip: its kernels, the files that it
-// takes, and how to describe one of those to it.
+// The host's view of one of the GPU decoders in csrc/hip: its kernels, the files that it takes, and
+// how to describe such a file to the kernels.
 #pragma once
 
 #include <array>
@@ -26,22 +26,25 @@ struct ImageFile {
   i64 window_pixels() const { return i64{sample.size[kY]} * sample.size[kX]; }
 };
 
-// What a file will roughly take, going by its header.
+// Roughly how much memory and time a file will take, judging by its header.
 struct Estimate {
   i64 scratch_bytes;                // A decoder that is not slow gets no more than this.
   float host_seconds, gpu_seconds;  // Alone: on one core, and on an idle GPU.
 };
 
-// A split is a way to share out an image among groups of threads. Each decoder numbers its own.
+// A split is one way to divide an image's work among groups of threads, such as one group for each
+// colour component. Each decoder numbers its own splits.
 constexpr int kMostSplits = 8;
 
+// One of a decoder's kernels, with its split and the number of threads in each group.
 struct Phase {
   const char* kernel;
   int split;
   u32 threads;
 };
 
-// What the GPU needs for one image.
+// What one image needs on the GPU: scratch memory, a number of thread groups for each split, and
+// any list of details that its kernels read.
 struct Needs {
   // Returns where the bytes will be in the image's scratch memory. It leaves room after them for a
   // reader of whole words.
@@ -62,6 +65,7 @@ struct Needs {
   std::vector<u8> details;
 };
 
+// One decoder. To add another, define it in this folder and list it in kGpuDecoders.
 struct GpuDecoder {
   const char* source;  // In csrc.
   std::vector<Phase> phases;
@@ -70,17 +74,17 @@ struct GpuDecoder {
   // look through the whole file to describe it, so worker threads do that.
   bool is_slow;
 
-  // Nothing if the header shows that it does not take the file.
+  // Returns nothing if the header shows that this decoder cannot take the file.
   std::optional<Estimate> (*estimate)(const ImageFile& file);
-  // Fills in an image and its progress, which are zeros but for `image.file`. False if the file
-  // turns out to be one that it does not take.
+  // Fills in `image` and `progress`, which start as zeros except for `image.file`. Returns false if
+  // this decoder turns out to be unable to take the file.
   bool (*describe)(const ImageFile& file, GpuImage& image, GpuProgress& progress, Needs& needs);
 };
 
 // Each has a file of its own in this folder.
 extern const GpuDecoder kBaselineJpeg, kProgressiveJpeg, kPlainPng;
 
-// The first that takes a file gets it.
+// A file goes to the first decoder that can take it.
 constexpr std::array<const GpuDecoder*, 3> kGpuDecoders = {&kBaselineJpeg, &kProgressiveJpeg,
                                                            &kPlainPng};
 

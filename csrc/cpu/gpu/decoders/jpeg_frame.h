@@ -1,4 +1,4 @@
-// What the GPU is told alike of baseline and of progressive JPEG files.
+// The part of a file's description that baseline and progressive JPEG have in common.
 #pragma once
 
 #include "cpu/gpu/decoders/gpu_decoder.h"
@@ -13,10 +13,12 @@ inline bool is_plain_jpeg(const ImageFile& file) {
 
 i64 mcus_along(const ImageHeader& header, const JpegScan& scan, int axis);
 
-// The components, and their blocks that the window needs. One that is not wanted has none.
+// Describes the colour components, and which of their blocks the window needs. A component that is
+// not wanted gets no blocks.
 void describe_frame(const ImageFile& file, const JpegScan& scan, JpegFrame& frame);
 
-// The groups of threads that turn those blocks into planes of samples, and those into pixels.
+// How many groups of threads turn those blocks into planes of samples, and how many turn the planes
+// into pixels.
 struct PixelGroups {
   u32 of_blocks, of_patches;
 };
