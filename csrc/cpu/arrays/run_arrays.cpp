@@ -9,6 +9,7 @@ namespace {
 
 using Vector = float __attribute__((vector_size(kLanes * sizeof(float))));
 
+// The CPU's Team: see ops/arrays/call.h.
 template <class Simd>
 struct OneThread {
   using Lanes = Vector;

@@ -9,11 +9,12 @@ namespace rocal {
 enum class ArrayKernel { ROCAL_FOR_EACH_ARRAY_KERNEL(ROCAL_ENUMERATOR) };
 #undef ROCAL_ENUMERATOR
 
-// As `run_tiles`. `work` is aligned to 64 bytes.
+// Makes all the tiles of one sample: see `run_tiles`. `work` must be aligned to 64 bytes.
 void run_array_kernel(ArrayKernel kernel, const i64* row, const u64 (&bases)[1 + kMaxSources],
                       u8* work);
 
-// Gives the same walk longer runs: joins the axes that can be one, and moves a long one last.
+// Rewrites a walk so that it visits the same numbers in longer runs. It merges neighbouring axes
+// where it can, and moves the longest axis last if the last is short.
 void simplify_walk(WalkAxis* axes, int rank);
 
 }  // namespace rocal

@@ -1,4 +1,4 @@
-// A batch's tasks on arrays as one job. A thread takes a sample through all of them.
+// Runs a batch's array kernels as one job. Each thread takes one sample through all of them.
 #include "cpu/arrays/run_arrays.h"
 #include "cpu/bindings/bindings.h"
 #include "cpu/runtime/scratch.h"
@@ -9,7 +9,8 @@ namespace {
 // A kernel, its table, and for the target and each source whether it lies in scratch memory.
 using ArrayTask = std::tuple<ArrayKernel, Table<i64>, std::array<bool, 1 + kMaxSources>>;
 
-// A thread's scratch memory has the arrays between tasks, and from `work_start` on a kernel's work.
+// A thread's scratch memory holds the arrays that pass between tasks and, from `work_start` on, the
+// kernels' working memory.
 std::unique_ptr<JobHandle> run_array_tasks(std::vector<ArrayTask> tasks, i64 work_start,
                                            i64 scratch_bytes, py::object owned) {
   struct Task {
@@ -38,7 +39,7 @@ std::unique_ptr<JobHandle> run_array_tasks(std::vector<ArrayTask> tasks, i64 wor
                                      py::make_tuple(tasks, owned));
 }
 
-// For [samples, axes, the fields of a WalkAxis], in place.
+// Simplifies each sample's walk in place. `walks` is [samples, axes, the fields of a WalkAxis].
 void simplify_walks(Table<i64> walks) {
   for (i64 row = 0; row < walks.shape(0); ++row) {
     simplify_walk(reinterpret_cast<WalkAxis*>(walks.mutable_data(row)), walks.shape(1));

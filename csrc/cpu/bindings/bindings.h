@@ -1,5 +1,7 @@
-// What the files that make up rocal._native share. Addresses cross as integers; Python keeps their
-// buffers alive.
+// What the files that make up rocal._native share. rocal/_native.pyi lists the module's contents.
+//
+// Addresses are passed as integers, and Python must keep their buffers alive. A function that
+// returns a job usually takes an argument `owned` for that, which the job holds on to.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -15,6 +17,7 @@ namespace rocal {
 
 namespace py = pybind11;
 
+// A C-contiguous NumPy array.
 template <class T>
 using Table = py::array_t<T, py::array::c_style>;
 
@@ -26,10 +29,10 @@ inline bool python_is_alive() {
 #endif
 }
 
-// While it exits, Python before 3.14 ends a daemon thread that wants the GIL, by unwinding its
-// stack. That aborts the process if a C++ destructor is on the stack. So calls that may take the
-// GIL or run Python code go through this, which has the thread sleep for good, as Python 3.14 does.
-// `call` must throw nothing of its own.
+// While the interpreter exits, Python before 3.14 ends a daemon thread that asks for the GIL by
+// unwinding its stack. That aborts the process if a C++ destructor is on the stack. So any call
+// that may take the GIL or run Python code goes through this function, which makes such a thread
+// sleep forever, as Python 3.14 does. `call` must not throw exceptions of its own.
 template <class Call>
 void sleep_if_ended(const Call& call) {
   try {
@@ -39,7 +42,7 @@ void sleep_if_ended(const Call& call) {
   }
 }
 
-// Takes the GIL on any thread.
+// Holds the GIL while it exists, on any thread.
 class WithGil {
  public:
   WithGil() {
@@ -57,7 +60,7 @@ inline void drop(py::object& object) {
   sleep_if_ended([&] { Py_XDECREF(object.release().ptr()); });
 }
 
-// Lets go of the GIL.
+// Releases the GIL while it exists.
 class WithoutGil {
  public:
   WithoutGil() = default;
@@ -82,7 +85,8 @@ class WithoutGil {
 // Keeps `owned` alive until release_abandoned() finds the job done.
 void abandon(std::shared_ptr<Job> job, py::object owned);
 
-// Python's handle on a job. It owns what the job uses, and outlasts the job's last row.
+// Python's handle on a job. It owns the Python objects that the job uses, and keeps them until no
+// thread is working on the job.
 class JobHandle {
  public:
   JobHandle(int rows, std::function<void(int)> work, py::object owned)
@@ -93,8 +97,8 @@ class JobHandle {
     drop(owned_);
   }
 
-  // Returns once no thread is working on the job, or one is stuck. Then what the job owns is kept
-  // until that thread comes back.
+  // Returns once no thread is working on the job, or once one of them is stuck. In that case, what
+  // the job owns is kept until that thread comes back.
   void cancel() {
     if (job->done() || getpid() != process_) return;  // A forked child has no workers to wait for.
     if (job->cancelled()) return;
@@ -132,7 +136,7 @@ void bind_records(py::module_& module);
 void bind_members(py::module_& module);
 void bind_coco(py::module_& module);
 void bind_boxes(py::module_& module);
-void bind_arrays(py::module_& module);
+void bind_npy(py::module_& module);
 void bind_tables(py::module_& module);
 void bind_work(py::module_& module);
 void bind_array_work(py::module_& module);

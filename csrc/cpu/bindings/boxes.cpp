@@ -1,3 +1,4 @@
+// Moves a batch's boxes, matches them to anchors, and draws crops that keep them in view.
 #include "cpu/bindings/bindings.h"
 #include "cpu/boxes/anchors.h"
 #include "cpu/boxes/moved_box.h"
@@ -8,7 +9,8 @@ namespace {
 
 using Four = std::array<float, 4>;
 
-// A batch's boxes: float32 [boxes, 4], and where each sample's start and the last one's end.
+// A batch's boxes. `corners` is [boxes, 4]. `bounds` has the index of each sample's first box, and
+// then the total.
 struct BoxLists {
   BoxLists(const Table<float>& corners, const Table<i64>& bounds)
       : items(reinterpret_cast<const Box*>(corners.data())),
@@ -24,7 +26,8 @@ struct BoxLists {
   int rows;
 };
 
-// `write(anchors, boxes, first box's number, target)` fills one sample's row of Targets.
+// Makes a job that writes a Target for each anchor of each sample. `write(anchors, boxes, index of
+// the first box, target)` does one sample.
 template <class Target, class Write>
 std::unique_ptr<JobHandle> target_job(py::object anchors, Table<float> corners, Table<i64> bounds,
                                       u64 address, py::object owned, Write write) {
@@ -143,12 +146,21 @@ std::unique_ptr<JobHandle> draw_padding(u64 address, Table<i64> windows, bool pa
   auto work = [=, windows = reinterpret_cast<const std::array<i64, 6>*>(windows.data())](int i) {
     const auto [height, width, left, top, right, bottom] = windows[i];
     const u8 ones = packed ? 255 : 1;
-    std::vector<u8> crossing(bytes(width), ones);
-    for (i64 x = left; x < right; ++x) packed ? crossing[x / 8] ^= 1 << x % 8 : crossing[x] = 0;
+    std::vector<u8> picture_row(bytes(width), ones);
+    for (i64 x = left; x < right; ++x) {
+      if (packed) {
+        picture_row[x / 8] ^= 1 << x % 8;
+      } else {
+        picture_row[x] = 0;
+      }
+    }
     for (i64 y = 0; y < height; ++y) {
-      u8* const row = targets[i] + y * crossing.size();
-      y >= top&& y < bottom ? std::copy(crossing.begin(), crossing.end(), row)
-                            : std::fill_n(row, crossing.size(), ones);
+      u8* const row = targets[i] + y * picture_row.size();
+      if (y >= top && y < bottom) {
+        std::copy(picture_row.begin(), picture_row.end(), row);
+      } else {
+        std::fill_n(row, picture_row.size(), ones);
+      }
     }
   };
   return std::make_unique<JobHandle>(targets.size(), work, py::make_tuple(windows));

@@ -1,3 +1,4 @@
+// Draws a batch's instance masks from COCO's polygons and run lengths.
 #include "cpu/bindings/bindings.h"
 #include "cpu/formats/coco/mask_mover.h"
 
@@ -10,8 +11,9 @@ struct Mask {
 };
 
 void check_span(i64 begin, i64 end, i64 size) {
-  if (begin < 0 || begin > end || end > size)
+  if (begin < 0 || begin > end || end > size) {
     throw std::out_of_range("a mask is outside its index");
+  }
 }
 
 // `sizes` is [motions + 1, 2, samples] and `matrices` is [motions, samples, 3, 3]. Threads take a

@@ -9,7 +9,8 @@
 namespace rocal {
 namespace {
 
-// The pixels, as [height, width, channels], or why there are none. None if decode_image declines.
+// Returns the pixels as [height, width, channels], or an error message if the file is damaged, or
+// None if Python must decode it.
 py::object decode_window(Table<u8> file, Table<ImageHeader> header, PixelType type,
                          std::array<int, 2> start, std::array<int, 2> size, int eighths,
                          int orientation) {
@@ -28,7 +29,8 @@ py::object decode_window(Table<u8> file, Table<ImageHeader> header, PixelType ty
   return decoded ? py::object(pixels) : py::none();
 }
 
-// The libraries that the build has found. Each of the others has a slower or a borrowed stand-in.
+// The libraries that this build is linked to. For each missing one, rocal uses a slower library or
+// Pillow's copy.
 const std::set<std::string> kLinked = {
 #ifdef ROCAL_HAS_LIBJPEG
     "libjpeg-turbo",

@@ -1,5 +1,6 @@
-// Runs Python destructors so that they lose no interrupt. Python itself cannot: a signal handler
-// may run before a function's first line, outside any `try`.
+// Wraps a Python destructor so that a Ctrl-C during it is raised afterwards, and not swallowed.
+// This cannot be written in Python, where a signal handler may run before a function's first line,
+// outside any `try`.
 #include "cpu/bindings/bindings.h"
 
 namespace rocal {

@@ -36,7 +36,8 @@ struct Versioned {
   DlTensor tensor;
 };
 
-// One lent tensor. The consumer may return it from any thread, even as the interpreter exits.
+// Keeps an exported tensor's memory alive. The consumer may release it from any thread, even while
+// the interpreter exits.
 template <class Managed>
 struct Loan {
   Managed managed{};

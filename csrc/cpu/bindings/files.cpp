@@ -1,4 +1,6 @@
-// Reads a batch of files into one buffer, and sets the limits on their sizes.
+// Reads or copies a batch of files into one buffer, and sets the limits on their sizes.
+#include <sys/mman.h>
+
 #include "cpu/bindings/bindings.h"
 #include "cpu/io/file_reader.h"
 
@@ -14,6 +16,48 @@ std::unique_ptr<JobHandle> read_files(std::string root, Table<u8> names, Table<i
   };
   return std::make_unique<JobHandle>(
       rows.size(), work, py::make_tuple(names, name_starts, rows, arena, samples, owned));
+}
+
+// Each of `values` is a bytes object, which holds a file or else its path.
+std::unique_ptr<JobHandle> gather_files(py::tuple values, Table<bool> are_paths, Table<i64> rows,
+                                        py::object arena, Table<EncodedSample> samples,
+                                        py::object owned) {
+  std::vector<std::string_view> views;
+  for (const py::handle value : values) views.emplace_back(value.cast<py::bytes>());
+  auto work = [views, are_paths = are_paths.data(), rows = rows.data(),
+               arena = arena.cast<Arena*>(), samples = samples.mutable_data()](int i) {
+    const i64 row = rows[i];
+    if (are_paths[row]) return read_file(views[row].data(), *arena, samples[row]);
+    copy_file(bytes_of(views[row]), *arena, samples[row]);
+  };
+  return std::make_unique<JobHandle>(
+      rows.size(), work, py::make_tuple(values, are_paths, rows, arena, samples, owned));
+}
+
+// As read_files, for files that have been fetched: `spans` has one for each of the batch's rows.
+std::unique_ptr<JobHandle> copy_files(Table<i64> spans, Table<i64> rows, py::object arena,
+                                      Table<EncodedSample> samples, py::object owned) {
+  auto work = [spans = spans.data(), rows = rows.data(), arena = arena.cast<Arena*>(),
+               samples = samples.mutable_data()](int i) {
+    copy_file(span_at(spans, rows[i]), *arena, samples[rows[i]]);
+  };
+  return std::make_unique<JobHandle>(rows.size(), work,
+                                     py::make_tuple(spans, rows, arena, samples, owned));
+}
+
+// Maps a file into memory for as long as the array lives. Unlike Python's mmap, it keeps no
+// descriptor open.
+Table<u8> map_file(int descriptor, i64 size) {
+  void* const data = mmap(nullptr, size, PROT_READ, MAP_SHARED | MAP_POPULATE, descriptor, 0);
+  if (data == MAP_FAILED) throw std::bad_alloc();
+  using Mapping = std::pair<void*, i64>;
+  const py::capsule owner(new Mapping(data, size), [](void* given) {
+    const std::unique_ptr<Mapping> mapping(static_cast<Mapping*>(given));
+    munmap(mapping->first, mapping->second);
+  });
+  Table<u8> array(size, static_cast<u8*>(data), owner);
+  array.attr("flags").attr("writeable") = false;
+  return array;
 }
 
 void translate_shortage(std::exception_ptr thrown) {
@@ -41,6 +85,7 @@ void bind_files(py::module_& module) {
                                                 "TIFF", "PNM", "AVIF", "JPEG 2000", "TGA");
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.attr("MAX_SIDE") = kMaxSide;
+  module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
   module.def("set_limits", [](i64 pixels, i64 side, i64 file_bytes) {
     pixel_limit.value = pixels, side_limit.value = side, file_limit.value = file_bytes;
   });
@@ -51,6 +96,9 @@ void bind_files(py::module_& module) {
       }))
       .def("used", &Arena::used);
   module.def("read_files", read_files);
+  module.def("gather_files", gather_files);
+  module.def("copy_files", copy_files);
+  module.def("map_file", map_file);
 }
 
 }  // namespace rocal

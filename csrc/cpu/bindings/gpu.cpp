@@ -6,7 +6,8 @@
 namespace rocal {
 namespace {
 
-// Some streams of a GPU. Each list that runs has one to itself, so there must be one a thread.
+// A pool of a GPU's streams. Each running list takes one for itself, so there must be one for each
+// thread.
 class Streams {
  public:
   Streams(const GpuDriver& driver, std::vector<u64> streams)

@@ -1,5 +1,5 @@
-// Splits the plain lines of a list file into paths and labels. Python has decoded the text, and it
-// reads any block that has another kind of line, by the rules in
+// A fast path that splits the ordinary lines of a list file into paths and labels. If a block of
+// text has any other kind of line, Python parses it instead, by the rules in
 // rocal/loaders/formats/files/list_rows.py.
 #include <cstring>
 #include <optional>
@@ -110,7 +110,8 @@ py::tuple split_lines(const Char* at, i64 length, char separator) {
 }  // namespace
 
 void bind_list_file(py::module_& module) {
-  // Returns the paths, the labels, the number of plain lines, and whether no other follows them.
+  // Returns the paths, the labels, the number of lines that were read, and whether that was all of
+  // them.
   module.def("split_list_lines", [](const py::str& lines, char separator) {
     PyObject* const text = lines.ptr();
     const i64 length = PyUnicode_GET_LENGTH(text);

@@ -12,7 +12,7 @@ PYBIND11_MODULE(_native, module) {
   rocal::bind_members(module);
   rocal::bind_coco(module);
   rocal::bind_boxes(module);
-  rocal::bind_arrays(module);
+  rocal::bind_npy(module);
   rocal::bind_work(module);
   rocal::bind_array_work(module);
   rocal::bind_sounds(module);

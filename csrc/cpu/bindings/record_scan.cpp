@@ -11,7 +11,8 @@
 namespace rocal {
 namespace {
 
-// Reads little around the headers of large records, and long runs of small ones.
+// A file on a disk. It reads only a page at each header of a file of large records, and reads ahead
+// more and more in a file of small ones.
 class ScannedFile : public ByteSource {
  public:
   // `progress()` is called now and then. It may end the scan by raising.
@@ -123,11 +124,12 @@ Table<u32> checksums(const std::string& path, Table<i64> table, py::function pro
   return Table<u32>(sums.size(), sums.data());
 }
 
-// By name: the kind and number of a field's values, and the start of its first string.
+// Describes a record's fields. For each name, it gives the kind of the values, their number, and
+// the start of the first string.
 py::dict outline(const RecordFormat& format, std::string_view record, size_t start_bytes) {
   py::dict fields;
-  Room room;
-  for (const Field& field : format.fields(bytes_of(record), room)) {
+  FieldMemory memory;
+  for (const Field& field : format.fields(bytes_of(record), memory)) {
     Values values;
     const int kind = format.values(field.data, kStrings, values);
     const auto first = values.strings.empty() ? "" : text_of(values.strings[0]);
@@ -137,7 +139,8 @@ py::dict outline(const RecordFormat& format, std::string_view record, size_t sta
   return fields;
 }
 
-// The field, and its data's offset and size. None unless the bytes start with whole, sound headers.
+// The first member's field name, and the offset and size of its data. Returns None unless the bytes
+// start with complete, valid headers.
 py::object first_tar_field(std::string_view bytes) {
   try {
     const TarMember member = first_field(bytes_of(bytes));

@@ -26,8 +26,9 @@ std::vector<i64> odd_rows(Table<FieldPlace> table, int kind, std::optional<i64> 
   return rows;
 }
 
+// A field that the pipeline uses.
 struct Wanted {
-  std::vector<std::string> names;  // The first that a record has.
+  std::vector<std::string> names;  // Alternatives. The first that a record has is used.
   int kind;
   int encoded;  // Its row in the table of encoded files, or -1.
 };
@@ -50,8 +51,8 @@ struct FieldTables {
   // Checks a record that is in the arena, while it is still in cache, and finds its fields.
   void fill(i64 row, const RecordFormat& format, const std::vector<Wanted>& all_wanted,
             Arena& memory, Bytes record) const {
-    Room room(&memory);
-    const std::vector<Field> fields = format.fields(record, room);
+    FieldMemory field_memory(&memory);
+    const std::vector<Field> fields = format.fields(record, field_memory);
     const u8* const arena = memory.data();
     Values values;
     FieldPlace* place = places + row;
@@ -71,10 +72,12 @@ struct FieldTables {
   }
 };
 
+// Makes the jobs that read a data set's records, and finds the wanted fields in each.
 class RecordReader {
  public:
-  // `ranges` has each record's file, offset and size. `checksums` has each one's CRC-32C if any
-  // file is a plain copy, and only the records of such files are checked against it.
+  // `ranges` has each record's file, offset and size. If any file is an uncompressed copy in the
+  // cache, `checksums` has each record's CRC-32C. Only the records of such copies are checked
+  // against it.
   RecordReader(const RecordFormat& format, Table<i64> ranges, Table<u32> checksums)
       : format_(format), ranges_(ranges), checksums_(checksums) {}
 
@@ -152,7 +155,6 @@ class RecordReader {
 void bind_records(py::module_& module) {
   PYBIND11_NUMPY_DTYPE(FieldPlace, offset, size, kind, count, first_integer);
   module.attr("FIELD_PLACE") = py::dtype::of<FieldPlace>();
-  module.attr("MAX_FILE_BYTES") = kMaxFileBytes;
   module.attr("SHARD_CHANGED") = kShardChanged;
   module.attr("COPY_DAMAGED") = kCopyDamaged;
 

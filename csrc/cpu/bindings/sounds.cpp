@@ -30,6 +30,7 @@ std::unique_ptr<JobHandle> read_sound_headers(SoundFunctions functions, SoundPla
   return std::make_unique<JobHandle>(places.size(), work, py::make_tuple(headers, owned));
 }
 
+// The part of one sound that is wanted, and where to write it.
 struct SoundWindow {
   SoundHeader header;
   i64 is_decoded;     // Whether its place has float32 samples, and not a file.

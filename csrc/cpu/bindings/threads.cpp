@@ -27,7 +27,8 @@ class ProcessPool {
 
 using OwningJobs = std::list<std::pair<std::shared_ptr<Job>, py::object>>;
 
-// Never destroyed, as a stuck thread may wake while the process exits. The GIL guards it.
+// Cancelled jobs that a thread may still be working on, with the objects that they use. The list is
+// never destroyed, because a stuck thread may wake while the process exits. The GIL guards it.
 OwningJobs& abandoned = *new OwningJobs;
 
 void release_abandoned() {

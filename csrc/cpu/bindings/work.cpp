@@ -1,4 +1,5 @@
-// A batch's tasks as one job. A thread takes a sample through all of them, from bytes to output.
+// Runs a batch's decoders and stages on the CPU, as one job. Each thread takes one sample through
+// all of them, from its file to its output.
 #include "cpu/bindings/bindings.h"
 #include "cpu/codecs/class_map.h"
 #include "cpu/codecs/convert_frame.h"
@@ -12,7 +13,8 @@
 namespace rocal {
 namespace {
 
-// An address and false, or an offset into the running thread's scratch memory and true.
+// Where some images are. If the flag is false, the number is an address. If it is true, the number
+// is an offset into the running thread's scratch memory.
 using Location = std::pair<u64, bool>;
 
 u8* resolve(Location place, u8* scratch) {
@@ -30,6 +32,7 @@ void decode_in_python(py::handle decode, int row, const u8* target) {
   }
 }
 
+// A list of tasks, which Python fills in and then turns into a job.
 class Work {
  public:
   explicit Work(int rows) : rows_(rows) {}
@@ -40,8 +43,9 @@ class Work {
     return place;
   }
 
-  // With a `type`, decode_image takes the files that it can. `fallback(row, address)` does the
-  // rest. Any `class_map` then turns the pixels into ids.
+  // If there is a `type`, decode_image decodes the files that it can. The Python function
+  // `fallback(row, address)` decodes the rest. If there is a `class_map`, it then turns the pixels
+  // into class ids.
   void add_decode(u64 files, Table<EncodedSample> encoded, Table<DecodeSample> samples,
                   std::optional<PixelType> type, py::function fallback,
                   std::shared_ptr<ClassMap> class_map, Location target) {
@@ -71,7 +75,7 @@ class Work {
     });
   }
 
-  // Each sample says which of `sources`, and which of `others`, it lies in.
+  // If samples took different branches, `sources` and `others` have a buffer for each branch.
   void add_stage(const Stage& stage, Table<StageSample> samples, Table<float> args,
                  std::vector<Location> sources, std::vector<Location> others, Location target) {
     owned_.append(py::make_tuple(samples, args));
@@ -131,7 +135,7 @@ std::unique_ptr<JobHandle> copy_bytes(Table<i64> targets, Table<i64> sources, Ta
                                      py::make_tuple(targets, sources, sizes, owned));
 }
 
-// Rows of `width` floats, which are 0 but for the `values` that are added at their `columns`.
+// Fills rows of `width` floats with zeros, and then adds each row's `values` at its `columns`.
 std::unique_ptr<JobHandle> scatter_rows(u64 address, i64 width, Table<i64> columns,
                                         Table<float> values) {
   constexpr i64 kRowsAtOnce = 256;

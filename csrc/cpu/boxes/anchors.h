@@ -21,9 +21,10 @@ class Anchors {
   int size() const { return boxes_.size(); }
   const Box& operator[](int anchor) const { return boxes_[anchor]; }
 
-  // Each anchor's best box, or the first of them: kBackground below `low`, and kIgnored below
-  // `high`. With `spare_best`, an anchor that overlaps some box as no other does keeps its best
-  // box.
+  // Gives each anchor the box with the highest IoU, or the first of several that tie. It gives
+  // kBackground instead if that IoU is below `low`, and kIgnored if it is below `high`. With
+  // `spare_best`, an anchor that is some box's best match keeps its own best box, however low the
+  // IoU.
   void match(Boxes boxes, float low, float high, bool spare_best, int* matches) const;
 
   // SSD's rule: each box takes its best anchor, and any other anchor its best box above `criteria`.
@@ -36,7 +37,7 @@ class Anchors {
     float left[kLanes], top[kLanes], right[kLanes], bottom[kLanes];
   };
 
-  // What all the anchors of each block have in common, as an array for each field.
+  // Bounds on the anchors of each block, as an array for each field.
   struct Summaries {
     std::vector<float> left, top, right, bottom, widest, tallest, least_area;
   };
@@ -47,8 +48,8 @@ class Anchors {
     float iou;
   };
 
-  // Finds at least the anchors that overlap the box by `floor` or more, and its best ones. Returns
-  // their IoU.
+  // Lists every anchor whose IoU with the box is at least `floor`, and the box's best anchors, and
+  // perhaps some others. Returns the best IoU.
   float overlaps(const Box& box, float floor, std::vector<Overlap>& found) const;
 
   std::vector<Box> boxes_;

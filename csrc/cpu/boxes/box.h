@@ -1,3 +1,4 @@
+// Boxes, and how much they overlap.
 #pragma once
 
 #include "ops/portable.h"

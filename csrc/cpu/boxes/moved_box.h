@@ -1,4 +1,5 @@
-// Takes a box through the motions of its image. See Motion in rocal/graph/moves.py.
+// Applies an image's crops, flips, resizes and warps to one of its boxes. See Motion in
+// rocal/graph/moves.py.
 #pragma once
 
 #include <array>
@@ -78,8 +79,8 @@ class MovedBox {
     return {least(one, other), most(one, other)};
   }
 
-  // A perspective first cuts the box at its horizon, and leaves zeros of one that is wholly past
-  // it.
+  // The bounding box of a box's warped corners. For a perspective, the box is first cut off at the
+  // horizon. A box that is wholly beyond the horizon gives zeros.
   [[gnu::noinline]] static Rectangle warped_hull(Rectangle box, const Motion& motion) {
     const double* const m = motion.matrix;
     const auto divisor = [m](Xy point) { return point[0] * m[6] + point[1] * m[7] + m[8]; };

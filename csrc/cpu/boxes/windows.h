@@ -1,5 +1,4 @@
-// The crop of SSD's training recipe (Liu et al., 2016): windows are drawn until one suits the
-// boxes.
+// SSD's random crop (Liu et al., 2016), which draws windows until one overlaps the boxes enough.
 #pragma once
 
 #include <optional>

@@ -15,7 +15,10 @@ struct Fields {
   Bytes bytes;
   i64 at = kVersionBytes;
 
-  i64 next(int count) { return bytes.big_endian((at += count) - count, count); }
+  i64 next(int count) {
+    at += count;
+    return bytes.big_endian(at - count, count);
+  }
 };
 
 // What the properties of the main image say.
@@ -66,12 +69,13 @@ MainImage read_main_image(Bytes meta) {
       image.read(properties[number - 1].type, properties[number - 1].body);
     }
   }
-  // A grid of tiles has no codec of its own. Its tiles' comes first.
+  // An image that is a grid of tiles has no codec settings of its own. Take the first in the file,
+  // which are those of its tiles.
   if (!image.bits) image.read_codec(find_box(find_box(all_properties, "ipco"), "av1C"));
   return image;
 }
 
-// The first stretch of an item's data. Empty if it has none.
+// The first extent of an item's data. It is empty if the item has none.
 Bytes item_data(Bytes file, Bytes meta, i64 wanted) {
   Fields places = {find_box(meta, "iloc")};
   const int version = places.bytes[0], sizes = places.next(2), id_bytes = version < 2 ? 2 : 4;
@@ -81,19 +85,20 @@ Bytes item_data(Bytes file, Bytes meta, i64 wanted) {
     const i64 item = places.next(id_bytes);
     const bool inside_meta = version && places.next(2) % 16 == 1;
     places.next(2);  // Which file has the data.
-    const i64 base = places.next(base_bytes), stretches = places.next(2);
-    if (item == wanted && stretches) {
+    const i64 base = places.next(base_bytes), extents = places.next(2);
+    if (item == wanted && extents) {
       places.next(index_bytes);
       const Bytes data = (inside_meta ? find_box(meta, "idat") : file).from(base);
       const i64 offset = places.next(offset_bytes);
       return data.slice(offset, places.next(length_bytes));
     }
-    places.at += stretches * (index_bytes + offset_bytes + length_bytes);
+    places.at += extents * (index_bytes + offset_bytes + length_bytes);
   }
   return file.slice(0, 0);
 }
 
-// In AVIF the properties overrule an orientation in EXIF, so that one only hides the one in XMP.
+// The orientation that XMP gives, or 1. AVIF ignores an orientation in EXIF, except that it hides
+// the one in XMP.
 int orientation_in_xmp(Bytes file, Bytes meta) {
   std::optional<i64> exif_item, xmp_item;
   const Bytes list = find_box(meta, "iinf");

@@ -12,12 +12,14 @@ namespace rocal {
 
 class ClassMap {
  public:
-  // With `colors`, which are sorted and have the form 0xRRGGBB, `ids` has an id for each and then
-  // one for any other colour. Without, it has one for each uint16 level. NaN stands for no id.
+  // For a colour mask, `colors` is sorted and has the form 0xRRGGBB. `ids` has an id for each of
+  // them, and then one for any other colour. For a grey mask, `colors` is empty and `ids` has an id
+  // for each uint16 value. A pixel whose id is NaN is an error, whose message ends with `advice`.
   ClassMap(std::vector<u32> colors, std::vector<float> ids, std::string advice)
       : colors_(std::move(colors)), ids_(std::move(ids)), advice_(std::move(advice)) {}
 
-  // Each row starts with its pixels, RGB or uint16, and has room for as many float32 ids.
+  // Works in place. Each row starts with its RGB or uint16 pixels, and has room for as many float32
+  // ids.
   void apply(u8* rows, i64 row_bytes, int height, int width) const {
     for (int y = 0; y < height; ++y) {
       colors_.empty() ? map_row<2>(rows + y * row_bytes, width)
@@ -26,7 +28,8 @@ class ClassMap {
   }
 
  private:
-  // From the right, so that no id overwrites a pixel that is yet to be read. Masks have long runs.
+  // It goes from right to left, so that no id overwrites a pixel that is yet to be read. Masks have
+  // long runs of one value, so the last id is reused.
   template <int kBytes>
   void map_row(u8* row, i64 width) const {
     u32 last = ~0u;

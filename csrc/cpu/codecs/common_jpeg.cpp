@@ -220,8 +220,9 @@ ROCAL_WITH_BMI2 [[gnu::flatten]] bool decode_progressive(Bytes file, const Image
 bool decode_common_jpeg(Bytes file, const ImageHeader& header, const DecodeSample& sample,
                         Color color, u8* target) {
   if (chosen_simd_level() == SimdLevel::portable || !__builtin_cpu_supports("bmi2")) return false;
-  return sample.eighths == 8 && (header.scan.start ? decode_baseline : decode_progressive)(
-                                    file, header, sample, color, target);
+  if (sample.eighths != 8) return false;
+  return header.scan.start ? decode_baseline(file, header, sample, color, target)
+                           : decode_progressive(file, header, sample, color, target);
 }
 
 }  // namespace rocal

@@ -14,10 +14,11 @@
 namespace rocal {
 namespace {
 
-// Gives each of the pixels [begin, end) its sample, at the same index of `pixels`.
+// Gives each pixel from `begin` up to `end` its own value from a plane, in which 2^shift
+// neighbouring pixels share a sample. Pixel x is written to pixels[x].
 template <class Sample, class Pixel, class Convert>
-ROCAL_INLINE void stretch(const u8* plane, int shift, i64 begin, i64 end, Pixel* __restrict pixels,
-                          Convert convert) {
+ROCAL_INLINE void expand(const u8* plane, int shift, i64 begin, i64 end, Pixel* __restrict pixels,
+                         Convert convert) {
   const Sample* __restrict const samples = reinterpret_cast<const Sample*>(plane);
   if (shift == 0) {
     for (i64 x = begin; x < end; ++x) pixels[x] = convert(samples[x]);
@@ -31,15 +32,15 @@ ROCAL_INLINE void stretch(const u8* plane, int shift, i64 begin, i64 end, Pixel*
 }
 
 ROCAL_VECTORIZED("avx2")
-void stretch_to_bytes(const u8* plane, int bits, int shift, i64 begin, i64 end, u8* pixels) {
-  if (bits == 8) return stretch<u8>(plane, shift, begin, end, pixels, [](u8 x) { return x; });
-  stretch<u16>(plane, shift, begin, end, pixels, [=](int x) { return rounded_to_byte(x, bits); });
+void expand_to_bytes(const u8* plane, int bits, int shift, i64 begin, i64 end, u8* pixels) {
+  if (bits == 8) return expand<u8>(plane, shift, begin, end, pixels, [](u8 x) { return x; });
+  expand<u16>(plane, shift, begin, end, pixels, [=](int x) { return rounded_to_byte(x, bits); });
 }
 
 ROCAL_VECTORIZED("avx2")
-void stretch_to_floats(const u8* plane, int bits, int shift, i64 begin, i64 end, float* pixels) {
-  if (bits == 8) return stretch<u8>(plane, shift, begin, end, pixels, [](int x) { return x; });
-  stretch<u16>(plane, shift, begin, end, pixels, [](int x) { return x; });
+void expand_to_floats(const u8* plane, int bits, int shift, i64 begin, i64 end, float* pixels) {
+  if (bits == 8) return expand<u8>(plane, shift, begin, end, pixels, [](int x) { return x; });
+  expand<u16>(plane, shift, begin, end, pixels, [](int x) { return x; });
 }
 
 ROCAL_VECTORIZED("avx2")
@@ -115,19 +116,20 @@ void for_each_row(const YuvFrame& frame, const StoredWindow& window, int pixel_b
   }
 }
 
-// Any conversion of a row: its planes are stretched to a T for each pixel, and then mixed.
-template <class T, class Stretch, class Mix>
-auto in_two_steps(const YuvFrame& frame, int channels, int element_bytes, Stretch stretch_plane,
+// The general way to convert a row. Each plane is first expanded to one T for each pixel, and then
+// the planes are mixed into the channels.
+template <class T, class Expand, class Mix>
+auto in_two_steps(const YuvFrame& frame, int channels, int element_bytes, Expand expand_plane,
                   Mix mix) {
   const i64 room = frame.size[kX] + 1;
-  return [=, &frame, stretched = std::vector<T>(3 * room)](const YuvRow& row, i64 left, i64 width,
-                                                           u8* pixels) mutable {
+  return [=, &frame, expanded = std::vector<T>(3 * room)](const YuvRow& row, i64 left, i64 width,
+                                                          u8* pixels) mutable {
     T* planes[3];
     for (int plane = 0; plane < 3; ++plane) {
       const int shift = plane ? frame.chroma_shift[kX] : 0;
-      stretch_plane(row.planes[plane], frame.bits, shift, left, left + width,
-                    &stretched[plane * room]);
-      planes[plane] = &stretched[plane * room + left];
+      expand_plane(row.planes[plane], frame.bits, shift, left, left + width,
+                   &expanded[plane * room]);
+      planes[plane] = &expanded[plane * room + left];
     }
     mix(frame, planes, width, channels, element_bytes, pixels);
   };
@@ -143,14 +145,14 @@ void convert_frame(const YuvFrame& frame, const DecodeSample& sample, int channe
     for_each_row(frame, window, pixel_bytes, target, std::move(convert));
   };
   if (element_bytes > 1 || frame.transfer != kNotToneMapped) {
-    return run(in_two_steps<float>(frame, channels, element_bytes, stretch_to_floats, mix_floats));
+    return run(in_two_steps<float>(frame, channels, element_bytes, expand_to_floats, mix_floats));
   }
 #ifdef __x86_64__
   if (is_usual_conversion(frame, channels, window.size[kX])) {
     return run([&](auto... arguments) { convert_usual_row(frame, arguments...); });
   }
 #endif
-  run(in_two_steps<u8>(frame, channels, element_bytes, stretch_to_bytes, mix_bytes));
+  run(in_two_steps<u8>(frame, channels, element_bytes, expand_to_bytes, mix_bytes));
 }
 
 }  // namespace rocal

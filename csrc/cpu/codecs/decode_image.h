@@ -1,4 +1,5 @@
-// The formats that native code decodes on the host, without the GIL. Python has the others.
+// Decodes images on the host, without the GIL. Formats that are not listed here are decoded in
+// Python.
 #pragma once
 
 #include "cpu/codecs/image_header.h"
@@ -6,8 +7,9 @@
 
 namespace rocal {
 
-// Writes a sample's window. Throws BadSample if the data is damaged. False, with nothing written,
-// if the file is left to Python: for its format, or for a conversion that needs the whole image.
+// Writes the wanted window of an image. Throws BadSample if the data is damaged. Returns false, and
+// writes nothing, if Python must decode the file, because of its format or because the conversion
+// needs the whole image.
 bool decode_image(Bytes file, const ImageHeader& header, const DecodeSample& sample, PixelType type,
                   u8* target);
 

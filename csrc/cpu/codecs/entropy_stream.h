@@ -56,7 +56,8 @@ class EntropyStream {
   // marker.
   bool start_interval(BitReader& reader);
 
-  // It must be asked after each MCU. A reader finds only that many zeros past the end.
+  // Whether the reader has gone past the end of the data. Call this after every MCU, because the
+  // buffer has only one MCU's worth of zeros after the end.
   ROCAL_INLINE bool ran_out(const BitReader& reader) const {
     return (reader.next - end_) * 8 > reader.count;
   }
@@ -69,7 +70,8 @@ class EntropyStream {
   const u8* end_;
 };
 
-// `make(length, byte)` gives the Symbol for a code, which may be none.
+// A lookup table for one Huffman code. `make(length, byte)` gives the Symbol for a code, or an
+// empty Symbol if the code is not allowed.
 struct HuffmanTable {
   static constexpr u32 kEntries = 1 << kHeadBits;
 
@@ -90,7 +92,8 @@ struct HuffmanTable {
     std::fill(entry, std::end(symbols), 0);
   }
 
-  // For bits whose entry is none. It is none too if they are no long code.
+  // Finds a code that is too long for the lookup table. Returns an empty Symbol if the bits are not
+  // such a code.
   template <class Make>
   ROCAL_INLINE Symbol search(const BitReader& reader, Make make) const {
     const u32 prefix = reader.bits >> 48;

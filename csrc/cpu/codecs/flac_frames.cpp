@@ -8,7 +8,8 @@
 namespace rocal {
 namespace {
 
-// Row n takes a byte through itself and n more zero bytes.
+// Tables for FLAC's CRC-16, eight bytes at a time. Row n has the checksum of each byte followed by
+// n zero bytes.
 constexpr auto kFlacChecksums = [] {
   std::array<std::array<u16, 256>, 8> table = {};
   for (u32 byte = 0; byte < 256; ++byte) {
@@ -21,7 +22,7 @@ constexpr auto kFlacChecksums = [] {
   return table;
 }();
 
-// It is 0 for bytes that end with their own checksum.
+// Returns 0 for bytes that end with their own checksum.
 u32 flac_checksum(const u8* bytes, i64 size) {
   u32 sum = 0;
   for (; size >= 8; bytes += 8, size -= 8) {
@@ -32,7 +33,8 @@ u32 flac_checksum(const u8* bytes, i64 size) {
   return sum;
 }
 
-// Past its end it reads ones, so that every code ends.
+// Reads a frame's bits, highest first. Past the end it reads ones, so that a unary code always
+// ends.
 struct FlacBits {
   static constexpr int kPeeked = 57;
 
@@ -67,6 +69,7 @@ struct FlacBits {
   }
 };
 
+// Undoes the zigzag coding of a signed number: 0, 1, 2 and 3 become 0, -1, 1 and -2.
 int unfolded(u32 code) { return code >> 1 ^ -(code & 1); }
 
 // Writes samples, each as its residual plus a prediction from those before it.
@@ -83,8 +86,9 @@ struct Predictor {
     previous = *sample = residual + u32((sum + weights[0] * previous) >> shift);
   }
 
-  // Most codes are short, so three are taken from one load. Each code waits for the one before, and
-  // so does each prediction, so in one loop the two hide each other's waits.
+  // Most codes are short, so three are read from one load. Each code depends on the previous code,
+  // and each prediction on the previous sample. With both in one loop, the processor works on one
+  // while it waits for the other.
   void read_rice_codes(FlacBits& source, int parameter, int* target, const int* end) const {
     constexpr int kAtOnce = 3;
     FlacBits bits = source;
@@ -111,6 +115,7 @@ struct Predictor {
 
 }  // namespace
 
+// Decodes one frame into a FlacFrames. Its private methods are named after the parts of a frame.
 class FlacFrameParser {
  public:
   FlacFrameParser(FlacFrames& frames, Bytes bytes) : frames_(frames), bits_{bytes} {}
@@ -156,7 +161,7 @@ class FlacFrameParser {
            (!depth || depth == frames_.bits_) && samples_ <= frames_.most_samples_;
   }
 
-  // As UTF-8 codes a character.
+  // Reads the number of the frame or of its first sample, which is coded like a UTF-8 character.
   i64 coded_number() {
     const u32 first = bits_.take(8);
     const int length = __builtin_clz(~(first << 24));
@@ -179,8 +184,9 @@ class FlacFrameParser {
     } else {
       const bool is_fixed = type < kFirstLinear;
       const int order = is_fixed ? type - kFirstFixed : type - kFirstLinear + 1;
-      if (order < 0 || order > (is_fixed ? 4 : FlacFrames::kMostOrder) || order > samples_)
+      if (order < 0 || order > (is_fixed ? 4 : FlacFrames::kMostOrder) || order > samples_) {
         return false;
+      }
       for (int i = 0; i < order; ++i) samples[i] = bits_.take_signed(depth);
       int weights[FlacFrames::kMostOrder] = {}, shift = 0;
       if (is_fixed) {
@@ -218,8 +224,9 @@ class FlacFrameParser {
       }
       const int depth = bits_.take(5);
       i64 previous = samples[start - 1];
-      for (int i = start; i < end; ++i)
+      for (int i = start; i < end; ++i) {
         predictor.write(samples + i, previous, bits_.take_signed(depth));
+      }
     }
     return true;
   }
@@ -266,10 +273,11 @@ void FlacFrames::copy(int first, int count, float* target) const {
   const float scale = 1.f / (1 << (bits_ - 1));
   for (int channel = 0; channel < channels_; ++channel) {
     const int* const plane = planes_.data() + start_of(channel) + first;
-    if (channels_ == 1)
+    if (channels_ == 1) {
       std::transform(plane, plane + count, target, [=](int x) { return x * scale; });
-    else
+    } else {
       for (i64 i = 0; i < count; ++i) target[i * channels_ + channel] = plane[i] * scale;
+    }
   }
 }
 

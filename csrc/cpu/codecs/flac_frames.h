@@ -1,8 +1,8 @@
 // Decodes the frames of an ordinary FLAC file, as RFC 9639 describes them.
 //
-// libsndfile spends most of its time on copying what libFLAC has decoded, and does not let anyone
-// else call that library. This is about twice as fast. It leaves whatever is unusual or
-// damaged to libsndfile.
+// This is about twice as fast as libsndfile, which spends most of its time copying what libFLAC has
+// decoded. Its copy of libFLAC cannot be called directly. Anything unusual or damaged is still left
+// to libsndfile.
 #pragma once
 
 #include <optional>
@@ -14,27 +14,28 @@ namespace rocal {
 
 class FlacFrames {
  public:
-  // From a STREAMINFO block's contents. Nothing if it states no length, or samples of other than
-  // 8, 16 or 24 bits.
+  // Makes a decoder from the contents of a STREAMINFO block. Returns nothing if that states no
+  // length, or if samples do not have 8, 16 or 24 bits.
   static std::optional<FlacFrames> of(Bytes stream_info);
 
-  // No frame that an encoder has reason to write is longer.
+  // An upper bound on a frame's size. An encoder has no reason to write a longer one.
   i64 most_frame_bytes() const { return i64{most_samples_} * channels_ * (bits_ + 2) / 8 + 1024; }
 
-  // Decodes the next frame, which `bytes` start with. Returns its size, or 0 if it is irregular.
+  // Decodes the frame at the start of `bytes`. Returns its size in bytes, or 0 if it is unusual or
+  // damaged.
   i64 decode(Bytes bytes);
 
   int channels() const { return channels_; }
   int rate() const { return rate_; }
   i64 length() const { return length_; }
-  // Of the latest frame.
+  // The number of samples in the frame that was last decoded.
   int samples() const { return samples_; }
-  // Interleaves some of them, with full scale at 1.
+  // Writes some of that frame's samples as floats from -1 to 1, with their channels interleaved.
   void copy(int first, int count, float* target) const;
 
  private:
   friend class FlacFrameParser;
-  static constexpr int kMostOrder = 32;  // A channel has so many zeros before it.
+  static constexpr int kMostOrder = 32;  // Each channel's samples follow this many zeros.
 
   i64 start_of(int channel) const { return kMostOrder + channel * (kMostOrder + most_samples_); }
 

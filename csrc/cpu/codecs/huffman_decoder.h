@@ -1,20 +1,20 @@
 // Entropy decoding of a baseline scan, in place of libjpeg's own.
 //
-// That is the largest cost of a cropped decode, because each lookup must wait for the one before.
-// This decoder reads two symbols a lookup where they are short, with one branch. It accepts only
-// flawless data: libjpeg is the judge of the rest.
+// This is the largest cost of decoding a crop, because each table lookup must wait for the previous
+// one. So where symbols are short, this decoder reads two of them with one lookup and one branch.
+// It accepts only flawless data, and leaves anything else to libjpeg.
 #pragma once
 
 #include "cpu/codecs/entropy_stream.h"
 
 namespace rocal {
 
-// Its methods return false if the data is irregular in any way.
+// Its methods return false if anything in the data is unexpected.
 class HuffmanDecoder {
  public:
   HuffmanDecoder(Bytes file, const JpegScan& scan);
 
-  // Passes over some MCUs, working out no values but those that later blocks depend on.
+  // Skips some MCUs. It works out only their DC values, which later blocks depend on.
   bool skip(i64 mcus);
 
   // Reads the next MCU into zeroed blocks of 64 coefficients, each in reading order.
@@ -29,9 +29,10 @@ class HuffmanDecoder {
   // Two pairs of this many bits leave enough after one refill to look up a third.
   static constexpr u32 kMaxPairBits = (56 - kHeadBits) / 2;
 
-  // What the next kHeadBits bits of a block's AC data hold: a whole symbol and the start of the one
-  // after it, or else the start of one symbol, led by a zero that takes no bits. A symbol's start
-  // is its code and the first bit of its value, which is the sign.
+  // An entry of the table that is indexed by the next kHeadBits bits of a block's AC data. Those
+  // bits hold a whole symbol and the start of the next one. If they hold only the start of one
+  // symbol, the entry puts an empty symbol before it. A symbol's "start" is its code and its sign
+  // bit.
   struct alignas(8) Pair {
     u8 bits, advance;   // Of both symbols.
     u16 first_advance;  // Past any block if the symbol is too long for this table.
@@ -88,7 +89,7 @@ Symbol HuffmanDecoder::next_symbol(BitReader& reader, const HuffmanTable& table,
   return rare.or_zero(ac);
 }
 
-// Without an order, the block is passed over.
+// If kOrder is null, the block is skipped.
 template <const BlockOrder* kOrder>
 void HuffmanDecoder::decode_block(BitReader& reader, Slot slot, i16* block) {
   const auto place = [](size_t position) -> size_t {

@@ -1,4 +1,5 @@
-// What an image file says about itself before any pixel is decoded. The bytes decide the format.
+// Reads an image file's size and other facts, without decoding it. The format is recognised from
+// the file's contents, never from its name.
 #pragma once
 
 #include "cpu/codecs/jpeg_scan.h"
@@ -21,6 +22,7 @@ enum ImageFormat {
   kTga
 };
 
+// Python sees this as a NumPy record: see bindings/files.cpp.
 struct ImageHeader {
   int format;
   int height, width;   // As stored, before any turning.
@@ -36,7 +38,8 @@ struct ImageHeader {
   JpegScan scan;
 
   void set_size(i64 stored_height, i64 stored_width);
-  // For a format whose library has a lower limit than `side_limit`.
+  // Throws BadSample if a side is longer than `most`. It is for formats whose library has a lower
+  // limit than `side_limit`.
   void limit_sides(int most, const char* format_name) const;
 };
 
@@ -47,7 +50,8 @@ struct EncodedSample {
   ImageHeader header;
 };
 
-// Also checks that the file is whole, which decoding only a crop would not notice.
+// Also checks that the file is complete, because decoding only a crop would not notice. It never
+// throws BadSample: a bad file gets the format kUnreadable and a `problem`.
 ImageHeader read_image_header(Bytes file);
 
 // The error for a file that ends early.
@@ -56,7 +60,7 @@ BadSample truncated(const char* format, Bytes file);
 // The error for a picture in a format that rocal does not read.
 BadSample unsupported(std::string_view format);
 
-// Each of these is in the file NAME_header.cpp, and throws BadSample if the file is no use.
+// Each of these is in the file NAME_header.cpp, and throws BadSample if the file cannot be used.
 void read_jpeg_header(Bytes file, ImageHeader& header);
 void read_png_header(Bytes file, ImageHeader& header);
 void read_tiff_header(Bytes file, ImageHeader& header);

@@ -58,9 +58,10 @@ Outcome inflate(Bytes stream, u8* target, size_t& size) {
 
 }  // namespace
 
-// libdeflate stops early only by running out of room, and does not say how far it came. It leaves
-// out the whole of a match that does not fit, which has at most 258 bytes, or of a stored block,
-// which has up to 65,535. So a mark after the wanted bytes shows whether a little room was enough.
+// The only way to stop libdeflate early is to give it too little room, and it then does not say how
+// much it wrote. It drops the whole of a match or stored block that does not fit. A match has at
+// most 258 bytes, but a stored block has up to 65,535. So we first give it a little spare room, and
+// put a marker there. If it leaves the marker alone, we try again with room for any stored block.
 bool inflate_start(Bytes stream, u8* target, i64 wanted, i64 total) {
   constexpr std::string_view kMark = "\x9d\x3b\xe1\x07\x62\xc8\x54\xaf";
   // It reads a stream that is cut short as if 64 zero bits followed, which may be 32 matches.
@@ -84,7 +85,8 @@ void inflate_raw(Bytes stream, u8* target, i64 size) {
     return;
   }
 #endif
-  // zlib then misses its own checksum at the end, by when it has written everything.
+  // Give zlib the header that it expects. It then fails for lack of a checksum at the end, but by
+  // then it has written everything.
   with_zlib(bytes_of("\x78\x9c" + std::string(text_of(stream))), target, written);
 }
 

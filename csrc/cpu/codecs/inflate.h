@@ -10,15 +10,16 @@ namespace rocal {
 // inflate_start may write this many bytes after those that are wanted.
 constexpr i64 kInflateSlack = 1 << 17;
 
-// Writes the first `wanted` bytes of a stream that should hold `total`, and stops soon after them.
-// False if it is damaged up to there, or is seen to hold too little.
+// Inflates the first `wanted` bytes of a stream that should hold `total` bytes, and stops soon
+// after them. Returns false if the stream is damaged before that point, or ends with fewer than
+// `total`.
 bool inflate_start(Bytes stream, u8* target, i64 wanted, i64 total);
 
-// Inflates a stream without zlib's header, as far as it can. Only a checksum tells if that went
-// well.
+// Inflates a deflate stream that has no zlib header, as in a zip file. It reports no errors, so the
+// caller must verify a checksum.
 void inflate_raw(Bytes stream, u8* target, i64 size);
 
-// As much of a stream as can be read, up to `most` bytes.
+// Inflates as much of a stream as can be read, up to `most` bytes.
 std::string inflate_text(Bytes stream, i64 most);
 
 u32 crc32_of(Bytes bytes);

@@ -1,3 +1,4 @@
+// Reads the header of a JPEG 2000 file, which is either a bare codestream or one inside JP2 boxes.
 #include "cpu/codecs/image_header.h"
 #include "cpu/codecs/media_boxes.h"
 

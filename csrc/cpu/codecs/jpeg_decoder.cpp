@@ -19,11 +19,12 @@ constexpr int kMinColumns = 16;
 // Each scan of a progressive file costs a pass over the whole image. Encoders write about ten.
 constexpr int kMaxScans = 500;
 constexpr int kRowsPerCall = 4;
-// libjpeg-turbo writes aligned rows past the cache, and these are read again at once.
+// Rows are misaligned on purpose. libjpeg-turbo bypasses the cache when it writes aligned rows, and
+// we read them again at once.
 constexpr int kRowOffset = 8;
 
-// After any other warning libjpeg would carry on with invented pixels. Messages are known by their
-// words, because their numbers differ between versions of the interface.
+// Any other warning is treated as an error, because libjpeg would carry on with invented pixels.
+// Warnings are recognised by their text, because their numbers differ between versions.
 constexpr const char* kHarmlessWarnings[] = {
     "extraneous bytes before marker", "unknown JFIF revision", "Unknown Adobe color transform",
     "Invalid SOS parameters for sequential", "Inconsistent progression sequence"};
@@ -79,7 +80,8 @@ class Decompressor {
     std::longjmp(escape_, 1);
   }
 
-  // Call this once the columns are cropped. The decoder's every complaint is an error.
+  // Replaces libjpeg's Huffman decoder with ours. Call this after cropping the columns. Anything
+  // that our decoder cannot read is then an error.
   void use(HuffmanDecoder& huffman, McuColumns columns) {
     // libjpeg keeps the type private, but every version 6b and libjpeg-turbo starts it like this.
     struct EntropyMethods {

@@ -1,4 +1,5 @@
-// Decodes a window of a JPEG file with libjpeg-turbo, to the same bits as a whole decode.
+// Decodes a window of a JPEG file. The pixels are exactly those that libjpeg-turbo gives for the
+// whole file.
 #pragma once
 
 #include "cpu/codecs/image_header.h"

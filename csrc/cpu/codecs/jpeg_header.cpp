@@ -1,3 +1,4 @@
+// Reads a JPEG file's size and orientation, and checks that it is complete.
 #include "cpu/codecs/image_header.h"
 #include "cpu/codecs/jpeg_decoder.h"
 #include "cpu/codecs/jpeg_markers.h"
@@ -47,7 +48,7 @@ void read_frame_header(int marker, Bytes segment, ImageHeader& header) {
   // Only some versions of libjpeg-turbo read these, and a file's fate must not depend on that.
   if (marker % 4 == 3) throw unsupported("lossless JPEG");
   header.set_size(segment.big_endian(1, 2), segment.big_endian(3, 2));
-  header.limit_sides(65500, "JPEG");  // libjpeg's JPEG_MAX_DIMENSION.
+  header.limit_sides(kMaxJpegSide, "JPEG");
   header.components = (segment.size() - 6) / 3;
   for (i64 at = 7; at < segment.size(); at += 3) {
     header.max_sampling = greater(header.max_sampling, greater(segment[at] >> 4, segment[at] & 15));
@@ -60,7 +61,8 @@ bool has_end_marker(Bytes scans) {
   return scans.has(scans.size() - 2, kEnd) || scans.find(kEnd) >= 0;
 }
 
-// Whether the file has begun every scan that its pixels need. libjpeg does not miss whole scans.
+// Whether every scan that the pixels need is at least begun. libjpeg does not notice when whole
+// scans are missing.
 bool has_all_scans(Bytes file) {
   u64 lacking[256] = {};  // For each component's id, a bit for each unfinished coefficient.
   bool progressive = false;

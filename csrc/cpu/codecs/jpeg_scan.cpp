@@ -10,9 +10,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr i64 kMaxScanBytes = 128 << 20;  // Bit positions must fit 31 bits.
-constexpr int kMaxJpegSide = 65500;       // libjpeg's limits.
-
+constexpr i64 kMaxScanBytes = 128 << 20;     // Bit positions must fit 31 bits.
 constexpr size_t kMaxProgressiveScans = 64;  // Encoders write about ten.
 
 // Each method reads one kind of segment, and returns false if the file is left to libjpeg.

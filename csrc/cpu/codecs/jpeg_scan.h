@@ -1,4 +1,5 @@
-// Where a JPEG file keeps what our own decoders need.
+// Finds the tables and the compressed data in a JPEG file, for rocal's own decoders on the host and
+// the GPU.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,8 @@
 
 namespace rocal {
 
-constexpr int kMaxMcuBlocks = 10;  // The most that JPEG allows.
+constexpr int kMaxMcuBlocks = 10;    // The most that JPEG allows.
+constexpr int kMaxJpegSide = 65500;  // libjpeg's JPEG_MAX_DIMENSION.
 
 // Positions are bytes from the start of the file.
 struct JpegScan {
@@ -18,14 +20,14 @@ struct JpegScan {
     u32 huffman_at[2];  // DC, then AC.
   };
 
-  u32 start;  // Of the compressed data. 0 if the file is not one that they take.
+  u32 start;  // Of the compressed data. It is 0 if the file is left to libjpeg.
   int restart_interval;
   int component_count;
   Component components[3];
 };
 
-// Accepts only single-scan grey or YCbCr files whose headers libjpeg would read in the same way and
-// without complaint. libjpeg is the judge of all others.
+// Accepts only grey or YCbCr files with one scan, whose headers libjpeg would read in the same way
+// and without a warning. All other files are left to libjpeg.
 JpegScan find_baseline_scan(Bytes file);
 
 struct ProgressiveFile {
@@ -33,7 +35,8 @@ struct ProgressiveFile {
   std::vector<ProgressiveScan> scans;  // None if the file is not one that our decoder takes.
 };
 
-// As above. Each scan must also go on where the earlier ones have stopped.
+// The same for a progressive file. Each scan must also continue exactly where the earlier ones
+// stopped.
 ProgressiveFile find_progressive_scans(Bytes file);
 
 }  // namespace rocal

@@ -82,7 +82,7 @@ int number_wanted(const Library& library, int version) {
   return errors.msg_parm[0];
 }
 
-// The library stays loaded for good, as threads may be inside it.
+// The library is never unloaded, because threads may still be using it.
 const Library* load(const std::string& path) {
   void* const handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   Library found{};

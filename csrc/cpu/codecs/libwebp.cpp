@@ -11,7 +11,8 @@
 namespace rocal::libwebp {
 namespace {
 
-// It lives for good, as threads may be inside it. Null unless the version suits.
+// Returns null unless the library's version is compatible. The result is never freed, because
+// threads may still be using it.
 const Library* checked(void* init_config, void* decode) {
   const Library found = {reinterpret_cast<decltype(Library::init_config)>(init_config),
                          reinterpret_cast<decltype(Library::decode)>(decode)};

@@ -9,14 +9,14 @@ struct PixelType {
   Color color;
   bool raw;    // Palette indices and grey levels as they are stored. The colour is then gray.
   bool wide;   // uint16 in place of uint8. No value is scaled for that.
-  bool alpha;  // Keeps it. The file must be a PNG file that has alpha, and this colour.
+  bool alpha;  // Keep alpha. The file must be a PNG file with alpha and with this colour.
 
   int channels() const { return (color == Color::gray ? 1 : 3) + alpha; }
   int bytes() const { return channels() * (wide ? 2 : 1); }
 };
 
-// Converts `count` pixels of kSamples samples: grey or RGB, and then perhaps alpha, which is
-// dropped.
+// Converts `count` pixels to `color`. A source pixel has kSamples samples: grey or RGB, and then
+// perhaps alpha, which is dropped.
 template <int kSamples, class Sample, class Value>
 void convert_pixels(const Sample* __restrict samples, i64 count, Color color,
                     Value* __restrict pixels) {

@@ -3,11 +3,6 @@
 #include <utility>
 
 namespace rocal {
-namespace {
-
-constexpr int kSignatureBytes = 8, kFraming = 12;
-
-}  // namespace
 
 BadSample damaged_png(const std::string& why) {
   return BadSample("the PNG data is damaged, cut short or unsupported (" + why + ")");
@@ -36,10 +31,10 @@ i64 PngChunks::stream_bytes() const {
 PngChunks read_png_chunks(Bytes file, const ImageHeader& header) {
   PngChunks chunks;
   const i64 end = header.missing_end_at ? header.missing_end_at : file.size();
-  for (i64 at = kSignatureBytes; at < end && !file.has(at + 4, "IEND");) {
+  for (i64 at = kPngSignatureBytes; at < end && !file.has(at + 4, "IEND");) {
     const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4)), data = chunk.from(4);
-    const i64 start = std::exchange(at, at + kFraming + data.size());
-    if (!is_essential(chunk)) continue;
+    const i64 start = std::exchange(at, at + kChunkFraming + data.size());
+    if (!is_critical(chunk)) continue;
     const auto refusal = [start](const char* why) {
       return damaged_png("the chunk at byte " + std::to_string(start) + why);
     };
@@ -48,7 +43,7 @@ PngChunks read_png_chunks(Bytes file, const ImageHeader& header) {
       if (data.size()) chunks.stream.push_back(data);
     } else if (chunk.has(0, "PLTE")) {
       chunks.palette = data;
-    } else if (start != kSignatureBytes) {
+    } else if (start != kPngSignatureBytes) {
       throw refusal(" is of an unknown kind");
     }
   }

@@ -8,17 +8,20 @@
 
 namespace rocal {
 
+constexpr int kPngSignatureBytes = 8;
+constexpr int kChunkFraming = 12;       // The bytes of a chunk's length, name and checksum.
 constexpr i64 kBestCompression = 1032;  // Deflate needs two bits for a match of 258 bytes.
 
 // The error for a PNG file that gives no pixels.
 BadSample damaged_png(const std::string& why);
 
-// What the first chunk says of the samples.
+// The pixel format, from the IHDR chunk.
 struct PngFormat {
   // Throws BadSample if PNG has no such format.
   explicit PngFormat(Bytes file);
 
-  // Whether all 16 bits are in use, or all pixels are grey, shows only in the whole image.
+  // Some conversions depend on whether all 16 bits are in use, or on whether every pixel is grey.
+  // Those need the whole image.
   bool needs_whole_image(PixelType type) const {
     return (bits == 16 && !type.wide) || (samples >= 3 && type.raw);
   }
@@ -36,13 +39,15 @@ struct PngChunks {
   std::vector<Bytes> stream;     // The compressed rows. None of its parts is empty.
 };
 
-// Whether pixels depend on a chunk, which is given from its name on. That then has a capital.
-inline bool is_essential(Bytes chunk) { return !(chunk[0] & 0x20); }
+// Whether the pixels depend on a chunk. PNG calls those critical, and starts their names with a
+// capital. `chunk` starts at the name.
+inline bool is_critical(Bytes chunk) { return !(chunk[0] & 0x20); }
 
-// Throws BadSample if any of them is damaged, even outside a window.
+// Finds the palette and the compressed rows. Throws BadSample if any critical chunk is damaged,
+// even one that the window does not need.
 PngChunks read_png_chunks(Bytes file, const ImageHeader& header);
 
-// Throws BadSample if the palette is missing or malformed.
+// The number of colours in a palette. Throws BadSample if it is missing or malformed.
 int colors_in(Bytes palette);
 
 }  // namespace rocal

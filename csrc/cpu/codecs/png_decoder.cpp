@@ -9,7 +9,8 @@
 namespace rocal {
 namespace {
 
-// The stream lies in the file, or in `scratch`.
+// The compressed rows in one piece. If the file splits them among chunks, they are joined in
+// `scratch`.
 Bytes joined(const PngChunks& chunks, Scratch& scratch) {
   if (chunks.stream.size() == 1) return chunks.stream[0];
   u8* const start = scratch.take(chunks.stream_bytes());
@@ -18,11 +19,12 @@ Bytes joined(const PngChunks& chunks, Scratch& scratch) {
   return {start, end - start};
 }
 
-// Some of an image's pixels, which are stored as an image of their own.
+// One pass of an interlaced file: a regular grid of the image's pixels, stored as a small image of
+// its own. A file that is not interlaced has one pass.
 struct Pass {
   int first[2], step[2];
 
-  // How many of its rows, or columns, come before that one of the whole image.
+  // How many of the pass's rows, or columns, come before `position` in the whole image.
   i64 before(int axis, i64 position) const {
     return divide_up<i64>(greater<i64>(position - first[axis], 0), step[axis]);
   }
@@ -33,6 +35,7 @@ const std::vector<Pass> kInterlaced = {{{0, 0}, {8, 8}}, {{0, 4}, {8, 8}}, {{4, 
                                        {{0, 2}, {4, 4}}, {{2, 0}, {4, 2}}, {{0, 1}, {2, 2}},
                                        {{1, 0}, {2, 1}}};
 
+// Decodes one window. `Value` is u8 or u16.
 template <class Value>
 class PngDecoder {
  public:
@@ -80,7 +83,8 @@ class PngDecoder {
     const i64 left = pass.before(kX, window_.start[kX]), right = pass.before(kX, window_end(kX));
     const i64 top = pass.before(kY, window_.start[kY]), bottom = pass.before(kY, window_end(kY));
     const i64 stride = row_bytes(pass);
-    i64 start = 0;  // The last row, down to the window's first, that does not look up.
+    // Start at the last row, no lower than the window's top, whose filter ignores the row above.
+    i64 start = 0;
     for (i64 y = 0; stride && y < bottom; ++y) {
       if (rows[y * stride] > Unfilter::kPaeth) throw damaged_png("a row has an unknown filter");
       if (y <= top && rows[y * stride] <= Unfilter::kLeft) start = y;

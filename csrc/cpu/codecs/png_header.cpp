@@ -1,3 +1,4 @@
+// Reads a PNG file's size and orientation, checks that it is complete, and verifies its checksums.
 #include <cctype>
 
 #include "cpu/codecs/image_header.h"
@@ -10,7 +11,6 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr int kFraming = 12;  // A chunk's length, name and checksum.
 constexpr std::string_view kEndChunk = "\0\0\0\0IEND\xae\x42\x60\x82"sv;
 constexpr std::string_view kXmpKeyword = "XML:com.adobe.xmp\0"sv;
 constexpr std::string_view kHexExifKeyword = "Raw profile type exif\0"sv;  // From ImageMagick.
@@ -70,10 +70,10 @@ struct Metadata {
   }
 };
 
-// Whether these bytes are what is left of the end chunk: its start, or zeros, or nothing.
+// Whether these bytes could be the remains of the end chunk: its first few bytes, or zeros, or
+// nothing.
 bool is_lost_end(Bytes tail) {
-  const std::string_view text = text_of(tail);
-  return kEndChunk.substr(0, text.size()) == text || text.find_first_not_of('\0') == text.npos;
+  return kEndChunk.substr(0, tail.size()) == text_of(tail) || is_all_zeros(tail);
 }
 
 }  // namespace
@@ -84,23 +84,27 @@ void read_png_header(Bytes file, ImageHeader& header) {
   header.bits = file[24];
   Metadata metadata;
   bool has_pixels = false;
-  for (i64 at = 8; !(file.has(at + 4, "IEND") && at + kFraming <= file.size());) {
-    // A cut between two chunks of pixels looks the same here. The decoder finds that one.
-    const bool nameless = at + kFraming > file.size() || file.big_endian(at + 4, 4) == 0;
+  for (i64 at = kPngSignatureBytes;
+       !(file.has(at + 4, "IEND") && at + kChunkFraming <= file.size());) {
+    // A file that is cut between two chunks of pixels looks the same here. The decoder detects
+    // that.
+    const bool nameless = at + kChunkFraming > file.size() || file.big_endian(at + 4, 4) == 0;
     if (nameless && has_pixels && is_lost_end(file.from(at))) {
       header.missing_end_at = at;
       break;
     }
-    if (nameless || at + kFraming + file.big_endian(at, 4) > file.size()) {
+    if (nameless || at + kChunkFraming + file.big_endian(at, 4) > file.size()) {
       throw truncated("PNG", file);
     }
     const Bytes chunk = file.slice(at + 4, 4 + file.big_endian(at, 4));
     has_pixels |= chunk.has(0, "IDAT");
     metadata.note(chunk);
-    // The file has just been read, so this takes a fraction of the time that it would later.
-    const bool is_checked = !header.bad_chunk_at && is_essential(chunk);
-    if (is_checked && crc32_of(chunk) != file.big_endian(at + 4 + chunk.size(), 4))
+    // The file has just been read and is still in the processor's cache, so this is much quicker
+    // now than it would be when decoding.
+    const bool is_checked = !header.bad_chunk_at && is_critical(chunk);
+    if (is_checked && crc32_of(chunk) != file.big_endian(at + 4 + chunk.size(), 4)) {
       header.bad_chunk_at = at;
+    }
     at += 8 + chunk.size();
   }
   header.orientation = metadata.orientation();

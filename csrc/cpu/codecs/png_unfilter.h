@@ -1,5 +1,5 @@
-// Undoes PNG's filters. Each row of a file holds its bytes' differences from a guess, which is made
-// of the bytes to the left, above, and above on the left.
+// Undoes PNG's filters. A filtered row holds each byte's difference from a prediction, which is
+// made from the bytes to the left, above, and above on the left.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,8 @@
 
 namespace rocal {
 
-// Makes one row after another. Nothing depends on what is to its right, so rows may be cut short.
+// Restores one row after another. No byte depends on those to its right, so `row_bytes` may cover
+// only the left part of the image.
 class Unfilter {
  public:
   enum Filter { kNone, kLeft, kUp, kAverage, kPaeth };
@@ -52,8 +53,9 @@ class Unfilter {
   }
 
  private:
-  // A pixel must wait for the one to its left, but its bytes go side by side, each in 16 bits.
-  // The spare lanes write over the next pixel's place, before that is made.
+  // Each pixel depends on the one to its left, so pixels are restored one at a time. A pixel's
+  // bytes are restored together, each in a 16-bit lane. The spare lanes write rubbish where later
+  // pixels will go.
   using Pixel = i16 __attribute__((vector_size(16)));
   using PixelBytes = u8 __attribute__((vector_size(16)));
 
@@ -80,9 +82,9 @@ class Unfilter {
   static Pixel add(Pixel a, Pixel b) { return Pixel(PixelBytes(a) + PixelBytes(b)); }
   static Pixel subtract(Pixel a, Pixel b) { return Pixel(PixelBytes(a) - PixelBytes(b)); }
 
-  // The guess is whichever neighbour is nearest to left + above - corner. That is the corner,
-  // unless it lies in the upper or the lower third between the other two, or beyond. It is put so
-  // that only five operations wait for `left`.
+  // Paeth's predictor is whichever neighbour is nearest to left + above - corner. That is the
+  // corner if the corner's value is in the middle third between the other two, and otherwise the
+  // one that is farther from it. It is arranged so that only five operations wait for `left`.
   static constexpr auto paeth = [](Pixel own, Pixel left, Pixel above, Pixel corner) {
     const Pixel low = left < above ? left : above, high = left < above ? above : left;
     const Pixel threshold = (3 * corner - above) - left;

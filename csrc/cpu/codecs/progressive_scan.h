@@ -73,7 +73,7 @@ class Corrector {
   alignas(32) u16 bytes_[64] = {}, bits_[64] = {};
 };
 
-// It has a method for each of the four kinds of scan, and lasts for one restart interval.
+// Reads the blocks of one restart interval. It has a method for each of the four kinds of scan.
 class ScanReader {
  public:
   ScanReader(const ProgressiveScan& scan, const HuffmanTable* tables)
@@ -154,7 +154,7 @@ class ScanReader {
     return rare.or_zero(true);
   }
 
-  // For a symbol that goes past the band. Returns how many blocks it ends, with its own.
+  // Reads an end-of-band symbol. Returns how many blocks it ends, including the current one.
   ROCAL_INLINE u32 read_end(Symbol symbol) {
     valid &= symbol.advance() == kEndOfBlock;
     reader.drop(symbol.code_bits());

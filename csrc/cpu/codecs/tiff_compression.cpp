@@ -8,7 +8,8 @@ bool unpack_lzw(Bytes strip, u8* target, i64 wanted) {
   const u8 *next = strip.data(), *const end = next + strip.size();
   // Before TIFF 5.0, codes started at the low bit and widened one entry later.
   const bool old = strip.size() > 1 && next[0] == 0 && next[1] & 1;
-  // An entry is one code's bytes and the first of the next code's, so the target already has it.
+  // A table entry is one code's output plus the first byte of the next code's. Those bytes are
+  // already in the target, so an entry only points there.
   const u8* starts[kEntries];
   int lengths[kEntries];
   u32 bits = 0;

@@ -5,7 +5,8 @@
 
 namespace rocal {
 
-// Each unpacks the first `wanted` bytes of a strip or a tile. False if libtiff could not either.
+// Each unpacks the first `wanted` bytes of a strip or a tile. They return false for damaged data
+// that libtiff would refuse too.
 bool unpack_lzw(Bytes strip, u8* target, i64 wanted);
 bool unpack_packbits(Bytes strip, u8* target, i64 wanted);
 

@@ -43,7 +43,7 @@ class TiffDirectory {
   }
 
   // Whether a tag is absent, or holds from 1 to `most` integers.
-  bool is_sound(Tag tag, i64 most) const {
+  bool is_well_formed(Tag tag, i64 most) const {
     const std::optional<Bytes> found = entry(tag);
     if (!found) return true;
     const i64 count = values(*found).size() / item_bytes(*found);

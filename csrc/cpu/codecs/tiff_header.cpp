@@ -1,3 +1,4 @@
+// Reads the size and orientation of a TIFF file's first image, and refuses camera raw files.
 #include "cpu/codecs/image_header.h"
 #include "cpu/codecs/orientation.h"
 
@@ -16,15 +17,15 @@ bool is_camera_raw(Bytes file, const TiffDirectory& tags) {
 }
 
 // tifffile passes over a malformed tag and takes its default. For these that gives wrong pixels.
-bool layout_is_sound(const TiffDirectory& tags) {
+bool layout_is_well_formed(const TiffDirectory& tags) {
   using Tag = TiffDirectory::Tag;
   for (const Tag tag :
        {Tag::kCompression, Tag::kPhotometric, Tag::kSamples, Tag::kPlanar, Tag::kPredictor}) {
-    if (!tags.is_sound(tag, 1)) return false;
+    if (!tags.is_well_formed(tag, 1)) return false;
   }
   constexpr int kMostSamples = 65535;  // The other two have a value for each sample of a pixel.
-  return tags.has(Tag::kPhotometric) && tags.is_sound(Tag::kBits, kMostSamples) &&
-         tags.is_sound(Tag::kSampleFormat, kMostSamples);
+  return tags.has(Tag::kPhotometric) && tags.is_well_formed(Tag::kBits, kMostSamples) &&
+         tags.is_well_formed(Tag::kSampleFormat, kMostSamples);
 }
 
 }  // namespace
@@ -34,7 +35,7 @@ void read_tiff_header(Bytes file, ImageHeader& header) {
   if (is_camera_raw(file, tags)) throw unsupported("camera raw");
   header.set_size(tags.number(TiffDirectory::kHeight).value_or(0),
                   tags.number(TiffDirectory::kWidth).value_or(0));
-  if (!layout_is_sound(tags)) throw BadSample("its header is cut short or malformed");
+  if (!layout_is_well_formed(tags)) throw BadSample(kMalformedHeader);
   header.bits = tags.number(TiffDirectory::kBits).value_or(1);
   Orientation orientation;
   orientation.read_exif(file);

@@ -13,7 +13,7 @@ namespace {
 // Chroma is upsampled as if the crop were the whole image, so its outermost pixels are not right.
 constexpr int kMargin = 2;
 
-// A window with its margin. libwebp would move an odd start.
+// A window with its margin. It starts at an even position, because libwebp would round an odd one.
 struct Crop {
   Crop(const StoredWindow& window, const ImageHeader& header) {
     for (const int axis : {kY, kX}) {
@@ -59,7 +59,7 @@ bool decode_webp(Bytes file, const ImageHeader& header, const DecodeSample& samp
   u8* const pixels = scratch.take(crop.size[kY] * crop.row_bytes());
   const int status = decode_crop(file, header, crop, type.color == Color::bgr, pixels);
   if (status == libwebp::kUnsupported) return false;  // An animation.
-  // libwebp 1.6 says this of damaged alpha too. Python finds out which it was.
+  // libwebp 1.6 also gives this status for damaged alpha. Python finds out which it was.
   if (status == libwebp::kOutOfMemory) return false;
   if (status) throw BadSample("the WebP data is damaged, cut short or unsupported");
 

@@ -1,5 +1,6 @@
-// The usual conversion of video, with the bits of `mix_planes`: 8-bit samples to colour bytes,
-// where two pixels share their chroma. Its part of each sum is worked out once for both.
+// A fast path for the commonest video frames: 8-bit samples to 8-bit colour, where two neighbouring
+// pixels share their chroma. The chroma terms are computed once for both. The result is exactly
+// that of `mix_planes`.
 #pragma once
 
 #include "cpu/codecs/ycbcr_avx2.h"

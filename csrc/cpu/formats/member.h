@@ -1,4 +1,4 @@
-// A file that lies inside an archive, with a checksum: in a zip file, or in one of rocal's copies.
+// Unpacks and verifies a member: a file inside a zip file, or inside one of rocal's cached copies.
 #pragma once
 
 #include "cpu/codecs/inflate.h"
@@ -7,18 +7,20 @@
 namespace rocal {
 
 struct Member {
-  // zip's numbers, and two of our own.
+  // The compression methods. The negative ones are rocal's own: a bare member has no zip header and
+  // is not compressed.
   enum Method : i64 { kEncrypted = -2, kBare = -1, kStored = 0, kDeflated = 8 };
 
   i64 archive;
-  i64 offset,
-      span;  // Of all that is read for it. Unless it is bare, that starts with zip's header.
+  // The range of the archive to read. It starts with zip's header, unless the member is bare.
+  i64 offset, span;
   i64 packed_size, size;
   i64 checksum;  // CRC-32.
   i64 method;
 };
 
-// Comes before anything is read or allocated for it.
+// Throws BadSample if rocal cannot read the member. Call this before reading it or allocating
+// memory for it.
 inline void check_readable(const Member& member) {
   if (member.size < 0) throw BadSample("No such file or directory");
   if (member.method == Member::kEncrypted) throw BadSample("it is encrypted");
@@ -26,9 +28,7 @@ inline void check_readable(const Member& member) {
     throw BadSample("its zip file compresses it with method " + std::to_string(member.method) +
                     ", and rocal reads only stored and deflated files");
   }
-  if (const i64 bytes = greater(member.size, member.packed_size); bytes > file_limit.value) {
-    throw BadSample("at " + std::to_string(bytes) + " bytes it is past " + file_limit.describe());
-  }
+  check_file_size(greater(member.size, member.packed_size));
 }
 
 // Writes `member.size` bytes. False if they are damaged.
@@ -51,7 +51,7 @@ inline bool unpack(Bytes stored, const Member& member, u8* target) {
   return crc32_of(Bytes(target, member.size)) == member.checksum;
 }
 
-// As read_file, for a member whose stored bytes have been read.
+// Like read_file, for a member whose stored bytes have already been read.
 inline void unpack_file(Bytes stored, const Member& member, Arena& arena, EncodedSample& sample) {
   const i64 place = arena.reserve(member.size);
   if (place < 0) return;

@@ -12,7 +12,7 @@ constexpr i64 kUsualHeaderBytes = 128;
 constexpr i64 kMaxHeaderBytes = 1 << 16;
 constexpr bool kBigEndian = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__;
 
-// The part of Python's literals that a header is made of.
+// Parses the few kinds of Python literal that a header is made of.
 class Literal {
  public:
   explicit Literal(std::string_view text) : text_(text) {}
@@ -82,7 +82,10 @@ void parse_type(Literal& literal, NpyHeader& header) {
     throw BadSample("it is an array of Python objects, and loading those could run code");
   }
   for (const char* known : {"b1", "u1", "i1", "u2", "i2", "i4", "i8", "f2", "f4", "f8"}) {
-    if (type == known) return void(std::strcpy(header.type, known));
+    if (type == known) {
+      std::strcpy(header.type, known);
+      return;
+    }
   }
   std::string name(type.substr(0, 16));
   for (char& c : name) c = c >= ' ' && c <= '~' ? c : '?';
@@ -97,7 +100,11 @@ void parse_dictionary(std::string_view text, NpyHeader& header) {
     const std::string_view key = literal.string();
     literal.expect(":");
     if (key == "descr") return parse_type(literal, header);
-    if (key == "fortran_order") return void((header.fortran = literal.boolean(), has_order = true));
+    if (key == "fortran_order") {
+      header.fortran = literal.boolean();
+      has_order = true;
+      return;
+    }
     Literal::check(key == "shape" && !has_shape);
     has_shape = true;
     literal.expect("(");
@@ -113,7 +120,8 @@ void parse_dictionary(std::string_view text, NpyHeader& header) {
 
 int element_bytes(const NpyHeader& header) { return header.type[1] - '0'; }
 
-// The other axes of an empty array are held to the limit too: padding would fill them.
+// The size of the array's data. The limit also applies to the other axes of an empty array, because
+// padding it to the batch's shape would fill them.
 i64 data_bytes(const NpyHeader& header) {
   i64 bytes = element_bytes(header);
   bool empty = false;
@@ -127,7 +135,8 @@ i64 data_bytes(const NpyHeader& header) {
   return empty ? 0 : bytes;
 }
 
-// Fills the axes from `axis` on. The first of them has `stride` bytes in the source.
+// Copies from Fortran order to C order, for the axes from `axis` on. `stride` is the source's
+// stride along `axis`, in bytes. Returns the end of what it wrote.
 template <int kBytes>
 u8* from_fortran(const NpyHeader& header, int axis, const u8* source, i64 stride, u8* target) {
   const i64 length = header.shape[axis];
@@ -165,7 +174,7 @@ NpyHeader read_npy_header(const File& file) {
     const i64 start = text.size();
     text.resize(std::max(start, end));
     file.read(start, text.size() - start, reinterpret_cast<u8*>(text.data()) + start);
-    return Bytes(reinterpret_cast<const u8*>(text.data()), text.size());
+    return bytes_of(text);
   };
   const auto check_holds = [size](i64 end) {
     if (end <= size) return;

@@ -19,7 +19,7 @@ struct NpyHeader {
   int fortran;   // Whether the first axis varies fastest.
 };
 
-// Can be read as an OpenFile can.
+// Gives bytes in memory the same interface as an OpenFile.
 struct FileInMemory {
   Bytes bytes;
 
@@ -29,7 +29,7 @@ struct FileInMemory {
   }
 };
 
-// Throws BadSample unless the file is whole.
+// `File` is OpenFile or FileInMemory. Throws BadSample unless the file is a complete .npy file.
 template <class File>
 NpyHeader read_npy_header(const File& file);
 

@@ -62,7 +62,8 @@ SoundFile::SoundFile(const libsndfile::Library& library, const SoundPlace& place
   if (size_ < 0) size_ = file_->size();
   if (!size_) throw BadSample("the file is empty");
   if (!suits_libsndfile(bytes_at(0, kStartBytes))) return;
-  // It gives Opus another rate than FFmpeg does.
+  // Leave Ogg files other than Vorbis to FFmpeg, because libsndfile gives Opus a different sample
+  // rate.
   if (const Bytes start = bytes_at(0, kStartBytes); start.has(0, "OggS")) {
     if (!start.has(28, "\1vorbis")) return;
   }
@@ -103,8 +104,9 @@ void SoundFile::read(float* target, i64 count) {
     seek(samples_read_ + done);
   }
   const i64 left = count - done;
-  if (left)
+  if (left) {
     check(library_.readf_float(sound_.get(), target + done * header_.channels, left) == left);
+  }
   samples_read_ += count;
 }
 
@@ -169,7 +171,8 @@ void SoundFile::check_not_cut_short() {
   }
 }
 
-// Both libraries pass over a page whose checksum is wrong, and give the rest as if it were all.
+// libsndfile and FFmpeg both skip a page whose checksum is wrong, and return the rest without an
+// error.
 void SoundFile::check_ogg_pages() {
   constexpr int kHeaderBytes = 27, kChecksumAt = 22, kLastPage = 4;
   if (!bytes_at(0, 4).has(0, "OggS")) return;
@@ -193,7 +196,7 @@ void SoundFile::check_ogg_pages() {
   }
 }
 
-// They last until the next call. There are fewer at the end of the file.
+// Returns up to `count` bytes: fewer at the end of the file. They are valid until the next call.
 Bytes SoundFile::bytes_at(i64 offset, i64 count) {
   offset = lesser(offset, size_), count = lesser(count, size_ - offset);
   if (!file_) return {reinterpret_cast<const u8*>(start_ + offset), count};

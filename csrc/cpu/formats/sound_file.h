@@ -11,7 +11,8 @@
 
 namespace rocal {
 
-// A file, or a stretch of one. With no path it is in memory, and `start` is its address.
+// Where a sound's bytes are: all or part of a file. If `path` is empty, they are in memory and
+// `start` is their address.
 struct SoundPlace {
   std::string path;
   i64 start, size;  // A size of -1 is the rest of the file.
@@ -28,16 +29,17 @@ struct SoundHeader {
 // Whether a file that starts like this may be one that SoundFile reads or checks.
 bool suits_libsndfile(Bytes start);
 
-// Throws BadSample if the file cannot be read or is damaged.
+// An open audio file. Its methods throw BadSample if the file cannot be read or is damaged.
 class SoundFile {
  public:
   SoundFile(const libsndfile::Library& library, const SoundPlace& place);
   SoundFile(const SoundFile&) = delete;
 
   const SoundHeader& header() const { return header_; }
-  // Reads all of an Ogg file, whatever it holds. Does nothing for any other.
+  // Verifies the checksum of every page of an Ogg file, whatever its codec. Does nothing for other
+  // files.
   void check_ogg_pages();
-  // Only before anything is read.
+  // This may be called only before the first `read`.
   void seek(i64 sample);
   // The next samples, with their channels interleaved.
   void read(float* target, i64 count);
@@ -65,7 +67,8 @@ class SoundFile {
   bool seeks_exactly_ = false;  // In Vorbis, libsndfile can miss by hundreds of samples.
   i64 samples_read_ = 0;
 
-  // For a FLAC file that is read from its start, for as long as its frames are regular.
+  // Our own FLAC decoder. It is used for a file that is read from its start, until it meets a frame
+  // that it cannot decode.
   std::optional<FlacFrames> flac_;
   i64 next_frame_ = 0;  // In bytes.
   int used_of_frame_ = 0;

@@ -92,9 +92,7 @@ void OpenFile::read(i64 offset, i64 count, u8* target) const {
 }
 
 bool OpenFile::read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const {
-  if (count > file_limit.value) {
-    throw BadSample("at " + std::to_string(count) + " bytes it is past " + file_limit.describe());
-  }
+  check_file_size(count);
   const i64 place = arena.reserve(count);
   if (place < 0) return false;
   read(offset, count, arena.data() + place);

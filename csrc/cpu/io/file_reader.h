@@ -9,7 +9,8 @@
 
 namespace rocal {
 
-// Hands out parts of a buffer whose size was chosen before the files' sizes were known.
+// A bump allocator that threads share. Its buffer was sized before the files' sizes were known, so
+// it may turn out to be too small.
 class Arena {
  public:
   static constexpr i64 kAlignment = 64;
@@ -17,11 +18,13 @@ class Arena {
   Arena(u8* data, i64 capacity) : data_(data), capacity_(capacity) {}
 
   u8* data() const { return data_; }
-  // The offset of `bytes` bytes, or -1 if they do not fit. They are counted either way.
+  // Returns the offset of room for `bytes` bytes, or -1 if they do not fit. They count towards
+  // `used` either way.
   i64 reserve(i64 bytes);
-  // The copy, or nothing if it does not fit.
+  // Copies the bytes into the arena. Returns nothing if they do not fit.
   std::optional<Bytes> copy(Bytes bytes);
-  // More than the capacity if the batch has to be read again into a larger buffer.
+  // The bytes asked for so far. If that is more than the capacity, the batch must be read again
+  // into a larger buffer.
   i64 used() const { return used_; }
 
  private:
@@ -36,12 +39,13 @@ using FileVersion = std::tuple<i64, i64, i64, u64>;
 // Nothing if there is no such file.
 std::optional<FileVersion> version_at(const std::string& path);
 
-// Running out of descriptors is no fault of the file, and must not get it skipped.
+// The process has run out of file descriptors or buffers. This is not a BadSample, because the file
+// is not at fault and must not be skipped.
 struct Shortage : std::system_error {
   explicit Shortage(int number) : std::system_error(number, std::generic_category()) {}
 };
 
-// A regular file. Each call throws BadSample if it cannot be read.
+// A file that is open for reading. Each call throws BadSample if it cannot be read.
 class OpenFile {
  public:
   explicit OpenFile(const char* path);
@@ -51,7 +55,8 @@ class OpenFile {
   i64 size() const;
   FileVersion version() const;
   void read(i64 offset, i64 count, u8* target) const;
-  // Reads a range into the arena. False if it has no room. Leaves the sample's header alone.
+  // Reads a range into the arena, and sets the sample's offset and size but not its header. Returns
+  // false if the arena has no room.
   bool read(i64 offset, i64 count, Arena& arena, EncodedSample& sample) const;
 
  private:
@@ -59,17 +64,18 @@ class OpenFile {
   int descriptor_;
 };
 
-// Throws BadSample if the file cannot be read. Does nothing if the arena has no room for it.
+// Reads a whole file into the arena, and parses its image header. Does nothing if the arena has no
+// room for it. Throws BadSample if the file cannot be read.
 void read_file(const char* path, Arena& arena, EncodedSample& sample);
 // The same for a file that is in memory.
 void copy_file(Bytes file, Arena& arena, EncodedSample& sample);
 
-// A row of a table of addresses and sizes.
+// The bytes that one row describes, in a table whose rows are an address and a size.
 inline Bytes span_at(const i64* spans, i64 row) {
   return {reinterpret_cast<const u8*>(spans[2 * row]), spans[2 * row + 1]};
 }
 
-// `root` ends in a slash, and `name` in a NUL.
+// Joins `root`, which ends in a slash, and a NUL-terminated name, unless the name is absolute.
 inline std::string path_of(const std::string& root, const u8* name) {
   const char* const text = reinterpret_cast<const char*>(name);
   return text[0] == '/' ? text : root + text;

@@ -13,15 +13,17 @@
 
 namespace rocal {
 
-// The cause that is given for a record of another version. Python then looks at the file again.
+// The error for a shard that has changed since it was indexed. Python recognises this text, and
+// looks at the file again.
 constexpr char kShardChanged[] = "the file has changed since the pipeline was built";
-// The same for a record that a plain copy no longer holds. Python then makes the copy again.
+// The error for a damaged record in the uncompressed copy of a shard. Python recognises this text,
+// and makes the copy again.
 constexpr char kCopyDamaged[] = "its plain copy in the cache is damaged";
 
 class OpenFiles {
  public:
-  // The file to read; the compressed file that it is a plain copy of, or else nothing; and the
-  // version of the user's file.
+  // Three things: the file to read, the compressed file that it is a copy of (empty if it is not a
+  // copy), and the version of the user's file when it was indexed.
   using Shard = std::tuple<std::string, std::string, FileVersion>;
 
   explicit OpenFiles(std::vector<Shard> shards)
@@ -29,7 +31,8 @@ class OpenFiles {
   OpenFiles(const OpenFiles&) = delete;
   ~OpenFiles() { close(); }
 
-  // As OpenFile::read. The version is checked afterwards, so that a write meanwhile is seen too.
+  // Like OpenFile::read. The version is checked after reading, so that a write during the read is
+  // noticed too.
   bool read(i64 shard, i64 offset, i64 count, Arena& arena, EncodedSample& record) {
     std::shared_ptr<const OpenFile> file;
     bool fits = false;
@@ -53,7 +56,8 @@ class OpenFiles {
   }
 
  private:
-  // Once the process has used up its allowance, a file is opened for this use alone.
+  // Once the process keeps as many files open as `allowance` lets it, further files are closed
+  // after each use.
   std::shared_ptr<const OpenFile> open(i64 shard) {
     {
       const std::shared_lock lock(mutex_);

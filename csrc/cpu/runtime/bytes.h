@@ -9,6 +9,10 @@
 
 namespace rocal {
 
+constexpr char kMalformedHeader[] = "its header is cut short or malformed";
+
+// A view of bytes that it does not own. A read outside it throws BadSample, so parsers need no
+// bounds checks of their own.
 class Bytes {
  public:
   Bytes(const u8* data, i64 size) : data_(data), size_(size) {}
@@ -18,9 +22,7 @@ class Bytes {
 
   // Throws BadSample unless the range lies inside.
   Bytes slice(i64 offset, i64 count) const {
-    if (offset < 0 || count < 0 || count > size_ - offset) {
-      throw BadSample("its header is cut short or malformed");
-    }
+    if (offset < 0 || count < 0 || count > size_ - offset) throw BadSample(kMalformedHeader);
     return {data_ + offset, count};
   }
   Bytes from(i64 offset) const { return slice(offset, offset < 0 ? 0 : size_ - offset); }
@@ -58,6 +60,10 @@ inline Bytes bytes_of(std::string_view text) {
 
 inline std::string_view text_of(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), size_t(bytes.size())};
+}
+
+inline bool is_all_zeros(Bytes bytes) {
+  return text_of(bytes).find_first_not_of('\0') == std::string_view::npos;
 }
 
 }  // namespace rocal

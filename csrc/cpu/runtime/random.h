@@ -23,14 +23,16 @@ inline std::array<u32, 4> philox(u64 key, std::array<u32, 4> counter) {
   return counter;
 }
 
-// Four numbers in (0, 1): block number `block` of one sample's draws in one epoch.
+// Gives four uniform numbers in (0, 1). A sample's draws in one epoch come in numbered blocks of
+// four.
 inline void draw_block(u64 key, u32 epoch, u64 index, u32 block, double (&draws)[4]) {
   const auto words = philox(key, {u32(index), u32(index >> 32), epoch, block});
   for (int i = 0; i < 4; ++i) draws[i] = (words[i] + 0.5) * 0x1p-32;
 }
 
-// A draw from Beta(alpha, alpha): one of two gamma variates' share of their sum. Each is made by
-// Marsaglia and Tsang's method for alpha + 1, and lowered in logarithms, which a small alpha needs.
+// A draw from Beta(alpha, alpha), as X / (X + Y) for two gamma variates X and Y. Each is drawn for
+// alpha + 1 by Marsaglia and Tsang's method, and then scaled down to alpha. That is done with
+// logarithms, because it would underflow for a small alpha.
 inline double symmetric_beta(u64 key, u32 epoch, u64 index, double alpha) {
   constexpr double kTurn = 6.283185307179586;
   const double d = alpha + 2.0 / 3, c = 1 / std::sqrt(9 * d);
@@ -85,9 +87,9 @@ struct RandomWindows {
   }
 };
 
-// A shuffle of [0, size) that needs no table, so that any batch of any epoch costs the same.
-// A Feistel network permutes the numbers of just enough bits; a result out of range goes through
-// it again.
+// A shuffle of [0, size) that needs no table, so any position costs the same to look up. A Feistel
+// network permutes all numbers with enough bits to hold `size`. A result that is out of range is
+// permuted again, until it is in range.
 class Permutation {
  public:
   Permutation(u64 key, u64 size) : key_(key), size_(size) {

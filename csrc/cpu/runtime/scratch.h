@@ -9,7 +9,7 @@ namespace rocal {
 
 class Scratch {
  public:
-  // Room for so many bytes, with any contents. It lasts until the next call.
+  // Returns uninitialised memory, which is valid until the next call.
   u8* take(i64 bytes) {
     if (kExact || bytes > capacity_ || (capacity_ > kKeptBytes && bytes < capacity_ / 4)) {
       memory_.reset();

@@ -13,6 +13,7 @@ constexpr i64 kMaxPixels = i64{1} << 28;
 constexpr i64 kMaxSide = i64{1} << 20;
 constexpr i64 kMaxFileBytes = (i64{1} << 31) - 1;
 
+// A limit that the user can change.
 struct SizeLimit {
   const char* name;
   const char* unit;
@@ -28,5 +29,10 @@ struct SizeLimit {
 inline SizeLimit pixel_limit = {"image_pixels", "pixels", 0};
 inline SizeLimit side_limit = {"image_side", "pixels a side", 0};
 inline SizeLimit file_limit = {"file_bytes", "bytes", 0};
+
+inline void check_file_size(i64 bytes) {
+  if (bytes <= file_limit.value) return;
+  throw BadSample("at " + std::to_string(bytes) + " bytes it is past " + file_limit.describe());
+}
 
 }  // namespace rocal

@@ -10,10 +10,12 @@
 
 namespace rocal {
 
+// One thread's time on one task. The times are in nanoseconds.
 struct Span {
   int64_t thread, task, start, end;
 };
 
+// Collects one job's spans.
 class SpanLog {
  public:
   static int64_t nanoseconds() {
@@ -28,7 +30,7 @@ class SpanLog {
     return std::exchange(spans_, {});
   }
 
-  // Does one row's work, which is task 0 until it calls next_task().
+  // Runs and times one row's work. The time counts as task 0 until `work` calls next_task().
   template <class Work>
   void time(Work work) {
     if (!started_) return work();
@@ -44,7 +46,8 @@ class SpanLog {
 
   static bool timing() { return log_; }
 
-  // For a row whose work is done elsewhere, as on a GPU: its spans, in place of the thread's own.
+  // Records these spans in place of the thread's own, for a row whose work is done elsewhere, as on
+  // a GPU.
   static void replace_row(const std::vector<Span>& spans) {
     SpanLog& log = *std::exchange(log_, nullptr);
     std::lock_guard lock(log.mutex_);

@@ -9,8 +9,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// A thread is stuck once its FileCall is this old. To give up on a call that is only slow costs
-// no more than a new thread.
+// A thread counts as stuck once its FileCall has lasted this long. The limit can be short, because
+// giving up on a call that is merely slow costs only a new thread.
 constexpr double kStuckSeconds = 0.1;
 constexpr std::chrono::milliseconds kStuckPoll(10);
 
@@ -18,7 +18,7 @@ thread_local Worker* this_worker = nullptr;
 
 }  // namespace
 
-// What others can see of a thread. It outlives the pool if the thread is stuck.
+// The state of a thread that other threads can see. It outlives the pool if the thread is stuck.
 struct Worker {
   // Call these with the mutex held.
   double call_seconds() const {
@@ -115,14 +115,14 @@ ThreadPool::ThreadPool(int threads, const ThreadPool* partner)
       thread_count_(threads) {
   threads_.reserve(threads);
   try {
-    hire();
+    start_missing_threads();
   } catch (...) {
     close();
     throw;
   }
 }
 
-void ThreadPool::hire() {
+void ThreadPool::start_missing_threads() {
   while (threads_.size() < thread_count_) {
     const auto worker = std::make_shared<Worker>();
     threads_.push_back({worker, std::thread([this, worker] { work(*worker); })});
@@ -157,7 +157,7 @@ void ThreadPool::wait_for_progress(long long seen, double seconds) {
   for (size_t i = threads_.size(); i--;) {
     if (dismiss(threads_[i])) threads_.erase(threads_.begin() + i);
   }
-  if (!closed_) hire();
+  if (!closed_) start_missing_threads();
   lock = std::unique_lock(progress_->mutex);
   progress_->changed.wait_for(lock, std::chrono::duration<double>(seconds),
                               [&] { return progress_->jobs_finished != seen; });
@@ -201,7 +201,8 @@ void ThreadPool::work(Worker& worker) {
   pthread_setname_np(pthread_self(), "rocal-worker");
 #endif
   while (const std::shared_ptr<Job> job = next_job()) {
-    // Workers wake each other. Waking them all would cost the submitter, who plans the batches.
+    // Each worker wakes two more. Waking them all at once would cost the submitting thread time,
+    // and that thread also plans the batches.
     if (job->rows() > 1) work_arrived_.notify_one(), work_arrived_.notify_one();
     worker.job = job.get();
     const bool finished = job->help();

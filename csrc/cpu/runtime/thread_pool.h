@@ -1,4 +1,5 @@
-// The native threads that read, decode and transform samples. They never hold the GIL by default.
+// The native threads that read, decode and transform samples. They take the GIL only to call back
+// into Python.
 #pragma once
 
 #include <atomic>
@@ -26,7 +27,8 @@ struct Failure {
   std::string reason;
 };
 
-// Thrown by the work on a sample whose data is at fault. Any other exception is the machine's.
+// Thrown when a sample's data is at fault, so that the sample can be skipped. Any other exception,
+// such as running out of memory, fails the whole job.
 struct BadSample : std::runtime_error {
   using std::runtime_error::runtime_error;
   int task = 0, frame = 0;
@@ -38,8 +40,9 @@ struct Stall {
   double seconds;
 };
 
-// Wraps a call that may never return, as on a dead mount, so that others can give up on it. A job
-// whose work makes such calls must own all that the work uses: see JobHandle.
+// Create one around a call to the file system that may never return, as on a dead mount. Other
+// threads can then see that this one is stuck, and give up on it. A job that makes such calls must
+// own everything that its work uses: see JobHandle.
 class FileCall {
  public:
   explicit FileCall(const std::string& path);
@@ -56,19 +59,20 @@ class Job {
 
   // Works on rows until none is unclaimed. True for the one caller that finishes the job.
   bool help();
-  // Unclaimed rows are passed over.
+  // Rows that have not started yet will be skipped.
   void cancel() { cancelled_ = true; }
   bool cancelled() const { return cancelled_; }
   int rows() const { return rows_; }
   bool all_claimed() const { return next_ >= rows_; }
   bool done() const { return left_ == 0; }
   void wait();
-  // False if it gave up, because a worker is stuck in a FileCall.
+  // Waits for the job. Returns false if it gave up, because a worker is stuck in a FileCall.
   bool wait_unless_stuck();
   // The oldest FileCall that a worker is making for this job.
   std::optional<Stall> stall();
 
-  // Once done: the bad samples by row. Rethrows any other exception of the work.
+  // The bad samples, by row. Call this once the job is done. If the work threw any other exception,
+  // this throws it again.
   const std::map<int, Failure>& failures() const;
   double thread_seconds() const { return nanoseconds_ * 1e-9; }
 
@@ -90,9 +94,11 @@ class Job {
   std::exception_ptr fault_;
 };
 
+// A fixed number of threads, which share out the rows of each job in turn.
 class ThreadPool {
  public:
-  // Its jobs count as those of `partner` too, so that one thread can wait for both pools.
+  // A pool and its `partner` share one count of finished jobs, so that one thread can wait for
+  // both.
   explicit ThreadPool(int threads, const ThreadPool* partner = nullptr);
   ~ThreadPool() { close(); }
 
@@ -106,7 +112,7 @@ class ThreadPool {
   // take the place of any that are stuck in cancelled jobs.
   void wait_for_progress(long long seen, double seconds);
 
-  // Leaves behind any thread that is stuck.
+  // Waits for the threads to finish their jobs and exit. Any that is stuck is detached instead.
   void close();
   static bool on_worker_thread();
 
@@ -122,7 +128,7 @@ class ThreadPool {
     std::atomic<long long> jobs_finished = 0;
   };
 
-  void hire();
+  void start_missing_threads();
   void work(Worker& worker);
   std::shared_ptr<Job> next_job();
 

@@ -1,4 +1,4 @@
-// Makes a sample's rows in whichever way its stage does.
+// Chooses the gather that a stage asks for, and makes a sample's rows with it.
 #pragma once
 
 #include <memory>
@@ -38,7 +38,8 @@ class AnyGather {
     }
   }
 
-  // Whether it only moves the source's bytes, as the nearest filter does, and so can `pick`.
+  // Whether the gather only moves the source's bytes, as the nearest filter does. If so, `pick` can
+  // write a row of bytes without converting it to floats.
   bool picks() const {
     return (resample_ && resample_->picks()) || (warp_ && warp_->picks()) ||
            (rank_ && rank_->picks());

@@ -322,9 +322,9 @@ struct Avx2Simd {
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) _mm256_storeu_ps(result + 8 * i, sums[i]);
   }
-};  // namespace rocal
+};
 
-// The same loops, while the compiler may use wider vectors for all the others.
+// Uses the same hand-written loops, but lets the compiler use AVX-512 for all the others.
 struct Avx512Simd : Avx2Simd {
   template <class Work>
   [[gnu::noinline, gnu::flatten,

@@ -22,7 +22,8 @@ inline void copy_row(const u8* source, u8* target, i64 count) {
   }
 }
 
-// What the steps make of each level of one channel, found by running them on every level.
+// A lookup table that replaces the steps for one channel. It is made by running them on all 256
+// levels.
 class LevelTable {
  public:
   LevelTable() = default;  // Changes nothing.
@@ -158,8 +159,9 @@ class BytePlane {
  private:
   u8* target(int y) const { return target_row(call_, plane_, y); }
 
-  // The gathered bytes for the target's row `y`. They are the source's own, unless they had to be
-  // picked or mirrored into that row. `next` leads to the row that will be asked for after it.
+  // The gathered bytes for the target's row `y`. The result points into the source, unless the
+  // bytes had to be picked or mirrored, in which case they are in that target row. Row `y + next`
+  // will be asked for next, which guides prefetching.
   const u8* own(int y, int next = 1) {
     const i64 source_y = sample_.first[kY] + i64{y} * sample_.direction[kY];
     if (call_.stage.gather.kind != Gather::copy) {

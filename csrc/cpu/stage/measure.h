@@ -7,7 +7,7 @@
 
 namespace rocal {
 
-// Lanes take turns with a row's values, so that adding them vectorises.
+// Keeps 32 separate totals, each of every 32nd value, so that the loop vectorises.
 class LaneTotals {
  public:
   LaneTotals() {

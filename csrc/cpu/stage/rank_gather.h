@@ -10,8 +10,8 @@
 
 namespace rocal {
 
-// Ranks rows of `Value`s: floats with a run for each channel, or else bytes as they are stored,
-// four times as many of which fit a vector.
+// Filters rows of `Value`s. Those are either floats, with a separate run for each channel, or the
+// source's own bytes, of which four times as many fit in a vector.
 template <class Value, class Simd>
 class RankedRows {
  public:

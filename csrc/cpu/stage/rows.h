@@ -27,7 +27,7 @@ ROCAL_INLINE void with_element_apart(ElementId id, Use use) {
   with_element(id, [&](auto element) { Simd::apart([&] { use(element); }); });
 }
 
-// How many channels take turns within a row of the image.
+// How many channels are interleaved within a row. It is 1 for a planar layout.
 inline int interleaved_channels(const Stage::Format& format) {
   return format.planar ? 1 : format.channels;
 }
@@ -44,7 +44,7 @@ ROCAL_INLINE int channel_count(const Stage::Format& source) {
   return kChannels == 3 ? 3 : source.channels;
 }
 
-// The first column that a sample takes of its gathered image, whichever way round it takes them.
+// The leftmost column that a sample takes from its gathered image, whether or not it is flipped.
 inline i64 leftmost(const StageSample& sample) {
   return sample.first[kX] - (sample.direction[kX] < 0 ? sample.count[kX] - 1 : 0);
 }
@@ -57,7 +57,8 @@ inline bool is_rgb_bytes(const Stage::Format& format) {
   return format.element == ElementId::uint8 && format.channels == 3 && !format.planar;
 }
 
-// A row's passes take turns at memory and at arithmetic. Asking ahead lets the two overlap.
+// The passes over a row alternate between memory access and arithmetic. Prefetching lets the two
+// overlap.
 inline void prefetch_bytes(const u8* row, i64 bytes) {
   constexpr i64 kLineBytes = 64, kMostBytes = 1024;  // The processor takes a longer run from there.
   for (i64 at = 0; at < std::min(bytes, kMostBytes); at += kLineBytes) {
@@ -93,10 +94,10 @@ class RowBuffer {
   std::vector<float> values_;
 };
 
-constexpr int kRunPixels =
-    64;  // Few enough to stay in cache while each channel is taken from them.
+// Few enough pixels to stay in cache while each channel is taken from them.
+constexpr int kRunPixels = 64;
 
-// No instruction set does this any better, so it is compiled once.
+// Wider vectors would not make this faster, so it is compiled only once.
 template <class T>
 [[gnu::noinline]] void copy_strided(const T* source, i64 source_stride, T* target,
                                     i64 target_stride, int count) {

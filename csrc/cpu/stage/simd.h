@@ -1,4 +1,5 @@
-// The row loops that are beyond the compiler's vectoriser. avx2.h has them too, to the same bits.
+// The row loops that the compiler cannot vectorise well by itself. avx2.h has hand-written
+// versions, which give exactly the same results.
 #pragma once
 
 #include "ops/gathers.h"

@@ -25,7 +25,7 @@ constexpr bool is_levelwise(StepId id) {
 
 constexpr bool takes_arguments(MapId id) { return id != MapId::fish_eye_map; }
 
-// Positions in a sample's arguments are this where a stage has no such arguments.
+// Stands in for an index into a sample's arguments, where the stage has no such argument.
 constexpr int kNoArg = -1;
 
 // What is the same for every sample of every batch. The fields are those of Python's StageSpec.

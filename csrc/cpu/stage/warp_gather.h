@@ -1,5 +1,5 @@
-// Makes a sample's rows by warping. Only fetching the pixels is beyond the vectoriser, so that has
-// a loop to itself.
+// Makes a sample's rows by warping. The compiler can vectorise everything but fetching the pixels,
+// so that has a loop of its own.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
-// A map without arguments picks the same pixels from every image of one size. So a thread that
-// meets a size twice in a row keeps their offsets, and does not work them out a third time.
+// A cache of source offsets. A warp without arguments, such as fish_eye, picks the same pixels from
+// every image of one size. So a thread that meets the same size twice in a row keeps the offsets.
 #pragma once
 
 #include <algorithm>

@@ -12,13 +12,14 @@ namespace {
 // than the rounding error, and less than any other centre's distance: 1 / (2 * kMaxSide).
 constexpr double kTie = 1e-8;
 
-// -1 if outside, or not a number.
+// The pixel that holds a position, or -1 if the position is outside or is NaN.
 int pixel_at(double position, int size) {
   position += kTie;
   return position >= 0 && position < size ? static_cast<int>(position) : -1;
 }
 
-// Where the sources are in `wanted`. They rise or fall steadily, so that is one range.
+// The positions whose source is within `wanted`. The sources are monotonic, so those positions form
+// one range.
 Range positions_of(const std::vector<int>& sources, Range wanted) {
   Range found = {0, static_cast<int>(sources.size())};
   while (found.length() && !wanted.has(sources[found.end - 1])) --found.end;
@@ -104,7 +105,8 @@ MaskMover::Window MaskMover::reached(const Patch& patch) {
   return window;
 }
 
-// Axis 0 is x, as in the matrices.
+// For each target position along an axis, the source position that it comes from, or -1. Axis 0 is
+// x, as in the matrices.
 std::vector<int> MaskMover::trace_axis(int axis, int length) const {
   std::vector<int> sources(length);
   std::iota(sources.begin(), sources.end(), 0);

@@ -1,4 +1,4 @@
-// Takes masks through the motions of their image, nearest pixel by nearest pixel.
+// Applies an image's crops, flips, resizes and warps to its masks, with the nearest filter.
 #pragma once
 
 #include <array>
@@ -8,18 +8,20 @@
 
 namespace rocal {
 
-// One for each sample. Threads may share it, once its motions are added.
+// Moves the masks of one sample. Once all its motions have been added, several threads may draw
+// with it.
 class MaskMover {
  public:
   explicit MaskMover(Size size) : source_(size), target_(size) {}
 
-  // `matrix` is 3x3 by rows, and takes the column (x, y, 1) to an image of `size`.
+  // Adds one geometric move. `matrix` is 3x3 and row-major, and maps the column (x, y, 1) into a
+  // new image of `size`.
   void add_motion(const double* matrix, Size size);
 
   Size source() const { return source_; }
   i64 target_bytes() const { return i64{target_.height} * target_.width; }
 
-  // Writes all of target_bytes().
+  // Writes the moved mask, a byte for each pixel, to all target_bytes() bytes of `target`.
   void draw(const Patch& patch, u8* target);
 
   // The same with a bit for each pixel, the first pixel's lowest.
@@ -36,9 +38,9 @@ class MaskMover {
   };
 
   std::vector<int> trace_axis(int axis, int length) const;
-  // A window of the target that holds all that becomes of a patch.
+  // A window of the target that contains the whole of the moved patch.
   Window reached(const Patch& patch);
-  // These two write the ones of a window, of whose rows `target` is the first.
+  // These two draw the pixels of a window. `target` points to the start of the window's first row.
   void draw_aligned(const Patch& patch, Window window, u8* target) const;
   void draw_warped(const Patch& patch, Window window, u8* target) const;
 

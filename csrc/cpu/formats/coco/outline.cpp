@@ -7,13 +7,14 @@
 namespace rocal {
 namespace {
 
-// On the grid. A pixel's centre lies between its points kCentre and kCentre + 1.
+// A point on the fine grid. A pixel's centre is between its grid lines kCentre and kCentre + 1.
 struct Point {
   int x, y;
 };
 constexpr int kCentre = kPolygonGrid / 2;
 
-// Towards zero, which for negative numbers is not the nearest; COCO's masks depend on that.
+// Adds a half and truncates. For a negative number that is not the nearest integer, but COCO's
+// masks depend on it.
 int rounded(double value) { return static_cast<int>(value + 0.5); }
 
 Point snapped(const float* vertex) {
@@ -70,7 +71,8 @@ Patch patch_around(const float* vertices, i64 begin, i64 end, Size size) {
           {pixel_after(low.x, size.width), pixel_after(high.x, size.width)}};
 }
 
-// Ones mark where the mask changes on the way down a column. This makes the mask of them.
+// On entry, a 1 marks each pixel where the mask changes on the way down a column. This turns those
+// marks into the mask.
 void accumulate(Patch& patch) {
   const i64 width = patch.columns.length();
   for (i64 y = 1; y < patch.rows.length(); ++y) {
@@ -94,9 +96,9 @@ Patch fill_polygon(const float* vertices, i64 begin, i64 end, Size size) {
   return patch;
 }
 
-// Calls use(x, rows) for each stretch of ones within a column.
+// Calls use(x, rows) for each vertical run of ones. A run that wraps into the next column is split.
 template <class Use>
-void for_each_stretch(const u32* runs, i64 count, Size size, Use use) {
+void for_each_column_run(const u32* runs, i64 count, Size size, Use use) {
   const i64 pixels = i64{size.height} * size.width;
   for (i64 i = 0, start = 0; i < count; ++i) {
     const i64 end = std::min(start + runs[i], pixels);
@@ -133,12 +135,12 @@ Patch fill_polygons(const float* vertices, const i64* starts, i64 count, Size si
 
 Patch fill_runs(const u32* runs, i64 count, Size size) {
   Range rows, columns;
-  for_each_stretch(runs, count, size, [&](int x, Range stretch) {
-    rows = hull(rows, stretch), columns = hull(columns, {x, x + 1});
+  for_each_column_run(runs, count, size, [&](int x, Range run) {
+    rows = hull(rows, run), columns = hull(columns, {x, x + 1});
   });
   Patch patch(rows, columns);
-  for_each_stretch(runs, count, size, [&](int x, Range stretch) {
-    toggle(patch, stretch.begin, x), toggle(patch, stretch.end, x);
+  for_each_column_run(runs, count, size, [&](int x, Range run) {
+    toggle(patch, run.begin, x), toggle(patch, run.end, x);
   });
   accumulate(patch);
   return patch;

@@ -1,4 +1,4 @@
-// One object's pixels, from its polygons or its run lengths.
+// Draws one COCO object's mask, from its polygons or its run-length encoding.
 #pragma once
 
 #include <string_view>
@@ -25,7 +25,7 @@ struct Range {
   bool has(int position) const { return begin <= position && position < end; }
 };
 
-// A window of a mask that holds all of its ones.
+// A rectangle of a mask. All the pixels outside it are 0.
 struct Patch {
   Range rows, columns;
   std::vector<u8> pixels;

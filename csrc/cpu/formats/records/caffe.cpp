@@ -31,25 +31,26 @@ i64 integer_in(int type, Bytes payload) {
   return Cursor(payload).varint();
 }
 
-void read_datum(Bytes datum, LabelledImage& found, Room& room) {
+void read_datum(Bytes datum, LabelledImage& found, FieldMemory& memory) {
   enum { kChannels = 1, kHeight, kWidth, kData, kLabel, kFloatData, kEncoded };
   i64 integers[kEncoded + 1] = {};
   for_each_field(datum, [&](u64 number, int type, Bytes payload) {
     if (number == kFloatData) throw BadSample("it holds floats, and not an image");
-    if (number == kData && type != kDelimited) malformed();
-    if (number == kData)
+    if (number == kData) {
+      if (type != kDelimited) malformed();
       found.image = payload;
-    else if (number <= kEncoded)
+    } else if (number <= kEncoded) {
       integers[number] = integer_in(type, payload);
+    }
   });
   found.labels = {double(integers[kLabel])};
   if (!integers[kEncoded] && integers[kChannels]) {
     found.image = as_image_file(found.image, integers[kHeight], integers[kWidth],
-                                integers[kChannels], true, room);
+                                integers[kChannels], true, memory);
   }
 }
 
-// One class's objects. Their corners are shares of the image's sides.
+// Reads the objects of one class. Their corners are fractions of the image's width and height.
 void read_annotation_group(Bytes group, LabelledImage& found) {
   i64 label = 0;
   for_each_field(group, [&](u64 number, int type, Bytes payload) {
@@ -69,19 +70,19 @@ void read_annotation_group(Bytes group, LabelledImage& found) {
 }
 
 // A Datum, or SSD's AnnotatedDatum, whose first field is a Datum.
-std::vector<Field> caffe_fields(Bytes record, Room& room) {
+std::vector<Field> caffe_fields(Bytes record, FieldMemory& memory) {
   return read_as("Caffe Datum", [&] {
     LabelledImage found;
     for_each(record, 1, [&](Bytes datum) {
       if (std::exchange(found.has_boxes, true)) malformed();
-      read_datum(datum, found, room);
+      read_datum(datum, found, memory);
     });
     if (found.has_boxes) {
       for_each(record, 3, [&](Bytes group) { read_annotation_group(group, found); });
     } else {
-      read_datum(record, found, room);
+      read_datum(record, found, memory);
     }
-    return found.fields(room);
+    return found.fields(memory);
   });
 }
 
@@ -102,15 +103,16 @@ struct TensorProto {
     });
   }
 
-  // rocAL's own databases have encoded files as bytes too, with the image's size for `dims`.
-  Bytes image(Room& room) const {
+  // The tensor as an image file. Bytes with `dims` are usually raw pixels, but rocAL's own
+  // databases also store encoded files that way.
+  Bytes image(FieldMemory& memory) const {
     if (!numbers.empty()) throw BadSample("its first tensor holds numbers, and not an image");
     if (is_string || dims.size() < 2 || dims.size() > 3) return bytes;
     const double channels = dims.size() == 3 ? dims[2] : 1;
     const bool is_bare = dims[0] * dims[1] * channels == bytes.size();
     if (!is_bare && read_image_header(bytes).format != kUnreadable) return bytes;
     const auto side = [](double value) { return i64(clamp(value, -1., 0x1p40)); };
-    return as_image_file(bytes, side(dims[0]), side(dims[1]), side(channels), false, room);
+    return as_image_file(bytes, side(dims[0]), side(dims[1]), side(channels), false, memory);
   }
 };
 
@@ -129,18 +131,18 @@ void read_boxes(const TensorProto& tensor, LabelledImage& found) {
   }
 }
 
-std::vector<Field> caffe2_fields(Bytes record, Room& room) {
+std::vector<Field> caffe2_fields(Bytes record, FieldMemory& memory) {
   return read_as("Caffe2 TensorProtos", [&] {
     LabelledImage found;
     std::optional<Bytes> last;
     int count = 0;
     for_each(record, 1, [&](Bytes tensor) {
-      if (count == 0) found.image = TensorProto(tensor).image(room);
+      if (count == 0) found.image = TensorProto(tensor).image(memory);
       if (count == 1) found.labels = TensorProto(tensor).numbers;
       if (count++ >= 2) last = tensor;
     });
     if (last) read_boxes(TensorProto(*last), found);
-    return found.fields(room);
+    return found.fields(memory);
   });
 }
 

@@ -15,7 +15,8 @@ u64 word_at(const u8* bytes) {
   return word;
 }
 
-// What some zero bytes do to a checksum's state. That is linear, so each byte has its own table.
+// Advances a checksum's state over `count` zero bytes. That is a linear function, so it takes one
+// table lookup for each byte of the state.
 class Zeros {
  public:
   explicit Zeros(int count) {

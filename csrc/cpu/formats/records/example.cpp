@@ -9,28 +9,26 @@ using namespace protobuf;
 
 constexpr const char* kType = "tf.train.Example";
 
-// A packed run of numbers is the payloads of single ones, joined.
-void append_list(Bytes list, ValueKind kind, i64 limit, Values& values) {
-  const auto make_room = [&](i64 count) {
-    if (values.count() + count <= limit) return;
-    throw BadSample("a list is past the limit of " + std::to_string(kMaxValues) + " values");
-  };
+// Appends the values of a BytesList, FloatList or Int64List. A packed field is just the payloads of
+// single numbers, joined, so one loop reads both forms.
+void append_list(Bytes list, ValueKind kind, i64 earlier, Values& values) {
+  const auto check_adding = [&](i64 count) { check_count(values.count() - earlier + count); };
   const int single = kind == kFloats ? kFixed32 : kind == kIntegers ? kVarint : kDelimited;
   for_each_field(list, [&](u64 number, int type, Bytes run) {
     if (number != 1) return;
     if (type != kDelimited && type != single) malformed();
     if (kind == kStrings) {
-      make_room(1);
+      check_adding(1);
       values.strings.push_back(run);
     } else if (kind == kIntegers) {
       for (Cursor cursor(run); !cursor.done();) {
-        make_room(1);
+        check_adding(1);
         values.integers.push_back(cursor.varint());
       }
     } else if (run.size()) {
       if (run.size() % sizeof(float)) malformed();
       const i64 before = values.floats.size(), count = run.size() / sizeof(float);
-      make_room(count);
+      check_adding(count);
       values.floats.resize(before + count);
       std::memcpy(&values.floats[before], run.data(), run.size());
     }
@@ -53,13 +51,14 @@ std::vector<Field> features_of(Bytes example) {
 }
 
 ValueKind append_values(Bytes entry, Values& values) {
-  const i64 limit = values.count() + kMaxValues;
+  const i64 earlier = values.count();  // Those of other records, which the limit leaves out.
   ValueKind kind = kNoValues;
   for_each(entry, 2, [&](Bytes feature) {
     for_each_field(feature, [&](u64 number, int type, Bytes list) {
       if (number > kIntegers || type != kDelimited) return;  // ValueKind has the lists' numbers.
       if (kind != kNoValues && kind != ValueKind(number)) malformed();
-      append_list(list, kind = ValueKind(number), limit, values);
+      kind = ValueKind(number);
+      append_list(list, kind, earlier, values);
     });
   });
   return kind;

@@ -9,9 +9,9 @@ namespace {
 bool is_whole(double value) { return std::fabs(value) <= 0x1p53 && value == std::floor(value); }
 
 template <class Number>
-Field packed(const char* name, const std::vector<Number>& numbers, Room& room) {
+Field packed(const char* name, const std::vector<Number>& numbers, FieldMemory& memory) {
   const i64 size = numbers.size() * sizeof(Number);
-  u8* const copy = room.take(size);
+  u8* const copy = memory.take(size);
   std::copy_n(reinterpret_cast<const u8*>(numbers.data()), size, copy);
   return {name, {copy, size}};
 }
@@ -25,11 +25,6 @@ void append_packed(Bytes field, std::vector<Number>& numbers) {
 
 }  // namespace
 
-void check_count(size_t count) {
-  if (count <= kMaxValues) return;
-  throw BadSample("a list is past the limit of " + std::to_string(kMaxValues) + " values");
-}
-
 void LabelledImage::add_box(double label, double left, double top, double right, double bottom) {
   if (!is_whole(label)) throw BadSample("the class of one of its boxes is no whole number");
   check_count(corners.size() + 4);
@@ -37,16 +32,16 @@ void LabelledImage::add_box(double label, double left, double top, double right,
   corners.insert(corners.end(), {float(left), float(top), float(right), float(bottom)});
 }
 
-std::vector<Field> LabelledImage::fields(Room& room) const {
+std::vector<Field> LabelledImage::fields(FieldMemory& memory) const {
   if (!image.size()) throw BadSample("it holds no image");
   std::vector<Field> found = {{"image", image}};
-  found.push_back(packed("labels", std::vector<float>(labels.begin(), labels.end()), room));
+  found.push_back(packed("labels", std::vector<float>(labels.begin(), labels.end()), memory));
   if (!labels.empty() && is_whole(labels[0])) {
-    found.push_back(packed("label", std::vector<i64>{i64(labels[0])}, room));
+    found.push_back(packed("label", std::vector<i64>{i64(labels[0])}, memory));
   }
   if (has_boxes) {
-    found.push_back(packed("boxes", corners, room));
-    found.push_back(packed("box_labels", box_labels, room));
+    found.push_back(packed("boxes", corners, memory));
+    found.push_back(packed("box_labels", box_labels, memory));
   }
   return found;
 }
@@ -58,7 +53,8 @@ ValueKind packed_values(Bytes field, ValueKind wanted, Values& values) {
   return wanted;
 }
 
-Bytes as_image_file(Bytes pixels, i64 height, i64 width, i64 channels, bool planar, Room& room) {
+Bytes as_image_file(Bytes pixels, i64 height, i64 width, i64 channels, bool planar,
+                    FieldMemory& memory) {
   using std::to_string;
   if (channels != 1 && channels != 3) {
     throw BadSample("its pixels have " + to_string(channels) + " channels, and not 1 or 3");
@@ -71,7 +67,7 @@ Bytes as_image_file(Bytes pixels, i64 height, i64 width, i64 channels, bool plan
   }
   const std::string header =
       (channels == 1 ? "P5 " : "P6 ") + to_string(width) + " " + to_string(height) + " 255\n";
-  u8* const file = room.take(header.size() + pixels.size());
+  u8* const file = memory.take(header.size() + pixels.size());
   u8* __restrict const target = std::copy(header.begin(), header.end(), file);
   const u8* __restrict const source = pixels.data();
   if (channels == 1) std::copy_n(source, count, target);

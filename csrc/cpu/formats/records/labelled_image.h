@@ -16,16 +16,15 @@ struct LabelledImage {
 
   // The fields are "image", "labels" as floats, and "label" if the first is a whole number. For
   // detection there are also "boxes" and "box_labels".
-  std::vector<Field> fields(Room& room) const;
+  std::vector<Field> fields(FieldMemory& memory) const;
 };
 
-// The `values` of those fields.
+// The RecordFormat::values function for those fields, whose numbers are stored as plain arrays.
 ValueKind packed_values(Bytes field, ValueKind wanted, Values& values);
 
-// Bare pixels as a PNM file, so that decoders take them like any other image. Colour is BGR.
-Bytes as_image_file(Bytes pixels, i64 height, i64 width, i64 channels, bool planar, Room& room);
-
-// Throws BadSample if a list has grown past kMaxValues.
-void check_count(size_t count);
+// Wraps raw pixels in a PNM file, so that the decoders can treat them like any other image. Colour
+// pixels must be in BGR order.
+Bytes as_image_file(Bytes pixels, i64 height, i64 width, i64 channels, bool planar,
+                    FieldMemory& memory);
 
 }  // namespace rocal

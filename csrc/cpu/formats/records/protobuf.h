@@ -7,7 +7,7 @@ namespace rocal::protobuf {
 
 enum WireType { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
-// The caller knows what the message should have been, and says so with `read_as`.
+// Thrown for a malformed message. `read_as` turns it into a BadSample that names the expected type.
 struct Malformed {};
 
 [[noreturn]] inline void malformed() { throw Malformed(); }
@@ -42,7 +42,7 @@ class Cursor {
     malformed();
   }
 
-  // A number's own bytes, or what a length delimits.
+  // A field's data: the bytes that code a number, or the contents of a length-delimited field.
   Bytes payload(int type) {
     if (type == kDelimited) return take(varint());
     if (type == kFixed32) return take(4);
@@ -67,7 +67,8 @@ void for_each_field(Bytes message, Use use) {
   }
 }
 
-// Calls `use(payload)` for each string or message with one number. Repeats of a message add up.
+// Calls `use(payload)` for each length-delimited field whose number is `wanted`. Protocol Buffers
+// merge the repeats of a message, so all of them are visited.
 template <class Use>
 void for_each(Bytes message, u64 wanted, Use use) {
   for_each_field(message, [&](u64 number, int type, Bytes payload) {

@@ -1,6 +1,8 @@
-// MXNet's RecordIO. A record is one or more parts, each with a magic number, a word that has its
-// kind and length, and its data, padded to a multiple of 4 bytes. A writer starts a new part in
-// place of each magic number that the data has at such a multiple. So those always start a part.
+// MXNet's RecordIO format. A record is one or more parts. Each part has a magic number, a word with
+// its kind and length, and its data, padded to a multiple of 4 bytes.
+//
+// Wherever the data itself has the magic number at a multiple of 4 bytes, the writer drops it and
+// starts a new part. So a magic number at such an offset in the file always starts a part.
 #include <algorithm>
 
 #include "cpu/formats/records/labelled_image.h"
@@ -26,23 +28,27 @@ struct Part {
 bool starts_part(Bytes bytes) { return bytes.size() >= kPartHeaderBytes && bytes.has(0, kMagic); }
 bool starts_record(Bytes bytes) { return starts_part(bytes) && Part(bytes).kind <= kFirst; }
 
-Bytes view_at(ByteSource& file, i64 offset, i64 count = kPartHeaderBytes) {
-  return file.view(offset, std::min(count, file.size() - offset));
-}
+Bytes header_at(ByteSource& file, i64 offset) { return file.view_up_to(offset, kPartHeaderBytes); }
 
-// Where the record at `start` says that it ends. The file's size if it does not say.
-i64 stated_end(ByteSource& file, i64 start) {
-  for (i64 end = start; end < file.size() && starts_part(view_at(file, end));) {
-    const Part part(view_at(file, end));
+// Where the record at `start` says that it ends, or the file's size if its headers are damaged.
+// `followed` is the offset of the last middle or last part that any call has followed. Going
+// through such parts only once keeps a scan linear, even if many records point at the same ones.
+i64 stated_end(ByteSource& file, i64 start, i64& followed) {
+  for (i64 end = start; end < file.size() && starts_part(header_at(file, end));) {
+    const Part part(header_at(file, end));
     if ((part.kind > kFirst) != (end > start)) break;
+    if (end > start) {
+      if (end <= followed) break;
+      followed = end;
+    }
     end += part.padded_size();
     if (!part.goes_on()) return std::min(end, file.size());
   }
   return file.size();
 }
 
-// "i" for an image. InsightFace's sets also have records with labels alone: "h" for the one whose
-// id is 0, and "l" for the others.
+// A record's role, which is "i" for an image. InsightFace's data sets also have records with only
+// labels. Those are "h", for the header whose id is 0, or else "l".
 char role_of(Bytes start) {
   if (start.size() < kPartHeaderBytes + kImageHeaderBytes || !starts_record(start)) return 'i';
   const Bytes header = start.from(kPartHeaderBytes);
@@ -52,26 +58,29 @@ char role_of(Bytes start) {
   return header.little_endian(8, 8) ? 'l' : 'h';
 }
 
-// Its `layouts` have each record's role.
+// The index's `layouts` has each record's role.
 RecordIndex scan(ByteSource& file) {
   RecordIndex index;
+  i64 followed = 0;
   for (i64 start = 0, end = 0; start < file.size(); start = end) {
-    const bool is_sound = starts_record(view_at(file, start));
-    const i64 limit =
-        start || is_sound ? stated_end(file, start) : std::min(file.size(), kMaxLeadBytes);
-    // Only reading on can show that a length is right, unless a record follows where it says.
-    end =
-        is_sound && limit < file.size() && starts_record(view_at(file, limit)) ? limit : start + 4;
-    while (end < limit && !starts_record(view_at(file, end))) end += 4;
+    const bool has_header = starts_record(header_at(file, start));
+    const i64 limit = start || has_header ? stated_end(file, start, followed)
+                                          : std::min(file.size(), kMaxLeadBytes);
+    // Trust the record's length if another record starts where it ends. Otherwise search for the
+    // next record, four bytes at a time.
+    end = has_header && limit < file.size() && starts_record(header_at(file, limit)) ? limit
+                                                                                     : start + 4;
+    while (end < limit && !starts_record(header_at(file, end))) end += 4;
     end = std::min(end, limit);
-    if (!start && !is_sound && end == limit) throw BadSample("it is not a RecordIO file");
+    if (!start && !has_header && end == limit) throw BadSample("it is not a RecordIO file");
     index.add(start, end - start);
-    index.layouts += role_of(view_at(file, start, kPartHeaderBytes + kImageHeaderBytes));
+    index.layouts += role_of(file.view_up_to(start, kPartHeaderBytes + kImageHeaderBytes));
   }
   return index;
 }
 
-Bytes joined(Bytes record, Room& room) {
+// A record's data, with its parts joined and the dropped magic numbers put back.
+Bytes joined(Bytes record, FieldMemory& memory) {
   std::vector<Bytes> parts;
   i64 offset = 0, size = -i64(kMagic.size());
   for (bool goes_on = true; goes_on;) {
@@ -88,7 +97,7 @@ Bytes joined(Bytes record, Room& room) {
     offset += part.padded_size(), size += kMagic.size() + part.length, goes_on = part.goes_on();
   }
   if (parts.size() == 1) return parts[0];
-  u8* const whole = room.take(size);
+  u8* const whole = memory.take(size);
   u8* next = std::copy_n(parts[0].data(), parts[0].size(), whole);
   for (size_t i = 1; i < parts.size(); ++i) {
     next = std::copy_n(parts[i].data(), parts[i].size(),
@@ -118,8 +127,8 @@ void read_boxes(LabelledImage& found) {
 }
 
 // An image's header has a count of labels, one label for when that is 0, and two ids.
-std::vector<Field> fields(Bytes record, Room& room) {
-  const Bytes data = joined(record, room);
+std::vector<Field> fields(Bytes record, FieldMemory& memory) {
+  const Bytes data = joined(record, memory);
   const i64 count = data.little_endian(0, 4);
   const Bytes stored = count ? data.slice(kImageHeaderBytes, 4 * count) : data.slice(4, 4);
   check_count(count);
@@ -129,7 +138,7 @@ std::vector<Field> fields(Bytes record, Room& room) {
     found.labels.push_back(float_from(stored.little_endian(at, 4)));
   }
   read_boxes(found);
-  return found.fields(room);
+  return found.fields(memory);
 }
 
 }  // namespace

@@ -10,9 +10,13 @@ namespace {
 using namespace std::literals;
 
 constexpr i64 kMaxExtensionBytes = 1 << 20;  // Of a long name, or of a member's PAX records.
+// Writers put at most a few extension headers before a member. Without a limit, a scan would read a
+// long chain of them again from each of its headers.
+constexpr int kMaxExtensions = 16;
 constexpr i64 kLargestRecord = 1 << 20;
 constexpr i64 kMaxSize = i64{1} << 56;  // So that sums cannot overflow.
 
+// The place of one field in a tar header.
 struct Slot {
   int offset, size;
 
@@ -49,7 +53,7 @@ i64 number(std::string_view text) {
   return text.empty() ? 0 : parse(text, 8);
 }
 
-// What the headers before a member's own say of it.
+// What the extension headers before a member's own header say about it.
 struct Extensions {
   std::optional<std::string> name;
   std::optional<i64> size;
@@ -104,9 +108,7 @@ bool has_tar_header(Bytes bytes) {
 }
 
 i64 skip_tar_padding(ByteSource& archive, i64 offset) {
-  while (offset < archive.size()) {
-    const Bytes block = archive.view(offset, std::min(kTarBlock, archive.size() - offset));
-    if (text_of(block).find_first_not_of('\0') != std::string_view::npos) break;
+  while (offset < archive.size() && is_all_zeros(archive.view_up_to(offset, kTarBlock))) {
     offset += kTarBlock;
   }
   return offset;
@@ -128,7 +130,8 @@ TarMember read_tar_member(ByteSource& archive, i64 offset) {
     if (offset + count > archive.size()) throw BadSample("the file is cut short, inside a header");
     return archive.view(offset, count);
   };
-  for (Extensions extensions;;) {
+  Extensions extensions;
+  for (int count = 0; count <= kMaxExtensions; ++count) {
     const Bytes header = view(kTarBlock);
     if (!has_tar_header(header)) throw BadSample("a tar header does not match its checksum");
     offset += kTarBlock;
@@ -142,6 +145,7 @@ TarMember read_tar_member(ByteSource& archive, i64 offset) {
     if (type == 'x' || type == 'X') extensions.read_pax(text);
     offset += divide_up(size, kTarBlock) * kTarBlock;
   }
+  malformed();
 }
 
 }  // namespace rocal

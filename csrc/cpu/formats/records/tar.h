@@ -21,17 +21,19 @@ struct TarMember {
 
 // Whether the bytes start with a header that matches its checksum.
 bool has_tar_header(Bytes bytes);
-// The first offset from this one on that starts no block of zeros. Those end an archive, but
-// another may be joined to it.
+// Skips whole blocks of zeros, and returns the offset after them. Such blocks end an archive, but
+// another archive may follow.
 i64 skip_tar_padding(ByteSource& archive, i64 offset);
-// Whether a writer would end an archive of this size with so many zeros. If not, they replace data.
-// A file may be several archives, and `last` tells whether this one ends it.
+// Whether a tar program would end an archive of `archive_bytes` with this many zeros. If not, the
+// zeros stand where data is missing. A file may hold several archives, and `last` says whether this
+// is its last.
 bool is_tar_padding(i64 zeros, i64 archive_bytes, i64 file_bytes, bool last);
 // The member whose headers start at an offset. Throws BadSample.
 TarMember read_tar_member(ByteSource& archive, i64 offset);
 
-// The same for the member that some bytes start with, whose data they need not hold. Its name is
-// that of its field in a WebDataset sample, or empty if it is no plain file of one.
+// Reads the headers at the start of `bytes`, which need not include the member's data. The result's
+// `name` is its field's name in a WebDataset sample, or empty if it is not a regular file of a
+// sample.
 TarMember first_field(Bytes bytes);
 
 }  // namespace rocal

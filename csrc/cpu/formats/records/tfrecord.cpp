@@ -10,31 +10,38 @@ namespace {
 constexpr i64 kHeaderBytes = 12, kFrameBytes = 16;
 
 // Whether the four bytes after some data are its checksum, masked as TensorFlow masks them.
-bool checks_out(Bytes record, i64 offset, i64 count) {
+bool matches_checksum(Bytes record, i64 offset, i64 count) {
   const u32 sum = crc32c(record.slice(offset, count));
   return u32((sum >> 15 | sum << 17) + 0xa282ead8) == record.little_endian(offset + count, 4);
 }
 
 bool has_header(Bytes record) {
   // No file is as long as 2^56 bytes, and passing over such lengths keeps sums from overflowing.
-  return record.size() >= kHeaderBytes && record[7] == 0 && checks_out(record, 0, 8);
+  return record.size() >= kHeaderBytes && record[7] == 0 && matches_checksum(record, 0, 8);
 }
 
 i64 framed_size(Bytes header) { return header.little_endian(0, 7) + kFrameBytes; }
 
-Bytes header_at(ByteSource& file, i64 offset) {
-  return file.view(offset, std::min(kHeaderBytes, file.size() - offset));
+// The offset of the first byte from `offset` on that is not zero, or else the file's size.
+i64 skip_zeros(ByteSource& file, i64 offset) {
+  static constexpr u8 kZeros[512] = {};
+  while (offset < file.size()) {
+    const Bytes piece = file.view_up_to(offset, sizeof kZeros);
+    if (std::memcmp(piece.data(), kZeros, piece.size()) != 0) {
+      return offset + text_of(piece).find_first_not_of('\0');
+    }
+    offset += piece.size();
+  }
+  return file.size();
 }
 
-// The first offset after a damaged header at which a sound one starts, or else `limit`.
+// The offset of the first valid header after a damaged one, or `limit` if there is none.
 i64 next_header(ByteSource& file, i64 damaged, i64 limit) {
   for (i64 offset = damaged + 1; offset < limit; ++offset) {
-    const Bytes header = header_at(file, offset);
+    const Bytes header = file.view_up_to(offset, kHeaderBytes);
     if (has_header(header)) return offset;
-    // No header is all zeros, so the next one reaches past a run of them.
-    if (text_of(header).find_first_not_of('\0') == std::string_view::npos) {
-      offset = std::max(offset, skip_zeros(file, offset) - kHeaderBytes);
-    }
+    // A header is never all zeros, so skip to the end of a run of them.
+    if (is_all_zeros(header)) offset = std::max(offset, skip_zeros(file, offset) - kHeaderBytes);
   }
   return limit;
 }
@@ -42,7 +49,7 @@ i64 next_header(ByteSource& file, i64 damaged, i64 limit) {
 RecordIndex scan(ByteSource& file) {
   RecordIndex index;
   for (i64 start = 0, end = 0; start < file.size(); start = end) {
-    if (const Bytes header = header_at(file, start); has_header(header)) {
+    if (const Bytes header = file.view_up_to(start, kHeaderBytes); has_header(header)) {
       end = std::min(start + framed_size(header), file.size());
     } else {
       const i64 limit = start ? file.size() : std::min(file.size(), kMaxLeadBytes);
@@ -56,7 +63,7 @@ RecordIndex scan(ByteSource& file) {
   return index;
 }
 
-std::vector<Field> fields(Bytes record, Room&) {
+std::vector<Field> fields(Bytes record, FieldMemory&) {
   if (record.size() < kHeaderBytes) throw BadSample("the file is cut short, inside its header");
   if (!has_header(record)) throw BadSample("its length does not match its checksum");
   const i64 size = framed_size(record);
@@ -65,7 +72,7 @@ std::vector<Field> fields(Bytes record, Room&) {
                     " of the record's " + std::to_string(size) + " bytes");
   }
   if (size < record.size()) throw BadSample("the file has changed since it was scanned");
-  if (!checks_out(record, kHeaderBytes, size - kFrameBytes)) {
+  if (!matches_checksum(record, kHeaderBytes, size - kFrameBytes)) {
     throw BadSample("its data does not match its checksum");
   }
   return example_fields(record.slice(kHeaderBytes, size - kFrameBytes));

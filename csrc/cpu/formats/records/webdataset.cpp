@@ -24,11 +24,14 @@ std::optional<Name> sample_name(const TarMember& member) {
       top.size() >= 4 && top.substr(0, 2) == "__" && top.substr(top.size() - 2) == "__";
   if (member.type == TarMember::kOther || dot == kNowhere || dot == base || metadata) return {};
   Name name = {path.substr(0, dot), path.substr(dot + 1)};
-  for (char& letter : name.field) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
+  for (char& letter : name.field) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
   return name;
 }
 
-// Builds an index. A damaged sample has no layout.
+// Builds an index, by grouping neighbouring members with the same key. A damaged sample gets an
+// empty layout.
 class Samples {
  public:
   void add_member(const Name& name, i64 start, i64 end, bool whole) {
@@ -64,6 +67,7 @@ class Samples {
   i64 start_ = 0, end_ = 0;
 };
 
+// The offset of the first valid header after a damaged one, or the file's size if there is none.
 i64 next_header(ByteSource& file, i64 damaged) {
   const i64 limit = damaged ? file.size() : std::min(file.size(), kMaxLeadBytes);
   for (i64 offset = damaged + kTarBlock; offset + kTarBlock <= limit; offset += kTarBlock) {
@@ -98,7 +102,8 @@ RecordIndex scan(ByteSource& file) {
     try {
       member = read_tar_member(file, start);
     } catch (const BadSample&) {
-      samples.add_damage(start, end = next_header(file, start));
+      end = next_header(file, start);
+      samples.add_damage(start, end);
       if (end == file.size()) return samples.finish();
       continue;
     }
@@ -123,7 +128,7 @@ class InMemory : public ByteSource {
   Bytes bytes_;
 };
 
-std::vector<Field> fields(Bytes record, Room&) {
+std::vector<Field> fields(Bytes record, FieldMemory&) {
   if (record.size() == 0) throw BadSample("the file is cut short: it lacks the end of an archive");
   InMemory archive(record);
   if (skip_tar_padding(archive, 0) >= record.size()) {
@@ -155,7 +160,8 @@ std::vector<Field> fields(Bytes record, Room&) {
   return found;
 }
 
-// A member is one string, or else a whole number if that is wanted and is all that it holds.
+// A member's value is its bytes, as one string. If an integer is wanted, and the member holds
+// nothing but one in decimal, it is that integer.
 ValueKind values(Bytes member, ValueKind wanted, Values& values) {
   if (wanted == kIntegers) {
     constexpr char kSpace[] = " \t\r\n";
