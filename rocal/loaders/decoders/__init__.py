@@ -1,1 +1,1 @@
-"""A decoder turns any field of files into tensors."""
+"""The decoders, which turn encoded files into tensors, whichever reader the files come from."""

@@ -1,4 +1,7 @@
-"""The edge of arrays that were read from .npy files, which may be images."""
+"""Turns the arrays of .npy files into an edge, of images if they can be images and else of numbers.
+
+`fn.readers.numpy` and `fn.decoders.numpy` share this.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,14 +29,15 @@ AllShapes = Callable[[], Array] | None  # Reads a data set to find the shapes th
 
 @dataclass(frozen=True)
 class Arrays:
-    """A batch's arrays, one straight after another."""
+    """A batch's arrays, packed end to end in one buffer."""
 
     buffer: Buffer
     shapes: Array
 
     @classmethod
     def for_headers(cls, backend: Backend, headers: Array) -> tuple[Self, Array]:
-        """Room for some arrays, and the address of each."""
+        """Allocates the buffer for the arrays that these headers describe. Also returns the address
+        at which each one is to be written."""
         ends = np.add.accumulate(headers["data_bytes"])
         buffer = backend.host_memory.take(int(ends[-1]))
         shapes = headers["shape"][:, : headers["rank"][0]].copy()
@@ -41,6 +45,7 @@ class Arrays:
 
 
 def are_alike(headers: Array, first: np.void) -> Array:
+    """Whether each header has the same dtype and number of axes as the `first`."""
     return (headers["type"] == first["type"]) & (headers["rank"] == first["rank"])
 
 
@@ -63,9 +68,14 @@ def _describe(header: np.void) -> str:
 def arrays_action(
     read: Edge, first: np.void, output_layout: Layout | str | None, all_shapes: AllShapes = None
 ) -> Action:
-    """`read` gives Arrays that are like the `first` file's."""
+    """The action that gives the user a batch's arrays.
+
+    The value of `read` is an Arrays, all of which have the dtype and the number of axes that are in
+    the `first` file's header.
+    """
     stored, shape = np.dtype(first["type"].decode()), _shape_of(first)
-    dtype, rank = DType.UINT8 if stored == np.bool_ else DType(stored.name), len(shape)
+    dtype = DType.UINT8 if stored == np.bool_ else DType(stored.name)
+    rank = len(shape)
     layout = Layout._parse(output_layout, "output_layout", default=Layout.NONE)
     if images := _as_images(read, dtype, shape, layout, all_shapes):
         return loaded(images)
@@ -87,7 +97,7 @@ def arrays_action(
 def _as_images(
     read: Edge, dtype: DType, shape: list[int], layout: Layout, all_shapes: AllShapes
 ) -> Load | None:
-    """None if the arrays are not such as stages read."""
+    """Loads the arrays as images. None if image ops cannot take their layout, dtype or channels."""
     if layout not in (Layout.NHWC, Layout.NCHW, Layout.NFHWC, Layout.NFCHW):
         return None
     axes = "HW" if len(shape) == 2 and "F" not in layout else layout[1:]

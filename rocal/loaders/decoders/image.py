@@ -1,4 +1,4 @@
-"""Decoders turn encoded files into images."""
+"""fn.decoders.image, image_random_crop and image_slice."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -43,17 +43,22 @@ _HINTS = (
     *("decoder_type", *SAMPLING_ARGUMENTS),
 )
 _ROW_PADDING = 16  # The most bytes that a row of an image may have after its pixels.
-_JPEG = _native.IMAGE_FORMATS.index("JPEG")
+JPEG = _native.IMAGE_FORMATS.index("JPEG")
 # By EXIF orientation: whether the upright image runs against the stored one, down and across.
 _REVERSED = np.array([np.isin(range(9), (3, 4, 7, 8)), np.isin(range(9), (2, 3, 6, 7))])
 
 
 class ImageDecoder(Decoder):
-    """Decodes every image format that rocal knows. `decode` serves those that are not native."""
+    """Decodes every image format that rocal knows.
+
+    Native code decodes most JPEG, PNG and WebP files without calling Python. `decode` is called for
+    the rest.
+    """
 
     scaling: Scaling | None = None
 
     def __init__(self, files: Edge, wanted: Wanted, crop: Crop | None, turned: bool) -> None:
+        """`turned` says whether images are turned upright, as their EXIF data says."""
         super().__init__(files)
         self._wanted, self._crop, self._turned = wanted, crop, turned
         self._table = table_of(files)
@@ -88,7 +93,7 @@ class ImageDecoder(Decoder):
         )
         if not self.scaling:
             return start, size, FULL, orientations
-        eighths = self.scaling.eighths(size, headers["format"] == _JPEG)
+        eighths = self.scaling.eighths(size, headers["format"] == JPEG)
         cause = "even an eighth of {}x{} pixels is over max_decoded_width or max_decoded_height"
         rows.refuse_where(eighths == 0, lambda row: cause.format(*size[::-1, row]), "Raise them")
         return start * eighths // FULL, scaled(size, eighths), eighths, orientations
@@ -103,10 +108,10 @@ class ImageDecoder(Decoder):
         return Extent(sizes, exact=not (self._crop or scaling), scanned=True)
 
     def moves(self) -> tuple[Move, ...]:
-        """What the plan amounts to, for annotations.
+        """Describes the decoder's cropping and scaling as moves, which annotations can follow.
 
-        libjpeg-turbo scales whole blocks. The part of the last block that is past the stored image
-        comes first in a side that the orientation reverses.
+        libjpeg-turbo scales whole blocks of 8 pixels, so scaling is a pad to whole blocks, a
+        resample and a crop. Along a side that the orientation reverses, the padding comes first.
         """
         crop, plan = self._crop, self.plan
         if not self.scaling:
@@ -116,7 +121,7 @@ class ImageDecoder(Decoder):
             return _REVERSED[:, plan(rows)[3]].reshape(2, -1)
 
         def blocks(rows: Rows, sizes: Array) -> tuple[Array, Array]:
-            is_jpeg = rows[self.files].samples["header"]["format"] == _JPEG
+            is_jpeg = rows[self.files].samples["header"]["format"] == JPEG
             extra = -sizes % FULL * (is_jpeg & (not self._wanted.raw))  # RAW is scaled afterwards.
             return extra * reversed_sides(rows), sizes + extra
 
@@ -152,14 +157,15 @@ def _decode(
     decoder_type: DecoderType | str | None = None,
     **options: Any,
 ) -> Decode | Transform:
+    """The declaration that the three ops share. They differ only in `crop`."""
     agree_with_reader(files, **take_sampling(options))
     DecoderType._parse(decoder_type, "decoder_type", default=DecoderType.TJPEG)
     color = Color._parse(output_type, "output_type", Color)
     wanted = _wanted(files, color, output_dtype, channels, significant_bits)
     # DALI calls decoding on a GPU "mixed".
-    on_host = Device._parse("gpu" if device in (None, "mixed") else device, "device") == Device.CPU
-    turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
-    decoder = ImageDecoder(files, wanted, crop, turned)
+    device = "gpu" if device in (None, "mixed") else device
+    on_host = Device._parse(device, "device") == Device.CPU
+    decoder = ImageDecoder(files, wanted, crop, parse_adjust_orientation(adjust_orientation))
     cap = {"max_decoded_height": max_decoded_height, "max_decoded_width": max_decoded_width}
     decoder.scaling = Scaling.parse(cap, decode_size_policy, min_decoded_size, decoder.all_sizes)
     if decoder.scaling and wanted.unchanged:
@@ -177,6 +183,10 @@ def _decode(
     return action
 
 
+def parse_adjust_orientation(adjust_orientation: bool | None) -> bool:
+    return flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
+
+
 def _wanted(
     files: Edge,
     color: Color,
@@ -184,6 +194,7 @@ def _wanted(
     channels: int | None,
     significant_bits: int | None,
 ) -> Wanted:
+    """Checks the arguments that decide the pixels' channels and values."""
     dtype = DType._parse(output_dtype, "output_dtype", _DTYPES, default=DType.UINT8)
     if significant_bits is not None:
         significant_bits = integer("significant_bits", significant_bits, 8, 16)
@@ -206,27 +217,31 @@ def _wanted(
 def image(files: Edge, **options: Any) -> Decode | Transform:
     """Decodes JPEG, PNG, WebP, AVIF, JPEG 2000, TIFF, BMP, GIF, TGA and PNM files to NHWC.
 
-    The bytes decide the format. `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for
-    one channel of palette indices or unscaled grey levels. Alpha is dropped, and an animation gives
-    its first frame. Images are turned upright, as their EXIF or XMP data says, unless
-    `adjust_orientation` is False.
+    A file's bytes decide its format, whatever its name. An animation gives its first frame. Images
+    are turned upright, as their EXIF or XMP data says, unless `adjust_orientation` is False.
 
-    UNCHANGED gives the files' own channels, alpha included, with the values that they store. All
-    files must have the same number. It and the dtype are found from a few of the files, unless they
-    are given as `channels` and `output_dtype`. For other types, `output_dtype` is uint8 by default.
+    `output_type` is RGB, BGR, GRAY, RGB_PLANAR for NCHW, or RAW for one channel of palette indices
+    or unscaled grey levels. These all drop alpha. UNCHANGED gives the files' own channels, alpha
+    included, with the values that they store. All files must then have the same number of channels.
+    rocal finds that number and the dtype from a few of the files, unless you give them as
+    `channels` and `output_dtype`.
 
-    With `output_dtype="uint16"` values are as stored, and so they are with "float32", which is for
-    TIFF files of floats or of signed or 32-bit integers. Otherwise 16-bit files give their high
-    byte. If they hold 10-, 12- or 14-bit data and do not say so, give that as `significant_bits`.
+    For the other types, `output_dtype` is uint8 by default, and 16-bit files give their high byte.
+    If they hold 10-, 12- or 14-bit data and do not say so, give that depth as `significant_bits`.
+    "uint16" keeps the values as they are stored. So does "float32", which is for TIFF files of
+    floats or of signed or 32-bit integers.
 
-    `min_decoded_size` lets a JPEG file be decoded at 1/2, 1/4 or 1/8 scale while it stays at least
-    that large. `max_decoded_width` and `max_decoded_height` shrink larger images by eighths.
-    docs/rocal-calls.md has `decode_size_policy`. The arguments from `file_root` on repeat the
-    reader's, as in rocAL, and must agree with them. `decoder_type` is accepted and ignored, because
-    every decoder gives the same pixels.
+    `min_decoded_size` saves time by letting a JPEG file be decoded at 1/2, 1/4 or 1/8 scale, as
+    long as it stays at least that large. `max_decoded_width` and `max_decoded_height` shrink larger
+    images, in steps of an eighth, until they fit. `decode_size_policy` can take that limit from the
+    data set, or enlarge smaller images too. See docs/rocal-calls.md.
 
     A GPU pipeline decodes JPEG and PNG files on the GPU. `device="cpu"` has the host decode them
-    instead, to the same pixels.
+    instead, to the same pixels. `decoder_type` is accepted and ignored, because every decoder gives
+    the same pixels.
+
+    The arguments from `file_root` on are for rocAL's scripts, which repeat the reader's arguments
+    to the decoder. If you give them, they must agree with the reader's.
     """
     return _decode(files, None, **options)
 
@@ -241,7 +256,12 @@ def image_random_crop(
     num_attempts: int = 10,
     **options: Any,
 ) -> Decode | Transform:
-    """Decodes a random window, drawn as in `random_resized_crop`. Takes `image`'s arguments too."""
+    """Decodes a random window of each image, drawn as in `random_resized_crop`.
+
+    `random_area` is the range of the window's share of the image's area, and `random_aspect_ratio`
+    is the range of its width over its height. Up to `num_attempts` windows are drawn, until one
+    fits in the image. The other arguments are those of `fn.decoders.image`.
+    """
     return _decode(files, random_window(random_area, random_aspect_ratio, num_attempts), **options)
 
 
@@ -257,11 +277,15 @@ def image_slice(
     num_attempts: int = 100,
     **options: Any,
 ) -> Decode | Transform:
-    """Decodes the window at `anchor` (x, y) of `shape` (width, height), in whole pixels, as
-    `random_bbox_crop` gives them. `follow` keeps the boxes that are centred in it.
+    """Decodes a given window of each image.
 
-    Without them it is `image_random_crop`, with wider aspect ratios and more attempts by default.
-    With them, no random window is drawn, so its three arguments change nothing.
+    `anchor` is the window's top left corner as (x, y), and `shape` is its (width, height). Both are
+    edges of whole pixels, as `random_bbox_crop` gives them. `follow` keeps the boxes whose centres
+    are in the window.
+
+    Without `anchor` and `shape` this is `image_random_crop`, with wider aspect ratios and more
+    attempts by default. With them, `random_area`, `random_aspect_ratio` and `num_attempts` change
+    nothing. The other arguments are those of `fn.decoders.image`.
     """
     drawn = random_window(random_area, random_aspect_ratio, num_attempts)
     if anchor is None and shape is None:

@@ -1,4 +1,4 @@
-"""fn.decoders.mask."""
+"""fn.decoders.mask, which decodes segmentation masks to class ids."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,12 +9,12 @@ from rocal import _native
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Transform
-from rocal.graph.arguments import flag, integer, plain
+from rocal.graph.arguments import integer, plain
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
-from rocal.graph.node import Edge, or_default, part
+from rocal.graph.node import Edge, part
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.image import ImageDecoder
+from rocal.loaders.decoders.image import JPEG, ImageDecoder, parse_adjust_orientation
 from rocal.loaders.decoders.images.decode import NOT_GREY
 from rocal.loaders.decoders.images.native import pixel_type
 from rocal.loaders.decoders.images.picture import Wanted
@@ -33,7 +33,6 @@ _IDS = {
     DType.UINT16: (0, _LEVELS - 1),
     DType.FLOAT32: (-(2**24), 2**24),
 }
-_JPEG = _native.IMAGE_FORMATS.index("JPEG")
 
 
 class _MaskDecoder(ImageDecoder):
@@ -44,7 +43,7 @@ class _MaskDecoder(ImageDecoder):
     def sizes(self, rows: Rows) -> Array:
         sizes = super().sizes(rows)
         rows.refuse_where(
-            (rows[self.files].samples["header"]["format"] == _JPEG) & (not self.takes_jpeg),
+            (rows[self.files].samples["header"]["format"] == JPEG) & (not self.takes_jpeg),
             "it is a JPEG file, whose compression has changed the values along every edge",
             "Save masks as PNG, or for a black and white mask pass threshold=128",
         )
@@ -70,15 +69,20 @@ def mask(
 ) -> Transform:
     """Decodes segmentation masks to class ids of shape [H, W], as a loss takes them.
 
-    A palette file gives its indices, and a grey one its levels, in 8 or 16 bits. `remap` replaces
-    some of those, as in {255: -100}. `colors` is for colour-coded masks: each class's (red, green,
-    blue) in order of id, or a dict from colour to id. `threshold` is for black and white ones: it
-    gives 1 from that grey level up, and 0 below. Only then may a mask be a JPEG file.
+    By default a palette file gives its indices, and a grey file gives its levels, in 8 or 16 bits.
+    For other masks, give one of these:
+
+    - `remap` replaces some of those values, as in {255: -100}.
+    - `colors` is for colour-coded masks. It lists each class's (red, green, blue) in order of id,
+      or is a dict from colour to id.
+    - `threshold` is for black and white masks. It gives 1 from that grey level up, and 0 below.
+      Only then may a mask be a JPEG file.
 
     `other` is the id of whatever `remap` or `colors` does not list. Without it, an unlisted colour
     makes a bad sample. An unlisted value stays as it is, unless `remap` gives that id to another.
 
-    `output_dtype` is int64, uint8, uint16 or float32. Pass the masks through `fn.follow`.
+    `output_dtype` is int64, uint8, uint16 or float32. `adjust_orientation` is as in
+    `fn.decoders.image`. Pass the masks through `fn.follow`, so that they move with their images.
     """
     dtype = DType._parse(output_dtype, "output_dtype", _IDS)
     if sum(each is not None for each in (remap, colors, threshold)) > 1:
@@ -89,16 +93,17 @@ def mask(
     class_map = None
     wanted = Wanted(Color.RAW, DType.UINT8 if dtype == DType.UINT8 else DType.UINT16)
     if colors is not None:
-        class_map, wanted = _of_colors(colors, rest, dtype), Wanted(Color.RGB, DType.UINT8, 16)
+        class_map = _map_from_colors(colors, rest, dtype)
+        wanted = Wanted(Color.RGB, DType.UINT8, significant_bits=16)
     elif remap is not None:
-        class_map, wanted = _of_levels(remap, rest, dtype), Wanted(Color.RAW, DType.UINT16)
+        class_map = _map_from_levels(remap, rest, dtype)
+        wanted = Wanted(Color.RAW, DType.UINT16)
     elif threshold is not None:
         ids = np.arange(_LEVELS) >= integer("threshold", threshold, 1, _LEVELS - 1)
         class_map = _native.ClassMap([], ids.astype(float).tolist(), "")
         wanted = Wanted(Color.GRAY, DType.UINT16)
 
-    turned = flag("adjust_orientation", or_default("adjust_orientation", adjust_orientation, True))
-    decoder = _MaskDecoder(files, wanted, None, turned)
+    decoder = _MaskDecoder(files, wanted, None, parse_adjust_orientation(adjust_orientation))
     decoder.takes_jpeg = threshold is not None
     frames, held_as = files.info.sequence_length, DType.FLOAT32 if class_map else wanted.dtype
     info = TensorInfo.in_color(Color.RAW, held_as, frames=frames)
@@ -109,7 +114,8 @@ def mask(
     return transform(decoded, converting(held_as, dtype), dtype, output_layout=layout)
 
 
-def _of_levels(remap: object, other: int | None, dtype: DType) -> _native.ClassMap:
+def _map_from_levels(remap: object, other: int | None, dtype: DType) -> _native.ClassMap:
+    """A table with the id of every 16-bit value. NaN marks a value that makes a bad sample."""
     if not isinstance(remap, Mapping):
         raise ArgumentError(f"remap must be a dict from a file's values to ids, not {remap!r}")
     values = [integer("a key of remap", value, 0, _LEVELS - 1) for value in remap]
@@ -126,15 +132,15 @@ def _of_levels(remap: object, other: int | None, dtype: DType) -> _native.ClassM
     return _native.ClassMap([], ids.tolist(), advice)
 
 
-def _of_colors(colors: object, other: int | None, dtype: DType) -> _native.ClassMap:
+def _map_from_colors(colors: object, other: int | None, dtype: DType) -> _native.ClassMap:
+    """The colours as sorted 24-bit numbers, and their ids. A last id is for all other colours."""
     listed = plain(colors)
     if not isinstance(listed, Mapping | list) or not listed:
         raise ArgumentError(f"colors must list each class's (red, green, blue), not {colors!r}")
-    pairs = (
-        listed.items()
-        if isinstance(listed, Mapping)
-        else zip(listed, range(len(listed)), strict=True)
-    )
+    if isinstance(listed, Mapping):
+        pairs = list(listed.items())
+    else:
+        pairs = [(color, id) for id, color in enumerate(listed)]
     ids: dict[int, float] = {}
     for color, id in pairs:
         if not isinstance(plain(color), list) or len(color) != 3:
@@ -144,6 +150,5 @@ def _of_colors(colors: object, other: int | None, dtype: DType) -> _native.Class
             raise ArgumentError(f"colors has {tuple(color)} twice")
     keys = sorted(ids)
     advice = "which `colors` does not list. Add it, or give the id of all other colours as `other`"
-    return _native.ClassMap(
-        keys, [*map(ids.__getitem__, keys), np.nan if other is None else other], advice
-    )
+    unlisted = np.nan if other is None else other
+    return _native.ClassMap(keys, [*(ids[key] for key in keys), unlisted], advice)

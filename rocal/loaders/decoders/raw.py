@@ -1,4 +1,4 @@
-"""Images that are stored as bare pixels."""
+"""fn.decoders.image_raw, for images that are stored as bare pixels with no header."""
 
 import math
 from collections.abc import Mapping
@@ -41,11 +41,13 @@ def image_raw(
 ) -> Transform:
     """Takes bytes, such as a TFRecord feature's, as the uint8 pixels of an image, row by row.
 
-    `height` and `width` are numbers or edges. `max_decoded_height` and `max_decoded_width` bound
-    them, and in their absence are the size, as in rocAL. A sample of any other length is bad.
+    `height` and `width` give the size, as numbers or as edges. `max_decoded_height` and
+    `max_decoded_width` are upper limits for them. As in rocAL, a limit is also the size if `height`
+    or `width` is left out. A sample whose number of bytes does not fit its size is a bad sample.
 
     `output_type` says what is stored, and converts nothing: RGB or BGR is NHWC, RGB_PLANAR is NCHW,
-    and GRAY or RAW has one channel. The arguments from `path` on repeat the reader's.
+    and GRAY or RAW has one channel. The arguments from `path` on are for rocAL's scripts, and must
+    agree with the reader's.
     """
     take_sampling(options)
     agree_with_reader(files, path=path, user_feature_key_map=user_feature_key_map)
@@ -53,7 +55,7 @@ def image_raw(
         raise ArgumentError(f"{files.node} gives sequences, not one image's bytes")
     heights, tallest = _side("height", height, max_decoded_height)
     widths, widest = _side("width", width, max_decoded_width)
-    extent = up_to(tallest, widest, exact=heights.edge is widths.edge is None)
+    extent = up_to(tallest, widest, exact=heights.edge is None and widths.edge is None)
     info = bounded(TensorInfo.in_color(Color._parse(output_type, "output_type")), extent(False))
     format = pixel_format(info)
 
@@ -80,7 +82,7 @@ def image_raw(
 
 
 def _side(name: str, given: object, limit: object) -> tuple[Param, float]:
-    """A side for each sample, and its bound."""
+    """The height or the width of each sample, and the most that it may be."""
     if given is None and limit is None:
         raise ArgumentError(f"give {name}: bare pixels do not say what size they are")
     most = math.inf if limit is None else integer(f"max_decoded_{name}", limit, 1, _native.MAX_SIDE)

@@ -1,4 +1,4 @@
-"""rocAL's decoders are told again what their reader was told. These check that the two agree."""
+"""rocAL's scripts repeat a reader's arguments to its decoder. This checks that the two agree."""
 
 import os
 from collections.abc import Mapping
@@ -25,7 +25,10 @@ def agree_with_reader(
     index_path: Path = "",
     user_feature_key_map: Mapping[str, str] | None = None,
 ) -> None:
-    """`index_path` is accepted and ignored, as the readers ignore it."""
+    """Raises ArgumentError if one of these was given to the decoder, and the reader has another.
+
+    `index_path` is accepted and ignored, because the readers ignore it too.
+    """
     root = table_of(edge_of("encoded files", files)).root
     for name, value in {"file_root": file_root, "path": path}.items():
         if _differ(folder := shown(path_argument(name, value, urls=True)), root):

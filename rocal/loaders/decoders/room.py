@@ -8,7 +8,7 @@ _PIECE_BYTES = 256 << 20  # Linux refuses one mapping that is larger than its me
 
 
 def check_room(nbytes: int) -> None:
-    """Raises MemoryError unless this much could be had, and OSError unless a file could be opened.
+    """Raises MemoryError if `nbytes` cannot be allocated, and OSError if no file can be opened.
 
     The memory is never touched, so this is quick.
     """

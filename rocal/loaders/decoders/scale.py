@@ -1,4 +1,4 @@
-"""Decoding at a scale of some eighths, which a JPEG decoder gets almost for free."""
+"""Chooses a scale to decode at, in eighths. A JPEG decoder scales by eighths almost for free."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from rocal.graph.arguments import integer, side_pair
 from rocal.graph.node import or_default
 from rocal.types import DecodeSize
 
-FULL = 8
-_LARGEST = 16
+FULL = 8  # The scale, in eighths, that leaves an image as it is.
+_LARGEST = 16  # The largest that libjpeg-turbo offers.
 
 
 def scaled(sizes: Array, eighths: Array | int) -> Array:
+    """The sizes at a scale, rounded up as libjpeg-turbo does."""
     return -(-sizes * eighths // FULL)
 
 
@@ -36,7 +37,10 @@ class Scaling:
         min_size: int | tuple[int, int] | None,
         all_sizes: Callable[[], Array],
     ) -> Self | None:
-        """None if every image is decoded at full size. `max_sides` has the height first."""
+        """Checks a decoder's arguments. Returns None if every image is decoded at full size.
+
+        `max_sides` has the greatest height and then the greatest width, by their arguments' names.
+        """
         sides = (np.inf if n is None else integer(name, n, 1) for name, n in max_sides.items())
         cap = np.array([[side] for side in sides], float)
         policy = or_default("decode_size_policy", policy, DecodeSize.USER_GIVEN_SIZE_ORIG)

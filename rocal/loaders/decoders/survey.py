@@ -1,4 +1,7 @@
-"""Looks at a data set's image files outside any batch. Bad ones wait for their batch to come."""
+"""Looks at a data set's image files outside any batch, to learn their sizes or their depth.
+
+A bad file is passed over here. It is reported when its batch comes.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -30,10 +33,11 @@ def scan_sizes(files: Edge, turned: bool) -> Array:
 
 
 def any_has_full_range(files: Edge) -> bool | None:
-    """Whether a data set's 16-bit files use all 16 bits, which tells a dark one from a 12-bit one.
+    """Whether a data set's 16-bit files use all 16 bits.
 
-    It looks at the same evenly spaced samples in every run and on every rank, and stops at the
-    first bright one. None if it could read none of them, which may pass.
+    This tells a dark 16-bit image from a 12-bit one. It looks at the same evenly spaced samples in
+    every run and on every rank, and stops at the first bright one. Returns None if it could read
+    none of them, so that the caller asks again later.
     """
     # An iterable cannot be read out of turn, so each of its files is judged alone.
     with contextlib.suppress(GraphError):
@@ -46,8 +50,10 @@ def any_has_full_range(files: Edge) -> bool | None:
 
 
 def spaced_files(files: Edge, count: int) -> Iterator[tuple[Array, np.void]]:
-    """Up to `count` evenly spaced samples' files, with their headers. It raises GraphError for a
-    data set that cannot be read out of turn."""
+    """Yields the files of up to `count` evenly spaced samples, each with its header.
+
+    It raises GraphError for a data set that can only be read in order.
+    """
     samples = np.unique(np.arange(count) * len(table_of(files)) // count)
     for _, read in survey(files.node, samples, _FILES_AT_ONCE, threads=_FILES_AT_ONCE):
         for row, header in enumerate(read.samples["header"]):

@@ -1,4 +1,7 @@
-"""The channels and the dtype for output_type="UNCHANGED", which an edge needs before any batch."""
+"""Finds the channels and the dtype for output_type="UNCHANGED".
+
+An edge's type must be known before the first batch, so this looks at a few of the files.
+"""
 
 from collections import Counter
 
@@ -16,7 +19,7 @@ _SURVEYED = 7  # Enough that an odd file or two cannot decide for the rest.
 
 
 def as_in_files(files: Edge, channels: int | None, dtype: DType | None) -> Wanted:
-    """What is not given is taken from the data set."""
+    """What the decoder is to give. If `channels` or `dtype` is None, the files decide it."""
     if channels is not None:
         channels = integer("channels", channels, 1, _native.MAX_CHANNELS)
     if channels and dtype:

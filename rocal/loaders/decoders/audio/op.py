@@ -1,4 +1,7 @@
-"""fn.decoders.audio."""
+"""fn.decoders.audio.
+
+It adds three nodes: one opens the files, one gives the samples, and one gives their rates.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +18,6 @@ from rocal.graph.actions import Compute, Read
 from rocal.graph.arguments import (
     PerSample,
     check_frames,
-    edge_of,
     flag,
     is_zero,
     number,
@@ -26,7 +28,8 @@ from rocal.graph.declare import op, sharing, standing_for
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.loaders.decoders.audio.sounds import Sounds, Stretch, libsndfile, open_sounds
+from rocal.loaders.decoders.audio.sounds import Sounds, TimeRanges, libsndfile, open_sounds
+from rocal.loaders.decoders.decoder import one_file_each
 from rocal.loaders.decoders.reader_arguments import agree_with_reader
 from rocal.loaders.decoders.video.edges import VideoEdge
 from rocal.loaders.sampling.arguments import (
@@ -59,8 +62,9 @@ class AudioEdge(Edge):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Opening(Read):
-    """Opens each row's file. Its value is a Sounds, and the nodes after it find the rest here."""
+class _OpenSounds(Read):
+    """Opens each row's file, and gives a Sounds. It also holds the arguments that the two nodes
+    after it need."""
 
     rate: float | None
     downmix: bool
@@ -95,32 +99,33 @@ def _open(
 ) -> Read:
     """Decodes WAV, FLAC, MP3, Vorbis, Opus or AAC files, or the sound of videos.
 
-    Each waveform is [samples, channels], with full scale at 1. `downmix` gives the mean of the
-    channels, as [samples, 1]. With `sample_rate` it is resampled as by `fn.resample`, at that
-    `quality`. The result's edge `sample_rate` has each waveform's rate.
+    Each waveform is [samples, channels], of the float type `dtype`, with full scale at 1. `downmix`
+    gives the mean of the channels, as [samples, 1]. With `sample_rate` the sound is resampled to
+    that rate, and `quality` is as in `fn.resample`. The result has a further edge, `sample_rate`,
+    with each waveform's rate.
 
-    `start` and `duration` take a part of each file, in seconds, and only that part is read.
-    `during` is the result of `fn.decoders.video`, and takes the sound that goes with each clip.
+    `start` and `duration` choose a part of each file, in seconds, and only that part is read. To
+    get the sound that goes with each clip of a video, pass the result of `fn.decoders.video` as
+    `during`.
 
-    The arguments from `file_root` on repeat the reader's, or size rocAL's buffers and are ignored.
-    See docs/audio.md.
+    The arguments from `file_root` on are for rocAL's scripts. Those that repeat the reader's must
+    agree with them. `seed` and those that size rocAL's buffers are ignored. See docs/audio.md.
     """
     take_sampling(options)
     take_pad_last_batch_repeated(pad_last_batch_repeated)
     agree_with_reader(files, file_root=file_root, file_list_path=file_list_path)
-    if edge_of("encoded files", files).info.sequence_length:
-        raise ArgumentError(f"it takes one file for each sample, unlike {files.node}")
+    one_file_each(files)
     libsndfile()
-    stretch, open_files = _stretch(start, duration, during), files.node.opener()
+    time_ranges = _time_ranges(start, duration, during)
+    open_files = files.node.opener()
 
     def read(backend: Backend, rows: Rows) -> Work[Sounds]:
-        wanted = stretch(rows)
-        return (
-            yield from open_sounds(backend, rows, (yield from open_files(backend, rows)), wanted)
-        )
+        wanted = time_ranges(rows)
+        opened = yield from open_files(backend, rows)
+        return (yield from open_sounds(backend, rows, opened, wanted))
 
     keeps_rate = sample_rate is None or is_zero(sample_rate)
-    return _Opening(
+    return _OpenSounds(
         TensorInfo.opaque(),
         read,
         rate=None if keeps_rate else number("sample_rate", sample_rate, *RATES),
@@ -130,8 +135,11 @@ def _open(
     )
 
 
-def _stretch(start: object, duration: object, times: object) -> Callable[[Rows], Stretch]:
-    """`times` are those of a clip's frames."""
+def _time_ranges(start: object, duration: object, times: object) -> Callable[[Rows], TimeRanges]:
+    """Checks `start`, `duration` and `during`, and returns a function that gives a batch's ranges.
+
+    `times` is the edge with the timestamps of a clip's frames, or None.
+    """
     check_frames([start, duration], None)
     first = per_sample("start", 0 if start is None else start, 0, _LATEST_SECONDS)
     length = None if duration is None else per_sample("duration", duration, 1e-6, _LATEST_SECONDS)
@@ -143,29 +151,29 @@ def _stretch(start: object, duration: object, times: object) -> Callable[[Rows],
         if times.info.sequence_length == 1 and not length:
             raise ArgumentError("a single frame has no length, so give a duration too")
 
-    def stretch(rows: Rows) -> Stretch:
+    def time_ranges(rows: Rows) -> TimeRanges:
         starts, durations = rows.pair(first(rows), length(rows) if length else 0, np.float64)
         if not isinstance(times, Edge):
-            return Stretch(starts, durations if length else None, on_file_clock=False)
+            return TimeRanges(starts, durations if length else None, on_file_clock=False)
         starts, frames = rows[times].min(axis=1), rows[times].shape[1]
         if not length:  # The last frame lasts as long as the others do.
             durations = (rows[times].max(axis=1) - starts) * frames / (frames - 1)
             rows.refuse_where(
                 durations <= 0, "its clip is one frame", "Give the decoder a duration"
             )
-        return Stretch(starts, durations, on_file_clock=True)
+        return TimeRanges(starts, durations, on_file_clock=True)
 
-    return stretch
+    return time_ranges
 
 
-def _opening(opened: Edge) -> _Opening:
-    assert isinstance(opened.node.action, _Opening)
+def _open_action(opened: Edge) -> _OpenSounds:
+    assert isinstance(opened.node.action, _OpenSounds)
     return opened.node.action
 
 
 @op("decoders.audio_samples")
 def _samples(opened: Edge) -> Compute:
-    opening = _opening(opened)
+    action = _open_action(opened)
 
     def step(rows: Rows) -> ArrayValue:
         sounds: Sounds = rows[opened]
@@ -173,32 +181,32 @@ def _samples(opened: Edge) -> Compute:
 
         def window(starts: Array, lengths: Array) -> ReadStep:
             shapes = np.column_stack(
-                [lengths, sounds.channels.clip(1, 1 if opening.downmix else None)]
+                [lengths, sounds.channels.clip(1, 1 if action.downmix else None)]
             )
             read = partial(
                 sounds.decode,
                 rows=own_rows,
                 starts=starts,
                 lengths=lengths,
-                downmix=opening.downmix,
+                downmix=action.downmix,
             )
             return ReadStep(DType.FLOAT32, shapes, read, node=opened.node)
 
-        sound: ArrayValue = window(0 * sounds.lengths, sounds.lengths)
+        sound: ArrayValue = window(np.zeros_like(sounds.lengths), sounds.lengths)
         sound.narrowed = window
-        if opening.rate and (sounds.rates != opening.rate).any():
-            sound = resampled(own_rows, sound, (sounds.rates, opening.rate), opening.lobes)
-        return converted(sound, opening.dtype)
+        if action.rate and (sounds.rates != action.rate).any():
+            sound = resampled(own_rows, sound, (sounds.rates, action.rate), action.lobes)
+        return converted(sound, action.dtype)
 
-    info = TensorInfo.numbers(opening.dtype, (None, 1 if opening.downmix else None)).as_list()
-    signal = Signal(lambda rows: opening.rates(rows[opened]))
+    info = TensorInfo.numbers(action.dtype, (None, 1 if action.downmix else None)).as_list()
+    signal = Signal(lambda rows: action.rates(rows[opened]))
     return Compute(info, step, on_device=OnDevice((), step, signal, required=True))
 
 
 @op("decoders.audio_rates")
 def _rates(opened: Edge) -> Compute:
-    opening, info = _opening(opened), TensorInfo.numbers(DType.FLOAT32)
-    return Compute(info, lambda rows: opening.rates(rows[opened]).astype(np.float32))
+    action, info = _open_action(opened), TensorInfo.numbers(DType.FLOAT32)
+    return Compute(info, lambda rows: action.rates(rows[opened]).astype(np.float32))
 
 
 @standing_for(_open)

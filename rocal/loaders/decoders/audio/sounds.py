@@ -23,7 +23,7 @@ from rocal.graph.open_file import Elsewhere, OnDisk, OpenFile, Piece, in_memory
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.video.asking import LEAST_BYTES, SHORT_BYTES, ask, read_pieces
 from rocal.loaders.decoders.video.index import BadVideo
-from rocal.loaders.decoders.video.messages import Listening, Reply
+from rocal.loaders.decoders.video.messages import AudioDecoding, Reply
 from rocal.types import DType
 
 # In the order of Library in csrc/cpu/codecs/libsndfile.h.
@@ -43,20 +43,20 @@ def libsndfile() -> list[int]:
     return [int(soundfile._ffi.cast("uintptr_t", each)) for each in found]
 
 
-class Stretch(NamedTuple):
-    """The part of each file that the decoder was asked for, in seconds. See Listening."""
+class TimeRanges(NamedTuple):
+    """The part of each file that the decoder was asked for, in seconds. See AudioDecoding."""
 
     starts: Array
     durations: Array | None
     on_file_clock: bool
 
-    def of_row(self, row: int) -> Listening:
+    def of_row(self, row: int) -> AudioDecoding:
         duration = None if self.durations is None else float(self.durations[row])
-        return Listening(float(self.starts[row]), duration, self.on_file_clock)
+        return AudioDecoding(float(self.starts[row]), duration, self.on_file_clock)
 
 
 class _Decoded(NamedTuple):
-    """What a try at a batch had decoded when it met a bad file."""
+    """The windows that were decoded before a bad file ended a try at the batch."""
 
     windows: Array  # Each row's sample, start and length.
     addresses: Array
@@ -85,7 +85,10 @@ class Sounds:
     def decode(
         self, backend: Backend, rows: Rows, starts: Array, lengths: Array, downmix: bool
     ) -> Work[Array]:
-        """The rows' windows, one after another."""
+        """Decodes a window of each row, and returns them end to end.
+
+        `starts` and `lengths` are in samples, and count from the start of the decoder's own range.
+        """
         channels = np.ones_like(lengths) if downmix else self.channels
         rows.refuse_where(
             lengths * channels > limits.current().audio_samples,
@@ -98,6 +101,7 @@ class Sounds:
         table = np.c_[self.headers, self.is_decoded, self.starts + starts, lengths, addresses]
         now = _Decoded(np.c_[rows.sample_ids, self.starts + starts, lengths], addresses, buffer)
         places, earlier = list(self.places), rows.kept.pop((rows.node, _Decoded), None)
+        # The windows that an earlier try at this batch decoded are copied, and not decoded again.
         for row in np.flatnonzero((earlier.windows == now.windows).all(axis=1)) if earlier else ():
             places[row] = b"", int(earlier.addresses[row]), 0
             table[row, :5] = lengths[row], channels[row], 0, True, 0
@@ -113,8 +117,9 @@ class Sounds:
 
 
 def open_sounds(
-    backend: Backend, rows: Rows, files: list[OpenFile], stretch: Stretch
+    backend: Backend, rows: Rows, files: list[OpenFile], time_ranges: TimeRanges
 ) -> Work[Sounds]:
+    """Reads the headers of a batch's files, and has workers decode those that need FFmpeg."""
     elsewhere = {row: file for row, file in enumerate(files) if isinstance(file, Elsewhere)}
     fetched = yield from _for_each(
         rows, {n: _fetch(backend, rows, f) for n, f in elsewhere.items()}
@@ -126,25 +131,26 @@ def open_sounds(
     headers, owners = np.zeros((len(files), 3), np.int64), list[object](fetched.values())
     job = _native.read_sound_headers(libsndfile(), places, headers, owners)
     yield from backend.run_job(job, [str(rows.node)], reads=True)
-    is_decoded = headers[:, 0] == 0
+    is_decoded = headers[:, 0] == 0  # libsndfile gives no length for a file that is FFmpeg's.
 
-    def listen(row: int) -> Work[tuple[Reply, bytes]]:
+    def decode_in_worker(row: int) -> Work[tuple[Reply, bytes]]:
         if (key := (rows.node, row, rows.sample_ids[row])) not in rows.kept:
             file = files[row]
             if isinstance(file, Elsewhere) and len(fetched[row].data) == file.size:
                 file = in_memory(fetched[row].data)._replace(name=file.name)
-            rows.kept[key] = yield from ask(backend, rows, file, stretch.of_row(row))
+            rows.kept[key] = yield from ask(backend, rows, file, time_ranges.of_row(row))
         return rows.kept[key]
 
-    heard = yield from _for_each(rows, {n: listen(n) for n in np.flatnonzero(is_decoded).tolist()})
-    for row, (reply, attached) in heard.items():
+    by_ffmpeg = np.flatnonzero(is_decoded).tolist()
+    replies = yield from _for_each(rows, {row: decode_in_worker(row) for row in by_ffmpeg})
+    for row, (reply, attached) in replies.items():
         (rate, channels), samples = reply.sound, np.frombuffer(attached, np.float32)
         headers[row], places[row] = (len(samples) // channels, channels, rate), _in_memory(samples)
         owners.append(samples)
-    starts, lengths = _windows(headers, is_decoded, stretch)
+    starts, lengths = _windows(headers, is_decoded, time_ranges)
     rows.refuse_where(
-        (lengths < 1) & (stretch.starts > 0),
-        lambda row: f"it has no sound from {stretch.starts[row]:g} s on",
+        (lengths < 1) & (time_ranges.starts > 0),
+        lambda row: f"it has no sound from {time_ranges.starts[row]:g} s on",
         "Check start and duration",
     )
     rows.refuse_where(lengths < 1, "it has no samples")
@@ -152,7 +158,8 @@ def open_sounds(
 
 
 def _fetch(backend: Backend, rows: Rows, file: Elsewhere) -> Work[Piece]:
-    """All of a file, unless it is a long one for FFmpeg, which asks for what it needs."""
+    """Fetches a whole file. Of a long file for FFmpeg it fetches only the start, because the worker
+    asks for what else it needs."""
     if not file.size:
         raise BadVideo("the file is empty")
     nbytes = file.size if file.size <= SHORT_BYTES else LEAST_BYTES
@@ -171,27 +178,27 @@ def _in_memory(data: Array) -> Place:
 
 
 def _for_each(rows: Rows, works: dict[int, Work[T]]) -> Work[dict[int, T]]:
-    """Does some rows' work side by side, and then refuses those whose files are bad."""
+    """Runs the work of several rows at once, and then refuses the rows whose files are bad."""
     results, causes = dict[int, T](), dict[int, str]()
 
-    def noting(row: int) -> Work[None]:
+    def run_one(row: int) -> Work[None]:
         try:
             results[row] = yield from works[row]
         except BadVideo as bad:
             causes[row] = str(bad)
 
-    yield from at_a_time(map(noting, works), _FILES_AT_ONCE)
+    yield from at_a_time(map(run_one, works), _FILES_AT_ONCE)
     if causes:
         rows.refuse(causes)
     return results
 
 
-def _windows(headers: Array, is_decoded: Array, stretch: Stretch) -> tuple[Array, Array]:
-    """In samples. FFmpeg has given only its stretch."""
+def _windows(headers: Array, is_decoded: Array, time_ranges: TimeRanges) -> tuple[Array, Array]:
+    """Each row's start and length, in samples. What FFmpeg decoded is cut to its range already."""
     whole, rates = headers[:, 0], headers[:, 2]
-    starts = np.rint(stretch.starts * rates).astype(np.int64)
+    starts = np.rint(time_ranges.starts * rates).astype(np.int64)
     lengths = whole - starts
-    if stretch.durations is not None:
-        wanted = np.rint(stretch.durations * rates).astype(np.int64)
-        lengths = wanted if stretch.on_file_clock else np.minimum(wanted, lengths)
+    if time_ranges.durations is not None:
+        wanted = np.rint(time_ranges.durations * rates).astype(np.int64)
+        lengths = wanted if time_ranges.on_file_clock else np.minimum(wanted, lengths)
     return np.where(is_decoded, 0, starts), np.where(is_decoded, whole, lengths)

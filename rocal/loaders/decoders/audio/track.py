@@ -12,7 +12,7 @@ from rocal._dtypes import Array
 from rocal.loaders.decoders.video.container import VIDEO_CONTAINERS, open_container
 from rocal.loaders.decoders.video.contents import Contents
 from rocal.loaders.decoders.video.index import BadVideo
-from rocal.loaders.decoders.video.messages import Listening
+from rocal.loaders.decoders.video.messages import AudioDecoding
 from rocal.loaders.decoders.video.mp4 import need_header
 
 _CONTAINERS = f"{VIDEO_CONTAINERS},mp3,aac,wav,w64,flac,aiff,caf,au,nistsphere,amr,ac3,eac3,wv"
@@ -22,8 +22,8 @@ _LEAD_SECONDS = 0.5
 _MISSING_SECONDS = 0.25  # Headers are right to within a few packets.
 
 
-def listen(contents: Contents, task: Listening) -> tuple[Array, int]:
-    """float32 [samples, channels], and their rate."""
+def decode_audio(contents: Contents, task: AudioDecoding) -> tuple[Array, int]:
+    """Returns float32 [samples, channels], and their rate."""
     if task.duration is None:
         contents.need_all()
     else:
@@ -67,7 +67,7 @@ def _seconds(stream: Any, ticks: int | None) -> float:
 
 
 def _need_packets(contents: Contents, stream: Any, start: float, end: float) -> None:
-    """For an MP4 file of which only the header has been fetched."""
+    """Asks for the bytes between two times, if only the header of an MP4 file has been fetched."""
     if contents.has(0, contents.size):
         return
     entries = stream.index_entries
@@ -84,6 +84,7 @@ def _need_packets(contents: Contents, stream: Any, start: float, end: float) -> 
 
 
 def _frames_between(container: Any, stream: Any, start: float, end: float) -> Iterator[Any]:
+    """Yields each frame that overlaps the range, with its time. Raises if the file is cut short."""
     reached = None
     for frame in _decoded(container, stream):
         time = (reached or 0.0) if frame.time is None else frame.time
@@ -103,7 +104,10 @@ def _frames_between(container: Any, stream: Any, start: float, end: float) -> It
 
 
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:
-    """In a bare MP3 or AAC stream, what precedes or follows all of the sound is taken for tags."""
+    """Yields a stream's frames.
+
+    In a bare MP3 or AAC stream, invalid data before or after all of the sound is taken for tags.
+    """
     has_tags, has_begun, failure = container.format.name in ("mp3", "aac"), False, None
     for packet in container.demux(stream):
         try:

@@ -1,1 +1,1 @@
-"""Decodes one image file in Python, on a worker thread, where native code does not do it all."""
+"""Decodes one image file in Python, on a worker thread, when native code cannot do it alone."""

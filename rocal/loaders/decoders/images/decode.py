@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.loaders.decoders.images import native, opencv, pillow, tiff
 from rocal.loaders.decoders.images.levels import own_dtype, to_levels, uses_full_range
-from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted
+from rocal.loaders.decoders.images.picture import (
+    Picture,
+    UnreadableError,
+    Wanted,
+    format_of,
+    size_of,
+)
 from rocal.loaders.decoders.room import check_room
+from rocal.loaders.decoders.scale import FULL
 from rocal.types import Color, DType
 
 NOT_GREY = "it is a colour image, and RAW needs palette indices or grey levels"
@@ -20,14 +26,14 @@ _MOST_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
 def decode(
     wanted: Wanted, full_range: bool, file: Array, header: np.void, sample: np.void
 ) -> Array | str:
-    """The wanted window, upright, as [H, W, C]; or why there is none.
+    """Returns the wanted window, upright, as [H, W, C]. For a bad file it returns the reason.
 
-    `full_range` is as in `to_levels`.
+    `sample` has the window, the scale and the orientation. `full_range` is as in `to_levels`.
     """
-    (top, left), (height, width) = start, size = sample["start"].tolist(), sample["size"].tolist()
+    start, size = sample["start"].tolist(), sample["size"].tolist()
     eighths, orientation = int(sample["eighths"]), int(sample["orientation"])
     try:
-        if _format(header) == "JPEG" and not (wanted.raw or wanted.unchanged):
+        if format_of(header) == "JPEG" and not (wanted.raw or wanted.unchanged):
             type = native.pixel_type(wanted.color, DType.UINT8)
             window = native.read_window(file, header, type, (start, size, eighths, orientation))
             assert window is not None
@@ -39,6 +45,7 @@ def decode(
             pixels = _scaled(_in_color(pixels, picture.bgr, wanted.color), eighths, wanted.raw)
     except UnreadableError as error:
         return str(error)
+    (top, left), (height, width) = start, size
     window = _upright(pixels, orientation)[top : top + height, left : left + width]
     return window.astype(wanted.dtype.value, copy=False)
 
@@ -63,15 +70,12 @@ def own_form(file: Array, header: np.void) -> tuple[int, DType] | str:
     return pixels.shape[2], own_dtype(pixels)
 
 
-def _format(header: np.void) -> str:
-    return _native.IMAGE_FORMATS[header["format"]]
-
-
 def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
-    """Most codecs report a failed allocation as damage.
+    """Reads a whole image, and tries once more if that fails.
 
-    So a file is blamed only if there is room to decode it, and it then fails again: another thread
-    may have held that room the first time.
+    Most codecs report a failed allocation as damage. So a file is blamed only if there is enough
+    memory to decode it and it still fails again, since another thread may have held that memory the
+    first time.
     """
     for _ in range(2):
         try:
@@ -83,12 +87,13 @@ def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
 
 
 def _check_room_for(file: Array, header: np.void) -> None:
-    pixels = int(header["height"]) * int(header["width"])
-    check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * pixels)
+    height, width = size_of(header)
+    check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * height * width)
 
 
 def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:
-    format, size = _format(header), (int(header["height"]), int(header["width"]))
+    """Passes the file to the library that reads its format."""
+    format, size = format_of(header), size_of(header)
     if format in _NATIVE_FORMATS and (picture := native.read(file, header, wanted)):
         return picture
     if format == "TIFF":
@@ -129,14 +134,15 @@ def _in_color(pixels: Array, bgr: bool, color: Color) -> Array:
 def _scaled(pixels: Array, eighths: int, raw: bool) -> Array:
     import cv2
 
-    if eighths == 8:
+    if eighths == FULL:
         return pixels
-    height, width = (-(-side * eighths // 8) for side in pixels.shape[:2])
+    height, width = (-(-side * eighths // FULL) for side in pixels.shape[:2])
     method = cv2.INTER_NEAREST_EXACT if raw else cv2.INTER_AREA
     return cv2.resize(pixels, (width, height), interpolation=method)
 
 
 def _upright(pixels: Array, orientation: int) -> Array:
+    """Applies an EXIF orientation, from 1 to 8."""
     if orientation in (3, 4, 6, 7):
         pixels = pixels[::-1]
     if orientation in (2, 3, 7, 8):

@@ -1,4 +1,4 @@
-"""Takes a file's samples to a decoder's dtype, and refuses where that would lose the picture."""
+"""Converts a file's values to the decoder's dtype, and refuses if that would lose the picture."""
 
 import numpy as np
 
@@ -79,8 +79,10 @@ def _bits_in_use(picture: Picture, wanted: Wanted, full_range: bool) -> int:
 
 
 def _unchanged(pixels: Array, dtype: DType) -> Array:
-    """Keeps the values, as it must for signed, 32-bit and floating-point samples, which have no
-    white to scale by."""
+    """Converts to `dtype` without changing a value, or else raises.
+
+    Signed, 32-bit and floating-point samples always come here, as they have no white to scale by.
+    """
     if (converted := _converted(pixels, dtype)) is not None:
         return converted
     wider = (each for each in (DType.UINT16, DType.FLOAT32) if _converted(pixels, each) is not None)

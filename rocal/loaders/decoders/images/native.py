@@ -10,14 +10,22 @@ import numpy as np
 from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.tasks import PixelType
-from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Wanted, damaged
+from rocal.loaders.decoders.images.picture import (
+    Picture,
+    UnreadableError,
+    Wanted,
+    damaged,
+    format_of,
+    size_of,
+)
+from rocal.loaders.decoders.scale import FULL
 from rocal.types import Color, DType
 
 Window = tuple[tuple[int, int], tuple[int, int], int, int]  # Start, size, eighths and orientation.
 
 _COLORS = {Color.RGB: "rgb", Color.BGR: "bgr", Color.GRAY: "gray", Color.RAW: "gray"}
 _PNG_COLOR_TYPE_AT = 25
-_PNG_COLOR, _PNG_PALETTE, _PNG_ALPHA = 2, 1, 4  # The bits of that.
+_PNG_COLOR, _PNG_PALETTE, _PNG_ALPHA = 2, 1, 4  # The flags that make up a colour type.
 
 
 def pixel_type(color: Color, dtype: DType) -> PixelType:
@@ -25,7 +33,7 @@ def pixel_type(color: Color, dtype: DType) -> PixelType:
 
 
 def read_window(file: Array, header: np.void, type: PixelType, window: Window) -> Array | None:
-    """None if native code does not decode such a file to such pixels."""
+    """Decodes a window. None if native code cannot make this type of pixels from the file."""
     pixels = _native.decode_window(file, np.array(header), type.native(), *window)
     if isinstance(pixels, str):
         raise UnreadableError(pixels)
@@ -33,7 +41,7 @@ def read_window(file: Array, header: np.void, type: PixelType, window: Window) -
 
 
 def read(file: Array, header: np.void, wanted: Wanted) -> Picture | None:
-    """None for a file that is left to another library, such as an animated WebP."""
+    """Decodes a whole image. None if another library must, as for an animated WebP file."""
     dtype = DType.UINT16 if header["bits"] == 16 else DType.UINT8
     if wanted.unchanged:
         return _own_channels(file, header, dtype)
@@ -45,12 +53,12 @@ def read(file: Array, header: np.void, wanted: Wanted) -> Picture | None:
 
 
 def _read_whole(file: Array, header: np.void, type: PixelType) -> Array | None:
-    size = int(header["height"]), int(header["width"])
-    return read_window(file, header, type, ((0, 0), size, 8, 1))
+    return read_window(file, header, type, ((0, 0), size_of(header), FULL, 1))
 
 
 def _own_channels(file: Array, header: np.void, dtype: DType) -> Picture | None:
-    format = _native.IMAGE_FORMATS[header["format"]]
+    """For UNCHANGED: the channels that the file has, with a palette's colours looked up."""
+    format = format_of(header)
     if format == "WebP":  # Its native decoder drops alpha.
         return None
     if format == "JPEG":
@@ -67,10 +75,14 @@ def _own_channels(file: Array, header: np.void, dtype: DType) -> Picture | None:
 
 def _png_chunk(file: Array, name: bytes) -> Array:
     """The data of a chunk that comes before the pixels. It is empty if there is none."""
-    at = 8
-    while (chunk := struct.unpack_from(">I4s", file.data, at))[1] not in (name, b"IDAT"):
-        at += 12 + chunk[0]
-    return file[at + 8 :][: chunk[0] * (chunk[1] == name)]
+    at = 8  # After the signature. A chunk has a length, a name, its data and a checksum.
+    while True:
+        length, found = struct.unpack_from(">I4s", file.data, at)
+        if found == name:
+            return file[at + 8 : at + 8 + length]
+        if found == b"IDAT":
+            return file[:0]
+        at += 12 + length
 
 
 def _png_palette(file: Array) -> Array:

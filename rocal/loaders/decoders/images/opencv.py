@@ -30,7 +30,10 @@ def memory_errors() -> Iterator[None]:
 
 
 def imdecode(file: Array, format: str, own_channels: bool = False) -> Array:
-    """Pixels of the file's own depth, not turned: BGR, or with `own_channels` also grey or BGRA."""
+    """Decodes a file at its own depth, and ignores its orientation.
+
+    The result is BGR. With `own_channels` it may also be grey or BGRA.
+    """
     import cv2
 
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION

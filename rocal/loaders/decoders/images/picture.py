@@ -1,7 +1,10 @@
-"""What the readers of the formats are asked for, and what they give."""
+"""What the modules for the image formats share: a request, a result and an error."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from rocal import _native
 from rocal._dtypes import Array
 from rocal.types import Color, DType
 
@@ -12,6 +15,16 @@ class UnreadableError(Exception):
 
 def damaged(format: str) -> UnreadableError:
     return UnreadableError(f"the {format} data is damaged, cut short or unsupported")
+
+
+def format_of(header: np.void) -> str:
+    """The name of a file's format, such as "JPEG"."""
+    return _native.IMAGE_FORMATS[header["format"]]
+
+
+def size_of(header: np.void) -> tuple[int, int]:
+    """A file's height and width, as it is stored."""
+    return int(header["height"]), int(header["width"])
 
 
 @dataclass(frozen=True)

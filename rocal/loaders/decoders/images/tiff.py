@@ -45,6 +45,11 @@ def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
         raise damaged("TIFF") from None
 
 
+def _name(value: Any) -> object:
+    """The name of a tag's value, or its number if tifffile does not know it."""
+    return getattr(value, "name", value)
+
+
 def _is_consistent(page: Any) -> bool:
     """Whether the tags agree with each other. If they do not, one of them is damaged."""
     bands, bits = page.samplesperpixel, page.bitspersample
@@ -56,6 +61,7 @@ def _is_consistent(page: Any) -> bool:
 
 
 def _all_bands(page: Any, strips: Strips, copy: io.BytesIO, wanted: Wanted) -> Array:
+    """For UNCHANGED: every band, with the values that it stores."""
     wanted.check_channels(bands := page.samplesperpixel)
     if bands > _native.MAX_CHANNELS or strips.unpacked_bytes > MAX_IMAGE_BYTES:
         raise UnreadableError(
@@ -65,9 +71,8 @@ def _all_bands(page: Any, strips: Strips, copy: io.BytesIO, wanted: Wanted) -> A
     if page.compression in UNPACKERS and page.photometric != YCBCR:
         return strips.samples()
     if bands not in (1, 3):
-        compression = getattr(page.compression, "name", page.compression)
         raise UnreadableError(
-            f"rocal cannot read {bands} bands with TIFF's {compression} compression"
+            f"rocal cannot read {bands} bands with TIFF's {_name(page.compression)} compression"
         )
     return _by_opencv(page, strips, copy, raw=True).pixels[..., ::-1][..., :bands]
 
@@ -88,6 +93,7 @@ def _bands_wanted(page: Any) -> int:
 
 
 def _interpreted(page: Any, samples: Array, raw: bool) -> Picture:
+    """Applies the palette or the inverted grey scale, and scales depths under 8 bits to 0-255."""
     bits, kind = page.bitspersample, page.photometric
     if kind == _PALETTE and not raw:
         palette = page.colormap.T
@@ -126,9 +132,9 @@ def _claimed_bits(page: Any) -> int | None:
 def _by_opencv(page: Any, strips: Strips, copy: io.BytesIO, raw: bool) -> Picture:
     """For JPEG and fax compression, and for CMYK, YCbCr and Lab colours."""
     if page.compression not in _OPENCV_COMPRESSIONS:
-        kinds = (getattr(each, "name", each) for each in (page.photometric, page.compression))
         raise UnreadableError(
-            "rocal cannot read {} pixels with TIFF's {} compression".format(*kinds)
+            f"rocal cannot read {_name(page.photometric)} pixels with TIFF's "
+            f"{_name(page.compression)} compression"
         )
     if page.compression in UNPACKERS:  # OpenCV passes over libtiff's errors in these.
         strips.unpacked()

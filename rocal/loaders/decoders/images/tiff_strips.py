@@ -1,7 +1,7 @@
 """Unpacks the strips or tiles of a TIFF image.
 
-tifffile leaves LZW, PackBits, Zstandard and odd depths to imagecodecs, which is 80 MB, and without
-that it puts no bound on what a strip inflates to.
+tifffile could do this, but it needs the 80 MB package imagecodecs for LZW, PackBits, Zstandard and
+odd depths. Without that package it also puts no limit on what a strip inflates to.
 """
 
 import sys
@@ -17,7 +17,8 @@ from rocal._dtypes import Array
 from rocal.loaders.decoders.images.picture import UnreadableError
 
 _NO_COMPRESSION = 1
-YCBCR = 6
+YCBCR = 6  # A value of PhotometricInterpretation.
+_BYTE_COUNT_TAGS = {279, 325}  # StripByteCounts and TileByteCounts.
 _DIFFERENCES, _FLOAT_DIFFERENCES = 2, 3  # Predictors.
 _MIRRORED_BYTES = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 _DAMAGED = "the TIFF data is damaged or cut short, inside a strip or a tile"
@@ -46,20 +47,24 @@ class Strips:
         if len(page.dataoffsets) < count * self._planes:
             raise UnreadableError(_DAMAGED)
 
-        needs = np.full((self._planes, count), self._strip_bytes(self._rows))
+        unpacked_sizes = np.full((self._planes, count), self._strip_bytes(self._rows))
         if not page.is_tiled:
-            needs[:, -1] = self._strip_bytes(height - (count - 1) * self._rows)
-        needs = needs.ravel()
-        offsets = np.array(page.dataoffsets[: len(needs)], np.int64)
-        sizes = np.array(page.databytecounts[: len(needs)], np.int64)
+            unpacked_sizes[:, -1] = self._strip_bytes(height - (count - 1) * self._rows)
+        unpacked_sizes = unpacked_sizes.ravel()
+        offsets = np.array(page.dataoffsets[: len(unpacked_sizes)], np.int64)
+        sizes = np.array(page.databytecounts[: len(unpacked_sizes)], np.int64)
         if page.compression == _NO_COMPRESSION:  # Writers get these sizes wrong.
-            sizes = needs
-        elif len(needs) == 1 and not (sizes[0] and {279, 325} & set(page.tags.keys())):
+            sizes = unpacked_sizes
+        elif len(unpacked_sizes) == 1 and not (
+            sizes[0] and _BYTE_COUNT_TAGS & set(page.tags.keys())
+        ):
             sizes = len(file) - offsets  # No size is stated.
         if ((offsets <= 0) | (sizes < 0) | (sizes > len(file) - offsets)).any():
             raise UnreadableError(_DAMAGED)
         # A strip's offset and size in the file, and its offset and size once it is unpacked.
-        self._table = np.stack([offsets, sizes, needs.cumsum() - needs, needs], axis=1)
+        self._table = np.stack(
+            [offsets, sizes, unpacked_sizes.cumsum() - unpacked_sizes, unpacked_sizes], axis=1
+        )
 
     def _strip_bytes(self, rows: int) -> int:
         page, columns = self._page, self._columns
@@ -138,13 +143,15 @@ def _copy(file: Array, table: Array, target: Array) -> bool:
 
 
 def _inflate(decompressor: Callable[[], Any], file: Array, table: Array, target: Array) -> bool:
-    # It reads on to reach the checksum, as a last strip may be padded and damage may lengthen one.
-    most, source, room = 2 * int(table[0, 3]) + 1024, file.data, target.data
-    for offset, size, start, need in table.tolist():
+    # Inflating goes on past a strip's size, so as to reach its checksum: the last strip may be
+    # padded, and damage may make any strip longer.
+    most = 2 * int(table[0, 3]) + 1024
+    source, room = file.data, target.data
+    for offset, size, start, unpacked_size in table.tolist():
         strip = decompressor().decompress(source[offset : offset + size], most)
-        if len(strip) < need:
+        if len(strip) < unpacked_size:
             return False
-        room[start : start + need] = memoryview(strip)[:need]
+        room[start : start + unpacked_size] = memoryview(strip)[:unpacked_size]
     return True
 
 

@@ -1,4 +1,4 @@
-"""Has a worker do one job, and brings it the bytes that it cannot read for itself."""
+"""Sends a job to a worker, with the bytes of any file that the worker cannot read for itself."""
 
 import errno
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from rocal import limits
 from rocal._dtypes import Array
-from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
 from rocal.backends.memory import Buffer
 from rocal.backends.waiting import Work
@@ -14,7 +13,7 @@ from rocal.errors import printable
 from rocal.graph.open_file import Elsewhere, OnDisk, OpenFile, Piece
 from rocal.graph.rows import Rows
 from rocal.loaders.decoders.video.contents import Pieces
-from rocal.loaders.decoders.video.index import BadVideo
+from rocal.loaders.decoders.video.index import BadVideo, unreadable
 from rocal.loaders.decoders.video.messages import (
     OUT_OF_DESCRIPTORS,
     OUT_OF_MEMORY,
@@ -25,9 +24,10 @@ from rocal.loaders.decoders.video.messages import (
 )
 from rocal.loaders.decoders.video.workers import Workers
 
-SHORT_BYTES = 4 << 20  # Such a file is quicker to fetch whole than to ask for in turns.
-LEAST_BYTES = 64 << 10  # Of a request. It is also the widest gap between packets that one spans.
-_MOST_TURNS = 8  # Then the whole file is fetched.
+SHORT_BYTES = 4 << 20  # Up to this size, a file is quicker to fetch whole than in pieces.
+# The smallest request. It is also the widest gap between packets that one request spans.
+LEAST_BYTES = 64 << 10
+_MOST_TURNS = 8  # After a worker has asked for more so often, the whole file is fetched.
 
 
 def workers_of(backend: Backend) -> Workers:
@@ -42,7 +42,11 @@ def ask(
     memory: Buffer | None = None,
     cost: int = 1,
 ) -> Work[tuple[Reply, bytes]]:
-    """Returns the reply, and any index or sound that came with it. Raises BadVideo."""
+    """Has a worker do a task, and fetches more of the file whenever the worker lacks some.
+
+    Returns the reply, and any index or sound that came with it. Raises BadVideo. Frames are written
+    to `memory`, and `cost` is used to balance the workers' loads.
+    """
     pieces, turn = list[Piece](), 0
     if isinstance(file, Elsewhere):
         pieces = yield from read_pieces(backend, rows, file, _first_ranges(file, task))
@@ -56,7 +60,7 @@ def ask(
         reply = request.reply
         assert reply
         if not reply.missing or isinstance(file, OnDisk):
-            _raise_any(reply.problem, job.file.path)
+            _raise_if_failed(reply.problem, job.file.path)
             return reply, request.attached
         turn += 1
         offset, size = reply.missing if turn < _MOST_TURNS else (0, file.size)
@@ -73,12 +77,11 @@ def read_pieces(backend: Backend, rows: Rows, file: Elsewhere, ranges: Array) ->
     try:
         return (yield from file.read(backend, rows, ranges)) if nbytes else []
     except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise BadVideo(error.strerror) from None
+        raise unreadable(error) from None
 
 
 def ranges_of(packets: Array) -> Array:
-    """The offsets and sizes, in order, of a few ranges that hold these packets."""
+    """Merges nearby packets into a few ranges. Returns their offsets and sizes, in order."""
     packets = np.sort(packets, order="offset")
     starts, ends = packets["offset"], np.maximum.accumulate(packets["offset"] + packets["size"])
     firsts = np.flatnonzero(np.append(True, starts[1:] > ends[:-1] + LEAST_BYTES))
@@ -86,6 +89,7 @@ def ranges_of(packets: Array) -> Array:
 
 
 def _first_ranges(file: Elsewhere, task: Task) -> Array:
+    """The bytes to send with a job, before the worker has asked for any."""
     if not isinstance(task, Decoding):
         return np.array([[0, file.size if file.size <= SHORT_BYTES else LEAST_BYTES]])
     index = task.video_index
@@ -98,7 +102,7 @@ def _for_worker(file: Elsewhere, pieces: list[Piece]) -> Pieces:
     return Pieces(file.name, file.size, [(each.offset, each.data) for each in pieces])
 
 
-def _raise_any(problem: str, path: str) -> None:
+def _raise_if_failed(problem: str, path: str) -> None:
     message = printable(f"a video worker ran {problem} for {path or 'a video in memory'}")
     if problem == OUT_OF_MEMORY:
         raise MemoryError(message)

@@ -20,14 +20,17 @@ _LARGEST = 2**53
 
 
 class Numbers(NamedTuple):
-    """An argument that has so many numbers for each sample."""
+    """An argument that has `width` numbers for each sample."""
 
     width: int
     values: Callable[[Rows], Array]  # [samples, width].
 
 
 def numbers_argument(name: str, value: object, *, whole: bool, single: bool = False) -> Numbers:
-    """It may be a number, a list of them, or an edge of either."""
+    """Checks an argument that may be a number, a list of numbers, or an edge of either.
+
+    With `whole` they must be integers, and with `single` there must be one for each sample.
+    """
     dtype = np.int64 if whole else np.float64
     if not isinstance(value, Edge):
         check = integer if whole else number
@@ -99,8 +102,10 @@ class ByRule(Choice):
 
 
 class _Listed(Choice):
-    """The user names each row's frames, which must be in the video. With offsets, the user names
-    one, and those around it may lie outside."""
+    """The user names each row's frames, which must be in the video.
+
+    With `offsets`, the user names one frame, and the frames around it may lie past an end.
+    """
 
     argument: str
     whole: bool
@@ -129,10 +134,12 @@ class _Listed(Choice):
         return np.array(numbers), np.array(padded)
 
     @abstractmethod
-    def _why_outside(self, timeline: Timeline, given: Array) -> str: ...
+    def _why_outside(self, timeline: Timeline, given: Array) -> str:
+        """Says which of the given frames the video lacks. It is empty if it has all."""
 
     @abstractmethod
-    def _pick(self, timeline: Timeline, given: Array, offsets: Array) -> tuple[Array, Array]: ...
+    def _pick(self, timeline: Timeline, given: Array, offsets: Array) -> tuple[Array, Array]:
+        """One row's frame numbers, and whether each is padding."""
 
 
 class ByNumber(_Listed):

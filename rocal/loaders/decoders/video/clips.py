@@ -27,8 +27,8 @@ from rocal.types import DecoderMode
 _REMEMBERED_BATCHES = 2
 _BYTES_AHEAD = 256 << 20  # For all the videos of a batch.
 
-Stretch = tuple[Hashable, int]  # A video's key, and a key frame: the frames that it starts.
-Runs = dict[Stretch, list[Run]]
+Gop = tuple[Hashable, int]  # A group of pictures (GOP), named by its video and its key frame.
+Runs = dict[Gop, list[Run]]
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Clips:
 
 
 class _Batch(NamedTuple):
-    """What a batch has wanted, and the runs that serve it."""
+    """The frames that a batch wanted from each GOP, and the runs that decode them."""
 
     epoch: int
-    wishes: dict[Stretch, Wish]
+    wishes: dict[Gop, Wish]
     runs: Runs
 
 
@@ -62,79 +62,82 @@ class ClipDecoder:
         self._pixels, self._mode = pixels, mode
 
     def decode(self, backend: Backend, rows: Rows, clips: Clips) -> Work[Frames]:
-        stretches = [
+        gops = [
             [*zip(repeat(video.key), video.frame_index.frames["key"][numbers].tolist())]
             for video, numbers in zip(clips.videos, clips.numbers, strict=True)
         ]
-        wishes = self._wishes(clips, stretches)
+        wishes = self._wishes(clips, gops)
         runs = self._share_or_start(backend, rows, wishes)
         yield from wait_for_all([run for own in runs.values() for run in own])
-        # Damage that another batch's frames have met must not decide whether this one's are bad.
+        # A shared run may have failed on a frame that only another batch wants. This batch's own
+        # frames are then decoded by themselves.
         unclear = {
-            stretch: wishes[stretch]
-            for stretch, own in runs.items()
-            if any(run.problem and run.numbers != {*wishes[stretch].numbers} for run in own)
+            gop: wishes[gop]
+            for gop, own in runs.items()
+            if any(run.problem and run.numbers != {*wishes[gop].numbers} for run in own)
         }
         again = self._start(backend, rows, unclear)
         yield from wait_for_all(again.values())
-        runs |= {stretch: [run] for stretch, run in again.items()}
+        runs |= {gop: [run] for gop, run in again.items()}
         problems = {s: run.problem for s, own in runs.items() for run in own if run.problem}
         if bad := {
-            row: Fault(str(rows.node), problems[stretch])
-            for row, own in enumerate(stretches if problems else [])
-            for stretch in own
-            if stretch in problems
+            row: Fault(str(rows.node), problems[gop])
+            for row, own in enumerate(gops if problems else [])
+            for gop in own
+            if gop in problems
         }:
             raise BadSamples(bad)
-        return self._frames(clips, stretches, runs)
+        return self._frames(clips, gops, runs)
 
-    def _wishes(self, clips: Clips, stretches: list[list[Stretch]]) -> dict[Stretch, Wish]:
-        numbers, videos = defaultdict[Stretch, set[int]](set), dict[Stretch, Video]()
-        for video, own, row in zip(clips.videos, stretches, clips.numbers.tolist(), strict=True):
-            for stretch, number in zip(own, row, strict=True):
-                numbers[stretch].add(number)
-                videos[stretch] = video
+    def _wishes(self, clips: Clips, gops: list[list[Gop]]) -> dict[Gop, Wish]:
+        """The frames that the batch wants from each GOP."""
+        numbers, videos = defaultdict[Gop, set[int]](set), dict[Gop, Video]()
+        for video, own, row in zip(clips.videos, gops, clips.numbers.tolist(), strict=True):
+            for gop, number in zip(own, row, strict=True):
+                numbers[gop].add(number)
+                videos[gop] = video
         return {
-            stretch: Wish(v, sorted(numbers[stretch]), self._pixels.are_precise(v.frame_index))
-            for stretch, v in videos.items()
+            gop: Wish(v, sorted(numbers[gop]), self._pixels.are_precise(v.frame_index))
+            for gop, v in videos.items()
         }
 
-    def _share_or_start(self, backend: Backend, rows: Rows, wishes: dict[Stretch, Wish]) -> Runs:
+    def _share_or_start(self, backend: Backend, rows: Rows, wishes: dict[Gop, Wish]) -> Runs:
+        """Reuses the runs of recent batches that have some of the frames, and starts others for the
+        rest."""
         recent = backend.service(self, lambda: _Recent(maxlen=_REMEMBERED_BATCHES))
         earlier = [batch for batch in recent if batch.epoch == rows.epoch]
         first_try = rows.kept.get(key := (rows.node, "frames"))
         runs, lacking = Runs(), {}
-        for stretch, wish in wishes.items():
-            left, runs[stretch] = set(wish.numbers), []
+        for gop, wish in wishes.items():
+            left, runs[gop] = set(wish.numbers), []
             for batch in filter(None, [first_try, *earlier]):
-                for run in batch.runs.get(stretch, ()):
+                for run in batch.runs.get(gop, ()):
                     if run.can_serve and not left.isdisjoint(run.numbers):
                         left -= run.numbers
-                        runs[stretch].append(run)
+                        runs[gop].append(run)
             if left:
-                lacking[stretch] = wish._replace(numbers=sorted(left))
+                lacking[gop] = wish._replace(numbers=sorted(left))
         if earlier:
             lacking |= _with_frames_ahead(lacking, wishes, earlier[-1].wishes)
-        for stretch, run in self._start(backend, rows, lacking).items():
-            runs[stretch].append(run)
+        for gop, run in self._start(backend, rows, lacking).items():
+            runs[gop].append(run)
         recent.append(batch := _Batch(rows.epoch, wishes, runs))
         rows.kept[key] = batch
         return runs
 
-    def _start(
-        self, backend: Backend, rows: Rows, wishes: dict[Stretch, Wish]
-    ) -> dict[Stretch, Run]:
+    def _start(self, backend: Backend, rows: Rows, wishes: dict[Gop, Wish]) -> dict[Gop, Run]:
         dispatcher = backend.service(Dispatcher, lambda: Dispatcher(backend))
         runs = dispatcher.start(backend, rows, [*wishes.values()], self._mode) if wishes else []
         return dict(zip(wishes, runs, strict=True))
 
-    def _frames(self, clips: Clips, stretches: list[list[Stretch]], runs: Runs) -> Frames:
+    def _frames(self, clips: Clips, gops: list[list[Gop]], runs: Runs) -> Frames:
+        """The table that tells the kernels where each decoded frame lies."""
         places, buffers = [], set()
-        for own, numbers in zip(stretches, clips.numbers.tolist(), strict=True):
+        for own, numbers in zip(gops, clips.numbers.tolist(), strict=True):
             planes = None
-            for stretch, number in zip(own, numbers, strict=True):
+            for gop, number in zip(own, numbers, strict=True):
                 if not (planes and number in planes.offsets):
-                    result = next(run for run in runs[stretch] if number in run.numbers).result()
+                    result = next(run for run in runs[gop] if number in run.numbers).result()
                     assert isinstance(result, Planes)
                     buffers.add((planes := result).buffer)
                 places.append((planes.buffer.address + planes.offsets[number], planes.from_engine))
@@ -148,23 +151,24 @@ class ClipDecoder:
 
 
 def _with_frames_ahead(
-    lacking: dict[Stretch, Wish], wishes: dict[Stretch, Wish], before: dict[Stretch, Wish]
-) -> dict[Stretch, Wish]:
-    """Those of the `lacking` that go on from where the batch `before` got to, made longer."""
-    furthest = dict(sorted(wishes, key=lambda stretch: stretch[1]))  # Each video's last key frame.
+    lacking: dict[Gop, Wish], wishes: dict[Gop, Wish], before: dict[Gop, Wish]
+) -> dict[Gop, Wish]:
+    """Adds the next frames of the GOP to those of the `lacking` wishes that continue from the batch
+    `before`, as the next batch is likely to want them."""
+    furthest = dict(sorted(wishes, key=lambda gop: gop[1]))  # Each video's last key frame.
     going_on = [
-        stretch
-        for stretch in lacking
-        if stretch in before
-        and stretch[1] == furthest[stretch[0]]
-        and wishes[stretch].numbers[0] >= before[stretch].numbers[0]
-        and wishes[stretch].numbers[-1] > before[stretch].numbers[-1]
+        gop
+        for gop in lacking
+        if gop in before
+        and gop[1] == furthest[gop[0]]
+        and wishes[gop].numbers[0] >= before[gop].numbers[0]
+        and wishes[gop].numbers[-1] > before[gop].numbers[-1]
     ]
     longer = {}
-    for stretch in going_on:
-        wish, first = lacking[stretch], wishes[stretch].numbers[-1] + 1
+    for gop in going_on:
+        wish, first = lacking[gop], wishes[gop].numbers[-1] + 1
         most = _BYTES_AHEAD // len(going_on) // wish.frame_bytes
         keys = wish.video.frame_index.frames["key"][first : first + most]
-        ahead = range(first, first + int(np.count_nonzero(keys == stretch[1])))
-        longer[stretch] = wish._replace(numbers=[*wish.numbers, *ahead])
+        ahead = range(first, first + int(np.count_nonzero(keys == gop[1])))
+        longer[gop] = wish._replace(numbers=[*wish.numbers, *ahead])
     return longer

@@ -14,7 +14,7 @@ _BT601 = (0.299, 0.114)  # Also for untagged video, as in FFmpeg.
 # The shares of red and blue in luma, by ITU-T H.273's number.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 7: (0.212, 0.087)}
 _LUMA_SHARES |= dict.fromkeys((9, 10), (0.2627, 0.0593))
-_RGB_SPACE = 0  # The planes are green, blue and red.
+RGB_SPACE = 0  # The planes are green, blue and red.
 # YCgCo, ICtCp and the others that luma's shares do not describe.
 _OTHER_SPACES = (8, *range(11, 18))
 _TRANSFERS = {16: 1, 18: 2}  # PQ and HLG, as csrc/ops/tone_map.h numbers them.
@@ -40,11 +40,12 @@ class Pixels(NamedTuple):
 
 
 def has_matrix(space: int) -> bool:
+    """Whether rocal can convert this colour space, which is numbered as in ITU-T H.273."""
     return space not in _OTHER_SPACES
 
 
 def describe_frames(index: VideoIndex, pixels: Pixels) -> Array:
-    """A _native.YUV_FRAME for any frame of the video, but for where it lies."""
+    """A _native.YUV_FRAME that suits any frame of the video. The caller fills in its address."""
     transfer = _TRANSFERS.get(index.transfer, 0) if pixels.tone_map else 0
     bits = index.planes(pixels.are_precise(index))[1]
     coding = index.color_space, index.full_range, bits, transfer, index.primaries
@@ -76,7 +77,7 @@ def _with_colors(
 def _to_rgb(space: int, full_range: bool, bits: int) -> Array:
     """[3, 4]: the weights of the planes, and a constant, that give levels from 0 to 255."""
     per_level, full = 2.0 ** (bits - 8), 255 / (2**bits - 1)
-    if space == _RGB_SPACE:
+    if space == RGB_SPACE:
         return np.eye(4)[[2, 0, 1]] * full
     red, blue = _LUMA_SHARES.get(space, _BT601)
     green = 1 - red - blue

@@ -38,7 +38,8 @@ def open_video(contents: Contents, track: int | None = None) -> Iterator[tuple[A
 
 
 def _main_stream(contents: Contents, container: Any) -> Any:
-    """A film comes before a still picture, then the default track, then the largest and first."""
+    """Prefers a moving picture to a still one, then the default track, then the largest, and then
+    the first."""
     streams = [
         stream
         for stream in container.streams.video
@@ -58,7 +59,7 @@ def _main_stream(contents: Contents, container: Any) -> Any:
 
 
 def _moving_tracks(contents: Contents, tracks: list[int]) -> set[int]:
-    """Those with more than one frame. Many containers do not state the number."""
+    """The tracks that have more than one frame. Many containers do not state the number."""
     counts = Counter[int]()
     with open_container(contents) as container:
         for packet in container.demux([container.streams[track] for track in tracks]):

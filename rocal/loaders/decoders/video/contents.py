@@ -1,7 +1,8 @@
 """A video's bytes, as a worker process has them.
 
-A worker reads a disk for itself. Of any other file it has only the pieces that came with its job.
-If it needs more, it raises Missing, and the pipeline sends the job again with those bytes too.
+A worker reads files on a disk for itself. Of any other file it has only the pieces that came with
+its job. If it needs more, it raises Missing, and the pipeline sends the job again with those bytes
+too.
 """
 
 import contextlib
@@ -25,11 +26,11 @@ class Pieces(NamedTuple):
 
 
 class Missing(Exception):
-    """Its arguments are the offset and the size of bytes that are needed."""
+    """A worker lacks some bytes of a file. The arguments are their offset and their size."""
 
 
 class Contents:
-    """Reads the pieces that a job has brought."""
+    """A file of which a worker has only the pieces that came with its job."""
 
     def __init__(self, path: str, size: int, pieces: list[tuple[int, Array]]) -> None:
         self.extension, self.size = os.path.splitext(path)[1], size
@@ -60,7 +61,7 @@ class Contents:
 
 
 class _DiskContents(Contents):
-    """Has all of a file, or of a stretch of one."""
+    """A file on a disk, or a range of one, all of which can be read."""
 
     def __init__(self, file: OnDisk, descriptor: int) -> None:
         size = os.fstat(descriptor).st_size if file.size is None else file.size

@@ -45,8 +45,10 @@ def decode_frames(
 
 
 def _can_skip(index: VideoIndex) -> bool:
-    """Whether the stream says exactly which pictures no other refers to. In HEVC, a picture's mark
-    speaks only of its own temporal layer."""
+    """Whether it is safe to skip the unwanted pictures that are marked as no other's reference.
+
+    In HEVC that mark holds only within a temporal layer, so the stream must have a single layer.
+    """
     record = bytes.fromhex(index.extradata)
     if index.codec == "hevc" and record[:1] == b"\1" and len(record) > _HEVC_LAYERS_AT:
         return index.access == "direct" and record[_HEVC_LAYERS_AT] >> 3 & 7 == 1
@@ -56,7 +58,10 @@ def _can_skip(index: VideoIndex) -> bool:
 def _from_packet(
     contents: Contents, index: VideoIndex, start: int, wanted: dict[int, int], skipping: bool
 ) -> Iterator[tuple[int, Any]]:
-    """`wanted` maps packets to frame numbers. Those that are delivered are taken out of it."""
+    """Decodes from the packet `start` on, and yields the wanted frames with their numbers.
+
+    `wanted` maps packets to frame numbers. Each frame that is yielded is taken out of it.
+    """
     frames = index.frames
     key, last = frames["key"][next(iter(wanted.values()))], max(wanted)
     # Frames of other key frames may well be broken here, and do no harm.

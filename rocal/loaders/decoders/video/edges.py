@@ -40,7 +40,7 @@ class VideoEdge(Edge):
 
 
 def pictures(source: Edge, frames: Edge) -> Edge:
-    """Converts the decoded `frames`, as the arguments of the `source` say."""
+    """Converts the decoded YUV `frames` to images, as the arguments of the `source` say."""
     name, upright = source.node.name, source.node.arguments.get("adjust_orientation", True)
     clips = _convert(frames, adjust_orientation=upright, name=f"{name}.convert")
     if plain(source.node.arguments.get("square_pixels")) != 1:  # The source checks the value.
@@ -102,10 +102,8 @@ def _for_each_video(
     dataset: Edge, info: TensorInfo, value: Callable[[VideoIndex, bool], object]
 ) -> Compute:
     """`value` is also told whether the frames come with their height and width swapped."""
-    clips, turned = (
-        source_of(dataset).chosen(),
-        dataset.node.arguments.get("adjust_orientation", True),
-    )
+    clips = source_of(dataset).chosen()
+    turned = dataset.node.arguments.get("adjust_orientation", True)
 
     def evaluate(rows: Rows) -> Array:
         indexes = (video.frame_index for video in rows[clips].videos)
@@ -125,7 +123,7 @@ def _pixel_aspect_ratio(dataset: Edge) -> Compute:
 
 @op("readers.shown_size")
 def _shown_size(dataset: Edge) -> Compute:
-    """As in a player, the stored rows stay and their length changes."""
+    """The size at which a player shows the frames. It keeps the stored rows and stretches them."""
 
     def size(index: VideoIndex, swapped: bool) -> tuple[int, int]:
         height, width = index.size[0], max(round(index.size[1] * index.pixel_aspect_ratio), 1)

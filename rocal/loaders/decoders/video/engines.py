@@ -29,7 +29,8 @@ def engines_of(backend: Backend) -> "Engines":
 
 
 class Engines:
-    """Each run has a native thread, which feeds a decoder and mostly sleeps."""
+    """One back end's video engines. Each run has a native thread, which feeds a decoder and mostly
+    sleeps."""
 
     def __init__(self, backend: Backend) -> None:
         self._native = backend.open_video_engine()

@@ -1,4 +1,4 @@
-"""What is known of one video file, and its stored form. docs/cache.md describes the format."""
+"""The index of one video file, and its stored form, which docs/stored-formats.md describes."""
 
 import errno
 import hashlib
@@ -24,12 +24,12 @@ VERSION = 3
 PACKET = np.dtype([("offset", "<i8"), ("size", "<i4")])
 # The packet that a frame comes from, the packet to start decoding at, and its time in seconds.
 FRAME = np.dtype([("packet", "<i4"), ("key", "<i4"), ("time", "<f8")])
-UNSPECIFIED = 2
+UNSPECIFIED = 2  # In ITU-T H.273.
 PLANAR_RGB = "gbrp"
 
 CHANGED = "the file has changed since the pipeline was built"
 KEEPS_CHANGING = "the file changes while it is read"
-# The causes that tell of the storage and not of the video, and so may pass.
+# The errors that are the fault of the storage and not of the video, and so may be temporary.
 UNREACHABLE = {
     os.strerror(number)
     for number in (errno.ENOENT, errno.EACCES, errno.EIO, errno.ESTALE, errno.ENOTCONN)
@@ -37,7 +37,13 @@ UNREACHABLE = {
 
 
 class BadVideo(Exception):
-    """Why a file cannot be read."""
+    """Says why a video or audio file cannot be read. The file becomes a bad sample."""
+
+
+def unreadable(error: OSError) -> BadVideo:
+    """Blames the file for an error. If the machine is at fault, this raises the error itself."""
+    reraise_unless_bad_sample(error)
+    return BadVideo(error.strerror)
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,9 @@ class VideoIndex:
     codec: str
     codec_tag: str
     extradata: str  # In hexadecimal.
-    # "direct": packets are read from their offsets. "demuxed": the container is read from its
-    # start. "counted": so too, and frames are told apart only by counting from the first.
+    # How packets are found. With "direct" they are read from their offsets. With "demuxed" the
+    # container is read from its start. "counted" does that too, and can tell the frames apart only
+    # by counting them from the first.
     access: str
     size: list[int]  # Height and width as stored.
     pixel_format: str  # Planar: the one that frames are delivered from.
@@ -68,7 +75,7 @@ class VideoIndex:
 
     @cached_property
     def digest(self) -> int:
-        """Of all but the stamp. So it stays the same if the file is only touched or copied."""
+        """A hash of everything but the stamp, so it survives touching or copying the file."""
         stored = replace(self, stamp=[]).to_bytes()
         return int.from_bytes(hashlib.sha256(stored).digest()[:8], signed=True)
 
@@ -109,30 +116,29 @@ def check_limits(height: int, width: int, frames: int) -> None:
 
 
 def stamp_of(file: object) -> list[int]:
-    """A file that is not on a disk needs none, as it is named by its version."""
+    """The version of a file on a disk. Any other file has its version in its key instead."""
     if not isinstance(file, OnDisk):
         return []
     try:
         with reading(file.path):
             return list(file_version(file.path))
     except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise BadVideo(error.strerror) from None
+        raise unreadable(error) from None
 
 
 def check_opens(path: str) -> None:
-    """Far quicker than to start a worker that finds the same."""
+    """Raises BadVideo if the file cannot be opened, which is far quicker than asking a worker."""
     try:
         with reading(path):
             os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
     except BlockingIOError:
         pass  # Someone has a lease on it, for which the worker waits.
     except OSError as error:
-        reraise_unless_bad_sample(error)
-        raise BadVideo(error.strerror) from None
+        raise unreadable(error) from None
 
 
 def index_path(folder: Path, file: OpenFile) -> Path:
+    """Where in a cache folder a file's index belongs."""
     if not isinstance(file, OnDisk):
         return entry_path(folder, f"\0{file.key}".encode())
     with reading(file.path):
@@ -142,7 +148,10 @@ def index_path(folder: Path, file: OpenFile) -> Path:
 
 
 def stored_index(entry: Path, stamp: list[int]) -> VideoIndex | None:
-    """None if there is none for the file as it now is. It may date from higher limits."""
+    """Loads a cached index. Returns None if there is none for this version of the file.
+
+    The limits are checked again, since they may have been higher when the index was made.
+    """
     with reading(entry):
         stored = read_entry(entry)
     index = VideoIndex.from_bytes(stored) if stored else None

@@ -46,7 +46,7 @@ class Video(NamedTuple):
 
 
 def all_found(rows: Rows, videos: Sequence[Video | str]) -> list[Video]:
-    """Refuses the rows that have a cause in place of a video."""
+    """Returns the videos, or refuses the rows that have a reason in place of a video."""
     if causes := {row: each for row, each in enumerate(videos) if isinstance(each, str)}:
         rows.refuse(causes)
     return [each for each in videos if isinstance(each, Video)]
@@ -56,7 +56,7 @@ def _key(file: OpenFile) -> Hashable:
     return file if isinstance(file, OnDisk) else file.key
 
 
-class _UnderWay(dict[Hashable, SharedWork[Outcome]]):
+class _InProgress(dict[Hashable, SharedWork[Outcome]]):
     """The indexes that a back end's workers are making."""
 
     def close(self) -> None:
@@ -66,17 +66,18 @@ class _UnderWay(dict[Hashable, SharedWork[Outcome]]):
 class Library:
     """Gives each video's index, and has workers make those that the cache lacks.
 
-    Once the cache folder fails to keep an index, new ones go to a temporary folder. Only an index
-    is remembered: a failure may pass.
+    If the cache folder cannot be written to, new indexes go to a temporary folder. Failures are not
+    remembered, because they may be temporary.
     """
 
     def __init__(self, files_come_back: bool = True) -> None:
-        """Unless `files_come_back`, as a data set's do, indexes are kept only in memory."""
+        """`files_come_back` says whether a file will be read again, as a data set's files are. If
+        not, indexes are kept only in memory."""
         self._folders: list[Path] = []  # New indexes go to the last.
         if files_come_back:
             with reading(cache_folder()):
                 self._folders.append(private_folder(FOLDER))
-            if not _has_room(self._folders[0]):
+            if not _is_writable(self._folders[0]):
                 self._give_up_cache()
         self._recent = OrderedDict[Hashable, VideoIndex]()
         self._recent_bytes = 0
@@ -88,17 +89,17 @@ class Library:
         distinct = {_key(file): file for file in files}
         known = yield from in_threads(self._look_up, [*distinct.values()], threads=1, brief=True)
         found, made = dict(zip(distinct, known, strict=True)), {}
-        under_way = backend.service(self, _UnderWay)
+        in_progress = backend.service(self, _InProgress)
         for key, entry in found.items():
             if not isinstance(entry, Outcome):
-                if key not in under_way or not under_way[key].is_running:
-                    under_way[key] = SharedWork(self._make(backend, rows, distinct[key], entry))
-                made[key] = under_way[key]
+                if key not in in_progress or not in_progress[key].is_running:
+                    in_progress[key] = SharedWork(self._make(backend, rows, distinct[key], entry))
+                made[key] = in_progress[key]
         try:
             yield from wait_for_all(made.values())
         finally:
-            for key in [key for key, work in under_way.items() if not work.is_running]:
-                del under_way[key]
+            for key in [key for key, work in in_progress.items() if not work.is_running]:
+                del in_progress[key]
         found |= {key: work.result() for key, work in made.items()}
         for key, outcome in found.items():
             if isinstance(outcome, VideoIndex):
@@ -109,7 +110,10 @@ class Library:
         ]
 
     def _look_up(self, file: OpenFile) -> Outcome | Path | None:
-        """For a file that has yet to be indexed: where to keep its index, if anywhere."""
+        """Returns a file's known index, or the reason why it is bad.
+
+        For a file that has yet to be indexed, it returns the path to store its index at, or None.
+        """
         try:
             stamp, entry = stamp_of(file), None
             if (index := self._recent.get(_key(file))) and index.stamp == stamp:
@@ -154,7 +158,7 @@ def _bytes_of(index: VideoIndex | None) -> int:
     return index.packets.nbytes + index.frames.nbytes if index else 0
 
 
-def _has_room(folder: Path) -> bool:
+def _is_writable(folder: Path) -> bool:
     with if_possible(), reading(folder):
         with tempfile.TemporaryFile(dir=folder) as file:
             file.write(b"probe")

@@ -2,8 +2,7 @@
 
 A job is pickled into an anonymous file, whose descriptor goes through the worker's socket. The
 reply is JSON. A new index in its stored form, or decoded sound, comes with it in another such file.
- Nothing is
-unpickled that comes from a worker, as that runs FFmpeg on any bytes.
+Nothing that comes from a worker is unpickled, because a worker runs FFmpeg on untrusted bytes.
 """
 
 from collections.abc import Sequence
@@ -37,7 +36,7 @@ class Decoding(NamedTuple):
     precise: bool = False  # See `VideoIndex.planes`.
 
 
-class Listening(NamedTuple):
+class AudioDecoding(NamedTuple):
     """Asks for a file's sound, or for a stretch of it in seconds."""
 
     start: float = 0.0
@@ -47,7 +46,7 @@ class Listening(NamedTuple):
     on_file_clock: bool = False
 
 
-Task = Indexing | Decoding | Listening
+Task = Indexing | Decoding | AudioDecoding
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ _FIRST_PACKETS = 32
 
 
 def need_header(contents: Contents) -> None:
+    """Raises Missing until the worker has an MP4 file's header, or all of any other file."""
     if contents.read(4, 4) not in _FIRST_BOXES:
         return contents.need_all()
     offset = 0
@@ -37,6 +38,7 @@ def need_header(contents: Contents) -> None:
 
 
 def need_first_packets(contents: Contents, stream: Any) -> None:
+    """Raises Missing until the worker has the packets that FFmpeg decodes to probe a stream."""
     entries = stream.index_entries
     first = [entries[number] for number in range(min(len(entries), _FIRST_PACKETS))]
     start = min((entry.pos for entry in first), default=0)
@@ -45,5 +47,8 @@ def need_first_packets(contents: Contents, stream: Any) -> None:
 
 
 def key_frame_offsets(stream: Any) -> set[int]:
-    """As the header lists them. FFmpeg would mark a packet by its data, which may be zeros."""
+    """Where the header says that the key frames are.
+
+    FFmpeg would tell a key frame by the packet's data, for which zeros may be standing in.
+    """
     return {entry.pos for entry in stream.index_entries if entry.is_keyframe}

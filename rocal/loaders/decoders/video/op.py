@@ -1,4 +1,4 @@
-"""fn.decoders.video."""
+"""fn.decoders.video, which takes a clip from each video file that a reader has found."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +8,13 @@ import numpy as np
 from rocal.backends.base import Backend
 from rocal.backends.waiting import Work
 from rocal.errors import ArgumentError
-from rocal.graph.arguments import edge_of, number
+from rocal.graph.arguments import number
 from rocal.graph.declare import op, standing_for
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, settle
 from rocal.graph.rows import Rows
 from rocal.graph.walk import table_of
+from rocal.loaders.decoders.decoder import one_file_each
 from rocal.loaders.decoders.video.choosing import ByNumber, ByRule, ByTime, Choice, numbers_argument
 from rocal.loaders.decoders.video.clips import Clips
 from rocal.loaders.decoders.video.colors import Pixels
@@ -60,30 +61,33 @@ def _choose(
 ) -> ReadClips:
     """Decodes a clip of each video file, as NFHWC. It reads only the bytes that it needs.
 
-    Choose the frames in one of three ways:
+    Choose the frames in one of three ways: list their numbers as `frames`, list their times in
+    seconds as `timestamps`, or give a `sequence_length`. A timestamp takes the nearest frame. With
+    `sequence_length`, `sampling` says which frames the clip has:
 
-    - `sequence_length` frames by a `sampling`. "uniform", the default, spreads them evenly over the
-      video, and "segments" draws one from each of as many equal parts. "random" takes every
-      `stride`-th frame from a random start, and "spaced" from that of clip number `clip_index` of
-      `clips_per_video`. `frame_rate` first resamples the video. One that is too short repeats its
-      last frame, or with `short_videos="raise"` is a bad sample.
-    - `frames`, by their numbers.
-    - `timestamps`, in seconds. Each takes the nearest frame.
+    - "uniform", the default, spreads them evenly over the video.
+    - "segments" cuts the video into `sequence_length` equal parts, and draws a frame from each.
+    - "random" takes every `stride`-th frame from a random start.
+    - "spaced" spaces `clips_per_video` clips evenly over the video, and takes clip number
+      `clip_index`. It too takes every `stride`-th frame.
 
-    With `offsets`, the last two give one frame for each sample, and the clip has those that are so
-    many frames or seconds from it. `start` and `end` confine any clip to a part of its video, in
-    seconds from the first frame.
+    `frame_rate` first resamples the video to so many frames a second. A video that is too short
+    repeats its last frame, or with `short_videos="raise"` is a bad sample.
+
+    With `offsets`, `frames` or `timestamps` names one frame for each sample, and the clip has the
+    frames that are so many frames or seconds from it. `start` and `end` confine any clip to a part
+    of its video, in seconds from the first frame.
 
     `output_type` is RGB, BGR or GRAY. `output_dtype` "uint16" (0 to 65535) and "float32" (0 to 1)
     keep all the bits of deeper video. HDR is tone-mapped, unless `tone_map` is False. Frames are
-    turned upright, unless `adjust_orientation` is False. `square_pixels` stretches frames as a
-    player does. With `decoder_mode="auto"`, a GPU's video engines help the cores.
+    turned upright, unless `adjust_orientation` is False. `square_pixels` stretches frames whose
+    pixels are not square, as a player does. With `decoder_mode="auto"`, a GPU's video engines share
+    the decoding with the CPU.
 
-    The result has the edges `frame_numbers`, `timestamps`, `padded` and `pixel_aspect_ratio`. See
-    docs/video.md.
+    The result has the further edges `frame_numbers`, `timestamps`, `padded` and
+    `pixel_aspect_ratio`. See docs/video.md.
     """
-    if edge_of("encoded files", files).info.sequence_length:
-        raise ArgumentError(f"it takes one file for each sample, unlike {files.node}")
+    one_file_each(files)
     by_rule = {
         "sampling": sampling,
         "stride": stride,
@@ -115,6 +119,8 @@ def _choose(
 def _listed(
     length: object, frames: object, timestamps: object, offsets: object, by_rule: dict[str, Any]
 ) -> Choice:
+    """The choice for a user who gave `frames` or `timestamps`. `by_rule` has the arguments that do
+    not go with those."""
     if frames is not None and timestamps is not None:
         raise ArgumentError("give frames or timestamps, not both")
     choice = ByTime(timestamps, offsets) if frames is None else ByNumber(frames, offsets)

@@ -12,7 +12,7 @@ from rocal.graph.arguments import integer
 from rocal.types import ClipSampling
 
 _MOST_CLIPS = 2**20  # That are spaced over one video.
-_OVER_ALL = (ClipSampling.UNIFORM, ClipSampling.SEGMENTS)
+_WHOLE_VIDEO_SAMPLINGS = (ClipSampling.UNIFORM, ClipSampling.SEGMENTS)
 
 
 def clip_length(length: object) -> int:
@@ -42,13 +42,14 @@ class ClipRule:
         sampling: object,
         clips_per_video: object = None,
     ) -> Self:
-        """A step or a stride of 0 is rocAL's way to say the sequence's length, and 1."""
+        """Checks the arguments. As in rocAL, a step of 0 means the sequence's length, and a stride
+        of 0 means 1."""
         frames, kind = clip_length(length), ClipSampling._parse(sampling, "sampling")
         if step is not None and kind != ClipSampling.SLIDING:
             raise ArgumentError(
                 f'step does not apply to sampling="{kind}", whose clips do not slide'
             )
-        if stride is not None and kind in _OVER_ALL:
+        if stride is not None and kind in _WHOLE_VIDEO_SAMPLINGS:
             raise ArgumentError(f'stride does not apply to sampling="{kind}"')
         if clips_per_video is not None and kind != ClipSampling.SPACED:
             raise ArgumentError('clips_per_video goes with sampling="spaced"')
@@ -65,21 +66,26 @@ class ClipRule:
     @property
     def covers_all(self) -> bool:
         """Whether a clip is spread over the whole stream."""
-        return self.sampling in _OVER_ALL
+        return self.sampling in _WHOLE_VIDEO_SAMPLINGS
 
     @property
     def draws(self) -> int:
-        """How many a clip takes."""
+        """How many random numbers a clip needs."""
         return {ClipSampling.RANDOM: 1, ClipSampling.SEGMENTS: self.length}.get(self.sampling, 0)
 
     def counts(self, frames: Array) -> Array:
-        """The clips in streams of these lengths. One that is too short has them too, padded."""
+        """The number of clips in streams of these lengths. A stream that is too short gets padded
+        clips."""
         if self.sampling != ClipSampling.SLIDING:
             return np.full_like(frames, self.clips_per_video)
         return np.maximum(frames - self.span, 0) // self.step + 1
 
     def positions(self, frames: Array, ordinals: Array, draws: Array) -> Array:
-        """[N, length] from each clip's stream length, its number there, and its draws."""
+        """The [N, length] positions of N clips' frames.
+
+        For each clip, `frames` has its stream's length, `ordinals` its number among that stream's
+        clips, and `draws` its random numbers.
+        """
         within, spare = np.arange(self.length), np.maximum(frames - self.span, 0)
         if self.sampling == ClipSampling.UNIFORM:  # The middle of each of `length` equal parts.
             return (2 * within + 1) * frames[:, None] // (2 * self.length)

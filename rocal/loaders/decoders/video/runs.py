@@ -23,7 +23,8 @@ from rocal.loaders.decoders.video.messages import Decoding
 from rocal.runtime.shared_work import SharedWork
 from rocal.types import DecoderMode
 
-# What a packet takes beside its pixels, counted in pixels, and a first guess at a pixel's seconds.
+# For each side: a packet's fixed cost, counted in pixels, and a first guess at the seconds that a
+# pixel takes.
 _ON_A_CORE, _ON_AN_ENGINE = (35_000, 2.4e-9), (330_000, 0.75e-9)
 # Frames from the cores must still be uploaded, and take cores from the threads that feed the
 # engines.
@@ -70,7 +71,8 @@ class Planes(NamedTuple):
 
 
 class Run(SharedWork[Planes | str]):
-    """Its result is a string if the video is bad."""
+    """The decoding of one run, which batches may share. If the video is bad, its result is the
+    reason."""
 
     def __init__(self, work: Work[Planes | str], numbers: Sequence[int], cost: float) -> None:
         super().__init__(work)
@@ -116,7 +118,10 @@ class _Side:
 
 
 class Dispatcher:
-    """One for each back end, as all of its video decoders share the cores and the engines."""
+    """Gives each run to the cores or to the engines.
+
+    A back end has one dispatcher, because all of its video decoders share those.
+    """
 
     def __init__(self, backend: Backend) -> None:
         self._cores = _Side(backend.thread_count, *_ON_A_CORE)
@@ -125,7 +130,11 @@ class Dispatcher:
     def start(
         self, backend: Backend, rows: Rows, wishes: Sequence[Wish], mode: DecoderMode
     ) -> list[Run]:
-        """The runs of one side share a buffer, as each of the cores' takes two descriptors."""
+        """Starts a run for each wish.
+
+        The runs of one side share a buffer, because each buffer for the workers takes two
+        descriptors.
+        """
         for side in filter(None, (self._cores, self._engines)):
             side.refresh()
         sides = [self._choose(backend, wish, mode) for wish in wishes]

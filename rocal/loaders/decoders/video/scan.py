@@ -1,4 +1,4 @@
-"""Makes a video's index from its packets. It is decoded only if their order is in doubt."""
+"""Makes a video's index from its packets, which are decoded only if their order is in doubt."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import numpy as np
 
 from rocal._dtypes import Array
 from rocal.loaders.decoders.video import mp4, segments
-from rocal.loaders.decoders.video.colors import has_matrix
+from rocal.loaders.decoders.video.colors import RGB_SPACE, has_matrix
 from rocal.loaders.decoders.video.container import open_video
 from rocal.loaders.decoders.video.contents import Contents
 from rocal.loaders.decoders.video.index import (
@@ -32,7 +32,7 @@ _CHROMA_SHIFTS = {"444": [0, 0], "422": [0, 1], "440": [1, 0], "420": [1, 1], "4
 # EXIF's orientations from 1 to 8, as the part of a display matrix that turns and mirrors.
 _TURNS = [(1, 0, 0, 1), (-1, 0, 0, 1), (-1, 0, 0, -1), (1, 0, 0, -1)]
 _TURNS += [(0, 1, 1, 0), (0, 1, -1, 0), (0, -1, -1, 0), (0, -1, 1, 0)]
-_FULL_RANGE, _RGB_SPACE = 2, 0
+_FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG.
 _MOST_OF_12_BITS = 4095
 _SEGMENT = bytes.fromhex("18538067")  # The element of Matroska that holds all the rest.
 
@@ -94,7 +94,7 @@ def _scan(contents: Contents, stamp: list[int], progress: Callable[[], None]) ->
             size=[first.height, first.width],
             pixel_format=first.format.name if shift else PLANAR_RGB,
             chroma_shift=shift or [0, 0],
-            color_space=int(first.colorspace) if shift else _RGB_SPACE,
+            color_space=int(first.colorspace) if shift else RGB_SPACE,
             full_range=first.color_range == _FULL_RANGE or first.format.name.startswith("yuvj"),
             orientation=_orientation(first),
             packets=packets.places,
@@ -109,7 +109,10 @@ def _scan(contents: Contents, stamp: list[int], progress: Callable[[], None]) ->
 
 
 def _orientation(frame: Any) -> int:
-    """The nearest one to the display matrix. Its angle alone would take a mirror for a turn."""
+    """The EXIF orientation that is nearest to the display matrix.
+
+    Going by the matrix's angle alone would mistake a mirror for a turn.
+    """
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return 1
@@ -119,9 +122,10 @@ def _orientation(frame: Any) -> int:
 def _read_packets(
     contents: Contents, container: Any, stream: Any, progress: Callable[[], None]
 ) -> tuple[_Packets, Any]:
-    """Also decodes as far as the first frame, which has the size, colours and rotation."""
+    """Lists a stream's packets. Also returns the first frame, which has the size, the colours and
+    the rotation."""
     rows: list[tuple[int, int, int | None, bool, bool]] = []
-    first, one_frame_each, marked = None, True, list[int]()
+    first, one_frame_each, corrupt = None, True, list[int]()
     is_vp9 = stream.codec_context.name == "vp9"
     height, width = stream.codec_context.height, stream.codec_context.width
     check_limits(height, width, len(stream.index_entries))
@@ -135,7 +139,7 @@ def _read_packets(
         if packet.is_corrupt:
             if container.format.name != _TRANSPORT:
                 raise _damaged(len(rows))
-            marked.append(len(rows))
+            corrupt.append(len(rows))
         if packet.size:
             check_limits(height, width, len(rows) + 1)
             one_frame_each &= not is_vp9 or _shows_one_vp9_frame(memoryview(packet))
@@ -154,7 +158,7 @@ def _read_packets(
     places = np.array(list(zip(offsets, sizes, strict=True)), PACKET)
     packets = _Packets(places, list(times), np.array(keys), np.array(shown), one_frame_each)
     if container.format.name == _TRANSPORT:
-        if (damaged := segments.first_damaged(marked, packets.keys)) is not None:
+        if (damaged := segments.first_damaged(corrupt, packets.keys)) is not None:
             raise _damaged(damaged)
         segments.check_one_track(contents, stream.index, len(rows), progress)
     if container.format.name in _JOINABLE and None not in times:
@@ -197,6 +201,7 @@ def _shows_one_vp9_frame(data: memoryview) -> bool:
 
 
 def _times_give_order(packets: _Packets, reorders: bool) -> bool:
+    """Whether sorting the packets by time gives the order in which frames are shown."""
     times = [time for time in packets.times if time is not None]
     if len(set(times)) < len(packets.times) or not packets.keys[0] or min(times) < times[0]:
         return False
@@ -204,7 +209,10 @@ def _times_give_order(packets: _Packets, reorders: bool) -> bool:
 
 
 def _decoded_order(contents: Contents, track: int, progress: Callable[[], None]) -> Array:
-    """The packet of each frame of a plain decode. Decoders pass a packet's time on."""
+    """Decodes the whole video, and returns the packet that each frame came from.
+
+    A decoder copies a packet's time to its frame, so each packet is given its number as its time.
+    """
     contents.need_all()
     with open_video(contents, track) as (container, stream):
         order = []

@@ -40,9 +40,8 @@ def parse_frame_rate(rate: object) -> float | None:
 class ClipSource(ABC):
     """Chooses each row's video and frames. Make one while its node is verified."""
 
-    pictures: Collection[
-        tuple[int, int, int]
-    ] = ()  # All heights, widths and orientations, if known.
+    # The height, width and orientation of every video, if they are known in advance.
+    pictures: Collection[tuple[int, int, int]] = ()
 
     def __init__(self, length: int, pixels: Pixels, mode: DecoderMode) -> None:
         self.length, self.pixels = length, pixels
@@ -53,17 +52,18 @@ class ClipSource(ABC):
         """Raises BadSamples."""
 
     def choose(self, backend: Backend, rows: Rows) -> Work[Clips]:
-        """A batch's frames, their numbers and their times all share the result."""
+        """Chooses a batch's clips, once. The edges of frames, numbers and times all share the
+        result."""
         if self._node not in rows.values:
             rows.values[self._node] = yield from self._choose(backend, rows)
         return rows.values[self._node]
 
     def chosen(self) -> Edge:
-        """For a declaration: a part whose value is the batch's Clips."""
+        """For a declaration: adds a hidden node whose value is the batch's Clips."""
         return part(Read(TensorInfo.opaque(), self.choose))
 
     def frames(self) -> "ReadClips":
-        """For a declaration: the action that decodes them."""
+        """For a declaration: the action that decodes the chosen frames."""
         clips, decoder = self.chosen(), self._decoder
 
         def read(backend: Backend, rows: Rows) -> Work[Frames]:
@@ -80,7 +80,7 @@ class ReadClips(Read):
 
 
 def source_of(edge: Edge) -> ClipSource:
-    """For the edge of a ReadClips, or of a video reader's data set."""
+    """The ClipSource behind the edge of a ReadClips, or behind a video reader's data set."""
     action = edge.node.action
     source = action.source if isinstance(action, ReadClips) else table_of(edge)
     assert isinstance(source, ClipSource)

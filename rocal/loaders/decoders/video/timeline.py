@@ -11,7 +11,7 @@ _EXACT = 1e-6  # Seconds. What differs by less than this is the same but for flo
 
 
 class Timeline(NamedTuple):
-    """A clip is some positions in these."""
+    """The frames that a clip may take, with their times. A clip is a list of positions in it."""
 
     numbers: Array  # Of the video's frames.
     times: Array  # In seconds from the first of them.
@@ -34,13 +34,18 @@ class Timeline(NamedTuple):
 def timeline(
     times: Array, span: tuple[float, float], in_frames: bool, rate: float | None
 ) -> Timeline:
-    """`times` are those of all the frames. `span` is the listed range, whose end may be 0."""
+    """Cuts a video's frames to a range, and resamples them to `rate` if there is one.
+
+    `times` has the time of every frame. `span` is a start and an end, in seconds or `in_frames`. An
+    end of 0 means the end of the video.
+    """
     first, times, (start, end) = times[0], times - times[0], span
     if not in_frames:
         # As in rocAL, a frame counts if the whole of its time is within the range.
         ends = np.append(times[1:], 2 * times[-1] - times[max(len(times) - 2, 0)])
         start = float(np.searchsorted(times, start - TIME_SLACK))
-        end = end and (float(np.searchsorted(ends, end + TIME_SLACK)) or -1)
+        if end:  # If no frame ends in time, -1 gives an empty range, where 0 would mean no end.
+            end = float(np.searchsorted(ends, end + TIME_SLACK)) or -1
     numbers = np.arange(int(start), min(int(end) or len(times), len(times)))
     if not len(numbers):
         return Timeline(numbers, times[numbers])

@@ -15,7 +15,7 @@ import av
 
 from rocal import limits
 from rocal._cache import write_entry
-from rocal.loaders.decoders.audio.track import listen
+from rocal.loaders.decoders.audio.track import decode_audio
 from rocal.loaders.decoders.room import check_room
 from rocal.loaders.decoders.video.contents import Contents, Missing, open_contents
 from rocal.loaders.decoders.video.decode import Stopwatch, decode_frames, planes_of
@@ -32,10 +32,10 @@ from rocal.loaders.decoders.video.messages import (
     OUT_OF_DESCRIPTORS,
     OUT_OF_MEMORY,
     READY,
+    AudioDecoding,
     Decoding,
     Indexing,
     Job,
-    Listening,
     Reply,
     Task,
 )
@@ -64,15 +64,15 @@ class _Pulse:
 
 
 def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> tuple[Reply, bytes]:
-    """Starts again if the file changes meanwhile. A mere chmod looks like a change."""
+    """Does a job, and starts again if the file changes meanwhile, even by a chmod."""
     for _ in range(_ATTEMPTS):
         stamp, index, reply, attached = stamp_of(job.file), None, Reply(), b""
         try:
             with open_contents(job.file) as contents:
                 if isinstance(job.task, Indexing):
                     index = scan(contents, stamp, pulse)
-                elif isinstance(job.task, Listening):
-                    samples, rate = listen(contents, job.task)
+                elif isinstance(job.task, AudioDecoding):
+                    samples, rate = decode_audio(contents, job.task)
                     reply, attached = Reply(sound=(rate, samples.shape[1])), samples.tobytes()
                 else:
                     _decode(contents, stamp, job.task, memory)
@@ -80,12 +80,11 @@ def _serve(job: Job, memory: int, pulse: Callable[[], None]) -> tuple[Reply, byt
             if stamp_of(job.file) == stamp:
                 raise
         else:
-            if stamp_of(job.file) == stamp:
-                return (
-                    (Reply(kept=_keep(index, job.task)), index.to_bytes())
-                    if index
-                    else (reply, attached)
-                )
+            if stamp_of(job.file) != stamp:
+                continue
+            if index:
+                return Reply(kept=_keep(index, job.task)), index.to_bytes()
+            return reply, attached
     raise BadVideo(KEEPS_CHANGING)
 
 
@@ -100,6 +99,7 @@ def _decode(contents: Contents, stamp: list[int], task: Decoding, memory: int) -
 
 
 def _keep(index: VideoIndex, task: Task) -> bool:
+    """Writes a new index to the cache, and says whether it can be read back."""
     if not (isinstance(task, Indexing) and task.entry):
         return False
     write_entry(task.entry, index.to_bytes())
@@ -136,7 +136,12 @@ def _cause(error: Exception) -> str:
 
 
 def _shortage(error: Exception) -> str | None:
-    """FFmpeg may take a failed allocation for damage, or an absurd header for a lack of memory."""
+    """Says whether the machine has run out of memory or descriptors, and so the video is not to
+    blame.
+
+    FFmpeg's own errors cannot be trusted for this. It may report a failed allocation as damage, or
+    an absurd header as a lack of memory.
+    """
     number = getattr(error, "errno", 0)
     if number in (errno.EMFILE, errno.ENFILE):
         return OUT_OF_DESCRIPTORS

@@ -35,7 +35,7 @@ from rocal.runtime.processes import (
 _START_SECONDS = 10  # What a worker may take over its imports, beyond `read_timeout`.
 _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
 _MOST_SENT = 16  # To one worker. Linux limits the descriptors that wait in sockets.
-_FRESH_SECONDS = 1e-3
+_FRESH_SECONDS = 1e-3  # The sockets are polled no more often than this.
 
 
 class Request:
@@ -144,7 +144,7 @@ class Workers:
         with self._lock:
             self._check_not_ended()
             self._assign([request := Request(self, job, memory, cost)])
-            self._exchange(spoken=[])
+            self._exchange(readable=[])
         return request
 
     def exchange(self) -> None:
@@ -155,15 +155,15 @@ class Workers:
                 self._exchange(await_message(self.running, 0))
                 self._exchanged = time.monotonic()
 
-    def _exchange(self, spoken: list[WorkerProcess]) -> None:
-        """Hears those that have `spoken`, and sends what is waiting."""
+    def _exchange(self, readable: list[WorkerProcess]) -> None:
+        """Collects the replies of the `readable` workers, and sends any waiting requests."""
         if self._exchanging:  # Ctrl-C cut the last call short, so replies may be out of step.
             self._replace(list(self.running))
         self._exchanging = True
-        due = (worker for worker in self.running if worker.waiting or worker in spoken)
+        due = (worker for worker in self.running if worker.waiting or worker in readable)
         for worker in [worker for worker in due if not worker.exchange()]:
             self._check_not_ended()
-            self._note_death(worker)
+            self._handle_exit(worker)
             self._replace([worker])
         unwanted = (worker for worker in self.running if worker.sent and not worker.sent[0].wanted)
         if stuck := [worker for worker in unwanted if worker.busy_seconds() > _STUCK_SECONDS]:
@@ -189,8 +189,9 @@ class Workers:
         if self._ended:
             raise RocalError("the pipeline is closed")
 
-    def _note_death(self, worker: _Worker) -> None:
-        """A start and a request each get a second try, as something else may have killed it."""
+    def _handle_exit(self, worker: _Worker) -> None:
+        """Decides what a worker's death means. A failed start and a failed request each get a
+        second try, as something else may have killed the worker."""
         status = worker.process.wait()
         if not worker.ready:
             self._failed_starts += 1
