@@ -22,12 +22,15 @@ class ArenaFiller:
     """Remembers how large a reader's batches get, so that most are read at the first try."""
 
     def __init__(self) -> None:
-        self._recent: deque[float] = deque(maxlen=_REMEMBERED_BATCHES)  # Their bytes for a row.
+        self._recent: deque[float] = deque(maxlen=_REMEMBERED_BATCHES)  # Each one's bytes per row.
 
     def fill(
         self, backend: Backend, rows: Rows, job_for: Callable[[Files, Array], _native.Job]
     ) -> Work[Files]:
-        """Reads the rows that no earlier try has. `job_for(files, rows)` reads some."""
+        """Reads a batch. If it is tried again, only the rows whose samples have changed are read.
+
+        `job_for(files, missing)` returns a native job that reads the rows `missing` into `files`.
+        """
         node, kept, indices = rows.node, rows.kept, rows.indices
         if node not in kept:
             kept[node] = empty_files(backend, len(indices), self._likely_bytes(len(indices)))
@@ -48,10 +51,18 @@ class ArenaFiller:
         return files
 
     def _likely_bytes(self, rows: int) -> float:
-        """Those of the largest recent batch, unless it was far larger than the usual one."""
+        """The size of the largest recent batch that was not far above the median."""
         sizes = sorted(self._recent) or [0]
         plausible = 2 * sizes[len(sizes) // 2] + _ALWAYS_PLAUSIBLE_BYTES / rows
         return rows * sizes[bisect.bisect(sizes, plausible) - 1]
+
+
+def copy_job(spans: Array, owner: object, files: Files, missing: Array) -> _native.Job:
+    """A `job_for` for files that are in memory already, once its first two arguments are bound.
+
+    `spans` has each row's address and size, and `owner` keeps that memory alive.
+    """
+    return _native.copy_files(spans, missing, files.arena, files.samples, (files.buffer, owner))
 
 
 def empty_files(backend: Backend, rows: int, nbytes: float) -> Files:

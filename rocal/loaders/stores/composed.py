@@ -1,4 +1,4 @@
-"""File sets that are not one store's: files in memory, and files of several sets."""
+"""File sets that belong to no single store: files in memory, and a mixture of several sets."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -6,14 +6,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from rocal import _native, limits
+from rocal import limits
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files
 from rocal.backends.waiting import Work
 from rocal.graph.open_file import OpenFile
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.file_set import FileSet, Locate, Locations, WholeFiles, for_some
+from rocal.loaders.stores.arena import copy_job
+from rocal.loaders.stores.file_set import (
+    FileSet,
+    Locate,
+    Locations,
+    WholeFiles,
+    for_some,
+    unknown_sizes,
+    why_not_fetched,
+)
 
 T = TypeVar("T")
 
@@ -27,17 +36,10 @@ class MemoryFiles(WholeFiles):
         self._spans, self._owner = spans, owner
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
-        spans, allowed = self._spans[locate(rows.samples).files], limits.current()
-        rows.refuse_where(
-            spans[:, 1] > allowed.file_bytes,
-            lambda row: f"at {spans[row, 1]} bytes it is past {allowed._describe('file_bytes')}",
-        )
-
-        def job_for(files: Files, missing: Array) -> _native.Job:
-            owned = files.buffer, self._owner
-            return _native.copy_files(spans, missing, files.arena, files.samples, owned)
-
-        return self._filler.fill(backend, rows, job_for)
+        spans = self._spans[locate(rows.samples).files]
+        too_large = spans[:, 1] > limits.current().file_bytes
+        rows.refuse_where(too_large, lambda row: why_not_fetched(spans[row, 1]))
+        return self._filler.fill(backend, rows, partial(copy_job, spans, self._owner))
 
 
 class MixedFiles(WholeFiles):
@@ -45,7 +47,7 @@ class MixedFiles(WholeFiles):
 
     def __init__(self, sets: Sequence[FileSet], owners: Array, numbers: Array) -> None:
         """`owners` has each file's set, and `numbers` its number there."""
-        super().__init__(np.broadcast_to(np.iinfo(np.int64).max, len(owners)))
+        super().__init__(unknown_sizes(len(owners)))
         self._sets, self._owners, self._numbers = sets, owners, numbers
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
@@ -57,12 +59,7 @@ class MixedFiles(WholeFiles):
             spans[places] = np.c_[
                 part.buffer.address + part.samples["offset"], part.samples["size"]
             ]
-
-        def job_for(files: Files, missing: Array) -> _native.Job:
-            owned = files.buffer, parts
-            return _native.copy_files(spans, missing, files.arena, files.samples, owned)
-
-        return (yield from self._filler.fill(backend, rows, job_for))
+        return (yield from self._filler.fill(backend, rows, partial(copy_job, spans, parts)))
 
     def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
         parts = yield from self._by_set(

@@ -6,8 +6,6 @@ import glob
 import os
 from collections.abc import Iterator
 
-import numpy as np
-
 from rocal import _native
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
@@ -17,7 +15,7 @@ from rocal.backends.waiting import Work
 from rocal.errors import DataError
 from rocal.graph.open_file import OnDisk, OpenFile
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.file_set import MISSING, File, FileSet, Locate
+from rocal.loaders.stores.file_set import MISSING, File, FileSet, Locate, unknown_sizes
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store
 from rocal.runtime.bars import progress_bar
@@ -80,12 +78,12 @@ DISK = DiskStore()
 
 
 class DiskFiles(FileSet):
-    """Files that are not looked at until they are read, as there may be millions."""
+    """Files on a disk. There may be millions, so none is looked at until it is read."""
 
     def __init__(self, root: str, names: Names) -> None:
         self._names, self._prefix = names, os.path.join(os.path.abspath(root), "")
         super().__init__((), DISK.read)
-        self.sizes = np.broadcast_to(np.iinfo(np.int64).max, len(names))
+        self.sizes = unknown_sizes(len(names))
 
     def file(self, number: int) -> File:
         return File(os.path.join(self._prefix, self._names[number]), 0)

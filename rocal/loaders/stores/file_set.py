@@ -1,16 +1,16 @@
-"""Some files of a store, by number, from which batches are read."""
+"""A FileSet is a numbered list of one store's files, from which batches are read."""
 
 import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rocal import _native, limits
+from rocal import limits
 from rocal._dtypes import Array
 from rocal._shortage import reraise_unless_bad_sample
 from rocal.backends.base import Backend
@@ -20,16 +20,16 @@ from rocal.backends.waiting import Work
 from rocal.graph.node import verifying
 from rocal.graph.open_file import Elsewhere, OpenFile, Piece, in_memory
 from rocal.graph.rows import Rows
-from rocal.loaders.stores.arena import ArenaFiller
+from rocal.loaders.stores.arena import ArenaFiller, copy_job
 from rocal.loaders.stores.urls import identity, shown
 from rocal.runtime.reading import CHUNK_BYTES, reading
 from rocal.runtime.watch import in_threads, watch_each
 
 T = TypeVar("T")
 
-MISSING = -1  # As a file's size.
+MISSING = -1  # The size of a file that does not exist.
 SCAN_THREADS = 8
-LONG_BYTES = 16 << 20  # Of a file whose pieces are read as they are, and no more of it.
+LONG_BYTES = 16 << 20  # Of a longer file, only the pieces that a decoder asks for are read.
 _NOT_FETCHED = -2  # In `Fetched.ranges`. No file, offset or size has this value.
 
 
@@ -38,7 +38,7 @@ class File(NamedTuple):
 
     path: str
     size: int
-    version: str = ""  # Empty if the store tells none. Then nothing of it is cached.
+    version: str = ""  # Such as an ETag. If the store gives none, the file is never cached.
 
 
 class Locations(NamedTuple):
@@ -53,7 +53,7 @@ Locate = Callable[[Array], Locations]  # From data set indices.
 
 
 class Scanned(NamedTuple):
-    """A file that is gone through once from start to end, as to index it."""
+    """A file that a scanner reads once from start to end, usually to index it."""
 
     file: File
     key: str  # Names this version of it in the cache.
@@ -71,11 +71,16 @@ class Fetched:
 
 
 class Brought(NamedTuple):
-    """What a store has made of some ranges."""
+    """The result of `FileSet.bring`: where in memory each range now lies."""
 
     addresses: Array
     buffers: Sequence[object]  # They hold that memory.
     failures: dict[int, str]  # Why any could not be read, by place.
+
+
+def unknown_sizes(count: int) -> Array:
+    """`FileSet.sizes` for files that nobody has looked at. It takes no memory."""
+    return np.broadcast_to(np.iinfo(np.int64).max, count)
 
 
 def cache_key(*parts: object) -> str:
@@ -83,7 +88,11 @@ def cache_key(*parts: object) -> str:
 
 
 class FileSet:
-    """Reads through a store's plain `read`, on other threads. Subclasses have faster ways."""
+    """Some files of one store, by number.
+
+    This class reads them through the store's plain `read`, on other threads. Subclasses have faster
+    ways.
+    """
 
     def __init__(self, files: Sequence[File], read: Callable[[File, int, int], bytes]) -> None:
         self._files, self._read = files, read
@@ -91,20 +100,16 @@ class FileSet:
         self._filler = ArenaFiller()
 
     def read(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Files]:
-        """A batch's files, with their headers parsed. Raises BadSamples."""
+        """Reads a batch's files into one buffer, and parses their headers. Raises BadSamples."""
         fetched = yield from self.fetch(backend, rows, locate)
-
-        def job_for(files: Files, missing: Array) -> _native.Job:
-            owned = files.buffer, fetched
-            return _native.copy_files(fetched.spans, missing, files.arena, files.samples, owned)
-
+        job_for = partial(copy_job, fetched.spans, fetched)
         return (yield from self._filler.fill(backend, rows, job_for))
 
     def open(self, backend: Backend, rows: Rows, locate: Locate) -> Work[list[OpenFile]]:
-        """A batch's files, of which it reads nothing unless it must. Raises BadSamples."""
+        """Opens a batch's files for a decoder that reads only parts of them. Raises BadSamples."""
         yield from ()
         ranges = self._ranges(locate(rows.samples))
-        rows.refuse_where(ranges[:, 2] == MISSING, _why_not_fetched(MISSING))
+        rows.refuse_where(ranges[:, 2] == MISSING, why_not_fetched(MISSING))
         return [self.stretch(*each) for each in ranges.tolist()]
 
     def stretch(self, number: int, offset: int, size: int) -> OpenFile:
@@ -123,37 +128,56 @@ class FileSet:
         return Elsewhere(shown(file.path), size, key, bool(file.version), read)
 
     def bring(
-        self, backend: Backend, rows: Rows, ranges: Array, *, sparingly: bool = False
+        self,
+        backend: Backend,
+        rows: Rows,
+        ranges: Array,
+        *,
+        coming: Iterable[Array] | None = None,
+        sparingly: bool = False,
     ) -> Work[Brought]:
-        """Any ranges, as files, offsets and sizes. `sparingly` is for small parts of long files: no
-        more is fetched than they hold, even if a cache has room."""
-        return self._bring(backend, rows, ranges, None)
+        """Reads some ranges into memory. Each is a file's number, an offset and a size.
+
+        `coming` has the ranges of the batches that follow, for a store that reads ahead. It is
+        given only on the first try at a batch. `sparingly` is for small parts of long files: no
+        more than the ranges is fetched, even if a cache has room.
+        """
+        results = yield from in_threads(self._read_range, ranges.tolist(), threads=1, brief=True)
+        ends = np.cumsum(ranges[:, 2]).tolist()
+        memory, failures = backend.host_memory.take(max([1, *ends])), {}
+        for place, (end, result) in enumerate(zip(ends, results, strict=True)):
+            if isinstance(result, str):
+                failures[place] = result
+            else:
+                memory.array()[end - len(result) : end] = np.frombuffer(result, np.uint8)
+        return Brought(memory.address + np.array(ends, np.int64) - ranges[:, 2], [memory], failures)
 
     def fetch(self, backend: Backend, rows: Rows, locate: Locate) -> Work[Fetched]:
-        """Brings the bytes of those rows that no earlier try at the batch has brought."""
+        """Gets a batch's bytes into memory. A second try fetches only the rows that changed."""
         ranges, key = self._ranges(locate(rows.samples)), (rows.node, "fetched")
-        coming = None if key in rows.kept else (self._ranges(locate(s)) for s in rows.coming())
-        if coming:
+        coming = None
+        if key not in rows.kept:  # This is the first try.
+            coming = (self._ranges(locate(samples)) for samples in rows.coming())
             empty = np.full_like(ranges, _NOT_FETCHED), np.zeros((len(ranges), 2), np.int64)
             rows.kept[key] = Fetched(*empty)
         fetched: Fetched = rows.kept[key]
         missing = np.flatnonzero((fetched.ranges != ranges).any(axis=1))
         wanted = fetchable(ranges[missing])
-        addresses, buffers, failures = yield from self._bring(backend, rows, wanted, coming)
+        addresses, buffers, failures = yield from self.bring(backend, rows, wanted, coming=coming)
         fetched.spans[missing] = np.c_[addresses, wanted[:, 2]]
         fetched.ranges[missing] = ranges[missing]
         fetched.buffers += buffers
         causes = {int(missing[place]): cause for place, cause in failures.items()}
         fetched.ranges[list(causes)] = _NOT_FETCHED
         for row in np.flatnonzero(ranges[:, 2] != fetched.spans[:, 1]).tolist():
-            causes[row] = _why_not_fetched(ranges[row, 2])
+            causes[row] = why_not_fetched(ranges[row, 2])
         if causes:
             rows.refuse(causes)
         return fetched
 
     @cached_property
     def sizes(self) -> Array:
-        """Of the files. A store that has not looked at them gives the most that each may have."""
+        """The files' sizes. A store that has not looked at them gives `unknown_sizes`."""
         return np.array([file.size for file in self._files], np.int64)
 
     def file(self, number: int) -> File:
@@ -169,7 +193,7 @@ class FileSet:
         return [b"" if isinstance(each, str) else each for each in results]
 
     def scan(self, scanner: Callable[[Scanned], T]) -> list[T]:
-        """Has a function go through each file. It may run in another process."""
+        """Calls `scanner` for each file, and returns its results. It may run in another process."""
 
         def scan_one(file: File) -> T:
             def window(offset: int, size: int) -> tuple[int, bytes]:
@@ -180,20 +204,6 @@ class FileSet:
             return scanner(Scanned(file, cache_key(*file), window))
 
         return watch_each(self._node, scan_one, self._files, SCAN_THREADS)
-
-    def _bring(
-        self, backend: Backend, rows: Rows, ranges: Array, coming: Iterable[Array] | None
-    ) -> Work[Brought]:
-        """`coming` has the ranges of the batches that follow, on the first try at a batch."""
-        results = yield from in_threads(self._read_range, ranges.tolist(), threads=1, brief=True)
-        ends = np.cumsum(ranges[:, 2]).tolist()
-        memory, failures = backend.host_memory.take(max([1, *ends])), {}
-        for place, (end, result) in enumerate(zip(ends, results, strict=True)):
-            if isinstance(result, str):
-                failures[place] = result
-            else:
-                memory.array()[end - len(result) : end] = np.frombuffer(result, np.uint8)
-        return Brought(memory.address + np.array(ends, np.int64) - ranges[:, 2], [memory], failures)
 
     def _read_range(self, where: list[int]) -> bytes | str:
         number, offset, size = where
@@ -214,7 +224,8 @@ class FileSet:
 
 
 class WholeFiles(FileSet):
-    """A set whose files are read only whole and in batches, by its subclass's `read`."""
+    """The base of the sets whose files can only be read whole, a batch at a time. A subclass
+    defines `read`."""
 
     def __init__(self, sizes: Array) -> None:
         super().__init__((), lambda file, offset, size: b"")
@@ -231,8 +242,10 @@ def for_some(
     work: Callable[[Rows], Work[T]],
     coming: Callable[[], Iterable[Array]] = tuple,
 ) -> Work[T]:
-    """Does some work for only those rows. A stand-in need not be among them, so nothing is kept
-    from one try at the batch to the next."""
+    """Runs `work` on only the rows at `places`. Bad samples keep their rows in the whole batch.
+
+    Nothing is kept from one try at the batch to the next, as a stand-in may change those rows.
+    """
     own = Rows(rows.seed, rows.epoch, rows.ids.select(places), coming)
     own.node = rows.node
     try:
@@ -242,13 +255,13 @@ def for_some(
 
 
 def fetchable(ranges: Array) -> Array:
-    """Nothing is fetched of a file that is missing or too large."""
+    """The same ranges, with a size of 0 for each that is missing or past the limit."""
     sizes = ranges[:, 2]
     refused = (sizes == MISSING) | (sizes > limits.current().file_bytes)
     return np.c_[ranges[:, :2], np.where(refused, 0, sizes)]
 
 
-def _why_not_fetched(size: int) -> str:
+def why_not_fetched(size: int) -> str:
     if size == MISSING:
         return "No such file or directory"
     return f"at {size} bytes it is past {limits.current()._describe('file_bytes')}"

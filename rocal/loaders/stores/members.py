@@ -38,7 +38,8 @@ _MOST_READS = 10  # Of one batch, while its archives change or are damaged.
 
 @dataclass
 class Archive:
-    """A local archive: the user's own, or the cache's copy of what one of their files holds."""
+    """An archive on a disk. It is the user's own file, or an unpacked or downloaded copy in the
+    cache."""
 
     path: str
     original: str  # The user's file, which may be remote.
@@ -51,7 +52,10 @@ class Archive:
         return os.fsencode(self.path), os.fsencode(original), self.version
 
     def confirm(self) -> None:
-        """A new owner or link does no harm, and the members' checksums show if there was more."""
+        """Raises DataError if the original's size or modification time has changed.
+
+        A new owner or link does no harm, and the members' checksums catch any other change.
+        """
         with if_possible(), reading(self.original):
             if (version := file_version(self.original))[:2] == self.version[:2]:
                 self.version = version
@@ -62,8 +66,11 @@ class Archive:
 
 
 class _Members(WholeFiles):
-    """A member is read whole, so that its checksum is verified. But a long one that a zip file
-    holds uncompressed may be read in pieces."""
+    """Files inside archives.
+
+    A member is read whole, so that its checksum can be verified. The exception is a long member
+    that a zip file holds uncompressed, which may be read in pieces.
+    """
 
     def __init__(self, stored: FileSet, members: Array) -> None:
         """`stored` has the archives, and `members` is a table of _native.MEMBER."""
@@ -86,7 +93,10 @@ class _Members(WholeFiles):
     def _stretches(
         self, backend: Backend, rows: Rows, places: Array, members: Array
     ) -> Work[dict[int, OpenFile]]:
-        """By row. A member's data follows a header, whose length only that header tells."""
+        """Opens uncompressed members as ranges of their zip files, and returns them by row.
+
+        A member's data follows a header of varying length, so that header is read first.
+        """
         starts = np.c_[members["archive"], members["offset"], np.full(len(members), _HEADER.size)]
         brought = yield from self._stored.bring(backend, rows, starts, sparingly=True)
         causes = {int(places[place]): cause for place, cause in brought.failures.items()}

@@ -13,7 +13,10 @@ _SCAN_BYTES = 2**20
 
 
 class Names:
-    """One array of bytes with a NUL after each name, which native threads and forks share."""
+    """A list of names, held as one array of bytes with a NUL after each.
+
+    Native threads and forked processes can share that array.
+    """
 
     def __init__(self, packed: Array) -> None:
         self.packed = packed

@@ -16,12 +16,14 @@ STORES: dict[str, Callable[[object], Store]] = {}
 
 
 def open_store(path: str, storage_options: object = None) -> Store:
+    """The store that a path is in, which is a zip file if the path names or leads into one."""
     store = open_plain_store(path, storage_options)
     return zip_in(store, path) or store
 
 
 def open_plain_store(path: str, storage_options: object) -> Store:
-    """For which a zip file is just a file. A URL with any other scheme goes to fsspec."""
+    """As `open_store`, but a zip file is just a file. URLs go to fsspec, unless their scheme is in
+    STORES."""
     if not is_url(path):
         return DISK
     if own := STORES.get(scheme_of(path)):
@@ -32,7 +34,7 @@ def open_plain_store(path: str, storage_options: object) -> Store:
 
 
 def path_argument(name: str, value: object, *, urls: bool = False) -> str:
-    """With `urls`, the argument may be a URL too."""
+    """Checks an argument that is a path, and expands "~". With `urls`, it may be a URL too."""
     if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):
         raise ArgumentError(f"{name} must be a path, not {value!r}")
     if not urls and is_url(path := os.fspath(value)):

@@ -1,4 +1,4 @@
-"""What a store is. A new one needs three methods, and a line in `registry.STORES`."""
+"""The interface of a store. A new one needs three methods, and a line in `registry.STORES`."""
 
 import contextlib
 import fnmatch
@@ -21,13 +21,16 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found")  # From zip, Synology and
 
 
 def is_hidden(name: str) -> bool:
-    """Such files and folders belong to other programs."""
+    """Whether a file or folder belongs to another program, and so is no part of a data set."""
     return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 @contextlib.contextmanager
 def if_allowed() -> Iterator[None]:
-    """Leaves a block that cannot list a folder. An outage raises, so that it changes no result."""
+    """Skips the rest of the block if a folder cannot be listed.
+
+    A temporary failure still raises, because an outage must not change which files a data set has.
+    """
     try:
         yield
     except DataError as error:
@@ -47,14 +50,14 @@ class Store(ABC):
 
     @abstractmethod
     def stat(self, path: str) -> File:
-        """Its size is MISSING if there is no such file."""
+        """Describes a file. The size is MISSING if there is no such file."""
 
     @abstractmethod
     def read(self, file: File, offset: int, size: int) -> bytes:
         """Any thread may call this. An OSError makes a bad sample."""
 
     def entries(self, folder: str, wanted: Wanted) -> tuple[list[str], list[str]]:
-        """Sorted subfolders and wanted files, but for hidden ones."""
+        """The names of the subfolders and of the wanted files, sorted and without hidden ones."""
         folders, files = self.list_folder(folder)
         return (
             sorted({name for name in folders if not is_hidden(name)}),
@@ -64,12 +67,15 @@ class Store(ABC):
     def enter_folder(self, path: str, *, deep: bool = False) -> str:
         """Prepares to list a folder that the user named, and with `deep` all that is under it.
 
-        Returns the folder as it may be shown, which is the path to list it by.
+        Returns the path to list it by, which has no secrets in it and so may be shown.
         """
         return path.rstrip("/")
 
     def folder_to_open(self, given: str, entered: str) -> str:
-        """For `open_named`: the user's path, which has any secrets, unless entering went deeper."""
+        """The root to pass to `open_named`, given the user's path and the result of `enter_folder`.
+
+        This is usually the user's path, which still has any password or token.
+        """
         return given
 
     def is_folder(self, path: str) -> bool:
@@ -85,10 +91,11 @@ class Store(ABC):
         return self.stat_all([f"{folder}/{each}" for each in names])
 
     def open(self, files: list[File]) -> FileSet:
+        """Makes a set of these files, from which batches can be read."""
         return FileSet(files, self.read)
 
     def open_named(self, root: str, names: Names) -> FileSet:
-        """`open`, for the files at some paths from a folder."""
+        """As `open`, for the files at some paths that are relative to `root`."""
         return self.open(self.stat_all([os.path.join(root, name) for name in names]))
 
     @contextlib.contextmanager
@@ -104,4 +111,4 @@ class Store(ABC):
             yield copy.name
 
     def close(self) -> None:  # noqa: B027
-        """Ends whatever it has started, if no pipeline is to take that over."""
+        """Stops any processes that it has started and that no pipeline has taken over."""

@@ -1,4 +1,4 @@
-"""URLs, whose user names, passwords and queries are secrets."""
+"""Takes URLs apart and joins them. User names, passwords and queries are treated as secrets."""
 
 import posixpath
 import re
@@ -33,27 +33,27 @@ def scheme_of(url: str) -> str:
 
 
 def is_web(url: str) -> bool:
-    """Elsewhere "?" and "%" are ordinary letters."""
+    """Whether it is an HTTP or HTTPS URL. In any other, "?" and "%" are ordinary characters."""
     return scheme_of(url) in ("http", "https")
 
 
 def origin_of(url: str) -> str:
     """Its start, which names the server and the user, such as "ftp://me@host:2121"."""
-    scheme, _, rest = _split(url)[0].partition("://")
+    scheme, _, rest = split_query(url)[0].partition("://")
     return f"{scheme.lower()}://{rest.partition('/')[0]}"
 
 
-def _split(url: str) -> tuple[str, str]:
+def split_query(url: str) -> tuple[str, str]:
     """What comes before the query, and the query with its "?"."""
     place, mark, query = url.partition("?") if is_web(url) else (url, "", "")
     return place, mark + query
 
 
 def shown(url: str) -> str:
-    """What may be printed or stored. A local path stays as it is."""
+    """The URL without its secrets, for printing or storing. A local path stays as it is."""
     if not is_url(url):
         return without_secrets(url)  # It may have been one, before pathlib joined its slashes.
-    place = _USER.sub("", _split(url)[0], count=1)
+    place = _USER.sub("", split_query(url)[0], count=1)
     return unquote(place, errors="surrogateescape") if is_web(url) else without_secrets(place)
 
 
@@ -64,8 +64,9 @@ def with_user_of(given: str, url: str) -> str:
 
 
 def identity(url: str) -> str:
-    """Tells objects apart, but not two signatures for one. It is only for hashing."""
-    place, query = _split(url)
+    """A text for hashing, which differs between objects but not between two signed URLs of one
+    object."""
+    place, query = split_query(url)
     named = [(each.partition("=")[0].lower(), each) for each in query[1:].split("&")]
     signing = [_SIGNING[name] for name, _ in named if name in _SIGNING]
     kept = [each for name, each in named if not any(s.fullmatch(name) for s in signing)]
@@ -73,8 +74,9 @@ def identity(url: str) -> str:
 
 
 def join(folder: str, name: str) -> str:
-    """The folder's query, which may be a token for all that it holds, goes with the name."""
-    place, query = _split(folder)
+    """The URL of a file in a folder. It keeps the folder's query, which may be a token for all its
+    files."""
+    place, query = split_query(folder)
     if is_web(folder):
         name = quote(name, errors="surrogateescape")
     scheme, _, path = place.partition("://")
@@ -82,7 +84,7 @@ def join(folder: str, name: str) -> str:
 
 
 def parent(url: str) -> str:
-    place, query = _split(url)
+    place, query = split_query(url)
     return place.rpartition("/")[0] + query
 
 

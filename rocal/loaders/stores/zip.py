@@ -24,12 +24,12 @@ from rocal.loaders.stores.members import Archive, FetchedMembers, LocalMembers
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.store import Store, is_hidden
 from rocal.loaders.stores.stream import open_stream
-from rocal.loaders.stores.urls import is_url, is_web, shown
+from rocal.loaders.stores.urls import is_url, shown, split_query
 
 _ZIP = re.compile(r"\.zip(?=/|$)", re.IGNORECASE)
 _NOTE = re.compile(r"(readme|licen[cs]e)([._].*)?", re.IGNORECASE)
 _EMPTY_STEP = re.compile(r"(?:^|(?<=/))\.?/")  # As in "./a", "/a" and "a//b".
-_LONGEST_HEADER = 30 + 2 * 65535
+_LONGEST_HEADER = 30 + 2 * 65535  # Of a member: 30 fixed bytes, a name and extra fields.
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, RuntimeError)
@@ -37,9 +37,9 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, Ru
 
 def zip_in(store: Store, path: str) -> "ZipStore | None":
     """The zip file that a path names or goes into, if there is one."""
-    place, mark, query = path.partition("?") if is_web(path) else (path, "", "")
+    place, query = split_query(path)
     for found in _ZIP.finditer(place):
-        if (file := store.stat(place[: found.end()] + mark + query)).size != MISSING:
+        if (file := store.stat(place[: found.end()] + query)).size != MISSING:
             return ZipStore(store, file)
     return None
 
@@ -57,7 +57,10 @@ def _must_unpack(archive: str) -> DataError:
 
 
 class ZipStore(Store):
-    """Python's zipfile reads the list of members, and native threads read a batch of them."""
+    """The files inside one zip file.
+
+    Python's zipfile reads the list of members, and native threads read the members of each batch.
+    """
 
     def __init__(self, outer: Store, file: File) -> None:
         self._outer, self._file, self._root = outer, file, shown(file.path)
@@ -74,9 +77,9 @@ class ZipStore(Store):
         self._unpacked: tuple[int, bytes] = -1, b""  # The member that `read` was last asked for.
 
     def enter_folder(self, path: str, *, deep: bool = False) -> str:
-        """Zipping a folder puts all inside one folder, which the zip's own path then stands for."""
+        """If everything lies in one top folder, the zip file's own path stands for that folder."""
         inner = self._inner(path)
-        inner = self._resolved(inner, self._folders) if inner else self._wrapper
+        inner = self._resolved(inner, self._folders) if inner else self._top_folder
         return f"{self._root}/{inner}".rstrip("/")
 
     def folder_to_open(self, given: str, entered: str) -> str:
@@ -143,6 +146,8 @@ class ZipStore(Store):
             members = np.array([*rows, (0, 0, 0, 0, MISSING, 0, 0)], _native.MEMBER)
         except OverflowError:
             raise DataError.in_file(self._root, "its list of files is damaged") from None
+        # A member's span is what must be read for it: its header and its data, which cannot reach
+        # past the start of the next member.
         offsets = members["offset"] = members["offset"].clip(0, self._file.size)
         ends = np.append(np.unique(offsets), self._file.size)
         room = ends[np.minimum(ends.searchsorted(offsets, "right"), len(ends) - 1)] - offsets
@@ -162,24 +167,30 @@ class ZipStore(Store):
         return "" if inner == "." else inner
 
     def _number(self, inner: str) -> int:
+        """The number of the member at a path, or -1 if there is none."""
         if (number := self._numbers.get(self._resolved(inner, self._numbers))) is not None:
             return number
         joined = unicodedata.normalize("NFC", inner)
-        return self._joined_numbers.get(self._resolved(joined, self._joined_numbers), -1)
+        return self._nfc_numbers.get(self._resolved(joined, self._nfc_numbers), -1)
 
     @cached_property
-    def _joined_numbers(self) -> dict[str, int]:
-        """macOS writes a letter and its accent apart, and a list of names has them joined."""
+    def _nfc_numbers(self) -> dict[str, int]:
+        """The members by their names in Unicode's NFC form.
+
+        macOS stores a letter and its accent as two characters, where a list of names has one.
+        """
         return {unicodedata.normalize("NFC", name): n for name, n in self._numbers.items()}
 
     def _resolved(self, inner: str, known: Container[str]) -> str:
-        """A path may leave out the one folder that holds everything."""
-        if inner in known or not self._wrapper:
+        """Puts the top folder in front of a path that is `known` only with it."""
+        if inner in known or not self._top_folder:
             return inner
-        return wrapped if (wrapped := f"{self._wrapper}/{inner}") in known else inner
+        return wrapped if (wrapped := f"{self._top_folder}/{inner}") in known else inner
 
     @cached_property
-    def _wrapper(self) -> str:
+    def _top_folder(self) -> str:
+        """The one folder that holds everything but a README or a licence, as after zipping a
+        folder. It is empty if there is none."""
         folders, files = (
             [name for name in names if not is_hidden(name)] for names in self._folders[""]
         )
@@ -194,8 +205,10 @@ class ZipStore(Store):
         )
         for name in self._numbers:
             folder, _, base = name.rpartition("/")
-            is_new, files = folder not in folders, folders[folder][1]
-            files += [base] if base else []
+            is_new = folder not in folders
+            files = folders[folder][1]  # This adds the folder if it is new.
+            if base:
+                files.append(base)
             while is_new:
                 folder, _, base = folder.rpartition("/")
                 is_new = folder not in folders

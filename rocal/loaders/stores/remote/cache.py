@@ -23,8 +23,8 @@ _SLICE_BYTES = 16 << 10
 _CHECKSUM_BYTES = 4
 _PAGE_BYTES = 4096
 _LOCK_SECONDS = 5
-_LOCK, _TALLY = ".lock", ".size"
-_REST_SECONDS = 30  # After a write has failed.
+_LOCK, _SIZE_FILE = ".lock", ".size"
+_PAUSE_SECONDS = 30  # After a write has failed.
 
 
 class BlockCache:
@@ -33,10 +33,10 @@ class BlockCache:
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder, self._old_folder = folder, folder.with_name(_VERSION_1_FOLDER)
         self._limit = limit
-        self._resting_until = 0.0
+        self._paused_until = 0.0
 
     def can_keep(self, nbytes: float) -> bool:
-        return nbytes <= self._limit * KEPT_SHARE and time.monotonic() >= self._resting_until
+        return nbytes <= self._limit * KEPT_SHARE and time.monotonic() >= self._paused_until
 
     def read(self, name: str, size: int, offset: int, count: int) -> bytes | None:
         """Part of a block of `size` bytes. None if it is missing, or is damaged there."""
@@ -60,7 +60,7 @@ class BlockCache:
                 with private_file(self._folder / name) as entry:
                     entry.writelines([data, checksums])
                 return
-        self._resting_until = time.monotonic() + _REST_SECONDS
+        self._paused_until = time.monotonic() + _PAUSE_SECONDS
 
     def _read(self, name: str, size: int, offset: int, count: int) -> bytes | None:
         first, last = offset // _SLICE_BYTES, (offset + count - 1) // _SLICE_BYTES
@@ -88,12 +88,18 @@ class BlockCache:
         os.replace(old, self._folder / name)
 
     def _count(self, needed: int) -> None:
-        """Comes before the write, so that a writer that is killed leaves the count too high."""
-        with open(os.open(self._folder / _TALLY, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as tally:
-            used = int(counted) if (counted := tally.read(20)).isdigit() else self._limit
+        """Adds an entry to the folder's recorded size, and makes room for it if need be.
+
+        This comes before the write, so a writer that is killed leaves the count too high and not
+        too low.
+        """
+        with open(
+            os.open(self._folder / _SIZE_FILE, os.O_RDWR | os.O_CREAT, 0o600), "r+b"
+        ) as size_file:
+            used = int(counted) if (counted := size_file.read(20)).isdigit() else self._limit
             if used + needed > self._limit:
                 used = self._shrink_to(int(self._limit * KEPT_SHARE) - needed)
-            os.pwrite(tally.fileno(), b"%020d" % (used + needed), 0)
+            os.pwrite(size_file.fileno(), b"%020d" % (used + needed), 0)
 
     def _shrink_to(self, target: int) -> int:
         """Removes the entries that were used longest ago. Returns the size that is left."""
@@ -113,7 +119,8 @@ class BlockCache:
 
 
 def _checksums(name: str, data: bytes, first: int) -> bytes:
-    """Of the slices from number `first` on. They cover the name and the place too."""
+    """The checksums of the slices from number `first` on. They also cover the entry's name and each
+    slice's number."""
     salt = _native.crc32c(name.encode(), False)
     sums = [
         _native.crc32c(data[start : start + _SLICE_BYTES], False) ^ salt ^ number

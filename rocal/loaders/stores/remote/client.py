@@ -24,18 +24,18 @@ R = TypeVar("R")
 _SAMPLED_BYTES = 16 << 10
 
 
-async def each(
-    work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T], lanes: int = REQUESTS_IN_FLIGHT
+async def map_concurrently(
+    work: Callable[[T], Coroutine[Any, Any, R]], items: Iterable[T], limit: int = REQUESTS_IN_FLIGHT
 ) -> list[R]:
-    """Works on `lanes` items at a time. The first failure ends it all."""
+    """Awaits `work` for each item, up to `limit` at a time. The first failure cancels the rest."""
     queue, results = list(enumerate(items))[::-1], {}
 
-    async def lane() -> None:
+    async def worker() -> None:
         while queue:
             number, item = queue.pop()
             results[number] = await work(item)
 
-    tasks = [asyncio.create_task(lane()) for _ in range(min(lanes, len(queue)))]
+    tasks = [asyncio.create_task(worker()) for _ in range(min(limit, len(queue)))]
     try:
         await asyncio.gather(*tasks)
     finally:
@@ -61,10 +61,11 @@ class Client:
         except FileNotFoundError:
             return File(url, MISSING)
 
-    async def with_firm_version(self, stored: File) -> File:
-        """Adds a digest of the object's two ends to a version that is only its size and time.
+    async def with_strong_version(self, stored: File) -> File:
+        """Adds a hash of the object's first and last bytes to a weak version.
 
-        That is all that Last-Modified says, or an ETag of nginx or Apache, such as "5f3e-2800".
+        A version is weak if it is only a size and a time. That is true of Last-Modified, and of the
+        ETags of nginx and Apache, such as "5f3e-2800".
         """
         words = re.split(r'[-" ]', stored.version)
         if not (is_web(stored.path) and stored.size and {"GMT", f"{stored.size:x}"} & set(words)):
@@ -94,13 +95,16 @@ class Client:
                 return whole._replace(real_path=real_path)
 
     def cached(self, stored: File, start: int, end: int) -> bytes | None:
-        """Here and in `fetch`, the range lies in one block."""
+        """A range's bytes if the cache has them, or else None. The range must lie in one block."""
         block, offset = divmod(start, BLOCK_BYTES)
         size = min(BLOCK_BYTES, stored.size - block * BLOCK_BYTES)
         return self.cache.read(f"{self.key(stored)}-{block}", size, offset, end - start)
 
     async def fetch(self, stored: File, start: int, end: int, *, widen: bool = False) -> bytes:
-        """Only whole blocks are cached. With `widen`, the range's whole block is fetched."""
+        """A range's bytes, from the cache or the server. The range must lie in one block.
+
+        Only whole blocks are cached. With `widen`, the range's whole block is fetched.
+        """
         if (data := self.cached(stored, start, end)) is not None:
             return data
         block, offset = divmod(start, BLOCK_BYTES)
@@ -113,6 +117,7 @@ class Client:
         return data[offset : offset + end - start]
 
     async def _keep(self, stored: File, block: int) -> bytes:
+        """Downloads a block and writes it to the cache."""
         start, name = block * BLOCK_BYTES, f"{self.key(stored)}-{block}"
         try:
             data = await self._read(stored, start, min(start + BLOCK_BYTES, stored.size))

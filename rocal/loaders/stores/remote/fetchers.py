@@ -1,8 +1,8 @@
-"""The processes that talk to stores. A thread would stall behind a busy training loop.
+"""Runs the fetcher processes. A thread would not do, as it stalls behind a busy training loop.
 
 A request is a number on a socket, with an anonymous file that holds a message: a function's name in
-jobs.py and its arguments. The fetcher writes the outcome over them and sends the number back. A
-number without a file cancels its request.
+jobs.py and its arguments. The fetcher overwrites the message with the outcome, and sends the number
+back. A number without a file cancels its request.
 """
 
 import contextlib
@@ -85,7 +85,7 @@ class Request:
             self._fetchers.send(self)
 
     def result(self) -> Any:
-        """Once it is done."""
+        """Returns the job's result, or raises its error. The request must be done."""
         if isinstance(self.outcome, DataError):
             raise copy.copy(self.outcome)  # The original would keep each traceback's frames.
         if isinstance(self.outcome, MemoryError):
@@ -172,6 +172,7 @@ class Fetchers:
                     process.channel.send(number)
 
     def exchange(self) -> None:
+        """Collects the replies, replaces dead fetchers, and sends the requests that are waiting."""
         if not self.close.alive:
             raise RocalError("the pipeline is closed")
         interrupted, self._exchanging = self._exchanging, True  # Ctrl-C may have lost a reply.
@@ -191,7 +192,10 @@ class Fetchers:
         await_message(self._processes, seconds)
 
     def stall(self) -> tuple[float, str] | None:
-        """A fetcher times its own requests. Once it has started, only the cache can block it."""
+        """How long a fetcher has been silent, and what it is waiting for. None if none is.
+
+        A fetcher times its own requests out, so once it has started, only the cache can block it.
+        """
         for process in self._silent():
             late = "from its store, because a fetcher process has not started"
             what = str(self._settings.cache_folder) if process.has_started() else late

@@ -14,9 +14,9 @@ from rocal._dtypes import Array
 from rocal.errors import DataError
 from rocal.loaders.stores.file_set import MISSING, SCAN_THREADS, File, Scanned
 from rocal.loaders.stores.remote.cache import BLOCK_BYTES
-from rocal.loaders.stores.remote.client import Client, each
+from rocal.loaders.stores.remote.client import Client, map_concurrently
 from rocal.loaders.stores.remote.services.service import Page
-from rocal.loaders.stores.remote.settings import objects_in
+from rocal.loaders.stores.remote.settings import objects_from_table
 from rocal.loaders.stores.store import is_hidden
 from rocal.loaders.stores.urls import is_web, parent, shown
 
@@ -24,15 +24,21 @@ T = TypeVar("T")
 
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
 _JOINED_BYTES = 2 * BLOCK_BYTES  # A longer range is fetched by several requests at once.
-_BLOCKS_AHEAD = 3  # Of each scan.
+_BLOCKS_AHEAD = 3  # That each scan fetches early.
+_MOST_LEVELS = 64  # Of folders inside folders.
 
 
-async def walk(client: Client, root: str, depth: int = 64) -> dict[str, Page]:
-    """Each folder that is not hidden, by its path from the root."""
+async def walk(client: Client, root: str, depth: int = _MOST_LEVELS) -> dict[str, Page]:
+    """Lists the folders down to `depth` levels, apart from hidden ones. Returns them by their paths
+    from the root."""
     tree: dict[str, Page] = {}
     level = [""]
-    while level and (depth := depth - 1) >= 0:
-        pages = await each(client.listing, [f"{root}/{path}" if path else root for path in level])
+    for _ in range(depth):
+        if not level:
+            break
+        pages = await map_concurrently(
+            client.listing, [f"{root}/{path}" if path else root for path in level]
+        )
         tree |= zip(level, pages, strict=True)
         if any("" in page.folders for page in pages):
             raise DataError(f'cannot list {shown(root)}: a name in it has "//"')
@@ -55,6 +61,7 @@ def _refuse_loops(root: str, tree: dict[str, Page], folders: list[str]) -> None:
 
 
 async def stat(client: Client, urls: list[str]) -> list[File]:
+    """Describes each object. Where many are in one folder, that folder is listed instead."""
     folders = defaultdict(list)
     for url in dict.fromkeys(urls):
         if not is_web(url) and "?" not in url:  # A listing has no earlier versions.
@@ -67,14 +74,18 @@ async def stat(client: Client, urls: list[str]) -> list[File]:
             found.update({url: File(url, MISSING) for url in folders[folder]})
             found.update({file.path: file for file in files})
 
-    await each(look_in, [folder for folder in folders if len(folders[folder]) >= _LISTED_FROM])
-    rest = await each(client.stat, [url for url in dict.fromkeys(urls) if url not in found])
+    await map_concurrently(
+        look_in, [folder for folder in folders if len(folders[folder]) >= _LISTED_FROM]
+    )
+    rest = await map_concurrently(
+        client.stat, [url for url in dict.fromkeys(urls) if url not in found]
+    )
     found |= {file.path: file for file in rest}
     return [found[url] for url in urls]
 
 
-async def with_firm_versions(client: Client, table: Array) -> list[File]:
-    return await each(client.with_firm_version, objects_in(table))
+async def with_strong_versions(client: Client, table: Array) -> list[File]:
+    return await map_concurrently(client.with_strong_version, objects_from_table(table))
 
 
 async def match(client: Client, pattern: str) -> list[File]:
@@ -84,7 +95,7 @@ async def match(client: Client, pattern: str) -> list[File]:
     parts = pattern.split("/")
     fixed = next(number for number, part in enumerate(parts) if glob.escape(part) != part)
     root, rest = "/".join(parts[:fixed]), "/".join(parts[fixed:])
-    tree = await (walk(client, root) if "**" in rest else walk(client, root, len(parts) - fixed))
+    tree = await walk(client, root, _MOST_LEVELS if "**" in rest else len(parts) - fixed)
     matches = re.compile(glob_translate(rest)).match
     return sorted(
         file
@@ -95,12 +106,14 @@ async def match(client: Client, pattern: str) -> list[File]:
 
 
 def _pieces(start: int, end: int) -> Iterator[tuple[int, int]]:
-    """A range, cut where blocks meet."""
+    """Cuts a range at the boundaries of the cache's blocks."""
     while start < end:
-        yield start, (start := min(end, start - start % BLOCK_BYTES + BLOCK_BYTES))
+        stop = min(end, start - start % BLOCK_BYTES + BLOCK_BYTES)
+        yield start, stop
+        start = stop
 
 
-class _Absent(NamedTuple):
+class _CacheMiss(NamedTuple):
     """A range of an object that the cache lacks, and its place in the memory that it goes to."""
 
     stored: File
@@ -114,20 +127,21 @@ async def fetch(client: Client, table: Array, ranges: Array, total: float, memor
 
     If the cache can keep the data set's `total` bytes, whole blocks are worth fetching.
     """
-    absent, place = list[_Absent](), 0
-    for stored, (offset, size) in zip(objects_in(table), ranges.tolist(), strict=True):
-        # Otherwise it goes straight to the memory, and one request can cross from block to block.
+    misses, place = list[_CacheMiss](), 0
+    for stored, (offset, size) in zip(objects_from_table(table), ranges.tolist(), strict=True):
+        # A range that will not be cached need not be cut into blocks, so one request can cover
+        # several of them.
         by_blocks = size == stored.size or client.cache.can_keep(total)
         for start, end in _pieces(offset, offset + size):
             if (data := client.cached(stored, start, end)) is not None:
                 _put(memory, data, place)
-            elif not by_blocks and start > offset and _goes_on(absent, place):
-                absent[-1] = absent[-1]._replace(end=end)
+            elif not by_blocks and start > offset and _can_extend(misses, place):
+                misses[-1] = misses[-1]._replace(end=end)
             else:
-                absent.append(_Absent(stored, start, end, place))
+                misses.append(_CacheMiss(stored, start, end, place))
             place += end - start
 
-    async def bring(piece: _Absent) -> None:
+    async def bring(piece: _CacheMiss) -> None:
         stored, start, end, place = piece
         widen, one_block = client.cache.can_keep(total), len([*_pieces(start, end)]) == 1
         if one_block and (widen or end - start == min(stored.size - start, BLOCK_BYTES)):
@@ -137,15 +151,15 @@ async def fetch(client: Client, table: Array, ranges: Array, total: float, memor
                 stored, start, end, lambda data, at: _put(memory, data, place + at - start)
             )
 
-    await each(bring, absent)
+    await map_concurrently(bring, misses)
 
 
-def _goes_on(absent: list[_Absent], place: int) -> bool:
-    """Whether the last range ends at this place, and has room for more."""
-    if not absent:
+def _can_extend(misses: list[_CacheMiss], place: int) -> bool:
+    """Whether the last miss ends at this place in the memory, and is short enough to grow."""
+    if not misses:
         return False
-    size = absent[-1].end - absent[-1].start
-    return absent[-1].place + size == place and size < _JOINED_BYTES
+    size = misses[-1].end - misses[-1].start
+    return misses[-1].place + size == place and size < _JOINED_BYTES
 
 
 def _put(memory: int, data: bytes, place: int) -> None:
@@ -154,13 +168,14 @@ def _put(memory: int, data: bytes, place: int) -> None:
 
 
 async def scan(client: Client, scanner: Callable[[Scanned], T], files: list[File]) -> list[T]:
+    """Calls `scanner` for each object, on threads."""
     loop, threads = asyncio.get_running_loop(), ThreadPoolExecutor(SCAN_THREADS)
 
     async def one(stored: File) -> T:
         scanned = Scanned(stored, client.key(stored), _Blocks(client, loop, stored).window)
         return await loop.run_in_executor(threads, scanner, scanned)
 
-    return await each(one, files, SCAN_THREADS)
+    return await map_concurrently(one, files, SCAN_THREADS)
 
 
 class _Blocks:

@@ -22,13 +22,14 @@ _REQUEST_BYTES = 32 << 20  # Of the runs that share a buffer and a fetcher.
 
 
 class Reach(NamedTuple):
-    """A stretch of the coming samples, which ends at whichever of these comes first."""
+    """How far to look into the coming samples: so many samples or bytes, whichever is reached
+    first."""
 
     samples: int = 0
     nbytes: int = 0
 
 
-class Promised(NamedTuple):
+class Prefetched(NamedTuple):
     """For each row of a batch: the request that brings it, and where it will be."""
 
     requests: Array
@@ -56,8 +57,11 @@ class ReadAhead:
         self._until_next_step = 0  # In samples.
         self._step(batch_size)
 
-    def take(self, ranges: Array) -> Promised | None:
-        """Passes over any samples before the batch. None if it is not among those that come."""
+    def take(self, ranges: Array) -> Prefetched | None:
+        """Returns the requests that hold a batch, and forgets any samples that came before it.
+
+        Returns None if the batch is not among the coming ones.
+        """
         count = len(ranges)
         starts = (self._ranges[: self._near.samples, :2] == ranges[0, :2]).all(axis=1).nonzero()[0]
         same = (at for at in starts if np.array_equal(self._ranges[at : at + count], ranges))
@@ -66,11 +70,11 @@ class ReadAhead:
         self._drop(start)
         if self._until_next_step < count:
             self._step(count)
-        promised = Promised(self._requests[:count].copy(), self._addresses[:count])
+        prefetched = Prefetched(self._requests[:count].copy(), self._addresses[:count])
         self._drop(count)
         if self._until_next_step < count:
             self._step(count)
-        return promised
+        return prefetched
 
     def cancel(self) -> None:
         for request in set(self._requests) - {None}:
@@ -107,6 +111,7 @@ class ReadAhead:
         self._addresses[waiting] = np.where(addresses[run_of], addresses[run_of] + offsets, 0)
 
     def _extend(self, least: int) -> None:
+        """Lists more of the coming samples: at least `least`, and enough to reach the far limit."""
         parts, far = [self._ranges], self._far
         samples, nbytes = len(self._ranges), self._ranges[:, 2].sum()
         while samples < least or (samples < far.samples and nbytes < far.nbytes):

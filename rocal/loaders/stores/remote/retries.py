@@ -1,4 +1,4 @@
-"""Asks a server again when a request fails, as often and as soon as that is of use."""
+"""Retries a request that fails, with growing pauses, unless retrying cannot help."""
 
 import asyncio
 import os
@@ -19,12 +19,12 @@ Attempt = Callable[[Service, Callable[[], None]], Awaitable[T]]
 
 _FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.05, 3, 10
 _LONGEST_WAIT_SECONDS = 600  # If a server asks for more patience, the user is told instead.
-_LASTING = (Refused, PermissionError, TypeError, ValueError)
+_PERMANENT_ERRORS = (Refused, PermissionError, TypeError, ValueError)
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 class GaveUp(Exception):
-    """A request has failed for good, or if `passing`, for as long as it was tried."""
+    """A request will not be tried again. `passing` says that the failure may be temporary."""
 
     def __init__(self, cause: str, *, passing: bool) -> None:
         super().__init__(cause)
@@ -37,10 +37,13 @@ class Server:
     def __init__(self, origin: str, settings: Settings) -> None:
         self._origin, self._settings = origin, settings
         self._opened: tuple[Service, asyncio.Semaphore] | None = None
-        self._closed_until = 0.0
+        self._paused_until = 0.0
 
     async def ask(self, attempt: Attempt[T], *, listing: bool = False) -> T:
-        """Raises GaveUp, or FileNotFoundError. Only attempts that bring nothing count."""
+        """Repeats an attempt until it works. Raises GaveUp, or FileNotFoundError.
+
+        An attempt that brings some bytes resets the count of failures.
+        """
         failures = 0
 
         def progressed() -> None:
@@ -54,9 +57,9 @@ class Server:
                 raise
             except Exception as error:  # Each store's library has errors of its own.
                 failures += 1
-                lasting = isinstance(error, _LASTING)
-                if lasting or failures > self._settings.retries:
-                    raise GaveUp(self._cause(error, failures), passing=not lasting) from None
+                permanent = isinstance(error, _PERMANENT_ERRORS)
+                if permanent or failures > self._settings.retries:
+                    raise GaveUp(self._cause(error, failures), passing=not permanent) from None
             growth = _PAUSE_GROWTH ** min(failures - 1, 10)
             pause = min(_FIRST_PAUSE_SECONDS * growth, _LONGEST_PAUSE_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.5, 1))  # Ranks fall out of step.
@@ -74,18 +77,18 @@ class Server:
                 timeout.reschedule(asyncio.get_running_loop().time() + seconds)
 
         async with slots:
-            await self._wait_until_open()
+            await self._wait_out_pause()
             try:
                 async with asyncio.timeout(seconds) as timeout:
                     return await attempt(service, extend)
             except TimeoutError:
                 raise TimeoutError(f"it timed out after {seconds:g} s") from None
             except Unavailable as error:
-                self._closed_until = max(self._closed_until, time.monotonic() + error.seconds)
+                self._paused_until = max(self._paused_until, time.monotonic() + error.seconds)
                 raise
 
-    async def _wait_until_open(self) -> None:
-        while (seconds := self._closed_until - time.monotonic()) > 0:
+    async def _wait_out_pause(self) -> None:
+        while (seconds := self._paused_until - time.monotonic()) > 0:
             if seconds > _LONGEST_WAIT_SECONDS:
                 raise GaveUp(f"the server takes no requests for {seconds:.0f} s", passing=True)
             await asyncio.sleep(seconds)

@@ -1,4 +1,4 @@
-"""What a fetcher is told, and the table in which objects travel."""
+"""A fetcher's settings, and the table in which lists of objects are sent to it."""
 
 import math
 import os
@@ -61,8 +61,9 @@ def _number(variable: str, default: float, least: float) -> float:
     return value
 
 
-def table_of(objects: Sequence[File]) -> Array:
-    """A batch's rows are taken from this without a loop, and a fork shares it."""
+def objects_to_table(objects: Sequence[File]) -> Array:
+    """Packs objects into a structured array. A batch's rows are taken from it without a loop, and
+    forked processes share it."""
     urls = np.array([os.fsencode(each.path) for each in objects], bytes)
     versions = np.array([os.fsencode(each.version) for each in objects], bytes)
     table = np.empty(len(urls), [("url", urls.dtype), ("size", "i8"), ("version", versions.dtype)])
@@ -70,5 +71,5 @@ def table_of(objects: Sequence[File]) -> Array:
     return table
 
 
-def objects_in(table: Array) -> list[File]:
+def objects_from_table(table: Array) -> list[File]:
     return [File(os.fsdecode(url), size, os.fsdecode(tag)) for url, size, tag in table.tolist()]

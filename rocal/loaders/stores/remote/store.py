@@ -22,9 +22,14 @@ from rocal.loaders.stores.file_set import MISSING, Brought, File, FileSet, Scann
 from rocal.loaders.stores.names import Names
 from rocal.loaders.stores.remote.cache import KEPT_SHARE
 from rocal.loaders.stores.remote.fetchers import Fetchers, Request
-from rocal.loaders.stores.remote.read_ahead import Promised, Reach, ReadAhead
+from rocal.loaders.stores.remote.read_ahead import Prefetched, Reach, ReadAhead
 from rocal.loaders.stores.remote.services.service import Page
-from rocal.loaders.stores.remote.settings import DEFAULT_CACHE_GB, Settings, objects_in, table_of
+from rocal.loaders.stores.remote.settings import (
+    DEFAULT_CACHE_GB,
+    Settings,
+    objects_from_table,
+    objects_to_table,
+)
 from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import is_url, is_web, join, shown, with_user_of
 from rocal.runtime.bars import stopwatch
@@ -33,7 +38,7 @@ from rocal.runtime.scheduler import Stalled, run_for, wait_for
 
 T = TypeVar("T")
 
-_LONG_JOBS = {"walk": "Listing", "stat": "Listing", "scan": "Indexing"}  # As the user is told.
+_LONG_JOBS = {"walk": "Listing", "stat": "Listing", "scan": "Indexing"}  # Progress bars' labels.
 # A shuffled block of records is one request. Smaller ones would cost more CPU time, and larger ones
 # more memory. Users' orders depend on these two.
 _SHUFFLED_BYTES, _MOST_SHUFFLED_SAMPLES = 4 << 20, 64
@@ -44,13 +49,16 @@ _THREADS_FOR_A_FETCHER, _MOST_FETCHERS = 2, 8
 
 
 class RemoteStore(Store):
-    """Has one fetcher while a pipeline is built. The pipeline's back end then takes that over."""
+    """Lists and describes objects at URLs.
+
+    It runs one fetcher while a pipeline is built. The pipeline's back end then takes that over.
+    """
 
     def __init__(self, storage_options: object) -> None:
         self.settings = Settings.from_environment(storage_options)
         self._node = verifying()
         self._node.closers.append(self.close)
-        self._fetchers: Fetchers | None = None  # While they have nothing to do.
+        self._fetchers: Fetchers | None = None  # Set only while they are idle.
         self._in_use = weakref.WeakSet[Fetchers]()  # By `run`, on any thread.
         self._entered = ""  # The folder that is being listed, with any user name and password.
         self._pages: dict[str, Page] = {}  # The folders that were listed, as they are shown.
@@ -111,6 +119,7 @@ class RemoteStore(Store):
             fetchers.close()
 
     def hand_over(self) -> Fetchers:
+        """Gives away the idle fetchers. If this process has none, it makes new ones."""
         fetchers, self._fetchers = self._fetchers, None
         return fetchers if fetchers and fetchers.owner == os.getpid() else Fetchers(self.settings)
 
@@ -157,12 +166,12 @@ class RemoteFiles(FileSet):
     def __init__(self, store: RemoteStore, files: list[File]) -> None:
         super().__init__((), store.read)
         self._store = store
-        self._table = table_of(files)
+        self._table = objects_to_table(files)
         self.sizes = self._table["size"]
         self._total = int(self.sizes.sum())
 
     def file(self, number: int) -> File:
-        return objects_in(self._table[number : number + 1])[0]
+        return objects_from_table(self._table[number : number + 1])[0]
 
     def read_now(self, ranges: Array) -> list[bytes]:
         pool, ends = SharedMemory(), np.cumsum(ranges[:, 2]).tolist()
@@ -175,10 +184,10 @@ class RemoteFiles(FileSet):
             pool.close()
 
     def scan(self, scanner: Callable[[Scanned], T]) -> list[T]:
-        if missing := objects_in(self._table[self.sizes == MISSING]):
+        if missing := objects_from_table(self._table[self.sizes == MISSING]):
             raise DataError.in_file(shown(missing[0].path), "No such file or directory")
-        files = self._store.run("with_firm_versions", self._table)
-        self._table = table_of(files)
+        files = self._store.run("with_strong_versions", self._table)
+        self._table = objects_to_table(files)
         return self._store.run("scan", scanner, files)
 
     def shuffle_block_size(self, sample_bytes: float, sharded: bool) -> int:
@@ -191,28 +200,26 @@ class RemoteFiles(FileSet):
         return self._total <= cache_bytes * KEPT_SHARE
 
     def bring(
-        self, backend: Backend, rows: Rows, ranges: Array, *, sparingly: bool = False
-    ) -> Work[Brought]:
-        return self._bring(backend, rows, ranges, None, sparingly)
-
-    def _bring(
         self,
         backend: Backend,
         rows: Rows,
         ranges: Array,
-        coming: Iterable[Array] | None,
+        *,
+        coming: Iterable[Array] | None = None,
         sparingly: bool = False,
     ) -> Work[Brought]:
         threads = backend.thread_count
         fetching = backend.service(self, lambda: _Fetching(self._store.hand_over(), threads))
         backend.counters["fetched_bytes"] += int(ranges[:, 2].sum())
         try:
-            if coming and (promised := self._read_ahead(fetching, ranges, map(fetchable, coming))):
-                requests: list[Request] = list(dict.fromkeys(promised.requests))
+            if coming and (
+                prefetched := self._read_ahead(fetching, ranges, map(fetchable, coming))
+            ):
+                requests: list[Request] = list(dict.fromkeys(prefetched.requests))
                 while unanswered := [request for request in requests if not request.answered]:
                     yield unanswered[0]  # Meanwhile another batch may renew one that was answered.
                 if not any(request.failed for request in requests):
-                    return Brought(promised.addresses, [each.memory for each in requests], {})
+                    return Brought(prefetched.addresses, [each.memory for each in requests], {})
                 # The failure may be over by now, or be that of another batch's sample.
                 for request in requests:
                     request.renew()
@@ -228,23 +235,23 @@ class RemoteFiles(FileSet):
 
     def _read_ahead(
         self, fetching: _Fetching, ranges: Array, coming: Iterator[Array]
-    ) -> Promised | None:
+    ) -> Prefetched | None:
         """None for a batch that is better fetched by itself, such as one that is made again."""
         ahead, fetching.ahead = fetching.ahead, None  # An interrupt would leave it half changed.
-        promised, key = ahead.take(ranges) if ahead else None, hash(ranges.tobytes())
+        prefetched, key = ahead.take(ranges) if ahead else None, hash(ranges.tobytes())
         repeated = ahead and key in fetching.served
-        if not (promised or repeated) and (following := next(coming, None)) is not None:
+        if not (prefetched or repeated) and (following := next(coming, None)) is not None:
             if ahead:
                 ahead.cancel()
             window = Reach() if self._fits(self._store.settings.cache_bytes) else _WINDOW
             batches, submit = chain([ranges, following], coming), partial(self._submit, fetching)
             ahead = ReadAhead(batches, max(len(ranges), len(following)), window, submit)
-            promised = ahead.take(ranges)
+            prefetched = ahead.take(ranges)
             fetching.served.clear()
-        if promised:
+        if prefetched:
             fetching.served.append(key)
         fetching.ahead = ahead
-        return promised
+        return prefetched
 
     def _submit(self, fetching: _Fetching, ranges: Array, sparingly: bool = False) -> Request:
         memory = fetching.memory.take(max(int(ranges[:, 2].sum()), 1))

@@ -1,4 +1,4 @@
-"""What a service is, and how its requests fail."""
+"""The interface of a service that holds objects, such as S3, and the ways its requests fail."""
 
 import re
 import time
@@ -46,7 +46,7 @@ class Page(NamedTuple):
 
 
 class Service(ABC):
-    """Asks one server."""
+    """Makes single requests to one server. retries.py repeats those that fail."""
 
     requests_in_flight = REQUESTS_IN_FLIGHT
     timeouts_for_a_page = 1
@@ -64,6 +64,7 @@ class Service(ABC):
 
 
 def check_status(status: int, headers: Mapping[str, str]) -> None:
+    """Raises the error that an HTTP status stands for, unless it is a success."""
     if status < 300:
         return
     if status in (404, 410):

@@ -48,7 +48,7 @@ class Web(Service):
         raise Refused("HTTP has no listings. Name the files, in a list file or with braces")
 
     def read(self, stored: File, start: int, end: int) -> AsyncGenerator[bytes, None]:
-        tag = stored.version.partition("\n")[0]  # See Client.with_firm_version.
+        tag = stored.version.partition("\n")[0]  # See Client.with_strong_version.
         return self.download(stored.path, stored.size, tag, start, end)
 
     async def download(
