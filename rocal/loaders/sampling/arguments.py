@@ -20,7 +20,7 @@ def sharding_arguments(
     pad_last_batch: bool | None = None,
     shard_size: int | None = None,
 ) -> None:
-    """Lends the sampling arguments that `fn.interleave` takes too, for all of its branches."""
+    """Declares the sampling arguments that `fn.interleave` takes too, for all of its branches."""
 
 
 @sharing(sharding_arguments)
@@ -30,7 +30,7 @@ def sampling_arguments(
     shuffle_block_size: int | None = None,
     stick_to_shard: bool | None = None,
 ) -> None:
-    """Lends its arguments to the signatures of the ops that take them. See docs/sampling.md."""
+    """Declares the sampling arguments, for `@sharing` to add to an op. See docs/sampling.md."""
 
 
 _CHECKS: dict[str, Any] = {
@@ -46,7 +46,7 @@ _CHECKS: dict[str, Any] = {
 }
 SAMPLING_ARGUMENTS = tuple(_CHECKS)
 # The branches of `fn.interleave` each have their own of these, and share the rest.
-_OF_ORDER = ("random_shuffle", "shuffle_block_size", "order_seed")
+_PER_BRANCH = ("random_shuffle", "shuffle_block_size", "order_seed")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ class Sampling:
         return full or bool(self.pad_last_batch) or self.shard_size > 0
 
     def shard_number(self, epoch: int) -> int:
-        """With `stick_to_shard=False`, a rank moves on to the next shard in each epoch."""
+        """The shard that this rank reads in an epoch. With `stick_to_shard=False`, it moves on by
+        one in each epoch."""
         moves = epoch if self.stick_to_shard is False else 0
         return (self.shard_id + moves) % self.num_shards
 
@@ -108,25 +109,25 @@ def take_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def merge_sampling(
     nodes: Iterable[Node], in_branches: Iterable[Node], rank: tuple[int, int] | None
 ) -> Sampling:
-    """Readers and decoders may each give any of the arguments, if they agree.
+    """Gathers the sampling arguments of a pipeline's readers and decoders, which must agree.
 
+    The nodes `in_branches` of an `fn.interleave` keep the arguments of their order to themselves.
     In a distributed pipeline, `rank` is the process's number and how many there are.
     """
-    shared = {n: {k: v for k, v in n.sampling.items() if k not in _OF_ORDER} for n in in_branches}
+    shared = {n: {k: v for k, v in n.sampling.items() if k not in _PER_BRANCH} for n in in_branches}
     return _merged(shared | {node: node.sampling for node in nodes}, rank)
 
 
 def own_order(nodes: Iterable[Node]) -> Sampling:
-    """For a branch of `fn.interleave`."""
-    return _merged(
-        {n: {k: n.sampling[k] for k in _OF_ORDER if k in n.sampling} for n in nodes}, None
-    )
+    """Gathers the arguments that decide the order within one branch of `fn.interleave`."""
+    stated = {n: {k: n.sampling[k] for k in _PER_BRANCH if k in n.sampling} for n in nodes}
+    return _merged(stated, None)
 
 
 def _merged(stated: Mapping[Node, Mapping[str, Any]], rank: tuple[int, int] | None) -> Sampling:
     shard = {"shard_id": rank[0], "num_shards": rank[1]} if rank else {}
     values: dict[str, Any] = dict(shard)
-    givers: dict[str, Node] = {}
+    given_by: dict[str, Node] = {}
     for node, own in stated.items():
         # A sequence reader's lone `num_shards` is among its arguments only.
         given = {**node.arguments, **own}
@@ -140,19 +141,19 @@ def _merged(stated: Mapping[Node, Mapping[str, Any]], rank: tuple[int, int] | No
         for name, value in own.items():
             if values.setdefault(name, value) != value:
                 raise GraphError(
-                    f"{node} has {name}={value}, but {givers[name]} has {name}={values[name]}"
+                    f"{node} has {name}={value}, but {given_by[name]} has {name}={values[name]}"
                 )
-            givers.setdefault(name, node)
+            given_by.setdefault(name, node)
     if not values.get("random_shuffle"):
         values.pop("order_seed", None)
         if values.get("shuffle_block_size", 1) > 1:
             raise GraphError("shuffle_block_size needs random_shuffle=True").at(
-                givers["shuffle_block_size"]
+                given_by["shuffle_block_size"]
             )
     sampling = Sampling(**values)
     if sampling.num_shards > 1 and "shard_id" not in values:
         raise GraphError(
-            f"{givers['num_shards']} has num_shards={sampling.num_shards} and no shard_id, so "
+            f"{given_by['num_shards']} has num_shards={sampling.num_shards} and no shard_id, so "
             "every process would read the first shard. Give it shard_id=rank as well, or leave "
             "both out and pass distributed=True to the pipeline"
         )
@@ -160,12 +161,15 @@ def _merged(stated: Mapping[Node, Mapping[str, Any]], rank: tuple[int, int] | No
         raise GraphError(
             f"shard_id must be below num_shards, which is {sampling.num_shards}, not "
             f"{sampling.shard_id}"
-        ).at(givers["shard_id"])
+        ).at(given_by["shard_id"])
     return sampling
 
 
 def check_sharded(nodes: Sequence[Node], ranks: int) -> None:
-    """For a pipeline that does not say whether it is distributed, in a job of so many ranks."""
+    """Raises if all the ranks of a job would read the same samples.
+
+    This is for a pipeline that does not say whether it is distributed.
+    """
     if not any("shard_id" in node.sampling for node in nodes):
         raise GraphError(
             f"this job has {ranks} ranks, and {nodes[0]} would give all of them the same batches. "

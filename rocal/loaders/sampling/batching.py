@@ -21,19 +21,20 @@ from rocal.types import LastBatch
 
 
 class _GroupLineup(SamplerLineup):
-    """For batches that go by a group that each sample is in, such as its class."""
+    """The base of the lineups that make batches by a group that each sample is in, such as its
+    class. A bad sample's stand-in comes from the same group."""
 
     makes_batches = True
 
     def __init__(self, selection: Selection, groups: Array) -> None:
         super().__init__(selection)
-        self._of_places, self._indices = groups, selection.indices(np.arange(len(groups)))
-        self._of_samples = np.zeros(selection.total, np.int64)
-        self._of_samples[self._indices] = groups
+        self._group_of_place, self._indices = groups, selection.indices(np.arange(len(groups)))
+        self._group_of_sample = np.zeros(selection.total, np.int64)
+        self._group_of_sample[self._indices] = groups
 
     @property
     def _stand_ins(self) -> StandIns:
-        return lambda index: self._indices[self._of_places == self._of_samples[index]]
+        return lambda index: self._indices[self._group_of_place == self._group_of_sample[index]]
 
 
 class PerClass(Strategy):
@@ -49,54 +50,63 @@ class PerClass(Strategy):
     def __init__(
         self, samples_per_class: int, classes: Sequence[Any] | Array | str | None = None
     ) -> None:
-        self._each = integer("samples_per_class", samples_per_class, 1, 2**24)
+        self._per_class = integer("samples_per_class", samples_per_class, 1, 2**24)
         self._classes = copied(classes)
 
     def _bind(self, selection: Selection, shuffles: bool) -> SamplerLineup:
-        return _PerClassLineup(selection, class_numbers(selection, self._classes), self._each)
+        return _PerClassLineup(selection, class_numbers(selection, self._classes), self._per_class)
 
 
 class _PerClassLineup(_GroupLineup):
-    """It goes through the classes in rounds, each of which has every class once at most."""
+    """The lineup of PerClass. It goes through the classes in rounds, and no class comes twice in a
+    round."""
 
     def __init__(self, selection: Selection, classes: Array, each: int) -> None:
         super().__init__(selection, classes)
-        self._each, self._count = each, int(classes.max()) + 1
+        self._per_class, self._count = each, int(classes.max()) + 1
         self.description = f"PerClass({each}, #{digest(classes)})"
 
     def epoch(self, number: int, division: Division, settled: Settled) -> Epoch:
-        key, each, wide = division.key(self.name, number), self._each, self._width(division)
+        key, each, classes_per_batch = (
+            division.key(self.name, number),
+            self._per_class,
+            self._classes_per_batch(division),
+        )
         shards = division.sampling.num_shards
         count = -(-len(self.selection) // (division.batch_size * shards)) * shards
-        in_round = self._count - self._count % wide
-        rounds = -(-count * wide // in_round)
+        in_round = self._count - self._count % classes_per_batch
+        rounds = -(-count * classes_per_batch // in_round)
         draws = drawing.uniform(key, rounds * self._count).reshape(rounds, self._count)
-        classes = draws.argsort(axis=1, kind="stable")[:, :in_round].reshape(-1)[: count * wide]
+        classes = draws.argsort(axis=1, kind="stable")[:, :in_round].reshape(-1)[
+            : count * classes_per_batch
+        ]
         turns = _native.occurrences(classes, self._count)[:, None] * each + np.arange(each)
-        members = drawing.Members(random_key(key, "members"), self._of_places)
+        members = drawing.Members(random_key(key, "members"), self._group_of_place)
         rows = self.rows_at(members.take(classes.repeat(each), turns.reshape(-1)))
         batches = Batches(rows, np.arange(count + 1) * division.batch_size, each)
         return BatchEpoch(number, batches, division, self._stand_ins, self._rebatch)
 
-    def _width(self, division: Division) -> int:
-        wide, spare = divmod(division.batch_size, self._each)
-        if spare or wide > self._count:
+    def _classes_per_batch(self, division: Division) -> int:
+        classes_per_batch, spare = divmod(division.batch_size, self._per_class)
+        if spare or classes_per_batch > self._count:
             raise ArgumentError(
                 f"batch_size is {division.batch_size}, and must be samples_per_class, which is "
-                f"{self._each}, times a number of classes, of which there are {self._count}"
+                f"{self._per_class}, times a number of classes, of which there are {self._count}"
             )
-        return wide
+        return classes_per_batch
 
     def _rebatch(self, left: Batches, division: Division) -> Batches:
+        """Makes batches of another size from what an epoch has left. A class's K rows stay
+        together."""
         if np.diff(left.bounds).max() == division.batch_size:
             return left
-        classes = self._of_samples[left.rows.indices[:: self._each]]
+        classes = self._group_of_sample[left.rows.indices[:: self._per_class]]
         rounds = _native.occurrences(classes, self._count)
-        order = np.argsort(rounds, kind="stable") * self._each
+        order = np.argsort(rounds, kind="stable") * self._per_class
         drops = division.sampling.last_batch_policy == LastBatch.DROP
-        starts, sizes = _cut(np.bincount(rounds), self._width(division), 1, drops)
-        taken = spans(order[spans(starts, sizes)], np.full(sizes.sum(), self._each))
-        return Batches(left.rows.select(taken), bounds(sizes * self._each), self._each)
+        starts, sizes = _cut(np.bincount(rounds), self._classes_per_batch(division), 1, drops)
+        taken = spans(order[spans(starts, sizes)], np.full(sizes.sum(), self._per_class))
+        return Batches(left.rows.select(taken), bounds(sizes * self._per_class), self._per_class)
 
 
 class AspectRatio(Strategy):
@@ -130,7 +140,7 @@ class AspectRatio(Strategy):
         return _BucketLineup(selection, self._nearest(self._shapes_of(selection)), self, shuffles)
 
     def _shapes_of(self, selection: Selection) -> Array:
-        """[places, 2]. An image that cannot be read has zeros."""
+        """The [N, 2] heights and widths of the kept samples. An unreadable image has zeros."""
         if self._shapes is None:
             return header_sizes(selection.program, selection.indices(np.arange(len(selection))))
         if self._shapes.dtype.kind == "U" and self._shapes.shape == (2,):
@@ -145,7 +155,8 @@ class AspectRatio(Strategy):
         return shapes
 
     def _nearest(self, shapes: Array) -> Array:
-        """By the ratio of the two ratios. Of buckets of one shape, by that of the two areas."""
+        """Each shape's bucket: the one with the nearest aspect ratio, and among those the nearest
+        area."""
         sides = np.maximum(shapes, 1).astype(np.float64)
         ratios, areas = np.log(sides[:, 0] / sides[:, 1]), np.log(sides.prod(axis=1))
         buckets, least = np.zeros(len(sides), np.int64), np.full(len(sides), np.inf)
@@ -158,7 +169,7 @@ class AspectRatio(Strategy):
 
 
 class _BucketLineup(_GroupLineup):
-    """It cuts each bucket into steps, and then mixes the steps."""
+    """The lineup of AspectRatio. It cuts each bucket into steps, and then mixes the steps."""
 
     def __init__(
         self, selection: Selection, buckets: Array, sampler: AspectRatio, shuffles: bool
@@ -171,7 +182,7 @@ class _BucketLineup(_GroupLineup):
         size, key = len(self.selection), division.key(self.name, number)
         places = drawing.shuffled(key, size) if self._shuffles else np.arange(size)
         batches = self._batches(
-            self.rows_at(places)._replace(buckets=self._of_places[places]), division
+            self.rows_at(places)._replace(buckets=self._group_of_place[places]), division
         )
         return BatchEpoch(
             number,
@@ -182,7 +193,8 @@ class _BucketLineup(_GroupLineup):
         )
 
     def _batches(self, rows: RowIds, division: Division) -> Batches:
-        """A step comes when its first row does, so a shuffled line gives shuffled steps."""
+        """Sorts rows into batches by bucket. Steps come in the order of their first rows, so
+        shuffled rows give shuffled steps."""
         shards, buckets = division.sampling.num_shards, np.asarray(rows.buckets)
         order, counts = np.argsort(buckets, kind="stable"), np.bincount(buckets)
         drops = division.sampling.last_batch_policy == LastBatch.DROP
@@ -198,9 +210,10 @@ class _BucketLineup(_GroupLineup):
 
 
 def _cut(counts: Array, most: int, shards: int, drops: bool) -> tuple[Array, Array]:
-    """The start and the size of each batch, for groups of `counts` rows that lie end to end.
+    """Cuts groups of `counts` rows, which lie end to end, into batches of at most `most` rows.
 
-    A group gives a batch to every shard or to none, if it has enough rows for that.
+    Returns each batch's start and size. If a group has enough rows, its number of batches is a
+    multiple of `shards`. With `drops`, only the full batches are kept.
     """
     starts, sizes = [], []
     for start, count in zip(bounds(counts).tolist(), counts.tolist(), strict=False):

@@ -11,7 +11,7 @@ from rocal.loaders.sampling.strategy import SamplerLineup, Strategy
 
 
 def lineup_for(selection: Selection, sampling: Sampling, block_size: int | None) -> Lineup:
-    """`block_size` is as in PlainLineup."""
+    """The lineup that the readers' arguments ask for. `block_size` is as in PlainLineup."""
     if selection.branches:
         return InterleavedLineup(selection, lineup_for)
     given = [(node, each) for node in selection.program.tables if (each := sampler_of(node))]

@@ -26,6 +26,7 @@ def uniform(key: int, count: int) -> Array:
 
 
 def with_replacement(key: int, weights: Array, count: int) -> Array:
+    """Draws `count` places, each with a chance in proportion to its weight."""
     ends, draws = np.cumsum(weights, dtype=np.float64), uniform(key, count)
     draws *= ends[-1]
     draws.sort()  # Searching in order is ten times as fast.
@@ -36,7 +37,10 @@ def with_replacement(key: int, weights: Array, count: int) -> Array:
 
 
 def without_replacement(key: int, weights: Array, count: int) -> Array:
-    """Each sample waits for an exponential time, with its weight for a rate, and the first win."""
+    """Draws `count` different places, by their weights.
+
+    Each gets an exponentially distributed time, with its weight as the rate, and the earliest win.
+    """
     with np.errstate(divide="ignore"):
         times = -np.log(uniform(key, len(weights))) / weights
     return np.argsort(times, kind="stable")[:count]

@@ -17,11 +17,11 @@ from rocal.types import LastBatch
 # The samples that may take a bad one's place, given its index.
 StandIns = Callable[[int], Array | range]
 
-_LONGEST_RUN = 1024  # Of full batches that `full_batches` looks for. No group is longer.
+_LONGEST_RUN = 1024  # `full_batches` looks no further ahead, as no group has more batches.
 
 
 class Division(NamedTuple):
-    """All that decides an epoch's batches, but for the data and the epoch's number."""
+    """The settings that divide an epoch into batches: all but the data and the epoch's number."""
 
     sampling: Sampling
     batch_size: int
@@ -29,11 +29,14 @@ class Division(NamedTuple):
 
     @property
     def own_seed_counts(self) -> bool:
-        """For an order that all ranks must agree on. They may each have their own `seed`."""
+        """Whether the pipeline's `seed` may seed an order that all ranks must agree on.
+
+        It may not if there are several ranks, because each may have its own `seed`.
+        """
         return self.sampling.shuffle_seed is None and self.sampling.num_shards == 1
 
     def key(self, *parts: object) -> int:
-        """For the draws of such an order."""
+        """The random key for the draws of an order that all ranks must agree on."""
         own = self.seed if self.sampling.order_seed is None else self.sampling.order_seed
         seed = own if self.own_seed_counts else self.sampling.shuffle_seed or 0
         return random_key("sampler", seed, *parts)
@@ -54,14 +57,16 @@ class Epoch(ABC):
         """A batch's rows, and which of them are not filler."""
 
     @abstractmethod
-    def padding(self, step: int) -> int: ...
+    def padding(self, step: int) -> int:
+        """How many rows a batch is short of the batch size, unless it is filled."""
 
     @abstractmethod
     def full_batches(self, step: int) -> int:
         """How many batches from this one on `joined_rows` can give."""
 
     @abstractmethod
-    def joined_rows(self, step: int, count: int) -> tuple[RowIds, Array]: ...
+    def joined_rows(self, step: int, count: int) -> tuple[RowIds, Array]:
+        """As `rows`, for `count` full batches at once."""
 
     @abstractmethod
     def rest(self, steps: int, division: Division) -> "Epoch":
@@ -69,7 +74,7 @@ class Epoch(ABC):
 
 
 class RowEpoch(Epoch):
-    """Each rank has a stretch of an order, and cuts it into batches of one size."""
+    """An epoch in which each rank cuts its own part of an order into batches of one size."""
 
     def __init__(
         self,
@@ -79,7 +84,7 @@ class RowEpoch(Epoch):
         stand_ins: StandIns,
         groups: Array | None = None,
     ) -> None:
-        """`groups` has a number for each sample, which its batch should share."""
+        """`groups` has a group for each sample. Where possible, a batch is all of one group."""
         self._number, self._groups, self.stand_ins = number, groups, stand_ins
         self._sampling, self._batch_size = division.sampling, division.batch_size
         self._order = order if groups is None else Grouped(order, groups, self._batch_size)
@@ -130,6 +135,7 @@ class RowEpoch(Epoch):
         return RowEpoch(self._number, rest, division, self.stand_ins, self._groups)
 
     def _unfilled(self, shard: Shard, start: int, end: int) -> tuple[int, int]:
+        """Narrows a batch's places in the shard, to leave out filler that nobody asked for."""
         if self.uneven and shard.used >= self.steps:
             start, end = without_filler(start, end, shard.used, self.length)
         return start, min(end, self.length)
@@ -144,9 +150,10 @@ class RowEpoch(Epoch):
 
 
 def without_filler(start: int, end: int, real: int, length: int) -> tuple[int, int]:
-    """A batch's places in a shard that has `real` rows, where the longest has `length`.
+    """A batch's start and end in a shard that has `real` rows, where the longest has `length`.
 
-    A last batch that would be empty takes a row from the one before.
+    All ranks must take the same steps, so a last batch that would be empty takes a row from the one
+    before.
     """
     return min(start, real - 1), real if end >= length else min(end, real - 1)
 
@@ -165,7 +172,7 @@ Rebatch = Callable[[Batches, Division], Batches]
 
 
 class BatchEpoch(Epoch):
-    """The ranks take turns at batches that a sampler has put together."""
+    """An epoch whose batches a sampler has put together. The ranks take them in turn."""
 
     def __init__(
         self,
@@ -185,6 +192,7 @@ class BatchEpoch(Epoch):
             bounds = _cut_last(bounds, shards - spare, batches.unit)
         self._batches, self._sizes = batches._replace(bounds=bounds), np.diff(bounds)
         count, full = len(self._sizes), bool((self._sizes == self._batch_size).all())
+        # The numbers of this rank's batches. All ranks have as many, so the last may be filler.
         self._own = np.arange(sampling.shard_number(number), count + -count % shards, shards)
         self.steps, self.ends_short = len(self._own), not full
         self.length = int(self._sizes[::shards].sum())
@@ -224,16 +232,17 @@ class BatchEpoch(Epoch):
 
 
 def _cut_last(bounds: Array, count: int, unit: int) -> Array:
-    """Cuts so many of the last batches in two. If there is no room for that, it cuts none."""
+    """Splits `count` of the last batches in two, so that every rank gets one in the last step.
+
+    If the batches are too small for that, it splits none.
+    """
     cut = bounds
     while count:
         units = np.diff(cut) // unit
         if not len(wide := np.flatnonzero(units > 1)[-count:]):
             return bounds
-        cut, count = (
-            np.insert(cut, wide + 1, cut[wide] + units[wide] // 2 * unit),
-            count - len(wide),
-        )
+        cut = np.insert(cut, wide + 1, cut[wide] + units[wide] // 2 * unit)
+        count -= len(wide)
     return cut
 
 

@@ -14,7 +14,11 @@ ROWS_AT_ONCE = 2**20
 
 
 class NoSuchField(KeyError):
-    """A KeyError, so that `Fields.get` works, which is told from those of the user's own code."""
+    """The samples have no field of that name.
+
+    It is a KeyError so that `Fields.get` works, and a class of its own so that it can be told from
+    a KeyError in the user's code.
+    """
 
 
 class Fields(Mapping[Any, Any]):
@@ -64,8 +68,8 @@ def readers_of(dataset: Node) -> FieldReaders:
     return dataset.fields if dataset.fields is not None else tables_in([dataset])[dataset].fields()
 
 
-def stretches(dataset: Node) -> Iterator[Fields]:
-    """The fields of all of a data set's samples, in order."""
+def field_chunks(dataset: Node) -> Iterator[Fields]:
+    """Yields the fields of all of a data set's samples, in order, ROWS_AT_ONCE at a time."""
     readers, count = readers_of(dataset), len(tables_in([dataset])[dataset])
     for start in range(0, count, ROWS_AT_ONCE):
         yield Fields(readers, range(start, min(start + ROWS_AT_ONCE, count)))

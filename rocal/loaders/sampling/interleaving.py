@@ -55,6 +55,7 @@ class InterleavedLineup(Lineup):
             self._firsts[branch] + self._indices(branch, epochs[branch], number, count, division)
             for branch, count in enumerate(counts.tolist())
         ]
+        # A branch's n rows get n evenly spaced times from 0 to 1, and all rows are sorted by time.
         times = (places(counts) + 0.5) / counts[owners(counts)]
         indices = np.concatenate(parts)[np.argsort(times, kind="stable")]
         rows = RowIds(indices, occurrences=_native.occurrences(indices, self.selection.total))
@@ -97,12 +98,13 @@ class InterleavedLineup(Lineup):
             lineup.resume(saved)
 
     def _alone(self, branch: int, division: Division) -> Division:
-        """Every rank lines up the whole of a branch, in the same way."""
+        """The division for one branch by itself. It has one shard, as every rank needs the whole
+        branch, in the same order."""
         sampling = replace(self._orders[branch], shuffle_seed=division.key(self.name, branch))
         return Division(sampling, division.batch_size, 0)
 
     def _counts(self, epochs: list[Epoch]) -> Array:
-        """Each branch's rows. Those that are left over go to the largest remainders."""
+        """How many rows each branch gets. Rounding the running total keeps their sum exact."""
         lengths = np.array([epoch.length for epoch in epochs])
         weights = lengths if self._weights is None else np.array(self._weights, float)
         ends = np.cumsum(weights) / weights.sum() * (self._size or lengths.sum())
@@ -111,6 +113,8 @@ class InterleavedLineup(Lineup):
     def _indices(
         self, branch: int, epoch: Epoch, number: int, count: int, division: Division
     ) -> Array:
+        """The `count` samples that a branch gives to epoch `number`, as indices in its own data
+        set."""
         lineup, size = self._lineups[branch], epoch.length
         if not isinstance(lineup, PlainLineup):
             assert isinstance(epoch, RowEpoch)

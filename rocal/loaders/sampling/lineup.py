@@ -1,4 +1,7 @@
-"""A lineup makes each epoch of one pipeline. The plain one takes every kept sample once."""
+"""A lineup is a way of sampling, which makes each epoch of one pipeline.
+
+The plain one takes every kept sample once. Each class in `rocal.samplers` has another.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -15,7 +18,8 @@ from rocal.loaders.sampling.epochs import Division, Epoch, RowEpoch
 from rocal.loaders.sampling.order import InOrder, Order, Picked, Shuffled, ShuffledByBlocks
 from rocal.loaders.sampling.selection import Selection
 
-# What the present epoch has taken from the user's objects, by the name of their reader.
+# The user may change a sampler between epochs. An epoch *settles* by copying what it needs from
+# the sampler, such as its weights or its indices. This holds those copies, by the reader's name.
 Settled = dict[str, Any]
 
 
@@ -33,10 +37,12 @@ class Lineup(ABC):
         self.groups = next((table.groups for table in tables if table.groups is not None), None)
 
     @abstractmethod
-    def epoch(self, number: int, division: Division, settled: Settled) -> Epoch: ...
+    def epoch(self, number: int, division: Division, settled: Settled) -> Epoch:
+        """Makes this rank's batches of an epoch. It notes in `settled` what it takes from the
+        user's objects."""
 
     def expected(self, number: int, division: Division, settled: Settled) -> Epoch:
-        """An epoch with the same number of steps, which need not settle anything."""
+        """An epoch with the same number of steps, for `len(pipe)`. It need not settle anything."""
         return self.epoch(number, division, settled)
 
     def follows_seed(self, division: Division) -> bool:
@@ -44,7 +50,7 @@ class Lineup(ABC):
         return division.own_seed_counts
 
     def identity(self) -> dict[str, dict[str, Any]]:
-        """By reader: what a state must agree with."""
+        """By reader: the facts that must be the same for a saved state to be loaded."""
         digest = self.selection.digest
         return {self.name: {"kept": digest}} if digest else {}
 
@@ -53,14 +59,15 @@ class Lineup(ABC):
         return {}
 
     def restore(self, saved: Mapping[str, Any], number: int, division: Division) -> Settled:
-        """What was settled when `save` gave this. It raises if that cannot be had again."""
+        """Rebuilds what was settled when `save` gave this. It raises if that is impossible."""
         return {}
 
     def resume(self, saved: Mapping[str, Any]) -> None:  # noqa: B027
         """Puts the user's objects back as they were, once the whole state is known to suit."""
 
     def rows_at(self, places: Array) -> RowIds:
-        """The rows for a line of places in the selection."""
+        """The rows for some places in the selection. It numbers a sample's repeats, so that each
+        gets its own draws."""
         indices = self.selection.indices(places)
         occurrences = _native.occurrences(indices, self.selection.total)
         return RowIds(indices, occurrences=occurrences if occurrences.any() else 0)
@@ -74,7 +81,7 @@ class PlainLineup(Lineup):
     """The kept samples, in order or shuffled."""
 
     def __init__(self, selection: Selection, sampling: Sampling, block_size: int | None) -> None:
-        """`block_size` is that of an earlier lineup whose order this one goes on with."""
+        """`block_size` is that of an earlier lineup whose order this one must continue, or None."""
         super().__init__(selection)
         if sampling.random_shuffle:
             stated = sampling.shuffle_block_size or block_size
@@ -100,5 +107,5 @@ class PlainLineup(Lineup):
 
     @cached_property
     def _kept_rows(self) -> RowIds:
-        """A subset may name a sample twice."""
+        """The kept samples with their repeats numbered, as a subset may name a sample twice."""
         return self.rows_at(np.arange(len(self.selection)))

@@ -1,4 +1,4 @@
-"""The first step of sampling: the order in which an epoch goes through a data set."""
+"""The orders in which an epoch can go through a data set."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -15,12 +15,12 @@ from rocal.loaders.sampling.shards import Shard
 
 
 class Order(Protocol):
-    """An epoch as a line of `size` rows. It keeps no state, so any part can be asked for."""
+    """The sequence of an epoch's `size` rows. It keeps no state, so any part can be asked for."""
 
     size: int
 
     def rows(self, epoch: int, shard: Shard, places: Array) -> RowIds:
-        """The rows at some places of a shard's part of the line, counted from its start."""
+        """The rows at some places in a shard, which count from the shard's start."""
 
 
 class InOrder:
@@ -50,7 +50,8 @@ class Shuffled:
         return RowIds(indices)
 
     def _deal_key(self, epoch: int) -> int:
-        """Ranks may each have their own `seed`, so it must play no part in who gets a sample."""
+        """The key that assigns samples to shards. Ranks may each have their own `seed`, so it must
+        not depend on that."""
         return random_key("shards", self._sampling.shuffle_seed or 0, epoch)
 
 
@@ -95,7 +96,7 @@ def _across_lanes(key: int, size: int, places: Array) -> Array:
 
 
 class Picked:
-    """Another order, over some of a data set's samples."""
+    """Applies another order to some chosen samples of a data set."""
 
     def __init__(self, inner: Order, picked: RowIds) -> None:
         self.size, self._inner, self._picked = inner.size, inner, picked
@@ -115,9 +116,10 @@ class Listed:
 
 
 class Dealt:
-    """One epoch's rows, of which the shards take a batch each in turn.
+    """One epoch's rows, dealt out like cards: each shard in turn takes a batch.
 
-    They share what is left for the last step evenly. The line is made when it is first needed.
+    The rows that are left for the last step are shared evenly. The line is made when it is first
+    needed.
     """
 
     def __init__(self, size: int, line: Callable[[], RowIds], shards: int, batch_size: int) -> None:
@@ -133,6 +135,7 @@ class Dealt:
         return self.line.select(self.in_line(shard, places))
 
     def in_line(self, shard: Shard, places: Array) -> Array:
+        """Where some places of a shard lie in the whole line."""
         steps, rows = np.divmod(places, self._batch_size)
         early = (steps * self._shards + shard.number) * self._batch_size + rows
         late = shard.start + places + (self._shards - shard.number - 1) * self._in_full_steps
@@ -151,7 +154,8 @@ class Grouped:
         return self._arranged(epoch, shard).select(places)
 
     def _arrange(self, epoch: int, shard: Shard) -> RowIds:
-        """Each group fills a batch of its own, which comes when it is full. The rest comes last."""
+        """Each group fills a batch of its own, which is given out when it is full. The leftover
+        rows come last."""
         rows, size = self._inner.rows(epoch, shard, np.arange(max(shard.used, 1))), self._batch_size
         groups = self._groups[rows.indices]
         members = [np.flatnonzero(groups == group) for group in np.unique(groups)]

@@ -25,7 +25,8 @@ _MOST_ROWS, _MOST_ROWS_A_SAMPLE = 2**22, 16
 class OwnLineup(SamplerLineup):
     """Goes through the user's sampler once for each epoch, when that epoch begins.
 
-    The global generators are seeded meanwhile, so that every rank and a resumed run get the same.
+    The global random generators are seeded meanwhile, so that every rank and a resumed run get the
+    same indices.
     """
 
     settles_late = True
@@ -36,18 +37,19 @@ class OwnLineup(SamplerLineup):
         self._argument = "batch_sampler" if given.batched else "sampler"
         iterable = isinstance(self._sampler, Iterable) or hasattr(self._sampler, "__getitem__")
         if not iterable or isinstance(self._sampler, str | type):
+            items = "lists of indices" if given.batched else "indices"
             raise ArgumentError(
-                f"{self._argument} must be one of rocal.samplers, or an iterable of "
-                f"{'lists of ' * given.batched}indices, not {self._sampler!r}"
+                f"{self._argument} must be one of rocal.samplers, or an iterable of {items}, not "
+                f"{self._sampler!r}"
             )
         self.description = f"a {self._argument} of your own"
         # torch's BatchSampler has the one that shuffles inside it.
-        self._parts = [self._sampler, getattr(self._sampler, "sampler", None)]
+        self._parts: list[Any] = [self._sampler, getattr(self._sampler, "sampler", None)]
         self.shards_itself = any(getattr(each, "num_replicas", 1) > 1 for each in self._parts)
 
     def epoch(self, number: int, division: Division, settled: Settled) -> Epoch:
         if self.name not in settled:
-            settled[self.name] = self._list(number, division)
+            settled[self.name] = self._draw_epoch(number, division)
         return self._divided(number, division, settled[self.name])
 
     def expected(self, number: int, division: Division, settled: Settled) -> Epoch:
@@ -64,7 +66,7 @@ class OwnLineup(SamplerLineup):
     def restore(self, saved: Mapping[str, Any], number: int, division: Division) -> Settled:
         wanted, listed = saved.get(self.name, {}).get("order"), self._given.latest
         if listed is None or self._digest(listed) != wanted:
-            listed = self._list(number, division)
+            listed = self._draw_epoch(number, division)
         if wanted not in (None, self._digest(listed)):
             raise GraphError(
                 f"its {self._argument} gives epoch {number} another order than when the state was "
@@ -88,19 +90,21 @@ class OwnLineup(SamplerLineup):
         return digest(np.r_[listed.rows.indices, listed.bounds if self.makes_batches else 0])
 
     def _stated_length(self) -> int | None:
-        """torch's base classes have a `__len__` that raises."""
+        """The sampler's length, or None. torch's base classes have a `__len__` that raises."""
         with contextlib.suppress(TypeError, NotImplementedError):
             return len(self._sampler)
         return None
 
-    def _list(self, number: int, division: Division) -> Batches:
+    def _draw_epoch(self, number: int, division: Division) -> Batches:
+        """Gets an epoch's indices from the sampler, and checks them."""
         given = self._given
-        told = any(hasattr(each, "set_epoch") for each in self._parts)
-        plain = isinstance(self._sampler, list | tuple | range | np.ndarray)
-        # It may have a generator of its own, which each earlier epoch would have moved on.
-        for earlier in () if told or plain else range(given.passes, number):
-            self._go_through(earlier, division)
-        items = self._go_through(number, division)
+        takes_epoch = any(hasattr(each, "set_epoch") for each in self._parts)
+        is_fixed = isinstance(self._sampler, list | tuple | range | np.ndarray)
+        if not (takes_epoch or is_fixed):
+            # It may have a generator of its own, which each earlier epoch would have moved on.
+            for earlier in range(given.passes, number):
+                self._iterate(earlier, division)
+        items = self._iterate(number, division)
         given.passes = number + 1
         try:
             given.latest = self._checked(items, number)
@@ -108,7 +112,8 @@ class OwnLineup(SamplerLineup):
             raise GraphError(f"its {self._argument} {error}").at(self.selection.reader) from None
         return given.latest
 
-    def _go_through(self, number: int, division: Division) -> Any:
+    def _iterate(self, number: int, division: Division) -> Any:
+        """Goes through the sampler once, and returns its items. Raises if it seems endless."""
         if isinstance(self._sampler, np.ndarray):
             return self._sampler
         sampling = division.sampling
@@ -119,10 +124,12 @@ class OwnLineup(SamplerLineup):
             most //= division.batch_size
         wanted = sampling.shard_size * sampling.num_shards if sampling.shard_size > 0 else None
         # Ranks that each have their own part need not agree, and so keep their own seeds.
-        sure = division._replace(sampling=replace(sampling, num_shards=1))
-        with seeded_for_now((sure if self.shards_itself else division).key(self.name, number)):
+        if self.shards_itself:
+            division = division._replace(sampling=replace(sampling, num_shards=1))
+        with seeded_for_now(division.key(self.name, number)):
             for part in self._parts:
-                getattr(part, "set_epoch", lambda epoch: None)(number)
+                if hasattr(part, "set_epoch"):
+                    part.set_epoch(number)
             items = list(_copies(itertools.islice(self._sampler, wanted or most + 1)))
         if not wanted and len(items) > most:
             raise GraphError(
@@ -133,8 +140,9 @@ class OwnLineup(SamplerLineup):
 
     def _checked(self, items: Any, number: int) -> Batches:
         if not len(items):
-            why = ". A generator is used up by one epoch" * isinstance(self._sampler, Iterator)
-            problem = f"its {self._argument} gave nothing in epoch {number}{why}"
+            problem = f"its {self._argument} gave nothing in epoch {number}"
+            if isinstance(self._sampler, Iterator):
+                problem += ". A generator is used up by one epoch"
             raise DataError(problem).at(self.selection.reader)
         if _is_batch(items[0]) != self.makes_batches:
             other = "sampler" if self.makes_batches else "batch_sampler"
@@ -156,7 +164,8 @@ class OwnLineup(SamplerLineup):
 
 
 def _copies(items: Iterable[Any]) -> Iterator[Any]:
-    """As plain numbers and lists. A sampler may fill the same list again for its next batch."""
+    """Copies the items as plain numbers and lists, since a sampler may reuse a list for its next
+    batch."""
     for item in items:
         if type(item) is int:
             yield item

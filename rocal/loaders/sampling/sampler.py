@@ -21,11 +21,12 @@ from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS, Selection
 from rocal.runtime.batches import Position, RowSampler
 from rocal.types import LastBatch
 
-_EPOCHS_KEPT = 2  # Prefetching runs on into the next.
+_EPOCHS_KEPT = 2  # The present one, and the next, which prefetching runs on into.
 
 
 class Stint(NamedTuple):
-    """Some steps of an epoch that were taken with another batch size or number of ranks."""
+    """Some steps of an epoch that were taken before it was resumed with another batch size or
+    number of ranks."""
 
     steps: int
     batch_size: int
@@ -35,6 +36,7 @@ class Stint(NamedTuple):
     wants_filler: bool
 
     def division(self, present: Division) -> Division:
+        """The division that was in force during these steps."""
         drops = present.sampling.last_batch_policy == LastBatch.DROP
         sampling = replace(
             present.sampling,
@@ -50,17 +52,18 @@ class Stint(NamedTuple):
 
 @dataclass(frozen=True)
 class Memory:
-    """What a sampler's batches depend on, beyond the graph and the position."""
+    """What a sampler must remember, beyond the graph and the position, to give the same batches
+    again."""
 
     # The consecutive samples that its shuffle keeps together. The default depends on the machine.
     block_size: int | None = None
-    epoch: int = 0  # The one that the rest is about.
+    epoch: int = 0  # The epoch that `stints` and `settled` belong to.
     stints: tuple[Stint, ...] = ()
     settled: Settled = field(default_factory=dict)
 
 
 class Sampler(RowSampler):
-    """A pipeline's sampler. Its length and the like are those of the present epoch."""
+    """Tells a pipeline which rows each batch has. Its properties describe the present epoch."""
 
     shards_itself = False  # Whether the user's own sampler gives each rank other samples.
 
@@ -106,7 +109,7 @@ class Sampler(RowSampler):
         return 0 if self.has(step + 1) else -self.length % self.batch_size
 
     def move_to(self, epoch: int, step: int) -> None:
-        """Hears which batch is the next to be handed out."""
+        """Tells the sampler which batch is the next to be handed out."""
 
     def check_resumable(self, epoch: int, step: int) -> bool:
         """Whether an epoch has such a step. It may raise if it knows a better reason."""
@@ -116,8 +119,9 @@ class Sampler(RowSampler):
 class IndexSampler(Sampler):
     """Samples a data set that can be read by index. A batch is a function of its position.
 
-    After earlier `stints`, an epoch has only the rows that they left. It then starts at the step
-    from which it ends as usual, so `len(pipe)` stays what it is.
+    If an epoch was resumed with another batch size or number of ranks, it has only the rows that
+    the earlier `stints` left. Its steps are then numbered so that it ends at the usual one, and
+    `len(pipe)` does not change.
     """
 
     def __init__(self, lineup: Lineup, division: Division, memory: Memory) -> None:
@@ -169,7 +173,7 @@ class IndexSampler(Sampler):
 
     def move_to(self, epoch: int, step: int) -> None:
         memory = self.memory
-        if epoch != memory.epoch or step == 0 < self._step:  # An epoch begins, or begins again.
+        if epoch != memory.epoch or (step == 0 and self._step > 0):  # An epoch begins, or restarts.
             if memory.stints or self.settles_late:
                 self._epochs.clear()
             self.memory, self._expected = Memory(memory.block_size, epoch), None
@@ -205,11 +209,14 @@ class IndexSampler(Sampler):
         return int(pool[_native.permute(key, len(pool), place)[0]])
 
     def _divisions(self) -> list[Division]:
-        """Those of the present epoch, in turn."""
+        """The present epoch's divisions: each earlier stint's, and then the current one."""
         return [*(stint.division(self.division) for stint in self.memory.stints), self.division]
 
     def _present(self) -> tuple[int, Epoch]:
-        """Asking for an epoch's length must not settle it."""
+        """The present epoch and its first step, for questions about its length.
+
+        This avoids making the real epoch where it can, because that would settle it.
+        """
         memory = self.memory
         if memory.epoch in self._epochs or memory.stints:
             return self._epoch(memory.epoch)
@@ -220,6 +227,7 @@ class IndexSampler(Sampler):
         return 0, self._expected
 
     def _epoch(self, number: int) -> tuple[int, Epoch]:
+        """An epoch and its first step. The latest ones are cached."""
         if (found := self._epochs.get(number)) is None:
             with declaring(self.lineup.selection.reader):
                 found = self._divide(number)
@@ -256,7 +264,8 @@ class StreamTable(Table):
 
 
 def sampler_for(program: Program, division: Division, memory: Memory) -> Sampler:
-    """The program's first table decides the samples, and the others are read in step with it."""
+    """Makes a pipeline's sampler. The program's first table decides the samples, and the others are
+    read in step with it."""
     if isinstance(program.table, StreamTable):
         if given := [name for name in SELECTION_ARGUMENTS if name in program.reader.arguments]:
             problem = f"{given[0]} needs samples that can be taken by index, unlike an iterable's"
@@ -269,7 +278,7 @@ def sampler_for(program: Program, division: Division, memory: Memory) -> Sampler
 
 
 def resampled(sampler: IndexSampler, division: Division, memory: Memory) -> IndexSampler:
-    """Another sampler of the same samples, which need not be selected again."""
+    """A sampler of the same samples with other settings. It saves selecting them again."""
     lineup = sampler.lineup
     if isinstance(lineup, PlainLineup) and memory.block_size != lineup.block_size:
         lineup = PlainLineup(lineup.selection, sampler.sampling, memory.block_size)

@@ -12,7 +12,7 @@ from rocal.compiler.program import Program
 from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.node import Node
 from rocal.graph.table import digest_of
-from rocal.loaders.sampling.fields import NoSuchField, readers_of, stretches
+from rocal.loaders.sampling.fields import NoSuchField, field_chunks, readers_of
 
 SELECTION_ARGUMENTS = ("subset", "where", "sampler", "batch_sampler")
 _USUAL_LABELS = ("label", "labels", "cls", "image/class/label")
@@ -25,7 +25,7 @@ def selection_arguments(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> None:
-    """Lends its arguments to every reader. See docs/samplers.md."""
+    """Declares these arguments, for `@sharing` to add to every reader. See docs/samplers.md."""
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ def wrap_selection(arguments: dict[str, Any]) -> dict[str, Any]:
     wrapped = dict(arguments)
     if "subset" in arguments and not isinstance(arguments["subset"], Subset):
         wrapped["subset"] = Subset(_subset_values(arguments["subset"]))
-    if not callable(arguments.get("where", callable)):
+    if "where" in arguments and not callable(arguments["where"]):
         raise ArgumentError(
             'where must be a function of the fields, such as lambda fields: fields["label"] < 10'
         )
@@ -81,7 +81,11 @@ def _subset_values(subset: Any) -> Array:
 
 
 class Selection:
-    """The samples that a program's readers keep, in order. A sampler counts in these `places`."""
+    """The samples that a program's readers keep, in order.
+
+    A sampler's indices are *places* in this list. `indices` turns them into indices in the data
+    set.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program, self.reader, self.table = program, program.reader, program.table
@@ -105,8 +109,11 @@ class Selection:
         return None if self.kept is None else digest_of(np.ascontiguousarray(self.kept, "<i8"))
 
     def values(self, argument: str, given: Any) -> Array:
-        """A value for each place, from a field's name, or from a value for each sample of either
-        the whole data set or the selection."""
+        """A sampler's argument, such as its weights, as a value for each kept sample.
+
+        `given` is the name of a field, or has a value for each sample of either the whole data set
+        or the selection.
+        """
         values = self.field(given) if isinstance(given, str) else np.asarray(given)
         count = len(values) if values.ndim else 0
         if count not in (self.total, len(self)):
@@ -122,15 +129,18 @@ class Selection:
         return values[self.kept]
 
     def field(self, name: Any) -> Array:
-        """Of every sample of the data set."""
+        """A field's value for every sample of the data set, kept or not."""
         readers = {node: readers_of(node) for node in self.program.tables}
         if not (owner := next((node for node in readers if name in readers[node]), None)):
             known = ", ".join(repr(each) for own in readers.values() for each in own)
             raise ArgumentError(f"the samples have no field {name!r}. Their fields are {known}")
-        return np.concatenate([fields[name] for fields in stretches(owner)])
+        if isinstance(readers[owner][name], Mapping):
+            raise ArgumentError(f"the field {name!r} has fields of its own, and not a plain value")
+        return np.concatenate([fields[name] for fields in field_chunks(owner)])
 
     def labels(self) -> Array:
-        """For each place: the field that `fn.class_ids` takes, or else one with a usual name."""
+        """Each kept sample's label: the field that `fn.class_ids` takes, or else one with a usual
+        name."""
         return self.field(self._label_field())[self.indices(np.arange(len(self)))]
 
     def _label_field(self) -> Any:
@@ -139,8 +149,9 @@ class Selection:
             if len(node.label_fields) == 1:
                 return node.label_fields[0]
             if not node.label_fields:
-                for name in (name for name in _USUAL_LABELS if name in readers):
-                    return name
+                for name in _USUAL_LABELS:
+                    if name in readers:
+                        return name
         raise ArgumentError("its sampler cannot tell which field has the classes: give `classes`")
 
     def _find_kept(self) -> Array | None:
@@ -165,6 +176,7 @@ class Selection:
         return order[wanted[order]]
 
     def _masks(self) -> Iterable[tuple[Node, Array]]:
+        """Yields each mask of the samples to keep, with the node that it comes from."""
         for node in self.program.tables:
             if (subset := node.arguments.get("subset")) and subset.values.dtype == bool:
                 if len(subset.values) != self.total:
@@ -189,9 +201,9 @@ class Selection:
 
 
 def _where(node: Node) -> Array:
-    """A sample that cannot be read is kept, so that its batch reports it."""
+    """Calls a reader's `where`. An unreadable sample is kept, so that its batch reports it."""
     masks = []
-    for fields in stretches(node):
+    for fields in field_chunks(node):
         try:
             mask = np.asarray(node.arguments["where"](fields))
         except NoSuchField as error:

@@ -1,4 +1,4 @@
-"""The second step of sampling: each rank's part of an epoch's order."""
+"""Cuts an epoch's order into a shard for each rank."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Sharding:
             self.length -= self.length % batch_size
 
     def shard(self, epoch: int) -> Shard:
-        """This rank's."""
+        """The shard that this rank reads in an epoch."""
         return self.numbered(self._sampling.shard_number(epoch))
 
     def numbered(self, number: int) -> Shard:

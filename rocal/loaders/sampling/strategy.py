@@ -23,7 +23,7 @@ class Strategy(ABC):
 
     @abstractmethod
     def _bind(self, selection: Selection, shuffles: bool) -> "SamplerLineup":
-        """Raises ArgumentError if the samples do not suit it."""
+        """Makes the lineup for a pipeline's samples. Raises ArgumentError if they do not suit."""
 
 
 class SamplerLineup(Lineup):
@@ -47,7 +47,7 @@ class SamplerLineup(Lineup):
 
 
 def class_numbers(selection: Selection, classes: Any) -> Array:
-    """A number from 0 up for each place, by the rank of its class among those that are there."""
+    """Each kept sample's class, as its position among the sorted distinct classes."""
     values = selection.labels() if classes is None else selection.values("classes", classes)
     if values.ndim != 1 or (values.dtype == object and isinstance(values[0], np.ndarray)):
         raise ArgumentError("its sampler needs one class for each sample: give `classes`")
@@ -57,7 +57,8 @@ def class_numbers(selection: Selection, classes: Any) -> Array:
 
 
 def copied(values: Any) -> Any:
-    """A field's name or None stays as it is. The user may change an array afterwards."""
+    """Copies an array argument, which the user may change later. A field's name or None stays as it
+    is."""
     return values if values is None or isinstance(values, str) else np.array(np.asarray(values))
 
 

@@ -53,7 +53,10 @@ class Weighted(Strategy):
 
 
 def _scaled(weights: Any) -> Array:
-    """As float32, with the largest from 0.5 up to 1. Scaling by a power of two rounds nothing."""
+    """Checks weights, and returns them as float32 with the largest from 0.5 up to 1.
+
+    They are scaled by a power of two, which rounds nothing.
+    """
     values = np.asarray(weights)
     if values.ndim != 1 or values.dtype.kind not in "biuf":
         raise ArgumentError(f"weights must be numbers, not {values.dtype} {list(values.shape)}")
@@ -68,7 +71,11 @@ def _scaled(weights: Any) -> Array:
 
 
 class _WeightedLineup(SamplerLineup):
-    """It settles the weights from `set_weights`, or None, when an epoch's rows are first wanted."""
+    """The lineup of Weighted.
+
+    When an epoch's rows are first wanted, it settles on the weights from the latest `set_weights`,
+    or on None if there was no such call.
+    """
 
     settles_late = True
 
@@ -101,9 +108,9 @@ class _WeightedLineup(SamplerLineup):
     def restore(self, saved: Mapping[str, Any], number: int, division: Division) -> Settled:
         own = saved.get(self.name, {})
         latest = self._from_text(own.get("weights"))
-        return {
-            self.name: self._from_text(own["epoch_weights"]) if "epoch_weights" in own else latest
-        }
+        if "epoch_weights" in own:
+            return {self.name: self._from_text(own["epoch_weights"])}
+        return {self.name: latest}
 
     def resume(self, saved: Mapping[str, Any]) -> None:
         self._sampler._latest = self._from_text(saved.get(self.name, {}).get("weights"))
@@ -160,7 +167,8 @@ class Balanced(Strategy):
 
 
 class _BalancedLineup(SamplerLineup):
-    """The rows that are left over after equal shares go to classes that change with the epoch."""
+    """The lineup of Balanced. If the rows do not divide evenly, each epoch draws the classes that
+    get one more."""
 
     def __init__(self, selection: Selection, classes: Array) -> None:
         super().__init__(selection)
@@ -171,9 +179,8 @@ class _BalancedLineup(SamplerLineup):
 
         def line() -> RowIds:
             count = int(self._classes.max()) + 1
-            shares = size // count + (
-                drawing.shuffled(random_key(key, "more"), count) < size % count
-            )
+            gets_one_more = drawing.shuffled(random_key(key, "more"), count) < size % count
+            shares = size // count + gets_one_more
             members = drawing.Members(random_key(key, "members"), self._classes)
             taken = members.take(owners(shares), places(shares))
             return self.rows_at(taken[drawing.shuffled(key, size)])
@@ -195,7 +202,8 @@ class Repeated(Strategy):
 
 
 class _RepeatedLineup(SamplerLineup):
-    """Shuffling each step keeps MixUp from blending a sample with its own repeat."""
+    """The lineup of Repeated. Shuffling each step keeps MixUp from blending a sample with its own
+    repeat."""
 
     def __init__(self, selection: Selection, times: int) -> None:
         super().__init__(selection)

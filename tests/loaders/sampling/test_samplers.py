@@ -202,3 +202,10 @@ def test_a_state_is_refused_by_another_sampler():
     for other in (sampled(lambda: samplers.Weighted(WEIGHTS + 1)), job(LABELS, 1, 6)):
         with pytest.raises(GraphError, match="sampler=Weighted"):
             resume(other, stopped)
+
+
+def test_a_field_that_has_fields_is_refused_as_weights():
+    table = pytest.importorskip("pyarrow").table({"id": [1], "meta": [{"weight": 1.0}]})
+    sampler = samplers.Weighted("meta")
+    with pytest.raises(GraphError, match="'meta' has fields of its own"):
+        pipeline(lambda: fn.readers.table(table, sampler=sampler)["id"]).build()
