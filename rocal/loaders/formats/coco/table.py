@@ -86,7 +86,7 @@ class CocoTable(FileTable):
         self.class_names: dict[int, str] = labels.names
 
     def _portrait(self) -> Array:
-        """For each image: whether it is upright. A few whose size is unknown count as landscape."""
+        """Whether each image is taller than wide. A few of unknown size count as landscape."""
         if np.count_nonzero(self._sizes[0] == 0) > max(1, len(self.images) // 2):
             raise ArgumentError(
                 "aspect_ratio_grouping needs the images' heights and widths, and "

@@ -82,7 +82,7 @@ def _entries(store: Store, folder: str, wanted: Wanted) -> tuple[list[str], list
 
 
 def _list_folders(store: Store, root: str, class_names: list[str] | None) -> VideoListing:
-    """Labels videos as rocAL does.
+    """Lists the videos under a folder, and labels them.
 
     In a flat folder each video has a label of its own. Class folders that are all named by numbers
     have those for labels.
