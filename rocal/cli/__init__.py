@@ -36,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return Status.PIPE_CLOSED
     except (RocalError, MemoryError) as error:
         complain("error", error)
-    except Exception as error:  # Python's own status for this is the one that means damage.
+    except Exception as error:  # Left to Python, it would exit with 1, which means damage.
         lines = traceback.format_exception(type(error), error, from_script(error))
         sys.stderr.write(without_secrets("".join(lines)))
     return Status.FAILED
@@ -48,22 +48,23 @@ def _run(options: argparse.Namespace) -> int:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         outcome = _COMMANDS[options.command].run(options)
     if options.json:
-        print(json.dumps(_cleaned(outcome.report), indent=2), flush=True)
+        print(json.dumps(_without_secrets_in(outcome.report), indent=2), flush=True)
     else:
         write(outcome.lines, sys.stdout)
     return outcome.status
 
 
-def _cleaned(report: object) -> object:
+def _without_secrets_in(report: object) -> object:
+    """A report with the passwords and tokens taken out of all of its URLs."""
     if isinstance(report, dict):
-        return {key: _cleaned(value) for key, value in report.items()}
+        return {key: _without_secrets_in(value) for key, value in report.items()}
     if isinstance(report, list):
-        return list(map(_cleaned, report))
+        return list(map(_without_secrets_in, report))
     return without_secrets(report) if isinstance(report, str) else report
 
 
 class _Parser(argparse.ArgumentParser):
-    """Its complaints quote the arguments, which may be URLs."""
+    """A parser whose errors show no secrets. They quote the arguments, which may be URLs."""
 
     def error(self, message: str) -> NoReturn:
         super().error(without_secrets(message))

@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
+from rocal.cli.location import start_of
 from rocal.cli.measure import measure
 from rocal.cli.output import FILE, Outcome, check_folder_of, counted
-from rocal.cli.place import start_of
 from rocal.cli.target import Defaults, add_target_arguments, opened
 from rocal.cli.verdict import Measurements, Verdict, judge
 from rocal.errors import ArgumentError

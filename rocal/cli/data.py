@@ -9,17 +9,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from rocal import fn
-from rocal.cli.place import Place
-from rocal.errors import DataError, GraphError
+from rocal.cli.location import Location
+from rocal.errors import ArgumentError, DataError, GraphError
 from rocal.graph.node import Edge
 from rocal.graph.walk import table_of
 from rocal.loaders.formats.edges import ReaderEdge
+from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.stores.urls import shown
+from rocal.types import Media
+
+OWN_PIPELINE = "in a pipeline of your own, which `preview` and `bench` take as script.py:NAME"
 
 
 @contextmanager
 def hiding_nodes() -> Iterator[None]:
-    """The user declared no graph, so its nodes and their lines mean nothing."""
+    """Takes the node's name out of errors. The user declared no graph, so it would mean nothing."""
     try:
         yield
     except (DataError, GraphError) as error:
@@ -27,23 +31,28 @@ def hiding_nodes() -> Iterator[None]:
 
 
 class Edges(NamedTuple):
-    """What the reader of any format gives the commands."""
+    """The edges of a reader, in the one form that the commands use for every format."""
 
     samples: Edge
     labels: Edge | None = None  # One for each sample, or with `annotations` for each object.
     class_names: dict[int, str] = {}  # noqa: RUF012
     annotations: Sequence[Edge] = ()  # Boxes, and the objects' masks or keypoints.
     mask: Edge | None = None  # A class id for each pixel.
-    encoded: bool = True  # Whether the samples are image files.
+    encoded: bool = True  # Whether the samples are files that need a decoder.
 
     def decoded(self) -> Edge:
+        """The samples as images or arrays. For audio, each command calls the decoder itself."""
         if self.encoded:
             return fn.decoders.image(self.samples, significant_bits=16)
         return self.samples
 
 
 def folder_classes(samples: ReaderEdge) -> dict[int, str]:
-    """The commands show each label by its folder's name, so doubtful ones mislead nobody."""
+    """The names of a reader's classes, by label.
+
+    A pipeline refuses folders that look like splits, and not like classes. The commands only warn,
+    because they show each label by its folder's name, which misleads nobody.
+    """
     table = table_of(samples)
     if doubt := table.label_doubt:
         warn_of_refusal(doubt)
@@ -52,25 +61,43 @@ def folder_classes(samples: ReaderEdge) -> dict[int, str]:
 
 
 def warn_of_refusal(cause: str) -> None:
-    """For a layout that the commands can go through, though a program should not."""
+    """Warns of a layout that the commands accept, though a pipeline would not."""
     warnings.warn(f"a pipeline would refuse this: {cause}", stacklevel=1)
+
+
+def only_image_key(candidates: list[str]) -> str:
+    """The one field or column that may hold the images. If there are several, asks which."""
+    if len(candidates) > 1:
+        raise ArgumentError(
+            f"cannot tell which of {listed(candidates)} holds the image: give --image-key"
+        )
+    return candidates[0]
+
+
+def files_not_found(noun: str, list_path: str, example: str) -> ArgumentError:
+    """The error for a list, a table or annotations whose files are in none of the usual folders."""
+    return ArgumentError(
+        f"cannot find the {noun} of {list_path}, such as {example}: give their folder as --root"
+    )
 
 
 @dataclass(frozen=True)
 class Data(ABC):
     """A data set that has been recognised, with all that its reader must be told.
 
-    A format needs `format`, `noun`, `declare`, one of `recognises` and `takes`, and a line in
-    `formats.FORMATS`. The rest has defaults.
+    To add a format, write a subclass with `format`, `noun`, `declare`, and one of `recognises` and
+    `takes`. Then name it in formats/__init__.py. The rest has defaults.
     """
 
     format: ClassVar[str]  # As --format names it.
-    noun: ClassVar[str]
-    options: ClassVar[tuple[str, ...]] = ()  # Those of recognise.py that apply to it.
-    at_urls: ClassVar[bool] = True
+    noun: ClassVar[str]  # What the first line of output calls it.
+    media: ClassVar[Media] = Media.IMAGES
+    options: ClassVar[tuple[str, ...]] = ()  # The options in recognise.py that apply to it.
+    at_urls: ClassVar[bool] = True  # Whether it can be read from there.
     in_zips: ClassVar[bool] = True
-    is_video: ClassVar[bool] = False
-    has_index: ClassVar[bool] = False  # Whether `path` lists the samples, and so may be damaged.
+    may_name_urls: ClassVar[bool] = False  # Whether a local one may point to samples at URLs.
+    # Whether `path` is a file that lists the samples, and so may itself be damaged.
+    lists_samples: ClassVar[bool] = False
     # Whether an image that is put under `path` becomes a sample.
     takes_any_image: ClassVar[bool] = False
 
@@ -83,29 +110,39 @@ class Data(ABC):
     storage_options: dict[str, Any] | None = None
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
+    def recognises(cls, location: Location, given: Namespace) -> bool:
         """Whether DATA has this format's own layout. `given` has the command's options."""
         return False
 
     @classmethod
     def takes(cls, path: str, in_subfolder: bool) -> bool:
-        """Whether a file is of its kind. If no layout is recognised, most files decide."""
+        """Whether one file is of this format's kind.
+
+        If no format recognises DATA's layout, the one that takes most of its files is chosen.
+        """
         return False
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        """Guesses what the options leave open, or raises an ArgumentError that asks for it."""
-        return cls(place.path, given.root or "", given.split, storage_options=place.storage_options)
+    def at(cls, location: Location, given: Namespace) -> Self:
+        """The data set at a location.
+
+        It guesses what the options leave open, or raises an ArgumentError that asks for it.
+        """
+        return cls(
+            location.path, given.root or "", given.split, storage_options=location.storage_options
+        )
 
     @abstractmethod
     def declare(self, **options: Any) -> Edges:
-        """Adds its reader to the open pipeline, with some more of the reader's arguments."""
+        """Adds its reader to the pipeline that is being declared. `options` go to that reader."""
 
     def passed_over(self, taken: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """The files that might pass for samples and are not among those `taken`, and why."""
+        """The files that look like samples but are not among those `taken`, each with the
+        reason."""
         return iter(())
 
     def report(self) -> dict[str, Any]:
+        """What was recognised and guessed, for --json."""
         return {
             "format": self.format,
             "path": shown(self.path),

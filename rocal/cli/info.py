@@ -25,6 +25,9 @@ _OPTIONAL = {
     "JAX": (["jax"], "jax"),
     "Ray": (["ray"], "'rocal[ray]'"),
     "Audio": (["soundfile"], "'rocal[audio]'"),
+    "Tables": (["pyarrow"], "'rocal[tables]'"),
+    "YOLO": (["pyyaml"], "'rocal[yolo]'"),
+    "LMDB": (["lmdb"], "'rocal[caffe]'"),
     "HTTP": (["aiohttp"], "'rocal[remote]'"),
     "S3": (["s3fs"], "'rocal[remote]'"),
 }
@@ -77,12 +80,12 @@ def run(options: argparse.Namespace) -> Outcome:
     return Outcome(report, _lines(report))
 
 
-def _linked_or(library: str, stand_in: str | None) -> str | None:
-    return library if library in _native.LINKED else stand_in
+def _linked_or(library: str, fallback: str | None) -> str | None:
+    return library if library in _native.LINKED else fallback
 
 
 def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
-    """Those of the first vendor that has any, as for a pipeline, and why others cannot be used."""
+    """The GPUs that a pipeline would choose from, or else why each vendor has none to use."""
     missing = []
     for vendor in VENDORS:
         needs = _SYSTEM_NEEDS[vendor.name]
@@ -102,6 +105,7 @@ def _gpus() -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
 
 
 def _usable(vendor: Vendor, gpus: list[Gpu]) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
+    """The GPUs that kernels can be compiled for, and what each of the others lacks."""
     usable, missing = [], []
     for number, gpu in enumerate(gpus):
         try:
@@ -116,7 +120,7 @@ def _usable(vendor: Vendor, gpus: list[Gpu]) -> tuple[list[dict[str, Any]], list
 
 
 def _reason(error: DeviceError) -> str:
-    """On one line, although it may hold a compiler's log."""
+    """An error's cause on one line, although it may hold a compiler's log."""
     return " ".join((error.summary if isinstance(error, NoGpuError) else error.problem).split())
 
 
@@ -125,7 +129,7 @@ def _missing(feature: str, reason: str, fix: str) -> dict[str, str]:
 
 
 def _version(distributions: list[str]) -> str | None:
-    """Without importing it, which can take seconds."""
+    """The version of the first that is installed. Importing it to ask could take seconds."""
     for name in distributions:
         with suppress(PackageNotFoundError):
             return version(name)
@@ -136,7 +140,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
     cpu, formats = report["cpu"], dict[str, list[str]]()
     for name, library in report["decoders"].items():
         formats.setdefault(library or "none", []).append(name)
-    decoders = ["JPEG: rocal's own GPU kernels"] if report["gpus"] else []
+    decoders = ["JPEG, PNG: rocal's own GPU kernels"] if report["gpus"] else []
     decoders += [f"{', '.join(names)}: {library}" for library, names in formats.items()]
     gpus = ["{id}: {name} ({architecture}), {compiler}".format(**gpu) for gpu in report["gpus"]]
     packages = [f"{name} {found}" for name, found in report["packages"].items() if found]
@@ -154,7 +158,7 @@ def _lines(report: dict[str, Any]) -> list[str]:
         ],
     }
     return [f"rocal {report['version']} on Python {report['python']}"] + [
-        f"{'' if place else title:10}{line}"
+        f"{'' if number else title:10}{line}"
         for title, lines in sections.items()
-        for place, line in enumerate(lines)
+        for number, line in enumerate(lines)
     ]

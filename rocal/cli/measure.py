@@ -19,10 +19,11 @@ from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.formats.records.table import RecordTable
 from rocal.loaders.formats.video.table import VideoTable
 from rocal.pipeline import Pipeline
+from rocal.runtime.bars import Bar
 from rocal.runtime.batches import MadeBatch
 from rocal.tensor import Batch
 
-# As shares of the time for which the rate is measured. Tracing is apart, as it has a cost.
+# As shares of --seconds. Tracing has a run of its own, because it would lower the rate.
 _WARM_UP, _TRACED = 0.2, 0.4
 _SOURCES = {VideoTable: "video", PythonTable: "python", RecordTable: "records"}
 _KINDS = ("plan", "call", "read", "upload", "decode", "stage", "wait")  # In the order shown.
@@ -30,9 +31,12 @@ _SCALING = {"min_decoded_size", "max_decoded_width", "max_decoded_height", "deco
 
 
 def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | None) -> Measurements:
-    """`started` is when the pipeline was asked for."""
+    """Times the first batch, warms up, measures the rate, and then traces the stages.
+
+    `started` is when the clock for the first batch started, by time.perf_counter.
+    """
     first_epoch = iter(pipe)
-    # It is taken from the engine, because a Batch would not have the files.
+    # The first batch is taken from the engine, because a Batch would not have the files' headers.
     if (facts := pipe.engine.take(pipe.engine.cursor, pipe.engine.fills, _facts_of_batch)) is None:
         raise DataError("the pipeline has no batches")
     first_batch_seconds = time.perf_counter() - started
@@ -47,7 +51,8 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         with writing(trace_path), pipe.trace(trace_path) as trace:
             traced, _ = _loop(pipe, batches, seconds * _TRACED, bar)
 
-    stages = list(_stages(trace.seconds(), backend.call_seconds))
+    audio = [node.name for node in program.all_declared if node.op.op_name == "decoders.audio"]
+    stages = list(_stages(trace.seconds(), backend.call_seconds, audio))
     stages.sort(key=lambda stage: _KINDS.index(stage.kind))
     decoders = [decode.result.arguments for decode in program.decodes]
     kinds = (kind for cls, kind in _SOURCES.items() if isinstance(program.table, cls))
@@ -63,6 +68,7 @@ def measure(pipe: Pipeline, started: float, seconds: float, trace_path: str | No
         on_gpu=backend.on_gpu,
         idle_gpu=not backend.on_gpu and count_gpus() > 0,
         source="remote" if "fetched_bytes" in backend.counters else next(kinds, "files"),
+        has_audio=bool(audio),
         has_libjpeg="libjpeg-turbo" in _native.LINKED,
         decoder_on_host=any(str(given.get("device")).lower() == "cpu" for given in decoders),
         scaled_decode=any(given.get(key) for given in decoders for key in _SCALING),
@@ -82,9 +88,9 @@ def _epoch(pipe: Pipeline) -> Iterator[Batch]:
 
 
 def _loop(
-    pipe: Pipeline, batches: Iterator[Batch], seconds: float, bar: Any
+    pipe: Pipeline, batches: Iterator[Batch], seconds: float, bar: Bar
 ) -> tuple[int, Counter[str]]:
-    """How many batches it took, and what each added to the counters."""
+    """Takes batches for a time. Returns how many, and the mean that one added to each counter."""
 
     def counters() -> dict[str, float]:
         return pipe.stats() | {"seconds": time.perf_counter(), "cpu_seconds": time.process_time()}
@@ -101,10 +107,16 @@ def _loop(
     return count, Counter(added)
 
 
-def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage]:
+def _stages(
+    traced: dict[str, float], calls: dict[str, float], audio_decoders: list[str]
+) -> Iterator[Stage]:
+    """A trace's sums as stages. The time in the user's Python `calls` is told from planning."""
     for key, seconds in traced.items():
         place, _, name = key.partition(": ")
-        kind = word if (word := name.partition(" ")[0]) in _KINDS else "stage"
+        verb, _, node = name.partition(" ")
+        if verb == "compute" and node in audio_decoders:  # A trace lists it among ops on arrays.
+            verb, name = "decode", f"decode {node}"
+        kind = verb if verb in _KINDS else "stage"
         if kind == "plan":
             yield Stage(name, kind, place, max(seconds - sum(calls.values()), 0))
             yield from (Stage(f"call {node}", "call", place, calls[node]) for node in calls)
@@ -113,6 +125,7 @@ def _stages(traced: dict[str, float], calls: dict[str, float]) -> Iterator[Stage
 
 
 def _facts_of_batch(result: MadeBatch) -> dict[str, Any]:
+    """The fields of Measurements that describe the data, such as the mean size of a file."""
     assert result.rows is not None
     facts: dict[str, Any] = {"skipped_share": len(result.bad) / len(result.samples)}
     if sizes := [output.images.sizes for output in result.outputs if output.images]:

@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple, TextIO
 
 from rocal.errors import ArgumentError, printable, without_secrets
-from rocal.runtime.bars import progress_bar
+from rocal.runtime.bars import Bar, progress_bar
 
 FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}  # For add_argument.
 _PATIENCE_SECONDS = 0.3  # Quicker work gets no bar.
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 def write(lines: Iterable[str], stream: TextIO) -> None:
-    """Each stays one line of plain text, whatever the file names in it hold."""
+    """Prints each as one line of plain text, whatever characters the file names in it have."""
     encoding = stream.encoding or "utf-8"
     for line in lines:
         text = printable(without_secrets(line))
@@ -43,17 +43,19 @@ def write(lines: Iterable[str], stream: TextIO) -> None:
 
 
 def complain(kind: str, message: object) -> None:
+    """Prints an error or a warning on stderr."""
     first, *rest = f"rocal: {kind}: {message}".split("\n  ")  # Messages indent their later lines.
     write([first, *(f"  {line}" for line in rest)], sys.stderr)
 
 
-def progress(action: str, total: float, unit: str, **options: Any) -> Any:
+def progress(action: str, total: float, unit: str, **options: Any) -> Bar:
     """A bar on stderr, if that is a terminal and the work lasts."""
     return progress_bar(action, total, unit, _PATIENCE_SECONDS, **options)
 
 
 @contextmanager
 def writing(path: str | None) -> Iterator[None]:
+    """Turns a failure to write a file into an error that names it."""
     try:
         yield
     except OSError as error:
@@ -63,7 +65,7 @@ def writing(path: str | None) -> Iterator[None]:
 
 
 def check_folder_of(path: str | None) -> None:
-    """So that long work is not done for nothing."""
+    """Refuses an output file whose folder is missing, before long work is done for nothing."""
     if path and not os.path.isdir(folder := os.path.dirname(path) or "."):
         raise ArgumentError(f"cannot write {path}: there is no folder {folder}")
 

@@ -10,6 +10,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.arguments import integer
 from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.files.table import FileTable
+from rocal.loaders.stores.urls import shown
 
 _DEFAULTS = Defaults(images=32, clips=4, frames=8, fills=False)
 _PICTURES = (".png", ".jpg", ".jpeg", ".webp")
@@ -37,7 +38,8 @@ def run(options: argparse.Namespace) -> Outcome:
     columns = None if options.columns is None else integer("--columns", options.columns, 1)
     enough = _DEFAULTS._replace(images=rows * (columns or ACROSS), clips=rows * (columns or 1))
     with opened(options, enough) as target:
-        _check_apart(path, target)
+        _check_has_images(target)
+        _check_outside_data(path, target)
         if options.graph:
             with writing(options.graph):
                 target.pipe.draw(options.graph)
@@ -63,11 +65,19 @@ def run(options: argparse.Namespace) -> Outcome:
     return Outcome(report, lines)
 
 
-def _check_apart(picture: Path, target: Target) -> None:
-    """It must neither replace a sample nor become one."""
-    place, data = Path(os.path.realpath(picture)), target.data
+def _check_has_images(target: Target) -> None:
+    if target.data and not target.pipe.engine.program.outputs[0].info.is_images:
+        raise ArgumentError(
+            f"{shown(target.data.path)} has no images to show, only {target.data.noun}. "
+            "`rocal check` and `rocal bench` can still read it"
+        )
+
+
+def _check_outside_data(picture: Path, target: Target) -> None:
+    """Refuses a path at which the picture would replace a sample, or become one."""
+    resolved, data = Path(os.path.realpath(picture)), target.data
     for folder in filter(None, (data.path, data.masks) if data and data.takes_any_image else ()):
-        spellings = place, Path(os.path.abspath(picture))
+        spellings = resolved, Path(os.path.abspath(picture))
         if any(each.is_relative_to(os.path.realpath(folder)) for each in spellings):
             raise ArgumentError(f"{picture} would be among the data: give another --output")
     if not os.path.exists(picture):
@@ -75,6 +85,6 @@ def _check_apart(picture: Path, target: Target) -> None:
     for table in target.pipe.engine.program.tables.values():
         if isinstance(table, FileTable | CocoTable):
             paths = map(table.path, range(len(table)))
-            alike = (each for each in paths if each.endswith((picture.name, place.name)))
-            if str(place) in map(os.path.realpath, alike):
+            alike = (each for each in paths if each.endswith((picture.name, resolved.name)))
+            if str(resolved) in map(os.path.realpath, alike):
                 raise ArgumentError(f"{picture} is one of the samples: give another --output")

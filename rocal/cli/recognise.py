@@ -7,16 +7,16 @@ import re
 from collections import Counter
 from typing import Any
 
-from rocal.cli.data import Data, hiding_nodes
+from rocal.cli.data import OWN_PIPELINE, Data, hiding_nodes
 from rocal.cli.formats import FORMATS
-from rocal.cli.formats.folders import Images
+from rocal.cli.formats.folders import FileFolder, Images
 from rocal.cli.formats.lists import why_no_list
-from rocal.cli.place import Place, visiting
+from rocal.cli.location import Location, open_location
 from rocal.errors import ArgumentError
-from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.formats.files.listing import is_audio, is_picture
 from rocal.loaders.stores.urls import is_url, shown
 
-# Each format names those that apply to it.
+# The options that describe DATA, with their help. Each format names those that apply to it.
 _OPTIONS = {
     "annotations": ("FILE", "COCO's JSON file"),
     "root": ("FOLDER", "where the paths in a list, a table or annotations start"),
@@ -28,15 +28,15 @@ _OPTIONS = {
 }
 DATA_OPTIONS = ("format", *_OPTIONS, "storage_options")
 DATA_HELP = "a data set's folder, zip file, table, list, annotations or shards, or a URL"
-_OWN = "in a pipeline of your own, which `preview` and `bench` take as script.py:NAME"
 # What to say about DATA that is not recognised, by the name of a file that it is or holds.
 _ADVICE = {
     r"^(data_batch_\d|test_batch)$": "Of CIFAR-10, rocal reads the binary version",
-    r"\.(h5|hdf5|npz|mdb)$": f"Give such data to fn.external_source, {_OWN}",
+    r"\.(h5|hdf5|npz)$": f"Give such data to fn.external_source, {OWN_PIPELINE}",
+    r"\.mdb$": "Name the very folder that holds the database",
     r"\.(7z|rar)$": "Unpack it first: only zip and tar files are read as they are",
     r"\.(xlsx?|ods)$": "Save a spreadsheet as CSV",
     r"\.zip$": "Name one zip file",
-    r"\.(tar|tgz|tar\.gz|tfrecords?|parquet|arrow)$|-\d+-of-\d+$": (
+    r"\.(tar|tgz|tar\.gz|tfrecords?|rec|parquet|arrow)$|-\d+-of-\d+$": (
         "Name the very folder that holds the shards"
     ),
 }
@@ -62,71 +62,78 @@ def flag_of(option: str) -> str:
 
 
 def recognise(given: argparse.Namespace) -> Data:
+    """The data set that a command's options name. Raises ArgumentError if they do not suit it."""
     path = os.path.expanduser(given.data)
     remote = any(map(is_url, (path, given.root, given.masks)))
-    with hiding_nodes(), visiting(path, given.storage_options) as place:
-        if not place.exists:
+    with hiding_nodes(), open_location(path, given.storage_options) as location:
+        if not location.exists:
             raise ArgumentError(f"there is no file or folder {path}")
-        if not (kind := FORMATS.get(given.format) or _guess(place, given)):
-            why = _why_unrecognised(place)
+        if not (kind := FORMATS.get(given.format) or _guess(location, given)):
+            why = _why_unrecognised(location)
             raise ArgumentError(f"{shown(path)} is no data set that rocal recognises. {why}")
-        if idle := _idle_options(kind, given):
-            raise ArgumentError(f"{flag_of(idle[0])} does not apply to the format {kind.format}")
-        # A table's rows may be URLs.
-        if given.storage_options is not None and not remote and kind.format != "table":
+        if wrong := _inapplicable_options(kind, given):
+            raise ArgumentError(f"{flag_of(wrong[0])} does not apply to the format {kind.format}")
+        if given.storage_options is not None and not (remote or kind.may_name_urls):
             raise ArgumentError("--storage-options is only for URLs")
         if remote and not kind.at_urls:
             raise ArgumentError(f"the format {kind.format} cannot be read from URLs")
-        if place.in_zip and not kind.in_zips:
+        if location.in_zip and not kind.in_zips:
             raise ArgumentError(f"the format {kind.format} cannot be read from a zip: unpack it")
         for folder in filter(None, (given.root, given.masks)):
             _check_is_folder(folder)
-        return kind.at(place, given)
+        return kind.at(location, given)
 
 
 def _check_is_folder(path: str) -> None:
     if not is_url(path):
-        with visiting(path) as place:
-            if not place.is_folder:
+        with open_location(path) as location:
+            if not location.is_folder:
                 raise ArgumentError(f"there is no folder {path}")
 
 
-def _idle_options(kind: type[Data], given: argparse.Namespace) -> list[str]:
+def _inapplicable_options(kind: type[Data], given: argparse.Namespace) -> list[str]:
     return [key for key in _OPTIONS if getattr(given, key) is not None and key not in kind.options]
 
 
-def _guess(place: Place, given: argparse.Namespace) -> type[Data] | None:
-    """Of the formats that DATA may have, the first that the options are for."""
+def _guess(location: Location, given: argparse.Namespace) -> type[Data] | None:
+    """The first format that recognises DATA and takes all the given options.
+
+    Failing that, it is the first that recognises DATA, or else the one that takes most of its
+    files.
+    """
     first = None
     for kind in FORMATS.values():
-        if kind.recognises(place, given):
-            if not _idle_options(kind, given):
+        if kind.recognises(location, given):
+            if not _inapplicable_options(kind, given):
                 return kind
             first = first or kind
-    return first or _of_most_files(place)
+    return first or _of_most_files(location)
 
 
-def _of_most_files(place: Place) -> type[Data] | None:
+def _of_most_files(location: Location) -> type[Data] | None:
     votes = Counter(
         next((kind for kind in FORMATS.values() if kind.takes(*file)), None)
-        for file in place.files()
+        for file in location.files()
     )
     del votes[None]
     # Few folders are listed at a URL, so its images may lie deeper.
-    default = Images if is_url(place.path) and place.is_folder else None
+    default = Images if is_url(location.path) and location.is_folder else None
     kind = max(votes, key=votes.__getitem__, default=default)
-    return None if kind is Images and not place.is_folder else kind
+    needs_folder = kind is not None and issubclass(kind, FileFolder)
+    return None if needs_folder and not location.is_folder else kind
 
 
-def _why_unrecognised(place: Place) -> str:
-    path, names = place.path, [os.path.basename(file).lower() for file, _ in place.files()]
+def _why_unrecognised(location: Location) -> str:
+    path, names = location.path, [os.path.basename(file).lower() for file, _ in location.files()]
     if not names:
         return "No file is in it"
     if os.path.isfile(path) and not os.path.getsize(path):
         return "It is empty"
     if is_picture(names[0]):
         return "For images, name their folder"
-    if why := why_no_list(place):
+    if is_audio(names[0]):
+        return "For audio files, name their folder"
+    if why := why_no_list(location):
         return f"It is no list of paths and labels: {why}"
     for pattern, advice in _ADVICE.items():
         if any(re.search(pattern, name) for name in names):

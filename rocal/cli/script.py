@@ -22,12 +22,13 @@ _CALLERS = ("rocal", "contextlib", "importlib")
 
 
 def names_script(target: str) -> bool:
+    """Whether an argument is script.py:NAME or package.module:NAME, and not DATA."""
     is_data = os.path.isdir(target) or (os.path.exists(target) and not target.endswith(".py"))
     return not is_data and bool(_split(target))
 
 
 def from_script(error: Exception) -> TracebackType | None:
-    """Its traceback from where the user's code comes in. If there is none, the whole of it."""
+    """An error's traceback, from where the user's code comes in. If it never does, all of it."""
     step = error.__traceback__
     while step and step.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _CALLERS:
         step = step.tb_next
@@ -40,7 +41,11 @@ def _split(target: str) -> re.Match[str] | None:
 
 @contextmanager
 def scripted(target: str, arguments: list[str], settings: dict[str, Any]) -> Iterator[Pipeline]:
-    """`settings` are Pipeline's keywords. The script sees no arguments of ours in sys.argv."""
+    """Imports the user's script, and gives the pipeline that `target` names in it.
+
+    `arguments` are the values of --arg, and `settings` are Pipeline's keywords. Meanwhile the
+    script can import its siblings, and sees none of the command's arguments in sys.argv.
+    """
     match = _split(target)
     assert match
     source, name = os.path.expanduser(match[1]), match[2]
@@ -68,7 +73,7 @@ def _load(source: str) -> ModuleType:
         try:
             return import_module(source)
         except ModuleNotFoundError as error:
-            if not f"{source}.".startswith(f"{error.name}."):  # One that it imports in turn.
+            if not f"{source}.".startswith(f"{error.name}."):  # It is an import of the user's.
                 raise
             raise ArgumentError(f"there is no module {source}") from None
     if not os.path.isfile(source):
@@ -82,6 +87,8 @@ def _load(source: str) -> ModuleType:
 
 
 def _offers(module: ModuleType, value: object) -> bool:
+    """Whether to suggest a value as NAME: it is a Pipeline, or one of the module's own
+    functions."""
     own = inspect.isfunction(value) and value.__module__ == module.__name__
     return own or isinstance(value, Pipeline)
 
@@ -122,7 +129,11 @@ def _pipeline(
 
 
 def _check_call(factory: Any, positional: list[Any], keywords: dict[str, Any]) -> None:
-    """A @pipeline_def function takes Pipeline's keywords beside those of what it wraps."""
+    """Raises TypeError if a function cannot take these arguments, without calling it.
+
+    A @pipeline_def function takes Pipeline's keywords as well as those of the function that it
+    wraps.
+    """
     inspect.signature(factory, follow_wrapped=False).bind(*positional, **keywords)
     own, pipelines = inspect.signature(factory), inspect.signature(Pipeline).parameters
     passed = {k: v for k, v in keywords.items() if k in own.parameters or k not in pipelines}
@@ -143,7 +154,7 @@ def _parse(arguments: list[str], signature: inspect.Signature) -> tuple[list[Any
 
 
 def _value(text: str, hint: object) -> Any:
-    """`hint` is the parameter's annotation, which may be quoted."""
+    """One --arg as a Python value. `hint` is the parameter's annotation, which may be a string."""
     if hint in (Path, "Path", "pathlib.Path"):
         return Path(text).expanduser()
     if hint in (str, "str"):

@@ -14,8 +14,10 @@ from rocal.backends.threads import usable_cores
 from rocal.cli import info
 from rocal.cli.output import Outcome, Status, counted, progress
 from rocal.cli.selftest_families import FAMILIES, SKIPPED
+from rocal.graph.arguments import integer, number
 
 _SHOWN_LINES = 12  # Of a failed check's output.
+_LONGEST_SECONDS = 86400
 _CHECKS_AT_ONCE = 4  # Most of a check's time goes to starting the driver and to compiling.
 
 
@@ -39,13 +41,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> Outcome:
-    open_gpu(options.device_id)  # If there is none, its error says what to install.
+    timeout = number("--timeout", options.timeout, 1, _LONGEST_SECONDS)
+    open_gpu(integer("--device-id", options.device_id, 0))  # Its error says what to install.
     system, results = info.run(options), []
     families = options.only or list(FAMILIES)
-    check = partial(_check, device_id=options.device_id, timeout=options.timeout)
+    check = partial(_check, device_id=options.device_id, timeout=timeout)
     pool = ThreadPoolExecutor(min(_CHECKS_AT_ONCE, usable_cores()))
     try:
-        with progress("Checking", len(families), "families") as bar:
+        with progress("Checking", len(families), "family") as bar:
             for result in pool.map(check, families):
                 results.append(result)
                 bar.update(1)
@@ -58,8 +61,10 @@ def run(options: argparse.Namespace) -> Outcome:
         lines += [f"      {line}" for line in details]
     if failed:
         lines.append(f"{counted(len(failed), 'check')} failed. Please report all of this as a bug.")
-    else:
+    elif any(each.verdict == "passed" for each in results):
         lines.append("The GPU gave the same bits as the CPU.")
+    else:
+        lines.append("None of these checks applies to this GPU.")
     report = {"system": system.report, "results": [each._asdict() for each in results]}
     return Outcome(report, lines, Status.DAMAGED if failed else Status.OK)
 

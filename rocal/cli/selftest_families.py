@@ -205,6 +205,7 @@ FAMILIES: dict[str, Callable[[Path], Outputs]] = {
 
 
 def declared(family: str, folder: Path, device: str, device_id: int = 0) -> Pipeline:
+    """A pipeline of one family's outputs. Its data is written into `folder`."""
     pipe = Pipeline(len(SIZES), device=device, device_id=device_id, distributed=False)
     with pipe:
         pipe.set_outputs(FAMILIES[family](folder))
@@ -212,8 +213,10 @@ def declared(family: str, folder: Path, device: str, device_id: int = 0) -> Pipe
 
 
 def check(family: str, device_id: int) -> int:
-    """Prints what differs between the devices, and returns an exit status. It is all that its
-    process does."""
+    """Runs a family on both devices, prints what differs, and returns an exit status.
+
+    It stops the host from sharing the GPU's decoding for good, so it needs a process of its own.
+    """
     if family == "video-engines" and open_gpu(device_id).device[0] != CUDA:
         print("rocal has no decoder for this GPU's video engines.")
         return SKIPPED
@@ -226,7 +229,7 @@ def check(family: str, device_id: int) -> int:
         if (difference := _difference(expected[name], actual[name]))
     ]
     if family in _DECODERS and statistics["decoded_on_host"]:
-        problems.append(f"the GPU left {statistics['decoded_on_host']} sound files to the host")
+        problems.append(f"the GPU left {statistics['decoded_on_host']} undamaged files to the host")
     for problem in problems:
         print(problem)
     return 1 if problems else 0
@@ -246,7 +249,7 @@ def _results(family: str, device: str, device_id: int) -> tuple[dict[str, list[A
 
 
 def _difference(expected: list[Array], actual: list[Array]) -> str | None:
-    """In words, for the first sample whose bits differ."""
+    """Describes the first sample whose bits differ. None if there is none."""
     for number, (right, found) in enumerate(zip(expected, actual, strict=True)):
         if right.tobytes() != found.tobytes():
             errors = np.abs(right.astype(float) - found)

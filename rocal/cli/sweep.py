@@ -1,204 +1,194 @@
-"""Decodes every sample of a data set once. Unlike a pipeline, it has no stand-ins for bad ones."""
+"""Decodes every sample of a data set once, for `rocal check`.
+
+A pipeline would raise at a bad sample, or put another in its place. A sweep notes it and goes on.
+"""
 
 import os
-from collections import Counter
-from collections.abc import Iterator
+import warnings
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from rocal import fn
-from rocal.backends.base import Backend
+from rocal._dtypes import Array
 from rocal.backends.cpu import CpuBackend
-from rocal.backends.waiting import Work, at_a_time
 from rocal.cli.data import Data
-from rocal.cli.formats.shards import Shards
+from rocal.cli.findings import Findings
+from rocal.cli.formats.keyed_shards import KeyedShards
+from rocal.cli.formats.shards import Fields, Shards
+from rocal.cli.location import READ_TIMEOUT
 from rocal.cli.output import progress
-from rocal.cli.place import READ_TIMEOUT
-from rocal.compiler.program import Program
-from rocal.errors import DataError
-from rocal.graph.headers import upright_sizes
-from rocal.graph.open_file import OnDisk
-from rocal.graph.rows import RowIds, Rows
-from rocal.loaders.decoders.video.asking import ask, workers_of
-from rocal.loaders.decoders.video.index import BadVideo, VideoIndex
-from rocal.loaders.decoders.video.messages import Decoding, Indexing
-from rocal.loaders.decoders.video.runs import bytes_of_a_frame
-from rocal.loaders.formats.video.listing import list_videos
+from rocal.cli.sweep_videos import sweep_videos
+from rocal.errors import ArgumentError, DataError
+from rocal.loaders.decoders.audio.op import AudioEdge
+from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.stores.urls import is_url, shown
 from rocal.pipeline import Pipeline
+from rocal.runtime.bars import Bar
 from rocal.runtime.evaluate import sweep
-from rocal.runtime.scheduler import Scheduler
+from rocal.runtime.outputs import Output
+from rocal.types import Media
 
-# Only encoded files are held for a batch. Each thread has room for one decoded image.
-_FILES_FOR_A_THREAD, _BATCHES_AT_ONCE = 4, 3
-_VIDEOS_FOR_A_WORKER = 2
-
-
-@dataclass
-class Findings:
-    """What decoding a whole data set has shown."""
-
-    samples: int = 0
-    damaged: list[tuple[str, str]] = field(default_factory=list)  # Paths and reasons.
-    # The shards that have damage, and for each whether it stopped the reader.
-    failed_shards: dict[str, bool] = field(default_factory=dict)
-    class_names: dict[int, str] = field(default_factory=dict)
-    files: Iterator[str] | None = None  # Those that the reader takes, unless it cannot tell.
-    has_objects: bool = False  # Whether the labels are those of objects.
-    # Of the sound samples:
-    labels: Counter[int] = field(default_factory=Counter)
-    sizes: Counter[tuple[int, int]] = field(default_factory=Counter)  # Height and width.
-    shapes: Counter[tuple[int, ...]] = field(
-        default_factory=Counter
-    )  # Of those that are no images.
-    frames: int = 0
-    nbytes: int = 0
-
-    def blame(self, path: str, error: DataError) -> None:
-        """Notes a file that stopped its reader."""
-        cause = error.cause if error.path == shown(path) else error.problem
-        self.damaged.append((shown(path), cause))
+# A batch holds only its encoded images, as each thread decodes one at a time into its own scratch
+# memory. But it holds all of its decoded waveforms, so it has fewer of those.
+_IMAGES_FOR_A_THREAD, _WAVEFORMS_FOR_A_THREAD = 4, 1
+_BATCHES_AT_ONCE = 3
 
 
 def check_all(data: Data, threads: int) -> Findings:
-    findings = Findings()
-    if isinstance(data, Shards):
-        _sweep_shards(data, threads, findings)
-        return findings
-    try:
-        (_sweep_videos if data.is_video else _sweep_files)(data, threads, findings)
-    except DataError as error:
-        # Only a list, a table or annotations can be at fault.
-        if not (data.has_index and os.path.isfile(data.path)) or is_url(data.root):
-            raise
-        findings.blame(data.path, error)
+    """Decodes the whole data set, and lists the files beside it that its reader leaves out."""
+    findings = _check_shards(data, threads) if isinstance(data, Shards) else _check(data, threads)
+    if findings.files is not None:
+        findings.passed_over += data.passed_over(findings.files)
     return findings
 
 
-def _sweep_shards(data: Shards, threads: int, findings: Findings) -> None:
-    """One by one, as a shard that cannot be indexed stops a reader."""
-    findings.files = iter(data.shards)
-    with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
-        for shard in data.shards:
-            try:
-                checker = _checker(replace(data, shards=[shard]), findings)
-            except DataError as error:
-                if error.passing:
-                    raise
-                findings.blame(shard, error)
-                findings.failed_shards[shard] = True
-                bar.update()
-                continue
-            damaged = len(findings.damaged)
-            _sweep_samples(checker, threads, findings, bar, 1 / len(checker.program.table))
-            if len(findings.damaged) > damaged:
-                findings.failed_shards[shard] = False
+def _check(data: Data, threads: int) -> Findings:
+    findings = Findings()
+    try:
+        (sweep_videos if data.media == Media.VIDEO else _sweep_files)(data, threads, findings)
+    except DataError as error:
+        # A list, a table or an annotations file may itself be damaged. Anything else is an error.
+        if not (data.lists_samples and os.path.isfile(data.path)) or is_url(data.root):
+            raise
+        findings.add_unreadable(data.path, error)
+    return findings
 
 
 def _sweep_files(data: Data, threads: int, findings: Findings) -> None:
-    checker = _checker(data, findings)
+    checker = _Checker(data, findings)
     table = checker.program.table
     findings.files = map(table.path, range(len(table)))
     with progress("Decoding", len(table), "sample") as bar:
-        _sweep_samples(checker, threads, findings, bar, 1)
+        checker.run(threads, bar, bar_units=len(table))
 
 
-class _Checker(NamedTuple):
-    """A program that reads all of each sample. Its outputs start with the shapes of the samples,
-    as they are decoded and as they are stored, and end with their labels, if they have any."""
-
-    program: Program
-    labelled: bool
-    size_axes: list[int]  # Those of the height and the width. Empty unless the samples are images.
-    item_bytes: int  # As they are stored.
-
-
-def _checker(data: Data, findings: Findings) -> _Checker:
-    """Unoptimised, it decodes whole images and masks, though it keeps only a pixel of each."""
-    with Pipeline(1, optimize=False, distributed=False, read_timeout=READ_TIMEOUT) as pipe:
-        edges = data.declare()
-        samples = edges.decoded()
-        info, checked = samples.info, [fn.shapes(each) for each in edges.annotations]
-        if info.is_images:
-            checked.append(pixel := fn.crop(samples, crop=(1, 1)))
-            checked += [] if edges.mask is None else [fn.follow(pixel, edges.mask)]
-        checked += [] if edges.labels is None else [edges.labels]
-        pipe.set_outputs(fn.shapes(samples), fn.shapes(edges.samples), *checked)
-    findings.class_names, findings.has_objects = edges.class_names, bool(edges.annotations)
-    return _Checker(
-        pipe.engine.program,
-        edges.labels is not None,
-        [str(info.layout).index(side) - 1 for side in "HW"] if info.is_images else [],
-        1 if edges.encoded else np.dtype(str(info.dtype)).itemsize,
-    )
+def _check_shards(data: Shards, threads: int) -> Findings:
+    findings, failed = _sweep_shards(data, threads)
+    if isinstance(data, KeyedShards):
+        different = data.shards_with_other_fields(failed)
+        if 0 < len(different) < len(data.shards):
+            findings = _sweep_mixed_shards(data, different, threads)
+    findings.files = iter(data.shards)
+    findings.damaged += [(shard, "it is missing from its series") for shard in data.missing_shards]
+    return findings
 
 
-def _sweep_samples(
-    checker: _Checker, threads: int, findings: Findings, bar: Any, worth: float
-) -> None:
-    """Each sample moves the bar by `worth`."""
-    program = checker.program
-    with closing(CpuBackend(threads)) as backend:
-        samples, step = range(len(program.table)), _FILES_FOR_A_THREAD * backend.thread_count
-        for result in sweep(program, backend, samples, step, _BATCHES_AT_ONCE):
-            findings.damaged += [(each.path, each.cause) for each in result.bad]
-            for outputs in filter(None, result.batches):
-                count = len(result.rows.samples)
-                shapes, stored = (np.asarray(each.data).reshape(count, -1) for each in outputs[:2])
-                if checker.size_axes:
-                    findings.sizes.update(map(tuple, shapes[:, checker.size_axes].tolist()))
-                else:
-                    findings.shapes.update(map(tuple, shapes.tolist()))
-                findings.nbytes += int(stored.prod(axis=1).sum()) * checker.item_bytes
-                if checker.labelled:
-                    findings.labels.update(np.asarray(outputs[-1].data).ravel().tolist())
-            findings.samples += (count := len(result.rows.samples) + len(result.bad))
-            bar.update(min(count * worth, bar.total - bar.n))
+def _sweep_shards(data: Shards, threads: int) -> tuple[Findings, dict[str, bool]]:
+    """Gives each shard a reader of its own, because one that cannot be indexed stops its reader.
+
+    Also returns the shards that have damage, and for each whether it did stop the reader.
+    """
+    findings, failed = Findings(), dict[str, bool]()
+    with progress("Decoding", len(data.shards), "shard", unit_scale=True) as bar:
+        for shard in data.shards:
+            try:
+                checker = _Checker(replace(data, shards=[shard]), findings)
+            except DataError as error:
+                if error.passing:
+                    raise
+                findings.add_unreadable(shard, error)
+                failed[shard] = True
+                bar.update()
+                continue
+            damaged_before = len(findings.damaged)
+            checker.run(threads, bar, bar_units=1)
+            if len(findings.damaged) > damaged_before:
+                failed[shard] = False
+    return findings, failed
 
 
-def _sweep_videos(data: Data, threads: int, findings: Findings) -> None:
-    """A reader would hold a clip's frames, and start again at the key frame for each batch."""
-    listed = data.has_index
-    videos = list_videos(*((data.root, data.path) if listed else (data.path, "")), False)
-    paths = [os.path.join(videos.root, name) for name in videos.names]
-    # In a flat folder each video has a label of its own.
-    labelled = listed or any("/" in name for name in videos.names)
-    findings.class_names, findings.files = dict(enumerate(videos.class_names)), iter(paths)
-    backend = CpuBackend(threads)
+def _sweep_mixed_shards(data: KeyedShards, different: dict[str, Fields], threads: int) -> Findings:
+    """Starts again, because shards with other fields than the rest are not damaged.
 
-    def decode(path: str, label: int) -> Work[None]:
+    Each of those is read by its own keys, and its labels are not counted.
+    """
+    usual = [shard for shard in data.shards if shard not in different]
+    findings, _ = _sweep_shards(replace(data, shards=usual), threads)
+    for shard, fields in different.items():
         try:
-            index = yield from _decode_video(backend, OnDisk(os.path.abspath(path)))
-        except BadVideo as bad:
-            findings.damaged.append((path, str(bad)))
-        else:
-            stored = np.array(index.size)
-            height, width = upright_sizes(stored[0], stored[1], index.orientation).tolist()
-            findings.sizes[height, width] += 1
-            findings.frames += len(index.frames)
-            findings.nbytes += index.stamp[0]
-            findings.labels.update([label] if labelled else [])
-        findings.samples += 1
-
-    with closing(backend), progress("Decoding", len(paths), "video") as bar:
-        at_once = _VIDEOS_FOR_A_WORKER * backend.thread_count
-        for _ in Scheduler(backend, READ_TIMEOUT).each(map(decode, paths, videos.labels), at_once):
-            bar.update()
-
-
-def _decode_video(backend: Backend, file: OnDisk) -> Work[VideoIndex]:
-    """Indexes it afresh, and has every frame decoded over the one before."""
-    rows = Rows(0, 0, RowIds(np.zeros(1, np.int64)))
-    _, stored = yield from ask(backend, rows, file, Indexing(None))
-    index = VideoIndex.from_bytes(stored)
-    frame = workers_of(backend).memory.take(bytes_of_a_frame(index, precise=False))
-    keys = index.frames["key"]
-    runs = np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1)
-    tasks = (Decoding(index, dict.fromkeys(numbers.tolist(), 0)) for numbers in runs)
-    yield from at_a_time(
-        (ask(backend, rows, file, task, frame) for task in tasks), backend.thread_count
+            more, _ = _sweep_shards(data.only_shard(shard, fields), threads)
+        except ArgumentError as error:  # It holds no images.
+            findings.passed_over.append((shown(shard), str(error)))
+            continue
+        findings.samples += more.samples
+        findings.decoded += more.decoded
+        findings.nbytes += more.nbytes
+        findings.sizes += more.sizes
+        findings.damaged += more.damaged
+    shard, fields = next(iter(different.items()))
+    warnings.warn(
+        f"the fields differ in {len(different):,} of {len(data.shards):,} files, so one reader "
+        f"cannot take them all, and the classes leave those out. {shown(shard)} has "
+        f"{listed(fields)}",
+        stacklevel=1,
     )
-    return index
+    return findings
+
+
+class _Checker:
+    """A program that decodes all of each sample, and adds what it sees to the findings.
+
+    It keeps only one pixel of an image, or one value of a waveform. It is not optimised, so the
+    decoder still makes the rest, and meets any damage there.
+    """
+
+    def __init__(self, data: Data, findings: Findings) -> None:
+        self._findings, self._is_audio = findings, data.media == Media.AUDIO
+        with Pipeline(1, optimize=False, distributed=False, read_timeout=READ_TIMEOUT) as pipe:
+            edges = data.declare()
+            samples = fn.decoders.audio(edges.samples) if self._is_audio else edges.decoded()
+            counted = {"shapes": fn.shapes(samples), "stored": fn.shapes(edges.samples)}
+            if edges.labels is not None:
+                counted["labels"] = edges.labels
+            only_checked = [fn.shapes(each) for each in edges.annotations]
+            if isinstance(samples, AudioEdge):
+                counted["rates"] = samples.sample_rate
+                only_checked.append(fn.audio_crop(samples, 1, position=0))
+            elif samples.info.is_images:
+                only_checked.append(pixel := fn.crop(samples, crop=(1, 1)))
+                if edges.mask is not None:
+                    only_checked.append(fn.follow(pixel, edges.mask))
+            pipe.set_outputs(*counted.values(), *only_checked)
+        self.program = pipe.engine.program
+        self._names, self._info = list(counted), samples.info
+        self._item_bytes = 1 if edges.encoded else np.dtype(str(samples.info.dtype)).itemsize
+        findings.class_names, findings.has_objects = edges.class_names, bool(edges.annotations)
+
+    def run(self, threads: int, bar: Bar, bar_units: int) -> None:
+        """Decodes every sample, and meanwhile moves the bar on by `bar_units`."""
+        findings, samples = self._findings, range(len(self.program.table))
+        for_a_thread = _WAVEFORMS_FOR_A_THREAD if self._is_audio else _IMAGES_FOR_A_THREAD
+        start, done = bar.n, 0
+        with closing(CpuBackend(threads)) as backend:
+            batch_size = for_a_thread * backend.thread_count
+            for result in sweep(self.program, backend, samples, batch_size, _BATCHES_AT_ONCE):
+                findings.damaged += [(each.path, each.cause) for each in result.bad]
+                done += len(result.bad)
+                for outputs in result.batches:  # There is none if all of its samples were bad.
+                    self._count(outputs, len(result.rows.samples))
+                    done += len(result.rows.samples)
+                bar.update(start + bar_units * done / len(samples) - bar.n)
+        findings.samples += done
+
+    def _count(self, outputs: tuple[Output, ...], rows: int) -> None:
+        findings = self._findings
+        values: dict[str, Array] = {
+            name: np.asarray(output.data)
+            for name, output in zip(self._names, outputs, strict=False)
+        }
+        shapes, stored = values["shapes"].reshape(rows, -1), values["stored"].reshape(rows, -1)
+        findings.decoded += rows
+        findings.nbytes += int(stored.prod(axis=1).sum()) * self._item_bytes
+        if "labels" in values:
+            findings.labels.update(values["labels"].ravel().tolist())
+        if self._is_audio:
+            (lengths, channels), rates = shapes.T, values["rates"].astype(np.int64)
+            findings.durations += (lengths / rates).tolist()
+            findings.audio_formats.update(zip(rates.tolist(), channels.tolist(), strict=True))
+        elif self._info.is_images:
+            axes = [str(self._info.layout).index(side) - 1 for side in "HW"]
+            findings.sizes.update(map(tuple, shapes[:, axes].tolist()))
+        else:
+            findings.shapes.update(map(tuple, shapes.tolist()))

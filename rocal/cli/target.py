@@ -1,4 +1,4 @@
-"""The pipeline that `preview` and `bench` run: the user's own, or a usual recipe over DATA."""
+"""The pipeline that `preview` and `bench` run: the user's own, or a usual recipe for DATA."""
 
 import argparse
 import time
@@ -14,20 +14,24 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.graph.node import Edge
 from rocal.pipeline import Pipeline
+from rocal.types import Media
 
 _SIZE, _LARGEST_SIZE = 224, 4096
 # ImageNet's channel statistics, on the scale of 0 to 255.
 _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
-_SETTINGS = ("batch_size", "num_threads", "device", "seed")
+# Whisper's features: 80 mel bands from windows of 25 ms every 10 ms, for up to 30 seconds.
+_SAMPLE_RATE, _WINDOW, _HOP, _MEL_BANDS, _LONGEST_SECONDS = 16000, 400, 160, 80, 30
+_WAVEFORMS = 32  # In a batch.
+_SETTINGS = ("batch_size", "num_threads", "device", "seed")  # The options that go to Pipeline.
 
 
 class Defaults(NamedTuple):
     """How a command reads DATA, unless its options say otherwise."""
 
     images: int  # In a batch.
-    clips: int
+    clips: int  # In a batch.
     frames: int  # In a clip.
-    fills: bool  # Whether a short batch of images goes round the data again.
+    fills: bool  # Whether samples are repeated to fill a short batch. Clips never are.
 
 
 class Target(NamedTuple):
@@ -35,8 +39,8 @@ class Target(NamedTuple):
 
     pipe: Pipeline
     title: str
-    started: float  # When it was asked for, by time.perf_counter.
-    data: Data | None = None
+    started: float  # When the clock for its first batch started, by time.perf_counter.
+    data: Data | None = None  # None for the user's own pipeline.
 
     def report(self) -> dict[str, Any]:
         bad = self.pipe.engine.bad_samples.values()
@@ -73,44 +77,63 @@ def add_target_arguments(parser: argparse.ArgumentParser, defaults: Defaults) ->
 
 @contextmanager
 def opened(options: argparse.Namespace, defaults: Defaults) -> Iterator[Target]:
+    """The pipeline that a command's options ask for. It is closed afterwards."""
     given = {key: value for key, value in vars(options).items() if value is not None}
     settings = {key: given[key] for key in _SETTINGS if key in given}
     if names_script(options.data):
-        if idle := [key for key in (*DATA_OPTIONS, "size", "frames") if key in given]:
-            raise ArgumentError(f"{flag_of(idle[0])} is for DATA. Give a function its own --arg")
+        if wrong := [key for key in (*DATA_OPTIONS, "size", "frames") if key in given]:
+            raise ArgumentError(f"{flag_of(wrong[0])} is for DATA. Give a function its own --arg")
         with scripted(options.data, options.arg, settings) as pipe, closing(pipe):
             yield Target(pipe, options.data, time.perf_counter())
         return
     if options.arg:
         raise ArgumentError("--arg is for a function, as in script.py:NAME")
     data = recognise(options)
-    if clips := data.is_video:
+    if data.media == Media.VIDEO:
         frames = integer("--frames", given.get("frames", defaults.frames), 1)
         reader = {"sequence_length": frames, "sampling": "random"}
     elif "frames" in given:
         raise ArgumentError("--frames is only for videos")
     else:
         reader = {"last_batch_policy": "fill", "pad_last_batch": False} if defaults.fills else {}
-    settings.setdefault("batch_size", defaults.clips if clips else defaults.images)
-    size = integer("--size", given.get("size", _SIZE), 1, _LARGEST_SIZE)
+    batch_sizes = {Media.VIDEO: defaults.clips, Media.AUDIO: _WAVEFORMS}
+    settings.setdefault("batch_size", batch_sizes.get(data.media, defaults.images))
+    size = integer("--size", given["size"], 1, _LARGEST_SIZE) if "size" in given else None
     with hiding_nodes():
         target = _recipe(data, size, reader, settings)
         with closing(target.pipe):
             yield target
 
 
-def _recipe(data: Data, size: int, reader: dict[str, Any], settings: dict[str, Any]) -> Target:
+def _recipe(
+    data: Data, size: int | None, reader: dict[str, Any], settings: dict[str, Any]
+) -> Target:
+    """A usual training pipeline for the data. Arrays that are not images are only read."""
     started = time.perf_counter()
     with Pipeline(**settings, on_error="skip", distributed=False) as pipe:
-        pipe.set_outputs(*_augmented(data.declare(random_shuffle=True, **reader), size))
+        edges = data.declare(random_shuffle=True, **reader)
+        labels = [] if edges.labels is None else [edges.labels]
+        samples = _log_mel(edges.samples) if data.media == Media.AUDIO else edges.decoded()
+        if samples.info.is_images:
+            pipe.set_outputs(*_augmented(samples, edges, labels, size or _SIZE))
+        elif size:
+            raise ArgumentError("--size is only for images and videos")
+        else:
+            pipe.set_outputs(samples, *labels)
     return Target(pipe, str(data), started, data)
 
 
-def _augmented(edges: Edges, size: int) -> list[Edge]:
-    """Arrays that are no images are only read."""
-    images, labels = edges.decoded(), [] if edges.labels is None else [edges.labels]
-    if not images.info.is_images:
-        return [images, *labels]
+def _log_mel(files: Edge) -> Edge:
+    """The features of the start of each audio file, padded to the longest in their batch."""
+    sound = fn.decoders.audio(
+        files, sample_rate=_SAMPLE_RATE, downmix=True, duration=_LONGEST_SECONDS
+    )
+    power = fn.spectrogram(sound, nfft=_WINDOW, window_step=_HOP, window_fn="hann")
+    return fn.pad(fn.to_decibels(fn.mel_filter_bank(power, nfilter=_MEL_BANDS)))
+
+
+def _augmented(images: Edge, edges: Edges, labels: list[Edge], size: int) -> list[Edge]:
+    """The outputs of the ImageNet recipe. Any masks and boxes follow the images."""
     channels = images.info.channels
     images = fn.crop_mirror_normalize(
         fn.random_resized_crop(images, size=size),

@@ -6,14 +6,15 @@ from typing import NamedTuple
 from rocal.cli.info import INSTALL_LIBJPEG
 from rocal.cli.output import counted
 
-_SATURATED = 0.7  # Of the time. Hand-overs between batches keep even a bottleneck under 1.
-_NO_TIME_TO_SPARE = 0.8
+# Shares of the time. Even a bottleneck is not always busy, because of pauses between batches.
+_SATURATED, _NO_TIME_TO_SPARE = 0.7, 0.8
 _PLANNING_SECONDS = 3e-3  # Planning takes about 1 ms a batch, and seldom more than this.
 _MINOR = 0.2  # A share that is too small to be worth advice.
-_COMPUTING = 0.65  # The least CPU time for a second of work by a thread that is not held up.
+_COMPUTING = 0.65  # A thread that gets a smaller share of a core is being held up by others.
 _CACHED_READ_SECONDS = 200e-6  # A file in the page cache takes about 30 microseconds,
 _CACHED_READ_RATE = 1e9  # and comes at several GB a second.
 _SCALABLE = 16  # Source pixels for an output pixel. Past this, most crops can be decoded at half.
+_WAIT_FOR_VIDEO = "wait for video"
 
 
 class Stage(NamedTuple):
@@ -40,11 +41,13 @@ class Measurements:
     on_gpu: bool = False
     idle_gpu: bool = False  # Whether there is one that the pipeline does not use.
     source: str = "files"  # Or records, remote, video or python.
-    file_bytes: float = 0  # The rest are means over some samples, and 0 where there are none.
+    # These five are means over the first batch, and 0 where they do not apply.
+    file_bytes: float = 0
     source_pixels: float = 0
     output_pixels: float = 0
     jpeg_share: float = 0
     skipped_share: float = 0
+    has_audio: bool = False
     has_libjpeg: bool = True
     decoder_on_host: bool = False  # As device="cpu" asks.
     scaled_decode: bool = False
@@ -59,6 +62,11 @@ class Measurements:
     def slowest(self, place: str, kind: str) -> str:
         alike = (s for s in self.stages if (s.place, s.kind) == (place, kind))
         return max(alike, key=lambda stage: stage.seconds).name
+
+    @property
+    def uses_video_workers(self) -> bool:
+        """Whether other processes decode, as they do for video and for lossy audio."""
+        return self.source == "video" or any(s.name == _WAIT_FOR_VIDEO for s in self.stages)
 
     @property
     def python_load(self) -> float:
@@ -82,6 +90,7 @@ class Verdict(NamedTuple):
 
 
 def judge(m: Measurements) -> Verdict:
+    """Finds the bottleneck, and what to change."""
     if m.skipped_share >= _MINOR:
         summary = "So many samples are bad that the time goes on making batches again."
         return Verdict("bad-samples", summary, ["Find them with `rocal check`, and remove them."])
@@ -90,9 +99,9 @@ def judge(m: Measurements) -> Verdict:
     if m.gpu_load >= max(host, _SATURATED) and host < _NO_TIME_TO_SPARE:
         return _gpu(m)
     # Video workers share the cores with the threads, which then only look busy.
-    waits_for_video = m.source == "video" and m.spent("python", "wait") > m.python_seconds
-    if waits_for_video and m.slowest("python", "wait") == "wait for video":
-        return _video(m)
+    mostly_waits = m.uses_video_workers and m.spent("python", "wait") > m.python_seconds
+    if mostly_waits and m.slowest("python", "wait") == _WAIT_FOR_VIDEO:
+        return _video(m) if m.output_pixels or not m.has_audio else _lossy_audio(m)
     if host >= _SATURATED:
         return _python(m) if m.python_load > m.thread_load else _threads(m)
     if m.source == "remote":
@@ -110,6 +119,12 @@ def _video(m: Measurements) -> Verdict:
         "Take clips that span fewer frames: the frames between them are decoded too.",
     ]
     return Verdict("video", "Decoding video is the limit: the loop mostly waits for it.", advice)
+
+
+def _lossy_audio(m: Measurements) -> Verdict:
+    advice = [*_more_cores(m), "Store the audio as FLAC or WAV, which native threads decode."]
+    summary = "Decoding audio in the video workers is the limit: the loop mostly waits for it."
+    return Verdict("decoding", summary, advice)
 
 
 def _python(m: Measurements) -> Verdict:
@@ -145,18 +160,23 @@ def _threads(m: Measurements) -> Verdict:
         return _reading(m, busy)
     advice = _more_cores(m)
     runnable = (m.thread_seconds - spent["read"]) / m.threads * min(m.threads, m.cores)
-    if m.source not in ("video", "remote") and m.cpu_seconds < _COMPUTING * runnable:
+    has_own_processes = m.uses_video_workers or m.source == "remote"
+    if not has_own_processes and m.cpu_seconds < _COMPUTING * runnable:
         cores = m.cpu_seconds / m.seconds
         advice.insert(0, f"Free some cores: other programs left this one only {cores:.1f}.")
     if not m.optimized:
         advice.append("Leave optimize=True, which fuses ops and crops as it decodes.")
     if m.idle_gpu:
-        advice.append('Use the GPU: device="gpu" decodes JPEG and runs the ops there.')
+        decodes = "decodes JPEG and PNG and " if m.source_pixels else ""
+        advice.append(f'Use the GPU: device="gpu" {decodes}runs the ops there.')
     if kind == "decode":
         summary = f"Decoding on the host is the limit: {busy}."
         return Verdict("decoding", summary, _decoding(m) + advice)
     name = m.slowest("threads", kind) if spent[kind] else "the graph"
-    advice.append("Shrink or crop the images first, so that later ops have fewer pixels.")
+    if m.output_pixels:
+        advice.append("Shrink or crop the images first, so that later ops have fewer pixels.")
+    elif m.has_audio:
+        advice.append("Crop the waveforms first, and store them at the rate that you train at.")
     return Verdict("ops", f"Running the ops is the limit: {busy}. The slowest is {name}.", advice)
 
 
@@ -178,11 +198,11 @@ def _reading(m: Measurements, busy: str) -> Verdict:
 def _decoding(m: Measurements) -> list[str]:
     advice = []
     if m.on_gpu and m.decoder_on_host:
-        advice.append('Take device="cpu" off the decoder, so that the GPU decodes JPEG.')
+        advice.append('Take device="cpu" off the decoder, so that the GPU decodes JPEG and PNG.')
     elif m.on_gpu and m.scaled_decode:
         advice.append("Take the size arguments off the decoder: the GPU decodes only full size.")
     elif m.on_gpu and m.jpeg_share:
-        advice.append("Make progressive files baseline with jpegtran: the GPU decodes only those.")
+        advice.append("Make progressive files baseline with jpegtran: the GPU is fastest at those.")
     if m.source_pixels and m.jpeg_share < 1 - (0 if m.on_gpu else _MINOR):
         others = f"{1 - m.jpeg_share:.0%} are in other formats"
         advice.append(f"Store the images as JPEG, which decodes fastest: {others}.")

@@ -106,6 +106,8 @@ def test_help(capsys, command):
         ("preview images -o nowhere/sheet.png", "there is no folder nowhere"),
         ("bench images --batch-size 0", "batch_size"),
         ("bench images --seconds nan", "--seconds"),
+        ("selftest --timeout 0", "--timeout"),
+        ("selftest --device-id -1", "--device-id"),
         (
             "bench images --trace empty --seconds 0 --batch-size 1 --device cpu",
             "cannot write empty",

@@ -19,7 +19,7 @@ from support.web_server import WebServer
 
 from rocal.backends.cpu import CpuBackend
 from rocal.cli import _parser
-from rocal.cli.place import visiting
+from rocal.cli.location import open_location
 from rocal.cli.recognise import _guess
 
 
@@ -305,8 +305,8 @@ def test_names_at_urls(tmp_path, name, format):
     pytest.importorskip("fsspec")
     (tmp_path / "train.txt").touch()
     given = _parser().parse_args(["check", f"file://{tmp_path}/{name}"])
-    with visiting(given.data) as place:
-        assert _guess(place, given).format == format
+    with open_location(given.data) as location:
+        assert _guess(location, given).format == format
 
 
 def test_coco_against_pycocotools(capsys, tmp_path):

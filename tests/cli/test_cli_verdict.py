@@ -7,6 +7,7 @@ from rocal.cli.verdict import Measurements, Stage, judge
 
 PHOTOS = {"file_bytes": 108e3, "source_pixels": 200e3, "output_pixels": 224**2, "jpeg_share": 1}
 LARGE = {"file_bytes": 4e6, "source_pixels": 12e6}
+AUDIO = {**dict.fromkeys(PHOTOS, 0), "has_audio": True}
 
 
 def measured(wall, cpu=None, threads=16, cores=16, batch_size=256, **values):
@@ -60,6 +61,10 @@ def on_gpu(wall, **values):
         (on_cpu(90, python_wait_for_read=80, source="remote"), "network", "CACHE_GB", "SSD"),
         (on_cpu(90, python_wait_for_threads=80), "latency", "prefetch_queue_depth", "cores"),
         (on_cpu(python_wait_for_video=12, source="video"), "video", "key frame", "JPEG"),
+        # fn.decoders.video takes its files from any reader.
+        (on_cpu(python_wait_for_video=12), "video", "key frame", "JPEG"),
+        (on_cpu(python_wait_for_video=12, **AUDIO), "decoding", "FLAC", "key frame"),
+        (on_cpu(60, threads_stage_mfcc=700, idle_gpu=True, **AUDIO), "ops", "waveforms", "JPEG"),
         (on_cpu(skipped_share=0.5), "bad-samples", "rocal check", "cores"),
         (on_cpu(40, python_plan=38), "planning", "fewer ops", "Raise"),
         # The streams' sum is three times the wall time in the first of these.

@@ -48,6 +48,13 @@ def test_every_family_passes(real_gpu, capsys):
     assert cli.main(["selftest"]) == 0, capsys.readouterr().out
 
 
+def test_skipped_checks_are_not_called_a_success(gpu, monkeypatch, capsys):
+    command = [sys.executable, "-c", f"raise SystemExit({selftest.SKIPPED})"]
+    monkeypatch.setattr(selftest, "_command", lambda *_: command)
+    assert cli.main(["selftest", "--only", "video-engines"]) == 0
+    assert capsys.readouterr().out.endswith("None of these checks applies to this GPU.\n")
+
+
 def test_one_wrong_value_is_found(monkeypatch, capsys):
     results = selftest_families._results
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self, cast
 
 from rocal import fn
-from rocal.cli.data import Data, Edges
-from rocal.cli.place import Place, start_of
+from rocal.cli.data import Data, Edges, files_not_found
+from rocal.cli.location import Location, start_of
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.node import Edge
 from rocal.graph.walk import table_of
@@ -25,25 +25,29 @@ _ENTRY = re.compile(rb'"(file_name|image_id|coco_url)"\s*:')
 
 
 class Coco(Data):
-    """For fn.readers.coco."""
+    """An annotations file and the folder of its images, for fn.readers.coco."""
 
-    format, noun, has_index = "coco", "COCO annotations", True
+    format, noun, lists_samples = "coco", "COCO annotations", True
     options = ("annotations", "root")
     at_urls = in_zips = False
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        if given.annotations or not place.on_disk:
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        if given.annotations or not location.on_disk:
             return bool(given.annotations)
-        return bool(_find_annotations(place.path)) if place.is_folder else _is_coco(place.path)
+        return (
+            bool(_find_annotations(location.path))
+            if location.is_folder
+            else _is_coco(location.path)
+        )
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        return cls(*_annotations_and_root(place.path, given.annotations, given.root))
+    def at(cls, location: Location, given: Namespace) -> Self:
+        return cls(*_annotations_and_root(location.path, given.annotations, given.root))
 
     def declare(self, **options: Any) -> Edges:
         files, boxes, labels = fn.readers.coco(self.path, file_root=self.root, **options)
-        return Edges(files, labels, files.class_names, [boxes, *outlines_of(files)])
+        return Edges(files, labels, files.class_names, [boxes, *masks_if_any(files)])
 
     def passed_over(self, taken: Iterable[str]) -> Iterator[tuple[str, str]]:
         taken = set(map(os.path.abspath, taken))
@@ -54,7 +58,7 @@ class Coco(Data):
                     yield os.path.join(self.root, path), "the annotations do not list it"
 
 
-def outlines_of(files: CocoEdge) -> list[Edge]:
+def masks_if_any(files: CocoEdge) -> list[Edge]:
     """The objects' masks, if the data set has any."""
     index = cast(CocoTable, table_of(files)).index
     return [files.masks] if len(index.vertices) or len(index.runs) else []
@@ -66,7 +70,11 @@ def _is_coco(path: str) -> bool:
 
 
 def _find_annotations(folder: str) -> list[str]:
-    """COCO's own folder also has captions and keypoints, for the same images."""
+    """The annotations files in a folder.
+
+    COCO's own folder also has captions and keypoints for the same images, so instances are
+    preferred.
+    """
     patterns = (os.path.join(glob.escape(folder), each, "*.json") for each in ("", "annotations"))
     files = [file for each in patterns for file in sorted(glob.glob(each))[:_GLANCE_FILES]]
     found = list(filter(_is_coco, files))
@@ -90,7 +98,8 @@ def _annotations_and_root(path: str, annotations: str | None, root: str | None) 
 
 
 def _images_folder(annotations: str, top: str) -> str:
-    """The likely place that holds most of some of the images."""
+    """Of the usual folders near the annotations, the one that has most of a sample of the
+    images."""
     try:
         names = load_index(annotations).names.tobytes().decode().split("\0")[:-1]
     except DataError:  # The reader will say why.
@@ -100,14 +109,11 @@ def _images_folder(annotations: str, top: str) -> str:
     split = os.path.splitext(os.path.basename(annotations))[0].rpartition("_")[2]
     inner = (split, f"images/{split}", "images", "data", "JPEGImages", ".")
     outer = (top, beside, os.path.join(beside, ".."))
-    places = [os.path.normpath(os.path.join(at, each)) for at in outer for each in inner]
+    folders = [os.path.normpath(os.path.join(at, each)) for at in outer for each in inner]
     held = {
-        place: sum(os.path.exists(os.path.join(place, listed_path(n, place))) for n in names)
-        for place in places
+        folder: sum(os.path.exists(os.path.join(folder, listed_path(n, folder))) for n in names)
+        for folder in folders
     }
     if names and not any(held.values()):
-        raise ArgumentError(
-            f"cannot find the images of {annotations}, such as {names[0]}: give their folder as "
-            "--root"
-        )
+        raise files_not_found("images", annotations, names[0])
     return max(held, key=held.__getitem__)

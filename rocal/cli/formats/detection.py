@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from rocal import fn
 from rocal.cli.data import Data, Edges
-from rocal.cli.formats.coco import outlines_of
-from rocal.cli.place import Place
+from rocal.cli.formats.coco import masks_if_any
+from rocal.cli.location import Location
 from rocal.graph.walk import table_of
 from rocal.loaders.formats.files.listing import is_picture
 from rocal.loaders.formats.files.splits import split_of
@@ -19,22 +19,22 @@ _MASKS = "SegmentationClass"
 
 
 class Yolo(Data):
-    """For fn.readers.yolo."""
+    """A data.yaml or its folder, for fn.readers.yolo."""
 
     format, noun, options = "yolo", "YOLO labels", ("split",)
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        """A folder may hold other YAML files, such as a training run's settings."""
-        if place.name.endswith(_YAML):
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        """Other YAML files in a folder, such as a training run's settings, do not count."""
+        if location.name.endswith(_YAML):
             return True
-        names = [name for name in place.entries()[1] if name.lower().endswith(_YAML)]
-        texts = (b"\n" + place.read(place.join(name), _GLANCE_BYTES) for name in names)
+        names = [name for name in location.entries()[1] if name.lower().endswith(_YAML)]
+        texts = (b"\n" + location.read(location.join(name), _GLANCE_BYTES) for name in names)
         return "data.yaml" in names or any(b"\nnames:" in t and b"train:" in t for t in texts)
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        return replace(super().at(place, given), split=given.split or "train")
+    def at(cls, location: Location, given: Namespace) -> Self:
+        return replace(super().at(location, given), split=given.split or "train")
 
     def declare(self, **options: Any) -> Edges:
         assert self.split
@@ -43,37 +43,37 @@ class Yolo(Data):
         )
         # Keypoints can be mirrored only if data.yaml says which swap places.
         keypoints = [files.keypoints] if getattr(table_of(files), "flip_order", ()) else []
-        return Edges(files, labels, files.class_names, [boxes, *outlines_of(files), *keypoints])
+        return Edges(files, labels, files.class_names, [boxes, *masks_if_any(files), *keypoints])
 
 
 @dataclass(frozen=True)
 class Voc(Data):
-    """For fn.readers.voc."""
+    """A PASCAL VOC folder, or images beside their XML files, for fn.readers.voc."""
 
     format, noun, options = "voc", "VOC annotations", ("split",)
-    lists = "ImageSets/Main"
+    split_lists = "ImageSets/Main"
 
-    unread_masks: str = ""  # Their folder, if it has one.
+    unread_masks: str = ""  # The folder of its masks, if it has one. Only VocMasks reads them.
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        """Its XML files may also lie beside their images."""
-        names = place.glance("Annotations") or place.glance()
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        folder = "Annotations" if location.first_files("Annotations") else ""
+        names = location.first_files(folder)
         xml = [name for name in names if name.lower().endswith(".xml")]
-        top = place.join("Annotations") if place.glance("Annotations") else place.top if xml else ""
-        is_common = 4 * len(xml) >= sum(map(is_picture, names))
-        return is_common and any(
-            b"<annotation" in place.read(f"{top}/{name}", _GLANCE_BYTES) for name in xml[:8]
-        )
+        if 4 * len(xml) < sum(map(is_picture, names)):  # These are strays in a folder of images.
+            return False
+        starts = (location.read(location.join(folder, name), _GLANCE_BYTES) for name in xml[:8])
+        return any(b"<annotation" in start for start in starts)
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        folders = place.entries()[0]
-        has_train = "train.txt" in place.entries(cls.lists)[1] or "train" in map(split_of, folders)
+    def at(cls, location: Location, given: Namespace) -> Self:
+        folders = location.entries()[0]
+        lists = location.entries(cls.split_lists)[1]
+        has_train = "train.txt" in lists or "train" in map(split_of, folders)
         return replace(
-            super().at(place, given),
+            super().at(location, given),
             split=given.split or ("train" if has_train else None),
-            unread_masks=place.join(_MASKS) if _MASKS in folders and cls is Voc else "",
+            unread_masks=location.join(_MASKS) if _MASKS in folders and cls is Voc else "",
         )
 
     def declare(self, **options: Any) -> Edges:
@@ -91,13 +91,13 @@ class Voc(Data):
 
 
 class VocMasks(Voc):
-    """For fn.readers.voc with `masks`. Its images need no XML files."""
+    """The segmentation masks of a PASCAL VOC folder. Its images need no XML files."""
 
-    format, noun, lists = "voc-masks", "VOC masks", "ImageSets/Segmentation"
+    format, noun, split_lists = "voc-masks", "VOC masks", "ImageSets/Segmentation"
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        return {_MASKS, "JPEGImages", "ImageSets"} <= set(place.entries()[0])
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        return {_MASKS, "JPEGImages", "ImageSets"} <= set(location.entries()[0])
 
     def declare(self, **options: Any) -> Edges:
         files, _, _ = self._read(options | {"masks": True})

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from rocal import fn
 from rocal.cli.data import Data, Edges
-from rocal.cli.place import Place, visiting
+from rocal.cli.location import Location, open_location
 from rocal.errors import ArgumentError
 from rocal.loaders.formats.files.listing import is_picture
 from rocal.loaders.stores.urls import shown
@@ -26,7 +26,7 @@ _MOST_COLORS = 254
 
 @dataclass(frozen=True)
 class Paired(Data):
-    """For fn.readers.paired and fn.decoders.mask."""
+    """Images and masks of the same names, for fn.readers.paired and fn.decoders.mask."""
 
     format, noun, options = "paired", "images with masks", ("masks", "mask_pattern")
     takes_any_image = True
@@ -35,27 +35,27 @@ class Paired(Data):
     decoding: dict[str, Any] = field(default_factory=dict)  # The mask decoder's arguments.
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        return bool(given.masks) or all(_folders_in(place))
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        return bool(given.masks) or all(_folders_in(location))
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        inner = "" if given.masks else _folders_in(place)[0]
-        if not (given.masks or all(_folders_in(place))):
+    def at(cls, location: Location, given: Namespace) -> Self:
+        images_name, masks_name = ("", "") if given.masks else _folders_in(location)
+        if not (given.masks or (images_name and masks_name)):
             raise ArgumentError(
-                f"{shown(place.path)} has no folders such as images and masks. Name the images' "
+                f"{shown(location.path)} has no folders such as images and masks. Name the images' "
                 "folder as DATA, and the masks' as --masks"
             )
-        folder = given.masks or place.join(_folders_in(place)[1])
-        with visiting(folder, place.storage_options) as masks:
-            names = list(filter(is_picture, masks.glance()))
+        folder = given.masks or location.join(masks_name)
+        with open_location(folder, location.storage_options) as masks:
+            names = list(filter(is_picture, masks.first_files()))
             files = [masks.read(masks.join(name), _GLANCE_BYTES) for name in names[:_GLANCE_FILES]]
         return cls(
-            place.join(inner) if inner else place.path,
+            location.join(images_name) if images_name else location.path,
             masks=folder,
-            pattern=given.mask_pattern or _pattern(place.glance(inner), names),
+            pattern=given.mask_pattern or _pattern(location.first_files(images_name), names),
             decoding=_decoding(files),
-            storage_options=place.storage_options,
+            storage_options=location.storage_options,
         )
 
     def declare(self, **options: Any) -> Edges:
@@ -66,18 +66,20 @@ class Paired(Data):
         return Edges(files, mask=fn.decoders.mask(masks, **self.decoding))
 
 
-def _folders_in(place: Place) -> tuple[str, str]:
-    """Those of the images and of the masks. Each is empty if there is none."""
+def _folders_in(location: Location) -> tuple[str, str]:
+    """The names of the subfolders with the images and with the masks. Either may be empty."""
 
     def first(usual: re.Pattern[str]) -> str:
-        named = filter(usual.fullmatch, place.entries()[0])
-        return next((name for name in named if any(map(is_picture, place.glance(name)))), "")
+        named = filter(usual.fullmatch, location.entries()[0])
+        return next(
+            (name for name in named if any(map(is_picture, location.first_files(name)))), ""
+        )
 
     return first(_IMAGES), first(_MASKS)
 
 
 def _pattern(images: list[str], masks: list[str]) -> str | None:
-    """Masks are often named as their images are, with an ending such as _mask."""
+    """Guesses the pattern of masks that add an ending, such as _mask, to their images' names."""
     stems = {os.path.splitext(os.path.basename(name))[0] for name in images}
     endings = Counter[str]()
     for name in map(os.path.basename, masks):
@@ -89,7 +91,10 @@ def _pattern(images: list[str], masks: list[str]) -> str | None:
 
 
 def _decoding(files: list[bytes]) -> dict[str, Any]:
-    """Class ids, unless most of these masks are JPEG files or are colour-coded."""
+    """The mask decoder's arguments, from the contents of some masks.
+
+    Masks hold class ids, unless most of these are JPEG files or are colour-coded.
+    """
     from PIL import Image
 
     jpegs, colored, colors = 0, 0, {(0, 0, 0)}

@@ -9,11 +9,11 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from rocal import Pipeline, fn
-from rocal.cli.data import Data, Edges
-from rocal.cli.place import Place, visiting
+from rocal.cli.data import Data, Edges, files_not_found, only_image_key
+from rocal.cli.location import Location, open_location
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.walk import table_of
-from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.formats.files.listing import is_audio, is_picture
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.stores.urls import is_url, shown
 
@@ -33,27 +33,30 @@ _GLANCE_ROWS = 32
 
 
 class Table(Data):
-    """For fn.readers.table."""
+    """A file or a folder of rows, or a saved Hugging Face data set, for fn.readers.table."""
 
-    format, noun, has_index = "table", "a table", True
+    format, noun = "table", "a table"
+    lists_samples = may_name_urls = True
     options = ("root", "split", "image_key", "label_key")
 
     @classmethod
-    def recognises(cls, place: Place, given: Namespace) -> bool:
-        is_saved = _SPLITS in place.entries()[1]
-        return is_saved or bool(_metadata_in(place)) or cls.takes(place.name, False)
+    def recognises(cls, location: Location, given: Namespace) -> bool:
+        if _SPLITS in location.entries()[1] or cls.takes(location.name, False):
+            return True
+        # Hugging Face's folders of audio have such metadata too, and are checked as folders.
+        return bool(_metadata_in(location)) and not _most(map(is_audio, location.first_files()))
 
     @classmethod
     def takes(cls, path: str, in_subfolder: bool) -> bool:
         return not in_subfolder and bool(_TEXT_NAME.search(path) or _BINARY_NAME.search(path))
 
     @classmethod
-    def at(cls, place: Place, given: Namespace) -> Self:
-        data = cls(_table_in(place, given.split), storage_options=place.storage_options)
+    def at(cls, location: Location, given: Namespace) -> Self:
+        data = cls(_table_in(location, given.split), storage_options=location.storage_options)
         try:
             with Pipeline(1):
                 rows = fn.readers.table(data.path, storage_options=data.storage_options)
-            columns = _Columns(cast("ArrowTable", table_of(rows._dataset)), place)
+            columns = _Columns(cast("ArrowTable", table_of(rows._dataset)), location)
             image = given.image_key or columns.image_key(given.root)
             label = columns.label_key(image) if given.label_key is None else given.label_key
             root = given.root or columns.root_of(image)
@@ -77,33 +80,37 @@ def _is_pattern(key: str) -> bool:
     return "{" in key
 
 
-def _table_in(place: Place, split: str | None) -> str:
-    folders, files = place.entries()
+def _table_in(location: Location, split: str | None) -> str:
+    folders, files = location.entries()
     if _SPLITS in files:
         if (split := split or "train") not in folders:
-            raise ArgumentError(f"{shown(place.path)} has {listed(folders)}: name one as --split")
-        return place.join(split)
+            raise ArgumentError(
+                f"{shown(location.path)} has {listed(folders)}: name one as --split"
+            )
+        return location.join(split)
     if split:
         raise ArgumentError("--split is only for a saved DatasetDict. Name the split's own files")
-    return _metadata_in(place) or place.path
+    return _metadata_in(location) or location.path
 
 
-def _metadata_in(place: Place) -> str:
+def _metadata_in(location: Location) -> str:
     """The table of a Hugging Face image folder, which has the column file_name."""
-    paths = (place.join(name) for name in _METADATA if name in place.entries()[1])
-    return next((p for p in paths if re.search(b"^PAR1|file_name", place.read(p, 1 << 16))), "")
+    paths = (location.join(name) for name in _METADATA if name in location.entries()[1])
+    return next((p for p in paths if re.search(b"^PAR1|file_name", location.read(p, 1 << 16))), "")
 
 
 class _Columns:
     """Guesses what a table's columns hold, from their types, names and first cells."""
 
-    def __init__(self, table: "ArrowTable", place: Place) -> None:
-        self._table, self._place, self._source = table, place, table.source
+    def __init__(self, table: "ArrowTable", location: Location) -> None:
+        self._table, self._location, self._source = table, location, table.source
         names = self._source.schema.names
         self._names = [name for name in names if names.count(name) == 1]
         self._cells = cache(self._first_cells)
 
     def image_key(self, root: str | None) -> str:
+        """The column of embedded files, of images' paths or of URLs, in that order of
+        preference."""
         found = [name for name in self._names if self._table.holds_files((name,))]
         texts = [] if found else [name for name in self._names if self._table.holds_text((name,))]
         found = found or [name for name in texts if _most(map(_names_image, self._cells(name)))]
@@ -116,15 +123,10 @@ class _Columns:
                 f"none of the columns {listed(self._names)} seems to hold images or their paths. "
                 "If one does, give --image-key, as its name or such as '{id}.jpg'"
             )
-        found = [name for name in found if name.lower() in _IMAGE_KEYS] or found
-        if len(found) > 1:
-            raise ArgumentError(
-                f"cannot tell which of {listed(found)} holds the image: give --image-key"
-            )
-        return found[0]
+        return only_image_key([name for name in found if name.lower() in _IMAGE_KEYS] or found)
 
     def label_key(self, image: str) -> str | None:
-        """One with a usual name, or else the only other column, if its values repeat."""
+        """A column with a usual name, or else the only other column, if its values repeat."""
         others = [n for n in self._names if n != image and f"{{{n}}}" not in image]
         usable = [name for name in others if not self._table.holds_files((name,))]
         usual = [name for key in _LABEL_KEYS for name in usable if name.lower() == key]
@@ -135,21 +137,22 @@ class _Columns:
         return next(filter(self._holds_classes, usual), None)
 
     def root_of(self, key: str) -> str:
-        """Empty if the reader needs none."""
-        if not (names := self._paths(key)) or is_url(self._place.path) or any(map(is_url, names)):
+        """The folder where the images' paths start. Empty if the reader needs to be told none."""
+        if (
+            not (names := self._paths(key))
+            or is_url(self._location.path)
+            or any(map(is_url, names))
+        ):
             return ""
         if (folder := self._folder_of(key, None)) is None:
-            raise ArgumentError(
-                f"cannot find the files of {self._place.path}, such as {names[0]}: give their "
-                "folder as --root"
-            )
+            raise files_not_found("files", self._location.path, names[0])
         return "" if folder == self._source.folder else folder
 
     def _first_cells(self, name: str) -> list[Any]:
         return self._source.column((name,)).slice(0, _GLANCE_ROWS).to_pylist()
 
     def _holds_classes(self, name: str) -> bool:
-        """Hugging Face's test sets have -1 for every label."""
+        """Whether a column has names or whole numbers. In Hugging Face's test sets all are -1."""
         cells = [cell for cell in self._cells(name) if cell not in (None, "", [])]
         firsts = [cell[0] if isinstance(cell, list) else cell for cell in cells]
         if any(not isinstance(c, str | int) or _FRACTION.fullmatch(str(c)) for c in firsts):
@@ -157,13 +160,13 @@ class _Columns:
         return any(cell != -1 for cell in firsts)
 
     def _paths(self, key: str) -> list[str]:
-        """Those of the first rows. Empty if the images are in the table itself."""
+        """The images' paths in the first rows. Empty if the images are in the table itself."""
         if not _is_pattern(key):
             cells = self._cells(key) if self._table.holds_text((key,)) else []
             return [cell.replace("\\", "/") for cell in cells if cell]
         used = re.findall(r"\{(.*?)\}", key)
         for name in used:
-            self._table.type_of((name,))  # It says which columns there are.
+            self._table.type_of((name,))  # For an unknown column, its error lists the others.
         paths = [key] * min(len(self._source), _GLANCE_ROWS)
         for name in used:
             pairs = zip(paths, self._cells(name), strict=True)
@@ -176,12 +179,14 @@ class _Columns:
         if is_url(root or beside):
             return None
         if root:
-            with visiting(root) as place:
-                return root if any(place.has_file(place.join(name)) for name in names) else None
+            with open_location(root) as location:
+                return (
+                    root if any(location.has_file(location.join(name)) for name in names) else None
+                )
         stem = os.path.basename(self._source.paths[0]).partition(".")[0]
         inner = (stem, f"{stem}/{stem}", f"{stem}_images", f"images/{stem}", "images", "train")
         for folder in (beside, *(os.path.join(beside, each) for each in inner)):
-            if any(self._place.has_file(os.path.join(folder, name)) for name in names):
+            if any(self._location.has_file(os.path.join(folder, name)) for name in names):
                 return folder
         return None
 

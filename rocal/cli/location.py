@@ -1,4 +1,4 @@
-"""A look at the files that DATA names, on a disk, in a zip file or at a URL."""
+"""Looks at the files that DATA names, whether on a disk, in a zip file or at a URL."""
 
 import glob
 import os
@@ -18,13 +18,17 @@ from rocal.loaders.stores.store import if_allowed
 from rocal.loaders.stores.urls import is_url, is_web, shown
 from rocal.loaders.stores.zip import ZipStore
 
-READ_TIMEOUT = 600.0  # As a pipeline's.
-GLANCE = 1000  # The files and folders to look at.
+READ_TIMEOUT = 600.0  # Seconds, as a pipeline has by default.
+MOST_FILES = 1000  # Recognising DATA looks at about so many files, and at most so many folders.
 _FOLDERS_AT_A_URL = 8  # Each takes a request.
 
 
-class Place:
-    """A file, a folder or a pattern. Its methods take paths that start at it."""
+class Location:
+    """A file, a folder or a pattern, with the means to list it and to read the start of a file.
+
+    `entries` and `first_files` take a subfolder's path from this one. `has_file` and `read` take a
+    whole path, such as `join` gives.
+    """
 
     def __init__(self, path: str, storage_options: Any = None) -> None:
         self.path, self.storage_options = path, storage_options
@@ -43,7 +47,7 @@ class Place:
 
     @cached_property
     def exists(self) -> bool:
-        """A URL is taken on trust."""
+        """Whether anything is there. A URL is assumed to exist."""
         if self.on_disk:
             return any(self._matches())
         is_pattern = glob.escape(self.path) != self.path
@@ -51,18 +55,17 @@ class Place:
 
     @cached_property
     def top(self) -> str:
-        """The folder, as readers show it."""
+        """The folder's path, spelled as readers spell it in the paths of their samples."""
         return self.store.enter_folder(self.path)
 
     def join(self, *names: str) -> str:
         return os.path.join(self.top, *names)
 
     def has_file(self, path: str) -> bool:
-        """This takes a whole path."""
         return self.store.stat(path).size != MISSING
 
     def entries(self, folder: str = "") -> tuple[list[str], list[str]]:
-        """Its sorted subfolders and files, but for hidden ones. Empty if it is no folder."""
+        """A folder's sorted subfolders and files, without hidden ones. Empty if it is no folder."""
         above, _, name = folder.rpartition("/")
         if self.is_folder and (not folder or name in self.entries(above)[0]):
             if folder not in self._listed:
@@ -73,28 +76,28 @@ class Place:
             return self._listed[folder]
         return [], []
 
-    def glance(self, folder: str = "") -> list[str]:
+    def first_files(self, folder: str = "") -> list[str]:
         """The paths of the first files under a folder, from that folder."""
         found, waiting = list[str](), [""]
-        for _ in range(GLANCE if self.on_disk or self.in_zip else _FOLDERS_AT_A_URL):
-            if not waiting or len(found) >= GLANCE:
+        for _ in range(MOST_FILES if self.on_disk or self.in_zip else _FOLDERS_AT_A_URL):
+            if not waiting or len(found) >= MOST_FILES:
                 break
             inner = waiting.pop()
             folders, files = self.entries(os.path.join(folder, inner).rstrip("/"))
             # One folder's files, which may be notes, must not crowd out all others.
-            found += [os.path.join(inner, name) for name in files[: GLANCE // 2]]
+            found += [os.path.join(inner, name) for name in files[: MOST_FILES // 2]]
             waiting += [os.path.join(inner, name) for name in reversed(folders)]
         return found
 
     def files(self) -> list[tuple[str, bool]]:
-        """Some of the files that it names or holds, and whether each lies in a subfolder."""
+        """Some of the files that it names or holds, and whether each is in a subfolder."""
         if self.is_folder:
-            return [(self.join(name), "/" in name) for name in self.glance()]
+            return [(self.join(name), "/" in name) for name in self.first_files()]
         paths = self._matches() if self.on_disk else expand_braces(shown(self.path))
-        return [(path, False) for path in islice(paths, GLANCE)]
+        return [(path, False) for path in islice(paths, MOST_FILES)]
 
     def read(self, path: str, count: int) -> bytes:
-        """The start of the file at a whole path. Empty if it cannot be read."""
+        """The first `count` bytes of a file. Empty if it cannot be read."""
         if self.on_disk:
             return start_of(path, count)
         with if_allowed():
@@ -110,19 +113,21 @@ class Place:
 
 
 @contextmanager
-def visiting(path: str, storage_options: Any = None) -> Iterator[Place]:
-    """A store needs a node for its timeout, though there is no pipeline yet."""
-    stand_in = Node(fn.copy, {}, "rocal", "the command line", READ_TIMEOUT)  # type: ignore[arg-type]
-    with verifying_as(stand_in):
-        place = Place(path, storage_options)
+def open_location(path: str, storage_options: Any = None) -> Iterator[Location]:
+    """Opens a location, and closes its store afterwards."""
+    # A store takes its timeout from a node, and there is no pipeline yet.
+    node = Node(fn.copy, {}, "rocal", "the command line", READ_TIMEOUT)  # type: ignore[arg-type]
+    with verifying_as(node):
+        location = Location(path, storage_options)
         try:
-            yield place
+            yield location
         finally:
-            place.store.close()
+            location.store.close()
 
 
 def start_of(path: str, count: int) -> bytes:
-    """Empty unless it is a file on a disk that can be read."""
+    """The first `count` bytes of a file on a disk. Empty if it is no such file, or is
+    unreadable."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return b""
     with open(path, "rb") as file:
