@@ -1,1 +1,1 @@
-"""rocAL's pointer-and-getter calls, as a thin layer over the pipeline. Internal."""
+"""rocAL's API of getters and raw pointers, as a thin layer over the pipeline. It is internal."""

@@ -33,6 +33,7 @@ class Conversion:
     def of_pipeline(
         cls, layout: object, dtype: object, reverse_channels: object, mean: object, std: object
     ) -> Self:
+        """The conversion that Pipeline's arguments ask for."""
         means = _ZEROS if mean is None else coefficients("mean", mean, 3)
         stds = _ONES if std is None else coefficients("std", std, 3, 1e-30)
         offset = [-m / s for m, s in zip(means, stds, strict=True)]
@@ -41,7 +42,7 @@ class Conversion:
     def override(
         self, layout: object, dtype: object, reverse: object, multiplier: object, offset: object
     ) -> Self:
-        """With those of the arguments that are not None."""
+        """A copy in which each argument that is not None replaces its field."""
         changes: dict[str, Any] = {}
         if layout:
             layouts = (*IMAGE_LAYOUTS, *SEQUENCE_LAYOUTS, Layout.NCFHW)
@@ -64,7 +65,11 @@ class Conversion:
         return self.multiplier[:channels], self.offset[:channels], self.reverse_channels
 
     def left_to_do(self, output: Node) -> Self:
-        """With a layout and a dtype for one output, and no scaling that its ops have done."""
+        """What must still be done to one output.
+
+        The result always has a layout and a dtype, and has no scaling that the output's ops have
+        done.
+        """
         info = Edge(output).info
         result = self.without_repeats(output)
         dtype = result.dtype or (DType.FLOAT32 if result.scales else info.dtype)
@@ -74,8 +79,11 @@ class Conversion:
         return replace(result, layout=layout, dtype=dtype)
 
     def without_repeats(self, output: Node) -> Self:
-        """Scripts often give the same mean and std to an op and to the pipeline, and mean it once.
-        They cannot mean two different ones."""
+        """Leaves out the scaling if the output's ops have done the same already.
+
+        Scripts often give one mean and std both to an op and to the pipeline, and want it applied
+        once. If the pipeline's do not suit what the ops have made, this raises GraphError.
+        """
         info = Edge(output).info
         if not (self.scales and info.channels) or info.raw:
             return self
@@ -97,5 +105,6 @@ class Conversion:
         return self
 
     def changes(self, info: TensorInfo) -> bool:
+        """Whether images of this type need converting at all."""
         same = (self.layout, self.dtype) == (info.layout, info.dtype)
         return self.scales or self.reverse_channels or not same

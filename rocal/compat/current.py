@@ -47,7 +47,7 @@ class RocalState:
 
     @classmethod
     def running_with(cls, node: Node) -> "RocalState | None":
-        """That of a pipeline which has this node and has been run."""
+        """The state of some pipeline that has this node and has been run, if there is one."""
         states = filter(None, [reference() for reference in list(_running)])
         return next((each for each in states if node in each._engine.graph.nodes), None)
 
@@ -69,16 +69,21 @@ class RocalState:
         return self._engine.program.reader.published
 
     def required(self, name: str) -> Node:
+        """The reader's edge of this name. Raises GraphError if it has none."""
         if name not in self.published:
             raise GraphError(f"the pipeline's reader has no {name.replace('_', ' ')}")
         return self.published[name]
 
     def last_call(self, op_name: str) -> Node | None:
-        """rocAL's scripts declare some ops for the getters alone, and do not output them."""
+        """The graph's last node of an op, whether or not an output needs it.
+
+        rocAL's scripts declare some ops only for the getters.
+        """
         nodes = reversed(self._engine.graph.nodes)
         return next((node for node in nodes if node.op.op_name == op_name), None)
 
     def value(self, node: Node) -> Any:
+        """A node's value for the current batch. It is worked out now if no output needed it."""
         with self.naming_bad_samples():
             return value_after(node, self.rows)
 
@@ -97,6 +102,7 @@ class RocalState:
 
     @contextmanager
     def naming_bad_samples(self) -> Iterator[None]:
+        """Turns a bad sample that a getter meets into a DataError that names its file."""
         try:
             yield
         except BadSamples as failure:

@@ -1,4 +1,7 @@
-"""rocAL's getters for annotations. They follow the first output, by rocAL's rules."""
+"""rocAL's getters for annotations.
+
+They move the annotations as the pipeline's first output was moved, and drop boxes by rocAL's rules.
+"""
 
 from typing import NamedTuple
 
@@ -25,8 +28,8 @@ class _Moved(NamedTuple):
     """A batch's boxes, moved as its first output was."""
 
     corners: Ragged  # Of the boxes that are kept.
-    counts: Array  # Before any was dropped.
-    kept: Array
+    counts: Array  # The boxes of each image, before any was dropped.
+    kept: Array  # Whether each of those boxes is kept.
     motions: list[Motion]
 
 
@@ -68,9 +71,10 @@ class DetectionGetters(RocalCalls):
     def get_mask_coordinates(
         self, array_count: Array, array: Array | None = None
     ) -> list[list[list[list[float]]]]:
-        """[image][object][polygon][x, y, x, y ...]. Writes each polygon's length to `array_count`.
+        """The polygons, as [image][object][polygon][x, y, x, y ...].
 
-        `array` is a hint.
+        It writes each polygon's length to `array_count`. `array` is accepted for rocAL's scripts
+        and ignored.
         """
         images = self._polygons()
         lengths = [len(polygon) for image in images for polygons in image for polygon in polygons]
@@ -130,7 +134,8 @@ class DetectionGetters(RocalCalls):
         moved = objects.move_boxes(corners, value.counts, motions)
         kept = (moved.visibility > 0) & (moved.least_share >= _LEAST_SHARE)
 
-        # With masks, rocAL's boxes end at their last pixel. This op mirrors as if all did.
+        # With masks, rocAL's boxes end at their last pixel, and not one past it. Its
+        # resize_mirror_normalize mirrors every box as if it did so.
         for (node, _), motion in zip(way.each_move(), motions[1:], strict=True):
             if node.op.op_name == "resize_mirror_normalize":
                 motion.matrix[:, 0, 2] -= motion.mirrors
@@ -141,6 +146,7 @@ class DetectionGetters(RocalCalls):
         return _Moved(value.with_items(corners).select(kept), value.counts, kept, motions)
 
     def _kept(self, labels: Node, boxes: Node) -> Ragged:
+        """The labels of the boxes that are kept."""
         value, moved = as_ragged(self.compat.value(labels)), self._moved(boxes)
         with self.compat.naming_bad_samples():
             objects.common_counts(self.compat.rows.seen_by(labels), [Edge(boxes), Edge(labels)])
@@ -151,6 +157,8 @@ class DetectionGetters(RocalCalls):
         return self._targets("box_encoder.labels").astype(np.int32), boxes
 
     def _targets(self, op_name: str) -> Array:
+        """The result of an op that matches anchors, worked out from the boxes that the getters
+        give."""
         if (node := self.compat.last_call(op_name)) is None:
             raise GraphError(f"the graph has no fn.{op_name}")
         action, rows = node.action, self.compat.rows.seen_by(node)

@@ -61,7 +61,8 @@ class BatchGetters(RocalCalls):
         return int(lengths.sum())
 
     def get_image_name(self, array_len: int) -> bytes:
-        """The files' base names, joined. `array_len` is a hint."""
+        """The files' base names, joined. `array_len` is accepted for rocAL's scripts and
+        ignored."""
         return b"".join(self._base_names())
 
     def get_img_sizes(self, array: Array) -> None:

@@ -26,7 +26,7 @@ class BatchIterator(Iterator[Any], ABC):
     Images are converted as the arguments say, or else as the pipeline was told.
     """
 
-    _resets_itself = False
+    _resets_itself = False  # Whether the end of an epoch starts the next, without a `reset()`.
     _yields_labels = True
 
     def __init__(
@@ -78,11 +78,8 @@ class BatchIterator(Iterator[Any], ABC):
 
     def _current(self) -> Any:
         """What to yield for the current batch, which does not count as taken yet."""
-        engine, tensors, rows = (
-            self.loader.engine,
-            self.loader.get_output_tensors(),
-            self.batch_size,
-        )
+        engine, rows = self.loader.engine, self.batch_size
+        tensors = self.loader.get_output_tensors()
         if self._cuts_filler:
             rows -= engine.sampler.padding(engine.cursor.step)
         pairs = zip(tensors, self._conversions, strict=True)
@@ -127,10 +124,12 @@ class BatchIterator(Iterator[Any], ABC):
         """The padded batch without a copy, or None if it is on another device."""
 
     @abstractmethod
-    def _empty(self, shape: tuple[int, ...], dtype: DType) -> Any: ...
+    def _empty(self, shape: tuple[int, ...], dtype: DType) -> Any:
+        """A new array of the framework's, for converted images to be written into."""
 
     @abstractmethod
-    def _from_numpy(self, values: Array) -> Any: ...
+    def _from_numpy(self, values: Array) -> Any:
+        """An array of the host's as the framework's own, on the iterator's device."""
 
 
 class ClassificationIterator(BatchIterator):
@@ -160,7 +159,10 @@ class ClassificationIterator(BatchIterator):
 
 
 def _write_pictures(images: PaddedTensor, rows: int) -> None:
-    """As ROW_train.png in the working directory, with a sequence's frames one below another."""
+    """For display=True: saves each image as ROW_train.png in the working directory.
+
+    A sequence's frames go one below another.
+    """
     import cv2
 
     for row in range(rows):

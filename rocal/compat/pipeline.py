@@ -152,7 +152,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls, Sto
         self._tensor_dtype = conversion.dtype or DType.FLOAT32
 
     def __getstate__(self) -> dict[str, Any]:
-        """Even a shallow copy has a position of its own."""
+        """The state for a copy or a pickle. Even a shallow copy gets a position of its own."""
         engine = copy.copy(self.engine)
         return vars(self) | {"engine": engine, "compat": RocalState(engine, self.compat.conversion)}
 
@@ -198,7 +198,7 @@ class Pipeline(CorePipeline, BatchGetters, DetectionGetters, ParameterCalls, Sto
         raise NotImplementedError("declare ops inside `with pipe:`, or in a @pipeline_def function")
 
     def get_remaining_images(self) -> int:
-        """Filler included."""
+        """The samples that are left in this epoch, filler included."""
         return (len(self) - self.engine.cursor.step) * self._batch_size
 
     def is_empty(self) -> bool:

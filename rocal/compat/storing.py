@@ -17,9 +17,9 @@ _FORMAT, VERSION = "rocal pipeline", 1
 
 
 class StoringCalls(RocalCalls):
-    """docs/serializing.md has examples, and describes the formats."""
+    """Saves and loads a pipeline or its position. See docs/serializing.md."""
 
-    _arguments: dict[str, Any]  # Those of the constructor that can change what it does.
+    _arguments: dict[str, Any]  # The constructor's arguments, apart from those that it ignores.
     build: Callable[[], Self]
 
     def checkpoint(self, filename: FileName | None = None) -> bytes:
@@ -80,7 +80,10 @@ class StoringCalls(RocalCalls):
 
 
 def _written(contents: dict[str, Any], filename: FileName | None) -> bytes:
-    """A file is replaced in one step, so that a job which is killed meanwhile keeps the old one."""
+    """The contents as JSON, which is also written to any file that is named.
+
+    The file is replaced in one step, so a job that is killed meanwhile keeps the old one.
+    """
     stored = json.dumps(contents).encode()
     if filename is not None:
         with private_file(Path(filename).resolve()) as file:
@@ -89,6 +92,7 @@ def _written(contents: dict[str, Any], filename: FileName | None) -> bytes:
 
 
 def _read(argument: str, stored: bytes | None, filename: FileName | None) -> dict[str, Any]:
+    """The JSON in some bytes or in a file. `argument` is the caller's name for the bytes."""
     if (stored is None) == (filename is None):
         raise ArgumentError(f"give one of {argument} and filename")
     source = argument if filename is None else os.fspath(filename)

@@ -28,7 +28,8 @@ from rocal.types import DType, Layout, MemoryType
 def region_at(
     pointer: Any, shape: Sequence[int], dtype: DType, memory: MemoryType, device_id: int
 ) -> Region:
-    """The memory behind an array, which is checked, or behind a bare address, which cannot be."""
+    """The memory of an array or at a bare address. Only an array's size and dtype can be
+    checked."""
     if hasattr(pointer, "__dlpack__"):
         region = region_of(pointer)
         if region.dtype != dtype or math.prod(region.shape) < math.prod(shape):
@@ -45,7 +46,7 @@ def region_at(
         return Region(address, tuple(shape), dtype, HOST)
     gpu = open_gpu(device_id)
     with gpu.active():
-        # An address names no stream. Scripts reuse one while their last step is still queued.
+        # A bare address has no stream to wait for, and the last training step may still use it.
         gpu.driver.synchronize_all()
     return Region(address, tuple(shape), dtype, gpu.device)
 
@@ -168,7 +169,8 @@ class PaddedTensor(Tensor):
         return Tensor(output, self._backend)._lend(True, **standard)
 
     def _new_padded(self) -> tuple[Output, Region]:
-        """Unwritten images of the padded size, and their memory."""
+        """Allocates images of the padded size. Returns them as an output, and their memory to
+        fill."""
         images, backend = self._output.images, self._backend
         assert images
         sizes = np.zeros_like(images.sizes) + np.array(self._padded_size)[:, None]
@@ -228,6 +230,7 @@ class PaddedTensor(Tensor):
 
     @cached_property
     def _padded_size(self) -> tuple[int, int]:
+        """The height and width that no image of this output can exceed, in any batch."""
         node, images = self._node, self._output.images
         assert images
         size = node.extent().largest() or node.extent(scan=True).largest()

@@ -10,6 +10,7 @@ from rocal._extras import import_extra
 from rocal.core.ranks import Group, Rank
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.pipeline import Pipeline
+from rocal.plugin._loader import check_is_pipeline
 from rocal.plugin._turns import Turns
 from rocal.runtime.batches import Position
 
@@ -37,8 +38,7 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
     use_stateful_dataloader = True
 
     def __init__(self, pipeline: Pipeline, *, device: Any = None, **options: Any) -> None:
-        if not isinstance(pipeline, Pipeline):
-            raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
+        check_is_pipeline(pipeline)
         if not accelerate.state.is_initialized():
             raise RocalError("make the Accelerator first, as the loader is sharded by its ranks")
         state = accelerate.state.AcceleratorState()
@@ -70,7 +70,7 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         self.pipeline.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """It is the same on every rank, and loads on any number of them."""
+        """The loader's position. It is the same on every rank, and loads on any number of them."""
         return self.pipeline.state_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -78,7 +78,8 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
 
 
 def check_data_parallel(state: Any) -> None:
-    """`state` is an Accelerator or its state."""
+    """Refuses a job in which ranks need the same batches. `state` is an Accelerator or its
+    state."""
     if (config := state.parallelism_config) and config.non_data_parallel_size > 1:
         raise ArgumentError(
             "with tensor, context or sequence parallelism, several ranks need the same batches. "
@@ -87,7 +88,10 @@ def check_data_parallel(state: Any) -> None:
 
 
 def copy_for(pipeline: Pipeline, group: Group | None) -> Pipeline:
-    """A copy that is shared among a group. The original hears of the samples that it skips."""
+    """A copy of a pipeline that is sharded among a group, or is not sharded if that is None.
+
+    The samples that the copy skips are also listed by the original.
+    """
     own = copy.copy(pipeline)
     own.engine.settings = replace(own.engine.settings, group=group, unsharded=group is None)
     own.engine.bad_samples = pipeline.engine.bad_samples
@@ -95,6 +99,7 @@ def copy_for(pipeline: Pipeline, group: Group | None) -> Pipeline:
 
 
 def _unsharded(pipeline: Pipeline, rank: Rank) -> Pipeline:
+    """A copy of a pipeline that has all of its samples, for the ranks to take turns at."""
     settings, own = pipeline.engine.settings, copy_for(pipeline, None)
     sampler, reader = own.engine.sampler, own.engine.program.reader
     for given, what in (
@@ -169,7 +174,10 @@ class _Batches:
 
 
 class _Steps:
-    """The DataLoader's batch sampler. A step that nobody fetches is passed over without a read."""
+    """The DataLoader's batch sampler. It yields the running loop once for each step.
+
+    A step that is skipped, as by `skip_first_batches`, is never read.
+    """
 
     def __init__(self, batches: _Batches) -> None:
         self._batches, self.batch_size = batches, batches.loader.batch_size
@@ -225,6 +233,7 @@ class AccelerateLoop:
         return self._round is not None
 
     def take(self) -> Any:
+        """This rank's batch of the next round."""
         first, turns = self._round, self._turns
         assert first
         following = turns.next_round(first)
@@ -243,7 +252,10 @@ class AccelerateLoop:
         return batch
 
     def _move_to(self, first: Position | None, taken: bool) -> None:
-        """Between steps, every rank's pipeline stands at the next round. None is the next epoch."""
+        """Moves the pipeline to a round's first batch, or with None to the start of the next epoch.
+
+        Between steps every rank stands at the next round, so that all have the same state.
+        """
         if first:
             self._engine.seek(first.epoch, first.step)
             self._engine.cursor.taken = taken

@@ -1,4 +1,7 @@
-"""Whether an output is one array or a list of them. A model needs the same for every batch."""
+"""Decides whether an output is one array or a list of them.
+
+That is decided once for all batches, because a model needs the same form in every step.
+"""
 
 from typing import NamedTuple, Self
 
@@ -18,13 +21,14 @@ class Form(NamedTuple):
 
     @classmethod
     def stated(cls, shape: object) -> Self:
+        """The form that the user has given in a loader's `shapes`."""
         if not isinstance(shape, list | tuple):
             raise ArgumentError(f"a shape must be a tuple of ints and None, not {shape!r}")
         sides = tuple(None if side is None else integer("a side", side, 0) for side in shape)
         return cls(None in sides, sides)
 
-    def misfit(self, shapes: Array) -> list[int] | None:
-        """The first of some samples' shapes that is not this one."""
+    def first_mismatch(self, shapes: Array) -> list[int] | None:
+        """The first of some samples' shapes that does not fit this form. None if all do."""
         assert self.shape is not None
         if shapes.shape[1] != len(self.shape):
             return shapes[0].tolist()
@@ -34,11 +38,14 @@ class Form(NamedTuple):
 
 
 def form_of(node: Node, scan: bool = True) -> Form:
-    """With `scan`, images that no op sizes are looked up in the data set."""
+    """The form of an output, as far as the graph tells it.
+
+    With `scan`, if no op sets the size of some images, their sizes are looked up in the data set.
+    """
     info = node.info
     if info.is_images:
         expected = expected_extent(node, scan)
-        # The size is stated only if no image can be larger, as one that is padded to it may be.
+        # Padding to a size leaves larger images as they are, so that size may not be promised.
         sure = expected.fixed and expected.largest() == node.extent(expected.scanned).largest()
         sides = bounded(info, expected if sure else UNBOUNDED).sides
         return Form(not (expected.fixed or expected.padded), sides)

@@ -29,7 +29,10 @@ def calling_trainer() -> Any:
 
 
 def ranks_agree(trainer: Any, pipeline: Pipeline, value: object) -> bool | None:
-    """Whether all ranks have this value, or None unless each has a shard. All must call it."""
+    """Whether all ranks have this value. None unless each rank reads a shard of its own.
+
+    Every rank must call it, as it waits for the others.
+    """
     strategy, shards = trainer.strategy, pipeline.engine.sampler.sampling.num_shards
     if shards == 1 or shards != trainer.world_size:
         return None

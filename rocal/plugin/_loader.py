@@ -30,8 +30,7 @@ class Loader(ABC):
         shapes: Shapes | None = None,
         device: Any = None,
     ) -> None:
-        if not isinstance(pipeline, Pipeline):
-            raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
+        check_is_pipeline(pipeline)
         self.pipeline = pipeline
         self.batch_size = pipeline.engine.settings.batch_size
         self._outputs = pipeline.engine.program.outputs
@@ -70,6 +69,7 @@ class Loader(ABC):
         return device
 
     def _check_filler(self) -> None:
+        """Refuses to repeat samples that the user has not asked for and could not tell apart."""
         sampler = self.pipeline.engine.sampler
         if sampler.forces_filler and not self._valid:
             raise GraphError(
@@ -83,7 +83,7 @@ class Loader(ABC):
     def _convert(self, batch: Batch) -> Any:
         self._check_filler()  # An iterable's length shows only at its end.
         for node, tensor, form in zip(self._outputs, batch, self._stated, strict=True):
-            if form and (shape := form.misfit(tensor.shapes)) is not None:
+            if form and (shape := form.first_mismatch(tensor.shapes)) is not None:
                 raise DataError(
                     f"{node} gave a sample of shape {shape}, not {list(form.shape or ())}"
                 )
@@ -99,14 +99,20 @@ class Loader(ABC):
         return arrange_batch(self._outline, iter(values))
 
     @abstractmethod
-    def _value(self, tensor: Tensor, form: Form) -> Any: ...
+    def _value(self, tensor: Tensor, form: Form) -> Any:
+        """One output of a batch, in the framework's own types."""
 
     @abstractmethod
-    def _from_numpy(self, values: Array) -> Any: ...
+    def _from_numpy(self, values: Array) -> Any:
+        """An array of the host's as the framework's tensor, on the loader's device."""
 
 
 class _Epoch(Iterator[Any]):
-    """A loop that begins only at its first batch. Trainers make iterators early, and spare ones."""
+    """A loop over one epoch, which begins only when its first batch is taken.
+
+    Trainers make iterators early, and make some that they never use. Those must not move the
+    pipeline.
+    """
 
     def __init__(self, pipeline: Pipeline, convert: Callable[[Batch], Any]) -> None:
         self._pipeline, self._convert = pipeline, convert
@@ -116,20 +122,32 @@ class _Epoch(Iterator[Any]):
         if self._loop is None:
             loop = cast(Loop, iter(self._pipeline))
             self._loop, loop.convert = loop, self._convert
-        # After next(), a signal handler could run and lose the batch: see Engine.take.
+        # With the built-in next(), a signal handler could run as it returns, and the batch would
+        # be lost. See Engine.take.
         return self._loop.__next__()
 
 
+def check_is_pipeline(pipeline: object) -> None:
+    if not isinstance(pipeline, Pipeline):
+        raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
+
+
 def may_share_gpu_memory() -> bool:
-    """To reuse shared memory, the pipeline asks about all of the GPU's work. That would abort a
-    CUDA graph that another thread is capturing, as XLA and torch.compile do on the main thread. So
-    a loader on a background thread, which can afford to wait, hands out copies."""
+    """Whether a loader on this thread may hand out the pipeline's GPU memory, and not a copy.
+
+    Before it reuses shared memory, the pipeline asks whether all of the GPU's work is done. That
+    would abort a CUDA graph that another thread is capturing, as XLA and torch.compile do on the
+    main thread. So a loader on a background thread, which can afford to wait, hands out copies.
+    """
     return threading.current_thread() is threading.main_thread()
 
 
-def imported(tensor: Tensor, share: Callable[[Tensor], Any], copy: Callable[[Any], Any]) -> Any:
-    """A framework's array for a GPU tensor that no user has seen. `share` takes it by DLPack, and
-    `copy` returns a copy of that array once the copy is complete."""
+def from_gpu(tensor: Tensor, share: Callable[[Tensor], Any], copy: Callable[[Any], Any]) -> Any:
+    """A framework's array for a GPU tensor that has not been handed to the user.
+
+    `share` takes the tensor by DLPack. `copy` copies the resulting array, and waits until that is
+    done.
+    """
     if may_share_gpu_memory():
         return share(tensor)
     copied, buffer = copy(share(tensor)), tensor._output.data
@@ -139,7 +157,8 @@ def imported(tensor: Tensor, share: Callable[[Tensor], Any], copy: Callable[[Any
 
 
 def _with_keys(outline: Outline, names: Any, valid: bool) -> Outline:
-    """The form of a loader's batches."""
+    """The nesting of a loader's batches: that of the outputs, with any `names` and `valid`
+    added."""
     assert outline is not None
     if names is None and not isinstance(outline, dict):
         return (*outline, None) if valid else outline
@@ -161,7 +180,10 @@ def _with_keys(outline: Outline, names: Any, valid: bool) -> Outline:
 
 
 def _shape_of_each(shapes: Any, outline: Outline) -> Sequence[Any]:
-    """A dict names the outputs that it has shapes for by their own keys, however deep they lie."""
+    """A loader's `shapes`, as a shape or None for each output.
+
+    A dict names each output by its own key, however deeply that output is nested.
+    """
     last_keys = [key[-1] for key in keys_of(outline)]
     if isinstance(shapes, Mapping) and shapes.keys() <= set(last_keys):
         return [shapes.get(key) for key in last_keys]

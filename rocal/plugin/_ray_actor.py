@@ -31,7 +31,7 @@ from rocal.runtime.prefetch import Prefetcher
 _STAYS = "which stays in Ray's actors: make what you need an output"
 
 
-class Recipe(NamedTuple):
+class PipelineSpec(NamedTuple):
     """All that an actor needs to build the pipeline."""
 
     graph: Graph
@@ -41,24 +41,28 @@ class Recipe(NamedTuple):
     rank: Rank | None  # The trainer's, as an actor is no part of its job.
 
 
-class Order(NamedTuple):
-    """All that decides a batch, so that an actor has no state to lose."""
+class BatchRequest(NamedTuple):
+    """All that decides a batch. An actor keeps no state of its own, so a restart loses nothing."""
 
     position: Position
     seed: int
     block_size: int | None  # The default could be another on the actor's machine.
-    # A reference to the sampler's Memory, if that has more. Ray would fetch a bare one each time.
+    # A reference to the sampler's Memory, if that holds more than the block size. It is in a list,
+    # because Ray would fetch a bare reference for every call.
     memory: list[Any]
     parameters: dict[str, float]
 
 
-def data_of(program: Program) -> list[str]:
+def fingerprints_of(program: Program) -> list[str]:
     return list(program.fingerprints().values())
 
 
-class Parcel(NamedTuple):
-    """A batch on its way from an actor. Ray lends arrays read-only, and any one of them would keep
-    the whole batch in its store. So the small ones travel as bytes."""
+class PackedBatch(NamedTuple):
+    """A batch on its way from an actor.
+
+    Ray lends arrays read-only, and any one of them would keep the whole batch in its object store.
+    So only the outputs travel as arrays, and the rest is pickled.
+    """
 
     blocks: list[Array]  # Each output's elements.
     rest: bytes
@@ -81,50 +85,56 @@ class Parcel(NamedTuple):
         rest = pickle.dumps((replace(result, outputs=outputs, rows=rows), numbers))
         return cls([np.asarray(output.data) for output in result.outputs], rest)
 
-    def open(self, program: Program) -> MadeBatch:
-        """Its outputs are still Ray's memory, until the pool hands it out."""
+    def unpack(self, program: Program) -> MadeBatch:
+        """The batch. Its outputs stay in Ray's memory until the pool hands it out."""
         result, numbers = pickle.loads(self.rest)
-        result.rows.values = _Sent({program.nodes[place]: each for place, each in numbers.items()})
+        result.rows.values = _SentValues(
+            {program.nodes[place]: each for place, each in numbers.items()}
+        )
         result.rows.why_absent = _STAYS
         for output, block in zip(result.outputs, self.blocks, strict=True):
             output.data = block
         return result
 
 
-class _Sent(dict[Node, Any]):
-    """The values of nodes that came with a batch. Most stay behind."""
+class _SentValues(dict[Node, Any]):
+    """The values of the nodes that came with a batch. Asking for any other raises an error."""
 
     def __missing__(self, node: Node) -> NoReturn:
         raise RocalError(f"this getter needs {node}, {_STAYS}")
 
 
 class Actor:
-    """Makes batches to order. It builds for the first, so that a failure has a batch's turn."""
+    """Makes the batches that it is asked for.
 
-    _share: "_Share | None" = None
-    _recipe: Any = None
+    It builds the pipeline only for its first batch, so that a failure to build is raised as that
+    batch's error.
+    """
 
-    def make(self, recipe: list[Any], stride: int, order: Order) -> Parcel | RocalError:
-        """`recipe` holds a reference, which Ray would fetch for every call if it came bare."""
+    _producer: "_Producer | None" = None
+    _spec: Any = None
+
+    def make(self, spec: list[Any], stride: int, request: BatchRequest) -> PackedBatch | RocalError:
+        """`spec` is a list of one reference, because Ray would fetch a bare one for every call."""
         try:
-            if self._share is None or recipe[0] != self._recipe:
-                self._share = _Share(pickle.loads(ray.get(recipe[0])), stride)
-                self._recipe = recipe[0]
-            return self._share.make(order)
-        except RocalError as error:  # Raised, Ray would log it even for a batch that nobody takes.
+            if self._producer is None or spec[0] != self._spec:
+                self._producer = _Producer(pickle.loads(ray.get(spec[0])), stride)
+                self._spec = spec[0]
+            return self._producer.make(request)
+        except RocalError as error:  # Ray would log a raised one, even if nobody takes its batch.
             error.add_note(f"In a Ray actor on {platform.node()}:\n{traceback.format_exc()}")
             return error
 
 
-class _Share:
-    """Every `stride`th batch of a pipeline."""
+class _Producer:
+    """An actor's own copy of the pipeline, which prefetches every `stride`th batch."""
 
-    def __init__(self, recipe: Recipe, stride: int) -> None:
-        limits._enforce(recipe.limits)
-        settings = recipe.settings
-        self._program, sampling = compile_graph(recipe.graph, settings, recipe.rank)
-        found = data_of(self._program)
-        for node, own, wanted in zip(self._program.fingerprints(), found, recipe.data, strict=True):
+    def __init__(self, spec: PipelineSpec, stride: int) -> None:
+        limits._enforce(spec.limits)
+        settings = spec.settings
+        self._program, sampling = compile_graph(spec.graph, settings, spec.rank)
+        found = fingerprints_of(self._program)
+        for node, own, wanted in zip(self._program.fingerprints(), found, spec.data, strict=True):
             if own != wanted:
                 raise DataError(
                     f"{node} finds other files or labels in a Ray actor than it found here. Every "
@@ -137,14 +147,14 @@ class _Share:
         maker = BatchMaker(self._program, backend, 1, settings.skip, settings.batch_size)
         self._prefetcher = Prefetcher(maker, self._sampler, settings.seed, stride)
 
-    def make(self, order: Order) -> Parcel:
-        if (wanted := (order.seed, order.block_size, order.memory)) != self._sampled_for:
+    def make(self, request: BatchRequest) -> PackedBatch:
+        if (wanted := (request.seed, request.block_size, request.memory)) != self._sampled_for:
             sampler = self._sampler
             assert isinstance(sampler, IndexSampler)
-            memory = ray.get(order.memory[0]) if order.memory else Memory(order.block_size)
-            sampler = resampled(sampler, sampler.division._replace(seed=order.seed), memory)
-            self._prefetcher.restart(sampler, order.seed)
+            memory = ray.get(request.memory[0]) if request.memory else Memory(request.block_size)
+            sampler = resampled(sampler, sampler.division._replace(seed=request.seed), memory)
+            self._prefetcher.restart(sampler, request.seed)
             self._sampled_for = wanted
         for name, parameter in parameters_in(self._program.all_declared).items():
-            parameter.update(order.parameters[name])
-        return Parcel.of(self._prefetcher.take(order.position), self._program)
+            parameter.update(request.parameters[name])
+        return PackedBatch.of(self._prefetcher.take(request.position), self._program)

@@ -19,7 +19,7 @@ from rocal.core.engine import Engine
 from rocal.errors import ArgumentError, GraphError, RocalError
 from rocal.loaders.sampling.sampler import Memory, Sampler
 from rocal.nodes.tensor.parameter import parameters_in
-from rocal.plugin._ray_actor import Actor, Order, Parcel, Recipe, data_of
+from rocal.plugin._ray_actor import Actor, BatchRequest, PackedBatch, PipelineSpec, fingerprints_of
 from rocal.runtime.batches import BatchMaker, MadeBatch, Position, RowSampler
 from rocal.types import DType
 
@@ -48,8 +48,8 @@ class PoolSettings:
         return f"{self.actors} Ray actors with {self.threads} threads each"
 
 
-class _Answer:
-    """Waits for a call, or until it is time to look at its actor."""
+class _PendingCall:
+    """A call to wait for. It also counts as done when it is time to check on its actor."""
 
     poll_seconds = 0.002
 
@@ -78,8 +78,8 @@ class ActorPool(BatchMaker):
         self.in_flight = pool.actors * settings.prefetch_queue_depth
         self._options: dict[str, Any] = {"num_cpus": pool.threads} | _OPTIONS | pool.options
         settings = replace(settings, num_threads=pool.threads)
-        self._unsent = Recipe(engine.graph, settings, [], limits.current(), engine.rank)
-        self._send_recipe()
+        self._unsent = PipelineSpec(engine.graph, settings, [], limits.current(), engine.rank)
+        self._send_spec()
         try:
             actor = ray.remote(Actor).options(**self._options)
             self._actors = [actor.remote() for _ in range(pool.actors)]
@@ -108,15 +108,20 @@ class ActorPool(BatchMaker):
         else:  # The garbage collector can run on the thread that Ray needs for this.
             threading.Thread(target=self._end_actors).start()
 
-    def _send_recipe(self) -> None:
+    def _send_spec(self) -> None:
         try:
-            pickled = ray.cloudpickle.dumps(self._unsent._replace(data=data_of(self.program)))
+            pickled = ray.cloudpickle.dumps(
+                self._unsent._replace(data=fingerprints_of(self.program))
+            )
         except Exception as error:
             raise GraphError(f"the pipeline cannot be sent to Ray's actors: {error}") from error
-        self._recipe = ray.put(pickled)
+        self._spec = ray.put(pickled)
 
     def _send_memory(self, sampler: Sampler, position: Position) -> list[Any]:
-        """What the user's objects decide of an epoch is settled here, for all the actors."""
+        """Puts the sampler's Memory in Ray's store if the actors need it, and returns a reference.
+
+        The user's own samplers are asked only here, so that all the actors get the same epoch.
+        """
         if sampler.settles_late:
             sampler.rows(position)
         if not (sampler.settles_late or sampler.memory.stints):
@@ -126,7 +131,7 @@ class ActorPool(BatchMaker):
         return self._memory[1]
 
     def _end_actors(self) -> None:
-        actors, self._actors, self._recipe = self._actors, [], None
+        actors, self._actors, self._spec = self._actors, [], None
         calls, self._calls = self._calls, {}
         if _session() == self._session:
             for call in calls.values():  # Or Ray would log that it retries them.
@@ -139,7 +144,7 @@ class ActorPool(BatchMaker):
     ) -> Work[list[MadeBatch]]:
         self._check_session()
         if self.program.runs_user_code and position.step == 0:
-            self._send_recipe()  # The user may have changed that code since the last epoch.
+            self._send_spec()  # The user may have changed that code since the last epoch.
         turn = position.epoch * sampler.steps + position.step
         actor = self._actors[turn % self._pool.actors]
         values = {
@@ -147,9 +152,9 @@ class ActorPool(BatchMaker):
         }
         assert isinstance(sampler, Sampler)
         memory = self._send_memory(sampler, position)
-        order = Order(position, seed, sampler.memory.block_size, memory, values)
+        request = BatchRequest(position, seed, sampler.memory.block_size, memory, values)
         # Ray can make a lost result again only while this reference lives.
-        call = actor.make.remote([self._recipe], self._pool.actors, order)
+        call = actor.make.remote([self._spec], self._pool.actors, request)
         future, last_seen = call.future(), time.monotonic()
         self._calls = {f: c for f, c in self._calls.items() if not f.done()} | {future: call}
         while not future.done():
@@ -158,16 +163,16 @@ class ActorPool(BatchMaker):
             if actor._get_local_state() in (ActorTableData.ALIVE, ActorTableData.DEAD):
                 last_seen = time.monotonic()
             self._check_absence(time.monotonic() - last_seen)
-            yield _Answer(future)
+            yield _PendingCall(future)
         try:
-            outcome: Parcel | RocalError = future.result()
+            outcome: PackedBatch | RocalError = future.result()
         except ray.exceptions.RayError as error:
             raise RocalError(
                 f"Ray could not make batch {position.step} of epoch {position.epoch}: {error}"
             ) from error
         if isinstance(outcome, RocalError):
             raise outcome
-        return [outcome.open(self.program)]
+        return [outcome.unpack(self.program)]
 
     def _check_session(self) -> None:
         if _session() != self._session:
@@ -195,6 +200,7 @@ class ActorPool(BatchMaker):
 
 
 def _session() -> tuple[str, str] | None:
+    """Identifies the running Ray session, so that a shutdown or a restart can be noticed."""
     if not ray.is_initialized():
         return None
     context = ray.get_runtime_context()

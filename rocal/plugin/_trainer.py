@@ -88,7 +88,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
 
     @cached_property
     def _evaluation_loaders(self) -> "weakref.WeakKeyDictionary[Pipeline, AccelerateLoader]":
-        """They are kept, so that a data set is listed only once."""
+        """Each evaluation pipeline's loader. It is kept, so that a data set is listed only once."""
         return weakref.WeakKeyDictionary()
 
     def _save_rng_state(self, output_dir: str) -> None:
@@ -167,7 +167,8 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
             raise GraphError(problem).at(engine.program.reader)
 
     def _check_ranks(self, pipeline: Pipeline) -> None:
-        """For a pipeline that is shared among all the processes of the job."""
+        """Checks that a pipeline which is sharded among all processes has a shard for each
+        model."""
         check_data_parallel(self.accelerator)
         shards = pipeline.engine.sampler.sampling.num_shards
         copies = self.args.world_size // self.get_tp_size()
@@ -206,7 +207,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
 
 
 class _TrainingLoader(TorchLoader):
-    """Training gathers no rows, so each rank reads a shard of its own, which needs no filler."""
+    """Trainer's loader for training.
+
+    Training gathers no rows from the ranks. So each rank reads a shard of its own, and needs no
+    filler.
+    """
 
     def __init__(self, pipeline: Pipeline, keep_used: Callable[[Any], Any]) -> None:
         super().__init__(pipeline)
@@ -214,7 +219,8 @@ class _TrainingLoader(TorchLoader):
 
     @property
     def dataset(self) -> range:
-        """Trainer logs its length, in which every shard counts as long as the longest."""
+        """Stands in for a data set, whose length Trainer logs. Every shard counts as the
+        longest."""
         sampler = self.pipeline.engine.sampler
         return range(sampler.length * sampler.sampling.num_shards)
 
@@ -227,7 +233,10 @@ def _state_file(checkpoint: str, rank: int) -> Path:
 
 
 def _have_one_seed(checkpoint: str, ranks: int) -> bool | None:
-    """None if some rank's state is not at hand, as when each node has a disk of its own."""
+    """Whether all ranks saved the same seeds.
+
+    None if some rank's state cannot be found, as when each machine has a disk of its own.
+    """
     files = [_state_file(checkpoint, rank) for rank in range(ranks)]
     if not all(file.exists() for file in files):
         return None
@@ -236,6 +245,7 @@ def _have_one_seed(checkpoint: str, ranks: int) -> bool | None:
 
 
 def _first_rows(value: Any, count: int, batch_size: int) -> Any:
+    """A batch, however it is nested, cut down to its first `count` rows."""
     if isinstance(value, Mapping):
         return {key: _first_rows(item, count, batch_size) for key, item in value.items()}
     if isinstance(value, tuple) or len(value) != batch_size:  # It holds outputs, not rows.

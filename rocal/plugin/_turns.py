@@ -17,8 +17,11 @@ from rocal.types import LastBatch
 
 @dataclass
 class Turns(RowSampler):
-    """Has a prefetcher make only one rank's batches. Positions are the unsharded pipeline's own,
-    and that of its first batch stands for a round."""
+    """Chooses the rows of one rank's batches, so that its prefetcher makes only those.
+
+    Positions count the batches of the unsharded pipeline. A round is known by the position of its
+    first batch.
+    """
 
     sampler: Sampler
     rank: Rank
@@ -48,7 +51,8 @@ class Turns(RowSampler):
         return following if exists else None
 
     def own_batch(self, first: Position) -> Position:
-        """A rank that has no batch of its own repeats the last one, as filler."""
+        """This rank's batch in a round. A rank that has none repeats the round's last one, as
+        filler."""
         return first._replace(step=first.step + min(self.rank.number, self.batches_in(first) - 1))
 
     def real_rows(self, first: Position) -> list[int]:
@@ -83,7 +87,7 @@ class Turns(RowSampler):
         return position._replace(step=position.step - (position.step - start) % self.rank.total)
 
     def _next_epoch(self, last_round: Position) -> Position | None:
-        """A round that is dropped may lie in between."""
+        """The first position of the next epoch. A round that is dropped may come before it."""
         return self.sampler.after(last_round, self._batches_from(last_round, 2 * self.rank.total))
 
     def _batches_from(self, first: Position, most: int) -> int:

@@ -32,7 +32,11 @@ class _NumpyIterator(BatchIterator):
 
 
 class ROCALGenericIterator(_NumpyIterator):
-    """Converts images as told, or else as the pipeline was. `device` and `device_id` are hints."""
+    """Yields (outputs, labels). Images are converted as its arguments say, or else as the
+    pipeline's do.
+
+    `device` and `device_id` are accepted for rocAL's scripts and ignored.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,10 @@ class ROCALGenericIterator(_NumpyIterator):
 
 
 class ROCALClassificationIterator(ClassificationIterator, _NumpyIterator):
-    """Converts images as the pipeline was told. `device` and `device_id` are hints."""
+    """Yields (outputs, labels). Images are converted as the pipeline's arguments say.
+
+    `device` and `device_id` are accepted for rocAL's scripts and ignored.
+    """
 
 
 class ROCALNumpyIterator(_NumpyIterator):

@@ -12,7 +12,7 @@ from rocal.errors import ArgumentError, DataError
 from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, imported
+from rocal.plugin._loader import Loader, from_gpu
 from rocal.plugin.generic import ROCALGenericIterator
 from rocal.tensor import Tensor
 from rocal.types import DType, LastBatch
@@ -55,7 +55,7 @@ class JaxLoader(Loader):
         dtype = np.dtype(tensor.info.dtype.value)
         on_gpu = tensor.__dlpack_device__() != HOST and jax.default_backend() == "gpu"
         if on_gpu and jax.dtypes.canonicalize_dtype(dtype) == dtype:
-            return self._placed(imported(tensor, jax.dlpack.from_dlpack, _finished_copy))
+            return self._placed(from_gpu(tensor, jax.dlpack.from_dlpack, _finished_copy))
         return self._from_numpy(tensor._elements().view(dtype).reshape(tensor._shape()))
 
     def _list(self, tensor: Tensor) -> Any:
@@ -81,7 +81,7 @@ def _finished_copy(shared: Any) -> Any:
 
 
 def _narrowed(values: Array) -> Array:
-    """In the dtype that JAX will hold, which would itself wrap large integers around."""
+    """Converts to the dtype that JAX will hold. JAX itself would let large integers wrap around."""
     narrow = values.astype(jax.dtypes.canonicalize_dtype(values.dtype), copy=False)
     if narrow is not values and values.dtype.kind != "f" and (narrow != values).any():
         raise DataError(
@@ -101,14 +101,11 @@ class ROCALJaxIterator(Iterator[list[Any]]):
 
     def __init__(self, pipelines: Pipeline | Sequence[Pipeline], sharding: Any = None) -> None:
         listed = [pipelines] if isinstance(pipelines, Pipeline) else list(pipelines)
-        if (
-            len({(len(each), each._batch_size, len(each.engine.graph.outputs)) for each in listed})
-            != 1
-        ):
+        sizes = {(len(each), each._batch_size, len(each.engine.graph.outputs)) for each in listed}
+        if len(sizes) != 1:
             raise ArgumentError("give pipelines with the same steps, batch size and outputs")
-        if any(
-            each.engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL for each in listed
-        ):
+        policies = {each.engine.sampler.sampling.last_batch_policy for each in listed}
+        if LastBatch.PARTIAL in policies:
             raise ArgumentError(
                 "JAX needs batches of one size: use LAST_BATCH_FILL or LAST_BATCH_DROP"
             )

@@ -21,7 +21,7 @@ from rocal.graph.ragged import Ragged
 from rocal.pipeline import Pipeline
 from rocal.plugin import _lightning
 from rocal.plugin._form import Form
-from rocal.plugin._loader import Loader, imported, may_share_gpu_memory
+from rocal.plugin._loader import Loader, from_gpu, may_share_gpu_memory
 from rocal.tensor import Tensor
 from rocal.types import DType
 
@@ -51,9 +51,11 @@ class TorchLoader(Loader):
     """
 
     batch_sampler = None  # Lightning expects it of anything with a sampler.
-    _renumbered = False  # Whether a state was loaded whose step has another number now.
-    _compared_seeds: tuple[int, int | None] | None = None  # This rank's, when all were compared.
-    _shared_seed: bool | None = None  # What that showed.
+    # Whether a loaded state's step has a new number, because the ranks or the batch size changed.
+    _renumbered = False
+    # Under Lightning: this rank's seeds when they were compared, and whether all ranks had them.
+    _compared_seeds: tuple[int, int | None] | None = None
+    _shared_seed: bool | None = None
 
     @property
     def sampler(self) -> Any:
@@ -83,7 +85,7 @@ class TorchLoader(Loader):
         if self._renumbered and trainer.fit_loop.restarting:
             _lightning.correct_batch_count(trainer, self.pipeline)
         self._renumbered = False
-        # Lightning keeps only rank 0's state, which must speak for the others.
+        # Lightning saves only rank 0's state, so that must say whether the ranks share its seeds.
         if self._compared_seeds is None:
             self._compared_seeds = self._seeds()
             self._shared_seed = _lightning.ranks_agree(trainer, self.pipeline, self._seeds())
@@ -102,7 +104,7 @@ class TorchLoader(Loader):
         if tensor.info.dtype == DType.STR:
             return tensor._texts
         if tensor.__dlpack_device__() != HOST and torch.cuda.is_available():
-            block = imported(
+            block = from_gpu(
                 tensor._flattened() if form.ragged else tensor, _shared, _finished_copy
             )
         else:
@@ -125,7 +127,7 @@ class TorchLoader(Loader):
 
 
 def _shared(tensor: Tensor) -> Any:
-    """A batch is complete, so a capsule spares PyTorch the time that it takes to name a stream."""
+    """Takes a batch as a capsule. It is complete already, so PyTorch need not name a stream."""
     return torch.from_dlpack(tensor.__dlpack__())
 
 
@@ -136,7 +138,7 @@ def _finished_copy(shared: Any) -> Any:
 
 
 def _padded_items(lists: list[Array], width: int) -> Array:
-    """[samples, the most items, width], with zeros after each sample's own."""
+    """Some samples' lists as one array of [samples, the longest list, width], padded with zeros."""
     items = Ragged.of_arrays([each.reshape(-1, width) for each in lists])
     return items.padded(items.shapes.max(axis=0), 0)
 
@@ -174,11 +176,12 @@ class _TorchIterator(BatchIterator):
 
 
 class ROCALGenericIterator(_TorchIterator):
-    """Converts images as told, or else as the pipeline was told."""
+    """Yields (outputs, labels). Images are converted as its arguments say, or else as the
+    pipeline's do."""
 
 
 class ROCALClassificationIterator(ClassificationIterator, _TorchIterator):
-    """Converts images as the pipeline was told."""
+    """Yields (outputs, labels). Images are converted as the pipeline's arguments say."""
 
 
 class ROCALNumpyIterator(_TorchIterator):

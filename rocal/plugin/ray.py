@@ -9,6 +9,7 @@ from rocal.errors import ArgumentError, GraphError
 from rocal.graph.arguments import integer, number
 from rocal.loaders.sampling.sampler import StreamTable
 from rocal.pipeline import Pipeline
+from rocal.plugin._loader import check_is_pipeline
 from rocal.plugin._ray_pool import ActorPool, PoolSettings
 from rocal.types import Device
 
@@ -37,8 +38,7 @@ class RayPipeline(Pipeline):
         start_timeout: float | None = 600,
         ray_options: Mapping[str, Any] | None = None,
     ) -> None:
-        if not isinstance(pipeline, Pipeline):
-            raise ArgumentError(f"expected a Pipeline, not {type(pipeline).__name__}")
+        check_is_pipeline(pipeline)
         if pipeline.engine.settings.device == Device.GPU:
             raise ArgumentError(
                 "Ray's actors run on CPUs, and the pipeline asks for a GPU: make it with "

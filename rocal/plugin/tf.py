@@ -62,10 +62,11 @@ class _DatasetSource(Loader):
     """The generator behind a tf.data.Dataset, and the signature that tf.data needs of it."""
 
     def dataset(self) -> Any:
-        # Opening arranges for the pipeline to be closed at exit, and later handlers run sooner.
+        # At exit, epochs must end before the pipeline closes. Opening registers the handler that
+        # closes it, and handlers that are registered later run sooner.
         self.pipeline.engine.open()
-        atexit.unregister(_Pass.end_all)
-        atexit.register(_Pass.end_all)
+        atexit.unregister(_DatasetEpoch.end_all)
+        atexit.register(_DatasetEpoch.end_all)
         try:
             self._steps: int | None = len(self)
         except TypeError:  # A Python iterable, whose last batch may be short.
@@ -103,7 +104,7 @@ class _DatasetSource(Loader):
                     f"{cursor.step}: use set_epoch() instead of load_state_dict()"
                 )
             pipeline.set_epoch(cursor.epoch + 1)
-        return _Pass(iter(self))
+        return _DatasetEpoch(iter(self))
 
     def _value(self, tensor: Tensor, form: Form) -> Any:
         elements, dtype = tensor._elements(), tensor.info.dtype
@@ -119,36 +120,40 @@ class _DatasetSource(Loader):
         return values
 
 
-class _Pass(Iterator[Any]):
-    """One pass over a Dataset, which ends early when Python exits. Exiting kills any thread that
-    calls into Python, and TensorFlow would then wait for ever for its prefetching thread."""
+class _DatasetEpoch(Iterator[Any]):
+    """One pass over a Dataset, which ends early when Python exits.
+
+    Exiting kills any thread that calls into Python. TensorFlow would then wait for ever for its
+    prefetching thread.
+    """
 
     _exiting = False
-    _running: ClassVar[set["_Pass"]] = set()
+    _running: ClassVar[set["_DatasetEpoch"]] = set()
     _last_call = -math.inf
 
     def __init__(self, batches: Iterator[Any]) -> None:
         self._batches = batches
 
     def __next__(self) -> Any:
-        _Pass._running.add(self)
+        _DatasetEpoch._running.add(self)
         try:
-            if _Pass._exiting:
+            if _DatasetEpoch._exiting:
                 raise StopIteration
             return next(self._batches)
         finally:
-            _Pass._last_call = time.monotonic()
-            _Pass._running.discard(self)
+            _DatasetEpoch._last_call = time.monotonic()
+            _DatasetEpoch._running.discard(self)
 
     @classmethod
     def end_all(cls) -> None:
+        """Ends every pass, and waits until TensorFlow's threads have stopped asking for batches."""
         cls._exiting = True
         while cls._running or time.monotonic() < cls._last_call + _QUIET_SECONDS:
             time.sleep(_QUIET_SECONDS / 10)
 
 
 def _without_lists(outline: Outline) -> Outline:
-    """tf.data takes a list for one tensor."""
+    """Turns lists of outputs into tuples, because tf.data would take a list for one tensor."""
     if is_by_sample(outline):
         raise GraphError(
             "tf.data cannot carry a list with a dict for each sample: return the dict itself, "
@@ -172,7 +177,7 @@ def _spec(node: Node, form: Form, rows: int | None) -> Any:
 
 
 def _ragged_axes(form: Form) -> int:
-    """A RaggedTensor's axes are ragged up to the last that varies."""
+    """How many axes of a RaggedTensor are ragged: all up to the last one whose size varies."""
     assert form.shape
     return max(axis for axis, side in enumerate(form.shape, 1) if side is None)
 
@@ -182,7 +187,8 @@ def _tf_dtype(dtype: DType) -> Any:
 
 
 def _shared(values: Array, dtype: DType) -> Any:
-    """Without a copy, unless the array is one of the small ones that no pool has aligned."""
+    """An array as a tensor, without a copy. Text, and small arrays that are not aligned, are
+    copied."""
     if dtype == DType.STR:
         texts = [text.encode(errors="surrogateescape") for text in values.reshape(-1).tolist()]
         return tf.constant(texts, tf.string, values.shape)
@@ -241,8 +247,11 @@ class ROCALGenericIteratorDetection(_TensorFlowIterator):
 
 
 class ROCALIterator(ClassificationIterator, _TensorFlowIterator):
-    """Yields what ROCALGenericIteratorDetection does. `fill_last_batch` and `size` are as in
-    ROCALClassificationIterator, and the options around them are hints."""
+    """Yields what ROCALGenericIteratorDetection does.
+
+    `fill_last_batch` and `size` are as in ROCALClassificationIterator. `auto_reset`,
+    `dynamic_shape` and `last_batch_padded` are accepted for rocAL's scripts and ignored.
+    """
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rocal.compiler.outline import Work, outline
 from rocal.compiler.program import Program
+from rocal.errors import printable
 from rocal.graph.annotations import AnnotationKind
 from rocal.graph.info import Kind
 from rocal.graph.node import Node
@@ -20,7 +21,7 @@ _MAX_CHARACTERS = 56
 
 @dataclass(eq=False)
 class Box:
-    """A box of a diagram: work under a heading if it has a fill, and else an edge's label."""
+    """One box of a diagram. With a `fill` it shows some work, and without one it labels an edge."""
 
     lines: list[str]
     fill: str | None = None
@@ -28,7 +29,7 @@ class Box:
     dropped: bool = False
 
     def __post_init__(self) -> None:
-        self.lines = [_printable(line) for line in self.lines]
+        self.lines = [_fitted(line) for line in self.lines]
 
 
 class Diagram(NamedTuple):
@@ -47,13 +48,15 @@ class _Unit(NamedTuple):
 
 
 def diagrams(declared: Sequence[Node], program: Program) -> list[Diagram]:
-    """An op has the colour of the last pass that does any of its work."""
+    """The graph before fusion and after it.
+
+    In the first, an op has the colour of the last box in the second that does any of its work.
+    """
     calls = _calls(declared)
     heads = {node: call[0] for call in calls for node in call}
     after = _passes(program, heads)
-    fills = {
-        heads.get(n, n).name: u.box.fill for u in after for n in u.nodes if u.box.fill != _NUMBERS
-    }
+    colored = [unit for unit in after if unit.box.fill != _NUMBERS]
+    fills = {heads.get(node, node).name: unit.box.fill for unit in colored for node in unit.nodes}
     live, before = set(program.all_declared), []
     for call in calls:
         head, dropped = call[0], live.isdisjoint(call)
@@ -66,7 +69,7 @@ def diagrams(declared: Sequence[Node], program: Program) -> list[Diagram]:
         box = Box(lines, fills.get(head.name, _NUMBERS), dropped=dropped)
         shown = call if dropped else [node for node in call if node in live]
         before.append(_Unit(box, call, [source for node in shown for source in node.inputs]))
-    # What passes between the nodes of one call is of no type that the user would know.
+    # The edges between the nodes of one call get no label, as the user would not know their types.
     public = {*program.outputs, *(n for u in before for n in u.reads if n not in u.nodes)}
     return [
         Diagram(title, _connect(units, program.outputs, heads, public))
@@ -75,7 +78,10 @@ def diagrams(declared: Sequence[Node], program: Program) -> list[Diagram]:
 
 
 def _calls(nodes: Sequence[Node]) -> list[list[Node]]:
-    """The nodes of each `fn.*` call, which names any after its first "first.something"."""
+    """Groups the nodes by the `fn.*` call that made them.
+
+    If a call's first node is named "reader", its others have names such as "reader.labels".
+    """
     calls: list[list[Node]] = []
     for node in nodes:
         head = calls[-1][0] if calls else None
@@ -87,6 +93,7 @@ def _calls(nodes: Sequence[Node]) -> list[list[Node]]:
 
 
 def _passes(program: Program, heads: dict[Node, Node]) -> list[_Unit]:
+    """The boxes of the graph after fusion. `heads` has the first node of each node's call."""
     colors, units = cycle(_STAGES), list[_Unit]()
     for work, nodes, reads in outline(program):
         if work in (Work.READ, Work.PLAN):
@@ -134,6 +141,7 @@ def _connect(
 
 
 def _described(node: Node, head: Node) -> list[str]:
+    """The lines of the label for a node's edge. `head` is the first node of its call."""
     if node.info.kind in (Kind.DATASET, Kind.RECORDS, Kind.FILE):
         return ["encoded"]
     name, lines = node.name[len(head.name) + 1 :], str(node.info).split(", ", 1)
@@ -142,7 +150,7 @@ def _described(node: Node, head: Node) -> list[str]:
     return [name, *lines] if name and not name.isdigit() else lines
 
 
-def _printable(text: str) -> str:
-    """XML cannot hold control characters or surrogates at all."""
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def _fitted(text: str) -> str:
+    """Shortens a line to fit a box, and escapes the characters that XML cannot hold."""
+    text = printable(text)
     return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"

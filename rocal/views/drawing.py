@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from rocal.errors import ArgumentError
 from rocal.views.diagram import Box, Diagram
-from rocal.views.layout import Place, lay_out
+from rocal.views.layout import Vertex, lay_out
 
 _FONT_SIZE, _LINE_HEIGHT = 12, 15
 _CHARACTER_WIDTH = 0.61 * _FONT_SIZE  # That of the widest of the usual monospaced fonts.
@@ -60,8 +60,8 @@ def _svg(diagrams: Sequence[Diagram]) -> str:
         heading.text = title
         for (_, end), route in zip(arrows, layout.routes, strict=True):
             _add_arrow(panel, route, boxes[end])
-        for box, place in zip(boxes, layout.places, strict=True):
-            _add_box(panel, box, place)
+        for box, vertex in zip(boxes, layout.vertices, strict=True):
+            _add_box(panel, box, vertex)
         left, height = left + layout.width + 3 * _MARGIN, max(height, layout.height)
     width, height = round(left - 2 * _MARGIN), round(height + _TITLE_HEIGHT + 2 * _MARGIN)
     root.attrib |= {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
@@ -83,6 +83,7 @@ def _arrows(boxes: list[Box]) -> list[tuple[int, int]]:
 
 
 def _size(box: Box) -> tuple[float, float]:
+    """A box's width and height. A wide character, as in Chinese, takes two columns."""
     columns = max(
         sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in line) for line in box.lines
     )
@@ -90,27 +91,28 @@ def _size(box: Box) -> tuple[float, float]:
     return columns * _CHARACTER_WIDTH + padding, len(box.lines) * _LINE_HEIGHT + padding
 
 
-def _add_box(panel: Element, box: Box, place: Place) -> None:
+def _add_box(panel: Element, box: Box, vertex: Vertex) -> None:
     group = _add(panel, "g", fill=_INK if box.fill and not box.dropped else _FAINT)
-    left, top = place.x - place.width / 2, place.y - place.height / 2
+    left, top = vertex.x - vertex.width / 2, vertex.y - vertex.height / 2
     if box.fill:
-        frame = _add(group, "rect", x=left, y=top, width=place.width, height=place.height, rx=5)
+        frame = _add(group, "rect", x=left, y=top, width=vertex.width, height=vertex.height, rx=5)
         frame.attrib |= {"fill": box.fill, "stroke": _FAINT, **_dashes(box)}
     for number, line in enumerate(box.lines):
-        baseline = place.y + (number + 1 - len(box.lines) / 2) * _LINE_HEIGHT - 4
-        text = _add(group, "text", x=place.x, y=baseline)
+        baseline = vertex.y + (number + 1 - len(box.lines) / 2) * _LINE_HEIGHT - 4
+        text = _add(group, "text", x=vertex.x, y=baseline)
         text.text = line
         if box.fill and number == 0:
             text.set("font-weight", "bold")
 
 
-def _add_arrow(panel: Element, route: list[Place], target: Box) -> None:
-    """It runs straight down through layers, and bends only between them, so it crosses no box."""
+def _add_arrow(panel: Element, route: list[Vertex], target: Box) -> None:
+    """An arrow runs straight down through layers and bends between them, so it crosses no box."""
     first, last = route[0], route[-1]
     path = f"M{first.x:.1f} {first.y + first.height / 2:.1f}"
     for upper, lower in pairwise(route):
-        top, bottom = upper.y + upper.room / 2, lower.y - lower.room / 2
-        bottom -= _ARROWHEAD * (lower is last and bool(target.fill))
+        top, bottom = upper.y + upper.layer_height / 2, lower.y - lower.layer_height / 2
+        if lower is last and target.fill:
+            bottom -= _ARROWHEAD
         middle = (top + bottom) / 2
         path += f"V{top:.1f}C{upper.x:.1f} {middle:.1f} {lower.x:.1f} {middle:.1f} "
         path += f"{lower.x:.1f} {bottom:.1f}"

@@ -15,12 +15,13 @@ from rocal.compiler.program import Program
 from rocal.views.spans import GPU, NO_STEP, PYTHON, THREADS, Activity, Spans
 
 NEXT, _PLAN = Activity(PYTHON, "next"), Activity(PYTHON, "plan")
-# By the package of what is awaited, which a pipeline without it never imports.
+# What a wait for other processes is called. They are known by their package's name, and not by
+# their class, so that a pipeline which does not use them never imports them.
 _PROCESSES = {"rocal.loaders.decoders.video": "video", "rocal.plugin": "Ray"}
 
 
 class Recorder:
-    """A probe's listener. Every call is made with the back end's lock held."""
+    """Records the work that a probe reports. Every call is made with the back end's lock held."""
 
     def __init__(self, program: Program, backend: Backend, spans: Spans) -> None:
         self._probe = backend.probe
@@ -71,7 +72,9 @@ class Recorder:
             awaited = awaited[0]
         if isinstance(awaited, _native.Job):
             label = self._probe.jobs.get(awaited) or JobLabel(False, ())
-            return "read" if label.reads else "GPU" if label.on_gpu else "threads"
+            if label.reads:
+                return "read"
+            return "GPU" if label.on_gpu else "threads"
         module = type(awaited).__module__
         return next((n for start, n in _PROCESSES.items() if module.startswith(start)), "read")
 
@@ -92,7 +95,7 @@ class Recorder:
 
 
 def _stage_names(program: Program) -> dict[int, str]:
-    """By the identity of their specs, as two stages may have equal ones."""
+    """Each stage's name, by the `id` of its spec. Two stages may have specs that are equal."""
     names, seen = {}, Counter[str]()
     programs = [*(cache.program for cache in program.caches.values()), program]
     for stage in (stage for each in programs for stage in each.stages):

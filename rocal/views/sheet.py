@@ -79,7 +79,7 @@ def contact_sheet(
 
 
 def notebook_png(batch: Sequence[Shown]) -> bytes | None:
-    """None, which has a notebook show text instead, if no output is images."""
+    """A small contact sheet as a PNG file. If no output is images it is None, and text is shown."""
     if not _views(batch):
         return None
     sheet = contact_sheet(batch, rows=3, size=160)
@@ -87,6 +87,7 @@ def notebook_png(batch: Sequence[Shown]) -> bytes | None:
 
 
 def captions(batch: Sequence[Shown], row: int) -> list[str]:
+    """What is written below one sample: its classes, and any text."""
     words = []
     for tensor in batch:
         if not isinstance(label := tensor._role, Label):
@@ -104,7 +105,10 @@ def captions(batch: Sequence[Shown], row: int) -> list[str]:
 
 
 def _likeliest(label: Label, shares: Array) -> list[str]:
-    """One class, or the two of a mix. What label smoothing gives to every class is no mix."""
+    """The class of a soft label, or the two classes of a mix with their shares.
+
+    The share that label smoothing gives to every class does not count as a mix.
+    """
     first, *others = np.argsort(-shares)[:3].tolist()
     if not others or shares[others[0]] <= (shares[others[1]] if others[1:] else 0):
         return [_name(label, first)]
@@ -112,19 +116,21 @@ def _likeliest(label: Label, shares: Array) -> list[str]:
 
 
 def _views(batch: Sequence[Shown]) -> list[int]:
-    """The outputs that get tiles: images, but for masks whose own images are there."""
+    """The outputs that get tiles of their own. Masks do only if the batch has no other images."""
     images = [place for place, each in enumerate(batch) if each.info.is_images]
     masks = [place for place in images if isinstance(batch[place]._role, Mask)]
     return [place for place in images if place not in masks] or masks
 
 
 def _frames(tensor: Shown, views: int) -> list[int]:
+    """The evenly spaced frames to show of a sequence. A single image has only frame 0."""
     length = tensor.info.sequence_length or 1
     shown = min(length, max(ACROSS // views, 1))
     return np.linspace(0, length - 1, shown).round().astype(int).tolist()
 
 
 def _tile(batch: Sequence[Shown], row: int, view: int, frame: int, size: int) -> Array:
+    """One image or frame of a sample, with the masks and annotations that belong to it."""
     tile = Tile(to_rgb(batch[view]._image(row, frame), batch[view].info), size)
     overlays = []
     for tensor in batch:
@@ -140,6 +146,7 @@ def _tile(batch: Sequence[Shown], row: int, view: int, frame: int, size: int) ->
 
 
 def _object_names(batch: Sequence[Shown], row: int, overlay: Overlay, count: int) -> list[str]:
+    """The class of each of a sample's objects, if some output has them."""
     for tensor in batch:
         label = tensor._role
         if isinstance(label, Label) and not label.soft and label.followed_by == overlay.followed_by:

@@ -26,7 +26,10 @@ class Activity(NamedTuple):
 
 
 class Spans:
-    """Sums spans and keeps them. Times are nanoseconds, and a lane is a thread or a GPU stream."""
+    """Sums the time of each activity, and with `keep` also stores the spans for a file.
+
+    Times are in nanoseconds. A lane is a thread or a GPU stream.
+    """
 
     def __init__(self, *, keep: bool) -> None:
         self.left_out = 0
@@ -67,12 +70,14 @@ class Spans:
         return self._numbers.setdefault(activity, len(self._numbers))
 
     def _admit(self, count: int) -> int:
+        """How many of `count` new spans there is still room to store."""
         admitted = min(count, self._room)
         self._room -= admitted
         self.left_out += count - admitted
         return admitted
 
     def _events(self) -> Iterator[str]:
+        """Each event of the file as JSON: the names of the lanes, and then the spans."""
         process = os.getpid()
 
         def metadata(kind: str, thread: int, name: str) -> str:

@@ -19,8 +19,10 @@ _FAR = 1 << 15  # OpenCV draws in integers.
 
 
 def to_rgb(image: Array, info: TensorInfo) -> Array:
-    """uint8 [H, W, 3] from [H, W, C], by undoing what the graph did to the range of its values.
-    An image whose range is not known fills the screen's."""
+    """An image of [H, W, C] as uint8 RGB, with the graph's normalisation undone.
+
+    If the range of its values is not known, it is stretched from black to white.
+    """
     white, gains, offsets = info.value_scale
     scale = (gains, offsets) if white == 255 and all(gains) else _own_scale(image)
     gain, offset = np.array(scale, np.float32)
@@ -38,11 +40,15 @@ def _own_scale(values: Array) -> tuple[float, float]:
 
 
 def color_of(number: int) -> Rgb:
+    """A colour for each number, far in hue from those of the numbers near it."""
     return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(number * _GOLDEN % 1, 0.75, 1))
 
 
 def _legible(text: str) -> str:
-    """OpenCV 5 draws "?" itself for what its font lacks. OpenCV 4's font is ASCII."""
+    """Text with "?" for what cannot be drawn.
+
+    OpenCV 5 draws "?" itself for the letters that its font lacks. OpenCV 4's font has only ASCII.
+    """
     if hasattr(cv2, "FontFace"):
         return "".join(c if c.isprintable() else "?" for c in unicodedata.normalize("NFC", text))
     letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
@@ -52,6 +58,7 @@ def _legible(text: str) -> str:
 def write(
     pixels: Array, text: str, left: int, top: int, color: Rgb, paper: Rgb | None = None
 ) -> None:
+    """Draws one line of text, on a background of the colour `paper` if that is given."""
     text = _legible(text[:200])
     if paper:
         (width, _), _ = cv2.getTextSize(text, *_FONT, 1)
@@ -72,7 +79,8 @@ class Tile:
         self._scale = np.array(shown) / (width, height)
 
     def draw_regions(self, regions: Array) -> None:
-        """Tints each pixel by its number in uint8 [height, width], but for 0."""
+        """Tints each pixel with the colour of its number in uint8 [height, width]. 0 gets no
+        tint."""
         framed = np.zeros(self._shape, np.uint8)  # Either of the two may have been padded.
         height, width = np.minimum(self._shape, regions.shape)
         framed[:height, :width] = regions[:height, :width]
@@ -81,7 +89,7 @@ class Tile:
         self.pixels[shown > 0] = (self.pixels[shown > 0] + tints) // 2
 
     def draw(self, kind: AnnotationKind, items: Array, names: list[str]) -> None:
-        """Object i has `color_of(i + 1)` in every kind of annotation."""
+        """Draws one kind of annotation. Object i has `color_of(i + 1)` in every kind."""
         if not items.size:
             return
         if kind == AnnotationKind.MASKS:

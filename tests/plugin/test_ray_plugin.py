@@ -150,14 +150,16 @@ def test_a_killed_actor_loses_and_repeats_nothing(ray, spread, root):
 
 
 def test_an_actor_makes_only_its_own_stride(ray, root, monkeypatch):
-    from rocal.plugin._ray_actor import Order, Recipe, _Share, data_of
+    from rocal.plugin._ray_actor import BatchRequest, PipelineSpec, _Producer, fingerprints_of
 
     made, make, pipe = [], BatchMaker.make, training(root)
     monkeypatch.setattr(BatchMaker, "make", lambda *given: made.append(given[3]) or make(*given))
-    data = data_of(pipe.engine.program)
-    share = _Share(Recipe(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3)
+    data = fingerprints_of(pipe.engine.program)
+    share = _Producer(
+        PipelineSpec(pipe.engine.graph, pipe.engine.settings, data, Limits(), None), 3
+    )
     for turn in range(1, 15, 3):
-        share.make(Order(Position(*divmod(turn, 7), False), 1, 1, [], {}))
+        share.make(BatchRequest(Position(*divmod(turn, 7), False), 1, 1, [], {}))
     assert len(made) > 5
     assert [7 * at.epoch + at.step for at in made] == list(range(1, 3 * len(made), 3))
 

@@ -105,8 +105,8 @@ def test_dot_has_the_arrows(root, tmp_path):
 def test_names_stay_text(root, tmp_path):
     drawing = recipe(root, '</text><script>"猫"&amp;\\N\0\udcff').draw(tmp_path / "graph.dot")
     for boxes in panels(drawing.svg):
-        assert any('</text><script>"猫"&amp;\\N\\x00\\udcff' in lines for lines, _ in boxes)
-    assert r"\"猫\"&amp;amp;\\N\\x00\\udcff" in (tmp_path / "graph.dot").read_text("utf-8")
+        assert any('</text><script>"猫"&amp;\\N\\x00\\xff' in lines for lines, _ in boxes)
+    assert r"\"猫\"&amp;amp;\\N\\x00\\xff" in (tmp_path / "graph.dot").read_text("utf-8")
 
 
 def test_an_unknown_format_is_refused(root, tmp_path):
