@@ -1,17 +1,18 @@
 """Runs a training recipe for a long time over mixed files, 1% of them damaged. Linux only.
 
+The files come from a list, a zip file, tar shards on a web server, TFRecords and a Python data set
+with a worker, in five different orders. The cache has room for half of the remote shards.
+
 It fails unless all of these hold:
 
 - Each gauge is flat. The run is cut into tenths, each with its median. The lowest of tenths 8 to 10
   may not pass the highest of tenths 3 to 5: by over 2% for memory, or at all for the rest.
-- No sound file was skipped.
+- No undamaged file was skipped.
 - Each damaged file that Pillow or rocal's whole decode rejects was skipped, unless the damage
-  changed no pixel or is in a JPEG file below its first row,
-  where a window may not reach.
+  changed no pixel, or is below a JPEG or WebP file's first row, where a window may not reach.
 """
 
 import argparse
-import io
 import json
 import os
 import shutil
@@ -23,100 +24,29 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
+from soak_data import (
+    DAMAGES,
+    FORMATS,
+    Damaged,
+    read_sources,
+    web_server,
+    write_images,
+    write_sources,
+)
 
 from rocal import DataError, Pipeline, fn, pipeline_def
 
-# Pillow's mode, format and options.
-FORMATS = {
-    "baseline": ("RGB", "JPEG", {"quality": 90}),
-    "progressive": ("RGB", "JPEG", {"progressive": True}),
-    "grey": ("L", "JPEG", {}),
-    "cmyk": ("CMYK", "JPEG", {}),
-    "png": ("RGB", "PNG", {"compress_level": 1}),
-    "webp": ("RGB", "WEBP", {"method": 0}),
-    "bmp": ("RGB", "BMP", {}),
-    "tiff": ("RGB", "TIFF", {"compression": "tiff_lzw"}),
-    "gif": ("P", "GIF", {}),
-}
-# For each format, how many files in a thousand have each size. None is the photo's own.
-SIZES = {(1, 1): 10, (3, 2): 10, (1, 700): 10, (900, 2): 10, (61, 47): 50, None: 900}
-SIZES |= {(1920, 1080): 8, (4000, 3000): 2}
-BASELINE_SHARE = 0.75
-PHOTOS_A_FORMAT = 12
-DAMAGES = ("cut short", "header bytes", "data bytes", "empty", "garbage")
-HEADER_BYTES = 200
 MEMORY_SLACK = 1.02
 SAMPLES_A_TENTH = 20
 
 
-class Damaged(NamedTuple):
-    path: Path
-    original: Path
-    format: str
-    damage: str
-
-
-def encode(photo: Path, format: str, size: tuple[int, int] | None) -> bytes:
-    mode, container, options = FORMATS[format]
-    image = Image.open(photo).convert("RGB")
-    image = image.resize(size or image.size, Image.BILINEAR).convert(mode, dither=Image.NONE)
-    image.save(file := io.BytesIO(), container, **options)
-    return file.getvalue()
-
-
-def spoil(file: bytes, damage: str, rng: np.random.Generator) -> bytes:
-    if damage == "cut short":
-        return file[: rng.integers(1, len(file))]
-    if damage == "empty":
-        return b""
-    if damage == "garbage":  # Half keep their signature.
-        return file[: rng.choice([0, 12])] + rng.bytes(len(file))
-    spoilt = np.frombuffer(file, np.uint8).copy()
-    span = (0, HEADER_BYTES) if damage == "header bytes" else (HEADER_BYTES, len(file))
-    places = rng.integers(*span, rng.integers(1, 9))
-    spoilt[places] ^= rng.integers(1, 256, len(places), np.uint8)
-    return spoilt.tobytes()
-
-
-def write_data(photos: list[Path], folder: Path, count: int, seed: int) -> list[Damaged]:
-    """Class folders under folder / "data". Sound files are links to a few hundred originals."""
-    rng = np.random.default_rng(seed)
-    originals: dict[Path, float] = {}
-    for format in FORMATS:
-        share = (
-            BASELINE_SHARE if format == "baseline" else (1 - BASELINE_SHARE) / (len(FORMATS) - 1)
-        )
-        for size, weight in SIZES.items():
-            copies = 1 if size else PHOTOS_A_FORMAT
-            for copy in range(copies):
-                path = folder / f"{format}-{'x'.join(map(str, size or [copy]))}"
-                path.write_bytes(encode(photos[rng.integers(len(photos))], format, size))
-                originals[path] = share * weight / copies
-
-    paths = [folder / "data" / f"class{index % 10}" / f"{index}.jpg" for index in range(count)]
-    for path in paths[:10]:
-        path.parent.mkdir(parents=True)
-    damaged = []
-    for index, path in enumerate(paths[: count // 100]):
-        format, damage = list(FORMATS)[index % len(FORMATS)], DAMAGES[index % len(DAMAGES)]
-        original = folder / f"{format}-{rng.integers(PHOTOS_A_FORMAT)}"
-        path.write_bytes(spoil(original.read_bytes(), damage, rng))
-        damaged.append(Damaged(path, original, format, damage))
-    weights = np.array(list(originals.values()))
-    drawn = rng.choice(list(originals), count, p=weights / weights.sum())
-    for path, original in zip(paths[len(damaged) :], [*originals, *drawn], strict=False):
-        path.hardlink_to(original)
-    return damaged
-
-
 @pipeline_def(on_error="skip")
-def training(root: Path):
-    files, labels = fn.readers.file(root, random_shuffle=True)
+def training(paths: list[Path], folder: Path, url: str):
+    files, labels = read_sources(paths, folder, url)
     images = fn.trivial_augment(fn.random_resized_crop(fn.decoders.image(files), size=224))
     images = fn.crop_mirror_normalize(
         images,
@@ -129,11 +59,26 @@ def training(root: Path):
     return fn.random_erasing(images, probability=0.25), labels
 
 
-def gauges(pipe: Pipeline) -> dict[str, float]:
-    stats, pages = pipe.stats(), int(Path("/proc/self/statm").read_text().split()[1])
+def resident_mib(process: int | str) -> float:
+    try:
+        pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
+    except (FileNotFoundError, ProcessLookupError):  # A worker has just ended.
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+def child_processes() -> list[int]:
+    lists = (path.read_text() for path in Path("/proc/self/task").glob("*/children"))
+    return [int(process) for each in lists for process in each.split()]
+
+
+def gauges(pipe: Pipeline, server: int) -> dict[str, float]:
+    stats, helpers = pipe.stats(), [each for each in child_processes() if each != server]
     found = {
-        "RSS MiB": pages * os.sysconf("SC_PAGE_SIZE") / 2**20,
+        "RSS MiB": resident_mib("self"),
         "host pool MiB": stats["host_bytes"] / 2**20,
+        "helpers": len(helpers),
+        "helpers' MiB": sum(map(resident_mib, helpers)),
     }
     if "device_bytes" in stats:
         found["GPU pool MiB"] = stats["device_bytes"] / 2**20
@@ -152,7 +97,9 @@ def open_descriptors() -> int:
     return len(os.listdir("/proc/self/fd"))
 
 
-def soak(pipe: Pipeline, seconds: float, checkpoint: Path) -> Iterator[dict[str, float]]:
+def soak(
+    pipe: Pipeline, seconds: float, checkpoint: Path, server: int
+) -> Iterator[dict[str, float]]:
     """Yields each tenth's medians."""
 
     def endless() -> Iterator[object]:
@@ -166,7 +113,7 @@ def soak(pipe: Pipeline, seconds: float, checkpoint: Path) -> Iterator[dict[str,
         while (elapsed := time.monotonic() - started) < seconds / 10:
             kept.append(next(batches))
             if elapsed >= len(samples) * seconds / 10 / SAMPLES_A_TENTH:
-                samples.append(gauges(pipe))
+                samples.append(gauges(pipe, server))
                 checkpoint.write_text(json.dumps(pipe.state_dict()))
         rate = (pipe.stats()["samples"] - before) / elapsed
         medians = {name: np.median([each[name] for each in samples]) for name in samples[0]}
@@ -209,8 +156,8 @@ def verdict(file: Damaged, skipped: bool) -> str:
     if skipped:
         return "skipped" if pixels is None else "WRONG"
     if pixels is None:
-        flipped_jpeg = FORMATS[file.format][1] == "JPEG" and file.damage.endswith("bytes")
-        deep = flipped_jpeg and by_rocal(file.path, first_row=True) is not None
+        stops_early = FORMATS[file.format][1] in ("JPEG", "WEBP") and file.damage.endswith("bytes")
+        deep = stops_early and by_rocal(file.path, first_row=True) is not None
         return "below window" if deep else "WRONG"
     if np.array_equal(pixels, by_rocal(file.original)):
         return "same pixels"
@@ -230,9 +177,9 @@ def judge_skips(damaged: list[Damaged], skipped: set[Path]) -> Iterator[str]:
     print_row("damage", *verdicts)
     for damage in DAMAGES:
         print_row(damage, *(counts[damage, each] for each in verdicts))
-    sound = skipped - {file.path for file in damaged}
-    print(f"sound files skipped: {len(sound)}")
-    yield from (f"{path.name} is sound, and was skipped" for path in sorted(sound))
+    undamaged = skipped - {file.path for file in damaged}
+    print(f"undamaged files skipped: {len(undamaged)}")
+    yield from (f"{path.name} is undamaged, and was skipped" for path in sorted(undamaged))
 
 
 def print_row(*cells: str | float) -> None:
@@ -257,13 +204,18 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         folder, started = Path(name).resolve(), time.monotonic()
-        damaged = write_data(photos, folder, args.files, args.seed)
+        paths, damaged = write_images(photos, folder, args.files, args.seed)
+        write_sources(paths, folder)
         print(f"{args.files} files, {len(damaged)} damaged, in {time.monotonic() - started:.0f} s")
-        pipe = training(folder / "data", batch_size=args.batch_size, device=args.device)
-        print(pipe.explain().splitlines()[0])
-        tenths = list(soak(pipe, 60 * args.minutes, folder / "state.json"))
-        pipe.close()
-        skipped = {folder / "data" / each.path for each in pipe.skipped}
+        remote_bytes = sum(path.stat().st_size for path in (folder / "web").iterdir())
+        os.environ["ROCAL_CACHE_DIR"] = str(folder / "cache")
+        os.environ["ROCAL_REMOTE_CACHE_GB"] = str(remote_bytes / 2e9)
+        with web_server(folder / "web") as (url, server):
+            pipe = training(paths, folder, url, batch_size=args.batch_size, device=args.device)
+            print(pipe.explain().splitlines()[0])
+            tenths = list(soak(pipe, 60 * args.minutes, folder / "state.json", server))
+            pipe.close()
+        skipped = {paths[each.index] for each in pipe.skipped}
         problems = [*judge_skips(damaged, skipped), *growth(tenths)]
     print_row("tenth", *tenths[0])
     for number, tenth in enumerate(tenths, 1):

@@ -1,7 +1,7 @@
 """A graph as JSON values, from which another process can declare it again.
 
 Loading looks each op up by name among rocal's own, and gives it plain data. So unlike a pickle, it
-runs no code that comes with the graph. docs/serializing.md describes the format.
+runs no code that comes with the graph. docs/stored-formats.md describes the format.
 """
 
 import base64

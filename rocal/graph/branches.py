@@ -1,7 +1,8 @@
 """The branches of `fn.interleave`: parts of a graph that each make only some of a batch's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Enclosed:
-    """An argument that names some nodes of each branch. Unlike edges, they are not its node's
-    inputs: a program of its own runs each branch."""
+    """An argument of `fn.interleave`'s nodes, which names some nodes of each branch.
+
+    Unlike edges, these do not count as inputs, because each branch runs as a program of its own.
+    """
 
     branches: tuple[tuple["Node", ...], ...]
 
@@ -29,13 +32,14 @@ class Enclosed:
 
 
 class Share(NamedTuple):
-    """A branch's part of a batch."""
+    """The rows of a batch that come from one branch."""
 
     branch: int
     places: Array  # Of its rows, in the batch.
     rows: Rows  # Their indices count in the branch's own data set.
 
     def in_batch(self, failure: BadSamples) -> BadSamples:
+        """The same failure, with its rows numbered as in the whole batch."""
         return BadSamples({int(self.places[row]): each for row, each in failure.faults.items()})
 
 
@@ -44,7 +48,7 @@ Made = list[tuple[Share, dict["Node", Any]]]
 
 
 def starts_of(tables: Sequence["Table"]) -> Array:
-    """Interleaved data sets are numbered one after another."""
+    """The index of each branch's first sample, and the total. Indices run on through them."""
     return bounds(np.array([len(table) for table in tables]))
 
 
@@ -56,17 +60,23 @@ def locate(tables: Sequence["Table"], index: int) -> tuple[int, int]:
 
 
 def shares_of(tables: Sequence["Table"], rows: Rows) -> Iterator[Share]:
-    """Leaves out the branches that have no row in this batch."""
+    """Divides a batch's rows among the branches. It leaves out those that get none."""
     starts = starts_of(tables).tolist()
     for branch, (start, end) in enumerate(pairwise(starts)):
         if len(places := np.flatnonzero((start <= rows.samples) & (rows.samples < end))):
             ids = rows.ids.select(places)
             ids = ids._replace(indices=ids.indices - start, source_start=ids.source_start + start)
 
-            def coming(start: int = start, end: int = end) -> Iterator[Array]:
-                return (each[(start <= each) & (each < end)] - start for each in rows.coming())
-
+            # This must not refer to `rows`, which will hold the Share. In a cycle, the batch's
+            # buffers would stay on loan until the garbage collector ran.
+            coming = partial(_coming_in_branch, rows.coming, start, end)
             kept = rows.kept.setdefault((rows.node, branch), {})
             own = Rows(rows.seed, rows.epoch, ids, coming, kept)
             own.node = rows.node
             yield Share(branch, places, own)
+
+
+def _coming_in_branch(
+    coming: Callable[[], Iterable[Array]], start: int, end: int
+) -> Iterator[Array]:
+    return (each[(start <= each) & (each < end)] - start for each in coming())

@@ -26,8 +26,8 @@ def read(file: Array, size: tuple[int, int], wanted: Wanted) -> Picture:
     import tifffile
 
     try:
-        copy = io.BytesIO(file.data)
-        with quiet_tifffile(), tifffile.TiffFile(copy) as tiff:
+        # tifffile's objects form cycles, which would keep the copy alive unless it is closed.
+        with io.BytesIO(file.data) as copy, quiet_tifffile(), tifffile.TiffFile(copy) as tiff:
             page = tiff.pages.first
             if (page.imagelength, page.imagewidth) != size or not _is_consistent(page):
                 raise damaged("TIFF")
