@@ -1,4 +1,5 @@
 import functools
+import gc
 import importlib.util
 import os
 import subprocess
@@ -14,6 +15,8 @@ from rocal.backends.memory import Pool
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, where more threads only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 # In an install without bytecode, every child process would compile NumPy or PyTorch afresh.
 if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
     os.environ.setdefault("PYTHONPYCACHEPREFIX", str(ROOT / "build/test-bytecode"))
@@ -76,6 +79,13 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.write_line(
             f"Tests that need {', '.join(FRAMEWORKS)} were left out: `make test-all` runs them."
         )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """The frameworks have millions of objects, which every later collection would go through."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 python tests/emulator/sanitized.py address,undefined tests/backends/test_gpu_jpeg.py -k fuzzed
 python tests/emulator/sanitized.py thread tests/loaders/decoders/test_bad_images.py -k "not gpu"
 
-With `address`, the emulated GPU's kernels are checked too. Child processes are not.
+With `address`, the emulated GPU's kernels are checked too. Child processes are not. With no
+arguments for pytest, it only builds.
 """
 
 import importlib.util
@@ -72,6 +73,8 @@ if __name__ == "__main__":
     folder = ROOT / "build" / "-".join(["sanitized", *sanitizers])
     if LIBRARIES[sanitizers[0]] not in os.environ.pop("LD_PRELOAD", ""):
         build_native(sanitizers, folder)
+        if not sys.argv[2:]:
+            sys.exit()
         restart_sanitized(sanitizers)
     spec = importlib.util.spec_from_file_location("rocal._native", next(folder.glob("rocal/*.so")))
     sys.modules["rocal._native"] = importlib.util.module_from_spec(spec)
