@@ -13,6 +13,7 @@ from rocal.pipeline import Pipeline
 from rocal.plugin._loader import check_is_pipeline
 from rocal.plugin._turns import Turns
 from rocal.runtime.batches import Position
+from rocal.tensor import Batch
 
 accelerate = import_extra("accelerate", "huggingface")
 
@@ -46,7 +47,7 @@ class AccelerateLoader(torch.utils.data.DataLoader):  # type: ignore[misc]
         rank = Rank(state.process_index, state.num_processes)
         self.pipeline = _unsharded(pipeline, rank)
         device = state.device if device is None else device
-        loader = TorchLoader(self.pipeline, device=device, **options)
+        loader = _NotingLoader(self.pipeline, device=device, **options)
         batches = _Batches(loader, rank)
         super().__init__(
             batches,
@@ -122,6 +123,14 @@ def _unchanged(batch: Any) -> Any:
     return batch
 
 
+class _NotingLoader(TorchLoader):
+    """Keeps the latest batch's `valid`, whether or not the user asked for that."""
+
+    def _convert(self, batch: Batch) -> Any:
+        self.latest_valid = batch.valid
+        return super()._convert(batch)
+
+
 class _Batches:
     """The DataLoader's data set, which gives the next batch of the loop that is running.
 
@@ -129,7 +138,7 @@ class _Batches:
     the work, and AccelerateLoader has no loop of its own.
     """
 
-    def __init__(self, loader: TorchLoader, rank: Rank) -> None:
+    def __init__(self, loader: _NotingLoader, rank: Rank) -> None:
         self.loader, self.rank, self.engine = loader, rank, loader.pipeline.engine
         self.total_batch_size = loader.batch_size * rank.total
         self._prefetching: tuple[Any, ...] = ()  # What the prefetcher was last set up with.
@@ -223,6 +232,18 @@ class AccelerateLoop:
     def has_filler(self) -> bool:
         """Whether some rank has filler in the step that was just taken."""
         return self.remainder > 0 and (self._turns.rank.total > 1 or self._engine.fills)
+
+    @property
+    def skips(self) -> bool:
+        """Whether a batch may have stand-ins for bad samples."""
+        return self._engine.settings.skip
+
+    @property
+    def valid(self) -> Any:
+        """A bool for each row of the batch that this rank just took, on the accelerator's
+        device."""
+        device = accelerate.state.AcceleratorState().device
+        return torch.tensor(self._batches.loader.latest_valid, device=device)
 
     def skip_to(self, step: int) -> bool:
         """Moves on to a step, unless a loaded position lies beyond it. False at the epoch's end."""

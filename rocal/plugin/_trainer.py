@@ -1,9 +1,11 @@
 """transformers' Trainer, with pipelines for its data sets."""
 
+import copy
 import json
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,9 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
     checkpoints. Evaluation counts each sample once, in the data set's order.
     """
 
+    # If the present step of an evaluation has stand-ins: which of all the ranks' rows are real.
+    _counted: Any = None
+
     @property
     def train_dataset(self) -> Any:
         """For a pipeline, this is the copy of it that has this rank's shard."""
@@ -45,24 +50,66 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
 
+    def evaluation_loop(self, *arguments: Any, **options: Any) -> Any:
+        """Leaves the stand-ins for bad samples out of all that is gathered from the ranks."""
+        gather = self.gather_function
+
+        def without_stand_ins(rows: Any) -> Any:
+            gathered = gather(rows)
+            return gathered if self._counted is None else _rows_where(gathered, self._counted)
+
+        self.gather_function: Callable[[Any], Any] = without_stand_ins
+        try:
+            return super().evaluation_loop(*arguments, **options)
+        finally:
+            self.gather_function = gather
+
     def prediction_step(
         self, model: Any, inputs: Any, prediction_loss_only: bool, ignore_keys: Any = None
     ) -> tuple[Any, Any, Any]:
-        """accelerate cuts filler off the logits, but it would stay in the batch's mean loss. So
-        in a last step that has any, the loss is worked out again from the real rows."""
+        """Filler and stand-ins are cut off the logits, but would stay in the batch's mean loss. So
+        in a step that has any, the loss is worked out again from the real rows."""
         loop, step = self.accelerator.gradient_state.active_dataloader, super().prediction_step
         loss, logits, labels = step(model, inputs, prediction_loss_only, ignore_keys)
-        if loss is None or not (isinstance(loop, AccelerateLoop) and loop.has_filler):
+        self._counted = None
+        if not isinstance(loop, AccelerateLoop):
+            return loss, logits, labels
+        if loop.skips and not (counted := self.accelerator.gather_for_metrics(loop.valid)).all():
+            self._counted = counted
+        if loss is None or (self._counted is None and not loop.has_filler):
             return loss, logits, labels
         # Every rank does so, as the model may need them all. A loss without real rows is cut off.
-        args, size = self.args, self.args.eval_batch_size
-        real = _first_rows(inputs, max(loop.remainder - args.process_index * size, 1), size)
+        real = _rows_where(inputs, loop.valid) if loop.valid.any() else inputs
         # Trainer weights each rank's loss by its real rows, so it must be the mean of those alone.
+        args = self.args
         averages, args.average_tokens_across_devices = args.average_tokens_across_devices, False
         try:
             return step(model, real, True, ignore_keys)[0], logits, labels
         finally:
             args.average_tokens_across_devices = averages
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        self._weights_folder = resume_from_checkpoint
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+
+    def _load_best_model(self) -> None:
+        self._weights_folder = self.state.best_model_checkpoint
+        super()._load_best_model()
+
+    def _issue_warnings_after_load(self, load_result: Any) -> None:
+        """transformers saves some models, such as ViT, with their weights' older names. Its Trainer
+        then passes over those weights when it loads them, but `from_pretrained` renames them."""
+        model, renamed = self.model, load_result.missing_keys and load_result.unexpected_keys
+        if renamed and isinstance(model, transformers.PreTrainedModel):
+            saved, report = type(model).from_pretrained(
+                self._weights_folder,
+                config=copy.deepcopy(model.config),
+                dtype=model.dtype,
+                output_loading_info=True,
+            )
+            found = {k: v for k, v in saved.state_dict().items() if k not in report["missing_keys"]}
+            load_result = model.load_state_dict(found, strict=False)
+        super()._issue_warnings_after_load(load_result)
 
     def _get_dataloader(
         self, dataset: Any, description: str, batch_size: int, *args: Any, **options: Any
@@ -244,10 +291,12 @@ def _have_one_seed(checkpoint: str, ranks: int) -> bool | None:
     return len({(state["seed"], state["order_seed"]) for state in states}) == 1
 
 
-def _first_rows(value: Any, count: int, batch_size: int) -> Any:
-    """A batch, however it is nested, cut down to its first `count` rows."""
+def _rows_where(value: Any, wanted: Any) -> Any:
+    """Some rows of a batch, however it is nested. `wanted` is a tensor with a bool for each row."""
     if isinstance(value, Mapping):
-        return {key: _first_rows(item, count, batch_size) for key, item in value.items()}
-    if isinstance(value, tuple) or len(value) != batch_size:  # It holds outputs, not rows.
-        return type(value)(_first_rows(item, count, batch_size) for item in value)
-    return value[:count]
+        return {key: _rows_where(item, wanted) for key, item in value.items()}
+    if not isinstance(value, tuple | list):
+        return value[wanted.to(value.device)]
+    if isinstance(value, tuple) or len(value) != len(wanted):  # It holds outputs, not rows.
+        return type(value)(_rows_where(item, wanted) for item in value)
+    return list(compress(value, wanted.tolist()))

@@ -52,6 +52,9 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("huggingface")
     class_folders(root / "train", count=TRAIN, classes=3)
     class_folders(root / "val", count=VAL, classes=3)
+    paths = sorted(class_folders(root / "spoilt", count=VAL, classes=3).glob("*/*"))
+    for number in (1, 4, 5, 6, 7, 20):  # One of the second rank's batches has no real row.
+        paths[number].write_bytes(b"no image")
     return root
 
 
@@ -139,8 +142,11 @@ def trainer_resumes_on_fewer_ranks(ranks, root):
 def metrics_are_exact_and_predictions_are_in_order(ranks, root):
     model = job.Classifier().eval()
     model.load_state_dict(ranks[0]["model"])
-    for name in ("train", "val"):
-        (whole,) = TorchLoader(photos(root / name, False, batch_size=64))
+    for name in ("train", "val", "spoilt"):
+        (rows,) = TorchLoader(
+            photos(root / name, False, batch_size=64, on_error="skip"), valid=True
+        )
+        whole = {key: each[rows["valid"]] for key, each in rows.items()}
         with torch.no_grad():
             expected = model(whole["pixel_values"], whole["labels"])
         for found in ranks:
@@ -397,6 +403,34 @@ def test_trainer_resumes_a_checkpoint_without_the_pipelines_state(root):
     trainer = trainer_for(root, "bare-resumed", num_train_epochs=2)
     resumed = job.trained(trainer, root / "bare/checkpoint-13")
     assert torch.equal(unbroken["weights"], resumed["weights"])
+
+
+def test_trainer_loads_weights_that_were_saved_under_older_names(root):
+    def vit_trainer(output, **arguments):
+        trainer = trainer_for(root, output, max_steps=4, **arguments)
+        sizes = {"hidden_size": 12, "intermediate_size": 12, "num_hidden_layers": 1}
+        config = transformers.ViTConfig(image_size=8, patch_size=4, num_labels=3, **sizes)
+        model = transformers.ViTForImageClassification(config)
+        return job.Trainer(model, trainer.args, None, trainer.train_dataset, trainer.eval_dataset)
+
+    def assert_weights_of(trainer, checkpoint):
+        saved = transformers.ViTForImageClassification.from_pretrained(checkpoint)
+        torch.testing.assert_close(trainer.model.state_dict(), saved.state_dict(), rtol=0, atol=0)
+
+    vit_trainer("vit").train()
+    (resumed := vit_trainer("vit-resumed")).train(str(root / "vit/checkpoint-2"))
+    assert_weights_of(resumed, root / "vit/checkpoint-4")
+
+    resumed.state.best_model_checkpoint = str(root / "vit/checkpoint-1")
+    resumed._load_best_model()
+    assert_weights_of(resumed, root / "vit/checkpoint-1")
+
+
+def test_trainer_leaves_stand_ins_out_of_an_evaluation(root):
+    pipe = photos(root / "spoilt", False, on_error="skip")
+    assert (
+        trainer_for(root, "skipping").evaluate(pipe)["eval_count"] == VAL - len(pipe.skipped) == 15
+    )
 
 
 def test_the_example_teaches_a_tiny_vit_and_resumes(tmp_path, monkeypatch, capsys):

@@ -121,6 +121,8 @@ def under_trainer(root):
     for name in ("val", "train"):
         result = trainer.predict(photos(root / name, False))
         found[name] = result.predictions, result.label_ids, result.metrics["test_loss"]
+    result = trainer.predict(photos(root / "spoilt", False, on_error="skip"))
+    found["spoilt"] = result.predictions, result.label_ids, result.metrics["test_loss"]
     trainer.model_accepts_loss_kwargs = False
     found["mean loss"] = trainer.evaluate()["eval_loss"]
     return found
