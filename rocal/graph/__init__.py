@@ -1,1 +1,1 @@
-"""The master graph verifies, rewrites, lowers and runs ops, and knows none of them. Internal."""
+"""What a graph is made of: nodes, edges, actions and moves. It knows no particular op. Internal."""

@@ -1,4 +1,8 @@
-"""What a verified node does. An op is a function from its arguments to one of these."""
+"""Actions, which say what a node does for each batch.
+
+An op's declaration checks its arguments and returns one of these. docs/architecture.md has a table
+of them.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Declares the samples. It does nothing for a batch."""
+    """A reader's action, which holds the table of its samples. It does nothing for a batch."""
 
     table: Table
 
@@ -46,7 +50,7 @@ class FileField(ABC):
 
     @abstractmethod
     def read(self, backend: Backend, rows: Rows) -> Work[Files]:
-        """Raises BadSamples."""
+        """Reads each row's file whole. Raises BadSamples for those that cannot be read."""
 
     def wanted(self) -> Array | None:
         """A bool for each sample of the data set, if those without a file are to be left out."""
@@ -74,12 +78,12 @@ class FilesInRecords(FileField):
 
     @abstractmethod
     def evaluate(self, rows: Rows) -> Files:
-        """Those that were."""
+        """The files whose bytes were read with their records."""
 
 
 @dataclass(frozen=True)
 class Read:
-    """Waits for what is no plain file, such as records or a video's frames.
+    """Waits for data that is not a plain file, such as records or a video's frames.
 
     It comes after its inputs, so what it reads may depend on their values.
     """
@@ -150,8 +154,10 @@ class Ready(Load):
 
 @dataclass(frozen=True)
 class LookUp:
-    """Finds the samples that `fn.cache` has kept, and has the others made. It comes first in a
-    batch, as it stands in for the reading of files."""
+    """Finds the samples that `fn.cache` has kept, and has the others made.
+
+    It comes first in a batch, because it takes the place of reading the files.
+    """
 
     images: "Edge"
     max_bytes: int
@@ -192,7 +198,7 @@ class Transform:
 
     @cached_property
     def placing_moves(self) -> tuple[Move, ...]:
-        """Those that planning follows: all but the steps, of which there may be many."""
+        """The moves that planning must follow. It can skip the pixel steps, which may be many."""
         return tuple(move for move in self.moves if not isinstance(move, Step))
 
     @property

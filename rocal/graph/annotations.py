@@ -1,4 +1,4 @@
-"""What numbers mean: which of them are coordinates in an image, and what others were made from."""
+"""Marks on edges of numbers: which are positions in an image, and which derive from others."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
@@ -11,7 +11,9 @@ if TYPE_CHECKING:
 
 
 class AnnotationKind(StrEnum):
-    """What an annotation holds. Each has an item for each object, unless it says otherwise."""
+    """What an annotation holds. Each has an item for each object, unless its comment says
+    otherwise.
+    """
 
     BOXES = "boxes"  # float32 left, top, right, bottom.
     XYWH = "xywh boxes"  # float32 left, top, width, height.

@@ -79,8 +79,13 @@ def as_list(value: object) -> list[Any]:
     return values if isinstance(values, list) else [values]
 
 
+def flattened(value: object) -> list[Any]:
+    """As `as_list`, but the rows of a matrix are joined into one list."""
+    return [each for row in as_list(value) for each in as_list(row)]
+
+
 def is_zero(value: object) -> bool:
-    """Safe for any value, unlike `== 0`."""
+    """Whether a value is the constant 0. Unlike `== 0`, it is safe for arrays and edges."""
     return _is_within(plain(value), 0, 0)
 
 
@@ -113,8 +118,21 @@ def optional_flag(name: str, value: object) -> bool | None:
     return None if value is None else flag(name, value)
 
 
+def cumulative_weights(weights: object, count: int, choices: str) -> Array:
+    """The running totals of an op's `weights`, which has one for each of `count` `choices`."""
+    if not isinstance(given := plain(weights), list) or len(given) != count:
+        raise ArgumentError(f"weights must have a number for each of {count} {choices}")
+    totals = np.cumsum([number("weights", weight, 0, 1e30) for weight in given])
+    if not totals[-1]:
+        raise ArgumentError("weights cannot all be 0")
+    return totals
+
+
 def either(default: object = None, **spellings: Any) -> Any:
-    """The value of an argument that has two names. A saved state knows it by the first."""
+    """The value of an argument that has two names, as in `either(4, bits=bits, num_bits=num_bits)`.
+
+    It is `default` if both are None. A saved state knows the argument by its first name.
+    """
     given = [value for value in spellings.values() if value is not None]
     if len(given) > 1:
         raise ArgumentError("give {} or {}, but not both".format(*spellings))
@@ -167,6 +185,7 @@ def side_pair(name: str, value: Any, low: int, high: int = _native.MAX_SIDE) -> 
 
 
 def interval(name: str, value: Any, low: float, high: float = math.inf) -> tuple[float, float]:
+    """A [lower, upper] range within the limits. One number stands for both ends."""
     start, end = (number(name, item, low, high) for item in items(name, value, 2))
     if start > end:
         raise ArgumentError(f"{name} must be [lower, upper], not {value!r}")
@@ -175,7 +194,10 @@ def interval(name: str, value: Any, low: float, high: float = math.inf) -> tuple
 
 @dataclass(frozen=True)
 class Param:
-    """A per-sample argument. Called with a batch's rows, it gives a float or an array [N]."""
+    """A checked per-sample argument: a constant, an edge, or a range to draw from.
+
+    Called with a batch's rows, it gives the constant, or an array with a number for each row.
+    """
 
     name: str
     constant: float | None = None
@@ -191,7 +213,8 @@ class Param:
         if self.edge is None:
             return self.low + (self.high - self.low) * rows.uniform(stream=self.name)[0]
         values = rows[self.edge].reshape(-1)
-        values = values.astype(np.result_type(values, np.float32), copy=False)  # Lest sums wrap.
+        # Integers become floats, so that an op's arithmetic on them cannot overflow.
+        values = values.astype(np.result_type(values, np.float32), copy=False)
         if rows.frames > 1 and not self.edge.info.sequence_length:
             values = values.repeat(rows.frames)
         if (wrong := ~np.isfinite(values) | (values < self.low) | (values > self.high)).any():
@@ -207,7 +230,7 @@ class Param:
 
     @property
     def most(self) -> float:
-        """A value that it never exceeds. For an edge whose values are not listed, infinity."""
+        """An upper bound on its values. It is infinite for an edge whose values are not listed."""
         if self.edge is None:
             return self.high if self.constant is None else self.constant
         return math.inf if self.edge.node.possible is None else float(self.edge.node.possible.max())
@@ -218,8 +241,10 @@ class Param:
         return self.constant if self.edge is None else cast(Compute, self.edge.node.action).evaluate
 
     def refuse(self, rows: Rows, values: Array, wrong: Array, rule: str) -> None:
-        """For those of an edge's values that break a rule. Their samples are bad if the values
-        come from the data, and otherwise the graph is."""
+        """Raises an error for those of an edge's values that break a rule.
+
+        If the values come from the data, their samples are bad. Otherwise it is a GraphError.
+        """
         assert self.given is not None
         cause, by_data = f"{self.name} {rule}, but {self.given.node} gave ", from_data(self.given)
         rows.refuse_where(
@@ -230,16 +255,24 @@ class Param:
         )
 
     def tries(self, rows: Rows, count: int) -> Array:
-        """[count, N], with a fresh draw in each row if it is drawn."""
+        """Its values for `count` attempts, as [count, N]. A range is drawn afresh each time."""
         if self.constant is None and self.edge is None:
             return self.low + (self.high - self.low) * rows.uniform(count, self.name)
         return np.broadcast_to(self(rows), (count, len(rows)))
 
     def then(self, function: Callable[[Any], Any]) -> float | Callable[[Rows], float | Array]:
-        """A function of its values, which for a constant is worked out once."""
+        """Applies a function to its values. For a constant that is done now, and only once."""
         if self.constant is not None:
             return float(function(self.constant))
         return lambda rows: function(self(rows))
+
+
+def param_table(rows: Rows, params: Sequence[Param]) -> Array:
+    """The values of several arguments for a batch, as float64 [len(params), rows]."""
+    table = np.empty((len(params), len(rows)))
+    for place, param in enumerate(params):
+        table[place] = param(rows)
+    return table
 
 
 def per_sample(
@@ -251,7 +284,11 @@ def per_sample(
     drawn: tuple[float, float] | None = None,
     whole: bool = False,
 ) -> Param:
-    """With `drawn`, None means a uniform draw from that range. A `whole` constant is an integer."""
+    """Checks a per-sample argument, whose values must lie from `low` to `high`.
+
+    If there is a range `drawn`, None means a uniform draw from it. With `whole`, a constant must be
+    an integer.
+    """
     if value is None and drawn:
         return Param(name, low=drawn[0], high=drawn[1])
     if not isinstance(value, Edge):
@@ -271,7 +308,7 @@ def per_sample(
 def per_sample_or_range(
     name: str, value: object, low: float = -math.inf, high: float = math.inf
 ) -> Param:
-    """A [lower, upper] pair means a uniform draw between them."""
+    """As `per_sample`, but a [lower, upper] pair means a uniform draw between the two."""
     if isinstance(plain(value), list):
         return per_sample(name, None, drawn=interval(name, value, low, high))
     return per_sample(name, value, low, high)
@@ -282,7 +319,7 @@ def fixed_list(name: str, value: Any, count: int) -> list[Param]:
 
     As in rocAL, it may instead list `count` constants for each place in the batch.
     """
-    values = [n for row in as_list(value) for n in as_list(row)]
+    values = flattened(value)
     if len(values) == count:
         return [per_sample(name, item) for item in values]
     if not values or len(values) % count:
@@ -291,7 +328,10 @@ def fixed_list(name: str, value: Any, count: int) -> list[Param]:
 
 
 def by_place(name: str, table: Array) -> list[Param]:
-    """The columns of a table with a row for each place in the batch, or with one for all."""
+    """A Param for each column of a table, which has a row for each place in the batch.
+
+    A table with one row gives every sample the same numbers.
+    """
 
     def check(batch_size: int) -> None:
         if batch_size != len(table):
@@ -323,13 +363,16 @@ def check_batch_size(node: Node, size: int) -> None:
 
 
 def within(name: str, given: Param, low: float, high: float, whole: bool = False) -> Param:
-    """Limits one of a `fixed_list`."""
+    """Gives limits to one of the Params that `fixed_list` has returned."""
     value = given.constant if given.edge is None else given.edge
     return per_sample(name, value, low, high, whole=whole)
 
 
 def check_frames(arguments: Iterable[object], length: int | None) -> None:
-    """Numbers with one for each frame must go with sequences of their own length."""
+    """Refuses an argument that has a number for each frame, unless it has `length` of them.
+
+    `length` is that of the op's sequences, or None if it works on single samples.
+    """
     for edge in edges_in(list(arguments)):
         if (own := edge.info.sequence_length) not in (None, length):
             wanted = f"sequences of {length}" if length else "one number a sample"
@@ -339,4 +382,5 @@ def check_frames(arguments: Iterable[object], length: int | None) -> None:
 
 
 def per_channel(name: str, value: object, channels: int, low: float = -math.inf) -> list[Param]:
+    """A Param for each channel, from a list of them or from one value for all."""
     return [per_sample(name, item, low) for item in items(name, value, channels)]

@@ -82,7 +82,7 @@ class KernelStep(ArrayValue):
 
 
 class Signal(NamedTuple):
-    """What is known of audio, for later ops to go by."""
+    """What is known of audio, such as its rate, so that later ops need not be told again."""
 
     rate: Callable[[Rows], float | Array] | None = None  # The waveform's samples a second.
     nfft: int | None = None  # For a spectrogram.

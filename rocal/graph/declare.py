@@ -30,7 +30,7 @@ STORED_OPS: dict[str, Op] = {}
 
 
 class Variable(ABC):
-    """A value from outside any graph. Each op that is given one gets an edge in its place."""
+    """A value from outside any graph, such as a mutable parameter. Ops get an edge for it."""
 
     @abstractmethod
     def edge(self) -> Edge: ...
@@ -39,9 +39,10 @@ class Variable(ABC):
 def sharing(
     *helpers: Callable[..., object], positional: bool = False
 ) -> Callable[[Function], Function]:
-    """Spells out a declaration's `**options` as the keyword-only arguments of its helpers.
+    """Replaces `**options` in a declaration's signature by its helpers' keyword-only arguments.
 
-    With `positional`, their other arguments too.
+    So arguments that several ops take are written once, in the helper that checks them. With
+    `positional`, the helpers' other arguments are added too, as keywords.
     """
 
     def decorate(declaration: Function) -> Function:
@@ -62,10 +63,14 @@ def sharing(
 def op(
     name: str | None = None, *, hints: Iterable[str] = (), stored_as: str | None = None
 ) -> Callable[[Declaration], Op]:
-    """`hints` are the arguments that never affect results. `stored_as` is for an op that shares its
-    name with another.
+    """Makes an `fn.*` function of a declaration. It is called `name`, or else as the declaration
+    is.
 
-    Every op also takes `name`, and the hint `device`: the pipeline decides where ops run.
+    `hints` are the arguments that never affect results. `stored_as` is the op's name in a
+    serialised pipeline, if another op has the same `name`.
+
+    Every op also takes the arguments `name` and `device`. The latter is a hint, because the
+    pipeline decides where ops run.
     """
 
     def decorate(declaration: Declaration) -> Op:
@@ -103,8 +108,10 @@ def op(
 
 
 def standing_for(main: Op) -> Callable[[Function], Function]:
-    """For an `fn.*` function that declares several nodes: gives it the arguments and the docstring
-    of the op that it passes its own arguments to."""
+    """Gives an `fn.*` function that declares several nodes the signature and docstring of `main`.
+
+    `main` is the op that it passes its own arguments to.
+    """
 
     def decorate(function: Function) -> Function:
         returns = inspect.signature(function).return_annotation
@@ -116,9 +123,10 @@ def standing_for(main: Op) -> Callable[[Function], Function]:
 
 
 def _snapshot(value: object, use: Callable[[Edge], Edge]) -> object:
-    """A declaration runs later, when the user may have changed a list or an array.
+    """Copies an argument, as the user may change a list or an array before the declaration runs.
 
-    A NumPy vector becomes a list, so that it serves wherever a list does.
+    Each edge in it goes through `use`. A NumPy vector becomes a list, so that it serves wherever a
+    list does.
     """
     if isinstance(value, Edge):
         return use(value)

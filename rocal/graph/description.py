@@ -1,4 +1,4 @@
-"""A graph as plain JSON values, by which a saved state knows the graph that it was saved with."""
+"""Describes a graph in plain JSON values, so that a saved state can tell if it has changed."""
 
 import hashlib
 import inspect
@@ -27,7 +27,7 @@ def describe(nodes: Sequence[Node]) -> Description:
 
 
 def difference(saved: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:
-    """In words: the first thing in which some nodes are not as `saved` describes them."""
+    """Says in words how the nodes first differ from a `saved` description. None if they do not."""
     current = describe(nodes)
     if lacking := [name for name in saved if name not in current]:
         return f"it had a node '{lacking[0]}', which this pipeline lacks"
@@ -45,7 +45,7 @@ def difference(saved: Mapping[str, Any], nodes: Sequence[Node]) -> str | None:
 
 
 def defaults_of(node: Node) -> dict[str, Any]:
-    """What each of its arguments is when it is left out, but for hints and required ones."""
+    """The default of each of a node's arguments. Hints and required arguments are left out."""
     return {
         key: node.settled[key][1] if key in node.settled else parameter.default
         for key, parameter in inspect.signature(node.op).parameters.items()
@@ -54,7 +54,7 @@ def defaults_of(node: Node) -> dict[str, Any]:
 
 
 def plain_value(value: Any) -> object:
-    """As JSON can hold it. Version 1 of the state has a hash of exactly this."""
+    """An argument as JSON can hold it. Version 1 of the state has a hash of exactly this."""
     if isinstance(value, Edge):
         return {"edge": value.node.name}
     if isinstance(value, type) and issubclass(value, np.generic):
@@ -72,6 +72,7 @@ def plain_value(value: Any) -> object:
 
 
 def _arguments(node: Node) -> Iterator[tuple[str, str]]:
+    """The name and the text of each argument that differs from its default."""
     defaults = defaults_of(node)
     given = {key: value for key, value in node.arguments.items() if key not in node.op.hints}
     given |= {key: value for key, (value, _) in node.settled.items() if key in defaults}
@@ -83,6 +84,7 @@ def _arguments(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def _text(key: str, value: object) -> str:
+    """An argument as short text without secrets. A long one is replaced by its hash."""
     plain = plain_value(value)
     if (
         key in _ONE_FOR_ALL

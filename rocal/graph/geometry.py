@@ -1,4 +1,4 @@
-"""The moves that an image edge has been through, which annotations follow."""
+"""Traces images back through the graph, to find the moves that their annotations must follow."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
@@ -45,7 +45,10 @@ Moves = list[tuple[Node, Geometric | Rearrange | Pair | Returned | Fork]]
 
 
 class Routes(NamedTuple):
-    """The ways that pictures took into a batch's images. A mosaic has four, and most images one."""
+    """The paths that source pictures took into a batch's images.
+
+    Most images show one picture, and so have one route. A mosaic has four.
+    """
 
     motions: list[Motion]  # As in `History.motions`, but with a row for each route.
     starts: Array | None = None  # The row where each began. None if each row has just its own.
@@ -53,20 +56,21 @@ class Routes(NamedTuple):
 
 
 class History(NamedTuple):
-    """The moves that some images have been through, in order, and where they began."""
+    """The moves that some images have been through, in order, and the node where they began."""
 
     start: Node  # Images, or the decoder whose whole images these start as.
     decoded: bool  # Whether it is the latter.
     moves: Moves
 
     def start_sizes(self, rows: Rows) -> Array:
+        """The size of each image before the first move."""
         action = self.start.action
         if self.decoded and isinstance(action, Decode) and action.whole:
             return action.whole(rows.seen_by(self.start))
         return rows.values[self.start]
 
     def motions(self, rows: Rows) -> list[Motion]:
-        """Where each of `each_move` takes a point, after one motion that moves nothing."""
+        """A Motion for each of `each_move`, after a first one that only holds the first sizes."""
         sizes = self.start_sizes(rows)
         motions = _motions(rows, self.moves, sizes)
         for (node, move), motion in zip(self.each_move(), motions, strict=True):
@@ -82,6 +86,7 @@ class History(NamedTuple):
         return [Motion.of(sizes), *motions]
 
     def routes(self, rows: Rows) -> Routes:
+        """As `motions`, but it also follows the moves that mix samples."""
         motions = self.motions(rows)
         if not any(motion.loans for motion in motions):
             return Routes(motions)
@@ -107,6 +112,7 @@ class History(NamedTuple):
         return [node for node, move in self.each_move() if isinstance(move, Mixing)]
 
     def each_move(self) -> Iterator[tuple[Node, Move | Returned]]:
+        """Every move with its node, including those in all the branches of a choice."""
         return _each_move(self.moves)
 
     def check_mapped(self, *, for_points: bool, may_mix: bool = False) -> Self:
@@ -139,10 +145,12 @@ class History(NamedTuple):
         return None
 
     def for_mask(self, fill: Fill) -> list[Move]:
+        """The moves that do the same to a mask image, with `fill` where the image was filled."""
         return _for_mask(self.moves, fill)
 
 
 def _obstacle(node: Node, move: Move | Returned, *, for_points: bool) -> str | None:
+    """Why annotations cannot follow a move, or None if they can."""
     if isinstance(move, Returned):
         return f"annotations cannot follow {node}, unless it keeps_geometry"
     if isinstance(move, Pair) and not isinstance(move, Blend):
@@ -181,13 +189,14 @@ def _motions(rows: Rows, moves: Moves, sizes: Array) -> list[Motion]:
 
 
 def _for_mask(moves: Moves, fill: Fill) -> list[Move]:
-    return [
-        Branches(as_for(node, move.choice), tuple(_for_mask(own, fill) for own in move.branches))
-        if isinstance(move, Fork)
-        else move.for_mask(node, fill)
-        for node, move in moves
-        if isinstance(move, Blend) or not isinstance(move, Pair | Returned)
-    ]
+    result: list[Move] = []
+    for node, move in moves:
+        if isinstance(move, Fork):
+            branches = tuple(_for_mask(own, fill) for own in move.branches)
+            result.append(Branches(as_for(node, move.choice), branches))
+        elif isinstance(move, Geometric | Rearrange | Blend):
+            result.append(move.for_mask(node, fill))
+    return result
 
 
 def made_from(node: Node) -> Node | None:
@@ -210,7 +219,7 @@ def lineage(images: Node) -> Iterator[Node]:
 
 
 def origin(images: Node) -> Node:
-    """Where their lineage ends."""
+    """The first node in the images' lineage: their files, or the node that loaded them."""
     *_, last = lineage(images)
     return last
 
@@ -226,7 +235,7 @@ def _made_since(images: Node, start: Node) -> list[Node] | None:
 
 
 def nesting_of(images: Node, branches: Sequence[Node]) -> Nesting:
-    """For a choice between branches, which must be made from `images`."""
+    """How much lies inside a choice. It refuses branches that are not made from `images`."""
     inside: list[Node] = []
     for branch in branches:
         if (nodes := _made_since(branch, images)) is None:
@@ -288,7 +297,7 @@ def _expected(moves: Moves, extent: Extent) -> Extent:
 
 
 def is_raw(images: Node) -> bool:
-    """Whether they were read as class ids or measurements, whatever has become of them since."""
+    """Whether images were first read as class ids or measurements, whatever has been done since."""
     return any(node.info.raw for node in lineage(images))
 
 
@@ -303,8 +312,11 @@ def unturned_files(nodes: Sequence[Node]) -> set[Node]:
 
 
 def image_sizes(rows: Rows, drawn_on: Node, turned: bool | None = None) -> Array:
-    """The sizes of images, or of those that encoded files hold. By default those are turned
-    upright if their decoder turns them."""
+    """The sizes of a batch's images, or of those that its encoded files hold.
+
+    `turned` says whether the latter are turned upright. By default they are if their decoder turns
+    them.
+    """
     if drawn_on.info.is_images:
         return rows.values[drawn_on]
     turned = drawn_on not in rows.unturned if turned is None else turned
@@ -313,13 +325,16 @@ def image_sizes(rows: Rows, drawn_on: Node, turned: bool | None = None) -> Array
 
 
 def check_followed(outputs: Sequence[Node]) -> None:
-    """Refuses annotations that come out beside their images, but fit none of them."""
+    """Refuses outputs in which annotations match none of the images, as when `fn.follow` is
+    missing.
+    """
     pictures = [node for node in outputs if node.info.is_images]
     for node in outputs:
         if not node.annotation:
             continue
         drawn_on = node.annotation.drawn_on
-        missed = [each for n in pictures if (each := _unshared(n, drawn_on)) is not None]
+        # For each output of related images: the moves that the annotation has not followed.
+        missed = [moves for each in pictures if (moves := _unshared(each, drawn_on)) is not None]
         if not missed or not all(missed):
             continue
         for mover, move in missed[0]:
@@ -332,7 +347,7 @@ def check_followed(outputs: Sequence[Node]) -> None:
 
 
 def fits(images: Node, drawn_on: Node) -> bool:
-    """Whether what is stated in the pixels of `drawn_on` is in place on `images`."""
+    """Whether coordinates in the pixels of `drawn_on` are also right for `images`."""
     return _unshared(images, drawn_on) == []
 
 
@@ -347,17 +362,19 @@ def _last_shared(first: Node, second: Node) -> Node | None:
 
 
 def _unshared(images: Node, drawn_on: Node) -> list[tuple[Node, Move | Returned]] | None:
-    """What moves the pixels of one and not of the other. None if they are unrelated."""
+    """The moves that only one of the two has been through. None if they have no common source."""
     if not (start := _last_shared(images, drawn_on)):
         return None
-    ours, theirs = (
-        [pair for pair in history(node, start).each_move() if _shifts(pair[1])]
-        if node.info.is_images
-        else []
-        for node in (images, drawn_on)
-    )
+    ours, theirs = _shifting_moves(images, start), _shifting_moves(drawn_on, start)
     shared = set(ours).intersection(theirs)
     return [pair for pair in ours + theirs if pair not in shared]
+
+
+def _shifting_moves(node: Node, start: Node) -> list[tuple[Node, Move | Returned]]:
+    """The moves between `start` and `node` that change where a point is. Files have had none."""
+    if not node.info.is_images:
+        return []
+    return [(mover, move) for mover, move in history(node, start).each_move() if _shifts(move)]
 
 
 def _shifts(move: Move | Returned) -> bool:

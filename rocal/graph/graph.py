@@ -29,6 +29,7 @@ _declaring = _Declaring()
 
 
 def current_graph() -> "Graph":
+    """The graph that an `fn.*` call on this thread adds its node to."""
     graph = _declaring.open[-1] if _declaring.open else _declaring.latest()
     if graph is None:
         raise GraphError("call ops inside `with pipe:` or in a @pipeline_def function")
@@ -36,6 +37,7 @@ def current_graph() -> "Graph":
 
 
 def user_line() -> str:
+    """The file and line of the innermost caller outside rocal, such as "train.py:14"."""
     frame = inspect.currentframe()
     while frame and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
@@ -62,7 +64,7 @@ class Graph:
 
     @contextlib.contextmanager
     def aside(self) -> Iterator[None]:
-        """Takes the nodes that a block declares, and leaves the user's latest graph current."""
+        """Adds the nodes that a block declares to this graph, without making it the latest one."""
         _declaring.open.append(self)
         try:
             yield
@@ -80,9 +82,8 @@ class Graph:
 
     def set_outputs(self, outputs: Sequence[object]) -> None:
         self._check_open()
-        nested = (
-            outputs[0] if len(outputs) == 1 and isinstance(outputs[0], Mapping) else (*outputs,)
-        )
+        is_one_dict = len(outputs) == 1 and isinstance(outputs[0], Mapping)
+        nested = outputs[0] if is_one_dict else tuple(outputs)
         outline, nodes = without_empties(outline_of(nested)) or (), []
         for key, output in zip(keys_of(outline), leaves_of(nested, outline), strict=True):
             if not isinstance(output, Edge):
@@ -95,7 +96,7 @@ class Graph:
         self.outputs, self.outline = nodes, outline
 
     def verify(self) -> None:
-        """Infers every edge's info, dead ones too, and refuses a wrong graph."""
+        """Runs every node's declaration, even if no output needs it, and refuses a wrong graph."""
         if not self.outputs:
             raise GraphError("the pipeline has no outputs: return them, or call set_outputs()")
         members = set(self.nodes)

@@ -1,4 +1,4 @@
-"""What planning knows of encoded images: their headers."""
+"""Reads the headers of a batch's encoded images, which are all that planning knows of them."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from rocal.graph.rows import Rows
 
 
 def readable_headers(rows: Rows, files: Edge) -> Array:
-    """Refuses the rows whose files are not whole images."""
+    """The header of each row's file. It refuses the rows whose files are not whole images."""
     headers = rows[files].samples["header"]
     if not headers["format"].all():
         bad = np.flatnonzero(headers["format"] == 0)
@@ -17,6 +17,6 @@ def readable_headers(rows: Rows, files: Edge) -> Array:
 
 
 def upright_sizes(heights: Array, widths: Array, orientations: Array | int) -> Array:
-    """Orientations 5 to 8 swap rows and columns."""
+    """The sizes of images once they are turned upright. EXIF orientations 5 to 8 swap the sides."""
     sizes = np.array([heights, widths], np.int64)
     return np.where(orientations >= 5, sizes[::-1], sizes)

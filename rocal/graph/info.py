@@ -16,7 +16,7 @@ from rocal.types import Color, DType, Layout, RoiType
 IMAGE_LAYOUTS = (Layout.NHWC, Layout.NCHW)
 SEQUENCE_LAYOUTS = (Layout.NFHWC, Layout.NFCHW)
 
-_MOST_SIZES = 4096  # That an extent tells apart, unless they are a data set's.
+_MOST_SIZES = 4096  # An Extent lists no more sizes than this, unless they are a data set's own.
 
 Sides = tuple[int | None, ...]  # A sample's shape, with None for a side that varies.
 
@@ -241,9 +241,10 @@ def _if_complete(sides: Sequence[int | None] | None) -> tuple[int, ...] | None:
 
 
 class Extent(NamedTuple):
-    """Upper bounds on the heights and widths of an edge's images.
+    """Upper bounds on the heights and widths of an edge's images, as a list of sizes.
 
-    It says more than two axes can: portraits and landscapes stay apart, each in its own column.
+    For example, it can say that each image fits in 480x640 or in 640x480. A bound for each axis
+    could only say 640x640.
     """
 
     sizes: Array  # float [2, K], infinite where there is no bound.
@@ -262,7 +263,7 @@ class Extent(NamedTuple):
             return cls(sizes.max(axis=1, keepdims=True), exact=False)
         first = extents[0].padded
         agree = first is not True and all(each.padded == first for each in extents)
-        return cls(sizes, exact, scanned, agree and first)
+        return cls(sizes, exact, scanned, padded=first if agree else False)
 
     def largest(self) -> tuple[int, int] | None:
         height, width = self.sizes.max(axis=1)
@@ -295,7 +296,7 @@ def is_planar(layout: Layout) -> bool:
 
 
 def frames_in_a_plane(info: TensorInfo) -> int:
-    """In NCFHW a channel's plane holds all the frames of a sequence."""
+    """How many frames a channel's plane holds: all of a sequence's in NCFHW, and else one."""
     return (info.sequence_length or 1) if info.layout == Layout.NCFHW else 1
 
 
@@ -305,7 +306,10 @@ def pixel_format(info: TensorInfo) -> PixelFormat:
 
 
 def parse_layout(value: object, argument: str, info: TensorInfo) -> Layout:
-    """A layout for the same images: their own if None. For sequences, NCHW means NFCHW."""
+    """Checks a layout that the user asks for. None keeps that of `info`.
+
+    For sequences, NHWC means NFHWC, and NCHW means NFCHW.
+    """
     own = SEQUENCE_LAYOUTS if info.sequence_length else IMAGE_LAYOUTS
     allowed = dict.fromkeys(IMAGE_LAYOUTS + own)
     if (
@@ -325,13 +329,15 @@ def parse_layout(value: object, argument: str, info: TensorInfo) -> Layout:
 def sample_shape(
     info: TensorInfo, height: int, width: int, layout: Layout | None = None
 ) -> tuple[int, ...]:
+    """The shape of one image or sequence of that size, in `layout` or else in its own."""
     assert info.channels
     frames = (info.sequence_length,) if info.sequence_length else ()
-    if (layout or info.layout) == Layout.NHW:
+    layout = layout or info.layout
+    if layout == Layout.NHW:
         return height, width
-    if (layout or info.layout) == Layout.NCFHW:
+    if layout == Layout.NCFHW:
         return (info.channels, *frames, height, width)
-    if is_planar(layout or info.layout):
+    if is_planar(layout):
         return (*frames, info.channels, height, width)
     return (*frames, height, width, info.channels)
 
@@ -347,6 +353,6 @@ def sample_shapes(info: TensorInfo, sizes: Array) -> Array:
 
 
 def uneven_sequences(sizes: Array, sequences: int) -> Array:
-    """Those whose frames differ in size."""
+    """The places of the sequences whose frames differ in size."""
     frames = sizes.reshape(2, sequences, -1)
     return np.flatnonzero((frames != frames[..., :1]).any(axis=(0, 2)))

@@ -1,7 +1,8 @@
-"""The few things that a stage can do to images. Every image op is a short list of them.
+"""Moves: the few things that a stage can do to images. Every image op is a short list of them.
 
 A geometric move states its coordinate map once, as a function of the batch's rows and of its
-input's sizes. Pairs are int64 [2, N]: vertical, then horizontal.
+input's sizes. Both the pixels and the annotations go by that. Sizes and positions are int64 [2, N],
+with the vertical numbers in the first row.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +27,10 @@ Bound = Callable[[Extent], Extent]
 Fill = tuple[PerRow | float, ...]  # For each channel.
 
 
+# For a Tile of four quarters: whether each lies below the point where they meet, and whether to its
+# right. The shape is [2, 1, 4].
+PAST_CENTRE = np.array([[[False, False, True, True]], [[False, True, False, True]]])
+
 _IDENTITY = np.eye(3)[None]
 
 
@@ -40,7 +45,11 @@ Arg = float | PerRow | Columns
 
 
 class Loans(NamedTuple):
-    """Whose pictures each row is made of, for a move that mixes samples."""
+    """Says which rows' pictures each row shows, after a move that mixes samples.
+
+    A row that shows another's picture has a loan of it, and the other is the lender. A row's own
+    picture counts as a loan too.
+    """
 
     lenders: Array  # The rows that lend theirs to the first row, then those of the second...
     counts: Array  # How many each row has, which is at least one.
@@ -57,7 +66,7 @@ class Motion(NamedTuple):
 
     @classmethod
     def of(cls, size: Array, scale: Array | None = None, shift: Array | None = None) -> Self:
-        """Scales, then shifts."""
+        """The motion that scales and then shifts, and gives images of `size`."""
         matrix = _IDENTITY.repeat((size if shift is None else shift).shape[1], axis=0)
         if scale is not None:
             matrix[:, 1, 1], matrix[:, 0, 0] = scale
@@ -66,7 +75,7 @@ class Motion(NamedTuple):
         return cls(matrix, size)
 
     def take(self, rows: Array, matrices: Array | None = None) -> "Motion":
-        """That of some rows. For one with loans, `matrices` says which loan of each row."""
+        """The motion of some rows only. If it has loans, `matrices` says which loan of each row."""
         flags = self.by_centres, self.warps
         by_centres, warps = (f[rows] if isinstance(f, np.ndarray) else f for f in flags)
         matrix = self.matrix.take(rows if matrices is None else matrices, axis=0)
@@ -74,17 +83,23 @@ class Motion(NamedTuple):
 
     @property
     def mirrors(self) -> Array:
+        """Whether each matrix swaps left and right."""
         return np.linalg.det(self.matrix) < 0
 
     def apply(self, points: Array, samples: Array) -> Array:
-        """`points` is [objects, points, 2] of x and y, and `samples` has each object's row."""
+        """Moves `points`, which are [objects, points, 2] of x and y. `samples` has each object's
+        row.
+        """
         matrix = self.matrix[samples]
         moved = points @ matrix[:, :, :2].swapaxes(1, 2) + matrix[:, None, :, 2]
         return moved[..., :2] / moved[..., 2:]
 
 
 def as_for(node: "Node", function: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a move's function give another node what it gives its own."""
+    """Wraps a function of the rows, so that it gets `node`'s draws whichever node calls it.
+
+    That is how a mask gets the same random crop as its image.
+    """
     return lambda rows, *sizes: function(rows.seen_by(node), *sizes)
 
 
@@ -195,12 +210,12 @@ class Warp:
         return start.astype(np.int64), end.astype(np.int64)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
-        args = tuple(
-            arg._replace(values=as_for(node, arg.values))
-            if isinstance(arg, Columns)
-            else (as_for(node, arg) if callable(arg) else arg)
-            for arg in self.args
-        )
+        def borrowed(arg: Arg) -> Arg:
+            if isinstance(arg, Columns):
+                return arg._replace(values=as_for(node, arg.values))
+            return as_for(node, arg) if callable(arg) else arg
+
+        args = tuple(map(borrowed, self.args))
         size, matrix = as_for(node, self.size), self.matrix and as_for(node, self.matrix)
         return replace(self, args=args, fill=fill, filter="nearest", size=size, matrix=matrix)
 
@@ -311,9 +326,8 @@ class Tile:
     bound: Bound
     fill: Fill  # For what the images leave of their cells.
     intended: Extent | None = None
-    cuts: bool = (
-        False  # Whether an image may reach past its cell into another, where it is cut off.
-    )
+    # Whether an image may reach past its cell into another, where it is cut off.
+    cuts: bool = False
 
     def motion(self, rows: Rows, sizes: Array) -> Motion:
         cells = self.cells(rows, sizes)
@@ -333,7 +347,7 @@ class Rearrange:
     input_length: int
 
     def images(self, sequences: int) -> Array:
-        """The same for a whole batch."""
+        """The input image that each image of a batch of so many sequences is."""
         return (np.arange(sequences)[:, None] * self.input_length + self.order).reshape(-1)
 
     def for_mask(self, node: "Node", fill: Fill) -> Self:
@@ -362,7 +376,7 @@ def resizes(move: object) -> TypeGuard[Crop | Resample | Warp | Pad | Tile]:
 
 
 class MoveRun:
-    """Moves that fit one stage, to which more may be added."""
+    """Collects the moves of one stage, and says whether more of them fit into it."""
 
     def __init__(self) -> None:
         self.moves: list[Move] = []
@@ -385,6 +399,7 @@ class MoveRun:
 
 
 def _may_follow(earlier: Move, later: Move) -> bool:
+    """Whether `later` may come after `earlier` in one stage. docs/architecture.md has the rules."""
     if isinstance(earlier, Pad | Tile | Channels):  # These are part of the store.
         return False
     if isinstance(later, Tile):  # It reads the finished images of other rows.

@@ -14,7 +14,7 @@ TOO_DEEP = f"its branches are nested past the limit of {MAX_DEPTH} levels"
 
 
 class Nesting(NamedTuple):
-    """How much lies inside a choice."""
+    """How deeply a choice's branches are nested, and how many nodes they hold."""
 
     depth: int  # It is 1 if no branch has a choice of its own.
     nodes: int  # In all its branches. A node that several of them share counts for each.

@@ -177,7 +177,7 @@ _verifying: ContextVar[Node] = ContextVar("verifying")
 
 @contextmanager
 def declaring(node: Node) -> Iterator[None]:
-    """Runs a block as a node's declaration, whose errors name that node unless they have one."""
+    """Runs a block as a node's declaration. Errors that name no node yet will name this one."""
     try:
         with verifying_as(node):
             yield
@@ -191,6 +191,7 @@ def declaring(node: Node) -> Iterator[None]:
 
 @contextmanager
 def verifying_as(node: Node) -> Iterator[None]:
+    """Makes `verifying()` return a node for the length of a block."""
     outer = _verifying.set(node)
     try:
         yield
@@ -199,29 +200,30 @@ def verifying_as(node: Node) -> Iterator[None]:
 
 
 def verifying() -> Node:
-    """For a declaration: the node that it is run for."""
+    """The node whose declaration is running."""
     return _verifying.get()
 
 
 def settle(argument: str, value: T, default: object) -> T:
-    """For a declaration: says what an argument has turned out to mean, and what None would have.
+    """Records what an argument turned out to mean, and what leaving it out would have meant.
 
-    A saved state goes by this, so "bicubic" matches "cubic", and "uint8" matches a dtype that was
-    left to follow the input's. Returns `value`.
+    A declaration calls this so that saved states compare meanings and not spellings. Then "bicubic"
+    matches "cubic", and "uint8" matches a dtype that was left to follow the input's. Returns
+    `value`.
     """
     verifying().settled[argument] = (value, default)
     return value
 
 
 def or_default(argument: str, value: Any, default: object) -> Any:
-    """For a declaration whose argument is None unless given: its value, or else `default`."""
+    """Returns `value`, or `default` if that is None, and records both with `settle`."""
     return settle(argument, default if value is None else value, default)
 
 
 def part(action: Action) -> "Edge":
-    """For a declaration that takes several actions: the result of one before its last.
+    """Adds a hidden node, for a declaration that needs more than one action. Returns its edge.
 
-    A part has its node's name and inputs, and so its draws.
+    A part has the name and the inputs of the node that is being declared, and so the same draws.
     """
     whole = verifying()
     node = Node(whole.op, whole.arguments, whole.name, whole.origin, whole.read_timeout)
@@ -292,6 +294,7 @@ class Edge:
 
 
 def edges_in(value: object) -> Iterator[Edge]:
+    """The edges in an argument, however deep they lie in its lists, tuples and dicts."""
     if isinstance(value, Edge):
         yield value
     elif isinstance(value, list | tuple | dict):

@@ -1,4 +1,6 @@
-"""A row's file, for a decoder that needs only some of its bytes, as that for video does."""
+"""Files that are read in pieces, for a decoder that needs only some of their bytes, as video's
+does.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,6 +47,8 @@ OpenFile = OnDisk | Elsewhere
 
 
 def in_memory(data: Array) -> Elsewhere:
+    """Presents bytes that have been read already as an open file."""
+
     def read(backend: Backend, rows: Rows, ranges: Array) -> Work[list[Piece]]:
         yield from ()
         return [Piece(offset, data[offset : offset + size]) for offset, size in ranges.tolist()]

@@ -1,4 +1,8 @@
-"""Values that are nested in tuples, lists and dicts, as a sample's fields or a graph's outputs."""
+"""Flattens values that are nested in tuples, lists and dicts, and nests them again.
+
+The outline of `{"image": a, "target": (b, c)}` is `{"image": None, "target": (None, None)}`. A
+sample's fields and a graph's outputs both have one.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -26,6 +30,7 @@ def without_empties(outline: Outline) -> Outline:
 
 
 def keys_of(outline: Outline) -> Iterator[Key]:
+    """The subscripts that lead to each value, such as `("target", 0)`."""
     if outline is None:
         yield ()
         return
@@ -70,4 +75,5 @@ def arrange_batch(outline: Outline, values: Iterator[Any]) -> Any:
 
 
 def subscripts(key: Key) -> str:
+    """A key as Python would write it, such as `['target'][0]`."""
     return "".join(f"[{each!r}]" for each in key)

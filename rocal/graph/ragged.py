@@ -36,7 +36,7 @@ class Ragged:
         return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
 
     def split(self, count: int) -> list["Ragged"]:
-        """Into so many batches of one size."""
+        """Divides the samples into `count` batches of one size."""
         if count == 1:
             return [self]
         spans = pairwise(batch_bounds(self.shapes, count).tolist())
@@ -59,10 +59,13 @@ class Ragged:
         return self.flat.reshape(len(self.flat) // math.prod(item_shape), *item_shape)
 
     def with_items(self, items: Array) -> "Ragged":
+        """Lists of the same lengths, with other items."""
         return Ragged.of_items(items, self.counts)
 
     def select(self, kept: Array) -> "Ragged":
-        """`kept` has a bool for each item, that is, for each place along the first axes."""
+        """Drops some items. `kept` has a bool for each item, that is, each place along a first
+        axis.
+        """
         shapes = self.shapes.copy()
         shapes[:, 0] = kept_counts(self.counts, kept)
         if self.is_lists:
@@ -117,7 +120,7 @@ class Drawing(Protocol):
 
 
 class DrawingJob(NamedTuple):
-    """The simplest Drawing."""
+    """The simplest Drawing: its shapes, and a function that makes its job."""
 
     shapes: Array
     job: Callable[[int], _native.Job]
@@ -131,7 +134,7 @@ class Masks(Drawing, Protocol):
 
 
 def as_ragged(value: Array | Ragged) -> Ragged:
-    """A single number is a list of one."""
+    """A batch as Ragged, if it is not yet. A single number becomes a list of one."""
     if isinstance(value, Ragged):
         return value
     shape = np.array(value.shape[1:] or (1,), np.int64)
@@ -139,7 +142,7 @@ def as_ragged(value: Array | Ragged) -> Ragged:
 
 
 def draw_now(drawing: Drawing, dtype: str, threads: _native.ThreadPool | None = None) -> Ragged:
-    """On the calling thread, with the help of any others."""
+    """Makes a Drawing's numbers at once, on the calling thread and any `threads`."""
     flat = np.empty(drawing.shapes.prod(axis=1).sum(), dtype)
     job = drawing.job(flat.ctypes.data)
     (threads or _native.ThreadPool(0)).run(job)
@@ -148,7 +151,7 @@ def draw_now(drawing: Drawing, dtype: str, threads: _native.ThreadPool | None = 
 
 
 def bounds(counts: Array) -> Array:
-    """Where each of some lists starts, and where the last one ends."""
+    """Where each list starts, and where the last ends. Counts of [2, 3] give [0, 2, 5]."""
     return np.concatenate([[0], np.cumsum(counts)])
 
 
@@ -158,21 +161,22 @@ def batch_bounds(shapes: Array, count: int) -> Array:
 
 
 def owners(counts: Array) -> Array:
-    """The sample that each item of some lists belongs to."""
+    """The sample that each item belongs to. Counts of [2, 3] give [0, 0, 1, 1, 1]."""
     return np.arange(len(counts)).repeat(counts)
 
 
 def places(counts: Array) -> Array:
-    """Each item's position in its own list."""
+    """Each item's position in its own list. Counts of [2, 3] give [0, 1, 0, 1, 2]."""
     return np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
 
 
 def spans(starts: Array, counts: Array) -> Array:
-    """The `counts[i]` numbers from `starts[i]` on, for each i in turn."""
+    """Joins ranges. Starts of [10, 20] and counts of [2, 3] give [10, 11, 20, 21, 22]."""
     shifts = (starts - counts.cumsum() + counts).repeat(counts)
     return shifts + np.arange(len(shifts))
 
 
 def kept_counts(counts: Array, kept: Array) -> Array:
+    """The length of each list once only the `kept` items are left."""
     ends = np.flatnonzero(kept).searchsorted(bounds(counts))
     return ends[1:] - ends[:-1]

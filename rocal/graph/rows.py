@@ -21,7 +21,7 @@ _INDEX_BITS = 36
 
 @lru_cache(maxsize=4096)
 def random_key(*parts: object) -> int:
-    """A generator key. Users' results depend on exactly how it is made."""
+    """Hashes a seed, a name and the like into a generator's key. Users' results depend on how."""
     digest = hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 
@@ -52,14 +52,14 @@ class RowIds(NamedTuple):
         return RowIds(self.indices[rows], occurrences, buckets, self.source_start, *rest)
 
     def from_step(self, step: int, batches: int) -> "RowIds":
-        """The same rows as so many batches of one size, the first of which is at `step`."""
+        """Numbers the rows as so many `batches` of one size, the first of which is at `step`."""
         if batches == 1:
             return self._replace(steps=int(step))
         steps = np.arange(step, step + batches).repeat(len(self.indices) // batches)
         return self._replace(steps=steps)
 
     def for_draws(self) -> Array:
-        """One number for each row, which decides its draws. At first that is just the index."""
+        """One number for each row, which decides its draws. A repeated sample gets a new one."""
         return self.indices + (self.source_start + (self.occurrences << _INDEX_BITS))
 
 
@@ -85,8 +85,10 @@ class Rows:
         self.seed = seed
         self.epoch = epoch
         self.ids = ids
-        self.samples = self.indices = ids.indices  # Data set indices, by sample and by row.
-        self.sample_ids = self.draw_ids = ids.for_draws()  # What to draw with, in the same way.
+        # `samples` has each sample's index in the data set, and `sample_ids` the number that its
+        # draws depend on. `indices` and `draw_ids` repeat them for each frame of a sequence.
+        self.samples = self.indices = ids.indices
+        self.sample_ids = self.draw_ids = ids.for_draws()
         self.coming = coming  # The samples of the batches that follow, for reading ahead.
         # What was read lasts here while a batch is tried again with other samples in some rows.
         self.kept = {} if kept is None else kept
@@ -97,15 +99,15 @@ class Rows:
         self.largest_seen: list[bytes] = []  # What `largest` has returned.
 
     def turn_to(self, node: "Node") -> None:
-        self.node, info = node, node.action.info
-        if self.frames != (frames := (info and info.sequence_length) or 1):
+        """Makes these the rows that `node` sees: with its draws, and a row for each frame."""
+        self.node = node
+        if self.frames != (frames := node.action.info.sequence_length or 1):
             self.frames = frames
-            self.indices, self.draw_ids = (
-                self.samples.repeat(frames),
-                self.sample_ids.repeat(frames),
-            )
+            self.indices = self.samples.repeat(frames)
+            self.draw_ids = self.sample_ids.repeat(frames)
 
     def seen_by(self, node: "Node") -> "Rows":
+        """A copy that is turned to another node."""
         view = copy.copy(self)
         view.turn_to(node)
         return view
@@ -142,7 +144,7 @@ class Rows:
         return np.arange(len(self.samples)) % (len(self.samples) // self.batches)
 
     def need_one_batch(self) -> None:
-        """For a rare case that an op handles for one batch only. They are then made singly."""
+        """Fails a group of batches, so that they are made one by one. It is for rare cases."""
         if self.batches > 1:
             raise GraphError("its batches must be made one by one").at(self.node)
 
@@ -206,7 +208,7 @@ class Rows:
         *,
         graph_at_fault: bool = False,
     ) -> None:
-        """Refuses any rows whose two sizes differ. `cause` has a {} for each size."""
+        """Refuses the rows whose `sizes` differ from `others`. `cause` has a {} for each size."""
         self.refuse_where(
             (sizes != others).any(axis=0),
             lambda row: cause.format(*(f"{s[1, row]}x{s[0, row]}" for s in (sizes, others))),

@@ -1,4 +1,7 @@
-"""Ways through a graph's nodes. Each gives them in an order that has inputs first."""
+"""Finds nodes in a graph: those that an output needs, and the data sets and files they come from.
+
+Lists of nodes are in an order that has each one after its inputs.
+"""
 
 from collections.abc import Sequence
 
@@ -23,8 +26,11 @@ def ancestry(node: Node) -> list[Node]:
 
 
 def from_data(*edges: Edge | None) -> bool:
-    """Whether a data set has a part in some edges' values. If it has none, they come from
-    constants, draws and parameters alone, and a wrong value is a mistake in the graph."""
+    """Whether some edges' values depend on a data set.
+
+    If not, they come from constants, draws and parameters alone, so a wrong value is a mistake in
+    the graph and not a bad sample.
+    """
     nodes = (node for e in edges if e is not None for node in inputs_first(e.node, _deciding))
     return any(isinstance(node.action, Dataset) for node in nodes)
 
@@ -39,6 +45,7 @@ def _deciding(node: Node) -> list[Node]:
 
 
 def with_parts(nodes: Sequence[Node]) -> list[Node]:
+    """The nodes, each after its hidden parts."""
     return [each for node in nodes for each in (*node.parts, node)]
 
 

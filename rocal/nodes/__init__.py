@@ -1,1 +1,1 @@
-"""The ops, one family to a file, over `support`. Internal: users reach them through `rocal.fn`."""
+"""The ops, with one family in each file. Internal: users reach them through `rocal.fn`."""

@@ -130,6 +130,7 @@ def _decoded(files: Edge, channels: int) -> Edge:
 
 
 def _evaluated(images: Edge, settings: _Settings) -> Edge:
+    """timm's resize and centre crop, for evaluation or for training without augmentation."""
     mode, share = settings.crop_mode or "center", settings.crop_pct or 0.875
     border, interpolation = settings.crop_border_pixels or 0, settings.interpolation
     if settings.is_training:  # With no_aug, timm resizes as torchvision's Resize(input_size) does.
@@ -148,6 +149,7 @@ def _evaluated(images: Edge, settings: _Settings) -> Edge:
 
 
 def _augmented(images: Edge, settings: _Settings) -> Edge:
+    """timm's training augmentations, up to the normalisation."""
     _one_of("train_crop_mode", settings.train_crop_mode or "rrc", ["rrc"])
     interpolation = _one_of("interpolation", settings.interpolation, (*_INTERPOLATIONS, "random"))
     images = training_crop(
@@ -201,6 +203,7 @@ def _jittered(images: Edge, settings: _Settings) -> Edge:
 
 
 def _finished(images: Edge, settings: _Settings, augments: bool, stored: dict[str, Any]) -> Edge:
+    """Normalises, and then erases if asked to. `stored` has the output's dtype and layout."""
     erases = augments and number("re_prob", settings.re_prob, 0, 1) > 0
     if flag("use_prefetcher", settings.use_prefetcher) or not flag("normalize", settings.normalize):
         if erases:

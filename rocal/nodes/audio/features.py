@@ -54,15 +54,16 @@ def spectrogram(
     bytes_per_sample_hint: Sequence[int] = (),
     seed: int = -1,
 ) -> Compute:
-    """The short-time Fourier transform of a mono waveform: its magnitude, to a `power` of 1 or 2.
+    """Makes the spectrogram of a mono waveform, by a short-time Fourier transform.
 
-    The result is [nfft // 2 + 1, frames], or with the layout NTF the other way round. A frame has
-    `window_length` samples, padded with zeros to `nfft`. The window has 512 by default, or `nfft`
-    if that is less. `nfft` is the window's length by default, and need not be a power of two.
+    `power` is 2 for the power, or 1 for the magnitude. The result is [nfft // 2 + 1, frames], or
+    with `layout="NTF"` the other way round. A frame has `window_length` samples, padded with zeros
+    to `nfft`. The window has 512 by default, or `nfft` if that is less. `nfft` is the window's
+    length by default, and need not be a power of two.
 
     Frame t is centred on sample t * `window_step`, so n samples give n // window_step + 1 frames.
-    Past its ends the waveform is reflected, or without `reflect_padding` is 0. Without
-    `center_windows`, frame t starts at that sample, and only the frames that fit are made.
+    Past its ends the waveform is reflected, or with `reflect_padding=False` is 0. With
+    `center_windows=False`, frame t starts at that sample, and only the frames that fit are made.
 
     `window_fn` is "hann" or "hamming" as torch and librosa have them, "rectangular", or a list of
     weights. The default is rocAL's and DALI's: a Hann window that is shifted by half a sample.
@@ -75,16 +76,12 @@ def spectrogram(
         raise ArgumentError(
             f"nfft has the prime factor {prime}, and may have none over {_MOST_PRIME}"
         )
-    centred, reflects = (
-        flag("center_windows", center_windows),
-        flag("reflect_padding", reflect_padding),
-    )
+    centred = flag("center_windows", center_windows)
+    reflects = flag("reflect_padding", reflect_padding)
     order = Layout._parse(layout, "layout", (Layout.NFT, Layout.NTF))
-    exponent, bins, roots = (
-        integer("power", power, 1, 2),
-        points // 2 + 1,
-        matrices.roots_of_unity(points),
-    )
+    exponent = integer("power", power, 1, 2)
+    bins, roots = points // 2 + 1, matrices.roots_of_unity(points)
+    margin = length // 2 if centred else 0  # How far the first frame starts before the waveform.
     work_bytes = _WORK_BYTES_PER_POINT * (points if points % 2 else points // 2)
 
     def frames_in(samples: Array | int) -> Array | int:
@@ -100,7 +97,7 @@ def spectrogram(
         shapes = np.full((len(rows), 2), bins)
         shapes[:, time_axis(result)] = frames
         strides = (frames, 1) if order == Layout.NFT else (1, bins)
-        sizes = lengths, frames, points, length, hop, centred * (length // 2), reflects, exponent
+        sizes = lengths, frames, points, length, hop, margin, reflects, exponent
         sources = source, *(HostArrays.for_all(each, len(rows)) for each in (weights, roots))
         return KernelStep(
             DType.FLOAT32, shapes, "Spectrogram", sources, (), (*sizes, *strides), work_bytes
@@ -117,9 +114,8 @@ def spectrogram(
 
 
 def _window(window_fn: object, length: object, nfft: object) -> Array:
-    listed = (
-        [] if isinstance(window_fn, str) else [number("window_fn", w) for w in as_list(window_fn)]
-    )
+    given = [] if isinstance(window_fn, str) else as_list(window_fn)
+    listed = [number("window_fn", weight) for weight in given]
     usual = len(listed) or min(512 if nfft is None else integer("nfft", nfft, 1), 512)
     count = integer("window_length", or_default("window_length", length, usual), 1, _MOST_POINTS)
     if listed and len(listed) != count:
@@ -146,17 +142,16 @@ def mel_filter_bank(
     bytes_per_sample_hint: Sequence[int] = (),
     seed: int = -1,
 ) -> Compute:
-    """Sums a spectrogram's bins under `nfilter` triangles that are evenly spaced in mels.
+    """Turns a spectrogram into a mel spectrogram with `nfilter` bins.
 
-    They reach from `freq_low` to `freq_high` hertz, where 0 means half of the rate. `sample_rate`
-    is that of the waveform by default. `mel_formula` is "slaney" or "htk". `normalize` gives each
-    triangle an area of 1. The defaults give librosa's and Whisper's filters.
+    Each is the sum of the input's bins under a triangle. The triangles are evenly spaced in mels,
+    from `freq_low` to `freq_high` hertz, where a `freq_high` of 0 means half of the rate.
+    `sample_rate` is that of the waveform by default. `mel_formula` is "slaney" or "htk".
+    `normalize` gives each triangle an area of 1. The defaults give librosa's and Whisper's filters.
     """
     info, signal = spectrogram_info(spectra), spectra.node.signal or Signal()
-    count, scale = (
-        integer("nfilter", nfilter, 1, _MOST_FILTERS),
-        MelScale._parse(mel_formula, "mel_formula"),
-    )
+    count = integer("nfilter", nfilter, 1, _MOST_FILTERS)
+    scale = MelScale._parse(mel_formula, "mel_formula")
     low, high = number("freq_low", freq_low, 0), number("freq_high", freq_high, 0)
     stated = None if sample_rate is None else number("sample_rate", sample_rate, *RATES)
     by_area = flag("normalize", normalize)
@@ -224,6 +219,7 @@ def _projection(
 
     def step(rows: Rows, source: ArrayValue) -> ArrayValue:
         bins, frames = spectrogram_sizes(rows, source, info)
+        # A complex number holds a rate and a count of bins, so that one call finds the pairs.
         kinds, which = np.unique(
             np.broadcast_to(rates(rows), len(rows)) + 1j * bins, return_inverse=True
         )
@@ -235,7 +231,7 @@ def _projection(
                 rows.refuse_where(
                     which == place, str(error), "Correct the op's arguments or its input"
                 )
-        used = weights != 0
+        used = weights != 0  # The kernel sums only from a row's first such weight to its last.
         ranges = np.stack(
             [used.argmax(axis=2), bins.max() - used[..., ::-1].argmax(axis=2)], axis=2
         )
@@ -262,7 +258,7 @@ def to_decibels(
     bytes_per_sample_hint: Sequence[int] = (),
     seed: int = -1,
 ) -> Compute:
-    """multiplier * log10(x / reference) for each value, but at least `cutoff_db`.
+    """Converts each value to decibels: multiplier * log10(x / reference), but at least `cutoff_db`.
 
     Use a `multiplier` of 10 for powers and of 20 for magnitudes. A `reference` of 0 is each
     sample's own largest value, or 1 if that is not positive. With `top_db`, no result is more than
@@ -299,11 +295,14 @@ def spec_augment(
     time_share: float = 1.0,
     fill_value: float = 0.0,
 ) -> Compute:
-    """SpecAugment's masks: fills random bands of a spectrogram's bins, and of its frames.
+    """SpecAugment's masks: fills random bands of a spectrogram with `fill_value`.
 
-    Each mask's width is drawn from 0 to `frequency_width` or `time_width`, and then its place. One
-    in time covers at most `time_share` of the frames. The defaults are the paper's policy LD,
-    without its time warp. Apply it before `fn.pad`, so that no mask falls on padding.
+    There are `frequency_masks` bands of 0 to `frequency_width` bins, and `time_masks` bands of 0 to
+    `time_width` frames. Each band's width is drawn first, and then its place. One in time covers at
+    most `time_share` of the frames.
+
+    The defaults are the paper's policy LD, without its time warp. Apply it before `fn.pad`, so that
+    no mask falls on padding.
     """
     info = replace(spectrogram_info(spectra), dtype=DType.FLOAT32)
     counts = (

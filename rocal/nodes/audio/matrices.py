@@ -25,7 +25,10 @@ def roots_of_unity(count: int) -> Array:
 def largest_prime_factor(number: int) -> int:
     factor = 2
     while factor * factor <= number:
-        number, factor = (number, factor + 1) if number % factor else (number // factor, factor)
+        if number % factor:
+            factor += 1
+        else:
+            number //= factor
     return number
 
 

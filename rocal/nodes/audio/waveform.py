@@ -47,6 +47,8 @@ __all__ = [
 
 _MOST_DECIBELS = 200
 _LONGEST = 2**30
+# Which of a waveform's samples stands before its start. For the kernel, -1 means silence.
+_SAMPLE_BEFORE = {AudioBorder.ZERO: -1, AudioBorder.CLAMP: 0, AudioBorder.REFLECT: 1}
 
 Decibels = PerSample | tuple[float, float] | list[float]
 
@@ -70,17 +72,14 @@ def resample(
     info, signal = waveform_info(sound), sound.node.signal
     check_frames([resample_rate, input_rate], None)
     new, lobes = per_sample("resample_rate", resample_rate, *RATES), lobes_for(quality)
-    old = (
-        signal and signal.rate
-        if input_rate is None
-        else per_sample("input_rate", input_rate, *RATES)
-    )
+    old = signal.rate if signal else None
+    if input_rate is not None:
+        old = per_sample("input_rate", input_rate, *RATES)
     if not old:
         raise ArgumentError(f"give input_rate, as the rate of {sound.node} is not known")
     axes = info.axes and (Axis(), *info.axes[1:])
-    info = replace(
-        info, dtype=float_dtype("output_datatype", output_datatype), axes=axes, padded=False
-    )
+    dtype = float_dtype("output_datatype", output_datatype)
+    info = replace(info, dtype=dtype, axes=axes, padded=False)
 
     def step(rows: Rows, source: ArrayValue) -> ArrayValue:
         return resampled(rows, source, (old(rows), new(rows)), lobes)
@@ -96,14 +95,15 @@ def preemphasis_filter(
     preemph_coeff: PerSample = 0.97,
     output_dtype: DType | str = DType.FLOAT32,
 ) -> Compute:
-    """y[t] = x[t] - preemph_coeff * x[t - 1], in each channel. It lifts the high frequencies.
+    """Lifts the high frequencies of each channel: y[t] = x[t] - preemph_coeff * x[t - 1].
 
-    Before the start stands x[0] if `border` is CLAMP, x[1] if it is REFLECT, and 0 if it is ZERO.
+    `border` says what comes before the first sample: x[0] for CLAMP, x[1] for REFLECT, and 0 for
+    ZERO.
     """
     info = replace(waveform_info(sound), dtype=float_dtype("output_dtype", output_dtype))
     check_frames([preemph_coeff], None)
     coefficient = per_sample("preemph_coeff", preemph_coeff)
-    before = list(AudioBorder).index(AudioBorder._parse(border, "border")) - 1
+    before = _SAMPLE_BEFORE[AudioBorder._parse(border, "border")]
 
     def step(rows: Rows, source: ArrayValue) -> ArrayValue:
         lengths, channels = waveform_sizes(rows, source)
@@ -206,9 +206,9 @@ def audio_crop(sound: Edge, length: int, *, position: PerSample | None = None) -
 
 @op()
 def audio_lengths(sound: Edge) -> Compute:
-    """The samples in each waveform, or the frames in each spectrogram, as int64.
+    """Counts the samples in each waveform, or the frames in each spectrogram, as int64.
 
-    Take them before `fn.pad`, to tell a model where the padding starts.
+    Call it before `fn.pad`, to tell a model where the padding starts.
     """
     info = edge_of("numbers", sound).info
     if info.rank == 0:
@@ -234,9 +234,10 @@ def _region(
     """Finds the part of a mono waveform between its leading and its trailing silence.
 
     Returns its start and its length in samples, each as int32 [1], for `fn.slice`. The power at a
-    time is the mean square of the `window_length` samples that end there. It is loud enough from
-    `cutoff_db` decibels up, over `reference_power`, or if that is 0 over the waveform's peak power.
-    The region covers every window that is loud enough. If none is, both results are 0.
+    time is the mean square of the `window_length` samples that end there. A window is loud enough
+    if its power, in decibels relative to `reference_power`, is at least `cutoff_db`. A
+    `reference_power` of 0 means the waveform's peak power. The region covers every window that is
+    loud enough. If none is, both results are 0.
     """
     waveform_info(sound)
     check_frames([cutoff_db], None)

@@ -44,17 +44,20 @@ def box_encoder(
     name: str | None = None,
     device: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """SSD's targets: float32 [anchors, 4] boxes and int64 [anchors] labels.
+    """Encodes boxes as SSD's training targets: float32 [anchors, 4] and int64 [anchors] labels.
 
-    Each box takes its best anchor, and any other anchor its best box if their IoU is above
-    `criteria`. It gets that box's label, and its centre x, centre y, width and height, in the
-    anchors' units. An anchor with no box gets label 0 and its own numbers. With `offset` the
-    numbers are ((dx / width, dy / height, log of width ratio, log of height ratio) - means) / stds,
-    relative to the anchor, or zeros. `scale` cancels out of those, and is a hint.
+    Each box takes its best anchor, and any other anchor takes its best box if their IoU is above
+    `criteria`. An anchor gets that box's label, and its centre x, centre y, width and height, in
+    the anchors' units. An anchor with no box gets label 0 and its own numbers.
 
-    `anchors` is [A, 4] or flat: left, top, right and bottom. They are pixels, or if
-    `relative_anchors` 0 to 1 across the image. By default they are relative if none exceeds 2.
-    Without `boxes` and `labels` it takes the reader's, for rocAL's getters.
+    With `offset` the numbers are relative to the anchor: ((dx / width, dy / height, log of width
+    ratio, log of height ratio) - means) / stds, or zeros if it has no box. `scale` would cancel out
+    of those, so it is accepted and ignored.
+
+    `anchors` is [A, 4] or flat, with the left, top, right and bottom of each. They are in pixels,
+    or with `relative_anchors` run from 0 to 1 across the image. By default they are taken as
+    relative if none exceeds 2. Without `boxes` and `labels` it takes the reader's, for rocAL's
+    getters.
     """
     boxes = objects.or_published(boxes, "boxes")
     shared = {"anchors": AnchorSet.of(anchors, relative_anchors), "criteria": criteria}
@@ -74,11 +77,12 @@ def box_iou_matcher(
     name: str | None = None,
     device: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """RetinaNet's matches, as int32 [anchors], and the boxes that they number.
+    """Matches anchors to boxes, as RetinaNet does. Returns int32 [anchors] matches, and the boxes.
 
-    Each anchor gets the number of its best box, or -1 if their IoU is below `low_threshold`, or -2
-    if it is below `high_threshold`. `allow_low_quality_matches` spares each box's best anchors from
-    that. The other arguments are those of `box_encoder`.
+    Each anchor gets the index of its best box. It gets -1 instead if their IoU is below
+    `low_threshold`, or -2 if it is between that and `high_threshold`. With
+    `allow_low_quality_matches`, each box's best anchors keep their match whatever the IoU. The
+    other arguments are those of `box_encoder`.
     """
     boxes = objects.or_published(boxes, "boxes")
     limits = high_threshold, low_threshold, allow_low_quality_matches
@@ -87,7 +91,7 @@ def box_iou_matcher(
 
 @dataclass(frozen=True, eq=False)
 class AnchorSet:
-    """One argument for the graph to look at, in place of a million numbers."""
+    """The checked anchors as one object, so that the graph need not walk a million numbers."""
 
     corners: Array
     relative: bool
@@ -120,7 +124,7 @@ class AnchorSet:
 
 @dataclass(frozen=True)
 class Targets:
-    """How a node's value follows from boxes. rocAL's getters give it other boxes than its own."""
+    """Works out a batch's targets from its boxes. rocAL's getters call `of` with other boxes."""
 
     boxes: Edge
     labels: Edge | None

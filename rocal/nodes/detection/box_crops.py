@@ -163,19 +163,25 @@ def _pair(window: Edge, first: int) -> Compute:
 def random_bbox_crop(
     boxes: Edge | None = None, labels: Edge | None = None, **options: Any
 ) -> tuple[Edge, Edge, Edge, Edge | None]:
-    """Draws a window for `decoders.image_slice`. Returns its (x, y) and its (width, height), in
-    pixels, and then `boxes` and `labels` as they are: `follow` keeps those centred in the window.
+    """Draws SSD's random crop around an image's boxes, for `decoders.image_slice` to decode.
 
-    It draws one of `thresholds`, or with `allow_no_crop` perhaps the whole image, and then up to
-    `num_attempts` windows. Their sides are a share in `scaling` of the image's, and their width
-    over height is in `aspect_ratio`; or they are `crop_shape`, ordered as `shape_layout` says. A
-    window passes if it holds a box's centre and all the boxes, or else any, reach the threshold in
-    "iou", or in "overlap": the share of the box that it covers. If none passes, it starts again.
-    After `total_num_attempts`, or 100 rounds, it takes the whole image, or any `crop_shape`.
+    It returns the window's (x, y) and its (width, height), in pixels, and then `boxes` and `labels`
+    as they are. `follow` later keeps the boxes whose centres lie in the window. By default it takes
+    the reader's boxes, and SSD's limits.
 
-    The defaults are SSD's, and the reader's boxes. Another `seed` gives other windows.
-    `adjust_orientation` is as in `as_boxes`. `bbox_layout`, `ltrb` and `input_shape` are ignored,
-    because boxes know their own layout and image.
+    It first draws one of `thresholds`, or with `allow_no_crop` perhaps the whole image. It then
+    tries up to `num_attempts` windows. Each side is a share of the image's from the range
+    `scaling`, and the width over the height lies in the range `aspect_ratio`. Or all windows have
+    the size `crop_shape`, which is (width, height) unless `shape_layout` is "HW".
+
+    A window passes if it holds a box's centre, and the boxes reach the threshold: all of them with
+    `all_boxes_above_threshold`, and else any one. `threshold_type` is "iou", or "overlap" for the
+    share of the box that the window covers. If no window passes, it starts again with another
+    threshold. After `total_num_attempts` windows, or by default 100 rounds, it takes the whole
+    image, or any window of `crop_shape`.
+
+    Another `seed` gives other windows. `adjust_orientation` is as in `as_boxes`. `bbox_layout`,
+    `ltrb` and `input_shape` are ignored, because boxes know their own layout and image.
     """
     window = _window(boxes := objects.or_published(boxes, "boxes"), **options)
     anchor = _pair(window, 0, name=f"{window.node.name}.anchor")
@@ -230,11 +236,15 @@ def _ssd_random_crop(
 
 @sharing(_ssd_random_crop)
 def ssd_random_crop(images: Edge, boxes: Edge | None = None, **options: Any) -> Edge:
-    """Crops images to a window drawn as in `random_bbox_crop`, for `boxes` as they lie by then.
+    """Crops decoded images to a window that is drawn around their boxes, as in `random_bbox_crop`.
 
-    `boxes` is by default the reader's. `p_threshold` is the least IoU, or a list to draw it from.
-    `crop_area_factor` replaces SSD's range of sides by a share of the area. It and
-    `crop_aspect_ratio` are a range, a number or an edge. `crop_pos_x` and `crop_pos_y` are as in
-    `crop`, and drawn by default. `ltrb` is a hint. `follow` keeps the boxes centred in the window.
+    `boxes` is by default the reader's, and is first moved as `images` have been. `follow` later
+    keeps the boxes whose centres lie in the window.
+
+    `p_threshold` is the least IoU, or a list to draw it from. `crop_area_factor` is the window's
+    share of the image's area, in place of SSD's range of sides. It and `crop_aspect_ratio` are a
+    range, a number or an edge. `crop_pos_x` and `crop_pos_y` are as in `crop`, and drawn by
+    default. `num_attempts`, `all_boxes_above_threshold` and `allow_no_crop` are as in
+    `random_bbox_crop`. `ltrb` is accepted and ignored.
     """
     return _ssd_random_crop(images, objects.or_published(boxes, "boxes"), **options)

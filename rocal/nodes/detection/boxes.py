@@ -33,12 +33,15 @@ def as_boxes(
     relative: bool = False,
     adjust_orientation: bool | None = None,
 ) -> Compute:
-    """Boxes that `follow` can move: float32 [k, 4] of left, top, right and bottom, in pixels.
+    """Marks your own numbers as boxes, so that `follow` can move them.
 
-    `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
-    [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
-    "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
-    the image that their decoder gives, unless `adjust_orientation` says whether it is upright.
+    `images` is the encoded files, or the images, that the boxes are drawn on. `boxes` is one edge
+    of [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` says what
+    the four numbers are: "ltrb", "xywh" or "cxcywh". The result is always float32 [k, 4] of left,
+    top, right and bottom, in pixels.
+
+    With `relative`, the coordinates run from 0 to 1 across the image. For files, that is the image
+    that their decoder gives, unless `adjust_orientation` says whether it is turned upright.
     """
     edges = _coordinates("boxes", boxes, (1, 4))
     if not isinstance(format, str) or (order := format.lower()) not in _FORMATS:
@@ -74,13 +77,15 @@ def as_keypoints(
     relative: bool = False,
     adjust_orientation: bool | None = None,
 ) -> Compute:
-    """Keypoints that `follow` can move: float32 [k, num_joints, 3] of x, y and visibility.
+    """Marks your own numbers as keypoints, so that `follow` can move them.
 
-    `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
-    visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
-    joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
-    in a mirror, which needs them: `[]` says that no joint has a side. The other arguments are those
-    of `as_boxes`.
+    The result is float32 [k, num_joints, 3] of x, y and visibility. `keypoints` is one edge of that
+    shape or flat, or a list of edges: x, y and visibility. A visibility of 0 means unlabelled. With
+    `visibility=False` the input has only x and y, and each joint gets a visibility of 1.
+
+    `flip_pairs` lists the joints that change places in a mirror, such as the left and the right
+    eye. Keypoints cannot be mirrored without it, and `[]` says that no joint has a side. The other
+    arguments are those of `as_boxes`.
     """
     joints = integer("num_joints", num_joints, 1, _MAX_JOINTS)
     width = 3 if flag("visibility", visibility) else 2

@@ -1,37 +1,25 @@
 """The arguments that `letterbox`, `random_affine` and `mosaic` share."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-from rocal import _native
 from rocal._dtypes import Array, black
-from rocal.graph.arguments import items, per_channel, per_sample, sides_of
+from rocal.graph.arguments import per_channel
 from rocal.graph.moves import Bound, Fill, Resample
-from rocal.graph.node import Edge, settle, verifying
+from rocal.graph.node import Edge, verifying
 from rocal.graph.rows import Rows
-from rocal.nodes.image.resize import ResizeRule, interpolation, resample, resize_rule
+from rocal.nodes.image.resize import resize_filter
 from rocal.nodes.support.image_op import channels_of
 from rocal.types import DType, Interpolation
 
 _GREY = 114 / 255  # Ultralytics' fill, as a share of white.
 
 
-def canvas_size(size: object) -> ResizeRule:
-    """From (height, width), or one number for both. Each may be per sample."""
-    sides = items("size", sides_of(size), 2)
-    height, width = (per_sample("size", side, 1, _native.MAX_SIDE, whole=True) for side in sides)
-    return replace(resize_rule(size=sides), wanted=(height, width))  # So that errors name `size`.
-
-
 def scaling(
     size: Callable[[Rows, Array], Array], bound: Bound, filter: Any, antialias: bool | None
 ) -> Resample:
     """A resize whose default filter is OpenCV's."""
-    kind = interpolation(filter, Interpolation.LINEAR)
-    move = resample(canvas_size(1), interpolation_type=kind, antialias=antialias)
-    settle("interpolation_type", kind, Interpolation.LINEAR)
-    return replace(move, size=size, bound=bound, intended=None)
+    return Resample(size, bound, *resize_filter(filter, antialias, Interpolation.LINEAR))
 
 
 def fill_levels(images: Edge, fill_value: object, offset: float) -> Fill:

@@ -40,15 +40,17 @@ def follow(
 ) -> Any:
     """Moves annotations through every geometric op that made `images`, cropped decodes included.
 
-    Returns an edge for each annotation, in order; for just one, that edge itself. They may be
+        boxes, labels = fn.follow(images, boxes, labels)
+
+    It returns an edge for each annotation, in order, or for just one that edge itself. They may be
     boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
     object, such as labels. After a mosaic, each list has the objects of all four images.
 
-    Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
-    box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
-    So it is if its long side is over `max_aspect_ratio` times its short one, or if a warp leaves
-    less than `min_warped_area` of the area that its zoom alone would give. Ultralytics has
-    `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
+    Boxes are clipped to the image. An object is dropped from all the lists together if nothing is
+    left of its box, if less than `min_visibility` of its area is, or if a side ends up below
+    `min_size` pixels. It is also dropped if its long side is over `max_aspect_ratio` times its
+    short one, or if a warp leaves less than `min_warped_area` of the area that its zoom alone would
+    give. Ultralytics has `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
 
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
 
@@ -259,6 +261,7 @@ def _mask_fill(mask: Edge, given: float) -> float:
 
 
 def _mask_image(images: Edge, mask: Edge, fill: float) -> Transform:
+    """The stages that move a mask image as `images` were moved, since it last followed any."""
     followed = next((node.follows for node in lineage(mask.node) if node.follows), None)
     way = history(images.node, followed).check_mapped(for_points=False, may_mix=True)
     if mask.info.sequence_length != way.start.info.sequence_length:

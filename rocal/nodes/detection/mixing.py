@@ -5,21 +5,18 @@ from typing import Any
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import Array, black
+from rocal._dtypes import Array
 from rocal.backends.stage_plan import Cells
 from rocal.graph.arguments import PerChannel, PerSample, number, per_sample
 from rocal.graph.info import Extent
-from rocal.graph.moves import Blend, Move, Step, Tile
+from rocal.graph.moves import PAST_CENTRE, Blend, Move, Tile
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
 from rocal.nodes.detection.canvas import scaling, stored_fill
-from rocal.nodes.support.image_op import image_op, planned, refuse_sequences
+from rocal.nodes.support.image_op import image_op, mixing_step, planned, refuse_sequences
 from rocal.types import Interpolation
 
 __all__ = ["detection_mixup", "mosaic"]
-
-# Whether each quarter of a mosaic lies below its centre, and whether to its right: [2, 1, 4].
-_PAST_CENTRE = np.array([[[False, False, True, True]], [[False, True, False, True]]])
 
 
 @image_op()
@@ -36,10 +33,12 @@ def mosaic(
 
     Every image is first resized so that its long side is `size`. The four then meet at a random
     point in the middle half of a square of twice that side, with the sample's own at the top left.
-    `random_affine(size=size)` usually comes next. With 1 - `probability` an image is only resized.
+    `random_affine(size=size)` usually comes next. `probability` is the chance of a mosaic, and
+    otherwise an image is only resized.
 
-    Filler and the stand-ins of bad samples are lent to no other row. If fewer than three others are
-    left, images repeat. The remaining arguments are those of `letterbox`.
+    Filler and the stand-ins of bad samples never appear in another sample's mosaic. If fewer than
+    three other images are left, some repeat. `fill_value`, `interpolation_type` and `antialias` are
+    as in `letterbox`.
     """
     refuse_sequences(images)
     side = per_sample("size", size, 1, _native.MAX_SIDE // 2, whole=True)
@@ -68,9 +67,9 @@ def mosaic(
         # An image that stays alone fills its own quarter, which leaves the others no room.
         centre = np.where(joins, half * (0.5 + draws[1:]), sizes).astype(np.int64)[..., None]
         lenders = np.column_stack([np.arange(len(rows)), *_partners(rows, 3)])
-        start = centre * _PAST_CENTRE
-        room = np.where(_PAST_CENTRE, whole[..., None] - centre, centre)
-        shift = centre - sizes[:, lenders] * ~_PAST_CENTRE
+        start = centre * PAST_CENTRE
+        room = np.where(PAST_CENTRE, whole[..., None] - centre, centre)
+        shift = centre - sizes[:, lenders] * ~PAST_CENTRE
         start, room, shift = (each.reshape(2, -1) for each in (start, room, shift))
         return Cells(lenders.reshape(-1), start, room, shift, whole)
 
@@ -88,9 +87,9 @@ def detection_mixup(
     """Blends each image with another of its batch. `follow` then gives it the objects of both.
 
     The images must have one size. An image's own share is drawn from Beta(alpha, alpha), with
-    `alpha` from 1e-6 to 1e6. The default is Ultralytics', and gives shares near a half. With
-    1 - `probability` an image stays as it is. Partners are chosen as in `mosaic`. A mask image that
-    follows becomes the mask of the image with the larger share.
+    `alpha` from 1e-6 to 1e6. The default is Ultralytics', and gives shares near a half.
+    `probability` is the chance that an image is blended at all. Partners are chosen as in `mosaic`.
+    A mask image that follows becomes the mask of the image with the larger share.
     """
     refuse_sequences(images)
     spread = number("alpha", alpha, 1e-6, 1e6)
@@ -104,7 +103,7 @@ def detection_mixup(
 
     drawn = planned(images, draw)
     blend = Blend(partners=lambda rows: drawn(rows)[0], share=lambda rows: drawn(rows)[1])
-    return [blend, Step("mix", (blend.share, black(images.info.dtype), 0.0, 0.0, 0.0, 0.0))]
+    return [blend, mixing_step(images, blend.share)]
 
 
 def _partners(rows: Rows, count: int) -> Array:

@@ -17,11 +17,12 @@ from rocal.graph.arguments import (
     per_sample_or_range,
 )
 from rocal.graph.info import Extent
-from rocal.graph.moves import Columns, Move, Pad
+from rocal.graph.moves import Move, Pad
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
-from rocal.nodes.detection.canvas import canvas_size, fill_levels, scaling, stored_fill
-from rocal.nodes.image.warp import matrices, warp
+from rocal.nodes.detection.canvas import fill_levels, scaling, stored_fill
+from rocal.nodes.image.resize import size_rule
+from rocal.nodes.image.warp import affine, matrices, projective
 from rocal.nodes.support.image_op import image_op, planned
 from rocal.types import Interpolation
 
@@ -43,13 +44,15 @@ def letterbox(
     """Resizes to fit `size` with the same aspect ratio, and pads the rest, as Ultralytics does.
 
     `size` is (height, width), or one number for both. With a `stride`, whole multiples of it are
-    left off the padding, so 480x640 pixels stay as they are at `size=640, stride=32`. Without
-    `scale_up` a small image is only padded. Without `center` the picture is at the top left.
+    left off the padding, so 480x640 pixels stay as they are at `size=640, stride=32`. With
+    `scale_up=False` a small image is only padded. With `center=False` the picture is at the top
+    left.
 
     `fill_value` is one level, or one for each channel. By default it is the grey that is 114 in
-    uint8. The filter is LINEAR without antialiasing, as OpenCV's is, unless another is named.
+    uint8. `interpolation_type` and `antialias` are as in `resize`, but the default is "linear"
+    without antialiasing, as in OpenCV.
     """
-    wanted = canvas_size(size)
+    wanted = size_rule(size)
     multiple = None if stride is None else integer("stride", stride, 1, _native.MAX_SIDE)
     most = np.inf if flag("scale_up", scale_up) else 1.0
     centred = flag("center", center)
@@ -99,16 +102,16 @@ def random_affine(
     fill_value: PerChannel | None = None,
     interpolation_type: Interpolation | str | int | None = None,
 ) -> list[Move]:
-    """Zooms, turns, shears and shifts at random, as Ultralytics' `RandomPerspective` does.
+    """Zooms, rotates, shears and shifts at random, as Ultralytics' `RandomPerspective` does.
 
     The zoom is drawn from the range `scale`. One number is the zoom itself, so Ultralytics'
-    `scale=0.5` is (0.5, 1.5) here. The turn is up to `degrees` either way, and the shear along each
-    axis up to `shear` degrees. `perspective`, such as 0.0005, is the most that the divisor changes
-    from one pixel to the next. All of these are about the image's middle.
+    `scale=0.5` is (0.5, 1.5) here. The rotation is up to `degrees` either way, and the shear along
+    each axis up to `shear` degrees. `perspective`, such as 0.0005, is the limit on the first two
+    numbers in the matrix's last row. All of these act about the image's middle.
 
     The result has the input's size, or else `size`: (height, width), or one number for both. The
-    middle lands within `translate` of each side from the result's. `fill_value` is as in
-    `letterbox`, and `interpolation_type` as in `warp_affine`.
+    image's middle is shifted from the result's by up to `translate` times the width and the height.
+    `fill_value` is as in `letterbox`, and `interpolation_type` as in `warp_affine`.
     """
     zooms = per_sample_or_range("scale", scale, 1e-3, 1e3)
     limits = [
@@ -117,7 +120,7 @@ def random_affine(
         *[per_sample("translate", translate, 0, 1)] * 2,
         *[per_sample("perspective", perspective, 0, 0.01)] * 2,
     ]
-    wanted = None if size is None else canvas_size(size)
+    wanted = None if size is None else size_rule(size)
 
     def draw(rows: Rows) -> Array:
         """From a pixel of the result to the input: each change is undone, the last one first."""
@@ -137,10 +140,8 @@ def random_affine(
         matrix[:, :2] += (sizes[::-1].T[..., None] - 1) / 2 * matrix[:, 2:]
         return matrix
 
-    matrix = planned(images, draw)
-    map, count = ("affine_map", 6) if is_zero(perspective) else ("projective_map", 9)
-    args = Columns(count, lambda rows: matrix(rows).reshape(-1, 9).T[:count])
-    move = warp(images, map, (args,), interpolation_type=interpolation_type)
+    warp = affine if is_zero(perspective) else projective
+    move = warp(images, planned(images, draw), interpolation_type=interpolation_type)
     fill = fill_levels(images, fill_value, black(images.info.dtype))
-    move = replace(move, fill=fill, edges="soft", matrix=matrix, drawn=True)
+    move = replace(move, fill=fill, edges="soft", drawn=True)
     return [replace(move, resizes=True, size=wanted, bound=wanted.bound) if wanted else move]

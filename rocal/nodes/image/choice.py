@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-import numpy as np
-
 from rocal._dtypes import Array
-from rocal.errors import ArgumentError, GraphError
+from rocal.errors import GraphError
 from rocal.graph.actions import Transform
-from rocal.graph.arguments import PerSample, check_frames, edge_of, number, per_sample, plain
+from rocal.graph.arguments import PerSample, check_frames, cumulative_weights, edge_of, per_sample
 from rocal.graph.declare import op
 from rocal.graph.graph import user_line
 from rocal.graph.nesting import MAX_DEPTH, TOO_DEEP
@@ -26,14 +24,17 @@ _depth = ContextVar("depth", default=0)  # Of the branches that are being declar
 def random_apply(
     images: Edge, function: Branch, *, probability: PerSample = 0.5, name: str | None = None
 ) -> Edge:
-    """`function(images)` for each sample with the given probability, and else `images`.
+    """Applies `function` to each sample with the given `probability`, and leaves the others alone.
 
-    `function` is called once, now, to declare its ops, which then make no pixels for the samples
-    that pass them over. Sizes and arguments are still checked for all. It may change the size, but
-    not the dtype, the layout or the number of channels or frames.
+        images = fn.random_apply(images, fn.grayscale, probability=0.2)
+
+    `function` takes the images and returns images. It is called once, now, to declare its ops.
+    Those ops do no pixel work for the samples that skip them, but sizes and arguments are still
+    checked for all. It may change the size, but not the dtype, the layout or the number of channels
+    or frames.
 
     An edge of 0s and 1s as `probability` says which samples take it. A sequence's frames go
-    together, unless the edge has a number for each.
+    together, unless the edge has a number for each frame.
     """
     return _random_apply(images, _declare(function, images), probability, name=name)
 
@@ -45,11 +46,13 @@ def one_of(
     weights: Sequence[float] | None = None,
     name: str | None = None,
 ) -> Edge:
-    """For each sample, one of `functions` applied to `images`. None leaves a sample as it is.
+    """Picks one of `functions` at random for each sample, and applies it to `images`.
 
-    The chances are equal, or in proportion to `weights`, which has a number for each function.
-    The functions are as in `random_apply`, but need only agree with each other in dtype, layout and
-    number of channels and frames. A sequence's frames go together.
+        images = fn.one_of(images, [None, fn.equalize, fn.invert], weights=[2, 1, 1])
+
+    None leaves a sample as it is. The chances are equal, or in proportion to `weights`, which has a
+    number for each function. The functions are as in `random_apply`, but need only agree with each
+    other in dtype, layout and number of channels and frames. A sequence's frames go together.
     """
     if not isinstance(functions, list | tuple) or not functions:
         raise GraphError(f"{user_line()}: fn.one_of needs a list of functions, not {functions!r}")
@@ -89,10 +92,6 @@ def _random_apply(images: Edge, branch: Edge, probability: PerSample) -> Transfo
 def _one_of(
     images: Edge, branches: list[Edge], weights: Sequence[float] | None = None
 ) -> Transform:
-    given = plain(or_default("weights", weights, [1] * len(branches)))
-    if not isinstance(given, list) or len(given) != len(branches):
-        raise ArgumentError(f"weights must have a number for each of {len(branches)} functions")
-    ends = np.cumsum([number("weights", weight, 0) for weight in given])
-    if not ends[-1]:
-        raise ArgumentError("weights cannot all be 0")
+    given = or_default("weights", weights, [1] * len(branches))
+    ends = cumulative_weights(given, len(branches), "functions")
     return _choose(images, branches, lambda rows: ends.searchsorted(rows.uniform()[0] * ends[-1]))

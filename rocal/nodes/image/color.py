@@ -1,8 +1,7 @@
-"""Colour ops. Black to white is 0 to 255 in uint8, -128 to 127 in int8, 0 to 65535 in uint16, and
-0 to 1 in floats.
+"""rocAL's colour ops. Those that have torchvision's meaning are in tone.py.
 
-These are rocAL's. An argument that is None is drawn for each sample, from the range that the op
-states.
+Black to white is 0 to 255 in uint8, -128 to 127 in int8, 0 to 65535 in uint16, and 0 to 1 in
+floats. An argument that is None is drawn for each sample, from the range that the op states.
 """
 
 from collections.abc import Sequence
@@ -11,7 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from rocal._dtypes import FLOAT_DTYPES, Array, black
-from rocal.graph.arguments import Param, PerSample, as_list, fixed_list, integer, per_sample, within
+from rocal.graph.arguments import (
+    Param,
+    PerSample,
+    fixed_list,
+    flattened,
+    integer,
+    per_sample,
+    within,
+)
 from rocal.graph.moves import Arg, Channels, Columns, Move, PerRow, Step
 from rocal.graph.node import Edge
 from rocal.graph.rows import Rows
@@ -43,7 +50,7 @@ __all__ = [
 
 
 def on_scale(images: Edge, levels: Param) -> float | PerRow:
-    """From the scale of 0 to 255 to that of the images."""
+    """Converts an argument from the scale of 0 to 255 to that of the images."""
     return levels.then(lambda level: level * (white_of(images) / 255))
 
 
@@ -57,6 +64,7 @@ def color_levels(images: Edge, rgb: Sequence[Param]) -> list[float | PerRow]:
 
 
 def scale_shift(images: Edge, gain: Arg, shift: Arg = 0.0) -> Step:
+    """The step that works out gain * x + shift, and clamps it between black and white."""
     return level_step(images, "scale_shift", gain, shift)
 
 
@@ -70,10 +78,10 @@ def _brightness(images: Edge, gain: object, shift: object) -> list[Move]:
 def brightness(
     images: Edge, *, brightness: PerSample | None = None, brightness_shift: PerSample | None = None
 ) -> list[Move]:
-    """brightness * x + brightness_shift, saturated. The shift is on the scale of 0 to 255.
+    """Brightens or darkens an image: brightness * x + brightness_shift, saturated.
 
-    An argument that is left out is drawn for each sample: `brightness` from 0.1 to 1.95, and
-    `brightness_shift` from 0 to 25.
+    The shift is on the scale of 0 to 255, whatever the dtype. An argument that is left out is drawn
+    for each sample: `brightness` from 0.1 to 1.95, and `brightness_shift` from 0 to 25.
     """
     return _brightness(images, brightness, brightness_shift)
 
@@ -82,7 +90,10 @@ def brightness(
 def brightness_fixed(
     images: Edge, *, brightness: PerSample = 1.0, brightness_shift: PerSample = 0.0
 ) -> list[Move]:
-    """`brightness` with defaults that change nothing."""
+    """Multiplies each value by `brightness` and adds `brightness_shift`, as `fn.brightness` does.
+
+    Here the defaults change nothing, where those of `fn.brightness` are random.
+    """
     return _brightness(images, brightness, brightness_shift)
 
 
@@ -90,10 +101,11 @@ def brightness_fixed(
 def contrast(
     images: Edge, *, contrast: PerSample | None = None, contrast_center: PerSample | None = None
 ) -> list[Move]:
-    """(x - contrast_center) * contrast + contrast_center, saturated.
+    """Changes the contrast: (x - contrast_center) * contrast + contrast_center, saturated.
 
-    The centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to
-    1.95, and `contrast_center` from 60 to 90.
+    A `contrast` below 1 pulls the values towards the centre, and one above 1 pushes them away. The
+    centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to 1.95,
+    and `contrast_center` from 60 to 90.
     """
     gains = per_sample("contrast", contrast, drawn=(0.1, 1.95))
     centres = per_sample("contrast_center", contrast_center, drawn=(60, 90))
@@ -103,22 +115,26 @@ def contrast(
 
 @image_op()
 def exposure(images: Edge, *, exposure: PerSample | None = 0.5) -> list[Move]:
-    """x * 2 ** exposure, saturated. `exposure` is from -64 to 64. None draws from 0.15 to 0.95."""
+    """Changes the exposure by a number of stops: x * 2 ** exposure, saturated.
+
+    `exposure` is from -64 to 64, and a negative one darkens. None draws it from 0.15 to 0.95.
+    """
     stops = per_sample("exposure", exposure, -64, 64, drawn=(0.15, 0.95))
     return [scale_shift(images, stops.then(lambda stop: 2.0**stop))]
 
 
 @image_op()
 def gamma_correction(images: Edge, *, gamma: PerSample | None = 0.5) -> list[Move]:
-    """white * (x / white) ** gamma, rounded down for integers. Floats are first clamped to 0 to 1.
+    """Applies a gamma curve: white * (x / white) ** gamma.
 
-    `gamma` is at least 0, and brightens below 1. None draws from 0.3 to 7.
+    `gamma` is at least 0. Below 1 it brightens, and above 1 it darkens. None draws it from 0.3 to
+    7. Integer results are rounded down, and floats are first clamped to 0 to 1.
     """
     limit = white_of(images)
     step = Step("gamma", (per_sample("gamma", gamma, 0, drawn=(0.3, 7)), limit))
-    return (
-        [step] if images.info.dtype in FLOAT_DTYPES else [step, Step("round_down", (limit * 2e-6,))]
-    )
+    if images.info.dtype in FLOAT_DTYPES:
+        return [step]
+    return [step, Step("round_down", (limit * 2e-6,))]  # Float error must not cost a level.
 
 
 @image_op()
@@ -148,10 +164,10 @@ def color_twist(
 
 @image_op()
 def hue(images: Edge, *, hue: PerSample | None = None, seed: int = 0) -> list[Move]:
-    """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
+    """Turns each pixel's hue in HSV by `hue` degrees, from red towards green.
 
-    The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
-    Another `seed` gives other draws.
+    None draws the angle from -359 to 359, and another `seed` gives other draws. The first channel
+    counts as red, so BGR images turn the other way. Grey images stay as they are.
     """
     degrees = per_sample("hue", hue, drawn=(-359, 359))
     if integer("seed", seed) and hue is None:
@@ -196,10 +212,11 @@ def hsv_jitter(
 
 @image_op()
 def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list[Move]:
-    """Adds `adjustment_value` to the first channel, red, and takes it from the last, saturated.
+    """Makes an image warmer, or with a negative `adjustment_value` cooler.
 
-    It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
-    must have three channels.
+    The value is rounded to a whole number, on the scale of 0 to 255. It is added to the first
+    channel, red, and taken from the last, blue, and the result is saturated. None draws it from -99
+    to 99. The images must have three channels.
     """
     require_rgb(images)
     amounts = per_sample("adjustment_value", adjustment_value, drawn=(-99.5, 99.5))
@@ -216,10 +233,10 @@ def color_temp(images: Edge, *, adjustment_value: PerSample | None = 50) -> list
 def color_cast(
     images: Edge, *, alpha: PerSample = 1.0, rgb: Sequence[PerSample] = (0.0, 0.0, 0.0)
 ) -> list[Move]:
-    """alpha * x + (1 - alpha) * rgb, saturated. So the default `alpha` changes nothing.
+    """Tints an image with the colour `rgb`: alpha * x + (1 - alpha) * rgb, saturated.
 
-    `rgb` is on the scale of 0 to 255. The first channel counts as red, and a grey image gets the
-    colour's luma.
+    `alpha` is the image's own share, so the default changes nothing. `rgb` is on the scale of 0 to
+    255. The first channel counts as red, and a grey image gets the colour's luma.
     """
     share, color = per_sample("alpha", alpha), color_levels(images, fixed_list("rgb", rgb, 3))
 
@@ -232,16 +249,24 @@ def color_cast(
 
 @image_op()
 def color_to_greyscale(images: Edge, *, subpixel_layout: int = 0) -> list[Move]:
-    """`grayscale` with one channel. `subpixel_layout` is 0 for RGB images, and 1 for BGR."""
+    """Converts to one grey channel, as `grayscale(num_output_channels=1)` does.
+
+    `subpixel_layout` gives the order of the input's channels: 0 for RGB, and 1 for BGR.
+    """
     require_color(channels_of(images))
     is_bgr = integer("subpixel_layout", subpixel_layout, 0, 1)
-    steps: list[Move] = [*[Step("reverse_channels")] * is_bgr, Step("to_grey"), Channels(1)]
-    return steps if channels_of(images) == 3 else []
+    if channels_of(images) == 1:
+        return []
+    to_rgb = [Step("reverse_channels")] if is_bgr else []
+    return [*to_rgb, Step("to_grey"), Channels(1)]
 
 
 @image_op()
 def channel_permute(images: Edge, *, permutation: Sequence[PerSample]) -> list[Move]:
-    """Channel c of the result is channel permutation[c] of an image with three."""
+    """Reorders the three channels of an image. `permutation=[2, 1, 0]` turns RGB into BGR.
+
+    Channel c of the result is channel `permutation[c]` of the input.
+    """
     require_rgb(images)
     given = fixed_list("permutation", permutation, 3)
     taken = (within("permutation", each, 0, 2, whole=True).then(np.rint) for each in given)
@@ -252,16 +277,16 @@ def channel_permute(images: Edge, *, permutation: Sequence[PerSample]) -> list[M
 def threshold(
     images: Edge, *, min: PerSample | Sequence[PerSample], max: PerSample | Sequence[PerSample]
 ) -> list[Move]:
-    """White where every channel lies from `min` to `max`, and else black.
+    """Makes a pixel white if all its channels lie from `min` to `max`, and else black.
 
-    Each is one number, or one for each channel. They are values as the images store them.
+    Each limit is one number, or one for each channel. They are values as the images store them, so
+    those for int8 run from -128 to 127.
     """
     channels, offset = channels_of(images), black(images.info.dtype)
-    limits = [
-        limit.then(lambda value: value - offset)
-        for name, value in {"min": min, "max": max}.items()
-        for limit in fixed_list(
-            name, as_list(value) * (channels if len(as_list(value)) == 1 else 1), channels
-        )
-    ]
-    return [level_step(images, "within_limits", *limits)]
+
+    def levels(name: str, given: object) -> list[Arg]:
+        values = flattened(given)
+        limits = fixed_list(name, values * channels if len(values) == 1 else values, channels)
+        return [limit.then(lambda value: value - offset) for limit in limits]
+
+    return [level_step(images, "within_limits", *levels("min", min), *levels("max", max))]

@@ -34,12 +34,13 @@ _COSINES[0] /= np.sqrt(2)
 
 @image_op()
 def jpeg_compression_distortion(images: Edge, *, quality: PerSample = 75) -> list[Move]:
-    """Loses what a JPEG of that `quality`, from 1 to 100, would.
+    """Adds the artefacts that saving as a JPEG would, at a `quality` from 1 to 100.
 
-    The image goes to YCbCr 4:2:0, and each 8x8 block's cosine transform is rounded to the standard
-    tables. Those are multiplied by 50 / quality below 50 and else by 2 - quality / 50, and kept
-    from 1 to 255. As in rocAL, the arithmetic is in floats and each chroma value is repeated, so
-    the result looks like a real JPEG's but differs from it. The first channel counts as red.
+    The image is converted to YCbCr 4:2:0, and each 8x8 block's cosine transform is quantised with
+    the standard tables. Those are multiplied by 50 / quality below 50 and else by 2 - quality / 50,
+    and kept from 1 to 255. As in rocAL, the arithmetic is in floats and each chroma value is
+    repeated, so the result looks like a real JPEG's but differs from it. The first channel counts
+    as red.
     """
     require_color(channels_of(images))
     qualities = per_sample("quality", quality, 1, 100)

@@ -66,6 +66,8 @@ def crop_place(pos_y: object, pos_x: object) -> tuple[Param, Param]:
 
 
 def placed_crop(size: tuple[Param, Param], down: Param, across: Param) -> Crop:
+    """The move that crops to `size`, at the position that `crop_place` gives."""
+
     def window(rows: Rows, sizes: Array) -> tuple[Array, Array]:
         wanted = _wanted(rows, size)
         kept = np.where(wanted > 0, np.minimum(wanted, sizes), sizes)
@@ -132,6 +134,7 @@ def crop_moves(images: Edge, down: Param, across: Param, options: dict[str, Any]
 
 
 def random_window(area: object, aspect_ratio: object, attempts: object) -> Crop:
+    """The random crop of the ImageNet recipe, with the arguments of `random_resized_crop`."""
     areas = interval("random_area", area, 1e-9, 1)
     ratios = interval("random_aspect_ratio", aspect_ratio, 1e-6, 1e6)
     tries = integer("num_attempts", attempts, 1, 10_000)
@@ -153,6 +156,7 @@ def _place(rows: Rows, down: Param, across: Param, room: Array) -> Array:
 
 
 def no_larger(extent: Extent) -> Extent:
+    """The bound of a crop whose size is not known in advance."""
     return extent._replace(exact=False)
 
 
@@ -165,15 +169,20 @@ def crop(
     crop_pos_z: float = 0.5,
     **options: Any,
 ) -> list[Move]:
-    """Cuts out a window of `crop=(height, width)`, or of `crop_h` and `crop_w`.
+    """Cuts out a window of `crop=(height, width)` pixels, or of `crop_h` and `crop_w`.
 
-    Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
-    of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
-    a random place unless one is given.
+    `crop_pos_x` places it from 0 at the left to 1 at the right, and `crop_pos_y` from 0 at the top
+    to 1 at the bottom. The default, 0.5, centres it. The left edge is round(crop_pos_x * (width -
+    crop_w)), with a half rounded to even.
+
+    A side of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the
+    image's, at a random place unless one is given.
 
     A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
     and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
     all the padding before the image, and 1 puts it all after.
+
+    `crop_d` and `crop_pos_z` are rocAL's arguments for volumes, and have no effect on images.
     """
     place = crop_place(*(0.5 if each is None else each for each in (crop_pos_y, crop_pos_x)))
     if moves := crop_moves(images, *place, options):
@@ -193,9 +202,11 @@ def crop(
 
 @image_op(shares=[crop_size, crop_padding])
 def center_crop(images: Edge, **options: Any) -> list[Move]:
-    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """Cuts out the middle of each image, at the place where torchvision does.
 
-    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
+    The size is `crop=(height, width)`, one number for both, or `crop_h` and `crop_w`. A smaller
+    image stays as it is. With `pad_if_needed` it gets `fill_value` around it instead, as it does in
+    torchvision.
     """
     if not (moves := crop_moves(images, *crop_place(0.5, 0.5), options)):
         raise ArgumentError("give crop=(height, width), or crop_h and crop_w")

@@ -7,11 +7,7 @@ import numpy as np
 
 from rocal import _native
 from rocal._dtypes import Array
-from rocal.graph.arguments import (
-    PerSample,
-    flag,
-    per_sample,
-)
+from rocal.graph.arguments import PerSample, optional_flag, per_sample
 from rocal.graph.moves import Arg, Move, Resample
 from rocal.graph.node import Edge, or_default
 from rocal.graph.rows import Rows
@@ -27,10 +23,11 @@ _STREAK_LEVEL = 200
 
 @image_op()
 def vignette(images: Edge, *, vignette: PerSample | None = 0.5) -> list[Move]:
-    """Darkens towards the corners: x * exp(-vignette * d * d / (4 * R * R)), saturated.
+    """Darkens an image towards its corners. A larger `vignette` darkens more.
 
-    d is the distance from the pixel (width // 2, height // 2), and R is the larger of those two
-    numbers. None draws from 40 to 60.
+    Each value becomes x * exp(-vignette * d * d / (4 * R * R)), saturated. Here d is the distance
+    from the pixel (width // 2, height // 2), and R is the larger of those two numbers. None draws
+    `vignette` from 40 to 60.
     """
     strength = per_sample("vignette", vignette, drawn=(40, 60))
     return [placed_step("vignette", strength, white_of(images))]
@@ -59,11 +56,13 @@ def pixelate(images: Edge, *, pixelate_percent: PerSample = 50.0) -> list[Move]:
 def jitter(
     images: Edge, *, kernel_size: PerSample | None = None, seed: int = 0, fill_value: float = 0
 ) -> list[Move]:
-    """Replaces each pixel by a random one of the `kernel_size` square around it.
+    """Replaces each pixel by a random one from the square of `kernel_size` pixels around it.
 
-    A square with an even side reaches one pixel further down and to the right. A pick outside the
-    image takes the nearest pixel inside. `kernel_size` is from 1 to 32768, and None draws from 2 to
-    5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
+    A square with an even side reaches one pixel further down and to the right. `kernel_size` is
+    from 1 to 32768, and None draws it from 2 to 5. Another `seed` picks other pixels.
+
+    A pick outside the image takes the nearest pixel inside, so rocAL's `fill_value` is accepted and
+    ignored. Annotations stay as they are.
     """
     side = per_sample("kernel_size", kernel_size, 1, 2**15, drawn=(2, 6), whole=True).then(np.floor)
     return [warp(images, "jitter_map", (noise_draws(seed), side), interpolation_type="nearest")]
@@ -77,28 +76,23 @@ def snow(
     brightness_coefficient: PerSample | None = None,
     dark_mode: bool | None = None,
 ) -> list[Move]:
-    """Adds about snow * width * height * channels / 100 white flakes at random places.
+    """Adds white snowflakes at random places.
 
-    A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
-    0.8.
+    `snow` sets how many: about snow * width * height * channels / 100. It is from 0 to 1, and None
+    draws it from 0.1 to 0.8. A flake is 5x5 pixels, and fades towards its rim.
 
-    With either of the other two arguments it is the `snow` of rocAL after 2.3.0, which has no
-    flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is multiplied by `brightness_coefficient`,
-    from 1 to 4 and by default 2, except in a blue sky. `dark_mode` first lifts a lightness l of up
-    to 0.392 to l * (2.5 - 1.5 * l / 0.392).
+    With `brightness_coefficient` or `dark_mode`, this is the `snow` of rocAL after 2.3.0, which
+    bleaches the picture and adds no flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is then
+    multiplied by `brightness_coefficient`, from 1 to 4 and by default 2, except in a blue sky.
+    `dark_mode` first lifts a lightness l of up to 0.392 to l * (2.5 - 1.5 * l / 0.392).
     """
     amount = per_sample("snow", snow, 0, 1, drawn=(0.1, 0.8))
     if brightness_coefficient is not None or dark_mode is not None:
-        factor = per_sample(
-            "brightness_coefficient",
-            or_default("brightness_coefficient", brightness_coefficient, 2),
-            1,
-            4,
-        )
-        dark = 0.392 if flag("dark_mode", dark_mode or False) else -1.0
-        return [
-            level_step(images, "bleach", amount.then(lambda share: share / 2 + 1 / 3), factor, dark)
-        ]
+        coefficient = or_default("brightness_coefficient", brightness_coefficient, 2)
+        factor = per_sample("brightness_coefficient", coefficient, 1, 4)
+        lifted_up_to = 0.392 if optional_flag("dark_mode", dark_mode) else -1.0
+        bleached_up_to = amount.then(lambda share: share / 2 + 1 / 3)
+        return [level_step(images, "bleach", bleached_up_to, factor, lifted_up_to)]
     density = amount.then(lambda value: value * channels_of(images) / 100)
     return [placed_step("snow", noise_draws(), density, white_of(images))]
 
@@ -118,12 +112,15 @@ def rain(
     rain_transparency: PerSample | None = None,
     rain_slant_angle: PerSample = 0.0,
 ) -> list[Move]:
-    """Blends towards a black layer with about 0.004 * rain * width * height random streaks.
+    """Adds streaks of rain, and darkens the picture between them.
 
-    The result is (1 - t) * x + t * layer, where t is `rain_transparency`, from 0 to 1. A streak has
-    level 200 of 255. It is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high.
-    It falls to the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so
-    they end by covering the layer as `rain` grows.
+    `rain` sets the number of streaks, which is about 0.004 * rain * width * height. They are drawn
+    at random on a black layer, at level 200 of 255. The result is (1 - t) * x + t * layer, where t
+    is `rain_transparency`, from 0 to 1.
+
+    A streak is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high. It falls to
+    the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so they end by
+    covering the layer as `rain` grows.
 
     None draws `rain` from 0.15 to 0.95, and `rain_transparency` from 0.2 to 0.3.
     """
@@ -140,11 +137,14 @@ def rain(
 def fog(
     images: Edge, *, intensity_factor: PerSample | None = 0.5, gray_factor: PerSample | None = 0.5
 ) -> list[Move]:
-    """Blends towards each pixel's luma by `gray_factor`, and then towards random pale clouds.
+    """Adds fog: it fades the colours, and lays random pale clouds over the picture.
 
-    The clouds' share is `intensity_factor` where they are thinnest, and up to 0.4 more where they
-    are thickest. They are 75 to 95% of white. Both factors are from 0 to 1. None draws
-    `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
+    Each pixel is first blended towards its luma by `gray_factor`. The clouds' share is then
+    `intensity_factor` where they are thinnest, and up to 0.4 more where they are thickest. They are
+    75 to 95% of white.
+
+    Both factors are from 0 to 1. None draws `intensity_factor` from 0.1 to 0.5, and `gray_factor`
+    from 0.2 to 0.8.
     """
     intensity = per_sample("intensity_factor", intensity_factor, 0, 1, drawn=(0.1, 0.5))
     grey = per_sample("gray_factor", gray_factor, 0, 1, drawn=(0.2, 0.8))
@@ -155,10 +155,11 @@ def fog(
 def spatter(
     images: Edge, *, red: PerSample = 65, green: PerSample = 50, blue: PerSample = 23
 ) -> list[Move]:
-    """Covers about a seventh of an image with random blots of a colour, by default that of mud.
+    """Covers about a seventh of an image with random blots, by default in the colour of mud.
 
-    The colour is on the scale of 0 to 255. The first channel counts as red, and a grey image gets
-    the colour's luma. The blots grow with the image, which may have any size.
+    `red`, `green` and `blue` give the colour, on the scale of 0 to 255. The first channel counts as
+    red, and a grey image gets the colour's luma. The blots grow with the image, which may have any
+    size.
     """
     given = {"red": red, "green": green, "blue": blue}
     color = color_levels(images, [per_sample(name, each, 0, 255) for name, each in given.items()])

@@ -13,6 +13,7 @@ from rocal.graph.arguments import (
     PerSample,
     as_list,
     by_place,
+    flattened,
     integer,
     interval,
     number,
@@ -42,14 +43,18 @@ def random_erasing(
     value: PerChannel | str = 0,
     max_count: int = 1,
 ) -> list[Move]:
-    """With the given probability, fills a random rectangle with `value`, as torchvision does.
+    """Erases a random rectangle with the given `probability`, as torchvision's RandomErasing does.
 
-    Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
-    `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
+    The rectangle's share of the image's area is drawn uniformly from the range `scale`, and its
+    height over its width log-uniformly from the range `ratio`. If ten draws do not fit, nothing is
+    erased.
+
+    It is filled with `value`: one number, or one for each channel. `value="random"` gives standard
+    normal noise, which suits normalised images, and "random_color" gives one such colour for the
+    whole rectangle.
 
     With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
-    share of each is divided by their number.
+    area of each is divided by their number.
     """
     chance = per_sample("probability", probability, 0, 1)
     least, most = interval("scale", scale, 0, 1)
@@ -113,15 +118,19 @@ def erase(
     anchor_box_info: None = None,
     colors: None = None,
 ) -> list[Move]:
-    """Fills rectangles. `anchor` has the x and y of each, and `shape` its width and height.
+    """Fills the rectangles that you list. For random ones, see `random_erasing`.
 
-    Every sample gets all the rectangles, up to 32. With a `num_boxes` for each place in the batch,
-    the samples take theirs from the lists in turn.
+        fn.erase(images, anchor=[10, 20], shape=[30, 40], fill_value=[255, 0, 0])
 
-    `fill_value` runs from 0 for black, as in `warp_affine`. It is one number, or a number for each
-    channel. Or it has a colour for each rectangle, or else for each sample, as one number or one
-    for each channel. The first of these that fits its length counts. rocAL does not implement
-    `anchor_box_info` and `colors`, so they are refused.
+    `anchor` has the x and y of each rectangle's top left corner, and `shape` its width and height.
+    Every sample gets all the rectangles, up to 32. If `num_boxes` has a count for each place in the
+    batch, the first sample takes the first so many from the lists, the second the next, and so on.
+
+    `fill_value` runs from 0 for black, as in `warp_affine`. It has one colour for all, one for each
+    rectangle, or one for each sample, and the first of these that fits its length counts. A colour
+    is one number, or a number for each channel.
+
+    rocAL does not implement `anchor_box_info` and `colors`, so they are refused.
     """
     if anchor_box_info is not None or colors is not None:
         raise ArgumentError("give anchor, shape and fill_value, not anchor_box_info or colors")
@@ -145,7 +154,7 @@ def erase(
 
 
 def _numbers(name: str, value: object, low: float = -np.inf) -> Array:
-    return np.array([number(name, each, low) for row in as_list(value) for each in as_list(row)])
+    return np.array([number(name, each, low) for each in flattened(value)])
 
 
 def _fills(values: Array, channels: int, listed: int, counts: Array) -> Array:

@@ -59,6 +59,7 @@ def _odd_side(kernel_size: object, most: int) -> int:
 
 
 def sharpen(images: Edge, factor: Arg) -> list[Move]:
+    """The moves of `sharpness`, which the policies use too."""
     step = level_step(images, "sharpen", factor, black(images.info.dtype))
     return [_around(images, "convolve", 3, (1 / 3,) * 6), Pair(), step]
 
@@ -67,11 +68,12 @@ def sharpen(images: Edge, factor: Arg) -> list[Move]:
 def blur(
     images: Edge, *, window_size: PerSample | None = None, sigma: PerSample | None = None
 ) -> list[Move]:
-    """The mean of each square of `window_size` pixels a side, with black outside.
+    """Replaces each pixel by the mean of the square of `window_size` pixels a side around it.
 
     `window_size` is 3 by default, and at most 127, or 31 if it is an edge. An even square reaches
-    one pixel further down and to the right. A `sigma` above 0 weighs the square's pixels by a
-    Gaussian of that many pixels. As in rocAL, integers are rounded down.
+    one pixel further down and to the right. What lies outside the image counts as black. A `sigma`
+    above 0 weighs the square's pixels by a Gaussian with that standard deviation, in pixels. As in
+    rocAL, integer results are rounded down.
     """
     side = or_default("window_size", window_size, 3)
     most = _WIDEST_VARYING_WINDOW if isinstance(side, Edge) else _native.MAX_CONVOLUTION
@@ -101,10 +103,12 @@ def gaussian_blur(
     kernel_size: int | Sequence[int],
     sigma: PerSample | Sequence[float] = (0.1, 2.0),
 ) -> list[Move]:
-    """Blurs with a Gaussian cut to `kernel_size`: odd, up to 127, one number or (height, width).
+    """Blurs an image with a Gaussian.
 
-    `sigma` is in pixels, and the same for both axes. A pair is a range to draw it from uniformly,
-    for each sample. The image is reflected about its outermost pixels, as often as it takes.
+    `kernel_size` is one number or (height, width), each odd and at most 127. `sigma` is the
+    standard deviation in pixels, and the same for both axes. A pair is a range to draw it from
+    uniformly, for each sample. Past its edges the image is reflected about its outermost pixels, as
+    often as it takes.
     """
     down, across = side_pair("kernel_size", kernel_size, 1, _native.MAX_CONVOLUTION)[:, 0].tolist()
     if not down % 2 == across % 2 == 1:
@@ -121,7 +125,10 @@ def gaussian_filter(
     kernel_size: int = 3,
     border_type: ImageBorder | str = ImageBorder.REPLICATE,
 ) -> list[Move]:
-    """`gaussian_blur` with rocAL's arguments. None draws `stddev` from 0.01 to 64.
+    """Blurs an image with a Gaussian, as `gaussian_blur` does, but with rocAL's arguments.
+
+    `stddev` is the standard deviation in pixels, and None draws it from 0.01 to 64. `kernel_size`
+    is odd, and at most 127.
 
     `border_type` says what lies outside: REPLICATE repeats the outermost pixels, CONSTANT is black,
     and REFLECT_NO_EDGE is the reflection that `gaussian_blur` uses.
@@ -132,6 +139,7 @@ def gaussian_filter(
 
 
 def _bell(down: int, across: int, sigmas: Param) -> Columns:
+    """The weights of a Gaussian blur with so many taps down and across."""
     squares = np.arange(max(down, across) // 2 + 1, dtype=np.float32)[:, None] ** 2
 
     def weights(rows: Rows) -> Array:
@@ -152,11 +160,14 @@ def _mirrored(half: Array) -> Array:
 
 @image_op()
 def sharpness(images: Edge, *, sharpness_factor: PerSample | Sequence[float] = 2.0) -> list[Move]:
-    """smooth + sharpness_factor * (x - smooth), clamped between black and white.
+    """Sharpens or softens an image, as torchvision's `adjust_sharpness` does.
 
-    `smooth` weighs a pixel 5 and its eight neighbours 1 each. So 0 blurs, 1 changes nothing and
-    more sharpens. A pair is a range to draw from uniformly, for each sample. As in torchvision, the
-    outermost pixels stay as they are.
+    A `sharpness_factor` of 0 blurs, 1 changes nothing, and more sharpens. A pair is a range to draw
+    it from uniformly, for each sample.
+
+    The result is smooth + sharpness_factor * (x - smooth), clamped between black and white, where
+    `smooth` weighs a pixel 5 and its eight neighbours 1 each. As in torchvision, the outermost
+    pixels stay as they are.
     """
     return sharpen(images, per_sample_or_range("sharpness_factor", sharpness_factor, 0))
 
@@ -165,9 +176,10 @@ def sharpness(images: Edge, *, sharpness_factor: PerSample | Sequence[float] = 2
 def median_filter(
     images: Edge, *, kernel_size: int = 3, border_type: ImageBorder | str = ImageBorder.REPLICATE
 ) -> list[Move]:
-    """The median of each square of `kernel_size` pixels a side, for each channel by itself.
+    """Replaces each value by the median of the square of `kernel_size` pixels a side around it.
 
-    `kernel_size` is odd, and at most 9. `border_type` is as in `gaussian_filter`.
+    `kernel_size` is odd, and at most 9. Each channel is filtered by itself. `border_type` says what
+    lies outside the image, as in `gaussian_filter`.
     """
     side = _odd_side(kernel_size, _native.MAX_MEDIAN_SIDE)
     move = _around(images, "median", side, border=border_type)
@@ -176,9 +188,10 @@ def median_filter(
 
 @image_op()
 def dilate(images: Edge, *, kernel_size: int = 3) -> list[Move]:
-    """The greatest value in each square of `kernel_size` pixels a side, for each channel by itself.
+    """Grows the bright areas: each value becomes the greatest in the square around it.
 
-    `kernel_size` is odd, and at most 31. What lies outside the image does not count.
+    The square is `kernel_size` pixels a side, which is odd and at most 31. Each channel is filtered
+    by itself, and what lies outside the image does not count.
     """
     side = _odd_side(kernel_size, _WIDEST_EXTREME)
     return [_around(images, "greatest", side, border=ImageBorder.REPLICATE)]
@@ -186,6 +199,9 @@ def dilate(images: Edge, *, kernel_size: int = 3) -> list[Move]:
 
 @image_op()
 def erode(images: Edge, *, kernel_size: int = 3) -> list[Move]:
-    """`dilate`, but with the least value."""
+    """Shrinks the bright areas: each value becomes the least in the square around it.
+
+    `kernel_size` is as in `dilate`.
+    """
     side = _odd_side(kernel_size, _WIDEST_EXTREME)
     return [_around(images, "least", side, border=ImageBorder.REPLICATE)]

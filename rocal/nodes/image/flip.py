@@ -1,4 +1,4 @@
-"""Flips."""
+"""Mirrors images from left to right, or from top to bottom."""
 
 from rocal.errors import ArgumentError
 from rocal.graph.arguments import PerSample, flag, is_zero, per_sample
@@ -10,6 +10,7 @@ __all__ = ["flip"]
 
 
 def flips(vertical: object, horizontal: object, horizontal_name: str = "horizontal") -> list[Move]:
+    """The move for two arguments that each say whether to flip, or no move if both are 0."""
     if is_zero(vertical) and is_zero(horizontal):
         return []
     return [Flip(_switch("vertical", vertical), _switch(horizontal_name, horizontal))]
@@ -27,9 +28,10 @@ def _switch(name: str, value: object) -> PerRow:
 def flip(
     images: Edge, *, horizontal: PerSample | None = 0, vertical: PerSample | None = 0
 ) -> list[Move]:
-    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin.
+    """Mirrors images: from left to right with `horizontal`, and upside down with `vertical`.
 
-    At least one of them must be given.
+    Each is 1 to flip every sample, None to flip half of them at random, or an edge such as
+    `fn.random.coin_flip()` to flip those for which it is not 0. At least one of them must be given.
     """
     if not verifying().arguments.keys() & {"horizontal", "vertical"}:
         raise ArgumentError(

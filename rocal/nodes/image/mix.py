@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rocal import _native
-from rocal._dtypes import FLOAT_DTYPES, Array, black
+from rocal._dtypes import FLOAT_DTYPES, Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
 from rocal.graph.annotations import Change, Derivation
 from rocal.graph.arguments import PerSample, check_frames, edge_of, integer, number, per_sample
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
-from rocal.graph.moves import Columns, Move, Pair, Step
+from rocal.graph.moves import Columns, Move, Pair
 from rocal.graph.node import Edge
 from rocal.graph.ragged import DrawingJob, as_ragged, draw_now
 from rocal.graph.rows import Rows
-from rocal.nodes.support.image_op import image_op
+from rocal.nodes.support.image_op import image_op, mixing_step
 from rocal.nodes.tensor.metadata import class_columns
 from rocal.types import DType
 
@@ -32,15 +32,18 @@ def mixup(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """Blends each image with the one before it in the batch. Returns images and soft labels.
+    """MixUp: blends each image with the one before it in the batch. Returns images and soft labels.
 
-    The first goes with the last, and sequences are mixed frame by frame. The images must have one
-    size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from 1e-6 to 1e6, for
-    each sample, where torchvision draws one for the batch. With 1 - `probability` a sample stays as
-    it is, though the next may still be mixed with it.
+    The first image is blended with the last, and sequences are mixed frame by frame. The images
+    must have one size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from
+    1e-6 to 1e6. Each sample has its own draw, where torchvision has one for the batch.
+
+    `probability` is the chance that a sample is mixed. One that stays as it is may still be mixed
+    into the next.
 
     `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
-    the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
+    the graph knows, such as `one_hot`'s, need no `num_classes`. The soft labels are float32
+    vectors.
     """
     draws = _mixup(images, alpha=alpha, probability=probability, name=name)
     return _mixed(draws, images, labels, num_classes)
@@ -55,10 +58,12 @@ def cutmix(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """`mixup`, but pastes in a rectangle from the same place in the other image.
+    """CutMix: pastes a rectangle of the image before it in the batch into each image.
 
-    The rectangle has the image's shape, the other's share of its area and a uniform centre. It is
-    cut off at the image's edges, and the labels go by the area that is left.
+    The arguments and the results are those of `mixup`. The rectangle comes from the same place in
+    the other image, and its centre is drawn uniformly. It has the image's aspect ratio, and covers
+    the share of the area that `mixup` would give the other image. It is cut off at the image's
+    edges, and the labels are mixed by the area that is left.
     """
     draws = _cutmix(images, alpha=alpha, probability=probability, name=name)
     return _mixed(draws, images, labels, num_classes)
@@ -75,9 +80,11 @@ def cutmix_or_mixup(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
+    """Chooses between `cutmix` and `mixup` for each sample. Returns images and soft labels.
 
-    `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    A sample is mixed with the given `probability`. It then gets `cutmix` with `cutmix_probability`,
+    and else `mixup`. `cutmix_alpha` and `mixup_alpha` are the `alpha` of each. `labels` and
+    `num_classes` are as in `mixup`.
     """
     draws = _either(images, cutmix_alpha, mixup_alpha, cutmix_probability, probability, name=name)
     return _mixed(draws, images, labels, num_classes)
@@ -145,7 +152,7 @@ def mixed_images(images: Edge, *, draws: Edge) -> list[Move]:
     before = Pair(partners=Rows.previous)
     box = Columns(4, lambda rows: rows[draws].box.repeat(rows.frames, axis=1))
     shares = Columns(1, lambda rows: rows[draws].blended.repeat(rows.frames))
-    return [before, Step("mix", (shares, black(images.info.dtype), box))]
+    return [before, mixing_step(images, shares, box)]
 
 
 @op("mixed_labels")

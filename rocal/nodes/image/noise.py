@@ -23,10 +23,11 @@ def snp_noise(
     salt_val: PerSample | None = 0.0,
     seed: int = 0,
 ) -> list[Move]:
-    """Salt and pepper noise: each pixel is hit, in all its channels, with probability `p_noise`.
+    """Adds salt and pepper noise, which sets random pixels to one of two values.
 
-    As in rocAL, a hit becomes `noise_val` with probability `p_salt`, and else `salt_val`. Both run
-    from 0 for black to 1 for white, whatever the dtype. The defaults change nothing.
+    Each pixel is hit, in all its channels, with probability `p_noise`. As in rocAL, it then becomes
+    `noise_val` with probability `p_salt`, and else `salt_val`. Both run from 0 for black to 1 for
+    white, whatever the dtype. The defaults change nothing.
 
     None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
     pixels.
@@ -45,10 +46,11 @@ def snp_noise(
 def gaussian_noise(
     images: Edge, *, mean: PerSample = 0.0, stddev: PerSample = 0.1, seed: int = 0
 ) -> list[Move]:
-    """x + sqrt(x) * n, clamped, where x runs from 0 for black to 1 for white.
+    """Adds Gaussian noise, which is stronger where the image is brighter.
 
-    Each value has its own normal n, with that `mean` and `stddev`. As in rocAL, the square root
-    keeps black pixels black. Another `seed` gives other noise.
+    With x running from 0 for black to 1 for white, a value becomes x + sqrt(x) * n, clamped. Each
+    value has its own n, from a normal distribution with that `mean` and `stddev`. As in rocAL, the
+    square root keeps black pixels black. Another `seed` gives other noise.
     """
     normal = per_sample("mean", mean), per_sample("stddev", stddev, 0)
     return [placed_step("gaussian_noise", noise_draws(seed), *normal, white_of(images))]
@@ -56,9 +58,11 @@ def gaussian_noise(
 
 @image_op()
 def shot_noise(images: Edge, *, noise_factor: PerSample = 0.1, seed: int = 0) -> list[Move]:
-    """noise_factor * Poisson(x / noise_factor), clamped, where x is on the scale of 0 to 255.
+    """Adds the Poisson noise of a camera's sensor. A larger `noise_factor` gives more.
 
-    So the variance is noise_factor * x, and the default is faint. Another `seed` gives other noise.
+    With x on the scale of 0 to 255, a value becomes noise_factor * Poisson(x / noise_factor),
+    clamped. So the variance is noise_factor * x, and the default is faint. Another `seed` gives
+    other noise.
     """
     white, factor = white_of(images), per_sample("noise_factor", noise_factor, 0, 1e6)
     photon = factor.then(lambda levels: np.maximum(levels, _FAINTEST) * (white / 255))

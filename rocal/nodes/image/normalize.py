@@ -1,4 +1,4 @@
-"""(x - mean) / std: by itself, and with the geometry and the mirror that end a recipe."""
+"""Ops that work out (x - mean) / std, by itself or after the crop or resize that ends a recipe."""
 
 import math
 from collections.abc import Sequence
@@ -76,12 +76,15 @@ def crop_mirror_normalize(
     image_type: Color | str | None = None,
     **options: Any,
 ) -> list[Move]:
-    """Crops as `crop` does if given a size, mirrors where `mirror` is not 0, and computes
-    (x - mean) / std. The result is float32 by default.
+    """Crops, mirrors and normalises in one op. It is the usual last op before a model.
 
-    `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin. With
-    `pad_if_needed`, `fill_value` is on that scale too, and is normalised with the image.
+    The crop takes the arguments of `crop`, and is left out if no size is given. The samples whose
+    `mirror` is not 0 are flipped from left to right, and `mirror=None` tosses a coin. Each value
+    then becomes (x - mean) / std, as float32 by default.
+
+    `mean` and `std` are one number or one for each channel, on the input's scale. That is 0 to 255
+    for uint8, so torchvision's must be multiplied by 255. With `pad_if_needed`, `fill_value` is on
+    that scale too, and is normalised with the image. rocAL's `image_type` is accepted and ignored.
     """
     window = crop_moves(images, *crop_place(crop_pos_y, crop_pos_x), options)
     return [*window, *flips(0, mirror, "mirror"), _normalize(images, mean, std)]
@@ -96,7 +99,10 @@ def resize_mirror_normalize(
     mirror: PerSample | None = 0,
     **options: Any,
 ) -> list[Move]:
-    """`resize`, then a mirror and (x - mean) / std as in `crop_mirror_normalize`.
+    """Resizes, mirrors and normalises in one op.
+
+    The size and the filter are given as to `resize`. `mirror`, `mean` and `std` are as in
+    `crop_mirror_normalize`.
 
     `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
     unless that would take the long side past `resize_longer` (1333).
@@ -118,11 +124,12 @@ def normalize(
     shift: float = 0.0,
     output_datatype: DType | str = DType.FLOAT32,
 ) -> Action:
-    """(x - mean) / stddev * scale + shift, on the stored values of images or arrays.
+    """Standardises images or arrays: (x - mean) / stddev * scale + shift, as `output_datatype`.
 
-    A `mean` or `stddev` that is not given is each sample's own, over `axes`. That is the
-    population's deviation, about the sample's own mean; where it is 0, nothing is divided. One that
-    is given is a number, or a flat list with one for each place along the axes not in `axes`.
+    If `mean` or `stddev` is left out, it is measured over the `axes` of each sample. The measured
+    deviation is the population's, about the sample's own mean, and where it is 0 nothing is
+    divided. If given, each is a number, or a flat list with one for each place along the axes that
+    are not in `axes`, such as one for each channel. The op works on values as they are stored.
 
     Axes are counted in layout order, without the batch's. By default they are all, but for the
     channels if a list is given. An array whose layout names no channels has them last.

@@ -1,4 +1,4 @@
-"""Padding."""
+"""Pads images, lists and arrays, usually so that the samples of a batch can be stacked."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -74,16 +74,18 @@ def _pad_images(
 @op()
 @sharing(_pad_images.declaration)
 def pad(images: Edge, **options: Any) -> Action:
-    """Pads at the bottom and the right to the largest image of the batch, which makes it dense.
+    """Pads each image to the size of the largest in its batch, so that they can be stacked.
 
-    With `size=(height, width)` it pads to at least that instead, whatever else is in the batch;
+    The padding goes at the bottom and the right, and the ROI marks the picture. With
+    `size=(height, width)` it pads to at least that instead, whatever else is in the batch, and
     `size=0` leaves each image its own size. `border` first adds that many pixels on every side, and
     `align` last rounds the size up to a multiple. Each is one number or a (vertical, horizontal)
-    pair. `fill_value` is stored as it is, in the output's dtype. The ROI marks the picture.
+    pair. `fill_value` is stored as it is, in the output's dtype.
 
-    Lists, such as boxes, and other ragged numbers are padded at the end of each axis, to the
-    longest of the batch. For them `size` and `align` are for the first axis, or lists for the first
-    few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
+    It also takes lists, such as boxes, and other numbers whose shape varies. They are padded at the
+    end of each axis, to the longest of the batch. For them `size` and `align` are for the first
+    axis, or are lists for the first few. A sample that is longer than `size` is a bad sample.
+    `fn.shapes` gives the lengths before the padding.
     """
     if not is_numbers(images):
         return _pad_images.declaration(images=images, **options)

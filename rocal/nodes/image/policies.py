@@ -33,8 +33,10 @@ class _Op(IntEnum):
     POSTERIZE, SOLARIZE, AUTOCONTRAST, EQUALIZE = range(10, 14)
 
 
-# Which ops take a stage of their own: 1 for a warp, and 2 for a convolution.
-_STAGES = np.array([(_Op.SHEAR_X <= op <= _Op.ROTATE) + 2 * (op == _Op.SHARPNESS) for op in _Op])
+# The branch that each op takes: 0 if it needs no stage of its own, 1 to warp, and 2 to convolve.
+_BRANCHES = np.zeros(len(_Op), int)
+_BRANCHES[_Op.SHEAR_X : _Op.ROTATE + 1] = 1
+_BRANCHES[_Op.SHARPNESS] = 2
 
 
 class _Limits(NamedTuple):
@@ -69,6 +71,11 @@ def _warping(
 def _one_op(
     images: Edge, limits: _Limits, strength: PerRow, stream: str, options: dict[str, Any]
 ) -> list[Move]:
+    """The moves for one round of a policy, in which each sample draws one op.
+
+    They hold every op, and each sample skips all but its own. `stream` names this round's draws.
+    """
+
     def draw(rows: Rows) -> _Draws:
         which, sign = rows.uniform(2, stream)
         ops, amount = (which * len(_Op)).astype(int), np.asarray(strength(rows), float)
@@ -107,7 +114,7 @@ def _one_op(
         _Op.EQUALIZE: level_step(images, "equalize"),
     }
     return [
-        Branches(lambda rows: _STAGES[drawn(rows).ops], ([], [warp], sharpen(images, factor))),
+        Branches(lambda rows: _BRANCHES[drawn(rows).ops], ([], [warp], sharpen(images, factor))),
         measure(images, when(_Op.CONTRAST, _Op.AUTOCONTRAST), when(_Op.EQUALIZE)),
         *(replace(step, when=when(op)) for op, step in steps.items()),
     ]
@@ -118,16 +125,16 @@ def trivial_augment(images: Edge, *, num_magnitude_bins: int = 31, **options: An
     """torchvision's TrivialAugmentWide: for each sample, one of 14 ops at a random strength.
 
     The strength is one of `num_magnitude_bins` even steps from none to the greatest, with a random
-    sign where the op has one. The ops, and their greatest strengths, are:
+    sign where the op has one. Sizes do not change.
 
-    - identity, autocontrast and equalize;
-    - a shear along x or y, by 0.99, about the top left corner;
-    - a translation along x or y, by 32 pixels, and a rotation, by 135 degrees;
-    - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
-    - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
+    Identity, autocontrast and equalize have no strength. At their greatest, the five geometric ops
+    shear along x or y by 0.99 about the top left corner, translate along x or y by 32 pixels, and
+    rotate by 135 degrees. Brightness, saturation, contrast and sharpness have a factor of 1 - 0.99
+    or 1 + 0.99. Posterize keeps 2 bits, and solarize has a threshold that falls from white to
+    black.
 
-    The geometric ones take `interpolation_type`, nearest, LINEAR or cubic, and `fill_value`, which
-    is one number or one for each channel. Sizes do not change.
+    The geometric ops take `interpolation_type`, which is "nearest", "linear" or "cubic", and
+    `fill_value`, which is one number or one for each channel.
     """
     bins = integer("num_magnitude_bins", num_magnitude_bins, 2)
 
@@ -166,9 +173,8 @@ def rand_augment(
                 "give config, or num_ops, magnitude and num_magnitude_bins, not both"
             )
         return timm_rand_augment(images, config, interpolation_type, fill_value)
-    bins = integer(
-        "num_magnitude_bins", or_default("num_magnitude_bins", num_magnitude_bins, 31), 2
-    )
+    given_bins = or_default("num_magnitude_bins", num_magnitude_bins, 31)
+    bins = integer("num_magnitude_bins", given_bins, 2)
     magnitudes = per_sample("magnitude", or_default("magnitude", magnitude, 9), 0, bins - 1)
     options = {
         "interpolation_type": or_default("interpolation_type", interpolation_type, "nearest"),
@@ -178,5 +184,7 @@ def rand_augment(
     def strength(rows: Rows) -> float | Array:
         return magnitudes(rows) / (bins - 1)
 
-    turns = range(integer("num_ops", or_default("num_ops", num_ops, 2), 0, 32))
-    return [m for n in turns for m in _one_op(images, _RAND_AUGMENT, strength, f"op {n}", options)]
+    moves: list[Move] = []
+    for layer in range(integer("num_ops", or_default("num_ops", num_ops, 2), 0, 32)):
+        moves += _one_op(images, _RAND_AUGMENT, strength, f"op {layer}", options)
+    return moves

@@ -17,7 +17,7 @@ from rocal.graph.info import TensorInfo, bounded, pixel_format
 from rocal.graph.moves import Move, Remap
 from rocal.graph.node import Edge, part
 from rocal.graph.rows import Rows
-from rocal.nodes.image.warp import to_size, warp
+from rocal.nodes.image.warp import pop_dest_size, to_size, warp
 from rocal.nodes.support.image_op import image_op
 from rocal.nodes.support.loads import up_to
 from rocal.types import DType, Layout
@@ -27,10 +27,12 @@ __all__ = ["remap"]
 
 @image_op(shares=[to_size, warp])
 def remap(images: Edge, *, row_remap: Any, col_remap: Any, **options: Any) -> list[Move]:
-    """The pixel (x, y) reads the input at (col_remap[y, x], row_remap[y, x]), as in OpenCV.
+    """Warps an image by two tables of source positions, as OpenCV's `remap` does.
 
-    Each table is [height, width] of the result, or has one such for each place in the batch. A flat
-    list needs `dest_width` and `dest_height`, or images whose size the graph fixes.
+    The pixel (x, y) of the result reads the input at (col_remap[y, x], row_remap[y, x]). Each table
+    has the result's shape, [height, width], or is a stack of such tables with one for each place in
+    the batch. A flat list needs `dest_width` and `dest_height`, or images whose size the graph
+    fixes.
 
     `interpolation_type` and `fill_value` are as in `warp_affine`. Of the annotations, only mask
     images can follow.
@@ -38,9 +40,8 @@ def remap(images: Edge, *, row_remap: Any, col_remap: Any, **options: Any) -> li
     down, across = _table("row_remap", row_remap), _table("col_remap", col_remap)
     if down.shape != across.shape:
         raise ArgumentError(f"its tables must have one shape, not {down.shape} and {across.shape}")
-    height, width = _size(
-        images, down, [integer(n, options.pop(n, 0), 0) for n in ("dest_height", "dest_width")]
-    )
+    wanted = [integer(name, side, 0) for name, side in pop_dest_size(options).items()]
+    height, width = _size(images, down, wanted)
     move = to_size(warp(images, "table_map", (), **options), dest_height=height, dest_width=width)
     tables = np.stack([down, across], axis=-1).reshape(-1, height, width, 2)
     same = {field.name: getattr(move, field.name) for field in fields(move)}
@@ -59,9 +60,8 @@ def _table(name: str, value: Any) -> Array:
 
 def _size(images: Edge, table: Array, wanted: list[int]) -> tuple[int, int]:
     """The result's. A side that is `wanted` as 0 is the table's, or else the input's."""
-    own = (
-        table.shape[-2:] if table.ndim > 1 else [images.info.named_axes[axis].size for axis in "HW"]
-    )
+    axes = images.info.named_axes
+    own = table.shape[-2:] if table.ndim > 1 else (axes["H"].size, axes["W"].size)
     height, width = (side or other for side, other in zip(wanted, own, strict=True))
     if not (height and width):
         raise ArgumentError("give dest_width and dest_height, or tables of [height, width]")
@@ -90,10 +90,8 @@ def _as_images(tables: Array, frames: int | None) -> Edge:
     memory = part(Read(TensorInfo.opaque(), copied))
 
     def evaluate(rows: Rows) -> Images:
-        sizes, offsets = (
-            rows.pair(height, width, np.int64),
-            np.int64(place(rows)) * tables[0].nbytes,
-        )
+        sizes = rows.pair(height, width, np.int64)
+        offsets = np.int64(place(rows)) * tables[0].nbytes
         return Images.found_in(rows[memory], pixel_format(info), sizes, offsets)
 
     return part(Load(bounded(info, extent(False)), evaluate, extent))

@@ -68,6 +68,7 @@ class ResizeRule:
         return self._apply(sizes, np.floor(rows.pair(first(rows), second(rows), np.float32) + 0.5))
 
     def bound(self, extent: Extent) -> Extent:
+        """What is known of the results' sizes, given what is known of the inputs'."""
         if self._fixed_size:
             return extent._replace(sizes=np.array(self._fixed_size, float)[:, None], exact=True)
         if any(side.constant is None for side in self.wanted):
@@ -180,8 +181,10 @@ class ScaleRule:
 
 def _scale_rule(scale: object, max_size: object = None, **options: Any) -> ScaleRule:
     factor = per_sample_or_range("scale", scale, 1 / _native.MAX_SIDE, _native.MAX_SIDE)
-    sized = any(not is_zero(value) and value != ScalingMode.DEFAULT for value in options.values())
-    return ScaleRule(resize_rule(**options) if sized else None, factor, _cap(max_size))
+    mode = ScalingMode._parse(options.pop("scaling_mode", ScalingMode.DEFAULT), "scaling_mode")
+    sized = mode != ScalingMode.DEFAULT or not all(map(is_zero, options.values()))
+    first = resize_rule(scaling_mode=mode, **options) if sized else None
+    return ScaleRule(first, factor, _cap(max_size))
 
 
 def resize_rule(
@@ -194,6 +197,7 @@ def resize_rule(
     max_size: int | Sequence[int] | None = None,
     scaling_mode: ScalingMode | str = ScalingMode.DEFAULT,
 ) -> ResizeRule:
+    """Checks the arguments of `resize` that decide the new size."""
     mode = ScalingMode._parse(scaling_mode, "scaling_mode")
     if size is not None:
         if not isinstance(sides := plain(sides_of(size)), list) or len(sides) != 2:
@@ -226,12 +230,18 @@ def resize_rule(
         )
     if by_sides:
         return ResizeRule(mode, (height, width), cap)
-    implied, side = (
-        (ScalingMode.NOT_SMALLER, shorter) if by_shorter else (ScalingMode.NOT_LARGER, longer)
-    )
+    implied = ScalingMode.NOT_SMALLER if by_shorter else ScalingMode.NOT_LARGER
+    side = shorter if by_shorter else longer
     if mode not in (ScalingMode.DEFAULT, implied):
         raise ArgumentError(f'{side.name} means scaling_mode="{implied}", not "{mode}"')
     return ResizeRule(implied, (side, side), cap, by_shorter)
+
+
+def size_rule(size: object) -> ResizeRule:
+    """The rule for an op's `size`: (height, width), or one number for both, or edges of them."""
+    sides = items("size", sides_of(size), 2)
+    height, width = (per_sample("size", side, 1, _native.MAX_SIDE, whole=True) for side in sides)
+    return ResizeRule(ScalingMode.DEFAULT, (height, width), _cap(None))
 
 
 def _cap(max_size: object) -> Array:
@@ -250,8 +260,12 @@ def _side(name: str, value: object) -> Param:
 def interpolation(
     value: Any, default: Interpolation, allowed: Collection[Interpolation] = ()
 ) -> Interpolation:
+    """Parses an `interpolation_type`: a name, rocAL's number, or another library's constant.
+
+    A warp passes the few kinds that are `allowed` for it.
+    """
     if isinstance(value, Enum) and not isinstance(value, Interpolation):
-        value = value.name  # Pillow's number for bilinear is ours for cubic.
+        value = value.name  # Not its number: Pillow's for bilinear is rocAL's for cubic.
     elif isinstance(plain(value), int):
         value = list(Interpolation)[integer("interpolation_type", value, 0, 5)]
     if isinstance(value, str) and (name := _OTHER_NAMES.get(value.lower().replace("-", "_"))):
@@ -260,18 +274,27 @@ def interpolation(
     return settle("interpolation_type", kind, default)
 
 
+def resize_filter(
+    interpolation_type: object, antialias: object, default: Interpolation
+) -> tuple[str, bool]:
+    """The `filter` and the `antialias` of a Resample, from the user's two arguments."""
+    kind = interpolation(interpolation_type, default)
+    usual = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
+    smooths = flag("antialias", or_default("antialias", antialias, usual))
+    if smooths and kind == Interpolation.NEAREST_NEIGHBOR:
+        raise ArgumentError("nearest-neighbour interpolation cannot antialias")
+    return _FILTERS[kind], smooths
+
+
 def resample(
     rule: ResizeRule | ScaleRule,
     *,
     interpolation_type: Interpolation | str | int | None = None,
     antialias: bool | None = None,
 ) -> Resample:
-    kind = interpolation(interpolation_type, Interpolation.TRIANGULAR)
-    usual = kind not in (Interpolation.NEAREST_NEIGHBOR, Interpolation.LINEAR)
-    smooths = flag("antialias", or_default("antialias", antialias, usual))
-    if smooths and kind == Interpolation.NEAREST_NEIGHBOR:
-        raise ArgumentError("nearest-neighbour interpolation cannot antialias")
-    return Resample(rule, rule.bound, _FILTERS[kind], smooths, rule.intended())
+    """The move that resizes by a rule. The default filter is Pillow's bilinear."""
+    filter, smooths = resize_filter(interpolation_type, antialias, Interpolation.TRIANGULAR)
+    return Resample(rule, rule.bound, filter, smooths, rule.intended())
 
 
 def resize_move(options: dict[str, Any], scale: object = None) -> Resample:
@@ -285,15 +308,22 @@ def resize_move(options: dict[str, Any], scale: object = None) -> Resample:
 def resize(
     images: Edge, *, scale: PerSample | Sequence[float] | None = None, **options: Any
 ) -> list[Move]:
-    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
-    edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
+    """Resizes each image.
+
+        fn.resize(images, size=(224, 224))
+        fn.resize(images, resize_shorter=256)  # Keeps the aspect ratio.
+
+    Give the size in one of three ways. `size=(height, width)`, which may be one edge of two
+    numbers, is the same as `resize_height` and `resize_width`. `resize_shorter` sets the short
+    side, and `resize_longer` the long one. `scaling_mode` says how an image of another shape is
+    fitted to the size, and `max_size` caps the result: see docs/operators.md.
 
     `scale` multiplies both sides of that size, or of the image's own if none is given. It is a
     number, an edge, or a pair to draw between.
 
-    `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
-    bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
-    `antialias=False` is named.
+    `interpolation_type` names the filter. The default is Pillow's bilinear, or nearest for RAW
+    images. Shrinking antialiases, unless the filter is "linear" or "nearest", or `antialias` is
+    False.
     """
     return [resize_move(options, scale)]
 
@@ -312,12 +342,15 @@ def random_resized_crop(
     crop_aspect_ratio: Sequence[float] | None = None,
     **options: Any,
 ) -> list[Move]:
-    """Resizes a random window to `size`: (height, width), or one number for both.
+    """Crops a random window and resizes it to `size`: (height, width), or one number for both.
 
-    The window's share of the image is uniform in `random_area`, by default (0.08, 1). Its width
-    over its height is log-uniform in `random_aspect_ratio`, by default (3 / 4, 4 / 3). If
-    `num_attempts` draws do not fit, it is the largest window within those limits. Its place is
-    uniform. The next four arguments are rocAL's names for the first three.
+    The window's share of the image's area is drawn uniformly from `random_area`, by default (0.08,
+    1). Its width over its height is drawn log-uniformly from `random_aspect_ratio`, by default (3 /
+    4, 4 / 3). If `num_attempts` draws do not fit, it is the largest window within those limits. Its
+    place is uniform. `interpolation_type` and `antialias` are as in `resize`.
+
+    rocAL's names work too: `resize_width` and `resize_height` for the size, and `crop_area_factor`
+    and `crop_aspect_ratio` for the two ranges.
     """
     by_sides = [resize_height, resize_width]
     missing = [side is None for side in by_sides]
@@ -329,8 +362,5 @@ def random_resized_crop(
     ratios = either(
         (3 / 4, 4 / 3), random_aspect_ratio=random_aspect_ratio, crop_aspect_ratio=crop_aspect_ratio
     )
-    sides = items("size", sides_of(size), 2)
-    for side in sides:
-        per_sample("size", side, 1, _native.MAX_SIDE, whole=True)
-    window = random_window(areas, ratios, num_attempts)
-    return [window, resample(resize_rule(size=sides), **options)]
+    rule = size_rule(size)
+    return [random_window(areas, ratios, num_attempts), resample(rule, **options)]

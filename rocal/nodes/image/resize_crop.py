@@ -1,4 +1,4 @@
-"""rocAL's other windows, most of them resized in the same op."""
+"""rocAL's other ways to crop. Most of them resize the window in the same op."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,14 +62,15 @@ def resize_crop(
     y_drift: Drawn = None,
     **options: Any,
 ) -> list[Move]:
-    """Resizes a random window. The size and the filter are given as to `resize`.
+    """Crops a random window and resizes it. The size and the filter are given as to `resize`.
 
     The window has `crop_area_factor` of the image's area, and its width over its height is
-    `crop_aspect_ratio`. Its left edge is round(x_drift * (width - its width)), and its top edge
-    goes by `y_drift`. Each of the four is a number, an edge, or a pair to draw between. None draws
-    the area from 0.08 to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99.
+    `crop_aspect_ratio`. `x_drift` places it from 0 at the left to 1 at the right, so its left edge
+    is round(x_drift * (width - its width)). `y_drift` does the same from top to bottom.
 
-    If five draws do not fit, it is the largest window in the middle with a ratio among theirs.
+    Each of the four is a number, an edge, or a pair to draw between. None draws the area from 0.08
+    to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99. If five draws do not
+    fit, it takes the largest window in the middle whose ratio lies within those that were drawn.
     """
     place: dict[str, object] = {"y_drift": y_drift, "x_drift": x_drift}
     window = _window(crop_area_factor, crop_aspect_ratio, place, _RESIZE_CROP_ATTEMPTS)
@@ -91,11 +92,15 @@ def random_crop(
     allow_no_crop: bool = True,
     ltrb: bool = True,
 ) -> list[Move]:
-    """Cuts out a window as `resize_crop` does, in up to `num_attempts` draws, from 1 to 1000.
+    """Crops a random window, as `resize_crop` does, but does not resize it.
 
-    `crop_area_factor` and `crop_aspect_ratio` are as there. `crop_pos_x` and `crop_pos_y` are its
-    drifts, and None draws them from 0.01 to 0.99. `crop_pox_x` and `crop_pox_y` are rocAL's
-    spellings of those. `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are hints:
+    `crop_area_factor` is the window's share of the image's area, and `crop_aspect_ratio` its width
+    over its height. `crop_pos_x` and `crop_pos_y` place it as in `crop`, and None draws them from
+    0.01 to 0.99. Each of the four is a number, an edge, or a pair to draw between. It makes up to
+    `num_attempts` draws, from 1 to 1000, to find a window that fits.
+
+    `crop_pox_x` and `crop_pox_y` are rocAL's spellings of the position.
+    `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are accepted and ignored:
     `ssd_random_crop` is the crop that looks at boxes.
     """
     place: dict[str, object] = {}
@@ -117,11 +122,14 @@ def roi_resize(
     roi_pos_y: PerSample | None = None,
     **options: Any,
 ) -> list[Move]:
-    """Resizes a window of `roi_w` by `roi_h` pixels. The size and the filter are as in `resize`.
+    """Crops a window of `roi_w` by `roi_h` pixels, and resizes it.
 
-    A side that is left out, 0 or too large is the whole side. A `roi_pos_x` or `roi_pos_y` from 0
-    to 1 is a share of the room that is left, as in `crop`, and 0.5 by default. Above 1, it is the
-    left or top edge in pixels, moved back as far as needed to keep the window inside the image.
+    The new size and the filter are given as to `resize`. A side of the window that is left out, 0
+    or too large is the image's whole side.
+
+    A `roi_pos_x` or `roi_pos_y` from 0 to 1 places the window as in `crop`, and the default of 0.5
+    centres it. Above 1, it is the left or top edge in pixels, moved back as far as needed to keep
+    the window inside the image.
     """
     height, width, down, across = (
         per_sample(name, or_default(name, value, default), 0, _native.MAX_SIDE)
@@ -151,10 +159,11 @@ def resize_crop_mirror(
     mirror: PerSample | None = 0,
     **options: Any,
 ) -> list[Move]:
-    """Resizes the top left `crop_w` by `crop_h` pixels, and mirrors where `mirror` is not 0.
+    """Crops the top left `crop_w` by `crop_h` pixels, resizes them, and mirrors the result.
 
     The size and the filter are given as to `resize`. A side that is 0 or too large is the whole
-    side. `mirror=None` tosses a coin.
+    side. The samples whose `mirror` is not 0 are flipped from left to right, and `mirror=None`
+    tosses a coin.
     """
     size = crop_size(crop_h=crop_h, crop_w=crop_w)
     window: list[Move] = [placed_crop(size, *crop_place(0, 0))] if size else []

@@ -13,9 +13,10 @@ __all__ = ["sequence_rearrange"]
 
 @image_op()
 def sequence_rearrange(images: Edge, *, new_order: Sequence[int]) -> list[Move]:
-    """Frame j of each result is frame `new_order[j]` of the input.
+    """Reorders the frames of each sequence. `new_order=[2, 1, 0]` plays three frames backwards.
 
-    Frames may repeat or be left out. Fused with a neighbour it copies nothing.
+    Frame j of the result is frame `new_order[j]` of the input. Frames may repeat or be left out.
+    Beside another image op it copies nothing.
     """
     if not (length := images.info.sequence_length):
         raise ArgumentError(f"its input must be 5-D sequences, not {images.info}")

@@ -43,7 +43,7 @@ _WEIGHTS = np.array([3, 2, 2, 1, 1, *[0.25] * 3, *[0.05] * 7])  # Of each op, fo
 
 @dataclass(frozen=True)
 class _Config:
-    """What a string says."""
+    """The settings in a config string. docs/operators.md explains each."""
 
     magnitude: int
     deviation: float
@@ -112,6 +112,7 @@ def timm_rand_augment(
     interpolation_type: Interpolation | str | int | None,
     fill_value: PerChannel | None,
 ) -> list[Move]:
+    """The moves of `rand_augment(config=text)`."""
     config = _Config.parse(text)
     fill = or_default("fill_value", fill_value, _GREY * white_of(images) / 255)
     random = interpolation_type in (None, "random")
@@ -133,6 +134,7 @@ def _layer(
     layer: int,
     warps_by: Callable[[Callable[[Rows], Array]], list[Warp]],
 ) -> list[Move]:
+    """The moves for one round of the policy. They hold every op, and a sample takes one or none."""
     level = white_of(images) / 255
 
     def draw(rows: Rows) -> _Draws:

@@ -43,11 +43,12 @@ Spread = PerSample | Sequence[float] | None
 
 
 def measure(images: Edge, summarises: PerRow | float = 0, equalizes: PerRow | float = 0) -> Measure:
+    """The move that finds each image's summary, its histogram or both, for the steps after it."""
     return Measure(summarises, equalizes, black(images.info.dtype), white_of(images))
 
 
 def posterize_step(images: Edge, bits: PerRow) -> Step:
-    span = white_of(images) + (images.info.dtype not in FLOAT_DTYPES)
+    span = white_of(images) if images.info.dtype in FLOAT_DTYPES else white_of(images) + 1
 
     def values(rows: Rows) -> Array:
         distance = span / 2.0 ** np.floor(bits(rows))
@@ -67,13 +68,16 @@ def color_jitter(
 ) -> list[Move]:
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    The first three scale an image away from black, from its mean grey and from each pixel's grey.
-    A number x draws the factor uniformly from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from
-    -x to x, where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or
-    turn. 0 or None leaves that change out.
+    `brightness` scales an image away from black, `contrast` from its mean grey, and `saturation`
+    from each pixel's grey. For these, 0.4 draws the factor uniformly from 0.6 to 1.4, and in
+    general x draws it from max(0, 1 - x) to 1 + x. `hue` is in whole turns of the colour wheel,
+    drawn from -x to x, where x is 0.5 at most.
+
+    A pair gives the range itself, and an edge gives each sample's factor or turn. 0 or None leaves
+    that change out.
 
     Each sample has its own amounts and order, and every order is equally likely. Each change is
-    clamped between black and white. Saturation and hue do nothing to one channel.
+    clamped between black and white. Saturation and hue do nothing to an image with one channel.
     """
     steps = {}
     if factor := _spread("brightness", brightness, 1, 0, np.inf):
@@ -82,7 +86,9 @@ def color_jitter(
         steps["saturation"] = level_step(images, "scale_from_grey", planned(images, factor))
     if turns := _spread("hue", hue, 0, -0.5, 0.5):
         steps["hue"] = Step("turn_hue", (planned(images, lambda rows: 6 * turns(rows)), 1.0))
-    # Every order of these can be picked out of this one list.
+    # All samples run through one list of steps, and each skips those that are not in its order.
+    # For steps a and b the list is a, b, a, which holds both orders. Contrast needs a pass to
+    # measure the mean, so it comes just once, between two such lists.
     names = (list(steps) * len(steps))[: len(steps) ** 2 - len(steps) + 1]
     if factor := _spread("contrast", contrast, 1, 0, np.inf):
         steps["contrast"] = level_step(images, "scale_from_mean", factor)
@@ -98,12 +104,14 @@ def color_jitter(
 
     moves: list[Move] = []
     for place, name in enumerate(names):
-        moves += [measure(images, summarises=1)] if name == "contrast" else []
+        if name == "contrast":
+            moves.append(measure(images, summarises=1))
         moves.append(replace(steps[name], when=when(place)))
     return moves
 
 
 def _spread(name: str, value: object, neutral: float, low: float, high: float) -> Param | None:
+    """An argument of `color_jitter`, as the factor or the turn. None if it changes nothing."""
     if value is None or is_zero(value):
         return None
     if not isinstance(plain(value), list | Edge):
@@ -118,24 +126,26 @@ def _spread(name: str, value: object, neutral: float, low: float, high: float) -
 
 
 def _picks(names: Sequence[str], order: Sequence[str]) -> list[bool]:
+    """Which places in `names` to take, so that the steps come in `order`."""
     left, picks = list(order), []
     for name in names:
-        picks.append(left[:1] == [name])
-        del left[: picks[-1]]
+        is_next = bool(left) and left[0] == name
+        picks.append(is_next)
+        if is_next:
+            left.pop(0)
     return picks
 
 
 @image_op()
 def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[Move]:
-    """0.299 R + 0.587 G + 0.114 B, where R is the first channel. One channel is grey already.
+    """Converts to grey: 0.299 R + 0.587 G + 0.114 B, where R is the first channel.
 
     `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
-    the op can be a branch of `random_apply`.
+    the op can be a branch of `random_apply`. An image with one channel is grey already.
     """
     require_color(own := channels_of(images))
-    count = integer(
-        "num_output_channels", or_default("num_output_channels", num_output_channels, own)
-    )
+    given = or_default("num_output_channels", num_output_channels, own)
+    count = integer("num_output_channels", given)
     if count not in (1, 3):
         raise ArgumentError(f"num_output_channels must be 1 or 3, not {count}")
     steps: list[Move] = [Step("to_grey")] if own == 3 else []
@@ -144,13 +154,16 @@ def grayscale(images: Edge, *, num_output_channels: int | None = None) -> list[M
 
 @image_op()
 def invert(images: Edge) -> list[Move]:
-    """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats."""
+    """Makes the negative of an image.
+
+    A value x becomes 255 - x in uint8, -1 - x in int8, 65535 - x in uint16 and 1 - x in floats.
+    """
     return inverting(images)
 
 
 @image_op()
 def lut(images: Edge) -> list[Move]:
-    """`invert`. rocAL's op of this name takes no table, and always has that one."""
+    """Does what `invert` does, because rocAL's op of this name always uses that look-up table."""
     return inverting(images)
 
 
@@ -177,7 +190,8 @@ def solarize(images: Edge, *, threshold: PerSample = 128) -> list[Move]:
 def _is_a_share(given: Param) -> bool:
     """Whether it is a fraction, or is drawn from no more than 0 to 1."""
     if given.edge is not None and given.edge.node.op is uniform:
-        return bool(0 < max(as_list(given.edge.node.arguments.get("range", 1))) <= 1)
+        ends = as_list(given.edge.node.arguments.get("range", 1))
+        return 0 < max(per_sample("range", end).most for end in ends) <= 1
     return 0 < given.most < 1
 
 
@@ -196,8 +210,10 @@ def posterize(
 
 @image_op()
 def autocontrast(images: Edge) -> list[Move]:
-    """Stretches each channel of each image or frame, so that its least value becomes black and its
-    greatest white. A flat channel stays as it is."""
+    """Stretches each channel so that its least value becomes black, and its greatest white.
+
+    Each image or frame is measured by itself. A channel that has only one value stays as it is.
+    """
     return [measure(images, summarises=1), level_step(images, "autocontrast")]
 
 

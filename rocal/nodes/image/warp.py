@@ -15,6 +15,7 @@ from rocal.graph.arguments import (
     PerSample,
     fixed_list,
     integer,
+    param_table,
     per_channel,
     per_sample,
 )
@@ -55,6 +56,7 @@ def warp(
     interpolation_type: Interpolation | str | int | None = None,
     fill_value: PerChannel = 0,
 ) -> Warp:
+    """The move for a coordinate `map` of csrc/ops/gathers.h, with the arguments of every warp."""
     kind = interpolation(interpolation_type, Interpolation.LINEAR, _FILTERS)
     levels = per_channel("fill_value", fill_value, channels_of(images))
     fill = tuple(level.then(lambda value: value + black(images.info.dtype)) for level in levels)
@@ -62,9 +64,15 @@ def warp(
 
 
 def affine(images: Edge, matrix: Callable[[Rows], Array], **options: Any) -> Warp:
-    """`matrix` is as in Warp."""
+    """A warp by the first two rows of `matrix`, which maps each pixel to its source."""
     args = Columns(6, lambda rows: matrix(rows).reshape(-1, 9).T[:6])
     return replace(warp(images, "affine_map", (args,), **options), matrix=matrix)
+
+
+def projective(images: Edge, matrix: Callable[[Rows], Array], **options: Any) -> Warp:
+    """As `affine`, but by all three rows, which gives perspective."""
+    args = Columns(9, lambda rows: matrix(rows).reshape(-1, 9).T)
+    return replace(warp(images, "projective_map", (args,), **options), matrix=matrix)
 
 
 def matrices(rows: Rows, *entries: float | Array) -> Array:
@@ -76,13 +84,13 @@ def matrices(rows: Rows, *entries: float | Array) -> Array:
 
 
 def turning(rows: Rows, degrees: float | Array) -> Array:
-    """Anticlockwise. Rounding makes quarter turns exact."""
+    """The matrices of an anticlockwise rotation. Rounding makes quarter turns exact."""
     cos, sin = (np.round(f(np.radians(degrees, dtype=float)), 12) for f in (np.cos, np.sin))
     return matrices(rows, cos, -sin, 0, sin, cos, 0)
 
 
 def about(matrix: Array, centres: Array) -> Array:
-    """Moves the origin of each matrix. `centres` is a pair."""
+    """Changes each matrix in place so that it acts about a centre. `centres` has y, then x."""
     xy = centres[::-1].T
     matrix[:, :2, 2] += xy - matrix[:, :2, 0] * xy[:, :1] - matrix[:, :2, 1] * xy[:, 1:]
     return matrix
@@ -91,8 +99,10 @@ def about(matrix: Array, centres: Array) -> Array:
 def turning_shearing_shifting(
     rows: Rows, sizes: Array, degrees: Array, shears: Array, shifts: Array
 ) -> Array:
-    """For the policies, in which each row does one of the three at most. A turn is about the
-    middle, and a shear about the top left corner. `shears` and `shifts` are [2, N], with x first.
+    """The matrices for the policies, in which each row does one of the three at most.
+
+    A turn is about the middle, and a shear about the top left corner. `shears` and `shifts` are [2,
+    N], with x first.
     """
     result = about(turning(rows, degrees), (sizes - 1) / 2)
     result[:, [0, 1], [1, 0]] += shears.T
@@ -101,6 +111,7 @@ def turning_shearing_shifting(
 
 
 def to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
+    """Gives a warp's result another size. A side of 0 stays the input's."""
     given = {"dest_height": dest_height, "dest_width": dest_width}
     wanted = np.array([[integer(name, side, 0, _native.MAX_SIDE)] for name, side in given.items()])
     if wanted.prod() > _native.MAX_PIXELS:
@@ -118,20 +129,26 @@ def to_size(move: Warp, *, dest_width: int = 0, dest_height: int = 0) -> Warp:
     return replace(move, resizes=True, size=size, bound=bound) if wanted.any() else move
 
 
+def pop_dest_size(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the arguments of `to_size` out of an op's options, which leaves those of `warp`."""
+    return {name: options.pop(name, 0) for name in ("dest_height", "dest_width")}
+
+
 def _about_middle(
     images: Edge, matrix: Callable[[Rows], Array], options: dict[str, Any]
 ) -> list[Move]:
-    size = {name: options.pop(name, 0) for name in ("dest_width", "dest_height")}
+    size = pop_dest_size(options)
     move = affine(images, lambda rows: about(matrix(rows), rows[images] // 2), **options)
     return [to_size(move, **size)]
 
 
 @image_op(shares=[to_size, warp])
 def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> list[Move]:
-    """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
+    """Rotates an image anticlockwise by `angle` degrees. None draws the angle from 0 to 180.
 
-    None draws from 0 to 180. The other arguments are those of `warp_affine`, so the image keeps its
-    size unless `dest_width` or `dest_height` is given. Annotations can follow.
+    The centre is the pixel (width // 2, height // 2). The other arguments are those of
+    `warp_affine`, so the image keeps its size unless `dest_width` or `dest_height` is given.
+    Annotations can follow.
     """
     degrees = per_sample("angle", angle, drawn=(0, 180))
     return _about_middle(images, lambda rows: turning(rows, degrees(rows)), options)
@@ -141,15 +158,18 @@ def rotate(images: Edge, *, angle: PerSample | None = None, **options: Any) -> l
 def warp_affine(
     images: Edge, *, matrix: Sequence[PerSample] = (0.0,) * 6, **options: Any
 ) -> list[Move]:
-    """Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5).
+    """Warps an image by an affine `matrix`, which maps the result's pixels to the input's.
 
-    Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
-    or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
+    `matrix` is the six numbers m0 to m5, or two rows of three, and each number may be an edge.
+    Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5). Both are (x,
+    y), counted from the input's pixel (width // 2, height // 2). [1, 0, 0, 0, 1, 0] changes
+    nothing.
 
-    `interpolation_type` is LINEAR, the default, nearest, or cubic, which is the filter of Pillow's
-    bicubic `transform`. What lies outside is `fill_value`: one number or one for each channel, from
-    0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and `dest_height`
-    move the right and the bottom edge; 0 keeps the input's.
+    `interpolation_type` is "linear", the default, "nearest", or "cubic", which is the filter of
+    Pillow's bicubic `transform`. What lies outside is `fill_value`: one number or one for each
+    channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and
+    `dest_height` give the result another size by moving its right and bottom edges, and 0 keeps the
+    input's.
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.
@@ -162,21 +182,23 @@ def warp_affine(
 def warp_perspective(
     images: Edge, *, perspective: Sequence[PerSample] = (1, 0, 0, 0, 1, 0, 0, 0, 1), **options: Any
 ) -> list[Move]:
-    """`warp_affine` with a third row, by which the other two are divided.
+    """Warps an image by a 3x3 matrix, whose nine numbers `perspective` has row by row.
 
-    `perspective` has the matrix row by row. Beyond the horizon lies `fill_value`.
+    The first two rows are as in `warp_affine`, and the position that they give is divided by the
+    third row's result. Beyond the horizon lies `fill_value`. The other arguments are those of
+    `warp_affine`.
     """
     entries = fixed_list("perspective", perspective, 9)
-    size = {name: options.pop(name, 0) for name in ("dest_width", "dest_height")}
+    size = pop_dest_size(options)
 
     def matrix(rows: Rows) -> Array:
-        given = np.array([np.broadcast_to(each(rows), len(rows)) for each in entries], float)
+        given = param_table(rows, entries)
         given *= np.where(given[8] < 0, -1, 1)  # The middle is on this side of the horizon.
         y, x = rows[images] // 2
         there, back = (matrices(rows, 1, 0, sign * x, 0, 1, sign * y) for sign in (-1, 1))
         return back @ given.T.reshape(-1, 3, 3) @ there
 
-    return [to_size(_by_matrix(images, matrix, options), **size)]
+    return [to_size(projective(images, matrix, **options), **size)]
 
 
 @image_op()
@@ -191,12 +213,15 @@ def water(
     phase_y: PerSample = 0.0,
     fill_value: PerChannel = 0,
 ) -> list[Move]:
-    """Ripples an image. The pixel (x, y) takes the one that is nearest to
-    x + amplitude_x * sin(frequency_x * y + phase_x), y + amplitude_y * cos(frequency_y * x +
-    phase_y).
+    """Ripples an image, as if it were seen through water.
 
-    Angles are in radians. Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only
-    mask images can follow.
+    Along each axis, the amplitude is how far a pixel moves, the frequency is in radians a pixel,
+    and the phase is in radians. The pixel (x, y) takes the one that is nearest to:
+
+        x + amplitude_x * sin(frequency_x * y + phase_x)
+        y + amplitude_y * cos(frequency_y * x + phase_y)
+
+    Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only mask images can follow.
     """
 
     def turns(name: str, radians: object, more: float = 0) -> Arg:
@@ -210,13 +235,10 @@ def water(
     down = (
         per_sample("amplitude_y", amplitude_y),
         turns("frequency_y", frequency_y),
-        turns("phase_y", phase_y, 0.25),
+        turns("phase_y", phase_y, 0.25),  # A quarter of a turn makes the sine a cosine.
     )
-    return [
-        warp(
-            images, "water_map", across + down, interpolation_type="nearest", fill_value=fill_value
-        )
-    ]
+    waves = across + down
+    return [warp(images, "water_map", waves, interpolation_type="nearest", fill_value=fill_value)]
 
 
 @image_op()
@@ -298,7 +320,7 @@ def _from_basis(corners: Array) -> Array:
     return points[:, :, :3] * (_adjugate(points[:, :, :3]) @ points[:, :, 3:]).swapaxes(1, 2)
 
 
-def _projective(
+def _by_corners(
     images: Edge, corners: Callable[[Rows], tuple[Array, Array]], options: dict[str, Any]
 ) -> Warp:
     """`corners` gives four points of the input and where they go, each as [N, 4, 2]."""
@@ -310,12 +332,7 @@ def _projective(
         result /= np.where(divisor == 0, np.inf, divisor)[:, None, None]
         return np.linalg.inv(_TO_EDGES) @ result @ _TO_EDGES
 
-    return replace(_by_matrix(images, matrix, options), edges="soft")
-
-
-def _by_matrix(images: Edge, matrix: Callable[[Rows], Array], options: dict[str, Any]) -> Warp:
-    args = Columns(9, lambda rows: matrix(rows).reshape(-1, 9).T)
-    return replace(warp(images, "projective_map", (args,), **options), matrix=matrix)
+    return replace(projective(images, matrix, **options), edges="soft")
 
 
 @image_op(shares=[warp])
@@ -324,24 +341,27 @@ def perspective(
 ) -> list[Move]:
     """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
 
-    `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
+    `interpolation_type` is "linear", the default, "nearest" or "cubic". What lies outside the image
+    is `fill_value`, as in `warp_affine`.
     """
     starts = fixed_list("start_points", start_points, 8)
     ends = fixed_list("end_points", end_points, 8)
 
     def points(rows: Rows, numbers: list[Param]) -> Array:
-        columns = [np.broadcast_to(number(rows), len(rows)) for number in numbers]
-        return np.array(columns, float).T.reshape(-1, 4, 2)
+        return param_table(rows, numbers).T.reshape(-1, 4, 2)
 
-    return [_projective(images, lambda rows: (points(rows, starts), points(rows, ends)), options)]
+    return [_by_corners(images, lambda rows: (points(rows, starts), points(rows, ends)), options)]
 
 
 @image_op(shares=[warp])
 def random_perspective(
     images: Edge, *, distortion_scale: PerSample = 0.5, probability: PerSample = 0.5, **options: Any
 ) -> list[Move]:
-    """With the given probability, a `perspective` that moves each corner inwards by up to
-    `distortion_scale` of the way to the middle."""
+    """Applies a random `perspective` warp with the given `probability`.
+
+    Each corner moves inwards by up to `distortion_scale` of the way to the middle.
+    `interpolation_type` and `fill_value` are as in `perspective`.
+    """
     scales = per_sample("distortion_scale", distortion_scale, 0, 1)
     chance = per_sample("probability", probability, 0, 1)
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
@@ -353,5 +373,5 @@ def random_perspective(
         starts = square * np.maximum(sizes - 1.0, 1).T[:, None]
         return starts, starts + moved * (1 - 2 * square)
 
-    move = replace(_projective(images, corners, options), drawn=True)
+    move = replace(_by_corners(images, corners, options), drawn=True)
     return [Branches(lambda rows: rows.uniform(stream="applied")[0] < chance(rows), ([], [move]))]

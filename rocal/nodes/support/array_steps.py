@@ -18,10 +18,8 @@ TEAM_SUMS_BYTES = 3 * 256 * 8  # Three numbers for each part of a sum.
 
 def copied(source: ArrayValue, dtype: DType | None = None) -> KernelStep:
     """The same arrays, converted if there is a `dtype`."""
-    strides = _strides(source.shapes)
-    return _copy(
-        source, dtype or source.dtype, source.shapes, 0, _walk(source.shapes, [strides] * 2)
-    )
+    walk = _walk(source.shapes, [_strides(source.shapes)] * 2)
+    return _copy(source, dtype or source.dtype, source.shapes, 0, walk)
 
 
 def converted(source: ArrayValue, dtype: DType) -> ArrayValue:
@@ -29,6 +27,7 @@ def converted(source: ArrayValue, dtype: DType) -> ArrayValue:
 
 
 def transposed(source: ArrayValue, order: Sequence[int], dtype: DType) -> KernelStep:
+    """The same arrays, with their axes in another `order`."""
     shapes, strides = source.shapes[:, order], _strides(source.shapes)[:, order]
     return _copy(source, dtype, shapes, 0, _walk(shapes, [_strides(shapes), strides]))
 
@@ -36,7 +35,7 @@ def transposed(source: ArrayValue, order: Sequence[int], dtype: DType) -> Kernel
 def window_of(
     source: ArrayValue, starts: Array, shapes: Array, dtype: DType, fill: float = 0
 ) -> KernelStep:
-    """`starts` and `shapes` are [N, axes]. What lies outside the source is `fill`."""
+    """A window of each array. `starts` and `shapes` are [N, axes]. Outside lies `fill`."""
     if source.narrowed:
         lengths = source.shapes[:, 0]
         first = starts[:, 0].clip(0, lengths)
@@ -51,7 +50,10 @@ def window_of(
 def arithmetic(
     operation: str, sources: Sequence[ArrayValue], working: DType, dtype: DType
 ) -> KernelStep:
-    """Broadcasts by NumPy's rules. The shapes must allow that."""
+    """Applies an operation to one or two sources, in the `working` dtype.
+
+    They are broadcast by NumPy's rules. The caller must have checked that their shapes allow it.
+    """
     own = with_one_rank(sources)
     shapes = np.where(own[0] == 1, own[-1], own[0])
     walk = _walk(shapes, [_strides(shapes), *map(_broadcast_strides, own)])
@@ -60,7 +62,7 @@ def arithmetic(
 
 
 def with_one_rank(sources: Sequence[ArrayValue]) -> list[Array]:
-    """Their shapes, with axes of length 1 before those that have fewer."""
+    """The sources' shapes, with axes of length 1 put before those that have fewer axes."""
     shapes = np.ones((len(sources), *max(each.shapes.shape for each in sources)), np.int64)
     for own, source in zip(shapes, sources, strict=True):
         own[:, own.shape[1] - source.shapes.shape[1] :] = source.shapes
@@ -70,8 +72,10 @@ def with_one_rank(sources: Sequence[ArrayValue]) -> list[Array]:
 def summary(
     source: ArrayValue, over: Sequence[int] | None = None, *, with_deviation: bool = True
 ) -> KernelStep:
-    """An ArraySummary for each place along the axes that are not `over`, which are all by
-    default."""
+    """The statistics in SUMMARY_FIELDS, measured `over` some axes, or by default over all.
+
+    They make a new last axis, and the measured axes keep a length of 1.
+    """
     kept = kept_shapes(source.shapes, range(source.shapes.shape[1]) if over is None else over)
     strides, reduced = _strides(source.shapes), np.where(kept == 1, source.shapes, 1)
     outer, inner = _walk(kept, [_strides(kept), strides]), _walk(reduced, [0 * strides, strides])
@@ -81,6 +85,7 @@ def summary(
 
 
 def kept_shapes(shapes: Array, over: Sequence[int]) -> Array:
+    """The shapes with a length of 1 along the axes `over`."""
     kept = shapes.copy()
     kept[:, list(over)] = 1
     return kept
@@ -94,8 +99,11 @@ def standardized(
     working: DType,
     dtype: DType,
 ) -> KernelStep:
-    """(x - mean) / deviation * scale + shift. `given` has the means and the deviations: one, or
-    one for each place along the axes that are not `over`, or none for each sample's own."""
+    """Works out (x - mean) / deviation * scale + shift. `scaling` has the last two.
+
+    `given` has the means and the deviations. Each has one number, or one for each place along the
+    axes that are not `over`. An empty one is measured on each sample.
+    """
     shapes, along_kept = source.shapes, _broadcast_strides(kept_shapes(source.shapes, over))
     measured = summary(source, over, with_deviation=not len(given[1]))
     sources = [HostArrays.for_all(each, len(shapes)) if len(each) else measured for each in given]
@@ -118,6 +126,7 @@ def _copy(
 
 
 def _strides(shapes: Array) -> Array:
+    """The strides of contiguous arrays of these shapes, in elements."""
     strides = np.ones_like(shapes)
     strides[:, :-1] = np.multiply.accumulate(shapes[:, :0:-1], axis=1)[:, ::-1]
     return strides
@@ -130,11 +139,15 @@ def _broadcast_strides(shapes: Array) -> Array:
 def _walk(
     shapes: Array, strides: Sequence[Array], inside: tuple[Array, Array] | None = None
 ) -> Array:
-    """For each sample: a number of axes, and a WalkAxis for each. `strides` are the target's, and
-    then each source's."""
+    """The table by which a kernel steps through its arrays.
+
+    For each sample it has a number of axes, and a WalkAxis for each. `strides` are the target's,
+    and then each source's. `inside` has the start and the end of the part that lies within the
+    source.
+    """
     samples, rank = shapes.shape
     axes = np.zeros((samples, max(rank, 1), _AXIS_FIELDS), np.int64)
-    axes[:, :, 0:3:2] = 1
+    axes[:, :, 0:3:2] = 1  # A single number is walked as one axis of length 1, all of it inside.
     for field, values in enumerate([shapes, *(inside or (0, shapes)), *strides]):
         axes[:, :rank, field] = values
     _native.simplify_walks(axes)

@@ -53,13 +53,16 @@ def image_op(
     shares: Iterable[Callable[..., object]] = (),
     in_place: bool = False,
 ) -> Callable[[Callable[..., list[Move]]], Op]:
-    """Declares an op by a function from an image edge and arguments to a list of moves.
+    """Makes an op of a function that takes an image edge and arguments, and returns a list of
+    moves.
 
-    The op also takes `output_dtype` (by default `dtype`, or else the input's), `output_layout` and
-    `roi_type`. Its steps see levels, from 0 up, even for int8. A function that takes `**options`
-    gets the keyword arguments of the functions that it `shares` in them. An op that is `in_place`
-    leaves annotations as they are, although it has geometric moves. The moves are applied to the
-    argument `images`, which need not be the first.
+    The moves are applied to the argument `images`, which need not be the first. Its steps see
+    levels, from 0 for black, even for int8.
+
+    The op also takes `output_dtype`, `output_layout` and `roi_type`. The first is by default
+    `dtype`, or else the input's. It also takes the keyword arguments of the functions that it
+    `shares`, which the function gets in `**options`. An op that is `in_place` leaves annotations as
+    they are, although it has geometric moves.
     """
 
     def decorate(moves_of: Callable[..., list[Move]]) -> Op:
@@ -83,7 +86,7 @@ def image_op(
             moves = moves_of(images=images, **arguments)
             if holds_ids:
                 _check_keeps_ids(moves, target)
-            if unblended:
+            if unblended and "interpolation_type" in verifying().settled:
                 used, _ = verifying().settled["interpolation_type"]
                 settle("interpolation_type", used, "nearest")
             check_frames(arguments.values(), images.info.sequence_length)
@@ -98,14 +101,12 @@ def image_op(
 
 
 def _check_keeps_ids(moves: Iterable[Move], target: DType) -> None:
-    """int64 is for class ids, which an op may move, or normalise into floats, but not mix."""
+    """Refuses moves that would mix int64 class ids. They may be moved, or normalised to floats."""
     for move in moves:
         if isinstance(move, Branches):
             for own in move.moves:
                 _check_keeps_ids(own, target)
-        elif (isinstance(move, Resample) and (move.filter != "nearest" or move.antialias)) or (
-            isinstance(move, Warp) and move.filter != "nearest"
-        ):
+        elif isinstance(move, Resample | Warp) and move.filter != "nearest":
             raise ArgumentError(
                 "its input is int64 class ids, which interpolation would mix. Use "
                 'interpolation_type="nearest" without antialias, or let fn.follow move the masks'
@@ -120,7 +121,7 @@ def _check_keeps_ids(moves: Iterable[Move], target: DType) -> None:
 
 
 def _output_dtype(*, output_dtype: DType | str | None = None) -> None:
-    """Lends its argument to every image op's signature."""
+    """Exists only so that `sharing` adds its argument to every image op's signature."""
 
 
 def transform(
@@ -162,7 +163,7 @@ def chosen(images: Edge, branches: Sequence[Edge], choice: Callable[[Rows], Arra
 
 
 def planned(images: Edge, evaluate: Callable[[Rows], Any]) -> Callable[[Rows], Any]:
-    """Works something out once a batch, for several of an image op's moves to use."""
+    """Wraps a function of the rows so that it runs once a batch, however many moves call it."""
     edge = part(Compute(TensorInfo.opaque(frames=images.info.sequence_length), evaluate))
     return lambda rows: rows[edge]
 
@@ -173,7 +174,7 @@ def channels_of(images: Edge) -> int:
 
 
 def paired(images: Edge, other: object) -> Pair:
-    """For an op on two images of one kind."""
+    """The move that gives an op's steps a second image. It refuses one of another kind."""
     check_alike(images, edge := edge_of("images", other, "its second input"), "dtype")
     return Pair(edge)
 
@@ -205,7 +206,7 @@ def check_alike(images: Edge, other: Edge, *fields: str) -> None:
 
 
 def level_step(images: Edge, name: str, *args: Arg) -> Step:
-    """A step whose last argument is white."""
+    """A step that needs the value of white, which is passed after its other arguments."""
     return Step(name, (*args, white_of(images)))
 
 
@@ -214,19 +215,25 @@ def placed_step(name: str, *args: Arg) -> Step:
     return Step(name, args, placed=True)
 
 
+def mixing_step(images: Edge, share: Arg, box: Columns | None = None) -> Step:
+    """Blends in the second image of a Pair. The first keeps `share`, but nothing inside `box`."""
+    corners = (0.0,) * 4 if box is None else (box,)
+    return Step("mix", (share, black(images.info.dtype), *corners))
+
+
 def noise_draws(seed: object = 0) -> Columns:
-    """The arguments of a kernel's Noise."""
+    """The two draws that seed a kernel's Noise for each image. Another `seed` gives other draws."""
     stream = f"noise {integer('seed', seed)}"
     return Columns(2, lambda rows: rows.uniform(2, stream))
 
 
 def rounding(dtype: DType) -> list[Move]:
-    """Does to values what storing them would, so that fusion changes no result."""
+    """The step that rounds values as storing them would, so that fusion changes no result."""
     return [] if dtype == DType.FLOAT32 else [Step(f"round_{dtype}")]
 
 
 def converting(source: DType, target: DType) -> list[Move]:
-    """For an op that computes no values of its own."""
+    """The rounding for an op that only moves values, and so needs none unless the dtype changes."""
     return [] if source == target else rounding(target)
 
 
@@ -259,7 +266,11 @@ def _stages(
     complete: Callable[[list[Move], DType, DType], list[Move]],
     in_place: bool,
 ) -> Transform:
-    """The last of the stages that the moves take. The others are parts, in the input's dtype."""
+    """Divides moves into as many stages as they need, and returns the last.
+
+    The earlier ones become parts, in the input's dtype. `complete` takes a stage's moves and its
+    input's and output's dtypes, and adds any steps that convert between the two.
+    """
     source = images.info.dtype
     start, run = images.node.find_extent, MoveRun()
 
@@ -293,8 +304,10 @@ def _stages(
 
 
 def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
-    """Pillow resizes one axis, stores that as bytes, and then resizes the other. Clipping the
-    overshoot in between changes a sharp edge by many levels, and pretrained models have seen that.
+    """Splits a resize into one for each axis, as Pillow does.
+
+    Pillow stores bytes between the two. Clipping the overshoot there changes a sharp edge by many
+    levels, and pretrained models have seen that.
     """
 
     def one_axis(rows: Rows, sizes: Array) -> Array:
@@ -316,7 +329,7 @@ def _two_passes(images: Edge, move: Resample) -> tuple[Resample, Resample]:
 def _stage(
     images: Edge, start: Callable[[bool], Extent], moves: list[Move], dtype: DType, in_place: bool
 ) -> Transform:
-    """`start` gives the extent that the moves' bounds apply to."""
+    """The action for moves that fit one stage. `start` gives the extent before the first move."""
     if (channels := channels_of(images)) > (most := _native.MAX_CHANNELS):
         raise ArgumentError(f"its input has {channels} channels, and image ops take up to {most}")
     if any(isinstance(move, Step) and move.name in _native.COLOR_STEPS for move in moves):
@@ -344,6 +357,7 @@ def _stage(
 
 
 def _stored_as(stage: Transform, layout: object, roi_type: object) -> Transform:
+    """Gives the last stage the user's `output_layout` and `roi_type`."""
     info = replace(
         stage.info.laid_out(parse_layout(layout, "output_layout", stage.info)),
         roi_type=RoiType._parse(roi_type, "roi_type", default=stage.info.roi_type),

@@ -1,4 +1,4 @@
-"""Follows the units of an image's values through its steps, and refuses numbers in other units."""
+"""Tracks the range of an image's values, and refuses arguments that are on another scale."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +17,10 @@ _SMALLEST_BYTE_RANGE = 100  # Values that reach this far are not from 0 to 1, no
 
 
 def white_of(images: Edge) -> float:
-    """For a colour op, which takes floats to run from 0 to 1 and clamps them to that."""
+    """The level of white, for a colour op.
+
+    Such an op clamps floats to 0 to 1, so this refuses floats that are known to have another range.
+    """
     info = images.info
     if info.dtype in FLOAT_DTYPES and (scale := info.value_scale).leaves_unit_range:
         advice = 'Convert them with fn.cast(images, "float32", rescale=True)'
@@ -52,7 +55,7 @@ def check_statistics(scale: ValueScale, means: Sequence[float], stds: Sequence[f
 
 
 def scale_after(scale: ValueScale, moves: Iterable[Move]) -> ValueScale | None:
-    """None if the moves leave nothing known of the values."""
+    """The range of the values after some moves. None if the moves leave nothing known of it."""
     for move in moves:
         if isinstance(move, Channels):
             scale = ValueScale(scale.white, *(each[:1] * move.count for each in scale[1:]))
@@ -67,7 +70,7 @@ def scale_after(scale: ValueScale, moves: Iterable[Move]) -> ValueScale | None:
 
 
 def constants(args: Iterable[object]) -> list[float] | None:
-    """None if any of them differs from sample to sample."""
+    """The arguments as numbers, or None if any of them differs from sample to sample."""
     given = [arg.constant if isinstance(arg, Param) else arg for arg in args]
     numbers = [float(arg) for arg in given if isinstance(arg, int | float)]
     return numbers if len(numbers) == len(given) else None

@@ -27,19 +27,21 @@ def pack_images(rows: Rows, arrays: Sequence[Array], format: PixelFormat, memory
 
 
 def packed_in(buffer: Buffer, format: PixelFormat, sizes: Array) -> Images:
-    """Images that lie one straight after another."""
+    """Describes images that lie in a buffer one straight after another."""
     lengths = sizes.prod(axis=0) * (format.channels * STORAGE[format.dtype].itemsize)
     return Images.found_in(buffer, format, sizes, np.add.accumulate(lengths) - lengths)
 
 
 def usable_sizes(sizes: Array) -> Array:
-    """A bool for each height and width."""
+    """Whether each image has at least one pixel, and is within the limits on size."""
     allowed = limits.current()
     within = ((sizes >= 1) & (sizes <= allowed.image_side)).all(axis=0)
     return within & (sizes.prod(axis=0) <= allowed.image_pixels)
 
 
 def check_sizes(rows: Rows, sizes: Array) -> None:
+    """Refuses the rows whose images do not have `usable_sizes`."""
+
     def cause(row: int) -> str:
         height, width = sizes[:, row].tolist()
         if limit := limits.current()._passed_by(height, width):
@@ -50,5 +52,5 @@ def check_sizes(rows: Rows, sizes: Array) -> None:
 
 
 def up_to(height: float, width: float, *, exact: bool = False) -> Callable[[bool], Extent]:
-    """For a Load whose bound needs no scan."""
+    """The `extent` of a Load whose bound is known without reading the data set."""
     return lambda scan: Extent(np.array([[height], [width]], float), exact)

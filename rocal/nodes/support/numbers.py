@@ -14,7 +14,7 @@ from rocal._dtypes import NUMBER_DTYPES, PIXEL_DTYPES, Array, convert
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind, Derivation
-from rocal.graph.arguments import as_list, integer, is_images, kind_of, number, plain
+from rocal.graph.arguments import as_list, edge_of, integer, is_images, kind_of, number, plain
 from rocal.graph.array_steps import ArrayValue, HostArrays, OnDevice
 from rocal.graph.info import Axes, Kind, TensorInfo
 from rocal.graph.moves import Move
@@ -29,13 +29,19 @@ Shape = tuple[int, ...]
 
 
 def are_images(value: object) -> bool:
-    """Refuses an edge that is neither images nor numbers."""
+    """Whether a value is an edge of images. It refuses an edge of neither those nor numbers."""
     if isinstance(value, Edge) and not (value.info.is_images or value.info.is_numbers):
         raise ArgumentError(f"it takes images or numbers, not {kind_of(value)} from {value.node}")
     return is_images(value)
 
 
+def input_info(data: object) -> TensorInfo:
+    """The info of an op's input, which must be an edge of images or of numbers."""
+    return edge_of("images" if are_images(data) else "numbers", data).info
+
+
 def result_dtype(name: str, value: object, images: bool, default: DType = DType.FLOAT32) -> DType:
+    """Checks the argument that names the dtype of an op's result, be that images or numbers."""
     allowed = PIXEL_DTYPES if images else NUMBER_DTYPES
     return settle(name, DType._parse(value, name, allowed, default=default), default)
 
@@ -71,7 +77,7 @@ def source_of(rows: Rows, data: Edge) -> ArrayValue:
 
 
 def by_steps(sources: Sequence[Edge], step: Callable[..., ArrayValue]) -> OnDevice:
-    """`step` takes the rows, and an ArrayValue for each of `sources`."""
+    """Says how kernels make an op's result. `step` takes the rows, and each source's ArrayValue."""
     signal = next(filter(None, (edge.node.signal for edge in sources)), None)
     return OnDevice(
         sources, lambda rows: step(rows, *(source_of(rows, edge) for edge in sources)), signal
@@ -83,12 +89,14 @@ def axis_list(name: str, value: object) -> list[int]:
 
 
 def counted_from_zero(name: str, axes: Sequence[int], rank: int) -> list[int]:
+    """Checks a list of axes, and turns negative ones, which count from the end, into positive."""
     if not all(-rank <= axis < rank for axis in axes) or len({a % rank for a in axes}) < len(axes):
         raise ArgumentError(f"{name} must be distinct axes of the sample's {rank}, not {axes}")
     return [axis % rank for axis in axes]
 
 
 def stored(values: Array, dtype: DType) -> Array:
+    """The values as `dtype`, rounded and saturated as a kernel would store them."""
     return values if values.dtype == dtype.value else convert(values, dtype)
 
 
@@ -97,9 +105,13 @@ def each_number(
     function: Callable[[Array], Array],
     step: Callable[[ArrayValue], ArrayValue],
     dtype: DType,
-    made: Derivation | None = None,
+    derivation: Derivation | None = None,
 ) -> Compute:
-    """The action for a function of one number. It gets a whole batch at once, even if ragged."""
+    """The action for an op that works on each number by itself, such as a cast.
+
+    `function` does that in NumPy, and gets a whole batch at once, even a ragged one. `step` plans
+    the same for a kernel.
+    """
 
     def evaluate(rows: Rows) -> Array | Ragged:
         values = values_of(rows, data)
@@ -113,7 +125,7 @@ def each_number(
         info,
         evaluate,
         annotation=annotation,
-        derivation=made,
+        derivation=derivation,
         largest=data.node.largest,
         same_in_batch=data.node.same_in_batch,
         on_device=by_steps([data], lambda rows, source: step(source)),
@@ -173,8 +185,11 @@ def each_sample(
     check: Callable[..., object],
     bound: Callable[..., Shape],
 ) -> Compute:
-    """`function` takes samples of one shape, stacked: the whole batch if it can be, or else one.
-    `step` is as for `by_steps`, and calls `check_rows` before it relies on the shapes.
+    """The action for an op that works on whole samples, such as a transpose.
+
+    `function` does that in NumPy. It takes a stack of samples for each input: the whole batch if
+    its samples have one shape, and else one sample at a time. `step` plans the same for a kernel,
+    as for `by_steps`, and calls `check_rows` before it relies on the shapes.
 
     `check` gets a shape for each input, and raises ArgumentError if they do not fit. That is a bad
     sample unless the graph fixes the shapes. `bound` gives the result's bound from the inputs'.
@@ -183,9 +198,8 @@ def each_sample(
         check(*fixed)
 
     def apply(rows: Rows, stacks: list[Array], first: int) -> Array:
-        _check_shapes(
-            rows, check, [s.shape[1:] for s in stacks], range(first, first + len(stacks[0]))
-        )
+        shapes = [stack.shape[1:] for stack in stacks]
+        _check_shapes(rows, check, shapes, range(first, first + len(stacks[0])))
         with np.errstate(all="ignore"):
             return np.ascontiguousarray(stored(function(*stacks), info.dtype))
 
@@ -243,7 +257,7 @@ def _shape_of(node: Node) -> Shape:
 
 
 def stacked(values: Array | Ragged) -> Array | list[Array]:
-    """One array if the samples have one shape."""
+    """A batch as one array if its samples have one shape, and else as a list of arrays."""
     if isinstance(values, np.ndarray):
         return values
     if (values.shapes == values.shapes[0]).all():
@@ -267,5 +281,5 @@ def as_targets(data: Edge) -> Annotation | None:
 
 
 def standard_normal(radius: Array, angle: Array) -> Array:
-    """From two uniform draws, by Box and Muller's transform."""
+    """Makes a normal draw of two uniform ones, by the Box-Muller transform."""
     return np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)

@@ -31,7 +31,9 @@ class MovedBoxes(NamedTuple):
 
 
 def or_published(edge: Edge | None, name: str) -> Edge:
-    """rocAL's ops need not be given their inputs: they take the reader's."""
+    """The edge, or if it is None the reader's of that name, as rocAL's ops need not be given
+    theirs.
+    """
     if edge is not None:
         return edge
     for node in current_graph().nodes:
@@ -41,6 +43,7 @@ def or_published(edge: Edge | None, name: str) -> Edge:
 
 
 def boxes_in(edge: object) -> Annotation:
+    """The annotation of an edge of boxes. It refuses anything else."""
     annotation = edge.node.annotation if isinstance(edge, Edge) else None
     if not annotation or annotation.kind not in BOX_KINDS:
         source = edge.node if isinstance(edge, Edge) else repr(edge)
@@ -49,7 +52,7 @@ def boxes_in(edge: object) -> Annotation:
 
 
 def plain_numbers(name: str, value: object) -> Edge:
-    """An edge whose value is an array or Ragged. Masks and targets may be Drawings."""
+    """Refuses masks and targets, whose values may be Drawings and not arrays or Ragged."""
     edge = edge_of("numbers", value, name)
     annotation = edge.node.annotation
     if annotation and annotation.kind in (AnnotationKind.MASKS, AnnotationKind.TARGETS):
@@ -76,11 +79,12 @@ def common_counts(rows: Rows, edges: Sequence[Edge]) -> Array:
 
 
 def corners(boxes: Ragged, annotation: Annotation) -> Array:
+    """All the batch's boxes as left, top, right and bottom, whichever form they are in."""
     return corners_of(boxes.items) if annotation.kind == AnnotationKind.XYWH else boxes.items
 
 
 def corners_of(boxes: Array) -> Array:
-    """From left, top, width and height."""
+    """Converts left, top, width and height to left, top, right and bottom."""
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
 
@@ -94,7 +98,7 @@ def area(corners: Array) -> Array:
 
 
 def move_boxes(corners: Array, counts: Array, motions: Sequence[Motion]) -> MovedBoxes:
-    """A box becomes the smallest one around its moved corners."""
+    """Takes boxes through the motions. A box becomes the smallest one around its moved corners."""
     flags = np.empty((len(motions), 2, len(counts)), np.uint8)
     for own, motion in zip(flags, motions, strict=True):
         own[0], own[1] = motion.by_centres, motion.warps
@@ -127,7 +131,10 @@ def mirrored_order(pairs: object, joints: int) -> tuple[int, ...]:
 def move_keypoints(
     rows: Rows, keypoints: Ragged, motions: Sequence[Motion], order: Sequence[int]
 ) -> Ragged:
-    """Those that leave the image become unlabelled: all zeros. `order` is `mirrored_order`'s."""
+    """Takes keypoints through the motions. Those that leave the image become all zeros: unlabelled.
+
+    `order` is the result of `mirrored_order`.
+    """
     samples, items = owners(keypoints.counts), keypoints.items
     points, shown = items[..., :2], items[..., 2] > 0
     mirrored = np.zeros(len(keypoints.counts), bool)
@@ -150,7 +157,7 @@ def move_keypoints(
 
 
 def move_polygons(polygons: Ragged, motions: Sequence[Motion]) -> Ragged:
-    """They are not clipped, but for what is past a horizon."""
+    """Takes polygons through the motions. Only what is past a perspective's horizon is cut off."""
     dtype = polygons.flat.dtype
     for end, motion in enumerate(motions, 1):
         if _has_horizon(motion.matrix):
@@ -166,7 +173,7 @@ def _joined(motions: Sequence[Motion]) -> Motion:
 
 
 def _cut_polygons(polygons: Ragged, matrices: Array) -> Ragged:
-    """In float64, as the new vertices are a hair from the horizon."""
+    """Cuts off what is past the horizon, in float64 because the new vertices are very near it."""
     vertices, starts = polygons.items.astype(np.float64), polygon_starts(polygons)
     nexts = np.arange(1, len(vertices) + 1)
     nexts[np.roll(starts, -1) - 1] = starts  # Each one's last vertex leads back to its first.
@@ -183,7 +190,7 @@ def polygon_starts(polygons: Ragged) -> Array:
 
 
 def select_polygons(polygons: Ragged, counts: Array, kept: Array) -> Ragged:
-    """Those of the kept objects, which are numbered afresh."""
+    """Keeps the polygons of the `kept` objects, and numbers those objects afresh."""
     firsts = np.cumsum(counts) - counts
     objects = firsts[owners(polygons.counts)] + polygons.items[:, 0].astype(np.int64)
     numbers = np.zeros(len(kept), np.int64)
@@ -221,7 +228,10 @@ def _has_horizon(matrices: Array) -> bool:
 
 
 def _clearances(matrices: Array, points: Array) -> Array:
-    """Above 0 for those that are shown. `points` is [objects, points, 2], with a matrix each."""
+    """How far each point is on the visible side of the horizon. It is negative on the other.
+
+    `points` is [objects, points, 2], and there is a matrix for each object.
+    """
     return (points * matrices[:, None, 2, :2]).sum(axis=2) + matrices[:, 2, 2:] - _NEAREST
 
 

@@ -11,7 +11,7 @@ from rocal._dtypes import Array
 
 @dataclass(frozen=True)
 class OnPaddedBatch:
-    """Stands for `func` where a batch whose samples may differ in shape arrives as a list."""
+    """Wraps `func` so that it gets a batch as one array, with smaller samples padded with zeros."""
 
     func: Callable[..., Any]
     keeps_padding: bool  # Whether the results stay as they are returned.

@@ -17,7 +17,7 @@ from rocal.types import DType, Layout
 
 
 class Misfit(Exception):
-    """A result is not what the graph expects."""
+    """A function's result is not what the graph expects. The message says what it returned."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,14 @@ class Result:
 
     @property
     def held_as(self) -> DType:
+        """The dtype of the NumPy array that holds it, as NumPy has no bfloat16."""
         return DType.FLOAT32 if self.dtype == DType.BFLOAT16 else self.dtype
 
     def conform(self, value: Any) -> Array:
-        """A copy, as the function may write to its own array again. Raises Misfit."""
+        """Checks a returned value, and converts it to an array. Raises Misfit.
+
+        It always copies, because the function may write to its own array again.
+        """
         try:
             array = (
                 np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value)
@@ -92,7 +96,7 @@ def like(edge: Edge) -> Result:
 
 
 def described(said: object, default: Result | None) -> Result:
-    """`said` is one of python_function's `outputs`."""
+    """The Result that one of python_function's `outputs` describes. `default` fills its gaps."""
     if not isinstance(said, Mapping) or said.keys() - {"dtype", "shape", "layout"}:
         raise ArgumentError(f"it must be a dict of dtype, shape and layout, not {said!r}")
     if default is None and "dtype" not in said:

@@ -35,8 +35,9 @@ def audio_action(
     info: TensorInfo,
     signal: Signal | None = None,
 ) -> Compute:
-    """`step` takes the rows and each source as float32. Its result is converted to `info.dtype`.
+    """The action for an op on audio, which always runs as kernels.
 
+    `step` takes the rows and each source as float32. Its result is converted to `info.dtype`.
     Unless there is a new `signal`, the result has that of the first source.
     """
 
@@ -54,6 +55,7 @@ def float_dtype(name: str, value: object) -> DType:
 
 
 def waveform_info(edge: object, name: str = "its input") -> TensorInfo:
+    """The info of an op's input, which must be a waveform."""
     if isinstance(edge, Edge) and edge.info.kind == Kind.FILE:
         raise ArgumentError(f"{name} is encoded files. Decode them with fn.decoders.audio")
     edge = edge_of("numbers", edge, name)
@@ -63,6 +65,7 @@ def waveform_info(edge: object, name: str = "its input") -> TensorInfo:
 
 
 def spectrogram_info(edge: object) -> TensorInfo:
+    """The info of an op's input, which must be a spectrogram. Its layout is NFT or NTF."""
     edge = edge_of("numbers", edge)
     info, signal = edge.info, edge.node.signal
     is_waveform = signal is not None and signal.nfft is None and info.layout == Layout.NONE
@@ -79,7 +82,7 @@ def time_axis(info: TensorInfo) -> int:
 
 
 def waveform_sizes(rows: Rows, sound: ArrayValue, *, mono: bool = False) -> tuple[Array, Array]:
-    """Each one's length and channels. It refuses the arrays that are no waveforms."""
+    """Each waveform's length and number of channels. It refuses arrays that are not waveforms."""
     shapes = sound.shapes
     if shapes.shape[1] not in (1, 2):
         cause = f"it has {shapes.shape[1]} axes, and a waveform has one or two"
@@ -97,7 +100,7 @@ def waveform_sizes(rows: Rows, sound: ArrayValue, *, mono: bool = False) -> tupl
 
 
 def spectrogram_sizes(rows: Rows, source: ArrayValue, info: TensorInfo) -> tuple[Array, Array]:
-    """Each one's bins and frames."""
+    """Each spectrogram's number of bins, and of frames."""
     if (rank := source.shapes.shape[1]) != 2:
         cause = f"it has {rank} axes, and a spectrogram has two"
         rows.refuse_where(np.ones(len(rows), bool), cause, "Give the op a spectrogram")
@@ -105,7 +108,7 @@ def spectrogram_sizes(rows: Rows, source: ArrayValue, info: TensorInfo) -> tuple
 
 
 def lobes_for(quality: object) -> int:
-    """Of the resampling filter, on each side. rocAL and DALI have the same rule."""
+    """The resampling filter's lobes on each side, by the rule that rocAL and DALI have."""
     level = number("quality", quality, 0, 100)
     return round(0.007 * level**2 - 0.09 * level + 3)
 
@@ -113,7 +116,7 @@ def lobes_for(quality: object) -> int:
 def resampled(
     rows: Rows, sound: ArrayValue, rates: tuple[float | Array, float | Array], lobes: int
 ) -> KernelStep:
-    """From the first of `rates` to the second."""
+    """Resamples waveforms from the first of `rates` to the second."""
     lengths, channels = waveform_sizes(rows, sound)
     old, new = (np.broadcast_to(np.asarray(each, np.float64), len(lengths)) for each in rates)
     rows.refuse_where(

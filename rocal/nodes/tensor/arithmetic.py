@@ -35,6 +35,7 @@ from rocal.nodes.support.numbers import (
     check_rows,
     each_number,
     each_sample,
+    input_info,
     on_values,
     result_dtype,
     working_dtype,
@@ -44,22 +45,21 @@ from rocal.types import DType, Layout
 __all__ = ["log", "log1p", "tensor_add_tensor_float", "tensor_mul_scalar_float"]
 
 _UFUNCS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_LEAST_FLOAT32 = 2.0**-149
 
 
 @op()
 def log(data: Edge, *, output_datatype: DType | str | None = None) -> Action:
-    """ln |x| for each value of images or numbers. The result is float32, but float16 stays so.
+    """Takes the natural logarithm, ln |x|, of each value of images or numbers.
 
-    As in rocAL, 0 gives -103.28, which is the logarithm of the least float32 above it, and int8 has
-    128 added first.
+    The result is float32, or float16 for a float16 input, unless `output_datatype` is given. As in
+    rocAL, 0 gives -103.28, which is the logarithm of the least positive float32, and int8 has 128
+    added first.
     """
-    images = are_images(data)
-    source = edge_of("images" if images else "numbers", data).info.dtype
+    source, images = input_info(data).dtype, data.info.is_images
     default = DType.FLOAT16 if source == DType.FLOAT16 else DType.FLOAT32
-    dtype, offset = (
-        result_dtype("output_datatype", output_datatype, images, default),
-        128 * (source == DType.INT8),
-    )
+    dtype = result_dtype("output_datatype", output_datatype, images, default)
+    offset = 128 if source == DType.INT8 else 0
     if images:
         return on_values(data, [Step("add", (offset,)), Step("logarithm")], dtype)
     working = working_dtype(source, dtype)
@@ -70,17 +70,15 @@ def log(data: Edge, *, output_datatype: DType | str | None = None) -> Action:
             source = arithmetic("+", [source, added], working, working)
         return arithmetic("log", [source], working, dtype)
 
-    return each_number(
-        data,
-        lambda x: np.log(np.abs(x.astype(float) + offset).clip(2.0**-149)).astype(working),
-        step,
-        dtype,
-    )
+    def function(values: Array) -> Array:
+        return np.log(np.abs(values.astype(float) + offset).clip(_LEAST_FLOAT32)).astype(working)
+
+    return each_number(data, function, step, dtype)
 
 
 @op()
 def log1p(data: Edge, *, output_datatype: DType | str = DType.FLOAT32) -> Action:
-    """ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
+    """Works out ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
 
     As in rocAL, the sign of x is dropped. On images the error is within 1e-6, or a millionth of the
     result if that is more.
@@ -101,17 +99,20 @@ def log1p(data: Edge, *, output_datatype: DType | str = DType.FLOAT32) -> Action
 def tensor_add_tensor_float(
     data: Edge, other: Edge, *, output_datatype: DType | str = DType.FLOAT32
 ) -> Action:
-    """`data + other`, as `output_datatype`. Integers are rounded half to even and saturated.
+    """Adds two edges, as `data + other` does, and converts the sum to `output_datatype`.
 
-    Edges also have the operators +, -, * and /, with an edge or a constant on either side, and
-    unary minus. They work on stored values, and give float32. Numbers give float64 if an edge is
-    float64, and int64 for +, - and * if both sides are integers.
+    Integer results are rounded half to even and saturated.
 
-    Images go with images that have as many channels and frames; a pair of two sizes is a bad
-    sample, and annotations follow the left one. They also go with a number, an edge with one for
-    each sample or frame, or a list of either with one for each channel. Dividing images by a number
-    multiplies them by its float32 reciprocal. Arrays are broadcast by NumPy's rules, sample by
-    sample; a pair that cannot be is a bad sample.
+    Edges have the operators +, -, * and /, with an edge or a constant on either side, and unary
+    minus. They work on stored values, and give float32. Numbers give float64 if an edge is float64,
+    and int64 for +, - and * if both sides are integers.
+
+    Images can be combined with images that have as many channels and frames. A pair of two sizes is
+    a bad sample, and annotations follow the left one. Images can also be combined with a number, an
+    edge with one for each sample or frame, or a list of either with one for each channel. Dividing
+    images by a number multiplies them by its float32 reciprocal.
+
+    Arrays are broadcast by NumPy's rules, sample by sample. A pair that cannot be is a bad sample.
     """
     images = are_images(data) | are_images(other)
     return _combine("+", data, other, result_dtype("output_datatype", output_datatype, images))
@@ -121,10 +122,10 @@ def tensor_add_tensor_float(
 def tensor_mul_scalar_float(
     data: Edge, *, scalar: PerSample = 1.0, output_datatype: DType | str = DType.FLOAT32
 ) -> Action:
-    """`data * scalar` for images or numbers, as `output_datatype`.
+    """Multiplies images or numbers by `scalar`, and converts the result to `output_datatype`.
 
     `scalar` is a number, or an edge with one for each sample. Integer results are rounded half to
-    even and saturated. `tensor_add_tensor_float` describes the operators.
+    even and saturated. You can also write `data * scalar`: see `tensor_add_tensor_float`.
     """
     per_sample("scalar", scalar)
     dtype = result_dtype("output_datatype", output_datatype, are_images(data))
@@ -155,18 +156,20 @@ Edge._operators.update({"+": add, "-": subtract, "*": multiply, "/": divide})
 
 
 def _combine(symbol: str, left: Any, right: Any, dtype: DType | None = None) -> Action:
-    if symbol == "/" and not any(True for _ in edges_in(right)) and not _constant(right).all():
+    """The action for `left symbol right`, where each side is images, numbers or a constant."""
+    if symbol == "/" and not list(edges_in(right)) and not _constant(right).all():
         raise ArgumentError("it divides by 0")
-    if are_images(left) & are_images(right):
+    images_left, images_right = are_images(left), are_images(right)
+    if images_left and images_right:
         check_alike(left, right)
         moves: list[Move] = [Pair(right), *_with_other(symbol, channels_of(left))]
         return on_values(left, moves, dtype or DType.FLOAT32)
-    if not (are_images(left) or are_images(right)):
+    if not (images_left or images_right):
         return _on_numbers(symbol, left, right, dtype)
-    images, other = (left, right) if are_images(left) else (right, left)
+    images, other = (left, right) if images_left else (right, left)
     check_frames([other], images.info.sequence_length)
     numbers = per_channel("what goes with images", other, channels_of(images))
-    return on_values(images, [_with(symbol, numbers, images is left)], dtype or DType.FLOAT32)
+    return on_values(images, [_with_numbers(symbol, numbers, images_left)], dtype or DType.FLOAT32)
 
 
 def _affine(gains: list[Any], shifts: list[Any]) -> Step:
@@ -174,6 +177,7 @@ def _affine(gains: list[Any], shifts: list[Any]) -> Step:
 
 
 def _with_other(symbol: str, channels: int) -> list[Step]:
+    """The steps for two images. Kernels have none that subtracts, so a - b is -(-a + b)."""
     if symbol in "*/":
         return [Step("times_other" if symbol == "*" else "over_other")]
     if symbol == "+":
@@ -182,7 +186,7 @@ def _with_other(symbol: str, channels: int) -> list[Step]:
     return [negate, Step("add_other"), negate]
 
 
-def _with(symbol: str, numbers: list[Param], images_first: bool) -> Step:
+def _with_numbers(symbol: str, numbers: list[Param], images_first: bool) -> Step:
     ones, zeros = [1.0] * len(numbers), [0.0] * len(numbers)
     match symbol, images_first:
         case "+", _:
@@ -204,6 +208,7 @@ def _reciprocal(values: Any) -> Any:
 
 
 def _constant(value: object) -> Array:
+    """A number or nested lists of them, as int64 if all are integers, and else float64."""
     items = np.array(plain(value), object)
     numbers = [number("a constant", item) for item in items.flat]
     whole = all(isinstance(n := plain(item), int) and abs(n) < 2**63 for item in items.flat)

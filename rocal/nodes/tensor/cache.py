@@ -15,11 +15,11 @@ __all__ = ["cache"]
 
 @op(hints=["max_bytes"])
 def cache(images: Edge, *, max_bytes: int = 2**32, device: Device | str | None = None) -> Transform:
-    """The same images. Each is made once and kept, so later epochs neither read nor decode it.
+    """Keeps images in memory, so that later epochs neither read nor decode their files.
 
     It keeps the samples that come first, until it holds `max_bytes`, and makes the others anew in
     each epoch. They lie in host memory, or with `device="gpu"` on the pipeline's GPU, if it has
-    one. Annotations follow the images through it.
+    one. The images do not change, and annotations follow them through it.
 
     It refuses images that may differ from one epoch or batch to the next: those that depend on a
     random draw, a schedule, a parameter, other samples or your own Python. See docs/caching.md.

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, convert, white
+from rocal._dtypes import FLOAT_DTYPES, NUMBER_DTYPES, PIXEL_DTYPES, black, convert, white
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action
 from rocal.graph.annotations import Change, Derivation
@@ -24,10 +24,13 @@ __all__ = ["cast"]
 def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: Any) -> Action:
     """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
 
-    Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
-    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
-    were cast from integers without it are rescaled from those integers' white. Images of int64
-    are for class ids, which later ops keep exact up to 2 ** 24.
+    By default the values are kept, so uint8's 255 becomes 255.0. With `rescale`, for images only,
+    it becomes 1.0: one dtype's black and white are mapped to the other's. Those are 0 and 255 for
+    uint8, -128 and 127 for int8, 0 and 65535 for uint16, and 0 and 1 for floats. Floats that were
+    cast from integers without `rescale` still have those integers' white, and are rescaled from
+    that.
+
+    Images of int64 are for class ids, which later ops keep exact up to 2 ** 24.
     """
     if is_numbers(data):
         if flag("rescale", rescale) or options:
@@ -44,7 +47,7 @@ def cast(data: Edge, dtype: DType | str, *, rescale: bool = False, **options: An
             raise ArgumentError("int64 is for class ids, and has no white to rescale by")
         channels = channels_of(data)
         gain = white(target) / _present_white(data)
-        shift = 128 * (gain * (info.dtype == DType.INT8) - (target == DType.INT8))
+        shift = black(target) - gain * black(info.dtype)
         moves.append(Step("affine", (gain,) * channels + (shift,) * channels))
     return transform(data, [*moves, *converting(info.dtype, target)], target, **options)
 

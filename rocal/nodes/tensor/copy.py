@@ -28,9 +28,9 @@ def _as_images(images: Edge) -> list[Move]:
 @op()
 @sharing(_as_images.declaration)
 def copy(data: Edge, **options: Any) -> Action:
-    """The same images, numbers, annotations or text. As an output it has memory of its own.
+    """Copies images, numbers, annotations or text. As an output, the copy has memory of its own.
 
-    Between two image ops it costs nothing.
+    For images it can also change the dtype or the layout. Between two image ops it costs nothing.
     """
     return _unchanged(data, _copied, options)
 
@@ -38,7 +38,7 @@ def copy(data: Edge, **options: Any) -> Action:
 @op()
 @sharing(_as_images.declaration)
 def nop(data: Edge, **options: Any) -> Action:
-    """`copy`, except that as an output, numbers and text may share their input's memory."""
+    """Passes its input on as `copy` does, but an output of numbers or text may share its memory."""
     return _unchanged(data, lambda value: value, options)
 
 
@@ -47,6 +47,7 @@ def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, A
         return _as_images.declaration(images=data, **options)
     if options:
         raise ArgumentError(f"{min(options)} applies only to images")
+    on_device = by_steps([data], lambda rows, each: copied(each)) if data.node.on_device else None
     return Compute(
         data.info,
         lambda rows: passed_on(rows[data]),
@@ -54,9 +55,7 @@ def _unchanged(data: Edge, passed_on: Callable[[Any], Any], options: dict[str, A
         derivation=Derivation(data.node, Change.COPIED),
         largest=data.node.largest,
         same_in_batch=data.node.same_in_batch,
-        on_device=by_steps([data], lambda rows, each: copied(each))
-        if data.node.on_device
-        else None,
+        on_device=on_device,
     )
 
 

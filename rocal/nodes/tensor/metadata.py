@@ -27,9 +27,10 @@ _MAX_CLASSES = 1 << 24
 
 @op()
 def shapes(data: Edge, *, dtype: DType | str = DType.INT64) -> Compute:
-    """Each sample's shape: in layout order for pixels, or a file's size in bytes.
+    """Gives each sample's shape, such as [height, width, channels] for NHWC images.
 
-    For a list, such as boxes, the first number is its count.
+    For a list, such as boxes, the first number is its count. For an encoded file, the only number
+    is its size in bytes. `dtype` is int64, int32 or float32.
     """
     target = DType._parse(dtype, "dtype", _SHAPE_DTYPES)
     if isinstance(data, Edge) and data.info.kind == Kind.FILE:
@@ -60,9 +61,11 @@ def peek_image_shape(
     dtype: DType | str = DType.INT64,
     image_type: Color | str = Color.RGB,
 ) -> Compute:
-    """The [height, width, channels] that decoding would give, read from each file's header.
+    """Reads [height, width, channels] from each file's header, without decoding the image.
 
-    The image is upright if the files' decoder makes it so, unless `adjust_orientation` says.
+    The channels are those that decoding to `image_type` would give. The size is that of the upright
+    image if the files' decoder turns it upright, unless `adjust_orientation` says otherwise.
+    `dtype` is int64, int32 or float32.
     """
     edge_of("encoded files", files)
     turned = optional_flag("adjust_orientation", adjust_orientation)
@@ -77,9 +80,9 @@ def peek_image_shape(
 
 @op()
 def crop_offset(images: Edge) -> Compute:
-    """The rows above and the columns to the left that crops have cut off, as int64 [top, left].
+    """Gives how much crops have cut off the top and the left of each image, as int64 [top, left].
 
-    They are counted in the pixels of `images`: after any resize, and on the side that is now the
+    Both are counted in the pixels of `images`: after any resize, and on the side that is now the
     left if there was a mirror. Padding counts as negative. SDXL calls this `crops_coords_top_left`.
     """
     way = history(edge_of("images", images).node)
@@ -130,10 +133,11 @@ def one_hot(
     on_value: float = 1.0,
     off_value: float = 0.0,
 ) -> Compute:
-    """[num_classes] for each label: `on_value` in column `label`, and `off_value` in the rest.
+    """Turns each integer label into a vector of `num_classes` numbers of `dtype`.
 
-    A label outside 0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if
-    the graph has this node.
+    The vector has `on_value` in the label's column, and `off_value` in the others. A label outside
+    0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if the graph has
+    this node.
     """
     classes, columns = class_columns(labels, num_classes)
     target = DType._parse(dtype, "dtype", NUMBER_DTYPES)

@@ -12,7 +12,7 @@ from rocal.types import DType
 
 
 class Parameter(Variable):
-    """It belongs to no pipeline, so several may share it."""
+    """One of rocAL's mutable parameters. It belongs to no pipeline, so several may share it."""
 
     def __init__(self, dtype: DType, value: object) -> None:
         self.dtype = dtype
@@ -47,4 +47,5 @@ def _parameter(parameter: Parameter) -> Compute:
 
 
 def parameters_in(nodes: list[Node]) -> dict[str, Parameter]:
+    """The parameters that a graph uses, by the names of their nodes."""
     return {node.name: node.arguments["parameter"] for node in nodes if node.op is _parameter}

@@ -12,7 +12,7 @@ from rocal.backends.tasks import Images
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Call, Compute, Load, Returned, Transform
 from rocal.graph.annotations import Annotation, AnnotationKind
-from rocal.graph.arguments import as_list, flag, integer, kind_of
+from rocal.graph.arguments import as_list, flag, integer, is_images, kind_of
 from rocal.graph.declare import op
 from rocal.graph.geometry import check_followed
 from rocal.graph.info import Extent, Kind, TensorInfo, bounded, pixel_format
@@ -29,7 +29,7 @@ from rocal.types import DType, Layout
 
 __all__ = ["python_function"]
 
-Said = Mapping[str, Any]
+OutputSpec = Mapping[str, Any]  # An output's dtype, shape and layout, as the user gives them.
 _MAX_OUTPUTS = 1024
 
 
@@ -37,7 +37,7 @@ def python_function(
     *inputs: Edge,
     function: Callable[..., Any],
     num_outputs: int | None = None,
-    outputs: Said | Sequence[Said] | None = None,
+    outputs: OutputSpec | Sequence[OutputSpec] | None = None,
     batch_processing: bool = False,
     pass_rng: bool = False,
     keeps_geometry: bool = False,
@@ -48,18 +48,22 @@ def python_function(
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
-    """Calls `function` on each sample, with an argument for each input. See docs/extending.md.
+    """Calls your own Python `function` on each sample. See docs/extending.md.
 
-    Images, sequences, numbers, lists and masks arrive as NumPy arrays, single numbers as NumPy
-    scalars, text as str, and an encoded file as its uint8 bytes. bfloat16 arrives as float32. They
-    are copies, which the function may change or keep. With `pass_rng` it also gets `rng=`, a NumPy
-    Generator that depends on the seed, the epoch, the sample and the node's name alone.
+        images = fn.python_function(images, function=lambda image: 255 - image)
 
-    It returns one value, or a tuple of `num_outputs`, and this op as many edges. Output i is like
-    input i, except that images and lists may have any size. `outputs` says otherwise, with a dict
-    for each output: `dtype`; `shape`, with None for a side that varies; and `layout`, which makes
-    it images. A `shape` without a `layout` is numbers, or text if the dtype is "str". Results are
-    converted between floats, and from integers that fit, but an image never from one to the other.
+    The function gets an argument for each input. Images, sequences, numbers, lists and masks arrive
+    as NumPy arrays, single numbers as NumPy scalars, text as str, and an encoded file as its uint8
+    bytes. bfloat16 arrives as float32. They are copies, which the function may change or keep. With
+    `pass_rng` it also gets `rng=`, a NumPy Generator that depends on the seed, the epoch, the
+    sample and the node's name alone.
+
+    It returns one value, or a tuple of `num_outputs`, and this op returns as many edges. By default
+    output i must be like input i, except that images and lists may have any size. To return
+    something else, give `outputs` a dict for each output. Its keys are `dtype`; `shape`, with None
+    for a side that varies; and `layout`, which makes it images. A `shape` without a `layout` is
+    numbers, or text if the dtype is "str". Results are converted between floats, and from integers
+    that fit, but an image is never converted between integers and floats.
 
     An exception or a result that does not fit is a bad sample. So is a sequence whose frames differ
     in size. Annotations can follow the images only if `keeps_geometry` promises that every pixel
@@ -67,20 +71,20 @@ def python_function(
     output, if that is images.
 
     With `batch_processing` it is called once a batch. An input is then one array if the graph gives
-    all samples one shape, and else a list; `rng` is a list; and each result is an array or a list
+    all samples one shape, and else a list. `rng` is a list, and each result is an array or a list
     with an item for each sample. An exception, or a result that does not fit its output, is then a
     DataError even with on_error="skip".
 
     The function runs ahead of the loop, and may be called again for the same sample. By default it
-    runs on the thread that iterates. With `num_workers` it runs in so many forked processes, and
+    runs on the thread that iterates. With `num_workers` it runs in that many forked processes, and
     before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
     the function keeps. So any number of workers gives the same batches. That includes 0, which
-    seeds in the same way but runs in this process. `device` is a hint.
+    seeds in the same way but runs in this process. `device` is accepted and ignored.
 
-    Any of `output_dims`, `dtype` and `layout` makes it rocAL's call, in place of `outputs`. The
-    function then gets its one input as one array, padded with zeros to the batch's largest sample,
-    and returns one. `output_dims` is the shape of a sample's result. Without it, the padding is cut
-    off again. What is left out is the input's.
+    rocAL's scripts give `output_dims`, `dtype` or `layout` in place of `outputs`. With any of
+    these, the function gets its one input as one array, padded with zeros to the batch's largest
+    sample, and returns one array. `output_dims` is the shape of a sample's result. Without it, the
+    padding is cut off again. A `dtype` or `layout` that is left out is the input's.
     """
     if any(each is not None for each in (output_dims, dtype, layout)):
         if len(inputs) != 1 or outputs is not None:
@@ -89,23 +93,30 @@ def python_function(
         given = {"dtype": dtype, "layout": layout, "shape": dims or None}
         outputs = {key: value for key, value in given.items() if value is not None}
         function, batch_processing = OnPaddedBatch(function, keeps_padding=bool(dims)), True
-        if dims and layout is None and inputs[0].info.is_images:
+        if dims and layout is None and is_images(inputs[0]):
             outputs["layout"] = inputs[0].info.layout
-    said = None if outputs is None else [outputs] if isinstance(outputs, Mapping) else outputs
-    if said is not None and not isinstance(said, list | tuple):
-        raise ArgumentError(f"outputs must be a dict or a list of them, not {outputs!r}")
-    count = integer(
-        "num_outputs", len(said or [{}]) if num_outputs is None else num_outputs, 1, _MAX_OUTPUTS
-    )
-    if said is not None and len(said) != count:
-        raise ArgumentError(f"outputs describes {len(said)}, and there are to be {count}")
-    said = list(said or [{}] * count)
+    specs = _output_specs(outputs, num_outputs)
     options = batch_processing, pass_rng, keeps_geometry, num_workers
-    call = _call(inputs, function, _name_of(function), said, *options, name=name)
+    call = _call(inputs, function, _name_of(function), specs, *options, name=name)
     results: list[Edge] = []
-    for place in range(count):
+    for place in range(len(specs)):
         results.append(_result(call, place, *results[:1], name=f"{call.node.name}.{place}"))
-    return results[0] if count == 1 else tuple(results)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _output_specs(outputs: object, num_outputs: object) -> list[OutputSpec]:
+    """A dict for each output. An empty one stands for an output that is like its input."""
+    specs = [outputs] if isinstance(outputs, Mapping) else outputs
+    if specs is not None and not isinstance(specs, list | tuple):
+        raise ArgumentError(f"outputs must be a dict or a list of them, not {outputs!r}")
+    if num_outputs is None:
+        num_outputs = len(specs) if specs else 1
+    count = integer("num_outputs", num_outputs, 1, _MAX_OUTPUTS)
+    if specs is None:
+        return [{} for _ in range(count)]
+    if len(specs) != count:
+        raise ArgumentError(f"outputs describes {len(specs)}, and there are to be {count}")
+    return list(specs)
 
 
 def _name_of(function: object) -> str:
@@ -119,7 +130,7 @@ def _caller(
     inputs: Sequence[Edge],
     function: Callable[..., Any],
     function_name: str,
-    outputs: list[Said],
+    outputs: list[OutputSpec],
     batch_processing: bool,
     pass_rng: bool,
     keeps_geometry: bool,
@@ -135,9 +146,9 @@ def _caller(
         if edge.info.kind == Kind.FILE and edge.info.sequence_length:
             raise ArgumentError(f"the frames of {edge.node} must be decoded first")
     results = []
-    for place, said in enumerate(outputs):
+    for place, spec in enumerate(outputs):
         try:
-            results.append(described(said, like(inputs[place]) if place < len(inputs) else None))
+            results.append(described(spec, like(inputs[place]) if place < len(inputs) else None))
         except ArgumentError as error:
             raise ArgumentError(f"output {place}: {error}") from None
     batched, seeded = flag("batch_processing", batch_processing), flag("pass_rng", pass_rng)

@@ -10,12 +10,17 @@ place of the sample, so ranks that have one seed draw the same.
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Compute
-from rocal.graph.arguments import PerSample, check_frames, flag, number, per_sample, plain
+from rocal.graph.arguments import (
+    PerSample,
+    check_frames,
+    cumulative_weights,
+    flag,
+    per_sample,
+    plain,
+)
 from rocal.graph.declare import op
 from rocal.graph.info import TensorInfo
 from rocal.graph.node import Edge, edges_in
@@ -32,8 +37,10 @@ def _info(
     if like is not None and not isinstance(like, Edge):
         raise ArgumentError(f"its input must be an edge, not {like!r}. Did you mean {keyword}=?")
     length = None
-    if flag("per_frame", per_frame) and (like is None or not (length := like.info.sequence_length)):
-        raise ArgumentError("per_frame needs the sequences as its input")
+    if flag("per_frame", per_frame):
+        length = None if like is None else like.info.sequence_length
+        if not length:
+            raise ArgumentError("per_frame needs the sequences as its input")
     check_frames(params, length)
     return TensorInfo.per_frame(dtype, length) if length else TensorInfo.numbers(dtype)
 
@@ -64,7 +71,7 @@ def choice(
     weights: Sequence[float] | None = None,
     per_batch: bool = False,
 ) -> Compute:
-    """One of `values`, with equal chances or with chances in proportion to `weights`.
+    """Picks one of `values` for each sample, with equal chances or in proportion to `weights`.
 
     The values are numbers, or lists of one length such as (height, width). The result is int64 if
     all of them are integers, and else float32. With `per_batch`, a whole batch gets the same one.
@@ -75,12 +82,8 @@ def choice(
         return ends.searchsorted(rows.uniform(per_batch=shared)[0] * ends[-1])
 
     action = picked_from(values, place, same_in_batch=shared)
-    shares = [1] * len(values) if weights is None else plain(weights)
-    if not isinstance(shares, list) or len(shares) != len(values):
-        raise ArgumentError(f"weights must have a number for each of {len(values)} values")
-    ends = np.cumsum([number("weights", share, 0, 1e30) for share in shares])
-    if not ends[-1]:
-        raise ArgumentError("weights cannot all be 0")
+    given = [1] * len(values) if weights is None else weights
+    ends = cumulative_weights(given, len(values), "values")
     return action
 
 
@@ -92,9 +95,10 @@ def coin_flip(
     per_frame: bool = False,
     per_batch: bool = False,
 ) -> Compute:
-    """An int32 that is 1 with the given probability, and else 0.
+    """Draws an int32 for each sample, which is 1 with the given `probability`, and else 0.
 
-    With `per_batch`, a whole batch shares one draw.
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """
     info = _info(DType.INT32, like, per_frame, "probability", probability)
     chance = per_sample("probability", probability, 0, 1)
@@ -109,9 +113,10 @@ def uniform(
     per_frame: bool = False,
     per_batch: bool = False,
 ) -> Compute:
-    """A float32 that is uniform between the two ends of `range`.
+    """Draws a float32 for each sample, uniformly between the two ends of `range`.
 
-    With `per_batch`, a whole batch shares one draw.
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """
     info = _info(DType.FLOAT32, like, per_frame, "range", range)
     if not isinstance(plain(range), list) or len(range) != 2:
@@ -135,7 +140,11 @@ def normal(
     per_frame: bool = False,
     per_batch: bool = False,
 ) -> Compute:
-    """A float32 from a normal distribution. With `per_batch`, a whole batch shares one draw."""
+    """Draws a float32 for each sample, from the normal distribution with that `mean` and `stddev`.
+
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
+    """
     info = _info(DType.FLOAT32, like, per_frame, "mean", mean, stddev)
     centre, spread = per_sample("mean", mean), per_sample("stddev", stddev, 0)
 

@@ -17,11 +17,12 @@ __all__ = ["schedule"]
 
 @op()
 def schedule(values: Mapping[int, float | Sequence[float]]) -> Compute:
-    """A value for each epoch. `{0: 128, 10: 224}` gives 128 in epochs 0 to 9, and 224 from then on.
+    """Gives a value that changes with the epoch, for any op's per-sample argument.
 
-    The values are numbers, or lists of one length such as (height, width). The result is int64 if
-    all of them are integers, and else float32. It serves wherever a per-sample argument does, and
-    as a size it gives batches that are stacked.
+    `fn.schedule({0: 128, 10: 224})` gives 128 in epochs 0 to 9, and 224 from then on. The values
+    are numbers, or lists of one length such as (height, width). The result is int64 if all of them
+    are integers, and else float32. All the samples of a batch get the same value, so images that
+    are resized to it can be stacked.
     """
     if not isinstance(values, Mapping) or 0 not in values:
         raise ArgumentError(f"values must be a dict from epoch to value with a key 0, not {values}")

@@ -35,11 +35,11 @@ from rocal.nodes.support.array_steps import window_of
 from rocal.nodes.support.image_op import channels_of, converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
-    are_images,
     as_targets,
     axis_list,
     by_steps,
     counted_from_zero,
+    input_info,
     result_dtype,
     scanned_bound,
     stacked,
@@ -69,13 +69,15 @@ def slice(
     out_of_bounds_policy: OutOfBounds | str = OutOfBounds.ERROR,
     rocal_tensor_output_type: DType | str | None = None,
 ) -> Action:
-    """Cuts out the window that starts at `anchor` and has the size `shape`.
+    """Cuts a window out of images or arrays. It starts at `anchor`, and has the size `shape`.
 
-    Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
-    is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
-    list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
-    before the start. A side of -1, the default, reaches the end. For a waveform, one number of each
-    is a window in time.
+        fn.slice(images, anchor=[10, 20], shape=[100, 200], axes=[0, 1])
+
+    `anchor` and `shape` have a whole number for each of `axes`, or without those for every axis of
+    a sample, in layout order. Each is a list of constants and per-sample edges, or one edge that
+    gives the whole list, which may itself be in a list. An edge's values are rounded down. `anchor`
+    is 0 by default, and a negative one lies before the start. A side of -1, the default, reaches
+    the end. For a waveform, one number of each is a window in time.
 
     A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
     keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
@@ -84,8 +86,8 @@ def slice(
     Images keep all their channels, and a window with none of their pixels is a bad sample. A window
     along a sequence's frames must be constant and inside it. Annotations follow as they do a crop.
     """
-    images = are_images(data)
-    info = edge_of("images" if images else "numbers", data).info
+    info = input_info(data)
+    images = info.is_images
     dtype = result_dtype("rocal_tensor_output_type", rocal_tensor_output_type, images, info.dtype)
     policy = OutOfBounds._parse(out_of_bounds_policy, "out_of_bounds_policy")
     chosen, rank = None if axes is None else axis_list("axes", axes), info.rank
@@ -114,7 +116,9 @@ class Window:
     @classmethod
     def of(cls, anchor: object, shape: object, count: int | None, policy: OutOfBounds) -> Self:
         """Without a `count` of axes, it has as many as its arguments show, which may be none."""
-        if not (count := _count(anchor) or _count(shape) if count is None else count):
+        if count is None:
+            count = _count(anchor) or _count(shape)
+        if not count:
             return cls([], policy)
         starts, sides = _places("anchor", anchor, count, 0), _places("shape", shape, count, REST)
         return cls(list(zip(starts, sides, strict=True)), policy)
@@ -173,9 +177,8 @@ def _of_images(
 ) -> Transform:
     names, channels = images.info.layout[1:], channels_of(images)
     pads = given.policy == OutOfBounds.PAD
-    named = (
-        names if axes is None else [names[a] for a in counted_from_zero("axes", axes, len(names))]
-    )
+    places = range(len(names)) if axes is None else counted_from_zero("axes", axes, len(names))
+    named = [names[place] for place in places]
     along = dict.fromkeys("FHWC", _WHOLE) | dict(zip(named, given.axes, strict=True))
     first, count = along["C"]
     if first.constant not in (None, 0) or count.constant not in (None, REST, channels):

@@ -1,5 +1,4 @@
-"""Sums, means and extremes of images. A kernel measures each channel, and planning does the
-rest."""
+"""Sums, means and extremes of images. A kernel measures each channel, and NumPy pools them."""
 
 from collections.abc import Callable
 
@@ -56,24 +55,17 @@ def _statistic(
 ) -> Compute:
     source, channels = images.info.dtype, channels_of(images)
     is_extreme = field in ("least", "peak") and source != DType.BFLOAT16
-    dtype = result_dtype(
-        "output_dtype", output_dtype, False, source if is_extreme else DType.FLOAT32
-    )
-    info = TensorInfo.numbers(dtype, (channels + (channels > 1),))
-    if (
-        mean_tensor is not None
-        and edge_of("numbers", mean_tensor, "mean_tensor").info.shape != info.shape
-    ):
-        raise ArgumentError(f"mean_tensor must be what tensor_mean gives, not {mean_tensor.info}")
+    default = source if is_extreme else DType.FLOAT32
+    dtype = result_dtype("output_dtype", output_dtype, images=False, default=default)
+    info = TensorInfo.numbers(dtype, (1 if channels == 1 else channels + 1,))
+    if mean_tensor is not None:
+        given = edge_of("numbers", mean_tensor, "mean_tensor").info
+        if given.shape != info.shape:
+            raise ArgumentError(f"mean_tensor must be what tensor_mean gives, not {given}")
 
     def evaluate(rows: Rows) -> Array:
-        fields = dict(
-            zip(
-                SUMMARY_FIELDS,
-                rows[summaries].reshape(len(rows), channels, -1).transpose(2, 0, 1),
-                strict=True,
-            )
-        )
+        by_field = rows[summaries].reshape(len(rows), channels, -1).transpose(2, 0, 1)
+        fields = dict(zip(SUMMARY_FIELDS, by_field, strict=True))
         if field in _POOLING:
             return stored(_with_all(fields[field], _POOLING[field]), dtype)
         means = _with_all(fields["mean"], np.mean) if mean_tensor is None else rows[mean_tensor]
@@ -115,18 +107,24 @@ def _public(name: str, field: str, doc: str) -> Callable[..., Edge]:
 tensor_sum = _public(
     "tensor_sum",
     "sum",
-    """The sum of each channel of an image, and then that of all channels, as float32.
+    """Adds up the values of each channel of an image, and then those of all its channels.
 
-    So an RGB image gives four numbers, and a grey image one. They are of the values as they are
-    stored. Sequences are refused.
+    So an RGB image gives four numbers, and a grey image one. The values are taken as they are
+    stored, and the result is float32 unless `output_dtype` is given. Sequences are refused.
     """,
 )
-tensor_mean = _public("tensor_mean", "mean", "`tensor_sum`, but the means.")
+tensor_mean = _public(
+    "tensor_mean", "mean", "The mean of each channel and of all, in the form of `tensor_sum`."
+)
 tensor_min = _public(
-    "tensor_min", "least", "`tensor_sum`, but the least values, in the images' dtype."
+    "tensor_min",
+    "least",
+    "The least value of each channel and of all, as in `tensor_sum`, in the images' dtype.",
 )
 tensor_max = _public(
-    "tensor_max", "peak", "`tensor_sum`, but the greatest values, in the images' dtype."
+    "tensor_max",
+    "peak",
+    "The greatest value of each channel and of all, as in `tensor_sum`, in the images' dtype.",
 )
 
 
@@ -139,9 +137,10 @@ def tensor_stddev(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`tensor_sum`, but the root mean squares of the values' distances from `mean_tensor`.
+    """The standard deviation of each channel and of all, in the form of `tensor_sum`.
 
-    That has the form of `tensor_mean`'s result. By default it is the image's own means, which gives
-    the standard deviations.
+    With `mean_tensor`, which has the form of `tensor_mean`'s result, the deviations are measured
+    from those means in place of the image's own. The result is then the root mean square of the
+    values' distances from them.
     """
     return _measured(images, "deviation", name, output_dtype, mean_tensor)

@@ -8,7 +8,6 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import ArgumentError
 from rocal.graph.actions import Action, Compute, Transform
-from rocal.graph.arguments import edge_of
 from rocal.graph.array_steps import ArrayValue
 from rocal.graph.declare import op
 from rocal.graph.info import Axis, parse_layout
@@ -20,12 +19,12 @@ from rocal.nodes.support.array_steps import transposed
 from rocal.nodes.support.image_op import converting, transform
 from rocal.nodes.support.numbers import (
     Shape,
-    are_images,
     array_info,
     axis_list,
     check_rows,
     counted_from_zero,
     each_sample,
+    input_info,
     result_dtype,
 )
 from rocal.types import DType, Layout
@@ -51,10 +50,9 @@ def transpose(
     result's layout follows from `perm`, and an `output_layout` must agree with it. For other arrays
     `output_layout` names the result's axes and moves nothing.
     """
-    images, order = are_images(data), axis_list("perm", perm)
-    info = edge_of("images" if images else "numbers", data).info
-    dtype = result_dtype("output_dtype", output_dtype, images, info.dtype)
-    return (_of_images if images else _of_arrays)(data, order, dtype, output_layout)
+    info, order = input_info(data), axis_list("perm", perm)
+    dtype = result_dtype("output_dtype", output_dtype, info.is_images, info.dtype)
+    return (_of_images if info.is_images else _of_arrays)(data, order, dtype, output_layout)
 
 
 def _checked(order: list[int], rank: int) -> list[int]:

@@ -244,6 +244,7 @@ def test_golden_draws():
         (lambda x: fn.one_of(x, [None, None], weights=[1]), "a number for each of 2"),
         (lambda x: fn.one_of(x, [None, None], weights=[0, 0]), "cannot all be 0"),
         (lambda x: fn.one_of(x, [None, None], weights=[2, -1]), "weights must be"),
+        (lambda x: fn.one_of(x, [None, None], weights=[1e308, 1e308]), "weights must be"),
     ],
 )
 def test_wrong_arguments(op, message):

@@ -207,6 +207,13 @@ def test_threshold(dtype, low, high, backend):
     )
 
 
+def test_threshold_takes_a_list_for_the_one_place_in_a_batch():
+    images, low = pictures(sizes=SIZES), [20, 40, 60]
+    results = apply(images, lambda x: fn.threshold(x, min=[low], max=255), batch_size=1)
+    expected = [(a >= low).all(axis=2, keepdims=True).repeat(3, 2) * 255 for a in images]
+    assert_same(results, expected)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "float16", "float32"])
 @pytest.mark.parametrize("kind", ["image", "array"])
 def test_log(dtype, kind, device):

@@ -234,3 +234,9 @@ def test_max_shape_bounds_every_result(folder):
             bounded += 1
             assert (shapes <= graph.max_shape).all(), seed
     assert bounded > 150
+
+
+@pytest.mark.parametrize("mode", ["default", "DEFAULT", types.ScalingMode.DEFAULT])
+def test_a_scale_alone_takes_any_spelling_of_the_default_mode(folder, mode):
+    results = run(folder, lambda x: fn.resize(x, scale=2, scaling_mode=mode))
+    assert [each.shape for each in results] == [(2 * len(i), 2 * i.shape[1], 3) for i in IMAGES]

@@ -153,3 +153,14 @@ def test_masks_follow():
 def test_refusals(options, message):
     with pytest.raises(GraphError, match=message):
         apply([IMAGE], lambda x: fn.rand_augment(x, **options))
+
+
+def test_no_layers_leave_a_mask_as_it_is():
+    mask = IMAGE[..., :1]
+
+    def graph():
+        [masks] = fn.external_source(samples=[(mask,)], kinds={0: "mask"})
+        return fn.rand_augment(masks, config="rand-n0")
+
+    [[result]] = outputs(pipeline(graph, 1))
+    assert_same([result.squeeze()], [mask.squeeze()])

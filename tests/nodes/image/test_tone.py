@@ -229,3 +229,13 @@ def test_golden_jitter():
 def test_wrong_arguments(op, arguments, message):
     with pytest.raises(GraphError, match=message):
         apply(pictures(), lambda x: op(x, **arguments))
+
+
+def test_a_threshold_may_be_drawn_from_a_range_that_ends_in_an_edge():
+    images = pictures()
+
+    def ops(x):
+        threshold = fn.random.uniform(range=[100, fn.schedule({0: 100})])
+        return fn.solarize(x, threshold=threshold)
+
+    assert_same(apply(images, ops), [np.where(each >= 100, 255 - each, each) for each in images])

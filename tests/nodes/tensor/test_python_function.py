@@ -325,3 +325,8 @@ def test_in_a_branch(folder):
     inverted = [np.array_equal(a, ~x) for a, x in zip(made, PICTURES, strict=True)]
     assert 0 < sum(inverted) < 5
     assert_same(made, [~x if i else x[:, ::-1] for x, i in zip(PICTURES, inverted, strict=True)])
+
+
+def test_rocals_call_refuses_an_input_that_is_no_edge():
+    with pytest.raises(GraphError, match="its inputs must be edges"):
+        pipeline(lambda: fn.python_function(3, function=abs, output_dims=[1])).build()

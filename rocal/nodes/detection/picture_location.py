@@ -18,6 +18,7 @@ from rocal.graph.moves import Crop, Flip, Pad, Resample
 from rocal.graph.node import Edge, Node
 from rocal.graph.ragged import Ragged, draw_now
 from rocal.graph.rows import Rows
+from rocal.nodes.support.image_op import refuse_sequences
 from rocal.nodes.support.objects import move_boxes
 from rocal.types import DType
 
@@ -26,11 +27,11 @@ __all__ = ["geometry", "padding_mask"]
 
 @op()
 def geometry(images: Edge) -> Compute:
-    """float32 [3, 3]: the matrix that takes a column (x, y, 1) from the file's pixels to `images`.
+    """Gives the float32 [3, 3] matrix that takes a point of the original image to `images`.
 
-    Its inverse maps predictions back. Coordinates are those of `follow`, so the file's are in the
-    upright image unless the decoder has `adjust_orientation=False`. After a perspective warp,
-    divide by the third number.
+    It multiplies the column (x, y, 1), and its inverse maps predictions back. After a perspective
+    warp, divide by the third number. Coordinates are those of `follow`, so the original's are in
+    the upright image unless the decoder has `adjust_orientation=False`.
 
     It is refused where no single matrix is true, as after a mosaic, MixUp or a lens.
     """
@@ -53,12 +54,13 @@ def geometry(images: Edge) -> Compute:
 
 @op()
 def padding_mask(images: Edge) -> Compute:
-    """uint8 [height, width]: 1 where `pad` or `letterbox` has added to `images`, and else 0.
+    """Gives a uint8 [height, width] mask that is 1 where `pad` or `letterbox` padded `images`.
 
-    That is DETR's mask. Hugging Face's `pixel_mask` is the opposite. Crops, flips and resizes may
-    come after the padding, but warps and mosaics may not.
+    It is 0 on the picture. That is DETR's mask, and Hugging Face's `pixel_mask` is the opposite.
+    Crops, flips and resizes may come after the padding, but warps and mosaics may not.
     """
-    node, start = _single_images(images), None  # The images before any padding.
+    node = _single_images(images)
+    start = None  # The images before any padding.
     for each in lineage(node):
         before = made_from(each)
         moves = history(each, before).each_move() if before and before.info.is_images else ()
@@ -106,6 +108,5 @@ class _PaddingMasks(NamedTuple):
 
 
 def _single_images(images: Edge) -> Node:
-    if edge_of("images", images).info.sequence_length:
-        raise ArgumentError(f"it takes single images, and {images.node} gives sequences")
+    refuse_sequences(edge_of("images", images))
     return images.node
