@@ -73,7 +73,7 @@ def main() -> None:
     args = parser.parse_args()
     backend._STREAMS = 1  # So that no kernel shares the GPU with another.
     sub_batches.MAX_BYTES = 1 << 40  # And that a batch is one launch of each.
-    pacing.MOST_BATCHES = 1
+    pacing.MAX_BATCHES = 1
     balance.Balance.for_host = lambda *_: []  # The GPU decodes every file.
     bandwidth = copy_bandwidth()
     print(f"{torch.cuda.get_device_name()}: copies {bandwidth / 1e12:.2f} TB/s")

@@ -26,7 +26,7 @@ from rocal import Edge, Pipeline, fn, pipeline_def
 TRAIN, VAL = "train2017", "val2017"
 STRIDE = 8  # The pixels along each side of a cell of the model's output.
 NO_OBJECT = -1  # The label that pads a batch's lists.
-MOST_DETECTIONS = 100  # In an image. COCO scores no more.
+MAX_DETECTIONS = 100  # In an image. COCO scores no more.
 
 
 def annotations(root: Path, split: str) -> Path:
@@ -137,7 +137,7 @@ def detect(model: Detector, pipe: Pipeline, category_ids: dict[int, int]) -> lis
         logits, boxes = model(torch.from_dlpack(images))
         peaks = logits == nn.functional.max_pool2d(logits, 3, stride=1, padding=1)
         scores = (logits.sigmoid() * peaks).flatten(1)
-        scores, best = scores.topk(min(MOST_DETECTIONS, scores.shape[1]))
+        scores, best = scores.topk(min(MAX_DETECTIONS, scores.shape[1]))
         cells = logits[0, 0].numel()
         corners = boxes.flatten(1, 2).take_along_dim(best[..., None] % cells, dim=1).cpu().numpy()
         for row, back in enumerate(np.linalg.inv(matrices.numpy())):

@@ -202,7 +202,8 @@ class Tensor:
             other = shapes[(shapes != shapes[0]).any(axis=1)][0]
             raise error(
                 f"the samples differ in shape, such as {shapes[0].tolist()} and {other.tolist()}. "
-                "Resize them, pad them with fn.pad, or take them one by one with tensor[i]"
+                "Resize them, pad them with fn.pad or a crop's pad_if_needed=True, or take them "
+                "one by one with tensor[i]"
             )
         return self._dense_shape
 

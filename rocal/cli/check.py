@@ -19,7 +19,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.types import Media
 
-_MOST_LINES = 20  # A longer list is shortened, unless it is of damage. --json has all of it.
+_MAX_LINES = 20  # A longer list is shortened, unless it is of damage. --json has all of it.
 _LINES_AT_EACH_END = 5
 
 
@@ -104,7 +104,7 @@ def _lines(report: dict[str, Any], labelled: str) -> Iterator[str]:
         counts = [each["count"] for each in classes]
         least = f"{min(counts):,} to " if min(counts) < max(counts) else ""
         yield f"Classes: {len(classes):,}, with {least}{counted(max(counts), labelled)} each"
-        if len(classes) > _MOST_LINES:  # The two ends of the list then show how uneven they are.
+        if len(classes) > _MAX_LINES:  # The two ends of the list then show how uneven they are.
             classes = sorted(classes, key=lambda each: -each["count"])
         rows = [(each["count"], each["name"] or f"label {each['label']}") for each in classes]
         yield from _shortened([f"{count:7,}  {name}" for count, name in rows])
@@ -115,6 +115,8 @@ def _lines(report: dict[str, Any], labelled: str) -> Iterator[str]:
         yield f"Damaged: {len(damaged):,}"
         yield from ("  {path}: {reason}".format(**each) for each in damaged)
     verdict = f"{len(damaged):,} damaged" if damaged else "no damage found"
+    if split := report["data"]["split"]:
+        yield f"Only the split {split!r} was checked. --split chooses another."
     yield f"Decoded {report['sound']:,} of {counted(report['samples'], 'sample')}: {verdict}."
 
 
@@ -145,7 +147,7 @@ def _in_time(seconds: float) -> str:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_LINES:
+    if len(lines) <= _MAX_LINES:
         return lines
     gap = f"  ... {len(lines) - 2 * _LINES_AT_EACH_END:,} more, which --json lists"
     return [*lines[:_LINES_AT_EACH_END], gap, *lines[-_LINES_AT_EACH_END:]]

@@ -19,7 +19,7 @@ from rocal.loaders.stores.urls import is_url, is_web, shown
 from rocal.loaders.stores.zip import ZipStore
 
 READ_TIMEOUT = 600.0  # Seconds, as a pipeline has by default.
-MOST_FILES = 1000  # Recognising DATA looks at about so many files, and at most so many folders.
+MAX_FILES = 1000  # Recognising DATA looks at about so many files, and at most so many folders.
 _FOLDERS_AT_A_URL = 8  # Each takes a request.
 
 
@@ -79,13 +79,13 @@ class Location:
     def first_files(self, folder: str = "") -> list[str]:
         """The paths of the first files under a folder, from that folder."""
         found, waiting = list[str](), [""]
-        for _ in range(MOST_FILES if self.on_disk or self.in_zip else _FOLDERS_AT_A_URL):
-            if not waiting or len(found) >= MOST_FILES:
+        for _ in range(MAX_FILES if self.on_disk or self.in_zip else _FOLDERS_AT_A_URL):
+            if not waiting or len(found) >= MAX_FILES:
                 break
             inner = waiting.pop()
             folders, files = self.entries(os.path.join(folder, inner).rstrip("/"))
             # One folder's files, which may be notes, must not crowd out all others.
-            found += [os.path.join(inner, name) for name in files[: MOST_FILES // 2]]
+            found += [os.path.join(inner, name) for name in files[: MAX_FILES // 2]]
             waiting += [os.path.join(inner, name) for name in reversed(folders)]
         return found
 
@@ -94,7 +94,7 @@ class Location:
         if self.is_folder:
             return [(self.join(name), "/" in name) for name in self.first_files()]
         paths = self._matches() if self.on_disk else expand_braces(shown(self.path))
-        return [(path, False) for path in islice(paths, MOST_FILES)]
+        return [(path, False) for path in islice(paths, MAX_FILES)]
 
     def read(self, path: str, count: int) -> bytes:
         """The first `count` bytes of a file. Empty if it cannot be read."""

@@ -17,7 +17,7 @@ _FORMAT, VERSION = "rocal pipeline", 1
 
 
 class StoringCalls(RocalCalls):
-    """Saves and loads a pipeline or its position. See docs/serializing.md."""
+    """Saves and loads a pipeline or its position. docs/stored-formats.md has the format."""
 
     _arguments: dict[str, Any]  # The constructor's arguments, apart from those that it ignores.
     build: Callable[[], Self]

@@ -102,8 +102,8 @@ def _label(node: Node, class_names: dict[Node, ClassNames]) -> Label | None:
 
 
 def _class_names(nodes: Sequence[Node]) -> dict[Node, ClassNames]:
-    """For each node that gives a reader's labels: the names of the classes."""
-    found: dict[Node, ClassNames] = {}
+    """For each node that gives a reader's labels or `fn.class_ids`: the names of the classes."""
+    found: dict[Node, ClassNames] = {node: node.class_names for node in nodes if node.class_names}
     for node, table in tables_in(nodes).items():
         published = (node.published.get(key) for key in ("labels", "box_labels"))
         found |= dict.fromkeys(filter(None, published), table.class_names)

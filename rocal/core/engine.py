@@ -130,9 +130,7 @@ class Engine:
         self.closed = True
         if self.prefetcher:
             self.prefetcher.close()
-        for node in self.graph.nodes:
-            for close in node.closers:
-                close()
+        self.graph.close()
 
     def start(self) -> None:
         """Begins to prefetch, unless that would run the user's code before its epoch begins."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rocal.compiler.explain import explain
+from rocal.compiler.roles import ClassNames, Label
 from rocal.core import state as stored
 from rocal.core.engine import Cursor, Engine
 from rocal.core.settings import Settings
@@ -89,6 +90,17 @@ class CorePipeline:
         return [
             Skipped(each.path, printable(f"{each.node}: {each.cause}"), each.sample) for each in bad
         ]
+
+    @property
+    def class_names(self) -> ClassNames:
+        """The names of the classes, so that `class_names[label]` is a label's name.
+
+        They are those of the first output that is labels, or else the reader's. They are a list, or
+        a dict for detection, where labels need not start at 0.
+        """
+        program = self.engine.program
+        named = (role.class_names for role in program.roles if isinstance(role, Label))
+        return next(filter(None, named), program.table.class_names)
 
     def explain(self) -> str:
         """The plan after fusion, for people to read. Its wording may change in any release."""

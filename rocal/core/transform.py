@@ -17,6 +17,7 @@ from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.core.devices import open_own_backend
 from rocal.errors import DataError, GraphError, RocalError
+from rocal.graph.actions import Compute
 from rocal.graph.arguments import flag, integer, number
 from rocal.graph.graph import Graph
 from rocal.graph.info import TensorInfo
@@ -89,9 +90,9 @@ class Transform:
         self._program = Program(graph.nodes, graph.outputs, optimize=settings.optimize)
         if other := next((n for n in self._program.tables if n is not graph.nodes[0]), None):
             raise GraphError(f"{other} is a reader, and a transform reads only its inputs")
-        if timed := next((n for n in self._program.declared if n.op.op_name == "schedule"), None):
-            raise GraphError("a transform has no epochs. Give the value to serve with").at(timed)
         for node in self._program.declared:
+            if isinstance(node.action, Compute) and node.action.by_epoch:
+                raise GraphError("a transform has no epochs. Give the value to serve with").at(node)
             if node.arguments.get("num_workers") is not None:
                 problem = "a transform runs on its caller's thread. Leave out num_workers"
                 raise GraphError(problem).at(node)
@@ -198,9 +199,7 @@ def _no_rows(info: TensorInfo, backend: Backend) -> Output:
 def _close(backends: dict[int, SharedBackend], graph: Graph) -> None:
     if shared := backends.get(os.getpid()):
         shared.close()
-    for node in graph.nodes:
-        for close in node.closers:
-            close()
+    graph.close()
 
 
 def _unpickled(changed_limits: dict[str, int], *state: Any) -> Transform:

@@ -35,12 +35,15 @@ def as_boxes(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Boxes that `follow` can move: float32 [k, 4] of left, top, right and bottom, in pixels.
+    """Marks your own numbers as boxes, so that `follow` can move them.
 
-    `images` is the encoded files, or the images, that they are drawn on. `boxes` is one edge of
-    [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` is "ltrb",
-    "xywh" or "cxcywh". `relative` coordinates run from 0 to 1 across the image; for files, that is
-    the image that their decoder gives, unless `adjust_orientation` says whether it is upright.
+    `images` is the encoded files, or the images, that the boxes are drawn on. `boxes` is one edge
+    of [k, 4] or [4 * k] numbers, or a list of four edges with a coordinate each. `format` says what
+    the four numbers are: "ltrb", "xywh" or "cxcywh". The result is always float32 [k, 4] of left,
+    top, right and bottom, in pixels.
+
+    With `relative`, the coordinates run from 0 to 1 across the image. For files, that is the image
+    that their decoder gives, unless `adjust_orientation` says whether it is turned upright.
     """
 
 def as_keypoints(
@@ -55,13 +58,15 @@ def as_keypoints(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Keypoints that `follow` can move: float32 [k, num_joints, 3] of x, y and visibility.
+    """Marks your own numbers as keypoints, so that `follow` can move them.
 
-    `keypoints` is one edge of that shape or flat, or a list of edges: x, y and visibility. A
-    visibility of 0 means unlabelled. With `visibility=False` the input has only x and y, and each
-    joint gets 1. The two joints of each of `flip_pairs`, such as left and right eye, change places
-    in a mirror, which needs them: `[]` says that no joint has a side. The other arguments are those
-    of `as_boxes`.
+    The result is float32 [k, num_joints, 3] of x, y and visibility. `keypoints` is one edge of that
+    shape or flat, or a list of edges: x, y and visibility. A visibility of 0 means unlabelled. With
+    `visibility=False` the input has only x and y, and each joint gets a visibility of 1.
+
+    `flip_pairs` lists the joints that change places in a mirror, such as the left and the right
+    eye. Keypoints cannot be mirrored without it, and `[]` says that no joint has a side. The other
+    arguments are those of `as_boxes`.
     """
 
 def audio_crop(
@@ -85,9 +90,9 @@ def audio_lengths(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The samples in each waveform, or the frames in each spectrogram, as int64.
+    """Counts the samples in each waveform, or the frames in each spectrogram, as int64.
 
-    Take them before `fn.pad`, to tell a model where the padding starts.
+    Call it before `fn.pad`, to tell a model where the padding starts.
     """
 
 def autocontrast(
@@ -99,8 +104,9 @@ def autocontrast(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Stretches each channel of each image or frame, so that its least value becomes black and its
-    greatest white. A flat channel stays as it is.
+    """Stretches each channel so that its least value becomes black, and its greatest white.
+
+    Each image or frame is measured by itself. A channel that has only one value stays as it is.
     """
 
 def bitwise_ops(
@@ -114,9 +120,11 @@ def bitwise_ops(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`op` is "and", "or" or "xor" of two integer images, as in `blend`, or "not" of the first.
+    """Combines the bits of two integer images, or inverts those of one.
 
-    Without `other`, the first is paired with itself. The bits of int8 are those of x + 128.
+    `op` is "and", "or" or "xor" of `images` and `other`, which must match as in `blend`, or "not"
+    of the first. Without `other`, the first is paired with itself. The bits of int8 are those of x
+    + 128.
     """
 
 def blend(
@@ -130,10 +138,11 @@ def blend(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """ratio * images + (1 - ratio) * other. None draws from 0.1 to 0.9.
+    """Blends two images: ratio * images + (1 - ratio) * other. None draws `ratio` from 0.1 to 0.9.
 
-    A sample whose two images differ in size is a bad sample, unless the graph fixes both sizes:
-    that is a GraphError. Annotations follow the first.
+    The two must have the same dtype, channels, frames and size. A sample whose images differ in
+    size is a bad sample, unless the graph fixes both sizes: that is a GraphError. Annotations
+    follow the first.
     """
 
 def blur(
@@ -147,11 +156,12 @@ def blur(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The mean of each square of `window_size` pixels a side, with black outside.
+    """Replaces each pixel by the mean of the square of `window_size` pixels a side around it.
 
     `window_size` is 3 by default, and at most 127, or 31 if it is an edge. An even square reaches
-    one pixel further down and to the right. A `sigma` above 0 weighs the square's pixels by a
-    Gaussian of that many pixels. As in rocAL, integers are rounded down.
+    one pixel further down and to the right. What lies outside the image counts as black. A `sigma`
+    above 0 weighs the square's pixels by a Gaussian with that standard deviation, in pixels. As in
+    rocAL, integer results are rounded down.
     """
 
 def box_encoder(
@@ -168,17 +178,20 @@ def box_encoder(
     name: str | None = None,
     device: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """SSD's targets: float32 [anchors, 4] boxes and int64 [anchors] labels.
+    """Encodes boxes as SSD's training targets: float32 [anchors, 4] and int64 [anchors] labels.
 
-    Each box takes its best anchor, and any other anchor its best box if their IoU is above
-    `criteria`. It gets that box's label, and its centre x, centre y, width and height, in the
-    anchors' units. An anchor with no box gets label 0 and its own numbers. With `offset` the
-    numbers are ((dx / width, dy / height, log of width ratio, log of height ratio) - means) / stds,
-    relative to the anchor, or zeros. `scale` cancels out of those, and is a hint.
+    Each box takes its best anchor, and any other anchor takes its best box if their IoU is above
+    `criteria`. An anchor gets that box's label, and its centre x, centre y, width and height, in
+    the anchors' units. An anchor with no box gets label 0 and its own numbers.
 
-    `anchors` is [A, 4] or flat: left, top, right and bottom. They are pixels, or if
-    `relative_anchors` 0 to 1 across the image. By default they are relative if none exceeds 2.
-    Without `boxes` and `labels` it takes the reader's, for rocAL's getters.
+    With `offset` the numbers are relative to the anchor: ((dx / width, dy / height, log of width
+    ratio, log of height ratio) - means) / stds, or zeros if it has no box. `scale` would cancel out
+    of those, so it is accepted and ignored.
+
+    `anchors` is [A, 4] or flat, with the left, top, right and bottom of each. They are in pixels,
+    or with `relative_anchors` run from 0 to 1 across the image. By default they are taken as
+    relative if none exceeds 2. Without `boxes` and `labels` it takes the reader's, for rocAL's
+    getters.
     """
 
 def box_iou_matcher(
@@ -192,11 +205,12 @@ def box_iou_matcher(
     name: str | None = None,
     device: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """RetinaNet's matches, as int32 [anchors], and the boxes that they number.
+    """Matches anchors to boxes, as RetinaNet does. Returns int32 [anchors] matches, and the boxes.
 
-    Each anchor gets the number of its best box, or -1 if their IoU is below `low_threshold`, or -2
-    if it is below `high_threshold`. `allow_low_quality_matches` spares each box's best anchors from
-    that. The other arguments are those of `box_encoder`.
+    Each anchor gets the index of its best box. It gets -1 instead if their IoU is below
+    `low_threshold`, or -2 if it is between that and `high_threshold`. With
+    `allow_low_quality_matches`, each box's best anchors keep their match whatever the IoU. The
+    other arguments are those of `box_encoder`.
     """
 
 def brightness(
@@ -210,10 +224,10 @@ def brightness(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """brightness * x + brightness_shift, saturated. The shift is on the scale of 0 to 255.
+    """Brightens or darkens an image: brightness * x + brightness_shift, saturated.
 
-    An argument that is left out is drawn for each sample: `brightness` from 0.1 to 1.95, and
-    `brightness_shift` from 0 to 25.
+    The shift is on the scale of 0 to 255, whatever the dtype. An argument that is left out is drawn
+    for each sample: `brightness` from 0.1 to 1.95, and `brightness_shift` from 0 to 25.
     """
 
 def brightness_fixed(
@@ -227,7 +241,9 @@ def brightness_fixed(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`brightness` with defaults that change nothing.
+    """Multiplies each value by `brightness` and adds `brightness_shift`, as `fn.brightness` does.
+
+    Here the defaults change nothing, where those of `fn.brightness` are random.
     """
 
 def cache(
@@ -237,11 +253,11 @@ def cache(
     device: Device | str | None = None,
     name: str | None = None,
 ) -> Edge:
-    """The same images. Each is made once and kept, so later epochs neither read nor decode it.
+    """Keeps images in memory, so that later epochs neither read nor decode their files.
 
     It keeps the samples that come first, until it holds `max_bytes`, and makes the others anew in
     each epoch. They lie in host memory, or with `device="gpu"` on the pipeline's GPU, if it has
-    one. Annotations follow the images through it.
+    one. The images do not change, and annotations follow them through it.
 
     It refuses images that may differ from one epoch or batch to the next: those that depend on a
     random draw, a schedule, a parameter, other samples or your own Python. See docs/caching.md.
@@ -259,10 +275,13 @@ def cast(
 ) -> Edge:
     """Converts images or numbers to `dtype`. Integers are rounded half to even and saturated.
 
-    Values are kept, unless `rescale` maps one dtype's black and white to the other's: 0 to 255 for
-    uint8, -128 to 127 for int8, 0 to 65535 for uint16, and 0 to 1 for floats. Floats that
-    were cast from integers without it are rescaled from those integers' white. Images of int64
-    are for class ids, which later ops keep exact up to 2 ** 24.
+    By default the values are kept, so uint8's 255 becomes 255.0. With `rescale`, for images only,
+    it becomes 1.0: one dtype's black and white are mapped to the other's. Those are 0 and 255 for
+    uint8, -128 and 127 for int8, 0 and 65535 for uint16, and 0 and 1 for floats. Floats that were
+    cast from integers without `rescale` still have those integers' white, and are rescaled from
+    that.
+
+    Images of int64 are for class ids, which later ops keep exact up to 2 ** 24.
     """
 
 def center_crop(
@@ -280,9 +299,11 @@ def center_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """Cuts out the middle of each image, at the place where torchvision does.
 
-    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
+    The size is `crop=(height, width)`, one number for both, or `crop_h` and `crop_w`. A smaller
+    image stays as it is. With `pad_if_needed` it gets `fill_value` around it instead, as it does in
+    torchvision.
     """
 
 def centre_crop(
@@ -300,9 +321,11 @@ def centre_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Cuts out the middle `crop=(height, width)`, at the place where torchvision does.
+    """Cuts out the middle of each image, at the place where torchvision does.
 
-    With `pad_if_needed`, a smaller image gets `fill_value` around it, as it does in torchvision.
+    The size is `crop=(height, width)`, one number for both, or `crop_h` and `crop_w`. A smaller
+    image stays as it is. With `pad_if_needed` it gets `fill_value` around it instead, as it does in
+    torchvision.
     """
 
 def channel_permute(
@@ -315,7 +338,9 @@ def channel_permute(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Channel c of the result is channel permutation[c] of an image with three.
+    """Reorders the three channels of an image. `permutation=[2, 1, 0]` turns RGB into BGR.
+
+    Channel c of the result is channel `permutation[c]` of the input.
     """
 
 def class_ids(
@@ -324,12 +349,15 @@ def class_ids(
     class_names: Sequence[str] | None = None,
     name: str | None = None,
 ) -> ClassEdge:
-    """Numbers the classes that a column or another field names. The result is int64.
+    """Turns a column or another field of class names into int64 class ids.
 
-    The ids count from 0, in the sorted order of the names in the whole data set, before `subset`
-    and `where`. The result's `class_names` lists them. A validation table gets the ids of the
-    training table beside it, and a Hugging Face ClassLabel keeps its own. `class_names` states the
-    order instead, and a sample of another class is then bad. A list of names gives a list of ids.
+    The ids count from 0, in the sorted order of all the names in the data set, including those that
+    `subset` and `where` leave out. The result's `class_names` lists the names in that order. A
+    validation table gets the ids of the training table beside it, and a Hugging Face ClassLabel
+    keeps its own ids.
+
+    Pass `class_names` to set the order yourself. A sample of any other class is then a bad sample.
+    If each sample has a list of names, it gets a list of ids.
     """
 
 def color_cast(
@@ -343,10 +371,10 @@ def color_cast(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """alpha * x + (1 - alpha) * rgb, saturated. So the default `alpha` changes nothing.
+    """Tints an image with the colour `rgb`: alpha * x + (1 - alpha) * rgb, saturated.
 
-    `rgb` is on the scale of 0 to 255. The first channel counts as red, and a grey image gets the
-    colour's luma.
+    `alpha` is the image's own share, so the default changes nothing. `rgb` is on the scale of 0 to
+    255. The first channel counts as red, and a grey image gets the colour's luma.
     """
 
 def color_jitter(
@@ -364,13 +392,16 @@ def color_jitter(
 ) -> Edge:
     """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    The first three scale an image away from black, from its mean grey and from each pixel's grey.
-    A number x draws the factor uniformly from max(0, 1 - x) to 1 + x. `hue` is in turns, drawn from
-    -x to x, where x is 0.5 at most. A pair gives the range itself, and an edge the very factor or
-    turn. 0 or None leaves that change out.
+    `brightness` scales an image away from black, `contrast` from its mean grey, and `saturation`
+    from each pixel's grey. For these, 0.4 draws the factor uniformly from 0.6 to 1.4, and in
+    general x draws it from max(0, 1 - x) to 1 + x. `hue` is in whole turns of the colour wheel,
+    drawn from -x to x, where x is 0.5 at most.
+
+    A pair gives the range itself, and an edge gives each sample's factor or turn. 0 or None leaves
+    that change out.
 
     Each sample has its own amounts and order, and every order is equally likely. Each change is
-    clamped between black and white. Saturation and hue do nothing to one channel.
+    clamped between black and white. Saturation and hue do nothing to an image with one channel.
     """
 
 def color_temp(
@@ -383,10 +414,11 @@ def color_temp(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Adds `adjustment_value` to the first channel, red, and takes it from the last, saturated.
+    """Makes an image warmer, or with a negative `adjustment_value` cooler.
 
-    It is rounded to a whole number, on the scale of 0 to 255. None draws from -99 to 99. The images
-    must have three channels.
+    The value is rounded to a whole number, on the scale of 0 to 255. It is added to the first
+    channel, red, and taken from the last, blue, and the result is saturated. None draws it from -99
+    to 99. The images must have three channels.
     """
 
 def color_to_greyscale(
@@ -399,7 +431,9 @@ def color_to_greyscale(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`grayscale` with one channel. `subpixel_layout` is 0 for RGB images, and 1 for BGR.
+    """Converts to one grey channel, as `grayscale(num_output_channels=1)` does.
+
+    `subpixel_layout` gives the order of the input's channels: 0 for RGB, and 1 for BGR.
     """
 
 def color_twist(
@@ -436,10 +470,11 @@ def contrast(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """(x - contrast_center) * contrast + contrast_center, saturated.
+    """Changes the contrast: (x - contrast_center) * contrast + contrast_center, saturated.
 
-    The centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to
-    1.95, and `contrast_center` from 60 to 90.
+    A `contrast` below 1 pulls the values towards the centre, and one above 1 pushes them away. The
+    centre is on the scale of 0 to 255, whatever the dtype. None draws `contrast` from 0.1 to 1.95,
+    and `contrast_center` from 60 to 90.
     """
 
 def copy(
@@ -451,9 +486,9 @@ def copy(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The same images, numbers, annotations or text. As an output it has memory of its own.
+    """Copies images, numbers, annotations or text. As an output, the copy has memory of its own.
 
-    Between two image ops it costs nothing.
+    For images it can also change the dtype or the layout. Between two image ops it costs nothing.
     """
 
 def crop(
@@ -474,15 +509,20 @@ def crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Cuts out a window of `crop=(height, width)`, or of `crop_h` and `crop_w`.
+    """Cuts out a window of `crop=(height, width)` pixels, or of `crop_h` and `crop_w`.
 
-    Its left edge is round(crop_pos_x * (width - crop_w)), half to even; the default is 0.5. A side
-    of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the image's, at
-    a random place unless one is given.
+    `crop_pos_x` places it from 0 at the left to 1 at the right, and `crop_pos_y` from 0 at the top
+    to 1 at the bottom. The default, 0.5, centres it. The left edge is round(crop_pos_x * (width -
+    crop_w)), with a half rounded to even.
+
+    A side of 0 is the whole side. With no size at all, each side is a random 55 to 95% of the
+    image's, at a random place unless one is given.
 
     A window that is larger than the image shrinks to fit it. With `pad_if_needed` it keeps its size
     and reaches past the image, where it has `fill_value`, as in `pad`. A position of 0 then puts
     all the padding before the image, and 1 puts it all after.
+
+    `crop_d` and `crop_pos_z` are rocAL's arguments for volumes, and have no effect on images.
     """
 
 def crop_and_patch(
@@ -525,12 +565,15 @@ def crop_mirror_normalize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Crops as `crop` does if given a size, mirrors where `mirror` is not 0, and computes
-    (x - mean) / std. The result is float32 by default.
+    """Crops, mirrors and normalises in one op. It is the usual last op before a model.
 
-    `mean` and `std` are one number or one for each channel, on the input's scale: 0 to 255 for
-    uint8, so torchvision's must be multiplied by 255. `mirror=None` tosses a coin. With
-    `pad_if_needed`, `fill_value` is on that scale too, and is normalised with the image.
+    The crop takes the arguments of `crop`, and is left out if no size is given. The samples whose
+    `mirror` is not 0 are flipped from left to right, and `mirror=None` tosses a coin. Each value
+    then becomes (x - mean) / std, as float32 by default.
+
+    `mean` and `std` are one number or one for each channel, on the input's scale. That is 0 to 255
+    for uint8, so torchvision's must be multiplied by 255. With `pad_if_needed`, `fill_value` is on
+    that scale too, and is normalised with the image. rocAL's `image_type` is accepted and ignored.
     """
 
 def crop_offset(
@@ -539,9 +582,9 @@ def crop_offset(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The rows above and the columns to the left that crops have cut off, as int64 [top, left].
+    """Gives how much crops have cut off the top and the left of each image, as int64 [top, left].
 
-    They are counted in the pixels of `images`: after any resize, and on the side that is now the
+    Both are counted in the pixels of `images`: after any resize, and on the side that is now the
     left if there was a mirror. Padding counts as negative. SDXL calls this `crops_coords_top_left`.
     """
 
@@ -554,10 +597,12 @@ def cutmix(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """`mixup`, but pastes in a rectangle from the same place in the other image.
+    """CutMix: pastes a rectangle of the image before it in the batch into each image.
 
-    The rectangle has the image's shape, the other's share of its area and a uniform centre. It is
-    cut off at the image's edges, and the labels go by the area that is left.
+    The arguments and the results are those of `mixup`. The rectangle comes from the same place in
+    the other image, and its centre is drawn uniformly. It has the image's aspect ratio, and covers
+    the share of the area that `mixup` would give the other image. It is cut off at the image's
+    edges, and the labels are mixed by the area that is left.
     """
 
 def cutmix_or_mixup(
@@ -571,9 +616,11 @@ def cutmix_or_mixup(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """For each sample that is mixed, `cutmix` with `cutmix_probability`, and else `mixup`.
+    """Chooses between `cutmix` and `mixup` for each sample. Returns images and soft labels.
 
-    `cutmix_alpha` and `mixup_alpha` are their `alpha`. The other arguments are theirs.
+    A sample is mixed with the given `probability`. It then gets `cutmix` with `cutmix_probability`,
+    and else `mixup`. `cutmix_alpha` and `mixup_alpha` are the `alpha` of each. `labels` and
+    `num_classes` are as in `mixup`.
     """
 
 def detection_mixup(
@@ -590,9 +637,9 @@ def detection_mixup(
     """Blends each image with another of its batch. `follow` then gives it the objects of both.
 
     The images must have one size. An image's own share is drawn from Beta(alpha, alpha), with
-    `alpha` from 1e-6 to 1e6. The default is Ultralytics', and gives shares near a half. With
-    1 - `probability` an image stays as it is. Partners are chosen as in `mosaic`. A mask image that
-    follows becomes the mask of the image with the larger share.
+    `alpha` from 1e-6 to 1e6. The default is Ultralytics', and gives shares near a half.
+    `probability` is the chance that an image is blended at all. Partners are chosen as in `mosaic`.
+    A mask image that follows becomes the mask of the image with the larger share.
     """
 
 def dilate(
@@ -605,9 +652,10 @@ def dilate(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The greatest value in each square of `kernel_size` pixels a side, for each channel by itself.
+    """Grows the bright areas: each value becomes the greatest in the square around it.
 
-    `kernel_size` is odd, and at most 31. What lies outside the image does not count.
+    The square is `kernel_size` pixels a side, which is odd and at most 31. Each channel is filtered
+    by itself, and what lies outside the image does not count.
     """
 
 def equalize(
@@ -640,15 +688,19 @@ def erase(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Fills rectangles. `anchor` has the x and y of each, and `shape` its width and height.
+    """Fills the rectangles that you list. For random ones, see `random_erasing`.
 
-    Every sample gets all the rectangles, up to 32. With a `num_boxes` for each place in the batch,
-    the samples take theirs from the lists in turn.
+        fn.erase(images, anchor=[10, 20], shape=[30, 40], fill_value=[255, 0, 0])
 
-    `fill_value` runs from 0 for black, as in `warp_affine`. It is one number, or a number for each
-    channel. Or it has a colour for each rectangle, or else for each sample, as one number or one
-    for each channel. The first of these that fits its length counts. rocAL does not implement
-    `anchor_box_info` and `colors`, so they are refused.
+    `anchor` has the x and y of each rectangle's top left corner, and `shape` its width and height.
+    Every sample gets all the rectangles, up to 32. If `num_boxes` has a count for each place in the
+    batch, the first sample takes the first so many from the lists, the second the next, and so on.
+
+    `fill_value` runs from 0 for black, as in `warp_affine`. It has one colour for all, one for each
+    rectangle, or one for each sample, and the first of these that fits its length counts. A colour
+    is one number, or a number for each channel.
+
+    rocAL does not implement `anchor_box_info` and `colors`, so they are refused.
     """
 
 def erode(
@@ -661,7 +713,9 @@ def erode(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`dilate`, but with the least value.
+    """Shrinks the bright areas: each value becomes the least in the square around it.
+
+    `kernel_size` is as in `dilate`.
     """
 
 def exposure(
@@ -674,7 +728,9 @@ def exposure(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """x * 2 ** exposure, saturated. `exposure` is from -64 to 64. None draws from 0.15 to 0.95.
+    """Changes the exposure by a number of stops: x * 2 ** exposure, saturated.
+
+    `exposure` is from -64 to 64, and a negative one darkens. None draws it from 0.15 to 0.95.
     """
 
 def external_source(
@@ -705,20 +761,24 @@ def external_source(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:
-    """Reads `samples`: a data set with `__getitem__` and `__len__`, an iterable, or a generator
-    function. Returns an edge for each field, in tuples and dicts like those of a sample.
+    """Reads samples from Python. Returns an edge for each field, arranged as in a sample.
 
         files, labels = fn.external_source(samples=[("a.jpg", 0), ("b.jpg", 1)])
 
-    The first few samples show what each field holds. `kinds` and `dtypes`, arranged like a sample,
-    say otherwise. The kinds are "file", "image", "rgb_image", "planar_image", "mask", "array",
-    "list" and "text". A DataFrame is read by rows.
+    `samples` is a data set with `__getitem__` and `__len__`, an iterable, or a generator function.
+    A DataFrame is read by rows.
 
-    `num_workers` takes a data set's samples in so many processes, as DataLoader does. They come in
-    order, and the global generators are seeded for each.
+    What each field holds is inferred from the first few samples. To say it yourself, pass `kinds`
+    or `dtypes`, arranged like a sample. The kinds are "file", "image", "rgb_image", "planar_image",
+    "mask", "array", "list" and "text".
 
-    `source` instead takes rocAL's iterator of batches, with `mode`, `color_format`, `max_width`
-    and `max_height`, and returns (images, labels). See docs/external-source.md.
+    `num_workers` takes a data set's samples in that many processes, as DataLoader does. They come
+    in order, and the global random generators are seeded for each sample.
+
+    rocAL's scripts pass `source` instead, which is an iterator of whole batches, and get (images,
+    labels). Its `mode` says whether the images are paths, encoded files or raw pixels. They have
+    the colours of `color_format`, and sizes up to `max_width` and `max_height`. See
+    docs/external-source.md.
     """
 
 def fish_eye(
@@ -749,9 +809,10 @@ def flip(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Mirrors the samples whose `horizontal` or `vertical` is not 0. None tosses a coin.
+    """Mirrors images: from left to right with `horizontal`, and upside down with `vertical`.
 
-    At least one of them must be given.
+    Each is 1 to flip every sample, None to flip half of them at random, or an edge such as
+    `fn.random.coin_flip()` to flip those for which it is not 0. At least one of them must be given.
     """
 
 def fog(
@@ -765,11 +826,14 @@ def fog(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Blends towards each pixel's luma by `gray_factor`, and then towards random pale clouds.
+    """Adds fog: it fades the colours, and lays random pale clouds over the picture.
 
-    The clouds' share is `intensity_factor` where they are thinnest, and up to 0.4 more where they
-    are thickest. They are 75 to 95% of white. Both factors are from 0 to 1. None draws
-    `intensity_factor` from 0.1 to 0.5, and `gray_factor` from 0.2 to 0.8.
+    Each pixel is first blended towards its luma by `gray_factor`. The clouds' share is then
+    `intensity_factor` where they are thinnest, and up to 0.4 more where they are thickest. They are
+    75 to 95% of white.
+
+    Both factors are from 0 to 1. None draws `intensity_factor` from 0.1 to 0.5, and `gray_factor`
+    from 0.2 to 0.8.
     """
 
 def follow(
@@ -785,15 +849,17 @@ def follow(
 ) -> Any:
     """Moves annotations through every geometric op that made `images`, cropped decodes included.
 
-    Returns an edge for each annotation, in order; for just one, that edge itself. They may be
+        boxes, labels = fn.follow(images, boxes, labels)
+
+    It returns an edge for each annotation, in order, or for just one that edge itself. They may be
     boxes, keypoints, polygons, a reader's masks, mask images, and other lists with an item for each
     object, such as labels. After a mosaic, each list has the objects of all four images.
 
-    Boxes are clipped. An object is dropped from all the lists together if nothing is left of its
-    box, or less than `min_visibility` of its area, or if a side ends up below `min_size` pixels.
-    So it is if its long side is over `max_aspect_ratio` times its short one, or if a warp leaves
-    less than `min_warped_area` of the area that its zoom alone would give. Ultralytics has
-    `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
+    Boxes are clipped to the image. An object is dropped from all the lists together if nothing is
+    left of its box, if less than `min_visibility` of its area is, or if a side ends up below
+    `min_size` pixels. It is also dropped if its long side is over `max_aspect_ratio` times its
+    short one, or if a warp leaves less than `min_warped_area` of the area that its zoom alone would
+    give. Ultralytics has `min_size=2, min_warped_area=0.1, max_aspect_ratio=100`.
 
     Masks take the nearest pixel. Mask images get `fill_value` where the image gets padding or fill.
 
@@ -823,9 +889,10 @@ def gamma_correction(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """white * (x / white) ** gamma, rounded down for integers. Floats are first clamped to 0 to 1.
+    """Applies a gamma curve: white * (x / white) ** gamma.
 
-    `gamma` is at least 0, and brightens below 1. None draws from 0.3 to 7.
+    `gamma` is at least 0. Below 1 it brightens, and above 1 it darkens. None draws it from 0.3 to
+    7. Integer results are rounded down, and floats are first clamped to 0 to 1.
     """
 
 def gaussian_blur(
@@ -839,10 +906,12 @@ def gaussian_blur(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Blurs with a Gaussian cut to `kernel_size`: odd, up to 127, one number or (height, width).
+    """Blurs an image with a Gaussian.
 
-    `sigma` is in pixels, and the same for both axes. A pair is a range to draw it from uniformly,
-    for each sample. The image is reflected about its outermost pixels, as often as it takes.
+    `kernel_size` is one number or (height, width), each odd and at most 127. `sigma` is the
+    standard deviation in pixels, and the same for both axes. A pair is a range to draw it from
+    uniformly, for each sample. Past its edges the image is reflected about its outermost pixels, as
+    often as it takes.
     """
 
 def gaussian_filter(
@@ -857,7 +926,10 @@ def gaussian_filter(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`gaussian_blur` with rocAL's arguments. None draws `stddev` from 0.01 to 64.
+    """Blurs an image with a Gaussian, as `gaussian_blur` does, but with rocAL's arguments.
+
+    `stddev` is the standard deviation in pixels, and None draws it from 0.01 to 64. `kernel_size`
+    is odd, and at most 127.
 
     `border_type` says what lies outside: REPLICATE repeats the outermost pixels, CONSTANT is black,
     and REFLECT_NO_EDGE is the reflection that `gaussian_blur` uses.
@@ -875,10 +947,11 @@ def gaussian_noise(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """x + sqrt(x) * n, clamped, where x runs from 0 for black to 1 for white.
+    """Adds Gaussian noise, which is stronger where the image is brighter.
 
-    Each value has its own normal n, with that `mean` and `stddev`. As in rocAL, the square root
-    keeps black pixels black. Another `seed` gives other noise.
+    With x running from 0 for black to 1 for white, a value becomes x + sqrt(x) * n, clamped. Each
+    value has its own n, from a normal distribution with that `mean` and `stddev`. As in rocAL, the
+    square root keeps black pixels black. Another `seed` gives other noise.
     """
 
 def geometry(
@@ -887,11 +960,11 @@ def geometry(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """float32 [3, 3]: the matrix that takes a column (x, y, 1) from the file's pixels to `images`.
+    """Gives the float32 [3, 3] matrix that takes a point of the original image to `images`.
 
-    Its inverse maps predictions back. Coordinates are those of `follow`, so the file's are in the
-    upright image unless the decoder has `adjust_orientation=False`. After a perspective warp,
-    divide by the third number.
+    It multiplies the column (x, y, 1), and its inverse maps predictions back. After a perspective
+    warp, divide by the third number. Coordinates are those of `follow`, so the original's are in
+    the upright image unless the decoder has `adjust_orientation=False`.
 
     It is refused where no single matrix is true, as after a mosaic, MixUp or a lens.
     """
@@ -906,10 +979,10 @@ def grayscale(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """0.299 R + 0.587 G + 0.114 B, where R is the first channel. One channel is grey already.
+    """Converts to grey: 0.299 R + 0.587 G + 0.114 B, where R is the first channel.
 
     `num_output_channels` is 1 or 3. By default it is the input's, where torchvision's is 1, so that
-    the op can be a branch of `random_apply`.
+    the op can be a branch of `random_apply`. An image with one channel is grey already.
     """
 
 def grid_mask(
@@ -964,10 +1037,10 @@ def hue(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Turns the hue in HSV by `hue` degrees, from red towards green. None draws from -359 to 359.
+    """Turns each pixel's hue in HSV by `hue` degrees, from red towards green.
 
-    The first channel counts as red, so BGR images turn the other way. Grey images stay as they are.
-    Another `seed` gives other draws.
+    None draws the angle from -359 to 359, and another `seed` gives other draws. The first channel
+    counts as red, so BGR images turn the other way. Grey images stay as they are.
     """
 
 def interleave(
@@ -983,14 +1056,15 @@ def interleave(
     pad_last_batch: bool | None = None,
     shard_size: int | None = None,
 ) -> Any:
-    """Takes each row from one of several branches, which have their own readers and ops.
+    """Mixes several data sets, each of which is a branch with its own readers and ops.
 
         files, labels = fn.interleave([(files_a, labels_a), (files_b, labels_b)], weights=[7, 3])
 
-    A branch is an edge, or a tuple or dict of edges and constants, and all have the same form. So
-    has the result. Each branch's share of the rows follows `weights`, or else its length. An epoch
-    has `num_samples` rows, by default as many as the branches have together. Each reader's own
-    arguments decide its order. See docs/samplers.md.
+    Each of `branches` is an edge, or a tuple or dict of edges and constants. All must have the same
+    form, and the result has that form too. A branch's share of the rows is in proportion to its
+    number in `weights`, or by default to its length. An epoch has `num_samples` rows, by default as
+    many as the branches have together. Each reader's own arguments decide the order of its samples.
+    See docs/samplers.md.
     """
 
 def invert(
@@ -1002,7 +1076,9 @@ def invert(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """white - x: 255 - x for uint8, -1 - x for int8, 65535 - x for uint16 and 1 - x for floats.
+    """Makes the negative of an image.
+
+    A value x becomes 255 - x in uint8, -1 - x in int8, 65535 - x in uint16 and 1 - x in floats.
     """
 
 def jitter(
@@ -1017,11 +1093,13 @@ def jitter(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Replaces each pixel by a random one of the `kernel_size` square around it.
+    """Replaces each pixel by a random one from the square of `kernel_size` pixels around it.
 
-    A square with an even side reaches one pixel further down and to the right. A pick outside the
-    image takes the nearest pixel inside. `kernel_size` is from 1 to 32768, and None draws from 2 to
-    5. Another `seed` picks other pixels. `fill_value` is a hint. Annotations stay as they are.
+    A square with an even side reaches one pixel further down and to the right. `kernel_size` is
+    from 1 to 32768, and None draws it from 2 to 5. Another `seed` picks other pixels.
+
+    A pick outside the image takes the nearest pixel inside, so rocAL's `fill_value` is accepted and
+    ignored. Annotations stay as they are.
     """
 
 def jpeg_compression_distortion(
@@ -1034,12 +1112,13 @@ def jpeg_compression_distortion(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Loses what a JPEG of that `quality`, from 1 to 100, would.
+    """Adds the artefacts that saving as a JPEG would, at a `quality` from 1 to 100.
 
-    The image goes to YCbCr 4:2:0, and each 8x8 block's cosine transform is rounded to the standard
-    tables. Those are multiplied by 50 / quality below 50 and else by 2 - quality / 50, and kept
-    from 1 to 255. As in rocAL, the arithmetic is in floats and each chroma value is repeated, so
-    the result looks like a real JPEG's but differs from it. The first channel counts as red.
+    The image is converted to YCbCr 4:2:0, and each 8x8 block's cosine transform is quantised with
+    the standard tables. Those are multiplied by 50 / quality below 50 and else by 2 - quality / 50,
+    and kept from 1 to 255. As in rocAL, the arithmetic is in floats and each chroma value is
+    repeated, so the result looks like a real JPEG's but differs from it. The first channel counts
+    as red.
     """
 
 def lens_correction(
@@ -1090,11 +1169,13 @@ def letterbox(
     """Resizes to fit `size` with the same aspect ratio, and pads the rest, as Ultralytics does.
 
     `size` is (height, width), or one number for both. With a `stride`, whole multiples of it are
-    left off the padding, so 480x640 pixels stay as they are at `size=640, stride=32`. Without
-    `scale_up` a small image is only padded. Without `center` the picture is at the top left.
+    left off the padding, so 480x640 pixels stay as they are at `size=640, stride=32`. With
+    `scale_up=False` a small image is only padded. With `center=False` the picture is at the top
+    left.
 
     `fill_value` is one level, or one for each channel. By default it is the grey that is 114 in
-    uint8. The filter is LINEAR without antialiasing, as OpenCV's is, unless another is named.
+    uint8. `interpolation_type` and `antialias` are as in `resize`, but the default is "linear"
+    without antialiasing, as in OpenCV.
     """
 
 def log(
@@ -1104,10 +1185,11 @@ def log(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """ln |x| for each value of images or numbers. The result is float32, but float16 stays so.
+    """Takes the natural logarithm, ln |x|, of each value of images or numbers.
 
-    As in rocAL, 0 gives -103.28, which is the logarithm of the least float32 above it, and int8 has
-    128 added first.
+    The result is float32, or float16 for a float16 input, unless `output_datatype` is given. As in
+    rocAL, 0 gives -103.28, which is the logarithm of the least positive float32, and int8 has 128
+    added first.
     """
 
 def log1p(
@@ -1117,7 +1199,7 @@ def log1p(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
+    """Works out ln(1 + |x|) for each value of images or numbers, as `output_datatype`.
 
     As in rocAL, the sign of x is dropped. On images the error is within 1e-6, or a millionth of the
     result if that is more.
@@ -1132,7 +1214,7 @@ def lut(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`invert`. rocAL's op of this name takes no table, and always has that one.
+    """Does what `invert` does, because rocAL's op of this name always uses that look-up table.
     """
 
 def magnitude(
@@ -1145,7 +1227,10 @@ def magnitude(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """sqrt(a * a + b * b) for each two values, saturated. The inputs are as in `blend`.
+    """Combines two images, such as the gradients along x and y, into sqrt(a * a + b * b).
+
+    a is a value of `images`, and b that of `other` in the same place. The result is saturated. The
+    inputs must match as in `blend`.
     """
 
 def median_filter(
@@ -1159,9 +1244,10 @@ def median_filter(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The median of each square of `kernel_size` pixels a side, for each channel by itself.
+    """Replaces each value by the median of the square of `kernel_size` pixels a side around it.
 
-    `kernel_size` is odd, and at most 9. `border_type` is as in `gaussian_filter`.
+    `kernel_size` is odd, and at most 9. Each channel is filtered by itself. `border_type` says what
+    lies outside the image, as in `gaussian_filter`.
     """
 
 def mel_filter_bank(
@@ -1179,11 +1265,12 @@ def mel_filter_bank(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Sums a spectrogram's bins under `nfilter` triangles that are evenly spaced in mels.
+    """Turns a spectrogram into a mel spectrogram with `nfilter` bins.
 
-    They reach from `freq_low` to `freq_high` hertz, where 0 means half of the rate. `sample_rate`
-    is that of the waveform by default. `mel_formula` is "slaney" or "htk". `normalize` gives each
-    triangle an area of 1. The defaults give librosa's and Whisper's filters.
+    Each is the sum of the input's bins under a triangle. The triangles are evenly spaced in mels,
+    from `freq_low` to `freq_high` hertz, where a `freq_high` of 0 means half of the rate.
+    `sample_rate` is that of the waveform by default. `mel_formula` is "slaney" or "htk".
+    `normalize` gives each triangle an area of 1. The defaults give librosa's and Whisper's filters.
     """
 
 def mfcc(
@@ -1212,15 +1299,18 @@ def mixup(
     probability: PerSample = 1.0,
     name: str | None = None,
 ) -> tuple[Edge, Edge]:
-    """Blends each image with the one before it in the batch. Returns images and soft labels.
+    """MixUp: blends each image with the one before it in the batch. Returns images and soft labels.
 
-    The first goes with the last, and sequences are mixed frame by frame. The images must have one
-    size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from 1e-6 to 1e6, for
-    each sample, where torchvision draws one for the batch. With 1 - `probability` a sample stays as
-    it is, though the next may still be mixed with it.
+    The first image is blended with the last, and sequences are mixed frame by frame. The images
+    must have one size. An image's own share is drawn from Beta(alpha, alpha), with `alpha` from
+    1e-6 to 1e6. Each sample has its own draw, where torchvision has one for the batch.
+
+    `probability` is the chance that a sample is mixed. One that stays as it is may still be mixed
+    into the next.
 
     `labels` are integers below `num_classes`, or float vectors of that length. Vectors whose length
-    the graph knows, such as `one_hot`'s, need no `num_classes`. The result is float32 vectors.
+    the graph knows, such as `one_hot`'s, need no `num_classes`. The soft labels are float32
+    vectors.
     """
 
 def mosaic(
@@ -1241,10 +1331,12 @@ def mosaic(
 
     Every image is first resized so that its long side is `size`. The four then meet at a random
     point in the middle half of a square of twice that side, with the sample's own at the top left.
-    `random_affine(size=size)` usually comes next. With 1 - `probability` an image is only resized.
+    `random_affine(size=size)` usually comes next. `probability` is the chance of a mosaic, and
+    otherwise an image is only resized.
 
-    Filler and the stand-ins of bad samples are lent to no other row. If fewer than three others are
-    left, images repeat. The remaining arguments are those of `letterbox`.
+    Filler and the stand-ins of bad samples never appear in another sample's mosaic. If fewer than
+    three other images are left, some repeat. `fill_value`, `interpolation_type` and `antialias` are
+    as in `letterbox`.
     """
 
 def non_linear_blend(
@@ -1258,10 +1350,11 @@ def non_linear_blend(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`blend`, with the ratio exp(-d * d / (2 * stddev * stddev)) for each pixel.
+    """Blends two images so that the first shows in the middle, and `other` towards the edges.
 
-    d is its distance from the pixel (width // 2, height // 2). `stddev` is in pixels. As in rocAL,
-    None draws from 0.05 to 0.5, which leaves next to nothing of the first image.
+    It is `blend` with the ratio exp(-d * d / (2 * stddev * stddev)), where d is a pixel's distance
+    from the pixel (width // 2, height // 2). `stddev` is in pixels. As in rocAL, None draws it from
+    0.05 to 0.5, which leaves next to nothing of the first image.
     """
 
 def nonsilent_region(
@@ -1277,9 +1370,10 @@ def nonsilent_region(
     """Finds the part of a mono waveform between its leading and its trailing silence.
 
     Returns its start and its length in samples, each as int32 [1], for `fn.slice`. The power at a
-    time is the mean square of the `window_length` samples that end there. It is loud enough from
-    `cutoff_db` decibels up, over `reference_power`, or if that is 0 over the waveform's peak power.
-    The region covers every window that is loud enough. If none is, both results are 0.
+    time is the mean square of the `window_length` samples that end there. A window is loud enough
+    if its power, in decibels relative to `reference_power`, is at least `cutoff_db`. A
+    `reference_power` of 0 means the waveform's peak power. The region covers every window that is
+    loud enough. If none is, both results are 0.
     """
 
 def nop(
@@ -1291,7 +1385,7 @@ def nop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`copy`, except that as an output, numbers and text may share their input's memory.
+    """Passes its input on as `copy` does, but an output of numbers or text may share its memory.
     """
 
 def normalize(
@@ -1306,11 +1400,12 @@ def normalize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """(x - mean) / stddev * scale + shift, on the stored values of images or arrays.
+    """Standardises images or arrays: (x - mean) / stddev * scale + shift, as `output_datatype`.
 
-    A `mean` or `stddev` that is not given is each sample's own, over `axes`. That is the
-    population's deviation, about the sample's own mean; where it is 0, nothing is divided. One that
-    is given is a number, or a flat list with one for each place along the axes not in `axes`.
+    If `mean` or `stddev` is left out, it is measured over the `axes` of each sample. The measured
+    deviation is the population's, about the sample's own mean, and where it is 0 nothing is
+    divided. If given, each is a number, or a flat list with one for each place along the axes that
+    are not in `axes`, such as one for each channel. The op works on values as they are stored.
 
     Axes are counted in layout order, without the batch's. By default they are all, but for the
     channels if a list is given. An array whose layout names no channels has them last.
@@ -1329,10 +1424,11 @@ def one_hot(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """[num_classes] for each label: `on_value` in column `label`, and `off_value` in the rest.
+    """Turns each integer label into a vector of `num_classes` numbers of `dtype`.
 
-    A label outside 0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if
-    the graph has this node.
+    The vector has `on_value` in the label's column, and `off_value` in the others. A label outside
+    0 to num_classes - 1 is a bad sample. rocAL's iterators give one-hot labels if the graph has
+    this node.
     """
 
 def one_of(
@@ -1342,11 +1438,13 @@ def one_of(
     weights: Sequence[float] | None = None,
     name: str | None = None,
 ) -> Edge:
-    """For each sample, one of `functions` applied to `images`. None leaves a sample as it is.
+    """Picks one of `functions` at random for each sample, and applies it to `images`.
 
-    The chances are equal, or in proportion to `weights`, which has a number for each function.
-    The functions are as in `random_apply`, but need only agree with each other in dtype, layout and
-    number of channels and frames. A sequence's frames go together.
+        images = fn.one_of(images, [None, fn.equalize, fn.invert], weights=[2, 1, 1])
+
+    None leaves a sample as it is. The chances are equal, or in proportion to `weights`, which has a
+    number for each function. The functions are as in `random_apply`, but need only agree with each
+    other in dtype, layout and number of channels and frames. A sequence's frames go together.
     """
 
 def pad(
@@ -1362,16 +1460,18 @@ def pad(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Pads at the bottom and the right to the largest image of the batch, which makes it dense.
+    """Pads each image to the size of the largest in its batch, so that they can be stacked.
 
-    With `size=(height, width)` it pads to at least that instead, whatever else is in the batch;
+    The padding goes at the bottom and the right, and the ROI marks the picture. With
+    `size=(height, width)` it pads to at least that instead, whatever else is in the batch, and
     `size=0` leaves each image its own size. `border` first adds that many pixels on every side, and
     `align` last rounds the size up to a multiple. Each is one number or a (vertical, horizontal)
-    pair. `fill_value` is stored as it is, in the output's dtype. The ROI marks the picture.
+    pair. `fill_value` is stored as it is, in the output's dtype.
 
-    Lists, such as boxes, and other ragged numbers are padded at the end of each axis, to the
-    longest of the batch. For them `size` and `align` are for the first axis, or lists for the first
-    few. A sample that is longer than `size` is a bad sample. `fn.shapes` has the counts.
+    It also takes lists, such as boxes, and other numbers whose shape varies. They are padded at the
+    end of each axis, to the longest of the batch. For them `size` and `align` are for the first
+    axis, or are lists for the first few. A sample that is longer than `size` is a bad sample.
+    `fn.shapes` gives the lengths before the padding.
     """
 
 def padding_mask(
@@ -1380,10 +1480,10 @@ def padding_mask(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """uint8 [height, width]: 1 where `pad` or `letterbox` has added to `images`, and else 0.
+    """Gives a uint8 [height, width] mask that is 1 where `pad` or `letterbox` padded `images`.
 
-    That is DETR's mask. Hugging Face's `pixel_mask` is the opposite. Crops, flips and resizes may
-    come after the padding, but warps and mosaics may not.
+    It is 0 on the picture. That is DETR's mask, and Hugging Face's `pixel_mask` is the opposite.
+    Crops, flips and resizes may come after the padding, but warps and mosaics may not.
     """
 
 def peek_image_shape(
@@ -1395,9 +1495,11 @@ def peek_image_shape(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The [height, width, channels] that decoding would give, read from each file's header.
+    """Reads [height, width, channels] from each file's header, without decoding the image.
 
-    The image is upright if the files' decoder makes it so, unless `adjust_orientation` says.
+    The channels are those that decoding to `image_type` would give. The size is that of the upright
+    image if the files' decoder turns it upright, unless `adjust_orientation` says otherwise.
+    `dtype` is int64, int32 or float32.
     """
 
 def perspective(
@@ -1415,7 +1517,8 @@ def perspective(
 ) -> Edge:
     """Warps so that four (x, y) `start_points` land on the `end_points`, as torchvision does.
 
-    `interpolation_type` is LINEAR, the default, nearest or cubic. Outside lies `fill_value`.
+    `interpolation_type` is "linear", the default, "nearest" or "cubic". What lies outside the image
+    is `fill_value`, as in `warp_affine`.
     """
 
 def phase(
@@ -1428,9 +1531,10 @@ def phase(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """atan(a / b) for each two values, with white for a right angle, and black if both are.
+    """Combines two images into the angle atan(a / b), from black for 0 to white for 90 degrees.
 
-    The inputs are as in `blend`.
+    a is a value of `images`, and b that of `other` in the same place. If both are black, so is the
+    result. The inputs must match as in `blend`.
     """
 
 def pixelate(
@@ -1500,9 +1604,10 @@ def preemphasis_filter(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """y[t] = x[t] - preemph_coeff * x[t - 1], in each channel. It lifts the high frequencies.
+    """Lifts the high frequencies of each channel: y[t] = x[t] - preemph_coeff * x[t - 1].
 
-    Before the start stands x[0] if `border` is CLAMP, x[1] if it is REFLECT, and 0 if it is ZERO.
+    `border` says what comes before the first sample: x[0] for CLAMP, x[1] for REFLECT, and 0 for
+    ZERO.
     """
 
 def python_function(
@@ -1520,18 +1625,22 @@ def python_function(
     name: str | None = None,
     device: str | None = None,
 ) -> Any:
-    """Calls `function` on each sample, with an argument for each input. See docs/extending.md.
+    """Calls your own Python `function` on each sample. See docs/extending.md.
 
-    Images, sequences, numbers, lists and masks arrive as NumPy arrays, single numbers as NumPy
-    scalars, text as str, and an encoded file as its uint8 bytes. bfloat16 arrives as float32. They
-    are copies, which the function may change or keep. With `pass_rng` it also gets `rng=`, a NumPy
-    Generator that depends on the seed, the epoch, the sample and the node's name alone.
+        images = fn.python_function(images, function=lambda image: 255 - image)
 
-    It returns one value, or a tuple of `num_outputs`, and this op as many edges. Output i is like
-    input i, except that images and lists may have any size. `outputs` says otherwise, with a dict
-    for each output: `dtype`; `shape`, with None for a side that varies; and `layout`, which makes
-    it images. A `shape` without a `layout` is numbers, or text if the dtype is "str". Results are
-    converted between floats, and from integers that fit, but an image never from one to the other.
+    The function gets an argument for each input. Images, sequences, numbers, lists and masks arrive
+    as NumPy arrays, single numbers as NumPy scalars, text as str, and an encoded file as its uint8
+    bytes. bfloat16 arrives as float32. They are copies, which the function may change or keep. With
+    `pass_rng` it also gets `rng=`, a NumPy Generator that depends on the seed, the epoch, the
+    sample and the node's name alone.
+
+    It returns one value, or a tuple of `num_outputs`, and this op returns as many edges. By default
+    output i must be like input i, except that images and lists may have any size. To return
+    something else, give `outputs` a dict for each output. Its keys are `dtype`; `shape`, with None
+    for a side that varies; and `layout`, which makes it images. A `shape` without a `layout` is
+    numbers, or text if the dtype is "str". Results are converted between floats, and from integers
+    that fit, but an image is never converted between integers and floats.
 
     An exception or a result that does not fit is a bad sample. So is a sequence whose frames differ
     in size. Annotations can follow the images only if `keeps_geometry` promises that every pixel
@@ -1539,20 +1648,20 @@ def python_function(
     output, if that is images.
 
     With `batch_processing` it is called once a batch. An input is then one array if the graph gives
-    all samples one shape, and else a list; `rng` is a list; and each result is an array or a list
+    all samples one shape, and else a list. `rng` is a list, and each result is an array or a list
     with an item for each sample. An exception, or a result that does not fit its output, is then a
     DataError even with on_error="skip".
 
     The function runs ahead of the loop, and may be called again for the same sample. By default it
-    runs on the thread that iterates. With `num_workers` it runs in so many forked processes, and
+    runs on the thread that iterates. With `num_workers` it runs in that many forked processes, and
     before each call rocal seeds the global generators of Python, NumPy and PyTorch, and those that
     the function keeps. So any number of workers gives the same batches. That includes 0, which
-    seeds in the same way but runs in this process. `device` is a hint.
+    seeds in the same way but runs in this process. `device` is accepted and ignored.
 
-    Any of `output_dims`, `dtype` and `layout` makes it rocAL's call, in place of `outputs`. The
-    function then gets its one input as one array, padded with zeros to the batch's largest sample,
-    and returns one. `output_dims` is the shape of a sample's result. Without it, the padding is cut
-    off again. What is left out is the input's.
+    rocAL's scripts give `output_dims`, `dtype` or `layout` in place of `outputs`. With any of
+    these, the function gets its one input as one array, padded with zeros to the batch's largest
+    sample, and returns one array. `output_dims` is the shape of a sample's result. Without it, the
+    padding is cut off again. A `dtype` or `layout` that is left out is the input's.
     """
 
 def rain(
@@ -1569,12 +1678,15 @@ def rain(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Blends towards a black layer with about 0.004 * rain * width * height random streaks.
+    """Adds streaks of rain, and darkens the picture between them.
 
-    The result is (1 - t) * x + t * layer, where t is `rain_transparency`, from 0 to 1. A streak has
-    level 200 of 255. It is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high.
-    It falls to the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so
-    they end by covering the layer as `rain` grows.
+    `rain` sets the number of streaks, which is about 0.004 * rain * width * height. They are drawn
+    at random on a black layer, at level 200 of 255. The result is (1 - t) * x + t * layer, where t
+    is `rain_transparency`, from 0 to 1.
+
+    A streak is `rain_width` by `rain_height` pixels, where 0 means 1 wide and 16 high. It falls to
+    the right by `rain_slant_angle` degrees, from -80 to 80. Streaks never overlap, so they end by
+    covering the layer as `rain` grows.
 
     None draws `rain` from 0.15 to 0.95, and `rain_transparency` from 0.2 to 0.3.
     """
@@ -1624,16 +1736,16 @@ def random_affine(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Zooms, turns, shears and shifts at random, as Ultralytics' `RandomPerspective` does.
+    """Zooms, rotates, shears and shifts at random, as Ultralytics' `RandomPerspective` does.
 
     The zoom is drawn from the range `scale`. One number is the zoom itself, so Ultralytics'
-    `scale=0.5` is (0.5, 1.5) here. The turn is up to `degrees` either way, and the shear along each
-    axis up to `shear` degrees. `perspective`, such as 0.0005, is the most that the divisor changes
-    from one pixel to the next. All of these are about the image's middle.
+    `scale=0.5` is (0.5, 1.5) here. The rotation is up to `degrees` either way, and the shear along
+    each axis up to `shear` degrees. `perspective`, such as 0.0005, is the limit on the first two
+    numbers in the matrix's last row. All of these act about the image's middle.
 
     The result has the input's size, or else `size`: (height, width), or one number for both. The
-    middle lands within `translate` of each side from the result's. `fill_value` is as in
-    `letterbox`, and `interpolation_type` as in `warp_affine`.
+    image's middle is shifted from the result's by up to `translate` times the width and the height.
+    `fill_value` is as in `letterbox`, and `interpolation_type` as in `warp_affine`.
     """
 
 def random_apply(
@@ -1643,14 +1755,17 @@ def random_apply(
     probability: PerSample = 0.5,
     name: str | None = None,
 ) -> Edge:
-    """`function(images)` for each sample with the given probability, and else `images`.
+    """Applies `function` to each sample with the given `probability`, and leaves the others alone.
 
-    `function` is called once, now, to declare its ops, which then make no pixels for the samples
-    that pass them over. Sizes and arguments are still checked for all. It may change the size, but
-    not the dtype, the layout or the number of channels or frames.
+        images = fn.random_apply(images, fn.grayscale, probability=0.2)
+
+    `function` takes the images and returns images. It is called once, now, to declare its ops.
+    Those ops do no pixel work for the samples that skip them, but sizes and arguments are still
+    checked for all. It may change the size, but not the dtype, the layout or the number of channels
+    or frames.
 
     An edge of 0s and 1s as `probability` says which samples take it. A sequence's frames go
-    together, unless the edge has a number for each.
+    together, unless the edge has a number for each frame.
     """
 
 def random_bbox_crop(
@@ -1675,19 +1790,25 @@ def random_bbox_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> tuple[Edge, Edge, Edge, Edge | None]:
-    """Draws a window for `decoders.image_slice`. Returns its (x, y) and its (width, height), in
-    pixels, and then `boxes` and `labels` as they are: `follow` keeps those centred in the window.
+    """Draws SSD's random crop around an image's boxes, for `decoders.image_slice` to decode.
 
-    It draws one of `thresholds`, or with `allow_no_crop` perhaps the whole image, and then up to
-    `num_attempts` windows. Their sides are a share in `scaling` of the image's, and their width
-    over height is in `aspect_ratio`; or they are `crop_shape`, ordered as `shape_layout` says. A
-    window passes if it holds a box's centre and all the boxes, or else any, reach the threshold in
-    "iou", or in "overlap": the share of the box that it covers. If none passes, it starts again.
-    After `total_num_attempts`, or 100 rounds, it takes the whole image, or any `crop_shape`.
+    It returns the window's (x, y) and its (width, height), in pixels, and then `boxes` and `labels`
+    as they are. `follow` later keeps the boxes whose centres lie in the window. By default it takes
+    the reader's boxes, and SSD's limits.
 
-    The defaults are SSD's, and the reader's boxes. Another `seed` gives other windows.
-    `adjust_orientation` is as in `as_boxes`. `bbox_layout`, `ltrb` and `input_shape` are ignored,
-    because boxes know their own layout and image.
+    It first draws one of `thresholds`, or with `allow_no_crop` perhaps the whole image. It then
+    tries up to `num_attempts` windows. Each side is a share of the image's from the range
+    `scaling`, and the width over the height lies in the range `aspect_ratio`. Or all windows have
+    the size `crop_shape`, which is (width, height) unless `shape_layout` is "HW".
+
+    A window passes if it holds a box's centre, and the boxes reach the threshold: all of them with
+    `all_boxes_above_threshold`, and else any one. `threshold_type` is "iou", or "overlap" for the
+    share of the box that the window covers. If no window passes, it starts again with another
+    threshold. After `total_num_attempts` windows, or by default 100 rounds, it takes the whole
+    image, or any window of `crop_shape`.
+
+    Another `seed` gives other windows. `adjust_orientation` is as in `as_boxes`. `bbox_layout`,
+    `ltrb` and `input_shape` are ignored, because boxes know their own layout and image.
     """
 
 def random_crop(
@@ -1709,11 +1830,15 @@ def random_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Cuts out a window as `resize_crop` does, in up to `num_attempts` draws, from 1 to 1000.
+    """Crops a random window, as `resize_crop` does, but does not resize it.
 
-    `crop_area_factor` and `crop_aspect_ratio` are as there. `crop_pos_x` and `crop_pos_y` are its
-    drifts, and None draws them from 0.01 to 0.99. `crop_pox_x` and `crop_pox_y` are rocAL's
-    spellings of those. `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are hints:
+    `crop_area_factor` is the window's share of the image's area, and `crop_aspect_ratio` its width
+    over its height. `crop_pos_x` and `crop_pos_y` place it as in `crop`, and None draws them from
+    0.01 to 0.99. Each of the four is a number, an edge, or a pair to draw between. It makes up to
+    `num_attempts` draws, from 1 to 1000, to find a window that fits.
+
+    `crop_pox_x` and `crop_pox_y` are rocAL's spellings of the position.
+    `all_boxes_above_threshold`, `allow_no_crop` and `ltrb` are accepted and ignored:
     `ssd_random_crop` is the crop that looks at boxes.
     """
 
@@ -1731,14 +1856,18 @@ def random_erasing(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """With the given probability, fills a random rectangle with `value`, as torchvision does.
+    """Erases a random rectangle with the given `probability`, as torchvision's RandomErasing does.
 
-    Its share of the image is uniform in `scale`, and its height over its width is log-uniform in
-    `ratio`. If ten draws do not fit, nothing is erased. `value="random"` gives standard normal
-    noise, which suits normalised images, and "random_color" one such colour for the rectangle.
+    The rectangle's share of the image's area is drawn uniformly from the range `scale`, and its
+    height over its width log-uniformly from the range `ratio`. If ten draws do not fit, nothing is
+    erased.
+
+    It is filled with `value`: one number, or one for each channel. `value="random"` gives standard
+    normal noise, which suits normalised images, and "random_color" gives one such colour for the
+    whole rectangle.
 
     With `max_count`, up to 32, an erased image has from 1 to that many rectangles, as in timm. The
-    share of each is divided by their number.
+    area of each is divided by their number.
     """
 
 def random_perspective(
@@ -1754,8 +1883,10 @@ def random_perspective(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """With the given probability, a `perspective` that moves each corner inwards by up to
-    `distortion_scale` of the way to the middle.
+    """Applies a random `perspective` warp with the given `probability`.
+
+    Each corner moves inwards by up to `distortion_scale` of the way to the middle.
+    `interpolation_type` and `fill_value` are as in `perspective`.
     """
 
 def random_resized_crop(
@@ -1777,12 +1908,15 @@ def random_resized_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes a random window to `size`: (height, width), or one number for both.
+    """Crops a random window and resizes it to `size`: (height, width), or one number for both.
 
-    The window's share of the image is uniform in `random_area`, by default (0.08, 1). Its width
-    over its height is log-uniform in `random_aspect_ratio`, by default (3 / 4, 4 / 3). If
-    `num_attempts` draws do not fit, it is the largest window within those limits. Its place is
-    uniform. The next four arguments are rocAL's names for the first three.
+    The window's share of the image's area is drawn uniformly from `random_area`, by default (0.08,
+    1). Its width over its height is drawn log-uniformly from `random_aspect_ratio`, by default (3 /
+    4, 4 / 3). If `num_attempts` draws do not fit, it is the largest window within those limits. Its
+    place is uniform. `interpolation_type` and `antialias` are as in `resize`.
+
+    rocAL's names work too: `resize_width` and `resize_height` for the size, and `crop_area_factor`
+    and `crop_aspect_ratio` for the two ranges.
     """
 
 def remap(
@@ -1800,10 +1934,12 @@ def remap(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The pixel (x, y) reads the input at (col_remap[y, x], row_remap[y, x]), as in OpenCV.
+    """Warps an image by two tables of source positions, as OpenCV's `remap` does.
 
-    Each table is [height, width] of the result, or has one such for each place in the batch. A flat
-    list needs `dest_width` and `dest_height`, or images whose size the graph fixes.
+    The pixel (x, y) of the result reads the input at (col_remap[y, x], row_remap[y, x]). Each table
+    has the result's shape, [height, width], or is a stack of such tables with one for each place in
+    the batch. A flat list needs `dest_width` and `dest_height`, or images whose size the graph
+    fixes.
 
     `interpolation_type` and `fill_value` are as in `warp_affine`. Of the annotations, only mask
     images can follow.
@@ -1846,15 +1982,22 @@ def resize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes to `resize_width` and `resize_height` (or `size=(height, width)`, which may be one
-    edge of two numbers), or so that one side is `resize_shorter` or `resize_longer`.
+    """Resizes each image.
+
+        fn.resize(images, size=(224, 224))
+        fn.resize(images, resize_shorter=256)  # Keeps the aspect ratio.
+
+    Give the size in one of three ways. `size=(height, width)`, which may be one edge of two
+    numbers, is the same as `resize_height` and `resize_width`. `resize_shorter` sets the short
+    side, and `resize_longer` the long one. `scaling_mode` says how an image of another shape is
+    fitted to the size, and `max_size` caps the result: see docs/operators.md.
 
     `scale` multiplies both sides of that size, or of the image's own if none is given. It is a
     number, an edge, or a pair to draw between.
 
-    `scaling_mode` and `max_size` are in docs/operators.md. The default filter is Pillow's
-    bilinear, or nearest for RAW images. Shrinking antialiases, unless LINEAR, nearest or
-    `antialias=False` is named.
+    `interpolation_type` names the filter. The default is Pillow's bilinear, or nearest for RAW
+    images. Shrinking antialiases, unless the filter is "linear" or "nearest", or `antialias` is
+    False.
     """
 
 def resize_crop(
@@ -1879,14 +2022,15 @@ def resize_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes a random window. The size and the filter are given as to `resize`.
+    """Crops a random window and resizes it. The size and the filter are given as to `resize`.
 
     The window has `crop_area_factor` of the image's area, and its width over its height is
-    `crop_aspect_ratio`. Its left edge is round(x_drift * (width - its width)), and its top edge
-    goes by `y_drift`. Each of the four is a number, an edge, or a pair to draw between. None draws
-    the area from 0.08 to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99.
+    `crop_aspect_ratio`. `x_drift` places it from 0 at the left to 1 at the right, so its left edge
+    is round(x_drift * (width - its width)). `y_drift` does the same from top to bottom.
 
-    If five draws do not fit, it is the largest window in the middle with a ratio among theirs.
+    Each of the four is a number, an edge, or a pair to draw between. None draws the area from 0.08
+    to 0.99, the ratio from 0.75 to 1.333 and the drifts from 0.01 to 0.99. If five draws do not
+    fit, it takes the largest window in the middle whose ratio lies within those that were drawn.
     """
 
 def resize_crop_mirror(
@@ -1910,10 +2054,11 @@ def resize_crop_mirror(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes the top left `crop_w` by `crop_h` pixels, and mirrors where `mirror` is not 0.
+    """Crops the top left `crop_w` by `crop_h` pixels, resizes them, and mirrors the result.
 
     The size and the filter are given as to `resize`. A side that is 0 or too large is the whole
-    side. `mirror=None` tosses a coin.
+    side. The samples whose `mirror` is not 0 are flipped from left to right, and `mirror=None`
+    tosses a coin.
     """
 
 def resize_mirror_normalize(
@@ -1937,7 +2082,10 @@ def resize_mirror_normalize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`resize`, then a mirror and (x - mean) / std as in `crop_mirror_normalize`.
+    """Resizes, mirrors and normalises in one op.
+
+    The size and the filter are given as to `resize`. `mirror`, `mean` and `std` are as in
+    `crop_mirror_normalize`.
 
     `scaling_mode="min_max"` is Mask R-CNN's rule: the short side becomes `resize_shorter` (800),
     unless that would take the long side past `resize_longer` (1333).
@@ -1954,13 +2102,15 @@ def ricap(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Joins windows of four images of the batch: top left, top right, bottom left, bottom right.
+    """RICAP: joins windows of four images of the batch into one image.
 
-    `permutation` has the four images' places in the batch. Give four for each sample, or every
-    sample gets the same result. In a last batch that is short, the places wrap around. `crop_rois`
-    has each window's x, y, width and height. Windows that lie side by side must be equally high,
-    and those above each other equally wide. An image that is too small for its window is a bad
-    sample.
+    `permutation` has the places in the batch of the top left, top right, bottom left and bottom
+    right image. Give four for each sample, or every sample gets the same result. In a last batch
+    that is short, the places wrap around.
+
+    `crop_rois` has each window's x, y, width and height. Windows that lie side by side must be
+    equally high, and those above each other equally wide. An image that is too small for its window
+    is a bad sample.
 
     Labels are not mixed, and of the annotations only mask images can follow. `mosaic` joins images
     with their boxes.
@@ -1988,11 +2138,14 @@ def roi_resize(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Resizes a window of `roi_w` by `roi_h` pixels. The size and the filter are as in `resize`.
+    """Crops a window of `roi_w` by `roi_h` pixels, and resizes it.
 
-    A side that is left out, 0 or too large is the whole side. A `roi_pos_x` or `roi_pos_y` from 0
-    to 1 is a share of the room that is left, as in `crop`, and 0.5 by default. Above 1, it is the
-    left or top edge in pixels, moved back as far as needed to keep the window inside the image.
+    The new size and the filter are given as to `resize`. A side of the window that is left out, 0
+    or too large is the image's whole side.
+
+    A `roi_pos_x` or `roi_pos_y` from 0 to 1 places the window as in `crop`, and the default of 0.5
+    centres it. Above 1, it is the left or top edge in pixels, moved back as far as needed to keep
+    the window inside the image.
     """
 
 def rotate(
@@ -2009,10 +2162,11 @@ def rotate(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Turns by `angle` degrees anticlockwise, about the pixel (width // 2, height // 2).
+    """Rotates an image anticlockwise by `angle` degrees. None draws the angle from 0 to 180.
 
-    None draws from 0 to 180. The other arguments are those of `warp_affine`, so the image keeps its
-    size unless `dest_width` or `dest_height` is given. Annotations can follow.
+    The centre is the pixel (width // 2, height // 2). The other arguments are those of
+    `warp_affine`, so the image keeps its size unless `dest_width` or `dest_height` is given.
+    Annotations can follow.
     """
 
 def saturation(
@@ -2037,11 +2191,12 @@ def schedule(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """A value for each epoch. `{0: 128, 10: 224}` gives 128 in epochs 0 to 9, and 224 from then on.
+    """Gives a value that changes with the epoch, for any op's per-sample argument.
 
-    The values are numbers, or lists of one length such as (height, width). The result is int64 if
-    all of them are integers, and else float32. It serves wherever a per-sample argument does, and
-    as a size it gives batches that are stacked.
+    `fn.schedule({0: 128, 10: 224})` gives 128 in epochs 0 to 9, and 224 from then on. The values
+    are numbers, or lists of one length such as (height, width). The result is int64 if all of them
+    are integers, and else float32. All the samples of a batch get the same value, so images that
+    are resized to it can be stacked.
     """
 
 def sequence_rearrange(
@@ -2054,9 +2209,10 @@ def sequence_rearrange(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Frame j of each result is frame `new_order[j]` of the input.
+    """Reorders the frames of each sequence. `new_order=[2, 1, 0]` plays three frames backwards.
 
-    Frames may repeat or be left out. Fused with a neighbour it copies nothing.
+    Frame j of the result is frame `new_order[j]` of the input. Frames may repeat or be left out.
+    Beside another image op it copies nothing.
     """
 
 def shapes(
@@ -2066,9 +2222,10 @@ def shapes(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Each sample's shape: in layout order for pixels, or a file's size in bytes.
+    """Gives each sample's shape, such as [height, width, channels] for NHWC images.
 
-    For a list, such as boxes, the first number is its count.
+    For a list, such as boxes, the first number is its count. For an encoded file, the only number
+    is its size in bytes. `dtype` is int64, int32 or float32.
     """
 
 def sharpness(
@@ -2081,11 +2238,14 @@ def sharpness(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """smooth + sharpness_factor * (x - smooth), clamped between black and white.
+    """Sharpens or softens an image, as torchvision's `adjust_sharpness` does.
 
-    `smooth` weighs a pixel 5 and its eight neighbours 1 each. So 0 blurs, 1 changes nothing and
-    more sharpens. A pair is a range to draw from uniformly, for each sample. As in torchvision, the
-    outermost pixels stay as they are.
+    A `sharpness_factor` of 0 blurs, 1 changes nothing, and more sharpens. A pair is a range to draw
+    it from uniformly, for each sample.
+
+    The result is smooth + sharpness_factor * (x - smooth), clamped between black and white, where
+    `smooth` weighs a pixel 5 and its eight neighbours 1 each. As in torchvision, the outermost
+    pixels stay as they are.
     """
 
 def shot_noise(
@@ -2099,9 +2259,11 @@ def shot_noise(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """noise_factor * Poisson(x / noise_factor), clamped, where x is on the scale of 0 to 255.
+    """Adds the Poisson noise of a camera's sensor. A larger `noise_factor` gives more.
 
-    So the variance is noise_factor * x, and the default is faint. Another `seed` gives other noise.
+    With x on the scale of 0 to 255, a value becomes noise_factor * Poisson(x / noise_factor),
+    clamped. So the variance is noise_factor * x, and the default is faint. Another `seed` gives
+    other noise.
     """
 
 def slice(
@@ -2116,13 +2278,15 @@ def slice(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Cuts out the window that starts at `anchor` and has the size `shape`.
+    """Cuts a window out of images or arrays. It starts at `anchor`, and has the size `shape`.
 
-    Each has a whole number for every axis of a sample, in layout order, or for each of `axes`. It
-    is a list of constants and per-sample edges, or one edge of such lists, which may itself be in a
-    list. An edge's values are rounded down. `anchor` is 0 by default, and a negative one lies
-    before the start. A side of -1, the default, reaches the end. For a waveform, one number of each
-    is a window in time.
+        fn.slice(images, anchor=[10, 20], shape=[100, 200], axes=[0, 1])
+
+    `anchor` and `shape` have a whole number for each of `axes`, or without those for every axis of
+    a sample, in layout order. Each is a list of constants and per-sample edges, or one edge that
+    gives the whole list, which may itself be in a list. An edge's values are rounded down. `anchor`
+    is 0 by default, and a negative one lies before the start. A side of -1, the default, reaches
+    the end. For a waveform, one number of each is a window in time.
 
     A window that reaches outside is a bad sample if `out_of_bounds_policy` is ERROR. TRIMTOSHAPE
     keeps the part that is inside, and PAD fills the rest with `fill_values`: one number, or for
@@ -2144,15 +2308,15 @@ def snow(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Adds about snow * width * height * channels / 100 white flakes at random places.
+    """Adds white snowflakes at random places.
 
-    A flake is 5x5 pixels, and fades towards its rim. `snow` is from 0 to 1. None draws from 0.1 to
-    0.8.
+    `snow` sets how many: about snow * width * height * channels / 100. It is from 0 to 1, and None
+    draws it from 0.1 to 0.8. A flake is 5x5 pixels, and fades towards its rim.
 
-    With either of the other two arguments it is the `snow` of rocAL after 2.3.0, which has no
-    flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is multiplied by `brightness_coefficient`,
-    from 1 to 4 and by default 2, except in a blue sky. `dark_mode` first lifts a lightness l of up
-    to 0.392 to l * (2.5 - 1.5 * l / 0.392).
+    With `brightness_coefficient` or `dark_mode`, this is the `snow` of rocAL after 2.3.0, which
+    bleaches the picture and adds no flakes. In HSL, a lightness of up to snow / 2 + 1 / 3 is then
+    multiplied by `brightness_coefficient`, from 1 to 4 and by default 2, except in a blue sky.
+    `dark_mode` first lifts a lightness l of up to 0.392 to l * (2.5 - 1.5 * l / 0.392).
     """
 
 def snp_noise(
@@ -2169,10 +2333,11 @@ def snp_noise(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Salt and pepper noise: each pixel is hit, in all its channels, with probability `p_noise`.
+    """Adds salt and pepper noise, which sets random pixels to one of two values.
 
-    As in rocAL, a hit becomes `noise_val` with probability `p_salt`, and else `salt_val`. Both run
-    from 0 for black to 1 for white, whatever the dtype. The defaults change nothing.
+    Each pixel is hit, in all its channels, with probability `p_noise`. As in rocAL, it then becomes
+    `noise_val` with probability `p_salt`, and else `salt_val`. Both run from 0 for black to 1 for
+    white, whatever the dtype. The defaults change nothing.
 
     None draws `salt_val` from 0 to 0.5, and the others from 0.1 to 1. Another `seed` hits other
     pixels.
@@ -2206,10 +2371,11 @@ def spatter(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Covers about a seventh of an image with random blots of a colour, by default that of mud.
+    """Covers about a seventh of an image with random blots, by default in the colour of mud.
 
-    The colour is on the scale of 0 to 255. The first channel counts as red, and a grey image gets
-    the colour's luma. The blots grow with the image, which may have any size.
+    `red`, `green` and `blue` give the colour, on the scale of 0 to 255. The first channel counts as
+    red, and a grey image gets the colour's luma. The blots grow with the image, which may have any
+    size.
     """
 
 def spec_augment(
@@ -2224,11 +2390,14 @@ def spec_augment(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """SpecAugment's masks: fills random bands of a spectrogram's bins, and of its frames.
+    """SpecAugment's masks: fills random bands of a spectrogram with `fill_value`.
 
-    Each mask's width is drawn from 0 to `frequency_width` or `time_width`, and then its place. One
-    in time covers at most `time_share` of the frames. The defaults are the paper's policy LD,
-    without its time warp. Apply it before `fn.pad`, so that no mask falls on padding.
+    There are `frequency_masks` bands of 0 to `frequency_width` bins, and `time_masks` bands of 0 to
+    `time_width` frames. Each band's width is drawn first, and then its place. One in time covers at
+    most `time_share` of the frames.
+
+    The defaults are the paper's policy LD, without its time warp. Apply it before `fn.pad`, so that
+    no mask falls on padding.
     """
 
 def spectrogram(
@@ -2248,15 +2417,16 @@ def spectrogram(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The short-time Fourier transform of a mono waveform: its magnitude, to a `power` of 1 or 2.
+    """Makes the spectrogram of a mono waveform, by a short-time Fourier transform.
 
-    The result is [nfft // 2 + 1, frames], or with the layout NTF the other way round. A frame has
-    `window_length` samples, padded with zeros to `nfft`. The window has 512 by default, or `nfft`
-    if that is less. `nfft` is the window's length by default, and need not be a power of two.
+    `power` is 2 for the power, or 1 for the magnitude. The result is [nfft // 2 + 1, frames], or
+    with `layout="NTF"` the other way round. A frame has `window_length` samples, padded with zeros
+    to `nfft`. The window has 512 by default, or `nfft` if that is less. `nfft` is the window's
+    length by default, and need not be a power of two.
 
     Frame t is centred on sample t * `window_step`, so n samples give n // window_step + 1 frames.
-    Past its ends the waveform is reflected, or without `reflect_padding` is 0. Without
-    `center_windows`, frame t starts at that sample, and only the frames that fit are made.
+    Past its ends the waveform is reflected, or with `reflect_padding=False` is 0. With
+    `center_windows=False`, frame t starts at that sample, and only the frames that fit are made.
 
     `window_fn` is "hann" or "hamming" as torch and librosa have them, "rectangular", or a list of
     weights. The default is rocAL's and DALI's: a Hann window that is shifted by half a sample.
@@ -2281,12 +2451,16 @@ def ssd_random_crop(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Crops images to a window drawn as in `random_bbox_crop`, for `boxes` as they lie by then.
+    """Crops decoded images to a window that is drawn around their boxes, as in `random_bbox_crop`.
 
-    `boxes` is by default the reader's. `p_threshold` is the least IoU, or a list to draw it from.
-    `crop_area_factor` replaces SSD's range of sides by a share of the area. It and
-    `crop_aspect_ratio` are a range, a number or an edge. `crop_pos_x` and `crop_pos_y` are as in
-    `crop`, and drawn by default. `ltrb` is a hint. `follow` keeps the boxes centred in the window.
+    `boxes` is by default the reader's, and is first moved as `images` have been. `follow` later
+    keeps the boxes whose centres lie in the window.
+
+    `p_threshold` is the least IoU, or a list to draw it from. `crop_area_factor` is the window's
+    share of the image's area, in place of SSD's range of sides. It and `crop_aspect_ratio` are a
+    range, a number or an edge. `crop_pos_x` and `crop_pos_y` are as in `crop`, and drawn by
+    default. `num_attempts`, `all_boxes_above_threshold` and `allow_no_crop` are as in
+    `random_bbox_crop`. `ltrb` is accepted and ignored.
     """
 
 def tensor_add_tensor_float(
@@ -2297,17 +2471,20 @@ def tensor_add_tensor_float(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`data + other`, as `output_datatype`. Integers are rounded half to even and saturated.
+    """Adds two edges, as `data + other` does, and converts the sum to `output_datatype`.
 
-    Edges also have the operators +, -, * and /, with an edge or a constant on either side, and
-    unary minus. They work on stored values, and give float32. Numbers give float64 if an edge is
-    float64, and int64 for +, - and * if both sides are integers.
+    Integer results are rounded half to even and saturated.
 
-    Images go with images that have as many channels and frames; a pair of two sizes is a bad
-    sample, and annotations follow the left one. They also go with a number, an edge with one for
-    each sample or frame, or a list of either with one for each channel. Dividing images by a number
-    multiplies them by its float32 reciprocal. Arrays are broadcast by NumPy's rules, sample by
-    sample; a pair that cannot be is a bad sample.
+    Edges have the operators +, -, * and /, with an edge or a constant on either side, and unary
+    minus. They work on stored values, and give float32. Numbers give float64 if an edge is float64,
+    and int64 for +, - and * if both sides are integers.
+
+    Images can be combined with images that have as many channels and frames. A pair of two sizes is
+    a bad sample, and annotations follow the left one. Images can also be combined with a number, an
+    edge with one for each sample or frame, or a list of either with one for each channel. Dividing
+    images by a number multiplies them by its float32 reciprocal.
+
+    Arrays are broadcast by NumPy's rules, sample by sample. A pair that cannot be is a bad sample.
     """
 
 def tensor_max(
@@ -2318,7 +2495,7 @@ def tensor_max(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`tensor_sum`, but the greatest values, in the images' dtype.
+    """The greatest value of each channel and of all, as in `tensor_sum`, in the images' dtype.
     """
 
 def tensor_mean(
@@ -2329,7 +2506,7 @@ def tensor_mean(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`tensor_sum`, but the means.
+    """The mean of each channel and of all, in the form of `tensor_sum`.
     """
 
 def tensor_min(
@@ -2340,7 +2517,7 @@ def tensor_min(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`tensor_sum`, but the least values, in the images' dtype.
+    """The least value of each channel and of all, as in `tensor_sum`, in the images' dtype.
     """
 
 def tensor_mul_scalar_float(
@@ -2351,10 +2528,10 @@ def tensor_mul_scalar_float(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`data * scalar` for images or numbers, as `output_datatype`.
+    """Multiplies images or numbers by `scalar`, and converts the result to `output_datatype`.
 
     `scalar` is a number, or an edge with one for each sample. Integer results are rounded half to
-    even and saturated. `tensor_add_tensor_float` describes the operators.
+    even and saturated. You can also write `data * scalar`: see `tensor_add_tensor_float`.
     """
 
 def tensor_stddev(
@@ -2366,10 +2543,11 @@ def tensor_stddev(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`tensor_sum`, but the root mean squares of the values' distances from `mean_tensor`.
+    """The standard deviation of each channel and of all, in the form of `tensor_sum`.
 
-    That has the form of `tensor_mean`'s result. By default it is the image's own means, which gives
-    the standard deviations.
+    With `mean_tensor`, which has the form of `tensor_mean`'s result, the deviations are measured
+    from those means in place of the image's own. The result is then the root mean square of the
+    values' distances from them.
     """
 
 def tensor_sum(
@@ -2380,10 +2558,10 @@ def tensor_sum(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """The sum of each channel of an image, and then that of all channels, as float32.
+    """Adds up the values of each channel of an image, and then those of all its channels.
 
-    So an RGB image gives four numbers, and a grey image one. They are of the values as they are
-    stored. Sequences are refused.
+    So an RGB image gives four numbers, and a grey image one. The values are taken as they are
+    stored, and the result is float32 unless `output_dtype` is given. Sequences are refused.
     """
 
 def threshold(
@@ -2397,9 +2575,10 @@ def threshold(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """White where every channel lies from `min` to `max`, and else black.
+    """Makes a pixel white if all its channels lie from `min` to `max`, and else black.
 
-    Each is one number, or one for each channel. They are values as the images store them.
+    Each limit is one number, or one for each channel. They are values as the images store them, so
+    those for int8 run from -128 to 127.
     """
 
 def to_decibels(
@@ -2415,7 +2594,7 @@ def to_decibels(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """multiplier * log10(x / reference) for each value, but at least `cutoff_db`.
+    """Converts each value to decibels: multiplier * log10(x / reference), but at least `cutoff_db`.
 
     Use a `multiplier` of 10 for powers and of 20 for magnitudes. A `reference` of 0 is each
     sample's own largest value, or 1 if that is not positive. With `top_db`, no result is more than
@@ -2457,16 +2636,16 @@ def trivial_augment(
     """torchvision's TrivialAugmentWide: for each sample, one of 14 ops at a random strength.
 
     The strength is one of `num_magnitude_bins` even steps from none to the greatest, with a random
-    sign where the op has one. The ops, and their greatest strengths, are:
+    sign where the op has one. Sizes do not change.
 
-    - identity, autocontrast and equalize;
-    - a shear along x or y, by 0.99, about the top left corner;
-    - a translation along x or y, by 32 pixels, and a rotation, by 135 degrees;
-    - brightness, saturation, contrast and sharpness, with a factor of 1 - 0.99 or 1 + 0.99;
-    - posterize, to 2 bits, and solarize, with a threshold that falls from white to black.
+    Identity, autocontrast and equalize have no strength. At their greatest, the five geometric ops
+    shear along x or y by 0.99 about the top left corner, translate along x or y by 32 pixels, and
+    rotate by 135 degrees. Brightness, saturation, contrast and sharpness have a factor of 1 - 0.99
+    or 1 + 0.99. Posterize keeps 2 bits, and solarize has a threshold that falls from white to
+    black.
 
-    The geometric ones take `interpolation_type`, nearest, LINEAR or cubic, and `fill_value`, which
-    is one number or one for each channel. Sizes do not change.
+    The geometric ops take `interpolation_type`, which is "nearest", "linear" or "cubic", and
+    `fill_value`, which is one number or one for each channel.
     """
 
 def uniform(
@@ -2478,9 +2657,10 @@ def uniform(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """A float32 that is uniform between the two ends of `range`.
+    """Draws a float32 for each sample, uniformly between the two ends of `range`.
 
-    With `per_batch`, a whole batch shares one draw.
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """
 
 def vignette(
@@ -2493,10 +2673,11 @@ def vignette(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Darkens towards the corners: x * exp(-vignette * d * d / (4 * R * R)), saturated.
+    """Darkens an image towards its corners. A larger `vignette` darkens more.
 
-    d is the distance from the pixel (width // 2, height // 2), and R is the larger of those two
-    numbers. None draws from 40 to 60.
+    Each value becomes x * exp(-vignette * d * d / (4 * R * R)), saturated. Here d is the distance
+    from the pixel (width // 2, height // 2), and R is the larger of those two numbers. None draws
+    `vignette` from 40 to 60.
     """
 
 def warp_affine(
@@ -2513,15 +2694,18 @@ def warp_affine(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5).
+    """Warps an image by an affine `matrix`, which maps the result's pixels to the input's.
 
-    Both are (x, y), counted from the input's pixel (width // 2, height // 2). `matrix` is m0 to m5,
-    or two rows of three, and each number may be an edge. [1, 0, 0, 0, 1, 0] changes nothing.
+    `matrix` is the six numbers m0 to m5, or two rows of three, and each number may be an edge.
+    Pixel (u, v) of the result reads the input at (m0 u + m1 v + m2, m3 u + m4 v + m5). Both are (x,
+    y), counted from the input's pixel (width // 2, height // 2). [1, 0, 0, 0, 1, 0] changes
+    nothing.
 
-    `interpolation_type` is LINEAR, the default, nearest, or cubic, which is the filter of Pillow's
-    bicubic `transform`. What lies outside is `fill_value`: one number or one for each channel, from
-    0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and `dest_height`
-    move the right and the bottom edge; 0 keeps the input's.
+    `interpolation_type` is "linear", the default, "nearest", or "cubic", which is the filter of
+    Pillow's bicubic `transform`. What lies outside is `fill_value`: one number or one for each
+    channel, from 0 for black to 255 for 8 bits, 65535 for uint16 and 1 for floats. `dest_width` and
+    `dest_height` give the result another size by moving its right and bottom edges, and 0 keeps the
+    input's.
 
     Annotations can follow. A box becomes the smallest one around its moved corners, and a matrix
     that has no inverse is then refused, as an argument that is out of range is.
@@ -2541,9 +2725,11 @@ def warp_perspective(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """`warp_affine` with a third row, by which the other two are divided.
+    """Warps an image by a 3x3 matrix, whose nine numbers `perspective` has row by row.
 
-    `perspective` has the matrix row by row. Beyond the horizon lies `fill_value`.
+    The first two rows are as in `warp_affine`, and the position that they give is divided by the
+    third row's result. Beyond the horizon lies `fill_value`. The other arguments are those of
+    `warp_affine`.
     """
 
 def water(
@@ -2562,10 +2748,13 @@ def water(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """Ripples an image. The pixel (x, y) takes the one that is nearest to
-    x + amplitude_x * sin(frequency_x * y + phase_x), y + amplitude_y * cos(frequency_y * x +
-    phase_y).
+    """Ripples an image, as if it were seen through water.
 
-    Angles are in radians. Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only
-    mask images can follow.
+    Along each axis, the amplitude is how far a pixel moves, the frequency is in radians a pixel,
+    and the phase is in radians. The pixel (x, y) takes the one that is nearest to:
+
+        x + amplitude_x * sin(frequency_x * y + phase_x)
+        y + amplitude_y * cos(frequency_y * x + phase_y)
+
+    Outside lies `fill_value`, as in `warp_affine`. Of the annotations, only mask images can follow.
     """

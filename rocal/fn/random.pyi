@@ -13,7 +13,7 @@ def choice(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """One of `values`, with equal chances or with chances in proportion to `weights`.
+    """Picks one of `values` for each sample, with equal chances or in proportion to `weights`.
 
     The values are numbers, or lists of one length such as (height, width). The result is int64 if
     all of them are integers, and else float32. With `per_batch`, a whole batch gets the same one.
@@ -28,9 +28,10 @@ def coin_flip(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """An int32 that is 1 with the given probability, and else 0.
+    """Draws an int32 for each sample, which is 1 with the given `probability`, and else 0.
 
-    With `per_batch`, a whole batch shares one draw.
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """
 
 def normal(
@@ -43,7 +44,10 @@ def normal(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """A float32 from a normal distribution. With `per_batch`, a whole batch shares one draw.
+    """Draws a float32 for each sample, from the normal distribution with that `mean` and `stddev`.
+
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """
 
 def uniform(
@@ -55,7 +59,8 @@ def uniform(
     name: str | None = None,
     device: str | None = None,
 ) -> Edge:
-    """A float32 that is uniform between the two ends of `range`.
+    """Draws a float32 for each sample, uniformly between the two ends of `range`.
 
-    With `per_batch`, a whole batch shares one draw.
+    With `per_batch`, a whole batch shares one draw. With `per_frame`, each frame of the sequences
+    `like` gets its own. Otherwise `like` is not needed.
     """

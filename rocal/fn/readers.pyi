@@ -35,9 +35,10 @@ def caffe(
 ) -> tuple[Any, ...]:
     """Reads a Caffe LMDB. Returns the images, for `fn.decoders.image`, and their int64 labels.
 
-    `path` is the database's folder or its data.mdb, or a list of them. Its images may be encoded,
-    or bare pixels. With `bbox` it must hold SSD's AnnotatedDatum, and the result is the images,
-    their boxes in pixels, and a label for each box. See docs/caffe-and-mxnet.md.
+    `path` is the database's folder or its data.mdb, or a list of them. Its images may be encoded
+    files or raw pixels. With `bbox=True` the records must be SSD's AnnotatedDatum, and the reader
+    returns the images, their boxes in pixels, and a label for each box. See
+    docs/caffe-and-mxnet.md.
     """
 
 def caffe2(
@@ -59,7 +60,9 @@ def caffe2(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[Any, ...]:
-    """As `fn.readers.caffe`, for Caffe2's LMDB of TensorProtos: an image, labels, and any boxes.
+    """Reads a Caffe2 LMDB. Its arguments and results are those of `fn.readers.caffe`.
+
+    Each record is a TensorProtos message with an image, its labels, and any boxes.
     """
 
 def cifar10(
@@ -82,10 +85,12 @@ def cifar10(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ReaderEdge:
-    """Reads 32x32 images from the binary batches in `file_root`. The result also has `labels`.
+    """Reads CIFAR-10's 32x32 images, which need no decoder. The result also has the edge `labels`.
 
-    `filename_prefix="test_batch"` gives the test set. RGB_PLANAR images are NCHW; RGB, BGR and
-    GRAY ones are NHWC. docs/sampling.md has the other arguments.
+    `file_root` is the folder of the data set's binary version. The files whose names start with
+    `filename_prefix` are read, so `filename_prefix="test_batch"` gives the test set. With an
+    `image_type` of RGB_PLANAR the images are NCHW, and with RGB, BGR or GRAY they are NHWC.
+    docs/sampling.md has the other arguments.
     """
 
 def coco(
@@ -118,21 +123,22 @@ def coco(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:
-    """Reads the images that a COCO annotations file lists. Returns the files, boxes and labels.
+    """Reads the images that `annotations_file` lists. Returns the files, boxes and labels.
 
-    Boxes are float32 [objects, 4] in pixels, clipped to the image: left, top, right and bottom, or
-    without `ltrb` left, top, width and height. The first result also has the edges `masks`,
-    `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts `class_names`
-    and `category_ids`; see docs/coco.md.
+    Boxes are float32 [objects, 4] in pixels, clipped to the image. They are left, top, right and
+    bottom, or with `ltrb=False` left, top, width and height. The first result also has the edges
+    `masks`, `polygons`, `keypoints`, `crowds`, `areas`, `image_ids` and `names`, and the dicts
+    `class_names` and `category_ids`; see docs/coco.md.
 
-    Labels are int64 [objects]: 1 to K in order of category id, or with `avoid_class_remapping` the
-    ids themselves. A validation file gets the labels of the training file beside it. `class_names`
-    states the labels instead, as a list that starts at label 1, or as another reader's dict.
+    Labels are int64 [objects]. They run from 1 to K in order of category id, or with
+    `avoid_class_remapping` they are the ids themselves. A validation file gets the labels of the
+    training file beside it. To set the labels yourself, pass `class_names`: a list whose first name
+    has the label 1, or another reader's dict.
 
     The images are in `file_root`, which may be a zip file, and may be given to the decoder instead.
-    `skip_crowds` leaves out crowd annotations, and defaults to `masks`, as in rocAL. An image
-    without objects has zero boxes, unless `skip_empty=True` leaves it out. `aspect_ratio_grouping`
-    keeps landscape and portrait images in separate batches.
+    `skip_crowds` leaves out crowd annotations. As in rocAL, it is on by default if `masks` is True.
+    An image without objects has zero boxes, unless `skip_empty=True` leaves it out.
+    `aspect_ratio_grouping` keeps landscape and portrait images in separate batches.
 
     `pixelwise_masks`, `is_box_encoder` and `is_box_iou_matcher` are accepted for rocAL's scripts
     and ignored, because masks and anchor targets need no preparation. `ratio` must be False.
@@ -163,16 +169,20 @@ def file(
 ) -> tuple[ReaderEdge, Edge]:
     """Reads one file for each sample. Returns the encoded files and their int64 labels.
 
-    `file_root` holds a folder for each class, labelled in sorted order, or holds the images
-    themselves, all labelled 0. `class_names` gives the classes in label order instead, such as
-    another reader's `files.class_names`. With `file_list`, each line of that file is a path and a
-    label; relative paths start at `file_root`, or else at the list's folder. `file_filters` are
-    patterns such as "*.png" for the files to use. Without them it takes the `media` that its
-    decoder is for: "images", "video" or "audio". A zip file serves as a folder. See
-    docs/folders.md, and docs/object-stores.md for URLs and their `storage_options`.
+    `file_root` holds a folder for each class, and the classes are labelled in sorted order. Or it
+    holds the images themselves, which are all labelled 0. To set the order of the classes, pass
+    `class_names`, such as another reader's `files.class_names`.
 
-    The other arguments set the order; see docs/sampling.md. By default there is one shard, read in
-    order.
+    `file_list` is a text file in which each line has a path and a label. Its relative paths start
+    at `file_root`, or else at the list's folder.
+
+    `file_filters` are patterns such as "*.png" for the files to use. Without them, the reader takes
+    one kind of `media`: "images", "video" or "audio". By default that is the kind that its decoder
+    is for.
+
+    A zip file serves as a folder. See docs/folders.md, and docs/object-stores.md for URLs and their
+    `storage_options`. The other arguments set the order; see docs/sampling.md. By default there is
+    one shard, read in order.
     """
 
 def mxnet(
@@ -195,11 +205,13 @@ def mxnet(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> Any:
-    """Reads MXNet's RecordIO files. Returns the images, for `fn.decoders.image`, with `labels`.
+    """Reads MXNet's RecordIO files. Returns the encoded images, which have the edge `labels`.
 
-    `path` is a .rec file, a folder, a pattern or a list of them, on a disk or at a URL. If an .idx
-    file lies beside one, only the records that it lists are read. Of InsightFace's sets, the images
-    are read. With `bbox`, the result is the images, their boxes in pixels, and a label for each
+    `path` is a .rec file, a folder, a pattern or a list of them, on a disk or at a URL with
+    `storage_options`. If an .idx file lies beside a .rec file, only the records that it lists are
+    read. InsightFace's data sets also have records that are not images, and those are left out.
+
+    With `bbox=True`, the reader returns the images, their boxes in pixels, and a label for each
     box. See docs/caffe-and-mxnet.md.
     """
 
@@ -227,10 +239,13 @@ def numpy(
 ) -> ReaderEdge:
     """Reads one .npy file for each sample. Shapes may differ, but not dtypes or numbers of axes.
 
-    The files are those under `file_root`, labelled as by `fn.readers.file`, or else `files`, whose
-    relative paths start there. With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1
-    or 3 channels are images, which every image op takes. `seed` seeds the shuffle in place of the
-    pipeline's, and each rank may have its own. See docs/arrays.md.
+    It reads the files under `file_root`, and labels them by their folders as `fn.readers.file`
+    does, or in the order of `class_names`. Or it reads the list `files`, whose relative paths start
+    at `file_root`.
+
+    With an `output_layout` of NHWC, NCHW, NFHWC or NFCHW, arrays of 1 or 3 channels are images,
+    which every image op takes. `seed` seeds the shuffle in place of the pipeline's seed, and may
+    differ from rank to rank. See docs/arrays.md.
     """
 
 def paired(
@@ -245,13 +260,14 @@ def paired(
 ) -> Edge:
     """Reads the file that goes with each of `files` by name, such as its mask.
 
-    The partner of cats/001.jpg is the picture under `file_root` that is named 001, whatever its
-    extension. `pattern` gives another name, such as "{stem}_mask.png". It may have {stem}, {name}
-    with its extension, {folder} and wildcards, or be a function from the one path to the other. Of
-    several files with that name, the one in the same subfolder is taken.
+    By default, the partner of cats/001.jpg is the picture under `file_root` that is named 001,
+    whatever its extension. `pattern` gives another name, such as "{stem}_mask.png". In it, {stem}
+    stands for 001, {name} for 001.jpg and {folder} for cats, and it may have wildcards. It may also
+    be a function from a sample's path to its partner's. If several files fit, the one in the same
+    subfolder is taken.
 
-    A sample without a partner is bad, or with `missing="skip"` is left out of the epoch.
-    `file_root` may be in a zip file or be a URL, as in `fn.readers.file`.
+    A sample without a partner is a bad sample, or with `missing="skip"` is left out of the epoch.
+    `file_root` may be in a zip file, or be a URL with `storage_options`, as in `fn.readers.file`.
     """
 
 def sequence_reader(
@@ -280,10 +296,13 @@ def sequence_reader(
 ) -> SequenceEdge:
     """Reads and decodes NFHWC sequences from folders of frames, in the order of their numbers.
 
-    Sequences start every `step` frames, take every `stride`-th, and never span folders. A folder
-    that is too short is an error. The label is the rank of the folder directly under `file_root`,
-    or its place in `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`.
-    As in rocAL, `num_shards` without `shard_id` gives every process all the sequences.
+    Each folder under `file_root` holds the frames of one video. A sequence has `sequence_length`
+    frames in the colours of `image_type`. One starts every `step` frames, takes every `stride`-th
+    frame, and never reaches into another folder. A folder that is too short is an error.
+
+    The folders directly under `file_root` are the classes, labelled in sorted order or in the order
+    of `class_names`. `pad_last_batch_repeated` is another name for `pad_last_batch`. As in rocAL,
+    `num_shards` without `shard_id` gives every process all the sequences.
     """
 
 def table(
@@ -314,14 +333,18 @@ def table(
 ) -> TableRows:
     """Reads one row of a table for each sample. Returns a mapping from column to edge.
 
-    `data` is a CSV, TSV, JSON Lines, Parquet or Arrow file, a folder, a pattern or a list of them,
-    or else a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of columns. A column that
-    goes to a decoder holds files: bytes, URLs, or paths that start at `file_root`, which by default
-    is the table's folder. `rows[["a", "b"]]` stacks columns of numbers, and
-    `rows.files("{id}.jpg")` makes paths from columns. `dtypes` gives columns another dtype.
+    `data` is a CSV, TSV, JSON Lines, Parquet or Arrow file, or a folder, a pattern or a list of
+    them. It may also be a DataFrame, a pyarrow Table, a Hugging Face Dataset or a dict of columns.
 
-    The next five arguments are for CSV files that rocal cannot make out: `column_names` for one
-    without a header, and `quoted=False` if quotes are part of the text. See docs/tables.md.
+    A column that goes to a decoder holds files. They may be bytes, URLs, or paths that start at
+    `file_root`, which by default is the table's folder. `storage_options` are for URLs. `rows[["a",
+    "b"]]` stacks columns of numbers, and `rows.files("{id}.jpg")` makes paths from columns.
+    `dtypes` gives columns another dtype, as in {"id": "str"}.
+
+    Five arguments help with CSV files that rocal cannot make out by itself. `column_names` names
+    the columns of a file without a header, `delimiter` is the character between cells, and
+    `decimal` is the decimal mark, "." or ",". `quoted=False` says that quotes are part of the text,
+    and `encoding` is for a file that is not UTF-8. See docs/tables.md.
     """
 
 def tfrecord(
@@ -351,10 +374,13 @@ def tfrecord(
     `path` is a file, a folder, a pattern or a list of them. Files may be compressed with gzip or
     zlib, and need no index. For URLs and their `storage_options`, see docs/object-stores.md.
 
-    `features` gives types: bytes, str, int or float, a list such as [int], a fixed shape such as
-    (float, 4), or TensorFlow's FixedLenFeature and VarLenFeature. Without it the records decide.
-    `user_feature_key_map` and `reader_type` are rocAL's way to name images, labels and boxes.
-    See docs/tfrecord.md, and docs/sampling.md for the other arguments.
+    `features` maps each feature's name to its type: bytes, str, int or float, a list such as [int],
+    a fixed shape such as (float, 4), or TensorFlow's FixedLenFeature or VarLenFeature. Without it,
+    the types are found by looking at some records.
+
+    rocAL's scripts pass `user_feature_key_map`, which maps names such as "image/encoded" to those
+    in the files. They also pass a `reader_type` of 0 for one label an image, or 1 for boxes. See
+    docs/tfrecord.md, and docs/sampling.md for the other arguments.
     """
 
 def video(
@@ -400,22 +426,34 @@ def video(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> ClipsEdge:
-    """Reads clips of `sequence_length` frames, as NFHWC. Frame i is always frame i of a plain
-    decode from the start, upright and in the colours that the file is tagged with.
+    """Reads and decodes clips of `sequence_length` frames, as NFHWC.
 
-    `file_root` is a video, a folder of videos, class folders, or a list file, on a disk, in a zip
-    file or at a URL. With `sampling` as "sliding", the default, a clip starts every `step` frames
-    (1) and takes every `stride`-th (1). "spaced" gives `clips_per_video` of those, from a video's
-    start to its end. The others give one clip a video: "random" from a new start each epoch,
-    "uniform" spread evenly over it, and "segments" with a random frame from each of its equal
-    parts. `frame_rate` first resamples each video to that many frames a second. `class_names` lists
-    the class folders in label order. The arguments for pixels are those of `fn.decoders.video`.
+    Frame i is always the frame i that decoding the video from its start would give, upright and in
+    the colours that the file is tagged with.
 
-    A pipeline's video readers take the same frames as the first of them, as for colour and depth.
-    With `independent_clips=True` a reader chooses its own. See docs/video.md.
+    `file_root` is a video, a folder of videos, a folder of class folders, or a list file. It may be
+    on a disk, in a zip file, or at a URL with `storage_options`. `class_names` lists the class
+    folders in label order. Each line of a `file_list` has a path and a label, and may have a start
+    and an end. Those are in seconds, or in frames with `file_list_frame_num=True`.
+
+    `sampling` says where the clips lie. With "sliding", the default, a clip starts every `step`
+    frames and takes every `stride`-th frame, and both are 1 by default. "spaced" spreads
+    `clips_per_video` such clips from a video's start to its end. The others give one clip for each
+    video: "random" from a new start in each epoch, "uniform" with its frames spread evenly over the
+    video, and "segments" with a random frame from each of the video's equal parts.
+
+    `frame_rate` first resamples each video to that many frames a second. `short_videos` says
+    whether a video that is too short for a clip is padded, as it is by default, or is left out, or
+    is an error. `image_type`, `output_dtype`, `adjust_orientation`, `tone_map`, `square_pixels` and
+    `decoder_mode` work as they do in `fn.decoders.video`. `decoder_type` is rocAL's way to choose
+    the `decoder_mode`.
+
+    A pipeline's later video readers take the same frames as its first one, so that colour and depth
+    videos match. With `independent_clips=True` a reader chooses its own. See docs/video.md.
 
     `enable_frame_num`, `enable_timestamps` and `skip_vfr_check` are accepted for rocAL's scripts
-    and ignored: the result always has `frame_numbers` and `timestamps`, and any rate is read.
+    and ignored: the result always has `frame_numbers` and `timestamps`, and any frame rate is read.
+    `normalized` and `file_list_include_preceding_frame` are not supported.
     """
 
 def video_resize(
@@ -469,9 +507,10 @@ def video_resize(
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
     antialias: bool | None = None,
 ) -> tuple[ClipsEdge, Edge]:
-    """`video`, then `fn.resize`. Returns the clips and their labels.
+    """Reads clips and resizes them. Returns the clips and their labels.
 
-    As in rocAL, `step` and `stride` are 3 by default when clips slide.
+    It takes the arguments of `fn.readers.video` and `fn.resize`. As in rocAL, `step` and `stride`
+    are 3 by default if `sampling` is "sliding".
     """
 
 def voc(
@@ -502,13 +541,18 @@ def voc(
 ) -> tuple[VocEdge, Edge, Edge]:
     """Reads a data set in PASCAL VOC's form. Returns the files, boxes and labels.
 
-    `split` names a list in ImageSets/Main, or with `masks` in ImageSets/Segmentation, or else a
-    subfolder. Without it, every XML file under `root` is a sample. The first result also has the
-    edges `difficult`, `masks`, `object_masks`, `image_ids` and `names`, and the dict `class_names`.
+    `split` names a list in ImageSets/Main, or with `masks=True` in ImageSets/Segmentation, or else
+    a subfolder. Without it, every XML file under `root` is a sample. `root` may be a URL with
+    `storage_options`. The first result also has the edges `difficult`, `masks`, `object_masks`,
+    `image_ids` and `names`, and the dict `class_names`.
 
-    Boxes are as in `fn.readers.coco`. VOC counts pixels from 1, so xmin and ymin lose 1, unless
-    `one_based` is False. Labels count from 1: in VOC's own order, or else in the sorted order of
-    all the names under `root`, or as `class_names` states. See docs/yolo-and-voc.md.
+    Boxes and `ltrb` are as in `fn.readers.coco`. VOC counts pixels from 1, so 1 is subtracted from
+    xmin and ymin, unless `one_based` is False. `skip_difficult` leaves out the objects that are
+    marked as difficult, and `skip_empty` the images that have no objects.
+
+    Labels count from 1. PASCAL's own data sets have their usual order of classes, and others have
+    the sorted order of all the names under `root`. `class_names` sets the labels instead, as it
+    does for COCO. See docs/yolo-and-voc.md.
     """
 
 def webdataset(
@@ -537,17 +581,20 @@ def webdataset(
     """Reads samples from tar files. Returns a mapping from field, such as "jpg", to edge.
 
     `path` is a file, a folder, a pattern such as "shard-{000..127}.tar", or a list of them. Files
-    may be compressed with gzip. `index_paths` is ignored, because rocal builds its own index. For
-    URLs and their `storage_options`, see docs/object-stores.md.
+    may be compressed with gzip. `index_paths` is accepted for rocAL's scripts and ignored, because
+    rocal builds its own index. For URLs and their `storage_options`, see docs/object-stores.md.
 
-    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, such as
-    fn.decoders.image takes. The fields of JSON are edges too, as in `samples["json"]["width"]`, and
-    fn.decoders.numpy reads "npy". "jpg;png" is the first of those that a sample has. `fields` lists
-    the fields to use, or maps each to bytes, str or int. A sample that lacks one is an "error", is
-    left out ("skip"), or has it "empty", as `missing_components_behavior` says.
+    "cls" is an int64 label, "txt" and "json" are text, and any other field is bytes, which
+    `fn.decoders.image` takes, or `fn.decoders.numpy` for "npy". The fields inside JSON are edges
+    too, as in `samples["json"]["width"]`. The key "jpg;png" gives the first of those that a sample
+    has.
 
-    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images.
-    See docs/webdataset.md, and docs/sampling.md for the other arguments.
+    `fields` lists the fields to use, or maps each to bytes, str or int.
+    `missing_components_behavior` says what becomes of a sample that lacks one. With "error" it is a
+    bad sample, with "skip" it is left out, and with "empty" it gets an empty value.
+
+    With rocAL's `ext`, such as [{"jpg", "cls"}], the result is the edge of the encoded images. See
+    docs/webdataset.md, and docs/sampling.md for the other arguments.
     """
 
 def yolo(
@@ -573,11 +620,14 @@ def yolo(
     sampler: Iterable[int] | object | None = None,
     batch_sampler: Iterable[Sequence[int]] | object | None = None,
 ) -> tuple[CocoEdge, Edge, Edge]:
-    """Reads one split of a data set in Ultralytics' form. Returns the files, boxes and labels.
+    """Reads one `split` of a data set in Ultralytics' form. Returns the files, boxes and labels.
 
-    `data` is its data.yaml, or the folder or zip file that has one. The edges are those of
-    `fn.readers.coco`, in pixels: with polygons there are `masks` and `polygons`, and with
-    `kpt_shape` there are `keypoints`. Labels are the files' own class numbers, from 0, unless
-    `class_names` states others as it does for COCO. An image without a label file has no objects.
-    See docs/yolo-and-voc.md.
+    `data` is its data.yaml, or the folder or zip file that has one. It may be a URL with
+    `storage_options`. The edges and `ltrb` are those of `fn.readers.coco`, and coordinates are in
+    pixels. If the labels are polygons there are `masks` and `polygons`, and if data.yaml has
+    `kpt_shape` there are `keypoints`.
+
+    Labels are the files' own class numbers, from 0, unless `class_names` sets others as it does for
+    COCO. An image without a label file has no objects, and `skip_empty` leaves out the images that
+    have none. See docs/yolo-and-voc.md.
     """

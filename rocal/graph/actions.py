@@ -121,6 +121,7 @@ class Compute:
     drawing: Callable[[Rows], Drawing] | None = None
     setting: Callable[[], object] | None = None  # What it depends on that the user may change.
     same_in_batch: bool = False  # Whether the samples of any one batch have the same value.
+    by_epoch: bool = False  # Whether it is a schedule, which has no meaning without epochs.
     possible: Array | None = None  # Every value that it can have, if the user has listed them.
     # If it goes by a sample's place in its batch: raises ArgumentError for a wrong batch size.
     check_batch_size: Callable[[int], None] | None = None

@@ -95,6 +95,12 @@ class Graph:
                 nodes.append(output._used_by(None, {}).node)
         self.outputs, self.outline = nodes, outline
 
+    def close(self) -> None:
+        """Stops whatever its nodes have started, such as worker processes."""
+        for node in self.nodes:
+            for close in node.closers:
+                close()
+
     def verify(self) -> None:
         """Runs every node's declaration, even if no output needs it, and refuses a wrong graph."""
         if not self.outputs:

@@ -16,7 +16,7 @@ from rocal.types import Color, DType, Layout, RoiType
 IMAGE_LAYOUTS = (Layout.NHWC, Layout.NCHW)
 SEQUENCE_LAYOUTS = (Layout.NFHWC, Layout.NFCHW)
 
-_MOST_SIZES = 4096  # An Extent lists no more sizes than this, unless they are a data set's own.
+_MAX_SIZES = 4096  # An Extent lists no more sizes than this, unless they are a data set's own.
 
 Sides = tuple[int | None, ...]  # A sample's shape, with None for a side that varies.
 
@@ -259,7 +259,7 @@ class Extent(NamedTuple):
         """For images that each come from one of several edges."""
         sizes = np.unique(np.hstack([each.sizes for each in extents]), axis=1)
         exact, scanned = all(e.exact for e in extents), any(e.scanned for e in extents)
-        if sizes.shape[1] > _MOST_SIZES and not scanned:  # Each choice in a chain may double them.
+        if sizes.shape[1] > _MAX_SIZES and not scanned:  # Each choice in a chain may double them.
             return cls(sizes.max(axis=1, keepdims=True), exact=False)
         first = extents[0].padded
         agree = first is not True and all(each.padded == first for each in extents)

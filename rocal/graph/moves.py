@@ -133,6 +133,7 @@ class Resample:
     intended: Extent | None = None
     # Whether it is the first of two that belong together. Its `bound` is then that of the pair.
     interim: bool = False
+    drawn: bool = False  # Whether its node may draw the size at random.
 
     @property
     def overshoots(self) -> bool:

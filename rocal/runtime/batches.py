@@ -16,7 +16,7 @@ from rocal.graph.rows import RowIds, Rows
 from rocal.runtime.evaluate import BadSample, evaluate
 from rocal.runtime.outputs import Output
 
-_MOST_SUBSTITUTES = 1000  # How many stand-ins are tried for one bad row.
+_MAX_SUBSTITUTES = 1000  # How many stand-ins are tried for one bad row.
 
 
 class Position(NamedTuple):
@@ -164,7 +164,7 @@ class BatchMaker:
         advice = ("" if bad.advised else ". Replace the file") + ', or pass on_error="skip".'
         if self._skip:
             other = sampler.substitute(position.epoch, index, attempt)
-            if other is not None and attempt <= _MOST_SUBSTITUTES:
+            if other is not None and attempt <= _MAX_SUBSTITUTES:
                 return other
             advice = ". No readable sample was found to take its place."
         raise DataError.in_file(bad.path, bad.cause + advice, bad.node)

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 from rocal.runtime.batches import BatchMaker
 from rocal.runtime.scheduler import Flight
 
-MOST_ROWS, MOST_BATCHES = 1024, 32  # The largest group.
+MAX_ROWS, MAX_BATCHES = 1024, 32  # The largest group.
 # Grouping starts when planning takes this share of the loop's time, and aims at a quarter of it.
 NOTICED_SHARE = 0.02
 # The memory for all that is in flight. The pools may add a quarter to it, as headroom.
 HOST_BYTES, DEVICE_BYTES = 2400 << 20, 4 << 30
 # Groups may instead have this much of the GPU's memory, up to a share of what training leaves free.
-_MOST_GROUPED_BYTES, _SHARE_OF_FREE = 12 << 30, 1 / 5
+_MAX_GROUPED_BYTES, _SHARE_OF_FREE = 12 << 30, 1 / 5
 # In flight: one being read, two on the GPU and one ready. More ride out threads that wake late.
-_GROUPS, _MOST_GROUPS = 4, 6
+_GROUPS, _MAX_GROUPS = 4, 6
 _MEASURED_FLIGHTS = 8
 
 
@@ -54,7 +54,7 @@ class Pacing:
     @property
     def flights(self) -> int:
         if self.together > 1:
-            wanted = _MOST_GROUPS + self._later_waves + (self._maker.depth - 1) // self.together
+            wanted = _MAX_GROUPS + self._later_waves + (self._maker.depth - 1) // self.together
             return max(min(wanted, int(self._fit_grouped / self.together)), _GROUPS)
         return int(min(self._maker.in_flight, self._that_fit))
 
@@ -87,8 +87,8 @@ class Pacing:
     def _most_together(self, host_bytes: float, device_bytes: float, rows: int) -> int:
         if self._grouped_bytes is None:
             free = self._maker.backend.free_bytes()
-            self._grouped_bytes = min(free * _SHARE_OF_FREE, _MOST_GROUPED_BYTES)
+            self._grouped_bytes = min(free * _SHARE_OF_FREE, _MAX_GROUPED_BYTES)
         fitting = min(HOST_BYTES / (host_bytes + 1), self._grouped_bytes / (device_bytes + 1))
         self._fit_grouped = fitting
-        most = min(fitting / (_GROUPS + self._later_waves), MOST_ROWS // rows, MOST_BATCHES)
+        most = min(fitting / (_GROUPS + self._later_waves), MAX_ROWS // rows, MAX_BATCHES)
         return max(int(most), 1)

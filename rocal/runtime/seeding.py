@@ -13,7 +13,7 @@ import numpy as np
 
 from rocal.graph.rows import random_key
 
-_MOST_OBJECTS = 200_000  # A search for generators stops after so many. The nearest come first.
+_MAX_OBJECTS = 200_000  # A search for generators stops after so many. The nearest come first.
 _PLAIN = {str, bytes, int, float, bool, type(None), CodeType}  # These hold no generator.
 # Their code uses no generators but the global ones, and a search through it would have no end.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "rocal"}
@@ -59,7 +59,7 @@ def generators_in(function: object) -> list[Any]:
             found.append(value)
             continue
         for each in _held_by(value):
-            if id(each) not in seen and len(seen) < _MOST_OBJECTS and type(each) not in _PLAIN:
+            if id(each) not in seen and len(seen) < _MAX_OBJECTS and type(each) not in _PLAIN:
                 seen.add(id(each))
                 waiting.append(each)
     return found

@@ -9,7 +9,7 @@ from rocal.runtime.fork_messages import Item
 from rocal.runtime.forks import Forks
 from rocal.runtime.scheduler import Stalled
 
-MOST_WORKERS = 1024
+MAX_WORKERS = 1024
 
 
 class Workers:

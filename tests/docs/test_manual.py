@@ -56,6 +56,11 @@ def data_sets(tmp_path_factory):
     annotations = scenes(root / "coco/train2017").path
     for kind in ("instances", "person_keypoints"):
         shutil.copy(annotations, root / f"coco/annotations/{kind}_train2017.json")
+    for split in ("train", "val"):
+        (labels := root / "pets/labels" / split).mkdir(parents=True)
+        for path in save_images(root / "pets/images" / split, pictures, "jpg").iterdir():
+            (labels / f"{path.stem}.txt").write_text("1 0.5 0.5 0.2 0.4\n")
+    (root / "pets/data.yaml").write_text("train: images/train\nval: images/val\nnames: [cat, dog]")
     (root / "package").mkdir()
     for script in ("train.py", "package/loaders.py"):
         (root / script).write_text(SCRIPT)

@@ -34,7 +34,7 @@ def groups(monkeypatch):
         return made
 
     monkeypatch.setattr(pacing.Pacing, "__init__", grouping)
-    monkeypatch.setattr(pacing, "MOST_BATCHES", 3)
+    monkeypatch.setattr(pacing, "MAX_BATCHES", 3)
     monkeypatch.setattr(BatchMaker, "make", counted)
     return sizes
 

@@ -76,7 +76,7 @@ class _ImageRecords(Shards):
 class Caffe(_ImageRecords):
     """A Caffe database, for fn.readers.caffe."""
 
-    format, noun, records = "caffe", "Caffe database", caffe._format(_native.CAFFE)
+    format, noun, records = "caffe", "Caffe database", caffe.lmdb_format(_native.CAFFE)
     usual_name, at_urls = re.compile(r"\.mdb$"), False
 
     def _companion_of(self, shard: str) -> str:
@@ -86,7 +86,7 @@ class Caffe(_ImageRecords):
 class Caffe2(Caffe):
     """A Caffe2 database, for fn.readers.caffe2. Only its records tell it from one of Caffe's."""
 
-    format, noun, records = "caffe2", "Caffe2 database", caffe._format(_native.CAFFE2)
+    format, noun, records = "caffe2", "Caffe2 database", caffe.lmdb_format(_native.CAFFE2)
 
     @classmethod
     def recognises(cls, location: Location, given: Namespace) -> bool:
@@ -104,7 +104,7 @@ class Caffe2(Caffe):
 class MxNet(_ImageRecords):
     """RecordIO files, for fn.readers.mxnet."""
 
-    format, noun, records = "mxnet", "RecordIO file", mxnet._FORMAT
+    format, noun, records = "mxnet", "RecordIO file", mxnet.FORMAT
     usual_name = re.compile(r"\.rec$")
 
     def _companion_of(self, shard: str) -> str:

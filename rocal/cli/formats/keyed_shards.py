@@ -78,7 +78,7 @@ class KeyedShards(Shards):
             self,
             image_key=image or self._guess_image_key(fields),
             label_key=label or None,
-            has_boxes=label == _OBJECT_LABEL and fields.keys() >= set(tfrecord._SIDES),
+            has_boxes=label == _OBJECT_LABEL and fields.keys() >= set(tfrecord.ROCAL_SIDES),
         )
 
     def _is_label(self, fields: Fields, key: str) -> bool:
@@ -108,7 +108,7 @@ class KeyedShards(Shards):
 class TfRecords(KeyedShards):
     """TFRecord files, for fn.readers.tfrecord."""
 
-    format, noun, records = "tfrecord", "TFRecord file", tfrecord._FORMAT
+    format, noun, records = "tfrecord", "TFRecord file", tfrecord.FORMAT
     usual_name = re.compile(r"(\.tfrec|\.(tf)?records?|-[\d*?]+-of-[\d*?]+)(\.gz|\.zlib)?$")
     label_keys = ("image/class/label", "label", "class", "target", _OBJECT_LABEL)
 
@@ -119,12 +119,12 @@ class TfRecords(KeyedShards):
         if not label:
             records = fn.readers.tfrecord(self.shards, features={image: bytes}, **options)
             return Edges(records[image])
-        keys = {tfrecord._IMAGE: image, tfrecord._LABEL: label}
+        keys = {tfrecord.ROCAL_IMAGE: image, tfrecord.ROCAL_LABEL: label}
         if self.has_boxes:
-            keys |= {side: side for side in tfrecord._SIDES}
+            keys |= {side: side for side in tfrecord.ROCAL_SIDES}
         mapped: Any = fn.readers.tfrecord(self.shards, keys, None, int(self.has_boxes), **options)
         boxes = [mapped.boxes] if self.has_boxes else []
-        return Edges(mapped[tfrecord._IMAGE], mapped.labels, annotations=boxes)
+        return Edges(mapped[tfrecord.ROCAL_IMAGE], mapped.labels, annotations=boxes)
 
     def _holds_label(self, key: str, field: Outline) -> bool:
         return field.kind == ValueKind.INTEGERS and (field.length == 1 or key == _OBJECT_LABEL)
@@ -133,7 +133,7 @@ class TfRecords(KeyedShards):
 class WebDataset(KeyedShards):
     """Tar shards, for fn.readers.webdataset."""
 
-    format, noun, records = "webdataset", "tar shard", webdataset._FORMAT
+    format, noun, records = "webdataset", "tar shard", webdataset.FORMAT
     usual_name, label_keys = re.compile(r"\.(tar|tar\.gz|tgz)$"), ("cls",)
 
     def declare(self, **options: Any) -> Edges:

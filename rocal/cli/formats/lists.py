@@ -10,7 +10,7 @@ from typing import Any, Self
 from rocal import fn
 from rocal.cli.data import Data, Edges, files_not_found, folder_classes
 from rocal.cli.formats.folders import Videos
-from rocal.cli.location import MOST_FILES, Location
+from rocal.cli.location import MAX_FILES, Location
 from rocal.errors import DataError
 from rocal.loaders.formats.files.list_rows import read_rows
 from rocal.loaders.formats.files.listing import is_audio, is_picture, is_video
@@ -101,7 +101,7 @@ def why_no_list(location: Location) -> str:
 
 def _is_plain_list(location: Location, root: str | None) -> bool:
     """Whether a CSV or TSV file has only paths and labels. Any other is better read as a table."""
-    paths, first_line = _first_paths(location, MOST_FILES, most_numbers=0), _first_line(location)
+    paths, first_line = _first_paths(location, MAX_FILES, most_numbers=0), _first_line(location)
     if not paths:  # It is a damaged list if it starts with an image's path, and not with a header.
         return is_picture(re.split(r'["\s]*[,;\t]', first_line)[0])
     if paths[0] in first_line:  # It has no header.
@@ -138,7 +138,7 @@ def _example_if_all_are_missing(location: Location) -> str:
     """The first listed path, if none of the first files is found from the list's own folder."""
     if is_url(location.path):
         return ""
-    folder, names = os.path.dirname(location.path), _first_paths(location, MOST_FILES)
+    folder, names = os.path.dirname(location.path), _first_paths(location, MAX_FILES)
     is_there = os.path.lexists if location.on_disk else location.has_file
     found = any(is_url(name) or is_there(os.path.join(folder, name)) for name in names)
     return "" if found or not names else names[0]

@@ -21,7 +21,7 @@ _MASKS = re.compile(
     r"(mask|label|ann(otation)?|gt|ground_?truth|seg(mentation)?(class)?)s?(_dir)?", re.IGNORECASE
 )
 _GLANCE_FILES, _GLANCE_BYTES = 8, 1 << 24
-_MOST_COLORS = 254
+_MAX_COLORS = 254
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,11 @@ def _decoding(files: list[bytes]) -> dict[str, Any]:
             if mask.format == "JPEG":
                 jpegs += 1
             elif mask.mode in ("RGB", "RGBA"):
-                counted: Any = mask.convert("RGB").getcolors(_MOST_COLORS) or ()
+                counted: Any = mask.convert("RGB").getcolors(_MAX_COLORS) or ()
                 colors |= {color for _, color in counted}
                 colored += 1
     if 2 * jpegs > len(files):
         return {"threshold": 128}
     if 2 * colored > len(files):
-        return {"colors": sorted(colors)[:_MOST_COLORS], "other": _MOST_COLORS + 1}
+        return {"colors": sorted(colors)[:_MAX_COLORS], "other": _MAX_COLORS + 1}
     return {}

@@ -13,7 +13,7 @@ import numpy as np
 from rocal._dtypes import Array
 from rocal.errors import GraphError
 from rocal.graph.geometry import Fork, History, Moves, history, is_raw, lineage, origin
-from rocal.graph.moves import Crop, Flip, Mixing, Pad, Warp
+from rocal.graph.moves import Crop, Flip, Mixing, Pad, Resample, Warp
 from rocal.graph.node import Node
 from rocal.graph.rows import Rows
 
@@ -91,14 +91,17 @@ class MaskCheck:
 
 
 def _must_be_shared(moves: Moves, in_branch: bool) -> Iterator[bool]:
+    random_size = False  # After a random resize, even a fixed crop shows a random part.
     for node, move in moves:
+        per_sample = any(each.info.is_numbers for each in node.inputs)
         if isinstance(move, Fork):
             for branch in move.branches:
                 yield from _must_be_shared(branch, in_branch=True)
         elif isinstance(move, Crop) or (isinstance(move, Pad) and move.shifts):
-            per_sample = any(each.info.is_numbers for each in node.inputs)
-            yield in_branch or per_sample or (isinstance(move, Crop) and move.drawn)
+            drawn = isinstance(move, Crop) and move.drawn
+            yield in_branch or per_sample or drawn or random_size
         else:
+            random_size |= isinstance(move, Resample) and (move.drawn or per_sample)
             yield isinstance(move, Flip | Warp | Mixing)
 
 

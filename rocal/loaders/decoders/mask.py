@@ -125,9 +125,10 @@ def _map_from_levels(remap: object, other: int | None, dtype: DType) -> _native.
     if other is not None:
         ids[:] = other
     ids[values] = wanted
+    too_large = f" or does not fit {dtype}" if _IDS[dtype][1] < _LEVELS - 1 else ""
     advice = (
-        f"which remap does not list, and which is another value's id or does not fit {dtype}. Add "
-        "it to remap, or give the id of all unlisted values as `other`"
+        f"which remap does not list, and which is another value's id{too_large}. Add it to remap, "
+        "or give the id of all unlisted values as `other`"
     )
     return _native.ClassMap([], ids.tolist(), advice)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rocal import _native
 from rocal._dtypes import Array
 from rocal.backends.base import Backend
 from rocal.backends.tasks import Files, Images
@@ -22,7 +22,7 @@ from rocal.graph.ordering import Deferred
 from rocal.graph.ragged import Ragged, as_ragged, bounds, spans
 from rocal.graph.rows import Rows
 from rocal.graph.table import Table
-from rocal.loaders.stores.arena import ArenaFiller
+from rocal.loaders.stores.arena import ArenaFiller, copy_job
 from rocal.nodes.support.image_op import loaded
 from rocal.types import DType
 
@@ -183,9 +183,4 @@ class _MergedFiles(FileField):
         ]
         places = [np.c_[p.buffer.address + p.samples["offset"], p.samples["size"]] for p in parts]
         where = np.concatenate(places)[_order(rows[self._records], rows.frames)]
-
-        def job_for(files: Files, missing: Array) -> _native.Job:
-            owned = files.buffer, parts
-            return _native.copy_files(where, missing, files.arena, files.samples, owned)
-
-        return self._filler.fill(backend, rows, job_for)
+        return self._filler.fill(backend, rows, partial(copy_job, where, parts))

@@ -19,7 +19,7 @@ from rocal.loaders.sampling.strategy import SamplerLineup, digest
 from rocal.runtime.seeding import seeded_for_now
 
 # A sampler without a length is taken to be endless once it has passed both of these.
-_MOST_ROWS, _MOST_ROWS_A_SAMPLE = 2**22, 16
+_MAX_ROWS, _MAX_ROWS_A_SAMPLE = 2**22, 16
 
 
 class OwnLineup(SamplerLineup):
@@ -117,9 +117,7 @@ class OwnLineup(SamplerLineup):
         if isinstance(self._sampler, np.ndarray):
             return self._sampler
         sampling = division.sampling
-        most = max(
-            _MOST_ROWS, _MOST_ROWS_A_SAMPLE * len(self.selection), self._stated_length() or 0
-        )
+        most = max(_MAX_ROWS, _MAX_ROWS_A_SAMPLE * len(self.selection), self._stated_length() or 0)
         if self.makes_batches and not self._stated_length():
             most //= division.batch_size
         wanted = sampling.shard_size * sampling.num_shards if sampling.shard_size > 0 else None

@@ -33,7 +33,7 @@ from rocal.runtime.watch import watch
 
 # The header before a zip file's member: its start, and the lengths of a name and of extra fields.
 _HEADER, _MAGIC = struct.Struct("<4s22xHH"), b"PK\3\4"
-_MOST_READS = 10  # Of one batch, while its archives change or are damaged.
+_MAX_READS = 10  # Of one batch, while its archives change or are damaged.
 
 
 @dataclass
@@ -130,7 +130,7 @@ class LocalMembers(_Members):
                 opened, members, missing, files.arena, files.samples, files.buffer
             )
 
-        for _ in range(_MOST_READS):
+        for _ in range(_MAX_READS):
             try:
                 return (yield from self._filler.fill(backend, rows, job_for))
             except BadSamples as bad:

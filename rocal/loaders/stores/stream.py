@@ -9,7 +9,7 @@ from rocal.loaders.stores.store import Store
 from rocal.loaders.stores.urls import shown
 from rocal.runtime.reading import CHUNK_BYTES
 
-_MOST_BYTES = 16 * CHUNK_BYTES  # In one call, so that a long read is not taken for a stalled one.
+_MAX_BYTES = 16 * CHUNK_BYTES  # In one call, so that a long read is not taken for a stalled one.
 
 
 class _Stream(io.RawIOBase):
@@ -31,7 +31,7 @@ class _Stream(io.RawIOBase):
         return position
 
     def readinto(self, buffer: Any) -> int:
-        size = min(len(buffer), self._file.size - self._position, _MOST_BYTES)
+        size = min(len(buffer), self._file.size - self._position, _MAX_BYTES)
         if size <= 0:
             return 0
         if len(data := self._store.read(self._file, self._position, size)) != size:

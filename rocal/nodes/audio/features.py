@@ -31,10 +31,10 @@ from rocal.types import DType, Layout, MelScale
 __all__ = ["mel_filter_bank", "mfcc", "spec_augment", "spectrogram", "to_decibels"]
 
 _HINTS = ("bytes_per_sample_hint", "seed")
-_MOST_POINTS = 2**15
-_MOST_PRIME = 4096  # A prime factor p of nfft costs p operations for each point.
-_MOST_FILTERS = 4096
-_MOST_MASKS = 256
+_MAX_POINTS = 2**15
+_MAX_PRIME = 4096  # A prime factor p of nfft costs p operations for each point.
+_MAX_FILTERS = 4096
+_MAX_MASKS = 256
 _WORK_BYTES_PER_POINT = 2 * 2 * 8 * 4  # Two buffers of complex float32, for kLanes frames.
 
 
@@ -71,10 +71,10 @@ def spectrogram(
     info, signal = waveform_info(sound), sound.node.signal or Signal()
     weights = _window(window_fn, window_length, nfft)
     length, hop = len(weights), integer("window_step", window_step, 1, 2**30)
-    points = integer("nfft", or_default("nfft", nfft, length), length, _MOST_POINTS)
-    if (prime := matrices.largest_prime_factor(points)) > _MOST_PRIME:
+    points = integer("nfft", or_default("nfft", nfft, length), length, _MAX_POINTS)
+    if (prime := matrices.largest_prime_factor(points)) > _MAX_PRIME:
         raise ArgumentError(
-            f"nfft has the prime factor {prime}, and may have none over {_MOST_PRIME}"
+            f"nfft has the prime factor {prime}, and may have none over {_MAX_PRIME}"
         )
     centred = flag("center_windows", center_windows)
     reflects = flag("reflect_padding", reflect_padding)
@@ -117,7 +117,7 @@ def _window(window_fn: object, length: object, nfft: object) -> Array:
     given = [] if isinstance(window_fn, str) else as_list(window_fn)
     listed = [number("window_fn", weight) for weight in given]
     usual = len(listed) or min(512 if nfft is None else integer("nfft", nfft, 1), 512)
-    count = integer("window_length", or_default("window_length", length, usual), 1, _MOST_POINTS)
+    count = integer("window_length", or_default("window_length", length, usual), 1, _MAX_POINTS)
     if listed and len(listed) != count:
         raise ArgumentError(f"window_fn has {len(listed)} weights, and window_length is {count}")
     if not isinstance(window_fn, str):
@@ -150,7 +150,7 @@ def mel_filter_bank(
     `normalize` gives each triangle an area of 1. The defaults give librosa's and Whisper's filters.
     """
     info, signal = spectrogram_info(spectra), spectra.node.signal or Signal()
-    count = integer("nfilter", nfilter, 1, _MOST_FILTERS)
+    count = integer("nfilter", nfilter, 1, _MAX_FILTERS)
     scale = MelScale._parse(mel_formula, "mel_formula")
     low, high = number("freq_low", freq_low, 0), number("freq_high", freq_high, 0)
     stated = None if sample_rate is None else number("sample_rate", sample_rate, *RATES)
@@ -192,11 +192,11 @@ def mfcc(
     `normalize` makes that transform orthonormal, as librosa and torchaudio do. A `lifter` L then
     multiplies it by 1 + L / 2 * sin(pi * (k + 1) / L).
     """
-    count, lifting = integer("n_mfcc", n_mfcc, 1, _MOST_FILTERS), number("lifter", lifter, 0)
+    count, lifting = integer("n_mfcc", n_mfcc, 1, _MAX_FILTERS), number("lifter", lifter, 0)
     orthonormal = flag("normalize", normalize)
 
     def transform(rate: float, bins: int) -> Array:
-        if not count <= bins <= _MOST_POINTS:
+        if not count <= bins <= _MAX_POINTS:
             raise ArgumentError(f"it has {bins} bins, and n_mfcc is {count}")
         return matrices.cosine_transform(bins, count, orthonormal, lifting)
 
@@ -306,8 +306,8 @@ def spec_augment(
     """
     info = replace(spectrogram_info(spectra), dtype=DType.FLOAT32)
     counts = (
-        integer("frequency_masks", frequency_masks, 0, _MOST_MASKS),
-        integer("time_masks", time_masks, 0, _MOST_MASKS),
+        integer("frequency_masks", frequency_masks, 0, _MAX_MASKS),
+        integer("time_masks", time_masks, 0, _MAX_MASKS),
     )
     widths = (
         integer("frequency_width", frequency_width, 0, 2**30),

@@ -45,7 +45,7 @@ __all__ = [
     "resample",
 ]
 
-_MOST_DECIBELS = 200
+_MAX_DECIBELS = 200
 _LONGEST = 2**30
 # Which of a waveform's samples stands before its start. For the kernel, -1 means silence.
 _SAMPLE_BEFORE = {AudioBorder.ZERO: -1, AudioBorder.CLAMP: 0, AudioBorder.REFLECT: 1}
@@ -122,7 +122,7 @@ def gain(sound: Edge, *, gain_db: Decibels) -> Compute:
     """
     info = replace(waveform_info(sound), dtype=DType.FLOAT32)
     check_frames([gain_db], None)
-    decibels = per_sample_or_range("gain_db", gain_db, -_MOST_DECIBELS, _MOST_DECIBELS)
+    decibels = per_sample_or_range("gain_db", gain_db, -_MAX_DECIBELS, _MAX_DECIBELS)
 
     def step(rows: Rows, source: ArrayValue) -> ArrayValue:
         factors = np.full(len(rows), 10 ** (np.asarray(decibels(rows), np.float64) / 20))
@@ -142,7 +142,7 @@ def add_noise(sound: Edge, noise: Edge | None = None, *, snr_db: Decibels) -> Co
     """
     info = replace(waveform_info(sound), dtype=DType.FLOAT32)
     check_frames([snr_db], None)
-    decibels = per_sample_or_range("snr_db", snr_db, -_MOST_DECIBELS, _MOST_DECIBELS)
+    decibels = per_sample_or_range("snr_db", snr_db, -_MAX_DECIBELS, _MAX_DECIBELS)
     sources = [sound] if noise is None else [sound, noise]
     if noise is not None:
         waveform_info(noise, "noise")
@@ -241,7 +241,7 @@ def _region(
     """
     waveform_info(sound)
     check_frames([cutoff_db], None)
-    cutoff = per_sample("cutoff_db", cutoff_db, -2 * _MOST_DECIBELS, _MOST_DECIBELS)
+    cutoff = per_sample("cutoff_db", cutoff_db, -2 * _MAX_DECIBELS, _MAX_DECIBELS)
     reference = number("reference_power", reference_power, 0)
     window = integer("window_length", window_length, 1, _LONGEST)
 

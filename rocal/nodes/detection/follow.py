@@ -24,7 +24,10 @@ from rocal.nodes.support.image_op import channels_of, transform
 __all__ = ["follow"]
 
 _UNLIKE_MASK = "its mask is {}, and its image is {}"
-_ALIKE_MASK = "Give fn.follow masks of the size that their images had before any op"
+_ALIKE_MASK = (
+    "If EXIF data has turned the photo, give its decoder adjust_orientation=False. Otherwise give "
+    "fn.follow masks of the size that their images had before any op"
+)
 
 
 def follow(

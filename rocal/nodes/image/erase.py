@@ -29,7 +29,7 @@ from rocal.nodes.support.numbers import standard_normal
 __all__ = ["erase", "grid_mask", "random_erasing"]
 
 _ERASING_ATTEMPTS = 10
-_MOST_BOXES = 32
+_MAX_BOXES = 32
 _SLACK = 2.0**-7  # In pixels.
 
 
@@ -59,7 +59,7 @@ def random_erasing(
     chance = per_sample("probability", probability, 0, 1)
     least, most = interval("scale", scale, 0, 1)
     widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
-    most_boxes = integer("max_count", max_count, 1, _MOST_BOXES)
+    most_boxes = integer("max_count", max_count, 1, _MAX_BOXES)
 
     def draw(rows: Rows) -> Array:
         """[most_boxes, 4, rows]. A rectangle that is not erased is empty."""
@@ -141,7 +141,7 @@ def erase(
         )
     starts, sizes = starts.reshape(-1, 2)[:, ::-1], sizes.reshape(-1, 2)[:, ::-1]
     given = as_list(len(starts) if num_boxes is None else num_boxes)
-    counts = np.array([integer("num_boxes", each, 0, _MOST_BOXES) for each in given], int)
+    counts = np.array([integer("num_boxes", each, 0, _MAX_BOXES) for each in given], int)
     fills = _fills(_numbers("fill_value", fill_value), channels_of(images), len(starts), counts)
     boxes = np.column_stack([starts, starts + sizes])
     if len(counts) and (counts == len(boxes)).all():  # They are the same for all.

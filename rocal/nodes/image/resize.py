@@ -294,7 +294,8 @@ def resample(
 ) -> Resample:
     """The move that resizes by a rule. The default filter is Pillow's bilinear."""
     filter, smooths = resize_filter(interpolation_type, antialias, Interpolation.TRIANGULAR)
-    return Resample(rule, rule.bound, filter, smooths, rule.intended())
+    drawn = isinstance(rule, ScaleRule) and rule.scale.constant is None
+    return Resample(rule, rule.bound, filter, smooths, rule.intended(), drawn=drawn)
 
 
 def resize_move(options: dict[str, Any], scale: object = None) -> Resample:

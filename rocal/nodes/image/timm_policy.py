@@ -26,7 +26,7 @@ from rocal.types import Interpolation
 _FULL_MAGNITUDE = 10
 _UNIFORM_STD = 100  # A larger deviation stands for a uniform draw.
 _GREY = 128  # The default fill, and the level below which SolarizeAdd adds.
-_MOST_LAYERS = 32
+_MAX_LAYERS = 32
 
 
 class _Op(IntEnum):
@@ -75,7 +75,7 @@ class _Config:
             integer("config's m", given.get("m", _FULL_MAGNITUDE), 0, 1000),
             given.get("mstd", 0),
             integer("config's mmax", given.get("mmax", 0), 0, 1000) or _FULL_MAGNITUDE,
-            integer("config's n", given.get("n", 2), 0, len(_Op) if weighted else _MOST_LAYERS),
+            integer("config's n", given.get("n", 2), 0, len(_Op) if weighted else _MAX_LAYERS),
             number("config's p", given.get("p", 0.5), 0, 1),
             bool(integer("config's inc", given.get("inc", 0))) or weighted,
             weighted,

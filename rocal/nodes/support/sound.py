@@ -22,8 +22,8 @@ from rocal.nodes.support.numbers import source_of
 from rocal.types import DType, Layout
 
 RATES = 1.0, 2.0**24  # The lowest and the highest, in samples a second.
-_MOST_CHANNELS = 1024
-_MOST_RATIO = 1024  # Of one rate to the other.
+_MAX_CHANNELS = 1024
+_MAX_RATIO = 1024  # Of one rate to the other.
 _PHASES = 256  # Between two samples, for a filter that has the input's whole bandwidth.
 _LANES = 8
 _TO_MONO = "Decode it with downmix=True, or take one channel with fn.slice"
@@ -92,7 +92,7 @@ def waveform_sizes(rows: Rows, sound: ArrayValue, *, mono: bool = False) -> tupl
     def shape(row: int) -> str:
         return f"as [samples, channels] its shape is {shapes[row].tolist()}"
 
-    rows.refuse_where(channels > _MOST_CHANNELS, shape, "Swap its axes with fn.transpose")
+    rows.refuse_where(channels > _MAX_CHANNELS, shape, "Swap its axes with fn.transpose")
     rows.refuse_where(lengths * channels == 0, shape, "Leave out the waveforms that are empty")
     if mono:
         rows.refuse_where(channels > 1, lambda row: f"it has {channels[row]} channels", _TO_MONO)
@@ -120,8 +120,8 @@ def resampled(
     lengths, channels = waveform_sizes(rows, sound)
     old, new = (np.broadcast_to(np.asarray(each, np.float64), len(lengths)) for each in rates)
     rows.refuse_where(
-        np.maximum(old / new, new / old) > _MOST_RATIO,
-        lambda row: f"its rate is {old[row]:g}, and {new[row]:g} is over {_MOST_RATIO} times off",
+        np.maximum(old / new, new / old) > _MAX_RATIO,
+        lambda row: f"its rate is {old[row]:g}, and {new[row]:g} is over {_MAX_RATIO} times off",
         "Correct the rate, which is in samples a second",
     )
     bandwidth = np.minimum(new / old, 1)

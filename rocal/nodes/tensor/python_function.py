@@ -24,7 +24,7 @@ from rocal.nodes.support.loads import pack_images, up_to
 from rocal.nodes.support.padded_batch import OnPaddedBatch
 from rocal.nodes.support.python_caller import Caller
 from rocal.nodes.support.python_results import described, like
-from rocal.runtime.workers import MOST_WORKERS
+from rocal.runtime.workers import MAX_WORKERS
 from rocal.types import DType, Layout
 
 __all__ = ["python_function"]
@@ -153,7 +153,7 @@ def _caller(
             raise ArgumentError(f"output {place}: {error}") from None
     batched, seeded = flag("batch_processing", batch_processing), flag("pass_rng", pass_rng)
     in_place = flag("keeps_geometry", keeps_geometry)
-    workers = None if num_workers is None else integer("num_workers", num_workers, 0, MOST_WORKERS)
+    workers = None if num_workers is None else integer("num_workers", num_workers, 0, MAX_WORKERS)
     return Caller(function, inputs, results, batched, seeded, in_place, workers)
 
 

@@ -1,6 +1,7 @@
 """A number that changes from epoch to epoch, for any op's per-sample argument."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,4 +33,5 @@ def schedule(values: Mapping[int, float | Sequence[float]]) -> Compute:
     def place(rows: Rows) -> Array:
         return np.full(len(rows), starts.searchsorted(rows.epoch, "right") - 1)
 
-    return picked_from([by_epoch[start] for start in starts.tolist()], place, same_in_batch=True)
+    in_order = [by_epoch[start] for start in starts.tolist()]
+    return replace(picked_from(in_order, place, same_in_batch=True), by_epoch=True)

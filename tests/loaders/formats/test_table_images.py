@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
-from support import FIXTURES, assert_same, outputs
+from support import FIXTURES, assert_same, outputs, pipeline
 from support.remote_data import cache, web  # noqa: F401
 from support.table_files import BINARY_FORMS, pixels, png, stored_as, table_pipeline, values_of
 from support.web_server import WebServer
@@ -103,6 +103,27 @@ def test_paths_made_from_columns(form, pattern, folder):
 def test_a_wrong_pattern_is_named(pattern, cause):
     with pytest.raises(GraphError, match=cause):
         read(EMBEDDED, lambda rows: fn.decoders.image(rows.files(pattern)))
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_ids_find_files_with_any_extension(tmp_path, zipped):
+    (root := tmp_path / "set/train").mkdir(parents=True)
+    files = {"a.png": 0, "b.PNG": 1, "c.1.jpg": 2, "twice.png": 3, "twice.jpg": 3}
+    for name, number in files.items():
+        (root / name).write_bytes(png(number))
+    (root / "a.txt").write_text("A caption.")
+    root = shutil.make_archive(tmp_path / "set", "zip", root.parent) if zipped else root.parent
+    table = {"id": ["a", "b", "c.1", "twice", "missing", "nowhere/a"], "n": list(range(6))}
+
+    def graph():
+        rows = fn.readers.table(table, root)
+        return fn.decoders.image(rows.files("train/{id}.*")), rows["n"]
+
+    pipe = pipeline(graph, 6, on_error="skip")
+    (batch,) = pipe
+    assert batch.valid.tolist() == [True] * 3 + [False] * 3
+    assert_same(list(batch[0]), [pixels(number) for number in batch[1].numpy()])
+    assert "twice.jpg or twice.png" in {each.index: each.reason for each in pipe.skipped}[3]
 
 
 def test_a_wrong_root_is_an_error_at_build_even_when_skipping(folder):

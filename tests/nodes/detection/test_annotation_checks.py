@@ -48,6 +48,7 @@ MOVES = {
     "coin": lambda x: fn.crop_mirror_normalize(x, mirror=coin(), output_dtype="uint8"),
     "window": lambda x: fn.random_resized_crop(x, size=16, interpolation_type="nearest"),
     "place": lambda x: fn.crop(x, crop=16, crop_pos_x=fn.random.uniform(range=(0, 1))),
+    "zoom": lambda x: fn.crop(fn.resize(x, scale=(1, 2), interpolation_type="nearest"), crop=16),
     "turn": lambda x: fn.rotate(x, angle=None, interpolation_type="nearest"),
     "branch": lambda x: fn.random_apply(x, lambda y: fn.center_crop(y, crop=16)),
 }
@@ -63,7 +64,7 @@ def test_a_raw_mask_must_move_with_its_image(tmp_path, move):
     assert_fit(*scenes(root, lambda image, mask: (moved := move(image), fn.follow(moved, mask))))
 
 
-@pytest.mark.parametrize("name", ["coin", "window", "place", "turn"])
+@pytest.mark.parametrize("name", ["coin", "window", "place", "zoom", "turn"])
 def test_the_same_op_with_other_draws_is_refused(tmp_path, name):
     with pytest.raises(GraphError, match="would not match"):
         scenes(write_scenes(tmp_path, 16), lambda *both: tuple(map(MOVES[name], both)))

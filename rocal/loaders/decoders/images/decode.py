@@ -20,7 +20,7 @@ NOT_GREY = "it is a colour image, and RAW needs palette indices or grey levels"
 
 _NATIVE_FORMATS = ("JPEG", "PNG", "WebP")
 _CODEC_BYTES = 64 << 20  # For a codec's library, threads and tables.
-_MOST_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
+_MAX_BYTES_A_PIXEL = 32  # OpenJPEG holds four int32 channels twice.
 
 
 def decode(
@@ -88,7 +88,7 @@ def _read(file: Array, header: np.void, wanted: Wanted) -> Picture:
 
 def _check_room_for(file: Array, header: np.void) -> None:
     height, width = size_of(header)
-    check_room(_CODEC_BYTES + 2 * len(file) + _MOST_BYTES_A_PIXEL * height * width)
+    check_room(_CODEC_BYTES + 2 * len(file) + _MAX_BYTES_A_PIXEL * height * width)
 
 
 def _read_once(file: Array, header: np.void, wanted: Wanted) -> Picture:

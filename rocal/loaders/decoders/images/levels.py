@@ -7,7 +7,7 @@ from rocal.loaders.decoders.images.picture import Picture, UnreadableError, Want
 from rocal.types import DType
 
 # Sensors of 10, 12 and 14 bits are often stored, unscaled, in 16-bit files.
-_MOST_SENSOR_BITS = 14
+_MAX_SENSOR_BITS = 14
 
 
 def to_levels(picture: Picture, wanted: Wanted, full_range: bool) -> Array:
@@ -46,7 +46,7 @@ def own_dtype(pixels: Array) -> DType:
 def uses_full_range(picture: Picture) -> bool:
     """Whether it has 16-bit values that are too large to be a narrower sensor's."""
     pixels = picture.pixels
-    return pixels.dtype == np.uint16 and _peak(pixels) >= 2**_MOST_SENSOR_BITS
+    return pixels.dtype == np.uint16 and _peak(pixels) >= 2**_MAX_SENSOR_BITS
 
 
 def _peak(pixels: Array) -> int:
@@ -68,7 +68,7 @@ def _bits_in_use(picture: Picture, wanted: Wanted, full_range: bool) -> int:
         return stated
     if claimed:
         return claimed if needed <= claimed else 16
-    if 0 < needed <= _MOST_SENSOR_BITS:
+    if 0 < needed <= _MAX_SENSOR_BITS:
         likely = max(needed + needed % 2, 8)
         raise UnreadableError(
             f"its 16-bit values reach only {peak}, so as uint8 they would all be 0 to {peak >> 8}. "

@@ -27,7 +27,7 @@ from rocal.loaders.decoders.video.workers import Workers
 SHORT_BYTES = 4 << 20  # Up to this size, a file is quicker to fetch whole than in pieces.
 # The smallest request. It is also the widest gap between packets that one request spans.
 LEAST_BYTES = 64 << 10
-_MOST_TURNS = 8  # After a worker has asked for more so often, the whole file is fetched.
+_MAX_TURNS = 8  # After a worker has asked for more so often, the whole file is fetched.
 
 
 def workers_of(backend: Backend) -> Workers:
@@ -63,7 +63,7 @@ def ask(
             _raise_if_failed(reply.problem, job.file.path)
             return reply, request.attached
         turn += 1
-        offset, size = reply.missing if turn < _MOST_TURNS else (0, file.size)
+        offset, size = reply.missing if turn < _MAX_TURNS else (0, file.size)
         ranges = np.array([[offset, min(max(size, LEAST_BYTES), file.size - offset)]])
         more = yield from read_pieces(backend, rows, file, ranges)
         pieces = more if size == file.size else pieces + more

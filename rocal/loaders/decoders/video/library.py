@@ -29,7 +29,7 @@ from rocal.runtime.reading import reading
 from rocal.runtime.shared_work import SharedWork, wait_for_all
 from rocal.runtime.watch import in_threads
 
-_MOST_INDEXES, _MOST_BYTES = 1024, 256 << 20  # In memory.
+_MAX_INDEXES, _MAX_BYTES = 1024, 256 << 20  # In memory.
 
 Outcome = VideoIndex | str  # A string says why a file has no index.
 
@@ -142,8 +142,8 @@ class Library:
         self._recent_bytes += _bytes_of(index) - _bytes_of(self._recent.get(key))
         self._recent[key] = index
         self._recent.move_to_end(key)
-        while len(self._recent) > _MOST_INDEXES or (
-            self._recent_bytes > _MOST_BYTES and len(self._recent) > 1
+        while len(self._recent) > _MAX_INDEXES or (
+            self._recent_bytes > _MAX_BYTES and len(self._recent) > 1
         ):
             self._recent_bytes -= _bytes_of(self._recent.popitem(last=False)[1])
 

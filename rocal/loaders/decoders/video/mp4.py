@@ -11,7 +11,7 @@ from rocal.loaders.decoders.video.contents import Contents
 _FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
 _UNREAD_BOXES = (b"mdat", b"free", b"skip")
 _FRAGMENT = b"moof"  # Then the list of packets is spread over the whole file.
-_BOX_HEADER_BYTES, _MOST_BOXES = 16, 16
+_BOX_HEADER_BYTES, _MAX_BOXES = 16, 16
 # FFmpeg decodes up to 20 frames to find out whether their order differs from that of the packets.
 _FIRST_PACKETS = 32
 
@@ -21,7 +21,7 @@ def need_header(contents: Contents) -> None:
     if contents.read(4, 4) not in _FIRST_BOXES:
         return contents.need_all()
     offset = 0
-    for _ in range(_MOST_BOXES):
+    for _ in range(_MAX_BOXES):
         if offset >= contents.size:
             return None
         contents.need(offset, _BOX_HEADER_BYTES)

@@ -11,7 +11,7 @@ from rocal.errors import ArgumentError
 from rocal.graph.arguments import integer
 from rocal.types import ClipSampling
 
-_MOST_CLIPS = 2**20  # That are spaced over one video.
+_MAX_CLIPS = 2**20  # That are spaced over one video.
 _WHOLE_VIDEO_SAMPLINGS = (ClipSampling.UNIFORM, ClipSampling.SEGMENTS)
 
 
@@ -56,7 +56,7 @@ class ClipRule:
         between = integer("step", 1 if step is None else step, 0, 2**31) or frames
         within = integer("stride", 1 if stride is None else stride, 0, 2**31) or 1
         count = 1 if clips_per_video is None else clips_per_video
-        return cls(frames, between, within, kind, integer("clips_per_video", count, 1, _MOST_CLIPS))
+        return cls(frames, between, within, kind, integer("clips_per_video", count, 1, _MAX_CLIPS))
 
     @property
     def span(self) -> int:

@@ -34,7 +34,7 @@ from rocal.runtime.processes import (
 
 _START_SECONDS = 10  # What a worker may take over its imports, beyond `read_timeout`.
 _STUCK_SECONDS = 1  # A worker that spends this long on an unwanted request is replaced.
-_MOST_SENT = 16  # To one worker. Linux limits the descriptors that wait in sockets.
+_MAX_SENT = 16  # To one worker. Linux limits the descriptors that wait in sockets.
 _FRESH_SECONDS = 1e-3  # The sockets are polled no more often than this.
 
 
@@ -88,7 +88,7 @@ class _Worker(WorkerProcess):
         if not self.sent:
             self._since = time.monotonic()
         with contextlib.suppress(BlockingIOError, ConnectionError):
-            while self.waiting and len(self.sent) < _MOST_SENT:
+            while self.waiting and len(self.sent) < _MAX_SENT:
                 if not (request := self.waiting[0]).wanted:  # Its job's pieces may be gone.
                     self.load -= self.waiting.popleft().cost
                     continue

@@ -18,7 +18,7 @@ from rocal.loaders.formats.messages import a_few
 from rocal.loaders.stores.urls import is_url
 
 _NOTHING: tuple[object, ...] = (None, "", "null", "~", [], {})
-_MOST_CLASSES = 2**20
+_MAX_CLASSES = 2**20
 # Tools write coordinates a little outside the image, but not this far. Some mark a keypoint that
 # is unlabelled with -1.
 _BOX_RANGE, _KEYPOINT_RANGE = (-0.5, 1.5), (-1.0, 2.0)
@@ -79,7 +79,7 @@ def _integers(key: str, given: object) -> tuple[int, ...]:
 
 def _class_names(entries: dict[str, Any]) -> dict[int, str]:
     names, count = entries.get("names"), _integer("nc", entries.get("nc", "0"))
-    if names is None and 0 < count <= _MOST_CLASSES:
+    if names is None and 0 < count <= _MAX_CLASSES:
         return {number: str(number) for number in range(count)}
     if not isinstance(names, list | dict):
         raise ValueError("it needs the classes' names, as a list or by number")

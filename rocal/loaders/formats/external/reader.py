@@ -20,7 +20,7 @@ from rocal.loaders.formats.external.samples import Sample
 from rocal.loaders.formats.external.stream import Stream
 from rocal.loaders.formats.external.table import PythonTable
 from rocal.loaders.formats.external.workers import examples_from_worker
-from rocal.runtime.workers import MOST_WORKERS
+from rocal.runtime.workers import MAX_WORKERS
 from rocal.types import Color, DType
 
 _ROCAL_MAX_SIDE = 2000
@@ -99,7 +99,7 @@ def _from_samples(options: dict[str, Any]) -> Any:
     feed = Feed(options["samples"])
     dataset = _dataset(**options | {"samples": feed})
     with declaring(dataset.node):
-        workers = integer("num_workers", options.get("num_workers", 0), 0, MOST_WORKERS)
+        workers = integer("num_workers", options.get("num_workers", 0), 0, MAX_WORKERS)
         if workers and not feed.indexed:
             raise ArgumentError("num_workers needs a data set with __getitem__ and __len__")
         examples = examples_from_worker(feed, dataset.node) if workers else feed.examples()

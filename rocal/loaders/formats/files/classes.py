@@ -19,10 +19,10 @@ from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 from rocal.loaders.stores.urls import is_url
 from rocal.runtime.bars import counting
 
-_MOST_NAMES_SHOWN = 8  # The most names that a message lists.
+_MAX_NAMES_SHOWN = 8  # The most names that a message lists.
 # A few files beside the class folders, such as a cover picture, are ignored. One always is, and up
 # to this many are if the class folders hold three times as many samples.
-_MOST_STRAYS = 5
+_MAX_STRAYS = 5
 
 # The classes' names in label order, and why the labels are probably wrong (or "").
 _Classes = tuple[list[str], str]
@@ -67,7 +67,7 @@ def list_folders(
         if loose and class_names:
             raise DataError(f"class_names is given, but no sample in {root} is in a class folder")
         return Listing(root, loose, [0] * len(loose))
-    if len(loose) > max(1, min(_MOST_STRAYS, len(samples) // 3)):
+    if len(loose) > max(1, min(_MAX_STRAYS, len(samples) // 3)):
         raise DataError(
             f"{root} has samples in folders ({a_few(list(filled))}), and {len(loose):,} beside "
             f"them that would be left out ({a_few(loose)}). Move those into class folders, or out "
@@ -163,5 +163,5 @@ def _as_in_training(tree: Tree, own: list[str], nonempty: list[str], train: str)
 
 
 def _example_argument(names: list[str]) -> str:
-    more = ", ..." if len(names) > _MOST_NAMES_SHOWN else ""
-    return f"class_names=[{', '.join(map(repr, names[:_MOST_NAMES_SHOWN]))}{more}]"
+    more = ", ..." if len(names) > _MAX_NAMES_SHOWN else ""
+    return f"class_names=[{', '.join(map(repr, names[:_MAX_NAMES_SHOWN]))}{more}]"

@@ -19,7 +19,7 @@ from rocal.loaders.formats.files.text_file import lines_in, read_blocks
 from rocal.loaders.stores.disk import DISK
 
 _SEPARATORS = (" ", ",", ";")  # A space stands for any run of white space.
-_MOST_TITLE_LINES = 20
+_MAX_TITLE_LINES = 20
 # 1.0 is 1. But 1.000 may be a thousand, so exactly three zeros are refused.
 _LABEL = re.compile(r"([+-]?\d{1,18})(?:[.,](?!000$)0*)?", re.ASCII)
 _EXPONENT_FORM = re.compile(r"[+-]?\d(?:\.\d{1,30})?e\+?(?:0?\d|1[0-7])", re.ASCII | re.IGNORECASE)
@@ -64,9 +64,9 @@ class ListReader:
         blocks, lines = read_blocks(self._path), 0
         top: dict[int, str] = {}  # The first lines that have content, by their numbers.
         held: list[str] = []  # The blocks that those lines are in.
-        while len(top) <= _MOST_TITLE_LINES and (block := next(blocks, None)):
+        while len(top) <= _MAX_TITLE_LINES and (block := next(blocks, None)):
             for line in lines_in(block):
-                if len(top) <= _MOST_TITLE_LINES and self._has_content(line):
+                if len(top) <= _MAX_TITLE_LINES and self._has_content(line):
                     top[lines] = line
                 lines += 1
             if top:

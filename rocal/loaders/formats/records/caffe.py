@@ -17,7 +17,7 @@ __all__ = ["caffe", "caffe2"]
 _POSITIONAL = "path bbox stick_to_shard pad_last_batch"
 
 
-def _format(native: _native.RecordFormat) -> Format:
+def lmdb_format(native: _native.RecordFormat) -> Format:
     def is_database(name: str) -> bool:
         return name.endswith(".mdb") and name != "lock.mdb"
 
@@ -52,9 +52,9 @@ def _edges(dataset: Edge, bbox: object, relative: bool) -> tuple[Edge, ...]:
 
 @table_op("readers.caffe", hints=("path",))
 def _caffe(path: object) -> ImageTable:
-    return ImageTable(_format(_native.CAFFE), path, None)
+    return ImageTable(lmdb_format(_native.CAFFE), path, None)
 
 
 @table_op("readers.caffe2", hints=("path",))
 def _caffe2(path: object) -> ImageTable:
-    return ImageTable(_format(_native.CAFFE2), path, None)
+    return ImageTable(lmdb_format(_native.CAFFE2), path, None)

@@ -20,7 +20,7 @@ from rocal.loaders.stores.store import Entries, Wanted, if_allowed
 _NUMBERED = re.compile(r"(.*[-_/]|)(\d{1,6})(-of-(\d{1,6}))((?!\d)[^/]*)", re.ASCII | re.DOTALL)
 _SHARD_NAME = re.compile(r"\.(tar|tgz|tfrec|(tf)?records?)\b|\d-of-\d", re.ASCII)
 _DIGITS = re.compile(r"\d+")
-_MOST_SUBFOLDERS = 100  # To look in. There may be a whole tree of images beside the shards.
+_MAX_SUBFOLDERS = 100  # To look in. There may be a whole tree of images beside the shards.
 
 
 class Problem(NamedTuple):
@@ -114,7 +114,7 @@ def _nested_shard(folder: str, files: list[str], entries: Entries, wanted: Wante
         return (os.path.join(parent, name) for name in found if splits_in(name) <= own)
 
     waiting = deque(subfolders(folder, entries(folder, lambda name: False)[0]))
-    for _ in range(_MOST_SUBFOLDERS):
+    for _ in range(_MAX_SUBFOLDERS):
         if not waiting:
             break
         with if_allowed():  # Someone else's folder.

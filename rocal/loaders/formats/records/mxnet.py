@@ -20,7 +20,7 @@ from rocal.loaders.stores.store import Store, if_allowed
 
 __all__ = ["mxnet"]
 
-_FORMAT = Format("recordio", _native.RECORDIO, lambda name: name.endswith(".rec"))
+FORMAT = Format("recordio", _native.RECORDIO, lambda name: name.endswith(".rec"))
 _IMAGE, _HEADER = b"i", b"h"  # Roles, as csrc/cpu/formats/records/recordio.cpp names them.
 
 
@@ -50,7 +50,7 @@ class _RecordIoTable(ImageTable):
     """The images in RecordIO files, except for those that an .idx file omits."""
 
     def __init__(self, path: object, storage_options: object) -> None:
-        super().__init__(_FORMAT, path, storage_options, self._select)
+        super().__init__(FORMAT, path, storage_options, self._select)
 
     def _select(self, paths: list[str], indexes: list[RecordIndex]) -> Array:
         kept = np.concatenate([*map(self._kept_of, paths, indexes)])

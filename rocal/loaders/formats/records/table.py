@@ -29,7 +29,7 @@ from rocal.loaders.stores.disk import DISK
 from rocal.loaders.stores.file_set import Fetched, Locations
 from rocal.loaders.stores.names import Names
 
-_MOST_READS = 10  # Of one batch, while its files change or their copies are damaged.
+_MAX_READS = 10  # Of one batch, while its files change or their copies are damaged.
 _KEEPS_FAILING = (
     "its plain copy in the cache is damaged each time that it is made. Set ROCAL_CACHE_DIR to a "
     "folder on another disk"
@@ -225,7 +225,7 @@ class RecordTable(Table):
             assert self._disk
             return self._reader.read(self._disk.opened(backend), indices, *targets)
 
-        for _ in range(_MOST_READS):
+        for _ in range(_MAX_READS):
             try:
                 files = yield from self._filler.fill(backend, rows, job_for)
                 return RecordBatch(files, places, encoded, partials)

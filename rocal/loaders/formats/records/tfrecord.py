@@ -35,12 +35,12 @@ _OTHER_FILES = (
     *(".json", ".jsonl", ".txt", ".pbtxt", ".csv", ".md", ".yaml", ".yml"),
     *(".idx", ".index", ".tfindex", "_success", "license", "readme"),
 )
-_FORMAT = Format(
+FORMAT = Format(
     "tfrecord", _native.TFRECORD, lambda name: not name.endswith(_OTHER_FILES), field="feature"
 )
 
-_IMAGE, _LABEL, _FILENAME = "image/encoded", "image/class/label", "image/filename"
-_SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
+ROCAL_IMAGE, ROCAL_LABEL, ROCAL_FILENAME = "image/encoded", "image/class/label", "image/filename"
+ROCAL_SIDES = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 
 
 @taking(positional="path user_feature_key_map features reader_type stick_to_shard pad_last_batch")
@@ -79,7 +79,7 @@ def tfrecord(
 
 @table_op("readers.tfrecord", hints=("path", "storage_options"))
 def _dataset(path: object, *, storage_options: object = None) -> RecordTable:
-    return RecordTable(_FORMAT, path, storage_options)
+    return RecordTable(FORMAT, path, storage_options)
 
 
 def _feature(specs: Mapping[str, Spec], records: Edge, key: str) -> Edge:
@@ -96,7 +96,7 @@ def _checked_key_map(key_map: object, features: object, detection: bool) -> dict
         )
     if not isinstance(features, Mapping | None):
         raise ArgumentError(f"features must be a dict, not {features!r}")
-    needed = {_IMAGE, _LABEL, *(_SIDES if detection else ()), *(features or ())}
+    needed = {ROCAL_IMAGE, ROCAL_LABEL, *(ROCAL_SIDES if detection else ()), *(features or ())}
     if missing := needed - set(key_map):
         raise ArgumentError(f"user_feature_key_map lacks {listed(map(str, missing))}")
     return dict(key_map)
@@ -112,7 +112,7 @@ class _MappedRecords(Records):
         self, dataset: Edge, key_map: dict[str, str], features: Mapping[str, Any], detection: bool
     ) -> None:
         def declare(records: Edge, key: str) -> Edge:
-            spec = Spec(float, None) if detection and key in _SIDES else None
+            spec = Spec(float, None) if detection and key in ROCAL_SIDES else None
             if not spec and features.get(key) is not None:
                 spec = parse_specs("features", {key: features[key]})[key]
                 spec = replace(spec, beside=frozenset(key_map.values()))
@@ -121,22 +121,30 @@ class _MappedRecords(Records):
         super().__init__(dataset, declare, list(key_map))
         records, named = self._read, partial(field_name, self._read)
         if detection:
-            self.labels = field(records, key_map[_LABEL], Spec(int, None), name=named(_LABEL))
-            sides = [self[side] for side in _SIDES]
+            self.labels = field(
+                records, key_map[ROCAL_LABEL], Spec(int, None), name=named(ROCAL_LABEL)
+            )
+            sides = [self[side] for side in ROCAL_SIDES]
             checked = _fractions(self.labels, sides, name=f"{dataset.node.name}.fractions")
         else:
-            checked = self.labels = _first_label(records, key_map[_LABEL], name=named(_LABEL))
-        files = field(records, key_map[_IMAGE], Spec(bytes), [checked], name=named(_IMAGE))
-        self._edges |= {_IMAGE: files, _LABEL: self.labels}
+            checked = self.labels = _first_label(
+                records, key_map[ROCAL_LABEL], name=named(ROCAL_LABEL)
+            )
+        files = field(
+            records, key_map[ROCAL_IMAGE], Spec(bytes), [checked], name=named(ROCAL_IMAGE)
+        )
+        self._edges |= {ROCAL_IMAGE: files, ROCAL_LABEL: self.labels}
 
         if detection:
             self.boxes = _boxes(files, checked, name=f"{dataset.node.name}.boxes")
             publish(dataset, boxes=self.boxes, box_labels=self.labels)
         else:
             publish(dataset, labels=self.labels)
-        if _FILENAME in key_map:
-            self.names = field(records, key_map[_FILENAME], Spec(str), name=named(_FILENAME))
-            self._edges[_FILENAME] = self.names
+        if ROCAL_FILENAME in key_map:
+            self.names = field(
+                records, key_map[ROCAL_FILENAME], Spec(str), name=named(ROCAL_FILENAME)
+            )
+            self._edges[ROCAL_FILENAME] = self.names
             publish(dataset, base_names=self.names)
 
 

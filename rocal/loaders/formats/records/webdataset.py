@@ -25,7 +25,7 @@ from rocal.loaders.stores.registry import Path
 
 __all__ = ["webdataset"]
 
-_FORMAT = Format(
+FORMAT = Format(
     "tar",
     _native.TAR,
     lambda name: name.endswith((".tar", ".tar.gz", ".tgz")),
@@ -103,7 +103,7 @@ def _dataset(
 ) -> RecordTable:
     """With `lenient`, a sample may lack fields. It is left out if it lacks a `required` one."""
     select = partial(_kept_samples, required) if lenient else None
-    return RecordTable(_FORMAT, path, storage_options, select)
+    return RecordTable(FORMAT, path, storage_options, select)
 
 
 def _kept_samples(
@@ -134,7 +134,7 @@ def _complete(required: list[str], stored: bytes) -> Array:
     """Which samples have all these fields. Damaged ones, which have no layout, are kept too."""
     layouts = stored.split(b"\0")[:-1]
     held = {layout: set(os.fsdecode(layout).split("/")[:-1]) for layout in set(layouts)}
-    choices = [_FORMAT.stored_names(key) for key in required]
+    choices = [FORMAT.stored_names(key) for key in required]
     whole = {layout for layout in held if all(map(held[layout].intersection, choices))}
     if not whole:
         found = listed(set().union(*held.values()))

@@ -52,7 +52,10 @@ class TableRows(Mapping[str, Edge], HasBuckets):
         return self._once((*names,), lambda: _vector(self._dataset, names, name=self._name(names)))
 
     def files(self, pattern: str) -> Edge:
-        """The files whose paths are made from columns, as in "train/{breed}/{id}.jpg"."""
+        """The files whose paths are made from columns, as in "train/{breed}/{id}.jpg".
+
+        A pattern that ends in ".*" takes each file with whatever extension it has.
+        """
         name = f"{self._dataset.node.name}.files({pattern!r})"
         return self._once(name, lambda: _named_files(self._dataset, pattern, name=name))
 

@@ -20,10 +20,12 @@ from rocal.loaders.formats.class_ids import class_name
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.formats.table.cells import looks_like_numbers, read_numbers
 from rocal.loaders.formats.table.columns import BadRows, Column
+from rocal.loaders.formats.table.extensions import ANY_EXTENSION, with_extensions
 from rocal.loaders.formats.table.files import FileColumn, PathBase, embedded_files
 from rocal.loaders.formats.table.nested import field_names, is_bytes, is_text, part_of, plain_type
 from rocal.loaders.formats.table.paths import Paths, joined_texts, read_paths
 from rocal.loaders.formats.table.sources import Source
+from rocal.loaders.stores.registry import open_store
 from rocal.runtime.watch import watch
 from rocal.types import DType
 
@@ -153,10 +155,11 @@ class ArrowTable(Table):
             if conversion or not (digits := re.fullmatch(r"(?:0(\d\d?)d?)?", form or "")):
                 raise ArgumentError(f"the only format for a name in {pattern!r} is such as :06d")
             parts.append(self._as_text((name,), int(digits[1] or 0)))
-        paths = read_paths(joined_texts(parts, len(self)), self.root)
-        return FileColumn(
-            repr(pattern), self.source, self._bad_rows(), self._place, None, lambda: paths
-        )
+        paths, bad_rows = read_paths(joined_texts(parts, len(self)), self.root), self._bad_rows()
+        if pattern.endswith(ANY_EXTENSION):
+            store = open_store(self.root or ".", self._place.storage_options)
+            paths = with_extensions(paths, store, self.root, bad_rows)
+        return FileColumn(repr(pattern), self.source, bad_rows, self._place, None, lambda: paths)
 
     def stated_classes(self, key: Key) -> list[str] | None:
         """The names of a Hugging Face ClassLabel, whose values are ids already."""

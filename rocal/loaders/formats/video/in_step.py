@@ -11,7 +11,7 @@ from rocal.loaders.decoders.video.rule import ClipRule
 from rocal.loaders.decoders.video.timeline import Timeline
 
 # Two recordings of one scene may stop a little apart: by this share of their time, and a frame.
-_MOST_DIFFERENCE = 0.1
+_MAX_DIFFERENCE = 0.1
 
 
 class ChosenFrames(NamedTuple):
@@ -57,4 +57,4 @@ def positions_in_step(rows: Rows, first: ChosenFrames, own: ChosenFrames) -> Arr
 def _differ_in_duration(one: Timeline, other: Timeline) -> bool:
     shorter, longer = sorted([one.times[-1], other.times[-1]])
     frame = longer / max(min(len(one.times), len(other.times)) - 1, 1)
-    return bool(longer - shorter > _MOST_DIFFERENCE * longer + frame)
+    return bool(longer - shorter > _MAX_DIFFERENCE * longer + frame)

@@ -30,7 +30,7 @@ from rocal.runtime.processes import (
 
 NUMBER_BYTES = 8
 HEARTBEAT_SECONDS = 1
-_MOST_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
+_MAX_SENT = 32  # To one fetcher. Neither side's socket fills, so neither blocks.
 
 
 def passing_error(message: str) -> DataError:
@@ -182,7 +182,7 @@ class Fetchers:
             if len(self._processes) < self.most and all(each.sent for each in self._processes):
                 self._processes.append(_Process(self._settings))
             process = min(self._processes, key=lambda each: len(each.sent))
-            if len(process.sent) >= _MOST_SENT:
+            if len(process.sent) >= _MAX_SENT:
                 break
             process.send(next(self._numbers).to_bytes(NUMBER_BYTES), self._waiting[0])
             del self._waiting[0]

@@ -25,10 +25,10 @@ T = TypeVar("T")
 _LISTED_FROM = 32  # So many files in one folder are found sooner by listing it.
 _JOINED_BYTES = 2 * BLOCK_BYTES  # A longer range is fetched by several requests at once.
 _BLOCKS_AHEAD = 3  # That each scan fetches early.
-_MOST_LEVELS = 64  # Of folders inside folders.
+_MAX_LEVELS = 64  # Of folders inside folders.
 
 
-async def walk(client: Client, root: str, depth: int = _MOST_LEVELS) -> dict[str, Page]:
+async def walk(client: Client, root: str, depth: int = _MAX_LEVELS) -> dict[str, Page]:
     """Lists the folders down to `depth` levels, apart from hidden ones. Returns them by their paths
     from the root."""
     tree: dict[str, Page] = {}
@@ -95,7 +95,7 @@ async def match(client: Client, pattern: str) -> list[File]:
     parts = pattern.split("/")
     fixed = next(number for number, part in enumerate(parts) if glob.escape(part) != part)
     root, rest = "/".join(parts[:fixed]), "/".join(parts[fixed:])
-    tree = await walk(client, root, _MOST_LEVELS if "**" in rest else len(parts) - fixed)
+    tree = await walk(client, root, _MAX_LEVELS if "**" in rest else len(parts) - fixed)
     matches = re.compile(glob_translate(rest)).match
     return sorted(
         file

@@ -15,7 +15,7 @@ from rocal.loaders.stores.remote.fetchers import Request
 
 _NEAR_SAMPLES, _NEAR_BATCHES, _NEAR_BYTES = 2048, 64, 256 << 20  # Outlasts a few retries.
 _STEPS = 8  # The near samples are topped up when this part of them has been used.
-_MOST_BATCHES = 2048  # That are looked through for neighbours.
+_MAX_BATCHES = 2048  # That are looked through for neighbours.
 _GAP_BYTES = 4096  # Between two samples of a run, such as a tar file's padding.
 _RUN_BYTES = 8 << 20
 _REQUEST_BYTES = 32 << 20  # Of the runs that share a buffer and a fetcher.
@@ -49,7 +49,7 @@ class ReadAhead:
         """`window` is how far past the near samples to look for their neighbours."""
         self._batches, self._submit = batches, submit
         self._near = Reach(min(_NEAR_SAMPLES, _NEAR_BATCHES * batch_size), _NEAR_BYTES)
-        samples = min(self._near.samples + window.samples, _MOST_BATCHES * batch_size)
+        samples = min(self._near.samples + window.samples, _MAX_BATCHES * batch_size)
         self._far = Reach(samples, _NEAR_BYTES + window.nbytes)
         self._ranges: Array = np.empty((0, 3), np.int64)  # The file, offset and size of each.
         self._requests: Array = np.empty(0, object)  # A buffer is freed with its last sample.

@@ -41,11 +41,11 @@ T = TypeVar("T")
 _LONG_JOBS = {"walk": "Listing", "stat": "Listing", "scan": "Indexing"}  # Progress bars' labels.
 # A shuffled block of records is one request. Smaller ones would cost more CPU time, and larger ones
 # more memory. Users' orders depend on these two.
-_SHUFFLED_BYTES, _MOST_SHUFFLED_SAMPLES = 4 << 20, 64
+_SHUFFLED_BYTES, _MAX_SHUFFLED_SAMPLES = 4 << 20, 64
 # Holds the blocks that are being read at once, with room for samples that are larger than the mean.
-_WINDOW = Reach(BLOCKS_AT_ONCE * _MOST_SHUFFLED_SAMPLES, BLOCKS_AT_ONCE * _SHUFFLED_BYTES * 9 // 8)
+_WINDOW = Reach(BLOCKS_AT_ONCE * _MAX_SHUFFLED_SAMPLES, BLOCKS_AT_ONCE * _SHUFFLED_BYTES * 9 // 8)
 _REMEMBERED_BATCHES = 32  # More than are usually in flight.
-_THREADS_FOR_A_FETCHER, _MOST_FETCHERS = 2, 8
+_THREADS_FOR_A_FETCHER, _MAX_FETCHERS = 2, 8
 
 
 class RemoteStore(Store):
@@ -148,7 +148,7 @@ class _Fetching:
     """One back end's fetchers, their memory, and what they were asked for ahead of its batch."""
 
     def __init__(self, fetchers: Fetchers, threads: int) -> None:
-        fetchers.most = min(max(threads // _THREADS_FOR_A_FETCHER, 1), _MOST_FETCHERS)
+        fetchers.most = min(max(threads // _THREADS_FOR_A_FETCHER, 1), _MAX_FETCHERS)
         self.fetchers = fetchers
         self.memory = SharedMemory()
         self.ahead: ReadAhead | None = None
@@ -194,7 +194,7 @@ class RemoteFiles(FileSet):
         # Ranks must agree on who gets a sample, and each may have a cache of another size.
         if self._fits(DEFAULT_CACHE_GB * 1e9 if sharded else self._store.settings.cache_bytes):
             return 1
-        return min(max(int(_SHUFFLED_BYTES // max(sample_bytes, 1)), 1), _MOST_SHUFFLED_SAMPLES)
+        return min(max(int(_SHUFFLED_BYTES // max(sample_bytes, 1)), 1), _MAX_SHUFFLED_SAMPLES)
 
     def _fits(self, cache_bytes: float) -> bool:
         return self._total <= cache_bytes * KEPT_SHARE

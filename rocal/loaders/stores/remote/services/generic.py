@@ -19,8 +19,8 @@ _VERSION_KEYS = (
     *("generation", "etag", "ETag", "mtime", "last_modified", "updated", "created"),
     *("modify", "modificationTime"),  # FTP's and WebHDFS's.
 )
-_MOST_LOGINS = 8  # To one host. By default OpenSSH begins to drop connections at ten.
-_LEAST_PART_BYTES, _MOST_PART_BYTES = 32 << 10, 16 << 20
+_MAX_LOGINS = 8  # To one host. By default OpenSSH begins to drop connections at ten.
+_LEAST_PART_BYTES, _MAX_PART_BYTES = 32 << 10, 16 << 20
 _QUICK_SECONDS = 1  # After a part that took no longer, the next is twice the size.
 
 
@@ -36,13 +36,13 @@ class Generic(Service):
                 raise Refused(f"the URL and storage_options each give another {name}")
         self._kind, self._options = kind, options | in_url | {"skip_instance_cache": True}
         if "host" in self._options:
-            self.requests_in_flight = _MOST_LOGINS
+            self.requests_in_flight = _MAX_LOGINS
         # An asynchronous file system does its work on one loop, and so can be shared.
         self._shared = kind(**self._options) if kind.async_impl else None
         self._own = threading.local()
         # A call that has timed out keeps its thread for as long as the library waits.
         self._threads = ThreadPoolExecutor(2 * self.requests_in_flight)
-        self._part_bytes = _MOST_PART_BYTES
+        self._part_bytes = _MAX_PART_BYTES
 
     async def stat(self, url: str) -> File:
         if (info := await self._call(lambda files: files.info(url)))["type"] == "directory":
@@ -70,7 +70,7 @@ class Generic(Service):
             self._part_bytes = max(count // 4, _LEAST_PART_BYTES)
             raise
         if count == self._part_bytes and time.monotonic() - began < _QUICK_SECONDS:
-            self._part_bytes = min(2 * count, _MOST_PART_BYTES)
+            self._part_bytes = min(2 * count, _MAX_PART_BYTES)
         return data
 
     async def _call(self, function: Callable[[Any], T]) -> T:

@@ -13,7 +13,7 @@ from rocal.loaders.stores.remote.services.web import Web
 
 T = TypeVar("T")
 
-_MOST_SIBLINGS = 4  # Once so many folders in one have been listed, one call lists all the rest.
+_MAX_SIBLINGS = 4  # Once so many folders in one have been listed, one call lists all the rest.
 
 
 class _Commit:
@@ -31,7 +31,7 @@ class _Commit:
     def entries(self, folder: str) -> dict[str, Any]:
         if folder not in self._folders:
             self._subfolders_listed[above := posixpath.dirname(folder)] += 1
-            deep = self._subfolders_listed[above] == _MOST_SIBLINGS + 1
+            deep = self._subfolders_listed[above] == _MAX_SIBLINGS + 1
             found: dict[str, dict[str, Any]] = {folder: {}}
             for entry in self._api.list_repo_tree(
                 path_in_repo=above if deep else folder, recursive=deep, **self._where
