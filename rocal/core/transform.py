@@ -17,7 +17,6 @@ from rocal.backends.waiting import Work
 from rocal.compiler.program import Program
 from rocal.core.devices import open_own_backend
 from rocal.errors import DataError, GraphError, RocalError
-from rocal.graph.actions import Compute
 from rocal.graph.arguments import flag, integer, number
 from rocal.graph.graph import Graph
 from rocal.graph.info import TensorInfo
@@ -91,7 +90,7 @@ class Transform:
         if other := next((n for n in self._program.tables if n is not graph.nodes[0]), None):
             raise GraphError(f"{other} is a reader, and a transform reads only its inputs")
         for node in self._program.declared:
-            if isinstance(node.action, Compute) and node.action.by_epoch:
+            if node.by_epoch:
                 raise GraphError("a transform has no epochs. Give the value to serve with").at(node)
             if node.arguments.get("num_workers") is not None:
                 problem = "a transform runs on its caller's thread. Leave out num_workers"

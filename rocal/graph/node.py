@@ -139,6 +139,11 @@ class Node:
         return isinstance(self.action, Compute) and self.action.same_in_batch
 
     @property
+    def by_epoch(self) -> bool:
+        """For numbers: whether they are a schedule, which has no meaning without epochs."""
+        return isinstance(self.action, Compute) and self.action.by_epoch
+
+    @property
     def possible(self) -> Array | None:
         """For numbers: every value that a sample can have, if the user has listed them."""
         return self.action.possible if isinstance(self.action, Compute) else None

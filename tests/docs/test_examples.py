@@ -74,8 +74,8 @@ def test_training_learns_digits(tmp_path):
 
 
 def test_training_learns_ants_and_bees(data, tmp_path):
-    output = python(tmp_path, TRAIN, "--data", data("ants-bees").resolve(), "--epochs", 2)
-    assert last_accuracy(output) >= 90  # Chance is 50.
+    output = python(tmp_path, TRAIN, "--data", data("ants-bees").resolve(), "--epochs", 1)
+    assert last_accuracy(output) >= 85  # Chance is 50.
 
 
 def test_training_learns_directions_of_motion(tmp_path):

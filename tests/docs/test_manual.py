@@ -13,7 +13,7 @@ from support import class_folders, picture, save_images
 from support.audio import save_sounds, speech_like
 from support.coco_files import scenes
 from support.legacy_records import datum, image_record, write_lmdb, write_recordio
-from support.manual import PAGES, ROOT, anchors, blocks, links
+from support.manual import PAGES, ROOT, anchors, blocks, links, pets
 from support.record_files import encoded, write_tar, write_tfrecord
 from support.video_files import write_video
 
@@ -56,11 +56,7 @@ def data_sets(tmp_path_factory):
     annotations = scenes(root / "coco/train2017").path
     for kind in ("instances", "person_keypoints"):
         shutil.copy(annotations, root / f"coco/annotations/{kind}_train2017.json")
-    for split in ("train", "val"):
-        (labels := root / "pets/labels" / split).mkdir(parents=True)
-        for path in save_images(root / "pets/images" / split, pictures, "jpg").iterdir():
-            (labels / f"{path.stem}.txt").write_text("1 0.5 0.5 0.2 0.4\n")
-    (root / "pets/data.yaml").write_text("train: images/train\nval: images/val\nnames: [cat, dog]")
+    pets(root, pictures)
     (root / "package").mkdir()
     for script in ("train.py", "package/loaders.py"):
         (root / script).write_text(SCRIPT)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import class_folders, picture, save_images
 from support.coco_files import scenes
-from support.manual import blocks
+from support.manual import blocks, pets
 
 from rocal.backends.cpu import CpuBackend
 from rocal.backends.tasks import DecodeTask
@@ -25,6 +25,7 @@ def manual(tmp_path_factory):
     shutil.copy(
         scenes(folder / "coco/train2017").path, folder / "coco/annotations/instances_train2017.json"
     )
+    pets(folder, [picture(20, 30)] * 4)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         exec(code.replace("@pipeline_def(", "@pipeline_def(device='cpu', seed=5, "), names)

@@ -121,7 +121,7 @@ EITHER = {
     "Slice or pad": lambda x: column(np.ones(2), np.ones(3)) + np.ones(2).tolist(),
     "Correct `format`": boxes_through(fn.copy),
     "do not flatten": flattened(lambda: column(1, 0)),
-    "Give fn.follow masks": lambda x: fn.follow(x, small(x)),
+    "give fn.follow masks": lambda x: fn.follow(x, small(x)),
     "Correct the function or": lambda x: fn.python_function(x, function=lambda image: image.typo),
     "leave out keeps_geometry": lambda x: fn.python_function(
         x, function=lambda image: image[1:], keeps_geometry=True

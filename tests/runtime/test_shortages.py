@@ -66,7 +66,7 @@ def test_a_codec_that_runs_out_of_memory_blames_no_file(tmp_path):
         import os, pathlib, resource, sys
         from rocal import fn
         from rocal.loaders.decoders.images import decode
-        from rocal.loaders.decoders.images.picture import Wanted
+        from rocal.loaders.decoders.images.picture import Wanted, format_of
         from rocal.runtime.survey import survey
         from rocal.types import Color, DType
         from support import pipeline
@@ -84,7 +84,7 @@ def test_a_codec_that_runs_out_of_memory_blames_no_file(tmp_path):
                     read()
                     break
                 except MemoryError:
-                    print(decode._format(header).replace(" ", ""))
+                    print(format_of(header).replace(" ", ""))
                 finally:
                     resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
     """

@@ -64,7 +64,7 @@ def heard(folder, ops=lambda sound: sound, decode=None, **options):
     def graph():
         return ops(fn.decoders.audio(fn.readers.file(folder)[0], **(decode or {})))
 
-    found = outputs(pipeline(graph, **options))
+    found = outputs(pipeline(graph, **{"num_threads": 1} | options))
     return found if found[1:] else found[0]
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from support import ROOT
+from support import ROOT, save_images
 
 PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
 PAGES += sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))
@@ -54,3 +54,12 @@ def anchors(page):
     """As GitHub makes them from headings."""
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def pets(root, pictures):
+    """Writes the YOLO data set that the pages read."""
+    for split in ("train", "val"):
+        (labels := root / "pets/labels" / split).mkdir(parents=True)
+        for path in save_images(root / "pets/images" / split, pictures, "jpg").iterdir():
+            (labels / f"{path.stem}.txt").write_text("1 0.5 0.5 0.2 0.4\n")
+    (root / "pets/data.yaml").write_text("train: images/train\nval: images/val\nnames: [cat, dog]")

@@ -104,7 +104,8 @@ def test_uint16_and_float32_keep_all_the_bits(tmp_path, backend):
             clips = fn.readers.video(1, file_root=tmp_path, output_dtype=dtype)
             return fn.crop(clips, crop=(21, 23), crop_pos_x=1, crop_pos_y=1)
 
-        for path, [found] in zip(paths, outputs(pipeline(graph, **backend))[0], strict=True):
+        [clips] = outputs(pipeline(graph, num_threads=1, **backend))
+        for path, [found] in zip(paths, clips, strict=True):
             [frame] = decoded(path)
             expected = np.rot90(white * signal_of(frame).clip(0, 1), round(frame.rotation / 90))
             assert found.dtype == dtype

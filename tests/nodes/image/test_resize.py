@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 import torch
+from conftest import gpu_kind
 from PIL import Image, ImageOps
 from support import assert_same, picture, pipeline, run, samples, save_images
 from torchvision.transforms import functional as tv
@@ -43,6 +44,8 @@ def test_validation_recipe_matches_torchvision(tmp_path, backend):
 
 
 def test_validation_recipe_matches_torchvision_on_imagenet(data, backend):
+    if backend == {"device": "gpu", "optimize": False} and gpu_kind() == "emulated":
+        pytest.skip("the emulator would take half a minute. Generated images cover this")
     assert_validation_recipe_matches(data("imagenet-250"), backend)
 
 
