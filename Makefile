@@ -12,7 +12,7 @@ NATIVE_SOURCES := $(shell find $(wildcard csrc tests benchmarks) \
 SANITIZED_TESTS := anchors arrays_on_device audio audio_ops bad_images bad_samples boxes channels \
 	coco_masks decoders end_markers extreme_arguments fusion jpeg_builds legacy_records mix \
 	newer_rocal_ops numpy_reader orientation ownership png \
-	random tensor tfrecord tfrecord_files tiff tiff_damage trace video video_pixels \
+	random record_scans tensor tfrecord tfrecord_files tiff tiff_damage trace video video_pixels \
 	warps webdataset webp
 SANITIZED_FILES = $(foreach name,$(SANITIZED_TESTS),$(shell find tests -name test_$(name).py))
 SANITIZERS ?= address,undefined thread

@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import emulator
+import forked_workers
 import pytest
 
 from rocal.backends.gpu.balance import Balance
 from rocal.backends.memory import Pool
+from rocal.runtime import processes
 
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
@@ -100,6 +102,12 @@ def gpu():
 def gpu_takes_all(monkeypatch):
     """The host then decodes no file that the GPU can decode, however much sooner it would be."""
     monkeypatch.setattr(Balance, "host_helps", False)
+
+
+@pytest.fixture
+def quick_workers(monkeypatch):
+    """The processes that decode video and audio then start at once. See forked_workers.py."""
+    monkeypatch.setattr(processes, "subprocess", forked_workers)
 
 
 @pytest.fixture

@@ -151,9 +151,12 @@ class Prefetcher:
         ahead = self._changes_in_a_row <= 1
         self._fill(position, max(self.pacing.flights if ahead else 0, 1))
         flight = self.scheduler.finish_oldest()
-        if flight.error and (count := flight.key[1]) > 1:  # One by one, each gets its own outcome.
-            if isinstance(flight.error, MemoryError | OutOfMemoryError):
+        count, ran_out = flight.key[1], isinstance(flight.error, MemoryError | OutOfMemoryError)
+        # A single batch may also lack memory because the groups around it hold so much.
+        if (flight.error and count > 1) or (ran_out and self.pacing.together > 1):
+            if ran_out:
                 self.pacing.stop_grouping()
+            # One by one, each batch gets its own outcome.
             flight.error, self._alone = None, count
             self.scheduler.cancel()
             return self._finish(position)

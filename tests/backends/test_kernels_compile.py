@@ -92,6 +92,8 @@ SOURCES = {
     **{name: arrays.array_source(name, 8192) for name in ARRAY_KERNELS},
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
 }
+# These take as long as all the rest together, so they are compiled for only one AMD GPU.
+SLOW_TO_COMPILE = {"Copy", "Arithmetic", "Standardize"}
 
 COMPILE_FOR_AMD = """
     import pathlib, sys
@@ -119,10 +121,11 @@ def test_hiprtc(tmp_path, architecture):
     if not (rocm := os.environ.get("ROCAL_TEST_ROCM")):
         pytest.skip("needs ROCAL_TEST_ROCM")
     libraries = os.pathsep.join(filter(None, [f"{rocm}/lib", os.environ.get("LD_LIBRARY_PATH")]))
-    for name, source in SOURCES.items():
-        (tmp_path / f"{name}.hip").write_text(kernels.expand(source))
+    names = SOURCES.keys() - (set() if architecture == "gfx942" else SLOW_TO_COMPILE)
+    for name in names:
+        (tmp_path / f"{name}.hip").write_text(kernels.expand(SOURCES[name]))
     python(COMPILE_FOR_AMD, architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
-    for name in SOURCES:
+    for name in names:
         code = (tmp_path / f"{name}.bin").read_bytes()
         assert code.startswith(b"\x7fELF"), name
         assert architecture.encode() in code, name

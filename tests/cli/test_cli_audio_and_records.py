@@ -23,6 +23,8 @@ from support.legacy_records import (
     write_recordio,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 QUICKLY = ("--seconds", 0, "--batch-size", 2, "--device", "cpu")
 
 

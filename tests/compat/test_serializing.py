@@ -20,7 +20,10 @@ from rocal import ArgumentError, DataError, GraphError, Pipeline, RocalError, fn
 
 FIXTURE = FIXTURES / "pipelines-v1.json"
 WITH_PYTHON = [name for name in GRAPHS if name.startswith("python")]
-pytestmark = pytest.mark.filterwarnings("ignore:.*samples are left out")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*samples are left out"),
+    pytest.mark.usefixtures("quick_workers"),
+]
 
 
 @pytest.fixture(scope="module")

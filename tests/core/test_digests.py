@@ -14,7 +14,10 @@ from support import FIXTURES, pipeline
 from support.recorded_pipelines import GRAPHS, digest, write_data
 
 RECORDS = FIXTURES / "digests.json"
-pytestmark = pytest.mark.filterwarnings("ignore:.*samples are left out")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*samples are left out"),
+    pytest.mark.usefixtures("quick_workers"),
+]
 
 
 @pytest.fixture(scope="module")

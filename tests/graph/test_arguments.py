@@ -14,6 +14,8 @@ from support.trial_data import write_data
 from rocal import GraphError, RocalError, fn
 from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):

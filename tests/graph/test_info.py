@@ -19,7 +19,10 @@ from rocal.graph.ragged import Drawing, Ragged
 from rocal.plugin._form import Form, form_of
 from rocal.types import DType, Layout
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*samples are left out")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*samples are left out"),
+    pytest.mark.usefixtures("quick_workers"),
+]
 
 
 def check_shapes(axes, shapes, where):

@@ -192,19 +192,20 @@ def test_each_batch_of_a_group_has_memory_of_its_own(tmp_path, gpu, groups):
     assert all(_native.inspect_dlpack(tensor.__dlpack__())[0] % 256 == 0 for tensor in kept)
 
 
-def test_without_the_memory_for_a_group_batches_go_one_by_one(tmp_path, gpu, groups, monkeypatch):
-    root, allocate = class_folders(tmp_path, 24), GpuPool._allocate
+@pytest.mark.parametrize("samples", [24, 2], ids=["a group", "a single batch among groups"])
+def test_without_the_memory_batches_go_one_by_one(tmp_path, gpu, groups, monkeypatch, samples):
+    root, allocate = class_folders(tmp_path, samples), GpuPool._allocate
     expected = record(single := training(root, batch_size=2, device=gpu, prefetch_queue_depth=1))
     single.close()
-    failures = [OutOfMemoryError("out of GPU memory")]
+    pipe = training(root, batch_size=2, device=gpu)
 
     def scarce(pool, capacity):
-        if failures and not pool._pinned:
-            raise failures.pop()
+        if pipe.engine.prefetcher.pacing.together > 1 and not pool._pinned:
+            raise OutOfMemoryError("out of GPU memory")
         return allocate(pool, capacity)
 
     monkeypatch.setattr(GpuPool, "_allocate", scarce)
-    assert record(pipe := training(root, batch_size=2, device=gpu)) == expected
+    assert record(pipe) == expected
     assert pipe.engine.prefetcher.pacing.together == 1
 
 

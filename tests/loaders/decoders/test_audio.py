@@ -16,6 +16,8 @@ from support.web_server import WebServer
 import rocal
 from rocal import DataError, GraphError, _native, fn, limits
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 LOSSLESS = [
     *(("wav", subtype) for subtype in ("PCM_U8", "PCM_16", "PCM_24", "DOUBLE", "ULAW")),
     *(("flac", "PCM_16"), ("flac", "PCM_24"), ("aiff", "PCM_16"), ("au", "PCM_16")),
@@ -328,13 +330,13 @@ def test_damage_never_crashes_and_a_checksum_always_finds_it(tmp_path, capfd, ex
     def graph():
         return fn.decoders.audio(fn.readers.table({"file": files})["file"])
 
-    with contextlib.closing(pipeline(graph, len(files), on_error="skip")) as pipe:
-        batch = next(iter(pipe))
-    assert batch.valid[0]
-    assert not batch.valid.all()
+    with contextlib.closing(pipeline(graph, 1, on_error="skip")) as pipe:
+        sounds = {row: np.array(batch[0][0]) for row, batch in enumerate(pipe) if batch.valid[0]}
+    assert 0 in sounds
+    assert len(sounds) < len(files)
     if extension in ("flac", "ogg", "opus"):
-        for row in np.flatnonzero(batch.valid):
-            assert row <= 20 or np.array_equal(batch[0][row], expected), places[row - 1]
+        for row, sound in sounds.items():
+            assert row <= 20 or np.array_equal(sound, expected), places[row - 1]
     assert not capfd.readouterr().err
 
 

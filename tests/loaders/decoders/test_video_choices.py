@@ -12,6 +12,8 @@ from support.video_sources import table_of
 
 from rocal import DataError, GraphError, fn
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 ROUNDING = 1
 FRAMES = 30
 

@@ -15,6 +15,8 @@ from support.video_sources import field
 from rocal import DataError, _native, fn
 from rocal.loaders.decoders.video import runs
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 SIZE = (146, 162)  # Over NVDEC's least, and no whole number of blocks.
 HDR = {"pixels": "yuv420p10le", "tags": {"colorspace": 9, "color_primaries": 9, "color_trc": 18}}
 OPEN_GOP = "keyint=8:min-keyint=8:bframes=3:open-gop=1"

@@ -10,6 +10,8 @@ from support.video_sources import table_of
 
 from rocal import fn
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 PQ, HLG = 16, 18
 BT2020_TO_BT709 = [
     [1.6605, -0.5876, -0.0728],

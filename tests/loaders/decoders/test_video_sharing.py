@@ -11,6 +11,8 @@ from support.video_sources import table_of
 from rocal import fn
 from rocal.loaders.decoders.video import clips
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 ROUNDING = 1
 
 

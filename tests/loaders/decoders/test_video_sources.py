@@ -22,6 +22,8 @@ from rocal.loaders.decoders.video.index import FOLDER
 from rocal.loaders.decoders.video.scan import scan
 from rocal.loaders.stores import file_set, members
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 cache, web = remote_data.cache, remote_data.web
 
 ROUNDING, DEEP = 1, 2  # As in test_video.py.

@@ -24,6 +24,8 @@ from support.web_server import WebServer
 
 from rocal import DataError, _native, fn, samplers
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 IMAGES = [picture(20 + n, 30, n) for n in range(5)]
 
 

@@ -11,6 +11,8 @@ from support import assert_same, picture, pipeline, run, samples, save_images
 from rocal import DataError, GraphError, RocalError, fn
 from rocal.backends.gpu import sub_batches
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 LENGTH = 3
 SIZES = [(12, 17), (21, 9), (5, 30)]
 CLIPS = [np.stack([picture(*size, seed) for seed in range(LENGTH)]) for size in SIZES]

@@ -11,6 +11,8 @@ from support.record_files import fields_of, rows_of, tar_bytes, write_tar, write
 
 from rocal import DataError, fn
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 MEMBERS = [
     (f"{n:03}.{field}", data)
     for n in range(40)

@@ -22,6 +22,8 @@ from support.video_files import write_video as write
 
 from rocal import fn
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 ROUNDING = 1  # Fixed point against floating point.
 DEEP = 2  # Deeper planes are first rounded to 8 bits: half a level, times gains of 1.2 and 2.1.
 SWSCALE = 3  # Its fast converters keep few bits, and round down.

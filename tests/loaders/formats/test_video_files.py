@@ -15,6 +15,8 @@ from test_video import ROUNDING, SWSCALE, check_every_start
 from rocal import DataError, GraphError, fn
 from rocal.loaders.decoders.video.timeline import timeline
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 
 def write_tracks(path, tracks):
     """Each is a number of frames, a side and whether it is marked as the default."""

@@ -13,6 +13,8 @@ from support.video_files import decoded, error, read, reading, reference, rows, 
 
 from rocal import DataError, GraphError, Pipeline, fn
 
+pytestmark = pytest.mark.usefixtures("quick_workers")
+
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
