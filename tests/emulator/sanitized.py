@@ -17,6 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 LIBRARIES = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libubsan.so"}
 OPTIONS = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # The sanitizers cannot follow its own allocator.
     "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
     "OMP_NUM_THREADS": "1",  # ThreadSanitizer cannot see how the oracles' OpenMP threads wait.
     # GCC 12's can misjudge the size of a library's thread-local storage, and then dies.
