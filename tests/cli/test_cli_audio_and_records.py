@@ -5,7 +5,7 @@ import shutil
 import pytest
 from PIL import Image
 from support import picture
-from support.cli import report_of, rocal
+from support.cli import check, counts, paths, report_of, rocal
 from support.record_files import encoded
 
 from rocal.views.tiles import color_of
@@ -39,18 +39,6 @@ def speech(tmp_path):
     save_sounds(tmp_path / "speech/no", [speech_like(8000), speech_like(32000)], "flac")
     save_sounds(tmp_path / "speech/yes", [speech_like(8000, channels=2)], rate=8000)
     return tmp_path / "speech"
-
-
-def check(capsys, *arguments, damaged=False):
-    return report_of(capsys, "check", *arguments, status=int(damaged))
-
-
-def paths(entries):
-    return [each["path"] for each in entries]
-
-
-def counts(report):
-    return {each["name"] or each["label"]: each["count"] for each in report["classes"]}
 
 
 def test_audio_lengths_formats_and_classes(capsys, speech):

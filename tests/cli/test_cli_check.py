@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import class_folders, coco_files
-from support.cli import report_of, rocal
+from support.cli import check, counts, paths, rocal
 from support.record_files import encoded, write_tar, write_tfrecord
 from support.remote_data import write_shards
 from support.video_files import decoded, write_video
@@ -21,18 +21,6 @@ from rocal.backends.cpu import CpuBackend
 from rocal.cli import _parser
 from rocal.cli.location import open_location
 from rocal.cli.recognise import _guess
-
-
-def check(capsys, *arguments, damaged=False):
-    return report_of(capsys, "check", *arguments, status=int(damaged))
-
-
-def paths(entries):
-    return [each["path"] for each in entries]
-
-
-def counts(report):
-    return {each["name"] or each["label"]: each["count"] for each in report["classes"]}
 
 
 def damaged_near_the_end(seed):

@@ -17,6 +17,7 @@ from rocal.loaders.formats.coco.cache import load_index
 from rocal.loaders.formats.coco.reader import CocoEdge
 from rocal.loaders.formats.coco.table import CocoTable
 from rocal.loaders.formats.files.listing import EXTENSIONS, listed_path
+from rocal.loaders.formats.paths import stem_of
 
 _GLANCE_BYTES = 1 << 18
 _GLANCE_FILES = 32
@@ -106,7 +107,7 @@ def _images_folder(annotations: str, top: str) -> str:
         return top
     names = names[:: len(names) // _GLANCE_FILES + 1]
     beside = os.path.dirname(annotations) or "."
-    split = os.path.splitext(os.path.basename(annotations))[0].rpartition("_")[2]
+    split = stem_of(annotations).rpartition("_")[2]
     inner = (split, f"images/{split}", "images", "data", "JPEGImages", ".")
     outer = (top, beside, os.path.join(beside, ".."))
     folders = [os.path.normpath(os.path.join(at, each)) for at in outer for each in inner]

@@ -14,6 +14,7 @@ from rocal.cli.data import Data, Edges
 from rocal.cli.location import Location, open_location
 from rocal.errors import ArgumentError
 from rocal.loaders.formats.files.listing import is_picture
+from rocal.loaders.formats.paths import stem_of
 from rocal.loaders.stores.urls import shown
 
 _IMAGES = re.compile(r"(jpeg)?im(age|g)s?(_dir)?", re.IGNORECASE)
@@ -80,7 +81,7 @@ def _folders_in(location: Location) -> tuple[str, str]:
 
 def _pattern(images: list[str], masks: list[str]) -> str | None:
     """Guesses the pattern of masks that add an ending, such as _mask, to their images' names."""
-    stems = {os.path.splitext(os.path.basename(name))[0] for name in images}
+    stems = {stem_of(name) for name in images}
     endings = Counter[str]()
     for name in map(os.path.basename, masks):
         stem = os.path.splitext(name)[0]
