@@ -56,7 +56,14 @@ ROCAL_INLINE float rank_channel(const BlockWork& work, int centre_y, int centre_
         tap_position(Stage::kEdges, centre_x + j - kSide / 2, work.sample.source_size[kX]);
     return x < 0 || y < 0 ? work.args[Stage::kGatherArg] : work.load(y, x, c);
   };
-  if constexpr (kKind == Gather::median) {
+  constexpr bool kBytes = kSame<Stage::Source::Element, uint8>;
+  if constexpr (kKind == Gather::median && kBytes && kSide >= kMinCountedSide) {
+    int values[kSide][kSide];
+    ROCAL_UNROLL
+    for (int i = 0; i < kSide * kSide; ++i)
+      values[i / kSide][i % kSide] = tap(i / kSide, i % kSide);
+    return median_of_bytes<kSide>([&](int k, int j) { return values[k][j]; });
+  } else if constexpr (kKind == Gather::median) {
     return median_of<kSide * kSide>([&](int i) { return tap(i / kSide, i % kSide); });
   } else {
     constexpr bool kGreatest = kKind == Gather::greatest;

@@ -29,6 +29,8 @@ struct StoredWindow {
   int size[2];
   i64 origin;     // The target offset of the window's first stored pixel.
   i64 stride[2];  // Bytes in the target from one stored row, and one stored column, to the next.
+
+  ROCAL_INLINE int end(int axis) const { return start[axis] + size[axis]; }
 };
 
 ROCAL_INLINE StoredWindow stored_window(const DecodeSample& sample, int stored_height,

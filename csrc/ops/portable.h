@@ -91,4 +91,9 @@ ROCAL_INLINE double exponential(double x) { return __builtin_exp(x); }
 ROCAL_INLINE double ceiling(double x) { return __builtin_ceil(x); }
 #endif
 
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
 }  // namespace rocal

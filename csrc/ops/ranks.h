@@ -47,4 +47,27 @@ ROCAL_INLINE auto median_of(Tap tap) {
   return kept[1];
 }
 
+// From this side up, `median_of_bytes` takes fewer steps than `median_of`.
+constexpr int kMinCountedSide = 7;
+
+// The median of the whole numbers tap(row, column), which are from 0 to 255. It finds each bit in
+// turn, by counting the values that reach a guess.
+template <int kSide, class Tap>
+ROCAL_INLINE auto median_of_bytes(Tap tap) {
+  using Value = decltype(tap(0, 0));
+  Value median = {};
+  ROCAL_KEEP_ROLLED
+  for (u8 bit = 128; bit; bit /= 2) {
+    const Value guess = median | bit;
+    Value at_least = {};
+    ROCAL_UNROLL
+    for (int k = 0; k < kSide; ++k) {
+      ROCAL_UNROLL_ALL
+      for (int j = 0; j < kSide; ++j) at_least = tap(k, j) >= guess ? at_least + 1 : at_least;
+    }
+    median = at_least > kSide * kSide / 2 ? guess : median;
+  }
+  return median;
+}
+
 }  // namespace rocal

@@ -49,14 +49,14 @@ class BatchIterator(Iterator[Any], ABC):
         )
         self._conversions = [wanted.left_to_do(node) for node in engine.program.outputs]
         self._cuts_filler = engine.sampler.sampling.last_batch_policy == LastBatch.PARTIAL
-        self._most_steps = math.inf
+        self._max_steps = math.inf
         self._use_device(device, device_id)
         self._display = flag("display", display)
         if self._display and not any(Edge(node).info.channels for node in engine.program.outputs):
             raise ArgumentError("display=True needs an output that is images")
 
     def __len__(self) -> int:
-        return int(min(len(self.loader), self._most_steps))
+        return int(min(len(self.loader), self._max_steps))
 
     def __iter__(self) -> "BatchIterator":
         if self._has_ended():
@@ -93,10 +93,10 @@ class BatchIterator(Iterator[Any], ABC):
 
     def _end_after(self, size: int) -> None:
         if (size := integer("size", size or 0)) > 0:  # Scripts say 0 or -1 for the whole shard.
-            self._most_steps = -(-size // self.batch_size)
+            self._max_steps = -(-size // self.batch_size)
 
     def _has_ended(self) -> bool:
-        return self.loader.engine.cursor.step >= self._most_steps or self.loader.is_empty()
+        return self.loader.engine.cursor.step >= self._max_steps or self.loader.is_empty()
 
     def _targets(self, rows: int) -> tuple[Any, ...]:
         """What follows the outputs in a batch."""

@@ -18,7 +18,8 @@ from rocal.plugin._accelerate import AccelerateLoader, AccelerateLoop, check_dat
 from rocal.plugin.pytorch import TorchLoader
 from rocal.types import LastBatch
 
-transformers = import_extra("transformers", "huggingface")
+# An older Trainer would train, and fail only when a run is resumed.
+transformers = import_extra("transformers", "huggingface", oldest=(5, 27))
 
 
 class Trainer(transformers.Trainer):  # type: ignore[misc, name-defined]

@@ -74,7 +74,7 @@ class Pacing:
         # Medians, because the first batches also compile kernels and allocate memory.
         share = median(seconds) / median(periods)
         if self.together > 1 or share > NOTICED_SHARE:
-            most = self._most_together(median(hosts), median(devices), rows)
+            most = self._max_together(median(hosts), median(devices), rows)
             if self.together == 1:
                 self.together = min(most, math.ceil(4 * share / NOTICED_SHARE))
             elif self.together > 1.5 * most:  # The samples have grown.
@@ -84,7 +84,7 @@ class Pacing:
         """Goes back to single batches for good. This is for when memory has run out."""
         self.together, self._grouped_bytes = 1, 0
 
-    def _most_together(self, host_bytes: float, device_bytes: float, rows: int) -> int:
+    def _max_together(self, host_bytes: float, device_bytes: float, rows: int) -> int:
         if self._grouped_bytes is None:
             free = self._maker.backend.free_bytes()
             self._grouped_bytes = min(free * _SHARE_OF_FREE, _MAX_GROUPED_BYTES)

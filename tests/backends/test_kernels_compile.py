@@ -74,6 +74,7 @@ STAGES = [
     stage("uint8 NHWC 3", "float16 NCHW 3", "jpeg", MIX, "uint8 NHWC 3"),
     stage("float32 NCHW 1", "uint8 NHWC 1", "jpeg"),
     stage("uint8 NHWC 3", "uint8 NHWC 3", "median", taps=(5, 5), edges="repeat"),
+    stage("uint8 NCHW 1", "uint8 NHWC 1", "median", taps=(9, 9), edges="repeat"),
     stage("float16 NCHW 1", "uint8 NHWC 3", "least", taps=(9, 9), edges="repeat"),
     stage("uint16 NHWC 5", "uint16 NHWC 5", "greatest", taps=(3, 3), edges="repeat"),
     stage("int64 NHWC 1", "int64 NHWC 1", "resample", filter="nearest"),
@@ -92,8 +93,6 @@ SOURCES = {
     **{name: arrays.array_source(name, 8192) for name in ARRAY_KERNELS},
     **{f"{spec.gather.kind}-{n}": stages.stage_source(spec) for n, spec in enumerate(STAGES)},
 }
-# These take as long as all the rest together, so they are compiled for only one AMD GPU.
-SLOW_TO_COMPILE = {"Copy", "Arithmetic", "Standardize"}
 
 COMPILE_FOR_AMD = """
     import pathlib, sys
@@ -121,11 +120,10 @@ def test_hiprtc(tmp_path, architecture):
     if not (rocm := os.environ.get("ROCAL_TEST_ROCM")):
         pytest.skip("needs ROCAL_TEST_ROCM")
     libraries = os.pathsep.join(filter(None, [f"{rocm}/lib", os.environ.get("LD_LIBRARY_PATH")]))
-    names = SOURCES.keys() - (set() if architecture == "gfx942" else SLOW_TO_COMPILE)
-    for name in names:
-        (tmp_path / f"{name}.hip").write_text(kernels.expand(SOURCES[name]))
+    for name, source in SOURCES.items():
+        (tmp_path / f"{name}.hip").write_text(kernels.expand(source))
     python(COMPILE_FOR_AMD, architecture, tmp_path, ROCM_PATH=rocm, LD_LIBRARY_PATH=libraries)
-    for name in names:
+    for name in SOURCES:
         code = (tmp_path / f"{name}.bin").read_bytes()
         assert code.startswith(b"\x7fELF"), name
         assert architecture.encode() in code, name

@@ -21,7 +21,7 @@ from rocal.errors import ArgumentError, DataError, GraphError, RocalError
 from rocal.plugin.pytorch import TorchLoader
 
 accelerate = pytest.importorskip("accelerate")
-transformers = pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers", "5.27")
 
 from support import huggingface_job as job  # noqa: E402
 from support.huggingface_job import TRAIN, VAL, Numbers, numbers, photos, trainer_for  # noqa: E402
@@ -66,7 +66,7 @@ def ranks(root):
         port = probe.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "GLOO_SOCKET_IFNAME": "lo"}
     shared |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
-    shared |= {"HF_HUB_OFFLINE": "1"}
+    shared |= {"HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}  # Each rank would want a GPU.
     logs, processes = [root / f"rank{rank}.log" for rank in range(2)], []
     with contextlib.ExitStack() as stack:
         for rank, log in enumerate(logs):
@@ -448,3 +448,10 @@ def test_the_example_teaches_a_tiny_vit_and_resumes(tmp_path, monkeypatch, capsy
         assert "validation accuracy 100.0%" in capsys.readouterr().out
         saved = json.loads((output / f"checkpoint-{epochs * 3}/rocal_state_0.json").read_text())
         assert (saved["epoch"], saved["step"]) == (epochs - 1, 3)
+
+
+@pytest.mark.parametrize("version", ["4.57.1", "5.9.0", "5.26.0.dev0"])
+def test_an_older_transformers_is_refused_at_once(monkeypatch, version):
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", version)
+    with pytest.raises(RocalError, match=rf"transformers 5\.27 or later, not {version}: pip"):
+        runpy.run_path(ROOT / "rocal/plugin/_trainer.py")

@@ -17,11 +17,6 @@ from rocal import DataError, RocalError, fn
 from rocal.loaders.decoders import survey
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    return write_sources(tmp_path_factory.mktemp("shortages"))
-
-
 @contextlib.contextmanager
 def no_descriptors():
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -32,8 +27,7 @@ def no_descriptors():
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"iterable"}))
-def test_without_descriptors_nothing_is_blamed_or_lost(root, kind):
+def read_without_descriptors(root, kind):
     expected = record(source(kind, root))
     pipe, taken = source(kind, root, on_error="skip"), []
     failures = []
@@ -48,9 +42,22 @@ def test_without_descriptors_nothing_is_blamed_or_lost(root, kind):
             taken.extend(pipe)
         except (OSError, RocalError) as error:
             failures.append(error)
-    assert failures
+    assert failures, kind
     assert [getattr(error, "errno", error) for error in failures] == [errno.EMFILE] * len(failures)
-    assert (record(taken or pipe), pipe.skipped) == (expected, [])
+    assert (record(taken or pipe), pipe.skipped) == (expected, []), kind
+
+
+def test_without_descriptors_nothing_is_blamed_or_lost(tmp_path):
+    """In a child, because NVIDIA's driver does not recover from a limit of no descriptors."""
+    code = """
+        import pathlib, runpy, sys
+        check = runpy.run_path(sys.argv[1])["read_without_descriptors"]
+        for kind in sys.argv[3:]:
+            check(pathlib.Path(sys.argv[2]), kind)
+            print(kind)
+    """
+    kinds = sorted(set(KINDS) - {"iterable"})
+    assert python(code, __file__, write_sources(tmp_path), *kinds).splitlines() == kinds
 
 
 @pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="sanitizers abort when memory runs out")

@@ -28,7 +28,7 @@ class ScannedFile : public ByteSource {
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr i64 kPage = 4096, kMostAhead = 256 << 10;
+  static constexpr i64 kPage = 4096, kMaxAhead = 256 << 10;
 
   void fill(i64 offset, i64 count) {
     if (Clock::now() - reported_ > std::chrono::milliseconds(20)) {
@@ -36,7 +36,7 @@ class ScannedFile : public ByteSource {
       reported_ = Clock::now();
     }
     const bool near = offset < start_ + filled_ + kPage;
-    const i64 ahead = near ? std::clamp(2 * filled_, kPage, kMostAhead) : kPage;
+    const i64 ahead = near ? std::clamp(2 * filled_, kPage, kMaxAhead) : kPage;
     start_ = offset, filled_ = std::min(std::max(count, ahead), size_ - offset);
     if (filled_ > i64(buffer_.size())) buffer_.resize(filled_);
     try {

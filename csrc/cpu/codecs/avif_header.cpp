@@ -51,10 +51,10 @@ struct MainImage {
 MainImage read_main_image(Bytes meta) {
   const Bytes primary = find_box(meta, "pitm"), all_properties = find_box(meta, "iprp");
   const i64 main_item = Fields{primary}.next(primary[0] ? 4 : 2);
-  constexpr size_t kMostProperties = 1 << 15;  // No item can refer to a later one.
+  constexpr size_t kMaxProperties = 1 << 15;  // No item can refer to a later one.
   std::vector<MediaBoxes> properties;
   for (MediaBoxes box(find_box(all_properties, "ipco"));
-       properties.size() < kMostProperties && box.next();) {
+       properties.size() < kMaxProperties && box.next();) {
     properties.push_back(box);
   }
 

@@ -55,7 +55,7 @@ class WindowDecoder {
       mcus_.count[axis] = divide_up(size, 8 * sampling);
       const int reach = sampling - 1;  // Upsampling reads the next nearest sample too.
       mcus_.first[axis] = std::max(window_.start[axis] - reach, 0) / (8 * sampling);
-      mcus_.end[axis] = divide_up(std::min(window_end(axis) + reach, size), 8 * sampling);
+      mcus_.end[axis] = divide_up(std::min(window_.end(axis) + reach, size), 8 * sampling);
     }
     for (int c = 0; c < components_; ++c) add_component(file, frame.components[c], c);
   }
@@ -73,11 +73,11 @@ class WindowDecoder {
       done = i64{row} * mcus_.count[kX] + mcus_.end[kX];
       // In 4:2:0, the last row of pixels waits for the chroma below it.
       const int ready = (row + 1) * 8 * sampling_[kY] - (sampling_[kY] - 1);
-      for (; y < window_end(kY) && (y < ready || row + 1 == mcus_.end[kY]); ++y) write_row(y);
+      for (; y < window_.end(kY) && (y < ready || row + 1 == mcus_.end[kY]); ++y) write_row(y);
     }
     // Damage must be found wherever libjpeg would find it. That reads whole rows of MCUs, and in
     // 4:2:0 up to one more.
-    const int rows = divide_up(window_end(kY), 8 * sampling_[kY]) + sampling_[kY] - 1;
+    const int rows = divide_up(window_.end(kY), 8 * sampling_[kY]) + sampling_[kY] - 1;
     return entropy.skip(i64{std::min(rows, mcus_.count[kY])} * mcus_.count[kX] - done) &&
            idct_.is_exact();
   }
@@ -92,8 +92,6 @@ class WindowDecoder {
     int step[2];   // Samples from there to the next MCU's.
     u8* samples;   // Where the coefficients that it now holds belong.
   };
-
-  int window_end(int axis) const { return window_.start[axis] + window_.size[axis]; }
 
   void add_component(Bytes file, const JpegScan::Component& component, int c) {
     const int height = 8 * component.sampling[kY], width = 8 * component.sampling[kX];
@@ -152,7 +150,7 @@ class WindowDecoder {
       if (mcus_.end[kX] == mcus_.count[kX]) *plane.at(row, last + 1) = *plane.at(row, last);
     }
     upsample(plane.at(near, left / 2), plane.at(far, left / 2),
-             divide_up(window_end(kX), 2) - left / 2, halved ? 8 : 4, halved ? 7 : 8, room);
+             divide_up(window_.end(kX), 2) - left / 2, halved ? 8 : 4, halved ? 7 : 8, room);
     return room + left % 2;
   }
 

@@ -158,7 +158,7 @@ class FlacFrameParser {
     bits_.place += (rate_code == 12 ? 8 : rate_code > 12 ? 16 : 0) + 8;  // And a checksum.
     const int channels = assignment_ < kLeftAndSide ? assignment_ + 1 : 2;
     return assignment_ <= kMidAndSide && channels == frames_.channels_ &&
-           (!depth || depth == frames_.bits_) && samples_ <= frames_.most_samples_;
+           (!depth || depth == frames_.bits_) && samples_ <= frames_.max_samples_;
   }
 
   // Reads the number of the frame or of its first sample, which is coded like a UTF-8 character.
@@ -184,11 +184,11 @@ class FlacFrameParser {
     } else {
       const bool is_fixed = type < kFirstLinear;
       const int order = is_fixed ? type - kFirstFixed : type - kFirstLinear + 1;
-      if (order < 0 || order > (is_fixed ? 4 : FlacFrames::kMostOrder) || order > samples_) {
+      if (order < 0 || order > (is_fixed ? 4 : FlacFrames::kMaxOrder) || order > samples_) {
         return false;
       }
       for (int i = 0; i < order; ++i) samples[i] = bits_.take_signed(depth);
-      int weights[FlacFrames::kMostOrder] = {}, shift = 0;
+      int weights[FlacFrames::kMaxOrder] = {}, shift = 0;
       if (is_fixed) {
         std::copy_n(kFixedWeights[order], 4, weights);
       } else {
@@ -207,7 +207,7 @@ class FlacFrameParser {
     if (order <= 6) return predicted_by<6>(samples, order, weights, shift);
     if (order <= 8) return predicted_by<8>(samples, order, weights, shift);
     if (order <= 12) return predicted_by<12>(samples, order, weights, shift);
-    return predicted_by<FlacFrames::kMostOrder>(samples, order, weights, shift);
+    return predicted_by<FlacFrames::kMaxOrder>(samples, order, weights, shift);
   }
 
   template <int kWeights>
@@ -250,7 +250,7 @@ class FlacFrameParser {
 std::optional<FlacFrames> FlacFrames::of(Bytes stream_info) {
   FlacFrames frames;
   const int format = stream_info.big_endian(12, 2);
-  frames.most_samples_ = stream_info.big_endian(2, 2);
+  frames.max_samples_ = stream_info.big_endian(2, 2);
   frames.channels_ = (format >> 9 & 7) + 1, frames.bits_ = (format >> 4 & 31) + 1;
   frames.rate_ = stream_info.big_endian(10, 3) >> 4;
   frames.length_ = i64{format & 15} << 32 | stream_info.big_endian(14, 4);

@@ -19,7 +19,7 @@ class FlacFrames {
   static std::optional<FlacFrames> of(Bytes stream_info);
 
   // An upper bound on a frame's size. An encoder has no reason to write a longer one.
-  i64 most_frame_bytes() const { return i64{most_samples_} * channels_ * (bits_ + 2) / 8 + 1024; }
+  i64 max_frame_bytes() const { return i64{max_samples_} * channels_ * (bits_ + 2) / 8 + 1024; }
 
   // Decodes the frame at the start of `bytes`. Returns its size in bytes, or 0 if it is unusual or
   // damaged.
@@ -35,11 +35,11 @@ class FlacFrames {
 
  private:
   friend class FlacFrameParser;
-  static constexpr int kMostOrder = 32;  // Each channel's samples follow this many zeros.
+  static constexpr int kMaxOrder = 32;  // Each channel's samples follow this many zeros.
 
-  i64 start_of(int channel) const { return kMostOrder + channel * (kMostOrder + most_samples_); }
+  i64 start_of(int channel) const { return kMaxOrder + channel * (kMaxOrder + max_samples_); }
 
-  int channels_ = 0, bits_ = 0, most_samples_ = 0, rate_ = 0;
+  int channels_ = 0, bits_ = 0, max_samples_ = 0, rate_ = 0;
   i64 length_ = 0;
   int samples_ = 0;
   i64 frames_done_ = 0, samples_done_ = 0;

@@ -183,9 +183,9 @@ void decode_window(Bytes file, const ImageHeader& header, const DecodeSample& sa
   Decompressor decompressor(header.missing_end_at);
   const libjpeg::Library& library = decompressor.library;
   libjpeg::Decompress& info = decompressor.info;
-  constexpr int kMostComponents = 4, kRowAlignment = 64;
-  const int most_bytes = divide_up(header.width * sample.eighths, 8) * kMostComponents;
-  const int row_bytes = divide_up(most_bytes + kRowOffset, kRowAlignment) * kRowAlignment;
+  constexpr int kMaxComponents = 4, kRowAlignment = 64;
+  const int max_bytes = divide_up(header.width * sample.eighths, 8) * kMaxComponents;
+  const int row_bytes = divide_up(max_bytes + kRowOffset, kRowAlignment) * kRowAlignment;
   const std::unique_ptr<u8[]> memory(new u8[row_bytes * kRowsPerCall]);
   u8* rows[kRowsPerCall];
   for (int i = 0; i < kRowsPerCall; ++i) rows[i] = memory.get() + i * row_bytes + kRowOffset;

@@ -58,8 +58,6 @@ class PngDecoder {
   }
 
  private:
-  int window_end(int axis) const { return window_.start[axis] + window_.size[axis]; }
-
   // Each row starts with its filter's number. A pass without columns has no rows either.
   i64 row_bytes(const Pass& pass) const {
     const i64 columns = pass.before(kX, header_.width);
@@ -73,15 +71,15 @@ class PngDecoder {
     if (total > kBestCompression * stream_.size()) throw damaged_png("it has too few rows");
     // A file without its end may have lost whole chunks, which no checksum would show.
     const bool whole = format_.is_interlaced || header_.missing_end_at;
-    const i64 wanted = whole ? total : bytes_above(passes_[0], window_end(kY));
+    const i64 wanted = whole ? total : bytes_above(passes_[0], window_.end(kY));
     u8* const rows = scratch.take(wanted + kInflateSlack);
     if (!inflate_start(stream_, rows, wanted, total)) throw damaged_png("its rows do not inflate");
     return rows;
   }
 
   void write(const Pass& pass, const u8* rows) {
-    const i64 left = pass.before(kX, window_.start[kX]), right = pass.before(kX, window_end(kX));
-    const i64 top = pass.before(kY, window_.start[kY]), bottom = pass.before(kY, window_end(kY));
+    const i64 left = pass.before(kX, window_.start[kX]), right = pass.before(kX, window_.end(kX));
+    const i64 top = pass.before(kY, window_.start[kY]), bottom = pass.before(kY, window_.end(kY));
     const i64 stride = row_bytes(pass);
     // Start at the last row, no lower than the window's top, whose filter ignores the row above.
     i64 start = 0;

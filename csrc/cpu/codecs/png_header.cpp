@@ -14,18 +14,18 @@ using namespace std::string_view_literals;
 constexpr std::string_view kEndChunk = "\0\0\0\0IEND\xae\x42\x60\x82"sv;
 constexpr std::string_view kXmpKeyword = "XML:com.adobe.xmp\0"sv;
 constexpr std::string_view kHexExifKeyword = "Raw profile type exif\0"sv;  // From ImageMagick.
-constexpr size_t kMostTextBytes = 1 << 20;                                 // As in Pillow.
+constexpr size_t kMaxTextBytes = 1 << 20;                                  // As in Pillow.
 
 // The text of a tEXt, zTXt or iTXt chunk, given from its name on. Empty if it is malformed.
 std::string chunk_text(Bytes chunk) {
   const auto after_string = [](Bytes bytes) { return bytes.from(bytes.find("\0"sv) + 1); };
   try {
     Bytes text = after_string(chunk);
-    if (chunk.has(0, "zTXt")) return inflate_text(text.from(1), kMostTextBytes);
+    if (chunk.has(0, "zTXt")) return inflate_text(text.from(1), kMaxTextBytes);
     if (chunk.has(0, "iTXt")) {
       const bool compressed = text[0];
       text = after_string(after_string(text.from(2)));  // A language and a translated keyword.
-      if (compressed) return inflate_text(text, kMostTextBytes);
+      if (compressed) return inflate_text(text, kMaxTextBytes);
     }
     return std::string(text_of(text));
   } catch (const BadSample&) {

@@ -23,9 +23,9 @@ bool layout_is_well_formed(const TiffDirectory& tags) {
        {Tag::kCompression, Tag::kPhotometric, Tag::kSamples, Tag::kPlanar, Tag::kPredictor}) {
     if (!tags.is_well_formed(tag, 1)) return false;
   }
-  constexpr int kMostSamples = 65535;  // The other two have a value for each sample of a pixel.
-  return tags.has(Tag::kPhotometric) && tags.is_well_formed(Tag::kBits, kMostSamples) &&
-         tags.is_well_formed(Tag::kSampleFormat, kMostSamples);
+  constexpr int kMaxSamples = 65535;  // The other two have a value for each sample of a pixel.
+  return tags.has(Tag::kPhotometric) && tags.is_well_formed(Tag::kBits, kMaxSamples) &&
+         tags.is_well_formed(Tag::kSampleFormat, kMaxSamples);
 }
 
 }  // namespace

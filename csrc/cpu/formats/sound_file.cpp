@@ -9,11 +9,11 @@ namespace rocal {
 namespace {
 
 constexpr i64 kStartBytes = 64;
-constexpr i64 kFirstBufferBytes = 16 << 10, kMostBufferBytes = 256 << 10;
+constexpr i64 kFirstBufferBytes = 16 << 10, kMaxBufferBytes = 256 << 10;
 constexpr i64 kUnknownLength = i64{1} << 62;
 // A program that writes to a pipe cannot go back to its header, and states a size such as these.
 constexpr i64 kLeastPlaceholder = 0x7fff0000;
-constexpr int kMostChunks = 256;
+constexpr int kMaxChunks = 256;
 
 constexpr std::array<u32, 256> kOggChecksums = [] {
   std::array<u32, 256> table = {};
@@ -134,7 +134,7 @@ i64 SoundFile::read_flac(float* target, i64 count) {
   i64 done = 0;
   while (done < count) {
     if (used_of_frame_ == flac_->samples()) {
-      const i64 size = flac_->decode(bytes_at(next_frame_, flac_->most_frame_bytes()));
+      const i64 size = flac_->decode(bytes_at(next_frame_, flac_->max_frame_bytes()));
       if (!size) break;
       next_frame_ += size, used_of_frame_ = 0;
     }
@@ -159,7 +159,7 @@ void SoundFile::check_not_cut_short() {
   const bool big_endian = start.has(0, "FORM") || start.has(0, "RIFX");
   if (!big_endian && !start.has(0, "RIFF")) return;
   i64 offset = 12;
-  for (int count = 0; count < kMostChunks && offset + 8 <= size_; ++count) {
+  for (int count = 0; count < kMaxChunks && offset + 8 <= size_; ++count) {
     const Bytes chunk = bytes_at(offset, 8);
     const i64 stated = chunk.number(4, 4, big_endian), left = size_ - offset - 8;
     if (chunk.has(0, "data") || chunk.has(0, "SSND")) {
@@ -204,7 +204,7 @@ Bytes SoundFile::bytes_at(i64 offset, i64 count) {
     // The buffer grows for as long as reading goes straight on.
     const bool goes_on = offset >= buffer_start_ && offset <= buffer_start_ + i64(buffer_.size());
     const i64 wanted =
-        std::clamp<i64>(goes_on * 4 * buffer_.size(), kFirstBufferBytes, kMostBufferBytes);
+        std::clamp<i64>(goes_on * 4 * buffer_.size(), kFirstBufferBytes, kMaxBufferBytes);
     buffer_.resize(std::clamp<i64>(size_ - offset, 0, std::max(count, wanted)));
     file_->read(start_ + (buffer_start_ = offset), buffer_.size(), buffer_.data());
   }

@@ -56,7 +56,7 @@ void DecoderShare::finish_table() {
   }
   i64 bytes = 0;
   for (size_t i = 0; i < rows_.size(); ++i) {
-    for (int split = 0; split < kMostSplits; ++split) {
+    for (int split = 0; split < kMaxSplits; ++split) {
       reinterpret_cast<u32*>(table_ + firsts_offset(split))[i] = groups_[split];
       if (needs_[i]) groups_[split] += needs_[i]->groups[split];
     }

@@ -39,7 +39,7 @@ class DecoderShare {
   const std::vector<int>& rows() const { return rows_; }
   bool is_slow() const { return decoder_.is_slow; }
 
-  i64 table_bytes() const { return divide_up<i64>(firsts_offset(kMostSplits), 16) * 16; }
+  i64 table_bytes() const { return divide_up<i64>(firsts_offset(kMaxSplits), 16) * 16; }
   // `table` is pinned. The GPU will have the batch's buffer from `files_start` on.
   void use_table(u8* table, i64 files_start);
   const u8* table() const { return table_; }
@@ -79,7 +79,7 @@ class DecoderShare {
   std::vector<std::optional<Needs>> needs_;  // Nothing for a file that it has turned down.
   u8* table_ = nullptr;
   i64 files_start_ = 0, estimated_bytes_ = 0;
-  std::array<u32, kMostSplits> groups_{};
+  std::array<u32, kMaxSplits> groups_{};
 };
 
 }  // namespace rocal

@@ -13,7 +13,7 @@ constexpr int kThreads = 256, kThreadsToMeasure = 512, kRowsInATile = 8;
 constexpr int kPixelsPerBlock = 16 * kThreads;  // For the kernels that do not work in tiles.
 // Every sample gets the same number of blocks. In a very uneven batch the largest samples take
 // several turns, rather than having the others' idle blocks swamp the GPU.
-constexpr double kMostBlocksOverMean = 16;
+constexpr double kMaxBlocksOverMean = 16;
 
 class StageLaunch : public Launch {
  public:
@@ -82,7 +82,7 @@ class StageLaunch : public Launch {
               : divide_up<i64>(height * width * stage_.threads_per_pixel, kPixelsPerBlock);
       most = std::max(most, needed), total += needed;
     }
-    return std::min<double>(most, std::ceil(kMostBlocksOverMean * total / rows_));
+    return std::min<double>(most, std::ceil(kMaxBlocksOverMean * total / rows_));
   }
 
   const GpuStage stage_;

@@ -11,7 +11,7 @@
 namespace rocal {
 namespace {
 
-constexpr i64 kMostBytesAtOnce = 16 << 20;  // So that a long read is not taken for a stalled one.
+constexpr i64 kMaxBytesAtOnce = 16 << 20;  // So that a long read is not taken for a stalled one.
 
 [[noreturn]] void throw_errno() {
   if (errno == ENOMEM) throw std::bad_alloc();
@@ -83,7 +83,7 @@ FileVersion OpenFile::version() const {
 void OpenFile::read(i64 offset, i64 count, u8* target) const {
   for (i64 filled = 0; filled < count;) {
     const FileCall call(path_);
-    const i64 wanted = lesser(count - filled, kMostBytesAtOnce);
+    const i64 wanted = lesser(count - filled, kMaxBytesAtOnce);
     const ssize_t got = pread(descriptor_, target + filled, wanted, offset + filled);
     if (got == 0) throw BadSample("the file shrank while it was read");
     if (got < 0 && errno != EINTR) throw_errno();

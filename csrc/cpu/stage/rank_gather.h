@@ -102,23 +102,6 @@ class RankedRows {
     Simd::apart([&] { side_ == 3 ? with_side(3) : side_ == 5 ? with_side(5) : with_side(side_); });
   }
 
-  // Finds each bit in turn, by counting the values that are below a guess. For a large square that
-  // takes fewer steps than ordering the values does.
-  template <int kSide>
-  static Vector median_of_bytes(const Value* const* rows, i64 x, int spacing) {
-    Vector median = {};
-    for (u8 bit = 128; bit; bit /= 2) {
-      const Vector guess = median | bit;
-      Vector at_least = {};
-      for (int k = 0; k < kSide; ++k) {
-        ROCAL_UNROLL_ALL
-        for (int j = 0; j < kSide; ++j) at_least -= Vector(at(rows[k] + x + j * spacing) >= guess);
-      }
-      median = at_least > kSide * kSide / 2 ? guess : median;
-    }
-    return median;
-  }
-
   template <int kSide>
   void medians(const Value* const* rows, Value* target) {
     if constexpr (kSide > 3) {
@@ -126,8 +109,9 @@ class RankedRows {
     }
     Simd::apart([=, spacing = spacing_] {
       fill_run(target, count(), [=](i64 x) {
-        if constexpr (sizeof(Value) == 1 && kSide > 5) {
-          return median_of_bytes<kSide>(rows, x, spacing);
+        if constexpr (sizeof(Value) == 1 && kSide >= kMinCountedSide) {
+          return median_of_bytes<kSide>(
+              [=](int k, int j) { return at(rows[k] + x + j * spacing); });
         } else {
           return median_of<kSide * kSide>(
               [=](int i) { return at(rows[i / kSide] + x + i % kSide * spacing); });

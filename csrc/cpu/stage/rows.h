@@ -60,8 +60,8 @@ inline bool is_rgb_bytes(const Stage::Format& format) {
 // The passes over a row alternate between memory access and arithmetic. Prefetching lets the two
 // overlap.
 inline void prefetch_bytes(const u8* row, i64 bytes) {
-  constexpr i64 kLineBytes = 64, kMostBytes = 1024;  // The processor takes a longer run from there.
-  for (i64 at = 0; at < std::min(bytes, kMostBytes); at += kLineBytes) {
+  constexpr i64 kLineBytes = 64, kMaxBytes = 1024;  // The processor takes a longer run from there.
+  for (i64 at = 0; at < std::min(bytes, kMaxBytes); at += kLineBytes) {
     __builtin_prefetch(row + at);
     asm volatile("");  // Or GCC takes the loop for one that does nothing, and drops it.
   }

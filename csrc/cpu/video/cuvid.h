@@ -26,7 +26,7 @@ struct Capabilities {  // CUVIDDECODECAPS
   u32 extra_bits, unused[3];
   u8 supported, engines;
   u16 output_formats;
-  u32 most_width, most_height, most_macroblocks;
+  u32 max_width, max_height, max_macroblocks;
   u16 least_width, least_height;
   u32 more_unused[11];
 };
@@ -70,7 +70,7 @@ struct Packet {  // CUVIDSOURCEDATAPACKET
 struct DecoderSettings {  // CUVIDDECODECREATEINFO
   u64 width, height, surfaces;
   int codec, chroma;
-  u64 flags, extra_bits, intra_only, most_width, most_height, unused;
+  u64 flags, extra_bits, intra_only, max_width, max_height, unused;
   Rectangle shown;
   int output_format, deinterlacing;
   u64 output_width, output_height, output_surfaces;

@@ -17,7 +17,7 @@ constexpr std::chrono::microseconds kPoll(250);
 constexpr int kSessionsForAnEngine = 4;
 constexpr size_t kPicturesAhead = 3;  // Of the frame that a session waits for.
 constexpr int kSpareDecoders = 12;    // For videos of several kinds.
-constexpr int kMostPolls = 40'000;
+constexpr int kMaxPolls = 40'000;
 
 void require(bool regular, const char* problem) {
   if (!regular) throw BadSample(problem);
@@ -128,7 +128,7 @@ class NvdecSession : public VideoSession {
   // Sleeps until the picture in a surface, if there is one, has been decoded.
   void check_picture(int surface) {
     if (!unchecked_.erase(surface)) return;
-    for (int polls = 0; polls < kMostPolls; ++polls) {
+    for (int polls = 0; polls < kMaxPolls; ++polls) {
       cuvid::PictureStatus found{};
       // It tells nothing of VP9 and AV1. Handing over a frame then waits for it.
       if (api_.status(decoder_->handle(), surface, &found)) return;
@@ -141,12 +141,12 @@ class NvdecSession : public VideoSession {
   }
 
   // Records that the packet's frame will be in this surface. Frames are then copied out until at
-  // most `most_waiting` are left.
-  void note_frame(int surface, size_t most_waiting) {
+  // most `max_waiting` are left.
+  void note_frame(int surface, size_t max_waiting) {
     require(decoder_ && target_, "a packet gave several pictures");
     if (*target_) wanted_.push_back({surface, *target_});
     target_.reset();
-    while (wanted_.size() > most_waiting) hand_over_oldest();
+    while (wanted_.size() > max_waiting) hand_over_oldest();
   }
 
   void hand_over_oldest() {

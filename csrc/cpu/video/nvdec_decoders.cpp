@@ -24,8 +24,8 @@ void set_size(cuvid::DecoderSettings& settings, const cuvid::Format& format) {
 void check_can_decode(const cuvid::Capabilities& can, const cuvid::Format& format) {
   const u32 width = format.coded_width, height = format.coded_height;
   if (!can.supported || width < can.least_width || height < can.least_height ||
-      width > can.most_width || height > can.most_height ||
-      divide_up(width, 16u) * divide_up(height, 16u) > can.most_macroblocks) {
+      width > can.max_width || height > can.max_height ||
+      divide_up(width, 16u) * divide_up(height, 16u) > can.max_macroblocks) {
     throw BadSample(kUnsupportedCoding);
   }
 }
@@ -34,11 +34,11 @@ void check_can_decode(const cuvid::Capabilities& can, const cuvid::Format& forma
 
 NvdecDecoder::NvdecDecoder(const cuvid::Format& format, const cuvid::Capabilities& can) {
   set_size(settings_, format);
-  settings_.most_width = round_up(format.coded_width, kSideStep);
-  settings_.most_height = round_up(format.coded_height, kSideStep);
-  if (settings_.most_width > can.most_width || settings_.most_height > can.most_height ||
-      settings_.most_width * settings_.most_height / 256 > can.most_macroblocks) {
-    settings_.most_width = settings_.width, settings_.most_height = settings_.height;
+  settings_.max_width = round_up(format.coded_width, kSideStep);
+  settings_.max_height = round_up(format.coded_height, kSideStep);
+  if (settings_.max_width > can.max_width || settings_.max_height > can.max_height ||
+      settings_.max_width * settings_.max_height / 256 > can.max_macroblocks) {
+    settings_.max_width = settings_.width, settings_.max_height = settings_.height;
   }
   settings_.codec = format.codec, settings_.chroma = format.chroma;
   settings_.extra_bits = format.extra_luma_bits;
@@ -61,8 +61,8 @@ NvdecDecoder::~NvdecDecoder() {
 
 bool NvdecDecoder::can_take(const cuvid::Format& format) const {
   return format.codec == settings_.codec && format.extra_luma_bits == settings_.extra_bits &&
-         format.least_surfaces <= settings_.surfaces &&
-         format.coded_width <= settings_.most_width && format.coded_height <= settings_.most_height;
+         format.least_surfaces <= settings_.surfaces && format.coded_width <= settings_.max_width &&
+         format.coded_height <= settings_.max_height;
 }
 
 bool NvdecDecoder::is_set_for(const cuvid::Format& format) const {
@@ -123,7 +123,7 @@ std::unique_ptr<NvdecDecoder> NvdecDecoders::take_idle(const cuvid::Format& form
   auto found = first(&NvdecDecoder::is_set_for);
   if (found == idle_.end()) found = first(&NvdecDecoder::can_take);
   if (found == idle_.end()) {
-    if (idle_.empty() || idle_.size() + on_loan_ <= most_) return nullptr;
+    if (idle_.empty() || idle_.size() + on_loan_ <= capacity_) return nullptr;
     --found;
   }
   std::unique_ptr<NvdecDecoder> decoder = std::move(*found);
@@ -134,12 +134,12 @@ std::unique_ptr<NvdecDecoder> NvdecDecoders::take_idle(const cuvid::Format& form
 void NvdecDecoders::give_back(std::unique_ptr<NvdecDecoder> decoder) {
   const std::lock_guard lock(mutex_);
   --on_loan_;
-  if (decoder && most_) idle_.push_front(std::move(decoder));
+  if (decoder && capacity_) idle_.push_front(std::move(decoder));
 }
 
 void NvdecDecoders::close() {
   const std::lock_guard lock(mutex_);
-  most_ = 0;
+  capacity_ = 0;
   idle_.clear();
 }
 

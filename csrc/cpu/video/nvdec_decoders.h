@@ -34,10 +34,10 @@ class NvdecDecoder {
   u64 stream_ = 0;
 };
 
-// Lends decoders to sessions. Once there are `most` of them, a new one replaces an idle one.
+// Lends decoders to sessions. Once there are `capacity` of them, a new one replaces an idle one.
 class NvdecDecoders {
  public:
-  explicit NvdecDecoders(size_t most) : most_(most) {}
+  explicit NvdecDecoders(size_t capacity) : capacity_(capacity) {}
   NvdecDecoders(const NvdecDecoders&) = delete;
   // It leaves alone what `close` has not destroyed, as a forked child must not use the GPU.
   ~NvdecDecoders() {
@@ -58,7 +58,7 @@ class NvdecDecoders {
   mutable std::mutex mutex_;
   std::list<std::unique_ptr<NvdecDecoder>> idle_;  // The latest to come back is first.
   std::map<std::pair<int, int>, cuvid::Capabilities> capabilities_;  // By codec and bits.
-  size_t most_, on_loan_ = 0;
+  size_t capacity_, on_loan_ = 0;
   i64 made_ = 0;
 };
 

@@ -10,7 +10,7 @@
 namespace rocal {
 
 // 63 symbols of 17 bits and 63 corrections, and a count of ended blocks.
-constexpr u32 kMostBlockBits = 1200;
+constexpr u32 kMaxBlockBits = 1200;
 constexpr u32 kEnded = 1u << 31;  // Set in a block's start if an earlier block's symbol ended it.
 
 struct Round {
@@ -50,7 +50,7 @@ struct Round {
   // `ended` is how many blocks have no symbols left.
   ROCAL_INLINE u32 walk(u32 bit, u32 blocks, u32& ended) {
     u32 block = 0;
-    for (; block < blocks && bit <= kRoundBits - kMostBlockBits; ++block) {
+    for (; block < blocks && bit <= kRoundBits - kMaxBlockBits; ++block) {
       const u8* const own = passed[block];
       const u32 end = ends[block];
       starts[block] = ended ? bit | kEnded : bit;

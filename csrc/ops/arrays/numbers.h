@@ -21,10 +21,6 @@ struct Half {
   u16 bits;
 };
 
-template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
 template <class T>
 constexpr bool kIsFloat = kSame<T, float> || kSame<T, double>;
 
@@ -98,13 +94,20 @@ ROCAL_INLINE void store_as(const Run run, const Value* __restrict values) {
   }
 }
 
-// `Team::apart` keeps one copy of each of these on the CPU, where they are long.
+// On a GPU a run is one number. Saying so leaves out the loops above, which are slow to compile.
+template <class Team>
+ROCAL_INLINE Run as_known_to(const Run& run) {
+  return Team::kRun == 1 ? Run{run.array, run.type, run.first, 1, 1} : run;
+}
+
+// These two take runs that are not empty. `Team::apart` keeps one copy of each of these on the CPU,
+// where they are long.
 template <class Team, class Value>
 ROCAL_INLINE void load(const Run& run, Value* values) {
   Team::apart([&] {
 #define ROCAL_CASE(name, Stored) \
   case NumberType::name:         \
-    return load_as<Stored>(run, values);
+    return load_as<Stored>(as_known_to<Team>(run), values);
     switch (NumberType(run.type)) { ROCAL_FOR_EACH_NUMBER_TYPE(ROCAL_CASE) }
 #undef ROCAL_CASE
   });
@@ -115,7 +118,7 @@ ROCAL_INLINE void store(const Run& run, const Value* values) {
   Team::apart([&] {
 #define ROCAL_CASE(name, Stored) \
   case NumberType::name:         \
-    return store_as<Stored>(run, values);
+    return store_as<Stored>(as_known_to<Team>(run), values);
     switch (NumberType(run.type)) { ROCAL_FOR_EACH_NUMBER_TYPE(ROCAL_CASE) }
 #undef ROCAL_CASE
   });

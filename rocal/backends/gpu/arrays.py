@@ -9,9 +9,9 @@ from rocal.backends.scratch import scratch_slots
 
 _THREADS = 256  # kTeamSize.
 _BYTES_PER_BLOCK = 16 << 10
-_MOST_BLOCKS = 4096  # Enough to fill any GPU. A block takes as many tiles as are left to it.
-_MOST_SHARED_BYTES = 47 << 10  # Every GPU gives a block 48 KiB.
-_MOST_WORK_BYTES = 64 << 20  # For the blocks of a kernel whose work does not fit there.
+_MAX_BLOCKS = 4096  # Enough to fill any GPU. A block takes as many tiles as are left to it.
+_MAX_SHARED_BYTES = 47 << 10  # Every GPU gives a block 48 KiB.
+_MAX_WORK_BYTES = 64 << 20  # For the blocks of a kernel whose work does not fit there.
 
 
 def array_source(kernel: str, shared_bytes: int) -> str:
@@ -38,9 +38,9 @@ def add_array_tasks(launches: Launches, tasks: Sequence[ArrayTask]) -> None:
 def _launch(launches: Launches, task: ArrayTask, places: list[Place]) -> None:
     samples, row_length = task.table.shape
     largest = max(int(arrays.sample_bytes.max()) for arrays in task.operands)
-    is_shared = task.work_bytes <= _MOST_SHARED_BYTES
-    most = _MOST_BLOCKS if is_shared else _MOST_WORK_BYTES // task.work_bytes
-    blocks = max(min(largest // _BYTES_PER_BLOCK, most // samples), 1)  # For each sample.
+    is_shared = task.work_bytes <= _MAX_SHARED_BYTES
+    limit = _MAX_BLOCKS if is_shared else _MAX_WORK_BYTES // task.work_bytes
+    blocks = max(min(largest // _BYTES_PER_BLOCK, limit // samples), 1)  # For each sample.
     work = 0 if is_shared else launches.work.reserve_scratch(samples * blocks * task.work_bytes)
     source = array_source(task.kernel, task.work_bytes if is_shared else 0)
     kernel = launches.gpu.module(source, lambda: source).kernel("run_on_arrays")

@@ -93,7 +93,7 @@ def why_no_list(location: Location) -> str:
     """For a local file that has a list's name: why its first row is not a list's. Else empty."""
     if os.path.isfile(location.path) and _LIST_NAME.search(location.name):
         try:
-            next(read_rows(location.path, os.path.dirname(location.path), most_numbers=2), None)
+            next(read_rows(location.path, os.path.dirname(location.path), max_numbers=2), None)
         except DataError as error:
             return str(error)
     return ""
@@ -101,7 +101,7 @@ def why_no_list(location: Location) -> str:
 
 def _is_plain_list(location: Location, root: str | None) -> bool:
     """Whether a CSV or TSV file has only paths and labels. Any other is better read as a table."""
-    paths, first_line = _first_paths(location, MAX_FILES, most_numbers=0), _first_line(location)
+    paths, first_line = _first_paths(location, MAX_FILES, max_numbers=0), _first_line(location)
     if not paths:  # It is a damaged list if it starts with an image's path, and not with a header.
         return is_picture(re.split(r'["\s]*[,;\t]', first_line)[0])
     if paths[0] in first_line:  # It has no header.
@@ -125,11 +125,11 @@ def _first_path(location: Location) -> str:
     return next(iter(_first_paths(location, 1)), "")
 
 
-def _first_paths(location: Location, count: int, most_numbers: int = 2) -> list[str]:
+def _first_paths(location: Location, count: int, max_numbers: int = 2) -> list[str]:
     """The paths in its first rows. Empty if those are not a list's, and the reader will say why."""
     if _is_text(location):
         with suppress(DataError), location.store.on_disk(location.path) as copy:
-            rows = read_rows(copy, os.path.dirname(copy), most_numbers=most_numbers)
+            rows = read_rows(copy, os.path.dirname(copy), max_numbers=max_numbers)
             return [row.path for row in islice(rows, count)]
     return []
 

@@ -59,16 +59,16 @@ def random_erasing(
     chance = per_sample("probability", probability, 0, 1)
     least, most = interval("scale", scale, 0, 1)
     widest, tallest = np.log(interval("ratio", ratio, 1e-6, 1e6)) / 2
-    most_boxes = integer("max_count", max_count, 1, _MAX_BOXES)
+    max_boxes = integer("max_count", max_count, 1, _MAX_BOXES)
 
     def draw(rows: Rows) -> Array:
-        """[most_boxes, 4, rows]. A rectangle that is not erased is empty."""
-        draws = rows.uniform(1 + most_boxes * (2 + 2 * _ERASING_ATTEMPTS))
-        boxes = np.zeros((most_boxes, 4, len(rows)))
+        """[max_boxes, 4, rows]. A rectangle that is not erased is empty."""
+        draws = rows.uniform(1 + max_boxes * (2 + 2 * _ERASING_ATTEMPTS))
+        boxes = np.zeros((max_boxes, 4, len(rows)))
         # A draw that is below the chance is uniform below it, so it can also give the count.
-        counts = np.ceil(most_boxes * draws[0] / np.maximum(chance(rows), 1e-30))
+        counts = np.ceil(max_boxes * draws[0] / np.maximum(chance(rows), 1e-30))
         counts[draws[0] >= chance(rows)] = 0
-        for place, own in enumerate(draws[1:].reshape(most_boxes, -1, len(rows))):
+        for place, own in enumerate(draws[1:].reshape(max_boxes, -1, len(rows))):
             erased = np.flatnonzero(counts > place)
             sizes, own = rows[images][:, erased], own[:, erased]
             areas = sizes[0] * sizes[1] * (least + (most - least) * own[2::2])
@@ -97,7 +97,7 @@ def random_erasing(
             )
         return replace(step, when=lambda rows: boxes(rows)[place, 2] > boxes(rows)[place, 0])
 
-    return [erasing(place) for place in range(most_boxes)]
+    return [erasing(place) for place in range(max_boxes)]
 
 
 def _normal_color(channels: int, stream: str) -> Columns:

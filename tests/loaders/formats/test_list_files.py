@@ -148,14 +148,14 @@ def test_a_list_in_a_windows_code_page_says_so(tmp_path):
 )
 def test_rows_with_a_start_and_an_end(tmp_path, text):
     (tmp_path / "list").write_text(text)
-    rows = [row[1:] for row in read_rows(str(tmp_path / "list"), str(tmp_path), most_numbers=2)]
+    rows = [row[1:] for row in read_rows(str(tmp_path / "list"), str(tmp_path), max_numbers=2)]
     assert rows == [("a b.mp4", 1, ()), ("c.mp4", 2, (0.5,)), ("d 1", 3, (1, 2.5))]
 
 
 def test_a_start_that_is_no_number_is_named(tmp_path):
     (tmp_path / "list").write_text("a.mp4,1,0,2\nb.mp4,0,0:30,45")
     with pytest.raises(DataError, match=r"line 2: .* start and the end must be numbers.*'0:30'"):
-        list(read_rows(str(tmp_path / "list"), str(tmp_path), most_numbers=2))
+        list(read_rows(str(tmp_path / "list"), str(tmp_path), max_numbers=2))
 
 
 @pytest.mark.parametrize("before", ["", "a.jpg 1\n" * 9000], ids=["first", "later"])

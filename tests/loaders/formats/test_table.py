@@ -258,6 +258,13 @@ def test_damage_anywhere_gives_an_error_of_rocal_or_rows(form, tmp_path):
     assert refused
 
 
+def test_parquet_text_that_is_not_utf8_names_its_file(tmp_path):
+    path = tmp_path / "table.parquet"
+    pq.write_table(pa.table({"text": pa.array([b"a", b"caf\xe9"]).view(pa.string())}), path)
+    with pytest.raises(DataError, match=r"table\.parquet.*UTF-?8"):
+        read_columns(path, ["text"])
+
+
 @pytest.mark.parametrize(
     ("data", "names", "arguments", "cause"),
     [

@@ -149,13 +149,13 @@ Patch fill_runs(const u32* runs, i64 count, Size size) {
 // Each character, counted from '0', has 5 bits of a two's complement number, lowest first, and a
 // bit that says more follow. From the fourth on, a number is added to the run two before it.
 std::vector<i64> unpack_runs(std::string_view text) {
-  constexpr int kBits = 5, kMore = 1 << kBits, kSign = kMore / 2, kMostBits = 7 * kBits;
+  constexpr int kBits = 5, kMore = 1 << kBits, kSign = kMore / 2, kMaxBits = 7 * kBits;
   std::vector<i64> runs;
   i64 value = 0;
   int bits = 0;
   for (const char character : text) {
     const int code = character - '0';
-    if (code < 0 || code >= 2 * kMore || bits == kMostBits) {
+    if (code < 0 || code >= 2 * kMore || bits == kMaxBits) {
       throw std::invalid_argument("its counts are not a compressed RLE");
     }
     value |= i64{code % kMore} << bits;

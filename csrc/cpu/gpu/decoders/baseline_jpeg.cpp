@@ -16,7 +16,7 @@ i64 mcu_count(const ImageHeader& header) {
 }
 
 // An upper bound on the scratch memory that `share_out` will reserve.
-i64 most_scratch_bytes(const ImageFile& file) {
+i64 max_scratch_bytes(const ImageFile& file) {
   constexpr i64 kPadding = 4096;  // Of all its arrays.
   const JpegScan& scan = file.header.scan;
   const int *const full = scan.components[0].sampling, *const size = file.sample.size;
@@ -43,7 +43,7 @@ std::optional<Estimate> estimate(const ImageFile& file) {
     const i64 intervals = divide_up(mcu_count(file.header), interval);
     if (intervals > 1 && file.bytes.size() / intervals > kMaxMeanIntervalBytes) return {};
   }
-  return Estimate{most_scratch_bytes(file)};
+  return Estimate{max_scratch_bytes(file)};
 }
 
 // Shifts the scan's positions, for a file whose start has been moved back by `lead` bytes to align

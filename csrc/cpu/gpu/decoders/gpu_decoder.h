@@ -34,7 +34,7 @@ struct Estimate {
 
 // A split is one way to divide an image's work among groups of threads, such as one group for each
 // colour component. Each decoder numbers its own splits.
-constexpr int kMostSplits = 8;
+constexpr int kMaxSplits = 8;
 
 // One of a decoder's kernels, with its split and the number of threads in each group.
 struct Phase {
@@ -61,7 +61,7 @@ struct Needs {
   }
 
   i64 scratch_bytes = 0;
-  std::array<u32, kMostSplits> groups{};
+  std::array<u32, kMaxSplits> groups{};
   std::vector<u8> details;
 };
 

@@ -9,7 +9,7 @@ namespace {
 enum Split { kParts, kImages, kSums, kPixels };
 
 // One group inflates an image. This keeps it within about half a second, and positions in 31 bits.
-constexpr i64 kMostBytes = 192 << 20;  // Of the file, and of its rows.
+constexpr i64 kMaxBytes = 192 << 20;  // Of the file, and of its rows.
 
 // Measured on photographs, with a Xeon and an H100.
 constexpr float kHostSecondsPerByte = 4.5e-9, kHostSecondsPerInflatedByte = 1.5e-9;
@@ -25,7 +25,7 @@ std::optional<Estimate> estimate(const ImageFile& file) try {
   const PngFormat format(file.bytes);
   const i64 bytes = file.bytes.size(), inflated = row_bytes(file, format) * file.header.height;
   if (format.is_interlaced || format.needs_whole_image(file.type) ||
-      greater(bytes, inflated) > kMostBytes) {
+      greater(bytes, inflated) > kMaxBytes) {
     return {};
   }
   // Its stream, its rows with their marks and edges, and the window's unfiltered rows.

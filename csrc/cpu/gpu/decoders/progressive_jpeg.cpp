@@ -7,14 +7,14 @@ namespace {
 enum Split { kClearing, kScans, kComponents, kBlocks, kPatches };
 
 // One thread walks a component's scans. These keep any kernel within about half a second.
-constexpr i64 kMostFileBytes = 16 << 20, kMostCodedBlocks = 8 << 20;
+constexpr i64 kMaxProgressiveBytes = 16 << 20, kMaxCodedBlocks = 8 << 20;
 
 // Measured on photographs, with a Xeon and an H100.
 constexpr float kHostSecondsPerByte = 23e-9, kGpuSecondsPerByte = 44e-9, kGpuSecondsPerPixel = 2e-9;
 
 std::optional<Estimate> estimate(const ImageFile& file) {
   const i64 bytes = file.bytes.size();
-  if (!is_plain_jpeg(file) || file.header.scan.start || bytes > kMostFileBytes) return {};
+  if (!is_plain_jpeg(file) || file.header.scan.start || bytes > kMaxProgressiveBytes) return {};
   // Its streams, the window's coefficients and planes, and 8 bytes for each block.
   return Estimate{bytes + 3 * file.type.bytes() * file.window_pixels() + file.pixels() * 3 / 8,
                   kHostSecondsPerByte * bytes,
@@ -30,7 +30,7 @@ bool suits_gpu(const std::vector<ProgressiveScan>& scans, const ProgressiveImage
     for (int i = 0; i < scan.component_count; ++i)
       blocks += area(image.coded[scan.components[i]].blocks);
   }
-  return blocks <= kMostCodedBlocks;
+  return blocks <= kMaxCodedBlocks;
 }
 
 bool describe(const ImageFile& file, GpuImage& any_image, GpuProgress& progress, Needs& needs) {

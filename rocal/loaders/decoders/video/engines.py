@@ -21,7 +21,7 @@ from rocal.loaders.decoders.video.library import Video
 _CODECS = {"h264": "h264", "hevc": "hevc", "vp9": "vp9", "libdav1d": "av1"}
 _PIXEL_FORMATS = ("yuv420p", "yuvj420p", "yuv420p10le")
 _NO_VERSION = (0, 0, 0, 0)
-_MOST_REFUSALS = 1 << 16  # That are remembered.
+_MAX_REFUSALS = 1 << 16  # That are remembered.
 
 
 def engines_of(backend: Backend) -> "Engines":
@@ -79,7 +79,7 @@ class Engines:
             raise DeviceError(str(error)) from None
         except RuntimeError:  # There is no descriptor for the file. A worker has its own.
             return True
-        if causes and len(self._refused) < _MOST_REFUSALS:
+        if causes and len(self._refused) < _MAX_REFUSALS:
             is_coding = _native.UNSUPPORTED_CODING in causes
             self._refused.add(_coding(index) if is_coding else index.digest)
         return bool(causes)

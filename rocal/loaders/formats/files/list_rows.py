@@ -39,9 +39,9 @@ class Row(NamedTuple):
     numbers: tuple[float, ...]  # Those after the label.
 
 
-def read_rows(path: str, root: str, most_numbers: int = 0) -> Iterator[Row]:
-    """A list's samples. Relative paths start at `root`, and `most_numbers` may follow a label."""
-    reader = ListReader(path, root, most_numbers)
+def read_rows(path: str, root: str, max_numbers: int = 0) -> Iterator[Row]:
+    """A list's samples. Relative paths start at `root`, and `max_numbers` may follow a label."""
+    reader = ListReader(path, root, max_numbers)
     for block in reader.blocks():
         for row in reader.rows_in(block):
             yield row._replace(path=path_of(row.path, root))
@@ -53,10 +53,10 @@ class ListReader:
     The caller may give a block of ordinary lines to native code, and only the others to `rows_in`.
     """
 
-    def __init__(self, path: str, root: str, most_numbers: int = 0) -> None:
+    def __init__(self, path: str, root: str, max_numbers: int = 0) -> None:
         self.separator = " "
         self.lines_read = 0  # Whoever reads a block without `rows_in` adds its lines.
-        self._path, self._root, self._most_numbers = path, root, most_numbers
+        self._path, self._root, self._max_numbers = path, root, max_numbers
         self._titles: set[str] = set()  # Lists that were joined repeat their header.
 
     def blocks(self) -> Iterator[str]:
@@ -155,10 +155,10 @@ class ListReader:
     def _splits(self, line: str, separator: str) -> Iterator[list[str]]:
         """The ways to cut a line into a path and its numbers. The shortest path comes first."""
         if separator != " ":
-            if 2 <= len(fields := _fields(line, separator)) <= 2 + self._most_numbers:
+            if 2 <= len(fields := _fields(line, separator)) <= 2 + self._max_numbers:
                 yield fields
             return
-        for cuts in range(1 + self._most_numbers, 0, -1):
+        for cuts in range(1 + self._max_numbers, 0, -1):
             # The cut of "a.jpg, 1" is at the comma.
             if len(fields := line.rsplit(None, cuts)) > cuts and fields[0][-1] not in ",;":
                 yield list(map(unquoted, fields))
@@ -179,7 +179,7 @@ class ListReader:
     def _line_error(self, number: int, line: str, cause: str = "") -> DataError:
         line = without_secrets(line)  # Before it is cut into pieces that no longer look like a URL.
         wanted = "a path and a whole-number label"
-        if self._most_numbers:
+        if self._max_numbers:
             wanted = "a path, a whole-number label, and perhaps a start and an end"
         return DataError.about(
             self._path,
@@ -191,7 +191,7 @@ class ListReader:
         if "\0" in line:
             return "It has NUL characters, unlike UTF-8 text: save the list as UTF-8"
         fields = max((_fields(line, separator) for separator in ",;\t"), key=len)
-        if len(fields) > 2 + self._most_numbers:
+        if len(fields) > 2 + self._max_numbers:
             return f"It has {len(fields)} columns: remove the others, or quote a path with commas"
         lacks_ours = self.separator == " " or self.separator not in line
         if lacks_ours and any(self._parse(line, other) for other in _SEPARATORS):

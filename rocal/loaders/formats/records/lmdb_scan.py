@@ -58,7 +58,7 @@ def _entries(lmdb: Any, path: str, channel: int) -> tuple[Array, bytes, bytes]:
     if size < needed:
         raise ValueError(f"it is cut short, at {size} of {needed} bytes")
     count, start = database.stat()["entries"], None
-    most_entries = min(count, size // _LEAST_ENTRY_BYTES)
+    max_entries = min(count, size // _LEAST_ENTRY_BYTES)
     ranges, keys, unreported = array("q"), list[bytes](), 0
     for key, value in database.begin(buffers=True).cursor():
         offset = 0
@@ -66,7 +66,7 @@ def _entries(lmdb: Any, path: str, channel: int) -> tuple[Array, bytes, bytes]:
             address = np.frombuffer(value, np.uint8).ctypes.data
             start = start or _start_of_mapping(address)
             offset = address - start
-        if len(keys) >= most_entries or not 0 <= offset <= size - len(value):
+        if len(keys) >= max_entries or not 0 <= offset <= size - len(value):
             raise ValueError("it is damaged: its tree of keys makes no sense")
         ranges.extend((offset, len(value)))
         keys.append(printable(bytes(key).decode(errors="surrogateescape")).encode())

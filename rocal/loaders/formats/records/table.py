@@ -253,8 +253,8 @@ class RecordTable(Table):
     def outlines(self, indices: list[int]) -> dict[int, dict[str, Outline] | None]:
         """Some records' fields. None for one that cannot be read, which its batch will report."""
         new = [index for index in indices if index not in self._outlines]
-        most_bytes = limits.current().file_bytes
-        if small := [index for index in new if self._ranges[index, 2] <= most_bytes]:
+        max_bytes = limits.current().file_bytes
+        if small := [index for index in new if self._ranges[index, 2] <= max_bytes]:
             if self._disk and len(self._checksums):
                 self._disk.repair(self._ranges[small], self._checksums[small])
             records = zip(small, self.files.read_now(self._ranges[small]), strict=True)
@@ -272,8 +272,8 @@ class RecordTable(Table):
             for name, (kind, length, start) in fields.items()
         }
 
-    def survey(self, count: int, most_bytes: int) -> dict[int, dict[str, Outline] | None]:
+    def survey(self, count: int, max_bytes: int) -> dict[int, dict[str, Outline] | None]:
         """The outlines of up to `count` records, from the first to the last, by index."""
-        count = min(count, len(self), max(2, int(most_bytes / (self._ranges[:, 2].mean() + 1))))
+        count = min(count, len(self), max(2, int(max_bytes / (self._ranges[:, 2].mean() + 1))))
         indices = np.linspace(0, len(self) - 1, count).round().astype(int).tolist()
         return self.outlines(indices)

@@ -146,7 +146,7 @@ class FileSource(Source):
                 batches = _parquet(stream).iter_batches(rows, columns=columns, use_threads=False)
             else:
                 batches = _arrow_batches(stream)[1]
-            for batch in batches:
+            for batch in map(_checked, batches):
                 yield part_of(pa.chunked_array([batch.column(key[0])]), key[1:])
 
 
@@ -180,17 +180,20 @@ def _parquet(stream: BinaryIO) -> pq.ParquetFile:
     )
 
 
-def _arrow_batches(stream: BinaryIO) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
-        batch.validate(full=True)  # Damaged offsets would lead outside its buffers.
-        return batch
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow's readers let through offsets that lead outside a buffer, and text that is not
+    UTF-8."""
+    batch.validate(full=True)
+    return batch
 
+
+def _arrow_batches(stream: BinaryIO) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     options = pa.ipc.IpcReadOptions(use_threads=False)
     if _start_of(stream).startswith(b"ARROW1"):
         file = pa.ipc.open_file(stream, options=options)
-        return file.schema, map(checked, map(file.get_batch, range(file.num_record_batches)))
+        return file.schema, map(file.get_batch, range(file.num_record_batches))
     batches = pa.ipc.open_stream(stream, options=options)
-    return batches.schema, map(checked, batches)
+    return batches.schema, iter(batches)
 
 
 def _describe(stream: BinaryIO) -> tuple[pa.Schema, int]:
@@ -199,7 +202,7 @@ def _describe(stream: BinaryIO) -> tuple[pa.Schema, int]:
         file = _parquet(stream)
         return file.schema_arrow, file.metadata.num_rows
     schema, batches = _arrow_batches(stream)
-    return schema, sum(map(len, batches))
+    return schema, sum(len(_checked(batch)) for batch in batches)
 
 
 def _common_schema(schemas: list[pa.Schema], files: list[File]) -> pa.Schema:

@@ -105,7 +105,7 @@ def _list_folders(store: Store, root: str, class_names: list[str] | None) -> Vid
 
 def _read_list(path: str, root: str, by_frame: bool) -> VideoListing:
     names, labels, ranges = list[str](), list[int](), {}
-    for row in read_rows(path, root, most_numbers=2):
+    for row in read_rows(path, root, max_numbers=2):
         start, end = (*row.numbers, 0.0, 0.0)[:2]
         if 0 < end <= start or (by_frame and (start % 1 or end % 1)):
             unit = "whole frame numbers" if by_frame else "seconds"
