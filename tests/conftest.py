@@ -111,6 +111,13 @@ def quick_workers(monkeypatch):
 
 
 @pytest.fixture
+def in_empty_folder(tmp_path, monkeypatch):
+    """The test runs in `tmp_path`, with a cache of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ROCAL_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture
 def real_gpu():
     if gpu_kind() != "real":
         pytest.skip("needs a real GPU")

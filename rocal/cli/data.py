@@ -163,7 +163,7 @@ class Data(ABC):
         if self.root:
             parts.append(f"files in {shown(self.root)}")
         if self.image_key:
-            parts.append(f"images in {self.image_key!r}")
+            parts.append(f"{self.media} in {self.image_key!r}")
         if self.label_key:
             parts.append(f"labels in {self.label_key!r}")
         if self.masks:

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 from support import picture
@@ -23,15 +25,9 @@ from support.legacy_records import (
     write_recordio,
 )
 
-pytestmark = pytest.mark.usefixtures("quick_workers")
+pytestmark = pytest.mark.usefixtures("quick_workers", "in_empty_folder")
 
 QUICKLY = ("--seconds", 0, "--batch-size", 2, "--device", "cpu")
-
-
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ROCAL_CACHE_DIR", str(tmp_path / "cache"))
 
 
 @pytest.fixture
@@ -77,6 +73,29 @@ def test_a_list_of_audio_files(capsys, speech):
     report = check(capsys, listed, damaged=True)
     assert (report["data"]["format"], counts(report)) == ("audio-list", {3: 1, 4: 1})
     assert paths(report["damaged"]) == [str(speech / "gone.wav")]
+
+
+@pytest.mark.parametrize("form", ["paths", "named bytes", "bytes"])
+def test_a_table_of_audio_files(capsys, speech, form):
+    files = sorted(speech.glob("*/*"))
+    files[1].write_bytes(files[1].read_bytes()[:20])
+    column = {
+        "paths": {"path": [str(file) for file in files]},
+        "named bytes": {"clip": [{"bytes": f.read_bytes(), "path": f.name} for f in files]},
+        "bytes": {"audio": [file.read_bytes() for file in files]},
+    }[form]
+    pq.write_table(pa.table(column | {"label": ["no", "no", "yes"]}), "train.parquet")
+    report = check(capsys, "train.parquet", damaged=True)
+    assert (report["samples"], report["seconds"]["total"]) == (3, 1.5)
+    assert counts(report) == {"no": 1, "yes": 1}
+    assert (
+        f"audio in {next(iter(column))!r}" in rocal(capsys, "bench", "train.parquet", *QUICKLY).out
+    )
+
+
+def test_a_table_of_videos_is_not_called_damaged(capsys):
+    pq.write_table(pa.table({"clip": [{"bytes": b"any", "path": "a.mp4"}]}), "train.parquet")
+    assert "'clip' holds videos" in rocal(capsys, "check", "train.parquet", status=2).err
 
 
 def test_bench_tells_decoding_audio_from_its_ops(capsys, speech):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support import class_folders, picture
-from support.cli import report_of, rocal
+from support.cli import check, report_of, rocal
 from support.record_files import encoded
 
 from rocal.views.tiles import color_of
@@ -18,20 +18,13 @@ GREY = (90, 90, 90)
 BREEDS = ["pug", "007", "pug", "akita", "pug", "007"]
 
 
-@pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ROCAL_CACHE_DIR", str(tmp_path / "cache"))
+pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "data").mkdir()
     return tmp_path / "data"
-
-
-def check(capsys, *arguments, damaged=False):
-    return report_of(capsys, "check", *arguments, status=int(damaged))
 
 
 def counts(report):

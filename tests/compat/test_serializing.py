@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from catalog import OPS
-from support import FIXTURES, argument_trials, class_folders, outputs, pipeline, trial_data
+from support import FIXTURES, class_folders, outputs, pipeline, trial_data, trial_runs
 from support.recorded_pipelines import GRAPHS, digest, write_data
 
 from rocal import ArgumentError, DataError, GraphError, Pipeline, RocalError, fn, samplers, types
@@ -54,9 +54,9 @@ def test_every_op_is_stored_with_its_arguments(tmp_path):
     root = trial_data.write_data(tmp_path)
     with_code = {"pointwise", "python_function", "external_source", "as_boxes", "as_keypoints"}
     for op in sorted(OPS.keys() - with_code):
-        for call in argument_trials.settings(op):
+        for call in trial_runs.settings(op):
             with contextlib.suppress(TypeError, RocalError):  # Some settings are wrong for the op.
-                pipe = pipeline(lambda op=op, call=call: argument_trials.declare(root, op, call))
+                pipe = pipeline(lambda op=op, call=call: trial_runs.declare(root, op, call))
                 stored, described = pipe.serialize(), pipe.engine.program.description
                 break
         else:

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from catalog import OPS, hints, parameters
 from support import picture, pipeline, samples, save_images
-from support.argument_trials import Rejected, declared, outcome, settings, trials
+from support.argument_trials import Rejected
 from support.trial_data import write_data
+from support.trial_runs import declared, outcome, settings, trials
 
 from rocal import GraphError, RocalError, fn
 from rocal.loaders.sampling.selection import SELECTION_ARGUMENTS

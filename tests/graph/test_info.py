@@ -8,7 +8,7 @@ import weakref
 import numpy as np
 import pytest
 from catalog import OPS
-from support import argument_trials, pipeline, random_graphs, recorded_pipelines, trial_data
+from support import pipeline, random_graphs, recorded_pipelines, trial_data, trial_runs
 from support.random_shapes import ImageChain, NumberChain
 
 from rocal import DataError, GraphError, Pipeline, RocalError, TensorInfo, fn
@@ -95,9 +95,9 @@ def test_every_reader(check, tmp_path):
 def test_every_op(check, tmp_path):
     root = trial_data.write_data(tmp_path)
     for op in OPS:
-        for call in argument_trials.settings(op):
+        for call in trial_runs.settings(op):
             with contextlib.suppress(RocalError, TypeError):  # Some settings are wrong for the op.
-                assert check(lambda op=op, call=call: argument_trials.declare(root, op, call), 4)
+                assert check(lambda op=op, call=call: trial_runs.declare(root, op, call), 4)
                 break
         else:
             pytest.fail(f"no call of {op} works")

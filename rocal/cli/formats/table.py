@@ -1,21 +1,21 @@
-"""Tables, and which of their columns hold the images and the labels."""
+"""Tables, and which of their columns hold the samples and the labels."""
 
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rocal import Pipeline, fn
-from rocal.cli.data import Data, Edges, files_not_found, only_image_key
+from rocal.cli.data import OWN_PIPELINE, Data, Edges, files_not_found, only_image_key
 from rocal.cli.location import Location, open_location
 from rocal.errors import ArgumentError, DataError
 from rocal.graph.walk import table_of
-from rocal.loaders.formats.files.listing import is_audio, is_picture
+from rocal.loaders.formats.files.listing import is_audio, is_picture, is_video
 from rocal.loaders.formats.records.specs import listed
 from rocal.loaders.stores.urls import is_url, shown
+from rocal.types import Media
 
 if TYPE_CHECKING:
     from rocal.loaders.formats.table.table import ArrowTable
@@ -26,10 +26,11 @@ _BINARY_NAME = re.compile(r"\.(parquet|parq|pq|arrow|feather)$", re.IGNORECASE)
 _METADATA, _SPLITS = ("metadata.jsonl", "metadata.csv", "metadata.parquet"), "dataset_dict.json"
 _IMAGE_KEYS = ("image", "img", "file_name", "filename", "image_path", "path", "file")
 _LABEL_KEYS = ("label", "labels", "class", "class_name", "category", "target", "fine_label")
-_CAPTION_KEYS = ("text", "caption", "prompt")
+_CAPTION_KEYS = ("text", "caption", "prompt", "sentence", "transcription")
 _ID_ENDINGS = (".jpg", ".png", ".jpeg", ".tif", ".webp")
 _FRACTION = re.compile(r"[+-]?\d*[.,]\d*[1-9]\d*")
 _GLANCE_ROWS = 32
+_MEDIA = {Media.IMAGES: is_picture, Media.AUDIO: is_audio, Media.VIDEO: is_video}
 
 
 class Table(Data):
@@ -51,7 +52,7 @@ class Table(Data):
         return not in_subfolder and bool(_TEXT_NAME.search(path) or _BINARY_NAME.search(path))
 
     @classmethod
-    def at(cls, location: Location, given: Namespace) -> Self:
+    def at(cls, location: Location, given: Namespace) -> "Table":
         data = cls(_table_in(location, given.split), storage_options=location.storage_options)
         try:
             with Pipeline(1):
@@ -59,12 +60,20 @@ class Table(Data):
             columns = _Columns(cast("ArrowTable", table_of(rows._dataset)), location)
             image = given.image_key or columns.image_key(given.root)
             label = columns.label_key(image) if given.label_key is None else given.label_key
-            root = given.root or columns.root_of(image)
+            root, media = given.root or columns.root_of(image), columns.media_of(image)
         except DataError as error:
             if error.passing:
                 raise
             return data  # The reader will say why.
-        return replace(data, root=root, image_key=image, label_key=label or None)
+        if media == Media.VIDEO:
+            raise ArgumentError(f"the column {image!r} holds videos: decode them {OWN_PIPELINE}")
+        return (AudioTable if media == Media.AUDIO else cls)(
+            data.path,
+            root,
+            image_key=image,
+            label_key=label or None,
+            storage_options=data.storage_options,
+        )
 
     def declare(self, **options: Any) -> Edges:
         storage, image = self.storage_options, self.image_key or _IMAGE_KEYS[0]
@@ -74,6 +83,12 @@ class Table(Data):
             return Edges(files)
         labels = fn.class_ids(rows[self.label_key])
         return Edges(files, labels, dict(enumerate(labels.class_names)))
+
+
+class AudioTable(Table):
+    """A table whose samples turn out to be audio files."""
+
+    media = Media.AUDIO
 
 
 def _is_pattern(key: str) -> bool:
@@ -109,11 +124,11 @@ class _Columns:
         self._cells = cache(self._first_cells)
 
     def image_key(self, root: str | None) -> str:
-        """The column of embedded files, of images' paths or of URLs, in that order of
-        preference."""
+        """The column of embedded files. Or else that of paths, or else that of URLs."""
         found = [name for name in self._names if self._table.holds_files((name,))]
         texts = [] if found else [name for name in self._names if self._table.holds_text((name,))]
-        found = found or [name for name in texts if _most(map(_names_image, self._cells(name)))]
+        for is_media in _MEDIA.values():
+            found = found or [name for name in texts if _most_are(is_media, self._cells(name))]
         found = found or [name for name in texts if _most(map(is_url, self._cells(name)))]
         if not found:  # Kaggle's tables often have ids, which are names without an extension.
             patterns = (f"{{{name}}}{ending}" for name in texts for ending in _ID_ENDINGS)
@@ -124,6 +139,16 @@ class _Columns:
                 "If one does, give --image-key, as its name or such as '{id}.jpg'"
             )
         return only_image_key([name for name in found if name.lower() in _IMAGE_KEYS] or found)
+
+    def media_of(self, key: str) -> Media:
+        """What kind of file a column holds, going by its own name and those of its files."""
+        if key == "audio":  # These may be the sound tracks of videos.
+            return Media.AUDIO
+        names = self._paths(key)
+        if key in self._names and self._table.holds_named_files((key,)):
+            names = self._first_cells(key, "path")
+        named = (media for media, is_media in _MEDIA.items() if _most_are(is_media, names))
+        return next(named, Media.VIDEO if key == "video" else Media.IMAGES)
 
     def label_key(self, image: str) -> str | None:
         """A column with a usual name, or else the only other column, if its values repeat."""
@@ -148,8 +173,8 @@ class _Columns:
             raise files_not_found("files", self._location.path, names[0])
         return "" if folder == self._source.folder else folder
 
-    def _first_cells(self, name: str) -> list[Any]:
-        return self._source.column((name,)).slice(0, _GLANCE_ROWS).to_pylist()
+    def _first_cells(self, *key: str) -> list[Any]:
+        return self._source.column(key).slice(0, _GLANCE_ROWS).to_pylist()
 
     def _holds_classes(self, name: str) -> bool:
         """Whether a column has names or whole numbers. In Hugging Face's test sets all are -1."""
@@ -191,8 +216,8 @@ class _Columns:
         return None
 
 
-def _names_image(cell: object) -> bool:
-    return isinstance(cell, str) and is_picture(shown(cell.strip()))
+def _most_are(is_media: Callable[[str], bool], cells: list[Any]) -> bool:
+    return _most(isinstance(cell, str) and is_media(shown(cell.strip())) for cell in cells)
 
 
 def _most(flags: Iterable[bool]) -> bool:

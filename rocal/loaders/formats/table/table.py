@@ -102,10 +102,11 @@ class ArrowTable(Table):
 
     def holds_files(self, key: Key) -> bool:
         """Whether it is bytes, or Hugging Face's pair of bytes and a path."""
+        return is_bytes(self.type_of(key)) or self.holds_named_files(key)
+
+    def holds_named_files(self, key: Key) -> bool:
         type = self.type_of(key)
-        return is_bytes(type) or (
-            pa.types.is_struct(type) and {*field_names(type)} == {"bytes", "path"}
-        )
+        return pa.types.is_struct(type) and {*field_names(type)} == {"bytes", "path"}
 
     def holds_text(self, key: Key) -> bool:
         """Whether it is stored as text. Every column of a CSV file is, so any may name files."""
