@@ -17,8 +17,6 @@ from rocal.runtime import processes
 ROOT = Path(__file__).parents[1]
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes most of the GPU.
 os.environ.setdefault("ROCAL_CACHE_DIR", str(ROOT / "build/test-cache"))
-if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, where more threads only spin.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
 # In an install without bytecode, every child process would compile NumPy or PyTorch afresh.
 if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
     os.environ.setdefault("PYTHONPYCACHEPREFIX", str(ROOT / "build/test-bytecode"))
@@ -66,6 +64,9 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if frameworks := config.getoption("--frameworks"):
         pytest.importorskip = functools.partial(import_framework, frameworks, pytest.importorskip)
+    # Each worker has one core. NumPy's threads would spin there, and can starve each other.
+    if config.getoption("numprocesses", None):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     gpu_kind()
     if config.getoption("--exact-buffers"):
         Pool._capacity_for = lambda self, needed: needed

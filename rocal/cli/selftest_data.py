@@ -61,7 +61,8 @@ def write_video(folder: Path) -> None:
     scene = picture(height, width + frames)
     with av.open(str(folder / "0.mp4"), "w") as container:
         stream = container.add_stream("libx264", 25)
-        stream.height, stream.width, stream.pix_fmt = height, width, "yuv420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = height, width, "yuv420p"
         for left in range(frames):
             view = np.ascontiguousarray(scene[:, left : left + width])
             container.mux(stream.encode(av.VideoFrame.from_ndarray(view, "rgb24")))

@@ -45,10 +45,11 @@ def write_video(
     scene = picture(size[0], size[1] + 2 * count, seed)
     with av.open(str(path), "w", options=muxer or {}) as container:
         stream = container.add_stream(codec, rate, options)
-        stream.height, stream.width, stream.pix_fmt = *size, pixels
-        stream.codec_context.thread_count = 1
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *size, pixels
+        encoder.thread_count = 1
         for name, value in (tags or {}).items():
-            setattr(stream.codec_context, name, value)
+            setattr(encoder, name, value)
         if display:
             stream.set_display_rotation(*display)
         audio = audio_seconds and container.add_stream("aac", 8000, layout="mono")

@@ -176,9 +176,10 @@ def test_skipped_samples(tmp_path):
 
 
 def test_video(tmp_path):
-    write_video(tmp_path / "a.mp4")
-    pipe = reading(tmp_path, 2)
+    """It takes many batches, as one may well be decoded before Python comes to wait for it."""
+    write_video(tmp_path / "a.mp4", count=40)
+    pipe = reading(tmp_path, 2, batch_size=1)
     with pipe.trace() as trace:
-        next(iter(pipe))
+        list(pipe)
     pipe.close()
     assert {"python: wait for video", "threads: convert frames"} <= trace.seconds().keys()

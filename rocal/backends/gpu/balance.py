@@ -46,7 +46,8 @@ class Balance:
         order, staying = order[movable], gpu_seconds[order[~movable]]
 
         # Entry n of each array is for a host that takes the first n.
-        host, gpu = np.append(0, host_seconds[order]), np.append(gpu_seconds[order], 0)
+        none = np.zeros(1)
+        host, gpu = np.append(none, host_seconds[order]), np.append(gpu_seconds[order], none)
         work = host.cumsum() / self._threads
         at_leisure, in_a_hurry = (
             backlog + work / each for each in (_SHARE_AT_LEISURE, _SHARE_IN_A_HURRY)

@@ -23,7 +23,8 @@ def write_tracks(path, tracks):
     with av.open(str(path), "w") as container:
         streams = [container.add_stream("libx264", 25) for _ in tracks]
         for stream, (_, side, default) in zip(streams, tracks, strict=True):
-            stream.height = stream.width = side
+            encoder = stream.codec_context
+            encoder.height = encoder.width = side
             stream.disposition = av.stream.Disposition.default if default else 0
         for seed, (stream, (count, side, _)) in enumerate(zip(streams, tracks, strict=True)):
             for number in range(count):
@@ -60,7 +61,8 @@ def write_fields(path, height, interlaced):
     with av.open(str(path), "w") as container:
         options = {"flags": "+ildct+ilme"} if interlaced else {}
         stream = container.add_stream("mpeg2video", 25, options)
-        stream.height, stream.width = height, 32
+        encoder = stream.codec_context
+        encoder.height, encoder.width = height, 32
         for _ in range(6):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "yuv420p")))
         container.mux(stream.encode())
@@ -166,7 +168,8 @@ def test_12_bit_levels_in_16_bit_video_are_not_cut_to_black(tmp_path, brightest)
     """The other one merely starts dark."""
     with av.open(str(path := tmp_path / "depth.mkv"), "w") as container:
         stream = container.add_stream("ffv1", 25)
-        stream.height, stream.width, stream.pix_fmt = 16, 16, "gray16le"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 16, 16, "gray16le"
         for level in (300, brightest):
             pixels = np.full((16, 16), level, np.uint16)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray16le")))

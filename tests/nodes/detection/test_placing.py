@@ -103,8 +103,9 @@ def test_random_affine_has_opencv_pixels(folder, backend, options):
         of_centres = np.linalg.inv(to_edges) @ matrix @ to_edges
         size, grey = image.shape[1::-1], (114,) * 3
         expected = cv2.warpPerspective(source, of_centres, size, borderValue=grey)
-        # Before version 5, OpenCV rounds positions to 1/32 of a pixel.
-        assert np.abs(image - expected.astype(int)).max() <= 6
+        # Before version 5, OpenCV rounds positions to 1/32 of a pixel. Along each axis, that is up
+        # to 4 levels in noise.
+        assert np.abs(image - expected.astype(int)).max() <= 8
         assert np.abs(image - expected.astype(int)).mean() < 0.5
 
 
