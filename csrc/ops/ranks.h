@@ -55,6 +55,7 @@ constexpr int kMinCountedSide = 7;
 template <int kSide, class Tap>
 ROCAL_INLINE auto median_of_bytes(Tap tap) {
   using Value = decltype(tap(0, 0));
+  const Value one = Value{} + 1;
   Value median = {};
   ROCAL_KEEP_ROLLED
   for (u8 bit = 128; bit; bit /= 2) {
@@ -63,7 +64,7 @@ ROCAL_INLINE auto median_of_bytes(Tap tap) {
     ROCAL_UNROLL
     for (int k = 0; k < kSide; ++k) {
       ROCAL_UNROLL_ALL
-      for (int j = 0; j < kSide; ++j) at_least = tap(k, j) >= guess ? at_least + 1 : at_least;
+      for (int j = 0; j < kSide; ++j) at_least += tap(k, j) >= guess ? one : Value{};
     }
     median = at_least > kSide * kSide / 2 ? guess : median;
   }
