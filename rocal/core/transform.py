@@ -73,6 +73,8 @@ def transform(
 
 @dataclass(frozen=True)
 class _Settings:
+    """The checked arguments of `transform`."""
+
     device: Device
     device_id: int | None
     seed: int

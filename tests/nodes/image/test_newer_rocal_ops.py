@@ -159,6 +159,17 @@ def test_ranks_match_opencv(side, channels):
 
 
 @pytest.mark.parametrize(
+    ("side", "border", "mode"), [(7, "constant", "constant"), (9, "replicate", "edge")]
+)
+def test_large_medians_of_bytes(backend, side, border, mode):
+    """They are found by counting, and the smaller ones by ordering."""
+    images, options = pictures(sizes=SIZES), {"kernel_size": side, "border_type": border}
+    medians = [np.median(squares(levels(image), side, mode), axis=(3, 4)) for image in images]
+    actual = apply(images, lambda x: fn.median_filter(x, **options), **backend)
+    oracle.assert_close(actual, medians, 0, 0)
+
+
+@pytest.mark.parametrize(
     ("border", "mode"), [(types.CONSTANT, "constant"), (types.REFLECT_NO_EDGE, "reflect")]
 )
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
