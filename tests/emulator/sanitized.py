@@ -19,6 +19,8 @@ LIBRARIES = {"address": "libasan.so", "thread": "libtsan.so", "undefined": "libu
 OPTIONS = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # The sanitizers cannot follow its own allocator.
     "ASAN_OPTIONS": "detect_leaks=0",  # Python frees little at exit.
+    # At a fork, Arrow's jemalloc locks every arena. ThreadSanitizer can follow only 64 locks.
+    "JE_ARROW_MALLOC_CONF": "narenas:1",
     "OMP_NUM_THREADS": "1",  # ThreadSanitizer cannot see how the oracles' OpenMP threads wait.
     # GCC 12's can misjudge the size of a library's thread-local storage, and then dies.
     "TSAN_OPTIONS": "halt_on_error=1:intercept_tls_get_addr=0"
