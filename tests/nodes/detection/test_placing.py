@@ -105,7 +105,8 @@ def test_random_affine_has_opencv_pixels(folder, backend, options):
         expected = cv2.warpPerspective(source, of_centres, size, borderValue=grey)
         # Before version 5, OpenCV rounds positions to 1/32 of a pixel. Along each axis, that is up
         # to 4 levels in noise.
-        assert np.abs(image - expected.astype(int)).max() <= 8
+        limit = 8 if cv2.getVersionMajor() < 5 else 6
+        assert np.abs(image - expected.astype(int)).max() <= limit
         assert np.abs(image - expected.astype(int)).mean() < 0.5
 
 
